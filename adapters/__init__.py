@@ -1,0 +1,1 @@
+"""Where the engine meets databases, NATS, the command line and Python programs."""

@@ -1,0 +1,90 @@
+"""A job, for people."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rich.text import Text
+
+from tasktrail.adapters.cli import output
+from tasktrail.domain.errors import shorten
+
+Item = dict[str, Any]
+
+
+def waiting_for(job: Item) -> str:
+    wait = job.get("waiting_for")
+    if not wait:
+        return ""
+    until = f" until {output.moment(wait['until'])}" if wait.get("until") else ""
+    match wait["kind"]:
+        case "signal":
+            senders = f" from {', '.join(wait['senders'])}" if wait.get("senders") else ""
+            prompt = f": {wait['prompt']}" if wait.get("prompt") else ""
+            return f"signal {wait['name']}{senders}{until}{prompt}"
+        case "dependencies":
+            return (
+                f"{wait['condition']} of {wait['dependency_count']} jobs ({wait['failure_policy']})"
+            )
+        case "batch_slot":
+            return "room in its batch"
+    return f"{wait['kind']}{until}"
+
+
+def value(item: Item, name: str, chars: int) -> str | None:
+    if blob := item.get(f"{name}_blob"):
+        return f"({blob['size']:,} bytes)"
+    return None if item.get(name) is None else output.brief(item[name], chars)
+
+
+def print_job(job: Item, why_queued: str | None = None) -> None:
+    output.print_table(None, [(label, shown) for label, shown in _rows(job, why_queued) if shown])
+
+
+def _rows(job: Item, why_queued: str | None) -> Iterator[tuple[str, Any]]:
+    yield "job", job["job_id"]
+    version = f" (version {job['handler_version']})" if job.get("handler_version") else ""
+    yield "handler", f"{job.get('handler') or ''}{version}"
+    yield "status", output.status(job["status"], job.get("paused", False))
+    yield "why queued", why_queued
+    yield "waiting for", waiting_for(job)
+    for name in ("key", "title", "objective", "owner", "parent_id", "priority"):
+        yield name.removesuffix("_id"), job.get(name)
+    yield "tags", ", ".join(f"{name}={text}" for name, text in job.get("tags", {}).items())
+    yield "attempt", job["attempt"] if job.get("attempt", 1) > 1 else None
+    for name in ("created", "started", "ended"):
+        yield name, output.moment(job.get(f"{name}_at"))
+    yield "input", value(job, "input", 400)
+    yield "output", value(job, "output", 400)
+    if error := job.get("error"):
+        yield "error", f"{error['code']}: {error['message']}"
+        yield "traceback", Text(output.escape_lines(error["traceback"] or "").rstrip())
+
+
+def print_jobs(jobs: list[Item]) -> None:
+    rows = [
+        (
+            job["job_id"],
+            job.get("handler"),
+            output.status(job["status"], job.get("paused", False)),
+            job.get("key"),
+            output.moment(job.get("created_at")),
+            shorten(waiting_for(job), 60),
+        )
+        for job in jobs
+    ]
+    output.print_table(("job", "handler", "status", "key", "created", "waiting for"), rows)
+
+
+def print_steps(steps: list[Item]) -> None:
+    rows = [
+        (
+            step["key"],
+            step["version"],
+            output.status(step["status"]),
+            step["attempt"],
+            output.moment(step["at"]),
+            shorten(step["error"]["message"], 60) if step["error"] else value(step, "output", 60),
+        )
+        for step in steps
+    ]
+    output.print_table(("step", "version", "status", "attempt", "at", "outcome"), rows)

@@ -1,0 +1,212 @@
+"""`tasktrail job …`"""
+
+from typing import Annotated, Any
+
+import typer
+
+from tasktrail.adapters.cli import job_display as display
+from tasktrail.adapters.cli import options as o
+from tasktrail.adapters.cli import output
+from tasktrail.adapters.cli.target import Listing, Target, with_target
+from tasktrail.adapters.sdk.client import Client
+
+app = typer.Typer(help="List, show and act on jobs.", no_args_is_help=True)
+
+
+def _print_more(page: dict[str, Any]) -> None:
+    if page["next"]:
+        output.complain(f"There are more: raise --limit, or go on with --cursor {page['next']}")
+
+
+@app.command()
+@with_target
+def spawn(
+    target: Target,
+    handler: str,
+    input: o.Input = None,
+    key: o.Key = None,
+    tag: o.TagList = None,
+    priority: int = 0,
+    as_json: o.AsJson = False,
+) -> None:
+    """Start a job and print its id. `tasktrail send job.spawn` takes every field."""
+    value, tags = o.read_json(input), o.read_tags(tag)
+    job = target.write(
+        lambda client: client.jobs.spawn(
+            handler, key=key, input=value, tags=tags, priority=priority
+        )
+    )
+    if as_json:
+        output.print_json(job.model_dump())
+        return
+    output.say(job.job_id)
+    if not job.handler_known:
+        output.complain(f"No worker has registered {handler!r} yet, so the job stays queued.")
+
+
+@app.command("list")
+@with_target
+def list_jobs(
+    target: Target,
+    status: str | None = None,
+    handler: str | None = None,
+    parent: Annotated[str | None, typer.Option(metavar="JOB_ID")] = None,
+    tag: o.TagList = None,
+    waiting_for: Annotated[str | None, typer.Option(help="A kind of wait, or a signal.")] = None,
+    limit: o.Limit = 50,
+    cursor: str | None = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """List jobs, newest first."""
+    filters = {
+        "status": status and status.lower(),
+        "handler": handler,
+        "parent_id": parent,
+        "tags": o.read_tags(tag),
+        "waiting_for": waiting_for,
+    }
+    page = target.read(
+        lambda client: Listing(
+            client, "job.list", limit, newest_first=True, cursor=cursor, **filters
+        ).page()
+    )
+    if as_json:
+        output.print_json(page)
+    else:
+        display.print_jobs(page["items"])
+        _print_more(page)
+
+
+@app.command()
+@with_target
+def show(target: Target, job_id: o.JobId, as_json: o.AsJson = False) -> None:
+    """Show a job, and what it is waiting for."""
+
+    async def look(client: Client) -> None:
+        if as_json:
+            output.print_json((await client.jobs.get(job_id)).model_dump(mode="json"))
+            return
+        job = await client.query("job.get", job_id=job_id)
+        queued = job["status"] == "queued"
+        display.print_job(job, await _why_queued(client, job, not target.db) if queued else None)
+
+    target.read(look)
+
+
+async def _why_queued(client: Client, job: dict[str, Any], server_runs: bool) -> str:
+    name, version = job["handler"], job["handler_version"]
+    if job["paused"]:
+        return "it is paused"
+    versions = {}
+    if server_runs:
+        versions = (await client.query("handler.workers", name=name))["versions"]
+    if versions and (version is None or version in versions):
+        return "every worker that offers its handler is busy"
+    if versions:
+        return f"it began on version {version} of {name!r}, which no worker offers now"
+    if not (await client.jobs.handlers(name=name, limit=1)).items:
+        return f"no worker has ever offered handler {name!r}"
+    return f"no worker offers handler {name!r} now" if server_runs else "no worker has claimed it"
+
+
+@app.command()
+@with_target
+def steps(
+    target: Target,
+    job_id: o.JobId,
+    limit: o.Limit = 1000,
+    cursor: str | None = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """List a job's steps."""
+    page = target.read(
+        lambda client: Listing(client, "job.steps", limit, job_id=job_id, cursor=cursor).page()
+    )
+    if as_json:
+        output.print_json(page)
+    else:
+        display.print_steps(page["items"])
+        _print_more(page)
+
+
+@app.command()
+@with_target
+def wait(
+    target: Target,
+    job_id: o.JobId,
+    timeout: Annotated[float | None, typer.Option(min=0, help="Seconds.")] = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Wait for a job to end, and show it. Exits with 1 unless it succeeded."""
+    job = target.read(lambda client: client.jobs.wait(job_id, timeout=timeout))
+    (output.print_json if as_json else display.print_job)(job.model_dump(mode="json"))
+    raise typer.Exit(job.status != "succeeded")
+
+
+@app.command()
+@with_target
+def cancel(target: Target, job_id: o.JobId, as_json: o.AsJson = False) -> None:
+    """Cancel a job and all that it spawned. Exits with 1 if it had already ended otherwise."""
+    result = target.write(lambda client: client.jobs.cancel(job_id))
+    if as_json:
+        output.print_json(result.model_dump())
+    else:
+        late = "" if result.status == "cancelled" else f"The job had already {result.status}. "
+        output.say(f"{late}Jobs cancelled: {result.cancelled_count}")
+    raise typer.Exit(result.status != "cancelled")
+
+
+def _act(target: Target, as_json: bool, name: str, done: str, fields: dict[str, Any]) -> None:
+    result = target.write(lambda client: client._exchange("command", name, fields))["result"]
+    if as_json:
+        output.print_json(result)
+    else:
+        output.say(done)
+
+
+@app.command()
+@with_target
+def signal(
+    target: Target,
+    job_id: o.JobId,
+    name: str,
+    payload: Annotated[str | None, typer.Argument(metavar="[JSON]")] = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Send a job a signal, such as an approval."""
+    fields = {"job_id": job_id, "name": name, "payload": o.read_json(payload)}
+    _act(target, as_json, "job.signal", "Sent.", fields)
+
+
+@app.command()
+@with_target
+def pause(target: Target, job_id: o.JobId, as_json: o.AsJson = False) -> None:
+    """Hold a job at its next step."""
+    _act(target, as_json, "job.pause", "Paused.", {"job_id": job_id})
+
+
+@app.command()
+@with_target
+def resume(target: Target, job_id: o.JobId, as_json: o.AsJson = False) -> None:
+    """Let a paused job go on."""
+    _act(target, as_json, "job.resume", "Resumed.", {"job_id": job_id})
+
+
+@app.command()
+@with_target
+def handlers(target: Target, as_json: o.AsJson = False) -> None:
+    """List the handlers that workers have registered."""
+    page = target.read(lambda client: Listing(client, "handler.list").page())
+    if as_json:
+        output.print_json(page)
+        return
+    rows = [
+        (
+            one["name"],
+            one["version"],
+            "yes" if one["current"] else "",
+            (one["description"] or "").partition("\n")[0],
+        )
+        for one in page["items"]
+    ]
+    output.print_table(("handler", "version", "current", "description"), rows)

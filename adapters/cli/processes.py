@@ -1,0 +1,164 @@
+"""`serve`, `worker` and `run`: the commands that keep running."""
+
+import asyncio
+import gc
+import logging
+import os
+import signal
+import sys
+import threading
+from collections.abc import Coroutine
+from contextlib import ExitStack, suppress
+from typing import Annotated, Any
+
+import typer
+import uvloop
+
+from tasktrail.adapters.cli import options as o
+from tasktrail.adapters.cli import output
+from tasktrail.adapters.cli.target import database_url, nats_url, open_store
+from tasktrail.adapters.nats import link
+from tasktrail.adapters.nats.private import private_nats
+from tasktrail.adapters.sdk import remote
+from tasktrail.adapters.sdk.app import handlers_of
+from tasktrail.adapters.sdk.embedding import DEFAULT_DB, embedded
+from tasktrail.adapters.sdk.exceptions import JobFailed
+from tasktrail.adapters.sdk.worker import DEFAULT_CONCURRENCY, DEFAULT_DRAIN_S
+from tasktrail.domain import limits
+from tasktrail.domain.errors import TasktrailError
+
+Concurrency = Annotated[
+    int, typer.Option(min=1, max=limits.WORKER_CONCURRENCY, help="How many jobs to run at once.")
+]
+
+
+def _run_until_signalled(work: Coroutine[Any, Any, None]) -> bool:
+    """SIGTERM or Ctrl-C cancels `work`, which then drains. A second signal ends the process."""
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
+    # Nearly all that is allocated dies by its reference count; collecting often only costs time.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 100)
+
+    async def supervised() -> bool:
+        loop, task = asyncio.get_running_loop(), asyncio.create_task(work)
+
+        def on_signal(number: int) -> None:
+            if task.cancelling():
+                os._exit(128 + number)
+            task.cancel()
+
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, on_signal, number)
+        with suppress(asyncio.CancelledError):
+            await task
+        return task.cancelled()
+
+    return uvloop.run(supervised())
+
+
+def _leave_steps_behind(code: int) -> None:
+    """A step that still blocks its thread has lost its lease, and must not hold up the exit."""
+    steps = [thread for thread in threading.enumerate() if thread.name.startswith("tasktrail-step")]
+    for thread in steps:
+        thread.join(0.1)
+        if thread.is_alive():
+            sys.stdout.flush()
+            os._exit(code)
+    raise typer.Exit(code)
+
+
+def serve(
+    db: o.Db = None,
+    nats: o.Nats = None,
+    namespace: o.Namespace = "default",
+    admin: Annotated[str, typer.Option(help="The first admin of a new log.")] = "local",
+    lease_s: Annotated[
+        float,
+        typer.Option(min=0.5, max=3600, help="Seconds of silence after which a worker is lost."),
+    ] = limits.DEFAULT_LEASE_S,
+) -> None:
+    """Run the server. Without --nats it starts a private nats-server on loopback."""
+    from tasktrail.adapters.nats.service import serving
+
+    async def serve_until_stopped() -> None:
+        async with serving(store, url, admin=admin, lease_s=lease_s) as server:
+            if not server.access.caller(admin).has("admin"):
+                admins = ", ".join(server.access.admins())
+                output.complain(f"--admin {admin} has no effect: this log's admins are {admins}")
+            address = link.without_credentials(url)
+            output.say(f"Serving namespace {namespace} from {store.place} on {address}")
+            raise await asyncio.shield(server.failure)
+
+    with ExitStack() as stack:
+        url = nats_url(nats) or stack.enter_context(private_nats())
+        store = stack.enter_context(
+            open_store(database_url(db) or DEFAULT_DB, namespace, create=True)
+        )
+        _run_until_signalled(serve_until_stopped())
+
+
+def worker(
+    app: o.AppPath,
+    nats: o.Nats = None,
+    namespace: o.Namespace = "default",
+    principal: o.Principal = "local",
+    concurrency: Concurrency = DEFAULT_CONCURRENCY,
+    drain_s: Annotated[
+        float, typer.Option(min=0, help="On SIGTERM, seconds for running steps to finish.")
+    ] = DEFAULT_DRAIN_S,
+) -> None:
+    """Run a worker for an app's handlers. The current folder is importable."""
+    loaded, url = o.load_app(app), nats_url(nats) or link.DEFAULT_URL
+
+    async def work_until_stopped() -> None:
+        async with remote.working(
+            loaded,
+            url,
+            namespace=namespace,
+            principal=principal,
+            concurrency=concurrency,
+            drain_s=drain_s,
+        ) as running:
+            output.say(f"Worker {running.worker_id} offers {', '.join(handlers_of(loaded))}")
+            await asyncio.shield(running.claiming)
+
+    _run_until_signalled(work_until_stopped())
+    _leave_steps_behind(0)
+
+
+def run(
+    app: o.AppPath,
+    handler: str,
+    input: o.Input = None,
+    key: o.Key = None,
+    tag: o.TagList = None,
+    db: o.Db = None,
+    namespace: o.Namespace = "default",
+    principal: o.Principal = "local",
+    concurrency: Concurrency = DEFAULT_CONCURRENCY,
+    as_json: o.AsJson = False,
+) -> None:
+    """Run one job in this process, and print its output. With --key, a second run resumes it."""
+    loaded, value, tags = o.load_app(app), o.read_json(input), o.read_tags(tag)
+    if handler not in handlers_of(loaded):
+        message = f"{app} has no handler {handler!r}; it has {', '.join(handlers_of(loaded))}"
+        raise TasktrailError("not_found", message, "handler")
+    succeeded = False
+
+    async def run_to_result() -> None:
+        nonlocal succeeded
+        url = database_url(db) or DEFAULT_DB
+        async with embedded(
+            loaded, url, namespace=namespace, principal=principal, concurrency=concurrency
+        ) as client:
+            spawned = await client.jobs.spawn(handler, key=key, input=value, tags=tags)
+            output.complain(f"job {spawned.job_id}")
+            job = await client.jobs.wait(spawned.job_id)
+        succeeded = job.status == "succeeded"
+        if as_json or succeeded:
+            output.print_json(job.model_dump(mode="json") if as_json else job.output)
+        elif job.error:
+            output.complain(f"{job.error.traceback or ''}{JobFailed(job)}")
+
+    interrupted = _run_until_signalled(run_to_result())
+    _leave_steps_behind(130 if interrupted else int(not succeeded))

@@ -1,0 +1,81 @@
+"""`tasktrail projections …`. With `--db` they work whether or not a server is running."""
+
+from typing import Annotated
+
+import typer
+
+from tasktrail.adapters.cli import options as o
+from tasktrail.adapters.cli import output
+from tasktrail.adapters.cli.target import Target, with_target
+
+app = typer.Typer(help="Check and rebuild the tables that queries read.", no_args_is_help=True)
+
+Names = Annotated[list[str] | None, typer.Argument(help="Projections. The default is all.")]
+
+
+@app.command()
+@with_target
+def status(target: Target, as_json: o.AsJson = False) -> None:
+    """Show how far each projection is. Exits with 1 if one has an error."""
+    if target.db:
+        from tasktrail.projections import inspection, registry
+
+        with target.store() as store:
+            statuses = inspection.status(store.generations, registry.PROJECTIONS)
+    else:
+        statuses = target.read(lambda client: client.projections.status())
+    if as_json:
+        output.print_json({"items": [one.model_dump() for one in statuses], "next": None})
+    else:
+        headings = ("projection", "version", "position", "lag", "rebuilding", "error")
+        rows = [(s.name, s.version, s.position, s.lag, s.rebuilding, s.error) for s in statuses]
+        output.print_table(headings, rows)
+    raise typer.Exit(any(one.error for one in statuses))
+
+
+@app.command()
+@with_target
+def rebuild(target: Target, names: Names = None, as_json: o.AsJson = False) -> None:
+    """Fill new tables from the log beside the live ones, then switch. It can be interrupted."""
+    with output.progress_bar("Rebuilding") as progress:
+        if target.db:
+            from tasktrail.projections import projector, registry
+
+            with target.store() as store:
+                position = projector.rebuild(store.generations, registry.named(names), progress)
+        else:
+            position = target.read(
+                lambda client: client.projections.rebuild(names, progress=progress)
+            )
+    if as_json:
+        output.print_json({"position": position})
+    else:
+        output.say(f"Rebuilt {', '.join(names or ['all projections'])} from {position:,} events.")
+
+
+@app.command()
+@with_target
+def verify(target: Target, names: Names = None, as_json: o.AsJson = False) -> None:
+    """Compare the live tables with a fresh rebuild. Exits with 1 if a row differs."""
+    with output.progress_bar("Verifying") as progress:
+        if target.db:
+            from tasktrail.projections import inspection, registry
+
+            with target.store() as store:
+                report = inspection.verify(store.generations, registry.named(names), progress)
+        else:
+            report = target.read(lambda client: client.projections.verify(names, progress=progress))
+    if as_json:
+        output.print_json(report.model_dump())
+    elif report.ok:
+        output.say("Every row follows from the log.")
+    else:
+        rows = [
+            (d.projection, d.table, output.as_json(d.key), d.problem, ", ".join(d.columns))
+            for d in report.differences
+        ]
+        output.print_table(("projection", "table", "row", "problem", "columns"), rows)
+        output.say(
+            f"Rows that differ: {report.difference_count:,}. `projections rebuild` mends them."
+        )
+    raise typer.Exit(not report.ok)

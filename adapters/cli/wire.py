@@ -1,0 +1,35 @@
+"""`send` and `query`: any command or query of the wire, by name."""
+
+from typing import Annotated, Any
+
+import typer
+
+from tasktrail.adapters.cli import options as o
+from tasktrail.adapters.cli import output
+from tasktrail.adapters.cli.target import Target, with_target
+from tasktrail.domain.errors import TasktrailError
+
+Body = Annotated[
+    str, typer.Argument(metavar="JSON", help="An object, @file, or - for standard input.")
+]
+
+
+def _fields(body: str) -> dict[str, Any]:
+    fields = o.read_json(body)
+    if not isinstance(fields, dict):
+        raise TasktrailError("invalid", "the body must be one JSON object")
+    return fields
+
+
+@with_target
+def send(target: Target, name: str, body: Body = "{}", as_json: o.AsJson = False) -> None:
+    """Send any command, and print its reply."""
+    fields = _fields(body)
+    output.print_json(target.write(lambda client: client._exchange("command", name, fields)))
+
+
+@with_target
+def query(target: Target, name: str, body: Body = "{}", as_json: o.AsJson = False) -> None:
+    """Ask any query, and print its reply."""
+    fields = _fields(body)
+    output.print_json(target.read(lambda client: client._exchange("query", name, fields)))

@@ -1,0 +1,1 @@
+"""NATS: the server's subscription, the client's transport, and a private nats-server."""

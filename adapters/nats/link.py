@@ -1,0 +1,147 @@
+"""A NATS connection that never gives up, and a way to send many small lines as few messages."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+import nats.errors
+from nats.aio.client import Client
+
+from tasktrail.domain.errors import TasktrailError
+
+logger = logging.getLogger(__name__)
+
+DEFAULT_URL = "nats://127.0.0.1:4222"
+_LINES_PER_MESSAGE = 64
+"""Few enough that the receiver starts on one message while the sender is still filling the next."""
+
+
+def servers(url: str) -> list[str]:
+    return [one.strip() for one in url.split(",")]
+
+
+def has_credentials(url: str) -> bool:
+    return "@" in url
+
+
+def without_credentials(url: str) -> str:
+    return ",".join(one.rpartition("@")[2] for one in servers(url))
+
+
+async def connect(url: str, patience_s: float | None, on_change: Callable[[bool], None]) -> Client:
+    """`on_change` hears of each later loss and return. With no patience given, wait for ever."""
+    client = Client()
+    place = without_credentials(url)
+    last_error = ""
+    refused: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+    async def report(error: Exception) -> None:
+        nonlocal last_error
+        text = str(error) or type(error).__name__
+        if "authorization violation" in text.lower() and not refused.done():
+            refused.set_result(None)
+        if text != last_error:
+            level = logging.DEBUG if patience_s and not client.is_connected else logging.WARNING
+            logger.log(level, "NATS at %s: %s", place, text)
+        last_error = text
+
+    async def disconnected() -> None:
+        on_change(False)
+
+    async def reconnected() -> None:
+        on_change(True)
+
+    connecting = asyncio.create_task(
+        client.connect(
+            [_normal(one) for one in servers(url)],
+            max_reconnect_attempts=-1,
+            reconnect_time_wait=0.25,  # type: ignore[arg-type]
+            ping_interval=5,
+            max_outstanding_pings=4,
+            error_cb=report,
+            disconnected_cb=disconnected,
+            reconnected_cb=reconnected,
+        )
+    )
+    try:
+        await asyncio.wait([connecting, refused], timeout=patience_s, return_when="FIRST_COMPLETED")
+        if not connecting.done():
+            code = "forbidden" if refused.done() else "unavailable"
+            raise TasktrailError(code, f"cannot connect to NATS at {place}: {last_error}", "nats")  # type: ignore[arg-type]
+        connecting.result()
+    finally:
+        connecting.cancel()
+    return client
+
+
+def _normal(url: str) -> str:
+    url = url if "://" in url else f"nats://{url}"
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if parts.scheme in ("nats", "tls") and parts.hostname:
+            return url if parts.port else f"{url.rstrip('/')}:4222"
+    raise TasktrailError("invalid", "a NATS URL is nats://HOST:PORT", "nats")
+
+
+async def close(client: Client) -> None:
+    with suppress(nats.errors.Error, OSError):
+        await client.close()
+
+
+class Outbox:
+    """What is posted to one subject in one turn of the event loop leaves as one message."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._lines: dict[tuple[str, str], list[bytes]] = {}
+        self._whole: list[tuple[str, bytes]] = []
+        self._sender: asyncio.Task[None] | None = None
+
+    def post_line(self, subject: str, reply: str, line: bytes) -> None:
+        self._lines.setdefault((subject, reply), []).append(line)
+        self._start()
+
+    def post_whole(self, subject: str, data: bytes) -> None:
+        self._whole.append((subject, data))
+        self._start()
+
+    def _start(self) -> None:
+        if self._sender is None:
+            self._sender = asyncio.create_task(self._send())
+
+    async def _send(self) -> None:
+        try:
+            while self._lines or self._whole:
+                lines, whole, self._lines, self._whole = self._lines, self._whole, {}, []
+                for subject, data in whole:
+                    await self._publish(subject, "", data)
+                for (subject, reply), group in lines.items():
+                    for data in _packed(group, self._client.max_payload):
+                        await self._publish(subject, reply, data)
+        finally:
+            self._sender = None
+
+    async def _publish(self, subject: str, reply: str, data: bytes) -> None:
+        try:
+            await self._client.publish(subject, data, reply)
+        except nats.errors.Error as error:
+            # Callers ask again for what they do not hear back about.
+            logger.debug("dropped a message: %s", error)
+
+    async def flush(self) -> None:
+        if self._sender:
+            await self._sender
+
+
+def _packed(lines: list[bytes], max_bytes: int) -> Iterator[bytes]:
+    start = size = 0
+    for number, line in enumerate(lines):
+        if number > start and (
+            size + len(line) > max_bytes or number - start == _LINES_PER_MESSAGE
+        ):
+            yield b"\n".join(lines[start:number])
+            start, size = number, 0
+        size += len(line) + 1
+    yield b"\n".join(lines[start:])

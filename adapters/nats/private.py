@@ -1,0 +1,73 @@
+"""A nats-server on loopback, for a machine that has none running."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import orjson
+
+from tasktrail.domain.errors import TasktrailError
+
+DEFAULT_PORT = 4222
+_START_S = 20
+
+# Runs the command in its arguments until standard input closes, which happens however we end.
+_WHILE_PARENT_LIVES = """
+import subprocess, sys, threading
+child = subprocess.Popen(sys.argv[1:], stdin=subprocess.DEVNULL)
+end = lambda: (sys.stdin.buffer.raw.read(), child.terminate())
+threading.Thread(target=end, daemon=True).start()
+sys.exit(child.wait())
+"""
+
+
+def executable() -> str:
+    # Debian installs it in /usr/sbin, which is not on an ordinary user's path.
+    found = shutil.which("nats-server", path=os.pathsep.join([*os.get_exec_path(), "/usr/sbin"]))
+    if found is None:
+        message = (
+            "nats-server is not installed; install it (`apt install nats-server`, "
+            "`brew install nats-server`), or name a running one with --nats"
+        )
+        raise TasktrailError("not_found", message)
+    return found
+
+
+def _is_free(port: int) -> bool:
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        return False
+    return True
+
+
+@contextmanager
+def private_nats(port: int | None = DEFAULT_PORT) -> Iterator[str]:
+    """Gives its URL. It takes `port` if that is free, and otherwise any."""
+    chosen = port if port and _is_free(port) else -1
+    with TemporaryDirectory(prefix="tasktrail-nats-") as folder:
+        command = [executable(), "-a", "127.0.0.1", "-p", str(chosen), "--ports_file_dir", folder]
+        with subprocess.Popen(
+            [sys.executable, "-I", "-c", _WHILE_PARENT_LIVES, *command, "-l", f"{folder}/log"],
+            stdin=subprocess.PIPE,
+            start_new_session=True,
+        ) as process:
+            yield _wait_for_url(process, Path(folder))
+
+
+def _wait_for_url(process: subprocess.Popen[bytes], folder: Path) -> str:
+    deadline = time.monotonic() + _START_S
+    while process.poll() is None and time.monotonic() < deadline:
+        for ports in folder.glob("*.ports"):
+            if text := ports.read_bytes():
+                return str(orjson.loads(text)["nats"][0])
+        time.sleep(0.02)
+    log = "".join(path.read_text() for path in folder.glob("log"))
+    raise TasktrailError("unavailable", f"nats-server did not start: {log[-400:]}")

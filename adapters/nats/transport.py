@@ -1,0 +1,120 @@
+"""The client's side of NATS. The requests of one turn of the event loop share a message."""
+
+import asyncio
+import itertools
+import secrets
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import NamedTuple
+
+import orjson
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+
+from tasktrail.adapters.nats import link
+from tasktrail.domain.errors import TasktrailError
+
+_SWEEP_S = 0.5
+_REPLY_S = 20
+"""How long a reply may take, beyond what the request itself asks to wait."""
+
+
+class _Sent(NamedTuple):
+    reply: asyncio.Future[bytes]
+    at: float
+    deadline: float
+
+
+class NatsTransport:
+    def __init__(self, namespace: str, principal: str) -> None:
+        self._namespace = namespace
+        self._subject = f"tasktrail.{namespace}.{principal}.batch"
+        self._inbox = f"_INBOX_{principal}.{secrets.token_hex(12)}"
+        self._ids = itertools.count()
+        self._sent: dict[bytes, _Sent] = {}
+        self._loop = asyncio.get_running_loop()
+
+    async def open(self, client: Client) -> None:
+        self._client = client
+        self._outbox = link.Outbox(client)
+        await client.subscribe(self._inbox, cb=self._receive)
+
+    @property
+    def max_body(self) -> int:
+        return self._client.max_payload - 1024
+
+    def send(self, route: str, body: bytes, wait_s: float = 0) -> asyncio.Future[bytes]:
+        if not self._client.is_connected:
+            raise TasktrailError("unavailable", "there is no connection to NATS")
+        line_id, now = b"%d" % next(self._ids), time.monotonic()
+        reply = self._loop.create_future()
+        self._sent[line_id] = _Sent(reply, now, now + wait_s + _REPLY_S)
+        self._outbox.post_line(
+            self._subject, self._inbox, b"%b %b %b" % (line_id, route.encode(), body)
+        )
+        return reply
+
+    async def _receive(self, message: Msg) -> None:
+        if message.headers and message.headers.get("Status") == "503":
+            self.fail(
+                f"no server is running for namespace {self._namespace!r}; see `tasktrail serve`"
+            )
+            return
+        for line in message.data.split(b"\n"):
+            line_id, _, reply = line.partition(b" ")
+            sent = self._sent.pop(line_id, None)
+            if sent and not sent.reply.done():
+                sent.reply.set_result(reply)
+
+    def fail(self, why: str, line_ids: list[bytes] | None = None) -> None:
+        """Give up on these requests, or on all. Each may or may not have been carried out."""
+        for line_id in list(self._sent) if line_ids is None else line_ids:
+            reply = self._sent.pop(line_id).reply
+            if not reply.done():
+                reply.set_exception(TasktrailError("unavailable", why))
+
+    async def watch(self) -> None:
+        """A killed server takes its requests with it, long polls included. Find that out soon."""
+        probe: asyncio.Task[None] | None = None
+        try:
+            while True:
+                await asyncio.sleep(_SWEEP_S)
+                now = time.monotonic()
+                late = [line_id for line_id, sent in self._sent.items() if sent.deadline < now]
+                self.fail("the server did not answer in time", late)
+                oldest = next(iter(self._sent.values()), None)
+                if oldest and oldest.at < now - _SWEEP_S and (probe is None or probe.done()):
+                    probe = asyncio.create_task(self._probe())
+        finally:
+            if probe:
+                probe.cancel()
+
+    async def _probe(self) -> None:
+        asked = time.monotonic()
+        with suppress(TasktrailError, TimeoutError):
+            async with asyncio.timeout(4 * _SWEEP_S):
+                status = orjson.loads(await self.send("query.server.status", b"{}")).get("result")
+            if status:
+                listening_since = asked - status["listening_s"]
+                lost = [
+                    line_id for line_id, sent in self._sent.items() if sent.at < listening_since
+                ]
+                self.fail("the server has restarted", lost)
+
+
+@asynccontextmanager
+async def connected(
+    url: str, namespace: str, principal: str, patience_s: float | None
+) -> AsyncIterator[NatsTransport]:
+    transport = NatsTransport(namespace, principal)
+    client = await link.connect(
+        url, patience_s, lambda _: transport.fail("the connection to NATS was lost")
+    )
+    watch = asyncio.create_task(transport.watch())
+    try:
+        await transport.open(client)
+        yield transport
+    finally:
+        watch.cancel()
+        await link.close(client)

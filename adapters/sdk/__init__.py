@@ -1,0 +1,1 @@
+"""The Python SDK: the client, and the worker that runs handlers."""

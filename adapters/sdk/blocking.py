@@ -1,0 +1,143 @@
+"""The client for code without an event loop: scripts, notebooks, Django views."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Callable, Coroutine
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from functools import partial, wraps
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from tasktrail.adapters.nats.link import DEFAULT_URL
+from tasktrail.adapters.sdk.client import Audit, Client, Jobs, Projections
+from tasktrail.adapters.sdk.remote import connect
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class _Session:
+    """An async client on a thread of its own."""
+
+    def __init__(self, open_client: Callable[[], AbstractAsyncContextManager[Client]]) -> None:
+        self.pid = os.getpid()
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._serve, name="tasktrail-client", daemon=True)
+        self._thread.start()
+        self._stack = AsyncExitStack()
+        try:
+            self.client = self.run(self._stack.enter_async_context(open_client()))
+        except BaseException:
+            self.close()
+            raise
+
+    def _serve(self) -> None:
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            runner.get_loop().run_forever()
+
+    def run(self, work: Coroutine[Any, Any, T]) -> T:
+        future = asyncio.run_coroutine_threadsafe(work, self._loop)
+        try:
+            return future.result()
+        finally:
+            future.cancel()
+
+    def close(self) -> None:
+        self.run(self._stack.aclose())
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+
+
+class _Part:
+    def __init__(self, session: Callable[[], _Session], target: Callable[[Client], Any]) -> None:
+        self._session = session
+        self._target = target
+
+
+def _blocking(
+    method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate[_Part, P], T]:
+    @wraps(method)
+    def call(part: _Part, /, *arguments: P.args, **options: P.kwargs) -> T:
+        session = part._session()
+        return session.run(method(part._target(session.client), *arguments, **options))
+
+    return call
+
+
+class BlockingJobs(_Part):
+    spawn = _blocking(Jobs.spawn)
+    get = _blocking(Jobs.get)
+    wait = _blocking(Jobs.wait)
+    result = _blocking(Jobs.result)
+    cancel = _blocking(Jobs.cancel)
+    signal = _blocking(Jobs.signal)
+    pause = _blocking(Jobs.pause)
+    resume = _blocking(Jobs.resume)
+    list = _blocking(Jobs.list)
+    steps = _blocking(Jobs.steps)
+    handlers = _blocking(Jobs.handlers)
+
+
+class BlockingAudit(_Part):
+    log = _blocking(Audit.log)
+    why = _blocking(Audit.why)
+    show = _blocking(Audit.show)
+    head = _blocking(Audit.head)
+    verify = _blocking(Audit.verify)
+
+
+class BlockingProjections(_Part):
+    status = _blocking(Projections.status)
+    rebuild = _blocking(Projections.rebuild)
+    verify = _blocking(Projections.verify)
+
+
+class BlockingClient(_Part):
+    """`Client` without `await`. Threads may share it; it connects at first use and after a fork."""
+
+    def __init__(self, open_client: Callable[[], AbstractAsyncContextManager[Client]]) -> None:
+        super().__init__(self._current, lambda client: client)
+        self._open_client = open_client
+        self._open: _Session | None = None
+        self._lock = threading.Lock()
+        self.jobs = BlockingJobs(self._current, lambda client: client.jobs)
+        self.audit = BlockingAudit(self._current, lambda client: client.audit)
+        self.projections = BlockingProjections(self._current, lambda client: client.projections)
+
+    command = _blocking(Client.command)
+    query = _blocking(Client.query)
+
+    def _current(self) -> _Session:
+        with self._lock:
+            if self._open is None or self._open.pid != os.getpid():
+                self._open = _Session(self._open_client)
+            return self._open
+
+    def close(self) -> None:
+        with self._lock:
+            if self._open and self._open.pid == os.getpid():
+                self._open.close()
+            self._open = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def connect_blocking(
+    url: str = DEFAULT_URL,
+    *,
+    namespace: str = "default",
+    principal: str = "local",
+    retry_for: float | None = 30,
+) -> BlockingClient:
+    """As `connect`, for code that is not async."""
+    options: dict[str, Any] = {
+        "namespace": namespace,
+        "principal": principal,
+        "retry_for": retry_for,
+    }
+    return BlockingClient(partial(connect, url, **options))

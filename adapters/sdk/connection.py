@@ -1,0 +1,137 @@
+"""Calling the server: retries, large values and errors, over any transport."""
+
+import asyncio
+import base64
+import hashlib
+import logging
+import random
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any, Protocol
+
+import orjson
+
+from tasktrail.domain import limits
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.messages import Message, parse
+
+logger = logging.getLogger(__name__)
+
+Fields = dict[str, Any]
+
+
+class Transport(Protocol):
+    @property
+    def max_body(self) -> int: ...
+
+    def send(self, route: str, body: bytes, wait_s: float = 0) -> Awaitable[bytes]:
+        """The reply. `wait_s` is how long the request asks the server to wait."""
+
+
+def validated(model: type[Message], fields: Fields) -> Fields:
+    """Refuse here what the server would, since encoding could silently change it."""
+    return parse(model, fields).model_dump(exclude_defaults=True)
+
+
+class Connection:
+    def __init__(
+        self,
+        transport: Transport,
+        retry_for_s: float | None,
+        is_gone: Callable[[], bool] = lambda: False,
+    ) -> None:
+        """A retryable failure is retried for `retry_for_s`, or for ever, until `is_gone`."""
+        self._transport = transport
+        self._retry_for_s = retry_for_s
+        self._is_gone = is_gone
+        self._warned = False
+
+    async def call(self, route: str, fields: Fields, wait_s: float = 0) -> Any:
+        return (await self.exchange(route, fields, wait_s))["result"]
+
+    async def exchange(self, route: str, fields: Fields, wait_s: float = 0) -> Fields:
+        """The whole reply. `fields` must be valid JSON values, and safe to send more than once."""
+        body = orjson.dumps(fields)
+        if len(body) > self._transport.max_body:
+            body = await self._send_ahead(route, fields, len(body))
+        failing_since = None
+        pause = 0.02
+        while True:
+            try:
+                reply: Fields = orjson.loads(await self._transport.send(route, body, wait_s))
+                if "error" not in reply:
+                    self._warned = False
+                    return reply
+                wire = reply["error"]
+                raise TasktrailError(
+                    wire["code"], wire["message"], wire.get("field"), wire.get("reason")
+                )
+            except TasktrailError as error:
+                failing_since = failing_since or time.monotonic()
+                if not (error.retryable and self._is_patient(failing_since, error)):
+                    raise
+            await asyncio.sleep(pause * random.uniform(0.5, 1))
+            pause = min(2 * pause, 0.5)
+
+    def _is_patient(self, failing_since: float, error: TasktrailError) -> bool:
+        if self._is_gone():
+            return False
+        failing_s = time.monotonic() - failing_since
+        if self._retry_for_s is not None:
+            return failing_s < self._retry_for_s
+        if failing_s > 2 and not self._warned:
+            logger.warning("%s; still trying", error)
+            self._warned = True
+        return True
+
+    async def _send_ahead(self, route: str, fields: Fields, size: int) -> bytes:
+        """Upload the largest fields, until the rest fits in one message."""
+        if size > limits.REQUEST_BYTES:
+            message = f"the request has {size:,} bytes, and {limits.REQUEST_BYTES:,} is the most"
+            raise TasktrailError("too_large", message)
+        if route == "command.blob.put":
+            raise TasktrailError(
+                "too_large", "large values need a NATS max_payload of 1 MiB or more"
+            )
+        fields = dict(fields)
+        texts = {name: orjson.dumps(value) for name, value in fields.items()}
+        for name in sorted(texts, key=lambda name: -len(texts[name])):
+            text = texts[name]
+            digest = hashlib.sha256(text).hexdigest()
+            for part, start in enumerate(range(0, len(text), limits.BLOB_PART_BYTES)):
+                data = base64.b64encode(text[start : start + limits.BLOB_PART_BYTES]).decode()
+                await self.call("command.blob.put", {"digest": digest, "part": part, "data": data})
+            del fields[name]
+            fields[f"{name}_blob"] = digest
+            if len(body := orjson.dumps(fields)) <= self._transport.max_body:
+                break
+        return body
+
+    async def pages(self, route: str, fields: Fields) -> AsyncIterator[list[Fields]]:
+        cursor = None
+        while True:
+            page = await self.call(route, {**fields, "limit": limits.PAGE_ITEMS, "cursor": cursor})
+            yield page["items"]
+            if (cursor := page["next"]) is None:
+                return
+
+    async def fill_in(self, item: Fields, lease: Fields | None = None) -> Fields:
+        """Replace each `x_blob` of a result with the value of `x`."""
+        for name in ("input", "output", "value"):
+            if ref := item.get(f"{name}_blob"):
+                item[name] = orjson.loads(await self._download(ref, lease or {}))
+                item[f"{name}_blob"] = None
+        return item
+
+    async def _download(self, ref: Fields, lease: Fields) -> bytes:
+        wanted = {"digest": ref["digest"], "position": ref["position"], **lease}
+        data = bytearray()
+        for part in range(-(-ref["size"] // limits.BLOB_PART_BYTES)):
+            data += base64.b64decode(
+                (await self.call("query.blob.get", {**wanted, "part": part}))["data"]
+            )
+        if hashlib.sha256(data).hexdigest() != ref["digest"]:
+            raise TasktrailError(
+                "internal", f"blob {ref['digest']} is damaged; run `tasktrail audit verify`"
+            )
+        return bytes(data)

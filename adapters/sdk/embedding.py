@@ -1,0 +1,30 @@
+"""The whole engine in one process, with no NATS."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from tasktrail.adapters.sdk.app import App
+from tasktrail.adapters.sdk.client import Client
+from tasktrail.adapters.sdk.worker import DEFAULT_CONCURRENCY
+
+DEFAULT_DB = "sqlite:///trail.db"
+_DRAIN_S = 5
+
+
+@asynccontextmanager
+async def embedded(
+    app: App,
+    db: str = DEFAULT_DB,
+    *,
+    namespace: str = "default",
+    principal: str = "local",
+    concurrency: int = DEFAULT_CONCURRENCY,
+) -> AsyncIterator[Client]:
+    """Run a server and a worker for `app`. Jobs that are unfinished at the end go on next time."""
+    # Loaded here, so that clients and workers do not pay for importing the database drivers.
+    from tasktrail.adapters.sdk import in_process
+
+    async with in_process.running(
+        app, db, namespace=namespace, principal=principal, concurrency=concurrency, drain_s=_DRAIN_S
+    ) as server:
+        yield Client(in_process.connection_to(server, principal))

@@ -1,0 +1,85 @@
+"""What handlers and clients raise and catch, and how an exception becomes a recorded failure."""
+
+import traceback
+from typing import Any
+
+from tasktrail.domain import limits
+from tasktrail.domain.errors import TasktrailError, shorten
+from tasktrail.domain.jobs.views import ErrorInfo, JobInfo, JobResult
+
+
+class NonRetryable(Exception):
+    """Raise it, or a subclass, to fail a step or a job at once, whatever its retry policy."""
+
+
+class StepFailed(Exception):
+    """A step has used up its attempts. It is raised again on each re-entry."""
+
+    def __init__(self, key: str, attempts: int, error: ErrorInfo) -> None:
+        super().__init__(key, attempts, error)
+        self.key = key
+        self.attempts = attempts
+        self.error = error
+
+    def __str__(self) -> str:
+        return f"step {self.key!r} failed in attempt {self.attempts}: {self.error.message}"
+
+
+class DependencyFailed(Exception):
+    """A join cannot succeed. `alias` and `result` are of the job whose end decided that."""
+
+    def __init__(self, alias: str, result: JobResult) -> None:
+        super().__init__(alias, result)
+        self.alias = alias
+        self.result = result
+
+    def __str__(self) -> str:
+        return f"dependency {self.alias!r}: {_ending(self.result)}"
+
+
+class SignalTimeout(Exception):
+    """No signal came in time."""
+
+
+class JobFailed(Exception):
+    """The job whose result was asked for has failed or was cancelled; `job.status` says which."""
+
+    def __init__(self, job: JobInfo) -> None:
+        super().__init__(job)
+        self.job = job
+
+    def __str__(self) -> str:
+        return _ending(self.job)
+
+
+def _ending(result: JobResult) -> str:
+    message = result.error.message if result.error else ""
+    verb = "was" if result.status == "cancelled" else "failed:"
+    return f"job {result.job_id} {verb} {message}"
+
+
+_CODES: dict[type[BaseException], str] = {
+    StepFailed: "step_failed",
+    DependencyFailed: "dependency_failed",
+    SignalTimeout: "signal_timeout",
+}
+
+
+def as_failure(error: BaseException, code: str = "exception") -> dict[str, Any]:
+    """The `error` of `lease.fail` and `lease.fail_step`."""
+    retryable = not isinstance(error, NonRetryable)
+    if isinstance(error, TasktrailError):
+        code = error.code if code == "exception" else code
+        message, retryable = error.message, error.retryable
+    elif type(error) in _CODES:
+        code, message = _CODES[type(error)], str(error)
+        retryable = error.error.retryable if isinstance(error, StepFailed) else True
+    else:
+        message = "".join(traceback.format_exception_only(error)).strip()
+    trace = "".join(traceback.format_exception(error))
+    return {
+        "code": code,
+        "message": shorten(message, limits.TEXT_CHARS // 4),
+        "retryable": retryable,
+        "traceback": shorten(trace, limits.TEXT_CHARS),
+    }

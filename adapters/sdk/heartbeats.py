@@ -1,0 +1,70 @@
+"""Keeping a worker's leases alive, and hearing at once of those that were cancelled or paused."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, suppress
+
+from tasktrail.adapters.sdk.connection import Connection, Fields
+from tasktrail.domain import limits
+from tasktrail.domain.errors import TasktrailError
+
+logger = logging.getLogger(__name__)
+
+Connect = Callable[[], AbstractAsyncContextManager[Connection]]
+
+
+class Heartbeats:
+    def __init__(self, worker_id: str, on_news: Callable[[Fields, dict[str, int]], None]) -> None:
+        """`on_news` gets each reply, and the leases that it is about, on this event loop."""
+        self.held: dict[str, int] = {}
+        self._worker_id = worker_id
+        self._on_news = on_news
+        self._loop = asyncio.get_running_loop()
+
+    async def beat(self, connection: Connection) -> None:
+        paused: list[str] = []
+        lost: dict[str, int] = {}
+        while True:
+            # A handler that blocks the worker's loop keeps its lost lease in `held` meanwhile.
+            held = self.held.copy()
+            lost = {job_id: token for job_id, token in lost.items() if held.get(job_id) == token}
+            leases = {job_id: token for job_id, token in held.items() if job_id not in lost}
+            beat = {"worker_id": self._worker_id, "leases": leases, "paused": paused}
+            try:
+                news = await connection.call(
+                    "command.worker.heartbeat", beat | {"timeout_s": limits.WAIT_S}
+                )
+            except TasktrailError as error:
+                logger.error("a heartbeat was refused: %s", error)
+                await asyncio.sleep(1)
+                continue
+            paused = news["paused"]
+            lost |= news["lost"]
+            self._loop.call_soon_threadsafe(self._on_news, news, leases)
+
+    async def beat_apart(self, connect: Connect) -> None:
+        """On a thread and a connection of its own, which no handler can block."""
+        loop = asyncio.new_event_loop()
+
+        async def beat() -> None:
+            async with connect() as connection:
+                await self.beat(connection)
+
+        def run() -> None:
+            with (
+                asyncio.Runner(loop_factory=lambda: loop) as runner,
+                suppress(asyncio.CancelledError),
+            ):
+                runner.get_loop().run_until_complete(task)
+
+        task = loop.create_task(beat())
+        thread = threading.Thread(target=run, name="tasktrail-heartbeats", daemon=True)
+        thread.start()
+        try:
+            await self._loop.create_future()
+        finally:
+            with suppress(RuntimeError):  # The thread has crashed, and has said why.
+                loop.call_soon_threadsafe(task.cancel)
+            await asyncio.to_thread(thread.join, 2)

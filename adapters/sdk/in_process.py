@@ -1,0 +1,70 @@
+"""A server and a worker on this event loop, talking the same bytes as they would over NATS."""
+
+import asyncio
+import math
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from tasktrail.adapters.sdk.app import App
+from tasktrail.adapters.sdk.connection import Connection
+from tasktrail.adapters.sdk.worker import Worker
+from tasktrail.adapters.server.server import Server
+from tasktrail.adapters.server.writer_thread import Clock, wall_clock
+from tasktrail.adapters.store.database import Store
+from tasktrail.domain import limits
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.messages import Identity, parse
+
+
+class _Transport:
+    max_body = limits.REQUEST_BYTES
+
+    def __init__(self, server: Server, principal: str) -> None:
+        self._server = server
+        self._principal = parse(Identity, {"principal": principal}).principal
+
+    def send(self, route: str, body: bytes, wait_s: float = 0) -> asyncio.Future[bytes]:
+        reply = asyncio.get_running_loop().create_future()
+
+        def respond(data: bytes) -> None:
+            if not reply.done():
+                reply.set_result(data)
+
+        self._server.handle(self._principal, route, body, respond)
+        return reply
+
+
+def connection_to(server: Server, principal: str, retry_for_s: float | None = 30) -> Connection:
+    # A server in this process that has stopped will not come back, so there is no use in retrying.
+    return Connection(
+        _Transport(server, principal), retry_for_s, is_gone=lambda: not server.accepting
+    )
+
+
+@asynccontextmanager
+async def running(
+    app: App,
+    db: str,
+    *,
+    namespace: str,
+    principal: str,
+    concurrency: int,
+    drain_s: float,
+    clock: Clock = wall_clock,
+) -> AsyncIterator[Server]:
+    store = await asyncio.to_thread(Store, db, namespace, create=True)
+    try:
+        async with Server(store, admin=principal, clock=clock) as server:
+            if not server.access.caller(principal).has("worker"):
+                admins = ", ".join(server.access.admins())
+                message = (
+                    f"{principal} may not run this log's jobs; use its admin as principal: {admins}"
+                )
+                raise TasktrailError("forbidden", message, "principal")
+            # No other worker can reach this server, so the leases that it found are dead.
+            server.leases.expire_silent_since(math.inf)
+            connection = connection_to(server, principal, None)
+            async with Worker(app, connection, concurrency=concurrency, drain_s=drain_s):
+                yield server
+    finally:
+        await asyncio.to_thread(store.close)

@@ -1,0 +1,56 @@
+"""One run of a handler from its top, and the report of how it ended."""
+
+import asyncio
+import logging
+from concurrent.futures import Executor
+from contextlib import suppress
+
+from tasktrail.adapters.sdk.app import JobHandler
+from tasktrail.adapters.sdk.connection import Fields
+from tasktrail.adapters.sdk.context import Context
+from tasktrail.adapters.sdk.exceptions import as_failure
+from tasktrail.adapters.sdk.lease import Lease
+from tasktrail.adapters.sdk.steps import invoke
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.values import checked
+
+logger = logging.getLogger(__name__)
+
+
+async def run(lease: Lease, handler: JobHandler, threads: Executor) -> None:
+    try:
+        with suppress(asyncio.CancelledError):
+            await _report(lease, *await _outcome(lease, handler, threads))
+    except TasktrailError as error:
+        # The lease will run out, and the job's count of lost leases keeps this from looping.
+        logger.error("could not report the end of job %s: %s", lease.job_id, error)
+    finally:
+        lease.over = True
+
+
+async def _outcome(lease: Lease, handler: JobHandler, threads: Executor) -> tuple[str, Fields]:
+    try:
+        await lease.catch_up()
+        joined = lease.journal.get("wait", "")
+        context = Context(lease, threads, await lease.results(joined) if joined else {})
+        arguments = handler.arguments((await lease.filled_in(lease.claim))["input"])
+        returned = await invoke(threads, handler.function, context, *arguments)
+    except (KeyboardInterrupt, GeneratorExit):
+        raise
+    except BaseException as error:
+        # Even SystemExit, or a cancellation that did not come from the lease, fails only this job.
+        lease.require_held()
+        if isinstance(error, asyncio.CancelledError) and lease.task and lease.task.cancelling():
+            raise
+        return "fail", {"error": as_failure(error)}
+    try:
+        return "succeed", {"output": checked(returned, "output")}
+    except TasktrailError as error:
+        return "fail", {"error": as_failure(error, "invalid_output")}
+
+
+async def _report(lease: Lease, name: str, fields: Fields) -> None:
+    try:
+        await lease.command(name, fields)
+    except TasktrailError as error:
+        await lease.command("fail", {"error": as_failure(error)})

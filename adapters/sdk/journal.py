@@ -1,0 +1,69 @@
+"""What a worker holds of a job's past, so that a re-entry asks the server for little."""
+
+from collections import OrderedDict
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from tasktrail.adapters.sdk.connection import Fields
+from tasktrail.domain import limits
+
+_ENTRY_BYTES = 400
+_CACHE_BYTES = 128 * limits.MIB
+
+
+@dataclass(slots=True)
+class Entry:
+    fields: Fields
+    text: bytes | None = None
+    """Its value as JSON, so that each reader gets a copy of its own."""
+
+
+class Journal:
+    def __init__(self) -> None:
+        self._entries: dict[tuple[str, str, str | None], Entry] = {}
+        self.batches: dict[str, dict[str, None]] = {}
+        """The children of each batch, in order."""
+        self.end = 0
+        """Every entry up to this one is here."""
+        self.size = _ENTRY_BYTES
+
+    def get(self, kind: str, key: str, version: str | None = None) -> Entry | None:
+        return self._entries.get((kind, key, version))
+
+    def add(self, fields: Fields) -> Entry:
+        entry = self._entries[fields["kind"], fields["key"], fields.get("version")] = Entry(fields)
+        self.size += _ENTRY_BYTES
+        if batch_id := fields.get("batch_id"):
+            children = self.batches.setdefault(batch_id, {})
+            if fields["kind"] == "child":
+                children[fields["value"]] = None
+        if "value" in fields and not fields.get("value_blob"):
+            self.keep(entry, fields.pop("value"))
+        return entry
+
+    def keep(self, entry: Entry, value: Any) -> bytes:
+        entry.text = orjson.dumps(value)
+        self.size += len(entry.text)
+        return entry.text
+
+
+class JournalCache:
+    """The journals of suspended jobs, which may well come back to this worker."""
+
+    def __init__(self) -> None:
+        self._journals: OrderedDict[str, tuple[Journal, int]] = OrderedDict()
+        self._size = 0
+
+    def take(self, job_id: str) -> Journal:
+        journal, size = self._journals.pop(job_id, (Journal(), 0))
+        self._size -= size
+        return journal
+
+    def put(self, job_id: str, journal: Journal) -> None:
+        self.take(job_id)
+        self._journals[job_id] = (journal, journal.size)
+        self._size += journal.size
+        while self._size > _CACHE_BYTES:
+            self.take(next(iter(self._journals)))

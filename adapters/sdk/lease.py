@@ -1,0 +1,118 @@
+"""A worker's hold on one job: the calls made under its token, and how that hold ends."""
+
+import asyncio
+from collections.abc import Awaitable
+from typing import Any, NoReturn, TypeVar
+
+import orjson
+
+from tasktrail.adapters.sdk.connection import Connection, Fields
+from tasktrail.adapters.sdk.journal import Entry, JournalCache
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.jobs.views import JobResult
+
+T = TypeVar("T")
+
+
+class Lease:
+    """When it ends, the handler's task is cancelled, which `except Exception` does not catch."""
+
+    def __init__(self, connection: Connection, claim: Fields, journals: JournalCache) -> None:
+        self.claim = claim
+        self.job_id: str = claim["job_id"]
+        self.token: int = claim["token"]
+        self.proof: Fields = {"job_id": self.job_id, "token": self.token}
+        self.journal = journals.take(self.job_id)
+        self.task: asyncio.Task[None] | None = None
+        self.over = self.paused = self.draining = False
+        self._connection = connection
+        self._journals = journals
+        self._unanswered = 0
+
+    def end(self) -> None:
+        if not self.over:
+            self.over = True
+            if self.task and self.task is not asyncio.current_task():
+                self.task.cancel()
+
+    def stop(self) -> NoReturn:
+        self.end()
+        raise asyncio.CancelledError
+
+    def require_held(self) -> None:
+        if self.over:
+            raise asyncio.CancelledError
+
+    async def command(self, name: str, fields: Fields) -> Any:
+        """Each lease command is safe to repeat, so none needs a command id."""
+        self.require_held()
+        # If the caller is cancelled meanwhile, this stays raised: the journal may have a gap.
+        self._unanswered += 1
+        try:
+            result = await self._connection.call(f"command.lease.{name}", fields | self.proof)
+        except TasktrailError as error:
+            self._unanswered -= 1
+            self._refused(error)
+        self._unanswered -= 1
+        return result
+
+    def _refused(self, error: TasktrailError) -> NoReturn:
+        if error.code == "stale":
+            self.stop()
+        raise error
+
+    async def _read(self, reading: Awaitable[T]) -> T:
+        try:
+            return await reading
+        except TasktrailError as error:
+            self._refused(error)
+
+    def suspended(self, journal_end: int | None = None) -> NoReturn:
+        """The server has taken the job back. Keep the journal for its return."""
+        if journal_end is not None and not self._unanswered:
+            self.journal.end = journal_end
+        self._journals.put(self.job_id, self.journal)
+        self.stop()
+
+    async def yield_if_asked(self) -> None:
+        """Between steps, a paused job or a stopping worker hands the job back."""
+        if self.paused or self.draining:
+            await self.command("release", {})
+            self.suspended()
+
+    async def spawn_batch(self, fields: Fields) -> str:
+        started = await self.command("spawn_children", fields)
+        self._unanswered += 1
+        await self._fetch_journal(started["after"])
+        self._unanswered -= 1
+        return str(started["batch_id"])
+
+    async def catch_up(self) -> None:
+        if self.claim["journal_end"] > self.journal.end:
+            await self._fetch_journal(self.journal.end)
+            self.journal.end = self.claim["journal_end"]
+
+    async def _fetch_journal(self, after: int) -> None:
+        for fields in await self._read(self._all("journal", {"after": after})):
+            self.journal.add(fields)
+
+    async def _all(self, name: str, fields: Fields) -> list[Fields]:
+        pages = self._connection.pages(f"query.lease.{name}", fields | self.proof)
+        return [item async for page in pages for item in page]
+
+    async def filled_in(self, item: Fields) -> Fields:
+        return await self._read(self._connection.fill_in(item, self.proof))
+
+    async def value(self, entry: Entry) -> Any:
+        text = entry.text
+        if text is None:
+            text = self.journal.keep(entry, (await self.filled_in(dict(entry.fields)))["value"])
+        return orjson.loads(text)
+
+    async def results(self, entry: Entry) -> dict[str, JobResult]:
+        """The results of the join that `entry` resolved, by alias."""
+        text = entry.text
+        if text is None:
+            items = await self._read(self._all("results", {"entry": entry.fields["entry"]}))
+            text = self.journal.keep(entry, [await self.filled_in(item) for item in items])
+        return {item["alias"]: JobResult.model_validate(item) for item in orjson.loads(text)}

@@ -1,0 +1,53 @@
+"""Reaching a server over NATS."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+
+from tasktrail.adapters.nats import transport
+from tasktrail.adapters.nats.link import DEFAULT_URL
+from tasktrail.adapters.sdk.app import App
+from tasktrail.adapters.sdk.client import Client
+from tasktrail.adapters.sdk.connection import Connection
+from tasktrail.adapters.sdk.worker import Worker
+from tasktrail.domain.messages import Identity, parse
+
+_FIRST_CONNECTION_S = 5
+
+
+@asynccontextmanager
+async def _connection(
+    url: str, namespace: str, principal: str, retry_for: float | None
+) -> AsyncIterator[Connection]:
+    parse(Identity, {"namespace": namespace, "principal": principal})
+    patience_s = None if retry_for is None else min(max(retry_for, 1), _FIRST_CONNECTION_S)
+    async with transport.connected(url, namespace, principal, patience_s) as line:
+        yield Connection(line, retry_for)
+
+
+@asynccontextmanager
+async def connect(
+    url: str = DEFAULT_URL,
+    *,
+    namespace: str = "default",
+    principal: str = "local",
+    retry_for: float | None = 30,
+) -> AsyncIterator[Client]:
+    """A client over NATS. While the server is away, a call is retried for `retry_for` seconds."""
+    async with _connection(url, namespace, principal, retry_for) as connection:
+        yield Client(connection)
+
+
+@asynccontextmanager
+async def working(
+    app: App, url: str, *, namespace: str, principal: str, concurrency: int, drain_s: float
+) -> AsyncIterator[Worker]:
+    """Inside this block a worker runs, and waits for NATS and the server as long as it takes."""
+    dial = partial(_connection, url, namespace, principal, None)
+    async with (
+        dial() as connection,
+        Worker(
+            app, connection, concurrency=concurrency, drain_s=drain_s, connect_apart=dial
+        ) as worker,
+    ):
+        yield worker

@@ -1,0 +1,136 @@
+"""Running one named step, or answering it from the journal."""
+
+import asyncio
+import contextvars
+import inspect
+from collections.abc import Callable
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import orjson
+
+from tasktrail.adapters.sdk.connection import Fields
+from tasktrail.adapters.sdk.exceptions import StepFailed, as_failure
+from tasktrail.adapters.sdk.lease import Lease
+from tasktrail.commands.jobs.running import step_conflict
+from tasktrail.domain import schemas
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.jobs.job import derived_id
+from tasktrail.domain.jobs.retry import RetryField
+from tasktrail.domain.jobs.views import ErrorInfo
+from tasktrail.domain.messages import Message, Name, Schema, Value
+from tasktrail.domain.values import checked, fingerprint
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """What a step's callback is given."""
+
+    input: Any
+    attempt: int
+    """From 1. It rises only when a failure has been recorded."""
+    idempotency_key: str
+    """The same across retries, crashes and waits. Give it to services that accept one."""
+
+
+class StepCall(Message):
+    key: Name
+    version: Name
+    input: Value = None
+    input_schema: Schema = None
+    output_schema: Schema = None
+    retry: RetryField | None = None
+
+
+async def invoke(threads: Executor, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Plain functions get a thread, so that they can block without holding up other jobs."""
+    if inspect.iscoroutinefunction(function):
+        return await function(*arguments)
+    run = contextvars.copy_context().run
+    result = await asyncio.get_running_loop().run_in_executor(
+        threads, run, _call, function, arguments
+    )
+    return await result if inspect.isawaitable(result) else result
+
+
+def _call(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    try:
+        return function(*arguments)
+    except StopIteration as error:
+        # A future cannot carry this one, and its waiter would hang.
+        raise RuntimeError("the function raised StopIteration") from error
+
+
+def _require_match(schema: Any, value: Any, where: str) -> None:
+    if schema is not None:
+        text = orjson.dumps(schema)
+        violation = schemas.violation(text, None, f"{where}_schema")
+        if violation := violation or schemas.violation(text, orjson.dumps(value), where):
+            raise violation
+
+
+class Steps:
+    def __init__(self, lease: Lease, threads: Executor) -> None:
+        self._lease = lease
+        self._threads = threads
+        self._active: str | None = None
+
+    async def run(self, call: StepCall, callback: Callable[[Step], Any]) -> Any:
+        if self._active is not None:
+            message = (
+                f"step {call.key!r} was started while step {self._active!r} is active; a job runs "
+                "one step at a time, so use ctx.spawn for parallel work"
+            )
+            raise TasktrailError("conflict", message, "key")
+        self._active = call.key
+        try:
+            return await self._run(call, callback)
+        finally:
+            self._active = None
+
+    async def _run(self, call: StepCall, callback: Callable[[Step], Any]) -> Any:
+        lease = self._lease
+        lease.require_held()
+        retry = call.model_dump(include={"retry"})["retry"] if call.retry else None
+        identity = {
+            "key": call.key,
+            "version": call.version,
+            "fingerprint": fingerprint([call.input, call.input_schema, call.output_schema, retry]),
+        }
+        attempt = 1
+        if entry := lease.journal.get("step", call.key, call.version):
+            past = entry.fields
+            if past["fingerprint"] != identity["fingerprint"]:
+                raise step_conflict(call.key, call.version)
+            if "error" not in past:
+                return await lease.value(entry)
+            if past["final"]:
+                raise StepFailed(call.key, past["attempt"], ErrorInfo(**past["error"]))
+            attempt = past["attempt"] + 1
+
+        _require_match(call.input_schema, call.input, "input")
+        await lease.yield_if_asked()
+        step = Step(call.input, attempt, derived_id("step", lease.job_id, call.key, call.version))
+        try:
+            returned = await invoke(self._threads, callback, step)
+        except Exception as error:
+            await self._fail(
+                identity | {"attempt": attempt, "error": as_failure(error)}, retry, error
+            )
+        try:
+            output = checked(returned, "output")
+            _require_match(call.output_schema, output, "output")
+        except TasktrailError as error:
+            failure = as_failure(error, "invalid_output")
+            await self._fail(identity | {"attempt": attempt, "error": failure}, retry, error)
+        recorded = await lease.command("complete_step", identity | {"output": output})
+        lease.paused = recorded["paused"]
+        return await lease.value(lease.journal.add({"kind": "step", **identity, "value": output}))
+
+    async def _fail(self, report: Fields, retry: Fields | None, cause: Exception) -> NoReturn:
+        recorded = await self._lease.command("fail_step", report | {"retry": retry})
+        self._lease.journal.add({"kind": "step", **report, "final": not recorded["suspended"]})
+        if recorded["suspended"]:
+            self._lease.suspended(recorded["journal_end"])
+        raise StepFailed(report["key"], report["attempt"], ErrorInfo(**report["error"])) from cause

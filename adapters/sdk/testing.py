@@ -1,0 +1,128 @@
+"""The engine behind `tasktrail.testing`."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from datetime import datetime, timedelta
+from tempfile import TemporaryDirectory
+
+from pydantic import BaseModel
+
+from tasktrail.adapters.sdk import in_process
+from tasktrail.adapters.sdk.app import App, handlers_of
+from tasktrail.adapters.sdk.client import Client
+from tasktrail.adapters.sdk.worker import DEFAULT_CONCURRENCY
+from tasktrail.adapters.server.writer_thread import wall_clock
+from tasktrail.commands.requests import Decision, Reply
+from tasktrail.commands.unit import Unit
+from tasktrail.domain import times
+
+
+class _Look(BaseModel):
+    offered: dict[str, str]
+
+
+def _look(unit: Unit, message: _Look) -> Reply:
+    index = unit.index
+    timer = index.timers.first()
+    due = timer[0][0] if timer else None
+    ready = index.ready.first(message.offered) is not None or (due is not None and due <= unit.now)
+    return {"ready": ready, "running": index.leases.running(), "next_timer": due}
+
+
+_LOOK = Decision("look", _Look, _Look, _look)
+
+
+class Engine:
+    """A server and a worker whose clock stands still until `advance` moves it."""
+
+    def __init__(self, app: App, db: str, now: int, concurrency: int) -> None:
+        self._app = app
+        self._db = db
+        self._now = now
+        self._concurrency = concurrency
+        self._running = AsyncExitStack()
+
+    @property
+    def now(self) -> datetime:
+        return times.to_datetime(self._now)
+
+    @property
+    def client(self) -> Client:
+        """A client that is `local`, the admin. After a `restart`, get it anew."""
+        return self.client_for("local")
+
+    def client_for(self, principal: str) -> Client:
+        return Client(in_process.connection_to(self._server, principal))
+
+    async def settle(self, timeout: float = 30) -> None:
+        """Wait until every job that can run has ended or is waiting."""
+        await self._settled(timeout)
+
+    async def advance(
+        self, by: timedelta | float, *, settle: bool = True, timeout: float = 30
+    ) -> None:
+        """Move the clock by a duration or by seconds, settling at each timer on the way.
+
+        With `settle=False` it jumps while jobs are running, which is how to reach a `timeout_s`.
+        """
+        seconds = by.total_seconds() if isinstance(by, timedelta) else by
+        if seconds < 0:
+            raise ValueError("the clock only moves forward")
+        target = self._now + times.span(seconds)
+        while settle and (due := await self._settled(timeout)) is not None and due <= target:
+            self._now = due
+        self._now = target
+        await self._look()
+
+    async def restart(self, app: App | None = None) -> None:
+        """Interrupt what runs, and start again on the same log. With `app`, it is a deploy."""
+        await self._running.aclose()
+        self._app = app or self._app
+        self._server = await self._running.enter_async_context(
+            in_process.running(
+                self._app,
+                self._db,
+                namespace="default",
+                principal="local",
+                concurrency=self._concurrency,
+                drain_s=0,
+                clock=lambda: self._now,
+            )
+        )
+
+    async def _look(self) -> Reply:
+        offered = {name: one.options["version"] for name, one in handlers_of(self._app).items()}
+        seen: Reply = await self._server.decide(_LOOK, _Look(offered=offered))
+        return seen
+
+    async def _settled(self, timeout: float) -> int | None:
+        """Returns the time of the next timer."""
+        deadline = asyncio.get_running_loop().time() + timeout
+        while (seen := await self._look())["ready"] or seen["running"]:
+            if asyncio.get_running_loop().time() > deadline:
+                raise TimeoutError(
+                    f"jobs are still running after {timeout:g} s: {seen['running'][:10]}"
+                )
+            await asyncio.sleep(0.001)
+        due: int | None = seen["next_timer"]
+        return due
+
+
+@asynccontextmanager
+async def engine(
+    app: App,
+    *,
+    db: str | None = None,
+    now: datetime | None = None,
+    concurrency: int = DEFAULT_CONCURRENCY,
+) -> AsyncIterator[Engine]:
+    """Run `app` on `db`, or on a temporary SQLite file, with the clock stopped at `now`."""
+    with TemporaryDirectory(prefix="tasktrail-test-") as folder:
+        start = times.from_datetime(now) if now else wall_clock()
+        running = Engine(app, db or f"sqlite:///{folder}/trail.db", start, concurrency)
+        try:
+            await running.restart()
+            yield running
+        finally:
+            await running._running.aclose()

@@ -1,0 +1,158 @@
+"""A worker: it offers an app's handlers, claims their jobs, and runs them."""
+
+import asyncio
+import logging
+import os
+import secrets
+import socket
+from collections.abc import Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, Self
+
+from tasktrail.adapters.sdk import invocation
+from tasktrail.adapters.sdk.app import App, handlers_of
+from tasktrail.adapters.sdk.connection import Connection, Fields, validated
+from tasktrail.adapters.sdk.heartbeats import Connect, Heartbeats
+from tasktrail.adapters.sdk.journal import JournalCache
+from tasktrail.adapters.sdk.lease import Lease
+from tasktrail.commands.jobs.workers import Claim
+from tasktrail.domain.errors import TasktrailError
+
+logger = logging.getLogger(__name__)
+
+DEFAULT_CONCURRENCY = 100
+DEFAULT_DRAIN_S = 25.0
+_POLL_S = 10
+_FAREWELL_S = 3
+_SPARE_THREADS = 1000
+"""A thread cannot be interrupted, so those of cancelled jobs must not use up the slots."""
+
+
+class Worker:
+    def __init__(
+        self,
+        app: App,
+        connection: Connection,
+        *,
+        concurrency: int = DEFAULT_CONCURRENCY,
+        drain_s: float = DEFAULT_DRAIN_S,
+        connect_apart: Connect | None = None,
+    ) -> None:
+        """`connect_apart` opens the connection for heartbeats, if the server is another process."""
+        self.worker_id = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(3)}"
+        self._handlers = handlers_of(app)
+        self._connection = connection
+        self._drain_s = drain_s
+        self._connect_apart = connect_apart
+        versions = {name: handler.options["version"] for name, handler in self._handlers.items()}
+        poll = {"worker_id": self.worker_id, "handlers": versions, "concurrency": concurrency}
+        self._poll = validated(Claim, poll | {"timeout_s": _POLL_S})
+        self._threads = ThreadPoolExecutor(concurrency + _SPARE_THREADS, "tasktrail-step")
+        self._heartbeats = Heartbeats(self.worker_id, self._hear)
+        self._journals = JournalCache()
+        self._leases: dict[str, Lease] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._draining = False
+
+    async def __aenter__(self) -> Self:
+        await self._register()
+        heartbeats, apart = self._heartbeats, self._connect_apart
+        beating = heartbeats.beat_apart(apart) if apart else heartbeats.beat(self._connection)
+        self._beating = asyncio.create_task(beating)
+        self.claiming = asyncio.create_task(self._claim())
+        """Ends early, with the error, if the server refuses this worker."""
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        """Drain: claim no more, let each job reach its next step, and hand back what is left."""
+        self._draining = True
+        for lease in self._leases.values():
+            lease.draining = True
+        self.claiming.cancel()
+        await self._say("worker.claim", self._poll | {"concurrency": 0, "timeout_s": 0})
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=self._drain_s)
+        for lease in self._leases.values():
+            lease.end()
+        for task in self._tasks:
+            task.cancel()
+        await self._say("worker.leave", {"worker_id": self.worker_id})
+        self._beating.cancel()
+        await asyncio.wait([self._beating, self.claiming, *self._tasks], timeout=_FAREWELL_S)
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+    async def _say(self, name: str, fields: Fields) -> None:
+        """If the server does not hear this, the leases run out instead."""
+        with suppress(TasktrailError, TimeoutError):
+            async with asyncio.timeout(_FAREWELL_S):
+                await self._connection.call(f"command.{name}", fields)
+
+    async def _register(self) -> None:
+        for handler in self._handlers.values():
+            await self._connection.call("command.handler.register", handler.registration())
+
+    async def _claim(self) -> None:
+        while True:
+            try:
+                claims = await self._connection.call("command.worker.claim", self._poll, _POLL_S)
+            except TasktrailError as error:
+                if error.code != "not_found":
+                    raise
+                # The server has come back on a log that does not know these handlers.
+                await self._register()
+                continue
+            if claims["jobs"]:
+                self._start(self._confirm(claims["jobs"]))
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def _confirm(self, claims: list[Fields]) -> None:
+        """The server hears that the claims arrived before any of them can kill this process."""
+        tokens = {claim["job_id"]: claim["token"] for claim in claims}
+        self._heartbeats.held |= tokens
+        beat = {"worker_id": self.worker_id, "leases": tokens}
+        try:
+            news = await self._connection.call("command.worker.heartbeat", beat)
+        except TasktrailError as error:
+            logger.error("could not confirm %d claims: %s", len(claims), error)
+            news = {"lost": tokens, "paused": []}
+        for claim in claims:
+            if self._draining or claim["job_id"] in news["lost"]:
+                self._let_go(claim["job_id"], claim["token"])
+            else:
+                self._run(claim, paused=claim["job_id"] in news["paused"])
+
+    def _run(self, claim: Fields, *, paused: bool) -> None:
+        job_id, token = claim["job_id"], claim["token"]
+        if self._heartbeats.held.get(job_id) != token:
+            return
+        if earlier := self._leases.get(job_id):
+            earlier.end()
+        lease = self._leases[job_id] = Lease(self._connection, claim, self._journals)
+        lease.paused = paused
+        lease.task = self._start(
+            invocation.run(lease, self._handlers[claim["handler"]], self._threads)
+        )
+        lease.task.add_done_callback(lambda _: self._let_go(job_id, token))
+
+    def _let_go(self, job_id: str, token: int) -> None:
+        if self._heartbeats.held.get(job_id) == token:
+            del self._heartbeats.held[job_id]
+        lease = self._leases.get(job_id)
+        if lease and lease.token == token:
+            del self._leases[job_id]
+            lease.end()
+
+    def _hear(self, news: Fields, about: dict[str, int]) -> None:
+        for job_id, token in news["lost"].items():
+            self._let_go(job_id, token)
+        paused = set(news["paused"])
+        for job_id, token in about.items():
+            lease = self._leases.get(job_id)
+            if lease and lease.token == token:
+                lease.paused = job_id in paused

@@ -1,0 +1,1 @@
+"""The server of one namespace, apart from any transport."""

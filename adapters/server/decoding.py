@@ -1,0 +1,69 @@
+"""From the bytes of a request to its validated message, and from an answer to bytes."""
+
+from typing import Any
+
+import orjson
+from pydantic import BaseModel
+
+from tasktrail.adapters.store.blobs import Blobs
+from tasktrail.domain import limits
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.messages import Digest, Message, parse
+from tasktrail.domain.values import parse_json
+
+_SUFFIX = "_blob"
+_QUICK_BYTES = 64 * limits.KIB
+
+
+class _Upload(Message):
+    digest: Digest
+
+
+def is_quick(body: bytes) -> bool:
+    """Whether `decode` will be brief and need no database."""
+    return len(body) <= _QUICK_BYTES and b'_blob"' not in body
+
+
+def decode(model: type[BaseModel], body: bytes, uploads: tuple[Blobs, str] | None = None) -> Any:
+    """`uploads` is where, and under which principal, to find the fields that were sent ahead."""
+    if len(body) > limits.REQUEST_BYTES:
+        raise _too_large()
+    fields = parse_json(body) if body else {}
+    if not isinstance(fields, dict):
+        raise TasktrailError("invalid", "the body must be one JSON object")
+    if uploads:
+        _fill_in(model, fields, *uploads)
+    return parse(model, fields)
+
+
+def _too_large() -> TasktrailError:
+    return TasktrailError(
+        "too_large", f"a request is {limits.REQUEST_BYTES // limits.MIB} MiB at most"
+    )
+
+
+def _fill_in(model: type[BaseModel], fields: dict[str, Any], blobs: Blobs, principal: str) -> None:
+    room = limits.REQUEST_BYTES
+    for name in model.model_fields:
+        sent_as = name + _SUFFIX
+        digest = fields.pop(sent_as, None)
+        if digest is None:
+            continue
+        if fields.get(name) is not None:
+            raise TasktrailError("invalid", f"send {name} or {sent_as}, and not both", sent_as)
+        try:
+            text = blobs.uploaded(principal, parse(_Upload, {"digest": digest}).digest)
+            room -= len(text)
+            if room < 0:
+                raise _too_large()
+            fields[name] = parse_json(text)
+        except TasktrailError as error:
+            raise TasktrailError(error.code, f"{sent_as}: {error}", sent_as, error.reason) from None
+
+
+def encode_result(result: dict[str, Any], position: int) -> bytes:
+    return orjson.dumps({"result": result, "position": position})
+
+
+def encode_error(error: TasktrailError) -> bytes:
+    return orjson.dumps({"error": error.to_wire()})

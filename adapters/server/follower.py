@@ -1,0 +1,105 @@
+"""The thread that keeps the projections up with the log."""
+
+import asyncio
+import logging
+import threading
+import time
+from collections.abc import Sequence
+
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.projections.generations import Generations
+from tasktrail.projections.projection import Projection
+from tasktrail.projections.projector import Projector
+
+logger = logging.getLogger(__name__)
+
+_GATHER_S = 0.1
+"""How long commits pile up into one batch when no query is waiting for them."""
+_POLL_S = 1.0
+
+
+class Follower:
+    def __init__(self, generations: Generations, kinds: Sequence[type[Projection]]) -> None:
+        self._log = generations.log
+        self._projector = Projector(generations, kinds)
+        self._loop = asyncio.get_running_loop()
+        self._head = 0
+        self._positions: dict[str, int] = {}
+        self._moved = asyncio.Event()
+        self._hinted = threading.Event()
+        self._awaited = threading.Event()
+        self._doubted = self._stopping = False
+        self._thread = threading.Thread(target=self._run, name="tasktrail-projector", daemon=True)
+
+    def start(self, head: int) -> None:
+        self.hint(head)
+        self._awaited.set()
+        self._thread.start()
+
+    def hint(self, head: int) -> None:
+        self._head = head
+        if not self._hinted.is_set():
+            self._hinted.set()
+
+    def doubt(self) -> None:
+        """A query did not find the tables as they were thought to be."""
+        self._doubted = True
+        self._hurry()
+
+    def lag(self, kinds: Sequence[type[Projection]], position: int) -> dict[str, int]:
+        lags = {kind.name: position - self._positions.get(kind.name, 0) for kind in kinds}
+        return {name: lag for name, lag in lags.items() if lag > 0}
+
+    async def reach(self, kinds: Sequence[type[Projection]], position: int) -> None:
+        while self.lag(kinds, position):
+            for kind in kinds:
+                error = self._projector.errors.get(kind)
+                if isinstance(error, TasktrailError) and error.reason == "newer_projection":
+                    raise error.with_traceback(None)
+            self._hurry()
+            await self._moved.wait()
+
+    def stop(self, patience_s: float) -> None:
+        self._stopping = True
+        self._hurry()
+        if self._thread.is_alive():
+            self._thread.join(patience_s)
+
+    def _hurry(self) -> None:
+        self._awaited.set()
+        self._hinted.set()
+
+    def _publish(self, positions: dict[str, int]) -> None:
+        if positions != self._positions:
+            self._positions = positions
+            self._moved.set()
+            self._moved = asyncio.Event()
+
+    def _run(self) -> None:
+        next_poll = time.monotonic() + _POLL_S
+        while not self._stopping:
+            self._hinted.wait(max(0, next_poll - time.monotonic()))
+            self._awaited.wait(_GATHER_S)
+            self._hinted.clear()
+            self._awaited.clear()
+            head, polling = self._head, time.monotonic() >= next_poll
+            if self._doubted:
+                self._doubted = False
+                self._projector.open.clear()
+            if polling:
+                next_poll = time.monotonic() + _POLL_S
+                head = max(head, self._poll())
+            if self._projector.step(head, retry_failed=polling):
+                self._hurry()
+            if not self._stopping:
+                self._loop.call_soon_threadsafe(self._publish, self._projector.positions())
+
+    def _poll(self) -> int:
+        """Hints are only hints: this finds what they missed."""
+        try:
+            self._projector.refresh()
+            seal = self._log.head()
+        except Exception as error:
+            logger.debug("could not poll the log: %s", error)
+            return 0
+        return seal.position if seal else 0

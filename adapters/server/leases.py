@@ -1,0 +1,194 @@
+"""Who is alive. Heartbeats are not events: only what follows from their absence is.
+
+Leases run on a clock of their own, which stands still while the server is stalled or cut off.
+"""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import Field
+
+from tasktrail.commands.index import WorkerKey
+from tasktrail.commands.jobs.workers import LostLease
+from tasktrail.domain import limits
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.events import ENGINE, Event
+from tasktrail.domain.jobs import events as e
+from tasktrail.domain.jobs.job import TRANSITIONS, Job
+from tasktrail.domain.messages import Command, Count, Name, Result, WaitTimeout
+
+_TICKS_PER_LEASE = 20
+_BEATS_PER_LEASE = 4
+
+
+class Heartbeat(Command):
+    """Renew `leases` (job id → token). Send one before running a claimed job, and keep one open.
+
+    The reply comes when a lease is lost, when the paused jobs differ from `paused`, or after
+    `timeout_s`, which is cut to a quarter of the lease. It is not recorded in the log.
+    """
+
+    worker_id: Name
+    leases: dict[Name, Count] = Field(default={}, max_length=2 * limits.WORKER_CONCURRENCY)
+    paused: list[Name] = Field(default=[])
+    timeout_s: WaitTimeout = 0
+
+
+class LeaseNews(Result):
+    lost: dict[str, int]
+    paused: list[str]
+    lease_s: float
+
+
+@dataclass(slots=True)
+class _Lease:
+    token: int
+    worker: WorkerKey
+    owner: str
+    heard: float
+    paused: bool = False
+    reached_worker: bool | None = False
+    """None for a lease from before this server started, until its worker is heard from."""
+
+
+@dataclass(slots=True)
+class _Worker:
+    heard: float
+    handlers: dict[str, str] = field(default_factory=dict)
+    news: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class Leases:
+    def __init__(self, lease_s: float, expire: Callable[[list[LostLease]], None]) -> None:
+        self._lease_s = lease_s
+        self._expire = expire
+        self._leases: dict[str, _Lease] = {}
+        self._workers: dict[WorkerKey, _Worker] = {}
+        self._inherited: dict[WorkerKey, list[_Lease]] = {}
+        self._now = 0.0
+        self._reachable = True
+
+    def inherit(self, jobs: Iterable[Job]) -> None:
+        for job in jobs:
+            if job.lease:
+                worker = (job.lease.principal, job.lease.worker_id)
+                lease = _Lease(job.lease.token, worker, job.owner, self._now, job.paused, None)
+                self._leases[job.id] = lease
+                self._inherited.setdefault(worker, []).append(lease)
+
+    def set_reachable(self, reachable: bool) -> None:
+        """Workers need time to find their own way back, so each lease starts afresh."""
+        self._reachable = reachable
+        for lease in self._leases.values():
+            lease.heard = self._now
+
+    async def watch(self) -> None:
+        tick = self._lease_s / _TICKS_PER_LEASE
+        while True:
+            # However long this sleep really takes, it counts as one tick.
+            await asyncio.sleep(tick)
+            if self._reachable:
+                self._now += tick
+                self.expire_silent_since(self._now - self._lease_s)
+
+    def expire_silent_since(self, moment: float) -> None:
+        lost = [
+            LostLease(
+                job_id=job_id, token=lease.token, reached_worker=lease.reached_worker is not False
+            )
+            for job_id, lease in self._leases.items()
+            if lease.heard <= moment
+        ]
+        for one in lost:
+            # Asked for once in each lease period, until a commit shows that it has happened.
+            self._leases[one.job_id].heard = self._now
+        if lost:
+            self._expire(lost)
+        self._workers = {key: one for key, one in self._workers.items() if one.heard > moment}
+
+    def observe(self, events: Iterable[Event]) -> None:
+        """Follow a commit."""
+        for event in events:
+            body = event.body
+            if type(body) is e.Claimed:
+                worker = (event.principal, body.worker_id)
+                self._leases[event.subject] = _Lease(
+                    event.position, worker, event.owner or "", self._now
+                )
+            elif type(body) in TRANSITIONS and (lease := self._leases.get(event.subject)):
+                self._observe_leased(event, lease)
+
+    def _observe_leased(self, event: Event, lease: _Lease) -> None:
+        kind = type(event.body)
+        if TRANSITIONS[kind][1]:
+            del self._leases[event.subject]
+            if kind is e.Cancelled or event.principal == ENGINE:
+                self._tell(lease.worker)
+        elif kind in (e.Paused, e.Resumed):
+            lease.paused = kind is e.Paused
+            self._tell(lease.worker)
+        elif event.cause == lease.token:
+            lease.heard, lease.reached_worker = self._now, True
+
+    def _tell(self, key: WorkerKey) -> None:
+        if worker := self._workers.get(key):
+            worker.news.set()
+
+    def _heard_from(self, key: WorkerKey) -> _Worker:
+        worker = self._workers.get(key) or self._workers.setdefault(key, _Worker(self._now))
+        worker.heard = self._now
+        return worker
+
+    def offer(self, key: WorkerKey, handlers: dict[str, str]) -> None:
+        self._heard_from(key).handlers = handlers
+
+    def workers_by_version(self, handler: str) -> dict[str, int]:
+        offers = (worker.handlers.get(handler) for worker in self._workers.values())
+        return dict(Counter(filter(None, offers)))
+
+    def owner(self, principal: str, job_id: str, token: int) -> str:
+        """The owner of the job whose lease the principal holds."""
+        lease = self._leases.get(job_id)
+        if lease is None or lease.token != token or lease.worker[0] != principal:
+            message = f"token {token} does not hold the lease of job {job_id!r}"
+            raise TasktrailError("stale", message, "token", "lease_lost")
+        return lease.owner
+
+    async def heartbeat(self, principal: str, beat: Heartbeat) -> dict[str, Any]:
+        key = (principal, beat.worker_id)
+        worker = self._heard_from(key)
+        for lease in self._inherited.pop(key, ()):
+            lease.reached_worker = bool(lease.reached_worker)
+        news = self._renew(key, beat)
+        if beat.timeout_s and not news["lost"] and set(news["paused"]) == set(beat.paused):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(beat.timeout_s, self._lease_s / _BEATS_PER_LEASE)):
+                    await worker.news.wait()
+            worker.news.clear()
+            news = self._news(key, beat)
+        return news
+
+    def _renew(self, key: WorkerKey, beat: Heartbeat) -> dict[str, Any]:
+        news = self._news(key, beat)
+        for job_id in beat.leases.keys() - news["lost"].keys():
+            lease = self._leases[job_id]
+            lease.heard, lease.reached_worker = self._now, True
+        return news
+
+    def _news(self, key: WorkerKey, beat: Heartbeat) -> dict[str, Any]:
+        lost, paused = {}, []
+        for job_id, token in beat.leases.items():
+            lease = self._leases.get(job_id)
+            if lease is None or lease.token != token or lease.worker != key:
+                lost[job_id] = token
+            elif lease.paused:
+                paused.append(job_id)
+        return {"lost": lost, "paused": paused, "lease_s": self._lease_s}
+
+    def release_heartbeats(self) -> None:
+        for worker in self._workers.values():
+            worker.news.set()

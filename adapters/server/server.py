@@ -1,0 +1,256 @@
+"""The one place that wires a server: the writer, the projections, the leases and the registry.
+
+A transport hands each request to `handle`, on the event loop, and gets the reply by callback.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any, Self, TypeVar
+
+import orjson
+from pydantic import BaseModel
+
+from tasktrail.adapters.server import decoding, registry
+from tasktrail.adapters.server.follower import Follower
+from tasktrail.adapters.server.gate import Gate, Respond
+from tasktrail.adapters.server.leases import Leases
+from tasktrail.adapters.server.operations import Operations
+from tasktrail.adapters.server.schema_checks import SchemaChecker
+from tasktrail.adapters.server.services import Service
+from tasktrail.adapters.server.writer_thread import Clock, WriterThread, wall_clock
+from tasktrail.adapters.store.database import Store
+from tasktrail.commands.access import AppointFirstAdmin
+from tasktrail.commands.jobs.workers import Claim, ExpireLeases, Leave, LostLease
+from tasktrail.commands.registry import APPOINT_FIRST_ADMIN, EXPIRE_LEASES
+from tasktrail.commands.requests import Commit, Decision, Reply, Request
+from tasktrail.domain import limits
+from tasktrail.domain.access import Access, Caller
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.events import ENGINE
+from tasktrail.domain.jobs.job import Job
+from tasktrail.domain.messages import parse
+from tasktrail.projections import reading
+from tasktrail.projections.registry import PROJECTIONS
+from tasktrail.projections.replay import LeaseQuery
+
+logger = logging.getLogger(__name__)
+T = TypeVar("T")
+
+_DRAIN_S = 10
+_READERS = 4
+_STOPPED = TasktrailError("unavailable", "the server is stopping; try again")
+
+
+class Server:
+    def __init__(
+        self,
+        store: Store,
+        *,
+        admin: str = "local",
+        lease_s: float = limits.DEFAULT_LEASE_S,
+        clock: Clock = wall_clock,
+    ) -> None:
+        self.store = store
+        self.clock = clock
+        self.access = Access()
+        self.position = 0
+        """Of the newest seal. Everything that was acknowledged is at or before it."""
+        self.listening_since = time.monotonic()
+        self.leases = Leases(lease_s, self._expire)
+        self.operations = Operations()
+        self.failure: asyncio.Future[TasktrailError] = asyncio.get_running_loop().create_future()
+        """Set if the writer cannot go on. The server then refuses everything."""
+        self._first_admin = parse(AppointFirstAdmin, {"principal": admin})
+        self._writer = WriterThread(store, clock, self._committed, self._failed)
+        self._follower = Follower(store.generations, PROJECTIONS)
+        self._checker = SchemaChecker()
+        self._gate = Gate(self._writer, self._checker, self._start_task)
+        self._readers = ThreadPoolExecutor(_READERS, "tasktrail-reader")
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._task_bytes = 0
+        self.accepting = False
+
+    async def __aenter__(self) -> Self:
+        try:
+            world = (await asyncio.to_thread(self._writer.load)).world
+            self.access, self.position = world.access.copy(), world.head.position
+            self.leases.inherit(job for job in world.state.live.values() if isinstance(job, Job))
+            self._writer.start()
+            self._follower.start(self.position)
+            await self.decide(APPOINT_FIRST_ADMIN, self._first_admin)
+        except BaseException:
+            await asyncio.to_thread(self._stop_threads)
+            raise
+        self._lease_watch = asyncio.create_task(self.leases.watch())
+        self.accepting = True
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        """Drain: refuse what is new, and answer what was taken."""
+        self.accepting = False
+        self._lease_watch.cancel()
+        self._gate.hurry()
+        self.leases.release_heartbeats()
+        deadline = time.monotonic() + _DRAIN_S
+        while (
+            (self._gate or self._tasks) and time.monotonic() < deadline and not self.failure.done()
+        ):
+            await asyncio.sleep(0.005)
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.to_thread(self._stop_threads)
+        self._gate.abandon(_STOPPED)
+
+    def _stop_threads(self) -> None:
+        self._writer.stop(_DRAIN_S)
+        self._follower.stop(_DRAIN_S)
+        self.operations.close()
+        self._checker.close()
+        self._readers.shutdown(cancel_futures=True)
+
+    @property
+    def queued(self) -> int:
+        return len(self._writer.queue)
+
+    def set_reachable(self, reachable: bool) -> None:
+        """The transport has lost, or regained, its connection."""
+        self.listening_since = time.monotonic()
+        self.leases.set_reachable(reachable)
+
+    async def off_loop(self, work: Callable[[], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._readers, work)
+
+    async def decide(self, decision: Decision, message: BaseModel) -> Any:
+        """Send the writer a request of the server's own."""
+        replied: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
+        self._gate.push(Request(decision, ENGINE, message), replied.set_result)
+        reply = orjson.loads(await asyncio.shield(replied))
+        if "error" in reply:
+            raise TasktrailError(reply["error"]["code"], reply["error"]["message"])
+        return reply["result"]
+
+    def _expire(self, leases: list[LostLease]) -> None:
+        self._gate.push(Request(EXPIRE_LEASES, ENGINE, ExpireLeases(leases=leases)), lambda _: None)
+
+    def _committed(self, commit: Commit, access: Access | None) -> None:
+        self.access = access or self.access
+        if commit.events:
+            self.position = commit.events[-1].position
+            self.leases.observe(commit.events)
+            self._follower.hint(self.position)
+        self._gate.deliver(commit.outcomes)
+
+    def _failed(self, error: BaseException) -> None:
+        self.accepting = False
+        failure = TasktrailError("unavailable", f"the writer has stopped: {error}")
+        self.failure.set_result(failure)
+        self._gate.abandon(failure)
+
+    def handle(self, principal: str, route: str, body: bytes, respond: Respond) -> None:
+        try:
+            if not self.accepting:
+                raise self.failure.result() if self.failure.done() else _STOPPED
+            endpoint = registry.find(route)
+            if isinstance(endpoint, Decision) and decoding.is_quick(body):
+                self._submit(
+                    endpoint, principal, decoding.decode(endpoint.message, body), len(body), respond
+                )
+            elif endpoint.name != "worker.heartbeat" and (
+                len(self._tasks) >= limits.QUEUED_REQUESTS or self._task_bytes > limits.QUEUED_BYTES
+            ):
+                raise TasktrailError("overloaded", "the server is too busy; try again shortly")
+            else:
+                self._start_task(
+                    self._answer(endpoint, principal, body, respond), respond, len(body)
+                )
+        except Exception as error:
+            respond(_encode_failure(error))
+
+    def _submit(
+        self, decision: Decision, principal: str, message: Any, size: int, respond: Respond
+    ) -> None:
+        wait_s = message.timeout_s if decision.may_hold else None
+        request = Request(decision, principal, message, message.__dict__.get("command_id"))
+        self._gate.admit(request, size, respond, wait_s)
+        if type(message) in (Claim, Leave) and self.access.caller(principal).has("worker"):
+            self.leases.offer((principal, message.worker_id), getattr(message, "handlers", {}))
+
+    def _start_task(self, work: Coroutine[Any, Any, Any], respond: Respond, size: int = 0) -> None:
+        def finished(task: asyncio.Task[None]) -> None:
+            self._tasks.discard(task)
+            self._task_bytes -= size
+            if error := _STOPPED if task.cancelled() else task.exception():
+                respond(_encode_failure(error))
+
+        task = asyncio.create_task(work)
+        task.add_done_callback(finished)
+        self._tasks.add(task)
+        self._task_bytes += size
+
+    async def _answer(
+        self, endpoint: registry.Endpoint, principal: str, body: bytes, respond: Respond
+    ) -> None:
+        size = len(body)
+        if decoding.is_quick(body):
+            message = decoding.decode(endpoint.message, body)
+        else:
+            uploads = (self.store.blobs, principal)
+            message = await self.off_loop(partial(decoding.decode, endpoint.message, body, uploads))
+            size = max(size, limits.VALUE_BYTES if b'_blob"' in body else 0)
+        caller = self.access.caller(principal)
+        if isinstance(endpoint, Decision):
+            self._submit(endpoint, principal, message, size, respond)
+        elif isinstance(endpoint, Service):
+            if endpoint.role:
+                caller.require(endpoint.role, endpoint.name)
+            respond(
+                decoding.encode_result(await endpoint.handler(self, caller, message), self.position)
+            )
+        else:
+            respond(decoding.encode_result(*await self._look_up(endpoint, caller, message)))
+
+    async def _look_up(
+        self, lookup: reading.Lookup, caller: Caller, query: Any
+    ) -> tuple[Reply, int]:
+        if isinstance(query, LeaseQuery):
+            caller.require("worker", lookup.name)
+            self.leases.owner(caller.name, query.job_id, query.token)
+        position, log = self.position, self.store.log
+        deadline = asyncio.get_running_loop().time() + limits.PROJECTION_WAIT_S
+        trouble: TasktrailError | None = None
+        while True:
+            try:
+                async with asyncio.timeout_at(deadline):
+                    if trouble:
+                        self._follower.doubt()
+                        await asyncio.sleep(0.05)
+                    if not query.stale:
+                        await self._follower.reach(lookup.reads, position)
+            except TimeoutError:
+                raise self._behind(lookup, position) or trouble or _STOPPED from None
+            context = reading.Reading(caller, log, log.log_id, position)
+            try:
+                return await self.off_loop(
+                    partial(reading.run, self.store.generations, lookup, query, context)
+                )
+            except TasktrailError as error:
+                if not error.retryable or error.reason == "newer_projection":
+                    raise
+                trouble = error
+
+    def _behind(self, lookup: reading.Lookup, position: int) -> TasktrailError | None:
+        lags = self._follower.lag(lookup.reads, position)
+        return reading.lagging(lags) if lags else None
+
+
+def _encode_failure(error: BaseException) -> bytes:
+    if isinstance(error, TasktrailError):
+        # Some of these are raised again and again, and must not gather frames.
+        return decoding.encode_error(error.with_traceback(None))
+    logger.error("a request crashed", exc_info=error)
+    message = "the request crashed; the server's log has the cause"
+    return decoding.encode_error(TasktrailError("internal", message))

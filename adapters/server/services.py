@@ -1,0 +1,251 @@
+"""The requests that the server answers itself, with neither the writer nor a projection."""
+
+import asyncio
+import base64
+import binascii
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel, Field
+
+from tasktrail.adapters.server.leases import Heartbeat, LeaseNews
+from tasktrail.adapters.server.operations import GetOperation, OperationInfo, OperationStarted
+from tasktrail.adapters.store.database import Store
+from tasktrail.commands.jobs.guards import Done
+from tasktrail.commands.requests import Reply
+from tasktrail.domain import limits
+from tasktrail.domain.access import Caller, Role
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.messages import Command, Count, Digest, ListQuery, Name, Page, Query, Result
+from tasktrail.domain.paging import page
+from tasktrail.domain.reports import ProjectionStatus
+from tasktrail.projections import inspection, projector
+from tasktrail.projections.audit import verification
+from tasktrail.projections.registry import PROJECTIONS, named
+
+if TYPE_CHECKING:
+    from tasktrail.adapters.server.server import Server
+
+
+@dataclass(frozen=True)
+class Service:
+    name: str
+    message: type[BaseModel]
+    result: type[BaseModel]
+    handler: Callable[["Server", Caller, Any], Awaitable[Reply]]
+    role: Role | None = None
+
+
+class PutBlob(Command):
+    """Upload one part, in base64, of the JSON text whose SHA-256 is `digest`.
+
+    For a day, the uploader can then send any field `x` of a command as `"x_blob": digest`.
+    """
+
+    digest: Digest
+    part: int = Field(ge=0, lt=limits.REQUEST_BYTES // limits.BLOB_PART_BYTES)
+    data: str
+
+
+class GetBlob(Query):
+    """One part of the large value that the event at `position` names. A worker adds its lease."""
+
+    digest: Digest
+    position: Count
+    part: Count = 0
+    job_id: Name | None = None
+    token: Count | None = None
+
+
+class BlobPart(Result):
+    data: str
+    parts: int
+
+
+class CountWorkers(Query):
+    """How many workers offer each version of a handler at present."""
+
+    name: Name
+
+
+class WorkerCounts(Result):
+    versions: dict[str, int]
+
+
+class ListAccess(ListQuery):
+    """Roles and teams by principal: everyone's for an auditor, otherwise the caller's own."""
+
+
+class PrincipalInfo(Result):
+    principal: str
+    roles: list[Role]
+    teams: list[str]
+
+
+class GetServerStatus(Query):
+    """A request that was sent more than `listening_s` ago, and is unanswered, was lost."""
+
+
+class ServerStatus(Result):
+    namespace: str
+    listening_s: float
+    queued: int
+
+
+class GetProjectionStatus(Query):
+    """How far each projection is. For auditors."""
+
+
+class RebuildProjections(Command):
+    """Start rebuilding these projections, or all, beside the live ones. For admins."""
+
+    names: list[Name] | None = None
+
+
+class VerifyProjections(RebuildProjections):
+    """Start comparing these projections, or all, with a fresh rebuild. For auditors."""
+
+
+class VerifyLog(Command):
+    """Start recomputing the hash chain, and check it against a kept `head`. For auditors."""
+
+    head: Name | None = None
+
+
+async def heartbeat(server: "Server", caller: Caller, command: Heartbeat) -> Reply:
+    return await server.leases.heartbeat(caller.name, command)
+
+
+async def put_blob(server: "Server", caller: Caller, command: PutBlob) -> Reply:
+    try:
+        data = base64.b64decode(command.data, validate=True)
+    except (binascii.Error, ValueError):
+        raise TasktrailError("invalid", "data is not base64", "data") from None
+    if len(data) > limits.BLOB_PART_BYTES:
+        raise TasktrailError(
+            "too_large", f"a part holds {limits.BLOB_PART_BYTES} bytes at most", "data"
+        )
+    place = (caller.name, command.digest, command.part)
+    await server.off_loop(lambda: server.store.blobs.upload(*place, data, server.clock()))
+    return {}
+
+
+async def get_blob(server: "Server", caller: Caller, query: GetBlob) -> Reply:
+    if query.job_id is not None:
+        caller.require("worker", "blob.get under a lease")
+        caller = server.access.acting_for(
+            server.leases.owner(caller.name, query.job_id, query.token or 0)
+        )
+
+    return await server.off_loop(partial(read_blob_part, server.store, caller, query))
+
+
+def read_blob_part(store: Store, caller: Caller, query: GetBlob) -> Reply:
+    for event in store.log.at([query.position]):
+        blob = event.body.blob()
+        if not (blob and blob.digest == query.digest and caller.may_read(event.owner)):
+            continue
+        if data := store.blobs.part(query.digest, query.part):
+            parts = -(-blob.size // limits.BLOB_PART_BYTES)
+            return {"data": base64.b64encode(data).decode(), "parts": parts}
+    message = f"event {query.position} names no blob {query.digest} with a part {query.part}"
+    raise TasktrailError("not_found", message, "digest")
+
+
+async def count_workers(server: "Server", caller: Caller, query: CountWorkers) -> Reply:
+    return {"versions": server.leases.workers_by_version(query.name)}
+
+
+async def list_access(server: "Server", caller: Caller, query: ListAccess) -> Reply:
+    access = server.access
+    names = {*access.roles, *access.teams} if caller.has("auditor") else {caller.name}
+    items = (
+        (
+            name,
+            {
+                "principal": name,
+                "roles": sorted(access.roles_of(name)),
+                "teams": sorted(access.teams_of(name)),
+            },
+        )
+        for name in sorted(names)
+        if name > (query.cursor or "") and (access.roles_of(name) or access.teams_of(name))
+    )
+    return page(items, query.limit)
+
+
+async def server_status(server: "Server", caller: Caller, query: GetServerStatus) -> Reply:
+    listening_s = time.monotonic() - server.listening_since
+    return {
+        "namespace": server.store.namespace,
+        "listening_s": listening_s,
+        "queued": server.queued,
+    }
+
+
+async def projection_status(server: "Server", caller: Caller, query: GetProjectionStatus) -> Reply:
+    statuses = await asyncio.to_thread(inspection.status, server.store.generations, PROJECTIONS)
+    return {"items": [status.model_dump() for status in statuses], "next": None}
+
+
+async def rebuild(server: "Server", caller: Caller, command: RebuildProjections) -> Reply:
+    generations, kinds = server.store.generations, named(command.names)
+    return server.operations.start(
+        caller.name,
+        command,
+        lambda progress: {"position": projector.rebuild(generations, kinds, progress)},
+    )
+
+
+async def verify_projections(server: "Server", caller: Caller, command: VerifyProjections) -> Reply:
+    generations, kinds = server.store.generations, named(command.names)
+    return server.operations.start(
+        caller.name,
+        command,
+        lambda progress: inspection.verify(generations, kinds, progress).model_dump(),
+    )
+
+
+async def verify_log(server: "Server", caller: Caller, command: VerifyLog) -> Reply:
+    log = server.store.log
+    kept = verification.KeptHead.parse(command.head) if command.head else None
+    return server.operations.start(
+        caller.name,
+        command,
+        lambda progress: verification.verify(
+            log, log.log_id, log.size(), kept, progress
+        ).model_dump(),
+    )
+
+
+async def get_operation(server: "Server", caller: Caller, query: GetOperation) -> Reply:
+    return await server.operations.get(caller.name, query)
+
+
+COMMANDS = [
+    Service("worker.heartbeat", Heartbeat, LeaseNews, heartbeat, "worker"),
+    Service("blob.put", PutBlob, Done, put_blob),
+    Service("projections.rebuild", RebuildProjections, OperationStarted, rebuild, "admin"),
+    Service(
+        "projections.verify", VerifyProjections, OperationStarted, verify_projections, "auditor"
+    ),
+    Service("audit.verify", VerifyLog, OperationStarted, verify_log, "auditor"),
+]
+
+QUERIES = [
+    Service("blob.get", GetBlob, BlobPart, get_blob),
+    Service("handler.workers", CountWorkers, WorkerCounts, count_workers),
+    Service("access.list", ListAccess, Page[PrincipalInfo], list_access),
+    Service("server.status", GetServerStatus, ServerStatus, server_status),
+    Service(
+        "projections.status",
+        GetProjectionStatus,
+        Page[ProjectionStatus],
+        projection_status,
+        "auditor",
+    ),
+    Service("operation.get", GetOperation, OperationInfo, get_operation),
+]

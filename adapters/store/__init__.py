@@ -1,0 +1,1 @@
+"""The log, blobs and snapshots on SQLite and PostgreSQL."""

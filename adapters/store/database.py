@@ -1,0 +1,160 @@
+"""Opening the store of one namespace from a URL."""
+
+import secrets
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Self
+
+from sqlalchemy import Connection, inspect
+from sqlalchemy.exc import DatabaseError
+from sqlalchemy.schema import CreateSchema
+
+from tasktrail.adapters.store import postgres, sqlite
+from tasktrail.adapters.store.blobs import Blobs
+from tasktrail.adapters.store.failures import cause_of
+from tasktrail.adapters.store.log import EventLog
+from tasktrail.adapters.store.recorder import LogRecorder
+from tasktrail.adapters.store.snapshots import StoredSnapshots
+from tasktrail.adapters.store.tables import META, METADATA
+from tasktrail.adapters.store.transactions import EngineTransactions
+from tasktrail.domain.chain import FORMAT_VERSION
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.messages import Identity, parse
+from tasktrail.projections.generations import Generations
+
+_LOCK_PATIENCE_S = 2
+
+
+def _invalid(message: str) -> TasktrailError:
+    return TasktrailError("invalid", message, "db")
+
+
+class Store:
+    """The log, blobs, snapshots and projections of a namespace. Any number may be open at once."""
+
+    def __init__(self, url: str, namespace: str = "default", *, create: bool = False) -> None:
+        """Without `create`, a store that does not exist is an error rather than an empty one."""
+        self.namespace = parse(Identity, {"namespace": namespace}).namespace
+        self._create = create
+        with ExitStack() as resources:
+            self._resources = resources
+            scheme, _, rest = url.partition("://")
+            if scheme == "sqlite" and rest.startswith("/"):
+                self._open_sqlite(rest[1:])
+            elif scheme in ("postgresql", "postgres", "postgresql+psycopg"):
+                self._open_postgres(f"postgresql://{rest}")
+            else:
+                raise _invalid(
+                    "a database URL is sqlite:///FILE or postgresql://USER@HOST/DATABASE"
+                )
+            self._resources = resources.pop_all()
+
+    def _open_sqlite(self, file: str) -> None:
+        if file in ("", ":memory:"):
+            raise _invalid("the log must be a file, as in sqlite:///trail.db")
+        path = Path(file).expanduser().resolve()
+        self.place = str(path)
+        if not path.parent.is_dir():
+            raise _invalid(f"the folder {path.parent} does not exist")
+        if not self._create and not path.exists():
+            raise TasktrailError("not_found", f"there is no log at {path}", "db")
+        self._open(
+            sqlite.transactions(path, durable=True),
+            sqlite.transactions(sqlite.projections_path(path), durable=False),
+            lambda: sqlite.SQLiteLogRecorder(path),
+        )
+
+    def _open_postgres(self, url: str) -> None:
+        options, schema = postgres.connection_options(url), postgres.schema_of(self.namespace)
+        self.place = f"schema {schema} of database {options.get('dbname', '(default)')}"
+        self._open(
+            postgres.transactions(options, schema, durable=True),
+            postgres.transactions(options, schema, durable=False),
+            lambda: postgres.PostgresLogRecorder(options, schema),
+            schema,
+        )
+
+    def _open(
+        self,
+        transactions: EngineTransactions,
+        projections: EngineTransactions,
+        open_recorder: Callable[[], LogRecorder],
+        schema: str | None = None,
+    ) -> None:
+        self.transactions = transactions
+        self._resources.callback(transactions.close)
+        self._resources.callback(projections.close)
+        try:
+            with transactions.altering() if self._create else transactions.reading() as connection:
+                log_id = self._read_or_create(connection, schema)
+        except DatabaseError as error:
+            raise _invalid(f"cannot open {self.place}: {cause_of(error)}") from error
+        recorder = open_recorder()
+        self._resources.callback(recorder.close)
+        self.blobs = Blobs(transactions)
+        self.log = EventLog(recorder, self.blobs, log_id)
+        self.snapshots = StoredSnapshots(transactions)
+        self._resources.callback(self.snapshots.close)
+        self.generations = Generations(projections, self.log)
+
+    def _read_or_create(self, connection: Connection, schema: str | None) -> str:
+        existing = set(inspect(connection).get_table_names(schema))
+        if META.name not in existing:
+            if not self._create:
+                raise TasktrailError("not_found", f"there is no log in {self.place}", "db")
+            if taken := existing & set(METADATA.tables):
+                raise _invalid(
+                    f"{self.place} is not a Tasktrail store, and has a table {min(taken)}"
+                )
+            self._initialise(connection, schema)
+        meta = {row.name: row.value for row in connection.execute(META.select())}
+        if not meta.get("format_version", "").isdigit():
+            raise _invalid(f"{self.place} is not a Tasktrail store")
+        if int(meta["format_version"]) > FORMAT_VERSION:
+            message = (
+                f"{self.place} has format version {meta['format_version']}, and this Tasktrail "
+                f"reads up to {FORMAT_VERSION}; upgrade Tasktrail"
+            )
+            raise TasktrailError("conflict", message, "db", "newer_format")
+        if meta["namespace"] != self.namespace:
+            raise _invalid(
+                f"{self.place} holds namespace {meta['namespace']!r}, not {self.namespace!r}; "
+                "name that namespace, or use another file"
+            )
+        if self._create:
+            METADATA.create_all(connection)
+        return str(meta["log_id"])
+
+    def _initialise(self, connection: Connection, schema: str | None) -> None:
+        if schema and not inspect(connection).has_schema(schema):
+            connection.execute(CreateSchema(schema))
+        META.create(connection)
+        meta = {
+            "format_version": str(FORMAT_VERSION),
+            "log_id": secrets.token_hex(16),
+            "namespace": self.namespace,
+        }
+        connection.execute(META.insert(), [{"name": n, "value": v} for n, v in meta.items()])
+
+    def become_writer(self) -> None:
+        # A writer that was just killed holds its lock until the database notices.
+        deadline = time.monotonic() + _LOCK_PATIENCE_S
+        while not self.log.recorder.lock_out_other_writers():
+            if time.monotonic() > deadline:
+                message = (
+                    f"another writer is running on {self.place}; a namespace has one writer, "
+                    "so stop that one or connect to it over NATS"
+                )
+                raise TasktrailError("conflict", message, "db", "writer_running")
+            time.sleep(0.05)
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,94 @@
+"""The writer's snapshots and checkpoint. Losing them costs a slower start, and nothing else."""
+
+import logging
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+
+from pydantic import TypeAdapter, ValidationError
+from sqlalchemy import Connection, select
+
+from tasktrail.adapters.store.tables import CHECKPOINT, SNAPSHOTS
+from tasktrail.adapters.store.transactions import EngineTransactions
+from tasktrail.commands.ports import Checkpoint, Snapshot
+from tasktrail.domain.errors import TasktrailError
+
+logger = logging.getLogger(__name__)
+_CHECKPOINT = TypeAdapter(Checkpoint)
+
+
+def _chunks(streams: Collection[str]) -> Iterator[list[str]]:
+    remaining = iter(streams)
+    while chunk := list(islice(remaining, 500)):
+        yield chunk
+
+
+class StoredSnapshots:
+    def __init__(self, transactions: EngineTransactions) -> None:
+        self._transactions = transactions
+        self._saver = ThreadPoolExecutor(1, "tasktrail-snapshots")
+        self._unsaved: dict[str, Snapshot | None] = {}
+
+    def take_over(self, epoch: int) -> Checkpoint | None:
+        with self._transactions.writing() as connection:
+            if connection.execute(CHECKPOINT.update().values(epoch=epoch)).rowcount == 0:
+                connection.execute(CHECKPOINT.insert().values(epoch=epoch))
+            stored = connection.scalar(select(CHECKPOINT.c.checkpoint))
+        try:
+            return _CHECKPOINT.validate_json(stored or b"")
+        except ValidationError:
+            return None
+
+    def live(self) -> Iterator[Snapshot]:
+        with self._transactions.reading() as connection:
+            streamed = connection.execution_options(yield_per=1000)
+            for row in streamed.execute(SNAPSHOTS.select().filter_by(live=True)):
+                yield Snapshot(*row)
+
+    def get(self, streams: Collection[str]) -> Sequence[Snapshot]:
+        try:
+            with self._transactions.reading() as connection:
+                return [
+                    Snapshot(*row)
+                    for chunk in _chunks(streams)
+                    for row in connection.execute(
+                        SNAPSHOTS.select().where(SNAPSHOTS.c.stream.in_(chunk))
+                    )
+                ]
+        except TasktrailError:
+            return []
+
+    def clear(self) -> None:
+        with self._transactions.writing() as connection:
+            connection.execute(CHECKPOINT.update().values(checkpoint=None))
+            connection.execute(SNAPSHOTS.delete())
+
+    def save(
+        self, epoch: int, checkpoint: Checkpoint, changed: Mapping[str, Snapshot | None]
+    ) -> None:
+        self._saver.submit(self._save, epoch, checkpoint, changed)
+
+    def _save(
+        self, epoch: int, checkpoint: Checkpoint, changed: Mapping[str, Snapshot | None]
+    ) -> None:
+        self._unsaved |= changed
+        move = CHECKPOINT.update().filter_by(epoch=epoch)
+        try:
+            with self._transactions.writing() as connection:
+                if connection.execute(
+                    move.values(checkpoint=_CHECKPOINT.dump_json(checkpoint))
+                ).rowcount:
+                    self._write(connection)
+        except Exception as error:
+            logger.warning("the writer's checkpoint waits for the next try: %s", error)
+        else:
+            self._unsaved = {}
+
+    def _write(self, connection: Connection) -> None:
+        for chunk in _chunks(self._unsaved):
+            connection.execute(SNAPSHOTS.delete().where(SNAPSHOTS.c.stream.in_(chunk)))
+        if rows := [snapshot._asdict() for snapshot in self._unsaved.values() if snapshot]:
+            connection.execute(SNAPSHOTS.insert(), rows)
+
+    def close(self) -> None:
+        self._saver.shutdown()

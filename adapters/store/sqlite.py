@@ -1,0 +1,101 @@
+"""SQLite: the log in one file, and the projections in a second, so they never hold its lock."""
+
+import fcntl
+import sqlite3
+from pathlib import Path
+from typing import IO, Any
+
+from eventsourcing import persistence
+from eventsourcing.sqlite import SQLiteApplicationRecorder, SQLiteDatastore
+from sqlalchemy import URL, Connection, Engine, create_engine, event
+
+from tasktrail.adapters.store.failures import database_failures
+from tasktrail.adapters.store.recorder import LogRecorder
+from tasktrail.adapters.store.transactions import EngineTransactions
+from tasktrail.commands.ports import Collision
+from tasktrail.domain.log import Row
+
+_BUSY_TIMEOUT_S = 30
+_COLUMNS = "notification_id, originator_id, originator_version, topic, CAST(state AS BLOB)"
+_JOIN = f"SELECT {_COLUMNS} FROM json_each(?) AS wanted CROSS JOIN events ON"
+
+
+class SQLiteLogRecorder(LogRecorder, SQLiteApplicationRecorder):
+    SELECT = f"SELECT {_COLUMNS} FROM events"
+    OPENINGS = f"{_JOIN} originator_id = wanted.value AND originator_version <= ?"
+    NEWEST = (
+        f"{_JOIN} originator_id = wanted.value AND originator_version = "
+        "(SELECT max(originator_version) FROM events WHERE originator_id = wanted.value)"
+    )
+    RECALL = (
+        f"{_JOIN} originator_id = json_extract(wanted.value, '$[0]') "
+        "AND originator_version = json_extract(wanted.value, '$[1]')"
+    )
+    AT = f"{_JOIN} notification_id = wanted.value"
+
+    def __init__(self, path: Path) -> None:
+        datastore = SQLiteDatastore(
+            path.as_uri(), lock_timeout=_BUSY_TIMEOUT_S, originator_id_type="text"
+        )
+        super().__init__(datastore, "events")
+        self._path = path
+        self._lock: IO[bytes] | None = None
+
+    def fetch(self, statement: str, *parameters: Any) -> list[Row]:
+        with database_failures(), self.datastore.transaction(commit=False) as cursor:
+            cursor.execute(statement, parameters)
+            return list(map(tuple, cursor.fetchall()))
+
+    def insert_rows(self, rows: list[Row]) -> None:
+        with database_failures(), self.datastore.get_connection(commit=True) as connection:
+            connection.cursor().execute("PRAGMA synchronous = FULL")
+            try:
+                with connection.transaction(commit=True) as cursor:
+                    cursor.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?)", rows)
+            except persistence.IntegrityError as error:
+                raise Collision from error
+            except persistence.OperationalError:
+                # A COMMIT that fails can leave its transaction open.
+                connection.rollback()
+                raise
+
+    def lock_out_other_writers(self) -> bool:
+        self._lock = self._lock or self._path.with_name(f"{self._path.name}-writer").open("ab")
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
+
+    def close(self) -> None:
+        self.datastore.close()
+        if self._lock:
+            self._lock.close()
+
+
+def transactions(path: Path, *, durable: bool) -> EngineTransactions:
+    engine = create_engine(
+        URL.create("sqlite", database=str(path)),
+        connect_args={"timeout": _BUSY_TIMEOUT_S},
+        pool_size=8,
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        # The driver would begin no transaction for a SELECT or a CREATE, so `begin` below does.
+        connection.isolation_level = None
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+
+    @event.listens_for(engine, "begin")
+    def begin(connection: Connection) -> None:
+        # A transaction that reads and then writes could fail at once with "database is locked".
+        writes = connection.get_execution_options().get("writes")
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+
+    writer: Engine = engine.execution_options(writes=True)
+    return EngineTransactions(engine, engine, writer)
+
+
+def projections_path(log_path: Path) -> Path:
+    return log_path.with_name(f"{log_path.name}-projections")

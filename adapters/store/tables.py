@@ -1,0 +1,64 @@
+"""The tables of the log's database. `events`, `blobs` and `meta` are the stored format."""
+
+from sqlalchemy import Boolean, Column, Index, LargeBinary, MetaData, Table, Text
+
+from tasktrail.projections.projection import Int64
+
+METADATA = MetaData()
+
+# Compared as bytes, which is faster than by locale and does not change with the C library.
+_Key = Text().with_variant(Text(collation="C"), "postgresql")
+
+META = Table(
+    "meta",
+    METADATA,
+    Column("name", Text, primary_key=True),
+    Column("value", Text, nullable=False),
+)
+
+# The column names are those of the eventsourcing library. `notification_id` is the position.
+EVENTS = Table(
+    "events",
+    METADATA,
+    Column("notification_id", Int64, primary_key=True, autoincrement=False),
+    Column("originator_id", _Key, nullable=False),
+    Column("originator_version", Int64, nullable=False),
+    Column("topic", Text, nullable=False),
+    Column("state", LargeBinary, nullable=False),
+    Index("events_by_stream", "originator_id", "originator_version", unique=True),
+)
+
+BLOBS = Table(
+    "blobs",
+    METADATA,
+    Column("digest", _Key, primary_key=True),
+    Column("part", Int64, primary_key=True),
+    Column("data", LargeBinary, nullable=False),
+)
+
+# What follows is disposable.
+
+UPLOADS = Table(
+    "uploads",
+    METADATA,
+    Column("principal", _Key, primary_key=True),
+    Column("digest", _Key, primary_key=True),
+    Column("part", Int64, primary_key=True),
+    Column("at", Int64, nullable=False, index=True),
+    Column("data", LargeBinary, nullable=False),
+)
+
+SNAPSHOTS = Table(
+    "snapshots",
+    METADATA,
+    Column("stream", _Key, primary_key=True),
+    Column("live", Boolean, nullable=False, index=True),
+    Column("state", LargeBinary, nullable=False),
+)
+
+CHECKPOINT = Table(
+    "writer_checkpoint",
+    METADATA,
+    Column("epoch", Int64, nullable=False),
+    Column("checkpoint", LargeBinary),
+)

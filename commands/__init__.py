@@ -1,0 +1,1 @@
+"""Commands, their handlers, the reactions between aggregates, and the writer."""

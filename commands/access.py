@@ -1,0 +1,75 @@
+"""Roles and team memberships."""
+
+from pydantic import BaseModel
+
+from tasktrail.commands.requests import Reply
+from tasktrail.commands.unit import Unit
+from tasktrail.domain import access
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.messages import Command, Slug
+
+
+class GrantRole(Command):
+    """Give a principal a role. For admins."""
+
+    principal: Slug
+    role: access.Role
+
+
+class RevokeRole(GrantRole):
+    """Take a role away. For admins."""
+
+
+class AddMember(Command):
+    """Add a principal to a team, which exists while it has members. For admins."""
+
+    team: Slug
+    principal: Slug
+
+
+class RemoveMember(AddMember):
+    """Remove a principal from a team. For admins."""
+
+
+class AppointFirstAdmin(BaseModel):
+    """Sent by the server itself when it starts."""
+
+    principal: Slug
+
+
+def appoint_first_admin(unit: Unit, command: AppointFirstAdmin) -> Reply:
+    if not unit.world.access.admins():
+        unit.emit(access.STREAM, access.RoleGranted(principal=command.principal, role="admin"))
+    return {}
+
+
+def grant_role(unit: Unit, command: GrantRole) -> Reply:
+    unit.caller.require("admin", unit.command)
+    if command.role not in unit.world.access.roles_of(command.principal):
+        unit.emit(access.STREAM, access.RoleGranted(principal=command.principal, role=command.role))
+    return {}
+
+
+def revoke_role(unit: Unit, command: RevokeRole) -> Reply:
+    unit.caller.require("admin", unit.command)
+    if command.role == "admin" and unit.world.access.admins() == [command.principal]:
+        message = f"{command.principal} is the last admin; make another first"
+        raise TasktrailError("conflict", message, "principal")
+    if command.role in unit.world.access.roles_of(command.principal):
+        unit.emit(access.STREAM, access.RoleRevoked(principal=command.principal, role=command.role))
+    return {}
+
+
+def add_member(unit: Unit, command: AddMember) -> Reply:
+    unit.caller.require("admin", unit.command)
+    if command.team not in unit.world.access.teams_of(command.principal):
+        unit.emit(access.STREAM, access.MemberAdded(principal=command.principal, team=command.team))
+    return {}
+
+
+def remove_member(unit: Unit, command: RemoveMember) -> Reply:
+    unit.caller.require("admin", unit.command)
+    if command.team in unit.world.access.teams_of(command.principal):
+        removed = access.MemberRemoved(principal=command.principal, team=command.team)
+        unit.emit(access.STREAM, removed)
+    return {}

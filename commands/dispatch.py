@@ -1,0 +1,78 @@
+"""The last reaction of a batch: work is ready and a worker is waiting, so it is claimed."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from tasktrail.commands import staging
+from tasktrail.commands.index import WorkerKey
+from tasktrail.commands.jobs import workers
+from tasktrail.commands.requests import Reply, Request
+from tasktrail.commands.unit import Unit, World
+from tasktrail.domain import limits
+from tasktrail.domain.jobs.job import Job
+
+_CLAIM_OVERHEAD_BYTES = 512
+
+
+class Dispatcher:
+    """The workers that are waiting for jobs, longest-waiting first. Each has one poll."""
+
+    def __init__(self, world: World, reactions: staging.Reactions) -> None:
+        self._world = world
+        self._reactions = reactions
+        self._polls: dict[WorkerKey, Request] = {}
+
+    def __len__(self) -> int:
+        return len(self._polls)
+
+    def add(self, poll: Request) -> Request | None:
+        """Returns the worker's earlier poll, which this one replaces."""
+        replaced = self._polls.pop(_worker(poll), None)
+        self._polls[_worker(poll)] = poll
+        return replaced if replaced is not poll else None
+
+    def dispatch(self, is_full: Callable[[], bool]) -> Iterator[tuple[Request, Reply]]:
+        """Deal out ready jobs one by one, and give the polls that are now answered."""
+        claimed: dict[Request, list[Job]] = {}
+        room: dict[Request, int] = {}
+        hungry = list(self._polls.values())
+        while hungry and self._world.index.ready:
+            hungry = [poll for poll in hungry if self._deal(poll, claimed, room)]
+            # A full batch still deals one round, so that a flood of commands cannot starve workers.
+            if is_full():
+                break
+        state = self._world.state
+        state.prefetch((job.stream, 1) for jobs in claimed.values() for job in jobs)
+        for worker, poll in list(self._polls.items()):
+            if poll in claimed or poll.time_is_up:
+                del self._polls[worker]
+                jobs = claimed.get(poll, [])
+                claims = [workers.describe_claim(job, state.recall(job.stream, 1)) for job in jobs]
+                yield poll, {"jobs": claims}
+
+    def _deal(
+        self, poll: Request, claimed: dict[Request, list[Job]], room: dict[Request, int]
+    ) -> bool:
+        """Give the poll one job. False if it can take no more."""
+        world = self._world
+        message: workers.Claim = poll.message
+        if len(world.index.leases.held_by(_worker(poll))) >= message.concurrency:
+            return False
+        job_id = world.index.ready.first(message.handlers)
+        if job_id is None:
+            return False
+        unit = Unit(world, poll.principal, poll.decision.name, poll.command_id)
+        if poll not in room and not unit.caller.has("worker"):
+            return False
+        job = unit.known_job(job_id)
+        room[poll] = room.get(poll, limits.PAGE_BYTES) - job.spawn_bytes - _CLAIM_OVERHEAD_BYTES
+        if room[poll] < 0 and poll in claimed:
+            return False
+        work = partial(workers.claim_job, job_id=job_id, poll=message)
+        if taken := staging.run_or_park(world, self._reactions, unit, work, "claim", job.stream):
+            claimed.setdefault(poll, []).append(taken)
+        return True
+
+
+def _worker(poll: Request) -> WorkerKey:
+    return poll.principal, poll.message.worker_id

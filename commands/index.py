@@ -1,0 +1,236 @@
+"""The writer's index over live jobs.
+
+All of it follows from the aggregates: `track` brings it up to date with one job, and a new index
+over the same state is equal to the old one. So it is never stored and never rolled back.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+
+from tasktrail.commands.keyed_heap import KeyedHeap
+from tasktrail.commands.state import State
+from tasktrail.domain import parking
+from tasktrail.domain.jobs.job import Job, stream
+
+Lane = tuple[str, str | None]
+"""A handler, and the version that its jobs are pinned to, if any."""
+
+WorkerKey = tuple[str, str]
+"""A principal and a worker id."""
+
+
+class ReadyJobs:
+    def __init__(self) -> None:
+        self._lanes: dict[Lane, KeyedHeap] = defaultdict(KeyedHeap)
+        self._lane_of: dict[str, Lane] = {}
+
+    def __len__(self) -> int:
+        return len(self._lane_of)
+
+    def track(self, job: Job, parked: bool) -> None:
+        if job.status == "queued" and not job.paused and not parked:
+            lane = self._lane_of[job.id] = (job.handler, job.handler_version)
+            self._lanes[lane].set(job.id, (-job.priority, job.position))
+        elif left := self._lane_of.pop(job.id, None):
+            self._lanes[left].discard(job.id)
+            if not self._lanes[left]:
+                del self._lanes[left]
+
+    def first(self, offered: dict[str, str]) -> str | None:
+        """The next job for a worker that offers these handlers, by name and version."""
+        if len(self._lanes) <= len(offered):
+            lanes = [
+                (name, pin)
+                for name, pin in self._lanes
+                if name in offered and pin in (None, offered[name])
+            ]
+        else:
+            lanes = [(name, pin) for name, version in offered.items() for pin in (None, version)]
+        firsts = [self._lanes[lane].first() for lane in lanes if lane in self._lanes]
+        return min(filter(None, firsts))[1] if firsts else None
+
+
+class Leases:
+    def __init__(self) -> None:
+        self._held: dict[WorkerKey, dict[str, None]] = defaultdict(dict)
+        self._holder: dict[str, WorkerKey] = {}
+
+    def track(self, job: Job) -> None:
+        if job.lease:
+            worker = self._holder[job.id] = (job.lease.principal, job.lease.worker_id)
+            self._held[worker][job.id] = None
+        elif former := self._holder.pop(job.id, None):
+            del self._held[former][job.id]
+            if not self._held[former]:
+                del self._held[former]
+
+    def held_by(self, worker: WorkerKey) -> dict[str, None]:
+        return self._held.get(worker, {})
+
+    def running(self) -> list[str]:
+        return list(self._holder)
+
+
+class Families:
+    """Who spawned whom: the live jobs, and the ended ones that still have a live descendant."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._children: dict[str, dict[str, None]] = defaultdict(dict)
+        self._parent: dict[str, str] = {}
+        self.live_under: Counter[str] = Counter()
+
+    def track(self, job: Job) -> None:
+        if job.parent_id is None:
+            return
+        if job.live and job.id not in self._parent:
+            self.live_under[job.root_id] += 1
+            self._link(job)
+        elif not job.live:
+            self.live_under[job.root_id] -= 1
+            if not self.live_under[job.root_id]:
+                del self.live_under[job.root_id]
+            self._unlink(job.id)
+
+    def _link(self, job: Job) -> None:
+        while job.parent_id and job.id not in self._parent:
+            self._parent[job.id] = job.parent_id
+            self._children[job.parent_id][job.id] = None
+            parent = self._state.find(stream(job.parent_id))
+            assert isinstance(parent, Job)
+            if parent.live:
+                return
+            job = parent
+
+    def _unlink(self, job_id: str) -> None:
+        while job_id in self._parent and job_id not in self._children:
+            if stream(job_id) in self._state.live:
+                return
+            parent_id = self._parent.pop(job_id)
+            del self._children[parent_id][job_id]
+            if not self._children[parent_id]:
+                del self._children[parent_id]
+            job_id = parent_id
+
+    def subtree(self, job_id: str) -> list[str]:
+        """The job, then every descendant that is live or leads to one."""
+        found = [job_id]
+        for one in found:
+            found.extend(self._children.get(one, ()))
+        return found
+
+
+class Joins:
+    """The open joins: who waits for whom, and which dependencies have not ended."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._asked: dict[str, tuple[str, ...]] = {}
+        self._waiters: dict[str, dict[str, None]] = defaultdict(dict)
+        self.unfinished: dict[str, set[str]] = {}
+
+    def track(self, job: Job) -> None:
+        dependencies = job.wait.dependencies if job.wait else ()
+        if dependencies and job.id not in self._asked:
+            self._asked[job.id] = dependencies
+            self.unfinished[job.id] = {d for d in dependencies if stream(d) in self._state.live}
+            for dependency in dependencies:
+                self._waiters[dependency][job.id] = None
+        elif not dependencies and job.id in self._asked:
+            del self.unfinished[job.id]
+            for dependency in self._asked.pop(job.id):
+                del self._waiters[dependency][job.id]
+                if not self._waiters[dependency]:
+                    del self._waiters[dependency]
+        if not job.live:
+            for waiter in self.waiters(job.id):
+                self.unfinished[waiter].discard(job.id)
+
+    def waiters(self, job_id: str) -> Iterable[str]:
+        return self._waiters.get(job_id, ())
+
+    def would_cycle(self, job_id: str, dependencies: set[str]) -> bool:
+        # Either walk alone would answer. Taking turns costs only twice the shorter one, so neither
+        # a deep chain of waiting parents nor one of waiting dependencies becomes quadratic.
+        upward = _reach([job_id], self._waiters)
+        downward = _reach(dependencies, self.unfinished)
+        pairs = zip(upward, downward, strict=False)
+        return any(waiter in dependencies or awaited == job_id for waiter, awaited in pairs)
+
+
+def _reach(
+    starts: Iterable[str], edges: dict[str, dict[str, None]] | dict[str, set[str]]
+) -> Iterator[str]:
+    frontier = list(starts)
+    seen = set(frontier)
+    yield from list(frontier)
+    for node in frontier:
+        for neighbour in edges.get(node, ()):
+            if neighbour not in seen:
+                seen.add(neighbour)
+                frontier.append(neighbour)
+                yield neighbour
+
+
+class Batches:
+    """The children of each batch that has a `max_concurrency`."""
+
+    def __init__(self) -> None:
+        self._held: dict[str, KeyedHeap] = defaultdict(KeyedHeap)
+        self._admitted: dict[str, set[str]] = defaultdict(set)
+
+    def track(self, job: Job) -> None:
+        if job.batch_id is None or job.max_concurrency is None:
+            return
+        held, admitted = self._held[job.batch_id], self._admitted[job.batch_id]
+        if job.held:
+            held.set(job.id, (job.position, 0))
+        else:
+            held.discard(job.id)
+            (admitted.add if job.live else admitted.discard)(job.id)
+        if not held and not admitted:
+            del self._held[job.batch_id], self._admitted[job.batch_id]
+
+    def next_to_admit(self, batch_id: str, max_concurrency: int) -> str | None:
+        if batch_id not in self._held or len(self._admitted[batch_id]) >= max_concurrency:
+            return None
+        first = self._held[batch_id].first()
+        return first[1] if first else None
+
+
+class Index:
+    def __init__(self, state: State, serving_since: int) -> None:
+        self.serving_since = serving_since
+        self.ready = ReadyJobs()
+        self.timers = KeyedHeap()
+        self.leases = Leases()
+        self.families = Families(state)
+        self.joins = Joins(state)
+        self.batches = Batches()
+        self._parked: set[tuple[str, str]] = set()
+        self._state = state
+        jobs = [job for job in state.live.values() if isinstance(job, Job)]
+        state.load(stream(job.parent_id) for job in jobs if job.parent_id)
+        for job in sorted(jobs, key=lambda job: job.position):
+            self.track(job)
+        if isinstance(parked := state.live.get(parking.STREAM), parking.Parking):
+            self.track_parked(parked)
+
+    def track(self, job: Job) -> None:
+        self.ready.track(job, ("claim", job.stream) in self._parked)
+        due = job.due(self.serving_since)
+        if due is None or ("timer", job.stream) in self._parked:
+            self.timers.discard(job.id)
+        else:
+            self.timers.set(job.id, (due, job.position))
+        self.leases.track(job)
+        self.families.track(job)
+        self.joins.track(job)
+        self.batches.track(job)
+
+    def track_parked(self, parked: parking.Parking) -> None:
+        before = self._parked
+        self._parked = {(entry.kind, entry.stream) for entry in parked.entries.values()}
+        for _, changed in before ^ self._parked:
+            if isinstance(job := self._state.live.get(changed), Job):
+                self.track(job)

@@ -1,0 +1,77 @@
+"""Finding the job that a command is about, if its sender may act on it."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from tasktrail.commands.unit import Unit
+from tasktrail.domain.access import Caller
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.jobs.job import Job, Mark, mark_key, stream
+from tasktrail.domain.jobs.views import no_such_job
+from tasktrail.domain.messages import Command, Count, Name, Result
+
+
+class JobCommand(Command):
+    job_id: Name
+
+
+class LeaseCommand(JobCommand):
+    token: Count
+
+
+class Done(Result):
+    """An empty result."""
+
+
+def reads_job(log_id: str, principal: str, message: Any) -> Iterable[str]:
+    return [stream(message.job_id)]
+
+
+def readable_job(unit: Unit, caller: Caller, job_id: str, field: str = "job_id") -> Job:
+    job = unit.job(job_id)
+    if job is None or not caller.may_read(job.owner):
+        raise no_such_job(job_id, field)
+    return job
+
+
+def changeable_job(unit: Unit, caller: Caller, job_id: str, field: str = "job_id") -> Job:
+    job = readable_job(unit, caller, job_id, field)
+    if not caller.may_change(job.owner):
+        message = (
+            f"{caller.name} may read job {job_id}, but only {job.owner} or an admin may change it"
+        )
+        raise TasktrailError("forbidden", message)
+    return job
+
+
+def leased_job(unit: Unit, command: LeaseCommand) -> Job:
+    """The job, if the sender holds its lease under this token. The claim is then the cause."""
+    require_worker(unit)
+    job = unit.job(command.job_id)
+    lease = job.lease if job else None
+    if job and lease and lease.token == command.token and lease.principal == unit.principal:
+        unit.cause = lease.token
+        return job
+    message = f"token {command.token} does not hold the lease of job {command.job_id!r}"
+    if job and job.last_token == command.token and not lease:
+        raise TasktrailError("stale", f"{message}, which is now {job.status}", "token", job.status)
+    raise TasktrailError("stale", message, "token", "lease_lost")
+
+
+def require_worker(unit: Unit) -> None:
+    # Every step passes here, and building a caller costs more than looking at the roles.
+    if unit.world.access.roles_of(unit.principal).isdisjoint(("worker", "admin")):
+        unit.caller.require("worker", unit.command)
+
+
+def key_conflict(kind: str, key: str) -> TasktrailError:
+    message = f"{kind} key {key!r} was used before with other arguments; give this call another key"
+    return TasktrailError("conflict", message, "key")
+
+
+def earlier_mark(job: Job, kind: str, key: str, fingerprint: str) -> Mark | None:
+    """The job's earlier call under this key, which must have had the same arguments."""
+    mark = job.marks.get(mark_key(kind, key))
+    if mark and mark.fingerprint != fingerprint:
+        raise key_conflict(kind, key)
+    return mark

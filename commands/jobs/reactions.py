@@ -1,0 +1,32 @@
+"""What follows when a job ends. Each looks at state, so it is safe to run late or twice."""
+
+from tasktrail.commands.jobs.lifecycle import settle_join
+from tasktrail.commands.unit import Unit
+from tasktrail.domain.events import Event
+from tasktrail.domain.jobs import events as e
+from tasktrail.domain.jobs.joins import is_decisive
+
+
+def wake_waiters(unit: Unit, ended: Event) -> None:
+    joins = unit.index.joins
+    status = e.ENDS[type(ended.body)]
+    for waiter_id in list(joins.waiters(ended.subject)):
+        waiter = unit.known_job(waiter_id)
+        wait = waiter.wait
+        assert wait
+        # Judging costs O(n), so it is done only when the verdict is certain to be in.
+        if not joins.unfinished[waiter_id] or is_decisive(
+            wait.condition, wait.failure_policy, status
+        ):
+            settle_join(unit, waiter)
+
+
+def admit_from_batch(unit: Unit, ended: Event) -> None:
+    job = unit.known_job(ended.subject)
+    if job.batch_id is None or job.max_concurrency is None:
+        return
+    while sibling_id := unit.index.batches.next_to_admit(job.batch_id, job.max_concurrency):
+        sibling = unit.known_job(sibling_id)
+        admitted = unit.record(sibling, e.Admitted())
+        if sibling.wait is None:
+            unit.record(sibling, e.Queued(), admitted)

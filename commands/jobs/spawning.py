@@ -1,0 +1,280 @@
+"""Spawning: at the top, from inside a job, and in batches."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from tasktrail.commands.jobs.guards import LeaseCommand, earlier_mark, leased_job, readable_job
+from tasktrail.commands.jobs.lifecycle import settle_join
+from tasktrail.commands.requests import Reply
+from tasktrail.commands.unit import Check, Unit, schema_check, value_check
+from tasktrail.domain import limits
+from tasktrail.domain.access import Caller
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.events import Event
+from tasktrail.domain.jobs import events as e
+from tasktrail.domain.jobs.job import Job, derived_id, keyed_id, mark_key, stream
+from tasktrail.domain.jobs.retry import RetryField
+from tasktrail.domain.messages import (
+    Command,
+    Destination,
+    Line,
+    Message,
+    Name,
+    Nested,
+    Result,
+    Schema,
+    Tags,
+    Text,
+    Timeout,
+    Value,
+    small_tags,
+)
+from tasktrail.domain.values import BadValue
+
+NOT_IDENTITY = frozenset({"job_id", "token", "key"})
+"""The fields of a keyed call that say where it is made, not what it asks for."""
+
+Dependencies = Annotated[dict[Name, Name], Field(max_length=limits.JOIN_SIZE)]
+
+
+class JoinFields(Message):
+    dependencies: Dependencies | None = None
+    condition: e.Condition = "all"
+    failure_policy: e.FailurePolicy = "require_success"
+
+
+class JobSpec(JoinFields):
+    handler: Name
+    key: Name | None = None
+    input: Value = None
+    title: Line | None = None
+    objective: Text | None = None
+    input_schema: Schema = None
+    output_schema: Schema = None
+    priority: int = Field(default=0, ge=-(2**63), lt=2**63)
+    retry: RetryField | None = None
+    timeout_s: Timeout | None = None
+    tags: Tags = Field(default={})
+    destination: Destination | None = None
+
+
+class Spawn(JobSpec, Command):
+    """Start a job. With a `key`, the same request always gives the same job."""
+
+
+class SpawnChild(JobSpec, LeaseCommand):
+    """Spawn a child of the leased job."""
+
+    key: Name
+
+
+class SpawnChildren(LeaseCommand):
+    """Spawn a batch of children, all or none. The journal then lists them, in order."""
+
+    key: Name
+    children: list[Annotated[JobSpec, Nested]] = Field(max_length=limits.JOIN_SIZE)
+    max_concurrency: int | None = Field(default=None, ge=1, lt=2**63)
+
+
+class SpawnResult(Result):
+    """A job that exists. `status` is as of the reply; a re-entry, which asks nobody, has None."""
+
+    job_id: str
+    key: str | None = None
+    status: e.Status | None = None
+    handler_known: bool | None = None
+
+
+class BatchStarted(Result):
+    batch_id: str
+    after: int
+    """Where in the journal its children begin."""
+
+
+def reads_for_spawn(log_id: str, principal: str, command: Spawn) -> Iterable[str]:
+    keyed = [keyed_id(log_id, principal, command.key)] if command.key else []
+    return map(stream, [*keyed, *(command.dependencies or {}).values()])
+
+
+def spawn(unit: Unit, command: Spawn) -> Reply:
+    caller = unit.caller
+    job_id, fingerprint = unit.new_id(), None
+    if command.key is not None:
+        job_id = keyed_id(unit.world.log_id, unit.principal, command.key)
+        fingerprint = command.content_fingerprint(without=NOT_IDENTITY)
+    plan = _plan(caller, None, command)
+    if fingerprint and (job := unit.job(job_id)):
+        if job.fingerprint != fingerprint:
+            message = f"key {command.key!r} names a job that was spawned with other fields"
+            raise TasktrailError("conflict", message, "key")
+        return _result(unit, job, command.key)
+    unit.require(_vet(unit, plan))
+    return _result(unit, _create(unit, plan, job_id, command.key, fingerprint), command.key)
+
+
+def spawn_child(unit: Unit, command: SpawnChild) -> Reply:
+    parent = leased_job(unit, command)
+    fingerprint = command.content_fingerprint(without=NOT_IDENTITY)
+    if earlier_mark(parent, "child", command.key, fingerprint):
+        return _result(unit, unit.known_job(_child_id(parent, command.key)), command.key)
+    _require_room(unit, parent, 1)
+    plan = _plan(unit.world.access.acting_for(parent.owner), parent, command)
+    unit.require(_vet(unit, plan))
+    return _result(unit, _create_child(unit, plan, command.key, fingerprint), command.key)
+
+
+def spawn_children(unit: Unit, command: SpawnChildren) -> Reply:
+    parent = leased_job(unit, command)
+    batch_id = derived_id("batch", parent.id, command.key)
+    size = len(command.children)
+    fingerprint = command.content_fingerprint(without=NOT_IDENTITY)
+    if mark := earlier_mark(parent, "batch", command.key, fingerprint):
+        return {"batch_id": batch_id, "after": mark.version - size - 1}
+    _require_room(unit, parent, size)
+
+    actor = unit.world.access.acting_for(parent.owner)
+    plans: dict[str, _Plan] = {}
+    checks: list[Check] = []
+    for number, spec in enumerate(command.children):
+        key, where = spec.key or f"{batch_id}/{number}", f"children[{number}]."
+        if key in plans or mark_key("child", key) in parent.marks:
+            raise TasktrailError("conflict", f"{where}key {key!r} is taken", f"{where}key")
+        plans[key] = _plan(actor, parent, spec, where)
+        checks += _vet(unit, plans[key])
+    unit.require(checks)
+
+    after, limit = parent.version, command.max_concurrency
+    for number, (key, plan) in enumerate(plans.items()):
+        held = True if limit and number >= limit else None
+        plan.batch = {"batch_id": batch_id, "max_concurrency": limit, "held": held}
+        own = plan.spec.content_fingerprint(without=NOT_IDENTITY)
+        _create_child(unit, plan, key, own)
+    batch = e.BatchSpawned(key=command.key, batch_id=batch_id, fingerprint=fingerprint, size=size)
+    unit.record(parent, batch)
+    return {"batch_id": batch_id, "after": after}
+
+
+def vet_join(unit: Unit, reader: Caller, fields: JoinFields, where: str = "") -> e.Join:
+    dependencies = fields.dependencies or {}
+    if fields.condition == "any" and not dependencies:
+        message = f"{where}condition 'any' needs at least one dependency"
+        raise TasktrailError("invalid", message, f"{where}dependencies")
+    unit.load_jobs(dependencies.values())
+    for alias, job_id in dependencies.items():
+        readable_job(unit, reader, job_id, f"{where}dependencies.{alias}")
+    return e.Join(
+        dependencies=dependencies, condition=fields.condition, failure_policy=fields.failure_policy
+    )
+
+
+@dataclass(slots=True)
+class _Plan:
+    spec: JobSpec
+    actor: Caller
+    parent: Job | None
+    owner: str
+    tags: dict[str, str]
+    where: str
+    join: e.Join | None = None
+    batch: dict[str, Any] | None = None
+
+
+def _plan(actor: Caller, parent: Job | None, spec: JobSpec, where: str = "") -> _Plan:
+    owner = actor.name if spec.destination in (None, "personal") else str(spec.destination)
+    if owner not in actor.parties:
+        message = f"{actor.name} is not a member of {owner}"
+        raise TasktrailError("forbidden", message, f"{where}destination")
+    tags = parent.tags if parent else spec.tags
+    if parent and spec.tags:
+        try:
+            tags = small_tags(parent.tags | spec.tags)
+        except BadValue as bad:
+            raise bad.refusal(f"{where}tags") from None
+    return _Plan(spec, actor, parent, owner, tags, where)
+
+
+def _vet(unit: Unit, plan: _Plan) -> list[Check]:
+    """Refuse what can be refused at once, and give the schema checks that remain."""
+    spec, where = plan.spec, plan.where
+    checks = schema_check(spec.input_schema, f"{where}input_schema")
+    checks += schema_check(spec.output_schema, f"{where}output_schema")
+    if handler := unit.handler(spec.handler):
+        if not may_call(plan.actor, handler.current.callers):
+            message = f"{plan.actor.name} is not among the callers of handler {spec.handler!r}"
+            raise TasktrailError("forbidden", message, f"{where}handler")
+        checks += value_check(handler.current.input_schema, spec.input, f"{where}input")
+    if spec.dependencies or spec.condition == "any":
+        plan.join = vet_join(unit, plan.actor, spec, where)
+    return checks + value_check(spec.input_schema, spec.input, f"{where}input")
+
+
+def may_call(actor: Caller, callers: list[str] | None) -> bool:
+    return callers is None or actor.is_among(callers)
+
+
+def _require_room(unit: Unit, parent: Job, count: int) -> None:
+    if unit.index.families.live_under[parent.root_id] + count > limits.LIVE_JOBS_UNDER_ROOT:
+        message = (
+            f"a root may have {limits.LIVE_JOBS_UNDER_ROOT:,} live jobs under it; "
+            "wait for some to end before spawning more"
+        )
+        raise TasktrailError("too_large", message)
+
+
+def _child_id(parent: Job, key: str) -> str:
+    return derived_id("child", parent.id, key)
+
+
+def _create_child(unit: Unit, plan: _Plan, key: str, fingerprint: str) -> Job:
+    assert plan.parent
+    child_id = _child_id(plan.parent, key)
+    batch_id = plan.batch["batch_id"] if plan.batch else None
+    note = e.ChildSpawned(key=key, child_id=child_id, fingerprint=fingerprint, batch_id=batch_id)
+    return _create(unit, plan, child_id, key, None, unit.record(plan.parent, note))
+
+
+def _create(
+    unit: Unit,
+    plan: _Plan,
+    job_id: str,
+    key: str | None,
+    fingerprint: str | None,
+    cause: Event | None = None,
+) -> Job:
+    spec, parent = plan.spec, plan.parent
+    inline, blob = unit.keep(spec.input)
+    spawned = e.Spawned(
+        handler=spec.handler,
+        spawned_by=plan.actor.name,
+        handler_known=unit.handler(spec.handler) is not None,
+        key=key,
+        fingerprint=fingerprint,
+        parent_id=parent.id if parent else None,
+        root_id=parent.root_id if parent else None,
+        title=spec.title,
+        objective=spec.objective,
+        input=inline,
+        input_blob=blob,
+        input_schema=spec.input_schema,
+        output_schema=spec.output_schema,
+        join=plan.join,
+        priority=spec.priority or None,
+        retry=spec.retry,
+        timeout_s=spec.timeout_s,
+        **(plan.batch or {}),
+    )
+    event = unit.emit(stream(job_id), spawned, plan.owner, plan.tags, cause)
+    job = unit.known_job(job_id)
+    if plan.join:
+        outer, unit.cause = unit.cause, event.position
+        settle_join(unit, job)
+        unit.cause = outer
+    return job
+
+
+def _result(unit: Unit, job: Job, key: str | None) -> Reply:
+    known = unit.handler(job.handler) is not None
+    return {"job_id": job.id, "key": key, "status": job.status, "handler_known": known}

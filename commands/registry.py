@@ -1,0 +1,62 @@
+"""Everything that the writer decides, by wire name."""
+
+from tasktrail.commands import access, parking
+from tasktrail.commands.jobs import control, running, spawning, waits, workers
+from tasktrail.commands.jobs.guards import Done, reads_job
+from tasktrail.commands.requests import Decision
+from tasktrail.domain.jobs.views import JobInfo
+from tasktrail.domain.messages import Page
+
+COMMANDS = [
+    Decision(
+        "job.spawn", spawning.Spawn, spawning.SpawnResult, spawning.spawn, spawning.reads_for_spawn
+    ),
+    Decision("job.cancel", control.Cancel, control.Cancellation, control.cancel, reads_job),
+    Decision("job.signal", control.SendSignal, Done, control.signal, reads_job),
+    Decision("job.pause", control.Pause, Done, control.pause, reads_job),
+    Decision("job.resume", control.Resume, Done, control.resume, reads_job),
+    Decision("handler.register", workers.Register, Done, workers.register),
+    Decision("worker.claim", workers.Claim, workers.Claims, workers.claim, may_hold=True),
+    Decision("worker.leave", workers.Leave, Done, workers.leave),
+    Decision(
+        "lease.complete_step", running.CompleteStep, running.StepRecorded, running.complete_step
+    ),
+    Decision("lease.fail_step", running.FailStep, running.StepRecorded, running.fail_step),
+    Decision("lease.spawn", spawning.SpawnChild, spawning.SpawnResult, spawning.spawn_child),
+    Decision(
+        "lease.spawn_children",
+        spawning.SpawnChildren,
+        spawning.BatchStarted,
+        spawning.spawn_children,
+    ),
+    Decision("lease.cancel", control.CancelFromJob, control.Cancellation, control.cancel_from_job),
+    Decision("lease.sleep", waits.Sleep, waits.WaitAnswer, waits.sleep),
+    Decision("lease.wait_for_signal", waits.WaitForSignal, waits.WaitAnswer, waits.wait_for_signal),
+    Decision(
+        "lease.wait_for_dependencies",
+        waits.WaitForDependencies,
+        waits.WaitAnswer,
+        waits.wait_for_dependencies,
+    ),
+    Decision("lease.now", waits.RecordTime, waits.WaitAnswer, waits.record_time),
+    Decision("lease.succeed", running.Succeed, running.LeaseEnded, running.succeed),
+    Decision("lease.fail", running.Fail, running.LeaseEnded, running.fail),
+    Decision("lease.release", running.Release, running.LeaseEnded, running.release),
+    Decision("role.grant", access.GrantRole, Done, access.grant_role),
+    Decision("role.revoke", access.RevokeRole, Done, access.revoke_role),
+    Decision("team.add_member", access.AddMember, Done, access.add_member),
+    Decision("team.remove_member", access.RemoveMember, Done, access.remove_member),
+    Decision("parked.retry", parking.RetryParked, Done, parking.retry_parked),
+]
+
+# Answered from the writer's memory, so that the end of a job is pushed by its own commit.
+QUERIES = [
+    Decision(
+        "job.wait", control.WaitForJob, JobInfo, control.wait_for_job, reads_job, may_hold=True
+    ),
+    Decision("parked.list", parking.ListParked, Page[parking.ParkedInfo], parking.list_parked),
+]
+
+# Only the server itself sends these.
+APPOINT_FIRST_ADMIN = Decision("serve", access.AppointFirstAdmin, Done, access.appoint_first_admin)
+EXPIRE_LEASES = Decision("lease_expiry", workers.ExpireLeases, Done, workers.expire_leases)

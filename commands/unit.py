@@ -1,0 +1,208 @@
+"""A unit of work: one command or timer, with its reactions. All of it is kept, or none."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+import orjson
+
+from tasktrail.commands.index import Index
+from tasktrail.commands.state import State
+from tasktrail.domain import access, chain, limits, parking, schemas
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.events import Blob, Body, Event
+from tasktrail.domain.jobs import events as e
+from tasktrail.domain.jobs import handlers
+from tasktrail.domain.jobs.job import Job, stream
+from tasktrail.domain.log import Log
+
+_INLINE_CHECK_BUDGET = 5_000_000
+_NO_EFFECT_ON_INDEX = frozenset(
+    {e.StepCompleted, e.StepAttemptFailed, e.ChildSpawned, e.Signalled, e.TimeRecorded}
+)
+
+
+class Check(NamedTuple):
+    """Whether `value` matches `schema`, both as JSON. With no value: whether it is a schema."""
+
+    schema: bytes
+    value: bytes | None
+    where: str
+
+
+Verdicts = dict[Check, TasktrailError | None]
+
+
+class NeedsChecks(Exception):
+    """These could stall the writer. The server runs them elsewhere, then submits again."""
+
+    def __init__(self, checks: list[Check]) -> None:
+        self.checks = checks
+
+
+def schema_check(schema: Any, where: str) -> list[Check]:
+    return [] if schema is None else [Check(orjson.dumps(schema), None, where)]
+
+
+def value_check(schema: Any, value: Any, where: str) -> list[Check]:
+    return [] if schema is None else [Check(orjson.dumps(schema), orjson.dumps(value), where)]
+
+
+@dataclass(slots=True)
+class World:
+    """What every unit of a batch works on."""
+
+    log: Log
+    log_id: str
+    entropy: Callable[[int], bytes]
+    state: State
+    index: Index
+    head: Event
+    now: int = 0
+    staged_bytes: int = 0
+    blobs: dict[str, bytes] = field(default_factory=dict)
+
+    @property
+    def position(self) -> int:
+        """Of the newest event, staged or committed."""
+        return self.head.position + len(self.state.staged)
+
+    @property
+    def access(self) -> access.Access:
+        found = self.state.live.get(access.STREAM)
+        return found if isinstance(found, access.Access) else access.Access()
+
+
+@dataclass(slots=True)
+class Unit:
+    world: World
+    principal: str
+    command: str
+    command_id: str | None = None
+    verdicts: Verdicts = field(default_factory=dict)
+    time_is_up: bool = False
+    cause: int | None = None
+    blobs: dict[str, bytes] = field(default_factory=dict)
+
+    @property
+    def now(self) -> int:
+        return self.world.now
+
+    @property
+    def index(self) -> Index:
+        return self.world.index
+
+    @property
+    def caller(self) -> access.Caller:
+        return self.world.access.caller(self.principal)
+
+    def new_id(self) -> str:
+        return self.world.entropy(16).hex()
+
+    # Reading
+
+    def job(self, job_id: str) -> Job | None:
+        found = self.world.state.find(stream(job_id))
+        return found if isinstance(found, Job) else None
+
+    def known_job(self, job_id: str) -> Job:
+        """A job that the index or another job refers to."""
+        job = self.job(job_id)
+        assert job, f"job {job_id} is referred to, but is not in the log"
+        return job
+
+    def load_jobs(self, job_ids: Iterable[str]) -> None:
+        self.world.state.load(map(stream, job_ids))
+
+    def handler(self, name: str) -> handlers.Handler | None:
+        found = self.world.state.live.get(handlers.stream(name))
+        return found if isinstance(found, handlers.Handler) else None
+
+    def recall(self, job: Job, version: int) -> Event:
+        return self.world.state.recall(job.stream, version)
+
+    def stored_json(self, inline: Any, blob: Blob | None) -> bytes:
+        """The JSON of a value that an event holds or names."""
+        if blob is None:
+            return orjson.dumps(inline)
+        found = self.world.blobs.get(blob.digest) or self.world.log.blob(blob.digest)
+        assert found is not None, f"blob {blob.digest} is missing"
+        return found
+
+    # Checking
+
+    def violations(self, checks: Iterable[Check]) -> list[TasktrailError | None]:
+        """The verdict on each check. Call it before emitting anything: it may start over."""
+        checks = list(checks)
+        budget = _INLINE_CHECK_BUDGET
+        costly = []
+        for check in dict.fromkeys(checks):
+            if check in self.verdicts:
+                continue
+            cost = schemas.cost(check.schema, check.value)
+            if cost is None or cost > budget:
+                costly.append(check)
+            else:
+                budget -= cost
+                self.verdicts[check] = schemas.violation(*check)
+        if costly:
+            raise NeedsChecks(costly)
+        return [self.verdicts[check] for check in checks]
+
+    def require(self, checks: Iterable[Check]) -> None:
+        for violation in self.violations(checks):
+            if violation:
+                raise violation
+
+    # Writing
+
+    def keep(self, value: Any) -> tuple[Any, Blob | None]:
+        """A value as its event will hold it: itself, or the name of a blob."""
+        if not isinstance(value, str | list | dict):
+            return value, None
+        text = orjson.dumps(value)
+        if len(text) <= limits.INLINE_VALUE_BYTES:
+            return value, None
+        digest = hashlib.sha256(text).hexdigest()
+        self.blobs[digest] = text
+        return None, Blob(digest=digest, size=len(text))
+
+    def emit(
+        self,
+        stream: str,
+        body: Body,
+        owner: str | None = None,
+        tags: Mapping[str, str] | None = None,
+        cause: Event | None = None,
+    ) -> Event:
+        world = self.world
+        event = Event(
+            world.position + 1,
+            stream,
+            world.state.version(stream) + 1,
+            body,
+            world.now,
+            self.principal,
+            self.command,
+            self.command_id,
+            cause.position if cause else self.cause,
+            owner,
+            tags or {},
+        )
+        event.state = chain.encode(event, world.entropy(chain.SALT_BYTES))
+        aggregate = world.state.stage(event)
+        world.staged_bytes += len(event.state)
+        if isinstance(aggregate, Job):
+            if type(body) not in _NO_EFFECT_ON_INDEX:
+                world.index.track(aggregate)
+        elif isinstance(aggregate, parking.Parking):
+            world.index.track_parked(aggregate)
+        return event
+
+    def record(self, job: Job, body: Body, cause: Event | None = None) -> Event:
+        return self.emit(job.stream, body, job.owner, job.tags, cause)
+
+
+T = TypeVar("T")
+Work = Callable[[Unit], T]

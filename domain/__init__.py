@@ -1,0 +1,1 @@
+"""Events, aggregates and rules. No I/O, no clock, no randomness."""

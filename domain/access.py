@@ -1,0 +1,101 @@
+"""Who may do what: roles, teams, and what an owner's things are to a caller."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.events import Body, Event
+
+STREAM = "access"
+Role = Literal["worker", "auditor", "admin"]
+
+
+class RoleGranted(Body, event="access.role_granted"):
+    principal: str
+    role: Role
+
+
+class RoleRevoked(Body, event="access.role_revoked"):
+    principal: str
+    role: Role
+
+
+class MemberAdded(Body, event="access.member_added"):
+    principal: str
+    team: str
+
+
+class MemberRemoved(Body, event="access.member_removed"):
+    principal: str
+    team: str
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    name: str
+    parties: frozenset[str]
+    """The owners that it acts for: itself, and `team:<id>` for each of its teams."""
+    roles: frozenset[Role] = frozenset()
+
+    def has(self, role: Role) -> bool:
+        return role in self.roles or "admin" in self.roles
+
+    def require(self, role: Role, action: str) -> None:
+        if not self.has(role):
+            message = f"{action} needs the {role} role, which {self.name} does not have"
+            raise TasktrailError("forbidden", message)
+
+    def may_read(self, owner: str | None) -> bool:
+        return owner in self.parties or self.has("auditor")
+
+    def may_change(self, owner: str) -> bool:
+        return owner in self.parties or self.has("admin")
+
+    def is_among(self, parties: Iterable[str]) -> bool:
+        return not self.parties.isdisjoint(parties)
+
+
+@dataclass(slots=True)
+class Access:
+    version: int = 0
+    roles: dict[str, frozenset[Role]] = field(default_factory=dict)
+    teams: dict[str, frozenset[str]] = field(default_factory=dict)
+
+    @property
+    def live(self) -> bool:
+        return True
+
+    def apply(self, event: Event) -> None:
+        self.version = event.version
+        match event.body:
+            case RoleGranted(principal=principal, role=role):
+                self.roles[principal] = self.roles_of(principal) | {role}
+            case RoleRevoked(principal=principal, role=role):
+                self.roles[principal] = self.roles_of(principal) - {role}
+            case MemberAdded(principal=principal, team=team):
+                self.teams[principal] = self.teams_of(principal) | {team}
+            case MemberRemoved(principal=principal, team=team):
+                self.teams[principal] = self.teams_of(principal) - {team}
+
+    def roles_of(self, principal: str) -> frozenset[Role]:
+        return self.roles.get(principal, frozenset())
+
+    def teams_of(self, principal: str) -> frozenset[str]:
+        return self.teams.get(principal, frozenset())
+
+    def admins(self) -> list[str]:
+        return [principal for principal, roles in self.roles.items() if "admin" in roles]
+
+    def caller(self, principal: str) -> Caller:
+        return Caller(principal, self._parties(principal), self.roles_of(principal))
+
+    def acting_for(self, owner: str) -> Caller:
+        """Code inside a job has its owner's reach, and never its owner's roles."""
+        return Caller(owner, self._parties(owner))
+
+    def copy(self) -> "Access":
+        return Access(self.version, dict(self.roles), dict(self.teams))
+
+    def _parties(self, name: str) -> frozenset[str]:
+        return frozenset([name, *[f"team:{team}" for team in self.teams_of(name)]])

@@ -1,0 +1,1 @@
+"""Jobs: durable executions of named handlers."""

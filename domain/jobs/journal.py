@@ -1,0 +1,84 @@
+"""A job's journal: the outcomes of its keyed calls, which a re-entry answers from."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any, Literal
+
+from tasktrail.domain.events import Event
+from tasktrail.domain.jobs import events as e
+from tasktrail.domain.jobs.views import BlobRef, ErrorInfo, View, blob_ref
+from tasktrail.domain.messages import Result
+from tasktrail.domain.times import rfc3339
+
+
+class JournalEntry(Result):
+    """The outcome of one keyed call. A later entry replaces an earlier one of the same identity."""
+
+    entry: int
+    kind: Literal["step", "child", "batch", "wait", "time", "cancel"]
+    key: str
+    version: str | None = None
+    fingerprint: str | None = None
+    value: Any = None
+    value_blob: BlobRef | None = None
+    attempt: int | None = None
+    error: ErrorInfo | None = None
+    final: bool | None = None
+    outcome: e.Outcome | None = None
+    batch_id: str | None = None
+    principal: str | None = None
+    at: datetime | None = None
+
+
+def entry(event: Event, recall: Callable[[int], Event]) -> View | None:
+    """The entry that an event makes, if any. `recall` gives the job's event of a version."""
+    fields = _fields(event, recall)
+    return {"entry": event.version, **fields} if fields else None
+
+
+def _fields(event: Event, recall: Callable[[int], Event]) -> View | None:
+    match body := event.body:
+        case e.StepCompleted():
+            return {"kind": "step", **_step(body), "value": body.output, **_blob(event)}
+        case e.StepAttemptFailed():
+            failure = {"error": body.error.model_dump(), "final": body.final}
+            return {"kind": "step", **_step(body), **failure}
+        case e.ChildSpawned():
+            child = {"value": body.child_id, "batch_id": body.batch_id}
+            return {"kind": "child", "key": body.key, "fingerprint": body.fingerprint, **child}
+        case e.BatchSpawned():
+            batch = {"fingerprint": body.fingerprint, "batch_id": body.batch_id}
+            return {"kind": "batch", "key": body.key, **batch}
+        case e.TimeRecorded():
+            return {"kind": "time", "key": body.key, "at": rfc3339(event.at)}
+        case e.CancelRequested():
+            value = body.model_dump(exclude={"job_id"})
+            return {"kind": "cancel", "key": body.job_id, "value": value}
+        case e.WaitResolved() if body.kind != "retry":
+            fields: View = {
+                "kind": "wait",
+                "key": body.key or "",
+                "fingerprint": body.fingerprint,
+                "outcome": body.outcome,
+            }
+            return fields | _signal(recall(body.signal)) if body.signal else fields
+    return None
+
+
+def _step(body: e.StepCompleted | e.StepAttemptFailed) -> View:
+    return {
+        "key": body.key,
+        "version": body.version,
+        "fingerprint": body.fingerprint,
+        "attempt": body.attempt,
+    }
+
+
+def _signal(event: Event) -> View:
+    sent = {"principal": event.principal, "at": rfc3339(event.at)}
+    return {"value": event.body_as(e.Signalled).payload, **_blob(event), **sent}
+
+
+def _blob(event: Event) -> View:
+    ref = blob_ref(event)
+    return {"value_blob": ref} if ref else {}

@@ -1,0 +1,39 @@
+"""What the rest of the engine needs from a log. Failures of the database are `unavailable`."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import Protocol
+
+from tasktrail.domain.events import Event
+
+Ref = tuple[str, int]
+"""A stream and a version."""
+
+Row = tuple[int, str, int, str, bytes]
+"""An event as stored: position, stream, version, name and state."""
+
+
+class Log(Protocol):
+    def head(self) -> Event | None:
+        """The newest seal."""
+
+    def commits(self, after: int, upto: int | None = None) -> Sequence[Event]:
+        """The next whole commits after the seal at `after`, a bounded amount at a time."""
+
+    def rows(self, after: int | None = None) -> Iterator[Row]:
+        """Every stored event in order, undecoded."""
+
+    def stream(self, stream: str, after: int = 0) -> Iterator[Event]:
+        """One stream's events with a version above `after`."""
+
+    def openings(self, streams: Collection[str], length: int) -> Sequence[Event]:
+        """The first `length` events of each stream that exists, each stream's in order."""
+
+    def newest(self, streams: Collection[str]) -> dict[str, Event]:
+        """The last event of each stream that exists."""
+
+    def recall(self, refs: Collection[Ref]) -> dict[Ref, Event]: ...
+
+    def at(self, positions: Collection[int]) -> Sequence[Event]:
+        """The events at these positions, in log order."""
+
+    def blob(self, digest: str) -> bytes | None: ...

@@ -1,0 +1,32 @@
+"""Lists are paged by count and by bytes, so that a page always fits in one NATS message."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import orjson
+
+from tasktrail.domain import limits
+from tasktrail.domain.errors import TasktrailError
+
+
+def page(items: Iterable[tuple[int | str, Any]], limit: int) -> dict[str, Any]:
+    """Take from (cursor, item) pairs. Offer one more than `limit`, if there is one."""
+    taken: list[orjson.Fragment] = []
+    room = limits.PAGE_BYTES
+    last: int | str = ""
+    for cursor, item in items:
+        text = orjson.dumps(item)
+        room -= len(text) + 1
+        if len(taken) == limit or (taken and room < 0):
+            return {"items": taken, "next": str(last)}
+        taken.append(orjson.Fragment(text))
+        last = cursor
+    return {"items": taken, "next": None}
+
+
+def numeric_cursor(cursor: str | None) -> int | None:
+    if cursor is None:
+        return None
+    if not (cursor.isascii() and cursor.isdigit() and len(cursor) <= 18):
+        raise TasktrailError("invalid", "cursor must be the `next` of an earlier page", "cursor")
+    return int(cursor)

@@ -1,0 +1,53 @@
+"""Users' JSON Schemas. Schemas and values arrive as JSON text, which caches and travels well."""
+
+import re
+from functools import lru_cache
+
+import jsonschema_rs
+import orjson
+
+from tasktrail.domain import limits
+from tasktrail.domain.errors import TasktrailError, shorten
+from tasktrail.domain.values import spell_path
+
+# Without these keywords, a check visits each pair of subschema and value at most once.
+_UNBOUNDED = re.compile(
+    rb'"(\$ref|\$dynamicRef|\$recursiveRef|\$schema|pattern|unevaluated|uniqueItems|multipleOf)'
+)
+
+
+def cost(schema: bytes, value: bytes | None) -> int | None:
+    """A bound on the work of one check, or None where the schema's text gives no bound."""
+    if _UNBOUNDED.search(schema):
+        return None
+    return len(schema) * (len(value or b"") + 200)
+
+
+@lru_cache(maxsize=256)
+def _validator(schema: bytes) -> jsonschema_rs.Validator:
+    return jsonschema_rs.validator_for(
+        orjson.loads(schema), offline=True, pattern_options=jsonschema_rs.RegexOptions()
+    )
+
+
+def violation(schema: bytes, value: bytes | None, where: str) -> TasktrailError | None:
+    """Why `value` does not match `schema`. With no value: why `schema` is not a schema."""
+    try:
+        validator = _validator(schema)
+    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        cause = shorten(str(getattr(error, "message", error)), 400)
+        return TasktrailError("invalid", f"{where} is not a usable JSON Schema: {cause}", where)
+    if value is None:
+        return None
+    try:
+        validator.validate(orjson.loads(value))
+    except jsonschema_rs.ValidationError as error:
+        field = spell_path([where, *error.instance_path])
+        message = f"{field} does not match its schema: {shorten(error.message, 400)}"
+        return TasktrailError("invalid", message, field, "schema_mismatch")
+    return None
+
+
+def too_costly(where: str) -> TasktrailError:
+    message = f"checking {where} takes more than {limits.SCHEMA_CHECK_S} s; simplify the schema"
+    return TasktrailError("too_large", message, where, "schema_too_costly")

@@ -1,0 +1,153 @@
+"""Private PostgreSQL and NATS servers on loopback, for the tests and the benchmark.
+
+Run as a script, it prints which of the named packages are not installed.
+"""
+
+import os
+import pwd
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Self
+
+import psycopg
+
+PROGRAMS = {"postgresql": "initdb", "nats-server": "nats-server"}
+
+
+def find_program(name: str) -> str | None:
+    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
+    return shutil.which(
+        name, path=os.pathsep.join([*os.get_exec_path(), *map(str, debian), "/usr/sbin"])
+    )
+
+
+def _program(name: str) -> str:
+    found = find_program(name)
+    if found is None:
+        raise RuntimeError(f"{name} is not installed; infra/check installs it or names its package")
+    return found
+
+
+def _free_port() -> int:
+    # Below the range that the kernel hands to clients, so that it is still free after a restart.
+    while True:
+        port = 10_000 + secrets.randbelow(20_000)
+        try:
+            socket.create_server(("127.0.0.1", port)).close()
+        except OSError:
+            continue
+        return port
+
+
+class _Server:
+    def __init__(self) -> None:
+        self.port = _free_port()
+        self.folder = Path(tempfile.mkdtemp(prefix="tasktrail-server-"))
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def start(self) -> None:
+        raise NotImplementedError
+
+    def _launch(self, command: list[str], probe: Callable[[], object], **options: Any) -> None:
+        log = self.folder / "log"
+        with log.open("ab") as out:
+            self._process = subprocess.Popen(command, stdout=out, stderr=out, cwd="/", **options)
+        deadline = time.monotonic() + 60
+        while self._process.poll() is None and time.monotonic() < deadline:
+            try:
+                probe()
+            except (OSError, psycopg.OperationalError):
+                time.sleep(0.05)
+            else:
+                return
+        raise RuntimeError(f"{command[0]} did not start:\n{log.read_text()}")
+
+    def stop(self) -> None:
+        """Abruptly. PostgreSQL takes SIGQUIT as a crash, and recovers from it at its next start."""
+        if self._process:
+            self._process.send_signal(
+                signal.SIGQUIT if isinstance(self, Postgres) else signal.SIGKILL
+            )
+            self._process.wait()
+            self._process = None
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+        shutil.rmtree(self.folder)
+
+
+class Postgres(_Server):
+    """With default durability. Under root it runs as `nobody`, since it refuses to run as root."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._user: dict[str, Any] = {}
+        if os.geteuid() == 0:
+            nobody = pwd.getpwnam("nobody")
+            os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
+            self._user = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+        self._bin = Path(_program("initdb")).resolve().parent
+        options = [
+            "--auth=trust",
+            "--username=postgres",
+            "--encoding=UTF8",
+            "--no-locale",
+            "--no-sync",
+        ]
+        initdb = [str(self._bin / "initdb"), *options, str(self.folder / "data")]
+        subprocess.run(initdb, check=True, capture_output=True, cwd="/", **self._user)
+
+    def url(self, database: str = "postgres") -> str:
+        return f"postgresql://postgres@127.0.0.1:{self.port}/{database}"
+
+    def start(self) -> None:
+        places = [
+            "-D",
+            str(self.folder / "data"),
+            "-h",
+            "127.0.0.1",
+            "-p",
+            str(self.port),
+            "-k",
+            "",
+        ]
+        command = [str(self._bin / "postgres"), *places]
+        self._launch(command, lambda: psycopg.connect(self.url()).close(), **self._user)
+
+    def new_database(self) -> str:
+        """The URL of an empty database."""
+        name = f"db_{secrets.token_hex(6)}"
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}".encode())
+        return self.url(name)
+
+    def drop_database(self, url: str) -> None:
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            connection.execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)".encode())
+
+
+class Nats(_Server):
+    def __init__(self, configuration: str = "") -> None:
+        super().__init__()
+        self.url = f"nats://127.0.0.1:{self.port}"
+        (self.folder / "nats.conf").write_text(f"listen: 127.0.0.1:{self.port}\n{configuration}")
+
+    def start(self) -> None:
+        command = [_program("nats-server"), "-c", str(self.folder / "nats.conf")]
+        self._launch(command, lambda: socket.create_connection(("127.0.0.1", self.port)).close())
+
+
+if __name__ == "__main__":
+    print(*(package for package in sys.argv[1:] if not find_program(PROGRAMS[package])))

@@ -1,0 +1,175 @@
+"""Recomputing the hash chain from stored bytes. It trusts no projection and decodes only seals."""
+
+import hashlib
+import re
+import struct
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import NoReturn
+
+from tasktrail.domain import chain
+from tasktrail.domain.errors import TasktrailError, shorten
+from tasktrail.domain.events import Event
+from tasktrail.domain.log import Log, Row
+from tasktrail.domain.reports import Fault, LogReport
+from tasktrail.projections.generations import Progress
+
+_PROGRESS_EVERY = 5000
+
+
+@dataclass(frozen=True)
+class KeptHead:
+    log_id: str
+    position: int
+    hash: str
+
+    @classmethod
+    def parse(cls, text: str) -> "KeptHead":
+        found = re.fullmatch(r"([0-9a-f]{32}):([0-9]{1,18}):([0-9a-f]{64})", text.strip().lower())
+        if not found:
+            message = (
+                f"head {shorten(text)!r} is not LOG_ID:POSITION:HASH, as `audit head` gives it"
+            )
+            raise TasktrailError("invalid", message, "head")
+        return cls(found[1], int(found[2]), found[3])
+
+
+class Broken(Exception):
+    def __init__(self, fault: Fault) -> None:
+        super().__init__(fault.message)
+        self.fault = fault
+
+
+class ChainCheck:
+    """Takes the rows of a log in order, and raises `Broken` at the first fault."""
+
+    def __init__(
+        self, log_id: str, blob_is_intact: Callable[[str], bool], kept: KeptHead | None = None
+    ) -> None:
+        self._log_id = log_id
+        self._blob_is_intact = blob_is_intact
+        self._kept = kept
+        self._digests: list[bytes] = []
+        self._blobs: list[tuple[int, str]] = []
+        self._blob_count = 0
+        self.seal: Event | None = None
+        self.position = 0
+
+    def add(self, row: Row) -> None:
+        position, stream, _, _, state = row
+        if position > self.position + 1:
+            self._fail(self.position + 1, "the event is missing: it was deleted or moved")
+        if position <= self.position:
+            self._fail(position, "an event was inserted, or is out of order")
+        self.position = position
+        try:
+            if stream == chain.SEALS:
+                self._close_commit(row)
+            else:
+                self._digests.append(chain.digest(*row))
+                self._blobs += [(position, digest) for digest in chain.named_blobs(state)]
+        except (
+            ValueError,
+            TypeError,
+            KeyError,
+            AttributeError,
+            AssertionError,
+            struct.error,
+            TasktrailError,
+        ):
+            self._fail(position, "the event was edited, and can no longer be read")
+
+    def _close_commit(self, row: Row) -> None:
+        stored = chain.decode(*row)
+        body = stored.body_as(chain.Sealed)
+        seal = chain.seal(self.seal, self._digests, self._log_id, body.epoch, stored.at)
+        if row != (seal.position, seal.stream, seal.version, seal.name, seal.state):
+            self._locate(body.marks, seal.body_as(chain.Sealed).marks)
+        for position, digest in self._blobs:
+            if not self._blob_is_intact(digest):
+                self._fail(position, f"its blob {digest} is missing or was changed")
+        kept = self._kept
+        is_kept_commit = kept and self._sealed_position < kept.position <= seal.position
+        if kept and is_kept_commit and (seal.position, body.hash) != (kept.position, kept.hash):
+            self._fail(
+                kept.position, "history up to here differs from the kept head: it was rewritten"
+            )
+        self._blob_count += len(self._blobs)
+        self.seal, self._digests, self._blobs = seal, [], []
+
+    def _locate(self, sealed_marks: str, found_marks: str) -> NoReturn:
+        if sealed_marks == found_marks:
+            self._fail(self.position, "the seal was edited, or does not follow the one before it")
+        pairs = enumerate(zip(sealed_marks + "!", found_marks + "?", strict=False))
+        offset = next(place for place, (a, b) in pairs if a != b) // (2 * chain.MARK_BYTES)
+        if len(found_marks) == len(sealed_marks):
+            problem = "the event was edited, or is not in its place"
+        elif len(found_marks) < len(sealed_marks):
+            problem = "an event was deleted"
+        else:
+            problem = "an event was inserted"
+        self._fail(self._sealed_position + 1 + offset, problem)
+
+    def finish(self) -> None:
+        if self._digests:
+            problem = "no seal covers the event: it was inserted, or its seal was deleted"
+            self._fail(self._sealed_position + 1, problem)
+        if self._kept and self._kept.position > self.position:
+            problem = (
+                f"the log ends here, and the kept head is at {self._kept.position}: it was cut off"
+            )
+            self._fail(self.position + 1, problem)
+
+    @property
+    def _sealed_position(self) -> int:
+        return self.seal.position if self.seal else 0
+
+    def _fail(self, position: int, problem: str) -> NoReturn:
+        commit = (self.seal.version if self.seal else 0) + 1
+        message = f"commit {commit}, position {position}: {problem}"
+        raise Broken(Fault(commit=commit, position=position, message=message))
+
+    def report(self, fault: Fault | None = None) -> LogReport:
+        seal = self.seal
+        return LogReport(
+            ok=fault is None,
+            events=self._sealed_position,
+            commits=seal.version if seal else 0,
+            blobs=self._blob_count,
+            head=f"{self._log_id}:{seal.position}:{seal.body_as(chain.Sealed).hash}"
+            if seal
+            else None,
+            fault=fault,
+        )
+
+
+def verify(
+    log: Log,
+    log_id: str,
+    total: int,
+    kept: KeptHead | None = None,
+    progress: Progress | None = None,
+) -> LogReport:
+    def blob_is_intact(digest: str) -> bool:
+        data = log.blob(digest)
+        return data is not None and hashlib.sha256(data).hexdigest() == digest
+
+    check = ChainCheck(log_id, blob_is_intact, kept)
+    if kept and kept.log_id != log_id:
+        message = f"the kept head is of log {kept.log_id}, and this is log {log_id}"
+        return check.report(Fault(commit=1, position=1, message=message))
+    try:
+        _feed(check, log.rows(), total, progress)
+    except Broken as broken:
+        return check.report(broken.fault)
+    return check.report()
+
+
+def _feed(check: ChainCheck, rows: Iterable[Row], total: int, progress: Progress | None) -> None:
+    for row in rows:
+        check.add(row)
+        if progress and row[0] % _PROGRESS_EVERY == 0:
+            progress(row[0], max(row[0], total))
+    check.finish()
+    if progress:
+        progress(check.position, check.position)

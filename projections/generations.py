@@ -1,0 +1,155 @@
+"""Generations of projection tables, their checkpoints, and the pointer to the live one."""
+
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Literal, Protocol
+
+from sqlalchemy import Column, Connection, MetaData, Table, Text, UniqueConstraint, inspect
+from sqlalchemy import Row as StoredRow
+
+from tasktrail.domain.chain import GENESIS, Sealed
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.events import Event
+from tasktrail.domain.log import Log
+from tasktrail.projections.projection import TABLE_PREFIX, Int64, Projection
+
+State = Literal["live", "building"]
+Progress = Callable[[int, int], None]
+"""Told how much is done, of how much."""
+
+GENERATIONS = Table(
+    "projection_generations",
+    MetaData(),
+    Column("generation", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("version", Int64, nullable=False),
+    Column("position", Int64, nullable=False),
+    Column("seal_hash", Text, nullable=False),
+    Column("error", Text),
+    UniqueConstraint("name", "state"),
+)
+
+
+class Transactions(Protocol):
+    """The database that holds the projections."""
+
+    def reading(self) -> AbstractContextManager[Connection]:
+        """One snapshot. It may write temporary tables, and is rolled back."""
+
+    def writing(self) -> AbstractContextManager[Connection]: ...
+
+    def altering(self) -> AbstractContextManager[Connection]:
+        """As `writing`, for one process at a time: to create and drop tables."""
+
+
+@lru_cache(maxsize=64)
+def tables_of(kind: type[Projection], generation: str) -> Projection:
+    return kind(generation)
+
+
+@dataclass
+class Generation:
+    kind: type[Projection]
+    id: str
+    position: int
+
+    @property
+    def projection(self) -> Projection:
+        return tables_of(self.kind, self.id)
+
+
+def newer_version(kind: type[Projection]) -> TasktrailError:
+    message = f"a newer Tasktrail has rebuilt the {kind.name} projection; upgrade this one"
+    return TasktrailError("unavailable", message, reason="newer_projection")
+
+
+class Generations:
+    def __init__(self, transactions: Transactions, log: Log) -> None:
+        self.transactions = transactions
+        self.log = log
+
+    def rows(self, connection: Connection) -> Sequence[StoredRow[Any]]:
+        if not inspect(connection).has_table(GENERATIONS.name):
+            return []
+        return connection.execute(GENERATIONS.select()).all()
+
+    def open(self, kind: type[Projection], state: State = "live") -> Generation:
+        """The generation in this state. One that is missing or unsound starts again from empty."""
+        with self._altering() as connection:
+            rows = {row.state: row for row in self.rows(connection) if row.name == kind.name}
+            if any(row.version > kind.version for row in rows.values()):
+                raise newer_version(kind)
+            row = rows.get(state)
+            if row and self._is_sound(connection, kind, row):
+                return Generation(kind, row.generation, row.position)
+            if row:
+                connection.execute(GENERATIONS.delete().filter_by(generation=row.generation))
+            generation = Generation(kind, secrets.token_hex(4), 0)
+            generation.projection.metadata.create_all(connection, checkfirst=False)
+            fresh = {"generation": generation.id, "name": kind.name, "version": kind.version}
+            start = {"state": state, "position": 0, "seal_hash": GENESIS}
+            connection.execute(GENERATIONS.insert().values(fresh | start))
+            self._drop_orphans(connection)
+            return generation
+
+    def _is_sound(
+        self, connection: Connection, kind: type[Projection], row: StoredRow[Any]
+    ) -> bool:
+        """Of this version, with all its tables, and made from this log rather than another."""
+        existing = inspect(connection).get_table_names()
+        tables = tables_of(kind, row.generation).metadata.tables
+        if row.version != kind.version or not set(tables) <= set(existing):
+            return False
+        bodies = [event.body for event in self.log.at([row.position])]
+        hashes = [body.hash for body in bodies if isinstance(body, Sealed)]
+        return row.position == 0 or hashes == [row.seal_hash]
+
+    def advance(self, generation: Generation, events: Sequence[Event]) -> bool:
+        """Apply whole commits. False if someone else has moved or replaced the generation."""
+        seal = events[-1]
+        move = (
+            GENERATIONS.update()
+            .filter_by(generation=generation.id, position=generation.position)
+            .values(position=seal.position, seal_hash=seal.body_as(Sealed).hash, error=None)
+        )
+        with self.transactions.writing() as connection:
+            if connection.execute(move).rowcount != 1:
+                return False
+            generation.projection.project(connection, events)
+        generation.position = seal.position
+        return True
+
+    def report_error(self, kind: type[Projection], error: str) -> None:
+        report = GENERATIONS.update().filter_by(name=kind.name, state="live", version=kind.version)
+        with self.transactions.writing() as connection:
+            connection.execute(report.values(error=error))
+
+    def promote(self, generation: Generation) -> None:
+        """Make a building generation the live one, unless another rebuild just has."""
+        with self._altering() as connection:
+            building = {row.generation for row in self.rows(connection) if row.state == "building"}
+            if generation.id in building:
+                connection.execute(
+                    GENERATIONS.delete().filter_by(name=generation.kind.name, state="live")
+                )
+                pointer = GENERATIONS.update().filter_by(generation=generation.id)
+                connection.execute(pointer.values(state="live"))
+        # Apart from the switch, because a drop waits for the queries that still read the tables.
+        with self._altering() as connection:
+            self._drop_orphans(connection)
+
+    @contextmanager
+    def _altering(self) -> Iterator[Connection]:
+        with self.transactions.altering() as connection:
+            GENERATIONS.create(connection, checkfirst=True)
+            yield connection
+
+    def _drop_orphans(self, connection: Connection) -> None:
+        known = {row.generation for row in self.rows(connection)}
+        for name in inspect(connection).get_table_names():
+            if name.startswith(TABLE_PREFIX) and name.rpartition("_")[2] not in known:
+                Table(name, MetaData()).drop(connection)

@@ -1,0 +1,116 @@
+"""What a projection is: some tables, and how each event changes their rows."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any, ClassVar
+
+import orjson
+from sqlalchemy import BigInteger, Column, Connection, Index, Integer, MetaData, Table, bindparam
+
+from tasktrail.domain.events import Event
+from tasktrail.domain.values import fingerprint
+
+Row = dict[str, Any]
+
+# SQLite keys a table by its row id only if the key is spelled INTEGER.
+Int64 = BigInteger().with_variant(Integer(), "sqlite")
+TABLE_PREFIX = "projected_"
+
+
+def as_json(value: Any) -> str:
+    """Values and free text are stored as JSON text, which keeps key order and U+0000."""
+    return orjson.dumps(value).decode()
+
+
+def tag_ids(tags: Mapping[str, str]) -> list[str]:
+    return [_tag_id(name, value) for name, value in tags.items()]
+
+
+@lru_cache(maxsize=4096)
+def _tag_id(name: str, value: str) -> str:
+    return fingerprint([name, value])
+
+
+class Rows:
+    """The changes of one batch. A row that changes many times in it is written once."""
+
+    def __init__(self) -> None:
+        self._inserts: dict[Table, dict[Any, Row]] = defaultdict(dict)
+        self._updates: dict[Table, dict[Any, Row]] = defaultdict(dict)
+
+    def insert(self, table: Table, key: Any, row: Row) -> None:
+        """`row` has every column, in the table's order."""
+        self._inserts[table][key] = row
+
+    def update(self, table: Table, key: Any, changes: Row) -> None:
+        """`key` is the value of the table's one primary key column."""
+        row = self._inserts[table].get(key)
+        if row is None:
+            row = self._updates[table].setdefault(key, {})
+        row.update(changes)
+
+    def write(self, connection: Connection) -> None:
+        for table, rows in self._inserts.items():
+            if rows:
+                _insert(connection, table, [tuple(row.values()) for row in rows.values()])
+        for table, rows in self._updates.items():
+            [key_column] = table.primary_key
+            alike: dict[frozenset[str], list[Row]] = defaultdict(list)
+            for key, changes in rows.items():
+                alike[frozenset(changes)].append({"row_key": key, **changes})
+            for group in alike.values():
+                connection.execute(table.update().where(key_column == bindparam("row_key")), group)
+
+
+def _insert(connection: Connection, table: Table, rows: list[tuple[Any, ...]]) -> None:
+    # Straight to the driver: building parameters row by row would cost more than the insert.
+    name = connection.dialect.identifier_preparer.format_table(table)
+    if connection.dialect.name == "sqlite":
+        places = ", ".join("?" * len(table.columns))
+        connection.exec_driver_sql(f"INSERT INTO {name} VALUES ({places})", rows)
+        return
+    driver: Any = connection.connection.driver_connection
+    with driver.cursor() as cursor, cursor.copy(f"COPY {name} FROM STDIN") as copy:
+        for row in rows:
+            copy.write_row(row)
+
+
+class Projection(ABC):
+    """One generation of a projection's tables. It keeps no state: `apply` sees only the event."""
+
+    name: ClassVar[str]
+    version: ClassVar[int]
+    """Raise it when the tables or their meaning change, and the projection rebuilds by itself."""
+
+    def __init__(self, generation: str, *, temporary: bool = False) -> None:
+        self.metadata = MetaData()
+        self._generation = generation
+        self._prefixes = ["TEMPORARY"] if temporary else []
+        self.tables: dict[str, Table] = {}
+        self.define()
+
+    def table(
+        self, name: str, *columns: Column[Any], indexes: Sequence[Sequence[str]] = ()
+    ) -> Table:
+        full_name = f"{TABLE_PREFIX}{name}_{self._generation}"
+        table = self.tables[name] = Table(
+            full_name, self.metadata, *columns, prefixes=self._prefixes
+        )
+        for number, names in enumerate(() if self._prefixes else indexes):
+            Index(f"{full_name}_{number}", *(table.c[column] for column in names))
+        return table
+
+    @abstractmethod
+    def define(self) -> None:
+        """Make the tables, with `self.table`."""
+
+    @abstractmethod
+    def apply(self, rows: Rows, event: Event) -> None: ...
+
+    def project(self, connection: Connection, events: Sequence[Event]) -> None:
+        rows = Rows()
+        for event in events:
+            self.apply(rows, event)
+        rows.write(connection)

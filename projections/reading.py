@@ -1,0 +1,98 @@
+"""Running a query against the live projections."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+from sqlalchemy import ColumnElement, Connection, Select, true
+from sqlalchemy import Row as StoredRow
+
+from tasktrail.domain.access import Caller
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.log import Log
+from tasktrail.projections.generations import GENERATIONS, Generations, newer_version, tables_of
+from tasktrail.projections.projection import Projection
+
+P = TypeVar("P", bound=Projection)
+_CHUNK_ROWS = 101
+
+
+def lagging(lags: dict[str, int]) -> TasktrailError:
+    behind = ", ".join(
+        f"the {name} projection is {lag} events behind" for name, lag in lags.items()
+    )
+    message = f'{behind}; try again, or send "stale": true to read what is there'
+    return TasktrailError("unavailable", message, reason="projection_lag")
+
+
+@dataclass
+class Reading:
+    caller: Caller
+    log: Log
+    log_id: str
+    position: int
+    _connection: Connection | None = None
+    _projections: dict[type[Projection], Projection] = field(default_factory=dict)
+
+    @property
+    def connection(self) -> Connection:
+        assert self._connection, "this query names no projection that it reads"
+        return self._connection
+
+    def projection(self, kind: type[P]) -> P:
+        found = self._projections[kind]
+        assert isinstance(found, kind)
+        return found
+
+    def visible(self, owner: ColumnElement[str]) -> ColumnElement[bool]:
+        return true() if self.caller.has("auditor") else owner.in_(sorted(self.caller.parties))
+
+    def scan(
+        self, query: Select[Any], order: ColumnElement[Any], after: Any, *, backwards: bool = False
+    ) -> Iterator[StoredRow[Any]]:
+        """The rows past `after`, fetched as they are needed. `order` is unique and selected."""
+        query = query.order_by(order.desc() if backwards else order).limit(_CHUNK_ROWS)
+        while True:
+            chunk = query
+            if after is not None:
+                chunk = query.where(order < after if backwards else order > after)
+            rows = self.connection.execute(chunk).all()
+            yield from rows
+            if len(rows) < _CHUNK_ROWS:
+                return
+            after = rows[-1]._mapping[order]
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """One kind of query over the projections or the log."""
+
+    name: str
+    message: type[BaseModel]
+    result: type[BaseModel]
+    handler: Callable[[Reading, Any], dict[str, Any]]
+    reads: tuple[type[Projection], ...] = ()
+
+
+def run(
+    generations: Generations, lookup: Lookup, message: Any, reading: Reading
+) -> tuple[dict[str, Any], int]:
+    """The answer and its position: `reading.position` or later, unless the query is stale."""
+    if not lookup.reads:
+        return lookup.handler(reading, message), reading.position
+    with generations.transactions.reading() as connection:
+        pointers = connection.execute(GENERATIONS.select().filter_by(state="live"))
+        live = {row.name: row for row in pointers}
+        for kind in lookup.reads:
+            row = live.get(kind.name)
+            if row and row.version > kind.version:
+                raise newer_version(kind)
+            if row is None or row.version < kind.version:
+                raise lagging({kind.name: reading.position})
+            if row.position < reading.position and not message.stale:
+                raise lagging({kind.name: reading.position - row.position})
+            reading._projections[kind] = tables_of(kind, row.generation)
+        position = min(live[kind.name].position for kind in lookup.reads)
+        reading._connection = connection
+        return lookup.handler(reading, message), position

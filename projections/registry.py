@@ -1,0 +1,47 @@
+"""Every projection, and every query that reads the projections or the log, by wire name."""
+
+from collections.abc import Sequence
+
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.jobs.journal import JournalEntry
+from tasktrail.domain.jobs.views import JobInfo
+from tasktrail.domain.messages import Page
+from tasktrail.domain.reports import EventInfo, HandlerInfo, Head, StepInfo
+from tasktrail.projections import handlers, jobs, replay, steps
+from tasktrail.projections.audit import queries as audit
+from tasktrail.projections.audit.index import AuditIndex
+from tasktrail.projections.projection import Projection
+from tasktrail.projections.reading import Lookup
+
+PROJECTIONS: list[type[Projection]] = [jobs.Jobs, steps.Steps, handlers.Handlers, AuditIndex]
+
+QUERIES = [
+    Lookup("job.get", jobs.GetJob, JobInfo, jobs.get_job, (jobs.Jobs,)),
+    Lookup("job.list", jobs.ListJobs, Page[JobInfo], jobs.list_jobs, (jobs.Jobs,)),
+    Lookup(
+        "job.steps", steps.ListSteps, Page[StepInfo], steps.list_steps, (jobs.Jobs, steps.Steps)
+    ),
+    Lookup(
+        "handler.list",
+        handlers.ListHandlers,
+        Page[HandlerInfo],
+        handlers.list_handlers,
+        (handlers.Handlers,),
+    ),
+    Lookup("lease.journal", replay.ReadJournal, Page[JournalEntry], replay.read_journal),
+    Lookup("lease.results", replay.ReadResults, Page[replay.AliasedResult], replay.read_results),
+    Lookup("audit.log", audit.ReadLog, Page[EventInfo], audit.read_log, (AuditIndex,)),
+    Lookup("audit.why", audit.Why, Page[EventInfo], audit.why),
+    Lookup("audit.show", audit.Show, JobInfo, audit.show),
+    Lookup("audit.head", audit.GetHead, Head, audit.head),
+]
+
+
+def named(names: Sequence[str] | None) -> list[type[Projection]]:
+    """These projections, or all of them."""
+    known = {kind.name: kind for kind in PROJECTIONS}
+    for name in names or ():
+        if name not in known:
+            message = f"there is no projection {name!r}; there are {', '.join(known)}"
+            raise TasktrailError("not_found", message, "names")
+    return [known[name] for name in dict.fromkeys(names or known)]

@@ -1,0 +1,74 @@
+"""What a worker reads to re-enter a job. It comes straight from the log, so it never lags."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.events import Event
+from tasktrail.domain.jobs import events as e
+from tasktrail.domain.jobs import journal, views
+from tasktrail.domain.jobs.job import stream
+from tasktrail.domain.messages import Count, ListQuery, Name
+from tasktrail.domain.paging import numeric_cursor, page
+from tasktrail.projections.reading import Reading
+
+_RESULTS_AT_ONCE = 200
+
+
+class LeaseQuery(ListQuery):
+    job_id: Name
+    token: Count
+
+
+class ReadJournal(LeaseQuery):
+    """The leased job's journal entries past `after`."""
+
+    after: Count = 0
+
+
+class ReadResults(LeaseQuery):
+    """The results of the join that journal entry `entry` resolved, in the order asked."""
+
+    entry: Count
+
+
+class AliasedResult(views.JobResult):
+    alias: str
+
+
+def _recall(reading: Reading, job_id: str, version: int) -> Event:
+    ref = (stream(job_id), version)
+    return reading.log.recall([ref])[ref]
+
+
+def read_journal(reading: Reading, query: ReadJournal) -> dict[str, Any]:
+    events = reading.log.stream(stream(query.job_id), numeric_cursor(query.cursor) or query.after)
+    entries = (
+        journal.entry(event, lambda v: _recall(reading, query.job_id, v)) for event in events
+    )
+    return page(((entry["entry"], entry) for entry in entries if entry), query.limit)
+
+
+def read_results(reading: Reading, query: ReadResults) -> dict[str, Any]:
+    found = reading.log.recall([(stream(query.job_id), query.entry)])
+    resolved = next((event.body for event in found.values()), None)
+    if not (isinstance(resolved, e.WaitResolved) and resolved.kind == "dependencies"):
+        raise TasktrailError("not_found", f"entry {query.entry} did not resolve a join", "entry")
+    asked = _recall(reading, query.job_id, resolved.asked).body
+    assert isinstance(asked, e.Spawned | e.WaitStarted) and asked.join
+    wanted = list(asked.join.dependencies.items())
+    if resolved.decided_by:
+        wanted = [next(pair for pair in wanted if pair[1] == resolved.decided_by)]
+    return page(_results(reading, wanted, numeric_cursor(query.cursor) or 0), query.limit)
+
+
+def _results(
+    reading: Reading, wanted: list[tuple[str, str]], done: int
+) -> Iterator[tuple[int, views.View]]:
+    for start in range(done, len(wanted), _RESULTS_AT_ONCE):
+        chunk = wanted[start : start + _RESULTS_AT_ONCE]
+        ends = reading.log.newest({stream(job_id) for _, job_id in chunk})
+        for number, (alias, job_id) in enumerate(chunk, start + 1):
+            end = ends[stream(job_id)]
+            result = {"alias": alias, "job_id": job_id, "status": e.ENDS[type(end.body)]}
+            yield number, result | views.outcome(end)

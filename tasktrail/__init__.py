@@ -1,0 +1,44 @@
+"""Durable jobs for AI agents, on an event log that can prove its history.
+
+The names here and in `tasktrail.testing` are the public ones. Everything else may change.
+"""
+
+from tasktrail.adapters.sdk.app import App
+from tasktrail.adapters.sdk.blocking import BlockingClient, connect_blocking
+from tasktrail.adapters.sdk.client import Client
+from tasktrail.adapters.sdk.context import Batch, Context, Signal
+from tasktrail.adapters.sdk.embedding import embedded
+from tasktrail.adapters.sdk.exceptions import (
+    DependencyFailed,
+    JobFailed,
+    NonRetryable,
+    SignalTimeout,
+    StepFailed,
+)
+from tasktrail.adapters.sdk.remote import connect
+from tasktrail.adapters.sdk.steps import Step
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.jobs.retry import Retry
+from tasktrail.domain.jobs.views import JobInfo, JobResult
+
+__all__ = [
+    "App",
+    "Batch",
+    "BlockingClient",
+    "Client",
+    "Context",
+    "DependencyFailed",
+    "JobFailed",
+    "JobInfo",
+    "JobResult",
+    "NonRetryable",
+    "Retry",
+    "Signal",
+    "SignalTimeout",
+    "Step",
+    "StepFailed",
+    "TasktrailError",
+    "connect",
+    "connect_blocking",
+    "embedded",
+]

@@ -1,0 +1,3 @@
+from tasktrail.adapters.cli.main import main
+
+main()
