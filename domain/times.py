@@ -1,6 +1,7 @@
 """Inside the engine a time is whole microseconds since 1970, UTC. On the wire it is RFC 3339."""
 
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 
 SECOND = 1_000_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -25,4 +26,10 @@ def to_datetime(at: int) -> datetime:
 def rfc3339(at: int | None) -> str | None:
     if at is None:
         return None
-    return to_datetime(at).isoformat(timespec="microseconds")[:-6] + "Z"
+    second, fraction = divmod(at, SECOND)
+    return f"{_spell_second(second)}.{fraction:06}Z"
+
+
+@lru_cache(maxsize=256)
+def _spell_second(second: int) -> str:
+    return to_datetime(second * SECOND).isoformat()[:19]

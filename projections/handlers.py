@@ -12,7 +12,7 @@ from tasktrail.domain.jobs.job import derived_id
 from tasktrail.domain.messages import ListQuery, Name
 from tasktrail.domain.paging import numeric_cursor, page
 from tasktrail.domain.times import rfc3339
-from tasktrail.projections.projection import Int64, Projection, Rows, as_json
+from tasktrail.projections.projection import Int64, Key, Projection, Rows, as_json
 from tasktrail.projections.reading import Reading
 
 
@@ -24,8 +24,8 @@ class Handlers(Projection):
         self.registrations = self.table(
             "handlers",
             Column("position", Int64, primary_key=True),
-            Column("name", Text, nullable=False),
-            Column("version_id", Text, nullable=False),
+            Column("name", Key, nullable=False),
+            Column("version_id", Key, nullable=False),
             Column("at", Int64, nullable=False),
             Column("registration", Text, nullable=False),
             indexes=[["name", "position"], ["version_id", "position"]],

@@ -16,7 +16,7 @@ from tasktrail.domain.messages import ListQuery, Name, Query, Tags
 from tasktrail.domain.paging import numeric_cursor, page
 from tasktrail.domain.times import rfc3339
 from tasktrail.domain.values import BadValue
-from tasktrail.projections.projection import Int64, Projection, Row, Rows, as_json, tag_ids
+from tasktrail.projections.projection import Int64, Key, Projection, Row, Rows, as_json, tag_ids
 from tasktrail.projections.reading import Reading
 
 _NOT_WAITING = {"wait": None, "wait_kind": None, "wait_signal": None, "wait_position": None}
@@ -29,13 +29,13 @@ class Jobs(Projection):
     def define(self) -> None:
         self.jobs = self.table(
             "jobs",
-            Column("job_id", Text, primary_key=True),
+            Column("job_id", Key, primary_key=True),
             Column("position", Int64, nullable=False),
-            Column("handler", Text, nullable=False),
-            Column("owner", Text, nullable=False),
-            Column("parent_id", Text),
+            Column("handler", Key, nullable=False),
+            Column("owner", Key, nullable=False),
+            Column("parent_id", Key),
             Column("spawn", Text, nullable=False),
-            Column("status", Text, nullable=False),
+            Column("status", Key, nullable=False),
             Column("paused", Boolean, nullable=False),
             Column("held", Boolean, nullable=False),
             Column("attempt", Int64, nullable=False),
@@ -56,13 +56,13 @@ class Jobs(Projection):
         )
         self.tags = self.table(
             "job_tags",
-            Column("tag", Text, primary_key=True),
+            Column("tag", Key, primary_key=True),
             Column("position", Int64, primary_key=True),
         )
         self.senders = self.table(
             "job_senders",
             Column("wait_position", Int64, primary_key=True),
-            Column("sender", Text, primary_key=True),
+            Column("sender", Key, primary_key=True),
         )
 
     def apply(self, rows: Rows, event: Event) -> None:

@@ -7,15 +7,18 @@ from functools import lru_cache
 from typing import Any, ClassVar
 
 import orjson
-from sqlalchemy import BigInteger, Column, Connection, Index, Integer, MetaData, Table, bindparam
+from sqlalchemy import BigInteger, Column, Connection, Index, Integer, MetaData, Table, Text
 
 from tasktrail.domain.events import Event
 from tasktrail.domain.values import fingerprint
+from tasktrail.projections import bulk
 
 Row = dict[str, Any]
 
 # SQLite keys a table by its row id only if the key is spelled INTEGER.
 Int64 = BigInteger().with_variant(Integer(), "sqlite")
+# Compared as bytes, which is faster than by locale and does not change with the C library.
+Key = Text().with_variant(Text(collation="C"), "postgresql")
 TABLE_PREFIX = "projected_"
 
 
@@ -54,27 +57,14 @@ class Rows:
     def write(self, connection: Connection) -> None:
         for table, rows in self._inserts.items():
             if rows:
-                _insert(connection, table, [tuple(row.values()) for row in rows.values()])
+                bulk.insert(connection, table, [tuple(row.values()) for row in rows.values()])
         for table, rows in self._updates.items():
             [key_column] = table.primary_key
             alike: dict[frozenset[str], list[Row]] = defaultdict(list)
             for key, changes in rows.items():
-                alike[frozenset(changes)].append({"row_key": key, **changes})
+                alike[frozenset(changes)].append({str(key_column.name): key, **changes})
             for group in alike.values():
-                connection.execute(table.update().where(key_column == bindparam("row_key")), group)
-
-
-def _insert(connection: Connection, table: Table, rows: list[tuple[Any, ...]]) -> None:
-    # Straight to the driver: building parameters row by row would cost more than the insert.
-    name = connection.dialect.identifier_preparer.format_table(table)
-    if connection.dialect.name == "sqlite":
-        places = ", ".join("?" * len(table.columns))
-        connection.exec_driver_sql(f"INSERT INTO {name} VALUES ({places})", rows)
-        return
-    driver: Any = connection.connection.driver_connection
-    with driver.cursor() as cursor, cursor.copy(f"COPY {name} FROM STDIN") as copy:
-        for row in rows:
-            copy.write_row(row)
+                bulk.update(connection, table, group)
 
 
 class Projection(ABC):
@@ -92,14 +82,26 @@ class Projection(ABC):
         self.define()
 
     def table(
-        self, name: str, *columns: Column[Any], indexes: Sequence[Sequence[str]] = ()
+        self,
+        name: str,
+        *columns: Column[Any],
+        indexes: Sequence[Sequence[str]] = (),
+        ranges: Sequence[str] = (),
     ) -> Table:
+        """`ranges` are columns that rise with the log, for which PostgreSQL has a cheaper index."""
         full_name = f"{TABLE_PREFIX}{name}_{self._generation}"
         table = self.tables[name] = Table(
             full_name, self.metadata, *columns, prefixes=self._prefixes
         )
         for number, names in enumerate(() if self._prefixes else indexes):
             Index(f"{full_name}_{number}", *(table.c[column] for column in names))
+        for column in () if self._prefixes else ranges:
+            Index(
+                f"{full_name}_{column}",
+                table.c[column],
+                postgresql_using="brin",
+                postgresql_with={"autosummarize": "on"},
+            )
         return table
 
     @abstractmethod

@@ -14,7 +14,7 @@ from tasktrail.domain.messages import ListQuery, Name
 from tasktrail.domain.paging import numeric_cursor, page
 from tasktrail.domain.times import rfc3339
 from tasktrail.projections.jobs import Jobs
-from tasktrail.projections.projection import Int64, Projection, Rows, as_json
+from tasktrail.projections.projection import Int64, Key, Projection, Rows, as_json
 from tasktrail.projections.reading import Reading
 
 
@@ -25,8 +25,8 @@ class Steps(Projection):
     def define(self) -> None:
         self.steps = self.table(
             "steps",
-            Column("step_id", Text, primary_key=True),
-            Column("job_id", Text, nullable=False),
+            Column("step_id", Key, primary_key=True),
+            Column("job_id", Key, nullable=False),
             Column("position", Int64, nullable=False),
             Column("key", Text, nullable=False),
             Column("version", Text, nullable=False),

@@ -79,9 +79,10 @@ def serve(
 ) -> None:
     """Run the server. Without --nats it starts a private nats-server on loopback."""
     from tasktrail.adapters.nats.service import serving
+    from tasktrail.adapters.server.server import Server
 
     async def serve_until_stopped() -> None:
-        async with serving(store, url, admin=admin, lease_s=lease_s) as server:
+        async with serving(Server(store, admin=admin, lease_s=lease_s), url) as server:
             if not server.access.caller(admin).has("admin"):
                 admins = ", ".join(server.access.admins())
                 output.complain(f"--admin {admin} has no effect: this log's admins are {admins}")

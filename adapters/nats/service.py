@@ -14,7 +14,6 @@ from nats.aio.msg import Msg
 from tasktrail.adapters.nats import link
 from tasktrail.adapters.server.decoding import encode_error
 from tasktrail.adapters.server.server import Server
-from tasktrail.adapters.store.database import Store
 from tasktrail.domain.errors import TasktrailError, shorten
 from tasktrail.domain.messages import SLUG
 
@@ -22,6 +21,7 @@ logger = logging.getLogger(__name__)
 
 _PRINCIPAL = re.compile(SLUG)
 _LINE_ID_BYTES = 64
+_SELF = "tasktrail-server"
 
 
 class _Listener:
@@ -72,10 +72,10 @@ class _Listener:
         return encode_error(TasktrailError("too_large", problem))
 
 
-async def _require_alone(client: Client, namespace: str, principal: str) -> None:
+async def _require_alone(client: Client, namespace: str) -> None:
     """The database keeps out a second writer of one log. This keeps out a second log."""
-    inbox = await client.subscribe(f"_INBOX_{principal}.{secrets.token_hex(12)}", max_msgs=1)
-    subject = f"tasktrail.{namespace}.{principal}.query.server.status"
+    inbox = await client.subscribe(f"_INBOX_{_SELF}.{secrets.token_hex(12)}", max_msgs=1)
+    subject = f"tasktrail.{namespace}.{_SELF}.query.server.status"
     await client.publish(subject, b"{}", inbox.subject)
     with suppress(nats.errors.TimeoutError):
         if (await inbox.next_msg(timeout=1)).data.startswith(b'{"result"'):
@@ -87,16 +87,16 @@ async def _require_alone(client: Client, namespace: str, principal: str) -> None
 
 
 @asynccontextmanager
-async def serving(store: Store, url: str, *, admin: str, lease_s: float) -> AsyncIterator[Server]:
-    """Inside this block, the server is subscribed. Leaving it drains."""
-    server = Server(store, admin=admin, lease_s=lease_s)
+async def serving(server: Server, url: str) -> AsyncIterator[Server]:
+    """Inside this block, the server runs and is subscribed. Leaving it drains."""
+    namespace = server.store.namespace
     client = await link.connect(url, None, server.set_reachable)
     listener = _Listener(server, client, open_inboxes=not link.has_credentials(url))
     try:
-        await _require_alone(client, store.namespace, admin)
+        await _require_alone(client, namespace)
         async with server:
             server.set_reachable(True)
-            await client.subscribe(f"tasktrail.{store.namespace}.*.>", cb=listener.receive)
+            await client.subscribe(f"tasktrail.{namespace}.*.>", cb=listener.receive)
             await client.flush()
             yield server
     finally:

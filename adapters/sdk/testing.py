@@ -12,6 +12,7 @@ from tasktrail.adapters.sdk import in_process
 from tasktrail.adapters.sdk.app import App, handlers_of
 from tasktrail.adapters.sdk.client import Client
 from tasktrail.adapters.sdk.worker import DEFAULT_CONCURRENCY
+from tasktrail.adapters.server.server import Server
 from tasktrail.adapters.server.writer_thread import wall_clock
 from tasktrail.commands.requests import Decision, Reply
 from tasktrail.commands.unit import Unit
@@ -79,7 +80,10 @@ class Engine:
         """Interrupt what runs, and start again on the same log. With `app`, it is a deploy."""
         await self._running.aclose()
         self._app = app or self._app
-        self._server = await self._running.enter_async_context(
+        self._server = await self._start()
+
+    async def _start(self) -> Server:
+        return await self._running.enter_async_context(
             in_process.running(
                 self._app,
                 self._db,

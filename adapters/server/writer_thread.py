@@ -1,6 +1,7 @@
 """The writer's thread. A slow commit or a huge cancel never keeps the server from answering."""
 
 import asyncio
+import io
 import logging
 import os
 import threading
@@ -20,6 +21,7 @@ logger = logging.getLogger(__name__)
 
 Clock = Callable[[], int]
 
+_ENTROPY_BYTES = 65_536
 _RETRY_PAUSE_S = 0.2
 _LONGEST_NAP_S = 1.0
 """The wall clock can jump, so the writer never trusts it for longer than this."""
@@ -27,6 +29,19 @@ _LONGEST_NAP_S = 1.0
 
 def wall_clock() -> int:
     return time.time_ns() // 1000
+
+
+class _Entropy:
+    """Random bytes, fetched in bulk: each call to the system hands the GIL to another thread."""
+
+    def __init__(self) -> None:
+        self._pool = io.BytesIO()
+
+    def __call__(self, size: int) -> bytes:
+        if len(drawn := self._pool.read(size)) < size:
+            self._pool = io.BytesIO(os.urandom(_ENTROPY_BYTES))
+            drawn = self._pool.read(size)
+        return drawn
 
 
 class WriterThread:
@@ -54,7 +69,7 @@ class WriterThread:
         self._store.become_writer()
         log, snapshots = self._store.log, self._store.snapshots
         self._writer = Writer(
-            log, snapshots, now=self._clock(), entropy=os.urandom, pause=self._pause
+            log, snapshots, now=self._clock(), entropy=_Entropy(), pause=self._pause
         )
         return self._writer
 

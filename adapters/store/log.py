@@ -22,9 +22,10 @@ _PAGE_ROWS = 500
 class EventMapper(Mapper[str]):
     """Events are encoded when they are staged, since the seal covers their bytes."""
 
-    def to_stored_event(self, domain_event: Any) -> Notification:
+    def to_stored_event(self, domain_event: Any) -> Any:
+        """A plain row, which the recorders take as it is, since it also carries the position."""
         event: Event = domain_event
-        return Notification(event.stream, event.version, event.name, event.state, event.position)
+        return event.position, event.stream, event.version, event.body.event_name, event.state
 
     def to_domain_event(self, stored_event: StoredEvent) -> Event:
         stored = stored_event

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, ClassVar
 
 import orjson
-from eventsourcing.persistence import ApplicationRecorder, Notification, StoredEvent
+from eventsourcing.persistence import ApplicationRecorder, Notification
 
 from tasktrail.domain.log import Ref, Row
 
@@ -34,13 +34,8 @@ class LogRecorder(ApplicationRecorder):
     @abstractmethod
     def close(self) -> None: ...
 
-    def insert_events(self, stored_events: Sequence[StoredEvent], **kwargs: Any) -> None:
-        rows = []
-        for event in stored_events:
-            assert isinstance(event, Notification)
-            stream = str(event.originator_id)
-            rows.append((event.id, stream, event.originator_version, event.topic, event.state))
-        self.insert_rows(rows)
+    def insert_events(self, stored_events: Sequence[Any], **kwargs: Any) -> None:
+        self.insert_rows(list(stored_events))
 
     def select_notifications(
         self,

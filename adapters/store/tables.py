@@ -2,12 +2,9 @@
 
 from sqlalchemy import Boolean, Column, Index, LargeBinary, MetaData, Table, Text
 
-from tasktrail.projections.projection import Int64
+from tasktrail.projections.projection import Int64, Key
 
 METADATA = MetaData()
-
-# Compared as bytes, which is faster than by locale and does not change with the C library.
-_Key = Text().with_variant(Text(collation="C"), "postgresql")
 
 META = Table(
     "meta",
@@ -21,7 +18,7 @@ EVENTS = Table(
     "events",
     METADATA,
     Column("notification_id", Int64, primary_key=True, autoincrement=False),
-    Column("originator_id", _Key, nullable=False),
+    Column("originator_id", Key, nullable=False),
     Column("originator_version", Int64, nullable=False),
     Column("topic", Text, nullable=False),
     Column("state", LargeBinary, nullable=False),
@@ -31,7 +28,7 @@ EVENTS = Table(
 BLOBS = Table(
     "blobs",
     METADATA,
-    Column("digest", _Key, primary_key=True),
+    Column("digest", Key, primary_key=True),
     Column("part", Int64, primary_key=True),
     Column("data", LargeBinary, nullable=False),
 )
@@ -41,8 +38,8 @@ BLOBS = Table(
 UPLOADS = Table(
     "uploads",
     METADATA,
-    Column("principal", _Key, primary_key=True),
-    Column("digest", _Key, primary_key=True),
+    Column("principal", Key, primary_key=True),
+    Column("digest", Key, primary_key=True),
     Column("part", Int64, primary_key=True),
     Column("at", Int64, nullable=False, index=True),
     Column("data", LargeBinary, nullable=False),
@@ -51,7 +48,7 @@ UPLOADS = Table(
 SNAPSHOTS = Table(
     "snapshots",
     METADATA,
-    Column("stream", _Key, primary_key=True),
+    Column("stream", Key, primary_key=True),
     Column("live", Boolean, nullable=False, index=True),
     Column("state", LargeBinary, nullable=False),
 )

@@ -1,13 +1,13 @@
 """The audit index: where to find events by subject, principal, type, time, cause and tag."""
 
-from sqlalchemy import Column, Text
+from sqlalchemy import Column
 
 from tasktrail.domain.chain import Sealed
 from tasktrail.domain.events import Event
 from tasktrail.domain.jobs.events import Spawned
 from tasktrail.domain.jobs.job import stream
 from tasktrail.domain.receipts import CommandAccepted
-from tasktrail.projections.projection import Int64, Projection, Rows, tag_ids
+from tasktrail.projections.projection import Int64, Key, Projection, Rows, tag_ids
 
 BOOKKEEPING = (Sealed, CommandAccepted)
 """Events about the log itself. They are not indexed, and listed only on request."""
@@ -21,10 +21,10 @@ class AuditIndex(Projection):
         self.events = self.table(
             "audit_events",
             Column("position", Int64, primary_key=True),
-            Column("stream", Text, nullable=False),
-            Column("type", Text, nullable=False),
-            Column("principal", Text, nullable=False),
-            Column("owner", Text),
+            Column("stream", Key, nullable=False),
+            Column("type", Key, nullable=False),
+            Column("principal", Key, nullable=False),
+            Column("owner", Key),
             Column("at", Int64, nullable=False),
             Column("cause", Int64),
             indexes=[
@@ -32,19 +32,18 @@ class AuditIndex(Projection):
                 ["type", "position"],
                 ["principal", "position"],
                 ["owner", "position"],
-                ["at"],
-                ["cause"],
             ],
+            ranges=["at", "cause"],
         )
         self.tags = self.table(
             "audit_tags",
-            Column("tag", Text, primary_key=True),
+            Column("tag", Key, primary_key=True),
             Column("position", Int64, primary_key=True),
         )
         self.lineage = self.table(
             "audit_lineage",
-            Column("parent", Text, primary_key=True),
-            Column("child", Text, primary_key=True),
+            Column("parent", Key, primary_key=True),
+            Column("child", Key, primary_key=True),
         )
 
     def apply(self, rows: Rows, event: Event) -> None:

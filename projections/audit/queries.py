@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 from pydantic import model_validator
-from sqlalchemy import Select, Text, exists, literal, select
+from sqlalchemy import Select, exists, select
 
 from tasktrail.domain import chain, limits, times
 from tasktrail.domain.errors import TasktrailError
@@ -119,7 +119,9 @@ def _search(reading: Reading, query: ReadLog) -> Select[Any]:
     wanted = select(events.c.position).where(reading.visible(events.c.owner))
     if query.job_id:
         _latest(reading, query.job_id)
-        family = select(literal(stream(query.job_id), Text).label("stream")).cte(recursive=True)
+        own = events.alias()
+        root = select(own.c.stream).where(own.c.stream == stream(query.job_id)).limit(1).subquery()
+        family = select(root.c.stream).cte(recursive=True)
         family = family.union_all(
             select(lineage.c.child).where(lineage.c.parent == family.c.stream)
         )

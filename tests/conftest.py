@@ -1,0 +1,78 @@
+"""Every test runs on real servers. If one is not installed, the tests fail."""
+
+from contextlib import AsyncExitStack
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from infra.servers import Nats, Postgres
+from tasktrail import App, testing
+from tests.support.over_nats import engine_over_nats
+from tests.support.processes import Processes
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def nats():
+    with Nats() as server:
+        yield server
+
+
+@pytest.fixture
+def sqlite_db(tmp_path):
+    return f"sqlite:///{tmp_path}/trail.db"
+
+
+@pytest.fixture
+def postgres_db(postgres):
+    url = postgres.new_database()
+    yield url
+    postgres.drop_database(url)
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def db(request):
+    """The URL of an empty database of each kind."""
+    return request.getfixturevalue(f"{request.param}_db")
+
+
+@pytest.fixture
+def app():
+    return App()
+
+
+@pytest.fixture
+async def start(request, app, db):
+    """`await start()` runs `app`, clock stopped: embedded on SQLite, over NATS on PostgreSQL."""
+    nats = None if db.startswith("sqlite") else request.getfixturevalue("nats")
+    async with AsyncExitStack() as stack:
+
+        async def start_engine(**options):
+            if nats:
+                return await stack.enter_async_context(
+                    engine_over_nats(app, db, nats.url, **options)
+                )
+            return await stack.enter_async_context(testing.engine(app, db=db, **options))
+
+        yield start_engine
+
+
+@pytest.fixture
+def processes(tmp_path):
+    """Runs the `tasktrail` command in real processes, in `tmp_path`, and ends them afterwards."""
+    with Processes(tmp_path) as running:
+        yield running

@@ -1,0 +1,29 @@
+"""Reaching into a store behind the engine's back, as an operator or an intruder could."""
+
+from sqlalchemy import inspect, text
+
+from tasktrail.adapters.store.database import Store
+
+
+def on_log(db, *statements, **parameters):
+    """Run SQL on the log's tables, and give the rows of the last statement."""
+    with Store(db) as store:
+        return _run(store.transactions, statements, parameters)
+
+
+def on_projections(db, *statements, **parameters):
+    with Store(db) as store:
+        return _run(store.generations.transactions, statements, parameters)
+
+
+def _run(transactions, statements, parameters):
+    with transactions.writing() as connection:
+        for statement in statements:
+            result = connection.execute(text(statement), parameters)
+        return [tuple(row) for row in result] if result.returns_rows else None
+
+
+def projection_tables(db, starting=""):
+    with Store(db) as store, store.generations.transactions.reading() as connection:
+        names = inspect(connection).get_table_names()
+    return sorted(name for name in names if name.startswith(f"projected_{starting}"))

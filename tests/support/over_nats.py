@@ -1,0 +1,44 @@
+"""`tasktrail.testing`'s engine with a real NATS between its parts, so one suite tests both."""
+
+from contextlib import asynccontextmanager
+
+from tasktrail import connect, testing
+from tasktrail.adapters.nats.service import serving
+from tasktrail.adapters.sdk.remote import working
+from tasktrail.adapters.server.server import Server
+from tasktrail.adapters.server.writer_thread import wall_clock
+from tasktrail.adapters.store.database import Store
+
+PRINCIPALS = ("local", "alice", "bob", "carol")
+
+
+class EngineOverNats(testing.Engine):
+    def __init__(self, app, db, url, concurrency):
+        super().__init__(app, db, wall_clock(), concurrency)
+        self.url = url
+
+    def client_for(self, principal):
+        return self._clients[principal]
+
+    async def _start(self):
+        enter = self._running.enter_async_context
+        store = self._running.enter_context(Store(self._db, create=True))
+        server = await enter(serving(Server(store, clock=lambda: self._now), self.url))
+        self._clients = {
+            name: await enter(connect(self.url, principal=name)) for name in PRINCIPALS
+        }
+        identity = {"namespace": "default", "principal": "local"}
+        await enter(
+            working(self._app, self.url, **identity, concurrency=self._concurrency, drain_s=0)
+        )
+        return server
+
+
+@asynccontextmanager
+async def engine_over_nats(app, db, url, concurrency=100):
+    engine = EngineOverNats(app, db, url, concurrency)
+    try:
+        await engine.restart()
+        yield engine
+    finally:
+        await engine._running.aclose()
