@@ -1,0 +1,1 @@
+"""Tasktrail against its peers. `infra/bench` runs it."""

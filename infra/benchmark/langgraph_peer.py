@@ -1,0 +1,191 @@
+"""LangGraph with the Postgres saver, workloads w1-w5. Give it an empty database.
+
+A workflow is one invoke on a new thread and a step is one superstep. The library has no
+queue or worker: everything runs in the caller. In w4 the children are Send tasks.
+"""
+
+import argparse
+import asyncio
+import operator
+import statistics
+import time
+import uuid
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Annotated, Any, TypedDict
+
+import psycopg
+from langchain_core.messages import AIMessage, AnyMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.channels import DeltaChannel
+from langgraph.checkpoint.postgres import PostgresSaver
+from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
+from langgraph.graph import END, START, MessagesState, StateGraph
+from langgraph.types import Send
+
+from infra.benchmark import measuring
+
+Builder = StateGraph[Any, Any, Any, Any]
+
+
+class Chain(TypedDict):
+    left: int
+
+
+class FanOut(TypedDict):
+    n: int
+    joined: Annotated[int, operator.add]
+
+
+def append(messages: list[AnyMessage], writes: Sequence[list[AnyMessage]]) -> list[AnyMessage]:
+    return [*messages, *(m for write in writes for m in write)]
+
+
+class DeltaState(TypedDict):
+    messages: Annotated[list[AnyMessage], DeltaChannel(append)]
+
+
+def chain(aio: bool) -> Builder:
+    def step(state: Chain) -> Chain:
+        return {"left": state["left"] - 1}
+
+    def route(state: Chain) -> str:
+        return "step" if state["left"] else END
+
+    async def astep(state: Chain) -> Chain:
+        return step(state)
+
+    async def aroute(state: Chain) -> str:
+        return route(state)
+
+    graph = StateGraph(Chain).add_node("step", astep if aio else step).add_edge(START, "step")
+    return graph.add_conditional_edges("step", aroute if aio else route)
+
+
+def fan_out(aio: bool) -> Builder:
+    def child(state: FanOut) -> dict[str, int]:
+        return {"joined": 1}
+
+    async def achild(state: FanOut) -> dict[str, int]:
+        return child(state)
+
+    graph = StateGraph(FanOut).add_node("child", achild if aio else child)
+    return graph.add_conditional_edges(START, lambda s: [Send("child", s) for _ in range(s["n"])])
+
+
+def new_thread(args: argparse.Namespace) -> RunnableConfig:
+    return {"configurable": {"thread_id": str(uuid.uuid4())}, "recursion_limit": args.size + 10}
+
+
+def run_sync(args: argparse.Namespace, saver: PostgresSaver) -> dict[str, float]:
+    graph, parent = chain(False).compile(saver), fan_out(False).compile(saver)
+
+    def timed(steps: int) -> float:
+        began = time.perf_counter()
+        measuring.expect(
+            graph.invoke({"left": steps}, new_thread(args), durability=args.durability), {"left": 0}
+        )
+        return time.perf_counter() - began
+
+    for _ in range(measuring.WARMUP):
+        timed(1)
+    if args.workload == "w2":
+        return measuring.percentiles([timed(1) for _ in range(args.size)])
+    if args.workload == "w3":
+        return measuring.elapsed(timed(args.size))
+    began = time.perf_counter()
+    if args.workload == "w1":
+        with ThreadPoolExecutor(args.concurrency) as pool:
+            list(pool.map(timed, [3] * args.size))
+    else:
+        measuring.expect(
+            parent.invoke({"n": args.size}, new_thread(args), durability=args.durability)["joined"],
+            args.size,
+        )
+    return measuring.elapsed(time.perf_counter() - began)
+
+
+async def run_async(args: argparse.Namespace) -> dict[str, float]:
+    async with AsyncPostgresSaver.from_conn_string(args.target) as saver:
+        graph, parent = chain(True).compile(saver), fan_out(True).compile(saver)
+        gate = asyncio.Semaphore(args.concurrency)
+
+        async def timed(steps: int) -> float:
+            async with gate:
+                began = time.perf_counter()
+                out = await graph.ainvoke(
+                    {"left": steps}, new_thread(args), durability=args.durability
+                )
+                measuring.expect(out, {"left": 0})
+                return time.perf_counter() - began
+
+        for _ in range(measuring.WARMUP):
+            await timed(1)
+        if args.workload == "w2":
+            return measuring.percentiles([await timed(1) for _ in range(args.size)])
+        if args.workload == "w3":
+            return measuring.elapsed(await timed(args.size))
+        began = time.perf_counter()
+        if args.workload == "w1":
+            await asyncio.gather(*(timed(3) for _ in range(args.size)))
+        else:
+            out = await parent.ainvoke(
+                {"n": args.size}, new_thread(args), durability=args.durability
+            )
+            measuring.expect(out["joined"], args.size)
+        return measuring.elapsed(time.perf_counter() - began)
+
+
+def grow_thread(args: argparse.Namespace, saver: PostgresSaver) -> dict[str, float]:
+    """Each turn is one invoke whose node appends one message of 500 bytes (random hex)."""
+
+    def reply(state: Any) -> dict[str, list[AnyMessage]]:
+        text = "".join(uuid.uuid4().hex for _ in range(16))[:500]
+        return {"messages": [AIMessage(text, id=str(uuid.uuid4()))]}
+
+    builder: Builder = StateGraph(DeltaState if args.delta else MessagesState)
+    graph = builder.add_node("reply", reply).add_edge(START, "reply").compile(saver)
+    config = new_thread(args)
+    turns = []
+    for turn in range(args.size):
+        began = time.perf_counter()
+        out = graph.invoke({}, config, durability=args.durability)
+        turns.append(time.perf_counter() - began)
+        measuring.expect(len(out["messages"]), turn + 1)
+    with psycopg.connect(args.target) as conn:
+        [(disk, blobs)] = conn.execute(
+            """SELECT pg_total_relation_size('checkpoints')
+                    + pg_total_relation_size('checkpoint_blobs')
+                    + pg_total_relation_size('checkpoint_writes'),
+                      (SELECT coalesce(sum(octet_length(blob)), 0) FROM checkpoint_blobs)
+                    + (SELECT coalesce(sum(octet_length(blob)), 0) FROM checkpoint_writes)"""
+        ).fetchall()
+    return {
+        "seconds": round(sum(turns), 2),
+        "first_100_p50_ms": round(statistics.median(turns[:100]) * 1000, 2),
+        "last_100_p50_ms": round(statistics.median(turns[-100:]) * 1000, 2),
+        "first_20_p50_ms": round(statistics.median(turns[:20]) * 1000, 2),
+        "last_20_p50_ms": round(statistics.median(turns[-20:]) * 1000, 2),
+        "disk_bytes": disk,
+        "blob_bytes": blobs,
+    }
+
+
+def main() -> None:
+    parser = measuring.parser(__doc__, ["w1", "w2", "w3", "w4", "w5"])
+    parser.add_argument("--aio", action="store_true", help="async graph and saver (w1-w4)")
+    parser.add_argument("--durability", choices=["sync", "async", "exit"], default="sync")
+    parser.add_argument("--concurrency", type=int, default=8)
+    parser.add_argument("--delta", action="store_true", help="w5: DeltaChannel, not add_messages")
+    args = measuring.parse(parser)
+    with PostgresSaver.from_conn_string(args.target) as saver:
+        saver.setup()
+        if args.workload == "w5":
+            result = grow_thread(args, saver)
+        else:
+            result = asyncio.run(run_async(args)) if args.aio else run_sync(args, saver)
+    measuring.report("langgraph", args, result)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,51 @@
+"""What every system's script shares: its arguments, its checks and its one line of output.
+
+The peers' environment imports this too, so it needs only the standard library.
+"""
+
+import argparse
+import json
+import math
+from collections.abc import Sequence
+from importlib.metadata import version
+
+WARMUP = 10
+"""How many one-step jobs run before the clock starts."""
+SIZES = {"w1": 1000, "w2": 200, "w3": 1000, "w4": 1000, "w5": 1000}
+
+
+def parser(doc: str | None, workloads: Sequence[str]) -> argparse.ArgumentParser:
+    arguments = argparse.ArgumentParser(description=doc)
+    arguments.add_argument("target", help="the URL of a database or a server")
+    arguments.add_argument("workload", choices=workloads)
+    arguments.add_argument("--size", type=int, help="default: 200 for w2, otherwise 1000")
+    return arguments
+
+
+def parse(arguments: argparse.ArgumentParser) -> argparse.Namespace:
+    args = arguments.parse_args()
+    args.size = args.size or SIZES[args.workload]
+    return args
+
+
+def expect(found: object, wanted: object) -> None:
+    """Not an `assert`, which `python -O` would drop together with the work inside it."""
+    if found != wanted:
+        raise RuntimeError(f"wrong result: {found!r:.200}, and not {wanted!r:.200}")
+
+
+def elapsed(seconds: float) -> dict[str, float]:
+    return {"seconds": seconds}
+
+
+def percentiles(seconds: Sequence[float]) -> dict[str, float]:
+    """By nearest rank. `seconds` is the median."""
+    ordered = sorted(seconds)
+    p50, p99 = (ordered[math.ceil(len(ordered) * rank / 100) - 1] for rank in (50, 99))
+    return {"seconds": p50, "p99_seconds": p99}
+
+
+def report(package: str, args: argparse.Namespace, result: dict[str, float]) -> None:
+    settings = {name: value for name, value in vars(args).items() if name != "target"}
+    line = {"package": package, "version": version(package), "settings": settings, **result}
+    print(json.dumps(line), flush=True)

@@ -1,0 +1,103 @@
+"""From the rounds' times to medians, ratios and a table."""
+
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from infra.benchmark.systems import SYSTEMS
+
+
+@dataclass(frozen=True)
+class Workload:
+    description: str
+    unit: str
+    target: int
+    """How many times as fast as the best peer Tasktrail aims to be."""
+
+    @property
+    def is_rate(self) -> bool:
+        return self.unit.endswith("/s")
+
+    def figure(self, size: int, seconds: float) -> float:
+        if self.is_rate:
+            return size / seconds
+        return seconds * 1000 if self.unit == "ms" else seconds
+
+
+WORKLOADS = {
+    "w1": Workload("{:,} jobs of 3 steps, submitted together", "jobs/s", 5),
+    "w2": Workload("one 1-step job, submit to result, p50 of {:,}", "ms", 1),
+    "w3": Workload("one job of {:,} steps", "steps/s", 1),
+    "w4": Workload("spawn and join {:,} children", "s", 3),
+}
+
+
+def summarise(name: str, size: int, seconds: Mapping[str, Sequence[float]]) -> dict[str, Any]:
+    """`seconds` has each system's rounds. A ratio above 1 always means that Tasktrail is faster."""
+    workload = WORKLOADS[name]
+    systems: dict[str, dict[str, Any]] = {}
+    for system, times in seconds.items():
+        rounds = [workload.figure(size, one) for one in times]
+        spread = {"min": min(rounds), "max": max(rounds)}
+        systems[system] = {"median": statistics.median(rounds), **spread, "rounds": rounds}
+
+    def speed(system: str) -> float:
+        median = float(systems[system]["median"])
+        return median if workload.is_rate else 1 / median
+
+    best = max((system for system in systems if SYSTEMS[system].is_peer), key=speed, default=None)
+    ours = [system for system in systems if not SYSTEMS[system].is_peer]
+    return {
+        "description": workload.description.format(size),
+        "size": size,
+        "unit": workload.unit,
+        "systems": systems,
+        "best_peer": best,
+        "ratios": {system: speed(system) / speed(best) for system in ours} if best else {},
+        "target": workload.target,
+    }
+
+
+def markdown(report: Mapping[str, Any]) -> str:
+    """A column for each workload and a row for each system, then the ratios."""
+    results = list(report["workloads"].values())
+    names = [name for name in SYSTEMS if any(name in result["systems"] for result in results)]
+    headings = [f"{name.upper()}, {one['unit']}" for name, one in report["workloads"].items()]
+    rows = [["", *headings], ["---", *["---:"] * len(results)]]
+    for name in names:
+        rows.append([SYSTEMS[name].title, *(_spread(one["systems"].get(name)) for one in results)])
+    if compared := [name for name in names if any(name in one["ratios"] for one in results)]:
+        peers = [SYSTEMS[one["best_peer"]].title if one["best_peer"] else "" for one in results]
+        rows.append(["Best peer", *peers])
+        for name in compared:
+            ratios = (_ratio(one["ratios"].get(name)) for one in results)
+            rows.append([f"**{SYSTEMS[name].title}: speed against it**", *ratios])
+        rows.append(["Target on PostgreSQL", *(f"{one['target']}x" for one in results)])
+
+    versions = ", ".join(f"{name} {version}" for name, version in report["versions"].items())
+    return "\n".join(
+        [
+            *(f"| {' | '.join(row)} |" for row in rows),
+            "",
+            *(f"- {n.upper()}: {one['description']}" for n, one in report["workloads"].items()),
+            f"- Rounds: {report['rounds']}, taken in turn. A cell is the median (min-max).",
+            f"- Versions: {versions}",
+            f"- Hardware: {report['hardware']}",
+        ]
+    )
+
+
+def _spread(figures: Mapping[str, Any] | None) -> str:
+    if figures is None:
+        return "not run"
+    median, least, most = (_number(figures[name]) for name in ("median", "min", "max"))
+    return f"{median} ({least}-{most})"
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}"
+
+
+def _ratio(ratio: float | None) -> str:
+    return "" if ratio is None else f"**{ratio:.2f}x**"

@@ -1,0 +1,114 @@
+"""The systems that are measured, and one run of one workload on an empty database."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from infra.cli_process import ROOT, Failure, Tasktrail
+from infra.servers import Nats, Postgres
+
+_RUN_S = 1800
+
+
+@dataclass(frozen=True)
+class System:
+    title: str
+    script: str
+    options: Mapping[str, str]
+    """By workload: for a peer, the fastest settings that were found. One left out is not run."""
+    is_peer: bool = True
+
+
+_DEFAULTS = {"w1": "", "w2": "", "w3": "", "w4": ""}
+SYSTEMS = {
+    "tasktrail-postgres": System("Tasktrail, PostgreSQL", "tasktrail_client", _DEFAULTS, False),
+    "tasktrail-sqlite": System("Tasktrail, SQLite", "tasktrail_client", _DEFAULTS, False),
+    "absurd": System(
+        "Absurd",
+        "absurd_peer",
+        {"w1": "--workers 2", "w2": "--poll 0.001", "w3": "", "w4": "--workers 2"},
+    ),
+    "dbos": System(
+        "DBOS",
+        "dbos_peer",
+        {"w1": "--threads 2 --submitters 2", "w2": "", "w3": "", "w4": "--threads 2"},
+    ),
+    # Its children are not durable jobs of their own, so w4 would not compare like with like.
+    "langgraph": System("LangGraph", "langgraph_peer", {"w1": "--aio", "w2": "", "w3": "--aio"}),
+}
+
+
+@dataclass(frozen=True)
+class Bench:
+    postgres: Postgres
+    peers: Path
+    """The peers' virtual environment."""
+
+    def run(self, name: str, workload: str, size: int) -> dict[str, Any]:
+        system = SYSTEMS[name]
+        script = ["-m", f"infra.benchmark.{system.script}"]
+        options = [workload, "--size", str(size), *system.options[workload].split()]
+        with self._empty_database(name) as db:
+            if name == "absurd":
+                _execute([str(self.peers / "bin/absurdctl"), "init", "-d", db])
+            if system.is_peer:
+                output = _execute([str(self.peers / "bin/python"), *script, db, *options])
+            else:
+                with _server_and_worker(db) as nats:
+                    output = _execute([sys.executable, *script, nats, *options])
+        return dict(json.loads(output.splitlines()[-1]))
+
+    @contextmanager
+    def _empty_database(self, name: str) -> Iterator[str]:
+        if name == "tasktrail-sqlite":
+            # Beside PostgreSQL's data, so that both sync to the same disk.
+            with tempfile.TemporaryDirectory(dir=self.postgres.folder) as folder:
+                yield f"sqlite:///{folder}/trail.db"
+        else:
+            url = self.postgres.new_database()
+            yield url
+            self.postgres.drop_database(url)
+
+
+@contextmanager
+def _server_and_worker(db: str) -> Iterator[str]:
+    with Nats() as nats, Tasktrail("serve", "--db", db, "--nats", nats.url) as server:
+        server.wait_until_ready()
+        with Tasktrail("worker", "infra.benchmark.tasktrail_app:app", "--nats", nats.url) as worker:
+            worker.wait_until_ready()
+            yield nats.url
+
+
+def _execute(command: list[str]) -> str:
+    # With these set, LangGraph would send a trace of every run to a hosted service.
+    variables = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("LANGSMITH_", "LANGCHAIN_"))
+    }
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
+        process = subprocess.Popen(
+            command, cwd=ROOT, env=variables, stdout=out, stderr=errors, start_new_session=True
+        )
+        try:
+            process.wait(_RUN_S)
+        except subprocess.TimeoutExpired:
+            raise Failure(f"`{' '.join(command)}` did not end in {_RUN_S} s") from None
+        finally:
+            # The whole group: a peer's polling workers must not take time from the next run.
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+        out.seek(0)
+        errors.seek(0)
+        if process.returncode:
+            raise Failure(f"`{' '.join(command)}` failed:\n{errors.read()[-4000:]}")
+        return out.read()

@@ -1,0 +1,57 @@
+"""Tasktrail, workloads w1-w4. Give it the NATS URL of a server with a `tasktrail_app` worker."""
+
+import argparse
+import asyncio
+import time
+
+from infra.benchmark import measuring
+from tasktrail import Client, connect
+
+# No query reads them all, and a projection that is not waited for would go unmeasured.
+AWAITED_PROJECTIONS = {"jobs", "steps", "audit", "handlers"}
+
+
+async def run_job(client: Client, handler: str, size: int) -> str:
+    job = await client.jobs.spawn(handler, input=size)
+    measuring.expect(await client.jobs.result(job.job_id), size)
+    return job.job_id
+
+
+async def timed(client: Client, steps: int) -> float:
+    began = time.perf_counter()
+    await run_job(client, "chain", steps)
+    return time.perf_counter() - began
+
+
+async def wait_for_projections(client: Client, job_id: str) -> None:
+    """A query waits until the projections that it reads hold all that was acknowledged."""
+    await asyncio.gather(
+        client.jobs.steps(job_id, limit=1), client.audit.log(limit=1), client.jobs.handlers(limit=1)
+    )
+
+
+async def measure(client: Client, workload: str, size: int) -> dict[str, float]:
+    measuring.expect({one.name for one in await client.projections.status()}, AWAITED_PROJECTIONS)
+    for _ in range(measuring.WARMUP):
+        await timed(client, 1)
+    if workload == "w2":
+        return measuring.percentiles([await timed(client, 1) for _ in range(size)])
+    if workload == "w3":
+        return measuring.elapsed(await timed(client, size))
+
+    began = time.perf_counter()
+    if workload == "w1":
+        job_id, *_ = await asyncio.gather(*(run_job(client, "chain", 3) for _ in range(size)))
+    else:
+        job_id = await run_job(client, "fan_out", size)
+    await wait_for_projections(client, job_id)
+    return measuring.elapsed(time.perf_counter() - began)
+
+
+async def run(args: argparse.Namespace) -> None:
+    async with connect(args.target) as client:
+        measuring.report("tasktrail", args, await measure(client, args.workload, args.size))
+
+
+if __name__ == "__main__":
+    asyncio.run(run(measuring.parse(measuring.parser(__doc__, ["w1", "w2", "w3", "w4"]))))

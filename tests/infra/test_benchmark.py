@@ -1,0 +1,98 @@
+"""The benchmark's own workloads at a tiny size, and its arithmetic. No test judges a time."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from infra.benchmark import measuring
+from infra.benchmark.__main__ import in_turn
+from infra.benchmark.results import markdown, summarise
+
+
+def bench(*arguments: str) -> subprocess.CompletedProcess[str]:
+    command = [sys.executable, "-m", "infra.benchmark", *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+@pytest.mark.parametrize(
+    ("system", "workloads"), [("tasktrail-postgres", "w1,w2,w3,w4"), ("tasktrail-sqlite", "w1")]
+)
+def test_tasktrail_runs_its_workloads(system: str, workloads: str) -> None:
+    ran = bench("--systems", system, "--workloads", workloads, "--size=3", "--rounds=1", "--json")
+
+    assert ran.returncode == 0, ran.stderr
+    report = json.loads(ran.stdout)
+    assert list(report["workloads"]) == workloads.split(",")
+    assert {"tasktrail", "Python", "PostgreSQL", "SQLite", "nats-server"} == set(report["versions"])
+    assert "cores" in report["hardware"]
+    for result in report["workloads"].values():
+        assert (result["size"], result["best_peer"], result["ratios"]) == (3, None, {})
+        assert list(result["systems"]) == [system]
+        assert result["systems"][system]["rounds"] == [result["systems"][system]["median"]]
+    assert "Best peer" not in markdown(report)
+
+
+def test_an_unknown_system_is_refused_with_the_known_ones() -> None:
+    ran = bench("--systems", "dbos,celery")
+
+    assert ran.returncode == 2
+    assert "'celery' is not one of tasktrail-postgres" in ran.stderr
+
+
+SECONDS = {
+    "tasktrail-postgres": [1, 0.5, 10],
+    "tasktrail-sqlite": [8, 8, 8],
+    "absurd": [5, 0.1, 5],
+    "dbos": [4, 20, 2],
+}
+
+
+@pytest.mark.parametrize(
+    ("workload", "median", "least", "most"),
+    [("w1", 100, 10, 200), ("w2", 1000, 500, 10_000), ("w3", 100, 10, 200), ("w4", 1, 0.5, 10)],
+)
+def test_the_ratio_is_of_medians_and_above_one_when_tasktrail_is_faster(
+    workload: str, median: float, least: float, most: float
+) -> None:
+    result = summarise(workload, 100, SECONDS)
+
+    ours = result["systems"]["tasktrail-postgres"]
+    assert (ours["median"], ours["min"], ours["max"]) == (median, least, most)
+    assert result["best_peer"] == "dbos"
+    assert result["ratios"] == pytest.approx({"tasktrail-postgres": 4, "tasktrail-sqlite": 0.5})
+
+
+def test_the_table_gives_spreads_ratios_and_what_was_not_run() -> None:
+    workloads = {
+        "w1": summarise("w1", 1000, SECONDS | {"langgraph": [2, 2, 2]}),
+        "w4": summarise("w4", 1000, SECONDS),
+    }
+    report = {"workloads": workloads, "rounds": 3, "versions": {"dbos": "3.9"}, "hardware": "a PC"}
+
+    assert {
+        "|  | W1, jobs/s | W4, s |",
+        "| Tasktrail, PostgreSQL | 1,000 (100-2,000) | 1.00 (0.500-10.0) |",
+        "| LangGraph | 500 (500-500) | not run |",
+        "| Best peer | LangGraph | DBOS |",
+        "| **Tasktrail, PostgreSQL: speed against it** | **2.00x** | **4.00x** |",
+        "- Versions: dbos 3.9",
+    } <= set(markdown(report).splitlines())
+
+
+def test_each_round_begins_with_another_system_that_can_run_the_workload() -> None:
+    systems = ["absurd", "dbos", "langgraph"]
+
+    assert in_turn(systems, "w1", 1) == ["dbos", "langgraph", "absurd"]
+    assert in_turn(systems, "w4", 2) == ["absurd", "dbos"]
+    assert in_turn(["langgraph"], "w4", 0) == []
+
+
+def test_percentiles_are_by_nearest_rank() -> None:
+    assert measuring.percentiles(range(200, 0, -1)) == {"seconds": 100, "p99_seconds": 198}
+
+
+def test_a_wrong_result_stops_a_run() -> None:
+    with pytest.raises(RuntimeError, match="wrong result: 2, and not 3"):
+        measuring.expect(2, 3)
