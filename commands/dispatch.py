@@ -9,6 +9,7 @@ from tasktrail.commands.jobs import workers
 from tasktrail.commands.requests import Reply, Request
 from tasktrail.commands.unit import Unit, World
 from tasktrail.domain import limits
+from tasktrail.domain.jobs.events import LeaseExpired
 from tasktrail.domain.jobs.job import Job
 
 _CLAIM_OVERHEAD_BYTES = 512
@@ -35,7 +36,10 @@ class Dispatcher:
         """Deal out ready jobs one by one, and give the polls that are now answered."""
         claimed: dict[Request, list[Job]] = {}
         room: dict[Request, int] = {}
-        hungry = list(self._polls.values())
+        # A dead worker's poll outlives it, and must not be handed back the jobs that it just lost.
+        bodies = (event.body for event in self._world.state.staged)
+        lost = {body.worker_id for body in bodies if type(body) is LeaseExpired}
+        hungry = [poll for (_, worker_id), poll in self._polls.items() if worker_id not in lost]
         while hungry and self._world.index.ready:
             hungry = [poll for poll in hungry if self._deal(poll, claimed, room)]
             # A full batch still deals one round, so that a flood of commands cannot starve workers.
@@ -44,7 +48,7 @@ class Dispatcher:
         state = self._world.state
         state.prefetch((job.stream, 1) for jobs in claimed.values() for job in jobs)
         for worker, poll in list(self._polls.items()):
-            if poll in claimed or poll.time_is_up:
+            if poll in claimed or poll.time_is_up or worker[1] in lost:
                 del self._polls[worker]
                 jobs = claimed.get(poll, [])
                 claims = [workers.describe_claim(job, state.recall(job.stream, 1)) for job in jobs]

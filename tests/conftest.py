@@ -1,12 +1,13 @@
 """Every test runs on real servers. If one is not installed, the tests fail."""
 
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, closing
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from infra.servers import Nats, Postgres
 from tasktrail import App, testing
+from tests.support.bare_writer import BareWriter
 from tests.support.over_nats import engine_over_nats
 from tests.support.processes import Processes
 
@@ -76,3 +77,9 @@ def processes(tmp_path):
     """Runs the `tasktrail` command in real processes, in `tmp_path`, and ends them afterwards."""
     with Processes(tmp_path) as running:
         yield running
+
+
+@pytest.fixture
+def writer(db):
+    with closing(BareWriter(db)) as bare:
+        yield bare

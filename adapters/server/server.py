@@ -177,7 +177,8 @@ class Server:
         request = Request(decision, principal, message, message.__dict__.get("command_id"))
         self._gate.admit(request, size, respond, wait_s)
         if type(message) in (Claim, Leave) and self.access.caller(principal).has("worker"):
-            self.leases.offer((principal, message.worker_id), getattr(message, "handlers", {}))
+            offered = message.handlers if isinstance(message, Claim) and message.concurrency else {}
+            self.leases.offer((principal, message.worker_id), offered)
 
     def _start_task(self, work: Coroutine[Any, Any, Any], respond: Respond, size: int = 0) -> None:
         def finished(task: asyncio.Task[None]) -> None:

@@ -63,6 +63,9 @@ class _Datastore(PostgresDatastore):
         # Left alone, the pool doubles its pause between tries for five minutes.
         self.pool.reconnect_timeout = 1
 
+    def register_type_adapters(self) -> None:
+        """Our inserts use no composite type, and the library would not quote the schema's name."""
+
     def after_connect_func(self) -> Any:
         schema = self.schema
         # Statements are prepared while the log is still small, and their plans must outlast that.
@@ -109,8 +112,7 @@ class PostgresLogRecorder(LogRecorder, PostgresApplicationRecorder):
     AT = _lateral("json_array_elements_text", "notification_id = wanted.value::bigint", "1")
 
     def __init__(self, options: dict[str, Any], schema: str) -> None:
-        with database_failures():
-            super().__init__(_Datastore(options, schema), events_table_name="events")
+        super().__init__(_Datastore(options, schema), events_table_name="events")
         self._options = options
         self._connection: psycopg.Connection[Any] | None = None
         self._wants_lock = self._has_lock = False

@@ -1,0 +1,114 @@
+import asyncio
+import multiprocessing
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+import pytest
+
+from tasktrail import App, JobFailed, TasktrailError, connect_blocking, embedded, testing
+from tasktrail.adapters.sdk import blocking, client
+from tests.support.expecting import everything, output_of, refused, spawned
+
+APP = "tests.support.witnessed_jobs:app"
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_the_blocking_client_serves_threads_and_forked_processes(processes, sqlite_db, nats):
+    processes.start("worker", APP, "--nats", nats.url)
+    processes.serve(sqlite_db, nats)
+    with connect_blocking(nats.url) as shared:
+
+        def double(n):
+            return shared.jobs.result(shared.jobs.spawn("double", input=n).job_id, timeout=90)
+
+        with ThreadPoolExecutor(4) as threads:
+            assert list(threads.map(double, range(8))) == list(range(0, 16, 2))
+        child = multiprocessing.get_context("fork").Process(target=double, args=(100,))
+        child.start()
+        child.join(90)
+        assert shared.jobs.list(newest_first=True).items[0].output == 200
+        with pytest.raises(JobFailed, match="TypeError"):
+            double({})
+        with refused("not_found"):
+            shared.jobs.get("nope")
+        assert shared.audit.verify(head=shared.audit.head().head).ok
+
+
+@pytest.mark.parametrize("name", ["Client", "Jobs", "Audit", "Projections"])
+def test_the_blocking_client_has_every_method_of_the_async_one(name):
+    def public(kind):
+        return {method for method in vars(kind) if not method.startswith("_")}
+
+    assert public(getattr(blocking, f"Blocking{name}")) - {"close"} == public(getattr(client, name))
+
+
+async def test_the_client_retries_under_one_id_when_a_reply_is_lost(start):
+    sdk = (await start()).client
+    job_id = await spawned(sdk, "nobody")
+    transport, lost = sdk._connection._transport, []
+    send = transport.send
+
+    async def lose_first_replies(route, body, wait_s=0):
+        reply = await send(route, body, wait_s)
+        if route.startswith("command") and body not in lost:
+            lost.append(body)
+            raise TasktrailError("unavailable", "lost")
+        return reply
+
+    transport.send = lose_first_replies
+    await spawned(sdk, "nobody")
+    await sdk.jobs.signal(job_id, "once")
+    assert (await sdk.jobs.cancel(job_id)).cancelled_count == 1
+    types = [event.type for event in await everything(sdk.audit.log, after=2)]
+    assert (len(lost), types) == (
+        3,
+        ["job.spawned", "job.spawned", "job.signalled", "job.cancelled"],
+    )
+
+
+async def test_embedded_runs_on_the_real_clock_and_goes_on_where_it_stopped(app, db):
+    @app.job
+    async def patient(ctx):
+        await ctx.sleep("nap", 0.05)
+        return (await ctx.wait_for_signal("go", "go")).payload
+
+    async with embedded(app, db) as first:
+        job_id = await spawned(first, "patient")
+        waiting = asyncio.create_task(first.jobs.result(job_id))
+    with refused("unavailable", "stopping"):
+        await waiting
+    async with embedded(app, db) as second:
+        await second.jobs.signal(job_id, "go", 7)
+        assert await second.jobs.result(job_id) == 7
+    with refused("forbidden", "use its admin as principal: local"):
+        async with embedded(app, db, principal="stranger"):
+            pass
+
+
+async def test_the_testing_engine_starts_at_a_chosen_time(app):
+    app.job(name="clock")(lambda ctx: ctx.now("now"))
+    async with testing.engine(app, now=datetime(2030, 1, 1, tzinfo=UTC)) as engine:
+        await engine.advance(90)
+        assert await output_of(engine.client, "clock") == "2030-01-01T00:01:30Z"
+
+
+async def test_a_handlers_input_may_be_optional(app):
+    @app.job
+    def greet(ctx, name: str = "world") -> str:
+        return f"hello {name}"
+
+    async with testing.engine(app) as engine:
+        assert await output_of(engine.client, "greet") == "hello world"
+        assert await output_of(engine.client, "greet", input="you") == "hello you"
+
+
+def test_a_handler_that_cannot_work_is_refused_where_it_is_defined():
+    app = App()
+    app.job(name="a")(lambda ctx: 1)
+    with pytest.raises(ValueError, match="already has a handler named 'a'"):
+        app.job(name="a")(lambda ctx: 1)
+    for handler in (lambda: 1, lambda ctx, a, b: 1):
+        with pytest.raises(TypeError, match=r"must take \(ctx\) or \(ctx, input\)"):
+            app.job(handler)
+    with refused("invalid", field="callers"):
+        app.job(name="b", callers="alice")(lambda ctx: 1)

@@ -1,0 +1,161 @@
+import asyncio
+import secrets
+import sqlite3
+from contextlib import closing, suppress
+
+import psycopg
+import pytest
+
+from tasktrail import embedded
+from tasktrail.adapters.store.database import Store
+from tests.support.bare_writer import BareWriter
+from tests.support.database import on_log
+from tests.support.expecting import eventually, everything, refused, spawned
+
+
+def test_a_newer_format_is_refused_clearly(db):
+    Store(db, create=True).close()
+    assert on_log(db, "SELECT value FROM meta WHERE name = 'format_version'") == [("1",)]
+    on_log(db, "UPDATE meta SET value = '2' WHERE name = 'format_version'")
+    with refused("conflict", "format version 2", reason="newer_format"):
+        Store(db, create=True)
+
+
+def test_looking_for_a_log_does_not_make_one(db, tmp_path):
+    with refused("not_found", "there is no log"):
+        Store(db)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_what_is_not_a_store_is_refused_and_left_alone(tmp_path):
+    (tmp_path / "notes.txt").write_text("not a database, " * 100)
+    with closing(sqlite3.connect(tmp_path / "shop.db")) as shop:
+        shop.execute("CREATE TABLE events (name)")
+    for url, saying in {
+        "trail.db": "sqlite:///FILE",
+        "mysql://localhost/x": "sqlite:///FILE",
+        "sqlite:///:memory:": "must be a file",
+        f"sqlite:///{tmp_path}/no/such.db": "does not exist",
+        f"sqlite:///{tmp_path}/notes.txt": "not a database",
+        f"sqlite:///{tmp_path}/shop.db": "not a Tasktrail store",
+        "postgresql://127.0.0.1/x?nonsense=1": "nonsense",
+    }.items():
+        with refused("invalid", saying):
+            Store(url, create=True)
+    assert (tmp_path / "notes.txt").read_text() == "not a database, " * 100
+
+
+def test_namespaces_are_apart(postgres_db, sqlite_db):
+    names = ["default", "a-b", "n" * 63 + "1", "n" * 63 + "2"]
+    log_ids = set()
+    for name in names * 2:
+        with Store(postgres_db, name, create=True) as store:
+            log_ids.add(store.log.log_id)
+    assert len(log_ids) == len(names)
+    Store(sqlite_db, "acme", create=True).close()
+    with refused("invalid", "holds namespace 'acme'"):
+        Store(sqlite_db)
+
+
+def test_libpq_options_reach_every_connection_and_commits_stay_durable(postgres, postgres_db):
+    name = secrets.token_hex(4)
+    with closing(
+        BareWriter(f"{postgres_db}?application_name={name}&options=-csynchronous_commit%3Doff")
+    ) as writer:
+        writer.store.generations.transactions.engine.connect().close()
+        with psycopg.connect(postgres.url()) as admin:
+            listing = (
+                "SELECT application_name FROM pg_stat_activity "
+                "WHERE datname = %s AND backend_type = 'client backend'"
+            )
+            names = admin.execute(listing, [postgres_db.rpartition("/")[2]]).fetchall()
+        assert len(names) >= 4 and set(names) == {(name,)}
+        assert writer.store.log.recorder._connection.execute(
+            "SHOW synchronous_commit"
+        ).fetchone() == ("on",)
+    with refused("unavailable", "SSL"):
+        Store(f"{postgres_db}?sslmode=require")
+
+
+async def test_a_second_writer_is_refused_while_readers_work_beside_the_first(app, db):
+    async with embedded(app, db) as client:
+        await spawned(client, "h")
+        with refused("conflict", "another writer is running", reason="writer_running"):
+            async with embedded(app, db):
+                pass
+        assert on_log(db, "SELECT count(*) FROM events WHERE topic = 'job.spawned'") == [(1,)]
+        await spawned(client, "h")
+    async with embedded(app, db) as client:
+        assert len(await everything(client.jobs.list)) == 2
+
+
+async def test_a_deposed_server_acknowledges_nothing_more(app, db):
+    async with embedded(app, db) as client:
+        with closing(await asyncio.to_thread(BareWriter, db)) as usurper:
+            with refused("unavailable", "another writer has added to the log"):
+                await spawned(client, "late")
+            assert usurper.events("job.spawned") == [] and usurper.verify().ok
+
+
+class CuttingProxy:
+    """Stands before PostgreSQL, and breaks the connection that next sends a commit."""
+
+    def __init__(self, port):
+        self._port = port
+        self.armed = False
+        self.deliver = asyncio.Event()
+        self.cuts = 0
+
+    async def serve(self, from_client, to_client):
+        from_server, to_server = await asyncio.open_connection("127.0.0.1", self._port)
+        replies = asyncio.create_task(self._pass_on(from_server, to_client))
+        with suppress(ConnectionError):
+            while data := await from_client.read(1 << 20):
+                is_commit = b"log.sealed" in data
+                if is_commit and self.armed:
+                    self.armed = False
+                    replies.cancel()
+                    await asyncio.wait([replies])
+                    await self._cut(data, to_client, from_server, to_server)
+                    break
+                to_server.write(data)
+        to_server.close()
+        to_client.close()
+
+    async def _cut(self, commit, to_client, from_server, to_server):
+        if not self.deliver.is_set():
+            to_client.close()
+            await self.deliver.wait()
+        to_server.write(commit)
+        await from_server.read(1)
+        self.cuts += 1
+
+    async def _pass_on(self, source, target):
+        with suppress(ConnectionError):
+            while data := await source.read(1 << 20):
+                target.write(data)
+
+
+@pytest.mark.parametrize("lands", ["before the connection breaks", "after it was sent again"])
+async def test_a_commit_cut_off_on_a_real_connection_is_stored_once(
+    app, postgres, postgres_db, lands
+):
+    proxy = CuttingProxy(postgres.port)
+    listener = await asyncio.start_server(proxy.serve, "127.0.0.1")
+    url = postgres_db.replace(str(postgres.port), str(listener.sockets[0].getsockname()[1]), 1)
+    with closing(listener):
+        async with embedded(app, url) as client:
+            before = await spawned(client, "h")
+            proxy.armed = True
+            if lands.startswith("before"):
+                proxy.deliver.set()
+            cut = await spawned(client, "h")
+            proxy.deliver.set()
+            await eventually(lambda: proxy.cuts)
+            after = await spawned(client, "h")
+            assert [job.job_id for job in await everything(client.jobs.list)] == [
+                before,
+                cut,
+                after,
+            ]
+            assert (await client.audit.verify()).ok

@@ -1,0 +1,97 @@
+"""The real writer on a real store, driven by hand: each call is one batch at a chosen time."""
+
+import random
+from collections import deque
+
+import orjson
+
+from tasktrail import TasktrailError
+from tasktrail.adapters.server import decoding, registry
+from tasktrail.adapters.store.database import Store
+from tasktrail.commands.access import AppointFirstAdmin
+from tasktrail.commands.jobs.workers import ExpireLeases, LostLease
+from tasktrail.commands.registry import APPOINT_FIRST_ADMIN, EXPIRE_LEASES
+from tasktrail.commands.requests import Request
+from tasktrail.commands.writer import Writer
+from tasktrail.domain import chain, times
+from tasktrail.projections.audit import verification
+
+
+def request(name, principal="local", /, **fields):
+    decision = registry.ENDPOINTS.get(f"command.{name}") or registry.find(f"query.{name}")
+    message = decoding.decode(decision.message, orjson.dumps(fields))
+    return Request(decision, principal, message, fields.get("command_id"), time_is_up=True)
+
+
+def expiry(lease, *, reached_worker=True):
+    lost = LostLease(**lease, reached_worker=reached_worker)
+    return Request(EXPIRE_LEASES, "@engine", ExpireLeases(leases=[lost]))
+
+
+class BareWriter:
+    def __init__(self, db, **options):
+        self.db = db
+        self.now = times.span(1_800_000_000)
+        self._options = options
+        self._random = random.Random(db + str(options))
+        self.store = None
+        self.restart()
+        self.batch(Request(APPOINT_FIRST_ADMIN, "@engine", AppointFirstAdmin(principal="local")))
+        self.send("handler.register", name="h")
+
+    def restart(self):
+        """As after a crash: no checkpoint is taken."""
+        self.close()
+        self.store = Store(self.db, create=True)
+        self.writer = Writer(
+            self.store.log,
+            self.store.snapshots,
+            now=self.now,
+            entropy=self._random.randbytes,
+            pause=lambda: None,
+            **self._options,
+        )
+
+    def close(self):
+        if self.store:
+            self.store.close()
+
+    def batch(self, *requests):
+        """The answer to each request: a result, or an error."""
+        queue, answers = deque(requests), {}
+        while True:
+            self.commit = self.writer.run_batch(queue, self.now)
+            answers |= {outcome.request: outcome.answer for outcome in self.commit.outcomes}
+            if not queue:
+                return [answers[one] for one in requests]
+
+    def send(self, name, principal="local", /, **fields):
+        [answer] = self.batch(request(name, principal, **fields))
+        if isinstance(answer, TasktrailError):
+            raise answer
+        return answer
+
+    def advance(self, seconds):
+        self.now += times.span(seconds)
+        self.batch()
+
+    def spawn(self, **fields):
+        return self.send("job.spawn", **{"handler": "h", **fields})["job_id"]
+
+    def claim(self, worker_id="w", concurrency=100):
+        """The lease of each job that the worker gets."""
+        claims = self.send(
+            "worker.claim", worker_id=worker_id, handlers={"h": "1"}, concurrency=concurrency
+        )
+        return [{"job_id": claim["job_id"], "token": claim["token"]} for claim in claims["jobs"]]
+
+    def job(self, job_id):
+        return self.send("job.wait", job_id=job_id)
+
+    def events(self, name=None):
+        return [chain.decode(*row) for row in self.store.log.rows() if name in (None, row[3])]
+
+    def verify(self, head=None):
+        kept = verification.KeptHead.parse(head) if head else None
+        with Store(self.db) as store:
+            return verification.verify(store.log, store.log.log_id, 0, kept)
