@@ -1,6 +1,8 @@
 """`tasktrail audit log | why | show | head`: reading history."""
 
 import asyncio
+import textwrap
+from collections.abc import AsyncIterator
 from typing import Annotated, Any
 
 import typer
@@ -9,13 +11,18 @@ from tasktrail.adapters.cli import job_display, output
 from tasktrail.adapters.cli import options as o
 from tasktrail.adapters.cli.target import Listing, Target, with_target
 from tasktrail.adapters.sdk.client import Client
+from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.times import rfc3339
 
 app = typer.Typer(help="Ask what happened and why, and prove it.", no_args_is_help=True)
 
-When = Annotated[str | None, typer.Option(metavar="TIME", help="A date or an RFC 3339 time.")]
+Since = Annotated[
+    str | None, typer.Option(metavar="TIME", help="From 2026-03-01 or 2026-03-01T09:00Z on; UTC.")
+]
+Until = Annotated[str | None, typer.Option(metavar="TIME", help="Before this time.")]
 
 _FOLLOW_PAUSE_S = 0.5
+_ONE_LINE_WIDTH = 140
 _LEFT_OUT = {"fingerprint", "spawned_by", "handler_known", "root_id", "ran_us", "asked", "marks"}
 
 
@@ -24,53 +31,79 @@ def _is_position(text: str) -> bool:
     return text.isascii() and text.isdigit() and len(text) < 19
 
 
-def _line(event: dict[str, Any]) -> str:
+def _details(event: dict[str, Any]) -> str:
     body = event["body"]
     if body is None:
-        details = f"({event['body_bytes']:,} bytes)"
-    else:
-        if "error" in body and isinstance(body["error"], dict):
-            body = body | {"error": body["error"]["message"]}
-        if "until" in body:
-            body = body | {"until": rfc3339(body["until"])}
-        shown = ((name, value) for name, value in body.items() if name not in _LEFT_OUT)
-        details = " ".join(f"{name}={output.brief(value, 48)}" for name, value in shown)
-    when, subject = output.moment(event["at"]), event["stream"].removeprefix("job/")
-    columns = (
-        f"{event['position']:>7}",
-        when,
-        f"{event['type']:<20}",
-        subject,
-        f"by {event['by']}",
-    )
-    return "  ".join([*columns, details]).rstrip()
+        return f"({event['body_bytes']:,} bytes)"
+    if isinstance(body.get("error"), dict):
+        body = body | {"error": body["error"]["message"]}
+    if "until" in body:
+        body = body | {"until": rfc3339(body["until"])}
+    shown = ((name, value) for name, value in body.items() if name not in _LEFT_OUT)
+    return " ".join(f"{name}={output.brief(value, 48)}" for name, value in shown)
+
+
+def _print_event(event: dict[str, Any]) -> None:
+    """One line, except on a terminal that is too narrow for it."""
+    what = f"{event['position']:>7}  {output.moment(event['at'])}  {event['type']:<20}"
+    subject, by = event["stream"].removeprefix("job/"), f"by {event['by']}"
+    if (width := output.width()) >= _ONE_LINE_WIDTH:
+        output.say(f"{what}  {subject}  {by}  {_details(event)}".rstrip())
+        return
+    output.say(f"{what}  {by}")
+    for line in textwrap.wrap(output.escape(f"{subject}  {_details(event)}"), max(width - 9, 32)):
+        output.say(f"{'':9}{line}")
 
 
 async def _print_events(listing: Listing, as_json: bool) -> None:
     """As they come, since a log may be larger than memory."""
     if not as_json:
         async for event in listing:
-            output.say(_line(event))
+            _print_event(event)
         return
-    separator = "\n"
-    print('{"items": [', end="")
+    # Nothing is printed before the first answer, so that a refusal is the only JSON there is.
+    opening = '{"items": [\n'
+    lead = opening
     async for event in listing:
-        print(separator + output.as_json(event), end="")
-        separator = ",\n"
-    print(f'\n], "next": {output.as_json(listing.next)}}}')
+        print(lead + output.as_json(event), end="")
+        lead = ",\n"
+    print(opening if lead == opening else "\n", end="")
+    print(f'], "next": {output.as_json(listing.next)}}}')
+
+
+async def _follow(client: Client, after: int, **filters: Any) -> AsyncIterator[dict[str, Any]]:
+    """Once it has had an answer, it outlasts a restart of the server or the database."""
+    answered = warned = False
+    while True:
+        listing = Listing(client, "audit.log", after=after, **filters)
+        try:
+            async for event in listing:
+                after = event["position"]
+                yield event
+        except TasktrailError as error:
+            if not (answered and error.retryable):
+                raise
+            if not warned:
+                output.complain(f"{error}; still trying")
+            warned = True
+        else:
+            after, answered, warned = max(after, listing.position), True, False
+        await asyncio.sleep(_FOLLOW_PAUSE_S)
 
 
 @app.command()
 @with_target
 def log(
     target: Target,
-    job: Annotated[str | None, typer.Option(metavar="JOB_ID", help="With what it spawned.")] = None,
+    job: Annotated[
+        str | None, typer.Option(metavar="JOB_ID", help="This job and what it spawned.")
+    ] = None,
     tag: o.TagList = None,
-    by: Annotated[str | None, typer.Option(metavar="PRINCIPAL")] = None,
-    type: Annotated[str | None, typer.Option(help="An event's name, such as job.failed.")] = None,
-    since: When = None,
-    until: When = None,
-    after: Annotated[int, typer.Option(min=0, metavar="POSITION")] = 0,
+    by: Annotated[str | None, typer.Option(metavar="PRINCIPAL", help="Who did it.")] = None,
+    type: Annotated[str | None, typer.Option(metavar="NAME", help="Such as job.failed.")] = None,
+    since: Since = None,
+    until: Until = None,
+    after: Annotated[int, typer.Option(min=0, metavar="POSITION", help="Only later events.")] = 0,
     bookkeeping: Annotated[
         bool, typer.Option("--bookkeeping", help="Seals and receipts too.")
     ] = False,
@@ -79,25 +112,27 @@ def log(
     as_json: o.AsJson = False,
 ) -> None:
     """List events in order. With --follow, --json prints one event a line."""
-    filters = {"job_id": job, "tags": o.read_tags(tag), "by": by, "type": type}
-    filters |= {"since": since, "until": until}
+    filters: dict[str, Any] = {"job_id": job, "tags": o.read_tags(tag), "by": by, "type": type}
+    filters |= {"since": since, "until": until, "after": after, "bookkeeping": bookkeeping}
 
-    async def read(client: Client) -> None:
-        start = after
-        while True:
-            listing = Listing(
-                client, "audit.log", limit, after=start, bookkeeping=bookkeeping, **filters
-            )
-            if not follow:
-                return await _print_events(listing, as_json)
-            async for event in listing:
-                output.say(output.as_json(event) if as_json else _line(event))
-                start = event["position"]
-            if listing.next is None:
-                start = max(start, listing.position)
-                await asyncio.sleep(_FOLLOW_PAUSE_S)
+    async def print_so_far(client: Client) -> None:
+        listing = Listing(client, "audit.log", limit, **filters)
+        await _print_events(listing, as_json)
+        if listing.next and not as_json:
+            output.complain(f"There are more: raise --limit, or go on with --after {listing.next}")
 
-    target.read(read)
+    async def keep_printing(client: Client) -> None:
+        printed = 0
+        async for event in _follow(client, **filters):
+            if as_json:
+                output.say(output.as_json(event))
+            else:
+                _print_event(event)
+            printed += 1
+            if printed == limit:
+                return
+
+    target.run(keep_printing if follow else print_so_far)
 
 
 @app.command()
@@ -109,9 +144,9 @@ def why(
     ],
     as_json: o.AsJson = False,
 ) -> None:
-    """Show the chain of causes, from an event back to the command that began it."""
+    """Show the chain of causes. It leads from an event back to the command that began it."""
     start = {"position": int(subject)} if _is_position(subject) else {"job_id": subject}
-    target.read(lambda client: _print_events(Listing(client, "audit.why", None, **start), as_json))
+    target.run(lambda client: _print_events(Listing(client, "audit.why", None, **start), as_json))
 
 
 @app.command()
@@ -119,12 +154,14 @@ def why(
 def show(
     target: Target,
     job_id: o.JobId,
-    at: Annotated[str | None, typer.Option(metavar="POSITION|TIME")] = None,
+    at: Annotated[
+        str | None, typer.Option(metavar="POSITION|TIME", help="The default is now.")
+    ] = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Show a job as it was, folded from the log."""
     when = int(at) if at and _is_position(at) else at
-    job = target.read(lambda client: client.audit.show(job_id, at=when))
+    job = target.run(lambda client: client.audit.show(job_id, at=when))
     (output.print_json if as_json else job_display.print_job)(job.model_dump(mode="json"))
 
 
@@ -132,7 +169,7 @@ def show(
 @with_target
 def head(target: Target, as_json: o.AsJson = False) -> None:
     """Print the newest seal. Keep it elsewhere, and give it to `verify --head` later."""
-    newest = target.read(lambda client: client.query("audit.head"))
+    newest = target.run(lambda client: client.query("audit.head"))
     if as_json:
         output.print_json(newest)
     else:

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-from rich.text import Text
-
 from tasktrail.adapters.cli import output
 from tasktrail.domain.errors import shorten
 
@@ -36,16 +34,18 @@ def value(item: Item, name: str, chars: int) -> str | None:
     return None if item.get(name) is None else output.brief(item[name], chars)
 
 
-def print_job(job: Item, why_queued: str | None = None) -> None:
-    output.print_table(None, [(label, shown) for label, shown in _rows(job, why_queued) if shown])
+def print_job(job: Item) -> None:
+    output.print_fields((label, shown) for label, shown in _rows(job) if shown)
+    if trace := (job.get("error") or {}).get("traceback"):
+        print(f"\n{output.escape_lines(trace.rstrip())}")
 
 
-def _rows(job: Item, why_queued: str | None) -> Iterator[tuple[str, Any]]:
+def _rows(job: Item) -> Iterator[tuple[str, Any]]:
     yield "job", job["job_id"]
     version = f" (version {job['handler_version']})" if job.get("handler_version") else ""
     yield "handler", f"{job.get('handler') or ''}{version}"
     yield "status", output.status(job["status"], job.get("paused", False))
-    yield "why queued", why_queued
+    yield "why queued", job.get("why_queued")
     yield "waiting for", waiting_for(job)
     for name in ("key", "title", "objective", "owner", "parent_id", "priority"):
         yield name.removesuffix("_id"), job.get(name)
@@ -57,7 +57,6 @@ def _rows(job: Item, why_queued: str | None) -> Iterator[tuple[str, Any]]:
     yield "output", value(job, "output", 400)
     if error := job.get("error"):
         yield "error", f"{error['code']}: {error['message']}"
-        yield "traceback", Text(output.escape_lines(error["traceback"] or "").rstrip())
 
 
 def print_jobs(jobs: list[Item]) -> None:
@@ -72,7 +71,8 @@ def print_jobs(jobs: list[Item]) -> None:
         )
         for job in jobs
     ]
-    output.print_table(("job", "handler", "status", "key", "created", "waiting for"), rows)
+    headings = ("job", "handler", "status", "key", "created", "waiting for")
+    output.print_table(headings, rows, spare=["created"], cut=True)
 
 
 def print_steps(steps: list[Item]) -> None:
@@ -87,4 +87,5 @@ def print_steps(steps: list[Item]) -> None:
         )
         for step in steps
     ]
-    output.print_table(("step", "version", "status", "attempt", "at", "outcome"), rows)
+    headings = ("step", "version", "status", "attempt", "at", "outcome")
+    output.print_table(headings, rows, spare=["at"], cut=True)

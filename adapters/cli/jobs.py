@@ -1,6 +1,6 @@
 """`tasktrail job …`"""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
 
@@ -9,8 +9,11 @@ from tasktrail.adapters.cli import options as o
 from tasktrail.adapters.cli import output
 from tasktrail.adapters.cli.target import Listing, Target, with_target
 from tasktrail.adapters.sdk.client import Client
+from tasktrail.domain.jobs.events import Status
 
 app = typer.Typer(help="List, show and act on jobs.", no_args_is_help=True)
+
+_STATUSES = f"One of {', '.join(get_args(Status))}."
 
 
 def _print_more(page: dict[str, Any]) -> None:
@@ -22,16 +25,16 @@ def _print_more(page: dict[str, Any]) -> None:
 @with_target
 def spawn(
     target: Target,
-    handler: str,
+    handler: o.Handler,
     input: o.Input = None,
     key: o.Key = None,
     tag: o.TagList = None,
-    priority: int = 0,
+    priority: Annotated[int, typer.Option(metavar="N", help="Higher goes first.")] = 0,
     as_json: o.AsJson = False,
 ) -> None:
     """Start a job and print its id. `tasktrail send job.spawn` takes every field."""
     value, tags = o.read_json(input), o.read_tags(tag)
-    job = target.write(
+    job = target.run(
         lambda client: client.jobs.spawn(
             handler, key=key, input=value, tags=tags, priority=priority
         )
@@ -48,13 +51,19 @@ def spawn(
 @with_target
 def list_jobs(
     target: Target,
-    status: str | None = None,
-    handler: str | None = None,
-    parent: Annotated[str | None, typer.Option(metavar="JOB_ID")] = None,
+    status: Annotated[str | None, typer.Option(metavar="NAME", help=_STATUSES)] = None,
+    handler: Annotated[
+        str | None, typer.Option(metavar="NAME", help="This handler's jobs.")
+    ] = None,
+    parent: Annotated[
+        str | None, typer.Option(metavar="JOB_ID", help="This job's children.")
+    ] = None,
     tag: o.TagList = None,
-    waiting_for: Annotated[str | None, typer.Option(help="A kind of wait, or a signal.")] = None,
+    waiting_for: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A kind of wait, or a signal.")
+    ] = None,
     limit: o.Limit = 50,
-    cursor: str | None = None,
+    cursor: o.Cursor = None,
     as_json: o.AsJson = False,
 ) -> None:
     """List jobs, newest first."""
@@ -65,7 +74,7 @@ def list_jobs(
         "tags": o.read_tags(tag),
         "waiting_for": waiting_for,
     }
-    page = target.read(
+    page = target.run(
         lambda client: Listing(
             client, "job.list", limit, newest_first=True, cursor=cursor, **filters
         ).page()
@@ -82,15 +91,18 @@ def list_jobs(
 def show(target: Target, job_id: o.JobId, as_json: o.AsJson = False) -> None:
     """Show a job, and what it is waiting for."""
 
-    async def look(client: Client) -> None:
+    async def look(client: Client) -> dict[str, Any]:
         if as_json:
-            output.print_json((await client.jobs.get(job_id)).model_dump(mode="json"))
-            return
-        job = await client.query("job.get", job_id=job_id)
+            job = (await client.jobs.get(job_id)).model_dump(mode="json")
+        else:
+            # People get the size of a large value, so it is not fetched.
+            job = await client.query("job.get", job_id=job_id)
         queued = job["status"] == "queued"
-        display.print_job(job, await _why_queued(client, job, not target.db) if queued else None)
+        return job | {
+            "why_queued": await _why_queued(client, job, not target.db) if queued else None
+        }
 
-    target.read(look)
+    (output.print_json if as_json else display.print_job)(target.run(look))
 
 
 async def _why_queued(client: Client, job: dict[str, Any], server_runs: bool) -> str:
@@ -106,7 +118,9 @@ async def _why_queued(client: Client, job: dict[str, Any], server_runs: bool) ->
         return f"it began on version {version} of {name!r}, which no worker offers now"
     if not (await client.jobs.handlers(name=name, limit=1)).items:
         return f"no worker has ever offered handler {name!r}"
-    return f"no worker offers handler {name!r} now" if server_runs else "no worker has claimed it"
+    if server_runs:
+        return f"no worker offers handler {name!r} now"
+    return "no worker has claimed it; with --nats, a running server says why"
 
 
 @app.command()
@@ -115,11 +129,11 @@ def steps(
     target: Target,
     job_id: o.JobId,
     limit: o.Limit = 1000,
-    cursor: str | None = None,
+    cursor: o.Cursor = None,
     as_json: o.AsJson = False,
 ) -> None:
     """List a job's steps."""
-    page = target.read(
+    page = target.run(
         lambda client: Listing(client, "job.steps", limit, job_id=job_id, cursor=cursor).page()
     )
     if as_json:
@@ -134,11 +148,13 @@ def steps(
 def wait(
     target: Target,
     job_id: o.JobId,
-    timeout: Annotated[float | None, typer.Option(min=0, help="Seconds.")] = None,
+    timeout: Annotated[
+        float | None, typer.Option(min=0, metavar="SECONDS", help="The default is for ever.")
+    ] = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Wait for a job to end, and show it. Exits with 1 unless it succeeded."""
-    job = target.read(lambda client: client.jobs.wait(job_id, timeout=timeout))
+    job = target.run(lambda client: client.jobs.wait(job_id, timeout=timeout))
     (output.print_json if as_json else display.print_job)(job.model_dump(mode="json"))
     raise typer.Exit(job.status != "succeeded")
 
@@ -147,7 +163,7 @@ def wait(
 @with_target
 def cancel(target: Target, job_id: o.JobId, as_json: o.AsJson = False) -> None:
     """Cancel a job and all that it spawned. Exits with 1 if it had already ended otherwise."""
-    result = target.write(lambda client: client.jobs.cancel(job_id))
+    result = target.run(lambda client: client.jobs.cancel(job_id))
     if as_json:
         output.print_json(result.model_dump())
     else:
@@ -157,7 +173,7 @@ def cancel(target: Target, job_id: o.JobId, as_json: o.AsJson = False) -> None:
 
 
 def _act(target: Target, as_json: bool, name: str, done: str, fields: dict[str, Any]) -> None:
-    result = target.write(lambda client: client._exchange("command", name, fields))["result"]
+    result = target.run(lambda client: client._exchange("command", name, fields))["result"]
     if as_json:
         output.print_json(result)
     else:
@@ -169,8 +185,10 @@ def _act(target: Target, as_json: bool, name: str, done: str, fields: dict[str, 
 def signal(
     target: Target,
     job_id: o.JobId,
-    name: str,
-    payload: Annotated[str | None, typer.Argument(metavar="[JSON]")] = None,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The signal's name.")],
+    payload: Annotated[
+        str | None, typer.Argument(metavar="JSON", help="JSON, @file, or - for standard input.")
+    ] = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Send a job a signal, such as an approval."""
@@ -196,7 +214,7 @@ def resume(target: Target, job_id: o.JobId, as_json: o.AsJson = False) -> None:
 @with_target
 def handlers(target: Target, as_json: o.AsJson = False) -> None:
     """List the handlers that workers have registered."""
-    page = target.read(lambda client: Listing(client, "handler.list").page())
+    page = target.run(lambda client: Listing(client, "handler.list").page())
     if as_json:
         output.print_json(page)
         return

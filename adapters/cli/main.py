@@ -1,15 +1,22 @@
 """The `tasktrail` command: its parts, and how a refusal is shown."""
 
+import io
+import os
 import sys
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
 from tasktrail.adapters.cli import audit, jobs, output, processes, projections, proof, wire
 from tasktrail.domain.errors import TasktrailError
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
 for command in (processes.serve, processes.worker, processes.run, wire.send, wire.query):
     app.command()(command)
 app.add_typer(jobs.app, name="job")
@@ -26,21 +33,33 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def _about(
-    _: Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True)] = False,
+    _: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
 ) -> None:
     """Durable jobs for AI agents, on an event log that can prove its history."""
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # JSON is UTF-8 whatever the locale, and by lines a failed write is seen where it happens.
+        sys.stdout.reconfigure(encoding="utf-8", line_buffering=True)
     try:
         app(prog_name="tasktrail")
     except TasktrailError as error:
         _refuse(error)
-    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
-        _refuse(TasktrailError("invalid", f"{error.filename}: {error.strerror}"))
+    except OSError as error:
+        if error.filename:
+            _refuse(TasktrailError("invalid", f"{error.filename}: {error.strerror}"))
+        output.complain(f"error: {error.strerror or error}")
+        # Standard output may be what failed, and an orderly exit would try it again.
+        os._exit(1)
 
 
-def _refuse(error: TasktrailError) -> None:
+def _refuse(error: TasktrailError) -> NoReturn:
     if "--json" in sys.argv:
         output.print_json({"error": error.to_wire()})
     output.complain(f"error ({error.code}): {error.message}")

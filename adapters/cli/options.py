@@ -3,54 +3,73 @@
 import importlib
 import os
 import sys
+import traceback
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from tasktrail.adapters.cli import output
 from tasktrail.adapters.sdk.app import App
-from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.errors import TasktrailError, shorten
+from tasktrail.domain.messages import Identity, parse
 from tasktrail.domain.values import parse_json
 
 # `--db` and `--nats` fall back on their variables in `Target`, since a flag must beat the other's.
 Db = Annotated[
     str | None,
-    typer.Option("--db", metavar="URL", help="sqlite:///FILE or postgresql://… (TASKTRAIL_DB)"),
+    typer.Option(metavar="URL", help="sqlite:///FILE or postgresql://…  [env var: TASKTRAIL_DB]"),
 ]
 Nats = Annotated[
-    str | None, typer.Option("--nats", metavar="URL", help="nats://HOST:PORT (TASKTRAIL_NATS)")
+    str | None, typer.Option(metavar="URL", help="nats://HOST:PORT  [env var: TASKTRAIL_NATS]")
 ]
-Namespace = Annotated[str, typer.Option(envvar="TASKTRAIL_NAMESPACE", help="Which log.")]
-Principal = Annotated[str, typer.Option(envvar="TASKTRAIL_PRINCIPAL", help="Whom to act as.")]
+Namespace = Annotated[
+    str, typer.Option(metavar="NAME", envvar="TASKTRAIL_NAMESPACE", help="Which log.")
+]
+Principal = Annotated[
+    str, typer.Option(metavar="NAME", envvar="TASKTRAIL_PRINCIPAL", help="Whom to act as.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-JobId = Annotated[str, typer.Argument(metavar="JOB_ID")]
+JobId = Annotated[str, typer.Argument(metavar="JOB_ID", help="As `job list` shows it.")]
+Handler = Annotated[str, typer.Argument(metavar="HANDLER", help="The handler's name.")]
 AppPath = Annotated[str, typer.Argument(metavar="MODULE:app", help="Where the App is.")]
 Input = Annotated[
-    str | None,
-    typer.Option("--input", metavar="JSON", help="JSON, @file, or - for standard input."),
+    str | None, typer.Option(metavar="JSON", help="JSON, @file, or - for standard input.")
 ]
-Key = Annotated[str | None, typer.Option(help="The same key and request give the same job.")]
-TagList = Annotated[list[str] | None, typer.Option("--tag", metavar="NAME=VALUE")]
-Limit = Annotated[int | None, typer.Option(min=1, help="The most to list.")]
+Key = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="The same key and request give the same job.")
+]
+TagList = Annotated[
+    list[str] | None, typer.Option("--tag", metavar="NAME=VALUE", help="May be repeated.")
+]
+Limit = Annotated[int | None, typer.Option(min=1, metavar="N", help="The most to list.")]
+Cursor = Annotated[str | None, typer.Option(metavar="TEXT", help="Where the last list stopped.")]
+
+
+def check_identity(namespace: str, principal: str) -> None:
+    parse(Identity, {"namespace": namespace, "principal": principal})
 
 
 def read_json(argument: str | None) -> Any:
     """JSON itself, `@file`, or `-` for standard input."""
     if argument is None:
         return None
-    source = "standard input" if argument == "-" else argument[1:]
     if argument == "-":
-        data = sys.stdin.buffer.read()
+        source, data = "standard input", sys.stdin.buffer.read()
     elif argument.startswith("@"):
-        data = Path(source).read_bytes()
+        source, data = argument[1:], Path(argument[1:]).read_bytes()
     else:
-        return parse_json(os.fsencode(argument))
+        source, data = repr(shorten(argument, 60)), os.fsencode(argument)
     try:
         return parse_json(data.decode("utf-8-sig").encode())
     except UnicodeDecodeError:
-        raise TasktrailError("invalid", f"{source} is not UTF-8; save it as UTF-8") from None
+        raise not_utf8(source) from None
     except TasktrailError as error:
         raise TasktrailError(error.code, f"{source}: {error}") from None
+
+
+def not_utf8(source: str) -> TasktrailError:
+    return TasktrailError("invalid", f"{source} is not UTF-8; save it as UTF-8")
 
 
 def read_tags(pairs: list[str] | None) -> dict[str, str] | None:
@@ -66,18 +85,30 @@ def read_tags(pairs: list[str] | None) -> dict[str, str] | None:
 
 def load_app(path: str) -> App:
     module_name, _, attribute = path.partition(":")
-    if not all(part.isidentifier() for part in module_name.split(".")) or module_name.endswith(
-        ".py"
-    ):
+    is_a_name = all(part.isidentifier() for part in module_name.split("."))
+    if not is_a_name or module_name.endswith(".py"):
         raise TasktrailError("invalid", f"{path!r} must be MODULE:app, as in my_jobs:app")
     sys.path.insert(0, os.getcwd())
     try:
         module = importlib.import_module(module_name)
-    except ModuleNotFoundError as error:
-        if not f"{module_name}.".startswith(f"{error.name}."):
-            raise
-        raise TasktrailError("not_found", f"there is no module {module_name!r} here") from None
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and f"{module_name}.".startswith(
+            f"{error.name}."
+        ):
+            raise TasktrailError("not_found", f"there is no module {module_name!r} here") from None
+        output.complain(_users_traceback(error))
+        raise TasktrailError("invalid", f"importing {module_name} failed") from None
     app = getattr(module, attribute or "app", None)
     if not isinstance(app, App):
         raise TasktrailError("not_found", f"{module_name} has no App named {attribute or 'app'!r}")
     return app
+
+
+def _users_traceback(error: Exception) -> str:
+    """Without the frames of ours, and of the import system, that lead to the user's module."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(
+        (__name__, "importlib")
+    ):
+        frames = frames.tb_next
+    return "".join(traceback.format_exception(error.with_traceback(frames))).rstrip()

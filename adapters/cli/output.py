@@ -1,6 +1,8 @@
 """Printing. Users' text stays text: it is never read as markup or as a terminal's control codes."""
 
+import logging
 import re
+import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,13 +11,14 @@ from typing import Any
 import orjson
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from tasktrail.domain.errors import shorten
 
 # Control characters, and those that reorder the text around them.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_ID_CHARS = 32
 _STATUS_STYLES = {
     "succeeded": "green",
     "completed": "green",
@@ -25,9 +28,9 @@ _STATUS_STYLES = {
 }
 
 
-def _console() -> Console:
-    # Into a pipe, nothing is wrapped or cut to a terminal's width.
-    return Console(highlight=False, width=None if sys.stdout.isatty() else 10_000)
+def width() -> int:
+    """Into a pipe, nothing is wrapped or cut to a terminal's width."""
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else 10_000
 
 
 def escape(text: str) -> str:
@@ -64,18 +67,56 @@ def _cell(value: Any) -> Text:
     return value if isinstance(value, Text) else Text("" if value is None else escape(str(value)))
 
 
-def print_table(headings: Sequence[str] | None, rows: Iterable[Sequence[Any]]) -> None:
-    """Without headings, each row is a label and a value."""
-    table = Table(box=None, pad_edge=False, show_header=bool(headings))
-    for number, heading in enumerate(headings or ("", "")):
-        style = "" if headings or number else "bold"
-        table.add_column(heading, no_wrap=not number, overflow="fold", style=style)
-    for row in rows:
-        table.add_row(*map(_cell, row))
-    console = _console()
+def _print(table: Table) -> None:
+    console = Console(highlight=False, width=width())
     with console.capture() as captured:
         console.print(table)
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def print_fields(fields: Iterable[tuple[str, Any]]) -> None:
+    table = Table(
+        Column(style="bold", no_wrap=True),
+        Column(overflow="fold"),
+        box=None,
+        pad_edge=False,
+        show_header=False,
+    )
+    for field in fields:
+        table.add_row(*map(_cell, field))
+    _print(table)
+
+
+def print_table(
+    headings: Sequence[str],
+    rows: Sequence[Sequence[Any]],
+    *,
+    spare: Sequence[str] = (),
+    cut: bool = False,
+) -> None:
+    """Where a terminal is too narrow, empty columns go first, and then the `spare` ones in turn.
+
+    What still does not fit is folded, or with `cut` shortened to one line.
+    """
+    columns = {name: [_cell(row[place]) for row in rows] for place, name in enumerate(headings)}
+    widths = {
+        name: max([len(name), *(cell.cell_len for cell in cells)])
+        for name, cells in columns.items()
+    }
+    empty = [name for name, cells in columns.items() if not any(cells)]
+    for name in dict.fromkeys([*empty, *spare]):
+        if sum(widths[shown] + 2 for shown in columns) - 2 > width() and rows:
+            del columns[name]
+    table = Table(box=None, pad_edge=False)
+    for name, cells in columns.items():
+        # An id that is broken across lines cannot be copied.
+        whole = name == headings[0] and widths[name] <= _ID_CHARS
+        table.add_column(name, no_wrap=whole, overflow="ellipsis" if cut else "fold")
+        for cell in cells:
+            cell.no_wrap = cut
+    for row in zip(*columns.values(), strict=True):
+        table.add_row(*row)
+    _print(table)
 
 
 def say(text: str) -> None:
@@ -84,6 +125,18 @@ def say(text: str) -> None:
 
 def complain(text: str) -> None:
     print(escape_lines(text), file=sys.stderr, flush=True)
+
+
+class _EscapingFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return escape_lines(super().format(record))
+
+
+def log_warnings() -> None:
+    """On standard error. They may quote users' text."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(_EscapingFormatter("%(asctime)s %(levelname)s %(message)s"))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler])
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import logging
 import os
 import signal
 import sys
@@ -14,27 +13,31 @@ from typing import Annotated, Any
 import typer
 import uvloop
 
+from tasktrail.adapters.cli import job_display, output
 from tasktrail.adapters.cli import options as o
-from tasktrail.adapters.cli import output
 from tasktrail.adapters.cli.target import database_url, nats_url, open_store
 from tasktrail.adapters.nats import link
 from tasktrail.adapters.nats.private import private_nats
 from tasktrail.adapters.sdk import remote
 from tasktrail.adapters.sdk.app import handlers_of
+from tasktrail.adapters.sdk.client import Client
 from tasktrail.adapters.sdk.embedding import DEFAULT_DB, embedded
 from tasktrail.adapters.sdk.exceptions import JobFailed
 from tasktrail.adapters.sdk.worker import DEFAULT_CONCURRENCY, DEFAULT_DRAIN_S
 from tasktrail.domain import limits
 from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.jobs.job import LIVE
+from tasktrail.domain.jobs.views import JobInfo
 
 Concurrency = Annotated[
-    int, typer.Option(min=1, max=limits.WORKER_CONCURRENCY, help="How many jobs to run at once.")
+    int,
+    typer.Option(min=1, max=limits.WORKER_CONCURRENCY, metavar="N", help="Jobs to run at once."),
 ]
 
 
 def _run_until_signalled(work: Coroutine[Any, Any, None]) -> bool:
     """SIGTERM or Ctrl-C cancels `work`, which then drains. A second signal ends the process."""
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
+    output.log_warnings()
     # Nearly all that is allocated dies by its reference count; collecting often only costs time.
     gc.freeze()
     gc.set_threshold(50_000, 20, 100)
@@ -71,10 +74,14 @@ def serve(
     db: o.Db = None,
     nats: o.Nats = None,
     namespace: o.Namespace = "default",
-    admin: Annotated[str, typer.Option(help="The first admin of a new log.")] = "local",
+    admin: Annotated[
+        str, typer.Option(metavar="NAME", help="The first admin of a new log.")
+    ] = "local",
     lease_s: Annotated[
         float,
-        typer.Option(min=0.5, max=3600, help="Seconds of silence after which a worker is lost."),
+        typer.Option(
+            min=0.5, max=3600, metavar="SECONDS", help="A worker that is silent this long is lost."
+        ),
     ] = limits.DEFAULT_LEASE_S,
 ) -> None:
     """Run the server. Without --nats it starts a private nats-server on loopback."""
@@ -88,10 +95,18 @@ def serve(
                 output.complain(f"--admin {admin} has no effect: this log's admins are {admins}")
             address = link.without_credentials(url)
             output.say(f"Serving namespace {namespace} from {store.place} on {address}")
+            if not nats_url(nats) and url != link.DEFAULT_URL:
+                output.complain(
+                    f"The usual port is taken, so give workers and clients --nats {url}"
+                )
             raise await asyncio.shield(server.failure)
 
+    # Whatever can be refused is refused before a new store is made.
+    o.check_identity(namespace, admin)
     with ExitStack() as stack:
         url = nats_url(nats) or stack.enter_context(private_nats())
+        for one in link.servers(url):
+            link._normal(one)
         store = stack.enter_context(
             open_store(database_url(db) or DEFAULT_DB, namespace, create=True)
         )
@@ -105,7 +120,8 @@ def worker(
     principal: o.Principal = "local",
     concurrency: Concurrency = DEFAULT_CONCURRENCY,
     drain_s: Annotated[
-        float, typer.Option(min=0, help="On SIGTERM, seconds for running steps to finish.")
+        float,
+        typer.Option(min=0, metavar="SECONDS", help="On SIGTERM, the time for steps to finish."),
     ] = DEFAULT_DRAIN_S,
 ) -> None:
     """Run a worker for an app's handlers. The current folder is importable."""
@@ -127,9 +143,21 @@ def worker(
     _leave_steps_behind(0)
 
 
+async def _wait_aloud(client: Client, job_id: str) -> JobInfo:
+    """No signal can reach this process, so a wait for one must not look like a hang."""
+    told = None
+    while (job := await client.query("job.wait", job_id=job_id, timeout_s=1))["status"] in LIVE:
+        wait = job["waiting_for"]
+        if wait and wait["kind"] == "signal" and wait != told:
+            told = wait
+            output.complain(output.escape(f"Waiting for {job_display.waiting_for(job)}"))
+            output.complain("To send it, press Ctrl-C and use `tasktrail job signal` with --db.")
+    return await client.jobs.wait(job_id)
+
+
 def run(
     app: o.AppPath,
-    handler: str,
+    handler: o.Handler,
     input: o.Input = None,
     key: o.Key = None,
     tag: o.TagList = None,
@@ -140,21 +168,22 @@ def run(
     as_json: o.AsJson = False,
 ) -> None:
     """Run one job in this process, and print its output. With --key, a second run resumes it."""
+    o.check_identity(namespace, principal)
     loaded, value, tags = o.load_app(app), o.read_json(input), o.read_tags(tag)
     if handler not in handlers_of(loaded):
         message = f"{app} has no handler {handler!r}; it has {', '.join(handlers_of(loaded))}"
         raise TasktrailError("not_found", message, "handler")
+    url = database_url(db) or DEFAULT_DB
     succeeded = False
 
     async def run_to_result() -> None:
         nonlocal succeeded
-        url = database_url(db) or DEFAULT_DB
         async with embedded(
             loaded, url, namespace=namespace, principal=principal, concurrency=concurrency
         ) as client:
             spawned = await client.jobs.spawn(handler, key=key, input=value, tags=tags)
             output.complain(f"job {spawned.job_id}")
-            job = await client.jobs.wait(spawned.job_id)
+            job = await _wait_aloud(client, spawned.job_id)
         succeeded = job.status == "succeeded"
         if as_json or succeeded:
             output.print_json(job.model_dump(mode="json") if as_json else job.output)
@@ -162,4 +191,6 @@ def run(
             output.complain(f"{job.error.traceback or ''}{JobFailed(job)}")
 
     interrupted = _run_until_signalled(run_to_result())
+    if interrupted:
+        output.complain("Stopped. Unfinished jobs go on when this log next has a worker.")
     _leave_steps_behind(130 if interrupted else int(not succeeded))

@@ -10,7 +10,9 @@ from tasktrail.adapters.cli.target import Target, with_target
 
 app = typer.Typer(help="Check and rebuild the tables that queries read.", no_args_is_help=True)
 
-Names = Annotated[list[str] | None, typer.Argument(help="Projections. The default is all.")]
+Names = Annotated[
+    list[str] | None, typer.Argument(metavar="NAME", help="Projections. The default is all.")
+]
 
 
 @app.command()
@@ -23,7 +25,7 @@ def status(target: Target, as_json: o.AsJson = False) -> None:
         with target.store() as store:
             statuses = inspection.status(store.generations, registry.PROJECTIONS)
     else:
-        statuses = target.read(lambda client: client.projections.status())
+        statuses = target.run(lambda client: client.projections.status())
     if as_json:
         output.print_json({"items": [one.model_dump() for one in statuses], "next": None})
     else:
@@ -36,7 +38,7 @@ def status(target: Target, as_json: o.AsJson = False) -> None:
 @app.command()
 @with_target
 def rebuild(target: Target, names: Names = None, as_json: o.AsJson = False) -> None:
-    """Fill new tables from the log beside the live ones, then switch. It can be interrupted."""
+    """Rebuild the tables from the log. The live ones serve meanwhile. It can be interrupted."""
     with output.progress_bar("Rebuilding") as progress:
         if target.db:
             from tasktrail.projections import projector, registry
@@ -44,7 +46,7 @@ def rebuild(target: Target, names: Names = None, as_json: o.AsJson = False) -> N
             with target.store() as store:
                 position = projector.rebuild(store.generations, registry.named(names), progress)
         else:
-            position = target.read(
+            position = target.run(
                 lambda client: client.projections.rebuild(names, progress=progress)
             )
     if as_json:
@@ -64,7 +66,7 @@ def verify(target: Target, names: Names = None, as_json: o.AsJson = False) -> No
             with target.store() as store:
                 report = inspection.verify(store.generations, registry.named(names), progress)
         else:
-            report = target.read(lambda client: client.projections.verify(names, progress=progress))
+            report = target.run(lambda client: client.projections.verify(names, progress=progress))
     if as_json:
         output.print_json(report.model_dump())
     elif report.ok:

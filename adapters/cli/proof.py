@@ -3,8 +3,8 @@
 import io
 import os
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import IO, Annotated
@@ -13,15 +13,18 @@ import typer
 
 from tasktrail.adapters.cli import options as o
 from tasktrail.adapters.cli import output
-from tasktrail.adapters.cli.target import Target, open_store, with_target
+from tasktrail.adapters.cli.target import Target, open_store, required_database_url, with_target
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.reports import LogReport
 
 app = typer.Typer()
 
 KeptHead = Annotated[
-    str | None, typer.Option("--head", help="A head that `audit head` gave earlier.")
+    str | None,
+    typer.Option("--head", metavar="HEAD", help="A head that `audit head` gave earlier."),
 ]
+
+_PROGRESS_LINES = 200
 
 
 def _summary(report: LogReport) -> str:
@@ -42,7 +45,7 @@ def verify(target: Target, head: KeptHead = None, as_json: o.AsJson = False) -> 
                     store.log, store.log.log_id, store.log.size(), kept, progress
                 )
         else:
-            report = target.read(lambda client: client.audit.verify(head=head, progress=progress))
+            report = target.run(lambda client: client.audit.verify(head=head, progress=progress))
     if as_json:
         output.print_json(report.model_dump())
     elif report.fault:
@@ -56,7 +59,11 @@ def verify(target: Target, head: KeptHead = None, as_json: o.AsJson = False) -> 
 @contextmanager
 def _whole_or_nothing(file: str) -> Iterator[IO[bytes]]:
     if file == "-":
+        # An export holds users' text as it is stored, control characters and all.
+        if sys.stdout.isatty():
+            raise TasktrailError("invalid", "name a file for the export, or send it into a pipe")
         yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
         return
     path = Path(file)
     if path.exists():
@@ -75,7 +82,9 @@ def _whole_or_nothing(file: str) -> Iterator[IO[bytes]]:
 
 @app.command()
 def export(
-    file: Annotated[str, typer.Argument(help="A new file, or - for standard output.")] = "-",
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="A new file, or - for standard output.")
+    ] = "-",
     db: o.Db = None,
     namespace: o.Namespace = "default",
     as_json: o.AsJson = False,
@@ -95,37 +104,46 @@ def export(
         output.complain(f"Exported {_summary(report)}.")
 
 
-def _lines(source: IO[bytes], name: str, progress: Callable[[int, int], None]) -> Iterator[str]:
-    total, done = os.fstat(source.fileno()).st_size, 0
-    try:
-        for number, line in enumerate(io.TextIOWrapper(source, "utf-8-sig")):
-            done += len(line)
-            if number % 1000 == 0:
-                progress(done, total)
-            yield line
-    except UnicodeDecodeError:
-        raise TasktrailError("invalid", f"{name} is not UTF-8; save it as UTF-8") from None
+def _lines(source: io.TextIOWrapper, name: str, label: str) -> Generator[str]:
+    total = os.fstat(source.fileno()).st_size if source.seekable() else 0
+    with output.progress_bar(label) as progress:
+        try:
+            for number, line in enumerate(source):
+                if total and number % _PROGRESS_LINES == 0:
+                    progress(os.lseek(source.fileno(), 0, os.SEEK_CUR), total)
+                yield line
+        except UnicodeDecodeError:
+            raise o.not_utf8(name) from None
+        progress(total, total)
 
 
 @app.command("import")
 def import_(
-    file: Annotated[str, typer.Argument(help="An export, or - for standard input.")],
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="An export, or - for standard input.")
+    ],
     head: KeptHead = None,
     db: o.Db = None,
     namespace: o.Namespace = "default",
     as_json: o.AsJson = False,
 ) -> None:
-    """Verify an export and load it into an empty store of either kind, all or nothing."""
-    from tasktrail.adapters.store.archive import import_log
+    """Load an export into an empty store of either kind. It is verified, and all or nothing."""
+    from tasktrail.adapters.store.archive import check_export, import_log
     from tasktrail.projections.audit import verification
 
     kept = None if head is None else verification.KeptHead.parse(head)
-    with (
-        sys.stdin.buffer if file == "-" else Path(file).open("rb") as source,
-        open_store(db, namespace, create=True) as store,
-        output.progress_bar("Importing") as progress,
-    ):
-        report = import_log(store, _lines(source, file, progress), kept)
+    url, name = required_database_url(db), "standard input" if file == "-" else file
+    with open(sys.stdin.fileno() if file == "-" else file, encoding="utf-8-sig") as source:
+        # A first pass, so that a bad file does not even make a store. A pipe is read only once.
+        if source.seekable():
+            with closing(_lines(source, name, "Checking")) as lines:
+                check_export(lines, kept)
+            source.seek(0)
+        with (
+            open_store(url, namespace, create=True) as store,
+            closing(_lines(source, name, "Importing")) as lines,
+        ):
+            report = import_log(store, lines, kept)
     if as_json:
         output.print_json(report.model_dump())
     else:

@@ -23,21 +23,32 @@ T = TypeVar("T")
 _RETRY_S = 3
 
 
+def _flag_or_variable(name: str, flag: str | None) -> str | None:
+    # `--db "$UNSET"` in a script must not fall back on some other log.
+    if flag == "":
+        raise TasktrailError("invalid", f"--{name} is empty; give it a URL", name)
+    return flag or os.environ.get(f"TASKTRAIL_{name.upper()}")
+
+
 def database_url(flag: str | None) -> str | None:
-    return flag or os.environ.get("TASKTRAIL_DB")
+    return _flag_or_variable("db", flag)
+
+
+def required_database_url(flag: str | None) -> str:
+    if not (url := database_url(flag)):
+        raise TasktrailError("invalid", "name the database with --db, or in TASKTRAIL_DB", "db")
+    return url
 
 
 def nats_url(flag: str | None) -> str | None:
-    return flag or os.environ.get("TASKTRAIL_NATS")
+    return _flag_or_variable("nats", flag)
 
 
 def open_store(db: str | None, namespace: str, *, create: bool = False) -> "Store":
     # The database drivers take long to import, and a command over NATS needs none.
     from tasktrail.adapters.store.database import Store
 
-    if not (url := database_url(db)):
-        raise TasktrailError("invalid", "name the database with --db, or in TASKTRAIL_DB", "db")
-    return Store(url, namespace, create=create)
+    return Store(required_database_url(db), namespace, create=create)
 
 
 class Target:
@@ -51,42 +62,37 @@ class Target:
         """A flag beats a variable. Between two variables, or with neither, NATS is used."""
         if db and nats:
             raise TasktrailError("invalid", "give --db or --nats, and not both")
+        o.check_identity(namespace, principal)
         self._nats = nats_url(nats)
-        self.db = db or (None if self._nats else database_url(None))
+        self.db = None if db is None and self._nats else database_url(db)
         self._namespace = namespace
         self._principal = principal
 
     def store(self) -> "Store":
         return open_store(self.db, self._namespace)
 
-    def read(self, work: Callable[[Client], Awaitable[T]]) -> T:
-        return asyncio.run(self._run(work, writes=False))
+    def run(self, work: Callable[[Client], Awaitable[T]]) -> T:
+        async def connected() -> T:
+            async with self._client() as client:
+                return await work(client)
 
-    def write(self, work: Callable[[Client], Awaitable[T]]) -> T:
-        """With a database, this process is its writer for a moment, so no server may be running."""
-        return asyncio.run(self._run(work, writes=True))
-
-    async def _run(self, work: Callable[[Client], Awaitable[T]], *, writes: bool) -> T:
-        if self.db:
-            opened = self._on_database(writes)
-        else:
-            url, namespace, principal = self._nats or DEFAULT_URL, self._namespace, self._principal
-            opened = connect(url, namespace=namespace, principal=principal, retry_for=_RETRY_S)
-        async with opened as client:
-            return await work(client)
+        return asyncio.run(connected())
 
     @asynccontextmanager
-    async def _on_database(self, writes: bool) -> AsyncIterator[Client]:
-        from tasktrail.adapters.sdk.in_process import connection_to
-        from tasktrail.adapters.server.direct import DirectTransport
-        from tasktrail.adapters.server.server import Server
+    async def _client(self) -> AsyncIterator[Client]:
+        if self.db:
+            from tasktrail.adapters.server.direct import DirectTransport
 
-        with self.store() as store:
-            if writes:
-                async with Server(store, admin=self._principal) as server:
-                    yield Client(connection_to(server, self._principal))
-            else:
+            with self.store() as store:
                 yield Client(Connection(DirectTransport(store, self._principal), _RETRY_S))
+        else:
+            async with connect(
+                self._nats or DEFAULT_URL,
+                namespace=self._namespace,
+                principal=self._principal,
+                retry_for=_RETRY_S,
+            ) as client:
+                yield client
 
 
 def with_target(command: Callable[..., None]) -> Callable[..., None]:

@@ -2,12 +2,11 @@
 
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,6 +15,7 @@ import orjson
 from tasktrail.domain.errors import TasktrailError
 
 DEFAULT_PORT = 4222
+_ANY_PORT = -1
 _START_S = 20
 
 # Runs the command in its arguments until standard input closes, which happens however we end.
@@ -40,26 +40,32 @@ def executable() -> str:
     return found
 
 
-def _is_free(port: int) -> bool:
-    try:
-        socket.create_server(("127.0.0.1", port)).close()
-    except OSError:
-        return False
-    return True
+@contextmanager
+def private_nats(port: int = DEFAULT_PORT) -> Iterator[str]:
+    """Gives its URL. It takes `port` if that is free, and otherwise any."""
+    program = executable()
+    with ExitStack() as running:
+        try:
+            url = running.enter_context(_running(program, port))
+        except TasktrailError:
+            url = running.enter_context(_running(program, _ANY_PORT))
+        yield url
 
 
 @contextmanager
-def private_nats(port: int | None = DEFAULT_PORT) -> Iterator[str]:
-    """Gives its URL. It takes `port` if that is free, and otherwise any."""
-    chosen = port if port and _is_free(port) else -1
-    with TemporaryDirectory(prefix="tasktrail-nats-") as folder:
-        command = [executable(), "-a", "127.0.0.1", "-p", str(chosen), "--ports_file_dir", folder]
-        with subprocess.Popen(
-            [sys.executable, "-I", "-c", _WHILE_PARENT_LIVES, *command, "-l", f"{folder}/log"],
-            stdin=subprocess.PIPE,
-            start_new_session=True,
-        ) as process:
-            yield _wait_for_url(process, Path(folder))
+def _running(program: str, port: int) -> Iterator[str]:
+    folder = TemporaryDirectory(prefix="tasktrail-nats-")
+    files = ["--ports_file_dir", folder.name, "-l", f"{folder.name}/log"]
+    command = [program, "-a", "127.0.0.1", "-p", str(port), *files]
+    with subprocess.Popen(
+        [sys.executable, "-I", "-c", _WHILE_PARENT_LIVES, *command],
+        stdin=subprocess.PIPE,
+        start_new_session=True,
+    ) as process:
+        # The folder goes as soon as it has told the port, so that a kill -9 leaves nothing behind.
+        with folder:
+            url = _wait_for_url(process, Path(folder.name))
+        yield url
 
 
 def _wait_for_url(process: subprocess.Popen[bytes], folder: Path) -> str:

@@ -1,10 +1,13 @@
-"""Answering queries straight from a store, whether or not a server is running on it."""
+"""Answering requests straight from a store. Queries work beside a server; commands need none."""
 
 import asyncio
+from typing import Any
 
 from tasktrail.adapters.server import decoding, registry
+from tasktrail.adapters.server.server import Server
 from tasktrail.adapters.server.services import GetBlob, read_blob_part
 from tasktrail.adapters.store.database import Store
+from tasktrail.commands.requests import Decision
 from tasktrail.domain import limits
 from tasktrail.domain.access import Caller
 from tasktrail.domain.errors import TasktrailError
@@ -13,8 +16,13 @@ from tasktrail.projections.projector import Projector
 from tasktrail.projections.replay import LeaseQuery
 
 
+def _needs_server(endpoint: registry.Endpoint) -> TasktrailError:
+    message = f"{endpoint.name} needs a running server; use --nats instead of --db"
+    return TasktrailError("invalid", message, "db", "needs_server")
+
+
 class DirectTransport:
-    """Whoever can open the database can read all of it, so the caller counts as an auditor."""
+    """Whoever can open the database can read all of it, so the caller reads as an auditor."""
 
     max_body = limits.REQUEST_BYTES
 
@@ -23,18 +31,30 @@ class DirectTransport:
         self._caller = Caller(principal, frozenset([principal]), frozenset(["auditor"]))
 
     async def send(self, route: str, body: bytes, wait_s: float = 0) -> bytes:
-        return await asyncio.to_thread(self._answer, route, body)
+        endpoint = registry.find(route)
+        # Also for a command: a writer that starts adds a seal, and a typo should add nothing.
+        message = decoding.decode(endpoint.message, body)
+        if route.startswith("query."):
+            return await asyncio.to_thread(self._answer, endpoint, message)
+        if not isinstance(endpoint, Decision):
+            raise _needs_server(endpoint)
+        return await self._decide(route, body)
 
-    def _answer(self, route: str, body: bytes) -> bytes:
-        store, endpoint = self._store, registry.find(route)
-        query = decoding.decode(endpoint.message, body)
+    async def _decide(self, route: str, body: bytes) -> bytes:
+        """This process is the log's writer for one command."""
+        reply: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
+        async with Server(self._store, admin=self._caller.name) as server:
+            server.handle(self._caller.name, route, body, reply.set_result)
+            return await asyncio.shield(reply)
+
+    def _answer(self, endpoint: registry.Endpoint, query: Any) -> bytes:
+        store = self._store
         if isinstance(query, GetBlob):
             return decoding.encode_result(
                 read_blob_part(store, self._caller, query), query.position
             )
         if not isinstance(endpoint, reading.Lookup) or isinstance(query, LeaseQuery):
-            message = f"{endpoint.name} needs a running server; use --nats instead of --db"
-            raise TasktrailError("invalid", message, "db", "needs_server")
+            raise _needs_server(endpoint)
         position = Projector(store.generations, () if query.stale else endpoint.reads).catch_up()
         context = reading.Reading(self._caller, store.log, store.log.log_id, position)
         return decoding.encode_result(*reading.run(store.generations, endpoint, query, context))
