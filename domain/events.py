@@ -42,8 +42,8 @@ class Body(BaseModel):
         return None
 
 
-def event_names() -> list[str]:
-    return sorted(_BODIES)
+def event_types() -> Mapping[str, type[Body]]:
+    return _BODIES
 
 
 def load_body(name: str, schema_version: int, fields: dict[str, Any]) -> Body:

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import nats.errors
 from nats.aio.client import Client
 
-from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.errors import Code, TasktrailError
 
 logger = logging.getLogger(__name__)
 
@@ -30,8 +30,16 @@ def without_credentials(url: str) -> str:
     return ",".join(one.rpartition("@")[2] for one in servers(url))
 
 
-async def connect(url: str, patience_s: float | None, on_change: Callable[[bool], None]) -> Client:
-    """`on_change` hears of each later loss and return. With no patience given, wait for ever."""
+async def connect(
+    url: str,
+    patience_s: float | None,
+    on_change: Callable[[bool], None],
+    on_denial: Callable[[TasktrailError], None] = lambda _: None,
+) -> Client:
+    """With no patience given, wait for ever. `on_change` hears of each later loss and return.
+
+    NATS reports a subject that is not permitted only out of band, which `on_denial` passes on.
+    """
     client = Client()
     place = without_credentials(url)
     last_error = ""
@@ -42,6 +50,8 @@ async def connect(url: str, patience_s: float | None, on_change: Callable[[bool]
         text = str(error) or type(error).__name__
         if "authorization violation" in text.lower() and not refused.done():
             refused.set_result(None)
+        if "permissions violation" in text.lower():
+            on_denial(TasktrailError("forbidden", f"NATS refuses this user's principal: {text}"))
         if text != last_error:
             level = logging.DEBUG if patience_s and not client.is_connected else logging.WARNING
             logger.log(level, "NATS at %s: %s", place, text)
@@ -68,8 +78,8 @@ async def connect(url: str, patience_s: float | None, on_change: Callable[[bool]
     try:
         await asyncio.wait([connecting, refused], timeout=patience_s, return_when="FIRST_COMPLETED")
         if not connecting.done():
-            code = "forbidden" if refused.done() else "unavailable"
-            raise TasktrailError(code, f"cannot connect to NATS at {place}: {last_error}", "nats")  # type: ignore[arg-type]
+            code: Code = "forbidden" if refused.done() else "unavailable"
+            raise TasktrailError(code, f"cannot connect to NATS at {place}: {last_error}", "nats")
         connecting.result()
     finally:
         connecting.cancel()

@@ -74,6 +74,12 @@ class NatsTransport:
             if not reply.done():
                 reply.set_exception(TasktrailError("unavailable", why))
 
+    def deny(self, error: TasktrailError) -> None:
+        for sent in self._sent.values():
+            if not sent.reply.done():
+                sent.reply.set_exception(error)
+        self._sent.clear()
+
     async def watch(self) -> None:
         """A killed server takes its requests with it, long polls included. Find that out soon."""
         probe: asyncio.Task[None] | None = None
@@ -109,7 +115,7 @@ async def connected(
 ) -> AsyncIterator[NatsTransport]:
     transport = NatsTransport(namespace, principal)
     client = await link.connect(
-        url, patience_s, lambda _: transport.fail("the connection to NATS was lost")
+        url, patience_s, lambda _: transport.fail("the connection to NATS was lost"), transport.deny
     )
     watch = asyncio.create_task(transport.watch())
     try:

@@ -92,7 +92,11 @@ class Steps:
     async def _run(self, call: StepCall, callback: Callable[[Step], Any]) -> Any:
         lease = self._lease
         lease.require_held()
-        retry = call.model_dump(include={"retry"})["retry"] if call.retry else None
+        retry = (
+            call.model_dump(include={"retry"}, exclude_defaults=True)["retry"]
+            if call.retry
+            else None
+        )
         identity = {
             "key": call.key,
             "version": call.version,

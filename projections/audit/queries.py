@@ -11,7 +11,7 @@ from sqlalchemy import Select, exists, select
 
 from tasktrail.domain import chain, limits, times
 from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.events import Event, event_names
+from tasktrail.domain.events import Event, event_types
 from tasktrail.domain.jobs import views
 from tasktrail.domain.jobs.job import Job, stream
 from tasktrail.domain.messages import Count, ListQuery, Name, Query, Tags, Time
@@ -147,8 +147,8 @@ def _indexed_type(name: str) -> str:
     """An unknown type is refused, since an empty answer would read as "it never happened"."""
     if name in [kind.event_name for kind in BOOKKEEPING]:
         raise TasktrailError("invalid", f"{name} events are listed only with bookkeeping", "type")
-    if name not in event_names():
-        close = get_close_matches(name.lower(), event_names(), n=1)
+    if name not in event_types():
+        close = get_close_matches(name.lower(), event_types(), n=1)
         advice = f"; did you mean {close[0]}?" if close else ""
         raise TasktrailError("invalid", f"there is no event type {name!r}{advice}", "type")
     return name

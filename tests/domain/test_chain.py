@@ -3,7 +3,7 @@
 from hashlib import sha256
 
 from tasktrail.domain import catalog, chain
-from tasktrail.domain.events import _BODIES, Body, Event, event_names, load_body
+from tasktrail.domain.events import _BODIES, Body, Event, event_types, load_body
 from tasktrail.domain.jobs.events import StepCompleted
 from tests.support.expecting import refused
 
@@ -100,7 +100,7 @@ def test_stored_names_are_stable():
         job.succeeded job.suspended job.time_recorded job.wait_resolved job.wait_started
         log.sealed
     """
-    assert event_names() == names.split()
+    assert sorted(event_types()) == names.split()
 
 
 def test_an_old_body_is_upcast_and_a_newer_one_is_refused():

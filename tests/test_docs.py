@@ -1,0 +1,118 @@
+"""The docs' code runs, and their facts agree with the code."""
+
+import asyncio
+import json
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import nats as nats_py
+
+from infra import reference
+from infra.servers import Nats
+from tasktrail import connect
+from tasktrail.domain import limits
+from tests.support.expecting import output_of, refused
+
+ROOT = Path(__file__).parent.parent
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M)
+
+
+def test_the_readmes_program_is_the_example_and_runs(tmp_path):
+    example = ROOT / "examples" / "quickstart.py"
+    assert blocks("README.md", "python") == [example.read_text()]
+    printed = subprocess.check_output([sys.executable, example], cwd=tmp_path, text=True)
+    assert printed == "['all about otters', 'more on otters']\n"
+
+
+async def test_the_readmes_steps_over_nats(processes, nats):
+    _, starts, request, looks = (
+        [shlex.split(line) for line in block.splitlines()] for block in blocks("README.md", "sh")
+    )
+    env = {"TASKTRAIL_NATS": nats.url}
+    for process, ready in zip(
+        [processes.start(*start[1:], env=env) for start in starts],
+        ("Serving", "offers"),
+        strict=True,
+    ):
+        process.wait_for_output(ready)
+    [[_, _, subject, body]] = request
+    async with await nats_py.connect(nats.url) as plain:
+        job_id = json.loads((await plain.request(subject, body.encode(), 90)).data)["result"][
+            "job_id"
+        ]
+    expected = ("all about otters", "job.step_completed", "job.spawned", "Rebuilt", "intact")
+    for look, text in zip(looks, expected, strict=True):
+        arguments = [word.replace("JOB_ID", job_id) for word in look[1:]]
+        assert text in (await asyncio.to_thread(processes.run, *arguments, env=env)).stdout
+
+
+async def test_the_code_of_the_jobs_page():
+    names = {}
+    exec("\n".join(blocks("docs/jobs.md", "python")), names)
+    await names["test_a_large_refund_waits_for_bob"]()
+
+
+async def test_the_nats_permissions_of_the_operations_page(processes, sqlite_db):
+    def user(name, publish, subscribe):
+        return {
+            "user": name,
+            "password": "p",
+            "permissions": {"publish": publish, "subscribe": subscribe},
+        }
+
+    people = ("alice", "local")
+    users = [user(name, [f"tasktrail.*.{name}.>"], [f"_INBOX_{name}.>"]) for name in people]
+    replies = [f"_INBOX_{name}.>" for name in people]
+    users.append(
+        user(
+            "server",
+            [*replies, "tasktrail.*.tasktrail-server.>"],
+            ["tasktrail.>", "_INBOX_tasktrail-server.>"],
+        )
+    )
+    with Nats(f"authorization: {json.dumps({'users': users})}") as nats:
+
+        def url(name):
+            return nats.url.replace("//", f"//{name}:p@")
+
+        processes.start("worker", "examples.quickstart:app", "--nats", url("local"))
+        server = processes.start(
+            "serve", "--db", sqlite_db, "--nats", url("server")
+        ).wait_for_output("Serving")
+        async with connect(url("alice"), principal="alice") as alice:
+            assert len(await output_of(alice, "research", input="x")) == 2
+            with refused("forbidden"):
+                await alice.audit.head()
+        async with connect(url("alice"), principal="local") as impostor:
+            with refused("forbidden", "NATS"):
+                await impostor.audit.head()
+        assert "WARNING" not in server.output and ":p@" not in server.output
+
+
+def test_the_reference_is_current():
+    assert reference.PATH.read_text() == reference.Page().render(), "run python -m infra.reference"
+
+
+def test_the_table_of_limits_is_true():
+    rows = re.findall(r"\| ([\d,]+) ?(\w*) \| `(\w+)` \|", (ROOT / "docs/limits.md").read_text())
+    units = {"": 1, "KiB": limits.KIB, "MiB": limits.MIB}
+    stated = {name: int(number.replace(",", "")) * units[unit] for number, unit, name in rows}
+    assert len(stated) > 20 and stated == {name: getattr(limits, name) for name in stated}
+
+
+def test_links_between_pages_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            headings = re.findall(
+                r"^#+ (.*)", (page.parent / file if file else page).read_text(), re.M
+            )
+            assert anchor in ["", *(one.lower().replace(" ", "-") for one in headings)], (
+                page,
+                anchor,
+            )
