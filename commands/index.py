@@ -81,8 +81,6 @@ class Families:
         self.live_under: Counter[str] = Counter()
 
     def track(self, job: Job) -> None:
-        if job.parent_id is None:
-            return
         if job.live and job.id not in self._parent:
             self.live_under[job.root_id] += 1
             self._link(job)
@@ -224,9 +222,10 @@ class Index:
         else:
             self.timers.set(job.id, (due, job.position))
         self.leases.track(job)
-        self.families.track(job)
         self.joins.track(job)
-        self.batches.track(job)
+        if job.parent_id:
+            self.families.track(job)
+            self.batches.track(job)
 
     def track_parked(self, parked: parking.Parking) -> None:
         before = self._parked

@@ -177,10 +177,11 @@ class Unit:
         cause: Event | None = None,
     ) -> Event:
         world = self.world
+        state = world.state
         event = Event(
-            world.position + 1,
+            world.head.position + len(state.staged) + 1,
             stream,
-            world.state.version(stream) + 1,
+            state.version(stream) + 1,
             body,
             world.now,
             self.principal,
@@ -191,7 +192,7 @@ class Unit:
             tags or {},
         )
         event.state = chain.encode(event, world.entropy(chain.SALT_BYTES))
-        aggregate = world.state.stage(event)
+        aggregate = state.stage(event)
         world.staged_bytes += len(event.state)
         if isinstance(aggregate, Job):
             if type(body) not in _NO_EFFECT_ON_INDEX:

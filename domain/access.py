@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Literal
 
 from tasktrail.domain.errors import TasktrailError
@@ -88,14 +89,16 @@ class Access:
         return [principal for principal, roles in self.roles.items() if "admin" in roles]
 
     def caller(self, principal: str) -> Caller:
-        return Caller(principal, self._parties(principal), self.roles_of(principal))
+        return _caller(principal, self.teams_of(principal), self.roles_of(principal))
 
     def acting_for(self, owner: str) -> Caller:
         """Code inside a job has its owner's reach, and never its owner's roles."""
-        return Caller(owner, self._parties(owner))
+        return _caller(owner, self.teams_of(owner), frozenset())
 
     def copy(self) -> "Access":
         return Access(self.version, dict(self.roles), dict(self.teams))
 
-    def _parties(self, name: str) -> frozenset[str]:
-        return frozenset([name, *[f"team:{team}" for team in self.teams_of(name)]])
+
+@lru_cache(maxsize=4096)
+def _caller(name: str, teams: frozenset[str], roles: frozenset[Role]) -> Caller:
+    return Caller(name, frozenset([name, *[f"team:{team}" for team in teams]]), roles)

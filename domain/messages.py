@@ -92,7 +92,10 @@ class Message(BaseModel):
 
     def content_fingerprint(self, *, without: frozenset[str] = frozenset()) -> str:
         """Spelling out a default, or reordering keys, does not change it."""
-        return fingerprint(self.model_dump(exclude_defaults=True, exclude={"command_id", *without}))
+        fields = self.model_dump(exclude_defaults=True)
+        for name in ("command_id", *without):
+            fields.pop(name, None)
+        return fingerprint(fields)
 
 
 class Command(Message):
@@ -156,7 +159,7 @@ def _refusal(problem: ErrorDetails) -> TasktrailError:
         case "missing":
             return TasktrailError("invalid", f"{field} is required", field)
         case "string_pattern_mismatch":
-            return TasktrailError("invalid", f"{field} {_ADVICE[context['pattern']]}", field)
+            return TasktrailError("invalid", f"{field} {_ADVICE.get(context['pattern'], problem['msg'])}", field)
         case "string_too_long" | "too_long":
             return TasktrailError("too_large", f"{field}: {problem['msg']}", field)
     return TasktrailError("invalid", f"{field or 'the request'}: {problem['msg']}", field or None)

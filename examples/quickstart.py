@@ -7,7 +7,7 @@ app = App()
 
 @app.job
 async def research(ctx: Context, topic: str) -> list[str]:
-    return await ctx.step("search", lambda step: [f"more on {topic}", f"all about {topic}"])
+    return list(await ctx.step("search", lambda step: [f"more on {topic}", f"all about {topic}"]))
 
 
 @app.job

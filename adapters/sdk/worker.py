@@ -21,7 +21,7 @@ from tasktrail.domain.errors import TasktrailError
 
 logger = logging.getLogger(__name__)
 
-DEFAULT_CONCURRENCY = 100
+DEFAULT_CONCURRENCY = 256
 DEFAULT_DRAIN_S = 25.0
 _POLL_S = 10
 _FAREWELL_S = 3

@@ -59,9 +59,7 @@ def leased_job(unit: Unit, command: LeaseCommand) -> Job:
 
 
 def require_worker(unit: Unit) -> None:
-    # Every step passes here, and building a caller costs more than looking at the roles.
-    if unit.world.access.roles_of(unit.principal).isdisjoint(("worker", "admin")):
-        unit.caller.require("worker", unit.command)
+    unit.caller.require("worker", unit.command)
 
 
 def key_conflict(kind: str, key: str) -> TasktrailError:

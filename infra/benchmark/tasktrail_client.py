@@ -33,7 +33,7 @@ async def wait_for_projections(client: Client, job_id: str) -> None:
 async def measure(client: Client, workload: str, size: int) -> dict[str, float]:
     measuring.expect({one.name for one in await client.projections.status()}, AWAITED_PROJECTIONS)
     for _ in range(measuring.WARMUP):
-        await timed(client, 1)
+        await wait_for_projections(client, await run_job(client, "chain", 1))
     if workload == "w2":
         return measuring.percentiles([await timed(client, 1) for _ in range(size)])
     if workload == "w3":
