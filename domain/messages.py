@@ -159,7 +159,9 @@ def _refusal(problem: ErrorDetails) -> TasktrailError:
         case "missing":
             return TasktrailError("invalid", f"{field} is required", field)
         case "string_pattern_mismatch":
-            return TasktrailError("invalid", f"{field} {_ADVICE.get(context['pattern'], problem['msg'])}", field)
+            return TasktrailError(
+                "invalid", f"{field} {_ADVICE.get(context['pattern'], problem['msg'])}", field
+            )
         case "string_too_long" | "too_long":
             return TasktrailError("too_large", f"{field}: {problem['msg']}", field)
     return TasktrailError("invalid", f"{field or 'the request'}: {problem['msg']}", field or None)

@@ -43,9 +43,9 @@ def spell_path(path: Iterable[str | int]) -> str:
 
 
 def parse_json(text: bytes) -> Any:
-    """Read JSON strictly: no NaN, no duplicate keys, no rounding of long integers."""
+    """Refuse duplicate keys, and round no integer. NaN is let through for `plain` to locate."""
     try:
-        return jiter.from_json(text, allow_inf_nan=False, catch_duplicate_keys=True)
+        return jiter.from_json(text, catch_duplicate_keys=True)
     except ValueError as error:
         if "recursion limit" in str(error):
             message = f"the JSON is nested deeper than {limits.NESTING} levels"

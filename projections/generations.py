@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal, Protocol
@@ -93,8 +93,8 @@ class Generations:
             fresh = {"generation": generation.id, "name": kind.name, "version": kind.version}
             start = {"state": state, "position": 0, "seal_hash": GENESIS}
             connection.execute(GENERATIONS.insert().values(fresh | start))
-            self._drop_orphans(connection)
-            return generation
+        self._drop_orphans()
+        return generation
 
     def _is_sound(
         self, connection: Connection, kind: type[Projection], row: StoredRow[Any]
@@ -138,9 +138,7 @@ class Generations:
                 )
                 pointer = GENERATIONS.update().filter_by(generation=generation.id)
                 connection.execute(pointer.values(state="live"))
-        # Apart from the switch, because a drop waits for the queries that still read the tables.
-        with self._altering() as connection:
-            self._drop_orphans(connection)
+        self._drop_orphans()
 
     @contextmanager
     def _altering(self) -> Iterator[Connection]:
@@ -148,8 +146,12 @@ class Generations:
             GENERATIONS.create(connection, checkfirst=True)
             yield connection
 
-    def _drop_orphans(self, connection: Connection) -> None:
-        known = {row.generation for row in self.rows(connection)}
-        for name in inspect(connection).get_table_names():
-            if name.startswith(TABLE_PREFIX) and name.rpartition("_")[2] not in known:
-                Table(name, MetaData()).drop(connection)
+    def _drop_orphans(self) -> None:
+        """A drop waits for whoever still reads the table. If that is long, it is left for now."""
+        with suppress(TasktrailError), self._altering() as connection:
+            if connection.dialect.name == "postgresql":
+                connection.exec_driver_sql("SET LOCAL lock_timeout = '2s'")
+            known = {row.generation for row in self.rows(connection)}
+            for name in inspect(connection).get_table_names():
+                if name.startswith(TABLE_PREFIX) and name.rpartition("_")[2] not in known:
+                    Table(name, MetaData()).drop(connection)

@@ -106,7 +106,7 @@ def serve(
     with ExitStack() as stack:
         url = nats_url(nats) or stack.enter_context(private_nats())
         for one in link.servers(url):
-            link._normal(one)
+            link.normal_url(one)
         store = stack.enter_context(
             open_store(database_url(db) or DEFAULT_DB, namespace, create=True)
         )

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from typing import Any
 from urllib.parse import urlsplit
 
 import nats.errors
@@ -16,6 +17,16 @@ logger = logging.getLogger(__name__)
 DEFAULT_URL = "nats://127.0.0.1:4222"
 _LINES_PER_MESSAGE = 64
 """Few enough that the receiver starts on one message while the sender is still filling the next."""
+
+
+class _Client(Client):
+    def _build_message(self, *parts: Any, **named: Any) -> Any:
+        """nats-py stops reading at a subject that is not UTF-8, and anyone can publish one."""
+        try:
+            return super()._build_message(*parts, **named)
+        except UnicodeDecodeError:
+            logger.warning("ignored a message whose subject is not UTF-8")
+            return None
 
 
 def servers(url: str) -> list[str]:
@@ -40,7 +51,7 @@ async def connect(
 
     NATS reports a subject that is not permitted only out of band, which `on_denial` passes on.
     """
-    client = Client()
+    client = _Client()
     place = without_credentials(url)
     last_error = ""
     refused: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -65,7 +76,7 @@ async def connect(
 
     connecting = asyncio.create_task(
         client.connect(
-            [_normal(one) for one in servers(url)],
+            [normal_url(one) for one in servers(url)],
             max_reconnect_attempts=-1,
             reconnect_time_wait=0.25,  # type: ignore[arg-type]
             ping_interval=5,
@@ -86,7 +97,7 @@ async def connect(
     return client
 
 
-def _normal(url: str) -> str:
+def normal_url(url: str) -> str:
     url = url if "://" in url else f"nats://{url}"
     with suppress(ValueError):
         parts = urlsplit(url)

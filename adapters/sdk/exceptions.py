@@ -58,6 +58,7 @@ def _ending(result: JobResult) -> str:
     return f"job {result.job_id} {verb} {message}"
 
 
+_PLUMBING = ("tasktrail.", "concurrent.futures.")
 _CODES: dict[type[BaseException], str] = {
     StepFailed: "step_failed",
     DependencyFailed: "dependency_failed",
@@ -76,7 +77,10 @@ def as_failure(error: BaseException, code: str = "exception") -> dict[str, Any]:
         retryable = error.error.retryable if isinstance(error, StepFailed) else True
     else:
         message = "".join(traceback.format_exception_only(error)).strip()
-    trace = "".join(traceback.format_exception(error))
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(_PLUMBING):
+        frames = frames.tb_next
+    trace = "".join(traceback.format_exception(type(error), error, frames))
     return {
         "code": code,
         "message": shorten(message, limits.TEXT_CHARS // 4),

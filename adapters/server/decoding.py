@@ -24,16 +24,26 @@ def is_quick(body: bytes) -> bool:
     return len(body) <= _QUICK_BYTES and b'_blob"' not in body
 
 
-def decode(model: type[BaseModel], body: bytes, uploads: tuple[Blobs, str] | None = None) -> Any:
-    """`uploads` is where, and under which principal, to find the fields that were sent ahead."""
+def decode(model: type[BaseModel], body: bytes) -> Any:
+    return parse(model, _fields(body))
+
+
+def decode_with_uploads(
+    model: type[BaseModel], body: bytes, blobs: Blobs, principal: str
+) -> tuple[Any, int]:
+    """The message with the fields that the principal sent ahead, and its size with them."""
+    fields = _fields(body)
+    size = _fill_in(model, fields, len(body), blobs, principal)
+    return parse(model, fields), size
+
+
+def _fields(body: bytes) -> dict[str, Any]:
     if len(body) > limits.REQUEST_BYTES:
         raise _too_large()
     fields = parse_json(body) if body else {}
     if not isinstance(fields, dict):
         raise TasktrailError("invalid", "the body must be one JSON object")
-    if uploads:
-        _fill_in(model, fields, *uploads)
-    return parse(model, fields)
+    return fields
 
 
 def _too_large() -> TasktrailError:
@@ -42,8 +52,9 @@ def _too_large() -> TasktrailError:
     )
 
 
-def _fill_in(model: type[BaseModel], fields: dict[str, Any], blobs: Blobs, principal: str) -> None:
-    room = limits.REQUEST_BYTES
+def _fill_in(
+    model: type[BaseModel], fields: dict[str, Any], size: int, blobs: Blobs, principal: str
+) -> int:
     for name in model.model_fields:
         sent_as = name + _SUFFIX
         digest = fields.pop(sent_as, None)
@@ -53,12 +64,13 @@ def _fill_in(model: type[BaseModel], fields: dict[str, Any], blobs: Blobs, princ
             raise TasktrailError("invalid", f"send {name} or {sent_as}, and not both", sent_as)
         try:
             text = blobs.uploaded(principal, parse(_Upload, {"digest": digest}).digest)
-            room -= len(text)
-            if room < 0:
+            size += len(text)
+            if size > limits.REQUEST_BYTES:
                 raise _too_large()
             fields[name] = parse_json(text)
         except TasktrailError as error:
             raise TasktrailError(error.code, f"{sent_as}: {error}", sent_as, error.reason) from None
+    return size
 
 
 def encode_result(result: dict[str, Any], position: int) -> bytes:

@@ -199,9 +199,8 @@ class Server:
         if decoding.is_quick(body):
             message = decoding.decode(endpoint.message, body)
         else:
-            uploads = (self.store.blobs, principal)
-            message = await self.off_loop(partial(decoding.decode, endpoint.message, body, uploads))
-            size = max(size, limits.VALUE_BYTES if b'_blob"' in body else 0)
+            decode = partial(decoding.decode_with_uploads, endpoint.message, body)
+            message, size = await self.off_loop(lambda: decode(self.store.blobs, principal))
         caller = self.access.caller(principal)
         if isinstance(endpoint, Decision):
             self._submit(endpoint, principal, message, size, respond)

@@ -175,5 +175,5 @@ def transactions(options: dict[str, Any], schema: str, *, durable: bool) -> Engi
 
     engine = create_engine("postgresql+psycopg://", creator=connect, pool_size=8)
     reader = engine.execution_options(isolation_level="REPEATABLE READ")
-    lock = select(func.pg_advisory_xact_lock(_lock_id(schema, "tables")))
+    lock = select(func.pg_advisory_xact_lock(_lock_id(schema, "log" if durable else "projections")))
     return EngineTransactions(engine, reader, engine, lock)

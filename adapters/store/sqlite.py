@@ -7,12 +7,13 @@ from typing import IO, Any
 
 from eventsourcing import persistence
 from eventsourcing.sqlite import SQLiteApplicationRecorder, SQLiteDatastore
-from sqlalchemy import URL, Connection, Engine, create_engine, event
+from sqlalchemy import URL, Connection, Engine, ExceptionContext, create_engine, event
 
 from tasktrail.adapters.store.failures import database_failures
 from tasktrail.adapters.store.recorder import LogRecorder
 from tasktrail.adapters.store.transactions import EngineTransactions
 from tasktrail.commands.ports import Collision
+from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.log import Row
 
 _BUSY_TIMEOUT_S = 30
@@ -92,6 +93,12 @@ def transactions(path: Path, *, durable: bool) -> EngineTransactions:
         # A transaction that reads and then writes could fail at once with "database is locked".
         writes = connection.get_execution_options().get("writes")
         connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+
+    @event.listens_for(engine, "handle_error")
+    def explain_damage(context: ExceptionContext) -> None:
+        if type(error := context.original_exception) is sqlite3.DatabaseError:
+            advice = "" if durable else "; it holds only projections, so delete it and start again"
+            raise TasktrailError("invalid", f"cannot read {path}: {error}{advice}", "db")
 
     writer: Engine = engine.execution_options(writes=True)
     return EngineTransactions(engine, engine, writer)

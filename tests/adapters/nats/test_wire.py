@@ -114,7 +114,8 @@ BAD_REQUESTS = [
         "data",
     ),
     (spawn('"handler":"twice"'), "invalid", "duplicate key", None),
-    (spawn('"input":NaN'), "invalid", "malformed JSON", None),
+    (spawn('"input":[NaN]'), "invalid", "is nan", "input[0]"),
+    (spawn('"timeout_s":Infinity'), "invalid", "finite", "timeout_s"),
     (spawn('"input":{"a":[1e999]}'), "invalid", "finite", "input.a[0]"),
     (spawn(f'"input":[{2**70}]'), "invalid", "64 bits", "input[0]"),
     (spawn('"input":"\\ud800"'), "invalid", "surrogate", None),
@@ -279,3 +280,19 @@ async def test_a_client_says_what_is_missing(nats):
     with refused("unavailable", f"cannot connect to NATS at {nats.url}"):
         async with connect(nats.url, retry_for=0):
             pass
+
+
+async def test_a_subject_or_header_that_is_not_text_does_not_silence_the_server(sqlite_db, nats):
+    headers = b"NATS/1.0\r\n\xff: \xff\r\n\r\n"
+    async with wire_to(sqlite_db, nats.url) as wire:
+        for publication in (
+            b"PUB tasktrail.default.local.command.\xff _INBOX.x 2\r\n{}",
+            b"PUB tasktrail.default.local.query.job.list _INBOX.\xff 2\r\n{}",
+            b"HPUB tasktrail.default.local.query.job.list _INBOX.x %d %d\r\n%b"
+            % (len(headers), len(headers), headers),
+        ):
+            replies, out = await asyncio.open_connection("127.0.0.1", nats.port)
+            out.write(b'CONNECT {"verbose":false,"headers":true}\r\n%b\r\nPING\r\n' % publication)
+            await replies.readuntil(b"PONG")
+            out.close()
+            assert (await wire.ask("query.job.list"))["items"] == []

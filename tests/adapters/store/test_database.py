@@ -8,6 +8,8 @@ import pytest
 
 from tasktrail import embedded
 from tasktrail.adapters.store.database import Store
+from tasktrail.projections import projector
+from tasktrail.projections.registry import PROJECTIONS
 from tests.support.bare_writer import BareWriter
 from tests.support.database import on_log
 from tests.support.expecting import eventually, everything, refused, spawned
@@ -159,3 +161,9 @@ async def test_a_commit_cut_off_on_a_real_connection_is_stored_once(
                 after,
             ]
             assert (await client.audit.verify()).ok
+
+
+def test_a_damaged_projections_file_is_named_as_disposable(sqlite_db, tmp_path):
+    (tmp_path / "trail.db-projections").write_text("garbage " * 200)
+    with Store(sqlite_db, create=True) as store, refused("invalid", "holds only projections"):
+        projector.rebuild(store.generations, PROJECTIONS)

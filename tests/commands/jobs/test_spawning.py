@@ -146,7 +146,7 @@ async def test_a_handler_that_raises_fails_its_job_with_the_traceback(app, start
         True,
         "ValueError: no \0 \\ud800",
     )
-    assert "in broken" in error.traceback
+    assert error.traceback.splitlines()[1].endswith("in broken")
     assert "SystemExit" in (await ended(client, "broken", input="exit")).error.message
     assert "CancelledError" in (await ended(client, "broken", input="cancel")).error.message
 
