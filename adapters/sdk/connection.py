@@ -44,7 +44,7 @@ class Connection:
         self._transport = transport
         self._retry_for_s = retry_for_s
         self._is_gone = is_gone
-        self._warned = False
+        self._quiet_until = 0.0
 
     async def call(self, route: str, fields: Fields, wait_s: float = 0) -> Any:
         return (await self.exchange(route, fields, wait_s))["result"]
@@ -60,7 +60,6 @@ class Connection:
             try:
                 reply: Fields = orjson.loads(await self._transport.send(route, body, wait_s))
                 if "error" not in reply:
-                    self._warned = False
                     return reply
                 wire = reply["error"]
                 raise TasktrailError(
@@ -79,9 +78,9 @@ class Connection:
         failing_s = time.monotonic() - failing_since
         if self._retry_for_s is not None:
             return failing_s < self._retry_for_s
-        if failing_s > 2 and not self._warned:
+        if failing_s > 2 and time.monotonic() > self._quiet_until:
             logger.warning("%s; still trying", error)
-            self._warned = True
+            self._quiet_until = time.monotonic() + 60
         return True
 
     async def _send_ahead(self, route: str, fields: Fields, size: int) -> bytes:
