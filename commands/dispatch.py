@@ -60,12 +60,18 @@ class Dispatcher:
         """Give the poll one job. False if it can take no more."""
         world = self._world
         message: workers.Claim = poll.message
-        if len(world.index.leases.held_by(_worker(poll))) >= message.concurrency:
-            return False
-        job_id = world.index.ready.first(message.handlers)
-        if job_id is None:
+        held = world.index.leases.held_by(_worker(poll))
+        if len(held) >= message.concurrency:
             return False
         unit = Unit(world, poll.principal, poll.decision.name, poll.command_id)
+
+        def takes_suspect() -> bool:
+            # One at a time, so that the job that kills its worker does not take others with it.
+            return not any(unit.known_job(job_id).is_suspect for job_id in held)
+
+        job_id = world.index.ready.first(message.handlers, takes_suspect)
+        if job_id is None:
+            return False
         if poll not in room and not unit.caller.has("worker"):
             return False
         job = unit.known_job(job_id)

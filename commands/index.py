@@ -5,15 +5,15 @@ over the same state is equal to the old one. So it is never stored and never rol
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from tasktrail.commands.keyed_heap import KeyedHeap
 from tasktrail.commands.state import State
 from tasktrail.domain import parking
 from tasktrail.domain.jobs.job import Job, stream
 
-Lane = tuple[str, str | None]
-"""A handler, and the version that its jobs are pinned to, if any."""
+Lane = tuple[str, str | None, bool]
+"""A handler, the version that its jobs are pinned to if any, and whether they are suspects."""
 
 WorkerKey = tuple[str, str]
 """A principal and a worker id."""
@@ -29,24 +29,27 @@ class ReadyJobs:
 
     def track(self, job: Job, parked: bool) -> None:
         if job.status == "queued" and not job.paused and not parked:
-            lane = self._lane_of[job.id] = (job.handler, job.handler_version)
+            lane = self._lane_of[job.id] = (job.handler, job.handler_version, job.is_suspect)
             self._lanes[lane].set(job.id, (-job.priority, job.position))
         elif left := self._lane_of.pop(job.id, None):
             self._lanes[left].discard(job.id)
             if not self._lanes[left]:
                 del self._lanes[left]
 
-    def first(self, offered: dict[str, str]) -> str | None:
+    def first(self, offered: dict[str, str], takes_suspect: Callable[[], bool]) -> str | None:
         """The next job for a worker that offers these handlers, by name and version."""
-        if len(self._lanes) <= len(offered):
-            lanes = [
-                (name, pin)
-                for name, pin in self._lanes
-                if name in offered and pin in (None, offered[name])
-            ]
-        else:
-            lanes = [(name, pin) for name, version in offered.items() for pin in (None, version)]
-        firsts = [self._lanes[lane].first() for lane in lanes if lane in self._lanes]
+        lanes: Iterable[Lane] = self._lanes
+        if len(self._lanes) > 4 * len(offered):
+            pins = [(name, pin) for name, version in offered.items() for pin in (None, version)]
+            lanes = [(*pin, suspect) for pin in pins for suspect in (False, True)]
+        firsts = [
+            self._lanes[name, pin, suspect].first()
+            for name, pin, suspect in lanes
+            if name in offered
+            and pin in (None, offered[name])
+            and (name, pin, suspect) in self._lanes
+            and (not suspect or takes_suspect())
+        ]
         return min(filter(None, firsts))[1] if firsts else None
 
 
@@ -197,8 +200,7 @@ class Batches:
 
 
 class Index:
-    def __init__(self, state: State, serving_since: int) -> None:
-        self.serving_since = serving_since
+    def __init__(self, state: State) -> None:
         self.ready = ReadyJobs()
         self.timers = KeyedHeap()
         self.leases = Leases()
@@ -216,7 +218,7 @@ class Index:
 
     def track(self, job: Job) -> None:
         self.ready.track(job, ("claim", job.stream) in self._parked)
-        due = job.due(self.serving_since)
+        due = job.wait.until if job.wait else None
         if due is None or ("timer", job.stream) in self._parked:
             self.timers.discard(job.id)
         else:

@@ -1,7 +1,7 @@
 """Everything that the writer decides, by wire name."""
 
 from tasktrail.commands import access, parking
-from tasktrail.commands.jobs import control, running, spawning, waits, workers
+from tasktrail.commands.jobs import control, expiry, running, spawning, waits, workers
 from tasktrail.commands.jobs.guards import Done, reads_job
 from tasktrail.commands.requests import Decision
 from tasktrail.domain.jobs.views import JobInfo
@@ -59,4 +59,5 @@ QUERIES = [
 
 # Only the server itself sends these.
 APPOINT_FIRST_ADMIN = Decision("serve", access.AppointFirstAdmin, Done, access.appoint_first_admin)
-EXPIRE_LEASES = Decision("lease_expiry", workers.ExpireLeases, Done, workers.expire_leases)
+EXPIRE_LEASES = Decision("lease_expiry", expiry.ExpireLeases, Done, expiry.expire_leases)
+TIME_OUT = Decision("timer", expiry.TimeOut, Done, expiry.time_out)

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 import orjson
@@ -10,12 +11,14 @@ import orjson
 from tasktrail.commands.index import Index
 from tasktrail.commands.state import State
 from tasktrail.domain import access, chain, limits, parking, schemas
+from tasktrail.domain.downtime import Downtime
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.events import Blob, Body, Event
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import handlers
 from tasktrail.domain.jobs.job import Job, stream
 from tasktrail.domain.log import Log
+from tasktrail.domain.values import compact_json
 
 _INLINE_CHECK_BUDGET = 5_000_000
 _NO_EFFECT_ON_INDEX = frozenset(
@@ -41,12 +44,22 @@ class NeedsChecks(Exception):
         self.checks = checks
 
 
+@lru_cache(maxsize=64)
+def _interned(text: bytes) -> bytes:
+    return text
+
+
+def _shared_json(schema: Any) -> bytes:
+    """A batch checks each child against one schema, and must not hold a copy for each."""
+    return _interned(orjson.dumps(schema))
+
+
 def schema_check(schema: Any, where: str) -> list[Check]:
-    return [] if schema is None else [Check(orjson.dumps(schema), None, where)]
+    return [] if schema is None else [Check(compact_json(schema), None, where)]
 
 
 def value_check(schema: Any, value: Any, where: str) -> list[Check]:
-    return [] if schema is None else [Check(orjson.dumps(schema), orjson.dumps(value), where)]
+    return [] if schema is None else [Check(_shared_json(schema), compact_json(value), where)]
 
 
 @dataclass(slots=True)
@@ -59,6 +72,7 @@ class World:
     state: State
     index: Index
     head: Event
+    downtime: Downtime
     now: int = 0
     staged_bytes: int = 0
     blobs: dict[str, bytes] = field(default_factory=dict)
@@ -125,7 +139,7 @@ class Unit:
     def stored_json(self, inline: Any, blob: Blob | None) -> bytes:
         """The JSON of a value that an event holds or names."""
         if blob is None:
-            return orjson.dumps(inline)
+            return compact_json(inline)
         found = self.world.blobs.get(blob.digest) or self.world.log.blob(blob.digest)
         assert found is not None, f"blob {blob.digest} is missing"
         return found

@@ -28,6 +28,7 @@ from tasktrail.commands.requests import Commit, Hold, Outcome, Poll, Reply, Requ
 from tasktrail.commands.state import State
 from tasktrail.commands.unit import NeedsChecks, Unit, World
 from tasktrail.domain import chain, limits, receipts
+from tasktrail.domain.downtime import Downtime
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.events import ENGINE, Event
 from tasktrail.domain.jobs.job import stream
@@ -57,7 +58,7 @@ class Writer:
         state = State(self._log, snapshots)
         checkpoint = self._log.persist(lambda: snapshots.take_over(self._epoch))
         self._log.persist(lambda: state.recover(checkpoint, head.position))
-        self.world = World(self._log, log.log_id, entropy, state, Index(state, now), head)
+        self.world = World(self._log, log.log_id, entropy, state, Index(state), head, Downtime(now))
         self._dispatcher = Dispatcher(self.world, reactions)
         self._held: dict[str, dict[Request, None]] = {}
         self._outcomes: list[Outcome] = []
@@ -90,12 +91,13 @@ class Writer:
         self._outcomes = []
         batch = [queue.popleft() for _ in range(min(len(queue), limits.BATCH_REQUESTS))]
         world.state.load(name for request in batch for name in self._reads(request))
-        self._fire_timers()
         for taken, request in enumerate(batch):
             if taken and self._is_full():
                 queue.extendleft(reversed(batch[taken:]))
                 break
             self._decide(request)
+        # After the requests: a signal that waited out a slow commit did arrive in time.
+        self._fire_timers()
         for poll, reply in self._dispatcher.dispatch(self._is_full):
             self._answer_poll(poll, reply)
         self._wake_held()
@@ -117,8 +119,9 @@ class Writer:
 
     def _fire_timers(self) -> None:
         world = self.world
-        # Timers get half of a batch at most, so that commands go on when many fall due at once.
-        while len(world.state.staged) < limits.BATCH_EVENTS // 2:
+        # Timers have a budget of their own, so that neither they nor commands starve the other.
+        budget = len(world.state.staged) + limits.BATCH_EVENTS // 2 + 1
+        while len(world.state.staged) < budget:
             first = world.index.timers.first()
             if first is None or first[0][0] > world.now:
                 return

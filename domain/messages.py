@@ -33,7 +33,9 @@ _UNKNOWN = ("extra_forbidden", "unexpected_keyword_argument")
 
 def _schema(value: Any) -> Any:
     if not isinstance(value, dict | bool):
-        raise BadValue("must be a JSON Schema: an object, true or false")
+        raise BadValue(
+            "must be a JSON Schema: an object such as `Model.model_json_schema()`, true or false"
+        )
     schema = plain(value)
     if len(orjson.dumps(schema)) > limits.SCHEMA_BYTES:
         raise BadValue(f"is larger than {limits.SCHEMA_BYTES // limits.KIB} KiB", "too_large")
@@ -142,7 +144,7 @@ def parse(model: type[M], fields: Any) -> M:
     try:
         message: M = model.__pydantic_validator__.validate_python(without_nulls(fields))
     except ValidationError as error:
-        problems = error.errors(include_url=False, include_input=False)
+        problems = error.errors(include_url=False)
         # A misspelt field is both unknown and missing, and the misspelling is the better clue.
         raise _refusal(min(problems, key=lambda p: p["type"] not in _UNKNOWN)) from None
     return message
@@ -162,6 +164,9 @@ def _refusal(problem: ErrorDetails) -> TasktrailError:
             return TasktrailError(
                 "invalid", f"{field} {_ADVICE.get(context['pattern'], problem['msg'])}", field
             )
+        case kind if kind.endswith("_type"):
+            given = type(problem["input"]).__name__
+            return TasktrailError("invalid", f"{field}: {problem['msg']}, not {given}", field)
         case "string_too_long" | "too_long":
             return TasktrailError("too_large", f"{field}: {problem['msg']}", field)
     return TasktrailError("invalid", f"{field or 'the request'}: {problem['msg']}", field or None)

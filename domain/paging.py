@@ -1,12 +1,15 @@
 """Lists are paged by count and by bytes, so that a page always fits in one NATS message."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any, TypeVar
 
 import orjson
 
 from tasktrail.domain import limits
 from tasktrail.domain.errors import TasktrailError
+
+T = TypeVar("T")
 
 
 def page(items: Iterable[tuple[int | str, Any]], limit: int) -> dict[str, Any]:
@@ -30,3 +33,19 @@ def numeric_cursor(cursor: str | None) -> int | None:
     if not (cursor.isascii() and cursor.isdigit() and len(cursor) <= 18):
         raise TasktrailError("invalid", "cursor must be the `next` of an earlier page", "cursor")
     return int(cursor)
+
+
+def chunk_sizes(largest: int) -> Iterator[int]:
+    """How many rows to fetch each time. It starts small, since a few large ones fill a page."""
+    size = 4
+    while True:
+        yield min(size, largest)
+        size = min(4 * size, largest)
+
+
+def chunks(items: Iterable[T], largest: int) -> Iterator[list[T]]:
+    remaining = iter(items)
+    for size in chunk_sizes(largest):
+        if not (chunk := list(islice(remaining, size))):
+            return
+        yield chunk

@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Iterable, Mapping
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -52,6 +52,11 @@ def parse_json(text: bytes) -> Any:
             raise TasktrailError("too_large", message) from None
         hint = " (half of a surrogate pair?)" if "hex escape" in str(error) else ""
         raise TasktrailError("invalid", f"malformed JSON: {shorten(str(error))}{hint}") from None
+
+
+def compact_json(value: Any) -> bytes:
+    """For text that is kept: orjson's own result holds on to kilobytes of spare buffer."""
+    return bytes(memoryview(orjson.dumps(value)))
 
 
 def plain(value: Any) -> Any:
@@ -148,7 +153,8 @@ def _convert(value: Any) -> Any:
         return int(value)
     if isinstance(value, float):
         return float(value)
-    raise BadValue(f"is of type {type(value).__name__}, which is not JSON")
+    advice = "; is an `await` missing?" if isinstance(value, Awaitable) else ""
+    raise BadValue(f"is of type {type(value).__name__}, which is not JSON{advice}")
 
 
 # orjson's sorted output is already canonical, unless a number is a float or a key reaches beyond
@@ -164,7 +170,8 @@ def canonical(value: Any) -> bytes:
 
 def _respell(value: Any) -> Any:
     if isinstance(value, float):
-        return orjson.Fragment(rfc8785.dumps(value))
+        spelled_alike = 1e-4 <= abs(value) < 1e15 and not value.is_integer()
+        return value if spelled_alike else orjson.Fragment(rfc8785.dumps(value))
     if isinstance(value, list | tuple):
         return [_respell(item) for item in value]
     if isinstance(value, dict):

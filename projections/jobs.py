@@ -108,6 +108,8 @@ def _changes(event: Event) -> Row | None:
         changes: Row = {"status": status}
         if isinstance(body, e.Claimed) and body.number == 1:
             changes |= {"handler_version": body.handler_version, "started_at": event.at}
+        elif isinstance(body, e.LeaseExpired) and body.never_started:
+            changes |= {"handler_version": None, "started_at": None}
         elif type(body) in e.ENDS:
             changes |= {"ending": as_json(views.of_end(event)), "paused": False}
             if not isinstance(body, e.Succeeded):

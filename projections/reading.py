@@ -11,11 +11,12 @@ from sqlalchemy import Row as StoredRow
 from tasktrail.domain.access import Caller
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.log import Log
+from tasktrail.domain.paging import chunk_sizes
 from tasktrail.projections.generations import GENERATIONS, Generations, newer_version, tables_of
 from tasktrail.projections.projection import Projection
 
 P = TypeVar("P", bound=Projection)
-_CHUNK_ROWS = 101
+_CHUNK_ROWS = 256
 
 
 def lagging(lags: dict[str, int]) -> TasktrailError:
@@ -52,14 +53,14 @@ class Reading:
         self, query: Select[Any], order: ColumnElement[Any], after: Any, *, backwards: bool = False
     ) -> Iterator[StoredRow[Any]]:
         """The rows past `after`, fetched as they are needed. `order` is unique and selected."""
-        query = query.order_by(order.desc() if backwards else order).limit(_CHUNK_ROWS)
-        while True:
-            chunk = query
+        query = query.order_by(order.desc() if backwards else order)
+        for size in chunk_sizes(_CHUNK_ROWS):
+            chunk = query.limit(size)
             if after is not None:
-                chunk = query.where(order < after if backwards else order > after)
+                chunk = chunk.where(order < after if backwards else order > after)
             rows = self.connection.execute(chunk).all()
             yield from rows
-            if len(rows) < _CHUNK_ROWS:
+            if len(rows) < size:
                 return
             after = rows[-1]._mapping[order]
 

@@ -9,7 +9,7 @@ from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import journal, views
 from tasktrail.domain.jobs.job import stream
 from tasktrail.domain.messages import Count, ListQuery, Name
-from tasktrail.domain.paging import numeric_cursor, page
+from tasktrail.domain.paging import chunks, numeric_cursor, page
 from tasktrail.projections.reading import Reading
 
 _RESULTS_AT_ONCE = 200
@@ -54,7 +54,7 @@ def read_results(reading: Reading, query: ReadResults) -> dict[str, Any]:
     resolved = next((event.body for event in found.values()), None)
     if not (isinstance(resolved, e.WaitResolved) and resolved.kind == "dependencies"):
         raise TasktrailError("not_found", f"entry {query.entry} did not resolve a join", "entry")
-    asked = _recall(reading, query.job_id, resolved.asked).body
+    asked = _recall(reading, query.job_id, resolved.asked_version).body
     assert isinstance(asked, e.Spawned | e.WaitStarted) and asked.join
     wanted = list(asked.join.dependencies.items())
     if resolved.decided_by:
@@ -65,10 +65,9 @@ def read_results(reading: Reading, query: ReadResults) -> dict[str, Any]:
 def _results(
     reading: Reading, wanted: list[tuple[str, str]], done: int
 ) -> Iterator[tuple[int, views.View]]:
-    for start in range(done, len(wanted), _RESULTS_AT_ONCE):
-        chunk = wanted[start : start + _RESULTS_AT_ONCE]
-        ends = reading.log.newest({stream(job_id) for _, job_id in chunk})
-        for number, (alias, job_id) in enumerate(chunk, start + 1):
+    for chunk in chunks(enumerate(wanted[done:], done + 1), _RESULTS_AT_ONCE):
+        ends = reading.log.newest({stream(job_id) for _, (_, job_id) in chunk})
+        for number, (alias, job_id) in chunk:
             end = ends[stream(job_id)]
             result = {"alias": alias, "job_id": job_id, "status": e.ENDS[type(end.body)]}
             yield number, result | views.outcome(end)

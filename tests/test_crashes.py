@@ -144,8 +144,8 @@ def small(processes, sqlite_db, nats):
     return Cluster(processes, sqlite_db, nats)
 
 
-async def run_gated(cluster, client, block_the_loop=False):
-    job_id = await spawned(client, "gated", input=block_the_loop)
+async def run_gated(cluster, client, block_the_loop=False, **options):
+    job_id = await spawned(client, "gated", input=block_the_loop, **options)
     await eventually(cluster.effects)
     return job_id
 
@@ -197,6 +197,16 @@ async def test_a_frozen_worker_that_wakes_is_fenced_off(small, client):
     assert (again, second) == (first, "second")
     [expiry] = await everything(client.audit.log, type="job.lease_expired")
     assert expiry.body["counted"] is True
+
+
+async def test_a_job_given_to_a_dead_worker_neither_times_out_nor_counts_it(small, client):
+    await small.serve()
+    await client.command("handler.register", name="double")
+    job_id = await spawned(client, "double", input=1, timeout_s=0.1)
+    await client.command("worker.claim", worker_id="dead", handlers={"double": "1"})
+    await eventually(lambda: everything(client.audit.log, type="job.lease_expired"))
+    job = await client.jobs.get(job_id)
+    assert (job.status, job.started_at) == ("queued", None)
 
 
 async def test_on_sigterm_a_worker_finishes_its_step_and_hands_the_job_back(small, client):

@@ -1,6 +1,7 @@
 """`tasktrail audit log | why | show | head`: reading history."""
 
 import asyncio
+import re
 import textwrap
 from collections.abc import AsyncIterator
 from typing import Annotated, Any
@@ -23,7 +24,18 @@ Until = Annotated[str | None, typer.Option(metavar="TIME", help="Before this tim
 
 _FOLLOW_PAUSE_S = 0.5
 _ONE_LINE_WIDTH = 140
-_LEFT_OUT = {"fingerprint", "spawned_by", "handler_known", "root_id", "ran_us", "asked", "marks"}
+# Times are printed to the second, so such a time takes in all that happened during it.
+_WHOLE_SECOND = re.compile(r"[Tt ]\d\d:\d\d:\d\d(?![.,])")
+_LEFT_OUT = {
+    "fingerprint",
+    "spawned_by",
+    "handler_known",
+    "root_id",
+    "ran_us",
+    "time_left_us",
+    "asked_version",
+    "marks",
+}
 
 
 def _is_position(text: str) -> bool:
@@ -40,7 +52,9 @@ def _details(event: dict[str, Any]) -> str:
     if "until" in body:
         body = body | {"until": rfc3339(body["until"])}
     shown = ((name, value) for name, value in body.items() if name not in _LEFT_OUT)
-    return " ".join(f"{name}={output.brief(value, 48)}" for name, value in shown)
+    return " ".join(
+        f"{name}={output.brief(value, 240 if name == 'error' else 48)}" for name, value in shown
+    )
 
 
 def _print_event(event: dict[str, Any]) -> None:
@@ -160,7 +174,7 @@ def show(
     as_json: o.AsJson = False,
 ) -> None:
     """Show a job as it was, folded from the log."""
-    when = int(at) if at and _is_position(at) else at
+    when = at and (int(at) if _is_position(at) else _WHOLE_SECOND.sub(r"\g<0>.999999", at, 1))
     job = target.run(lambda client: client.audit.show(job_id, at=when))
     (output.print_json if as_json else job_display.print_job)(job.model_dump(mode="json"))
 

@@ -1,6 +1,7 @@
 """A job, for people."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from tasktrail.adapters.cli import output
@@ -9,7 +10,7 @@ from tasktrail.domain.errors import shorten
 Item = dict[str, Any]
 
 
-def waiting_for(job: Item) -> str:
+def waiting_for(job: Item, *, briefly: bool = False) -> str:
     wait = job.get("waiting_for")
     if not wait:
         return ""
@@ -18,7 +19,7 @@ def waiting_for(job: Item) -> str:
         case "signal":
             senders = f" from {', '.join(wait['senders'])}" if wait.get("senders") else ""
             prompt = f": {wait['prompt']}" if wait.get("prompt") else ""
-            return f"signal {wait['name']}{senders}{until}{prompt}"
+            return f"signal {wait['name']}{'' if briefly else senders + until}{prompt}"
         case "dependencies":
             return (
                 f"{wait['condition']} of {wait['dependency_count']} jobs ({wait['failure_policy']})"
@@ -47,6 +48,9 @@ def _rows(job: Item) -> Iterator[tuple[str, Any]]:
     yield "status", output.status(job["status"], job.get("paused", False))
     yield "why queued", job.get("why_queued")
     yield "waiting for", waiting_for(job)
+    dependencies = (job.get("waiting_for") or {}).get("dependencies") or {}
+    for alias, job_id in islice(dependencies.items(), 10):
+        yield "dependency", f"{job_id} as {alias}"
     for name in ("key", "title", "objective", "owner", "parent_id", "priority"):
         yield name.removesuffix("_id"), job.get(name)
     yield "tags", ", ".join(f"{name}={text}" for name, text in job.get("tags", {}).items())
@@ -67,7 +71,7 @@ def print_jobs(jobs: list[Item]) -> None:
             output.status(job["status"], job.get("paused", False)),
             job.get("key"),
             output.moment(job.get("created_at")),
-            shorten(waiting_for(job), 60),
+            shorten(waiting_for(job, briefly=True), 60),
         )
         for job in jobs
     ]

@@ -65,7 +65,8 @@ def read_json(argument: str | None) -> Any:
     except UnicodeDecodeError:
         raise not_utf8(source) from None
     except TasktrailError as error:
-        raise TasktrailError(error.code, f"{source}: {error}") from None
+        advice = f"; a string is written '\"{argument}\"'" if argument.isalnum() else ""
+        raise TasktrailError(error.code, f"{source}: {error}{advice}") from None
 
 
 def not_utf8(source: str) -> TasktrailError:

@@ -65,13 +65,17 @@ async def connect(
             on_denial(TasktrailError("forbidden", f"NATS refuses this user's principal: {text}"))
         if text != last_error:
             level = logging.DEBUG if patience_s and not client.is_connected else logging.WARNING
-            logger.log(level, "NATS at %s: %s", place, text)
+            trying = "" if client.is_connected else "; trying until it answers"
+            logger.log(level, "NATS at %s: %s%s", place, text, trying)
         last_error = text
 
     async def disconnected() -> None:
         on_change(False)
 
     async def reconnected() -> None:
+        nonlocal last_error
+        logger.log(logging.DEBUG if patience_s else logging.WARNING, "NATS at %s is back", place)
+        last_error = ""
         on_change(True)
 
     connecting = asyncio.create_task(
@@ -90,7 +94,9 @@ async def connect(
         await asyncio.wait([connecting, refused], timeout=patience_s, return_when="FIRST_COMPLETED")
         if not connecting.done():
             code: Code = "forbidden" if refused.done() else "unavailable"
-            raise TasktrailError(code, f"cannot connect to NATS at {place}: {last_error}", "nats")
+            advice = "" if refused.done() else "; is it, or `tasktrail serve`, running?"
+            message = f"cannot connect to NATS at {place}: {last_error}{advice}"
+            raise TasktrailError(code, message, "nats")
         connecting.result()
     finally:
         connecting.cancel()

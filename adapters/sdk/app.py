@@ -119,10 +119,13 @@ class App:
 def _input_parameter(handler: Callable[..., Any]) -> inspect.Parameter | None:
     signature = inspect.signature(handler)
     count = min(2, max(1, len(signature.parameters)))
+    misfit = TypeError(f"handler {handler.__name__} must take (ctx) or (ctx, input)")
     try:
         signature.bind(*[None] * count)
     except TypeError:
-        raise TypeError(f"handler {handler.__name__} must take (ctx) or (ctx, input)") from None
+        raise misfit from None
+    if next(iter(signature.parameters)) == "input":
+        raise misfit
     return list(signature.parameters.values())[1] if count == 2 else None
 
 

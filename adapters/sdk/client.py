@@ -138,7 +138,13 @@ class Jobs:
         """The job's output. Raises `JobFailed`, or `TimeoutError` while the job goes on."""
         job = await self.wait(job_id, timeout=timeout)
         if job.status in LIVE:
-            raise TimeoutError(f"job {job_id} is still {job.status} after {timeout:g} s")
+            why = f"; it waits for: {job.waiting_for.kind}" if job.waiting_for else ""
+            if (
+                job.status == "queued"
+                and not (await self.handlers(name=job.handler, limit=1)).items
+            ):
+                why = f"; no worker has ever offered handler {job.handler!r}"
+            raise TimeoutError(f"job {job_id} is still {job.status} after {timeout:g} s{why}")
         if job.status != "succeeded":
             raise JobFailed(job)
         return job.output

@@ -1,11 +1,14 @@
 """What a handler can do. Every call is keyed, so that running it again is safe."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from typing import Any, Unpack
 
+from tasktrail.adapters.sdk.awaiting import must_be_awaited
 from tasktrail.adapters.sdk.connection import Fields
 from tasktrail.adapters.sdk.exceptions import DependencyFailed, SignalTimeout
 from tasktrail.adapters.sdk.journal import Entry
@@ -19,6 +22,8 @@ from tasktrail.domain.jobs.events import Condition, FailurePolicy
 from tasktrail.domain.jobs.retry import Retry
 from tasktrail.domain.jobs.views import JobResult
 from tasktrail.domain.messages import Message, parse
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,7 @@ class Context:
         self._lease = lease
         self._steps = Steps(lease, threads)
 
+    @must_be_awaited
     async def step(
         self,
         key: str,
@@ -76,6 +82,7 @@ class Context:
         schemas = {"input_schema": input_schema, "output_schema": output_schema}
         return await self._steps.run(parse(StepCall, fields | schemas), callback)
 
+    @must_be_awaited
     async def spawn(
         self, handler: str, *, key: str, **options: Unpack[SpawnOptions]
     ) -> spawning.SpawnResult:
@@ -87,10 +94,13 @@ class Context:
         if entry := self._earlier("child", key, fingerprint):
             return spawning.SpawnResult(job_id=await self._lease.value(entry), key=key)
         result = await self._send("spawn", command)
+        if not result["handler_known"]:
+            _warn_once_of(handler)
         child = {"kind": "child", "key": key, "fingerprint": fingerprint, "value": result["job_id"]}
         self._lease.journal.add(child)
         return spawning.SpawnResult(**result)
 
+    @must_be_awaited
     async def cancel(self, job_id: str) -> control.Cancellation:
         """Cancel a job and all that it spawned. A re-entry gets the first result."""
         command = parse(control.CancelFromJob, {"target_id": job_id, **self._lease.proof})
@@ -102,6 +112,7 @@ class Context:
             entry = self._lease.journal.add({"kind": "cancel", "key": job_id, "value": result})
         return control.Cancellation(**await self._lease.value(entry))
 
+    @must_be_awaited
     async def wait_for_dependencies(
         self,
         key: str,
@@ -114,10 +125,12 @@ class Context:
         settings = {"condition": condition, "failure_policy": failure_policy}
         return await self._join(key, dependencies, settings)
 
+    @must_be_awaited
     async def sleep(self, key: str, seconds: float) -> None:
         """Wait on a durable timer, holding no worker."""
         await self._wait("sleep", waits.Sleep, {"key": key, "seconds": seconds})
 
+    @must_be_awaited
     async def wait_for_signal(
         self,
         key: str,
@@ -142,6 +155,7 @@ class Context:
         sent_at = datetime.fromisoformat(entry.fields["at"])
         return Signal(await self._lease.value(entry), entry.fields["principal"], sent_at)
 
+    @must_be_awaited
     async def now(self, key: str) -> datetime:
         """The time at which the job first reached this key."""
         command = parse(waits.RecordTime, {"key": key, **self._lease.proof})
@@ -149,6 +163,7 @@ class Context:
         entry = entry or self._lease.journal.add((await self._send("now", command))["entry"])
         return datetime.fromisoformat(entry.fields["at"])
 
+    @must_be_awaited
     async def spawn_children(
         self, key: str, children: Sequence[Mapping[str, Any]], max_concurrency: int | None = None
     ) -> Batch:
@@ -164,10 +179,12 @@ class Context:
             batch_id = await self._lease.spawn_batch(command.model_dump(exclude_defaults=True))
         return Batch(batch_id, list(self._lease.journal.batches[batch_id]))
 
+    @must_be_awaited
     async def wait_for_batch(self, batch_id: str) -> list[JobResult]:
         """Wait until every child has ended. Gives all results in order, failures included."""
         return await self._batch_results(batch_id, suspend=True)
 
+    @must_be_awaited
     async def get_batch_results(self, batch_id: str) -> list[JobResult]:
         """As `wait_for_batch`, but an unfinished batch is a `conflict` error rather than a wait."""
         return await self._batch_results(batch_id, suspend=False)
@@ -203,7 +220,7 @@ class Context:
         return self._lease.journal.add(answer["entry"])
 
     def _earlier(self, kind: str, key: str, fingerprint: str | None = None) -> Entry | None:
-        self._lease.require_held()
+        self._lease.require_running()
         entry = self._lease.journal.get(kind, key)
         if entry and entry.fields.get("fingerprint") != fingerprint:
             raise key_conflict(kind, key)
@@ -213,10 +230,13 @@ class Context:
         return await self._lease.command(name, command.model_dump(exclude_defaults=True))
 
 
+@lru_cache(maxsize=256)
+def _warn_once_of(handler: str) -> None:
+    logger.warning("no worker has ever offered handler %r, so its jobs stay queued", handler)
+
+
 def _child_spec(number: int, child: Mapping[str, Any]) -> Fields:
-    if not isinstance(child, Mapping) or "worker_kind" not in child or "handler" in child:
+    if not isinstance(child, Mapping) or ("worker_kind" in child) == ("handler" in child):
         field = f"children[{number}].worker_kind"
-        raise TasktrailError("invalid", f"{field} is required, and names the handler", field)
-    spec = dict(child)
-    spec["handler"] = spec.pop("worker_kind")
-    return spec
+        raise TasktrailError("invalid", f"{field} must name the handler, once", field)
+    return {"handler" if name == "worker_kind" else name: value for name, value in child.items()}

@@ -77,6 +77,7 @@ def as_failure(error: BaseException, code: str = "exception") -> dict[str, Any]:
         retryable = error.error.retryable if isinstance(error, StepFailed) else True
     else:
         message = "".join(traceback.format_exception_only(error)).strip()
+        message = message.removeprefix(f"{type(error).__module__}.")
     frames = error.__traceback__
     while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(_PLUMBING):
         frames = frames.tb_next

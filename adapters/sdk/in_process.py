@@ -1,7 +1,6 @@
 """A server and a worker on this event loop, talking the same bytes as they would over NATS."""
 
 import asyncio
-import math
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -62,7 +61,7 @@ async def running(
                 )
                 raise TasktrailError("forbidden", message, "principal")
             # No other worker can reach this server, so the leases that it found are dead.
-            server.leases.expire_silent_since(math.inf)
+            server.leases.lose_all()
             connection = connection_to(server, principal, None)
             async with Worker(app, connection, concurrency=concurrency, drain_s=drain_s):
                 yield server

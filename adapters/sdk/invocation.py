@@ -11,7 +11,7 @@ from tasktrail.adapters.sdk.context import Context
 from tasktrail.adapters.sdk.exceptions import as_failure
 from tasktrail.adapters.sdk.lease import Lease
 from tasktrail.adapters.sdk.steps import invoke
-from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.errors import TasktrailError, shorten
 from tasktrail.domain.values import checked
 
 logger = logging.getLogger(__name__)
@@ -35,6 +35,7 @@ async def _outcome(lease: Lease, handler: JobHandler, threads: Executor) -> tupl
         context = Context(lease, threads, await lease.results(joined) if joined else {})
         arguments = handler.arguments((await lease.filled_in(lease.claim))["input"])
         returned = await invoke(threads, handler.function, context, *arguments)
+        lease.require_running()
     except (KeyboardInterrupt, GeneratorExit):
         raise
     except BaseException as error:
@@ -50,6 +51,9 @@ async def _outcome(lease: Lease, handler: JobHandler, threads: Executor) -> tupl
 
 
 async def _report(lease: Lease, name: str, fields: Fields) -> None:
+    if name == "fail":
+        handler, cause = lease.claim["handler"], fields["error"]["message"]
+        logger.warning("job %s of %r failed: %r", lease.job_id, handler, shorten(cause))
     try:
         await lease.command(name, fields)
     except TasktrailError as error:

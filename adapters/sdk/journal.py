@@ -4,10 +4,9 @@ from collections import OrderedDict
 from dataclasses import dataclass
 from typing import Any
 
-import orjson
-
 from tasktrail.adapters.sdk.connection import Fields
 from tasktrail.domain import limits
+from tasktrail.domain.values import compact_json
 
 _ENTRY_BYTES = 400
 _CACHE_BYTES = 128 * limits.MIB
@@ -44,7 +43,7 @@ class Journal:
         return entry
 
     def keep(self, entry: Entry, value: Any) -> bytes:
-        entry.text = orjson.dumps(value)
+        entry.text = compact_json(value)
         self.size += len(entry.text)
         return entry.text
 

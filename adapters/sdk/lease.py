@@ -25,6 +25,7 @@ class Lease:
         self.journal = journals.take(self.job_id)
         self.task: asyncio.Task[None] | None = None
         self.over = self.paused = self.draining = False
+        self.never_awaited: str | None = None
         self._connection = connection
         self._journals = journals
         self._unanswered = 0
@@ -42,6 +43,13 @@ class Lease:
     def require_held(self) -> None:
         if self.over:
             raise asyncio.CancelledError
+
+    def require_running(self) -> None:
+        """Before the handler goes any further, or is said to have succeeded."""
+        self.require_held()
+        if self.never_awaited:
+            message = f"ctx.{self.never_awaited}(…) was called without `await`, so it did nothing"
+            raise TasktrailError("invalid", message)
 
     async def command(self, name: str, fields: Fields) -> Any:
         """Each lease command is safe to repeat, so none needs a command id."""

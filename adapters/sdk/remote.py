@@ -12,15 +12,13 @@ from tasktrail.adapters.sdk.connection import Connection
 from tasktrail.adapters.sdk.worker import Worker
 from tasktrail.domain.messages import Identity, parse
 
-_FIRST_CONNECTION_S = 5
-
 
 @asynccontextmanager
 async def _connection(
     url: str, namespace: str, principal: str, retry_for: float | None
 ) -> AsyncIterator[Connection]:
     parse(Identity, {"namespace": namespace, "principal": principal})
-    patience_s = None if retry_for is None else min(max(retry_for, 1), _FIRST_CONNECTION_S)
+    patience_s = None if retry_for is None else max(retry_for, 1)
     async with transport.connected(url, namespace, principal, patience_s) as line:
         yield Connection(line, retry_for)
 

@@ -3,9 +3,10 @@
 import asyncio
 import contextvars
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NoReturn
 
 import orjson
@@ -75,6 +76,7 @@ class Steps:
         self._lease = lease
         self._threads = threads
         self._active: str | None = None
+        self._unfinished_report: asyncio.Task[None] | None = None
 
     async def run(self, call: StepCall, callback: Callable[[Step], Any]) -> Any:
         if self._active is not None:
@@ -91,7 +93,10 @@ class Steps:
 
     async def _run(self, call: StepCall, callback: Callable[[Step], Any]) -> Any:
         lease = self._lease
-        lease.require_held()
+        if self._unfinished_report:
+            await asyncio.shield(self._unfinished_report)
+            self._unfinished_report = None
+        lease.require_running()
         retry = (
             call.model_dump(include={"retry"}, exclude_defaults=True)["retry"]
             if call.retry
@@ -119,22 +124,39 @@ class Steps:
         try:
             returned = await invoke(self._threads, callback, step)
         except Exception as error:
-            await self._fail(
-                identity | {"attempt": attempt, "error": as_failure(error)}, retry, error
-            )
+            await self._fail(identity | {"attempt": attempt}, retry, error, "exception")
         try:
             output = checked(returned, "output")
             _require_match(call.output_schema, output, "output")
         except TasktrailError as error:
-            failure = as_failure(error, "invalid_output")
-            await self._fail(identity | {"attempt": attempt, "error": failure}, retry, error)
-        recorded = await lease.command("complete_step", identity | {"output": output})
-        lease.paused = recorded["paused"]
-        return await lease.value(lease.journal.add({"kind": "step", **identity, "value": output}))
+            await self._fail(identity | {"attempt": attempt}, retry, error, "invalid_output")
+        await self._report(partial(self._record_output, identity, output))
+        return output
 
-    async def _fail(self, report: Fields, retry: Fields | None, cause: Exception) -> NoReturn:
+    async def _fail(
+        self, attempt: Fields, retry: Fields | None, cause: Exception, code: str
+    ) -> NoReturn:
+        report: Fields = attempt | {"error": as_failure(cause, code)}
+        await self._report(partial(self._record_failure, report, retry))
+        raise StepFailed(report["key"], report["attempt"], ErrorInfo(**report["error"])) from cause
+
+    async def _report(self, record: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        try:
+            await record()
+        except asyncio.CancelledError:
+            # The handler has stopped waiting, as `asyncio.timeout` does, but the commit may land.
+            # The next step must know, or it would run a committed step again.
+            if not self._lease.over:
+                self._unfinished_report = asyncio.create_task(record())
+            raise
+
+    async def _record_output(self, identity: Fields, output: Any) -> None:
+        recorded = await self._lease.command("complete_step", identity | {"output": output})
+        self._lease.paused = recorded["paused"]
+        self._lease.journal.add({"kind": "step", **identity, "value": output})
+
+    async def _record_failure(self, report: Fields, retry: Fields | None) -> None:
         recorded = await self._lease.command("fail_step", report | {"retry": retry})
         self._lease.journal.add({"kind": "step", **report, "final": not recorded["suspended"]})
         if recorded["suspended"]:
             self._lease.suspended(recorded["journal_end"])
-        raise StepFailed(report["key"], report["attempt"], ErrorInfo(**report["error"])) from cause

@@ -27,7 +27,9 @@ def _look(unit: Unit, message: _Look) -> Reply:
     index = unit.index
     timer = index.timers.first()
     due = timer[0][0] if timer else None
-    ready = index.ready.first(message.offered) is not None or (due is not None and due <= unit.now)
+    ready = index.ready.first(message.offered, lambda: True) is not None or (
+        due is not None and due <= unit.now
+    )
     return {"ready": ready, "running": index.leases.running(), "next_timer": due}
 
 
@@ -72,8 +74,8 @@ class Engine:
             raise ValueError("the clock only moves forward")
         target = self._now + times.span(seconds)
         while settle and (due := await self._settled(timeout)) is not None and due <= target:
-            self._now = due
-        self._now = target
+            self._move(due)
+        self._move(target)
         await self._look()
 
     async def restart(self, app: App | None = None) -> None:
@@ -94,6 +96,12 @@ class Engine:
                 clock=lambda: self._now,
             )
         )
+
+    def _move(self, now: int) -> None:
+        # Looking on both sides keeps the jump from being taken for a stall of the server.
+        self._server.watchdog.look()
+        self._now = now
+        self._server.watchdog.look()
 
     async def _look(self) -> Reply:
         offered = {name: one.options["version"] for name, one in handlers_of(self._app).items()}

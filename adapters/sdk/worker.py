@@ -71,8 +71,10 @@ class Worker:
             lease.draining = True
         self.claiming.cancel()
         await self._say("worker.claim", self._poll | {"concurrency": 0, "timeout_s": 0})
-        if self._tasks:
-            await asyncio.wait(self._tasks, timeout=self._drain_s)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._drain_s):
+                while self._tasks:
+                    await asyncio.wait(self._tasks)
         for lease in self._leases.values():
             lease.end()
         for task in self._tasks:
@@ -122,7 +124,7 @@ class Worker:
             logger.error("could not confirm %d claims: %s", len(claims), error)
             news = {"lost": tokens, "paused": []}
         for claim in claims:
-            if self._draining or claim["job_id"] in news["lost"]:
+            if claim["job_id"] in news["lost"]:
                 self._let_go(claim["job_id"], claim["token"])
             else:
                 self._run(claim, paused=claim["job_id"] in news["paused"])
@@ -134,7 +136,7 @@ class Worker:
         if earlier := self._leases.get(job_id):
             earlier.end()
         lease = self._leases[job_id] = Lease(self._connection, claim, self._journals)
-        lease.paused = paused
+        lease.paused, lease.draining = paused, self._draining
         lease.task = self._start(
             invocation.run(lease, self._handlers[claim["handler"]], self._threads)
         )

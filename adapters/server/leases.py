@@ -13,15 +13,14 @@ from typing import Any
 from pydantic import Field
 
 from tasktrail.commands.index import WorkerKey
-from tasktrail.commands.jobs.workers import LostLease
-from tasktrail.domain import limits
+from tasktrail.commands.jobs.expiry import LostLease, TimeOut
+from tasktrail.domain import limits, times
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.events import ENGINE, Event
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.job import TRANSITIONS, Job
 from tasktrail.domain.messages import Command, Count, Name, Result, WaitTimeout
 
-_TICKS_PER_LEASE = 20
 _BEATS_PER_LEASE = 4
 
 
@@ -50,6 +49,9 @@ class _Lease:
     worker: WorkerKey
     owner: str
     heard: float
+    since: int
+    time_left_us: int | None
+    overdue: bool = False
     paused: bool = False
     reached_worker: bool | None = False
     """None for a lease from before this server started, until its worker is heard from."""
@@ -63,52 +65,78 @@ class _Worker:
 
 
 class Leases:
-    def __init__(self, lease_s: float, expire: Callable[[list[LostLease]], None]) -> None:
+    def __init__(
+        self,
+        lease_s: float,
+        expire: Callable[[list[LostLease]], None],
+        time_out: Callable[[TimeOut], None],
+    ) -> None:
         self._lease_s = lease_s
         self._expire = expire
+        self._time_out = time_out
         self._leases: dict[str, _Lease] = {}
         self._workers: dict[WorkerKey, _Worker] = {}
         self._inherited: dict[WorkerKey, list[_Lease]] = {}
         self._now = 0.0
-        self._reachable = True
 
     def inherit(self, jobs: Iterable[Job]) -> None:
         for job in jobs:
-            if job.lease:
-                worker = (job.lease.principal, job.lease.worker_id)
-                lease = _Lease(job.lease.token, worker, job.owner, self._now, job.paused, None)
+            if held := job.lease:
+                worker = (held.principal, held.worker_id)
+                lease = _Lease(
+                    held.token, worker, job.owner, self._now, held.since, held.time_left_us
+                )
+                lease.paused, lease.reached_worker = job.paused, None
                 self._leases[job.id] = lease
                 self._inherited.setdefault(worker, []).append(lease)
 
-    def set_reachable(self, reachable: bool) -> None:
-        """Workers need time to find their own way back, so each lease starts afresh."""
-        self._reachable = reachable
+    def renew_all(self) -> None:
         for lease in self._leases.values():
             lease.heard = self._now
 
-    async def watch(self) -> None:
-        tick = self._lease_s / _TICKS_PER_LEASE
-        while True:
-            # However long this sleep really takes, it counts as one tick.
-            await asyncio.sleep(tick)
-            if self._reachable:
-                self._now += tick
-                self.expire_silent_since(self._now - self._lease_s)
+    def tick(self, seconds: float) -> None:
+        self._now += seconds
+        moment = self._now - self._lease_s
+        self._lose(lambda lease: lease.heard <= moment)
+        self._workers = {key: one for key, one in self._workers.items() if one.heard > moment}
 
-    def expire_silent_since(self, moment: float) -> None:
-        lost = [
-            LostLease(
-                job_id=job_id, token=lease.token, reached_worker=lease.reached_worker is not False
-            )
-            for job_id, lease in self._leases.items()
-            if lease.heard <= moment
-        ]
-        for one in lost:
-            # Asked for once in each lease period, until a commit shows that it has happened.
-            self._leases[one.job_id].heard = self._now
+    def lose_all(self) -> None:
+        self._lose(lambda lease: True)
+
+    def lose_unconfirmed(self, worker: WorkerKey) -> None:
+        """The worker is leaving, so the claims that are on their way will never reach it."""
+        self._lose(lambda lease: lease.worker == worker and lease.reached_worker is False)
+
+    def _lose(self, is_lost: Callable[[_Lease], bool]) -> None:
+        lost = []
+        for job_id, lease in self._leases.items():
+            if is_lost(lease):
+                reached, silent = (
+                    lease.reached_worker is not False,
+                    times.span(self._now - lease.heard),
+                )
+                lost.append(
+                    LostLease(
+                        job_id=job_id, token=lease.token, reached_worker=reached, silent_us=silent
+                    )
+                )
+                # Asked for once in each lease period, until a commit shows that it has happened.
+                lease.heard = self._now
         if lost:
             self._expire(lost)
-        self._workers = {key: one for key, one in self._workers.items() if one.heard > moment}
+
+    def find_overdue(self, served_since: Callable[[int], int]) -> None:
+        """A job times out only when its worker is next heard: a lost worker is no failure."""
+        for lease in self._leases.values():
+            if lease.time_left_us is not None and served_since(lease.since) >= lease.time_left_us:
+                lease.time_left_us, lease.overdue = None, True
+                self._tell(lease.worker)
+
+    def _heard(self, job_id: str, lease: _Lease) -> None:
+        if lease.overdue:
+            lease.overdue = False
+            self._time_out(TimeOut(job_id=job_id, token=lease.token))
+        lease.heard, lease.reached_worker = self._now, True
 
     def observe(self, events: Iterable[Event]) -> None:
         """Follow a commit."""
@@ -117,7 +145,12 @@ class Leases:
             if type(body) is e.Claimed:
                 worker = (event.principal, body.worker_id)
                 self._leases[event.subject] = _Lease(
-                    event.position, worker, event.owner or "", self._now
+                    event.position,
+                    worker,
+                    event.owner or "",
+                    self._now,
+                    event.at,
+                    body.time_left_us,
                 )
             elif type(body) in TRANSITIONS and (lease := self._leases.get(event.subject)):
                 self._observe_leased(event, lease)
@@ -132,7 +165,7 @@ class Leases:
             lease.paused = kind is e.Paused
             self._tell(lease.worker)
         elif event.cause == lease.token:
-            lease.heard, lease.reached_worker = self._now, True
+            self._heard(event.subject, lease)
 
     def _tell(self, key: WorkerKey) -> None:
         if worker := self._workers.get(key):
@@ -175,8 +208,7 @@ class Leases:
     def _renew(self, key: WorkerKey, beat: Heartbeat) -> dict[str, Any]:
         news = self._news(key, beat)
         for job_id in beat.leases.keys() - news["lost"].keys():
-            lease = self._leases[job_id]
-            lease.heard, lease.reached_worker = self._now, True
+            self._heard(job_id, self._leases[job_id])
         return news
 
     def _news(self, key: WorkerKey, beat: Heartbeat) -> dict[str, Any]:

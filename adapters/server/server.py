@@ -17,15 +17,17 @@ from pydantic import BaseModel
 from tasktrail.adapters.server import decoding, registry
 from tasktrail.adapters.server.follower import Follower
 from tasktrail.adapters.server.gate import Gate, Respond
-from tasktrail.adapters.server.leases import Leases
+from tasktrail.adapters.server.leases import Heartbeat, Leases
 from tasktrail.adapters.server.operations import Operations
 from tasktrail.adapters.server.schema_checks import SchemaChecker
 from tasktrail.adapters.server.services import Service
+from tasktrail.adapters.server.watchdog import Watchdog
 from tasktrail.adapters.server.writer_thread import Clock, WriterThread, wall_clock
 from tasktrail.adapters.store.database import Store
 from tasktrail.commands.access import AppointFirstAdmin
-from tasktrail.commands.jobs.workers import Claim, ExpireLeases, Leave, LostLease
-from tasktrail.commands.registry import APPOINT_FIRST_ADMIN, EXPIRE_LEASES
+from tasktrail.commands.jobs.expiry import ExpireLeases, LostLease, TimeOut
+from tasktrail.commands.jobs.workers import Claim, Leave
+from tasktrail.commands.registry import APPOINT_FIRST_ADMIN, EXPIRE_LEASES, TIME_OUT
 from tasktrail.commands.requests import Commit, Decision, Reply, Request
 from tasktrail.domain import limits
 from tasktrail.domain.access import Access, Caller
@@ -60,7 +62,7 @@ class Server:
         self.position = 0
         """Of the newest seal. Everything that was acknowledged is at or before it."""
         self.listening_since = time.monotonic()
-        self.leases = Leases(lease_s, self._expire)
+        self.leases = Leases(lease_s, self._expire, self._time_out)
         self.operations = Operations()
         self.failure: asyncio.Future[TasktrailError] = asyncio.get_running_loop().create_future()
         """Set if the writer cannot go on. The server then refuses everything."""
@@ -79,13 +81,14 @@ class Server:
             world = (await asyncio.to_thread(self._writer.load)).world
             self.access, self.position = world.access.copy(), world.head.position
             self.leases.inherit(job for job in world.state.live.values() if isinstance(job, Job))
+            self.watchdog = Watchdog(self.leases, self._writer, world.downtime, self.clock)
             self._writer.start()
             self._follower.start(self.position)
             await self.decide(APPOINT_FIRST_ADMIN, self._first_admin)
         except BaseException:
             await asyncio.to_thread(self._stop_threads)
             raise
-        self._lease_watch = asyncio.create_task(self.leases.watch())
+        self._lease_watch = asyncio.create_task(self.watchdog.run())
         self.accepting = True
         return self
 
@@ -119,7 +122,8 @@ class Server:
     def set_reachable(self, reachable: bool) -> None:
         """The transport has lost, or regained, its connection."""
         self.listening_since = time.monotonic()
-        self.leases.set_reachable(reachable)
+        if self.accepting:
+            self.watchdog.set_reachable(reachable)
 
     async def off_loop(self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._readers, work)
@@ -135,6 +139,9 @@ class Server:
 
     def _expire(self, leases: list[LostLease]) -> None:
         self._gate.push(Request(EXPIRE_LEASES, ENGINE, ExpireLeases(leases=leases)), lambda _: None)
+
+    def _time_out(self, lease: TimeOut) -> None:
+        self._gate.push(Request(TIME_OUT, ENGINE, lease), lambda _: None)
 
     def _committed(self, commit: Commit, access: Access | None) -> None:
         self.access = access or self.access
@@ -159,7 +166,7 @@ class Server:
                 self._submit(
                     endpoint, principal, decoding.decode(endpoint.message, body), len(body), respond
                 )
-            elif endpoint.name != "worker.heartbeat" and (
+            elif endpoint.message is not Heartbeat and (
                 len(self._tasks) >= limits.QUEUED_REQUESTS or self._task_bytes > limits.QUEUED_BYTES
             ):
                 raise TasktrailError("overloaded", "the server is too busy; try again shortly")
@@ -175,6 +182,8 @@ class Server:
     ) -> None:
         wait_s = message.timeout_s if decision.may_hold else None
         request = Request(decision, principal, message, message.__dict__.get("command_id"))
+        if type(message) is Leave:
+            self.leases.lose_unconfirmed((principal, message.worker_id))
         self._gate.admit(request, size, respond, wait_s)
         if type(message) in (Claim, Leave) and self.access.caller(principal).has("worker"):
             offered = message.handlers if isinstance(message, Claim) and message.concurrency else {}
@@ -196,7 +205,8 @@ class Server:
         self, endpoint: registry.Endpoint, principal: str, body: bytes, respond: Respond
     ) -> None:
         size = len(body)
-        if decoding.is_quick(body):
+        # The readers may all be waiting for the database, and a heartbeat must not.
+        if decoding.is_quick(body) or endpoint.message is Heartbeat:
             message = decoding.decode(endpoint.message, body)
         else:
             decode = partial(decoding.decode_with_uploads, endpoint.message, body)

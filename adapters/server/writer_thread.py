@@ -61,6 +61,8 @@ class WriterThread:
         self.queue: deque[Request] = deque()
         self._bell: SimpleQueue[None] = SimpleQueue()
         self._rung = False
+        self.batch_began: tuple[float, int] | None = None
+        """While a batch is under way: when it began, by the real clock and the engine's."""
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="tasktrail-writer", daemon=True)
 
@@ -98,7 +100,9 @@ class WriterThread:
         access_version = writer.world.access.version
         try:
             while self._wait_for_work():
-                commit = writer.run_batch(self.queue, self._clock())
+                self.batch_began = (time.monotonic(), self._clock())
+                commit = writer.run_batch(self.queue, self.batch_began[1])
+                self.batch_began = None
                 changed = None
                 if writer.world.access.version != access_version:
                     changed = writer.world.access.copy()

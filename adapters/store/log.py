@@ -15,6 +15,7 @@ from tasktrail.domain import catalog, chain, limits  # noqa: F401 - catalog make
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.events import Event
 from tasktrail.domain.log import Ref, Row
+from tasktrail.domain.paging import chunk_sizes
 
 _PAGE_ROWS = 500
 
@@ -111,18 +112,19 @@ class EventLog(Application[str]):
         return [self.mapper.to_domain_event(one) for one in stored]
 
     def rows(self, after: int | None = None) -> Iterator[Row]:
-        while rows := self.recorder.rows(after, _PAGE_ROWS):
+        sizes = chunk_sizes(_PAGE_ROWS)
+        while rows := self.recorder.rows(after, next(sizes)):
             yield from rows
             after = rows[-1][0]
 
     def stream(self, stream: str, after: int = 0) -> Iterator[Event]:
-        while True:
+        for size in chunk_sizes(_PAGE_ROWS):
             while event := self._recent.by_ref.get((stream, after + 1)):
                 yield event
                 after += 1
-            rows = self.recorder.stream(stream, after, _PAGE_ROWS)
+            rows = self.recorder.stream(stream, after, size)
             yield from map(_decode, rows)
-            if len(rows) < _PAGE_ROWS:
+            if len(rows) < size:
                 return
             after = rows[-1][2]
 

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
 
 from pydantic import TypeAdapter, ValidationError
 from sqlalchemy import Connection, select
@@ -12,15 +11,11 @@ from tasktrail.adapters.store.tables import CHECKPOINT, SNAPSHOTS
 from tasktrail.adapters.store.transactions import EngineTransactions
 from tasktrail.commands.ports import Checkpoint, Snapshot
 from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.paging import chunks
 
 logger = logging.getLogger(__name__)
+_STREAMS_AT_ONCE = 500
 _CHECKPOINT = TypeAdapter(Checkpoint)
-
-
-def _chunks(streams: Collection[str]) -> Iterator[list[str]]:
-    remaining = iter(streams)
-    while chunk := list(islice(remaining, 500)):
-        yield chunk
 
 
 class StoredSnapshots:
@@ -50,7 +45,7 @@ class StoredSnapshots:
             with self._transactions.reading() as connection:
                 return [
                     Snapshot(*row)
-                    for chunk in _chunks(streams)
+                    for chunk in chunks(streams, _STREAMS_AT_ONCE)
                     for row in connection.execute(
                         SNAPSHOTS.select().where(SNAPSHOTS.c.stream.in_(chunk))
                     )
@@ -85,7 +80,7 @@ class StoredSnapshots:
             self._unsaved = {}
 
     def _write(self, connection: Connection) -> None:
-        for chunk in _chunks(self._unsaved):
+        for chunk in chunks(self._unsaved, _STREAMS_AT_ONCE):
             connection.execute(SNAPSHOTS.delete().where(SNAPSHOTS.c.stream.in_(chunk)))
         if rows := [snapshot._asdict() for snapshot in self._unsaved.values() if snapshot]:
             connection.execute(SNAPSHOTS.insert(), rows)

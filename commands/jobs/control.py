@@ -127,6 +127,9 @@ def signal(unit: Unit, command: SendSignal) -> Reply:
     job = unit.job(command.job_id)
     wait = job.wait if job and job.wait and job.wait.signal_name == command.name else None
     if not (job and wait and _is_asked(caller, job)):
+        if job and job.wait and _is_asked(caller, job) and not caller.may_change(job.owner):
+            message = f"job {job.id} asks you for signal {job.wait.signal_name!r}, and no other"
+            raise TasktrailError("forbidden", message, "name")
         job = _still_live(changeable_job(unit, caller, command.job_id))
         if wait and wait.senders:
             message = f"only {', '.join(wait.senders)} may answer signal {command.name!r}"

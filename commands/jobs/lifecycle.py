@@ -9,7 +9,8 @@ from tasktrail.domain.jobs.retry import Failure, backoff
 
 
 def lease_age(unit: Unit, job: Job) -> int:
-    return job.lease_age(unit.now, unit.index.serving_since)
+    assert job.lease
+    return unit.world.downtime.served(job.lease.since, unit.now)
 
 
 def suspend(unit: Unit, job: Job) -> None:
@@ -28,7 +29,8 @@ def back_off(unit: Unit, job: Job, delay: int, failed: Event, step_key: str | No
 
 def fail_attempt(unit: Unit, job: Job, failure: Failure) -> None:
     """Fail a running job, or back off if its retry policy has an attempt left."""
-    delay = backoff(job.retry, job.attempt, failure)
+    assert job.lease
+    delay = backoff(job.lease.retry, job.attempt, failure)
     if delay is None:
         unit.record(job, e.Failed(error=failure))
     else:
@@ -51,11 +53,11 @@ def resolve(
     resolution = e.WaitResolved(
         kind=wait.kind,
         outcome=outcome,
-        asked=wait.asked,
+        asked_version=wait.asked,
         key=wait.key,
         fingerprint=wait.fingerprint,
         decided_by=decided_by,
-        signal=signal,
+        signal_version=signal,
     )
     resolved = unit.record(job, resolution, cause)
     if job.status == "blocked" and outcome == "join_failed":

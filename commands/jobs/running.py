@@ -64,7 +64,8 @@ class LeaseEnded(Result):
 def step_conflict(key: str, version: str) -> TasktrailError:
     message = (
         f"step {key!r} (version {version!r}) ran before with other input, schemas or retry "
-        "settings; give it a new version"
+        "settings; if its code has changed, give it a new version, and if this is another turn of "
+        "a loop, another key"
     )
     return TasktrailError("conflict", message, "key")
 

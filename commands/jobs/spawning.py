@@ -207,7 +207,7 @@ def _vet(unit: Unit, plan: _Plan) -> list[Check]:
             raise TasktrailError("forbidden", message, f"{where}handler")
         checks += value_check(handler.current.input_schema, spec.input, f"{where}input")
     if spec.dependencies or spec.condition == "any":
-        plan.join = vet_join(unit, plan.actor, spec, where)
+        plan.join = vet_join(unit, unit.world.access.acting_for(plan.owner), spec, where)
     return checks + value_check(spec.input_schema, spec.input, f"{where}input")
 
 

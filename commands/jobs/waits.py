@@ -2,8 +2,6 @@
 
 from functools import partial
 
-import orjson
-
 from tasktrail.commands.jobs.guards import LeaseCommand, earlier_mark, leased_job
 from tasktrail.commands.jobs.lifecycle import resolve, settle_join, suspend
 from tasktrail.commands.jobs.spawning import NOT_IDENTITY, JoinFields, vet_join
@@ -16,6 +14,10 @@ from tasktrail.domain.jobs import journal
 from tasktrail.domain.jobs.job import Job, mark_key
 from tasktrail.domain.jobs.joins import judge
 from tasktrail.domain.messages import Delay, Name, Parties, Result, Schema, Text
+from tasktrail.domain.paging import chunks
+from tasktrail.domain.values import compact_json
+
+_SIGNALS_AT_ONCE = 1024
 
 
 class KeyedCall(LeaseCommand):
@@ -94,19 +96,23 @@ def wait_for_signal(unit: Unit, command: WaitForSignal) -> Reply:
 
 
 def _kept_signal(unit: Unit, job: Job, command: WaitForSignal) -> int | None:
-    for version, (name, sender) in job.signals.items():
-        if name != command.name:
-            continue
-        if command.senders and not unit.world.access.caller(sender).is_among(command.senders):
-            continue
-        if command.payload_schema is None:
-            return version
-        sent = unit.recall(job, version).body_as(e.Signalled)
-        payload = unit.stored_json(sent.payload, sent.payload_blob)
-        if unit.violations([Check(orjson.dumps(command.payload_schema), payload, "payload")]) == [
-            None
-        ]:
-            return version
+    """The version of the oldest kept signal that counts."""
+    senders, access = command.senders, unit.world.access
+    candidates = (
+        version
+        for version, (name, sender) in job.signals.items()
+        if name == command.name and (not senders or access.caller(sender).is_among(senders))
+    )
+    if command.payload_schema is None:
+        return next(candidates, None)
+    schema = compact_json(command.payload_schema)
+    for versions in chunks(candidates, _SIGNALS_AT_ONCE):
+        unit.world.state.prefetch((job.stream, version) for version in versions)
+        sent = [unit.recall(job, version).body_as(e.Signalled) for version in versions]
+        payloads = [unit.stored_json(one.payload, one.payload_blob) for one in sent]
+        verdicts = unit.violations(Check(schema, payload, "payload") for payload in payloads)
+        if None in verdicts:
+            return versions[verdicts.index(None)]
     return None
 
 

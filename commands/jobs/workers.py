@@ -1,15 +1,15 @@
-"""Workers: registering handlers, claiming jobs, leaving, and being lost."""
+"""Workers: registering handlers, claiming jobs, and leaving."""
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from tasktrail.commands.jobs import lifecycle
 from tasktrail.commands.jobs.guards import require_worker
 from tasktrail.commands.jobs.spawning import may_call
 from tasktrail.commands.requests import Poll, Reply
 from tasktrail.commands.unit import Unit, schema_check
-from tasktrail.domain import limits
+from tasktrail.domain import limits, times
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.events import Event
 from tasktrail.domain.jobs import events as e
@@ -81,18 +81,6 @@ class Leave(Command):
     worker_id: Name
 
 
-class LostLease(BaseModel):
-    job_id: str
-    token: int
-    reached_worker: bool
-
-
-class ExpireLeases(BaseModel):
-    """Sent by the server itself, which hears the heartbeats."""
-
-    leases: list[LostLease]
-
-
 def register(unit: Unit, command: Register) -> Reply:
     require_worker(unit)
     unit.require(
@@ -129,12 +117,14 @@ def claim_job(unit: Unit, job_id: str, poll: Claim) -> Job | None:
         message = f"{caller} is not among the callers of handler {job.handler!r}"
         unit.record(job, e.Failed(error=Failure(code="forbidden", message=message)))
         return None
+    timeout_s = job.timeout_s or registered.timeout_s
     claimed = e.Claimed(
         worker_id=poll.worker_id,
         handler_version=registered.version,
         number=job.claims + 1,
-        retry=None if job.retry else registered.retry,
-        timeout_s=None if job.timeout_s else registered.timeout_s,
+        retry=job.retry or registered.retry,
+        timeout_s=timeout_s,
+        time_left_us=max(0, times.span(timeout_s) - job.ran_us) if timeout_s else None,
     )
     unit.record(job, claimed)
     return job
@@ -163,25 +153,4 @@ def leave(unit: Unit, command: Leave) -> Reply:
         job = unit.known_job(job_id)
         unit.cause = job.last_token
         lifecycle.release(unit, job)
-    return {}
-
-
-def expire_leases(unit: Unit, command: ExpireLeases) -> Reply:
-    for lost in command.leases:
-        job = unit.known_job(lost.job_id)
-        if job.lease is None or job.lease.token != lost.token:
-            continue
-        unit.cause = lost.token
-        expiry = e.LeaseExpired(
-            worker_id=job.lease.worker_id,
-            counted=lost.reached_worker,
-            ran_us=lifecycle.lease_age(unit, job) if lost.reached_worker else 0,
-        )
-        expired = unit.record(job, expiry)
-        if job.recoveries > limits.RECOVERIES:
-            message = (
-                f"the job lost its worker {job.recoveries} times in a row without progress; "
-                "it may be what kills the worker"
-            )
-            unit.record(job, e.Failed(error=Failure(code="worker_lost", message=message)), expired)
     return {}

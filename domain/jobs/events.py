@@ -64,7 +64,8 @@ class Claimed(Body, event="job.claimed"):
     number: int
     retry: Retry | None = None
     timeout_s: float | None = None
-    """With `retry`, the handler's setting, where the spawn gave none."""
+    """With `retry`, what holds under this lease: the spawn's setting, or else the handler's."""
+    time_left_us: int | None = None
 
 
 class Released(Body, event="job.released"):
@@ -77,6 +78,8 @@ class LeaseExpired(Body, event="job.lease_expired"):
     worker_id: str
     counted: bool
     """False if the claim never reached the worker."""
+    never_started: bool | None = None
+    """True if no claim has. The job is then free to go to another version of its handler."""
     ran_us: int
 
 
@@ -151,13 +154,13 @@ class WaitResolved(Body, event="job.wait_resolved"):
 
     kind: WaitKind
     outcome: Outcome
-    asked: int
+    asked_version: int
     """The version of the event that began the wait; 1 for the dependencies of the spawn."""
     key: str | None = None
     fingerprint: str | None = None
     decided_by: str | None = None
     """The one job that won or failed the join."""
-    signal: int | None = None
+    signal_version: int | None = None
     """The version of the signal that answered."""
 
 

@@ -8,7 +8,7 @@ import hashlib
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tasktrail.domain import times
+from tasktrail.domain import limits
 from tasktrail.domain.events import Body, Event
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.retry import Retry
@@ -77,6 +77,10 @@ class Lease:
     principal: str
     worker_id: str
     since: int
+    version: int
+    retry: Retry | None
+    timeout_s: float | None
+    time_left_us: int | None
 
 
 @dataclass(slots=True)
@@ -148,6 +152,11 @@ class Job:
     def live(self) -> bool:
         return self.status in LIVE
 
+    @property
+    def is_suspect(self) -> bool:
+        """Whether it has lost so many workers that it may be what kills them."""
+        return self.recoveries >= limits.RECOVERIES // 2
+
     def apply(self, event: Event) -> None:
         body = event.body
         if self.version == 0:
@@ -192,13 +201,20 @@ class Job:
         """Apply an event that changes the status."""
         match body := event.body:
             case e.Claimed():
-                self.lease = Lease(event.position, event.principal, body.worker_id, event.at)
+                self.lease = Lease(
+                    event.position,
+                    event.principal,
+                    body.worker_id,
+                    event.at,
+                    event.version,
+                    body.retry,
+                    body.timeout_s,
+                    body.time_left_us,
+                )
                 self.last_token = event.position
                 self.claims = body.number
                 self.handler_version = body.handler_version
                 self.unvetted_caller = None
-                self.retry = self.retry or body.retry
-                self.timeout_s = self.timeout_s or body.timeout_s
                 if self.started_at is None:
                     self.started_at = event.at
             case e.Succeeded() | e.Failed() | e.Cancelled():
@@ -210,6 +226,8 @@ class Job:
             case e.LeaseExpired():
                 self.ran_us += body.ran_us
                 self.recoveries += body.counted
+                if body.never_started:
+                    self.claims, self.handler_version, self.started_at = 0, None, None
 
     def _noted(self, event: Event) -> None:
         """Apply an event that leaves the status as it is."""
@@ -243,8 +261,8 @@ class Job:
                 ).on(body.join)
             case e.WaitResolved():
                 self.wait = None
-                if body.signal:
-                    del self.signals[body.signal]
+                if body.signal_version:
+                    del self.signals[body.signal_version]
                 if body.kind != "retry":
                     self._mark(mark_key("wait", body.key or ""), Mark(body.fingerprint or "", at))
             case e.AttemptFailed():
@@ -261,16 +279,6 @@ class Job:
         self.marks[key] = mark
         self.journal_end = mark.version
         self.recoveries = 0
-
-    def lease_age(self, now: int, serving_since: int) -> int:
-        """How long the current lease has run. Time before this writer started is forgiven."""
-        return max(0, now - max(self.lease.since, serving_since)) if self.lease else 0
-
-    def due(self, serving_since: int) -> int | None:
-        """When the clock next matters to this job."""
-        if self.lease and self.timeout_s:
-            return max(self.lease.since, serving_since) + times.span(self.timeout_s) - self.ran_us
-        return self.wait.until if self.wait else None
 
 
 def first_status(spawned: e.Spawned) -> e.Status:

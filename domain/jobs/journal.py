@@ -61,7 +61,7 @@ def _fields(event: Event, recall: Callable[[int], Event]) -> View | None:
                 "fingerprint": body.fingerprint,
                 "outcome": body.outcome,
             }
-            return fields | _signal(recall(body.signal)) if body.signal else fields
+            return fields | _signal(recall(body.signal_version)) if body.signal_version else fields
     return None
 
 

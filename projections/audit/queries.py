@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from difflib import get_close_matches
-from itertools import islice, takewhile
+from itertools import takewhile
 from typing import Any
 
 import orjson
@@ -15,13 +15,13 @@ from tasktrail.domain.events import Event, event_types
 from tasktrail.domain.jobs import views
 from tasktrail.domain.jobs.job import Job, stream
 from tasktrail.domain.messages import Count, ListQuery, Name, Query, Tags, Time
-from tasktrail.domain.paging import numeric_cursor, page
+from tasktrail.domain.paging import chunks, numeric_cursor, page
 from tasktrail.domain.values import BadValue
 from tasktrail.projections.audit.index import BOOKKEEPING, AuditIndex
 from tasktrail.projections.projection import tag_ids
 from tasktrail.projections.reading import Reading
 
-_EVENTS_AT_ONCE = 101
+_EVENTS_AT_ONCE = 256
 _FILTERS = {"job_id", "tags", "by", "type", "since", "until", "cause"}
 
 
@@ -109,8 +109,8 @@ def _everything(reading: Reading, query: ReadLog, after: int) -> Iterator[Event]
 def _matching(reading: Reading, query: ReadLog, after: int) -> Iterator[Event]:
     position = reading.projection(AuditIndex).events.c.position
     rows = reading.scan(_search(reading, query), position, after)
-    while positions := [row.position for row in islice(rows, _EVENTS_AT_ONCE)]:
-        yield from reading.log.at(positions)
+    for chunk in chunks(rows, _EVENTS_AT_ONCE):
+        yield from reading.log.at([row.position for row in chunk])
 
 
 def _search(reading: Reading, query: ReadLog) -> Select[Any]:

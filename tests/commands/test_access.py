@@ -117,6 +117,8 @@ async def test_code_in_a_job_never_has_its_owners_roles(app, start):
     job_id = await spawned(engine.client_for("alice"), "idle")
     for handler in ("reach", "canceller"):
         assert (await ended(engine.client, handler, input=job_id)).error.code == "not_found"
+    with refused("not_found", field="dependencies.it"):
+        await engine.client.jobs.spawn("idle", dependencies={"it": job_id})
     assert (await engine.client.jobs.cancel(job_id)).status == "cancelled"
 
 

@@ -65,7 +65,7 @@ def random_request(dice, jobs, joinable, leases):
             ),
             request("lease.succeed", **lease),
             request("lease.fail", **lease, error=ERROR),
-            expiry(lease),
+            expiry(lease, reached_worker=dice.random() < 0.5),
             Request(Decision("crash", None, None, crash), "local", job_id),
         ]
     )
@@ -101,7 +101,7 @@ def test_nothing_is_stuck_and_every_view_agrees(writer, seed):
         leases += writer.claim()
         writer.advance(dice.random())
         world = writer.writer.world
-        assert summary(world.index) == summary(Index(world.state, world.index.serving_since))
+        assert summary(world.index) == summary(Index(world.state))
         if turn % 25 == 10:
             writer.writer.checkpoint(force=True)
         if turn % 25 == 20:
@@ -117,6 +117,7 @@ def test_nothing_is_stuck_and_every_view_agrees(writer, seed):
         projected, _ = reading.run(store.generations, get, GetJob(job_id=job_id), context)
         assert projected == orjson.loads(orjson.dumps(writer.job(job_id)))
 
+    writer.batch(*map(expiry, leases))
     for _ in range(100):
         live = [job for job in writer.writer.world.state.live.values() if isinstance(job, Job)]
         if not live:

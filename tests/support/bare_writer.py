@@ -9,7 +9,7 @@ from tasktrail import TasktrailError
 from tasktrail.adapters.server import decoding, registry
 from tasktrail.adapters.store.database import Store
 from tasktrail.commands.access import AppointFirstAdmin
-from tasktrail.commands.jobs.workers import ExpireLeases, LostLease
+from tasktrail.commands.jobs.expiry import ExpireLeases, LostLease
 from tasktrail.commands.registry import APPOINT_FIRST_ADMIN, EXPIRE_LEASES
 from tasktrail.commands.requests import Request
 from tasktrail.commands.writer import Writer
@@ -23,8 +23,8 @@ def request(name, principal="local", /, **fields):
     return Request(decision, principal, message, fields.get("command_id"), time_is_up=True)
 
 
-def expiry(lease, *, reached_worker=True):
-    lost = LostLease(**lease, reached_worker=reached_worker)
+def expiry(lease, *, reached_worker=True, silent_us=0):
+    lost = LostLease(**lease, reached_worker=reached_worker, silent_us=silent_us)
     return Request(EXPIRE_LEASES, "@engine", ExpireLeases(leases=[lost]))
 
 

@@ -4,6 +4,7 @@ import asyncio
 import json
 import threading
 from contextlib import asynccontextmanager, contextmanager
+from functools import partial
 
 import nats as nats_py
 import pytest
@@ -296,3 +297,35 @@ async def test_a_subject_or_header_that_is_not_text_does_not_silence_the_server(
             await replies.readuntil(b"PONG")
             out.close()
             assert (await wire.ask("query.job.list"))["items"] == []
+
+
+async def test_a_stalled_database_costs_a_job_neither_its_lease_nor_its_timeout(
+    sqlite_db, nats, monkeypatch
+):
+    now = [10**15]
+    async with wire_to(sqlite_db, nats.url, clock=lambda: now[0]) as wire:
+        await wire.ask("command.handler.register", name="h", timeout_s=60)
+        await wire.ask("command.job.spawn", handler="h")
+        [claim] = (await wire.ask("command.worker.claim", worker_id="w", handlers={"h": "1"}))[
+            "jobs"
+        ]
+        lease = {"job_id": claim["job_id"], "token": claim["token"]}
+        # More leases than are decoded on the spot, while every reader thread is taken.
+        leases = {claim["job_id"]: claim["token"]} | {f"{n:032}": 1 for n in range(2000)}
+        with stalled_commits(wire, monkeypatch) as stalling:
+            step = asyncio.create_task(
+                wire.ask("command.lease.complete_step", **lease, key="s", fingerprint="f")
+            )
+            await asyncio.to_thread(stalling.wait)
+            await asyncio.sleep(1)
+            now[0] += 3600 * 10**6
+            wire.server.watchdog.look()
+            free = threading.Event()
+            readers = asyncio.gather(
+                *(wire.server.off_loop(partial(free.wait, 90)) for _ in range(8))
+            )
+            news = await wire.ask("command.worker.heartbeat", worker_id="w", leases=leases)
+            assert not readers.done() and claim["job_id"] not in news["lost"]
+            free.set()
+        await asyncio.gather(step, readers)
+        assert await wire.ask("command.lease.succeed", **lease) == {"status": "succeeded"}

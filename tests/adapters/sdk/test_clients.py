@@ -7,7 +7,7 @@ import pytest
 
 from tasktrail import App, JobFailed, TasktrailError, connect_blocking, embedded, testing
 from tasktrail.adapters.sdk import blocking, client
-from tests.support.expecting import everything, output_of, refused, spawned
+from tests.support.expecting import ended, everything, output_of, refused, spawned
 
 APP = "tests.support.witnessed_jobs:app"
 
@@ -107,8 +107,25 @@ def test_a_handler_that_cannot_work_is_refused_where_it_is_defined():
     app.job(name="a")(lambda ctx: 1)
     with pytest.raises(ValueError, match="already has a handler named 'a'"):
         app.job(name="a")(lambda ctx: 1)
-    for handler in (lambda: 1, lambda ctx, a, b: 1):
+    for handler in (lambda: 1, lambda ctx, a, b: 1, lambda input: 1):
         with pytest.raises(TypeError, match=r"must take \(ctx\) or \(ctx, input\)"):
             app.job(handler)
     with refused("invalid", field="callers"):
         app.job(name="b", callers="alice")(lambda ctx: 1)
+
+
+@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
+async def test_a_forgotten_await_fails_the_job_before_it_goes_on(app):
+    paid = []
+
+    @app.job
+    async def careless(ctx, then_pay):
+        ctx.wait_for_signal("ask", "approval")
+        if then_pay:
+            await ctx.step("pay", paid.append)
+
+    async with testing.engine(app) as engine:
+        for then_pay in (True, False):
+            job = await ended(engine.client, "careless", input=then_pay)
+            assert "ctx.wait_for_signal(…) was called without `await`" in job.error.message
+    assert paid == []

@@ -1,4 +1,6 @@
-from tasktrail.domain import limits
+import pytest
+
+from tasktrail.domain import limits, times
 from tests.support.bare_writer import expiry, request
 from tests.support.expecting import refused
 
@@ -65,8 +67,8 @@ def test_the_first_in_the_log_wins_and_the_other_is_told(writer):
     assert (answers[4].code, answers[4].reason) == ("stale", "succeeded")
 
 
-def lose(writer, times, **how):
-    for _ in range(times):
+def lose(writer, count, **how):
+    for _ in range(count):
         [lease] = writer.claim()
         writer.batch(expiry(lease, **how))
 
@@ -112,19 +114,60 @@ def test_waiting_workers_share_new_jobs_in_the_commit_that_queues_them(writer):
     ] * 4 + ["log.sealed"]
 
 
-def test_time_while_the_server_was_away_does_not_count_against_a_timeout(writer):
-    job_id = writer.spawn(timeout_s=60)
+def test_a_timeout_is_charged_neither_downtime_nor_a_lost_workers_silence(writer):
+    writer.spawn(timeout_s=60)
     [lease] = writer.claim()
-    writer.advance(40)
+    writer.advance(10)
     writer.send("lease.release", **lease)
     writer.advance(1000)
-    writer.claim()
-    writer.now += 3600_000_000
+    [lease] = writer.claim()
+    writer.now += times.span(3600)
     writer.restart()
-    writer.advance(19)
-    assert writer.job(job_id)["status"] == "running"
-    writer.advance(1)
-    assert writer.job(job_id)["error"]["code"] == "timeout"
+    writer.advance(35)
+    writer.writer.world.downtime.add(writer.now - times.span(20), writer.now - times.span(15))
+    writer.batch(expiry(lease, silent_us=times.span(10)))
+    writer.claim()
+    assert [claim.body.time_left_us / times.SECOND for claim in writer.events("job.claimed")] == [
+        60,
+        50,
+        30,
+    ]
+
+
+def test_a_claim_that_never_arrived_does_not_pin_the_handlers_version(writer):
+    unstarted, started = writer.spawn(), writer.spawn()
+    leases = writer.claim()
+    writer.send("lease.complete_step", **leases[1], key="s", fingerprint="f")
+    writer.batch(*(expiry(lease, reached_worker=False) for lease in leases))
+    assert (writer.job(unstarted)["started_at"], writer.job(started)["handler_version"]) == (
+        None,
+        "1",
+    )
+    writer.send("handler.register", name="h", version="2")
+    claims = writer.send("worker.claim", worker_id="new", handlers={"h": "2"}, concurrency=9)
+    assert [claim["job_id"] for claim in claims["jobs"]] == [unstarted]
+
+
+@pytest.mark.parametrize("poison_first", [True, False])
+def test_a_job_that_kills_its_worker_does_not_take_its_neighbours_with_it(writer, poison_first):
+    jobs = [writer.spawn() for _ in range(4)]
+    poison = jobs.pop(0 if poison_first else -1)
+    while leases := writer.claim():
+        if any(lease["job_id"] == poison for lease in leases):
+            writer.batch(*map(expiry, leases))
+        else:
+            writer.batch(*(request("lease.succeed", **lease) for lease in leases))
+    assert [writer.job(job_id)["status"] for job_id in [poison, *jobs]] == ["failed"] + [
+        "succeeded"
+    ] * 3
+
+
+def test_a_signal_that_was_queued_while_its_deadline_passed_still_counts(writer):
+    job_id = writer.spawn()
+    writer.send("lease.wait_for_signal", **writer.claim()[0], key="k", name="ok", timeout_s=1)
+    writer.now += times.span(5)
+    writer.send("job.signal", job_id=job_id, name="ok")
+    assert [event.body.outcome for event in writer.events("job.wait_resolved")] == ["signalled"]
 
 
 def test_a_lost_workers_open_poll_is_not_given_its_jobs_back(writer):

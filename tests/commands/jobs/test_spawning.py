@@ -107,7 +107,7 @@ async def test_a_job_without_a_worker_stays_queued_until_one_offers_its_handler(
     job = await engine.client.jobs.spawn("later")
     assert not job.handler_known
     await engine.advance(3600)
-    with pytest.raises(TimeoutError, match="still queued"):
+    with pytest.raises(TimeoutError, match=r"still queued.* ever offered handler 'later'"):
         await engine.client.jobs.result(job.job_id, timeout=0.05)
 
     deployed = App()

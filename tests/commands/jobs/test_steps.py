@@ -268,3 +268,24 @@ async def test_a_paused_job_is_not_claimed_even_when_its_wait_ends(start):
     await engine.client.jobs.pause(job_id)
     await engine.advance(60)
     assert await status_of(engine.client, job_id) == "queued"
+
+
+async def test_a_step_whose_caller_gave_up_on_its_commit_is_not_run_again(app, start):
+    calls = []
+
+    async def pay(step):
+        calls.append(1)
+        # The cancellation arrives at the next await, which is for the commit.
+        deadline.reschedule(0)
+        return len(calls)
+
+    @app.job
+    async def work(ctx):
+        nonlocal deadline
+        with pytest.raises(TimeoutError):
+            async with asyncio.timeout(None) as deadline:
+                await ctx.step("pay", pay)
+        return await ctx.step("pay", pay)
+
+    deadline = None
+    assert (await output_of((await start()).client, "work"), calls) == (1, [1])

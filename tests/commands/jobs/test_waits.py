@@ -202,9 +202,10 @@ async def test_a_named_sender_sees_and_answers_the_wait_and_nothing_else(start, 
     for peek in (bob.jobs.steps, bob.jobs.cancel, bob.jobs.pause, bob.audit.why, bob.audit.show):
         with refused("not_found"):
             await peek(job_id)
-    for client, name in ((carol, "approval"), (bob, "another")):
-        with refused("not_found"):
-            await client.jobs.signal(job_id, name)
+    with refused("not_found"):
+        await carol.jobs.signal(job_id, "approval")
+    with refused("forbidden", "asks you for signal 'approval'"):
+        await bob.jobs.signal(job_id, "aproval")
     for client in (alice, engine.client):
         with refused("forbidden", f"only {sender} may answer"):
             await client.jobs.signal(job_id, "approval")

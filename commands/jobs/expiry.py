@@ -1,0 +1,65 @@
+"""Taking leases back. Only the server sends these, since it alone hears the heartbeats."""
+
+from pydantic import BaseModel
+
+from tasktrail.commands.jobs import lifecycle
+from tasktrail.commands.requests import Reply
+from tasktrail.commands.unit import Unit
+from tasktrail.domain import limits
+from tasktrail.domain.jobs import events as e
+from tasktrail.domain.jobs.job import Job
+from tasktrail.domain.jobs.retry import Failure
+
+
+class TimeOut(BaseModel):
+    """The job's time is up, and its worker has been heard from since: it is slow, not lost."""
+
+    job_id: str
+    token: int
+
+
+class LostLease(TimeOut):
+    reached_worker: bool
+    silent_us: int = 0
+
+
+class ExpireLeases(BaseModel):
+    leases: list[LostLease]
+
+
+def _still_held(unit: Unit, lease: TimeOut) -> Job | None:
+    job = unit.known_job(lease.job_id)
+    unit.cause = lease.token
+    return job if job.lease and job.lease.token == lease.token else None
+
+
+def time_out(unit: Unit, command: TimeOut) -> Reply:
+    if (job := _still_held(unit, command)) and job.lease:
+        message = f"the job ran for longer than its timeout of {job.lease.timeout_s:g} s"
+        lifecycle.fail_attempt(unit, job, Failure(code="timeout", message=message, retryable=True))
+    return {}
+
+
+def expire_leases(unit: Unit, command: ExpireLeases) -> Reply:
+    for lost in command.leases:
+        if job := _still_held(unit, lost):
+            _expire(unit, job, lost)
+    return {}
+
+
+def _expire(unit: Unit, job: Job, lost: LostLease) -> None:
+    assert job.lease
+    reached = lost.reached_worker or job.journal_end > job.lease.version
+    expiry = e.LeaseExpired(
+        worker_id=job.lease.worker_id,
+        counted=reached,
+        never_started=(not reached and job.claims == 1) or None,
+        ran_us=max(0, lifecycle.lease_age(unit, job) - lost.silent_us) if reached else 0,
+    )
+    expired = unit.record(job, expiry)
+    if job.recoveries > limits.RECOVERIES:
+        message = (
+            f"the job lost its worker {job.recoveries} times in a row without progress; "
+            "it may be what kills the worker"
+        )
+        unit.record(job, e.Failed(error=Failure(code="worker_lost", message=message)), expired)

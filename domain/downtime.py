@@ -1,0 +1,26 @@
+"""When the server was away or stalled. That time is not charged to any job's timeout."""
+
+_KEPT_SPANS = 100
+
+
+class Downtime:
+    """One thread adds, and others read: the spans are replaced whole."""
+
+    def __init__(self, serving_since: int) -> None:
+        # What happened before this server started is not known, so all of it is forgiven.
+        self._spans: tuple[tuple[int, int], ...] = ((0, serving_since),)
+
+    def add(self, start: int, end: int) -> None:
+        *earlier, (last_start, last_end) = self._spans
+        if start <= last_end:
+            spans = (*earlier, (last_start, max(last_end, end)))
+        else:
+            spans = (*self._spans, (start, end))
+        if len(spans) > _KEPT_SPANS:
+            spans = ((0, spans[1][1]), *spans[2:])
+        self._spans = spans
+
+    def served(self, since: int, now: int) -> int:
+        """How much of the time between two moments the server was there."""
+        away = sum(max(0, min(end, now) - max(start, since)) for start, end in self._spans)
+        return max(0, now - since - away)
