@@ -59,5 +59,5 @@ QUERIES = [
 
 # Only the server itself sends these.
 APPOINT_FIRST_ADMIN = Decision("serve", access.AppointFirstAdmin, Done, access.appoint_first_admin)
-EXPIRE_LEASES = Decision("lease_expiry", expiry.ExpireLeases, Done, expiry.expire_leases)
+EXPIRE_LEASE = Decision("lease_expiry", expiry.LostLease, Done, expiry.expire)
 TIME_OUT = Decision("timer", expiry.TimeOut, Done, expiry.time_out)

@@ -65,15 +65,9 @@ class _Worker:
 
 
 class Leases:
-    def __init__(
-        self,
-        lease_s: float,
-        expire: Callable[[list[LostLease]], None],
-        time_out: Callable[[TimeOut], None],
-    ) -> None:
+    def __init__(self, lease_s: float, take_back: Callable[[LostLease | TimeOut], None]) -> None:
         self._lease_s = lease_s
-        self._expire = expire
-        self._time_out = time_out
+        self._take_back = take_back
         self._leases: dict[str, _Lease] = {}
         self._workers: dict[WorkerKey, _Worker] = {}
         self._inherited: dict[WorkerKey, list[_Lease]] = {}
@@ -108,22 +102,19 @@ class Leases:
         self._lose(lambda lease: lease.worker == worker and lease.reached_worker is False)
 
     def _lose(self, is_lost: Callable[[_Lease], bool]) -> None:
-        lost = []
         for job_id, lease in self._leases.items():
             if is_lost(lease):
                 reached, silent = (
                     lease.reached_worker is not False,
                     times.span(self._now - lease.heard),
                 )
-                lost.append(
+                self._take_back(
                     LostLease(
                         job_id=job_id, token=lease.token, reached_worker=reached, silent_us=silent
                     )
                 )
                 # Asked for once in each lease period, until a commit shows that it has happened.
                 lease.heard = self._now
-        if lost:
-            self._expire(lost)
 
     def find_overdue(self, served_since: Callable[[int], int]) -> None:
         """A job times out only when its worker is next heard: a lost worker is no failure."""
@@ -135,7 +126,7 @@ class Leases:
     def _heard(self, job_id: str, lease: _Lease) -> None:
         if lease.overdue:
             lease.overdue = False
-            self._time_out(TimeOut(job_id=job_id, token=lease.token))
+            self._take_back(TimeOut(job_id=job_id, token=lease.token))
         lease.heard, lease.reached_worker = self._now, True
 
     def observe(self, events: Iterable[Event]) -> None:

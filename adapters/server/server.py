@@ -25,9 +25,9 @@ from tasktrail.adapters.server.watchdog import Watchdog
 from tasktrail.adapters.server.writer_thread import Clock, WriterThread, wall_clock
 from tasktrail.adapters.store.database import Store
 from tasktrail.commands.access import AppointFirstAdmin
-from tasktrail.commands.jobs.expiry import ExpireLeases, LostLease, TimeOut
+from tasktrail.commands.jobs.expiry import LostLease, TimeOut
 from tasktrail.commands.jobs.workers import Claim, Leave
-from tasktrail.commands.registry import APPOINT_FIRST_ADMIN, EXPIRE_LEASES, TIME_OUT
+from tasktrail.commands.registry import APPOINT_FIRST_ADMIN, EXPIRE_LEASE, TIME_OUT
 from tasktrail.commands.requests import Commit, Decision, Reply, Request
 from tasktrail.domain import limits
 from tasktrail.domain.access import Access, Caller
@@ -62,7 +62,7 @@ class Server:
         self.position = 0
         """Of the newest seal. Everything that was acknowledged is at or before it."""
         self.listening_since = time.monotonic()
-        self.leases = Leases(lease_s, self._expire, self._time_out)
+        self.leases = Leases(lease_s, self._take_back)
         self.operations = Operations()
         self.failure: asyncio.Future[TasktrailError] = asyncio.get_running_loop().create_future()
         """Set if the writer cannot go on. The server then refuses everything."""
@@ -137,11 +137,9 @@ class Server:
             raise TasktrailError(reply["error"]["code"], reply["error"]["message"])
         return reply["result"]
 
-    def _expire(self, leases: list[LostLease]) -> None:
-        self._gate.push(Request(EXPIRE_LEASES, ENGINE, ExpireLeases(leases=leases)), lambda _: None)
-
-    def _time_out(self, lease: TimeOut) -> None:
-        self._gate.push(Request(TIME_OUT, ENGINE, lease), lambda _: None)
+    def _take_back(self, lease: LostLease | TimeOut) -> None:
+        decision = EXPIRE_LEASE if isinstance(lease, LostLease) else TIME_OUT
+        self._gate.push(Request(decision, ENGINE, lease), lambda _: None)
 
     def _committed(self, commit: Commit, access: Access | None) -> None:
         self.access = access or self.access

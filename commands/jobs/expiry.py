@@ -23,10 +23,6 @@ class LostLease(TimeOut):
     silent_us: int = 0
 
 
-class ExpireLeases(BaseModel):
-    leases: list[LostLease]
-
-
 def _still_held(unit: Unit, lease: TimeOut) -> Job | None:
     job = unit.known_job(lease.job_id)
     unit.cause = lease.token
@@ -40,15 +36,10 @@ def time_out(unit: Unit, command: TimeOut) -> Reply:
     return {}
 
 
-def expire_leases(unit: Unit, command: ExpireLeases) -> Reply:
-    for lost in command.leases:
-        if job := _still_held(unit, lost):
-            _expire(unit, job, lost)
-    return {}
-
-
-def _expire(unit: Unit, job: Job, lost: LostLease) -> None:
-    assert job.lease
+def expire(unit: Unit, lost: LostLease) -> Reply:
+    job = _still_held(unit, lost)
+    if job is None or job.lease is None:
+        return {}
     reached = lost.reached_worker or job.journal_end > job.lease.version
     expiry = e.LeaseExpired(
         worker_id=job.lease.worker_id,
@@ -63,3 +54,4 @@ def _expire(unit: Unit, job: Job, lost: LostLease) -> None:
             "it may be what kills the worker"
         )
         unit.record(job, e.Failed(error=Failure(code="worker_lost", message=message)), expired)
+    return {}

@@ -9,8 +9,8 @@ from tasktrail import TasktrailError
 from tasktrail.adapters.server import decoding, registry
 from tasktrail.adapters.store.database import Store
 from tasktrail.commands.access import AppointFirstAdmin
-from tasktrail.commands.jobs.expiry import ExpireLeases, LostLease
-from tasktrail.commands.registry import APPOINT_FIRST_ADMIN, EXPIRE_LEASES
+from tasktrail.commands.jobs.expiry import LostLease
+from tasktrail.commands.registry import APPOINT_FIRST_ADMIN, EXPIRE_LEASE
 from tasktrail.commands.requests import Request
 from tasktrail.commands.writer import Writer
 from tasktrail.domain import chain, times
@@ -25,7 +25,7 @@ def request(name, principal="local", /, **fields):
 
 def expiry(lease, *, reached_worker=True, silent_us=0):
     lost = LostLease(**lease, reached_worker=reached_worker, silent_us=silent_us)
-    return Request(EXPIRE_LEASES, "@engine", ExpireLeases(leases=[lost]))
+    return Request(EXPIRE_LEASE, "@engine", lost)
 
 
 class BareWriter:
