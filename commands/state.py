@@ -14,7 +14,7 @@ from tasktrail.commands.ports import Checkpoint, Snapshot, Snapshots
 from tasktrail.domain import catalog, limits
 from tasktrail.domain.chain import SEALS, Sealed
 from tasktrail.domain.events import Aggregate, Event
-from tasktrail.domain.log import Log, Ref
+from tasktrail.domain.log import Log, Ref, has_seal
 from tasktrail.domain.values import fingerprint
 
 LONG_STREAM = 32
@@ -65,9 +65,8 @@ class State:
             self.committed()
 
     def _restore(self, checkpoint: Checkpoint) -> bool:
-        bodies = [event.body for event in self._log.at([checkpoint.position])]
-        hashes = [body.hash for body in bodies if isinstance(body, Sealed)]
-        if checkpoint.layout != _layout() or hashes != [checkpoint.seal_hash]:
+        of_this_log = has_seal(self._log, checkpoint.position, checkpoint.seal_hash)
+        if checkpoint.layout != _layout() or not of_this_log:
             return False
         try:
             live = {snapshot.stream: _thaw(snapshot) for snapshot in self._snapshots.live()}

@@ -49,17 +49,17 @@ def _interned(text: bytes) -> bytes:
     return text
 
 
-def _shared_json(schema: Any) -> bytes:
+def schema_json(schema: Any) -> bytes:
     """A batch checks each child against one schema, and must not hold a copy for each."""
     return _interned(orjson.dumps(schema))
 
 
 def schema_check(schema: Any, where: str) -> list[Check]:
-    return [] if schema is None else [Check(compact_json(schema), None, where)]
+    return [] if schema is None else [Check(schema_json(schema), None, where)]
 
 
 def value_check(schema: Any, value: Any, where: str) -> list[Check]:
-    return [] if schema is None else [Check(_shared_json(schema), compact_json(value), where)]
+    return [] if schema is None else [Check(schema_json(schema), compact_json(value), where)]
 
 
 @dataclass(slots=True)
@@ -193,7 +193,7 @@ class Unit:
         world = self.world
         state = world.state
         event = Event(
-            world.head.position + len(state.staged) + 1,
+            world.position + 1,
             stream,
             state.version(stream) + 1,
             body,

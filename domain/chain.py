@@ -116,3 +116,9 @@ def seal(
     event = Event(position, SEALS, number, body, at, ENGINE, "commit", None, None, None, {})
     event.state = encode(event, b"")
     return event
+
+
+def spell_head(newest_seal: Event) -> str:
+    """What a user keeps elsewhere, to check the log against later."""
+    body = newest_seal.body_as(Sealed)
+    return f"{body.log_id}:{newest_seal.position}:{body.hash}"

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import Protocol
 
+from tasktrail.domain.chain import Sealed
 from tasktrail.domain.events import Event
 
 Ref = tuple[str, int]
@@ -37,3 +38,9 @@ class Log(Protocol):
         """The events at these positions, in log order."""
 
     def blob(self, digest: str) -> bytes | None: ...
+
+
+def has_seal(log: Log, position: int, seal_hash: str) -> bool:
+    """Whether a checkpoint was taken from this log, rather than another or a longer one."""
+    bodies = [event.body for event in log.at([position])]
+    return any(isinstance(body, Sealed) and body.hash == seal_hash for body in bodies)

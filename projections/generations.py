@@ -13,7 +13,7 @@ from sqlalchemy import Row as StoredRow
 from tasktrail.domain.chain import GENESIS, Sealed
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.events import Event
-from tasktrail.domain.log import Log
+from tasktrail.domain.log import Log, has_seal
 from tasktrail.projections.projection import TABLE_PREFIX, Int64, Projection
 
 State = Literal["live", "building"]
@@ -104,9 +104,7 @@ class Generations:
         tables = tables_of(kind, row.generation).metadata.tables
         if row.version != kind.version or not set(tables) <= set(existing):
             return False
-        bodies = [event.body for event in self.log.at([row.position])]
-        hashes = [body.hash for body in bodies if isinstance(body, Sealed)]
-        return row.position == 0 or hashes == [row.seal_hash]
+        return row.position == 0 or has_seal(self.log, row.position, row.seal_hash)
 
     def advance(self, generation: Generation, events: Sequence[Event]) -> bool:
         """Apply whole commits. False if someone else has moved or replaced the generation."""

@@ -104,10 +104,8 @@ class Leases:
     def _lose(self, is_lost: Callable[[_Lease], bool]) -> None:
         for job_id, lease in self._leases.items():
             if is_lost(lease):
-                reached, silent = (
-                    lease.reached_worker is not False,
-                    times.span(self._now - lease.heard),
-                )
+                reached = lease.reached_worker is not False
+                silent = times.span(self._now - lease.heard)
                 self._take_back(
                     LostLease(
                         job_id=job_id, token=lease.token, reached_worker=reached, silent_us=silent

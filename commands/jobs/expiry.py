@@ -7,42 +7,46 @@ from tasktrail.commands.requests import Reply
 from tasktrail.commands.unit import Unit
 from tasktrail.domain import limits
 from tasktrail.domain.jobs import events as e
-from tasktrail.domain.jobs.job import Job
+from tasktrail.domain.jobs.job import Job, Lease
 from tasktrail.domain.jobs.retry import Failure
 
 
-class TimeOut(BaseModel):
-    """The job's time is up, and its worker has been heard from since: it is slow, not lost."""
-
+class _AboutLease(BaseModel):
     job_id: str
     token: int
 
 
-class LostLease(TimeOut):
+class TimeOut(_AboutLease):
+    """The job's time is up, and its worker has been heard from since: it is slow, not lost."""
+
+
+class LostLease(_AboutLease):
     reached_worker: bool
     silent_us: int = 0
 
 
-def _still_held(unit: Unit, lease: TimeOut) -> Job | None:
-    job = unit.known_job(lease.job_id)
-    unit.cause = lease.token
-    return job if job.lease and job.lease.token == lease.token else None
+def _still_held(unit: Unit, command: _AboutLease) -> tuple[Job, Lease] | None:
+    job = unit.known_job(command.job_id)
+    unit.cause = command.token
+    return (job, job.lease) if job.lease and job.lease.token == command.token else None
 
 
 def time_out(unit: Unit, command: TimeOut) -> Reply:
-    if (job := _still_held(unit, command)) and job.lease:
-        message = f"the job ran for longer than its timeout of {job.lease.timeout_s:g} s"
+    if held := _still_held(unit, command):
+        job, lease = held
+        message = f"the job ran for longer than its timeout of {lease.timeout_s:g} s"
         lifecycle.fail_attempt(unit, job, Failure(code="timeout", message=message, retryable=True))
     return {}
 
 
 def expire(unit: Unit, lost: LostLease) -> Reply:
-    job = _still_held(unit, lost)
-    if job is None or job.lease is None:
+    held = _still_held(unit, lost)
+    if held is None:
         return {}
-    reached = lost.reached_worker or job.journal_end > job.lease.version
+    job, lease = held
+    reached = lost.reached_worker or job.journal_end > lease.version
     expiry = e.LeaseExpired(
-        worker_id=job.lease.worker_id,
+        worker_id=lease.worker_id,
         counted=reached,
         never_started=(not reached and job.claims == 1) or None,
         ran_us=max(0, lifecycle.lease_age(unit, job) - lost.silent_us) if reached else 0,

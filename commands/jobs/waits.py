@@ -6,7 +6,7 @@ from tasktrail.commands.jobs.guards import LeaseCommand, earlier_mark, leased_jo
 from tasktrail.commands.jobs.lifecycle import resolve, settle_join, suspend
 from tasktrail.commands.jobs.spawning import NOT_IDENTITY, JoinFields, vet_join
 from tasktrail.commands.requests import Reply
-from tasktrail.commands.unit import Check, Unit, schema_check
+from tasktrail.commands.unit import Check, Unit, schema_check, schema_json
 from tasktrail.domain import times
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs import events as e
@@ -15,7 +15,6 @@ from tasktrail.domain.jobs.job import Job, mark_key
 from tasktrail.domain.jobs.joins import judge
 from tasktrail.domain.messages import Delay, Name, Parties, Result, Schema, Text
 from tasktrail.domain.paging import chunks
-from tasktrail.domain.values import compact_json
 
 _SIGNALS_AT_ONCE = 1024
 
@@ -105,7 +104,7 @@ def _kept_signal(unit: Unit, job: Job, command: WaitForSignal) -> int | None:
     )
     if command.payload_schema is None:
         return next(candidates, None)
-    schema = compact_json(command.payload_schema)
+    schema = schema_json(command.payload_schema)
     for versions in chunks(candidates, _SIGNALS_AT_ONCE):
         unit.world.state.prefetch((job.stream, version) for version in versions)
         sent = [unit.recall(job, version).body_as(e.Signalled) for version in versions]

@@ -89,12 +89,8 @@ def measure(args: argparse.Namespace, app: Absurd) -> dict[str, float]:
         measuring.expect(result(start(n, task, queue), queue), n)
         return time.perf_counter() - began
 
-    for _ in range(measuring.WARMUP):
-        timed(1)
-    if args.workload == "w2":
-        return measuring.percentiles([timed(1) for _ in range(args.size)])
-    if args.workload == "w3":
-        return measuring.elapsed(timed(args.size))
+    if alone := measuring.warm_up_and_time_alone(args, timed):
+        return alone
     if args.workload == "w4":
         timed(1, "fan_out", PARENTS)
         return measuring.elapsed(timed(args.size, "fan_out", PARENTS))

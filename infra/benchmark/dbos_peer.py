@@ -117,12 +117,8 @@ def run_sync(args: argparse.Namespace, client: DBOSClient | None = None) -> dict
         measuring.expect(result(start(steps)), steps)
         return time.perf_counter() - began
 
-    for _ in range(measuring.WARMUP):
-        timed(1)
-    if args.workload == "w2":
-        return measuring.percentiles([timed(1) for _ in range(args.size)])
-    if args.workload == "w3":
-        return measuring.elapsed(timed(args.size))
+    if alone := measuring.warm_up_and_time_alone(args, timed):
+        return alone
     began = time.perf_counter()
     if args.workload == "w1":
         with ThreadPoolExecutor(args.submitters) as pool:

@@ -87,12 +87,8 @@ def run_sync(args: argparse.Namespace, saver: PostgresSaver) -> dict[str, float]
         )
         return time.perf_counter() - began
 
-    for _ in range(measuring.WARMUP):
-        timed(1)
-    if args.workload == "w2":
-        return measuring.percentiles([timed(1) for _ in range(args.size)])
-    if args.workload == "w3":
-        return measuring.elapsed(timed(args.size))
+    if alone := measuring.warm_up_and_time_alone(args, timed):
+        return alone
     began = time.perf_counter()
     if args.workload == "w1":
         with ThreadPoolExecutor(args.concurrency) as pool:

@@ -6,7 +6,7 @@ The peers' environment imports this too, so it needs only the standard library.
 import argparse
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
 
 WARMUP = 10
@@ -43,6 +43,19 @@ def percentiles(seconds: Sequence[float]) -> dict[str, float]:
     ordered = sorted(seconds)
     p50, p99 = (ordered[math.ceil(len(ordered) * rank / 100) - 1] for rank in (50, 99))
     return {"seconds": p50, "p99_seconds": p99}
+
+
+def warm_up_and_time_alone(
+    args: argparse.Namespace, timed: Callable[[int], float]
+) -> dict[str, float] | None:
+    """`timed` runs one job of so many steps. None means that the workload is not w2 or w3."""
+    for _ in range(WARMUP):
+        timed(1)
+    if args.workload == "w2":
+        return percentiles([timed(1) for _ in range(args.size)])
+    if args.workload == "w3":
+        return elapsed(timed(args.size))
+    return None
 
 
 def report(package: str, args: argparse.Namespace, result: dict[str, float]) -> None:

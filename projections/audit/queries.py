@@ -206,7 +206,7 @@ def head(reading: Reading, query: GetHead) -> dict[str, Any]:
         raise TasktrailError("not_found", "the log is empty")
     body = seal.body_as(chain.Sealed)
     return {
-        "head": f"{body.log_id}:{seal.position}:{body.hash}",
+        "head": chain.spell_head(seal),
         "log_id": body.log_id,
         "position": seal.position,
         "commit": seal.version,

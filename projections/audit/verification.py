@@ -136,9 +136,7 @@ class ChainCheck:
             events=self._sealed_position,
             commits=seal.version if seal else 0,
             blobs=self._blob_count,
-            head=f"{self._log_id}:{seal.position}:{seal.body_as(chain.Sealed).hash}"
-            if seal
-            else None,
+            head=chain.spell_head(seal) if seal else None,
             fault=fault,
         )
 
