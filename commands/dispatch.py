@@ -10,6 +10,7 @@ from tasktrail.commands.requests import Reply, Request
 from tasktrail.commands.unit import Unit, World
 from tasktrail.domain import limits
 from tasktrail.domain.jobs.events import LeaseExpired
+from tasktrail.domain.jobs.handlers import client_of
 from tasktrail.domain.jobs.job import Job
 
 _CLAIM_OVERHEAD_BYTES = 512
@@ -72,9 +73,9 @@ class Dispatcher:
         job_id = world.index.ready.first(message.handlers, takes_suspect)
         if job_id is None:
             return False
-        if poll not in room and not unit.caller.has("worker"):
-            return False
         job = unit.known_job(job_id)
+        if not (unit.caller.has("worker") or client_of(job.handler) == poll.principal):
+            return False
         room[poll] = room.get(poll, limits.PAGE_BYTES) - job.spawn_bytes - _CLAIM_OVERHEAD_BYTES
         if room[poll] < 0 and poll in claimed:
             return False

@@ -1,4 +1,4 @@
-"""The writer's index over live jobs.
+"""The writer's index over live jobs and trees.
 
 All of it follows from the aggregates: `track` brings it up to date with one job, and a new index
 over the same state is equal to the old one. So it is never stored and never rolled back.
@@ -7,10 +7,12 @@ over the same state is equal to the old one. So it is never stored and never rol
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
+from tasktrail.commands.groups import Groups
 from tasktrail.commands.keyed_heap import KeyedHeap
 from tasktrail.commands.state import State
 from tasktrail.domain import parking
 from tasktrail.domain.jobs.job import Job, stream
+from tasktrail.domain.trees import node, tree
 
 Lane = tuple[str, str | None, bool]
 """A handler, the version that its jobs are pinned to if any, and whether they are suspects."""
@@ -165,8 +167,8 @@ def _reach(
     frontier = list(starts)
     seen = set(frontier)
     yield from list(frontier)
-    for node in frontier:
-        for neighbour in edges.get(node, ()):
+    for one in frontier:
+        for neighbour in edges.get(one, ()):
             if neighbour not in seen:
                 seen.add(neighbour)
                 frontier.append(neighbour)
@@ -203,31 +205,53 @@ class Index:
     def __init__(self, state: State) -> None:
         self.ready = ReadyJobs()
         self.timers = KeyedHeap()
+        """By the stream of the job or call."""
         self.leases = Leases()
         self.families = Families(state)
         self.joins = Joins(state)
         self.batches = Batches()
+        self.waiters: Groups[str] = Groups()
+        """The jobs that wait for something other than jobs, by its id."""
+        self.started_trees: Groups[str] = Groups()
+        """The busy trees that jobs have created, by job id."""
+        self.stalled_calls: Groups[tuple[str, str]] = Groups()
+        """The tree and node of each call that waits for its tool to be offered, by that tool."""
         self._parked: set[tuple[str, str]] = set()
         self._state = state
         jobs = [job for job in state.live.values() if isinstance(job, Job)]
         state.load(stream(job.parent_id) for job in jobs if job.parent_id)
         for job in sorted(jobs, key=lambda job: job.position):
             self.track(job)
+        for one in [one for one in state.live.values() if isinstance(one, tree.Tree)]:
+            for node_id in one.calls:
+                self.track_tree(one, node_id)
         if isinstance(parked := state.live.get(parking.STREAM), parking.Parking):
             self.track_parked(parked)
 
     def track(self, job: Job) -> None:
         self.ready.track(job, ("claim", job.stream) in self._parked)
-        due = job.wait.until if job.wait else None
-        if due is None or ("timer", job.stream) in self._parked:
-            self.timers.discard(job.id)
-        else:
-            self.timers.set(job.id, (due, job.position))
+        self._set_timer(job.stream, job.wait.until if job.wait else None, job.position)
+        self.waiters.place(job.id, job.wait.subject if job.wait else None)
         self.leases.track(job)
         self.joins.track(job)
         if job.parent_id:
             self.families.track(job)
             self.batches.track(job)
+
+    def track_tree(self, one: tree.Tree, node_id: str | None) -> None:
+        """Follow a tree, and the one call of it that has changed."""
+        self.started_trees.place(one.id, one.parent_job_id if one.live else None)
+        if node_id and (call := one.calls.get(node_id)) and call.stalled_at:
+            stalled = call.state == "stalled"
+            self.stalled_calls.place((one.id, node_id), call.tool if stalled else None)
+            due = call.stalled_until if stalled else None
+            self._set_timer(node.stream(one.id, node_id), due, call.since)
+
+    def _set_timer(self, name: str, due: int | None, position: int) -> None:
+        if due is None or ("timer", name) in self._parked:
+            self.timers.discard(name)
+        else:
+            self.timers.set(name, (due, position))
 
     def track_parked(self, parked: parking.Parking) -> None:
         before = self._parked
@@ -235,3 +259,7 @@ class Index:
         for _, changed in before ^ self._parked:
             if isinstance(job := self._state.live.get(changed), Job):
                 self.track(job)
+            elif place := node.called_at(changed):
+                one = self._state.live.get(tree.stream(place[0]))
+                if isinstance(one, tree.Tree):
+                    self.track_tree(one, place[1])

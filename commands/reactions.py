@@ -2,10 +2,21 @@
 
 from tasktrail.commands.jobs import reactions as jobs
 from tasktrail.commands.staging import Reactions
-from tasktrail.domain.jobs import events as e
+from tasktrail.commands.trees import reactions as trees
+from tasktrail.domain.jobs import events as job
+from tasktrail.domain.jobs.handlers import HandlerRegistered
+from tasktrail.domain.trees import events as tree
+
+_JOB_ENDED = [jobs.wake_waiters, jobs.admit_from_batch]
 
 REACTIONS: Reactions = {
-    e.Succeeded: [jobs.wake_waiters, jobs.admit_from_batch],
-    e.Failed: [jobs.wake_waiters, jobs.admit_from_batch],
-    e.Cancelled: [jobs.wake_waiters, jobs.admit_from_batch],
+    job.Succeeded: _JOB_ENDED,
+    job.Failed: [*_JOB_ENDED, trees.close_call],
+    job.Cancelled: [*_JOB_ENDED, trees.close_call, trees.cancel_started_trees],
+    job.Suspended: [trees.note_open_wait],
+    HandlerRegistered: [trees.start_stalled_calls],
+    tree.CallOpened: [trees.advance_tree],
+    tree.CallEnded: [trees.advance_tree],
+    tree.TurnEnded: [trees.wake_tree_waiters],
+    tree.Finished: [trees.wake_tree_waiters],
 }

@@ -1,9 +1,10 @@
 """Everything that the writer decides, by wire name."""
 
-from tasktrail.commands import access, parking
+from tasktrail.commands import access, outbound, parking
 from tasktrail.commands.jobs import control, expiry, running, spawning, waits, workers
 from tasktrail.commands.jobs.guards import Done, reads_job
 from tasktrail.commands.requests import Decision
+from tasktrail.commands.trees import registry as trees
 from tasktrail.domain.jobs.views import JobInfo
 from tasktrail.domain.messages import Page
 
@@ -42,6 +43,10 @@ COMMANDS = [
     Decision("lease.succeed", running.Succeed, running.LeaseEnded, running.succeed),
     Decision("lease.fail", running.Fail, running.LeaseEnded, running.fail),
     Decision("lease.release", running.Release, running.LeaseEnded, running.release),
+    Decision("lease.reserve_send", outbound.ReserveSend, outbound.Reservation, outbound.reserve),
+    Decision("lease.record_send", outbound.RecordSend, Done, outbound.record),
+    Decision("outbound.settle", outbound.Settle, Done, outbound.settle),
+    *trees.COMMANDS,
     Decision("role.grant", access.GrantRole, Done, access.grant_role),
     Decision("role.revoke", access.RevokeRole, Done, access.revoke_role),
     Decision("team.add_member", access.AddMember, Done, access.add_member),
@@ -54,6 +59,7 @@ QUERIES = [
     Decision(
         "job.wait", control.WaitForJob, JobInfo, control.wait_for_job, reads_job, may_hold=True
     ),
+    *trees.QUERIES,
     Decision("parked.list", parking.ListParked, Page[parking.ParkedInfo], parking.list_parked),
 ]
 

@@ -1,7 +1,8 @@
 """The aggregates in the writer's memory, and the events that are staged but not committed.
 
-Live aggregates always stay in memory. Ended ones are cached, and read back when they are asked
-for. Nothing is evicted between two commits, so what is uncommitted cannot be lost.
+Live aggregates always stay in memory. The others are cached, and read back when they are asked
+for; some, such as an idle tree, can then come to life again. Nothing is evicted between two
+commits, so what is uncommitted cannot be lost.
 """
 
 from collections import OrderedDict
@@ -60,9 +61,17 @@ class State:
             events = self._log.commits(position, head)
             for event in events:
                 if event.stream != SEALS:
-                    self._apply(event)
+                    self._replay(event)
             position = events[-1].position
             self.committed()
+
+    def _replay(self, event: Event) -> None:
+        # What is read back is at the log's end already, and so may be past this event.
+        found = self.find(event.stream) if event.version > 1 else None
+        if found and found.version >= event.version:
+            self._place(event.stream, found)
+        else:
+            self._apply(event)
 
     def _restore(self, checkpoint: Checkpoint) -> bool:
         of_this_log = has_seal(self._log, checkpoint.position, checkpoint.seal_hash)
@@ -119,24 +128,27 @@ class State:
         self._in_batch |= self._log.recall([ref for ref in refs if ref not in self._in_batch])
 
     def version(self, stream: str) -> int:
-        """Of a stream that is about to get an event: it is live, or it is new."""
-        aggregate = self.live.get(stream)
+        """Of a stream that is about to get an event: it is new, or has been found."""
+        aggregate = self.live.get(stream) or self._ended.get(stream)
         return aggregate.version if aggregate else 0
 
     def stage(self, event: Event) -> Aggregate:
-        assert event.stream not in self._ended, f"{event.stream} has ended"
         self.staged.append(event)
         self._in_batch[event.stream, event.version] = event
         return self._apply(event)
 
     def _apply(self, event: Event) -> Aggregate:
         stream = event.stream
-        aggregate = self.live[stream] if event.version > 1 else catalog.aggregate_type(stream)()
+        if event.version == 1:
+            aggregate = catalog.aggregate_type(stream)()
+        else:
+            aggregate = self.live.get(stream) or self._ended[stream]
         aggregate.apply(event)
         self._place(stream, aggregate)
         return aggregate
 
     def _place(self, stream: str, aggregate: Aggregate) -> None:
+        self._ended.pop(stream, None)
         if aggregate.live:
             self.live[stream] = self._changed[stream] = aggregate
             return

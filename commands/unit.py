@@ -18,6 +18,8 @@ from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import handlers
 from tasktrail.domain.jobs.job import Job, stream
 from tasktrail.domain.log import Log
+from tasktrail.domain.trees.inputs import Inputs
+from tasktrail.domain.trees.tree import Tree
 from tasktrail.domain.values import compact_json
 
 _INLINE_CHECK_BUDGET = 5_000_000
@@ -138,11 +140,17 @@ class Unit:
 
     def stored_json(self, inline: Any, blob: Blob | None) -> bytes:
         """The JSON of a value that an event holds or names."""
-        if blob is None:
-            return compact_json(inline)
-        found = self.world.blobs.get(blob.digest) or self.world.log.blob(blob.digest)
-        assert found is not None, f"blob {blob.digest} is missing"
+        return compact_json(inline) if blob is None else self._blob(blob.digest)
+
+    def _blob(self, digest: str) -> bytes:
+        world = self.world
+        found = self.blobs.get(digest) or world.blobs.get(digest) or world.log.blob(digest)
+        assert found is not None, f"blob {digest} is missing"
         return found
+
+    @property
+    def inputs(self) -> Inputs:
+        return Inputs(lambda stream: self.world.state.recall(stream, 1), self._blob)
 
     # Checking
 
@@ -211,6 +219,8 @@ class Unit:
         if isinstance(aggregate, Job):
             if type(body) not in _NO_EFFECT_ON_INDEX:
                 world.index.track(aggregate)
+        elif isinstance(aggregate, Tree):
+            world.index.track_tree(aggregate, body.__dict__.get("node_id"))
         elif isinstance(aggregate, parking.Parking):
             world.index.track_parked(aggregate)
         return event

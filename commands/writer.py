@@ -17,11 +17,10 @@ from collections import deque
 from collections.abc import Callable
 from functools import partial
 
-from tasktrail.commands import staging
+from tasktrail.commands import staging, timers
 from tasktrail.commands.committing import Deposed, PatientLog
 from tasktrail.commands.dispatch import Dispatcher
 from tasktrail.commands.index import Index
-from tasktrail.commands.jobs import timers
 from tasktrail.commands.ports import Snapshots, WritableLog
 from tasktrail.commands.reactions import REACTIONS
 from tasktrail.commands.requests import Commit, Hold, Outcome, Poll, Reply, Request
@@ -31,7 +30,6 @@ from tasktrail.domain import chain, limits, receipts
 from tasktrail.domain.downtime import Downtime
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.events import ENGINE, Event
-from tasktrail.domain.jobs.job import stream
 
 logger = logging.getLogger(__name__)
 
@@ -125,9 +123,9 @@ class Writer:
             first = world.index.timers.first()
             if first is None or first[0][0] > world.now:
                 return
-            work = partial(timers.fire, job_id=first[1])
+            work = partial(timers.fire, stream=first[1])
             unit = Unit(world, ENGINE, "timer")
-            staging.run_or_park(world, self._reactions, unit, work, "timer", stream(first[1]))
+            staging.run_or_park(world, self._reactions, unit, work, "timer", first[1])
 
     def _decide(self, request: Request) -> None:
         if request.answered:

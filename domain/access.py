@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Literal
 
 from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.events import Body, Event
+from tasktrail.domain.events import Body, Event, Restriction
 
 STREAM = "access"
 Role = Literal["worker", "auditor", "admin"]
@@ -47,8 +47,21 @@ class Caller:
             message = f"{action} needs the {role} role, which {self.name} does not have"
             raise TasktrailError("forbidden", message)
 
-    def may_read(self, owner: str | None) -> bool:
-        return owner in self.parties or self.has("auditor")
+    def may_read(self, owner: str | None, restriction: Restriction | None = None) -> bool:
+        if restriction is None:
+            return owner in self.parties or self.has("auditor")
+        owns = owner in self.parties and self.name == (restriction.keeper or owner)
+        return owns or self.is_among(restriction.readers) or self.has("auditor")
+
+    def may_see(self, event: Event) -> bool:
+        return self.may_read(event.owner, event.body.restriction())
+
+    def owner_for(self, destination: str | None, field: str = "destination") -> str:
+        """Who will own what it creates for this destination."""
+        owner = self.name if destination in (None, "personal") else str(destination)
+        if owner not in self.parties:
+            raise TasktrailError("forbidden", f"{self.name} is not a member of {owner}", field)
+        return owner
 
     def may_change(self, owner: str) -> bool:
         return owner in self.parties or self.has("admin")

@@ -1,18 +1,29 @@
 """Every kind of stream. Importing this module makes every event name known."""
 
+from tasktrail.domain import receipts  # noqa: F401
 from tasktrail.domain.access import Access
-from tasktrail.domain.events import Aggregate
+from tasktrail.domain.events import Aggregate, Fact
 from tasktrail.domain.jobs.handlers import Handler
 from tasktrail.domain.jobs.job import Job
+from tasktrail.domain.outbound import Operation
 from tasktrail.domain.parking import Parking
-from tasktrail.domain.receipts import Receipt
+from tasktrail.domain.trees import files  # noqa: F401
+from tasktrail.domain.trees.authors import Author
+from tasktrail.domain.trees.node import Node
+from tasktrail.domain.trees.tree import Tree
 
 AGGREGATES: dict[str, type[Aggregate]] = {
     "access": Access,
+    "author": Author,
+    "call": Fact,
+    "file": Fact,
     "handler": Handler,
     "job": Job,
+    "node": Node,
+    "outbound": Operation,
     "parking": Parking,
-    "receipt": Receipt,
+    "receipt": Fact,
+    "tree": Tree,
 }
 
 

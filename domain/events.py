@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
@@ -19,6 +19,14 @@ class Blob(BaseModel):
 
     digest: str
     size: int
+
+
+class Restriction(NamedTuple):
+    """Who may read an event, where that is not simply its owner."""
+
+    readers: list[str]
+    keeper: str | None
+    """If the owner is a team, the one member who reads without being listed."""
 
 
 class Body(BaseModel):
@@ -39,6 +47,9 @@ class Body(BaseModel):
         _BODIES[event] = cls
 
     def blob(self) -> Blob | None:
+        return None
+
+    def restriction(self) -> Restriction | None:
         return None
 
 
@@ -107,6 +118,20 @@ class Aggregate(Protocol):
 
     @property
     def live(self) -> bool:
-        """Whether the stream can still grow. The writer keeps what is live in memory."""
+        """Whether it has work under way. The writer keeps what is live in memory."""
 
     def apply(self, event: Event) -> None: ...
+
+
+@dataclass(slots=True)
+class Fact:
+    """The aggregate of a stream of one event. The writer needs to know only that it exists."""
+
+    version: int = 0
+
+    @property
+    def live(self) -> bool:
+        return False
+
+    def apply(self, event: Event) -> None:
+        self.version = event.version

@@ -25,6 +25,8 @@ _PATTERNS = {
     "slug": (f"^{SLUG}$", "must be 1 to 64 of a-z, 0-9, _ and -"),
     "party": (f"^(team:)?{SLUG}$", "must be a principal or team:<id>, made of a-z, 0-9, _ and -"),
     "destination": (f"^(personal|team:{SLUG})$", "must be personal or team:<id>"),
+    "tool": ("^[a-zA-Z0-9_-]{1,128}$", "must be 1 to 128 of a-z, A-Z, 0-9, _ and -"),
+    "base64": ("^[A-Za-z0-9_-]{43}$", "must be 32 bytes in unpadded base64url, 43 characters"),
     "digest": ("^[0-9a-f]{64}$", "must be a SHA-256 digest in lower-case hex"),
 }
 _ADVICE = dict(_PATTERNS.values())
@@ -74,6 +76,8 @@ Party = Annotated[str, StringConstraints(pattern=_PATTERNS["party"][0])]
 Parties = Annotated[list[Party], Field(min_length=1, max_length=limits.PARTIES)]
 Destination = Annotated[str, StringConstraints(pattern=_PATTERNS["destination"][0])]
 Digest = Annotated[str, StringConstraints(pattern=_PATTERNS["digest"][0])]
+Base64Digest = Annotated[str, StringConstraints(pattern=_PATTERNS["base64"][0])]
+ToolName = Annotated[str, StringConstraints(pattern=_PATTERNS["tool"][0])]
 Line = Annotated[str, StringConstraints(max_length=limits.NAME_CHARS)]
 Text = Annotated[str, StringConstraints(max_length=limits.TEXT_CHARS)]
 Tags = Annotated[dict[Name, Line], AfterValidator(small_tags)]
@@ -113,6 +117,13 @@ class ListQuery(Query):
     limit: int = Field(default=limits.DEFAULT_PAGE_ITEMS, ge=1, le=limits.PAGE_ITEMS)
 
 
+class Leased(Query):
+    """A query that a job's code can make too. With the lease, it is asked as the job's owner."""
+
+    job_id: Name | None = None
+    token: Count | None = None
+
+
 class Identity(Message):
     """Where a caller is and who it is. Both become tokens of a NATS subject."""
 
@@ -139,14 +150,16 @@ class Page(Result, Generic[Item]):
 M = TypeVar("M", bound=BaseModel)
 
 
-def parse(model: type[M], fields: Any) -> M:
-    """Validate a request, or raise the coded error that names its first bad field."""
+def parse(model: type[M], fields: Any, where: tuple[str | int, ...] = ()) -> M:
+    """Validate a request, or a part of one, or raise the error that names its first bad field."""
     try:
         message: M = model.__pydantic_validator__.validate_python(without_nulls(fields))
     except ValidationError as error:
         problems = error.errors(include_url=False)
         # A misspelt field is both unknown and missing, and the misspelling is the better clue.
-        raise _refusal(min(problems, key=lambda p: p["type"] not in _UNKNOWN)) from None
+        problem = min(problems, key=lambda p: p["type"] not in _UNKNOWN)
+        problem["loc"] = (*where, *problem["loc"])
+        raise _refusal(problem) from None
     return message
 
 

@@ -4,8 +4,9 @@ from datetime import datetime
 from typing import Any, Literal
 
 from tasktrail.domain.jobs.retry import Retry
-from tasktrail.domain.jobs.views import BlobRef, ErrorInfo
+from tasktrail.domain.jobs.views import BlobRef, ErrorInfo, JobInfo
 from tasktrail.domain.messages import Result
+from tasktrail.domain.trees.views import TreeInfo
 
 
 class StepInfo(Result):
@@ -36,6 +37,11 @@ class HandlerInfo(Result):
     callers: list[str] | None = None
 
 
+class BlobPart(Result):
+    data: str
+    parts: int
+
+
 class EventInfo(Result):
     """One event. A body that is too large for a message is left out, and `body_bytes` says so."""
 
@@ -52,6 +58,14 @@ class EventInfo(Result):
     tags: dict[str, str]
     body: dict[str, Any] | None = None
     body_bytes: int | None = None
+
+
+class Shown(Result):
+    """One of the two. `open_calls` has the state of a tree's first 1,000 unfinished calls."""
+
+    job: JobInfo | None = None
+    tree: TreeInfo | None = None
+    open_calls: dict[str, str] | None = None
 
 
 class Head(Result):

@@ -1,9 +1,14 @@
-"""Writing many rows. It goes straight to the driver, since binding row by row costs the most."""
+"""Many rows at once. They go straight to and from the driver, which is several times faster."""
 
+import re
+from functools import lru_cache
 from typing import Any
 
 import orjson
 from sqlalchemy import Connection, Table
+
+EACH = "json_each"
+"""With a parameter that is a JSON list of strings, a table that has each as its `value`."""
 
 
 def _driver(connection: Connection) -> Any:
@@ -40,3 +45,27 @@ def update(connection: Connection, table: Table, rows: list[dict[str, Any]]) -> 
         f"WHERE {name}.{quote(key)} = fresh.{quote(key)}",
         [orjson.dumps(rows).decode()],
     )
+
+
+def fetch(connection: Connection, statement: str, **parameters: Any) -> list[Any]:
+    """The rows of plain SQL, as tuples. It may use `:name`, `EACH` and what `among` gives."""
+    text = _spelled(statement, connection.dialect.name)
+    rows: list[Any] = _driver(connection).execute(text, parameters).fetchall()
+    return rows
+
+
+def among(connection: Connection, column: str, parameter: str) -> str:
+    """Whether a column is one of the integers in a parameter, which is a JSON list."""
+    if connection.dialect.name == "sqlite":
+        return f"{column} IN (SELECT value FROM json_each(:{parameter}))"
+    return f"{column} = ANY(CAST(translate(:{parameter}, '[]', '{{}}') AS BIGINT[]))"
+
+
+@lru_cache(maxsize=256)
+def _spelled(statement: str, dialect: str) -> str:
+    if dialect == "sqlite":
+        return statement
+    statement = re.sub(
+        rf"{EACH}\((:\w+)\)", r"json_array_elements_text(CAST(\1 AS json))", statement
+    )
+    return re.sub(r":(\w+)", r"%(\1)s", statement)

@@ -108,8 +108,9 @@ class Projection(ABC):
     def define(self) -> None:
         """Make the tables, with `self.table`."""
 
-    @abstractmethod
-    def apply(self, rows: Rows, event: Event) -> None: ...
+    def apply(self, rows: Rows, event: Event) -> None:
+        """Say how one event changes the rows. To read rows as well, override `project` instead."""
+        raise NotImplementedError
 
     def project(self, connection: Connection, events: Sequence[Event]) -> None:
         rows = Rows()

@@ -1,7 +1,7 @@
 """Feeding the log to projections: following it, catching up with it, and rebuilding from it."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
 
 from tasktrail.domain.errors import shorten
@@ -33,12 +33,14 @@ class Projector:
             stored = {row.generation: row.position for row in self._generations.rows(connection)}
         self.open = {k: g for k, g in self.open.items() if stored.get(g.id) == g.position}
 
-    def step(self, head: int, *, retry_failed: bool = True) -> bool:
+    def step(
+        self, head: int, *, retry_failed: bool = True, only: Container[type[Projection]] = ()
+    ) -> bool:
         """Give each projection its next batch. True if there may be more to do."""
         batches: dict[int, Sequence[Event]] = {}
         more = False
         for kind in self._kinds:
-            if kind in self.errors and not retry_failed:
+            if (kind in self.errors and not retry_failed) or (only and kind not in only):
                 continue
             try:
                 more |= self._feed(kind, head, batches)

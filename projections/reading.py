@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel
 from sqlalchemy import ColumnElement, Connection, Select, true
@@ -10,6 +10,7 @@ from sqlalchemy import Row as StoredRow
 
 from tasktrail.domain.access import Caller
 from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.events import Body
 from tasktrail.domain.log import Log
 from tasktrail.domain.paging import chunk_sizes
 from tasktrail.projections.generations import GENERATIONS, Generations, newer_version, tables_of
@@ -65,6 +66,14 @@ class Reading:
             after = rows[-1]._mapping[order]
 
 
+class Patience(NamedTuple):
+    """How a query waits: it is asked again after each of these `events` in its `stream`."""
+
+    stream: Callable[[Any], str]
+    events: tuple[type[Body], ...]
+    is_met: Callable[[dict[str, Any]], bool]
+
+
 @dataclass(frozen=True)
 class Lookup:
     """One kind of query over the projections or the log."""
@@ -74,18 +83,24 @@ class Lookup:
     result: type[BaseModel]
     handler: Callable[[Reading, Any], dict[str, Any]]
     reads: tuple[type[Projection], ...] = ()
+    also_reads: Callable[[Any], tuple[type[Projection], ...]] = lambda query: ()
+    patience: Patience | None = None
+    """If set, the message has a `timeout_s`."""
+
+    def projections(self, query: Any) -> tuple[type[Projection], ...]:
+        return (*self.reads, *self.also_reads(query))
 
 
 def run(
     generations: Generations, lookup: Lookup, message: Any, reading: Reading
 ) -> tuple[dict[str, Any], int]:
     """The answer and its position: `reading.position` or later, unless the query is stale."""
-    if not lookup.reads:
+    if not (kinds := lookup.projections(message)):
         return lookup.handler(reading, message), reading.position
     with generations.transactions.reading() as connection:
         pointers = connection.execute(GENERATIONS.select().filter_by(state="live"))
         live = {row.name: row for row in pointers}
-        for kind in lookup.reads:
+        for kind in kinds:
             row = live.get(kind.name)
             if row and row.version > kind.version:
                 raise newer_version(kind)
@@ -94,6 +109,6 @@ def run(
             if row.position < reading.position and not message.stale:
                 raise lagging({kind.name: reading.position - row.position})
             reading._projections[kind] = tables_of(kind, row.generation)
-        position = min(live[kind.name].position for kind in lookup.reads)
+        reading.position = min(live[kind.name].position for kind in kinds)
         reading._connection = connection
-        return lookup.handler(reading, message), position
+        return lookup.handler(reading, message), reading.position

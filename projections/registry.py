@@ -6,14 +6,24 @@ from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs.journal import JournalEntry
 from tasktrail.domain.jobs.views import JobInfo
 from tasktrail.domain.messages import Page
-from tasktrail.domain.reports import EventInfo, HandlerInfo, Head, StepInfo
+from tasktrail.domain.reports import EventInfo, HandlerInfo, Head, Shown, StepInfo
 from tasktrail.projections import handlers, jobs, replay, steps
 from tasktrail.projections.audit import queries as audit
 from tasktrail.projections.audit.index import AuditIndex
 from tasktrail.projections.projection import Projection
 from tasktrail.projections.reading import Lookup
+from tasktrail.projections.trees import registry as trees
+from tasktrail.projections.trees.index import ContextIndex
+from tasktrail.projections.trees.states import Trees
 
-PROJECTIONS: list[type[Projection]] = [jobs.Jobs, steps.Steps, handlers.Handlers, AuditIndex]
+PROJECTIONS: list[type[Projection]] = [
+    jobs.Jobs,
+    steps.Steps,
+    handlers.Handlers,
+    Trees,
+    ContextIndex,
+    AuditIndex,
+]
 
 QUERIES = [
     Lookup("job.get", jobs.GetJob, JobInfo, jobs.get_job, (jobs.Jobs,)),
@@ -30,9 +40,10 @@ QUERIES = [
     ),
     Lookup("lease.journal", replay.ReadJournal, Page[JournalEntry], replay.read_journal),
     Lookup("lease.results", replay.ReadResults, Page[replay.AliasedResult], replay.read_results),
+    *trees.QUERIES,
     Lookup("audit.log", audit.ReadLog, Page[EventInfo], audit.read_log, (AuditIndex,)),
     Lookup("audit.why", audit.Why, Page[EventInfo], audit.why),
-    Lookup("audit.show", audit.Show, JobInfo, audit.show),
+    Lookup("audit.show", audit.Show, Shown, audit.show),
     Lookup("audit.head", audit.GetHead, Head, audit.head),
 ]
 

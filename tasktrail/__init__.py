@@ -1,6 +1,7 @@
 """Durable jobs for AI agents, on an event log that can prove its history.
 
-The names here and in `tasktrail.testing` are the public ones. Everything else may change.
+The names here, in `tasktrail.drafts` and in `tasktrail.testing` are the public ones. Everything
+else may change.
 """
 
 from tasktrail.adapters.sdk.app import App
@@ -12,14 +13,20 @@ from tasktrail.adapters.sdk.exceptions import (
     DependencyFailed,
     JobFailed,
     NonRetryable,
+    SendFailed,
+    SendPending,
     SignalTimeout,
     StepFailed,
+    Unrecoverable,
 )
 from tasktrail.adapters.sdk.remote import connect
 from tasktrail.adapters.sdk.steps import Step
+from tasktrail.adapters.sdk.trees.settlement import Settlement, TreeFailed
+from tasktrail.adapters.sdk.trees.tool_context import Subtasks, ToolContext
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs.retry import Retry
 from tasktrail.domain.jobs.views import JobInfo, JobResult
+from tasktrail.domain.trees.views import Node, Turn
 
 __all__ = [
     "App",
@@ -31,13 +38,22 @@ __all__ = [
     "JobFailed",
     "JobInfo",
     "JobResult",
+    "Node",
     "NonRetryable",
     "Retry",
+    "SendFailed",
+    "SendPending",
+    "Settlement",
     "Signal",
     "SignalTimeout",
     "Step",
     "StepFailed",
+    "Subtasks",
     "TasktrailError",
+    "ToolContext",
+    "TreeFailed",
+    "Turn",
+    "Unrecoverable",
     "connect",
     "connect_blocking",
     "embedded",

@@ -2,6 +2,8 @@
 
 import asyncio
 import signal
+import subprocess
+import sys
 from collections import Counter
 
 import pytest
@@ -10,6 +12,7 @@ from infra.servers import Postgres
 from tasktrail import connect
 from tasktrail.domain import limits
 from tests.support.expecting import eventually, everything, history, spawned
+from tests.support.trees import call, shape
 
 APP = "tests.support.witnessed_jobs:app"
 JOBS = 120
@@ -240,3 +243,48 @@ def test_a_job_that_kills_its_process_is_not_recovered_for_ever(processes, sqlit
     for _ in range(1 + limits.RECOVERIES):
         processes.run(*run, code=-signal.SIGKILL)
     assert processes.json(*run, code=1)["error"]["code"] == "worker_lost"
+
+
+@pytest.mark.parametrize("victims", [["worker"], ["worker", "server"]], ids="+".join)
+async def test_after_a_kill_in_mid_tool_each_call_has_one_outcome(cluster, client, victims):
+    await asyncio.gather(cluster.serve(), cluster.work())
+    settling = asyncio.create_task(
+        client.trees.process_tasks_detailed(
+            [call("fan_out", {"count": 12}), call("slow", {"n": "last"})],
+            lambda node: node.content.data == "last",
+            timeout=150,
+        )
+    )
+    await eventually(lambda: len(cluster.effects()) == 16)
+    for victim in victims:
+        getattr(cluster, victim).kill_9()
+    cluster.open_gate()
+    await asyncio.gather(cluster.work(), *([cluster.serve()] if "server" in victims else []))
+
+    settled = await settling
+    outcomes = " | ".join(f"slow{{{n}}}" for n in range(12))
+    assert await shape(client, settled.tree_id) == f"fan_out{{{outcomes}}} slow{{last}}"
+    assert settled.observed == (await client.trees.get(settled.tree_id))[2:]
+    runs = Counter(effect.split()[0] for effect in cluster.effects())
+    assert runs == {"step": 13, "tool": 13 + 8}
+    assert (await client.projections.verify()).ok
+
+
+async def test_the_calls_of_a_client_that_dies_fail(processes, sqlite_db, nats):
+    await asyncio.to_thread(processes.serve, sqlite_db, nats, "--lease-s", 1)
+    script = (
+        "import time, tasktrail, tests.support.witnessed_jobs as jobs\n"
+        f"with tasktrail.connect_blocking({nats.url!r}, principal='alice').tools.offer(jobs.app):\n"
+        "    time.sleep(600)"
+    )
+    with subprocess.Popen([sys.executable, "-c", script], cwd=processes.folder) as offering:
+        async with connect(nats.url, principal="alice") as alice:
+            try:
+                await eventually(alice.tools.list)
+                tree_id = (await alice.trees.append(call("slow", {"n": 1}))).tree_id
+                await eventually((processes.folder / "effects").exists)
+            finally:
+                offering.kill()
+            assert await alice.trees.wait(tree_id, timeout=90)
+            assert await shape(alice, tree_id) == "slow{!client_gone}"
+            assert await alice.tools.list() == []

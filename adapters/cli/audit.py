@@ -8,9 +8,10 @@ from typing import Annotated, Any
 
 import typer
 
-from tasktrail.adapters.cli import job_display, output
+from tasktrail.adapters.cli import job_display, output, tree_display
 from tasktrail.adapters.cli import options as o
 from tasktrail.adapters.cli.target import Listing, Target, with_target
+from tasktrail.adapters.cli.trees import whole_node_id
 from tasktrail.adapters.sdk.client import Client
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.times import rfc3339
@@ -112,6 +113,9 @@ def log(
     job: Annotated[
         str | None, typer.Option(metavar="JOB_ID", help="This job and what it spawned.")
     ] = None,
+    tree: Annotated[
+        str | None, typer.Option(metavar="TREE_ID", help="This tree and the jobs of its calls.")
+    ] = None,
     tag: o.TagList = None,
     by: Annotated[str | None, typer.Option(metavar="PRINCIPAL", help="Who did it.")] = None,
     type: Annotated[str | None, typer.Option(metavar="NAME", help="Such as job.failed.")] = None,
@@ -126,7 +130,8 @@ def log(
     as_json: o.AsJson = False,
 ) -> None:
     """List events in order. With --follow, --json prints one event a line."""
-    filters: dict[str, Any] = {"job_id": job, "tags": o.read_tags(tag), "by": by, "type": type}
+    filters: dict[str, Any] = {"job_id": job, "tree_id": tree, "tags": o.read_tags(tag)}
+    filters |= {"by": by, "type": type}
     filters |= {"since": since, "until": until, "after": after, "bookkeeping": bookkeeping}
 
     async def print_so_far(client: Client) -> None:
@@ -154,29 +159,41 @@ def log(
 def why(
     target: Target,
     subject: Annotated[
-        str, typer.Argument(metavar="ID", help="A job's id or an event's position.")
+        str, typer.Argument(metavar="ID", help="A job's or a tree's id, or an event's position.")
     ],
+    node: o.NodeId = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Show the chain of causes. It leads from an event back to the command that began it."""
-    start = {"position": int(subject)} if _is_position(subject) else {"job_id": subject}
-    target.run(lambda client: _print_events(Listing(client, "audit.why", None, **start), as_json))
+    start: dict[str, Any] = {"position": int(subject)} if _is_position(subject) else {"id": subject}
+
+    async def explain(client: Client) -> None:
+        start["node_id"] = node and await whole_node_id(client, subject, node)
+        await _print_events(Listing(client, "audit.why", None, **start), as_json)
+
+    target.run(explain)
 
 
 @app.command()
 @with_target
 def show(
     target: Target,
-    job_id: o.JobId,
+    subject: Annotated[str, typer.Argument(metavar="ID", help="A job's or a tree's.")],
     at: Annotated[
         str | None, typer.Option(metavar="POSITION|TIME", help="The default is now.")
     ] = None,
     as_json: o.AsJson = False,
 ) -> None:
-    """Show a job as it was, folded from the log."""
+    """Show a job or a tree as it was, folded from the log."""
     when = at and (int(at) if _is_position(at) else _WHOLE_SECOND.sub(r"\g<0>.999999", at, 1))
-    job = target.run(lambda client: client.audit.show(job_id, at=when))
-    (output.print_json if as_json else job_display.print_job)(job.model_dump(mode="json"))
+    shown = target.run(lambda client: client.audit.show(subject, at=when)).model_dump(mode="json")
+    if as_json:
+        output.print_json({name: part for name, part in shown.items() if part is not None})
+    elif shown["job"]:
+        job_display.print_job(shown["job"])
+    else:
+        tree_display.print_info(shown["tree"])
+        output.print_fields((f"call {call}", state) for call, state in shown["open_calls"].items())
 
 
 @app.command()
@@ -184,7 +201,4 @@ def show(
 def head(target: Target, as_json: o.AsJson = False) -> None:
     """Print the newest seal. Keep it elsewhere, and give it to `verify --head` later."""
     newest = target.run(lambda client: client.query("audit.head"))
-    if as_json:
-        output.print_json(newest)
-    else:
-        output.say(newest["head"])
+    output.print_either(newest, as_json, newest["head"])

@@ -6,6 +6,7 @@ from typing import Any
 
 from tasktrail.adapters.cli import output
 from tasktrail.domain.errors import shorten
+from tasktrail.domain.trees.node import called_at
 
 Item = dict[str, Any]
 
@@ -24,6 +25,8 @@ def waiting_for(job: Item, *, briefly: bool = False) -> str:
             return (
                 f"{wait['condition']} of {wait['dependency_count']} jobs ({wait['failure_policy']})"
             )
+        case "tree":
+            return f"tree {wait['subject'].replace('/', ', turn ')}"
         case "batch_slot":
             return "room in its batch"
     return f"{wait['kind']}{until}"
@@ -53,7 +56,9 @@ def _rows(job: Item) -> Iterator[tuple[str, Any]]:
         yield "dependency", f"{job_id} as {alias}"
     for name in ("key", "title", "objective", "owner", "parent_id", "priority"):
         yield name.removesuffix("_id"), job.get(name)
-    yield "tags", ", ".join(f"{name}={text}" for name, text in job.get("tags", {}).items())
+    if place := called_at(job.get("origin")):
+        yield from zip(("tree", "call"), place, strict=True)
+    yield "tags", output.tags(job.get("tags", {}))
     yield "attempt", job["attempt"] if job.get("attempt", 1) > 1 else None
     for name in ("created", "started", "ended"):
         yield name, output.moment(job.get(f"{name}_at"))

@@ -10,15 +10,11 @@ from tasktrail.adapters.cli import output
 from tasktrail.adapters.cli.target import Listing, Target, with_target
 from tasktrail.adapters.sdk.client import Client
 from tasktrail.domain.jobs.events import Status
+from tasktrail.domain.jobs.handlers import RESERVED
 
 app = typer.Typer(help="List, show and act on jobs.", no_args_is_help=True)
 
 _STATUSES = f"One of {', '.join(get_args(Status))}."
-
-
-def _print_more(page: dict[str, Any]) -> None:
-    if page["next"]:
-        output.complain(f"There are more: raise --limit, or go on with --cursor {page['next']}")
 
 
 @app.command()
@@ -79,11 +75,7 @@ def list_jobs(
             client, "job.list", limit, newest_first=True, cursor=cursor, **filters
         ).page()
     )
-    if as_json:
-        output.print_json(page)
-    else:
-        display.print_jobs(page["items"])
-        _print_more(page)
+    output.print_page(page, as_json, display.print_jobs)
 
 
 @app.command()
@@ -116,7 +108,7 @@ async def _why_queued(client: Client, job: dict[str, Any], server_runs: bool) ->
         return "every worker that offers its handler is busy"
     if versions:
         return f"it began on version {version} of {name!r}, which no worker offers now"
-    if not (await client.jobs.handlers(name=name, limit=1)).items:
+    if not name.startswith(RESERVED) and not (await client.jobs.handlers(name=name, limit=1)).items:
         return f"no worker has ever offered handler {name!r}"
     if server_runs:
         return f"no worker offers handler {name!r} now"
@@ -136,11 +128,7 @@ def steps(
     page = target.run(
         lambda client: Listing(client, "job.steps", limit, job_id=job_id, cursor=cursor).page()
     )
-    if as_json:
-        output.print_json(page)
-    else:
-        display.print_steps(page["items"])
-        _print_more(page)
+    output.print_page(page, as_json, display.print_steps)
 
 
 @app.command()
@@ -174,10 +162,7 @@ def cancel(target: Target, job_id: o.JobId, as_json: o.AsJson = False) -> None:
 
 def _act(target: Target, as_json: bool, name: str, done: str, fields: dict[str, Any]) -> None:
     result = target.run(lambda client: client._exchange("command", name, fields))["result"]
-    if as_json:
-        output.print_json(result)
-    else:
-        output.say(done)
+    output.print_either(result, as_json, done)
 
 
 @app.command()

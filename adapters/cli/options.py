@@ -31,6 +31,12 @@ Principal = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 JobId = Annotated[str, typer.Argument(metavar="JOB_ID", help="As `job list` shows it.")]
+NodeId = Annotated[
+    str | None, typer.Option(metavar="NODE_ID", help="A node's id, or its beginning.")
+]
+Destination = Annotated[
+    str | None, typer.Option(metavar="team:ID", help="Whose it is. The default is personal.")
+]
 Handler = Annotated[str, typer.Argument(metavar="HANDLER", help="The handler's name.")]
 AppPath = Annotated[str, typer.Argument(metavar="MODULE:app", help="Where the App is.")]
 Input = Annotated[

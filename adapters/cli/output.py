@@ -25,6 +25,7 @@ _STATUS_STYLES = {
     "failed": "red",
     "cancelled": "yellow",
     "running": "cyan",
+    "busy": "cyan",
 }
 
 
@@ -48,6 +49,26 @@ def as_json(value: Any) -> str:
 
 def print_json(value: Any) -> None:
     print(escape_lines(orjson.dumps(value, option=orjson.OPT_INDENT_2).decode()))
+
+
+def print_either(value: Any, as_json: bool, text: str) -> None:
+    if as_json:
+        print_json(value)
+    else:
+        say(text)
+
+
+def print_page(page: dict[str, Any], as_json: bool, display: Callable[[Any], None]) -> None:
+    if as_json:
+        print_json(page)
+        return
+    display(page["items"])
+    if page["next"]:
+        complain(f"There are more: raise --limit, or go on with --cursor {page['next']}")
+
+
+def tags(pairs: dict[str, str]) -> str:
+    return ", ".join(f"{name}={text}" for name, text in pairs.items())
 
 
 def brief(value: Any, chars: int = 60) -> str:

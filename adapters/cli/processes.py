@@ -19,7 +19,6 @@ from tasktrail.adapters.cli.target import database_url, nats_url, open_store
 from tasktrail.adapters.nats import link
 from tasktrail.adapters.nats.private import private_nats
 from tasktrail.adapters.sdk import remote
-from tasktrail.adapters.sdk.app import handlers_of
 from tasktrail.adapters.sdk.client import Client
 from tasktrail.adapters.sdk.embedding import DEFAULT_DB, embedded
 from tasktrail.adapters.sdk.exceptions import JobFailed
@@ -28,6 +27,7 @@ from tasktrail.domain import limits
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs.job import LIVE
 from tasktrail.domain.jobs.views import JobInfo
+from tasktrail.domain.trees.tools import SANDBOX, handler_of
 
 Concurrency = Annotated[
     int,
@@ -124,7 +124,7 @@ def worker(
         typer.Option(min=0, metavar="SECONDS", help="On SIGTERM, the time for steps to finish."),
     ] = DEFAULT_DRAIN_S,
 ) -> None:
-    """Run a worker for an app's handlers. The current folder is importable."""
+    """Run a worker for an app's handlers and tools. The current folder is importable."""
     loaded, url = o.load_app(app), nats_url(nats) or link.DEFAULT_URL
 
     async def work_until_stopped() -> None:
@@ -136,7 +136,8 @@ def worker(
             concurrency=concurrency,
             drain_s=drain_s,
         ) as running:
-            output.say(f"Worker {running.worker_id} offers {', '.join(handlers_of(loaded))}")
+            names = [name.replace(handler_of(SANDBOX), "stored tools") for name in running.offers]
+            output.say(f"Worker {running.worker_id} offers {', '.join(names)}")
             await asyncio.shield(running.claiming)
 
     _run_until_signalled(work_until_stopped())
@@ -170,8 +171,8 @@ def run(
     """Run one job in this process, and print its output. With --key, a second run resumes it."""
     o.check_identity(namespace, principal)
     loaded, value, tags = o.load_app(app), o.read_json(input), o.read_tags(tag)
-    if handler not in handlers_of(loaded):
-        message = f"{app} has no handler {handler!r}; it has {', '.join(handlers_of(loaded))}"
+    if handler not in loaded._handlers:
+        message = f"{app} has no handler {handler!r}; it has {', '.join(loaded._handlers)}"
         raise TasktrailError("not_found", message, "handler")
     url = database_url(db) or DEFAULT_DB
     succeeded = False

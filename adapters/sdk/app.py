@@ -1,19 +1,23 @@
-"""An application: the handlers that a worker offers."""
+"""An application: the handlers and tools that a worker offers."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar, get_type_hints, overload
+from typing import Any, NamedTuple, TypeVar, get_type_hints, overload
 
 import orjson
 from pydantic import TypeAdapter, ValidationError
 from pydantic.json_schema import JsonSchemaMode
 
 from tasktrail.adapters.sdk.connection import Fields, validated
-from tasktrail.commands.jobs.workers import Register
+from tasktrail.adapters.sdk.trees.tools import require_named_parameters
+from tasktrail.commands.jobs.workers import HandlerSettings, Register
+from tasktrail.commands.trees.tools import RegisterTool
 from tasktrail.domain import limits
 from tasktrail.domain.errors import TasktrailError, shorten
 from tasktrail.domain.jobs.retry import Retry
+from tasktrail.domain.trees.drafts import Audience, render_options
+from tasktrail.domain.trees.tools import SANDBOX
 from tasktrail.domain.values import spell_path
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -62,11 +66,23 @@ class JobHandler:
             raise TasktrailError("invalid", f"{field}: {problem['msg']}", field) from None
 
 
-class App:
-    """A set of job handlers. Run it with `tasktrail worker MODULE:app`, or with `embedded`."""
+class McpServer(NamedTuple):
+    address: str | Sequence[str]
+    connecting: Fields
+    options: Fields
 
-    def __init__(self) -> None:
+
+class App:
+    """Job handlers and tools. Run it with `tasktrail worker MODULE:app`, or with `embedded`.
+
+    With `tasktrail[sandbox]` installed, its workers also run stored tools, unless `sandbox` is off.
+    """
+
+    def __init__(self, *, sandbox: bool = True) -> None:
         self._handlers: dict[str, JobHandler] = {}
+        self._tools: dict[str, tuple[Callable[..., Any], Fields]] = {}
+        self._mcp_servers: list[McpServer] = []
+        self._sandbox = sandbox
 
     @overload
     def job(self, function: F, /) -> F: ...
@@ -97,16 +113,8 @@ class App:
         """Register `handler(ctx, input)` or `handler(ctx)`. Its annotations become its schemas."""
 
         def register(handler: F) -> F:
-            if not callable(handler):
-                raise TypeError(f"@app.job takes its options by keyword, as in name={handler!r}")
-            options = {
-                "name": handler.__name__ if name is None else name,
-                "version": version,
-                "description": shorten(inspect.getdoc(handler) or "", limits.TEXT_CHARS) or None,
-                "retry": retry,
-                "timeout_s": timeout_s,
-                "callers": list(callers) if isinstance(callers, tuple) else callers,
-            }
+            options = _described("job", handler, name) | {"version": version}
+            options |= _limited(retry, timeout_s, callers)
             key = validated(Register, options)["name"]
             if key in self._handlers:
                 raise ValueError(f"this app already has a handler named {key!r}")
@@ -114,6 +122,87 @@ class App:
             return handler
 
         return register if function is None else register(function)
+
+    @overload
+    def tool(self, function: F, /) -> F: ...
+
+    @overload
+    def tool(
+        self,
+        /,
+        *,
+        name: str | None = None,
+        version: str = "1",
+        retry: Retry | None = None,
+        timeout_s: float = limits.DEFAULT_TOOL_TIMEOUT_S,
+        callers: Sequence[str] | None = None,
+        hide_from: Collection[Audience] = (),
+    ) -> Callable[[F], F]: ...
+
+    def tool(
+        self,
+        function: F | None = None,
+        /,
+        *,
+        name: str | None = None,
+        version: str = "1",
+        retry: Retry | None = None,
+        timeout_s: float = limits.DEFAULT_TOOL_TIMEOUT_S,
+        callers: Sequence[str] | None = None,
+        hide_from: Collection[Audience] = (),
+    ) -> F | Callable[[F], F]:
+        """Register a tool. Its signature becomes its schema; a parameter `ctx` gets its context."""
+
+        def register(tool: F) -> F:
+            options = _described("tool", tool, name) | _limited(retry, timeout_s, callers)
+            options |= {"version": version, "render_options": render_options(hide_from)}
+            key = validated(RegisterTool, options)["name"]
+            if key in self._tools or key == SANDBOX:
+                raise ValueError(f"this app already has a tool named {key!r}")
+            require_named_parameters(tool)
+            self._tools[key] = (tool, options)
+            return tool
+
+        return register if function is None else register(function)
+
+    def mcp(
+        self,
+        server: str | Sequence[str],
+        *,
+        env: Mapping[str, str] | None = None,
+        headers: Mapping[str, str] | None = None,
+        prefix: str = "",
+        only: Collection[str] | None = None,
+        timeout_s: float = limits.DEFAULT_TOOL_TIMEOUT_S,
+        callers: Sequence[str] | None = None,
+    ) -> None:
+        """Offer the tools of an MCP server: a URL, or a command as a list of words."""
+        if not server or (
+            isinstance(server, str) and not server.startswith(("http://", "https://"))
+        ):
+            raise ValueError(
+                'an MCP server is an http(s) URL, or a command such as ["uvx", "name"]'
+            )
+        if isinstance(only, str):
+            raise TypeError(f"only takes a list of names, as in only=[{only!r}]")
+        options = _limited(None, timeout_s, callers)
+        validated(HandlerSettings, options)
+        connecting = {"env": env, "headers": headers, "prefix": prefix, "only": only}
+        self._mcp_servers.append(McpServer(server, connecting, options))
+
+
+def _described(decorator: str, function: Callable[..., Any], name: str | None) -> Fields:
+    if not callable(function):
+        raise TypeError(f"@app.{decorator} takes its options by keyword, as in name={function!r}")
+    return {
+        "name": function.__name__ if name is None else name,
+        "description": shorten(inspect.getdoc(function) or "", limits.TEXT_CHARS) or None,
+    }
+
+
+def _limited(retry: Retry | None, timeout_s: float | None, callers: Sequence[str] | None) -> Fields:
+    listed = list(callers) if isinstance(callers, tuple) else callers
+    return {"retry": retry, "timeout_s": timeout_s, "callers": listed}
 
 
 def _input_parameter(handler: Callable[..., Any]) -> inspect.Parameter | None:
@@ -127,7 +216,3 @@ def _input_parameter(handler: Callable[..., Any]) -> inspect.Parameter | None:
     if next(iter(signature.parameters)) == "input":
         raise misfit
     return list(signature.parameters.values())[1] if count == 2 else None
-
-
-def handlers_of(app: App) -> dict[str, JobHandler]:
-    return app._handlers

@@ -3,14 +3,19 @@
 import asyncio
 import os
 import threading
-from collections.abc import Callable, Coroutine
-from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, contextmanager
 from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from tasktrail.adapters.nats.link import DEFAULT_URL
+from tasktrail.adapters.sdk.app import App
 from tasktrail.adapters.sdk.client import Audit, Client, Jobs, Projections
 from tasktrail.adapters.sdk.remote import connect
+from tasktrail.adapters.sdk.trees.client import Trees
+from tasktrail.adapters.sdk.trees.client_tools import Tools
+from tasktrail.adapters.sdk.trees.files import Files
+from tasktrail.adapters.sdk.worker import DEFAULT_CONCURRENCY
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -79,6 +84,51 @@ class BlockingJobs(_Part):
     handlers = _blocking(Jobs.handlers)
 
 
+class BlockingTrees(_Part):
+    append = _blocking(Trees.append)
+    say = _blocking(Trees.say)
+    turn = _blocking(Trees.turn)
+    run_tasks = _blocking(Trees.run_tasks)
+    process_tasks_detailed = _blocking(Trees.process_tasks_detailed)
+    wait = _blocking(Trees.wait)
+    watch = _blocking(Trees.watch)
+    cancel = _blocking(Trees.cancel)
+    pause = _blocking(Trees.pause)
+    resume = _blocking(Trees.resume)
+    info = _blocking(Trees.info)
+    list = _blocking(Trees.list)
+    get = _blocking(Trees.get)
+    view = _blocking(Trees.view)
+    context = _blocking(Trees.context)
+    render = _blocking(Trees.render)
+    export = _blocking(Trees.export)
+    export_markdown = _blocking(Trees.export_markdown)
+    import_archive = _blocking(Trees.import_archive)
+    register_key = _blocking(Trees.register_key)
+    revoke_key = _blocking(Trees.revoke_key)
+
+
+class BlockingFiles(_Part):
+    register = _blocking(Files.register)
+    get = _blocking(Files.get)
+    read = _blocking(Files.read)
+
+
+class BlockingTools(_Part):
+    list = _blocking(Tools.list)
+
+    @contextmanager
+    def offer(self, app: App, *, concurrency: int = DEFAULT_CONCURRENCY) -> Iterator[None]:
+        """Inside this block, the app's tools run here, for the caller's own trees."""
+        session, stack = self._session(), AsyncExitStack()
+        offering = session.client.tools.offer(app, concurrency=concurrency)
+        session.run(stack.enter_async_context(offering))
+        try:
+            yield
+        finally:
+            session.run(stack.aclose())
+
+
 class BlockingAudit(_Part):
     log = _blocking(Audit.log)
     why = _blocking(Audit.why)
@@ -102,6 +152,9 @@ class BlockingClient(_Part):
         self._open: _Session | None = None
         self._lock = threading.Lock()
         self.jobs = BlockingJobs(self._current, lambda client: client.jobs)
+        self.trees = BlockingTrees(self._current, lambda client: client.trees)
+        self.files = BlockingFiles(self._current, lambda client: client.files)
+        self.tools = BlockingTools(self._current, lambda client: client.tools)
         self.audit = BlockingAudit(self._current, lambda client: client.audit)
         self.projections = BlockingProjections(self._current, lambda client: client.projections)
 

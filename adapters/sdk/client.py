@@ -4,13 +4,18 @@ import secrets
 import time
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
+from functools import partial
 from typing import Any, TypeVar, Unpack
 
 from pydantic import BaseModel
 
 from tasktrail.adapters.sdk.connection import Connection, Fields, validated
 from tasktrail.adapters.sdk.exceptions import JobFailed
+from tasktrail.adapters.sdk.heartbeats import Connect
 from tasktrail.adapters.sdk.options import SpawnOptions
+from tasktrail.adapters.sdk.trees.client import Trees
+from tasktrail.adapters.sdk.trees.client_tools import Tools
+from tasktrail.adapters.sdk.trees.files import Files
 from tasktrail.commands.jobs.control import Cancellation
 from tasktrail.commands.jobs.spawning import Spawn, SpawnResult
 from tasktrail.domain import limits
@@ -26,6 +31,7 @@ from tasktrail.domain.reports import (
     LogReport,
     ProjectionsReport,
     ProjectionStatus,
+    Shown,
     StepInfo,
 )
 from tasktrail.domain.values import checked
@@ -37,9 +43,12 @@ Progress = Callable[[int, int], None]
 class Client:
     """Commands and queries as one principal. Get one from `connect` or `embedded`."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, connect_apart: Connect | None = None) -> None:
         self._connection = connection
         self.jobs = Jobs(self)
+        self.files = Files(connection, partial(connection.call, "command.file.register"))
+        self.trees = Trees(connection, self.files)
+        self.tools = Tools(connection, connect_apart)
         self.audit = Audit(self)
         self.projections = Projections(self)
 
@@ -207,6 +216,7 @@ class Audit:
         self,
         *,
         job_id: str | None = None,
+        tree_id: str | None = None,
         tags: Mapping[str, str] | None = None,
         by: str | None = None,
         type: str | None = None,
@@ -216,9 +226,10 @@ class Audit:
         cursor: str | None = None,
         limit: int | None = None,
     ) -> Page[EventInfo]:
-        """Events in order. `job_id` includes the jobs that it spawned."""
+        """Events in order. `job_id` and `tree_id` include all that the job or tree started."""
         filters = {
             "job_id": job_id,
+            "tree_id": tree_id,
             "tags": tags,
             "by": by,
             "type": type,
@@ -229,18 +240,25 @@ class Audit:
         return await self._client._page(Page[EventInfo], "audit.log", **filters, **paging)
 
     async def why(
-        self, subject: str | int, *, cursor: str | None = None, limit: int | None = None
+        self,
+        subject: str | int,
+        node_id: str | None = None,
+        *,
+        cursor: str | None = None,
+        limit: int | None = None,
     ) -> Page[EventInfo]:
-        """The causes of the event at a position, or of a job's latest event, newest first."""
-        start = {"position" if isinstance(subject, int) else "job_id": subject}
+        """Causes, newest first: of a position, of a job's or tree's latest event, or of a node."""
+        start = {"position" if isinstance(subject, int) else "id": subject, "node_id": node_id}
         return await self._client._page(
             Page[EventInfo], "audit.why", **start, cursor=cursor, limit=limit
         )
 
-    async def show(self, job_id: str, *, at: int | datetime | str | None = None) -> JobInfo:
-        """The job as it was at a position or a time."""
+    async def show(self, id: str, *, at: int | datetime | str | None = None) -> Shown:
+        """The job or tree as it was at a position or a time."""
         when = {"position" if isinstance(at, int) else "time": at}
-        return await self._client._one(JobInfo, "audit.show", job_id=job_id, **when)
+        shown = await self._client.query("audit.show", id=id, **when)
+        await self._client._connection.fill_in(shown.get("job") or {})
+        return Shown.model_validate(shown)
 
     async def head(self) -> Head:
         return await self._client._one(Head, "audit.head")

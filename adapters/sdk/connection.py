@@ -5,6 +5,7 @@ import base64
 import hashlib
 import logging
 import random
+import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, Protocol
@@ -14,6 +15,7 @@ import orjson
 from tasktrail.domain import limits
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.messages import Message, parse
+from tasktrail.domain.values import checked
 
 logger = logging.getLogger(__name__)
 
@@ -28,9 +30,24 @@ class Transport(Protocol):
         """The reply. `wait_s` is how long the request asks the server to wait."""
 
 
+class Source(Protocol):
+    """Where reads go: a connection, or a lease, which reads as its job's owner."""
+
+    async def query(self, name: str, fields: Fields, wait_s: float = 0) -> Any: ...
+
+    async def download(self, ref: Fields) -> bytes: ...
+
+    async def upload(self, data: bytes) -> str: ...
+
+
 def validated(model: type[Message], fields: Fields) -> Fields:
     """Refuse here what the server would, since encoding could silently change it."""
     return parse(model, fields).model_dump(exclude_defaults=True)
+
+
+def with_command_id(model: type[Message], fields: Fields) -> Fields:
+    """As `validated`, with an id, so that the command happens once however often it is sent."""
+    return {"command_id": secrets.token_hex(16), **validated(model, fields)}
 
 
 class Connection:
@@ -48,6 +65,14 @@ class Connection:
 
     async def call(self, route: str, fields: Fields, wait_s: float = 0) -> Any:
         return (await self.exchange(route, fields, wait_s))["result"]
+
+    async def query(self, name: str, fields: Fields, wait_s: float = 0) -> Any:
+        given = {field: checked(value, field) for field, value in fields.items()}
+        return await self.call(f"query.{name}", given, wait_s)
+
+    def patient(self) -> "Connection":
+        """The same line, for calls that wait for the server as long as it takes."""
+        return Connection(self._transport, None, self._is_gone)
 
     async def exchange(self, route: str, fields: Fields, wait_s: float = 0) -> Fields:
         """The whole reply. `fields` must be valid JSON values, and safe to send more than once."""
@@ -95,16 +120,19 @@ class Connection:
         fields = dict(fields)
         texts = {name: orjson.dumps(value) for name, value in fields.items()}
         for name in sorted(texts, key=lambda name: -len(texts[name])):
-            text = texts[name]
-            digest = hashlib.sha256(text).hexdigest()
-            for part, start in enumerate(range(0, len(text), limits.BLOB_PART_BYTES)):
-                data = base64.b64encode(text[start : start + limits.BLOB_PART_BYTES]).decode()
-                await self.call("command.blob.put", {"digest": digest, "part": part, "data": data})
             del fields[name]
-            fields[f"{name}_blob"] = digest
+            fields[f"{name}_blob"] = await self.upload(texts[name])
             if len(body := orjson.dumps(fields)) <= self._transport.max_body:
                 break
         return body
+
+    async def upload(self, whole: bytes) -> str:
+        """Returns the digest."""
+        digest = hashlib.sha256(whole).hexdigest()
+        for part, start in enumerate(range(0, len(whole), limits.BLOB_PART_BYTES)):
+            data = base64.b64encode(whole[start : start + limits.BLOB_PART_BYTES]).decode()
+            await self.call("command.blob.put", {"digest": digest, "part": part, "data": data})
+        return digest
 
     async def pages(self, route: str, fields: Fields) -> AsyncIterator[list[Fields]]:
         cursor = None
@@ -118,12 +146,12 @@ class Connection:
         """Replace each `x_blob` of a result with the value of `x`."""
         for name in ("input", "output", "value"):
             if ref := item.get(f"{name}_blob"):
-                item[name] = orjson.loads(await self._download(ref, lease or {}))
+                item[name] = orjson.loads(await self.download(ref, lease))
                 item[f"{name}_blob"] = None
         return item
 
-    async def _download(self, ref: Fields, lease: Fields) -> bytes:
-        wanted = {"digest": ref["digest"], "position": ref["position"], **lease}
+    async def download(self, ref: Fields, lease: Fields | None = None) -> bytes:
+        wanted = {"digest": ref["digest"], "position": ref["position"], **(lease or {})}
         data = bytearray()
         for part in range(-(-ref["size"] // limits.BLOB_PART_BYTES)):
             data += base64.b64decode(

@@ -5,23 +5,26 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from datetime import datetime
-from functools import lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any, Unpack
 
+from tasktrail.adapters.sdk import sending
 from tasktrail.adapters.sdk.awaiting import must_be_awaited
 from tasktrail.adapters.sdk.connection import Fields
 from tasktrail.adapters.sdk.exceptions import DependencyFailed, SignalTimeout
-from tasktrail.adapters.sdk.journal import Entry
+from tasktrail.adapters.sdk.keyed import Keyed
 from tasktrail.adapters.sdk.lease import Lease
 from tasktrail.adapters.sdk.options import SpawnOptions
 from tasktrail.adapters.sdk.steps import Step, StepCall, Steps
+from tasktrail.adapters.sdk.trees.files import Files
+from tasktrail.adapters.sdk.trees.in_job import JobTrees
 from tasktrail.commands.jobs import control, spawning, waits
-from tasktrail.commands.jobs.guards import key_conflict
+from tasktrail.commands.trees import running
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs.events import Condition, FailurePolicy
 from tasktrail.domain.jobs.retry import Retry
 from tasktrail.domain.jobs.views import JobResult
-from tasktrail.domain.messages import Message, parse
+from tasktrail.domain.messages import parse
 
 logger = logging.getLogger(__name__)
 
@@ -43,7 +46,7 @@ class Batch:
     job_ids: list[str]
 
 
-class Context:
+class Context(Keyed):
     """One invocation of one job. A wait that cannot be answered ends the invocation."""
 
     def __init__(self, lease: Lease, threads: Executor, dependencies: dict[str, JobResult]) -> None:
@@ -57,7 +60,16 @@ class Context:
         self.dependencies = dependencies
         """The results of the dependencies that the job was spawned with, by alias."""
         self._lease = lease
+        self._threads = threads
         self._steps = Steps(lease, threads)
+
+    @cached_property
+    def trees(self) -> JobTrees:
+        return JobTrees(self._lease)
+
+    @cached_property
+    def files(self) -> Files:
+        return Files(self._lease, partial(self._lease.command, "register_file"))
 
     @must_be_awaited
     async def step(
@@ -99,6 +111,39 @@ class Context:
         child = {"kind": "child", "key": key, "fingerprint": fingerprint, "value": result["job_id"]}
         self._lease.journal.add(child)
         return spawning.SpawnResult(**result)
+
+    @must_be_awaited
+    async def send_once(self, key: str, callback: Callable[[Step], Any], input: Any = None) -> Any:
+        """Run `callback` at most once for this key, among all the jobs under one root.
+
+        Later calls return its output, or raise `SendFailed`. After a crash between the reservation
+        and the record they raise `SendPending`, until a person has settled it.
+        """
+        return await sending.send_once(self._lease, self._threads, key, callback, input)
+
+    @must_be_awaited
+    async def call_tool(
+        self,
+        key: str,
+        name: str,
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        once: str | None = None,
+    ) -> Any:
+        """Run a tool as a child job, and give its value. Raises `DependencyFailed` if it fails.
+
+        With `once`, the tool runs as in `send_once`, under that key.
+        """
+        given = dict(arguments) if isinstance(arguments, Mapping) else arguments
+        fields = {"key": key, "name": name, "arguments": given, "once": once}
+        command = parse(running.CallTool, fields | self._lease.proof)
+        child = {"kind": "child", "key": key, "fingerprint": command.identity()}
+        entry = self._earlier("child", key, child["fingerprint"])
+        if entry is None:
+            job_id = (await self._send("call_tool", command))["job_id"]
+            entry = self._lease.journal.add({**child, "value": job_id})
+        job_id = await self._lease.value(entry)
+        return (await self._join(f"tool/{job_id}", {name: job_id}, {}))[name].output
 
     @must_be_awaited
     async def cancel(self, job_id: str) -> control.Cancellation:
@@ -209,25 +254,6 @@ class Context:
         if entry.fields["outcome"] == "join_failed":
             raise DependencyFailed(*results.popitem())
         return {alias: results[alias] for alias in aliases if alias in results}
-
-    async def _wait(self, name: str, model: type[waits.KeyedCall], fields: Fields) -> Entry:
-        command = parse(model, fields | self._lease.proof)
-        if entry := self._earlier("wait", command.key, command.identity()):
-            return entry
-        answer = await self._send(name, command)
-        if answer["entry"] is None:
-            self._lease.suspended(answer["journal_end"])
-        return self._lease.journal.add(answer["entry"])
-
-    def _earlier(self, kind: str, key: str, fingerprint: str | None = None) -> Entry | None:
-        self._lease.require_running()
-        entry = self._lease.journal.get(kind, key)
-        if entry and entry.fields.get("fingerprint") != fingerprint:
-            raise key_conflict(kind, key)
-        return entry
-
-    async def _send(self, name: str, command: Message) -> Any:
-        return await self._lease.command(name, command.model_dump(exclude_defaults=True))
 
 
 @lru_cache(maxsize=256)

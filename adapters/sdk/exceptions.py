@@ -6,10 +6,15 @@ from typing import Any
 from tasktrail.domain import limits
 from tasktrail.domain.errors import TasktrailError, shorten
 from tasktrail.domain.jobs.views import ErrorInfo, JobInfo, JobResult
+from tasktrail.domain.trees.tools import BAD_ARGUMENTS, UNRECOVERABLE
 
 
 class NonRetryable(Exception):
     """Raise it, or a subclass, to fail a step or a job at once, whatever its retry policy."""
+
+
+class Unrecoverable(NonRetryable):
+    """Raise it in a tool to end its chain with an `error` node and no call of the entry node."""
 
 
 class StepFailed(Exception):
@@ -41,6 +46,33 @@ class SignalTimeout(Exception):
     """No signal came in time."""
 
 
+class SendFailed(NonRetryable):
+    """The one attempt of `send_once` has failed. It is raised again on each later call."""
+
+    def __init__(self, key: str, error: ErrorInfo) -> None:
+        super().__init__(key, error)
+        self.key = key
+        self.error = error
+
+    def __str__(self) -> str:
+        return f"send {self.key!r} failed: {self.error.message}"
+
+
+class SendPending(NonRetryable):
+    """A send was reserved and never recorded, so it may or may not have gone out."""
+
+    def __init__(self, key: str, operation_id: str) -> None:
+        super().__init__(key, operation_id)
+        self.key = key
+        self.operation_id = operation_id
+
+    def __str__(self) -> str:
+        return (
+            f"send {self.key!r} may or may not have gone out; find out, and record it with "
+            f"outbound.settle for operation {self.operation_id}"
+        )
+
+
 class JobFailed(Exception):
     """The job whose result was asked for has failed or was cancelled; `job.status` says which."""
 
@@ -63,6 +95,8 @@ _CODES: dict[type[BaseException], str] = {
     StepFailed: "step_failed",
     DependencyFailed: "dependency_failed",
     SignalTimeout: "signal_timeout",
+    SendFailed: "send_failed",
+    SendPending: "send_pending",
 }
 
 
@@ -70,14 +104,18 @@ def as_failure(error: BaseException, code: str = "exception") -> dict[str, Any]:
     """The `error` of `lease.fail` and `lease.fail_step`."""
     retryable = not isinstance(error, NonRetryable)
     if isinstance(error, TasktrailError):
-        code = error.code if code == "exception" else code
+        if code == "exception":
+            code = BAD_ARGUMENTS if error.reason == BAD_ARGUMENTS else error.code
         message, retryable = error.message, error.retryable
     elif type(error) in _CODES:
         code, message = _CODES[type(error)], str(error)
-        retryable = error.error.retryable if isinstance(error, StepFailed) else True
+        retryable = error.error.retryable if isinstance(error, StepFailed) else retryable
     else:
         message = "".join(traceback.format_exception_only(error)).strip()
         message = message.removeprefix(f"{type(error).__module__}.")
+    inner = error.error.code if isinstance(error, StepFailed | SendFailed) else None
+    if isinstance(error, Unrecoverable) or inner == UNRECOVERABLE:
+        code = UNRECOVERABLE
     frames = error.__traceback__
     while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(_PLUMBING):
         frames = frames.tb_next

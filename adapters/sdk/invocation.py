@@ -5,22 +5,19 @@ import logging
 from concurrent.futures import Executor
 from contextlib import suppress
 
-from tasktrail.adapters.sdk.app import JobHandler
 from tasktrail.adapters.sdk.connection import Fields
-from tasktrail.adapters.sdk.context import Context
 from tasktrail.adapters.sdk.exceptions import as_failure
 from tasktrail.adapters.sdk.lease import Lease
-from tasktrail.adapters.sdk.steps import invoke
+from tasktrail.adapters.sdk.offers import Offer
 from tasktrail.domain.errors import TasktrailError, shorten
-from tasktrail.domain.values import checked
 
 logger = logging.getLogger(__name__)
 
 
-async def run(lease: Lease, handler: JobHandler, threads: Executor) -> None:
+async def run(lease: Lease, offer: Offer, threads: Executor) -> None:
     try:
         with suppress(asyncio.CancelledError):
-            await _report(lease, *await _outcome(lease, handler, threads))
+            await _report(lease, *await _outcome(lease, offer, threads))
     except TasktrailError as error:
         # The lease will run out, and the job's count of lost leases keeps this from looping.
         logger.error("could not report the end of job %s: %s", lease.job_id, error)
@@ -28,13 +25,10 @@ async def run(lease: Lease, handler: JobHandler, threads: Executor) -> None:
         lease.over = True
 
 
-async def _outcome(lease: Lease, handler: JobHandler, threads: Executor) -> tuple[str, Fields]:
+async def _outcome(lease: Lease, offer: Offer, threads: Executor) -> tuple[str, Fields]:
     try:
         await lease.catch_up()
-        joined = lease.journal.get("wait", "")
-        context = Context(lease, threads, await lease.results(joined) if joined else {})
-        arguments = handler.arguments((await lease.filled_in(lease.claim))["input"])
-        returned = await invoke(threads, handler.function, context, *arguments)
+        returned = await offer.run(lease, threads)
         lease.require_running()
     except (KeyboardInterrupt, GeneratorExit):
         raise
@@ -45,7 +39,7 @@ async def _outcome(lease: Lease, handler: JobHandler, threads: Executor) -> tupl
             raise
         return "fail", {"error": as_failure(error)}
     try:
-        return "succeed", {"output": checked(returned, "output")}
+        return offer.report(lease, returned)
     except TasktrailError as error:
         return "fail", {"error": as_failure(error, "invalid_output")}
 

@@ -52,7 +52,7 @@ class Lease:
             raise TasktrailError("invalid", message)
 
     async def command(self, name: str, fields: Fields) -> Any:
-        """Each lease command is safe to repeat, so none needs a command id."""
+        """Each lease command is safe to repeat."""
         self.require_held()
         # If the caller is cancelled meanwhile, this stays raised: the journal may have a gap.
         self._unanswered += 1
@@ -107,6 +107,16 @@ class Lease:
     async def _all(self, name: str, fields: Fields) -> list[Fields]:
         pages = self._connection.pages(f"query.lease.{name}", fields | self.proof)
         return [item async for page in pages for item in page]
+
+    async def query(self, name: str, fields: Fields, wait_s: float = 0) -> Any:
+        self.require_held()
+        return await self._read(self._connection.query(name, fields | self.proof, wait_s))
+
+    async def download(self, ref: Fields) -> bytes:
+        return await self._read(self._connection.download(ref, self.proof))
+
+    async def upload(self, data: bytes) -> str:
+        return await self._connection.upload(data)
 
     async def filled_in(self, item: Fields) -> Fields:
         return await self._read(self._connection.fill_in(item, self.proof))

@@ -33,7 +33,7 @@ async def connect(
 ) -> AsyncIterator[Client]:
     """A client over NATS. While the server is away, a call is retried for `retry_for` seconds."""
     async with _connection(url, namespace, principal, retry_for) as connection:
-        yield Client(connection)
+        yield Client(connection, partial(_connection, url, namespace, principal, None))
 
 
 @asynccontextmanager

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from pydantic import BaseModel
 
 from tasktrail.adapters.sdk import in_process
-from tasktrail.adapters.sdk.app import App, handlers_of
+from tasktrail.adapters.sdk.app import App
 from tasktrail.adapters.sdk.client import Client
 from tasktrail.adapters.sdk.worker import DEFAULT_CONCURRENCY
 from tasktrail.adapters.server.server import Server
@@ -83,6 +83,9 @@ class Engine:
         await self._running.aclose()
         self._app = app or self._app
         self._server = await self._start()
+        # Until the worker's first poll has arrived, nothing would seem ready to run.
+        while not self._server.leases.has_workers():
+            await asyncio.sleep(0.001)
 
     async def _start(self) -> Server:
         return await self._running.enter_async_context(
@@ -104,7 +107,7 @@ class Engine:
         self._server.watchdog.look()
 
     async def _look(self) -> Reply:
-        offered = {name: one.options["version"] for name, one in handlers_of(self._app).items()}
+        offered = self._server.leases.offered()
         seen: Reply = await self._server.decide(_LOOK, _Look(offered=offered))
         return seen
 

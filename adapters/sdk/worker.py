@@ -7,15 +7,16 @@ import secrets
 import socket
 from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from typing import Any, Self
 
 from tasktrail.adapters.sdk import invocation
-from tasktrail.adapters.sdk.app import App, handlers_of
+from tasktrail.adapters.sdk.app import App
 from tasktrail.adapters.sdk.connection import Connection, Fields, validated
 from tasktrail.adapters.sdk.heartbeats import Connect, Heartbeats
 from tasktrail.adapters.sdk.journal import JournalCache
 from tasktrail.adapters.sdk.lease import Lease
+from tasktrail.adapters.sdk.offers import Offer, offers_of
 from tasktrail.commands.jobs.workers import Claim
 from tasktrail.domain.errors import TasktrailError
 
@@ -38,15 +39,21 @@ class Worker:
         concurrency: int = DEFAULT_CONCURRENCY,
         drain_s: float = DEFAULT_DRAIN_S,
         connect_apart: Connect | None = None,
+        is_client: bool = False,
     ) -> None:
-        """`connect_apart` opens the connection for heartbeats, if the server is another process."""
+        """`connect_apart` opens the connection for heartbeats, if the server is another process.
+
+        A client offers only the app's tools, and only for its own trees.
+        """
         self.worker_id = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(3)}"
-        self._handlers = handlers_of(app)
+        self._app = app
+        self._is_client = is_client
+        self.offers: dict[str, Offer] = {}
+        """By the name of the handler."""
         self._connection = connection
         self._drain_s = drain_s
         self._connect_apart = connect_apart
-        versions = {name: handler.options["version"] for name, handler in self._handlers.items()}
-        poll = {"worker_id": self.worker_id, "handlers": versions, "concurrency": concurrency}
+        poll = {"worker_id": self.worker_id, "handlers": {}, "concurrency": concurrency}
         self._poll = validated(Claim, poll | {"timeout_s": _POLL_S})
         self._threads = ThreadPoolExecutor(concurrency + _SPARE_THREADS, "tasktrail-step")
         self._heartbeats = Heartbeats(self.worker_id, self._hear)
@@ -56,7 +63,12 @@ class Worker:
         self._draining = False
 
     async def __aenter__(self) -> Self:
-        await self._register()
+        async with AsyncExitStack() as stack:
+            client_id = self.worker_id if self._is_client else None
+            offers = await stack.enter_async_context(offers_of(self._app, client_id))
+            await self._register(offers)
+            self._resources = stack.pop_all()
+        self._connection = self._connection.patient()
         heartbeats, apart = self._heartbeats, self._connect_apart
         beating = heartbeats.beat_apart(apart) if apart else heartbeats.beat(self._connection)
         self._beating = asyncio.create_task(beating)
@@ -79,10 +91,12 @@ class Worker:
             lease.end()
         for task in self._tasks:
             task.cancel()
-        await self._say("worker.leave", {"worker_id": self.worker_id})
+        farewell = "tool.withdraw" if self._is_client else "worker.leave"
+        await self._say(farewell, {"worker_id": self.worker_id})
         self._beating.cancel()
         await asyncio.wait([self._beating, self.claiming, *self._tasks], timeout=_FAREWELL_S)
         self._threads.shutdown(wait=False, cancel_futures=True)
+        await self._resources.aclose()
 
     async def _say(self, name: str, fields: Fields) -> None:
         """If the server does not hear this, the leases run out instead."""
@@ -90,9 +104,13 @@ class Worker:
             async with asyncio.timeout(_FAREWELL_S):
                 await self._connection.call(f"command.{name}", fields)
 
-    async def _register(self) -> None:
-        for handler in self._handlers.values():
-            await self._connection.call("command.handler.register", handler.registration())
+    async def _register(self, offers: list[Offer]) -> None:
+        for offer in offers:
+            result = await self._connection.call(f"command.{offer.command}", offer.registration)
+            name = result.get("handler") or offer.registration["name"]
+            self.offers[name] = offer
+            self._poll["handlers"][name] = offer.registration.get("version", "1")
+        validated(Claim, self._poll)
 
     async def _claim(self) -> None:
         while True:
@@ -101,8 +119,8 @@ class Worker:
             except TasktrailError as error:
                 if error.code != "not_found":
                     raise
-                # The server has come back on a log that does not know these handlers.
-                await self._register()
+                # The server has come back on another log, or has given this client up for lost.
+                await self._register(list(self.offers.values()))
                 continue
             if claims["jobs"]:
                 self._start(self._confirm(claims["jobs"]))
@@ -138,7 +156,7 @@ class Worker:
         lease = self._leases[job_id] = Lease(self._connection, claim, self._journals)
         lease.paused, lease.draining = paused, self._draining
         lease.task = self._start(
-            invocation.run(lease, self._handlers[claim["handler"]], self._threads)
+            invocation.run(lease, self.offers[claim["handler"]], self._threads)
         )
         lease.task.add_done_callback(lambda _: self._let_go(job_id, token))
 

@@ -63,7 +63,8 @@ def _fill_in(
         if fields.get(name) is not None:
             raise TasktrailError("invalid", f"send {name} or {sent_as}, and not both", sent_as)
         try:
-            text = blobs.uploaded(principal, parse(_Upload, {"digest": digest}).digest)
+            digest = parse(_Upload, {"digest": digest}).digest
+            text = blobs.uploaded(principal, digest, limits.REQUEST_BYTES)
             size += len(text)
             if size > limits.REQUEST_BYTES:
                 raise _too_large()

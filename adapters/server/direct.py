@@ -3,9 +3,10 @@
 import asyncio
 from typing import Any
 
-from tasktrail.adapters.server import decoding, registry
+from tasktrail.adapters.server import decoding, registry, uploads
 from tasktrail.adapters.server.server import Server
 from tasktrail.adapters.server.services import GetBlob, read_blob_part
+from tasktrail.adapters.server.writer_thread import wall_clock
 from tasktrail.adapters.store.database import Store
 from tasktrail.commands.requests import Decision
 from tasktrail.domain import limits
@@ -36,6 +37,9 @@ class DirectTransport:
         message = decoding.decode(endpoint.message, body)
         if route.startswith("query."):
             return await asyncio.to_thread(self._answer, endpoint, message)
+        if isinstance(message, uploads.PutBlob):
+            uploads.put(self._store.blobs, self._caller.name, message, wall_clock())
+            return decoding.encode_result({}, 0)
         if not isinstance(endpoint, Decision):
             raise _needs_server(endpoint)
         return await self._decide(route, body)
@@ -55,6 +59,7 @@ class DirectTransport:
             )
         if not isinstance(endpoint, reading.Lookup) or isinstance(query, LeaseQuery):
             raise _needs_server(endpoint)
-        position = Projector(store.generations, () if query.stale else endpoint.reads).catch_up()
+        kinds = () if query.stale else endpoint.projections(query)
+        position = Projector(store.generations, kinds).catch_up()
         context = reading.Reading(self._caller, store.log, store.log.log_id, position)
         return decoding.encode_result(*reading.run(store.generations, endpoint, query, context))

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.projections.generations import Generations
@@ -28,6 +28,7 @@ class Follower:
         self._moved = asyncio.Event()
         self._hinted = threading.Event()
         self._awaited = threading.Event()
+        self._wanted: set[type[Projection]] = set()
         self._doubted = self._stopping = False
         self._thread = threading.Thread(target=self._run, name="tasktrail-projector", daemon=True)
 
@@ -56,6 +57,7 @@ class Follower:
                 error = self._projector.errors.get(kind)
                 if isinstance(error, TasktrailError) and error.reason == "newer_projection":
                     raise error.with_traceback(None)
+            self._wanted.update(kinds)
             self._hurry()
             await self._moved.wait()
 
@@ -79,9 +81,8 @@ class Follower:
         next_poll = time.monotonic() + _POLL_S
         while not self._stopping:
             self._hinted.wait(max(0, next_poll - time.monotonic()))
-            self._awaited.wait(_GATHER_S)
+            self._gather()
             self._hinted.clear()
-            self._awaited.clear()
             head, polling = self._head, time.monotonic() >= next_poll
             if self._doubted:
                 self._doubted = False
@@ -89,10 +90,25 @@ class Follower:
             if polling:
                 next_poll = time.monotonic() + _POLL_S
                 head = max(head, self._poll())
-            if self._projector.step(head, retry_failed=polling):
-                self._hurry()
-            if not self._stopping:
-                self._loop.call_soon_threadsafe(self._publish, self._projector.positions())
+            self._step(head, retry_failed=polling)
+
+    def _gather(self) -> None:
+        """Let commits pile up, and meanwhile feed only the projections that queries wait for."""
+        until = time.monotonic() + _GATHER_S
+        while (left := until - time.monotonic()) > 0 and self._awaited.wait(left):
+            self._awaited.clear()
+            wanted, self._wanted = self._wanted, set()
+            if not wanted or self._doubted or self._stopping:
+                return
+            self._step(self._head, only=wanted)
+
+    def _step(
+        self, head: int, *, retry_failed: bool = False, only: Container[type[Projection]] = ()
+    ) -> None:
+        if self._projector.step(head, retry_failed=retry_failed, only=only):
+            self._hurry()
+        if not self._stopping:
+            self._loop.call_soon_threadsafe(self._publish, self._projector.positions())
 
     def _poll(self) -> int:
         """Hints are only hints: this finds what they missed."""

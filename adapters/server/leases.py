@@ -4,7 +4,7 @@ Leases run on a clock of their own, which stands still while the server is stall
 """
 
 import asyncio
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,12 +14,17 @@ from pydantic import Field
 
 from tasktrail.commands.index import WorkerKey
 from tasktrail.commands.jobs.expiry import LostLease, TimeOut
+from tasktrail.commands.trees.tools import LostClient
 from tasktrail.domain import limits, times
+from tasktrail.domain.access import Caller
 from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.events import ENGINE, Event
+from tasktrail.domain.events import ENGINE, Aggregate, Event
 from tasktrail.domain.jobs import events as e
+from tasktrail.domain.jobs import handlers
 from tasktrail.domain.jobs.job import TRANSITIONS, Job
 from tasktrail.domain.messages import Command, Count, Name, Result, WaitTimeout
+
+Loss = LostLease | TimeOut | LostClient
 
 _BEATS_PER_LEASE = 4
 
@@ -60,42 +65,56 @@ class _Lease:
 @dataclass(slots=True)
 class _Worker:
     heard: float
-    handlers: dict[str, str] = field(default_factory=dict)
+    handlers: dict[str, str] | None = None
+    """None until its first poll."""
     news: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class Leases:
-    def __init__(self, lease_s: float, take_back: Callable[[LostLease | TimeOut], None]) -> None:
+    def __init__(self, lease_s: float, take_back: Callable[[Loss], None]) -> None:
         self._lease_s = lease_s
         self._take_back = take_back
         self._leases: dict[str, _Lease] = {}
         self._workers: dict[WorkerKey, _Worker] = {}
         self._inherited: dict[WorkerKey, list[_Lease]] = {}
+        self._clients: dict[WorkerKey, float] = {}
+        """When each connection that offers a client's own tools was last heard."""
         self._now = 0.0
 
-    def inherit(self, jobs: Iterable[Job]) -> None:
-        for job in jobs:
-            if held := job.lease:
+    def inherit(self, live: Iterable[Aggregate]) -> None:
+        for one in live:
+            if isinstance(one, Job) and (held := one.lease):
                 worker = (held.principal, held.worker_id)
                 lease = _Lease(
-                    held.token, worker, job.owner, self._now, held.since, held.time_left_us
+                    held.token, worker, one.owner, self._now, held.since, held.time_left_us
                 )
-                lease.paused, lease.reached_worker = job.paused, None
-                self._leases[job.id] = lease
+                lease.paused, lease.reached_worker = one.paused, None
+                self._leases[one.id] = lease
                 self._inherited.setdefault(worker, []).append(lease)
+            elif isinstance(one, handlers.Handler) and (client := handlers.client_of(one.name)):
+                self._clients |= {(client, worker_id): self._now for worker_id in one.connections}
 
     def renew_all(self) -> None:
         for lease in self._leases.values():
             lease.heard = self._now
+        self._clients = dict.fromkeys(self._clients, self._now)
 
     def tick(self, seconds: float) -> None:
         self._now += seconds
         moment = self._now - self._lease_s
         self._lose(lambda lease: lease.heard <= moment)
+        self._lose_clients(moment)
         self._workers = {key: one for key, one in self._workers.items() if one.heard > moment}
 
     def lose_all(self) -> None:
         self._lose(lambda lease: True)
+        self._lose_clients(self._now)
+
+    def _lose_clients(self, silent_since: float) -> None:
+        for key, heard in self._clients.items():
+            if heard <= silent_since:
+                self._take_back(LostClient(principal=key[0], worker_id=key[1]))
+                self._clients[key] = self._now
 
     def lose_unconfirmed(self, worker: WorkerKey) -> None:
         """The worker is leaving, so the claims that are on their way will never reach it."""
@@ -143,6 +162,10 @@ class Leases:
                 )
             elif type(body) in TRANSITIONS and (lease := self._leases.get(event.subject)):
                 self._observe_leased(event, lease)
+            elif type(body) is handlers.HandlerRegistered and body.worker_id:
+                self._clients[event.principal, body.worker_id] = self._now
+            elif type(body) is handlers.HandlerWithdrawn:
+                self._clients.pop((event.owner or "", body.worker_id), None)
 
     def _observe_leased(self, event: Event, lease: _Lease) -> None:
         kind = type(event.body)
@@ -163,25 +186,40 @@ class Leases:
     def _heard_from(self, key: WorkerKey) -> _Worker:
         worker = self._workers.get(key) or self._workers.setdefault(key, _Worker(self._now))
         worker.heard = self._now
+        if key in self._clients:
+            self._clients[key] = self._now
         return worker
 
-    def offer(self, key: WorkerKey, handlers: dict[str, str]) -> None:
-        self._heard_from(key).handlers = handlers
+    def offer(self, caller: Caller, worker_id: str, offered: dict[str, str]) -> None:
+        if caller.has("worker") or (caller.name, worker_id) in self._clients:
+            self._heard_from((caller.name, worker_id)).handlers = offered
+
+    def has_workers(self) -> bool:
+        return any(worker.handlers is not None for worker in self._workers.values())
+
+    def offered(self) -> dict[str, str]:
+        return dict(ChainMap(*(worker.handlers or {} for worker in self._workers.values())))
 
     def workers_by_version(self, handler: str) -> dict[str, int]:
-        offers = (worker.handlers.get(handler) for worker in self._workers.values())
+        offers = ((worker.handlers or {}).get(handler) for worker in self._workers.values())
         return dict(Counter(filter(None, offers)))
 
-    def owner(self, principal: str, job_id: str, token: int) -> str:
-        """The owner of the job whose lease the principal holds."""
+    def owner(self, caller: Caller, job_id: str, token: int) -> str:
+        """The owner of the job whose lease the caller holds. A client holds only its own jobs."""
         lease = self._leases.get(job_id)
-        if lease is None or lease.token != token or lease.worker[0] != principal:
+        if not (lease and lease.owner == lease.worker[0] == caller.name):
+            caller.require("worker", "acting under a lease")
+        if lease is None or lease.token != token or lease.worker[0] != caller.name:
             message = f"token {token} does not hold the lease of job {job_id!r}"
             raise TasktrailError("stale", message, "token", "lease_lost")
         return lease.owner
 
-    async def heartbeat(self, principal: str, beat: Heartbeat) -> dict[str, Any]:
-        key = (principal, beat.worker_id)
+    async def heartbeat(self, caller: Caller, beat: Heartbeat) -> dict[str, Any]:
+        key = (caller.name, beat.worker_id)
+        if not caller.has("worker"):
+            held = filter(None, map(self._leases.get, beat.leases))
+            if key not in self._clients or any(lease.owner != caller.name for lease in held):
+                caller.require("worker", "worker.heartbeat")
         worker = self._heard_from(key)
         for lease in self._inherited.pop(key, ()):
             lease.reached_worker = bool(lease.reached_worker)

@@ -14,10 +14,11 @@ from typing import Any, Self, TypeVar
 import orjson
 from pydantic import BaseModel
 
-from tasktrail.adapters.server import decoding, registry
+from tasktrail.adapters.server import decoding, registry, uploads
 from tasktrail.adapters.server.follower import Follower
 from tasktrail.adapters.server.gate import Gate, Respond
-from tasktrail.adapters.server.leases import Heartbeat, Leases
+from tasktrail.adapters.server.leases import Heartbeat, Leases, Loss
+from tasktrail.adapters.server.lookups import Lookups
 from tasktrail.adapters.server.operations import Operations
 from tasktrail.adapters.server.schema_checks import SchemaChecker
 from tasktrail.adapters.server.services import Service
@@ -28,22 +29,24 @@ from tasktrail.commands.access import AppointFirstAdmin
 from tasktrail.commands.jobs.expiry import LostLease, TimeOut
 from tasktrail.commands.jobs.workers import Claim, Leave
 from tasktrail.commands.registry import APPOINT_FIRST_ADMIN, EXPIRE_LEASE, TIME_OUT
-from tasktrail.commands.requests import Commit, Decision, Reply, Request
+from tasktrail.commands.requests import Commit, Decision, Request
+from tasktrail.commands.trees.files import RegisterFile, RegisterFileFromJob
+from tasktrail.commands.trees.registry import LOSE_CLIENT
+from tasktrail.commands.trees.tools import LostClient
 from tasktrail.domain import limits
 from tasktrail.domain.access import Access, Caller
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.events import ENGINE
-from tasktrail.domain.jobs.job import Job
-from tasktrail.domain.messages import parse
-from tasktrail.projections import reading
+from tasktrail.domain.messages import Leased, parse
 from tasktrail.projections.registry import PROJECTIONS
-from tasktrail.projections.replay import LeaseQuery
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _DRAIN_S = 10
 _READERS = 4
+_FILES = (RegisterFile, RegisterFileFromJob)
+_TAKING_BACK = {LostLease: EXPIRE_LEASE, TimeOut: TIME_OUT, LostClient: LOSE_CLIENT}
 _STOPPED = TasktrailError("unavailable", "the server is stopping; try again")
 
 
@@ -69,6 +72,7 @@ class Server:
         self._first_admin = parse(AppointFirstAdmin, {"principal": admin})
         self._writer = WriterThread(store, clock, self._committed, self._failed)
         self._follower = Follower(store.generations, PROJECTIONS)
+        self._lookups = Lookups(store, self._follower, self.off_loop, lambda: self.position)
         self._checker = SchemaChecker()
         self._gate = Gate(self._writer, self._checker, self._start_task)
         self._readers = ThreadPoolExecutor(_READERS, "tasktrail-reader")
@@ -80,7 +84,7 @@ class Server:
         try:
             world = (await asyncio.to_thread(self._writer.load)).world
             self.access, self.position = world.access.copy(), world.head.position
-            self.leases.inherit(job for job in world.state.live.values() if isinstance(job, Job))
+            self.leases.inherit(world.state.live.values())
             self.watchdog = Watchdog(self.leases, self._writer, world.downtime, self.clock)
             self._writer.start()
             self._follower.start(self.position)
@@ -97,6 +101,7 @@ class Server:
         self.accepting = False
         self._lease_watch.cancel()
         self._gate.hurry()
+        self._lookups.hurry()
         self.leases.release_heartbeats()
         deadline = time.monotonic() + _DRAIN_S
         while (
@@ -137,9 +142,8 @@ class Server:
             raise TasktrailError(reply["error"]["code"], reply["error"]["message"])
         return reply["result"]
 
-    def _take_back(self, lease: LostLease | TimeOut) -> None:
-        decision = EXPIRE_LEASE if isinstance(lease, LostLease) else TIME_OUT
-        self._gate.push(Request(decision, ENGINE, lease), lambda _: None)
+    def _take_back(self, loss: Loss) -> None:
+        self._gate.push(Request(_TAKING_BACK[type(loss)], ENGINE, loss), lambda _: None)
 
     def _committed(self, commit: Commit, access: Access | None) -> None:
         self.access = access or self.access
@@ -147,6 +151,7 @@ class Server:
             self.position = commit.events[-1].position
             self.leases.observe(commit.events)
             self._follower.hint(self.position)
+            self._lookups.observe(commit.events)
         self._gate.deliver(commit.outcomes)
 
     def _failed(self, error: BaseException) -> None:
@@ -160,7 +165,8 @@ class Server:
             if not self.accepting:
                 raise self.failure.result() if self.failure.done() else _STOPPED
             endpoint = registry.find(route)
-            if isinstance(endpoint, Decision) and decoding.is_quick(body):
+            is_quick = endpoint.message not in _FILES and decoding.is_quick(body)
+            if is_quick and isinstance(endpoint, Decision):
                 self._submit(
                     endpoint, principal, decoding.decode(endpoint.message, body), len(body), respond
                 )
@@ -183,9 +189,9 @@ class Server:
         if type(message) is Leave:
             self.leases.lose_unconfirmed((principal, message.worker_id))
         self._gate.admit(request, size, respond, wait_s)
-        if type(message) in (Claim, Leave) and self.access.caller(principal).has("worker"):
+        if type(message) in (Claim, Leave):
             offered = message.handlers if isinstance(message, Claim) and message.concurrency else {}
-            self.leases.offer((principal, message.worker_id), offered)
+            self.leases.offer(self.access.caller(principal), message.worker_id, offered)
 
     def _start_task(self, work: Coroutine[Any, Any, Any], respond: Respond, size: int = 0) -> None:
         def finished(task: asyncio.Task[None]) -> None:
@@ -210,6 +216,13 @@ class Server:
             decode = partial(decoding.decode_with_uploads, endpoint.message, body)
             message, size = await self.off_loop(lambda: decode(self.store.blobs, principal))
         caller = self.access.caller(principal)
+        if isinstance(message, RegisterFile):
+            if isinstance(message, RegisterFileFromJob):
+                caller = self.access.acting_for(
+                    self.leases.owner(caller, message.job_id, message.token)
+                )
+            caller.owner_for(message.destination)
+            await self.off_loop(partial(uploads.store_file, self.store.blobs, principal, message))
         if isinstance(endpoint, Decision):
             self._submit(endpoint, principal, message, size, respond)
         elif isinstance(endpoint, Service):
@@ -219,40 +232,15 @@ class Server:
                 decoding.encode_result(await endpoint.handler(self, caller, message), self.position)
             )
         else:
-            respond(decoding.encode_result(*await self._look_up(endpoint, caller, message)))
+            reader = partial(self.reader, principal, message)
+            respond(decoding.encode_result(*await self._lookups.answer(endpoint, message, reader)))
 
-    async def _look_up(
-        self, lookup: reading.Lookup, caller: Caller, query: Any
-    ) -> tuple[Reply, int]:
-        if isinstance(query, LeaseQuery):
-            caller.require("worker", lookup.name)
-            self.leases.owner(caller.name, query.job_id, query.token)
-        position, log = self.position, self.store.log
-        deadline = asyncio.get_running_loop().time() + limits.PROJECTION_WAIT_S
-        trouble: TasktrailError | None = None
-        while True:
-            try:
-                async with asyncio.timeout_at(deadline):
-                    if trouble:
-                        self._follower.doubt()
-                        await asyncio.sleep(0.05)
-                    if not query.stale:
-                        await self._follower.reach(lookup.reads, position)
-            except TimeoutError:
-                raise self._behind(lookup, position) or trouble or _STOPPED from None
-            context = reading.Reading(caller, log, log.log_id, position)
-            try:
-                return await self.off_loop(
-                    partial(reading.run, self.store.generations, lookup, query, context)
-                )
-            except TasktrailError as error:
-                if not error.retryable or error.reason == "newer_projection":
-                    raise
-                trouble = error
-
-    def _behind(self, lookup: reading.Lookup, position: int) -> TasktrailError | None:
-        lags = self._follower.lag(lookup.reads, position)
-        return reading.lagging(lags) if lags else None
+    def reader(self, principal: str, query: BaseModel) -> Caller:
+        """Whose rights a query is answered with: under a lease, those of the job's owner."""
+        caller = self.access.caller(principal)
+        if isinstance(query, Leased) and query.job_id is not None:
+            return self.access.acting_for(self.leases.owner(caller, query.job_id, query.token or 0))
+        return caller
 
 
 def _encode_failure(error: BaseException) -> bytes:

@@ -2,15 +2,15 @@
 
 import asyncio
 import base64
-import binascii
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
+from tasktrail.adapters.server import uploads
 from tasktrail.adapters.server.leases import Heartbeat, LeaseNews
 from tasktrail.adapters.server.operations import GetOperation, OperationInfo, OperationStarted
 from tasktrail.adapters.store.database import Store
@@ -19,9 +19,19 @@ from tasktrail.commands.requests import Reply
 from tasktrail.domain import limits
 from tasktrail.domain.access import Caller, Role
 from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.messages import Command, Count, Digest, ListQuery, Name, Page, Query, Result
+from tasktrail.domain.messages import (
+    Command,
+    Count,
+    Digest,
+    Leased,
+    ListQuery,
+    Name,
+    Page,
+    Query,
+    Result,
+)
 from tasktrail.domain.paging import page
-from tasktrail.domain.reports import ProjectionStatus
+from tasktrail.domain.reports import BlobPart, ProjectionStatus
 from tasktrail.projections import inspection, projector
 from tasktrail.projections.audit import verification
 from tasktrail.projections.registry import PROJECTIONS, named
@@ -39,30 +49,12 @@ class Service:
     role: Role | None = None
 
 
-class PutBlob(Command):
-    """Upload one part, in base64, of the JSON text whose SHA-256 is `digest`.
-
-    For a day, the uploader can then send any field `x` of a command as `"x_blob": digest`.
-    """
-
-    digest: Digest
-    part: int = Field(ge=0, lt=limits.REQUEST_BYTES // limits.BLOB_PART_BYTES)
-    data: str
-
-
-class GetBlob(Query):
-    """One part of the large value that the event at `position` names. A worker adds its lease."""
+class GetBlob(Leased):
+    """One part of the large value, or of the file, that the event at `position` names."""
 
     digest: Digest
     position: Count
     part: Count = 0
-    job_id: Name | None = None
-    token: Count | None = None
-
-
-class BlobPart(Result):
-    data: str
-    parts: int
 
 
 class CountWorkers(Query):
@@ -116,37 +108,24 @@ class VerifyLog(Command):
 
 
 async def heartbeat(server: "Server", caller: Caller, command: Heartbeat) -> Reply:
-    return await server.leases.heartbeat(caller.name, command)
+    return await server.leases.heartbeat(caller, command)
 
 
-async def put_blob(server: "Server", caller: Caller, command: PutBlob) -> Reply:
-    try:
-        data = base64.b64decode(command.data, validate=True)
-    except (binascii.Error, ValueError):
-        raise TasktrailError("invalid", "data is not base64", "data") from None
-    if len(data) > limits.BLOB_PART_BYTES:
-        raise TasktrailError(
-            "too_large", f"a part holds {limits.BLOB_PART_BYTES} bytes at most", "data"
-        )
-    place = (caller.name, command.digest, command.part)
-    await server.off_loop(lambda: server.store.blobs.upload(*place, data, server.clock()))
+async def put_blob(server: "Server", caller: Caller, command: uploads.PutBlob) -> Reply:
+    blobs = server.store.blobs
+    await server.off_loop(partial(uploads.put, blobs, caller.name, command, server.clock()))
     return {}
 
 
 async def get_blob(server: "Server", caller: Caller, query: GetBlob) -> Reply:
-    if query.job_id is not None:
-        caller.require("worker", "blob.get under a lease")
-        caller = server.access.acting_for(
-            server.leases.owner(caller.name, query.job_id, query.token or 0)
-        )
-
-    return await server.off_loop(partial(read_blob_part, server.store, caller, query))
+    reader = server.reader(caller.name, query)
+    return await server.off_loop(partial(read_blob_part, server.store, reader, query))
 
 
 def read_blob_part(store: Store, caller: Caller, query: GetBlob) -> Reply:
     for event in store.log.at([query.position]):
         blob = event.body.blob()
-        if not (blob and blob.digest == query.digest and caller.may_read(event.owner)):
+        if not (blob and blob.digest == query.digest and caller.may_see(event)):
             continue
         if data := store.blobs.part(query.digest, query.part):
             parts = -(-blob.size // limits.BLOB_PART_BYTES)
@@ -226,8 +205,8 @@ async def get_operation(server: "Server", caller: Caller, query: GetOperation) -
 
 
 COMMANDS = [
-    Service("worker.heartbeat", Heartbeat, LeaseNews, heartbeat, "worker"),
-    Service("blob.put", PutBlob, Done, put_blob),
+    Service("worker.heartbeat", Heartbeat, LeaseNews, heartbeat),
+    Service("blob.put", uploads.PutBlob, Done, put_blob),
     Service("projections.rebuild", RebuildProjections, OperationStarted, rebuild, "admin"),
     Service(
         "projections.verify", VerifyProjections, OperationStarted, verify_projections, "auditor"

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Mapping
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from tasktrail.adapters.store.tables import BLOBS, UPLOADS
 from tasktrail.adapters.store.transactions import EngineTransactions
@@ -51,10 +51,14 @@ class Blobs:
             connection.execute(UPLOADS.delete().filter_by(**place))
             connection.execute(UPLOADS.insert().values(**place, at=now, data=data))
 
-    def uploaded(self, principal: str, digest: str) -> bytes:
+    def uploaded(self, principal: str, digest: str, most: int) -> bytes:
         """Only what this principal has sent itself, so that knowing a digest gives no access."""
         parts = select(UPLOADS.c.data).filter_by(principal=principal, digest=digest)
         with self._transactions.reading() as connection:
+            size = connection.scalar(parts.with_only_columns(func.sum(func.length(UPLOADS.c.data))))
+            if (size or 0) > most:
+                message = f"the upload is larger than {most // limits.MIB} MiB"
+                raise TasktrailError("too_large", message)
             data = b"".join(connection.scalars(parts.order_by(UPLOADS.c.part)))
         if not data or hashlib.sha256(data).hexdigest() != digest:
             problem = "do not add up to it" if data else "are not there"

@@ -37,8 +37,8 @@ def database_failures() -> Iterator[None]:
         yield
     except _PASSING as error:
         raise _unavailable(error) from error
-    except sqlalchemy.exc.ProgrammingError as error:
+    except (sqlalchemy.exc.ProgrammingError, psycopg.ProgrammingError) as error:
         # A projection's table may be dropped under a query, as SQLite reports with the above.
-        if isinstance(error.orig, psycopg.errors.UndefinedTable):
+        if isinstance(getattr(error, "orig", error), psycopg.errors.UndefinedTable):
             raise _unavailable(error) from error
         raise

@@ -58,9 +58,13 @@ class WaitForJob(Query):
 
 def cancel(unit: Unit, command: Cancel) -> Reply:
     job = changeable_job(unit, unit.caller, command.job_id)
+    return _cancellation(job, cancel_family(unit, job))
+
+
+def cancel_family(unit: Unit, job: Job) -> list[Job]:
     doomed = _live_subtree(unit, job)
     _cancel_all(unit, doomed, None)
-    return _cancellation(job, doomed)
+    return doomed
 
 
 def cancel_from_job(unit: Unit, command: CancelFromJob) -> Reply:

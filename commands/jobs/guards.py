@@ -6,6 +6,7 @@ from typing import Any
 from tasktrail.commands.unit import Unit
 from tasktrail.domain.access import Caller
 from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.jobs.handlers import client_of
 from tasktrail.domain.jobs.job import Job, Mark, mark_key, stream
 from tasktrail.domain.jobs.views import no_such_job
 from tasktrail.domain.messages import Command, Count, Name, Result
@@ -46,8 +47,7 @@ def changeable_job(unit: Unit, caller: Caller, job_id: str, field: str = "job_id
 
 def leased_job(unit: Unit, command: LeaseCommand) -> Job:
     """The job, if the sender holds its lease under this token. The claim is then the cause."""
-    require_worker(unit)
-    job = unit.job(command.job_id)
+    job = _workable_job(unit, command)
     lease = job.lease if job else None
     if job and lease and lease.token == command.token and lease.principal == unit.principal:
         unit.cause = lease.token
@@ -56,6 +56,23 @@ def leased_job(unit: Unit, command: LeaseCommand) -> Job:
     if job and job.last_token == command.token and not lease:
         raise TasktrailError("stale", f"{message}, which is now {job.status}", "token", job.status)
     raise TasktrailError("stale", message, "token", "lease_lost")
+
+
+def ended_by(unit: Unit, command: LeaseCommand) -> Job | None:
+    """The job, if this same report has already ended it and only the reply was lost."""
+    job = _workable_job(unit, command)
+    if job is None or job.live:
+        return None
+    end = unit.recall(job, job.version)
+    same = (end.command, end.principal, end.cause) == (unit.command, unit.principal, command.token)
+    return job if same else None
+
+
+def _workable_job(unit: Unit, command: LeaseCommand) -> Job | None:
+    job = unit.job(command.job_id)
+    if not (job and client_of(job.handler) == unit.principal):
+        require_worker(unit)
+    return job
 
 
 def require_worker(unit: Unit) -> None:

@@ -3,11 +3,12 @@
 from pydantic import Field
 
 from tasktrail.commands.jobs import lifecycle
-from tasktrail.commands.jobs.guards import LeaseCommand, leased_job, require_worker
+from tasktrail.commands.jobs.guards import LeaseCommand, ended_by, leased_job
 from tasktrail.commands.requests import Reply
 from tasktrail.commands.unit import Unit, value_check
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs import events as e
+from tasktrail.domain.jobs.handlers import RESERVED
 from tasktrail.domain.jobs.job import Job, Mark, mark_key
 from tasktrail.domain.jobs.retry import Failure, FailureField, RetryField, backoff
 from tasktrail.domain.messages import Name, Result, Value
@@ -123,21 +124,12 @@ def fail_step(unit: Unit, command: FailStep) -> Reply:
     return _recorded(job)
 
 
-def _ended_by(unit: Unit, command: LeaseCommand) -> Job | None:
-    """The job, if this same report has already ended it and only the reply was lost."""
-    require_worker(unit)
-    job = unit.job(command.job_id)
-    if job is None or job.live:
-        return None
-    end = unit.recall(job, job.version)
-    same = (end.command, end.principal, end.cause) == (unit.command, unit.principal, command.token)
-    return job if same else None
-
-
 def succeed(unit: Unit, command: Succeed) -> Reply:
-    if job := _ended_by(unit, command):
+    if job := ended_by(unit, command):
         return {"status": job.status}
     job = leased_job(unit, command)
+    if job.handler.startswith(RESERVED):
+        raise TasktrailError("invalid", "a tool's job ends with lease.end_call", "job_id")
     checks = []
     if job.has_output_schema:
         schema = unit.recall(job, 1).body_as(e.Spawned).output_schema
@@ -154,7 +146,7 @@ def succeed(unit: Unit, command: Succeed) -> Reply:
 
 
 def fail(unit: Unit, command: Fail) -> Reply:
-    job = _ended_by(unit, command)
+    job = ended_by(unit, command)
     if job is None:
         job = leased_job(unit, command)
         lifecycle.fail_attempt(unit, job, command.error)

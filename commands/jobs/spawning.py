@@ -15,6 +15,7 @@ from tasktrail.domain.access import Caller
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.events import Event
 from tasktrail.domain.jobs import events as e
+from tasktrail.domain.jobs.handlers import HandlerName
 from tasktrail.domain.jobs.job import Job, derived_id, keyed_id, mark_key, stream
 from tasktrail.domain.jobs.retry import RetryField
 from tasktrail.domain.messages import (
@@ -47,7 +48,7 @@ class JoinFields(Message):
 
 
 class JobSpec(JoinFields):
-    handler: Name
+    handler: HandlerName
     key: Name | None = None
     input: Value = None
     title: Line | None = None
@@ -119,8 +120,8 @@ def spawn_child(unit: Unit, command: SpawnChild) -> Reply:
     parent = leased_job(unit, command)
     fingerprint = command.content_fingerprint(without=NOT_IDENTITY)
     if earlier_mark(parent, "child", command.key, fingerprint):
-        return _result(unit, unit.known_job(_child_id(parent, command.key)), command.key)
-    _require_room(unit, parent, 1)
+        return _result(unit, unit.known_job(child_id(parent, command.key)), command.key)
+    require_room(unit, parent, 1)
     plan = _plan(unit.world.access.acting_for(parent.owner), parent, command)
     unit.require(_vet(unit, plan))
     return _result(unit, _create_child(unit, plan, command.key, fingerprint), command.key)
@@ -133,7 +134,7 @@ def spawn_children(unit: Unit, command: SpawnChildren) -> Reply:
     fingerprint = command.content_fingerprint(without=NOT_IDENTITY)
     if mark := earlier_mark(parent, "batch", command.key, fingerprint):
         return {"batch_id": batch_id, "after": mark.version - size - 1}
-    _require_room(unit, parent, size)
+    require_room(unit, parent, size)
 
     actor = unit.world.access.acting_for(parent.owner)
     plans: dict[str, _Plan] = {}
@@ -183,17 +184,17 @@ class _Plan:
 
 
 def _plan(actor: Caller, parent: Job | None, spec: JobSpec, where: str = "") -> _Plan:
-    owner = actor.name if spec.destination in (None, "personal") else str(spec.destination)
-    if owner not in actor.parties:
-        message = f"{actor.name} is not a member of {owner}"
-        raise TasktrailError("forbidden", message, f"{where}destination")
-    tags = parent.tags if parent else spec.tags
-    if parent and spec.tags:
-        try:
-            tags = small_tags(parent.tags | spec.tags)
-        except BadValue as bad:
-            raise bad.refusal(f"{where}tags") from None
-    return _Plan(spec, actor, parent, owner, tags, where)
+    owner = actor.owner_for(spec.destination, f"{where}destination")
+    return _Plan(spec, actor, parent, owner, inherited_tags(parent, spec.tags, where), where)
+
+
+def inherited_tags(parent: Job | None, own: dict[str, str], where: str = "") -> dict[str, str]:
+    if not (parent and own):
+        return parent.tags if parent else own
+    try:
+        return small_tags(parent.tags | own)
+    except BadValue as bad:
+        raise bad.refusal(f"{where}tags") from None
 
 
 def _vet(unit: Unit, plan: _Plan) -> list[Check]:
@@ -215,7 +216,7 @@ def may_call(actor: Caller, callers: list[str] | None) -> bool:
     return callers is None or actor.is_among(callers)
 
 
-def _require_room(unit: Unit, parent: Job, count: int) -> None:
+def require_room(unit: Unit, parent: Job, count: int) -> None:
     if unit.index.families.live_under[parent.root_id] + count > limits.LIVE_JOBS_UNDER_ROOT:
         message = (
             f"a root may have {limits.LIVE_JOBS_UNDER_ROOT:,} live jobs under it; "
@@ -224,16 +225,16 @@ def _require_room(unit: Unit, parent: Job, count: int) -> None:
         raise TasktrailError("too_large", message)
 
 
-def _child_id(parent: Job, key: str) -> str:
+def child_id(parent: Job, key: str) -> str:
     return derived_id("child", parent.id, key)
 
 
 def _create_child(unit: Unit, plan: _Plan, key: str, fingerprint: str) -> Job:
     assert plan.parent
-    child_id = _child_id(plan.parent, key)
+    job_id = child_id(plan.parent, key)
     batch_id = plan.batch["batch_id"] if plan.batch else None
-    note = e.ChildSpawned(key=key, child_id=child_id, fingerprint=fingerprint, batch_id=batch_id)
-    return _create(unit, plan, child_id, key, None, unit.record(plan.parent, note))
+    note = e.ChildSpawned(key=key, child_id=job_id, fingerprint=fingerprint, batch_id=batch_id)
+    return _create(unit, plan, job_id, key, None, unit.record(plan.parent, note))
 
 
 def _create(

@@ -67,7 +67,7 @@ def sleep(unit: Unit, command: Sleep) -> Reply:
         unit.cause = unit.record(job, wait).position
         if until <= unit.now:
             resolve(unit, job, "elapsed")
-    return _answer(unit, job, command)
+    return answer(unit, job, command)
 
 
 def wait_for_signal(unit: Unit, command: WaitForSignal) -> Reply:
@@ -91,7 +91,7 @@ def wait_for_signal(unit: Unit, command: WaitForSignal) -> Reply:
             resolve(unit, job, "signalled", signal=kept, cause=unit.recall(job, kept))
         elif timeout == 0:
             resolve(unit, job, "timed_out")
-    return _answer(unit, job, command)
+    return answer(unit, job, command)
 
 
 def _kept_signal(unit: Unit, job: Job, command: WaitForSignal) -> int | None:
@@ -133,7 +133,7 @@ def wait_for_dependencies(unit: Unit, command: WaitForDependencies) -> Reply:
         )
         unit.cause = unit.record(job, wait).position
         settle_join(unit, job)
-    return _answer(unit, job, command)
+    return answer(unit, job, command)
 
 
 def record_time(unit: Unit, command: RecordTime) -> Reply:
@@ -143,7 +143,7 @@ def record_time(unit: Unit, command: RecordTime) -> Reply:
     return _entry(unit, job, mark_key("time", command.key))
 
 
-def _answer(unit: Unit, job: Job, command: KeyedCall) -> Reply:
+def answer(unit: Unit, job: Job, command: KeyedCall) -> Reply:
     if job.wait:
         suspend(unit, job)
         return {"entry": None, "journal_end": job.journal_end}

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from tasktrail.commands.index import WorkerKey
 from tasktrail.commands.jobs import lifecycle
 from tasktrail.commands.jobs.guards import require_worker
 from tasktrail.commands.jobs.spawning import may_call
@@ -31,17 +32,20 @@ from tasktrail.domain.values import canonical
 Offered = Annotated[dict[Name, Name], Field(max_length=limits.WORKER_HANDLERS)]
 
 
-class Register(Command):
-    """Register one version of a handler. The version registered last judges new spawns."""
-
-    name: Name
+class HandlerSettings(Command):
     version: Name = "1"
     description: Text | None = None
-    input_schema: Schema = None
-    output_schema: Schema = None
     retry: RetryField | None = None
     timeout_s: Timeout | None = None
     callers: Parties | None = None
+
+
+class Register(HandlerSettings):
+    """Register one version of a handler. The version registered last judges new spawns."""
+
+    name: handlers.HandlerName
+    input_schema: Schema = None
+    output_schema: Schema = None
 
 
 class Claim(Command):
@@ -88,17 +92,30 @@ def register(unit: Unit, command: Register) -> Reply:
         + schema_check(command.output_schema, "output_schema")
     )
     registered = handlers.HandlerRegistered(**command.model_dump(exclude={"command_id", "name"}))
-    known = unit.handler(command.name)
-    if not known or canonical(known.current.model_dump()) != canonical(registered.model_dump()):
-        unit.emit(handlers.stream(command.name), registered)
+    record_registration(unit, command.name, registered)
     return {}
 
 
+def record_registration(unit: Unit, name: str, registered: handlers.HandlerRegistered) -> None:
+    known = unit.world.state.find(handlers.stream(name))
+    is_current = (
+        isinstance(known, handlers.Handler)
+        and registered.worker_id in (None, *known.connections)
+        and canonical(known.current.model_dump()) == canonical(registered.model_dump())
+    )
+    if not is_current:
+        unit.emit(handlers.stream(name), registered, handlers.client_of(name))
+
+
 def claim(unit: Unit, command: Claim) -> Poll:
-    require_worker(unit)
+    if set(map(handlers.client_of, command.handlers)) != {unit.principal}:
+        require_worker(unit)
     for name, version in command.handlers.items():
-        handler = unit.handler(name)
-        if handler is None or version not in handler.versions:
+        handler, client = unit.handler(name), handlers.client_of(name)
+        is_offered = handler and (
+            not client or (client == unit.principal and command.worker_id in handler.connections)
+        )
+        if not (handler and is_offered and version in handler.versions):
             message = f"handler {name!r} has no version {version!r}; send handler.register first"
             raise TasktrailError("not_found", message, f"handlers.{name}")
     return Poll()
@@ -149,8 +166,12 @@ def describe_claim(job: Job, spawn: Event) -> Reply:
 
 def leave(unit: Unit, command: Leave) -> Reply:
     require_worker(unit)
-    for job_id in list(unit.index.leases.held_by((unit.principal, command.worker_id))):
+    hand_back(unit, (unit.principal, command.worker_id))
+    return {}
+
+
+def hand_back(unit: Unit, worker: WorkerKey) -> None:
+    for job_id in list(unit.index.leases.held_by(worker)):
         job = unit.known_job(job_id)
         unit.cause = job.last_token
         lifecycle.release(unit, job)
-    return {}

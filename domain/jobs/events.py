@@ -10,8 +10,8 @@ from tasktrail.domain.jobs.retry import Failure, Retry
 Status = Literal["blocked", "queued", "running", "suspended", "succeeded", "failed", "cancelled"]
 Condition = Literal["all", "any"]
 FailurePolicy = Literal["require_success", "all_settled"]
-WaitKind = Literal["dependencies", "sleep", "signal", "retry"]
-Outcome = Literal["joined", "join_failed", "elapsed", "signalled", "timed_out"]
+WaitKind = Literal["dependencies", "sleep", "signal", "retry", "tree"]
+Outcome = Literal["joined", "join_failed", "elapsed", "signalled", "timed_out", "finished"]
 
 
 class Join(BaseModel):
@@ -29,6 +29,8 @@ class Spawned(Body, event="job.spawned"):
     fingerprint: str | None = None
     parent_id: str | None = None
     root_id: str | None = None
+    origin: str | None = None
+    """For a job of a reserved handler, the stream of what it serves."""
     title: str | None = None
     objective: str | None = None
     input: Any = None
@@ -133,6 +135,14 @@ class CancelRequested(Body, event="job.cancel_requested"):
     cancelled_job_ids: list[str]
 
 
+class CommandSent(Body, event="job.command_sent"):
+    """The job's code sent a command as its owner, with this result."""
+
+    key: str
+    fingerprint: str
+    result: dict[str, Any]
+
+
 class WaitStarted(Body, event="job.wait_started"):
     kind: WaitKind
     key: str | None = None
@@ -143,6 +153,8 @@ class WaitStarted(Body, event="job.wait_started"):
     prompt: str | None = None
     payload_schema: Any = None
     senders: list[str] | None = None
+    subject: str | None = None
+    """The id of what it waits for, if that is not a job."""
 
 
 class Suspended(Body, event="job.suspended"):
@@ -159,7 +171,7 @@ class WaitResolved(Body, event="job.wait_resolved"):
     key: str | None = None
     fingerprint: str | None = None
     decided_by: str | None = None
-    """The one job that won or failed the join."""
+    """The one job that won or failed the join, or the answer of the subject."""
     signal_version: int | None = None
     """The version of the signal that answered."""
 

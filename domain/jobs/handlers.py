@@ -1,14 +1,35 @@
 """The handler registry: one stream for each handler name."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import AfterValidator
 
 from tasktrail.domain.events import Body, Event
 from tasktrail.domain.jobs.retry import Retry
+from tasktrail.domain.messages import Name
+from tasktrail.domain.values import BadValue
+
+RESERVED = "tool:"
+"""Begins the names of the handlers whose jobs only the engine spawns."""
 
 
 def stream(name: str) -> str:
     return f"handler/{name}"
+
+
+def client_of(name: str) -> str | None:
+    """The principal that offers this handler for its own work, which needs no role."""
+    return (name.partition("@")[2] or None) if name.startswith(RESERVED) else None
+
+
+def _unreserved(name: str) -> str:
+    if name.startswith(RESERVED):
+        raise BadValue(f"must not begin with {RESERVED!r}; a tool is called from a tree")
+    return name
+
+
+HandlerName = Annotated[Name, AfterValidator(_unreserved)]
 
 
 class HandlerRegistered(Body, event="handler.registered"):
@@ -19,17 +40,29 @@ class HandlerRegistered(Body, event="handler.registered"):
     retry: Retry | None = None
     timeout_s: float | None = None
     callers: list[str] | None = None
+    render_options: dict[str, bool] | None = None
+    worker_id: str | None = None
+    """For a client's handler, the connection that offers it."""
+
+
+class HandlerWithdrawn(Body, event="handler.withdrawn"):
+    """A client's connection no longer offers it. With `last`, none does."""
+
+    worker_id: str
+    last: bool
 
 
 @dataclass(slots=True)
 class Handler:
     version: int = 0
+    name: str = ""
     versions: dict[str, HandlerRegistered] = field(default_factory=dict)
     current_version: str = ""
+    connections: list[str] = field(default_factory=list)
 
     @property
     def live(self) -> bool:
-        return True
+        return bool(self.connections) or not client_of(self.name)
 
     @property
     def current(self) -> HandlerRegistered:
@@ -37,7 +70,12 @@ class Handler:
         return self.versions[self.current_version]
 
     def apply(self, event: Event) -> None:
-        registered = event.body_as(HandlerRegistered)
-        self.version = event.version
-        self.versions[registered.version] = registered
-        self.current_version = registered.version
+        self.version, self.name = event.version, event.subject
+        match body := event.body:
+            case HandlerRegistered():
+                self.versions[body.version] = body
+                self.current_version = body.version
+                if body.worker_id and body.worker_id not in self.connections:
+                    self.connections.append(body.worker_id)
+            case HandlerWithdrawn():
+                self.connections.remove(body.worker_id)

@@ -29,6 +29,7 @@ TRANSITIONS: dict[type[Body], tuple[frozenset[e.Status], e.Status | None]] = {
     e.BatchSpawned: (_RUNNING, None),
     e.TimeRecorded: (_RUNNING, None),
     e.CancelRequested: (_RUNNING, None),
+    e.CommandSent: (_RUNNING, None),
     e.AttemptFailed: (_RUNNING, None),
     e.WaitStarted: (_RUNNING, None),
     e.Suspended: (_RUNNING, "suspended"),
@@ -93,6 +94,7 @@ class Wait:
     until: int | None = None
     signal_name: str | None = None
     senders: list[str] | None = None
+    subject: str | None = None
     dependencies: tuple[str, ...] = ()
     condition: e.Condition = "all"
     failure_policy: e.FailurePolicy = "require_success"
@@ -119,6 +121,7 @@ class Job:
     """Who spawned it, if its handler's callers were not known then."""
     parent_id: str | None = None
     root_id: str = ""
+    origin: str | None = None
     fingerprint: str | None = None
     tags: dict[str, str] = field(default_factory=dict)
     priority: int = 0
@@ -184,6 +187,7 @@ class Job:
         self.unvetted_caller = None if body.handler_known else body.spawned_by
         self.parent_id = body.parent_id
         self.root_id = body.root_id or self.id
+        self.origin = body.origin
         self.fingerprint = body.fingerprint
         self.tags = dict(event.tags)
         self.priority = body.priority or 0
@@ -247,6 +251,8 @@ class Job:
                 self._mark(mark_key("time", body.key), Mark("", at))
             case e.CancelRequested():
                 self._mark(mark_key("cancel", body.job_id), Mark("", at))
+            case e.CommandSent():
+                self._mark(mark_key("command", body.key), Mark(body.fingerprint, at))
             case e.WaitStarted():
                 self.recoveries = 0
                 self.wait = Wait(
@@ -258,6 +264,7 @@ class Job:
                     body.until,
                     body.name,
                     body.senders,
+                    body.subject,
                 ).on(body.join)
             case e.WaitResolved():
                 self.wait = None

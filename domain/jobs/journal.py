@@ -15,7 +15,7 @@ class JournalEntry(Result):
     """The outcome of one keyed call. A later entry replaces an earlier one of the same identity."""
 
     entry: int
-    kind: Literal["step", "child", "batch", "wait", "time", "cancel"]
+    kind: Literal["step", "child", "batch", "wait", "time", "cancel", "command"]
     key: str
     version: str | None = None
     fingerprint: str | None = None
@@ -54,6 +54,9 @@ def _fields(event: Event, recall: Callable[[int], Event]) -> View | None:
         case e.CancelRequested():
             value = body.model_dump(exclude={"job_id"})
             return {"kind": "cancel", "key": body.job_id, "value": value}
+        case e.CommandSent():
+            sent = {"fingerprint": body.fingerprint, "value": body.result}
+            return {"kind": "command", "key": body.key, **sent}
         case e.WaitResolved() if body.kind != "retry":
             fields: View = {
                 "kind": "wait",
@@ -61,6 +64,8 @@ def _fields(event: Event, recall: Callable[[int], Event]) -> View | None:
                 "fingerprint": body.fingerprint,
                 "outcome": body.outcome,
             }
+            if body.outcome == "finished":
+                return fields | {"value": body.decided_by}
             return fields | _signal(recall(body.signal_version)) if body.signal_version else fields
     return None
 

@@ -44,6 +44,7 @@ class WaitInfo(Result):
     prompt: str | None = None
     payload_schema: Any = None
     senders: list[str] | None = None
+    subject: str | None = None
     dependencies: dict[str, str] | None = None
     dependency_count: int | None = None
     condition: e.Condition | None = None
@@ -69,6 +70,7 @@ class JobInfo(JobResult):
     owner: str | None = None
     parent_id: str | None = None
     root_id: str | None = None
+    origin: str | None = None
     title: str | None = None
     objective: str | None = None
     priority: int = 0
@@ -107,6 +109,7 @@ def of_spawn(event: Event) -> View:
         "owner": event.owner,
         "parent_id": body.parent_id,
         "root_id": body.root_id or job_id,
+        "origin": body.origin,
         "title": body.title,
         "objective": body.objective,
         "priority": body.priority or 0,

@@ -8,7 +8,7 @@ from infra.benchmark import measuring
 from tasktrail import Client, connect
 
 # No query reads them all, and a projection that is not waited for would go unmeasured.
-AWAITED_PROJECTIONS = {"jobs", "steps", "audit", "handlers"}
+AWAITED_PROJECTIONS = {"jobs", "steps", "audit", "handlers", "trees", "context"}
 
 
 async def run_job(client: Client, handler: str, size: int) -> str:
@@ -23,17 +23,21 @@ async def timed(client: Client, steps: int) -> float:
     return time.perf_counter() - began
 
 
-async def wait_for_projections(client: Client, job_id: str) -> None:
+async def wait_for_projections(client: Client, job_id: str, tree_id: str) -> None:
     """A query waits until the projections that it reads hold all that was acknowledged."""
     await asyncio.gather(
-        client.jobs.steps(job_id, limit=1), client.audit.log(limit=1), client.jobs.handlers(limit=1)
+        client.jobs.steps(job_id, limit=1),
+        client.audit.log(limit=1),
+        client.jobs.handlers(limit=1),
+        client.query("tree.view", tree_id=tree_id),
     )
 
 
 async def measure(client: Client, workload: str, size: int) -> dict[str, float]:
     measuring.expect({one.name for one in await client.projections.status()}, AWAITED_PROJECTIONS)
+    tree_id = (await client.trees.append([])).tree_id
     for _ in range(measuring.WARMUP):
-        await wait_for_projections(client, await run_job(client, "chain", 1))
+        await wait_for_projections(client, await run_job(client, "chain", 1), tree_id)
     if workload == "w2":
         return measuring.percentiles([await timed(client, 1) for _ in range(size)])
     if workload == "w3":
@@ -44,7 +48,7 @@ async def measure(client: Client, workload: str, size: int) -> dict[str, float]:
         job_id, *_ = await asyncio.gather(*(run_job(client, "chain", 3) for _ in range(size)))
     else:
         job_id = await run_job(client, "fan_out", size)
-    await wait_for_projections(client, job_id)
+    await wait_for_projections(client, job_id, tree_id)
     return measuring.elapsed(time.perf_counter() - began)
 
 

@@ -6,7 +6,10 @@ from tasktrail.domain.chain import Sealed
 from tasktrail.domain.events import Event
 from tasktrail.domain.jobs.events import Spawned
 from tasktrail.domain.jobs.job import stream
+from tasktrail.domain.outbound import Reserved
 from tasktrail.domain.receipts import CommandAccepted
+from tasktrail.domain.trees import node, tree
+from tasktrail.domain.trees.events import Created
 from tasktrail.projections.projection import Int64, Key, Projection, Rows, tag_ids
 
 BOOKKEEPING = (Sealed, CommandAccepted)
@@ -52,7 +55,7 @@ class AuditIndex(Projection):
             return
         row = {
             "position": position,
-            "stream": event.stream,
+            "stream": subject_stream(event.stream),
             "type": body.event_name,
             "principal": event.principal,
             "owner": event.owner,
@@ -63,6 +66,23 @@ class AuditIndex(Projection):
         if event.tags:
             for tag in tag_ids(event.tags):
                 rows.insert(self.tags, (tag, position), {"tag": tag, "position": position})
-        if type(body) is Spawned and body.parent_id:
-            link = {"parent": stream(body.parent_id), "child": event.stream}
-            rows.insert(self.lineage, event.stream, link)
+        if event.version == 1 and (parent := _started_by(event)):
+            rows.insert(self.lineage, event.stream, {"parent": parent, "child": event.stream})
+
+
+def subject_stream(name: str) -> str:
+    """A node is listed under its tree, and the preparation of a call under its job."""
+    if name.startswith("node/"):
+        return tree.stream(node.identity(name)[0])
+    return stream(name.removeprefix("call/")) if name.startswith("call/") else name
+
+
+def _started_by(event: Event) -> str | None:
+    match body := event.body:
+        case Spawned(parent_id=str(job_id)) | Created(parent_job_id=str(job_id)):
+            return stream(job_id)
+        case Reserved():
+            return stream(body.job_id)
+        case Spawned(origin=str(origin)):
+            return subject_stream(origin)
+    return None

@@ -1,37 +1,41 @@
 """`audit.log`, `why`, `show` and `head`. The index finds events; the log itself supplies them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from difflib import get_close_matches
-from itertools import takewhile
+from functools import partial
+from itertools import islice, takewhile
 from typing import Any
 
 import orjson
 from pydantic import model_validator
 from sqlalchemy import Select, exists, select
 
-from tasktrail.domain import chain, limits, times
+from tasktrail.domain import catalog, chain, limits, times
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.events import Event, event_types
 from tasktrail.domain.jobs import views
 from tasktrail.domain.jobs.job import Job, stream
-from tasktrail.domain.messages import Count, ListQuery, Name, Query, Tags, Time
+from tasktrail.domain.messages import Base64Digest, Count, ListQuery, Name, Query, Tags, Time
 from tasktrail.domain.paging import chunks, numeric_cursor, page
+from tasktrail.domain.trees import node, tree
+from tasktrail.domain.trees import views as tree_views
 from tasktrail.domain.values import BadValue
 from tasktrail.projections.audit.index import BOOKKEEPING, AuditIndex
 from tasktrail.projections.projection import tag_ids
 from tasktrail.projections.reading import Reading
 
 _EVENTS_AT_ONCE = 256
-_FILTERS = {"job_id", "tags", "by", "type", "since", "until", "cause"}
+_FILTERS = {"job_id", "tree_id", "tags", "by", "type", "since", "until", "cause"}
 
 
 class ReadLog(ListQuery):
-    """Events in log order. `job_id` includes what the job spawned; `until` is exclusive.
+    """Events in log order. `job_id` and `tree_id` include what that started; `until` is exclusive.
 
     With `bookkeeping`, for auditors and without filters, seals and receipts are listed too.
     """
 
     job_id: Name | None = None
+    tree_id: Name | None = None
     tags: Tags | None = None
     by: Name | None = None
     type: Name | None = None
@@ -43,22 +47,26 @@ class ReadLog(ListQuery):
 
 
 class Why(ListQuery):
-    """The causes of the event at `position`, or of a job's latest event, newest first."""
+    """The causes of one event, newest first: that at `position`, or the latest of an `id`.
 
-    job_id: Name | None = None
+    `id` is a job's or a tree's. With a tree's, `node_id` asks why that node was appended.
+    """
+
+    id: Name | None = None
+    node_id: Base64Digest | None = None
     position: Count | None = None
 
     @model_validator(mode="after")
     def _one_of_them(self) -> "Why":
-        if (self.job_id is None) == (self.position is None):
-            raise BadValue("needs either job_id or position, and not both")
+        if (self.id is None) == (self.position is None) or (self.node_id and not self.id):
+            raise BadValue("needs either id or position, and not both")
         return self
 
 
 class Show(Query):
-    """A job as it was at a `position` or at a `time`, folded from the log."""
+    """The job or tree with this `id` as it was at a `position` or a `time`, folded from the log."""
 
-    job_id: Name
+    id: Name
     position: Count | None = None
     time: Time | None = None
 
@@ -110,17 +118,20 @@ def _matching(reading: Reading, query: ReadLog, after: int) -> Iterator[Event]:
     position = reading.projection(AuditIndex).events.c.position
     rows = reading.scan(_search(reading, query), position, after)
     for chunk in chunks(rows, _EVENTS_AT_ONCE):
-        yield from reading.log.at([row.position for row in chunk])
+        yield from filter(reading.caller.may_see, reading.log.at([row.position for row in chunk]))
 
 
 def _search(reading: Reading, query: ReadLog) -> Select[Any]:
     index = reading.projection(AuditIndex)
     events, tags, lineage = index.events, index.tags, index.lineage
     wanted = select(events.c.position).where(reading.visible(events.c.owner))
-    if query.job_id:
-        _latest(reading, query.job_id)
+    subjects = {"job_id": (query.job_id, stream), "tree_id": (query.tree_id, tree.stream)}
+    for field, (subject, stream_of) in subjects.items():
+        if subject is None:
+            continue
+        name = _latest(reading, subject, [stream_of], field).stream
         own = events.alias()
-        root = select(own.c.stream).where(own.c.stream == stream(query.job_id)).limit(1).subquery()
+        root = select(own.c.stream).where(own.c.stream == name).limit(1).subquery()
         family = select(root.c.stream).cte(recursive=True)
         family = family.union_all(
             select(lineage.c.child).where(lineage.c.parent == family.c.stream)
@@ -154,18 +165,28 @@ def _indexed_type(name: str) -> str:
     return name
 
 
-def _latest(reading: Reading, job_id: str) -> Event:
-    event = reading.log.newest([stream(job_id)]).get(stream(job_id))
-    if event is None or not reading.caller.may_read(event.owner):
-        raise views.no_such_job(job_id)
-    return event
+def _latest(
+    reading: Reading,
+    subject: str,
+    kinds: Sequence[Callable[[str], str]] = (stream, tree.stream),
+    field: str = "id",
+) -> Event:
+    streams = [stream_of(subject) for stream_of in kinds]
+    for event in reading.log.newest(streams).values():
+        if reading.caller.may_see(event):
+            return event
+    what = " or ".join(name.partition("/")[0] for name in streams)
+    raise TasktrailError("not_found", f"there is no {what} {subject!r}", field)
 
 
 def why(reading: Reading, query: Why) -> dict[str, Any]:
     resumed = numeric_cursor(query.cursor)
     position = query.position if resumed is None else resumed
-    if position is None:
-        position = _latest(reading, query.job_id or "").position
+    if position is None and query.node_id:
+        node_stream = partial(node.stream, query.id or "")
+        position = _latest(reading, query.node_id, [node_stream], "node_id").position
+    elif position is None:
+        position = _latest(reading, query.id or "").position
     causes = _causes(reading, position)
     first = next(causes, None)
     if first is None:
@@ -178,25 +199,36 @@ def _causes(reading: Reading, position: int | None) -> Iterator[Event]:
     """The chain ends early at an event that the caller may not read."""
     while position:
         found = reading.log.at([position])
-        if not found or not reading.caller.may_read(found[0].owner):
+        if not found or not reading.caller.may_see(found[0]):
             return
         yield found[0]
         position = found[0].cause
 
 
 def show(reading: Reading, query: Show) -> dict[str, Any]:
-    name = _latest(reading, query.job_id).stream
+    name = _latest(reading, query.id).stream
 
     def had_happened(event: Event) -> bool:
         in_time = query.time is None or event.at <= times.from_datetime(query.time)
         return in_time and (query.position is None or event.position <= query.position)
 
-    job = Job()
+    def recall(version: int) -> Event:
+        return reading.log.recall([(name, version)])[name, version]
+
+    then = catalog.aggregate_type(name)()
     for event in takewhile(had_happened, reading.log.stream(name)):
-        job.apply(event)
-    if not job.version:
-        raise TasktrailError("not_found", f"job {query.job_id} had not been spawned by then")
-    return views.describe(job, lambda version: reading.log.recall([(name, version)])[name, version])
+        then.apply(event)
+    if not then.version:
+        raise TasktrailError("not_found", f"{name.replace('/', ' ')} did not exist by then")
+    if isinstance(then, Job):
+        return {"job": views.describe(then, recall)}
+    assert isinstance(then, tree.Tree)
+    state = tree_views.of_state(then.busy, then.paused, then.size, then.tip)
+    calls = islice(then.calls.items(), limits.PAGE_ITEMS)
+    return {
+        "tree": tree_views.of_creation(recall(1)) | state,
+        "open_calls": {node_id: call.state for node_id, call in calls},
+    }
 
 
 def head(reading: Reading, query: GetHead) -> dict[str, Any]:

@@ -3,8 +3,9 @@ from contextlib import closing
 
 import pytest
 
+from tasktrail.commands import timers
 from tasktrail.commands.committing import Deposed
-from tasktrail.commands.jobs import reactions, timers, workers
+from tasktrail.commands.jobs import reactions, workers
 from tasktrail.commands.reactions import REACTIONS
 from tasktrail.commands.requests import Decision, Request
 from tasktrail.domain import limits

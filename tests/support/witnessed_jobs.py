@@ -53,3 +53,17 @@ async def gated(ctx, block_the_loop):
 async def poison(ctx):
     witness("poison")
     os.kill(os.getpid(), signal.SIGKILL)
+
+
+@app.tool
+def fan_out(ctx, count):
+    return ctx.create_subtasks_result([[ctx.tool_call("slow", {"n": n})] for n in range(count)])
+
+
+@app.tool
+async def slow(ctx, n):
+    await ctx.step("begin", lambda step: witness(f"step {n}"))
+    witness(f"tool {n}")
+    while not Path("gate").exists():
+        await asyncio.sleep(0.02)
+    return n

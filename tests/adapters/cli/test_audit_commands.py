@@ -48,7 +48,7 @@ def test_show_gives_a_job_as_it_was_at_a_position_or_a_time(cli, history):
     spawn, claim, *_, end = cli.json("audit", "log", "--job", history.echo, *history.on)["items"]
 
     def status(at):
-        return cli.json("audit", "show", history.echo, "--at", at, *history.on)["status"]
+        return cli.json("audit", "show", history.echo, "--at", at, *history.on)["job"]["status"]
 
     assert [status(event["position"]) for event in (spawn, claim)] == ["queued", "running"]
     assert status(end["at"]) == "succeeded"

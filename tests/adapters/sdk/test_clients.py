@@ -59,7 +59,7 @@ async def test_the_client_retries_under_one_id_when_a_reply_is_lost(start):
     await spawned(sdk, "nobody")
     await sdk.jobs.signal(job_id, "once")
     assert (await sdk.jobs.cancel(job_id)).cancelled_count == 1
-    types = [event.type for event in await everything(sdk.audit.log, after=2)]
+    types = [event.type for event in await everything(sdk.audit.log) if event.owner]
     assert (len(lost), types) == (
         3,
         ["job.spawned", "job.spawned", "job.signalled", "job.cancelled"],

@@ -63,7 +63,7 @@ async def test_a_job_shows_what_it_was_given_and_the_handler_sees_it_too(app, st
     assert (
         job
         == await engine.client.jobs.get(job.job_id)
-        == await engine.client.audit.show(job.job_id)
+        == (await engine.client.audit.show(job.job_id)).job
     )
 
 

@@ -106,7 +106,10 @@ async def test_why_leads_back_through_the_timer_to_the_persons_command(story):
 
 async def test_show_folds_a_job_up_to_a_position_or_a_time(story):
     engine, began, root, kid = story
-    show = engine.client.audit.show
+
+    async def show(job_id, at):
+        return (await engine.client.audit.show(job_id, at=at)).job
+
     events = await everything(engine.client.audit.log, job_id=kid)
     statuses = [(await show(kid, at=event.position)).status for event in events]
     assert (
@@ -120,5 +123,5 @@ async def test_show_folds_a_job_up_to_a_position_or_a_time(story):
         None,
     )
     assert (await show(root, at=began + timedelta(minutes=60))).status == "succeeded"
-    with refused("not_found", "had not been spawned"):
+    with refused("not_found", "did not exist by then"):
         await show(kid, at=events[0].position - 1)

@@ -1,0 +1,1 @@
+"""The tools of an MCP server, offered by a worker as its own."""

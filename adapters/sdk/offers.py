@@ -1,0 +1,81 @@
+"""What a worker offers: an app's handlers and tools, the tools of its MCP servers, the sandbox."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from concurrent.futures import Executor
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from importlib.util import find_spec
+from typing import Any
+
+from tasktrail.adapters.sdk.app import App, JobHandler, McpServer
+from tasktrail.adapters.sdk.connection import Fields, validated
+from tasktrail.adapters.sdk.context import Context
+from tasktrail.adapters.sdk.lease import Lease
+from tasktrail.adapters.sdk.steps import invoke
+from tasktrail.adapters.sdk.trees import calls
+from tasktrail.adapters.sdk.trees.tools import Tool, from_function
+from tasktrail.commands.trees.tools import RegisterTool
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.trees.tools import SANDBOX
+from tasktrail.domain.values import checked
+
+
+@dataclass(frozen=True)
+class Offer:
+    command: str
+    registration: Fields
+    run: Callable[[Lease, Executor], Awaitable[Any]]
+    report: Callable[[Lease, Any], tuple[str, Fields]]
+    """The lease command that ends the job with what `run` has returned."""
+
+
+@asynccontextmanager
+async def offers_of(app: App, client_id: str | None = None) -> AsyncIterator[list[Offer]]:
+    """With `client_id`, only the tools, as a client's own under that worker id."""
+    async with AsyncExitStack() as stack:
+        tools = [from_function(*declared) for declared in app._tools.values()]
+        for server in app._mcp_servers:
+            tools += await _mcp_tools(stack, server)
+        names = [tool.options["name"] for tool in tools]
+        if twice := [name for name in set(names) if names.count(name) > 1]:
+            message = f"two tools are named {twice[0]!r}; give the MCP server a prefix"
+            raise TasktrailError("conflict", message, "prefix")
+        offers = [_tool(tool, tool.options | {"worker_id": client_id}) for tool in tools]
+        if client_id is None:
+            offers += map(_job, app._handlers.values())
+        # Last, so that no stored tool runs in the place of one that is about to be registered.
+        if client_id is None and app._sandbox and find_spec("pydantic_monty"):
+            from tasktrail.adapters.sandbox.runner import Sandbox
+
+            sandbox = Sandbox()
+            stack.push_async_callback(sandbox.close)
+            offers.append(_tool(sandbox, {"name": SANDBOX}))
+        yield offers
+
+
+async def _mcp_tools(stack: AsyncExitStack, server: McpServer) -> list[Tool]:
+    if not find_spec("mcp"):
+        raise TasktrailError("invalid", "an MCP server's tools need the extra: tasktrail[mcp]")
+    from tasktrail.adapters.mcp.tools import offered_tools
+
+    tools = await stack.enter_async_context(offered_tools(server.address, **server.connecting))
+    return [Tool(tool.options | server.options, tool.run) for tool in tools]
+
+
+def _tool(tool: Any, options: Fields) -> Offer:
+    registration = validated(RegisterTool, options)
+    return Offer("tool.register", registration, partial(calls.run, tool), calls.report)
+
+
+def _job(handler: JobHandler) -> Offer:
+    async def run(lease: Lease, threads: Executor) -> Any:
+        joined = lease.journal.get("wait", "")
+        context = Context(lease, threads, await lease.results(joined) if joined else {})
+        arguments = handler.arguments((await lease.filled_in(lease.claim))["input"])
+        return await invoke(threads, handler.function, context, *arguments)
+
+    def report(lease: Lease, returned: Any) -> tuple[str, Fields]:
+        return "succeed", {"output": checked(returned, "output")}
+
+    return Offer("handler.register", handler.registration(), run, report)

@@ -1,0 +1,1 @@
+"""Trees, tools and files, for clients and for the code of jobs."""

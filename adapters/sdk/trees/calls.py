@@ -1,0 +1,52 @@
+"""The job of a tool: begin the call, run the tool, and say what it came to."""
+
+import base64
+from concurrent.futures import Executor
+from typing import TYPE_CHECKING, Any
+
+import orjson
+
+from tasktrail.adapters.sdk.connection import Fields, validated
+from tasktrail.adapters.sdk.lease import Lease
+from tasktrail.adapters.sdk.trees.tool_context import Subtasks, ToolContext
+from tasktrail.adapters.sdk.trees.tools import Tool
+from tasktrail.commands.trees.running import CallBegun, EndCall
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.trees.tools import BAD_ARGUMENTS
+
+if TYPE_CHECKING:
+    from tasktrail.adapters.sandbox.runner import Sandbox
+
+
+async def run(tool: "Tool | Sandbox", lease: Lease, threads: Executor) -> Any:
+    try:
+        call = CallBegun(**await lease.command("begin_call", {}))
+    except TasktrailError as error:
+        if error.code not in ("invalid", "not_found", "too_large"):
+            raise
+        raise TasktrailError(error.code, error.message, error.field, BAD_ARGUMENTS) from None
+    arguments = await _fetched(lease, call.parts) if call.arguments is None else call.arguments
+    context = ToolContext(lease, threads, call)
+
+    async def execute(_: object = None) -> Any:
+        if isinstance(tool, Tool):
+            return await tool.run(context, arguments)
+        return await tool.run(context, call.code or "", arguments)
+
+    return await (context.send_once(call.once, execute) if call.once else execute())
+
+
+async def _fetched(lease: Lease, parts: int) -> Any:
+    text = bytearray()
+    for part in range(parts):
+        text += base64.b64decode((await lease.query("lease.arguments", {"part": part}))["data"])
+    return orjson.loads(text)
+
+
+def report(lease: Lease, returned: Any) -> tuple[str, Fields]:
+    outcome = {"value": returned}
+    if isinstance(returned, Subtasks):
+        if returned.chains is None:
+            raise TasktrailError("invalid", "chains is required", "chains")
+        outcome = {"chains": returned.chains, "on_error": returned.on_error}
+    return "end_call", validated(EndCall, outcome | lease.proof)

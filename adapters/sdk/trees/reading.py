@@ -1,0 +1,109 @@
+"""Reading trees, as a client or under a job's lease."""
+
+import asyncio
+from collections.abc import Iterable, Sequence
+from typing import Any, TypedDict, Unpack
+
+import orjson
+from pydantic import TypeAdapter
+
+from tasktrail.adapters.sdk.connection import Fields, Source
+from tasktrail.domain import limits
+from tasktrail.domain.trees import placeholders
+from tasktrail.domain.trees.drafts import Audience, Strategy, SubtaskResults
+from tasktrail.domain.trees.views import Node, Turn
+
+_NODES = TypeAdapter(list[Node], config={"defer_build": True})
+
+
+class Selection(TypedDict, total=False):
+    strategy: Strategy
+    subtask_results: SubtaskResults
+    limit: int | None
+    until: str | None
+    audience: Audience | None
+
+
+async def all_items(source: Source, name: str, fields: Fields) -> list[Fields]:
+    items: list[Fields] = []
+    cursor = None
+    while True:
+        page = await source.query(name, {**fields, "cursor": cursor})
+        items += page["items"]
+        if (cursor := page["next"]) is None:
+            return items
+
+
+async def with_contents(source: Source, nodes: list[Fields]) -> list[Fields]:
+    """The same nodes, each large content fetched."""
+    for node in nodes:
+        if "content_blob" in node:
+            node["content"] = orjson.loads(await source.download(node.pop("content_blob")))
+    return nodes
+
+
+async def typed(source: Source, nodes: list[Fields]) -> list[Node]:
+    return _NODES.validate_python(await with_contents(source, nodes))
+
+
+def next_wait_s(deadline: float | None) -> float:
+    """How long the next request may wait, by the event loop's clock."""
+    if deadline is None:
+        return limits.DEFAULT_WAIT_S
+    return min(max(0, deadline - asyncio.get_running_loop().time()), limits.DEFAULT_WAIT_S)
+
+
+def deadline_in(timeout: float | None) -> float | None:
+    return None if timeout is None else asyncio.get_running_loop().time() + timeout
+
+
+class TreeReader:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+
+    async def get(self, tree_id: str, node_ids: Iterable[str] | None = None) -> list[Node]:
+        """Every node in the order of its appending, or those of `node_ids` that the tree has."""
+        fields: Fields = {"tree_id": tree_id, "limit": limits.PAGE_ITEMS}
+        if node_ids is None:
+            return await typed(self._source, await all_items(self._source, "tree.get", fields))
+        wanted, nodes = list(node_ids), []
+        for start in range(0, len(wanted), limits.PAGE_ITEMS):
+            fields["node_ids"] = wanted[start : start + limits.PAGE_ITEMS]
+            nodes += await all_items(self._source, "tree.get", fields)
+        return await typed(self._source, nodes)
+
+    async def context(
+        self,
+        tree_id: str,
+        node_id: str,
+        *,
+        position: int | None = None,
+        **selection: Unpack[Selection],
+    ) -> list[Node]:
+        """The context of a node, oldest first. With `position`, as the tree was then."""
+        fields = {"tree_id": tree_id, "node_id": node_id, "position": position, **selection}
+        return await typed(self._source, await all_items(self._source, "tree.context", fields))
+
+    async def render(self, tree_id: str, nodes: Sequence[Node]) -> list[Node]:
+        """Copies for display, in whose messages each `{{_t:<id>}}` is filled in."""
+        named = {
+            node_id
+            for node in nodes
+            if node.content.type == "message"
+            for node_id in placeholders.named(node.content.data)
+        }
+        values = {node.id: node.content.data for node in await self.get(tree_id, named)}
+        return [_filled(node, values) for node in nodes]
+
+    async def _turn(self, tree_id: str, turn: int, wait_s: float) -> Turn:
+        fields = {"tree_id": tree_id, "turn": turn, "timeout_s": wait_s}
+        found = await self._source.query("tree.turn", fields, wait_s)
+        await with_contents(self._source, [found["answer"]] if found["answer"] else [])
+        return Turn.model_validate(found)
+
+
+def _filled(node: Node, values: dict[str, Any]) -> Node:
+    if node.content.type != "message" or not values:
+        return node
+    content = node.content.model_copy(update={"data": placeholders.fill(node.content.data, values)})
+    return node.model_copy(update={"content": content})

@@ -1,0 +1,32 @@
+"""Ordered sets by key, which leave nothing behind when they are empty."""
+
+from collections.abc import Hashable
+from typing import Generic, TypeVar
+
+M = TypeVar("M", bound=Hashable)
+
+
+class Groups(Generic[M]):
+    """Each member is in one group at most."""
+
+    def __init__(self) -> None:
+        self._members: dict[str, dict[M, None]] = {}
+        self._group: dict[M, str] = {}
+
+    def place(self, member: M, group: str | None) -> None:
+        former = self._group.get(member)
+        if former == group:
+            return
+        if former is not None:
+            del self._group[member], self._members[former][member]
+            if not self._members[former]:
+                del self._members[former]
+        if group is not None:
+            self._group[member] = group
+            self._members.setdefault(group, {})[member] = None
+
+    def of(self, group: str) -> list[M]:
+        return list(self._members.get(group, ()))
+
+    def everyone(self) -> list[M]:
+        return list(self._group)

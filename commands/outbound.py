@@ -1,0 +1,98 @@
+"""The outbound ledger: reserve, send, record. A key that is there is never sent again."""
+
+from typing import Any
+
+from tasktrail.commands.jobs.guards import LeaseCommand, leased_job
+from tasktrail.commands.requests import Reply
+from tasktrail.commands.unit import Unit
+from tasktrail.domain import outbound
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.jobs import job as jobs
+from tasktrail.domain.jobs.retry import FailureField
+from tasktrail.domain.jobs.views import BlobRef, ErrorInfo, blob_ref
+from tasktrail.domain.messages import Command, Message, Name, Result, Value
+
+
+class ReserveSend(LeaseCommand):
+    """Reserve `key` within the leased job's root. Give a `command_id`, and send if `reserved`."""
+
+    key: Name
+
+
+class Reservation(Result):
+    operation_id: str
+    reserved: bool
+    status: outbound.Status
+    output: Any = None
+    output_blob: BlobRef | None = None
+    error: ErrorInfo | None = None
+
+
+class _Outcome(Message):
+    operation_id: Name
+    output: Value = None
+    error: FailureField | None = None
+
+
+class RecordSend(_Outcome, LeaseCommand):
+    """Record what came of a send that this lease reserved."""
+
+
+class Settle(_Outcome, Command):
+    """Say what came of a `pending` send: its `output`, or with `error`, that it failed."""
+
+
+def _find(unit: Unit, operation_id: str) -> outbound.Operation | None:
+    found = unit.world.state.find(outbound.stream(operation_id))
+    return found if isinstance(found, outbound.Operation) else None
+
+
+def reserve(unit: Unit, command: ReserveSend) -> Reply:
+    job = leased_job(unit, command)
+    scope = jobs.stream(job.root_id)
+    operation_id = jobs.derived_id("outbound", scope, job.owner, command.key)
+    stream, operation = outbound.stream(operation_id), _find(unit, operation_id)
+    reply: Reply = {"operation_id": operation_id, "reserved": not operation, "status": "pending"}
+    if operation is None:
+        reserved = outbound.Reserved(key=command.key, scope=scope, job_id=job.id)
+        unit.emit(stream, reserved, job.owner, job.tags)
+    elif operation.status != "pending":
+        event = unit.world.state.recall(stream, operation.version)
+        reply |= event.body.model_dump() | {"output_blob": blob_ref(event)}
+        reply["status"] = operation.status
+    return reply
+
+
+def record(unit: Unit, command: RecordSend) -> Reply:
+    leased_job(unit, command)
+    operation = _find(unit, command.operation_id)
+    if operation is None or operation.token != command.token:
+        raise _no_such_operation(command)
+    if operation.status == "pending":
+        _record(unit, command)
+    return {}
+
+
+def settle(unit: Unit, command: Settle) -> Reply:
+    operation = _find(unit, command.operation_id)
+    if operation is None or not unit.caller.may_read(operation.owner):
+        raise _no_such_operation(command)
+    if not unit.caller.may_change(operation.owner):
+        raise TasktrailError("forbidden", f"only {operation.owner} or an admin may settle it")
+    if operation.status != "pending":
+        message = f"send {command.operation_id} is already recorded as {operation.status}"
+        raise TasktrailError("conflict", message, "operation_id", operation.status)
+    _record(unit, command)
+    return {}
+
+
+def _no_such_operation(command: _Outcome) -> TasktrailError:
+    return TasktrailError("not_found", f"there is no send {command.operation_id!r}", "operation_id")
+
+
+def _record(unit: Unit, command: _Outcome) -> None:
+    stream = outbound.stream(command.operation_id)
+    reserved = unit.world.state.recall(stream, 1)
+    inline, blob = unit.keep(command.output)
+    recorded = outbound.Recorded(output=inline, output_blob=blob, error=command.error)
+    unit.emit(stream, recorded, reserved.owner, reserved.tags)

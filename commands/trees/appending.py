@@ -1,0 +1,151 @@
+"""`tree.append` and `tree.import`: adding exactly what is given, all of it or none."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator
+
+from tasktrail.commands.jobs.spawning import NOT_IDENTITY
+from tasktrail.commands.requests import Reply
+from tasktrail.commands.trees.growth import Growth
+from tasktrail.commands.trees.guards import find_node, known_node, readable_node
+from tasktrail.commands.trees.opening import NewTree, Opening, opening
+from tasktrail.commands.trees.vetting import vet, vet_references
+from tasktrail.commands.unit import Unit
+from tasktrail.domain import limits
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.messages import Base64Digest, Command, Name, Result
+from tasktrail.domain.trees import events as e
+from tasktrail.domain.trees.drafts import (
+    AppendedChains,
+    Draft,
+    Path,
+    checked_draft,
+    located,
+    refusal,
+    require_at_most,
+)
+from tasktrail.domain.trees.linking import Linked, Linker, link_imported
+from tasktrail.domain.values import spell_path
+
+OnError = Literal["continue", "stop"]
+
+
+class Append(NewTree, Command):
+    """Append `chains`: a draft, a list of drafts, or a list of lists that run in parallel.
+
+    Without `tree_id` it makes a tree. `after` defaults to the end of the newest top-level chain.
+    """
+
+    chains: AppendedChains
+    tree_id: Name | None = None
+    after: Base64Digest | None = None
+    on_error: OnError = "continue"
+
+
+class Appended(Result):
+    """`node_ids` has a list for each chain. `tree.watch` from `position` misses nothing later."""
+
+    tree_id: str
+    node_ids: list[list[str]]
+    position: int
+
+
+def _drafts(tasks: list[Any]) -> list[Draft]:
+    require_at_most(len(tasks), limits.NODES_AT_ONCE, "tasks")
+    return [checked_draft(task, ("tasks", number)) for number, task in enumerate(tasks)]
+
+
+class Import(NewTree, Command):
+    """Make a tree of `tasks`, which keep their ids and links, and execute nothing.
+
+    A draft that has neither an id nor a link follows the one before it.
+    """
+
+    tasks: Annotated[list[Any], AfterValidator(_drafts)]
+
+
+class Imported(Result):
+    tree_id: str
+    size: int
+
+
+def append(unit: Unit, command: Append) -> Reply:
+    return append_to(unit, opening(unit, unit.caller, command, command.tree_id), command)
+
+
+def append_to(unit: Unit, target: Opening, command: Append) -> Reply:
+    keyed = command.key is not None and target.parent is None
+    fingerprint = command.content_fingerprint(without=NOT_IDENTITY) if keyed else None
+    if keyed and target.tree:
+        # The same drafts at the same time have the same ids, so the first result is not stored.
+        linker = Linker(_require_repeat(unit, target, fingerprint) // 1000)
+        chains = [linker.chain(chain, None, None) for chain in located(command.chains)]
+        return _appended(unit, target, chains)
+
+    chains = _link(unit, target, command)
+    nodes = [node for chain in chains for node in chain]
+    vet_references(unit, unit.world.access.acting_for(target.author), target.tree_id, nodes)
+    vet(unit, target.caller, target.owner, nodes)
+    tree = target.open(unit, fingerprint)
+    if nodes:
+        Growth(unit, tree, target.caller).add_chains(
+            [chain for chain in chains if chain], target.author, stops=command.on_error == "stop"
+        )
+    return _appended(unit, target, chains)
+
+
+def _require_repeat(unit: Unit, target: Opening, fingerprint: str | None) -> int:
+    """The time at which the same request made the tree."""
+    created = target.creation(unit)
+    if created.body_as(e.Created).fingerprint != fingerprint:
+        message = (
+            f"key {target.fields.key!r} names tree {target.tree_id}, which was made by another "
+            "request; to add to it, give its tree_id"
+        )
+        raise TasktrailError("conflict", message, "key")
+    return created.at
+
+
+def _link(unit: Unit, target: Opening, command: Append) -> list[list[Linked]]:
+    chains = list(located(command.chains))
+    first: tuple[Path, Draft] = next((chain[0] for chain in chains if chain), ((), {}))
+    after, field = command.after, "after"
+    if after is None and "priorID" in first[1]:
+        after, field = first[1]["priorID"], spell_path((*first[0], "priorID"))
+    elif after is None and "parentID" in first[1]:
+        problem = "would begin a child chain, which only the call itself can; append after a node"
+        raise refusal((*first[0], "parentID"), problem, "bad_link")
+
+    tree, prior = target.tree, None
+    if after:
+        prior = readable_node(unit, target.caller, target.tree_id, after, field)
+    elif tree and tree.tip_path:
+        prior = known_node(unit, tree.id, tree.tip_path[0])
+    # Nothing has been appended after the end of the newest chain, so nothing there can be equal.
+    linker = Linker(
+        unit.now // 1000, lambda node_id: bool(after and find_node(unit, target.tree_id, node_id))
+    )
+    parent_id, prior_id = (prior.parent_id, prior.id) if prior else (None, None)
+    return [linker.chain(chain, parent_id, prior_id) for chain in chains]
+
+
+def _appended(unit: Unit, target: Opening, chains: list[list[Linked]]) -> Reply:
+    node_ids = [[node["id"] for _, node in chain] for chain in chains]
+    last = next((chain[-1] for chain in reversed(node_ids) if chain), None)
+    position = known_node(unit, target.tree_id, last).position if last else unit.world.position
+    return {"tree_id": target.tree_id, "node_ids": node_ids, "position": position}
+
+
+def import_tree(unit: Unit, command: Import) -> Reply:
+    target = opening(unit, unit.caller, command, None)
+    fingerprint = command.content_fingerprint(without=NOT_IDENTITY) if command.key else None
+    if target.tree:
+        _require_repeat(unit, target, fingerprint)
+    else:
+        drafts = ((("tasks", number), draft) for number, draft in enumerate(command.tasks))
+        nodes = link_imported(drafts, unit.now // 1000)
+        vet(unit, target.caller, target.owner, nodes)
+        tree = target.open(unit, fingerprint)
+        if nodes:
+            Growth(unit, tree, target.caller).add_history(nodes)
+    return {"tree_id": target.tree_id, "size": len(command.tasks)}

@@ -1,0 +1,42 @@
+"""The keys under which signatures on nodes are checked."""
+
+from tasktrail.commands.requests import Reply
+from tasktrail.commands.unit import Unit
+from tasktrail.domain import limits
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.messages import Base64Digest, Command
+from tasktrail.domain.trees import authors
+
+
+class RegisterKey(Command):
+    """Add an Ed25519 `public_key`, in unpadded base64url, to those that the caller signs with."""
+
+    public_key: Base64Digest
+
+
+class RevokeKey(RegisterKey):
+    """Accept no more nodes that are signed with this key. Those that were appended stay."""
+
+
+def _keys(unit: Unit) -> list[str]:
+    author = unit.world.state.find(authors.stream(unit.principal))
+    return author.keys if isinstance(author, authors.Author) else []
+
+
+def register_key(unit: Unit, command: RegisterKey) -> Reply:
+    if command.public_key not in (keys := _keys(unit)):
+        if len(keys) >= limits.AUTHOR_KEYS:
+            message = f"an author has {limits.AUTHOR_KEYS} keys at most; revoke one first"
+            raise TasktrailError("too_large", message, "public_key")
+        registered = authors.KeyRegistered(public_key=command.public_key)
+        unit.emit(authors.stream(unit.principal), registered, unit.principal)
+    return {}
+
+
+def revoke_key(unit: Unit, command: RevokeKey) -> Reply:
+    if command.public_key not in _keys(unit):
+        message = f"{command.public_key} is not among the keys of {unit.principal}"
+        raise TasktrailError("not_found", message, "public_key")
+    revoked = authors.KeyRevoked(public_key=command.public_key)
+    unit.emit(authors.stream(unit.principal), revoked, unit.principal)
+    return {}

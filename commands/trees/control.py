@@ -1,0 +1,124 @@
+"""Steering a tree from outside: cancel, pause, resume, and wait until no call is open."""
+
+from collections.abc import Iterator
+
+from tasktrail.commands.jobs.control import cancel_family
+from tasktrail.commands.requests import Hold, Reply
+from tasktrail.commands.trees import outcomes
+from tasktrail.commands.trees.guards import (
+    TreeCommand,
+    changeable_tree,
+    readable_node,
+    readable_tree,
+    record,
+)
+from tasktrail.commands.unit import Unit
+from tasktrail.domain import limits
+from tasktrail.domain.access import Caller
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.jobs import events as jobs
+from tasktrail.domain.jobs.job import Job
+from tasktrail.domain.messages import Base64Digest, Name, Query, Result, WaitTimeout
+from tasktrail.domain.trees import events as e
+from tasktrail.domain.trees.node import job_id_of
+from tasktrail.domain.trees.tree import Tree
+
+
+class CancelTree(TreeCommand):
+    """Close each call that has not ended with an `error` node, and drop the queued turns.
+
+    With `node_id`, close only that call and those under it.
+    """
+
+    node_id: Base64Digest | None = None
+
+
+class TreeCancellation(Result):
+    cancelled_count: int
+
+
+class PauseTree(TreeCommand):
+    """Pause the jobs of the tree's calls, and those that become ready."""
+
+
+class ResumeTree(TreeCommand):
+    """Let a paused tree go on."""
+
+
+class WaitForTree(Query):
+    """Answers as soon as no call is open, or the time is up."""
+
+    tree_id: Name
+    timeout_s: WaitTimeout = limits.DEFAULT_WAIT_S
+
+
+class TreeWaited(Result):
+    """`answer_id` is the last value under the call that finished last."""
+
+    finished: bool
+    answer_id: str | None
+
+
+def cancel(unit: Unit, command: CancelTree) -> Reply:
+    return cancel_as(unit, unit.caller, command)
+
+
+def cancel_as(unit: Unit, caller: Caller, command: CancelTree) -> Reply:
+    tree = changeable_tree(unit, caller, command.tree_id)
+    if command.node_id is None:
+        return {"cancelled_count": cancel_all(unit, tree, caller.name)}
+    node = readable_node(unit, caller, tree.id, command.node_id, "node_id")
+    if node.type != "functioncall":
+        message = f"node {node.id} is a {node.type}, and only a functioncall can be cancelled"
+        raise TasktrailError("invalid", message, "node_id")
+    doomed = tree.unfinished_below(node.id) if node.id in tree.calls else []
+    return {"cancelled_count": _close(unit, tree, doomed, caller.name)}
+
+
+def cancel_all(unit: Unit, tree: Tree, by: str) -> int:
+    for turn in list(tree.queued_turns):
+        record(unit, tree, e.TurnEnded(turn=turn, status="cancelled"))
+    return _close(unit, tree, list(tree.calls), by)
+
+
+def _close(unit: Unit, tree: Tree, node_ids: list[str], by: str) -> int:
+    """All are closed before the tree moves again, so closing one starts no other."""
+    for job in list(_jobs(unit, tree, node_ids)):
+        cancel_family(unit, job)
+    still_open = [node_id for node_id in node_ids if tree.calls[node_id].state != "ended"]
+    for node_id in still_open:
+        outcomes.fail(unit, tree, node_id, "cancelled", f"cancelled by {by}", "cancelled")
+    return len(still_open)
+
+
+def _jobs(unit: Unit, tree: Tree, node_ids: list[str]) -> Iterator[Job]:
+    """Those that are live, or have spawned a job that is."""
+    for node_id in node_ids:
+        job_id = job_id_of(tree.id, node_id)
+        if tree.calls[node_id].state == "started" or job_id in unit.index.families.live_under:
+            yield unit.known_job(job_id)
+
+
+def pause(unit: Unit, command: PauseTree) -> Reply:
+    return _set_paused(unit, command.tree_id, True)
+
+
+def resume(unit: Unit, command: ResumeTree) -> Reply:
+    return _set_paused(unit, command.tree_id, False)
+
+
+def _set_paused(unit: Unit, tree_id: str, paused: bool) -> Reply:
+    tree = changeable_tree(unit, unit.caller, tree_id)
+    if tree.paused != paused:
+        cause = record(unit, tree, e.Paused() if paused else e.Resumed())
+        for job in _jobs(unit, tree, list(tree.calls)):
+            if job.live and job.paused != paused:
+                unit.record(job, jobs.Paused() if paused else jobs.Resumed(), cause)
+    return {}
+
+
+def wait(unit: Unit, query: WaitForTree) -> Reply | Hold:
+    tree = readable_tree(unit, unit.caller, query.tree_id)
+    if tree.busy and not unit.time_is_up:
+        return Hold(tree.stream)
+    return {"finished": not tree.busy, "answer_id": None if tree.busy else tree.answer}

@@ -1,0 +1,100 @@
+"""A job's keyed commands on trees. They act for its owner, and a repeat gives the first result."""
+
+from collections.abc import Callable
+
+from tasktrail.commands.jobs import waits
+from tasktrail.commands.jobs.guards import earlier_mark, leased_job
+from tasktrail.commands.jobs.lifecycle import resolve
+from tasktrail.commands.jobs.spawning import inherited_tags
+from tasktrail.commands.requests import Reply
+from tasktrail.commands.trees import appending, control, saying
+from tasktrail.commands.trees.guards import readable_tree
+from tasktrail.commands.trees.opening import Opening, opening
+from tasktrail.commands.unit import Unit
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.jobs import events as e
+from tasktrail.domain.jobs.job import Job
+from tasktrail.domain.messages import Count, Name
+from tasktrail.domain.trees import node, views
+
+
+class AppendFromJob(appending.Append, waits.KeyedCall):
+    """As `tree.append`. A new tree is cancelled with the job."""
+
+    key: Name
+
+
+class SayFromJob(saying.Say, waits.KeyedCall):
+    """As `tree.say`. A new tree is cancelled with the job."""
+
+    key: Name
+
+
+class CancelTreeFromJob(control.CancelTree, waits.KeyedCall):
+    """As `tree.cancel`."""
+
+
+class WaitForTreeFromJob(waits.KeyedCall):
+    """Suspend the leased job until the tree has no open call, or until its `turn` has ended."""
+
+    tree_id: Name
+    turn: Count | None = None
+
+
+def turn_subject(tree_id: str, turn: int) -> str:
+    return f"{tree_id}/{turn}"
+
+
+def _once(unit: Unit, command: waits.KeyedCall, act: Callable[[Job], Reply]) -> Reply:
+    job, fingerprint = leased_job(unit, command), command.identity()
+    if mark := earlier_mark(job, "command", command.key, fingerprint):
+        return unit.recall(job, mark.version).body_as(e.CommandSent).result
+    result = act(job)
+    if job.live:  # It may have cancelled its own tree.
+        unit.record(job, e.CommandSent(key=command.key, fingerprint=fingerprint, result=result))
+    return result
+
+
+def _opening(unit: Unit, job: Job, command: AppendFromJob | SayFromJob) -> Opening:
+    inherited_tags(job, command.tags or {})
+    return opening(unit, unit.world.access.acting_for(job.owner), command, command.tree_id, job)
+
+
+def append(unit: Unit, command: AppendFromJob) -> Reply:
+    return _once(
+        unit, command, lambda job: appending.append_to(unit, _opening(unit, job, command), command)
+    )
+
+
+def say(unit: Unit, command: SayFromJob) -> Reply:
+    return _once(
+        unit, command, lambda job: saying.say_to(unit, _opening(unit, job, command), command)
+    )
+
+
+def cancel(unit: Unit, command: CancelTreeFromJob) -> Reply:
+    acting_for = unit.world.access.acting_for
+    return _once(unit, command, lambda job: control.cancel_as(unit, acting_for(job.owner), command))
+
+
+def wait(unit: Unit, command: WaitForTreeFromJob) -> Reply:
+    job, fingerprint, turn = leased_job(unit, command), command.identity(), command.turn
+    if not earlier_mark(job, "wait", command.key, fingerprint):
+        tree = readable_tree(unit, unit.world.access.acting_for(job.owner), command.tree_id)
+        if turn is not None and not 1 <= turn <= tree.turns:
+            raise views.no_such_turn(turn)
+        is_open = tree.busy
+        if turn:
+            is_open = turn in tree.queued_turns or turn in tree.turn_calls.values()
+        place = node.called_at(unit.known_job(job.root_id).origin)
+        if is_open and place and place[0] == tree.id and place[1] in tree.calls:
+            message = f"wait {command.key!r} would make a cycle: the job serves a call of that tree"
+            raise TasktrailError("invalid", message, "tree_id", "cycle")
+        subject = turn_subject(tree.id, turn) if turn else tree.id
+        started = e.WaitStarted(
+            kind="tree", key=command.key, fingerprint=fingerprint, subject=subject
+        )
+        unit.cause = unit.record(job, started).position
+        if not is_open:
+            resolve(unit, job, "finished", decided_by=None if turn else tree.answer)
+    return waits.answer(unit, job, command)

@@ -1,0 +1,71 @@
+"""Finding the tree and the nodes that a command is about, if its sender may act on them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from tasktrail.commands.unit import Unit
+from tasktrail.domain.access import Caller
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.events import Body, Event
+from tasktrail.domain.messages import Command, Name
+from tasktrail.domain.trees import node, tree, views
+from tasktrail.domain.trees.node import Node
+from tasktrail.domain.trees.tree import Tree
+
+
+class TreeCommand(Command):
+    tree_id: Name
+
+
+def reads_tree(log_id: str, principal: str, message: Any) -> Iterable[str]:
+    if message.tree_id:
+        return [tree.stream(message.tree_id)]
+    return [tree.stream(tree.keyed_id(log_id, principal, message.key))] if message.key else []
+
+
+def find_tree(unit: Unit, tree_id: str) -> Tree | None:
+    found = unit.world.state.find(tree.stream(tree_id))
+    return found if isinstance(found, Tree) else None
+
+
+def known_tree(unit: Unit, tree_id: str) -> Tree:
+    found = find_tree(unit, tree_id)
+    assert found, f"tree {tree_id} is referred to, but is not in the log"
+    return found
+
+
+def readable_tree(unit: Unit, caller: Caller, tree_id: str) -> Tree:
+    found = find_tree(unit, tree_id)
+    if found is None or not caller.may_read(found.owner):
+        raise views.no_such_tree(tree_id)
+    return found
+
+
+def changeable_tree(unit: Unit, caller: Caller, tree_id: str) -> Tree:
+    found = readable_tree(unit, caller, tree_id)
+    if not caller.may_change(found.owner):
+        message = f"only {found.owner} or an admin may change tree {tree_id}"
+        raise TasktrailError("forbidden", message)
+    return found
+
+
+def find_node(unit: Unit, tree_id: str, node_id: str) -> Node | None:
+    found = unit.world.state.find(node.stream(tree_id, node_id))
+    return found if isinstance(found, Node) else None
+
+
+def known_node(unit: Unit, tree_id: str, node_id: str) -> Node:
+    found = find_node(unit, tree_id, node_id)
+    assert found, f"node {node_id} is referred to, but is not in tree {tree_id}"
+    return found
+
+
+def readable_node(unit: Unit, caller: Caller, tree_id: str, node_id: str, field: str) -> Node:
+    found = find_node(unit, tree_id, node_id)
+    if found is None or not found.is_readable_by(caller):
+        raise views.no_such_node(node_id, field)
+    return found
+
+
+def record(unit: Unit, tree: Tree, body: Body, cause: Event | None = None) -> Event:
+    return unit.emit(tree.stream, body, tree.owner, tree.tags, cause)

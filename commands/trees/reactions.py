@@ -1,0 +1,68 @@
+"""What follows for trees. Each looks at state, so it is safe to run late or twice."""
+
+from tasktrail.commands.jobs.lifecycle import resolve
+from tasktrail.commands.trees import control, outcomes, progress, starting
+from tasktrail.commands.trees.from_jobs import turn_subject
+from tasktrail.commands.trees.guards import known_tree, record
+from tasktrail.commands.unit import Unit
+from tasktrail.domain.events import Event
+from tasktrail.domain.jobs import events as jobs
+from tasktrail.domain.jobs.handlers import RESERVED
+from tasktrail.domain.trees import events as e
+from tasktrail.domain.trees import node, tools
+
+
+def advance_tree(unit: Unit, event: Event) -> None:
+    progress.advance(unit, known_tree(unit, event.subject))
+
+
+def close_call(unit: Unit, ended: Event) -> None:
+    """The job of a call has failed or was cancelled."""
+    if place := node.called_at(unit.known_job(ended.subject).origin):
+        tree, node_id = known_tree(unit, place[0]), place[1]
+        if node_id not in tree.calls or tree.calls[node_id].state == "ended":
+            return
+        if isinstance(body := ended.body, jobs.Failed):
+            outcomes.fail(unit, tree, node_id, body.error.code, body.error.message)
+        else:
+            message = f"cancelled by {ended.principal}"
+            outcomes.fail(unit, tree, node_id, "cancelled", message, "cancelled")
+
+
+def cancel_started_trees(unit: Unit, cancelled: Event) -> None:
+    for tree_id in unit.index.started_trees.of(cancelled.subject):
+        control.cancel_all(unit, known_tree(unit, tree_id), cancelled.principal)
+
+
+def start_stalled_calls(unit: Unit, registered: Event) -> None:
+    if not registered.subject.startswith(RESERVED):
+        return
+    tool, stalled = tools.tool_of(registered.subject), unit.index.stalled_calls
+    for tree_id, node_id in stalled.everyone() if tool == tools.SANDBOX else stalled.of(tool):
+        starting.try_again(unit, tree_id, node_id)
+
+
+def note_open_wait(unit: Unit, suspended: Event) -> None:
+    """So that whoever waits for a turn hears that it needs an answer."""
+    job = unit.known_job(suspended.subject)
+    if not (job.wait and job.wait.kind == "signal"):
+        return
+    if place := node.called_at(unit.known_job(job.root_id).origin):
+        tree = known_tree(unit, place[0])
+        if (call := tree.calls.get(place[1])) and call.turn:
+            asked = e.CallAsked(
+                node_id=place[1], job_id=job.id, wait_position=job.wait.position, turn=call.turn
+            )
+            record(unit, tree, asked)
+
+
+def wake_tree_waiters(unit: Unit, event: Event) -> None:
+    subject, answer = event.subject, None
+    if isinstance(event.body, e.TurnEnded):
+        subject = turn_subject(subject, event.body.turn)
+    elif (tree := known_tree(unit, subject)).busy:
+        return
+    else:
+        answer = tree.answer
+    for job_id in unit.index.waiters.of(subject):
+        resolve(unit, unit.known_job(job_id), "finished", decided_by=answer)

@@ -1,0 +1,69 @@
+"""`tree.say`: a user's message at the tip of a conversation, and a call of the entry node."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from tasktrail.commands.requests import Reply
+from tasktrail.commands.trees import control, files, progress, turns
+from tasktrail.commands.trees.guards import record
+from tasktrail.commands.trees.opening import NewTree, Opening, opening
+from tasktrail.commands.unit import Unit
+from tasktrail.domain import limits
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.messages import Base64Digest, Command, Name, Result
+from tasktrail.domain.trees import events as e
+from tasktrail.domain.values import plain
+
+OnBusy = Literal["queue", "cancel", "fork"]
+
+
+class Say(NewTree, Command):
+    """Append `[files?, message, entry call]` at the tip of the tree with this `tree_id` or `key`.
+
+    While it is busy, `on_busy` queues the turn, cancels the work, or forks from the last answer.
+    """
+
+    text: Annotated[str, AfterValidator(plain)]
+    tree_id: Name | None = None
+    files: list[Base64Digest] | None = Field(default=None, max_length=limits.FILES_IN_NODE)
+    on_busy: OnBusy = "queue"
+
+
+class Said(Result):
+    """`node_ids` has one chain, or none while the turn is queued. Follow it with `tree.turn`."""
+
+    tree_id: str
+    node_ids: list[list[str]]
+    turn: int
+
+
+def say(unit: Unit, command: Say) -> Reply:
+    return say_to(unit, opening(unit, unit.caller, command, command.tree_id), command)
+
+
+def say_to(unit: Unit, target: Opening, command: Say) -> Reply:
+    caller, file_ids = target.caller, command.files or None
+    fields = {file_id: f"files[{number}]" for number, file_id in enumerate(file_ids or ())}
+    files.require_registered(unit, caller, target.owner, fields)
+    queues = bool(target.tree and target.tree.busy and command.on_busy == "queue")
+    if queues and target.tree and len(target.tree.queued_turns) >= limits.QUEUED_TURNS:
+        message = f"tree {target.tree_id} already has {limits.QUEUED_TURNS} turns queued"
+        raise TasktrailError("too_large", message)
+
+    tree = target.open(unit)
+    turn, content = tree.turns + 1, {"type": "message", "data": command.text}
+    if queues:
+        files.share(unit, caller, tree.owner, fields, [tree.owner], tree.tags)
+        inline, blob = unit.keep(content)
+        queued = e.TurnQueued(
+            turn=turn, author=target.author, content=inline, content_blob=blob, files=file_ids
+        )
+        record(unit, tree, queued)
+        return {"tree_id": tree.id, "node_ids": [], "turn": turn}
+    if tree.busy and command.on_busy == "cancel":
+        control.cancel_all(unit, tree, caller.name)
+        progress.advance(unit, tree)
+    after = tree.last_rest if tree.busy else tree.tip
+    node_ids = turns.begin(unit, tree, turn, caller, target.author, content, file_ids, after)
+    return {"tree_id": tree.id, "node_ids": [node_ids], "turn": turn}

@@ -1,0 +1,101 @@
+"""Offering tools: a worker's for everyone, and a client's for its own trees while it is there."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ValidatorFunctionWrapHandler, WrapValidator
+
+from tasktrail.commands.jobs.guards import require_worker
+from tasktrail.commands.jobs.workers import HandlerSettings, hand_back, record_registration
+from tasktrail.commands.requests import Reply
+from tasktrail.commands.unit import Unit, schema_check
+from tasktrail.domain import limits
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.jobs import events as jobs
+from tasktrail.domain.jobs import handlers
+from tasktrail.domain.jobs.job import Job
+from tasktrail.domain.jobs.retry import Failure
+from tasktrail.domain.messages import Command, Name, Result, Schema, Timeout, ToolName
+from tasktrail.domain.trees import tools
+from tasktrail.domain.trees.drafts import RenderOptions
+
+
+def _or_sandbox(name: Any, as_tool_name: ValidatorFunctionWrapHandler) -> Any:
+    return name if name == tools.SANDBOX else as_tool_name(name)
+
+
+class RegisterTool(HandlerSettings):
+    """Offer a tool, and then claim the `handler` that comes back. `*` offers to run stored code.
+
+    With a `worker_id`, it is the caller's own tool for as long as that id sends heartbeats.
+    """
+
+    name: Annotated[ToolName, WrapValidator(_or_sandbox)]
+    parameters: Schema = None
+    render_options: RenderOptions | None = None
+    timeout_s: Timeout | None = limits.DEFAULT_TOOL_TIMEOUT_S
+    worker_id: Name | None = None
+
+
+class ToolRegistered(Result):
+    handler: str
+
+
+class WithdrawTools(Command):
+    """Stop offering the caller's own tools under this `worker_id`. Their open calls fail."""
+
+    worker_id: Name
+
+
+class LostClient(BaseModel):
+    """Sent by the server, which alone hears the heartbeats."""
+
+    principal: str
+    worker_id: str
+
+
+def register(unit: Unit, command: RegisterTool) -> Reply:
+    client = unit.principal if command.worker_id else None
+    if client is None:
+        require_worker(unit)
+    elif command.name == tools.SANDBOX or unit.handler(tools.handler_of(command.name)):
+        message = f"{command.name!r} is a worker's tool, which a client's cannot replace"
+        raise TasktrailError("conflict", message, "name")
+    unit.require(schema_check(command.parameters, "parameters"))
+    options = command.render_options and command.render_options.model_dump(exclude_none=True)
+    registered = handlers.HandlerRegistered(
+        **command.model_dump(exclude={"command_id", "name", "parameters", "render_options"}),
+        input_schema=command.parameters,
+        render_options=options or None,
+    )
+    name = tools.handler_of(command.name, client)
+    record_registration(unit, name, registered)
+    return {"handler": name}
+
+
+def withdraw(unit: Unit, command: WithdrawTools) -> Reply:
+    return lose_client(unit, LostClient(principal=unit.principal, worker_id=command.worker_id))
+
+
+def lose_client(unit: Unit, lost: LostClient) -> Reply:
+    live = unit.world.state.live
+    for handler in [one for one in live.values() if isinstance(one, handlers.Handler)]:
+        is_theirs = handlers.client_of(handler.name) == lost.principal
+        if is_theirs and lost.worker_id in handler.connections:
+            last = len(handler.connections) == 1
+            withdrawn = handlers.HandlerWithdrawn(worker_id=lost.worker_id, last=last)
+            unit.emit(handlers.stream(handler.name), withdrawn, lost.principal)
+    _fail_orphans(unit, lost.principal)
+    hand_back(unit, (lost.principal, lost.worker_id))
+    return {}
+
+
+def _fail_orphans(unit: Unit, principal: str) -> None:
+    waiting = [
+        job
+        for job in unit.world.state.live.values()
+        if isinstance(job, Job) and job.owner == principal and handlers.client_of(job.handler)
+    ]
+    for job in waiting:
+        if unit.handler(job.handler) is None:
+            message = f"the client that offered tool {tools.tool_of(job.handler)!r} has gone"
+            unit.record(job, jobs.Failed(error=Failure(code="client_gone", message=message)))

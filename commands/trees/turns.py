@@ -1,0 +1,55 @@
+"""A user's turn in a conversation: how it begins, and how it ends."""
+
+from typing import Any
+
+from tasktrail.commands.trees.growth import Growth
+from tasktrail.commands.trees.guards import find_node, known_node, record
+from tasktrail.commands.unit import Unit
+from tasktrail.domain.access import Caller
+from tasktrail.domain.trees import events as e
+from tasktrail.domain.trees.drafts import call_draft, draft_of
+from tasktrail.domain.trees.linking import Linker
+from tasktrail.domain.trees.tree import Tree
+
+
+def begin(
+    unit: Unit,
+    tree: Tree,
+    turn: int,
+    caller: Caller,
+    author: str,
+    content: dict[str, Any],
+    files: list[str] | None,
+    after: str | None,
+) -> list[str]:
+    drafts = [draft_of("files", files, "user")] if files else []
+    drafts.append({"role": "user", "content": content})
+    if tree.entry_node:
+        drafts.append(call_draft(tree.entry_node))
+    parent_id = known_node(unit, tree.id, after).parent_id if after else None
+    linker = Linker(unit.now // 1000, lambda node_id: bool(find_node(unit, tree.id, node_id)))
+    chain = linker.chain((((), draft) for draft in drafts), parent_id, after)
+    Growth(unit, tree, caller).add_chains([chain], author, turn=turn)
+    node_ids = [node["id"] for _, node in chain]
+    record(unit, tree, e.TurnStarted(turn=turn, node_ids=node_ids))
+    if not tree.entry_node:
+        end(unit, tree, turn, None)
+    return node_ids
+
+
+def begin_queued(unit: Unit, tree: Tree) -> None:
+    event = unit.world.state.recall(tree.stream, next(iter(tree.queued_turns.values())))
+    queued = event.body_as(e.TurnQueued)
+    unit.cause = event.position
+    content = unit.inputs.value(queued.content, queued.content_blob)
+    caller = unit.world.access.acting_for(queued.author)
+    begin(unit, tree, queued.turn, caller, queued.author, content, queued.files, tree.tip)
+
+
+def end(unit: Unit, tree: Tree, turn: int, answer: str | None) -> None:
+    status: e.TurnEnd = "answered"
+    if answer and known_node(unit, tree.id, answer).type == "error":
+        error = unit.inputs.data(tree.id, answer)
+        was_cancelled = isinstance(error, dict) and error.get("code") == "cancelled"
+        status = "cancelled" if was_cancelled else "failed"
+    record(unit, tree, e.TurnEnded(turn=turn, status=status, answer=answer))

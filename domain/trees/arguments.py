@@ -1,0 +1,90 @@
+"""The arguments that a tool gets: defaults, settings, the call's own, and then references."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from tasktrail.domain import limits
+from tasktrail.domain.errors import shorten
+from tasktrail.domain.trees.drafts import Path, refusal
+
+USE = "$use"
+_REFERENCE = re.compile(r"_t:([A-Za-z0-9_-]{43})")
+
+
+def references(arguments: Mapping[str, Any], where: Path) -> dict[str, str]:
+    """The node id for each dotted path of `$use`. Refuses what could never be filled in."""
+    uses = arguments.get(USE)
+    if uses is None:
+        return {}
+    where = (*where, USE)
+    if not isinstance(uses, dict):
+        raise refusal(where, 'must map paths to nodes, as {"a.b": "_t:<id>"} does', "bad_reference")
+    if len(uses) > limits.REFERENCES:
+        problem = f"has more than {limits.REFERENCES:,} references"
+        raise refusal(where, problem, "bad_reference", "too_large")
+    found = {}
+    for path, reference in uses.items():
+        match = _REFERENCE.fullmatch(reference) if isinstance(reference, str) else None
+        if match is None:
+            problem = f"is {shorten(repr(reference))}, and not _t: and a node's id"
+            raise refusal((*where, path), problem, "bad_reference")
+        if obstacle := _obstacle(path, arguments, uses):
+            raise refusal((*where, path), obstacle, "bad_reference")
+        found[path] = match[1]
+    return found
+
+
+def _obstacle(path: str, arguments: Mapping[str, Any], uses: Mapping[str, Any]) -> str | None:
+    parts = path.split(".")
+    if not all(parts) or parts[0] == USE or len(parts) > limits.NESTING:
+        return "is not a dotted path to an argument"
+    for length in range(1, len(parts)):
+        if (outer := ".".join(parts[:length])) in uses:
+            return f"lies inside {shorten(outer)!r}, which is a reference too"
+    literal: Any = arguments
+    for part in parts:
+        if not isinstance(literal, dict):
+            return "lies inside a literal that is not an object"
+        if part not in literal:
+            return None
+        literal = literal[part]
+    return "already has a literal among the arguments"
+
+
+def additions(
+    parameters: Any, settings: Mapping[str, Any], own: Mapping[str, Any]
+) -> dict[str, dict[str, Any]]:
+    """What `defaults` and `settings` each give that nothing higher replaces."""
+    given = {*own, *(own.get(USE) or ())}
+    properties = parameters.get("properties") if isinstance(parameters, dict) else None
+    defaults = {
+        name: schema["default"]
+        for name, schema in (properties if isinstance(properties, dict) else {}).items()
+        if isinstance(schema, dict) and "default" in schema and name not in settings
+    }
+    layers = {"defaults": defaults, "settings": settings}
+    kept = {
+        source: {name: value for name, value in layer.items() if name not in given}
+        for source, layer in layers.items()
+    }
+    return {source: layer for source, layer in kept.items() if layer}
+
+
+def merge(
+    own: Mapping[str, Any], added: Mapping[str, Mapping[str, Any]], used: Mapping[str, Any]
+) -> dict[str, Any]:
+    """`used` has the value for each dotted path. Nothing that is passed in is changed."""
+    merged = {**added.get("defaults", {}), **added.get("settings", {}), **own}
+    merged.pop(USE, None)
+    copied: set[int] = set()
+    for path, value in used.items():
+        *outer, last = path.split(".")
+        inside = merged
+        for part in outer:
+            if id(found := inside.get(part)) not in copied:
+                inside[part] = dict(found) if isinstance(found, dict) else {}
+                copied.add(id(inside[part]))
+            inside = inside[part]
+        inside[last] = value
+    return merged

@@ -1,0 +1,23 @@
+"""Registered files: a stream of one event for each owner and file."""
+
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.events import Blob, Body
+
+
+def stream(owner: str, file_id: str) -> str:
+    return f"file/{owner}/{file_id}"
+
+
+def no_such_file(file_id: str, field: str = "file_id") -> TasktrailError:
+    message = f"there is no file {file_id}; register it with file.register"
+    return TasktrailError("not_found", message, field, "unknown_file")
+
+
+class FileRegistered(Body, event="file.registered"):
+    name: str
+    type: str
+    data_blob: Blob | None = None
+    """An empty file has none."""
+
+    def blob(self) -> Blob | None:
+        return self.data_blob

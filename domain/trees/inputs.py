@@ -1,0 +1,40 @@
+"""Reading what a tool's job works on from the log, which holds each value once."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from tasktrail.domain.events import Blob, Event
+from tasktrail.domain.jobs.events import Spawned
+from tasktrail.domain.trees import arguments, node
+from tasktrail.domain.trees.events import CallPrepared, NodeAppended
+
+
+@dataclass
+class Inputs:
+    first: Callable[[str], Event]
+    """Gives the first event of a stream."""
+    blob: Callable[[str], bytes]
+
+    def value(self, inline: Any, blob: Blob | None) -> Any:
+        return orjson.loads(self.blob(blob.digest)) if blob else inline
+
+    def data(self, tree_id: str, node_id: str) -> Any:
+        body = self.first(node.stream(tree_id, node_id)).body_as(NodeAppended)
+        return self.value(body.content, body.content_blob)["data"]
+
+    def call(self, job_stream: str) -> dict[str, Any]:
+        """The `name` and `arguments`: a node's, or for a call made by code, the job's input."""
+        spawned = self.first(job_stream).body_as(Spawned)
+        place = node.called_at(spawned.origin)
+        found = self.data(*place) if place else self.value(spawned.input, spawned.input_blob)
+        return {"arguments": {}, **found}
+
+    def merged(self, own: Mapping[str, Any], prepared: CallPrepared, tree_id: str) -> bytes:
+        references = prepared.references or {}
+        values = {node_id: self.data(tree_id, node_id) for node_id in set(references.values())}
+        used = {path: values[node_id] for path, node_id in references.items()}
+        added = self.value(prepared.added, prepared.added_blob) or {}
+        return orjson.dumps(arguments.merge(own, added, used))

@@ -1,0 +1,104 @@
+"""From drafts to nodes: links, times and ids. Nothing here looks at a stored tree."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from tasktrail.domain.trees.drafts import Draft, Path, content_ref, node_id, refusal
+
+
+class Linked(NamedTuple):
+    """A complete node that is not appended yet, and where it stood in the request."""
+
+    where: Path
+    node: Draft
+
+
+class Linker:
+    """Links the chains of one request. All of them begin at the same place."""
+
+    def __init__(self, now_ms: int, exists: Callable[[str], bool] = lambda _: False) -> None:
+        self._now_ms = now_ms
+        self._exists = exists
+        self._given: set[str] = set()
+        self._raised_to: dict[str, int] = {}
+
+    def chain(
+        self, drafts: Iterable[tuple[Path, Draft]], parent_id: str | None, prior_id: str | None
+    ) -> list[Linked]:
+        chain: list[Linked] = []
+        for where, draft in drafts:
+            node = self.node(where, _with_links(where, draft, parent_id, prior_id), not chain)
+            chain.append(Linked(where, node))
+            prior_id = node["id"]
+        return chain
+
+    def node(self, where: Path, draft: Draft, may_exist: bool = False) -> Draft:
+        """Only a chain's first node may exist already: the others link to a new one."""
+
+        def is_taken(found: str) -> bool:
+            return found in self._given or (may_exist and self._exists(found))
+
+        # An id or a signature covers the time, or its absence.
+        pinned = "id" in draft or "sig" in draft
+        node = dict(draft) if pinned else {"created_at": self._now_ms, **draft}
+        reference = content_ref(node["content"])
+        found = wanted = node_id(node, reference)
+        if node.get("id", found) != found:
+            problem = f"does not match the node, whose id with its links in place is {found}"
+            raise refusal((*where, "id"), problem, "id_mismatch")
+        if pinned and is_taken(found):
+            raise refusal(where, f"is node {found} a second time", "duplicate_node", "conflict")
+        while is_taken(found):
+            node["created_at"] = self._raised_to.get(wanted, node["created_at"]) + 1
+            self._raised_to[wanted] = node["created_at"]
+            found = node_id(node, reference)
+        self._given.add(found)
+        return {"id": found, **node}
+
+
+def _with_links(where: Path, draft: Draft, parent_id: str | None, prior_id: str | None) -> Draft:
+    links = {"parentID": parent_id, "priorID": prior_id}
+    for name, link in links.items():
+        if draft.get(name, link) != link:
+            has = f"its {name} is {link}" if link else f"it has no {name}"
+            raise refusal((*where, name), f"is {draft[name]}, but in this place {has}", "bad_link")
+    return draft | {name: link for name, link in links.items() if link}
+
+
+def link_imported(drafts: Iterable[tuple[Path, Draft]], now_ms: int) -> list[Linked]:
+    """Nodes with links of their own, each after those that it names, and else in the given order.
+
+    A draft that has neither an id nor a link follows the one before it.
+    """
+    linker = Linker(now_ms)
+    nodes: list[Linked] = []
+    for where, draft in drafts:
+        if nodes and draft.keys().isdisjoint(("id", "sig", "parentID", "priorID")):
+            before = nodes[-1].node
+            draft = _with_links(where, draft, before.get("parentID"), before["id"])
+        nodes.append(Linked(where, linker.node(where, draft)))
+
+    by_id = {node["id"]: node for _, node in nodes}
+    followers: dict[str | None, list[int]] = defaultdict(list)
+    for number, (where, node) in enumerate(nodes):
+        _require_sound_links(where, node, by_id)
+        followers[node.get("priorID") or node.get("parentID")].append(number)
+    # An id covers its links, so they cannot form a cycle, and every node is reached.
+    ordered, ready = [], followers[None]
+    while ready:
+        ordered.append(nodes[heapq.heappop(ready)])
+        for number in followers.get(ordered[-1].node["id"], ()):
+            heapq.heappush(ready, number)
+    return ordered
+
+
+def _require_sound_links(where: Path, node: Draft, by_id: dict[str, Draft]) -> None:
+    for name in ("parentID", "priorID"):
+        if name in node and node[name] not in by_id:
+            raise refusal((*where, name), f"names {node[name]}, which is not here", "bad_link")
+    if "parentID" in node and by_id[node["parentID"]]["content"]["type"] != "functioncall":
+        raise refusal((*where, "parentID"), "names a node that is not a functioncall", "bad_link")
+    if "priorID" in node and by_id[node["priorID"]].get("parentID") != node.get("parentID"):
+        raise refusal((*where, "priorID"), "names a node with another parent", "bad_link")

@@ -1,0 +1,32 @@
+"""A tool is a job handler under a reserved name."""
+
+import re
+
+from tasktrail.domain.jobs.handlers import RESERVED
+from tasktrail.domain.values import fingerprint
+
+SANDBOX = "*"
+"""The name under which a worker offers to run stored definitions."""
+UNRECOVERABLE = "unrecoverable"
+BAD_ARGUMENTS = "bad_arguments"
+
+_WORD = re.compile(r"[\w-]+", re.ASCII)
+
+
+def handler_of(tool: str, client: str | None = None) -> str:
+    return f"{RESERVED}{tool}@{client}" if client else f"{RESERVED}{tool}"
+
+
+def tool_of(handler: str) -> str:
+    return handler.removeprefix(RESERVED).partition("@")[0]
+
+
+def error_signature(tool: str, message: str) -> str:
+    """Equal for errors that differ only in their ids and long numbers."""
+    return fingerprint([tool, _WORD.sub(_masked, message)])
+
+
+def _masked(match: re.Match[str]) -> str:
+    word = match[0]
+    digits = sum(character.isdigit() for character in word)
+    return "#" if digits >= 4 or (digits and len(word) >= 8) or len(word) >= 32 else word

@@ -1,0 +1,211 @@
+"""The tree aggregate.
+
+Only calls have a state: any other node is finished when the nearest call before it is. So the
+aggregate holds the unfinished calls, and a call that it does not hold is finished for good.
+
+    pending ──▶ (stalled) ──▶ started ──▶ ended ──▶ finished
+       └────────────┴─── closed unexecuted ──┘
+
+A pending call starts when the call before it has finished. An ended one finishes when that, and
+every call directly under it, has.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from tasktrail.domain import limits
+from tasktrail.domain.events import Event
+from tasktrail.domain.jobs.job import derived_id
+from tasktrail.domain.trees import events as e
+
+
+def stream(tree_id: str) -> str:
+    return f"tree/{tree_id}"
+
+
+def keyed_id(log_id: str, principal: str, key: str) -> str:
+    return derived_id("tree", log_id, principal, key)
+
+
+@dataclass(slots=True)
+class Call:
+    tool: str
+    author: str
+    since: int
+    """The position of the event that last moved it, which is the cause of its next move."""
+    state: Literal["pending", "stalled", "started", "ended"] = "pending"
+    under: str | None = None
+    after: str | None = None
+    below: dict[str, None] = field(default_factory=dict)
+    followers: list[str] = field(default_factory=list)
+    stops: bool = False
+    doomed: bool = False
+    failed: bool = False
+    no_entry: bool = False
+    turn: int | None = None
+    stalled_at: int = 0
+    stalled_until: int = 0
+    answer: str | None = None
+    answer_from: str | None = None
+
+    @property
+    def can_move(self) -> bool:
+        if self.after:
+            return False
+        return self.state == "pending" or (self.state == "ended" and not self.below)
+
+
+@dataclass(slots=True)
+class Tree:
+    version: int = 0
+    id: str = ""
+    stream: str = ""
+    owner: str = ""
+    created_by: str = ""
+    tags: dict[str, str] = field(default_factory=dict)
+    entry_node: str | None = None
+    has_settings: bool = False
+    parent_job_id: str | None = None
+    size: int = 0
+    busy: bool = False
+    paused: bool = False
+
+    calls: dict[str, Call] = field(default_factory=dict)
+    movable: dict[str, None] = field(default_factory=dict)
+    """The calls that can start or finish now. It is empty between commits."""
+    repeats: dict[str, int] = field(default_factory=dict)
+    """How often each outcome has come since the last user message, by signature."""
+    answer: str | None = None
+    """Of the call that finished last."""
+
+    tip_path: list[str] = field(default_factory=list)
+    """One node for each depth, from the end of the newest top-level chain down to the tip."""
+    last_rest: str | None = None
+    """Where the tip was when the conversation last waited for its user."""
+    turns: int = 0
+    newest_turn: int = 0
+    """The turn that started last."""
+    turn_calls: dict[str, int] = field(default_factory=dict)
+    queued_turns: dict[int, int] = field(default_factory=dict)
+    """The version of each one's event."""
+
+    @property
+    def live(self) -> bool:
+        return self.busy
+
+    @property
+    def tip(self) -> str | None:
+        return self.tip_path[-1] if self.tip_path else None
+
+    def unfinished_below(self, node_id: str) -> list[str]:
+        """The call, and every call that keeps it from finishing."""
+        found = [node_id]
+        for one in found:
+            found.extend(self.calls[one].below)
+        return found
+
+    def apply(self, event: Event) -> None:
+        self.version = event.version
+        match body := event.body:
+            case e.Created():
+                self.id, self.stream, self.owner = event.subject, event.stream, event.owner or ""
+                self.created_by, self.tags = body.created_by, dict(event.tags)
+                self.entry_node, self.has_settings = body.entry_node, bool(body.tool_settings)
+                self.parent_job_id = body.parent_job_id
+            case e.Grew():
+                self._grew(body)
+            case e.CallOpened():
+                self._opened(event, body)
+            case e.CallStalled():
+                call = self.calls[body.node_id]
+                call.state, call.stalled_until = "stalled", body.until
+                call.stalled_at = call.stalled_at or event.at
+                self._moved(body.node_id, event)
+            case e.CallStarted():
+                self.calls[body.node_id].state = "started"
+                self._moved(body.node_id, event)
+            case e.CallEnded():
+                self._ended(event, body)
+            case e.CallFinished():
+                self._finished(event, body)
+            case e.Finished():
+                self.busy = False
+            case e.Paused() | e.Resumed():
+                self.paused = isinstance(body, e.Paused)
+            case e.TurnQueued():
+                self.turns = body.turn
+                self.queued_turns[body.turn] = event.version
+            case e.TurnStarted():
+                self.turns, self.newest_turn = max(self.turns, body.turn), body.turn
+                self.queued_turns.pop(body.turn, None)
+                if body.node_ids[-1] in self.calls:
+                    self.turn_calls[body.node_ids[-1]] = body.turn
+            case e.TurnEnded():
+                self.queued_turns.pop(body.turn, None)
+                if body.turn == self.newest_turn:
+                    self.last_rest = self.tip
+
+    def _grew(self, body: e.Grew) -> None:
+        self.size = body.size
+        if body.tip_path:
+            self.tip_path[body.tip_depth or 0 :] = body.tip_path
+        if body.user_spoke:
+            self.repeats = {}
+        if not self.busy:
+            self.last_rest = self.tip
+
+    def _opened(self, event: Event, body: e.CallOpened) -> None:
+        self.busy = True
+        self.calls[body.node_id] = Call(
+            body.tool,
+            body.author,
+            event.position,
+            under=body.under,
+            after=body.after,
+            stops=bool(body.stops),
+            no_entry=bool(body.no_entry),
+            turn=body.turn,
+        )
+        if body.under:
+            self.calls[body.under].below[body.node_id] = None
+            self.movable.pop(body.under, None)
+        if body.after:
+            self.calls[body.after].followers.append(body.node_id)
+        self._moved(body.node_id, event)
+
+    def _ended(self, event: Event, body: e.CallEnded) -> None:
+        call = self.calls[body.node_id]
+        assert call.state != "ended", f"call {body.node_id} would have a second outcome"
+        call.state, call.failed = "ended", body.outcome not in ("result", "subtasks")
+        call.answer, call.answer_from = body.answer, body.answer_from
+        if body.signature:
+            self.repeats[body.signature] = self.repeats.pop(body.signature, 0) + 1
+            if len(self.repeats) > limits.COUNTED_ERRORS:
+                del self.repeats[next(iter(self.repeats))]
+        self._moved(body.node_id, event)
+
+    def _finished(self, event: Event, body: e.CallFinished) -> None:
+        del self.movable[body.node_id]
+        self.turn_calls.pop(body.node_id, None)
+        call = self.calls.pop(body.node_id)
+        self.answer = body.answer
+        if not self.calls:
+            self.last_rest = self.tip
+        for node_id in call.followers:
+            follower = self.calls[node_id]
+            follower.after, follower.doomed = None, follower.stops and call.failed
+            self._moved(node_id, event)
+        if call.under:
+            parent = self.calls[call.under]
+            del parent.below[body.node_id]
+            if parent.answer_from == body.node_id:
+                parent.answer = body.answer or parent.answer
+            self._moved(call.under, event)
+
+    def _moved(self, node_id: str, event: Event) -> None:
+        call = self.calls[node_id]
+        call.since = event.position
+        if call.can_move:
+            self.movable[node_id] = None
+        else:
+            self.movable.pop(node_id, None)

@@ -1,0 +1,169 @@
+"""Trees, nodes, tools and files as readers see them."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.events import Event
+from tasktrail.domain.jobs.views import BlobRef, View, WaitInfo, blob_ref
+from tasktrail.domain.messages import Page, Result
+from tasktrail.domain.times import rfc3339
+from tasktrail.domain.trees import events as e
+from tasktrail.domain.trees.drafts import ContentType, Role
+from tasktrail.domain.trees.files import FileRegistered
+from tasktrail.domain.trees.node import identity
+
+TreeStatus = Literal["busy", "idle"]
+CallState = Literal[
+    "pending", "awaiting_tool", "queued", "running", "suspended", "ended", "finished", "imported"
+]
+
+
+class Content(Result):
+    """What a node holds. `ann` lists a message's sources."""
+
+    type: ContentType
+    data: Any = None
+    ann: list[dict[str, Any]] | None = None
+
+
+class Node(Result):
+    """A node, as Taskyon spells it. A large content has only its type, and a `content_blob`."""
+
+    id: str
+    role: Role
+    content: Content
+    name: str | None = None
+    label: list[str] | None = None
+    parentID: str | None = None
+    priorID: str | None = None
+    created_at: int | None = None
+    authorId: str | None = None
+    acl: list[str] | None = None
+    sig: str | None = None
+    content_blob: BlobRef | None = None
+
+
+class NewNodes(Page[Node]):
+    """Send `position` with the next watch."""
+
+    position: int
+
+
+class NodeInfo(Result):
+    """A node and its depth. A call has a `state`, and its `job_id` once it has started."""
+
+    node: Node
+    depth: int
+    state: CallState | None = None
+    outcome: e.Outcome | None = None
+    job_id: str | None = None
+
+
+class TreeInfo(Result):
+    """A tree. `size` counts its nodes, and `tip` is the one that the next turn will follow."""
+
+    tree_id: str
+    key: str | None = None
+    owner: str
+    created_by: str
+    parent_job_id: str | None = None
+    entry_node: str | None = None
+    tool_settings: dict[str, dict[str, Any]]
+    tags: dict[str, str]
+    created_at: datetime
+    status: TreeStatus
+    paused: bool
+    size: int
+    tip: str | None = None
+
+
+class OpenWait(Result):
+    """A job that waits for a signal, and the call that it serves."""
+
+    node_id: str
+    job_id: str
+    waiting_for: WaitInfo
+
+
+class Turn(Result):
+    """A user's turn. `answer` is the last value under its entry call: an error, if it failed."""
+
+    tree_id: str
+    turn: int
+    status: Literal["queued", "running", "waiting"] | e.TurnEnd
+    node_ids: list[str]
+    answer: Node | None = None
+    wait: OpenWait | None = None
+
+
+class ToolInfo(Result):
+    """A tool that workers offer, or that the caller's own `client` does."""
+
+    name: str
+    version: str
+    client: bool
+    description: str | None = None
+    parameters: Any = None
+    render_options: dict[str, bool]
+    callers: list[str] | None = None
+
+
+class FileInfo(Result):
+    """A registered file. Read its bytes with `blob.get`; an empty one has no `data_blob`."""
+
+    file_id: str
+    name: str
+    type: str
+    size: int
+    data_blob: BlobRef | None = None
+
+
+def no_such_tree(tree_id: str) -> TasktrailError:
+    return TasktrailError("not_found", f"there is no tree {tree_id!r}", "tree_id")
+
+
+def no_such_node(node_id: str, field: str = "node_id") -> TasktrailError:
+    return TasktrailError("not_found", f"{field}: this tree has no node {node_id}", field)
+
+
+def no_such_turn(turn: int) -> TasktrailError:
+    return TasktrailError("not_found", f"this tree has no turn {turn}", "turn")
+
+
+def of_node(event: Event) -> View:
+    body = event.body_as(e.NodeAppended)
+    view = {"id": identity(event.stream)[1], "role": None, "content": body.content, **body.node}
+    if body.content_blob:
+        view |= {"content": {"type": body.type}, "content_blob": blob_ref(event)}
+    return view
+
+
+def of_creation(event: Event) -> View:
+    body = event.body_as(e.Created)
+    return {
+        "tree_id": event.subject,
+        "key": body.key,
+        "owner": event.owner,
+        "created_by": body.created_by,
+        "parent_job_id": body.parent_job_id,
+        "entry_node": body.entry_node,
+        "tool_settings": body.tool_settings or {},
+        "tags": event.tags,
+        "created_at": rfc3339(event.at),
+    }
+
+
+def of_state(busy: bool, paused: bool, size: int, tip: str | None) -> View:
+    return {"status": "busy" if busy else "idle", "paused": paused, "size": size, "tip": tip}
+
+
+def of_file(event: Event) -> View:
+    body = event.body_as(FileRegistered)
+    return {
+        "file_id": event.stream.rpartition("/")[2],
+        "name": body.name,
+        "type": body.type,
+        "size": body.data_blob.size if body.data_blob else 0,
+        "data_blob": blob_ref(event),
+    }

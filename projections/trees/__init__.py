@@ -1,0 +1,1 @@
+"""The tree views and the context index, with their queries."""

@@ -1,0 +1,154 @@
+"""The context index: every node, with its links as positions, and every branch.
+
+A branch is a run of nodes of which each is the first successor of the one before. Rows are only
+ever added, so the index can be read as it was at any position.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from sqlalchemy import Column, Connection, Text
+
+from tasktrail.domain.events import Event
+from tasktrail.domain.trees import views
+from tasktrail.domain.trees.drafts import VALUE_TYPES
+from tasktrail.domain.trees.events import NodeAppended
+from tasktrail.domain.trees.node import identity
+from tasktrail.projections import bulk
+from tasktrail.projections.projection import Int64, Key, Projection, Rows, as_json
+
+NodeKey = tuple[str, str]
+
+
+class _Placed(NamedTuple):
+    position: int
+    head: int
+    branch: int
+    is_value: bool
+
+
+class ContextIndex(Projection):
+    name = "context"
+    version = 1
+
+    def define(self) -> None:
+        self.nodes = self.table(
+            "nodes",
+            Column("position", Int64, primary_key=True),
+            Column("tree_id", Key, nullable=False),
+            Column("node_id", Key, nullable=False),
+            Column("owner", Key, nullable=False),
+            Column("prior", Int64),
+            Column("parent", Int64),
+            Column("head", Int64, nullable=False),
+            Column("branch", Int64, nullable=False),
+            # The node that stands for the branch, if this one ends it.
+            Column("terminal", Int64),
+            Column("depth", Int64, nullable=False),
+            Column("tool", Text),
+            Column("hidden_from", Text),
+            Column("restriction", Text),
+            Column("size", Int64, nullable=False),
+            Column("node", Text, nullable=False),
+            indexes=[["node_id", "tree_id"], ["tree_id", "position"], ["branch", "position"]],
+        )
+        # In the order of their key: a call's chains as given, each with its newest branch first.
+        self.branches = self.table(
+            "node_branches",
+            Column("parent", Int64, primary_key=True),
+            Column("head", Int64, primary_key=True),
+            Column("minus_branch", Int64, primary_key=True),
+        )
+        self.readers = self.table(
+            "node_readers",
+            Column("tree_id", Key, primary_key=True),
+            Column("reader", Key, primary_key=True),
+            Column("position", Int64, primary_key=True),
+        )
+
+    def project(self, connection: Connection, events: Sequence[Event]) -> None:
+        appended = [event for event in events if type(event.body) is NodeAppended]
+        if not appended:
+            return
+        placed, ends = self._linked_to(connection, appended)
+        rows = Rows()
+        for event in appended:
+            self._add(rows, event, placed, ends)
+        rows.write(connection)
+
+    def _linked_to(
+        self, connection: Connection, appended: list[Event]
+    ) -> tuple[dict[NodeKey, _Placed], dict[int, int]]:
+        """The stored nodes that these link to, and the last position of their branches."""
+        wanted: set[NodeKey] = set()
+        for event in appended:
+            tree_id, fields = identity(event.stream)[0], event.body_as(NodeAppended).node
+            wanted |= {
+                (tree_id, fields[link]) for link in ("priorID", "parentID") if link in fields
+            }
+        wanted -= {identity(event.stream) for event in appended}
+        placed, ends = {}, {}
+        keys = as_json(["/".join(key) for key in wanted])
+        for row in bulk.fetch(connection, self._find_linked, keys=keys) if wanted else ():
+            tree_id, node_id, position, head, branch, terminal, end = row
+            placed[tree_id, node_id] = _Placed(position, head, branch, terminal == position)
+            ends[branch] = end
+        return placed, ends
+
+    @cached_property
+    def _find_linked(self) -> str:
+        return f"""
+            SELECT tree_id, node_id, position, head, branch, terminal,
+                (SELECT max(position) FROM {self.nodes.name} WHERE branch = n.branch)
+            FROM {self.nodes.name} n
+            WHERE position IN (
+                SELECT (
+                    SELECT position FROM {self.nodes.name}
+                    WHERE tree_id = substr(value, 1, 32) AND node_id = substr(value, 34)
+                ) FROM {bulk.EACH}(:keys)
+            )"""
+
+    def _add(
+        self, rows: Rows, event: Event, placed: dict[NodeKey, _Placed], ends: dict[int, int]
+    ) -> None:
+        body, position = event.body_as(NodeAppended), event.position
+        tree_id, node_id = identity(event.stream)
+        prior, parent = (
+            placed[tree_id, body.node[link]] if link in body.node else None
+            for link in ("priorID", "parentID")
+        )
+        head = prior.head if prior else position
+        branch = prior.branch if prior and ends[prior.branch] == prior.position else position
+        ends[branch] = position
+        placed[tree_id, node_id] = _Placed(position, head, branch, body.type in VALUE_TYPES)
+        if parent and branch == position:
+            key = {"parent": parent.position, "head": head, "minus_branch": -branch}
+            rows.insert(self.branches, position, key)
+
+        terminal = position if body.type in VALUE_TYPES else None
+        if prior and prior.is_value and (body.type == "return" or body.entry):
+            terminal = prior.position
+        text, restriction = as_json(views.of_node(event)), body.restriction()
+        is_call = body.type == "functioncall"
+        row: dict[str, Any] = {
+            "position": position,
+            "tree_id": tree_id,
+            "node_id": node_id,
+            "owner": event.owner,
+            "prior": prior and prior.position,
+            "parent": parent and parent.position,
+            "head": head,
+            "branch": branch,
+            "terminal": terminal,
+            "depth": body.depth or 0,
+            "tool": body.tool if is_call else None,
+            "hidden_from": " ".join(body.hidden_from or ()) if body.definition else None,
+            "restriction": as_json(list(restriction)) if restriction else None,
+            "size": len(text.encode()),
+            "node": text,
+        }
+        rows.insert(self.nodes, position, row)
+        for reader in restriction.readers if restriction else ():
+            grant = {"tree_id": tree_id, "reader": reader, "position": position}
+            rows.insert(self.readers, (reader, position), grant)

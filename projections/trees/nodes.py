@@ -1,0 +1,106 @@
+"""Reading a tree's nodes in the order of their appending: `tree.get` and `tree.watch`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+from pydantic import Field
+from sqlalchemy import Row as StoredRow
+from sqlalchemy import select
+
+from tasktrail.domain import limits
+from tasktrail.domain.events import Restriction
+from tasktrail.domain.messages import (
+    Base64Digest,
+    Count,
+    Leased,
+    ListQuery,
+    Name,
+    WaitTimeout,
+)
+from tasktrail.domain.paging import numeric_cursor, page
+from tasktrail.domain.trees import tree, views
+from tasktrail.projections import bulk
+from tasktrail.projections.reading import Reading
+from tasktrail.projections.trees.index import ContextIndex
+
+
+class GetNodes(ListQuery, Leased):
+    """A tree's nodes in the order of their appending, or only those of `node_ids` that it has."""
+
+    tree_id: Name
+    node_ids: list[Base64Digest] | None = Field(default=None, max_length=limits.PAGE_ITEMS)
+
+
+class WatchNodes(ListQuery):
+    """The nodes appended after `position`, as soon as there is one or the time is up."""
+
+    tree_id: Name
+    position: Count = 0
+    timeout_s: WaitTimeout = limits.DEFAULT_WAIT_S
+
+
+def may_read(reading: Reading, owner: str, restriction: str | None) -> bool:
+    stored = Restriction(*orjson.loads(restriction)) if restriction else None
+    return reading.caller.may_read(owner, stored)
+
+
+def readable_node(
+    reading: Reading, tree_id: str, node_id: str, field: str, upto: int
+) -> tuple[int, str]:
+    """Its position and its owner."""
+    statement = f"""
+        SELECT position, owner, restriction FROM {reading.projection(ContextIndex).nodes.name}
+        WHERE node_id = :node_id AND tree_id = :tree_id"""
+    for position, owner, restriction in bulk.fetch(
+        reading.connection, statement, node_id=node_id, tree_id=tree_id
+    ):
+        if position <= upto and may_read(reading, owner, restriction):
+            return position, owner
+    _reads_whole_tree(reading, tree_id)
+    raise views.no_such_node(node_id, field)
+
+
+def _reads_whole_tree(reading: Reading, tree_id: str) -> bool:
+    """False for an outsider whom some node's `acl` lists. For anyone else, there is no tree."""
+    ref = (tree.stream(tree_id), 1)
+    created = reading.log.recall([ref]).get(ref)
+    if created and reading.caller.may_read(created.owner):
+        return True
+    if reading.connection.execute(_granted(reading, tree_id).limit(1)).first() is None:
+        raise views.no_such_tree(tree_id)
+    return False
+
+
+def _granted(reading: Reading, tree_id: str) -> Any:
+    readers = reading.projection(ContextIndex).readers
+    listed = readers.c.reader.in_(sorted(reading.caller.parties))
+    return select(readers.c.position).where(readers.c.tree_id == tree_id, listed)
+
+
+def readable_rows(
+    reading: Reading, tree_id: str, after: int | None, node_ids: list[str] | None = None
+) -> Iterator[StoredRow[Any]]:
+    nodes = reading.projection(ContextIndex).nodes
+    wanted = nodes.select().filter_by(tree_id=tree_id)
+    if not _reads_whole_tree(reading, tree_id):
+        wanted = wanted.where(nodes.c.position.in_(_granted(reading, tree_id)))
+    if node_ids is not None:
+        # Found first, since a database would rather follow the order and look at every node.
+        named = select(nodes.c.position).where(nodes.c.node_id.in_(node_ids))
+        found = reading.connection.scalars(named.where(nodes.c.tree_id + "" == tree_id)).all()
+        wanted = nodes.select().where(nodes.c.position.in_(found))
+    rows = reading.scan(wanted, nodes.c.position, after)
+    return (row for row in rows if may_read(reading, row.owner, row.restriction))
+
+
+def get_nodes(reading: Reading, query: GetNodes) -> dict[str, Any]:
+    rows = readable_rows(reading, query.tree_id, numeric_cursor(query.cursor), query.node_ids)
+    return page(((row.position, orjson.Fragment(row.node)) for row in rows), query.limit)
+
+
+def watch_nodes(reading: Reading, query: WatchNodes) -> dict[str, Any]:
+    after = numeric_cursor(query.cursor) or query.position
+    rows = readable_rows(reading, query.tree_id, after)
+    found = page(((row.position, orjson.Fragment(row.node)) for row in rows), query.limit)
+    return found | {"position": int(found["next"] or max(after, reading.position))}

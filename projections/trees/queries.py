@@ -1,0 +1,155 @@
+"""`tree.info`, `tree.list`, `tree.view` and `tree.turn`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+from pydantic import model_validator
+from sqlalchemy import Row as StoredRow
+from sqlalchemy import exists, select
+
+from tasktrail.domain import limits
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.jobs.job import LIVE
+from tasktrail.domain.jobs.views import View
+from tasktrail.domain.messages import Count, Leased, ListQuery, Name, Query, Tags, WaitTimeout
+from tasktrail.domain.paging import chunks, numeric_cursor, page
+from tasktrail.domain.trees import views
+from tasktrail.domain.trees.node import job_id_of
+from tasktrail.domain.trees.tree import keyed_id
+from tasktrail.domain.values import BadValue
+from tasktrail.projections.jobs import Jobs
+from tasktrail.projections.projection import tag_ids
+from tasktrail.projections.reading import Reading
+from tasktrail.projections.trees.nodes import readable_rows
+from tasktrail.projections.trees.states import Trees, turn_key
+
+_CALLS_AT_ONCE = 256
+
+
+class GetTree(Query):
+    """One tree, by its `tree_id` or by the `key` that the caller made it under."""
+
+    tree_id: Name | None = None
+    key: Name | None = None
+
+    @model_validator(mode="after")
+    def _one_of_them(self) -> "GetTree":
+        if (self.tree_id is None) == (self.key is None):
+            raise BadValue("needs either tree_id or key, and not both")
+        return self
+
+
+class ListTrees(ListQuery):
+    """Trees in the order of their creation."""
+
+    status: views.TreeStatus | None = None
+    tags: Tags | None = None
+    newest_first: bool = False
+
+
+class ViewTree(ListQuery):
+    """As `tree.get`, with each node's depth and each call's state. Their links give the nesting."""
+
+    tree_id: Name
+
+
+class GetTurn(Leased):
+    """A turn, as soon as it has ended or waits for a signal, or the time is up."""
+
+    tree_id: Name
+    turn: Count
+    timeout_s: WaitTimeout = limits.DEFAULT_WAIT_S
+
+
+def _view(row: StoredRow[Any]) -> View:
+    return {**orjson.loads(row.creation), **views.of_state(row.busy, row.paused, row.size, row.tip)}
+
+
+def _readable_tree(reading: Reading, tree_id: str) -> StoredRow[Any] | None:
+    trees = reading.projection(Trees).trees
+    wanted = trees.select().where(trees.c.tree_id == tree_id, reading.visible(trees.c.owner))
+    return reading.connection.execute(wanted).first()
+
+
+def get_tree(reading: Reading, query: GetTree) -> View:
+    tree_id = query.tree_id or keyed_id(reading.log_id, reading.caller.name, query.key or "")
+    if row := _readable_tree(reading, tree_id):
+        return _view(row)
+    if query.key:
+        message = f"{reading.caller.name} has made no tree with key {query.key!r}"
+        raise TasktrailError("not_found", message, "key")
+    raise views.no_such_tree(tree_id)
+
+
+def list_trees(reading: Reading, query: ListTrees) -> View:
+    tables = reading.projection(Trees)
+    trees, tags = tables.trees, tables.tags
+    wanted = trees.select().where(reading.visible(trees.c.owner))
+    if query.status:
+        wanted = wanted.filter_by(busy=query.status == "busy")
+    for tag in tag_ids(query.tags or {}):
+        wanted = wanted.where(
+            exists().where(tags.c.tag == tag, tags.c.position == trees.c.position)
+        )
+    after = numeric_cursor(query.cursor)
+    rows = reading.scan(wanted, trees.c.position, after, backwards=query.newest_first)
+    return page(((row.position, _view(row)) for row in rows), query.limit)
+
+
+def view_tree(reading: Reading, query: ViewTree) -> View:
+    rows = readable_rows(reading, query.tree_id, numeric_cursor(query.cursor))
+    return page(_with_states(reading, query.tree_id, rows), query.limit)
+
+
+def _with_states(
+    reading: Reading, tree_id: str, rows: Iterator[StoredRow[Any]]
+) -> Iterator[tuple[int, View]]:
+    calls, jobs = reading.projection(Trees).calls, reading.projection(Jobs).jobs
+    status = select(jobs.c.status).where(jobs.c.job_id == calls.c.job_id).scalar_subquery()
+    for chunk in chunks(rows, _CALLS_AT_ONCE):
+        job_ids = {row.position: job_id_of(tree_id, row.node_id) for row in chunk if row.tool}
+        wanted = select(calls, status.label("status")).where(calls.c.job_id.in_(job_ids.values()))
+        found = {call.job_id: call for call in reading.connection.execute(wanted)}
+        for row in chunk:
+            view = {"node": orjson.Fragment(row.node), "depth": row.depth}
+            if call := found.get(job_ids.get(row.position)):
+                runs = call.state == "queued" and call.status in LIVE
+                view["state"], view["outcome"] = call.status if runs else call.state, call.outcome
+                view["job_id"] = call.job_id if call.started else None
+            elif row.tool:
+                view["state"] = "imported"
+            yield row.position, view
+
+
+def get_turn(reading: Reading, query: GetTurn) -> View:
+    if _readable_tree(reading, query.tree_id) is None:
+        raise views.no_such_tree(query.tree_id)
+    turns, key = reading.projection(Trees).turns, turn_key(query.tree_id, query.turn)
+    view: View = {"tree_id": query.tree_id, "turn": query.turn, "node_ids": [], "wait": None}
+    changes = select(turns.c.change).filter_by(turn=key).order_by(turns.c.position)
+    for change in reading.connection.scalars(changes):
+        view |= orjson.loads(change)
+    if "status" not in view:
+        raise views.no_such_turn(query.turn)
+    answer = [view["answer"]] if view.get("answer") else []
+    rows = readable_rows(reading, query.tree_id, None, answer) if answer else ()
+    view["answer"] = next((orjson.Fragment(row.node) for row in rows), None)
+    if view["status"] == "running" and (wait := _open_wait(reading, key)):
+        view |= {"status": "waiting", "wait": wait}
+    return view
+
+
+def _open_wait(reading: Reading, turn: str) -> View | None:
+    asks, jobs = reading.projection(Trees).asks, reading.projection(Jobs).jobs
+    wanted = (
+        select(asks.c.node_id, asks.c.job_id, jobs.c.wait)
+        .join(jobs, jobs.c.job_id == asks.c.job_id)
+        .where(asks.c.turn == turn, jobs.c.wait_position == asks.c.wait_position)
+        .where(reading.visible(jobs.c.owner))
+        .order_by(asks.c.wait_position)
+    )
+    row = reading.connection.execute(wanted.limit(1)).first()
+    if row is None:
+        return None
+    return {"node_id": row.node_id, "job_id": row.job_id, "waiting_for": orjson.loads(row.wait)}

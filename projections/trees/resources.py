@@ -1,0 +1,87 @@
+"""What tools work with: `tool.list`, `file.get`, and `lease.arguments`."""
+
+import base64
+from typing import Any
+
+from tasktrail.domain import limits
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.events import Event
+from tasktrail.domain.jobs import job
+from tasktrail.domain.jobs.events import Spawned
+from tasktrail.domain.jobs.handlers import RESERVED, client_of
+from tasktrail.domain.messages import Base64Digest, Count, Leased, ListQuery, Party
+from tasktrail.domain.paging import page
+from tasktrail.domain.trees import files, node, tools, views
+from tasktrail.domain.trees.events import CallPrepared
+from tasktrail.domain.trees.inputs import Inputs
+from tasktrail.projections.handlers import current_registrations, registration_at
+from tasktrail.projections.reading import Reading
+from tasktrail.projections.replay import LeaseQuery
+
+
+class ListTools(ListQuery, Leased):
+    """The tools that the caller may call, by name. A tree's stored ones are in its context."""
+
+
+class GetFile(Leased):
+    """A file of the caller or of one of its teams. An auditor can name another `owner`."""
+
+    file_id: Base64Digest
+    owner: Party | None = None
+
+
+class ReadArguments(LeaseQuery):
+    """One part, in base64, of the JSON of arguments that were too large for `lease.begin_call`."""
+
+    part: Count = 0
+
+
+def list_tools(reading: Reading, query: ListTools) -> dict[str, Any]:
+    def is_offered(handler: str) -> bool:
+        tool, client = tools.tool_of(handler), client_of(handler)
+        if client is None:
+            return tool != tools.SANDBOX
+        is_own = client == reading.caller.name
+        return is_own and not registration_at(reading, tools.handler_of(tool), reading.position)
+
+    found = current_registrations(reading, RESERVED, query.cursor)
+    return page(((name, _tool(name, one)) for name, one in found if is_offered(name)), query.limit)
+
+
+def _tool(handler: str, registration: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "name": tools.tool_of(handler),
+        "version": registration["version"],
+        "client": client_of(handler) is not None,
+        "description": registration["description"],
+        "parameters": registration["input_schema"],
+        "render_options": registration["render_options"] or {},
+        "callers": registration["callers"],
+    }
+
+
+def get_file(reading: Reading, query: GetFile) -> dict[str, Any]:
+    caller = reading.caller
+    owners = [*filter(None, [query.owner]), caller.name, *sorted(caller.parties)]
+    refs = [(files.stream(owner, query.file_id), 1) for owner in owners if caller.may_read(owner)]
+    found = reading.log.recall(refs)
+    for ref in refs:
+        if ref in found:
+            return views.of_file(found[ref])
+    raise files.no_such_file(query.file_id)
+
+
+def read_arguments(reading: Reading, query: ReadArguments) -> dict[str, Any]:
+    def first(stream: str) -> Event:
+        if event := reading.log.recall([(stream, 1)]).get((stream, 1)):
+            return event
+        raise TasktrailError("not_found", "send lease.begin_call first", "job_id")
+
+    inputs = Inputs(first, lambda digest: reading.log.blob(digest) or b"")
+    prepared = first(node.preparation_stream(query.job_id)).body_as(CallPrepared)
+    root_id = first(job.stream(query.job_id)).body_as(Spawned).root_id or query.job_id
+    tree_id, _ = node.called_at(first(job.stream(root_id)).body_as(Spawned).origin) or ("", "")
+    text = inputs.merged(inputs.call(job.stream(query.job_id))["arguments"], prepared, tree_id)
+    size = limits.BLOB_PART_BYTES
+    data = text[query.part * size : (query.part + 1) * size]
+    return {"data": base64.b64encode(data).decode(), "parts": -(-len(text) // size)}

@@ -1,0 +1,62 @@
+"""The two strategies of context selection. Both gather the newest node first."""
+
+from collections.abc import Callable, Iterator
+from itertools import chain, islice, takewhile
+
+from tasktrail.projections.trees.walking import Step, Walker
+
+Shows = Callable[[Step], bool]
+
+
+def lineage(
+    walker: Walker, start: int, shows: Shows, limit: int | None, until: int | None, results: bool
+) -> list[Step]:
+    steps = _lineage(walker, start, until, results)
+    return list(islice(filter(shows, takewhile(lambda one: one.position != until, steps)), limit))
+
+
+def _lineage(walker: Walker, start: int, until: int | None, results: bool) -> Iterator[Step]:
+    for stretch in walker.path(start, descend=False):
+        calls = [
+            step.position
+            for step in (stretch if results else ())
+            if step.tool and step.by_prior and step.position != until
+        ]
+        if not calls:
+            yield from stretch
+            continue
+        terminals = walker.terminals(calls)
+        terminal = next(terminals, None)
+        for step in stretch:
+            # Two branches that fork after one value, and then end, have the same terminal.
+            seen = set()
+            while terminal and terminal.parent == step.position:
+                if terminal.position not in seen:
+                    seen.add(terminal.position)
+                    yield terminal
+                terminal = next(terminals, None)
+            yield step
+
+
+def flattened(
+    walker: Walker, start: int, shows: Shows, limit: int | None, until: int | None
+) -> list[Step]:
+    """A call is met before its branch and belongs ahead of it, so it takes its place at once."""
+    kept: list[Step] = []
+    entered: dict[int, Step | None] = {}
+    taken = 0
+    for step in chain.from_iterable(walker.path(start, descend=True)):
+        if step.position in entered:
+            continue
+        if step.position == until or taken == limit:
+            break
+        while entered and next(reversed(entered)) != step.parent:
+            if call := entered.popitem()[1]:
+                kept.append(call)
+        shown = shows(step)
+        taken += shown
+        if step.tool and step.by_prior:
+            entered[step.position] = step if shown else None
+        elif shown:
+            kept.append(step)
+    return kept + [call for call in reversed(entered.values()) if call]

@@ -1,0 +1,112 @@
+"""Walking the context index backwards from a node, a bounded stretch at a time.
+
+Each walk is one recursive query of key look-ups, so its cost follows its length and not the tree.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sqlalchemy import Connection
+
+from tasktrail.projections import bulk
+from tasktrail.projections.projection import as_json
+from tasktrail.projections.trees.index import ContextIndex
+
+_LONGEST_STRETCH = 16_384
+_LARGEST = 2**63 - 1
+
+
+class Step(NamedTuple):
+    position: int
+    by_prior: bool
+    """False for the start, and for a call that was reached from its child."""
+    parent: int | None
+    tool: str | None
+    hidden_from: str | None
+    restriction: str | None
+    size: int
+
+
+@dataclass
+class Walker:
+    connection: Connection
+    index: ContextIndex
+    upto: int
+    """What was appended after this position is not there."""
+    expected: int
+    """About how many steps will be needed."""
+
+    def _sizes(self) -> Iterator[int]:
+        size = min(self.expected, _LONGEST_STRETCH)
+        while True:
+            yield size
+            size = min(2 * size, _LONGEST_STRETCH)
+
+    def path(self, start: int, *, descend: bool) -> Iterator[list[Step]]:
+        """Along `priorID`, else `parentID`. With `descend`, a call that was reached by `priorID`
+        leads on to the end of its first branch, and comes a second time after that branch's head.
+        """
+        nodes, branches = self.index.nodes.name, self.index.branches.name
+        first_leaf = f"""
+            CASE WHEN walk.at > 0 AND n.tool IS NOT NULL THEN (
+                SELECT max(position) FROM {nodes} WHERE position <= :upto AND branch = (
+                    SELECT -minus_branch FROM {branches}
+                    WHERE parent = n.position AND minus_branch >= -:upto
+                    ORDER BY head, minus_branch LIMIT 1
+                )
+            ) END,"""
+        # A negative `at` marks a node that was not reached by `priorID`.
+        statement = f"""
+            WITH RECURSIVE walk(step, at) AS (
+                SELECT 1, CAST(:at AS BIGINT)
+                UNION ALL
+                SELECT step + 1, (
+                    SELECT coalesce({first_leaf if descend else ""} n.prior, -n.parent)
+                    FROM {nodes} n WHERE n.position = abs(walk.at)
+                ) FROM walk WHERE at IS NOT NULL AND step <= :steps
+            )
+            SELECT position, at > 0, parent, tool, hidden_from, restriction, size
+            FROM walk JOIN {nodes} ON position = abs(at) ORDER BY step"""
+        at = -start
+        for size in self._sizes():
+            rows = bulk.fetch(self.connection, statement, at=at, steps=size, upto=self.upto)
+            yield list(map(Step._make, rows[:size]))
+            if len(rows) <= size:
+                return
+            at = rows[-1][0] if rows[-1][1] else -rows[-1][0]
+
+    def terminals(self, calls: list[int]) -> Iterator[Step]:
+        """The terminal value of each branch directly under these calls, last first."""
+        nodes, branches = self.index.nodes.name, self.index.branches.name
+        statement = f"""
+            SELECT b.parent, b.head, b.minus_branch, n.position, n.restriction, n.size
+            FROM (
+                SELECT parent, head, minus_branch, (
+                    SELECT terminal FROM {nodes} WHERE branch = -minus_branch AND position <= :upto
+                    ORDER BY position DESC LIMIT 1
+                ) AS terminal
+                FROM {branches}
+                WHERE {bulk.among(self.connection, "parent", "calls")}
+                    AND (parent, head, minus_branch) < (:parent, :head, :minus_branch)
+                ORDER BY parent DESC, head DESC, minus_branch DESC LIMIT :steps
+            ) b LEFT JOIN {nodes} n ON n.position = b.terminal
+            ORDER BY 1 DESC, 2 DESC, 3 DESC"""
+        last = (_LARGEST, 0, 0)
+        for size in self._sizes() if calls else ():
+            place = dict(zip(("parent", "head", "minus_branch"), last, strict=True))
+            rows = bulk.fetch(
+                self.connection,
+                statement,
+                calls=as_json(calls),
+                steps=size,
+                upto=self.upto,
+                **place,
+            )
+            for parent, _, _, position, restriction, length in rows:
+                if position:
+                    yield Step(position, False, parent, None, None, restriction, length)
+            if len(rows) < size:
+                return
+            last = rows[-1][:3]
+            calls = [call for call in calls if call <= last[0]]

@@ -1,0 +1,197 @@
+"""Context selection: the worked examples, and the index against a naive walk of random trees."""
+
+import random
+
+import pytest
+
+from tasktrail import drafts
+from tasktrail.domain import limits
+from tests.support.expecting import refused
+from tests.support.trees import call, finished, user, word, words
+
+
+def tasks_of(spelled):
+    """From `U P{a | b} V`. A word before a brace is a call."""
+    tokens = spelled.replace("{", " { ").replace("}", " } ").split()
+    tasks, parents, prior = [], [], None
+    for token, following in zip(tokens, [*tokens[1:], None], strict=True):
+        if token == "{":
+            parents.append(prior)
+        if token in "{|}":
+            prior = parents.pop() if token == "}" else None
+            continue
+        draft = call(token) if following == "{" else user(token)
+        draft = drafts.chain_end() if token == "return" else draft
+        links = {"parentID": parents[-1] if parents else None, "priorID": prior}
+        draft |= {name: link for name, link in links.items() if link}
+        tasks.append(draft | {"id": (prior := drafts.node_id(draft))})
+    return tasks
+
+
+FIRST = "U P{a1 D{n1 n2} a2 return | b1 b2} V"
+SECOND = "U P{c1 c2} V"
+THIRD = "U F{R entry{C{M return}}} G"
+FLAT = {"strategy": "flattened"}
+TABLE = [
+    (FIRST, "V", {}, "U P a2 b2 V"),
+    (FIRST, "V", {"subtask_results": "none"}, "U P V"),
+    (FIRST, "V", FLAT, "U P a1 D n1 n2 a2 return V"),
+    (FIRST, "V", FLAT | {"limit": 3}, "P return V"),
+    (FIRST, "V", FLAT | {"until": "P"}, "V"),
+    (FIRST, "b1", {}, "U P b1"),
+    (FIRST, "b1", FLAT, "U P b1"),
+    (SECOND, "V", {"limit": 2}, "c2 V"),
+    (SECOND, "V", FLAT | {"limit": 3}, "P c2 V"),
+    (THIRD, "G", {}, "U F R G"),
+    (THIRD, "G", FLAT, "U F R entry C M return G"),
+]
+
+
+async def test_the_worked_examples(start):
+    trees = (await start()).client.trees
+    for spelled, origin, selection, expected in TABLE:
+        tree_id = (await trees.import_archive(tasks_of(spelled), entry_node="entry")).tree_id
+        ids = {word(node): node.id for node in await trees.get(tree_id)}
+        options = selection | {"until": ids.get(selection.get("until"))}
+        assert words(await trees.context(tree_id, ids[origin], **options)) == expected, selection
+
+
+async def test_render_options_hide_calls_and_not_their_children(app, start):
+    app.tool(name="quiet", hide_from=["llm"])(lambda: "result")
+    client = (await start()).client
+    stored = drafts.tool_definition("stored", "'value'", hide_from=["chat", "vector"])
+    tree_id = await finished(client, [stored, call("quiet"), call("stored"), user("V")])
+    last = (await client.trees.view(tree_id))[0][-1].node.id
+    for strategy in ("lineage", "flattened"):
+        for audience, expected in {
+            None: "quiet result stored value V",
+            "llm": "result stored value V",
+            "chat": "quiet result value V",
+            "vector": "quiet result value V",
+        }.items():
+            nodes = await client.trees.context(tree_id, last, strategy=strategy, audience=audience)
+            assert words(nodes) == f"def:stored {expected}"
+    assert words(await client.trees.context(tree_id, last, audience="chat", limit=3)) == (
+        "result value V"
+    )
+
+
+async def test_a_long_context_comes_in_pages_of_one_state_of_the_tree(start):
+    client = (await start()).client
+    texts = [f"{n}" + "x" * 1500 for n in range(limits.PAGE_ITEMS + 50)]
+    appended = await client.trees.append([user(text) for text in texts])
+    place = {"tree_id": appended.tree_id, "node_id": appended.node_ids[0][-1]}
+    assert 0 < len((await client.query("tree.context", **place))["items"]) < limits.PAGE_ITEMS
+    assert [node.content.data for node in await client.trees.context(**place)] == texts
+    with refused("invalid", field="cursor"):
+        await client.query("tree.context", **place, cursor="7")
+    with refused("not_found", field="until"):
+        await client.trees.context(**place, until="A" * 43)
+
+
+def random_tasks(dice, size):
+    tasks = []
+    for number in range(size):
+        draft = dice.choice(
+            [call("t"), call("t"), call("entry"), user("m"), drafts.error(1), drafts.chain_end()]
+        ) | {"name": str(number)}
+        anchor = dice.choice(tasks[-dice.choice([1, 3, size]) :]) if tasks else None
+        if anchor and anchor["content"]["type"] == "functioncall" and dice.random() < 0.55:
+            draft["parentID"] = anchor["id"]
+        elif anchor:
+            draft["priorID"] = anchor["id"]
+            draft |= {"parentID": anchor["parentID"]} if "parentID" in anchor else {}
+        tasks.append(draft | {"id": drafts.node_id(draft)})
+    return tasks
+
+
+class Naive:
+    """The rules as the manual states them, by recursion over a list of nodes."""
+
+    def __init__(self, nodes):
+        self.nodes = nodes
+        self.by_id = {node.id: node for node in nodes}
+
+    def branches(self, parent):
+        """Each runs from its head to a leaf. Of one head's, the one begun last comes first."""
+
+        def onward(path, begun):
+            followers = [node for node in self.nodes if node.priorID == path[-1].id]
+            if not followers:
+                yield self.nodes.index(begun), path
+            for node in followers:
+                yield from onward([*path, node], begun if node is followers[0] else node)
+
+        heads = [one for one in self.nodes if one.parentID == parent.id and not one.priorID]
+        return [
+            path
+            for head in heads
+            for _, path in sorted(onward([head], head), key=lambda found: -found[0])
+        ]
+
+    def path(self, node):
+        """Each node, and whether it was reached by a `priorID` link."""
+        found = [(node, False)]
+        while link := node.priorID or node.parentID:
+            found.insert(0, (self.by_id[link], bool(node.priorID)))
+            node = found[0][0]
+        return found
+
+    def terminal(self, branch):
+        if word(branch[-1]) in ("return", "entry"):
+            branch = branch[:-1]
+        return [node for node in branch[-1:] if node.content.type in ("message", "error")]
+
+    def lineage(self, start, results):
+        chosen = []
+        for node, by_prior in self.path(start):
+            branches = self.branches(node) if by_prior and results else []
+            terminals = [one.id for branch in branches for one in self.terminal(branch)]
+            chosen += [node.id, *reversed(dict.fromkeys(reversed(terminals)))]
+        return chosen
+
+    def flattened(self, steps, limit):
+        chosen = []
+        for node, expands in reversed(steps):
+            if len(chosen) == limit:
+                break
+            first = next(iter(self.branches(node) if expands else []), [])
+            # A leaf is not reached by `priorID`, but is expanded like the rest of its branch.
+            inside = self.flattened([(one, True) for one in first], limit - len(chosen) - 1)
+            chosen = [node.id, *inside, *chosen]
+        return chosen
+
+
+@pytest.mark.parametrize("seed", range(2))
+async def test_the_index_agrees_with_a_naive_walk_before_and_after_a_rebuild(start, seed):
+    client, dice, cases = (await start()).client, random.Random(seed), []
+    for _ in range(8):
+        tasks = random_tasks(dice, 45)
+        tree_id = (await client.trees.import_archive(tasks, entry_node="entry")).tree_id
+        # Appended one by one, these reach the index in batches of their own.
+        for _ in range(4):
+            await client.trees.append(user("m"), tree_id=tree_id, after=dice.choice(tasks)["id"])
+            naive = Naive(await client.trees.get(tree_id))
+        for node in dice.sample(naive.nodes[20:], 6):
+            whole, limit = naive.lineage(node, True), dice.randint(1, 9)
+            until = dice.choice(naive.path(node))[0].id
+            flat = naive.flattened(naive.path(node), 999)
+            after_until = naive.path(node)[
+                [one.id for one, _ in naive.path(node)].index(until) + 1 :
+            ]
+            for selection, expected in [
+                ({}, whole),
+                ({"subtask_results": "none"}, naive.lineage(node, False)),
+                ({"limit": limit}, whole[-limit:]),
+                (FLAT, flat),
+                (FLAT | {"limit": limit}, naive.flattened(naive.path(node), limit)),
+                (FLAT | {"until": until}, naive.flattened(after_until, 999)),
+            ]:
+                cases.append((tree_id, node.id, selection, expected))
+    assert max(len(expected) for *_, expected in cases) > 12
+    for _ in ("before", "after"):
+        for tree_id, node_id, selection, expected in cases:
+            nodes = await client.trees.context(tree_id, node_id, **selection)
+            assert [node.id for node in nodes] == expected, selection
+        assert (await client.projections.verify()).ok
+        await client.projections.rebuild()
