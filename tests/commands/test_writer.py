@@ -200,9 +200,9 @@ def test_a_timer_or_claim_that_keeps_crashing_is_parked(
         writer.send("lease.sleep", **lease, key="nap", seconds=1)
     real = getattr(module, function)
 
-    def buggy(unit, job_id, **others):
-        result = real(unit, job_id, **others)
-        assert job_id == well, "a bug"
+    def buggy(unit, **about):
+        result = real(unit, **about)
+        assert (about.get("job_id") or about["stream"]).endswith(well), "a bug"
         return result
 
     monkeypatch.setattr(module, function, buggy)

@@ -53,7 +53,7 @@ def test_show_gives_a_job_as_it_was_at_a_position_or_a_time(cli, history):
     assert [status(event["position"]) for event in (spawn, claim)] == ["queued", "running"]
     assert status(end["at"]) == "succeeded"
     too_early = cli.run("audit", "show", history.echo, "--at", "2001-01-01", *history.on, code=1)
-    assert "had not been spawned" in too_early.stderr
+    assert "did not exist by then" in too_early.stderr
 
 
 def test_verify_finds_an_edit_and_with_a_kept_head_a_log_that_was_cut_off(cli, history, sqlite_db):
