@@ -19,19 +19,23 @@ def measure(bench: Bench, args: argparse.Namespace) -> dict[str, Any]:
     versions = machine.versions(bench.postgres)
     hardware = machine.hardware(bench.postgres.folder)
     sizes = {workload: args.size or SIZES[workload] for workload in args.workloads}
-    seconds: dict[str, dict[str, list[float]]] = {workload: {} for workload in args.workloads}
+    amounts: dict[tuple[str, int], dict[str, list[float]]] = {}
     for number in range(args.rounds):
         for workload, size in sizes.items():
             for system in in_turn(args.systems, workload, number):
                 run = bench.run(system, workload, size)
                 versions[run["package"]] = run["version"]
-                seconds[workload].setdefault(system, []).append(run["seconds"])
-                kind = WORKLOADS[workload]
-                figure = f"{kind.figure(size, run['seconds']):,.2f} {kind.unit}"
-                print(f"round {number + 1}  {workload}  {system:<18}  {figure}", file=sys.stderr)
+                measured = {workload: run["seconds"], f"{workload} size": run["bytes"]}
+                for name in filter(WORKLOADS.__contains__, measured):
+                    amounts.setdefault((name, size), {}).setdefault(system, []).append(
+                        measured[name]
+                    )
+                    kind = WORKLOADS[name]
+                    figure = f"{kind.figure(size, measured[name]):,.2f} {kind.unit}"
+                    print(f"round {number + 1}  {name}  {system:<18}  {figure}", file=sys.stderr)
     return {
         "rounds": args.rounds,
-        "workloads": {name: summarise(name, sizes[name], seconds[name]) for name in sizes},
+        "workloads": {name: summarise(name, size, one) for (name, size), one in amounts.items()},
         "versions": versions,
         "hardware": hardware,
     }
@@ -63,7 +67,7 @@ def positive(text: str) -> int:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="infra/bench", description=__doc__)
-    for option, known in (("--workloads", WORKLOADS), ("--systems", SYSTEMS)):
+    for option, known in (("--workloads", SIZES), ("--systems", SYSTEMS)):
         described = f"some of {','.join(known)} (default: all)"
         parser.add_argument(option, type=some_of(known), default=list(known), help=described)
     parser.add_argument("--rounds", type=positive, default=5, help="default: 5")

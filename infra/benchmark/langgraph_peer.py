@@ -7,14 +7,12 @@ queue or worker: everything runs in the caller. In w4 the children are Send task
 import argparse
 import asyncio
 import operator
-import statistics
 import time
 import uuid
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, Any, TypedDict
 
-import psycopg
 from langchain_core.messages import AIMessage, AnyMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.channels import DeltaChannel
@@ -133,11 +131,10 @@ async def run_async(args: argparse.Namespace) -> dict[str, float]:
 
 
 def grow_thread(args: argparse.Namespace, saver: PostgresSaver) -> dict[str, float]:
-    """Each turn is one invoke whose node appends one message of 500 bytes (random hex)."""
+    """Each turn is one invoke whose node appends one message, and which returns them all."""
 
     def reply(state: Any) -> dict[str, list[AnyMessage]]:
-        text = "".join(uuid.uuid4().hex for _ in range(16))[:500]
-        return {"messages": [AIMessage(text, id=str(uuid.uuid4()))]}
+        return {"messages": [AIMessage(measuring.message_text(), id=str(uuid.uuid4()))]}
 
     builder: Builder = StateGraph(DeltaState if args.delta else MessagesState)
     graph = builder.add_node("reply", reply).add_edge(START, "reply").compile(saver)
@@ -148,23 +145,7 @@ def grow_thread(args: argparse.Namespace, saver: PostgresSaver) -> dict[str, flo
         out = graph.invoke({}, config, durability=args.durability)
         turns.append(time.perf_counter() - began)
         measuring.expect(len(out["messages"]), turn + 1)
-    with psycopg.connect(args.target) as conn:
-        [(disk, blobs)] = conn.execute(
-            """SELECT pg_total_relation_size('checkpoints')
-                    + pg_total_relation_size('checkpoint_blobs')
-                    + pg_total_relation_size('checkpoint_writes'),
-                      (SELECT coalesce(sum(octet_length(blob)), 0) FROM checkpoint_blobs)
-                    + (SELECT coalesce(sum(octet_length(blob)), 0) FROM checkpoint_writes)"""
-        ).fetchall()
-    return {
-        "seconds": round(sum(turns), 2),
-        "first_100_p50_ms": round(statistics.median(turns[:100]) * 1000, 2),
-        "last_100_p50_ms": round(statistics.median(turns[-100:]) * 1000, 2),
-        "first_20_p50_ms": round(statistics.median(turns[:20]) * 1000, 2),
-        "last_20_p50_ms": round(statistics.median(turns[-20:]) * 1000, 2),
-        "disk_bytes": disk,
-        "blob_bytes": blobs,
-    }
+    return measuring.last_turns(turns)
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ The peers' environment imports this too, so it needs only the standard library.
 import argparse
 import json
 import math
+import secrets
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
 
@@ -43,6 +44,15 @@ def percentiles(seconds: Sequence[float]) -> dict[str, float]:
     ordered = sorted(seconds)
     p50, p99 = (ordered[math.ceil(len(ordered) * rank / 100) - 1] for rank in (50, 99))
     return {"seconds": p50, "p99_seconds": p99}
+
+
+def message_text() -> str:
+    """500 bytes for w5, random so that no system gains by compressing a repetition."""
+    return secrets.token_hex(250)
+
+
+def last_turns(seconds: Sequence[float]) -> dict[str, float]:
+    return percentiles(seconds[-20:])
 
 
 def warm_up_and_time_alone(

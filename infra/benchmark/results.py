@@ -13,16 +13,17 @@ class Workload:
     description: str
     unit: str
     target: int
-    """How many times as fast as the best peer Tasktrail aims to be."""
+    """How many times as fast, or as small, as the best peer Tasktrail aims to be."""
 
     @property
     def is_rate(self) -> bool:
         return self.unit.endswith("/s")
 
-    def figure(self, size: int, seconds: float) -> float:
+    def figure(self, size: int, amount: float) -> float:
+        """From seconds, or from bytes."""
         if self.is_rate:
-            return size / seconds
-        return seconds * 1000 if self.unit == "ms" else seconds
+            return size / amount
+        return amount * {"s": 1, "ms": 1000, "MB": 1e-6}[self.unit]
 
 
 WORKLOADS = {
@@ -30,15 +31,17 @@ WORKLOADS = {
     "w2": Workload("one 1-step job, submit to result, p50 of {:,}", "ms", 1),
     "w3": Workload("one job of {:,} steps", "steps/s", 1),
     "w4": Workload("spawn and join {:,} children", "s", 3),
+    "w5": Workload("append a message and read all {:,}, p50 of the last 20 turns", "ms", 2),
+    "w5 size": Workload("the database with those {:,} messages", "MB", 2),
 }
 
 
-def summarise(name: str, size: int, seconds: Mapping[str, Sequence[float]]) -> dict[str, Any]:
-    """`seconds` has each system's rounds. A ratio above 1 always means that Tasktrail is faster."""
+def summarise(name: str, size: int, amounts: Mapping[str, Sequence[float]]) -> dict[str, Any]:
+    """`amounts` has each system's rounds. A ratio above 1 always means that Tasktrail is ahead."""
     workload = WORKLOADS[name]
     systems: dict[str, dict[str, Any]] = {}
-    for system, times in seconds.items():
-        rounds = [workload.figure(size, one) for one in times]
+    for system, measured in amounts.items():
+        rounds = [workload.figure(size, one) for one in measured]
         spread = {"min": min(rounds), "max": max(rounds)}
         systems[system] = {"median": statistics.median(rounds), **spread, "rounds": rounds}
 
@@ -72,7 +75,7 @@ def markdown(report: Mapping[str, Any]) -> str:
         rows.append(["Best peer", *peers])
         for name in compared:
             ratios = (_ratio(one["ratios"].get(name)) for one in results)
-            rows.append([f"**{SYSTEMS[name].title}: speed against it**", *ratios])
+            rows.append([f"**{SYSTEMS[name].title}: times as good**", *ratios])
         rows.append(["Target on PostgreSQL", *(f"{one['target']}x" for one in results)])
 
     versions = ", ".join(f"{name} {version}" for name, version in report["versions"].items())

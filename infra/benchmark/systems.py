@@ -3,14 +3,17 @@
 import json
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import psycopg
 
 from infra.cli_process import ROOT, Failure, Tasktrail
 from infra.servers import Nats, Postgres
@@ -27,7 +30,7 @@ class System:
     is_peer: bool = True
 
 
-_DEFAULTS = {"w1": "", "w2": "", "w3": "", "w4": ""}
+_DEFAULTS = {"w1": "", "w2": "", "w3": "", "w4": "", "w5": ""}
 SYSTEMS = {
     "tasktrail-postgres": System("Tasktrail, PostgreSQL", "tasktrail_client", _DEFAULTS, False),
     "tasktrail-sqlite": System("Tasktrail, SQLite", "tasktrail_client", _DEFAULTS, False),
@@ -42,7 +45,9 @@ SYSTEMS = {
         {"w1": "--threads 2 --submitters 2", "w2": "", "w3": "", "w4": "--threads 2"},
     ),
     # Its children are not durable jobs of their own, so w4 would not compare like with like.
-    "langgraph": System("LangGraph", "langgraph_peer", {"w1": "--aio", "w2": "", "w3": "--aio"}),
+    "langgraph": System(
+        "LangGraph", "langgraph_peer", {"w1": "--aio", "w2": "", "w3": "--aio", "w5": "--delta"}
+    ),
 }
 
 
@@ -56,18 +61,18 @@ class Bench:
         system = SYSTEMS[name]
         script = ["-m", f"infra.benchmark.{system.script}"]
         options = [workload, "--size", str(size), *system.options[workload].split()]
-        with self._empty_database(name) as db:
+        with self.empty_database(name) as db:
             if name == "absurd":
                 _execute([str(self.peers / "bin/absurdctl"), "init", "-d", db])
             if system.is_peer:
                 output = _execute([str(self.peers / "bin/python"), *script, db, *options])
             else:
-                with _server_and_worker(db) as nats:
+                with server_and_worker(db) as (nats, _):
                     output = _execute([sys.executable, *script, nats, *options])
-        return dict(json.loads(output.splitlines()[-1]))
+            return dict(json.loads(output.splitlines()[-1]), bytes=_stored_bytes(db))
 
     @contextmanager
-    def _empty_database(self, name: str) -> Iterator[str]:
+    def empty_database(self, name: str) -> Iterator[str]:
         if name == "tasktrail-sqlite":
             # Beside PostgreSQL's data, so that both sync to the same disk.
             with tempfile.TemporaryDirectory(dir=self.postgres.folder) as folder:
@@ -79,12 +84,28 @@ class Bench:
 
 
 @contextmanager
-def _server_and_worker(db: str) -> Iterator[str]:
+def server_and_worker(db: str) -> Iterator[tuple[str, Tasktrail]]:
+    """Gives the URL of their NATS, and the server."""
     with Nats() as nats, Tasktrail("serve", "--db", db, "--nats", nats.url) as server:
         server.wait_until_ready()
         with Tasktrail("worker", "infra.benchmark.tasktrail_app:app", "--nats", nats.url) as worker:
             worker.wait_until_ready()
-            yield nats.url
+            yield nats.url, server
+
+
+def _stored_bytes(db: str) -> int:
+    """Every table that the system has made, with its indexes. The write-ahead log is left out."""
+    if db.startswith("sqlite:"):
+        stored = 0
+        for file in (db.removeprefix("sqlite:///") + ending for ending in ("", "-projections")):
+            with closing(sqlite3.connect(file)) as opened:
+                query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+                stored += opened.execute(query).fetchone()[0]
+        return stored
+    with psycopg.connect(db) as connection:
+        query = "SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables"
+        [(size,)] = connection.execute(query).fetchall()
+    return int(size)
 
 
 def _execute(command: list[str]) -> str:

@@ -1,11 +1,11 @@
-"""Tasktrail, workloads w1-w4. Give it the NATS URL of a server with a `tasktrail_app` worker."""
+"""Tasktrail, workloads w1-w5. Give it the NATS URL of a server with a `tasktrail_app` worker."""
 
 import argparse
 import asyncio
 import time
 
 from infra.benchmark import measuring
-from tasktrail import Client, connect
+from tasktrail import Client, connect, drafts
 
 # No query reads them all, and a projection that is not waited for would go unmeasured.
 AWAITED_PROJECTIONS = {"jobs", "steps", "audit", "handlers", "trees", "context"}
@@ -33,6 +33,18 @@ async def wait_for_projections(client: Client, job_id: str, tree_id: str) -> Non
     )
 
 
+async def converse(client: Client, tree_id: str, size: int) -> list[float]:
+    turns = []
+    for turn in range(size):
+        began = time.perf_counter()
+        text = measuring.message_text()
+        appended = await client.trees.append(drafts.message(text), tree_id=tree_id)
+        context = await client.trees.context(tree_id, appended.node_ids[0][0])
+        turns.append(time.perf_counter() - began)
+        measuring.expect((len(context), context[-1].content.data), (turn + 1, text))
+    return turns
+
+
 async def measure(client: Client, workload: str, size: int) -> dict[str, float]:
     measuring.expect({one.name for one in await client.projections.status()}, AWAITED_PROJECTIONS)
     tree_id = (await client.trees.append([])).tree_id
@@ -42,6 +54,10 @@ async def measure(client: Client, workload: str, size: int) -> dict[str, float]:
         return measuring.percentiles([await timed(client, 1) for _ in range(size)])
     if workload == "w3":
         return measuring.elapsed(await timed(client, size))
+    if workload == "w5":
+        turns = await converse(client, tree_id, size)
+        await wait_for_projections(client, await run_job(client, "chain", 0), tree_id)
+        return measuring.last_turns(turns)
 
     began = time.perf_counter()
     if workload == "w1":
@@ -58,4 +74,4 @@ async def run(args: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(run(measuring.parse(measuring.parser(__doc__, ["w1", "w2", "w3", "w4"]))))
+    asyncio.run(run(measuring.parse(measuring.parser(__doc__, list(measuring.SIZES)))))

@@ -17,14 +17,15 @@ def bench(*arguments: str) -> subprocess.CompletedProcess[str]:
 
 
 @pytest.mark.parametrize(
-    ("system", "workloads"), [("tasktrail-postgres", "w1,w2,w3,w4"), ("tasktrail-sqlite", "w1")]
+    ("system", "workloads"), [("tasktrail-postgres", "w1,w2,w3,w4,w5"), ("tasktrail-sqlite", "w5")]
 )
 def test_tasktrail_runs_its_workloads(system: str, workloads: str) -> None:
     ran = bench("--systems", system, "--workloads", workloads, "--size=3", "--rounds=1", "--json")
 
     assert ran.returncode == 0, ran.stderr
     report = json.loads(ran.stdout)
-    assert list(report["workloads"]) == workloads.split(",")
+    assert list(report["workloads"]) == [*workloads.split(","), "w5 size"]
+    assert 0.1 < report["workloads"]["w5 size"]["systems"][system]["median"] < 10
     assert {"tasktrail", "Python", "PostgreSQL", "SQLite", "nats-server"} == set(report["versions"])
     assert "cores" in report["hardware"]
     for result in report["workloads"].values():
@@ -76,7 +77,7 @@ def test_the_table_gives_spreads_ratios_and_what_was_not_run() -> None:
         "| Tasktrail, PostgreSQL | 1,000 (100-2,000) | 1.00 (0.500-10.0) |",
         "| LangGraph | 500 (500-500) | not run |",
         "| Best peer | LangGraph | DBOS |",
-        "| **Tasktrail, PostgreSQL: speed against it** | **2.00x** | **4.00x** |",
+        "| **Tasktrail, PostgreSQL: times as good** | **2.00x** | **4.00x** |",
         "- Versions: dbos 3.9",
     } <= set(markdown(report).splitlines())
 
