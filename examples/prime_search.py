@@ -41,7 +41,8 @@ def scan(start: int) -> list[int]:
 @app.tool
 async def reducer(ctx: ToolContext, start: int, wanted: int, found: list[int]) -> Subtasks:
     """Gather the batch's results, and go on or return."""
-    for node in await ctx.get_execution_task_chain(limit=PARALLEL + 1):
+    seen = await ctx.get_execution_task_chain(subtask_results="terminal-nested", limit=PARALLEL + 1)
+    for node in seen:
         if node.content.type == "toolresult":
             found += node.content.data
     if len(found) >= wanted:

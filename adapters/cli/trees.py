@@ -77,7 +77,9 @@ def context(
     tree_id: TreeId,
     node: o.NodeId = None,
     strategy: Annotated[str, _word("NAME", "lineage or flattened.")] = "lineage",
-    subtask_results: Annotated[str | None, _word("NAME", "terminal-visible or none.")] = None,
+    subtask_results: Annotated[
+        str | None, _word("NAME", "terminal-visible, terminal-nested or none.")
+    ] = None,
     limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Keep the last N.")] = None,
     until: o.NodeId = None,
     audience: Annotated[str | None, _word("NAME", "chat, llm or vector.")] = None,

@@ -42,7 +42,7 @@ ContentType = Literal[
 ]
 Audience = Literal["chat", "llm", "vector"]
 Strategy = Literal["lineage", "flattened"]
-SubtaskResults = Literal["terminal-visible", "none"]
+SubtaskResults = Literal["terminal-visible", "terminal-nested", "none"]
 Chains = Draft | list[Draft] | list[list[Draft]]
 
 VALUE_TYPES = frozenset({"message", "structured", "toolresult", "error"})

@@ -109,8 +109,7 @@ def _select(reading: Reading, query: SelectContext, upto: int) -> list[Step]:
     walker = Walker(reading.connection, index, upto, query.limit or limits.PAGE_ITEMS)
     if query.strategy == "flattened":
         return selection.flattened(walker, start, shows, query.limit, until)
-    results = query.subtask_results != "none"
-    return selection.lineage(walker, start, shows, query.limit, until, results)
+    return selection.lineage(walker, start, shows, query.limit, until, query.subtask_results)
 
 
 def _texts(reading: Reading, positions: list[int]) -> orjson.Fragment:

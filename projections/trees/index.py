@@ -25,7 +25,7 @@ class _Placed(NamedTuple):
     position: int
     head: int
     branch: int
-    is_value: bool
+    terminal: int | None
 
 
 class ContextIndex(Projection):
@@ -43,7 +43,7 @@ class ContextIndex(Projection):
             Column("parent", Int64),
             Column("head", Int64, nullable=False),
             Column("branch", Int64, nullable=False),
-            # The node that stands for the branch, if this one ends it.
+            # If this node ends its branch: the value that stands for it, or minus its last call.
             Column("terminal", Int64),
             Column("depth", Int64, nullable=False),
             Column("tool", Text),
@@ -92,7 +92,7 @@ class ContextIndex(Projection):
         keys = as_json(["/".join(key) for key in wanted])
         for row in bulk.fetch(connection, self._find_linked, keys=keys) if wanted else ():
             tree_id, node_id, position, head, branch, terminal, end = row
-            placed[tree_id, node_id] = _Placed(position, head, branch, terminal == position)
+            placed[tree_id, node_id] = _Placed(position, head, branch, terminal)
             ends[branch] = end
         return placed, ends
 
@@ -121,14 +121,12 @@ class ContextIndex(Projection):
         head = prior.head if prior else position
         branch = prior.branch if prior and ends[prior.branch] == prior.position else position
         ends[branch] = position
-        placed[tree_id, node_id] = _Placed(position, head, branch, body.type in VALUE_TYPES)
+        terminal = _terminal(body, position, prior)
+        placed[tree_id, node_id] = _Placed(position, head, branch, terminal)
         if parent and branch == position:
             key = {"parent": parent.position, "head": head, "minus_branch": -branch}
             rows.insert(self.branches, position, key)
 
-        terminal = position if body.type in VALUE_TYPES else None
-        if prior and prior.is_value and (body.type == "return" or body.entry):
-            terminal = prior.position
         text, restriction = as_json(views.of_node(event)), body.restriction()
         is_call = body.type == "functioncall"
         row: dict[str, Any] = {
@@ -152,3 +150,13 @@ class ContextIndex(Projection):
         for reader in restriction.readers if restriction else ():
             grant = {"tree_id": tree_id, "reader": reader, "position": position}
             rows.insert(self.readers, (reader, position), grant)
+
+
+def _terminal(body: NodeAppended, position: int, prior: _Placed | None) -> int | None:
+    if prior and prior.terminal == prior.position and (body.type == "return" or body.entry):
+        return prior.position
+    if prior and prior.terminal == -prior.position and body.type == "return":
+        return prior.terminal
+    if body.type == "functioncall":
+        return -position
+    return position if body.type in VALUE_TYPES else None

@@ -3,29 +3,37 @@
 from collections.abc import Callable, Iterator
 from itertools import chain, islice, takewhile
 
+from tasktrail.domain.trees.drafts import SubtaskResults
 from tasktrail.projections.trees.walking import Step, Walker
 
 Shows = Callable[[Step], bool]
 
 
 def lineage(
-    walker: Walker, start: int, shows: Shows, limit: int | None, until: int | None, results: bool
+    walker: Walker,
+    start: int,
+    shows: Shows,
+    limit: int | None,
+    until: int | None,
+    results: SubtaskResults,
 ) -> list[Step]:
     steps = _lineage(walker, start, until, results)
     return list(islice(filter(shows, takewhile(lambda one: one.position != until, steps)), limit))
 
 
-def _lineage(walker: Walker, start: int, until: int | None, results: bool) -> Iterator[Step]:
+def _lineage(
+    walker: Walker, start: int, until: int | None, results: SubtaskResults
+) -> Iterator[Step]:
     for stretch in walker.path(start, descend=False):
         calls = [
             step.position
-            for step in (stretch if results else ())
+            for step in (() if results == "none" else stretch)
             if step.tool and step.by_prior and step.position != until
         ]
         if not calls:
             yield from stretch
             continue
-        terminals = walker.terminals(calls)
+        terminals = walker.terminals(calls, nested=results == "terminal-nested")
         terminal = next(terminals, None)
         for step in stretch:
             # Two branches that fork after one value, and then end, have the same terminal.

@@ -76,11 +76,26 @@ class Walker:
                 return
             at = rows[-1][0] if rows[-1][1] else -rows[-1][0]
 
-    def terminals(self, calls: list[int]) -> Iterator[Step]:
-        """The terminal value of each branch directly under these calls, last first."""
+    def terminals(self, calls: list[int], *, nested: bool) -> Iterator[Step]:
+        """The terminal value of each branch directly under these calls, last first.
+
+        With `nested`, a branch that ends in a call gives those under that call.
+        """
+        for end in self._ends(calls):
+            pending = [iter([end])]
+            while pending:
+                step = next(pending[-1], None)
+                if step is None:
+                    pending.pop()
+                elif step.position > 0:
+                    yield step._replace(parent=end.parent)
+                elif nested:
+                    pending.append(self._ends([-step.position]))
+
+    def _ends(self, calls: list[int]) -> Iterator[Step]:
         nodes, branches = self.index.nodes.name, self.index.branches.name
         statement = f"""
-            SELECT b.parent, b.head, b.minus_branch, n.position, n.restriction, n.size
+            SELECT b.parent, b.head, b.minus_branch, b.terminal, n.restriction, n.size
             FROM (
                 SELECT parent, head, minus_branch, (
                     SELECT terminal FROM {nodes} WHERE branch = -minus_branch AND position <= :upto

@@ -13,7 +13,7 @@ from tasktrail import TasktrailError
 @contextmanager
 def refused(code, saying="", *, field=None, reason=None):
     with pytest.raises(TasktrailError) as caught:
-        yield
+        yield caught
     error = caught.value
     assert (error.code, saying in error.message) == (code, True), error.to_wire()
     assert field in (None, error.field) and reason in (None, error.reason), error.to_wire()

@@ -137,16 +137,19 @@ class Naive:
             node = found[0][0]
         return found
 
-    def terminal(self, branch):
-        if word(branch[-1]) in ("return", "entry"):
-            branch = branch[:-1]
-        return [node for node in branch[-1:] if node.content.type in ("message", "error")]
+    def terminal(self, branch, nested):
+        last = branch[-2:][0] if word(branch[-1]) in ("return", "entry") else branch[-1]
+        if last.content.type in ("message", "error"):
+            return [last]
+        last = last if word(branch[-1]) == "return" else branch[-1]
+        below = self.branches(last) if nested else []
+        return [node for one in below for node in self.terminal(one, nested)]
 
-    def lineage(self, start, results):
+    def lineage(self, start, results, nested=False):
         chosen = []
         for node, by_prior in self.path(start):
             branches = self.branches(node) if by_prior and results else []
-            terminals = [one.id for branch in branches for one in self.terminal(branch)]
+            terminals = [one.id for branch in branches for one in self.terminal(branch, nested)]
             chosen += [node.id, *reversed(dict.fromkeys(reversed(terminals)))]
         return chosen
 
@@ -182,6 +185,7 @@ async def test_the_index_agrees_with_a_naive_walk_before_and_after_a_rebuild(sta
             for selection, expected in [
                 ({}, whole),
                 ({"subtask_results": "none"}, naive.lineage(node, False)),
+                ({"subtask_results": "terminal-nested"}, naive.lineage(node, True, nested=True)),
                 ({"limit": limit}, whole[-limit:]),
                 (FLAT, flat),
                 (FLAT | {"limit": limit}, naive.flattened(naive.path(node), limit)),
