@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import nats as nats_py
+import pytest
 
 from infra import reference
 from infra.servers import Nats
@@ -52,10 +53,21 @@ async def test_the_readmes_steps_over_nats(processes, nats):
         assert text in (await asyncio.to_thread(processes.run, *arguments, env=env)).stdout
 
 
-async def test_the_code_of_the_jobs_page():
+@pytest.mark.parametrize("page", ["jobs", "trees", "tools"])
+async def test_the_code_of_a_page(page):
     names = {}
-    exec("\n".join(blocks("docs/jobs.md", "python")), names)
-    await names["test_a_large_refund_waits_for_bob"]()
+    exec("\n".join(blocks(f"docs/{page}.md", "python")), names)
+    [test] = [value for name, value in names.items() if name.startswith("test_")]
+    await test()
+
+
+def test_the_prime_search_finds_primes_and_a_second_run_finds_its_answer(tmp_path):
+    example = ROOT / "examples" / "prime_search.py"
+    first, second = (
+        subprocess.check_output([sys.executable, example], cwd=tmp_path, text=True) for _ in "12"
+    )
+    offsets = [prime - 1_000_000 for prime in json.loads(first.splitlines()[0])]
+    assert offsets == [3, 33, 37, 39, 81, 99, 117, 121] and second == first
 
 
 async def test_the_nats_permissions_of_the_operations_page(processes, sqlite_db):

@@ -1,6 +1,7 @@
 """The benchmark's own workloads at a tiny size, and its arithmetic. No test judges a time."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -14,6 +15,12 @@ from infra.benchmark.results import markdown, summarise
 def bench(*arguments: str) -> subprocess.CompletedProcess[str]:
     command = [sys.executable, "-m", "infra.benchmark", *arguments]
     return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def test_growth_is_measured():
+    command = [sys.executable, "-m", "infra.benchmark.growth", "--size=120"]
+    table = subprocess.check_output([*command, "--systems=tasktrail-sqlite"], cwd=ROOT, text=True)
+    assert re.search(r"nodes of context, of 120 \| [\d.]+ ms", table)
 
 
 @pytest.mark.parametrize(
