@@ -19,7 +19,7 @@ def bench(*arguments: str) -> subprocess.CompletedProcess[str]:
 
 def test_growth_is_measured():
     command = [sys.executable, "-m", "infra.benchmark.growth", "--size=120"]
-    table = subprocess.check_output([*command, "--systems=tasktrail-sqlite"], cwd=ROOT, text=True)
+    table = subprocess.check_output([*command, "--systems=tasktrail-sqlite"], text=True)
     assert re.search(r"nodes of context, of 120 \| [\d.]+ ms", table)
 
 
