@@ -70,7 +70,7 @@ class Dispatcher:
             # One at a time, so that the job that kills its worker does not take others with it.
             return not any(unit.known_job(job_id).is_suspect for job_id in held)
 
-        job_id = world.index.ready.first(message.handlers, takes_suspect)
+        job_id = world.index.ready.first(message.wanted(), takes_suspect)
         if job_id is None:
             return False
         job = unit.known_job(job_id)

@@ -1,4 +1,4 @@
-"""The writer's index over live jobs and trees.
+"""The writer's index over live jobs, trees and tasks.
 
 All of it follows from the aggregates: `track` brings it up to date with one job, and a new index
 over the same state is equal to the old one. So it is never stored and never rolled back.
@@ -10,11 +10,14 @@ from collections.abc import Callable, Iterable, Iterator
 from tasktrail.commands.groups import Groups
 from tasktrail.commands.keyed_heap import KeyedHeap
 from tasktrail.commands.state import State
+from tasktrail.commands.trigger_index import Triggers
 from tasktrail.domain import parking
+from tasktrail.domain.jobs.handlers import in_lane
 from tasktrail.domain.jobs.job import Job, stream
+from tasktrail.domain.tasks.task import Task
 from tasktrail.domain.trees import node, tree
 
-Lane = tuple[str, str | None, bool]
+Queue = tuple[str, str | None, bool]
 """A handler, the version that its jobs are pinned to if any, and whether they are suspects."""
 
 WorkerKey = tuple[str, str]
@@ -23,33 +26,34 @@ WorkerKey = tuple[str, str]
 
 class ReadyJobs:
     def __init__(self) -> None:
-        self._lanes: dict[Lane, KeyedHeap] = defaultdict(KeyedHeap)
-        self._lane_of: dict[str, Lane] = {}
+        self._queues: dict[Queue, KeyedHeap] = defaultdict(KeyedHeap)
+        self._queue_of: dict[str, Queue] = {}
 
     def __len__(self) -> int:
-        return len(self._lane_of)
+        return len(self._queue_of)
 
     def track(self, job: Job, parked: bool) -> None:
         if job.status == "queued" and not job.paused and not parked:
-            lane = self._lane_of[job.id] = (job.handler, job.handler_version, job.is_suspect)
-            self._lanes[lane].set(job.id, (-job.priority, job.position))
-        elif left := self._lane_of.pop(job.id, None):
-            self._lanes[left].discard(job.id)
-            if not self._lanes[left]:
-                del self._lanes[left]
+            name = in_lane(job.handler, job.lane)
+            queue = self._queue_of[job.id] = (name, job.handler_version, job.is_suspect)
+            self._queues[queue].set(job.id, (-job.priority, job.position))
+        elif left := self._queue_of.pop(job.id, None):
+            self._queues[left].discard(job.id)
+            if not self._queues[left]:
+                del self._queues[left]
 
     def first(self, offered: dict[str, str], takes_suspect: Callable[[], bool]) -> str | None:
         """The next job for a worker that offers these handlers, by name and version."""
-        lanes: Iterable[Lane] = self._lanes
-        if len(self._lanes) > 4 * len(offered):
+        queues: Iterable[Queue] = self._queues
+        if len(self._queues) > 4 * len(offered):
             pins = [(name, pin) for name, version in offered.items() for pin in (None, version)]
-            lanes = [(*pin, suspect) for pin in pins for suspect in (False, True)]
+            queues = [(*pin, suspect) for pin in pins for suspect in (False, True)]
         firsts = [
-            self._lanes[name, pin, suspect].first()
-            for name, pin, suspect in lanes
+            self._queues[name, pin, suspect].first()
+            for name, pin, suspect in queues
             if name in offered
             and pin in (None, offered[name])
-            and (name, pin, suspect) in self._lanes
+            and (name, pin, suspect) in self._queues
             and (not suspect or takes_suspect())
         ]
         return min(filter(None, firsts))[1] if firsts else None
@@ -202,10 +206,16 @@ class Batches:
 
 
 class Index:
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, *, schedules: bool = True) -> None:
+        self.schedules = schedules
+        """Whether tasks have timers. If not, an outside scheduler fires them."""
+        self.triggers = Triggers()
+        self.scoped_jobs: Groups[str] = Groups()
+        self.scoped_trees: Groups[str] = Groups()
+        """The live jobs and the busy trees of each run, by its stream."""
         self.ready = ReadyJobs()
         self.timers = KeyedHeap()
-        """By the stream of the job or call."""
+        """By the stream of the job, call or task."""
         self.leases = Leases()
         self.families = Families(state)
         self.joins = Joins(state)
@@ -225,6 +235,9 @@ class Index:
         for one in [one for one in state.live.values() if isinstance(one, tree.Tree)]:
             for node_id in one.calls:
                 self.track_tree(one, node_id)
+        for task in state.live.values():
+            if isinstance(task, Task):
+                self.track_task(task)
         if isinstance(parked := state.live.get(parking.STREAM), parking.Parking):
             self.track_parked(parked)
 
@@ -234,6 +247,8 @@ class Index:
         self.waiters.place(job.id, job.wait.subject if job.wait else None)
         self.leases.track(job)
         self.joins.track(job)
+        if job.scope:
+            self.scoped_jobs.place(job.id, job.scope if job.live else None)
         if job.parent_id:
             self.families.track(job)
             self.batches.track(job)
@@ -241,11 +256,16 @@ class Index:
     def track_tree(self, one: tree.Tree, node_id: str | None) -> None:
         """Follow a tree, and the one call of it that has changed."""
         self.started_trees.place(one.id, one.parent_job_id if one.live else None)
+        self.scoped_trees.place(one.id, one.scope if one.live else None)
         if node_id and (call := one.calls.get(node_id)) and call.stalled_at:
             stalled = call.state == "stalled"
             self.stalled_calls.place((one.id, node_id), call.tool if stalled else None)
             due = call.stalled_until if stalled else None
             self._set_timer(node.stream(one.id, node_id), due, call.since)
+
+    def track_task(self, task: Task) -> None:
+        self.triggers.track(task)
+        self._set_timer(task.stream, task.due if self.schedules else None, 0)
 
     def _set_timer(self, name: str, due: int | None, position: int) -> None:
         if due is None or ("timer", name) in self._parked:
@@ -257,8 +277,10 @@ class Index:
         before = self._parked
         self._parked = {(entry.kind, entry.stream) for entry in parked.entries.values()}
         for _, changed in before ^ self._parked:
-            if isinstance(job := self._state.live.get(changed), Job):
-                self.track(job)
+            if isinstance(found := self._state.live.get(changed), Job):
+                self.track(found)
+            elif isinstance(found, Task):
+                self.track_task(found)
             elif place := node.called_at(changed):
                 one = self._state.live.get(tree.stream(place[0]))
                 if isinstance(one, tree.Tree):

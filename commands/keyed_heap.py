@@ -24,6 +24,19 @@ class KeyedHeap:
     def discard(self, key: str) -> None:
         self._ranks.pop(key, None)
 
+    def up_to(self, bound: int, most: int) -> list[str]:
+        """About `most` of the keys whose rank begins at or below `bound`, or all of them."""
+        places = [0]
+        for place in places:
+            if (
+                len(places) < 2 * most
+                and place < len(self._heap)
+                and self._heap[place][0][0] <= bound
+            ):
+                places += [2 * place + 1, 2 * place + 2]
+        entries = (self._heap[place] for place in places if place < len(self._heap))
+        return [key for rank, key in entries if rank[0] <= bound and self._ranks.get(key) == rank]
+
     def first(self) -> tuple[tuple[int, int], str] | None:
         while self._heap:
             rank, key = self._heap[0]

@@ -14,7 +14,7 @@ from tasktrail.domain.messages import Command, Message, Name, Result, Value
 
 
 class ReserveSend(LeaseCommand):
-    """Reserve `key` within the leased job's root. Give a `command_id`, and send if `reserved`."""
+    """Reserve `key` in the leased job's run, or root. Give a `command_id`; send if `reserved`."""
 
     key: Name
 
@@ -49,7 +49,7 @@ def _find(unit: Unit, operation_id: str) -> outbound.Operation | None:
 
 def reserve(unit: Unit, command: ReserveSend) -> Reply:
     job = leased_job(unit, command)
-    scope = jobs.stream(job.root_id)
+    scope = job.scope or jobs.stream(job.root_id)
     operation_id = jobs.derived_id("outbound", scope, job.owner, command.key)
     stream, operation = outbound.stream(operation_id), _find(unit, operation_id)
     reply: Reply = {"operation_id": operation_id, "reserved": not operation, "status": "pending"}

@@ -2,12 +2,13 @@
 
 from tasktrail.commands.jobs import reactions as jobs
 from tasktrail.commands.staging import Reactions
+from tasktrail.commands.tasks import ending
 from tasktrail.commands.trees import reactions as trees
 from tasktrail.domain.jobs import events as job
 from tasktrail.domain.jobs.handlers import HandlerRegistered
 from tasktrail.domain.trees import events as tree
 
-_JOB_ENDED = [jobs.wake_waiters, jobs.admit_from_batch]
+_JOB_ENDED = [jobs.wake_waiters, jobs.admit_from_batch, ending.end_run_of_job]
 
 REACTIONS: Reactions = {
     job.Succeeded: _JOB_ENDED,
@@ -18,5 +19,5 @@ REACTIONS: Reactions = {
     tree.CallOpened: [trees.advance_tree],
     tree.CallEnded: [trees.advance_tree],
     tree.TurnEnded: [trees.wake_tree_waiters],
-    tree.Finished: [trees.wake_tree_waiters],
+    tree.Finished: [trees.wake_tree_waiters, ending.end_run_of_tree],
 }

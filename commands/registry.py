@@ -4,6 +4,8 @@ from tasktrail.commands import access, outbound, parking
 from tasktrail.commands.jobs import control, expiry, running, spawning, waits, workers
 from tasktrail.commands.jobs.guards import Done, reads_job
 from tasktrail.commands.requests import Decision
+from tasktrail.commands.tasks import from_jobs
+from tasktrail.commands.tasks import registry as tasks
 from tasktrail.commands.trees import registry as trees
 from tasktrail.domain.jobs.views import JobInfo
 from tasktrail.domain.messages import Page
@@ -47,6 +49,9 @@ COMMANDS = [
     Decision("lease.record_send", outbound.RecordSend, Done, outbound.record),
     Decision("outbound.settle", outbound.Settle, Done, outbound.settle),
     *trees.COMMANDS,
+    *tasks.OPEN_TO_JOBS,
+    *tasks.CLOSED_TO_JOBS,
+    Decision("lease.command", from_jobs.CommandFromJob, from_jobs.CommandResult, from_jobs.send),
     Decision("role.grant", access.GrantRole, Done, access.grant_role),
     Decision("role.revoke", access.RevokeRole, Done, access.revoke_role),
     Decision("team.add_member", access.AddMember, Done, access.add_member),
@@ -60,6 +65,7 @@ QUERIES = [
         "job.wait", control.WaitForJob, JobInfo, control.wait_for_job, reads_job, may_hold=True
     ),
     *trees.QUERIES,
+    *tasks.QUERIES,
     Decision("parked.list", parking.ListParked, Page[parking.ParkedInfo], parking.list_parked),
 ]
 

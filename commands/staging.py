@@ -56,7 +56,7 @@ def run(world: World, reactions: Reactions, unit: Unit, work: Work[T]) -> T:
         except Exception as error:
             if len(world.state.staged) > start:
                 world.state.discard(start)
-                world.index = Index(world.state)
+                world.index = Index(world.state, schedules=world.index.schedules)
             world.staged_bytes, unit.cause, unit.blobs = staged_bytes, cause, {}
             if not isinstance(error, _ReactionCrashed):
                 raise

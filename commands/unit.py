@@ -1,7 +1,8 @@
 """A unit of work: one command or timer, with its reactions. All of it is kept, or none."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import orjson
 
 from tasktrail.commands.index import Index
+from tasktrail.commands.settings import Settings
 from tasktrail.commands.state import State
 from tasktrail.domain import access, chain, limits, parking, schemas
 from tasktrail.domain.downtime import Downtime
@@ -18,6 +20,7 @@ from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import handlers
 from tasktrail.domain.jobs.job import Job, stream
 from tasktrail.domain.log import Log
+from tasktrail.domain.tasks.task import Task
 from tasktrail.domain.trees.inputs import Inputs
 from tasktrail.domain.trees.tree import Tree
 from tasktrail.domain.values import compact_json
@@ -75,6 +78,7 @@ class World:
     index: Index
     head: Event
     downtime: Downtime
+    settings: Settings
     now: int = 0
     staged_bytes: int = 0
     blobs: dict[str, bytes] = field(default_factory=dict)
@@ -99,6 +103,8 @@ class Unit:
     verdicts: Verdicts = field(default_factory=dict)
     time_is_up: bool = False
     cause: int | None = None
+    acting: Job | None = None
+    """The job that has sent the command being decided, which then acts for that job's owner."""
     blobs: dict[str, bytes] = field(default_factory=dict)
 
     @property
@@ -111,6 +117,8 @@ class Unit:
 
     @property
     def caller(self) -> access.Caller:
+        if self.acting:
+            return self.world.access.acting_for(self.acting.owner)
         return self.world.access.caller(self.principal)
 
     def new_id(self) -> str:
@@ -179,6 +187,14 @@ class Unit:
 
     # Writing
 
+    @contextmanager
+    def because(self, cause: Event) -> Iterator[None]:
+        outer, self.cause = self.cause, cause.position
+        try:
+            yield
+        finally:
+            self.cause = outer
+
     def keep(self, value: Any) -> tuple[Any, Blob | None]:
         """A value as its event will hold it: itself, or the name of a blob."""
         if not isinstance(value, str | list | dict):
@@ -221,6 +237,8 @@ class Unit:
                 world.index.track(aggregate)
         elif isinstance(aggregate, Tree):
             world.index.track_tree(aggregate, body.__dict__.get("node_id"))
+        elif isinstance(aggregate, Task):
+            world.index.track_task(aggregate)
         elif isinstance(aggregate, parking.Parking):
             world.index.track_parked(aggregate)
         return event

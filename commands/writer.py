@@ -24,6 +24,7 @@ from tasktrail.commands.index import Index
 from tasktrail.commands.ports import Snapshots, WritableLog
 from tasktrail.commands.reactions import REACTIONS
 from tasktrail.commands.requests import Commit, Hold, Outcome, Poll, Reply, Request
+from tasktrail.commands.settings import DEFAULTS, Settings
 from tasktrail.commands.state import State
 from tasktrail.commands.unit import NeedsChecks, Unit, World
 from tasktrail.domain import chain, limits, receipts
@@ -46,6 +47,7 @@ class Writer:
         entropy: Callable[[int], bytes],
         pause: Callable[[], None],
         reactions: staging.Reactions = REACTIONS,
+        settings: Settings = DEFAULTS,
     ) -> None:
         """Begin a new epoch, and only then load: a predecessor can no longer add to the log."""
         self._log = PatientLog(log, pause)
@@ -56,7 +58,10 @@ class Writer:
         state = State(self._log, snapshots)
         checkpoint = self._log.persist(lambda: snapshots.take_over(self._epoch))
         self._log.persist(lambda: state.recover(checkpoint, head.position))
-        self.world = World(self._log, log.log_id, entropy, state, Index(state), head, Downtime(now))
+        index = Index(state, schedules=settings.scheduler == "internal")
+        self.world = World(
+            self._log, log.log_id, entropy, state, index, head, Downtime(now), settings
+        )
         self._dispatcher = Dispatcher(self.world, reactions)
         self._held: dict[str, dict[Request, None]] = {}
         self._outcomes: list[Outcome] = []
@@ -119,6 +124,8 @@ class Writer:
         world = self.world
         # Timers have a budget of their own, so that neither they nor commands starve the other.
         budget = len(world.state.staged) + limits.BATCH_EVENTS // 2 + 1
+        if (due := self.next_timer()) is not None and due <= world.now:
+            timers.prefetch(world)
         while len(world.state.staged) < budget:
             first = world.index.timers.first()
             if first is None or first[0][0] > world.now:

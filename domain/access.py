@@ -32,6 +32,10 @@ class MemberRemoved(Body, event="access.member_removed"):
     team: str
 
 
+def destination_of(owner: str) -> str:
+    return owner if owner.startswith("team:") else "personal"
+
+
 @dataclass(frozen=True, slots=True)
 class Caller:
     name: str

@@ -7,6 +7,11 @@ from tasktrail.domain.jobs.handlers import Handler
 from tasktrail.domain.jobs.job import Job
 from tasktrail.domain.outbound import Operation
 from tasktrail.domain.parking import Parking
+from tasktrail.domain.tasks import functions  # noqa: F401
+from tasktrail.domain.tasks.contacts import Directory
+from tasktrail.domain.tasks.inbound import Inbound
+from tasktrail.domain.tasks.run import Run
+from tasktrail.domain.tasks.task import Task
 from tasktrail.domain.trees import files  # noqa: F401
 from tasktrail.domain.trees.authors import Author
 from tasktrail.domain.trees.node import Node
@@ -14,15 +19,21 @@ from tasktrail.domain.trees.tree import Tree
 
 AGGREGATES: dict[str, type[Aggregate]] = {
     "access": Access,
+    "activation": Fact,
     "author": Author,
     "call": Fact,
+    "contacts": Directory,
     "file": Fact,
+    "function": Fact,
     "handler": Handler,
+    "inbound": Inbound,
     "job": Job,
     "node": Node,
     "outbound": Operation,
     "parking": Parking,
     "receipt": Fact,
+    "run": Run,
+    "task": Task,
     "tree": Tree,
 }
 

@@ -1,7 +1,7 @@
 """The bases and field types of everything that is sent to the server or comes back."""
 
 from datetime import datetime
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, TypeVar
 
 import orjson
 from pydantic import (
@@ -42,6 +42,14 @@ def _schema(value: Any) -> Any:
     if len(orjson.dumps(schema)) > limits.SCHEMA_BYTES:
         raise BadValue(f"is larger than {limits.SCHEMA_BYTES // limits.KIB} KiB", "too_large")
     return schema
+
+
+def inline_value(value: Any) -> Any:
+    """A value that is small enough to stay in its event."""
+    copy = plain(value)
+    if len(orjson.dumps(copy)) > limits.INLINE_VALUE_BYTES:
+        raise BadValue(f"is larger than {limits.INLINE_VALUE_BYTES // limits.KIB} KiB", "too_large")
+    return copy
 
 
 def small_tags(tags: dict[str, str]) -> dict[str, str]:
@@ -89,6 +97,8 @@ Delay = Annotated[float, Field(ge=0, le=limits.DELAY_S)]
 Timeout = Annotated[float, Field(gt=0, le=limits.DELAY_S)]
 WaitTimeout = Annotated[float, Field(ge=0, le=limits.WAIT_S)]
 Nested = BeforeValidator(without_nulls)
+AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
+OneOrMany = BeforeValidator(lambda given: given if isinstance(given, list) else [given])
 
 
 class Message(BaseModel):
@@ -96,9 +106,14 @@ class Message(BaseModel):
 
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, defer_build=True)
 
+    keeps_nulls: ClassVar[bool] = False
+    """True for an update, where null clears a field."""
+
     def content_fingerprint(self, *, without: frozenset[str] = frozenset()) -> str:
         """Spelling out a default, or reordering keys, does not change it."""
-        fields = self.model_dump(exclude_defaults=True)
+        fields = self.model_dump(
+            exclude_defaults=not self.keeps_nulls, exclude_unset=self.keeps_nulls
+        )
         for name in ("command_id", *without):
             fields.pop(name, None)
         return fingerprint(fields)
@@ -152,8 +167,9 @@ M = TypeVar("M", bound=BaseModel)
 
 def parse(model: type[M], fields: Any, where: tuple[str | int, ...] = ()) -> M:
     """Validate a request, or a part of one, or raise the error that names its first bad field."""
+    given = fields if getattr(model, "keeps_nulls", False) else without_nulls(fields)
     try:
-        message: M = model.__pydantic_validator__.validate_python(without_nulls(fields))
+        message: M = model.__pydantic_validator__.validate_python(given)
     except ValidationError as error:
         problems = error.errors(include_url=False)
         # A misspelt field is both unknown and missing, and the misspelling is the better clue.

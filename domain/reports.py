@@ -6,6 +6,7 @@ from typing import Any, Literal
 from tasktrail.domain.jobs.retry import Retry
 from tasktrail.domain.jobs.views import BlobRef, ErrorInfo, JobInfo
 from tasktrail.domain.messages import Result
+from tasktrail.domain.tasks.views import TaskInfo
 from tasktrail.domain.trees.views import TreeInfo
 
 
@@ -61,10 +62,11 @@ class EventInfo(Result):
 
 
 class Shown(Result):
-    """One of the two. `open_calls` has the state of a tree's first 1,000 unfinished calls."""
+    """One of the three. `open_calls` has the state of a tree's first 1,000 unfinished calls."""
 
     job: JobInfo | None = None
     tree: TreeInfo | None = None
+    task: TaskInfo | None = None
     open_calls: dict[str, str] | None = None
 
 

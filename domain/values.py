@@ -32,6 +32,10 @@ class BadValue(ValueError):
         self.code = code
         self.path: list[str | int] = []
 
+    def at(self, *path: str | int) -> "BadValue":
+        self.path = list(path)
+        return self
+
     def refusal(self, *where: str | int) -> TasktrailError:
         field = spell_path([*where, *self.path])
         return TasktrailError(self.code, f"{field or 'the request'} {self}", field or None)

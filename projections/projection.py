@@ -47,6 +47,11 @@ class Rows:
         """`row` has every column, in the table's order."""
         self._inserts[table][key] = row
 
+    def begin(self, table: Table, key: Any, /, **values: Any) -> None:
+        """Insert a row whose first column is its key, and whose other columns are null."""
+        names = table.columns.keys()
+        self.insert(table, key, dict.fromkeys(names) | {names[0]: key} | values)
+
     def update(self, table: Table, key: Any, changes: Row) -> None:
         """`key` is the value of the table's one primary key column."""
         row = self._inserts[table].get(key)

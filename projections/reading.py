@@ -34,6 +34,7 @@ class Reading:
     log: Log
     log_id: str
     position: int
+    now: int
     _connection: Connection | None = None
     _projections: dict[type[Projection], Projection] = field(default_factory=dict)
 

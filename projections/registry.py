@@ -12,6 +12,7 @@ from tasktrail.projections.audit import queries as audit
 from tasktrail.projections.audit.index import AuditIndex
 from tasktrail.projections.projection import Projection
 from tasktrail.projections.reading import Lookup
+from tasktrail.projections.tasks import registry as tasks
 from tasktrail.projections.trees import registry as trees
 from tasktrail.projections.trees.index import ContextIndex
 from tasktrail.projections.trees.states import Trees
@@ -22,6 +23,7 @@ PROJECTIONS: list[type[Projection]] = [
     handlers.Handlers,
     Trees,
     ContextIndex,
+    *tasks.PROJECTIONS,
     AuditIndex,
 ]
 
@@ -41,6 +43,7 @@ QUERIES = [
     Lookup("lease.journal", replay.ReadJournal, Page[JournalEntry], replay.read_journal),
     Lookup("lease.results", replay.ReadResults, Page[replay.AliasedResult], replay.read_results),
     *trees.QUERIES,
+    *tasks.QUERIES,
     Lookup("audit.log", audit.ReadLog, Page[EventInfo], audit.read_log, (AuditIndex,)),
     Lookup("audit.why", audit.Why, Page[EventInfo], audit.why),
     Lookup("audit.show", audit.Show, Shown, audit.show),

@@ -13,6 +13,7 @@ from tasktrail.adapters.sdk.exceptions import (
     DependencyFailed,
     JobFailed,
     NonRetryable,
+    RunFailed,
     SendFailed,
     SendPending,
     SignalTimeout,
@@ -21,11 +22,13 @@ from tasktrail.adapters.sdk.exceptions import (
 )
 from tasktrail.adapters.sdk.remote import connect
 from tasktrail.adapters.sdk.steps import Step
+from tasktrail.adapters.sdk.tasks.handle import RunHandle
 from tasktrail.adapters.sdk.trees.settlement import Settlement, TreeFailed
 from tasktrail.adapters.sdk.trees.tool_context import Subtasks, ToolContext
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs.retry import Retry
 from tasktrail.domain.jobs.views import JobInfo, JobResult
+from tasktrail.domain.tasks.views import RunContext, RunInfo, TaskInfo
 from tasktrail.domain.trees.views import Node, Turn
 
 __all__ = [
@@ -41,6 +44,10 @@ __all__ = [
     "Node",
     "NonRetryable",
     "Retry",
+    "RunContext",
+    "RunFailed",
+    "RunHandle",
+    "RunInfo",
     "SendFailed",
     "SendPending",
     "Settlement",
@@ -49,6 +56,7 @@ __all__ = [
     "Step",
     "StepFailed",
     "Subtasks",
+    "TaskInfo",
     "TasktrailError",
     "ToolContext",
     "TreeFailed",

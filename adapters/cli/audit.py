@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from tasktrail.adapters.cli import job_display, output, tree_display
+from tasktrail.adapters.cli import job_display, output, task_display, tree_display
 from tasktrail.adapters.cli import options as o
 from tasktrail.adapters.cli.target import Listing, Target, with_target
 from tasktrail.adapters.cli.trees import whole_node_id
@@ -27,6 +27,7 @@ _FOLLOW_PAUSE_S = 0.5
 _ONE_LINE_WIDTH = 140
 # Times are printed to the second, so such a time takes in all that happened during it.
 _WHOLE_SECOND = re.compile(r"[Tt ]\d\d:\d\d:\d\d(?![.,])")
+_TIMES = ("until", "due", "slot", "scheduled_for", "first", "through", "expires")
 _LEFT_OUT = {
     "fingerprint",
     "spawned_by",
@@ -50,8 +51,7 @@ def _details(event: dict[str, Any]) -> str:
         return f"({event['body_bytes']:,} bytes)"
     if isinstance(body.get("error"), dict):
         body = body | {"error": body["error"]["message"]}
-    if "until" in body:
-        body = body | {"until": rfc3339(body["until"])}
+    body = body | {name: rfc3339(body[name]) for name in _TIMES if name in body}
     shown = ((name, value) for name, value in body.items() if name not in _LEFT_OUT)
     return " ".join(
         f"{name}={output.brief(value, 240 if name == 'error' else 48)}" for name, value in shown
@@ -116,6 +116,12 @@ def log(
     tree: Annotated[
         str | None, typer.Option(metavar="TREE_ID", help="This tree and the jobs of its calls.")
     ] = None,
+    task: Annotated[
+        str | None, typer.Option(metavar="TASK_ID", help="This task and its runs.")
+    ] = None,
+    run: Annotated[
+        str | None, typer.Option(metavar="RUN_KEY", help="This run and its work.")
+    ] = None,
     tag: o.TagList = None,
     by: Annotated[str | None, typer.Option(metavar="PRINCIPAL", help="Who did it.")] = None,
     type: Annotated[str | None, typer.Option(metavar="NAME", help="Such as job.failed.")] = None,
@@ -131,7 +137,7 @@ def log(
 ) -> None:
     """List events in order. With --follow, --json prints one event a line."""
     filters: dict[str, Any] = {"job_id": job, "tree_id": tree, "tags": o.read_tags(tag)}
-    filters |= {"by": by, "type": type}
+    filters |= {"task_id": task, "run_key": run, "by": by, "type": type}
     filters |= {"since": since, "until": until, "after": after, "bookkeeping": bookkeeping}
 
     async def print_so_far(client: Client) -> None:
@@ -159,7 +165,7 @@ def log(
 def why(
     target: Target,
     subject: Annotated[
-        str, typer.Argument(metavar="ID", help="A job's or a tree's id, or an event's position.")
+        str, typer.Argument(metavar="ID", help="Of a job, tree, task or run, or a position.")
     ],
     node: o.NodeId = None,
     as_json: o.AsJson = False,
@@ -178,19 +184,21 @@ def why(
 @with_target
 def show(
     target: Target,
-    subject: Annotated[str, typer.Argument(metavar="ID", help="A job's or a tree's.")],
+    subject: Annotated[str, typer.Argument(metavar="ID", help="Of a job, a tree or a task.")],
     at: Annotated[
         str | None, typer.Option(metavar="POSITION|TIME", help="The default is now.")
     ] = None,
     as_json: o.AsJson = False,
 ) -> None:
-    """Show a job or a tree as it was, folded from the log."""
+    """Show a job, a tree or a task as it was, folded from the log."""
     when = at and (int(at) if _is_position(at) else _WHOLE_SECOND.sub(r"\g<0>.999999", at, 1))
     shown = target.run(lambda client: client.audit.show(subject, at=when)).model_dump(mode="json")
     if as_json:
         output.print_json({name: part for name, part in shown.items() if part is not None})
     elif shown["job"]:
         job_display.print_job(shown["job"])
+    elif shown["task"]:
+        task_display.print_task(shown["task"])
     else:
         tree_display.print_info(shown["tree"])
         output.print_fields((f"call {call}", state) for call, state in shown["open_calls"].items())

@@ -8,7 +8,17 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from tasktrail.adapters.cli import audit, jobs, output, processes, projections, proof, trees, wire
+from tasktrail.adapters.cli import (
+    audit,
+    jobs,
+    output,
+    processes,
+    projections,
+    proof,
+    tasks,
+    trees,
+    wire,
+)
 from tasktrail.domain.errors import TasktrailError
 
 app = typer.Typer(
@@ -19,8 +29,10 @@ app = typer.Typer(
 )
 for command in (processes.serve, processes.worker, processes.run, wire.send, wire.query):
     app.command()(command)
+app.command(hidden=True)(processes.offline_run)
 app.add_typer(jobs.app, name="job")
 app.add_typer(trees.app, name="tree")
+app.add_typer(tasks.app, name="task")
 app.add_typer(projections.app, name="projections")
 audit.app.add_typer(proof.app)
 app.add_typer(audit.app, name="audit")

@@ -26,6 +26,7 @@ _STATUS_STYLES = {
     "cancelled": "yellow",
     "running": "cyan",
     "busy": "cyan",
+    "active": "cyan",
 }
 
 

@@ -7,7 +7,8 @@ import signal
 import sys
 import threading
 from collections.abc import Coroutine
-from contextlib import ExitStack, suppress
+from contextlib import AsyncExitStack, ExitStack, suppress
+from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -18,15 +19,18 @@ from tasktrail.adapters.cli import options as o
 from tasktrail.adapters.cli.target import database_url, nats_url, open_store
 from tasktrail.adapters.nats import link
 from tasktrail.adapters.nats.private import private_nats
+from tasktrail.adapters.offline import contract, lifeline, supervisor
 from tasktrail.adapters.sdk import remote
 from tasktrail.adapters.sdk.client import Client
 from tasktrail.adapters.sdk.embedding import DEFAULT_DB, embedded
 from tasktrail.adapters.sdk.exceptions import JobFailed
 from tasktrail.adapters.sdk.worker import DEFAULT_CONCURRENCY, DEFAULT_DRAIN_S
+from tasktrail.commands.settings import Settings
 from tasktrail.domain import limits
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs.job import LIVE
 from tasktrail.domain.jobs.views import JobInfo
+from tasktrail.domain.messages import parse
 from tasktrail.domain.trees.tools import SANDBOX, handler_of
 
 Concurrency = Annotated[
@@ -83,13 +87,28 @@ def serve(
             min=0.5, max=3600, metavar="SECONDS", help="A worker that is silent this long is lost."
         ),
     ] = limits.DEFAULT_LEASE_S,
+    scheduler: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME",
+            envvar="TASKTRAIL_SCHEDULER",
+            help="Or external: tasks then wait for task.due.",
+        ),
+    ] = "internal",
+    judge: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HANDLER", envvar="TASKTRAIL_JUDGE", help="For triggers that name no judge."
+        ),
+    ] = None,
 ) -> None:
     """Run the server. Without --nats it starts a private nats-server on loopback."""
     from tasktrail.adapters.nats.service import serving
     from tasktrail.adapters.server.server import Server
 
     async def serve_until_stopped() -> None:
-        async with serving(Server(store, admin=admin, lease_s=lease_s), url) as server:
+        server = Server(store, admin=admin, lease_s=lease_s, settings=settings)
+        async with serving(server, url):
             if not server.access.caller(admin).has("admin"):
                 admins = ", ".join(server.access.admins())
                 output.complain(f"--admin {admin} has no effect: this log's admins are {admins}")
@@ -103,6 +122,7 @@ def serve(
 
     # Whatever can be refused is refused before a new store is made.
     o.check_identity(namespace, admin)
+    settings = parse(Settings, {"scheduler": scheduler, "judge": judge})
     with ExitStack() as stack:
         url = nats_url(nats) or stack.enter_context(private_nats())
         for one in link.servers(url):
@@ -123,21 +143,53 @@ def worker(
         float,
         typer.Option(min=0, metavar="SECONDS", help="On SIGTERM, the time for steps to finish."),
     ] = DEFAULT_DRAIN_S,
+    offline: Annotated[
+        bool, typer.Option("--offline", help="Take offline runs too, each in a subprocess.")
+    ] = False,
+    subprocesses: Annotated[
+        int, typer.Option(min=1, max=1000, metavar="N", help="Offline runs at once.")
+    ] = 8,
 ) -> None:
     """Run a worker for an app's handlers and tools. The current folder is importable."""
     loaded, url = o.load_app(app), nats_url(nats) or link.DEFAULT_URL
 
     async def work_until_stopped() -> None:
-        async with remote.working(
-            loaded,
-            url,
-            namespace=namespace,
-            principal=principal,
-            concurrency=concurrency,
-            drain_s=drain_s,
-        ) as running:
+        working = partial(remote.working, url=url, namespace=namespace, principal=principal)
+        async with AsyncExitStack() as stack:
+            enter = stack.enter_async_context
+            running = await enter(working(loaded, concurrency=concurrency, drain_s=drain_s))
+            workers = [running]
+            if offline:
+                home = contract.Home(app, url, namespace, principal)
+                offers = supervisor.offers(home, running.offers)
+                workers.append(await enter(working(offers, concurrency=subprocesses, drain_s=0)))
             names = [name.replace(handler_of(SANDBOX), "stored tools") for name in running.offers]
             output.say(f"Worker {running.worker_id} offers {', '.join(names)}")
+            refused, _ = await asyncio.wait(
+                [one.claiming for one in workers], return_when=asyncio.FIRST_COMPLETED
+            )
+            await refused.pop()
+
+    _run_until_signalled(work_until_stopped())
+    _leave_steps_behind(0)
+
+
+def offline_run() -> None:
+    """The subprocess of one offline run. A worker starts it, with its contract in variables."""
+    lifeline.hold()
+    home = contract.home_in(os.environ)
+    loaded, lane = o.load_app(home.app), os.environ[contract.RUN_KEY]
+
+    async def work_until_stopped() -> None:
+        async with remote.working(
+            loaded,
+            home.nats,
+            namespace=home.namespace,
+            principal=home.principal,
+            concurrency=DEFAULT_CONCURRENCY,
+            drain_s=1,
+            lane=lane,
+        ) as running:
             await asyncio.shield(running.claiming)
 
     _run_until_signalled(work_until_stopped())

@@ -12,6 +12,8 @@ from tasktrail.adapters.nats.link import DEFAULT_URL
 from tasktrail.adapters.sdk.app import App
 from tasktrail.adapters.sdk.client import Audit, Client, Jobs, Projections
 from tasktrail.adapters.sdk.remote import connect
+from tasktrail.adapters.sdk.tasks.client import Tasks
+from tasktrail.adapters.sdk.tasks.handle import RunHandle
 from tasktrail.adapters.sdk.trees.client import Trees
 from tasktrail.adapters.sdk.trees.client_tools import Tools
 from tasktrail.adapters.sdk.trees.files import Files
@@ -129,6 +131,69 @@ class BlockingTools(_Part):
             session.run(stack.aclose())
 
 
+class BlockingRun(_Part):
+    run_key: str
+    get = _blocking(RunHandle.get)
+    pause = _blocking(RunHandle.pause)
+    resume = _blocking(RunHandle.resume)
+    interject = _blocking(RunHandle.interject)
+    stop = _blocking(RunHandle.stop)
+    wait = _blocking(RunHandle.wait)
+    result = _blocking(RunHandle.result)
+
+
+class BlockingTasks(_Part):
+    create = _blocking(Tasks.create)
+    create_many = _blocking(Tasks.create_many)
+    apply = _blocking(Tasks.apply)
+    edit = _blocking(Tasks.edit)
+    edit_instance = _blocking(Tasks.edit_instance)
+    pause = _blocking(Tasks.pause)
+    resume = _blocking(Tasks.resume)
+    cancel = _blocking(Tasks.cancel)
+    delete = _blocking(Tasks.delete)
+    due = _blocking(Tasks.due)
+    receive = _blocking(Tasks.receive)
+    save_contact = _blocking(Tasks.save_contact)
+    remove_contact = _blocking(Tasks.remove_contact)
+    store_function = _blocking(Tasks.store_function)
+    open_review = _blocking(Tasks.open_review)
+    close_review = _blocking(Tasks.close_review)
+    attach_entrypoint = _blocking(Tasks.attach_entrypoint)
+    submit_certification = _blocking(Tasks.submit_certification)
+    waive_certification = _blocking(Tasks.waive_certification)
+    settle = _blocking(Tasks.settle)
+    get = _blocking(Tasks.get)
+    list = _blocking(Tasks.list)
+    instances = _blocking(Tasks.instances)
+    activations = _blocking(Tasks.activations)
+    runs = _blocking(Tasks.runs)
+    outbound = _blocking(Tasks.outbound)
+    aggregate = _blocking(Tasks.aggregate)
+    preview = _blocking(Tasks.preview)
+    contacts = _blocking(Tasks.contacts)
+    function = _blocking(Tasks.function)
+    _execute = _blocking(Tasks.execute)
+
+    def execute(
+        self,
+        task_id: str,
+        *,
+        trigger_attempt_token: str | None = None,
+        command_id: str | None = None,
+    ) -> BlockingRun:
+        """Start a run now."""
+        started = self._execute(
+            task_id, trigger_attempt_token=trigger_attempt_token, command_id=command_id
+        )
+        return self.run(started.run_key)
+
+    def run(self, run_key: str) -> BlockingRun:
+        handle = BlockingRun(self._session, lambda client: client.tasks.run(run_key))
+        handle.run_key = run_key
+        return handle
+
+
 class BlockingAudit(_Part):
     log = _blocking(Audit.log)
     why = _blocking(Audit.why)
@@ -155,6 +220,7 @@ class BlockingClient(_Part):
         self.trees = BlockingTrees(self._current, lambda client: client.trees)
         self.files = BlockingFiles(self._current, lambda client: client.files)
         self.tools = BlockingTools(self._current, lambda client: client.tools)
+        self.tasks = BlockingTasks(self._current, lambda client: client.tasks)
         self.audit = BlockingAudit(self._current, lambda client: client.audit)
         self.projections = BlockingProjections(self._current, lambda client: client.projections)
 

@@ -13,6 +13,7 @@ from tasktrail.adapters.sdk.connection import Connection, Fields, validated
 from tasktrail.adapters.sdk.exceptions import JobFailed
 from tasktrail.adapters.sdk.heartbeats import Connect
 from tasktrail.adapters.sdk.options import SpawnOptions
+from tasktrail.adapters.sdk.tasks.client import Tasks
 from tasktrail.adapters.sdk.trees.client import Trees
 from tasktrail.adapters.sdk.trees.client_tools import Tools
 from tasktrail.adapters.sdk.trees.files import Files
@@ -49,6 +50,7 @@ class Client:
         self.files = Files(connection, partial(connection.call, "command.file.register"))
         self.trees = Trees(connection, self.files)
         self.tools = Tools(connection, connect_apart)
+        self.tasks = Tasks(self)
         self.audit = Audit(self)
         self.projections = Projections(self)
 
@@ -65,11 +67,9 @@ class Client:
     async def _exchange(self, kind: str, name: str, fields: Mapping[str, Any]) -> Fields:
         if not name.replace(".", "").replace("_", "").isalnum():
             raise TasktrailError("invalid", f"there is no {kind} {name!r}", reason="unknown_name")
-        sent = {
-            field: checked(value, field) for field, value in fields.items() if value is not None
-        }
-        if kind == "command" and name != "worker.claim":
-            sent.setdefault("command_id", secrets.token_hex(16))
+        sent = {field: checked(value, field) for field, value in fields.items()}
+        if kind == "command" and name != "worker.claim" and sent.get("command_id") is None:
+            sent["command_id"] = secrets.token_hex(16)
         may_wait = name.endswith((".wait", ".claim", ".heartbeat")) or (
             "timeout_s" in sent and kind == "query"
         )
@@ -217,6 +217,8 @@ class Audit:
         *,
         job_id: str | None = None,
         tree_id: str | None = None,
+        task_id: str | None = None,
+        run_key: str | None = None,
         tags: Mapping[str, str] | None = None,
         by: str | None = None,
         type: str | None = None,
@@ -226,10 +228,12 @@ class Audit:
         cursor: str | None = None,
         limit: int | None = None,
     ) -> Page[EventInfo]:
-        """Events in order. `job_id` and `tree_id` include all that the job or tree started."""
+        """Events in order. A job, tree, task or run includes all that it started."""
         filters = {
             "job_id": job_id,
             "tree_id": tree_id,
+            "task_id": task_id,
+            "run_key": run_key,
             "tags": tags,
             "by": by,
             "type": type,
@@ -247,17 +251,17 @@ class Audit:
         cursor: str | None = None,
         limit: int | None = None,
     ) -> Page[EventInfo]:
-        """Causes, newest first: of a position, of a job's or tree's latest event, or of a node."""
+        """Causes, newest first: of a position, of the latest event of an id, or of a node."""
         start = {"position" if isinstance(subject, int) else "id": subject, "node_id": node_id}
         return await self._client._page(
             Page[EventInfo], "audit.why", **start, cursor=cursor, limit=limit
         )
 
     async def show(self, id: str, *, at: int | datetime | str | None = None) -> Shown:
-        """The job or tree as it was at a position or a time."""
+        """The job, tree or task as it was at a position or a time."""
         when = {"position" if isinstance(at, int) else "time": at}
         shown = await self._client.query("audit.show", id=id, **when)
-        await self._client._connection.fill_in(shown.get("job") or {})
+        await self._client._connection.fill_in(shown.get("job") or shown.get("task") or {})
         return Shown.model_validate(shown)
 
     async def head(self) -> Head:

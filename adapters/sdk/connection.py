@@ -50,6 +50,14 @@ def with_command_id(model: type[Message], fields: Fields) -> Fields:
     return {"command_id": secrets.token_hex(16), **validated(model, fields)}
 
 
+async def with_values(item: Fields, download: Callable[[Fields], Awaitable[bytes]]) -> Fields:
+    """Replace each `x_blob` of a result with the value of `x`."""
+    for name in ("input", "output", "value", "content", "overrides"):
+        if ref := item.get(f"{name}_blob"):
+            item[name], item[f"{name}_blob"] = orjson.loads(await download(ref)), None
+    return item
+
+
 class Connection:
     def __init__(
         self,
@@ -143,12 +151,7 @@ class Connection:
                 return
 
     async def fill_in(self, item: Fields, lease: Fields | None = None) -> Fields:
-        """Replace each `x_blob` of a result with the value of `x`."""
-        for name in ("input", "output", "value"):
-            if ref := item.get(f"{name}_blob"):
-                item[name] = orjson.loads(await self.download(ref, lease))
-                item[f"{name}_blob"] = None
-        return item
+        return await with_values(item, lambda ref: self.download(ref, lease))
 
     async def download(self, ref: Fields, lease: Fields | None = None) -> bytes:
         wanted = {"digest": ref["digest"], "position": ref["position"], **(lease or {})}

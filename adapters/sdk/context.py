@@ -16,15 +16,18 @@ from tasktrail.adapters.sdk.keyed import Keyed
 from tasktrail.adapters.sdk.lease import Lease
 from tasktrail.adapters.sdk.options import SpawnOptions
 from tasktrail.adapters.sdk.steps import Step, StepCall, Steps
+from tasktrail.adapters.sdk.tasks.in_job import JobTasks
 from tasktrail.adapters.sdk.trees.files import Files
 from tasktrail.adapters.sdk.trees.in_job import JobTrees
 from tasktrail.commands.jobs import control, spawning, waits
 from tasktrail.commands.trees import running
+from tasktrail.domain.access import destination_of
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs.events import Condition, FailurePolicy
 from tasktrail.domain.jobs.retry import Retry
 from tasktrail.domain.jobs.views import JobResult
 from tasktrail.domain.messages import parse
+from tasktrail.domain.tasks.views import RunContext
 
 logger = logging.getLogger(__name__)
 
@@ -53,12 +56,14 @@ class Context(Keyed):
         claim = lease.claim
         self.job_id: str = lease.job_id
         self.owner: str = claim["owner"]
-        self.destination: str = self.owner if self.owner.startswith("team:") else "personal"
+        self.destination: str = destination_of(self.owner)
         self.tags: dict[str, str] = claim["tags"]
         self.title: str | None = claim["title"]
         self.objective: str | None = claim["objective"]
         self.dependencies = dependencies
         """The results of the dependencies that the job was spawned with, by alias."""
+        self.run: RunContext | None = lease.run
+        """The run of a task that the job is part of."""
         self._lease = lease
         self._threads = threads
         self._steps = Steps(lease, threads)
@@ -66,6 +71,10 @@ class Context(Keyed):
     @cached_property
     def trees(self) -> JobTrees:
         return JobTrees(self._lease)
+
+    @cached_property
+    def tasks(self) -> JobTasks:
+        return JobTasks(self._lease)
 
     @cached_property
     def files(self) -> Files:
@@ -114,7 +123,7 @@ class Context(Keyed):
 
     @must_be_awaited
     async def send_once(self, key: str, callback: Callable[[Step], Any], input: Any = None) -> Any:
-        """Run `callback` at most once for this key, among all the jobs under one root.
+        """Run `callback` at most once for this key, among all the jobs of one run, or root.
 
         Later calls return its output, or raise `SendFailed`. After a crash between the reservation
         and the record they raise `SendPending`, until a person has settled it.

@@ -19,12 +19,19 @@ async def embedded(
     namespace: str = "default",
     principal: str = "local",
     concurrency: int = DEFAULT_CONCURRENCY,
+    judge: str | None = None,
 ) -> AsyncIterator[Client]:
     """Run a server and a worker for `app`. Jobs that are unfinished at the end go on next time."""
     # Loaded here, so that clients and workers do not pay for importing the database drivers.
     from tasktrail.adapters.sdk import in_process
 
     async with in_process.running(
-        app, db, namespace=namespace, principal=principal, concurrency=concurrency, drain_s=_DRAIN_S
+        app,
+        db,
+        namespace=namespace,
+        principal=principal,
+        concurrency=concurrency,
+        drain_s=_DRAIN_S,
+        judge=judge,
     ) as server:
         yield Client(in_process.connection_to(server, principal))

@@ -6,6 +6,7 @@ from typing import Any
 from tasktrail.domain import limits
 from tasktrail.domain.errors import TasktrailError, shorten
 from tasktrail.domain.jobs.views import ErrorInfo, JobInfo, JobResult
+from tasktrail.domain.tasks.views import RunInfo
 from tasktrail.domain.trees.tools import BAD_ARGUMENTS, UNRECOVERABLE
 
 
@@ -84,6 +85,22 @@ class JobFailed(Exception):
         return _ending(self.job)
 
 
+class RunFailed(Exception):
+    """The run whose result was asked for has failed or was cancelled; `run.state` says which."""
+
+    def __init__(self, run: RunInfo) -> None:
+        super().__init__(run)
+        self.run = run
+
+    def __str__(self) -> str:
+        verb = "was" if self.run.state == "cancelled" else "failed:"
+        return f"run {self.run.run_key} {verb} {self.run.error.message if self.run.error else ''}"
+
+
+class SubprocessEnded(NonRetryable):
+    """The subprocess of an offline run has ended before the run."""
+
+
 def _ending(result: JobResult) -> str:
     message = result.error.message if result.error else ""
     verb = "was" if result.status == "cancelled" else "failed:"
@@ -97,6 +114,7 @@ _CODES: dict[type[BaseException], str] = {
     SignalTimeout: "signal_timeout",
     SendFailed: "send_failed",
     SendPending: "send_pending",
+    SubprocessEnded: "subprocess_ended",
 }
 
 

@@ -10,6 +10,7 @@ from tasktrail.adapters.sdk.worker import Worker
 from tasktrail.adapters.server.server import Server
 from tasktrail.adapters.server.writer_thread import Clock, wall_clock
 from tasktrail.adapters.store.database import Store
+from tasktrail.commands.settings import Settings
 from tasktrail.domain import limits
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.messages import Identity, parse
@@ -49,11 +50,13 @@ async def running(
     principal: str,
     concurrency: int,
     drain_s: float,
+    judge: str | None,
     clock: Clock = wall_clock,
 ) -> AsyncIterator[Server]:
+    settings = parse(Settings, {"judge": judge, "subprocesses": False})
     store = await asyncio.to_thread(Store, db, namespace, create=True)
     try:
-        async with Server(store, admin=principal, clock=clock) as server:
+        async with Server(store, admin=principal, clock=clock, settings=settings) as server:
             if not server.access.caller(principal).has("worker"):
                 admins = ", ".join(server.access.admins())
                 message = (

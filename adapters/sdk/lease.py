@@ -10,6 +10,7 @@ from tasktrail.adapters.sdk.connection import Connection, Fields
 from tasktrail.adapters.sdk.journal import Entry, JournalCache
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs.views import JobResult
+from tasktrail.domain.tasks.views import RunContext
 
 T = TypeVar("T")
 
@@ -24,6 +25,7 @@ class Lease:
         self.proof: Fields = {"job_id": self.job_id, "token": self.token}
         self.journal = journals.take(self.job_id)
         self.task: asyncio.Task[None] | None = None
+        self.run: RunContext | None = None
         self.over = self.paused = self.draining = False
         self.never_awaited: str | None = None
         self._connection = connection
@@ -96,6 +98,8 @@ class Lease:
         return str(started["batch_id"])
 
     async def catch_up(self) -> None:
+        if self.claim["scope"]:
+            self.run = RunContext(**await self.filled_in(await self.query("lease.run", {})))
         if self.claim["journal_end"] > self.journal.end:
             await self._fetch_journal(self.journal.end)
             self.journal.end = self.claim["journal_end"]

@@ -75,7 +75,8 @@ def _job(handler: JobHandler) -> Offer:
         arguments = handler.arguments((await lease.filled_in(lease.claim))["input"])
         return await invoke(threads, handler.function, context, *arguments)
 
-    def report(lease: Lease, returned: Any) -> tuple[str, Fields]:
-        return "succeed", {"output": checked(returned, "output")}
+    return Offer("handler.register", handler.registration(), run, report_output)
 
-    return Offer("handler.register", handler.registration(), run, report)
+
+def report_output(lease: Lease, returned: Any) -> tuple[str, Fields]:
+    return "succeed", {"output": checked(returned, "output")}

@@ -9,6 +9,7 @@ from tasktrail.adapters.nats.link import DEFAULT_URL
 from tasktrail.adapters.sdk.app import App
 from tasktrail.adapters.sdk.client import Client
 from tasktrail.adapters.sdk.connection import Connection
+from tasktrail.adapters.sdk.offers import Offer
 from tasktrail.adapters.sdk.worker import Worker
 from tasktrail.domain.messages import Identity, parse
 
@@ -38,14 +39,21 @@ async def connect(
 
 @asynccontextmanager
 async def working(
-    app: App, url: str, *, namespace: str, principal: str, concurrency: int, drain_s: float
+    app: App | list[Offer],
+    url: str,
+    *,
+    namespace: str,
+    principal: str,
+    concurrency: int,
+    drain_s: float,
+    lane: str | None = None,
 ) -> AsyncIterator[Worker]:
     """Inside this block a worker runs, and waits for NATS and the server as long as it takes."""
     dial = partial(_connection, url, namespace, principal, None)
     async with (
         dial() as connection,
         Worker(
-            app, connection, concurrency=concurrency, drain_s=drain_s, connect_apart=dial
+            app, connection, concurrency=concurrency, drain_s=drain_s, connect_apart=dial, lane=lane
         ) as worker,
     ):
         yield worker

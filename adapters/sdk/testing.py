@@ -39,11 +39,12 @@ _LOOK = Decision("look", _Look, _Look, _look)
 class Engine:
     """A server and a worker whose clock stands still until `advance` moves it."""
 
-    def __init__(self, app: App, db: str, now: int, concurrency: int) -> None:
+    def __init__(self, app: App, db: str, now: int, concurrency: int, judge: str | None) -> None:
         self._app = app
         self._db = db
         self._now = now
         self._concurrency = concurrency
+        self._judge = judge
         self._running = AsyncExitStack()
 
     @property
@@ -67,7 +68,8 @@ class Engine:
     ) -> None:
         """Move the clock by a duration or by seconds, settling at each timer on the way.
 
-        With `settle=False` it jumps while jobs are running, which is how to reach a `timeout_s`.
+        With `settle=False` it jumps while jobs are running, which is how to reach a `timeout_s`,
+        or to have a task miss its slots.
         """
         seconds = by.total_seconds() if isinstance(by, timedelta) else by
         if seconds < 0:
@@ -96,6 +98,7 @@ class Engine:
                 principal="local",
                 concurrency=self._concurrency,
                 drain_s=0,
+                judge=self._judge,
                 clock=lambda: self._now,
             )
         )
@@ -131,11 +134,12 @@ async def engine(
     db: str | None = None,
     now: datetime | None = None,
     concurrency: int = DEFAULT_CONCURRENCY,
+    judge: str | None = None,
 ) -> AsyncIterator[Engine]:
     """Run `app` on `db`, or on a temporary SQLite file, with the clock stopped at `now`."""
     with TemporaryDirectory(prefix="tasktrail-test-") as folder:
         start = times.from_datetime(now) if now else wall_clock()
-        running = Engine(app, db or f"sqlite:///{folder}/trail.db", start, concurrency)
+        running = Engine(app, db or f"sqlite:///{folder}/trail.db", start, concurrency, judge)
         try:
             await running.restart()
             yield running

@@ -19,6 +19,7 @@ from tasktrail.adapters.sdk.lease import Lease
 from tasktrail.adapters.sdk.offers import Offer, offers_of
 from tasktrail.commands.jobs.workers import Claim
 from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.trees.tools import handler_of
 
 logger = logging.getLogger(__name__)
 
@@ -33,17 +34,19 @@ _SPARE_THREADS = 1000
 class Worker:
     def __init__(
         self,
-        app: App,
+        app: App | list[Offer],
         connection: Connection,
         *,
         concurrency: int = DEFAULT_CONCURRENCY,
         drain_s: float = DEFAULT_DRAIN_S,
         connect_apart: Connect | None = None,
         is_client: bool = False,
+        lane: str | None = None,
     ) -> None:
         """`connect_apart` opens the connection for heartbeats, if the server is another process.
 
-        A client offers only the app's tools, and only for its own trees.
+        A client offers only the app's tools, and only for its own trees. With a `lane`, the
+        worker serves one offline run, for a supervisor that has registered the same app.
         """
         self.worker_id = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(3)}"
         self._app = app
@@ -54,7 +57,7 @@ class Worker:
         self._drain_s = drain_s
         self._connect_apart = connect_apart
         poll = {"worker_id": self.worker_id, "handlers": {}, "concurrency": concurrency}
-        self._poll = validated(Claim, poll | {"timeout_s": _POLL_S})
+        self._poll = validated(Claim, poll | {"timeout_s": _POLL_S, "lane": lane})
         self._threads = ThreadPoolExecutor(concurrency + _SPARE_THREADS, "tasktrail-step")
         self._heartbeats = Heartbeats(self.worker_id, self._hear)
         self._journals = JournalCache()
@@ -65,8 +68,11 @@ class Worker:
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
             client_id = self.worker_id if self._is_client else None
-            offers = await stack.enter_async_context(offers_of(self._app, client_id))
-            await self._register(offers)
+            offers = self._app
+            if isinstance(offers, App):
+                offers = await stack.enter_async_context(offers_of(offers, client_id))
+            # To register again would make an old worker's versions the current ones.
+            await self._register(offers, tell="lane" not in self._poll)
             self._resources = stack.pop_all()
         self._connection = self._connection.patient()
         heartbeats, apart = self._heartbeats, self._connect_apart
@@ -104,10 +110,14 @@ class Worker:
             async with asyncio.timeout(_FAREWELL_S):
                 await self._connection.call(f"command.{name}", fields)
 
-    async def _register(self, offers: list[Offer]) -> None:
+    async def _register(self, offers: list[Offer], *, tell: bool = True) -> None:
         for offer in offers:
-            result = await self._connection.call(f"command.{offer.command}", offer.registration)
-            name = result.get("handler") or offer.registration["name"]
+            name = offer.registration["name"]
+            if tell:
+                result = await self._connection.call(f"command.{offer.command}", offer.registration)
+                name = result.get("handler") or name
+            elif offer.command == "tool.register":
+                name = handler_of(name)
             self.offers[name] = offer
             self._poll["handlers"][name] = offer.registration.get("version", "1")
         validated(Claim, self._poll)

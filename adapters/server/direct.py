@@ -9,6 +9,7 @@ from tasktrail.adapters.server.services import GetBlob, read_blob_part
 from tasktrail.adapters.server.writer_thread import wall_clock
 from tasktrail.adapters.store.database import Store
 from tasktrail.commands.requests import Decision
+from tasktrail.commands.settings import Settings
 from tasktrail.domain import limits
 from tasktrail.domain.access import Caller
 from tasktrail.domain.errors import TasktrailError
@@ -45,9 +46,10 @@ class DirectTransport:
         return await self._decide(route, body)
 
     async def _decide(self, route: str, body: bytes) -> bytes:
-        """This process is the log's writer for one command."""
+        """This process is the log's writer for one command, and so leaves schedules to a server."""
+        settings = Settings(scheduler="external")
         reply: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
-        async with Server(self._store, admin=self._caller.name) as server:
+        async with Server(self._store, admin=self._caller.name, settings=settings) as server:
             server.handle(self._caller.name, route, body, reply.set_result)
             return await asyncio.shield(reply)
 
@@ -61,5 +63,5 @@ class DirectTransport:
             raise _needs_server(endpoint)
         kinds = () if query.stale else endpoint.projections(query)
         position = Projector(store.generations, kinds).catch_up()
-        context = reading.Reading(self._caller, store.log, store.log.log_id, position)
+        context = reading.Reading(self._caller, store.log, store.log.log_id, position, wall_clock())
         return decoding.encode_result(*reading.run(store.generations, endpoint, query, context))

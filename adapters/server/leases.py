@@ -171,7 +171,8 @@ class Leases:
         kind = type(event.body)
         if TRANSITIONS[kind][1]:
             del self._leases[event.subject]
-            if kind is e.Cancelled or event.principal == ENGINE:
+            is_supervisor = kind is e.Succeeded and event.cause != lease.token
+            if kind is e.Cancelled or event.principal == ENGINE or is_supervisor:
                 self._tell(lease.worker)
         elif kind in (e.Paused, e.Resumed):
             lease.paused = kind is e.Paused

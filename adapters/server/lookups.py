@@ -25,11 +25,13 @@ class Lookups:
         follower: Follower,
         off_loop: Callable[[Callable[[], Answer]], Awaitable[Answer]],
         position: Callable[[], int],
+        clock: Callable[[], int],
     ) -> None:
         self._store = store
         self._follower = follower
         self._off_loop = off_loop
         self._position = position
+        self._clock = clock
         self._watchers: dict[str, dict[asyncio.Event, tuple[type[Body], ...]]] = {}
         self._hurrying = False
 
@@ -92,7 +94,7 @@ class Lookups:
             except TimeoutError:
                 lags = self._follower.lag(kinds, position)
                 raise (trouble if trouble and not lags else reading.lagging(lags)) from None
-            context = reading.Reading(caller, log, log.log_id, position)
+            context = reading.Reading(caller, log, log.log_id, position, self._clock())
             try:
                 return await self._off_loop(
                     partial(reading.run, self._store.generations, lookup, query, context)

@@ -30,6 +30,7 @@ from tasktrail.commands.jobs.expiry import LostLease, TimeOut
 from tasktrail.commands.jobs.workers import Claim, Leave
 from tasktrail.commands.registry import APPOINT_FIRST_ADMIN, EXPIRE_LEASE, TIME_OUT
 from tasktrail.commands.requests import Commit, Decision, Request
+from tasktrail.commands.settings import DEFAULTS, Settings
 from tasktrail.commands.trees.files import RegisterFile, RegisterFileFromJob
 from tasktrail.commands.trees.registry import LOSE_CLIENT
 from tasktrail.commands.trees.tools import LostClient
@@ -58,6 +59,7 @@ class Server:
         admin: str = "local",
         lease_s: float = limits.DEFAULT_LEASE_S,
         clock: Clock = wall_clock,
+        settings: Settings = DEFAULTS,
     ) -> None:
         self.store = store
         self.clock = clock
@@ -70,9 +72,9 @@ class Server:
         self.failure: asyncio.Future[TasktrailError] = asyncio.get_running_loop().create_future()
         """Set if the writer cannot go on. The server then refuses everything."""
         self._first_admin = parse(AppointFirstAdmin, {"principal": admin})
-        self._writer = WriterThread(store, clock, self._committed, self._failed)
+        self._writer = WriterThread(store, clock, settings, self._committed, self._failed)
         self._follower = Follower(store.generations, PROJECTIONS)
-        self._lookups = Lookups(store, self._follower, self.off_loop, lambda: self.position)
+        self._lookups = Lookups(store, self._follower, self.off_loop, lambda: self.position, clock)
         self._checker = SchemaChecker()
         self._gate = Gate(self._writer, self._checker, self._start_task)
         self._readers = ThreadPoolExecutor(_READERS, "tasktrail-reader")
@@ -190,7 +192,7 @@ class Server:
             self.leases.lose_unconfirmed((principal, message.worker_id))
         self._gate.admit(request, size, respond, wait_s)
         if type(message) in (Claim, Leave):
-            offered = message.handlers if isinstance(message, Claim) and message.concurrency else {}
+            offered = message.wanted() if isinstance(message, Claim) and message.concurrency else {}
             self.leases.offer(self.access.caller(principal), message.worker_id, offered)
 
     def _start_task(self, work: Coroutine[Any, Any, Any], respond: Respond, size: int = 0) -> None:

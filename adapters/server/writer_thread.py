@@ -14,6 +14,7 @@ from queue import Empty, SimpleQueue
 from tasktrail.adapters.store.database import Store
 from tasktrail.commands.committing import WriterStopped
 from tasktrail.commands.requests import Commit, Request
+from tasktrail.commands.settings import Settings
 from tasktrail.commands.writer import Writer
 from tasktrail.domain import access, times
 
@@ -49,12 +50,14 @@ class WriterThread:
         self,
         store: Store,
         clock: Clock,
+        settings: Settings,
         on_commit: Callable[[Commit, access.Access | None], None],
         on_failure: Callable[[BaseException], None],
     ) -> None:
         """The callbacks run on the event loop. A commit that changed access brings a copy of it."""
         self._store = store
         self._clock = clock
+        self._settings = settings
         self._on_commit = on_commit
         self._on_failure = on_failure
         self._loop = asyncio.get_running_loop()
@@ -71,7 +74,12 @@ class WriterThread:
         self._store.become_writer()
         log, snapshots = self._store.log, self._store.snapshots
         self._writer = Writer(
-            log, snapshots, now=self._clock(), entropy=_Entropy(), pause=self._pause
+            log,
+            snapshots,
+            now=self._clock(),
+            entropy=_Entropy(),
+            pause=self._pause,
+            settings=self._settings,
         )
         return self._writer
 

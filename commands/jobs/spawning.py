@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from tasktrail.commands import scopes
 from tasktrail.commands.jobs.guards import LeaseCommand, earlier_mark, leased_job, readable_job
 from tasktrail.commands.jobs.lifecycle import settle_join
 from tasktrail.commands.requests import Reply
@@ -15,7 +16,7 @@ from tasktrail.domain.access import Caller
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.events import Event
 from tasktrail.domain.jobs import events as e
-from tasktrail.domain.jobs.handlers import HandlerName
+from tasktrail.domain.jobs.handlers import SpawnableName
 from tasktrail.domain.jobs.job import Job, derived_id, keyed_id, mark_key, stream
 from tasktrail.domain.jobs.retry import RetryField
 from tasktrail.domain.messages import (
@@ -48,7 +49,7 @@ class JoinFields(Message):
 
 
 class JobSpec(JoinFields):
-    handler: HandlerName
+    handler: SpawnableName
     key: Name | None = None
     input: Value = None
     title: Line | None = None
@@ -255,6 +256,7 @@ def _create(
         fingerprint=fingerprint,
         parent_id=parent.id if parent else None,
         root_id=parent.root_id if parent else None,
+        scope=parent.scope if parent else None,
         title=spec.title,
         objective=spec.objective,
         input=inline,
@@ -267,12 +269,11 @@ def _create(
         timeout_s=spec.timeout_s,
         **(plan.batch or {}),
     )
-    event = unit.emit(stream(job_id), spawned, plan.owner, plan.tags, cause)
+    event = scopes.record_spawn(unit, job_id, spawned, plan.owner, plan.tags, cause)
     job = unit.known_job(job_id)
     if plan.join:
-        outer, unit.cause = unit.cause, event.position
-        settle_join(unit, job)
-        unit.cause = outer
+        with unit.because(event):
+            settle_join(unit, job)
     return job
 
 

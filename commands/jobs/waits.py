@@ -1,7 +1,9 @@
 """A running job's waits: for time, for a signal, or for other jobs."""
 
+from collections.abc import Callable
 from functools import partial
 
+from tasktrail.commands import scopes
 from tasktrail.commands.jobs.guards import LeaseCommand, earlier_mark, leased_job
 from tasktrail.commands.jobs.lifecycle import resolve, settle_join, suspend
 from tasktrail.commands.jobs.spawning import NOT_IDENTITY, JoinFields, vet_join
@@ -59,6 +61,17 @@ class WaitAnswer(Result):
     journal_end: int
 
 
+def once(unit: Unit, command: KeyedCall, act: Callable[[Job], Reply]) -> Reply:
+    """A command on something other than a job. A repeat gives the first result."""
+    job, fingerprint = leased_job(unit, command), command.identity()
+    if mark := earlier_mark(job, "command", command.key, fingerprint):
+        return unit.recall(job, mark.version).body_as(e.CommandSent).result
+    result = act(job)
+    if job.live:  # It may have cancelled the work that it is part of.
+        unit.record(job, e.CommandSent(key=command.key, fingerprint=fingerprint, result=result))
+    return result
+
+
 def sleep(unit: Unit, command: Sleep) -> Reply:
     job, fingerprint = leased_job(unit, command), command.identity()
     if not earlier_mark(job, "wait", command.key, fingerprint):
@@ -75,7 +88,10 @@ def wait_for_signal(unit: Unit, command: WaitForSignal) -> Reply:
     if not earlier_mark(job, "wait", command.key, fingerprint):
         unit.require(schema_check(command.payload_schema, "payload_schema"))
         kept = _kept_signal(unit, job, command)
-        timeout = command.timeout_s
+        timeout, run = command.timeout_s, scopes.active_run(unit, job.scope)
+        if run and run.mode == "offline" and (command.prompt or command.senders) and not kept:
+            message = f"wait {command.key!r} asks a person, and an offline run has nobody to ask"
+            raise TasktrailError("forbidden", message, reason="offline")
         wait = e.WaitStarted(
             kind="signal",
             key=command.key,

@@ -51,13 +51,20 @@ class Register(HandlerSettings):
 class Claim(Command):
     """Wait for jobs of these `handlers` (name → version), up to `concurrency` leases in all.
 
-    It replaces the worker's earlier claim, which then returns empty.
+    It replaces the worker's earlier claim, which then returns empty. With a run's key as `lane`,
+    it gets the jobs of that offline run and no others.
     """
 
     worker_id: Name
     handlers: Offered
     concurrency: int = Field(default=1, ge=0, le=limits.WORKER_CONCURRENCY)
     timeout_s: WaitTimeout = limits.DEFAULT_WAIT_S
+    lane: Name | None = None
+
+    def wanted(self) -> dict[str, str]:
+        if self.lane is None:
+            return self.handlers
+        return {handlers.in_lane(name, self.lane): pin for name, pin in self.handlers.items()}
 
 
 class ClaimedJob(Result):
@@ -67,6 +74,7 @@ class ClaimedJob(Result):
     attempt: int
     owner: str
     tags: dict[str, str]
+    scope: str | None
     title: str | None
     objective: str | None
     input: Any
@@ -156,6 +164,7 @@ def describe_claim(job: Job, spawn: Event) -> Reply:
         "attempt": job.attempt,
         "owner": job.owner,
         "tags": job.tags,
+        "scope": job.scope,
         "title": spawned.title,
         "objective": spawned.objective,
         "input": spawned.input,

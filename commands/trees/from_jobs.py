@@ -1,7 +1,5 @@
 """A job's keyed commands on trees. They act for its owner, and a repeat gives the first result."""
 
-from collections.abc import Callable
-
 from tasktrail.commands.jobs import waits
 from tasktrail.commands.jobs.guards import earlier_mark, leased_job
 from tasktrail.commands.jobs.lifecycle import resolve
@@ -45,36 +43,28 @@ def turn_subject(tree_id: str, turn: int) -> str:
     return f"{tree_id}/{turn}"
 
 
-def _once(unit: Unit, command: waits.KeyedCall, act: Callable[[Job], Reply]) -> Reply:
-    job, fingerprint = leased_job(unit, command), command.identity()
-    if mark := earlier_mark(job, "command", command.key, fingerprint):
-        return unit.recall(job, mark.version).body_as(e.CommandSent).result
-    result = act(job)
-    if job.live:  # It may have cancelled its own tree.
-        unit.record(job, e.CommandSent(key=command.key, fingerprint=fingerprint, result=result))
-    return result
-
-
 def _opening(unit: Unit, job: Job, command: AppendFromJob | SayFromJob) -> Opening:
     inherited_tags(job, command.tags or {})
     return opening(unit, unit.world.access.acting_for(job.owner), command, command.tree_id, job)
 
 
 def append(unit: Unit, command: AppendFromJob) -> Reply:
-    return _once(
+    return waits.once(
         unit, command, lambda job: appending.append_to(unit, _opening(unit, job, command), command)
     )
 
 
 def say(unit: Unit, command: SayFromJob) -> Reply:
-    return _once(
+    return waits.once(
         unit, command, lambda job: saying.say_to(unit, _opening(unit, job, command), command)
     )
 
 
 def cancel(unit: Unit, command: CancelTreeFromJob) -> Reply:
     acting_for = unit.world.access.acting_for
-    return _once(unit, command, lambda job: control.cancel_as(unit, acting_for(job.owner), command))
+    return waits.once(
+        unit, command, lambda job: control.cancel_as(unit, acting_for(job.owner), command)
+    )
 
 
 def wait(unit: Unit, command: WaitForTreeFromJob) -> Reply:

@@ -3,34 +3,27 @@
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-import orjson
 from pydantic import AfterValidator
 
 from tasktrail.commands.jobs.spawning import inherited_tags
 from tasktrail.commands.trees.guards import changeable_tree, find_tree, known_tree
 from tasktrail.commands.unit import Unit
-from tasktrail.domain import limits
-from tasktrail.domain.access import Caller
+from tasktrail.domain.access import Caller, destination_of
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.events import Event
 from tasktrail.domain.jobs.job import Job, derived_id
-from tasktrail.domain.messages import Destination, Message, Name, Tags, ToolName
+from tasktrail.domain.messages import Destination, Message, Name, Tags, ToolName, inline_value
 from tasktrail.domain.trees import events as e
 from tasktrail.domain.trees.tree import Tree, keyed_id, stream
-from tasktrail.domain.values import BadValue, canonical, plain
-
-
-def _small(settings: dict[str, Any]) -> Any:
-    copy = plain(settings)
-    if len(orjson.dumps(copy)) > limits.INLINE_VALUE_BYTES:
-        raise BadValue(f"is larger than {limits.INLINE_VALUE_BYTES // limits.KIB} KiB", "too_large")
-    return copy
+from tasktrail.domain.values import canonical
 
 
 class NewTree(Message):
     key: Name | None = None
     entry_node: ToolName | None = None
-    tool_settings: Annotated[dict[ToolName, dict[str, Any]], AfterValidator(_small)] | None = None
+    tool_settings: (
+        Annotated[dict[ToolName, dict[str, Any]], AfterValidator(inline_value)] | None
+    ) = None
     destination: Destination | None = None
     tags: Tags | None = None
 
@@ -65,6 +58,7 @@ class Opening:
                 entry_node=fields.entry_node,
                 tool_settings=fields.tool_settings or None,
                 parent_job_id=parent.id if parent else None,
+                scope=parent.scope if parent else None,
             )
             unit.emit(stream(self.tree_id), created, self.owner, tags)
         return known_tree(unit, self.tree_id)
@@ -97,7 +91,7 @@ def _require_same(unit: Unit, found: Opening, tree: Tree) -> None:
     fields = found.fields
     stored: dict[str, Any] = {
         "entry_node": tree.entry_node,
-        "destination": tree.owner if tree.owner.startswith("team:") else "personal",
+        "destination": destination_of(tree.owner),
         "tags": tree.tags,
     }
     if fields.tool_settings is not None:

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import orjson
 from pydantic import AfterValidator, Field, model_validator
 
+from tasktrail.commands import scopes
 from tasktrail.commands.jobs import spawning
 from tasktrail.commands.jobs.guards import LeaseCommand, earlier_mark, ended_by, leased_job
 from tasktrail.commands.jobs.waits import KeyedCall
@@ -19,8 +20,9 @@ from tasktrail.domain import limits
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs import events as jobs
 from tasktrail.domain.jobs.handlers import RESERVED
-from tasktrail.domain.jobs.job import Job, stream
+from tasktrail.domain.jobs.job import Job
 from tasktrail.domain.messages import Name, Result, ToolName, Value
+from tasktrail.domain.tasks import functions
 from tasktrail.domain.trees import arguments, node, tools
 from tasktrail.domain.trees import events as e
 from tasktrail.domain.trees.drafts import SubtaskChains, located
@@ -95,7 +97,10 @@ def begin_call(unit: Unit, command: BeginCall) -> Reply:
     place = _place(unit, job)
     tree = known_tree(unit, place[0]) if place else None
     call, code = unit.inputs.call(job.stream), None
-    if job.handler == _SANDBOX:
+    if job.handler == _SANDBOX and place is None:
+        stored = state.recall(functions.stream(call["name"]), 1).body_as(functions.Stored)
+        parameters, code = None, stored.code
+    elif job.handler == _SANDBOX:
         assert place
         defined_at = call.get("definition") or known_node(unit, *place).definition
         definition = unit.inputs.data(place[0], defined_at or "")
@@ -216,10 +221,11 @@ def call_tool(unit: Unit, command: CallTool) -> Reply:
             key=command.key,
             parent_id=job.id,
             root_id=job.root_id,
+            scope=job.scope,
             title=command.name,
             input=inline,
             input_blob=blob,
         )
-        unit.emit(stream(child_id), spawned, job.owner, job.tags, unit.record(job, note))
+        scopes.record_spawn(unit, child_id, spawned, job.owner, job.tags, unit.record(job, note))
     status = unit.known_job(child_id).status
     return {"job_id": child_id, "key": command.key, "status": status, "handler_known": True}

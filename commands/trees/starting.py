@@ -1,5 +1,6 @@
 """A ready call becomes a job, if anyone offers its tool."""
 
+from tasktrail.commands import scopes
 from tasktrail.commands.jobs import spawning
 from tasktrail.commands.trees import outcomes
 from tasktrail.commands.trees.guards import known_node, known_tree, record
@@ -9,7 +10,6 @@ from tasktrail.domain.access import Caller
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs import events as jobs
 from tasktrail.domain.jobs.handlers import Handler
-from tasktrail.domain.jobs.job import stream as job_stream
 from tasktrail.domain.trees import events as e
 from tasktrail.domain.trees import node, tools
 from tasktrail.domain.trees.node import Node
@@ -56,11 +56,12 @@ def start(unit: Unit, tree: Tree, node_id: str) -> None:
         spawned_by=call.author,
         handler_known=True,
         origin=node.stream(tree.id, node_id),
+        scope=tree.scope,
         title=call.tool,
     )
-    unit.emit(job_stream(job_id), spawned, tree.owner, tree.tags, started)
-    if tree.paused:
-        unit.record(unit.known_job(job_id), jobs.Paused(), started)
+    scopes.record_spawn(unit, job_id, spawned, tree.owner, tree.tags, started)
+    if tree.paused and not (job := unit.known_job(job_id)).paused:
+        unit.record(job, jobs.Paused(), started)
 
 
 def try_again(unit: Unit, tree_id: str, node_id: str) -> None:

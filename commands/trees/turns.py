@@ -7,7 +7,7 @@ from tasktrail.commands.trees.guards import find_node, known_node, record
 from tasktrail.commands.unit import Unit
 from tasktrail.domain.access import Caller
 from tasktrail.domain.trees import events as e
-from tasktrail.domain.trees.drafts import call_draft, draft_of
+from tasktrail.domain.trees.drafts import Draft, call_draft, draft_of
 from tasktrail.domain.trees.linking import Linker
 from tasktrail.domain.trees.tree import Tree
 
@@ -24,8 +24,20 @@ def begin(
 ) -> list[str]:
     drafts = [draft_of("files", files, "user")] if files else []
     drafts.append({"role": "user", "content": content})
+    return begin_with(unit, tree, turn, caller, author, drafts, after)
+
+
+def begin_with(
+    unit: Unit,
+    tree: Tree,
+    turn: int,
+    caller: Caller,
+    author: str,
+    drafts: list[Draft],
+    after: str | None,
+) -> list[str]:
     if tree.entry_node:
-        drafts.append(call_draft(tree.entry_node))
+        drafts = [*drafts, call_draft(tree.entry_node)]
     parent_id = known_node(unit, tree.id, after).parent_id if after else None
     linker = Linker(unit.now // 1000, lambda node_id: bool(find_node(unit, tree.id, node_id)))
     chain = linker.chain((((), draft) for draft in drafts), parent_id, after)

@@ -30,7 +30,11 @@ class Spawned(Body, event="job.spawned"):
     parent_id: str | None = None
     root_id: str | None = None
     origin: str | None = None
-    """For a job of a reserved handler, the stream of what it serves."""
+    """For a job that the engine has spawned, the stream of what it serves."""
+    scope: str | None = None
+    """The stream of the wider work that it is part of. What it starts inherits this."""
+    lane: str | None = None
+    """Only a worker that asks for this lane gets it."""
     title: str | None = None
     objective: str | None = None
     input: Any = None

@@ -12,6 +12,8 @@ from tasktrail.domain.values import BadValue
 
 RESERVED = "tool:"
 """Begins the names of the handlers whose jobs only the engine spawns."""
+OFFLINE = "offline:"
+"""Begins those whose jobs supervise a subprocess. Only the engine spawns these too."""
 
 
 def stream(name: str) -> str:
@@ -29,7 +31,19 @@ def _unreserved(name: str) -> str:
     return name
 
 
+def _spawnable(name: str) -> str:
+    if name.startswith(OFFLINE):
+        raise BadValue(f"must not begin with {OFFLINE!r}, which is for the engine's own jobs")
+    return name
+
+
+def in_lane(name: str, lane: str | None) -> str:
+    """The name under which a job waits, and a worker asks, in a lane."""
+    return f"{name}\0{lane}" if lane else name
+
+
 HandlerName = Annotated[Name, AfterValidator(_unreserved)]
+SpawnableName = Annotated[HandlerName, AfterValidator(_spawnable)]
 
 
 class HandlerRegistered(Body, event="handler.registered"):

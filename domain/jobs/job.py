@@ -122,6 +122,8 @@ class Job:
     parent_id: str | None = None
     root_id: str = ""
     origin: str | None = None
+    scope: str | None = None
+    lane: str | None = None
     fingerprint: str | None = None
     tags: dict[str, str] = field(default_factory=dict)
     priority: int = 0
@@ -187,7 +189,7 @@ class Job:
         self.unvetted_caller = None if body.handler_known else body.spawned_by
         self.parent_id = body.parent_id
         self.root_id = body.root_id or self.id
-        self.origin = body.origin
+        self.origin, self.scope, self.lane = body.origin, body.scope, body.lane
         self.fingerprint = body.fingerprint
         self.tags = dict(event.tags)
         self.priority = body.priority or 0

@@ -71,6 +71,7 @@ class JobInfo(JobResult):
     parent_id: str | None = None
     root_id: str | None = None
     origin: str | None = None
+    scope: str | None = None
     title: str | None = None
     objective: str | None = None
     priority: int = 0
@@ -110,6 +111,7 @@ def of_spawn(event: Event) -> View:
         "parent_id": body.parent_id,
         "root_id": body.root_id or job_id,
         "origin": body.origin,
+        "scope": body.scope,
         "title": body.title,
         "objective": body.objective,
         "priority": body.priority or 0,

@@ -50,6 +50,8 @@ class Created(Body, event="tree.created"):
     entry_node: str | None = None
     tool_settings: dict[str, dict[str, Any]] | None = None
     parent_job_id: str | None = None
+    scope: str | None = None
+    """That of the jobs of its calls."""
 
 
 class Grew(Body, event="tree.grew"):

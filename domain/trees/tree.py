@@ -66,6 +66,7 @@ class Tree:
     entry_node: str | None = None
     has_settings: bool = False
     parent_job_id: str | None = None
+    scope: str | None = None
     size: int = 0
     busy: bool = False
     paused: bool = False
@@ -111,7 +112,7 @@ class Tree:
                 self.id, self.stream, self.owner = event.subject, event.stream, event.owner or ""
                 self.created_by, self.tags = body.created_by, dict(event.tags)
                 self.entry_node, self.has_settings = body.entry_node, bool(body.tool_settings)
-                self.parent_job_id = body.parent_job_id
+                self.parent_job_id, self.scope = body.parent_job_id, body.scope
             case e.Grew():
                 self._grew(body)
             case e.CallOpened():

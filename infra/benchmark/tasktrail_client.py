@@ -7,8 +7,9 @@ import time
 from infra.benchmark import measuring
 from tasktrail import Client, connect, drafts
 
+TASK_PROJECTIONS = {"tasks", "activations", "runs", "outbound"}
 # No query reads them all, and a projection that is not waited for would go unmeasured.
-AWAITED_PROJECTIONS = {"jobs", "steps", "audit", "handlers", "trees", "context"}
+AWAITED_PROJECTIONS = {"jobs", "steps", "audit", "handlers", "trees", "context"} | TASK_PROJECTIONS
 
 
 async def run_job(client: Client, handler: str, size: int) -> str:
@@ -29,6 +30,10 @@ async def wait_for_projections(client: Client, job_id: str, tree_id: str) -> Non
         client.jobs.steps(job_id, limit=1),
         client.audit.log(limit=1),
         client.jobs.handlers(limit=1),
+        *(
+            client.query(f"{kind}.list", limit=1)
+            for kind in ("task", "activation", "run", "outbound")
+        ),
         client.query("tree.view", tree_id=tree_id),
     )
 

@@ -8,6 +8,7 @@ from tasktrail.domain.jobs.events import Spawned
 from tasktrail.domain.jobs.job import stream
 from tasktrail.domain.outbound import Reserved
 from tasktrail.domain.receipts import CommandAccepted
+from tasktrail.domain.tasks import run, task
 from tasktrail.domain.trees import node, tree
 from tasktrail.domain.trees.events import Created
 from tasktrail.projections.projection import Int64, Key, Projection, Rows, tag_ids
@@ -71,7 +72,9 @@ class AuditIndex(Projection):
 
 
 def subject_stream(name: str) -> str:
-    """A node is listed under its tree, and the preparation of a call under its job."""
+    """A node is listed under its tree, a slot under its task, a preparation under its job."""
+    if name.startswith("activation/"):
+        return task.stream(name.split("/")[1])
     if name.startswith("node/"):
         return tree.stream(node.identity(name)[0])
     return stream(name.removeprefix("call/")) if name.startswith("call/") else name
@@ -81,6 +84,10 @@ def _started_by(event: Event) -> str | None:
     match body := event.body:
         case Spawned(parent_id=str(job_id)) | Created(parent_job_id=str(job_id)):
             return stream(job_id)
+        case Created(scope=str(scope)):
+            return scope
+        case run.Started():
+            return task.stream(body.task_id)
         case Reserved():
             return stream(body.job_id)
         case Spawned(origin=str(origin)):

@@ -17,25 +17,35 @@ from tasktrail.domain.jobs import views
 from tasktrail.domain.jobs.job import Job, stream
 from tasktrail.domain.messages import Base64Digest, Count, ListQuery, Name, Query, Tags, Time
 from tasktrail.domain.paging import chunks, numeric_cursor, page
+from tasktrail.domain.tasks import run, task
 from tasktrail.domain.trees import node, tree
 from tasktrail.domain.trees import views as tree_views
 from tasktrail.domain.values import BadValue
 from tasktrail.projections.audit.index import BOOKKEEPING, AuditIndex
 from tasktrail.projections.projection import tag_ids
 from tasktrail.projections.reading import Reading
+from tasktrail.projections.tasks import rows as task_rows
 
 _EVENTS_AT_ONCE = 256
-_FILTERS = {"job_id", "tree_id", "tags", "by", "type", "since", "until", "cause"}
+_SUBJECTS = {
+    "job_id": stream,
+    "tree_id": tree.stream,
+    "task_id": task.stream,
+    "run_key": run.stream,
+}
+_FILTERS = {*_SUBJECTS, "tags", "by", "type", "since", "until", "cause"}
 
 
 class ReadLog(ListQuery):
-    """Events in log order. `job_id` and `tree_id` include what that started; `until` is exclusive.
+    """Events in log order. A job, tree, task or run includes what it started; `until` is exclusive.
 
     With `bookkeeping`, for auditors and without filters, seals and receipts are listed too.
     """
 
     job_id: Name | None = None
     tree_id: Name | None = None
+    task_id: Name | None = None
+    run_key: Name | None = None
     tags: Tags | None = None
     by: Name | None = None
     type: Name | None = None
@@ -49,7 +59,7 @@ class ReadLog(ListQuery):
 class Why(ListQuery):
     """The causes of one event, newest first: that at `position`, or the latest of an `id`.
 
-    `id` is a job's or a tree's. With a tree's, `node_id` asks why that node was appended.
+    `id` is of a job, tree, task or run. With a tree's, `node_id` asks why that node was appended.
     """
 
     id: Name | None = None
@@ -64,7 +74,7 @@ class Why(ListQuery):
 
 
 class Show(Query):
-    """The job or tree with this `id` as it was at a `position` or a `time`, folded from the log."""
+    """The job, tree or task with this `id` as it was at a `position` or `time`, from the log."""
 
     id: Name
     position: Count | None = None
@@ -125,9 +135,8 @@ def _search(reading: Reading, query: ReadLog) -> Select[Any]:
     index = reading.projection(AuditIndex)
     events, tags, lineage = index.events, index.tags, index.lineage
     wanted = select(events.c.position).where(reading.visible(events.c.owner))
-    subjects = {"job_id": (query.job_id, stream), "tree_id": (query.tree_id, tree.stream)}
-    for field, (subject, stream_of) in subjects.items():
-        if subject is None:
+    for field, stream_of in _SUBJECTS.items():
+        if (subject := getattr(query, field)) is None:
             continue
         name = _latest(reading, subject, [stream_of], field).stream
         own = events.alias()
@@ -168,7 +177,7 @@ def _indexed_type(name: str) -> str:
 def _latest(
     reading: Reading,
     subject: str,
-    kinds: Sequence[Callable[[str], str]] = (stream, tree.stream),
+    kinds: Sequence[Callable[[str], str]] = tuple(_SUBJECTS.values()),
     field: str = "id",
 ) -> Event:
     streams = [stream_of(subject) for stream_of in kinds]
@@ -206,7 +215,7 @@ def _causes(reading: Reading, position: int | None) -> Iterator[Event]:
 
 
 def show(reading: Reading, query: Show) -> dict[str, Any]:
-    name = _latest(reading, query.id).stream
+    name = _latest(reading, query.id, [stream, tree.stream, task.stream]).stream
 
     def had_happened(event: Event) -> bool:
         in_time = query.time is None or event.at <= times.from_datetime(query.time)
@@ -215,11 +224,19 @@ def show(reading: Reading, query: Show) -> dict[str, Any]:
     def recall(version: int) -> Event:
         return reading.log.recall([(name, version)])[name, version]
 
-    then = catalog.aggregate_type(name)()
+    then, row, at = catalog.aggregate_type(name)(), dict[str, Any](task_id=query.id), 0
     for event in takewhile(had_happened, reading.log.stream(name)):
         then.apply(event)
+        if isinstance(then, task.Task):
+            row |= task_rows.changes(event)
+            at = event.at
     if not then.version:
         raise TasktrailError("not_found", f"{name.replace('/', ' ')} did not exist by then")
+    if isinstance(then, task.Task):
+        at = (
+            times.from_datetime(query.time) if query.time else at if query.position else reading.now
+        )
+        return {"task": task_rows.view(row, at)}
     if isinstance(then, Job):
         return {"job": views.describe(then, recall)}
     assert isinstance(then, tree.Tree)

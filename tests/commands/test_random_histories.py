@@ -113,7 +113,7 @@ def test_nothing_is_stuck_and_every_view_agrees(writer, seed):
     assert inspection.verify(store.generations, PROJECTIONS).ok
     [get] = [lookup for lookup in QUERIES if lookup.name == "job.get"]
     for job_id in jobs:
-        context = reading.Reading(Caller("local", frozenset(["local"])), store.log, "", 0)
+        context = reading.Reading(Caller("local", frozenset(["local"])), store.log, "", 0, 0)
         projected, _ = reading.run(store.generations, get, GetJob(job_id=job_id), context)
         assert projected == orjson.loads(orjson.dumps(writer.job(job_id)))
 

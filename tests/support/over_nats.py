@@ -8,13 +8,17 @@ from tasktrail.adapters.sdk.remote import working
 from tasktrail.adapters.server.server import Server
 from tasktrail.adapters.server.writer_thread import wall_clock
 from tasktrail.adapters.store.database import Store
+from tasktrail.commands.settings import Settings
+from tasktrail.domain import times
 
 PRINCIPALS = ("local", "alice", "bob", "carol")
 
 
 class EngineOverNats(testing.Engine):
-    def __init__(self, app, db, url, concurrency):
-        super().__init__(app, db, wall_clock(), concurrency)
+    def __init__(self, app, db, url, concurrency, now, judge):
+        super().__init__(
+            app, db, times.from_datetime(now) if now else wall_clock(), concurrency, judge
+        )
         self.url = url
 
     def client_for(self, principal):
@@ -23,7 +27,10 @@ class EngineOverNats(testing.Engine):
     async def _start(self):
         enter = self._running.enter_async_context
         store = self._running.enter_context(Store(self._db, create=True))
-        server = await enter(serving(Server(store, clock=lambda: self._now), self.url))
+        settings = Settings(judge=self._judge, subprocesses=False)
+        server = await enter(
+            serving(Server(store, clock=lambda: self._now, settings=settings), self.url)
+        )
         self._clients = {
             name: await enter(connect(self.url, principal=name)) for name in PRINCIPALS
         }
@@ -35,8 +42,8 @@ class EngineOverNats(testing.Engine):
 
 
 @asynccontextmanager
-async def engine_over_nats(app, db, url, concurrency=100):
-    engine = EngineOverNats(app, db, url, concurrency)
+async def engine_over_nats(app, db, url, concurrency=100, now=None, judge=None):
+    engine = EngineOverNats(app, db, url, concurrency, now, judge)
     try:
         await engine.restart()
         yield engine

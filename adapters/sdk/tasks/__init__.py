@@ -1,0 +1,1 @@
+"""Tasks, for clients and for code inside a job."""

@@ -1,0 +1,148 @@
+"""Reading tasks, as a client or under a job's lease."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, Literal, TypeVar, Unpack
+
+from pydantic import BaseModel
+
+from tasktrail.adapters.sdk.connection import Fields, Source, with_values
+from tasktrail.adapters.sdk.tasks.options import Filters, Patterns, When
+from tasktrail.adapters.sdk.trees.reading import all_items
+from tasktrail.domain import outbound
+from tasktrail.domain.messages import Page
+from tasktrail.domain.tasks import events as e
+from tasktrail.domain.tasks import run, views
+from tasktrail.domain.tasks.definition import Priority
+
+R = TypeVar("R", bound=BaseModel)
+Subject = Literal["task", "activation", "run", "outbound"]
+_Times = list[datetime]
+_Figures = list[views.Figure]
+
+
+class TaskReader:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+
+    async def _one(self, model: type[R], name: str, fields: Fields) -> R:
+        found = await self._source.query(name, fields)
+        return model.model_validate(await with_values(found, self._source.download))
+
+    async def _page(self, model: type[Page[R]], name: str, fields: Fields) -> Page[R]:
+        page = await self._source.query(name, fields)
+        for item in page["items"]:
+            await with_values(item, self._source.download)
+        return model.model_validate(page)
+
+    async def get(
+        self, task_id: str | None = None, *, key: str | None = None, destination: str | None = None
+    ) -> views.TaskInfo:
+        fields = {"task_id": task_id, "key": key, "destination": destination}
+        return await self._one(views.TaskInfo, "task.get", fields)
+
+    async def list(
+        self,
+        *,
+        status: e.Status | None = None,
+        priority: Priority | None = None,
+        paused: bool | None = None,
+        overdue: bool | None = None,
+        text: str | None = None,
+        **filters: Unpack[Filters],
+    ) -> Page[views.TaskInfo]:
+        own = {"status": status, "priority": priority, "paused": paused, "overdue": overdue}
+        return await self._page(Page[views.TaskInfo], "task.list", {**own, "text": text, **filters})
+
+    async def instances(
+        self,
+        task_id: str,
+        *,
+        newest_first: bool = False,
+        cursor: str | None = None,
+        limit: int | None = None,
+    ) -> Page[views.InstanceInfo]:
+        fields = {
+            "task_id": task_id,
+            "newest_first": newest_first,
+            "cursor": cursor,
+            "limit": limit,
+        }
+        return await self._page(Page[views.InstanceInfo], "task.instances", fields)
+
+    async def activations(
+        self,
+        *,
+        kind: views.Kind | None = None,
+        mode: e.Mode | None = None,
+        medium: str | None = None,
+        **filters: Unpack[Filters],
+    ) -> Page[views.ActivationInfo]:
+        fields = {"kind": kind, "mode": mode, "medium": medium, **filters}
+        return await self._page(Page[views.ActivationInfo], "activation.list", fields)
+
+    async def runs(
+        self,
+        *,
+        state: run.State | None = None,
+        source_type: e.Source | None = None,
+        execution_mode: e.Mode | None = None,
+        **filters: Unpack[Filters],
+    ) -> Page[views.RunInfo]:
+        fields = {"state": state, "source_type": source_type, "execution_mode": execution_mode}
+        return await self._page(Page[views.RunInfo], "run.list", {**fields, **filters})
+
+    async def outbound(
+        self,
+        *,
+        status: outbound.Status | None = None,
+        run_key: str | None = None,
+        **filters: Unpack[Filters],
+    ) -> Page[views.SendInfo]:
+        fields = {"status": status, "run_key": run_key, **filters}
+        return await self._page(Page[views.SendInfo], "outbound.list", fields)
+
+    async def aggregate(
+        self,
+        /,
+        of: Subject,
+        metric: Literal["count", "sum", "mean", "min", "max"] = "count",
+        field: str | None = None,
+        *,
+        group_by: str | Sequence[str] = (),
+        **filters: Any,
+    ) -> _Figures:
+        """One figure for each group, over what the list of that name gives for these filters."""
+        fields = {"metric": metric, "field": field, "group_by": group_by, **filters}
+        found = await all_items(self._source, f"{of}.aggregate", fields)
+        return [views.Figure(**one) for one in found]
+
+    async def preview(
+        self,
+        task_id: str | None = None,
+        *,
+        start_at: When | None = None,
+        repeat: Patterns | None = None,
+        timezone: str | None = None,
+        after: When | None = None,
+        limit: int | None = None,
+    ) -> _Times:
+        """The next times of a task, or of a pattern."""
+        pattern = {"start_at": start_at, "repeat": repeat, "timezone": timezone}
+        fields = {"task_id": task_id, "after": after, "limit": limit, **pattern}
+        found = await self._source.query("task.preview", fields)
+        return [datetime.fromisoformat(one) for one in found["items"]]
+
+    async def contacts(
+        self,
+        text: str | None = None,
+        *,
+        destination: str | None = None,
+        cursor: str | None = None,
+        limit: int | None = None,
+    ) -> Page[views.ContactInfo]:
+        fields = {"text": text, "destination": destination, "cursor": cursor, "limit": limit}
+        return await self._page(Page[views.ContactInfo], "contact.list", fields)
+
+    async def function(self, function_id: str) -> views.FunctionInfo:
+        return await self._one(views.FunctionInfo, "function.get", {"function_id": function_id})

@@ -1,0 +1,32 @@
+"""What a job inherits from the run that it works for."""
+
+from tasktrail.commands.unit import Unit
+from tasktrail.domain.events import Event
+from tasktrail.domain.jobs import events as e
+from tasktrail.domain.jobs.handlers import client_of
+from tasktrail.domain.jobs.job import stream
+from tasktrail.domain.tasks.run import Run
+
+
+def active_run(unit: Unit, scope: str | None) -> Run | None:
+    found = unit.world.state.live.get(scope) if scope else None
+    return found if isinstance(found, Run) else None
+
+
+def record_spawn(
+    unit: Unit,
+    job_id: str,
+    spawned: e.Spawned,
+    owner: str,
+    tags: dict[str, str],
+    cause: Event | None = None,
+) -> Event:
+    run = active_run(unit, spawned.scope)
+    if run:
+        spawned.priority = spawned.priority or run.priority or None
+        if run.supervisor_id and not client_of(spawned.handler):
+            spawned.lane = run.key
+    event = unit.emit(stream(job_id), spawned, owner, tags, cause)
+    if run and run.paused:
+        unit.record(unit.known_job(job_id), e.Paused(), event)
+    return event

@@ -1,0 +1,1 @@
+"""The commands on tasks, runs, inbound messages, contacts, stored functions and reviews."""

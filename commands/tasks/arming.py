@@ -1,0 +1,65 @@
+"""Arming, moving and ending instances. Nothing here refuses."""
+
+from typing import Any
+
+from tasktrail.commands.tasks.guards import defined, record
+from tasktrail.commands.unit import Unit
+from tasktrail.domain.tasks import events as e
+from tasktrail.domain.tasks.series import Series
+from tasktrail.domain.tasks.task import Task
+
+
+def series_of(unit: Unit, task: Task) -> Series | None:
+    body = defined(unit, task)
+    return Series.of(body.definition, body.anchor) if body.anchor else None
+
+
+def overrides_of(unit: Unit, task: Task) -> dict[str, Any]:
+    if not (task.armed and task.armed.overrides):
+        return {}
+    body = unit.world.state.recall(task.stream, task.armed.overrides).body_as(e.Rearmed)
+    return dict(unit.inputs.value(body.overrides, body.overrides_blob))
+
+
+def _waiting(task: Task) -> e.Waiting:
+    return "triggerable" if task.filter else "scheduled"
+
+
+def arm(unit: Unit, task: Task, due: int | None, slot: int | None = None) -> None:
+    armed = e.Armed(instance_id=task.instances, status=_waiting(task), due=due, slot=slot)
+    record(unit, task, armed)
+
+
+def rearm(
+    unit: Unit,
+    task: Task,
+    due: int | None,
+    slot: int | None = None,
+    overrides: dict[str, Any] | None = None,
+    revision: str | None = None,
+) -> None:
+    assert task.armed
+    inline, blob = unit.keep(overrides or None)
+    rearmed = e.Rearmed(
+        instance_id=task.armed.id,
+        status=_waiting(task),
+        due=due,
+        slot=slot,
+        overrides=inline,
+        overrides_blob=blob,
+        revision=revision,
+    )
+    record(unit, task, rearmed)
+
+
+def end_instance(
+    unit: Unit, task: Task, instance_id: int, status: e.Ending, info: str | None
+) -> None:
+    after = task.status_after(instance_id, status)
+    ended = e.InstanceEnded(instance_id=instance_id, status=status, info=info, task_status=after)
+    record(unit, task, ended)
+
+
+def disarm(unit: Unit, task: Task, why: str) -> None:
+    if task.armed:
+        end_instance(unit, task, task.armed.id, "cancelled", why)

@@ -1,0 +1,75 @@
+"""Keeping an owner's contacts."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from tasktrail.commands.requests import Reply
+from tasktrail.commands.unit import Unit
+from tasktrail.domain import limits
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.messages import Command, Destination, Name, OneOrMany, Result, Text
+from tasktrail.domain.tasks import contacts
+from tasktrail.domain.tasks.definition import ContactId
+
+
+class SaveContact(Command):
+    """Add a contact, or replace the one with this `contact_id`. An address belongs to one."""
+
+    name: Name
+    contact_id: ContactId | None = None
+    addresses: Annotated[list[Name], OneOrMany] = Field(default=[], max_length=limits.ADDRESSES)
+    response_policy: Text | None = None
+    destination: Destination | None = None
+
+
+class ContactSaved(Result):
+    contact_id: str
+
+
+class RemoveContact(Command):
+    """Remove a contact. Triggers that name its id stay as they are."""
+
+    contact_id: ContactId
+    destination: Destination | None = None
+
+
+def _directory(unit: Unit, owner: str) -> contacts.Directory:
+    found = unit.world.state.find(contacts.stream(owner))
+    return found if isinstance(found, contacts.Directory) else contacts.Directory()
+
+
+def find(unit: Unit, owner: str, contact_id: str) -> contacts.Saved | None:
+    if version := _directory(unit, owner).versions.get(contact_id):
+        return unit.world.state.recall(contacts.stream(owner), version).body_as(contacts.Saved)
+    return None
+
+
+def at(unit: Unit, owner: str, address: str) -> str | None:
+    return _directory(unit, owner).by_address.get(contacts.normal_address(address))
+
+
+def save(unit: Unit, command: SaveContact) -> Reply:
+    owner, contact_id = unit.caller.owner_for(command.destination), command.contact_id
+    contact_id, directory = contact_id or unit.new_id(), _directory(unit, owner)
+    for number, address in enumerate(command.addresses):
+        if (holder := at(unit, owner, address)) not in (None, contact_id):
+            message = f"addresses[{number}] already belongs to contact {holder!r}"
+            raise TasktrailError("conflict", message, f"addresses[{number}]")
+    before = find(unit, owner, contact_id)
+    if before is None and len(directory.addresses) >= limits.CONTACTS:
+        raise TasktrailError("too_large", f"{owner} already has {limits.CONTACTS:,} contacts")
+    fields = command.model_dump(include={"name", "addresses", "response_policy"})
+    if before is None or before.model_dump(include=set(fields)) != fields:
+        first = contact_id not in directory.versions or None
+        saved = contacts.Saved(contact_id=contact_id, **fields, first=first)
+        unit.emit(contacts.stream(owner), saved, owner)
+    return {"contact_id": contact_id}
+
+
+def remove(unit: Unit, command: RemoveContact) -> Reply:
+    owner = unit.caller.owner_for(command.destination)
+    if find(unit, owner, command.contact_id) is None:
+        raise contacts.no_such_contact(command.contact_id)
+    unit.emit(contacts.stream(owner), contacts.Removed(contact_id=command.contact_id), owner)
+    return {}

@@ -1,0 +1,140 @@
+"""Steering a task: pause, resume, cancel, delete, and change its armed instance alone."""
+
+from typing import Annotated, ClassVar, Literal
+
+from tasktrail.commands.requests import Reply
+from tasktrail.commands.tasks import arming, ending, revising
+from tasktrail.commands.tasks.guards import (
+    TaskCommand,
+    changeable_task,
+    defined,
+    readable_run,
+    record,
+)
+from tasktrail.commands.unit import Unit
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.messages import AnyCase, Count, Name, Result, Text, Value
+from tasktrail.domain.tasks import events as e
+from tasktrail.domain.tasks import moments, series
+from tasktrail.domain.tasks.definition import Description, Priority
+from tasktrail.domain.tasks.task import Instance, Task, revision_after
+
+
+class PauseTask(TaskCommand):
+    """Stop new firings of every kind. Active runs go on."""
+
+
+class ResumeTask(TaskCommand):
+    """Let a paused task fire again. Its `missed` policy judges the slots that have passed."""
+
+
+class CancelTask(TaskCommand):
+    """Disarm a task. Its active runs go on, unless `stop_active` is true."""
+
+    stop_active: bool = False
+
+
+class TaskCancellation(Result):
+    status: e.Status
+    stopped_count: int
+
+
+class DeleteTask(TaskCommand):
+    """Remove a task that has no active run. Its runs and its history stay."""
+
+
+class UpdateInstance(TaskCommand):
+    """Change the armed instance alone, or pass over it with `status`. Null undoes a change."""
+
+    keeps_nulls: ClassVar[bool] = True
+
+    instance_id: Count
+    status: Literal["cancelled"] | None = None
+    start_at: moments.Moment | None = None
+    name: Name | None = None
+    description: Description | None = None
+    priority: Annotated[Priority, AnyCase] | None = None
+    response_policy: Text | None = None
+    input: Value = None
+
+
+def set_paused(unit: Unit, command: PauseTask | ResumeTask) -> Reply:
+    task, paused = changeable_task(unit, command.task_id), isinstance(command, PauseTask)
+    if task.paused != paused:
+        record(unit, task, e.Paused() if paused else e.Resumed())
+    return {}
+
+
+def cancel(unit: Unit, command: CancelTask) -> Reply:
+    task = changeable_task(unit, command.task_id)
+    stopped = list(task.active.values()) if command.stop_active else []
+    if task.armed or (stopped and not task.cancelled):
+        unit.cause = record(unit, task, e.Cancelled()).position
+        arming.disarm(unit, task, f"cancelled by {unit.caller.name}")
+    for run_key in stopped:
+        ending.stop(unit, readable_run(unit, run_key), None)
+    return {"status": task.status, "stopped_count": len(stopped)}
+
+
+def delete(unit: Unit, command: DeleteTask) -> Reply:
+    task = changeable_task(unit, command.task_id)
+    if task.active:
+        message = f"task {task.id} has an active run; wait for its end, or stop it first"
+        raise TasktrailError("conflict", message, "task_id", "active")
+    arming.disarm(unit, task, f"deleted by {unit.caller.name}")
+    record(unit, task, e.Deleted())
+    return {}
+
+
+def update_instance(unit: Unit, command: UpdateInstance) -> Reply:
+    task = changeable_task(unit, command.task_id)
+    armed = _armed(task, command.instance_id)
+    changes = command.model_dump(
+        exclude={"task_id", "instance_id", "command_id", "status"}, exclude_unset=True
+    )
+    if command.status:
+        if changes:
+            raise TasktrailError("invalid", "status cannot go with another change", "status")
+        _pass_over(unit, task, armed)
+        return {}
+    due, slot = armed.due, armed.slot
+    if "start_at" in changes:
+        due, slot = _moved(unit, task, armed, changes.pop("start_at"))
+    before = arming.overrides_of(unit, task)
+    overrides = {name: value for name, value in (before | changes).items() if value is not None}
+    # The run has the author's rights, so whoever shapes it must have them too.
+    as_run = revising.vet(unit, task.id, task.owner, task, revising.merged(unit, task, overrides))
+    unit.require(as_run.checks)
+    if (due, overrides) != (armed.due, before):
+        arming.rearm(unit, task, due, slot, overrides, revision_after(task.revision))
+    return {}
+
+
+def _armed(task: Task, instance_id: int) -> Instance:
+    if task.armed and task.armed.id == instance_id:
+        return task.armed
+    if instance_id >= task.instances:
+        message = f"task {task.id} has no instance {instance_id}"
+        raise TasktrailError("not_found", message, "instance_id")
+    state = "active" if instance_id in task.active else "ended"
+    message = f"instance {instance_id} is {state}, and only the armed one can be edited"
+    raise TasktrailError("conflict", message, "instance_id", state)
+
+
+def _moved(
+    unit: Unit, task: Task, armed: Instance, start_at: str | None
+) -> tuple[int | None, int | None]:
+    if armed.due is None:
+        raise TasktrailError("invalid", "start_at needs a task that has a schedule", "start_at")
+    slot = armed.slot or armed.due
+    if start_at is None:
+        return slot, None
+    return moments.instant(start_at, series.zone_of(defined(unit, task).definition)), slot
+
+
+def _pass_over(unit: Unit, task: Task, armed: Instance) -> None:
+    arming.disarm(unit, task, f"cancelled by {unit.caller.name}")
+    timing = arming.series_of(unit, task)
+    due = timing.next_after(armed.slot or armed.due or 0, task.started) if timing else None
+    if due or not timing:
+        arming.arm(unit, task, due)

@@ -1,0 +1,127 @@
+"""Creating and updating tasks, one or many at once."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import Field
+
+from tasktrail.commands.jobs.spawning import inherited_tags
+from tasktrail.commands.requests import Reply
+from tasktrail.commands.tasks import revising
+from tasktrail.commands.tasks.guards import TaskCommand, changeable_task, find_task, known_task
+from tasktrail.commands.unit import Unit
+from tasktrail.domain import limits
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.messages import Command, Destination, Name, Nested, Result
+from tasktrail.domain.tasks import events as e
+from tasktrail.domain.tasks.definition import TIMING, Definition, Description, Details
+from tasktrail.domain.tasks.task import keyed_id, stream
+from tasktrail.domain.values import fingerprint
+
+
+class NewTask(Definition):
+    key: Name | None = None
+    destination: Destination | None = None
+
+
+class Create(NewTask, Command):
+    """Create a task. With a `key`, the same request gives the same task, until that is deleted."""
+
+
+class CreateMany(Command):
+    """Create all of these tasks, or none."""
+
+    tasks: list[Annotated[NewTask, Nested]] = Field(max_length=limits.TASKS_AT_ONCE)
+
+
+class Apply(CreateMany):
+    """Create or update each task so that it is as given, all or none. `key` defaults to `name`."""
+
+
+class Update(Details, TaskCommand):
+    """Change a task and its armed instance. Null clears a field, or brings back its default."""
+
+    keeps_nulls: ClassVar[bool] = True
+
+    name: Name | None = None
+    description: Description | None = None
+
+
+class TaskSaved(Result):
+    """`handler_known` is false if no worker has ever offered the entrypoint."""
+
+    task_id: str
+    status: e.Status
+    change: Literal["created", "updated", "unchanged"]
+    next_due_at: datetime | None
+    handler_known: bool | None
+
+
+class TasksSaved(Result):
+    tasks: list[TaskSaved]
+
+
+def create(unit: Unit, command: Create) -> Reply:
+    return _save(unit, [command], [""], overwrite=False)[0]
+
+
+def create_many(unit: Unit, command: CreateMany) -> Reply:
+    places = [f"tasks[{number}]." for number in range(len(command.tasks))]
+    return {"tasks": _save(unit, command.tasks, places, overwrite=isinstance(command, Apply))}
+
+
+def _save(
+    unit: Unit, given: Sequence[NewTask], places: list[str], *, overwrite: bool
+) -> list[Reply]:
+    wanted: dict[str, tuple[NewTask, str, str | None, str]] = {}
+    for new, where in zip(given, places, strict=True):
+        owner = unit.caller.owner_for(new.destination, f"{where}destination")
+        key = new.key or (new.name if overwrite else None)
+        task_id = keyed_id(unit.world.log_id, owner, key) if key else unit.new_id()
+        if task_id in wanted:
+            message = f"{where}key {key!r} is also that of {wanted[task_id][3].rstrip('.')}"
+            raise TasktrailError("conflict", message, f"{where}key")
+        new.tags = inherited_tags(unit.acting, new.tags or {}, where) or None
+        wanted[task_id] = (new, owner, key, where)
+    state = unit.world.state
+    state.load(stream(task_id) for task_id, (_, _, key, _) in wanted.items() if key)
+    found = {task_id: find_task(unit, task_id) for task_id, one in wanted.items() if one[2]}
+    state.prefetch((task.stream, task.defined) for task in found.values() if task)
+
+    revisions = []
+    for task_id, (new, owner, key, where) in wanted.items():
+        task = found.get(task_id)
+        task = None if task and task.deleted else task
+        if overwrite or task is None:
+            revisions.append(revising.vet(unit, task_id, owner, task, new, where))
+        elif task.fingerprint != fingerprint(new.stored()):
+            message = f"{where}key {key!r} names a task that was created with other fields"
+            raise TasktrailError("conflict", message, f"{where}key")
+    unit.require(check for revision in revisions for check in revision.checks)
+
+    changes = dict.fromkeys(wanted, "unchanged")
+    for revision in revisions:
+        task_id, key = revision.task_id, wanted[revision.task_id][2]
+        if revision.changed is None:
+            content = key and fingerprint(revision.definition)
+            revising.create(unit, revision, found.get(task_id), key, content)
+            changes[task_id] = "created"
+        else:
+            revising.update(unit, known_task(unit, task_id), revision)
+            changes[task_id] = "updated" if revision.changed else "unchanged"
+    return [revising.summary(unit, known_task(unit, one), how) for one, how in changes.items()]
+
+
+def update(unit: Unit, command: Update) -> Reply:
+    task = changeable_task(unit, command.task_id)
+    changes: dict[str, Any] = command.model_dump(
+        exclude={"task_id", "command_id"}, exclude_unset=True
+    )
+    revision = revising.vet(unit, task.id, task.owner, task, revising.merged(unit, task, changes))
+    if revision.changed and task.active and not (task.armed or TIMING & set(revision.changed)):
+        message = f"task {task.id} has only an active instance, which cannot be edited"
+        raise TasktrailError("conflict", message, "task_id", "active")
+    unit.require(revision.checks)
+    revising.update(unit, task, revision)
+    return revising.summary(unit, task, "updated" if revision.changed else "unchanged")

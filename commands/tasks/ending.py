@@ -1,0 +1,98 @@
+"""A run ends with its job or tree, whether or not anyone waits. The reactions look at state."""
+
+from typing import Any
+
+from tasktrail.commands import scopes
+from tasktrail.commands.tasks import arming
+from tasktrail.commands.tasks.guards import defined, known_task, record
+from tasktrail.commands.trees import control as tree_control
+from tasktrail.commands.trees.guards import known_node, known_tree
+from tasktrail.commands.unit import Unit
+from tasktrail.domain import limits
+from tasktrail.domain.errors import shorten
+from tasktrail.domain.events import Event
+from tasktrail.domain.jobs import events as jobs
+from tasktrail.domain.jobs.retry import Failure
+from tasktrail.domain.tasks import events as e
+from tasktrail.domain.tasks.run import Ended, Run, instance_of
+from tasktrail.domain.trees.placeholders import as_text
+
+
+def end_run_of_job(unit: Unit, ended: Event) -> None:
+    job = unit.known_job(ended.subject)
+    if not (run := scopes.active_run(unit, job.origin)):
+        return
+    match body := ended.body:
+        case jobs.Failed():
+            _end(unit, run, "failed", error=body.error)
+        case jobs.Succeeded() if job.id == run.job_id:
+            _end(unit, run, "completed", unit.inputs.value(body.output, body.output_blob))
+        case _:
+            _end(unit, run, "cancelled", error=_cancelled(ended.principal, None))
+
+
+def end_run_of_tree(unit: Unit, finished: Event) -> None:
+    tree = known_tree(unit, finished.subject)
+    run = scopes.active_run(unit, tree.scope)
+    if run is None or run.tree_id != tree.id or tree.busy:
+        return
+    answer = unit.inputs.data(tree.id, tree.answer) if tree.answer else None
+    if not (tree.answer and known_node(unit, tree.id, tree.answer).type == "error"):
+        _end(unit, run, "completed", answer, answer_id=tree.answer)
+        return
+    # A tool may append an error node with any data.
+    fields = answer if isinstance(answer, dict) else {}
+    code = str(fields.get("code", ""))
+    error = Failure(
+        code=code if code.isidentifier() and len(code) <= limits.NAME_CHARS else "error",
+        message=shorten(as_text(fields.get("message", answer)), limits.TEXT_CHARS),
+    )
+    state: e.Ending = "cancelled" if code == "cancelled" else "failed"
+    _end(unit, run, state, error=error, answer_id=tree.answer)
+
+
+def stop(unit: Unit, run: Run, reason: str | None) -> None:
+    _end(unit, run, "cancelled", error=_cancelled(unit.caller.name, reason))
+
+
+def _cancelled(by: str, reason: str | None) -> Failure:
+    return Failure(code="cancelled", message=f"cancelled by {by}{f': {reason}' if reason else ''}")
+
+
+def _end(
+    unit: Unit,
+    run: Run,
+    state: e.Ending,
+    result: Any = None,
+    *,
+    error: Failure | None = None,
+    answer_id: str | None = None,
+) -> None:
+    summary = None if result is None else shorten(as_text(result), limits.SUMMARY_CHARS)
+    ended = Ended(
+        state=state,
+        duration_us=max(0, unit.now - run.started_at),
+        result_summary=summary,
+        answer_id=answer_id,
+        error=error,
+    )
+    task_id, instance_id = instance_of(run.key)
+    task = known_task(unit, task_id)
+    with unit.because(record(unit, run, ended)):
+        info = shorten(error.message, limits.SUMMARY_CHARS) if error else summary
+        arming.end_instance(unit, task, instance_id, state, info)
+        if state == "cancelled" or run.supervisor_id:
+            _close_work(unit, run)
+        if state == "completed" and run.tree_id and task.armed and not task.submissions_left:
+            definition = defined(unit, task).definition
+            if "entrypoint" not in definition and definition.keys() & {"repeat", "trigger"}:
+                record(unit, task, e.ReviewOpened(run_key=run.key))
+
+
+def _close_work(unit: Unit, run: Run) -> None:
+    """What an offline run leaves behind would have no process to run in."""
+    for tree_id in unit.index.scoped_trees.of(run.stream):
+        tree_control.cancel_all(unit, known_tree(unit, tree_id), unit.principal)
+    for job in map(unit.known_job, unit.index.scoped_jobs.of(run.stream)):
+        has_served = job.id == run.supervisor_id and job.lease and run.state != "cancelled"
+        unit.record(job, jobs.Succeeded() if has_served else jobs.Cancelled())

@@ -1,0 +1,46 @@
+"""`lease.command`: a job's commands on tasks pass through the same handlers as anyone's."""
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field
+
+from tasktrail.commands.jobs import waits
+from tasktrail.commands.requests import Reply
+from tasktrail.commands.tasks.registry import OPEN_TO_JOBS
+from tasktrail.commands.unit import Unit
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.jobs.job import Job
+from tasktrail.domain.messages import Name, Result, parse
+from tasktrail.domain.values import plain
+
+_DECISIONS = {decision.name: decision for decision in OPEN_TO_JOBS}
+
+
+class CommandFromJob(waits.KeyedCall):
+    """Send a command on tasks as the leased job's owner, once for each `key`.
+
+    `task.due`, `review.open` and `task.waive_certification` cannot be sent from a job.
+    """
+
+    name: Name
+    fields: Annotated[dict[str, Any], AfterValidator(plain)] = Field(default={})
+
+
+class CommandResult(Result):
+    """That of the command that was named."""
+
+
+def send(unit: Unit, command: CommandFromJob) -> Reply:
+    def act(job: Job) -> Reply:
+        if (decision := _DECISIONS.get(command.name)) is None:
+            message = f"code inside a job cannot send {command.name!r}"
+            raise TasktrailError("forbidden", message, "name")
+        unit.acting = job
+        try:
+            result = decision.handler(unit, parse(decision.message, command.fields))
+        finally:
+            unit.acting = None
+        assert isinstance(result, dict)
+        return result
+
+    return waits.once(unit, command, act)

@@ -1,0 +1,31 @@
+"""`function.store`."""
+
+from tasktrail.commands.requests import Reply
+from tasktrail.commands.unit import Unit, schema_check
+from tasktrail.domain.messages import Command, Destination, Name, Result, Schema, Text
+from tasktrail.domain.tasks import functions
+from tasktrail.domain.tasks.definition import Description
+
+
+class StoreFunction(Command):
+    """Store sandboxed code for use as an `entrypoint`. The same fields give the same id."""
+
+    name: Name
+    code: Description
+    description: Text | None = None
+    input_schema: Schema = None
+    destination: Destination | None = None
+
+
+class FunctionStored(Result):
+    function_id: str
+
+
+def store(unit: Unit, command: StoreFunction) -> Reply:
+    owner = unit.caller.owner_for(command.destination)
+    unit.require(schema_check(command.input_schema, "input_schema"))
+    stored = functions.Stored(**command.model_dump(exclude={"command_id", "destination"}))
+    function_id = functions.function_id(owner, stored)
+    if not unit.world.state.find(functions.stream(function_id)):
+        unit.emit(functions.stream(function_id), stored, owner)
+    return {"function_id": function_id}

@@ -1,0 +1,84 @@
+"""Finding the task or run that a command is about, if its sender may act on it."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from tasktrail.commands import scopes
+from tasktrail.commands.unit import Unit
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.events import Body, Event
+from tasktrail.domain.messages import Command, Name
+from tasktrail.domain.tasks import events as e
+from tasktrail.domain.tasks import run, task, views
+from tasktrail.domain.tasks.run import Run
+from tasktrail.domain.tasks.task import Task
+
+
+class TaskCommand(Command):
+    task_id: Name
+
+
+def reads_task(log_id: str, principal: str, message: Any) -> Iterable[str]:
+    return [task.stream(message.task_id)]
+
+
+def find_task(unit: Unit, task_id: str) -> Task | None:
+    """Even one that was deleted."""
+    found = unit.world.state.find(task.stream(task_id))
+    return found if isinstance(found, Task) else None
+
+
+def known_task(unit: Unit, task_id: str) -> Task:
+    found = find_task(unit, task_id)
+    assert found, f"task {task_id} is referred to, but is not in the log"
+    return found
+
+
+def changeable_task(unit: Unit, task_id: str) -> Task:
+    found = find_task(unit, task_id)
+    if found is None or found.deleted or not unit.caller.may_read(found.owner):
+        raise views.no_such_task(task_id)
+    require_change(unit, found.owner, f"task {task_id}")
+    return found
+
+
+def readable_run(unit: Unit, run_key: str) -> Run:
+    found = unit.world.state.find(run.stream(run_key))
+    if not (isinstance(found, Run) and unit.caller.may_read(found.owner)):
+        raise views.no_such_run(run_key)
+    return found
+
+
+def require_change(unit: Unit, owner: str, what: str) -> None:
+    if not unit.caller.may_change(owner):
+        raise TasktrailError("forbidden", f"only {owner} or an admin may change {what}")
+
+
+def is_revoked(unit: Unit, one: Task) -> bool:
+    """Whether its author has left the team that owns it."""
+    return one.owner not in unit.world.access.acting_for(one.author).parties
+
+
+def is_own(unit: Unit, task_id: str) -> bool:
+    """Whether the command comes from inside a run of this task."""
+    inside = unit.acting and scopes.active_run(unit, unit.acting.scope)
+    return bool(inside and run.instance_of(inside.key)[0] == task_id)
+
+
+def defining_event(unit: Unit, one: Task) -> Event:
+    return unit.world.state.recall(one.stream, one.defined)
+
+
+def defined(unit: Unit, one: Task) -> e.Updated:
+    return defining_event(unit, one).body_as(e.Updated)
+
+
+def definition_of(unit: Unit, one: Task) -> dict[str, Any]:
+    """A copy, with its input even if that is large."""
+    body = defined(unit, one)
+    large = {"input": unit.inputs.value(None, body.input_blob)} if body.input_blob else {}
+    return body.definition | large
+
+
+def record(unit: Unit, subject: Task | Run, body: Body, cause: Event | None = None) -> Event:
+    return unit.emit(subject.stream, body, subject.owner, subject.tags, cause)

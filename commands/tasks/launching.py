@@ -1,0 +1,160 @@
+"""Starting a run, with its successor armed in the same unit. Nothing here refuses."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from tasktrail.commands import scopes
+from tasktrail.commands.jobs.spawning import may_call
+from tasktrail.commands.tasks import arming, contacts
+from tasktrail.commands.tasks.guards import definition_of, record
+from tasktrail.commands.trees import turns
+from tasktrail.commands.trees.guards import known_tree
+from tasktrail.commands.unit import Unit
+from tasktrail.domain.events import Event
+from tasktrail.domain.jobs import events as jobs
+from tasktrail.domain.jobs.handlers import OFFLINE
+from tasktrail.domain.jobs.job import derived_id
+from tasktrail.domain.jobs.job import stream as job_stream
+from tasktrail.domain.jobs.retry import Failure
+from tasktrail.domain.tasks import events as e
+from tasktrail.domain.tasks import functions, inbound, run, views
+from tasktrail.domain.tasks.definition import DEFAULT_ENTRY_NODE, JOB_PRIORITIES, PROGRAM
+from tasktrail.domain.tasks.task import Task, mode_of
+from tasktrail.domain.trees import events as trees
+from tasktrail.domain.trees import tools
+from tasktrail.domain.trees.drafts import draft_of
+from tasktrail.domain.trees.tree import stream as tree_stream
+
+
+@dataclass(slots=True)
+class Firing:
+    source: e.Source
+    has_successor: bool
+    next_due: int | None = None
+    next_slot: int | None = None
+    late: bool = False
+    visibility: str | None = None
+    received: Event | None = None
+
+
+def start(unit: Unit, task: Task, firing: Firing) -> str:
+    """Returns the run's key."""
+    armed, overrides = task.armed, arming.overrides_of(unit, task)
+    assert armed
+    definition, received = definition_of(unit, task) | overrides, firing.received
+    key, is_slot = run.run_key(task.id, armed.id, firing.source), firing.source == "schedule"
+    started = run.Started(
+        task_id=task.id,
+        instance_id=armed.id,
+        name=definition["name"],
+        source_type=firing.source,
+        activation_revision=task.revision,
+        execution_mode="live" if PROGRAM & overrides.keys() else mode_of(task.revision),
+        priority=JOB_PRIORITIES[definition["priority"]],
+        scheduled_for=armed.due if is_slot else None,
+        visibility_policy=firing.visibility,
+        response_policy=definition.get("response_policy"),
+    )
+    content = _attach(unit, task, started, received) if received else None
+    if "entrypoint" in definition:
+        started.job_id = derived_id("run job", key)
+    else:
+        started.tree_id = derived_id("run tree", key)
+    if started.execution_mode == "offline" and unit.world.settings.subprocesses:
+        started.supervisor_id = derived_id("run supervisor", key)
+
+    activated = e.Activated(
+        instance_id=armed.id,
+        activated_by=firing.source,
+        run_key=key,
+        started=task.started + is_slot,
+        late=firing.late or None,
+    )
+    with unit.because(record(unit, task, activated)):
+        if firing.has_successor:
+            arming.arm(unit, task, firing.next_due, firing.next_slot)
+        tags = {**received.tags, **task.tags} if received else task.tags
+        event = unit.emit(run.stream(key), started, task.owner, tags)
+    with unit.because(event):
+        begin = _begin_job if started.job_id else _begin_tree
+        handler = begin(unit, task, definition, event, content)
+        if started.supervisor_id:
+            _supervise(unit, task, event, handler, definition["offline_timeout_s"])
+    return key
+
+
+def _attach(unit: Unit, task: Task, started: run.Started, received: Event) -> Any:
+    """Returns the message's content."""
+    message = received.body_as(inbound.Received)
+    started.inbound_id, started.medium = received.subject, message.medium
+    started.source_ref, started.contact_id = message.source_ref, message.contact_id
+    if started.response_policy is None and message.contact_id:
+        contact = contacts.find(unit, task.owner, message.contact_id)
+        started.response_policy = contact.response_policy if contact else None
+    return unit.inputs.value(message.content, message.content_blob)
+
+
+def spawn(unit: Unit, job_id: str, spawned: jobs.Spawned, owner: str, tags: dict[str, str]) -> None:
+    """A job that its handler's callers do not allow fails, since there is nobody to refuse."""
+    spawned.input, spawned.input_blob = unit.keep(spawned.input)
+    event = scopes.record_spawn(unit, job_id, spawned, owner, tags)
+    handler, caller = unit.handler(spawned.handler), spawned.spawned_by
+    if handler and not may_call(unit.world.access.acting_for(caller), handler.current.callers):
+        message = f"{caller} is not among the callers of handler {spawned.handler!r}"
+        failed = jobs.Failed(error=Failure(code="forbidden", message=message))
+        unit.record(unit.known_job(job_id), failed, event)
+
+
+def _job_of(unit: Unit, task: Task, started: Event, handler: str, input: Any) -> jobs.Spawned:
+    return jobs.Spawned(
+        handler=handler,
+        spawned_by=task.author,
+        handler_known=unit.handler(handler) is not None,
+        origin=started.stream,
+        scope=started.stream,
+        title=started.body_as(run.Started).name,
+        input=input,
+    )
+
+
+def _begin_job(
+    unit: Unit, task: Task, definition: dict[str, Any], started: Event, content: Any
+) -> str:
+    handler, input = definition["entrypoint"], definition.get("input")
+    if functions.is_function(handler):
+        arguments = {"input": input, "run": views.context_of(started, content)}
+        input = {"name": handler, "arguments": arguments}
+        handler = tools.handler_of(tools.SANDBOX)
+    spawned = _job_of(unit, task, started, handler, input)
+    spawned.objective = definition["description"]
+    job_id = started.body_as(run.Started).job_id or ""
+    spawn(unit, job_id, spawned, task.owner, dict(started.tags))
+    return str(handler)
+
+
+def _begin_tree(
+    unit: Unit, task: Task, definition: dict[str, Any], started: Event, content: Any
+) -> str:
+    facts, entry = started.body_as(run.Started), definition.get("entry_node", DEFAULT_ENTRY_NODE)
+    drafts = [draft_of("message", definition["description"], "user")]
+    if facts.response_policy:
+        drafts.append(draft_of("message", facts.response_policy, "system"))
+    if "input" in definition:
+        drafts.append(draft_of("structured", definition["input"], "user") | {"name": "input"})
+    if facts.inbound_id:
+        message = facts.model_dump(include={"medium", "source_ref", "contact_id"})
+        data = message | {"content": content}
+        drafts.append(draft_of("structured", data, "user") | {"name": "inbound"})
+    tree_id, owner = facts.tree_id or "", unit.world.access.acting_for(task.owner)
+    created = trees.Created(created_by=task.author, entry_node=entry, scope=started.stream)
+    unit.emit(tree_stream(tree_id), created, task.owner, started.tags)
+    turns.begin_with(unit, known_tree(unit, tree_id), 1, owner, task.author, drafts, None)
+    return tools.handler_of(entry)
+
+
+def _supervise(unit: Unit, task: Task, started: Event, handler: str, timeout_s: float) -> None:
+    """It is named after the run's first handler, so it goes to a worker whose app has that."""
+    facts = started.body_as(run.Started)
+    spawned = _job_of(unit, task, started, OFFLINE + handler, None)
+    spawned.timeout_s, spawned.priority = timeout_s, facts.priority or None
+    unit.emit(job_stream(facts.supervisor_id or ""), spawned, task.owner, started.tags)

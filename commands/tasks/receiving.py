@@ -1,0 +1,166 @@
+"""`inbound.receive`: the mechanical stage of a trigger, and the start of the semantic one."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from pydantic import model_validator
+
+from tasktrail.commands.jobs.spawning import inherited_tags
+from tasktrail.commands.requests import Reply
+from tasktrail.commands.tasks import contacts, firing, launching
+from tasktrail.commands.tasks.guards import defined, is_own, is_revoked, known_task, record
+from tasktrail.commands.unit import Unit
+from tasktrail.domain import limits, times
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.events import Event
+from tasktrail.domain.jobs import events as jobs
+from tasktrail.domain.jobs.job import derived_id
+from tasktrail.domain.messages import Command, Destination, Name, Result, Tags, Value
+from tasktrail.domain.tasks import events as e
+from tasktrail.domain.tasks import inbound
+from tasktrail.domain.tasks.definition import NO_JUDGE, ContactId, Medium
+from tasktrail.domain.tasks.task import Task
+from tasktrail.domain.values import BadValue
+
+
+class Receive(Command):
+    """Offer a message to the triggers of the caller and its teams, or of one `destination`.
+
+    The sender is a `contact_id`, or an `address` that is looked up in each owner's contacts. The
+    same `medium` and `source_ref` give the same tokens, and the first content stands.
+    """
+
+    medium: Medium
+    source_ref: Name
+    contact_id: ContactId | None = None
+    address: Name | None = None
+    content: Value = None
+    destination: Destination | None = None
+    tags: Tags | None = None
+
+    @model_validator(mode="after")
+    def _one_sender(self) -> "Receive":
+        if self.contact_id and self.address:
+            raise BadValue("cannot stand beside contact_id").at("address")
+        return self
+
+
+class Candidate(Result):
+    """Without a `judge`, the caller judges. `run_key` is there once the token has been used."""
+
+    task_id: str
+    trigger_attempt_token: str
+    judge: str | None
+    run_key: str | None
+
+
+class Candidates(Result):
+    candidates: list[Candidate]
+
+
+def receive(unit: Unit, command: Receive) -> Reply:
+    caller, state = unit.caller, unit.world.state
+    first = caller.owner_for(command.destination)
+    owners = [first] if command.destination else [first, *sorted(caller.parties - {first})]
+    streams = {
+        owner: inbound.stream(inbound.inbound_id(owner, command.medium, command.source_ref))
+        for owner in owners
+    }
+    state.load(streams.values())
+    if not state.find(streams[first]):
+        tags = inherited_tags(unit.acting, command.tags or {})
+        fresh = [owner for owner in owners if not state.find(streams[owner])]
+        senders = {owner: _sender(unit, owner, command) for owner in fresh}
+        matches = {owner: _matches(unit, owner, command, senders[owner]) for owner in fresh}
+        if sum(map(len, matches.values())) > limits.CANDIDATES:
+            message = f"more than {limits.CANDIDATES:,} triggers match; narrow them by contact"
+            raise TasktrailError("too_large", message, "medium")
+        for owner, tasks in matches.items():
+            # A team sees a member's message only if one of its own tasks may need it.
+            if tasks or owner == first:
+                _offer(unit, streams[owner], owner, command, senders[owner], tasks, tags)
+    return {"candidates": [one for name in streams.values() for one in _candidates(unit, name)]}
+
+
+def _sender(unit: Unit, owner: str, command: Receive) -> str | None:
+    return contacts.at(unit, owner, command.address) if command.address else command.contact_id
+
+
+def _matches(unit: Unit, owner: str, command: Receive, sender: str | None) -> list[Task]:
+    passing = unit.index.triggers.passing(owner, command.medium, sender)
+    return [known_task(unit, task_id) for task_id in passing if not is_own(unit, task_id)]
+
+
+def _offer(
+    unit: Unit,
+    name: str,
+    owner: str,
+    command: Receive,
+    sender: str | None,
+    tasks: list[Task],
+    tags: dict[str, str],
+) -> None:
+    unit.world.state.prefetch((task.stream, task.defined) for task in tasks)
+    attempts = [
+        inbound.Attempt(
+            task_id=task.id,
+            trigger_attempt_token=inbound.token(name, unit.new_id()),
+            judge=defined(unit, task).definition["trigger"].get("judge", unit.world.settings.judge),
+        )
+        for task in tasks
+        if not is_revoked(unit, task)
+    ]
+    content, blob = unit.keep(command.content)
+    body = inbound.Received(
+        medium=command.medium,
+        source_ref=command.source_ref,
+        contact_id=sender,
+        address=command.address,
+        content=content,
+        content_blob=blob,
+        attempts=attempts,
+        expires=unit.now + times.span(limits.ATTEMPT_TOKEN_S),
+    )
+    received = unit.emit(name, body, owner, tags)
+    judged: dict[str, list[inbound.Attempt]] = defaultdict(list)
+    with unit.because(received):
+        for task in tasks:
+            if is_revoked(unit, task):
+                record(unit, task, e.Skipped(reason=firing.REVOKED, source_ref=body.source_ref))
+        for attempt in attempts:
+            task = known_task(unit, attempt.task_id)
+            if attempt.judge == NO_JUDGE and firing.overlaps(unit, task):
+                record(unit, task, e.Skipped(reason="overlap", source_ref=body.source_ref))
+            elif attempt.judge == NO_JUDGE:
+                firing.start_for(unit, task, received)
+            elif attempt.judge:
+                judged[attempt.judge].append(attempt)
+        for judge, cases in judged.items():
+            _ask(unit, judge, received, command, cases)
+
+
+def _ask(
+    unit: Unit, judge: str, received: Event, command: Receive, attempts: list[inbound.Attempt]
+) -> None:
+    owner, body = received.owner or "", received.body_as(inbound.Received)
+    message = body.model_dump(include={"medium", "source_ref", "contact_id", "address"})
+    candidates = []
+    for attempt in attempts:
+        definition = defined(unit, known_task(unit, attempt.task_id)).definition
+        about = {name: definition[name] for name in ("name", "description")}
+        candidates.append(attempt.model_dump(exclude={"judge"}) | about)
+    spawned = jobs.Spawned(
+        handler=judge,
+        spawned_by=owner,
+        handler_known=unit.handler(judge) is not None,
+        origin=received.stream,
+        input={"message": message | {"content": command.content}, "candidates": candidates},
+    )
+    job_id = derived_id("judge", received.subject, judge)
+    launching.spawn(unit, job_id, spawned, owner, dict(received.tags))
+
+
+def _candidates(unit: Unit, name: str) -> Iterator[Reply]:
+    if isinstance(found := unit.world.state.find(name), inbound.Inbound):
+        for attempt in unit.world.state.recall(name, 1).body_as(inbound.Received).attempts:
+            yield attempt.model_dump() | {"run_key": found.runs.get(attempt.task_id)}

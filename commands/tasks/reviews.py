@@ -1,0 +1,123 @@
+"""The two ways to the offline lane: a review's certificate, and an admin's waiver."""
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field
+
+from tasktrail.commands.requests import Reply
+from tasktrail.commands.tasks import revising
+from tasktrail.commands.tasks.guards import TaskCommand, changeable_task, defined, record
+from tasktrail.commands.unit import Unit
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.jobs.handlers import SpawnableName
+from tasktrail.domain.messages import Result, inline_value
+from tasktrail.domain.tasks import certification
+from tasktrail.domain.tasks import events as e
+from tasktrail.domain.tasks.definition import Description
+from tasktrail.domain.tasks.task import Task, revision_after
+
+_Inline = AfterValidator(inline_value)
+
+
+class OpenReview(TaskCommand):
+    """Open a review of a task, unless one is open. Code inside a job cannot."""
+
+
+class CloseReview(TaskCommand):
+    """End the open review with no certificate."""
+
+
+class AttachEntrypoint(TaskCommand):
+    """In a review, make a stored function or a handler the entrypoint. The task stays live."""
+
+    entrypoint: SpawnableName
+    rationale: Description
+    equivalence_manifest: Annotated[dict[str, Any], Field(min_length=1), _Inline]
+    anti_oversimplification_checklist: Annotated[
+        dict[str, Any] | list[Any], Field(min_length=1), _Inline
+    ]
+
+
+class SubmitCertification(TaskCommand):
+    """In a review, ask that the task go offline. With `entrypoint`, only if it still has that."""
+
+    certification_evidence: Annotated[dict[str, Any], _Inline]
+    promotion_rationale: Description
+    entrypoint: SpawnableName | None = None
+
+
+class Verdict(Result):
+    """A rejection is recorded and uses up a submission, so it is a result and not an error."""
+
+    certified: bool
+    reasons: list[str]
+    submissions_left: int
+
+
+class WaiveCertification(TaskCommand):
+    """Move a task, even an agentic one, to the offline lane with no evidence. For admins."""
+
+    reason: Description
+
+
+def open_review(unit: Unit, command: OpenReview) -> Reply:
+    task = changeable_task(unit, command.task_id)
+    if not task.submissions_left:
+        record(unit, task, e.ReviewOpened())
+    return {}
+
+
+def _in_review(unit: Unit, task_id: str) -> Task:
+    task = changeable_task(unit, task_id)
+    if not task.submissions_left:
+        message = f"task {task_id} has no open review; its owner can open one with review.open"
+        raise TasktrailError("conflict", message, "task_id", "no_review")
+    return task
+
+
+def close_review(unit: Unit, command: CloseReview) -> Reply:
+    record(unit, _in_review(unit, command.task_id), e.ReviewEnded(status="closed"))
+    return {}
+
+
+def attach(unit: Unit, command: AttachEntrypoint) -> Reply:
+    task = _in_review(unit, command.task_id)
+    definition = revising.merged(unit, task, {"entrypoint": command.entrypoint})
+    revision = revising.vet(unit, task.id, task.owner, task, definition)
+    unit.require(revision.checks)
+    attached = e.EntrypointAttached(**command.model_dump(exclude={"task_id", "command_id"}))
+    with unit.because(record(unit, task, attached)):
+        revising.update(unit, task, revision, in_review=True)
+    return {}
+
+
+def submit(unit: Unit, command: SubmitCertification) -> Reply:
+    task = _in_review(unit, command.task_id)
+    entrypoint = defined(unit, task).definition.get("entrypoint")
+    if entrypoint is None or command.entrypoint not in (None, entrypoint):
+        message = f"task {task.id} does not have that entrypoint; send review.attach_entrypoint"
+        raise TasktrailError("conflict", message, "entrypoint", "no_candidate")
+    reasons = list(certification.rejection_reasons(command.certification_evidence))
+    left = task.submissions_left - 1 if reasons else 0
+    submitted = e.EvidenceSubmitted(
+        entrypoint=entrypoint,
+        certification_evidence=command.certification_evidence,
+        promotion_rationale=command.promotion_rationale,
+        reasons=reasons,
+        submissions_left=left,
+    )
+    with unit.because(record(unit, task, submitted)):
+        if not reasons:
+            offline, why = revision_after(task.revision, "offline"), command.promotion_rationale
+            record(unit, task, e.ModeChanged(revision=offline, basis="certificate", reason=why))
+        if not left:
+            record(unit, task, e.ReviewEnded(status="rejected" if reasons else "certified"))
+    return {"certified": not reasons, "reasons": reasons, "submissions_left": left}
+
+
+def waive(unit: Unit, command: WaiveCertification) -> Reply:
+    task = changeable_task(unit, command.task_id)
+    unit.caller.require("admin", "task.waive_certification")
+    offline = revision_after(task.revision, "offline")
+    record(unit, task, e.ModeChanged(revision=offline, basis="waiver", reason=command.reason))
+    return {}

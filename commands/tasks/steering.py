@@ -1,0 +1,108 @@
+"""The handle of a run: pause, resume, interject, stop, and wait for its end."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from tasktrail.commands.jobs import control as job_control
+from tasktrail.commands.requests import Hold, Reply
+from tasktrail.commands.tasks import ending
+from tasktrail.commands.tasks.guards import readable_run, record, require_change
+from tasktrail.commands.trees import saying
+from tasktrail.commands.unit import Unit
+from tasktrail.domain import limits
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.jobs import events as jobs
+from tasktrail.domain.messages import Command, Line, Name, Query, Result, WaitTimeout
+from tasktrail.domain.tasks import run as runs
+from tasktrail.domain.tasks import views
+from tasktrail.domain.tasks.definition import Description
+from tasktrail.domain.tasks.run import Run
+
+
+class RunCommand(Command):
+    run_key: Name
+
+
+class PauseRun(RunCommand):
+    """Hold each job of the run at its next step."""
+
+
+class ResumeRun(RunCommand):
+    """Let a paused run go on."""
+
+
+class Interject(RunCommand):
+    """Give a run a message: its tree's next turn, or the signal `interject` to its job."""
+
+    message: Description
+
+
+class StopRun(RunCommand):
+    """Cancel a run and all its work. `state` is how it has ended, which may be otherwise."""
+
+    reason: Line | None = None
+
+
+class RunStopped(Result):
+    state: runs.State
+
+
+class WaitForRun(Query):
+    """As `run.get`, as soon as the run ends or the time is up."""
+
+    run_key: Name
+    timeout_s: WaitTimeout = limits.DEFAULT_WAIT_S
+
+
+def reads_run(log_id: str, principal: str, message: Any) -> Iterable[str]:
+    return [runs.stream(message.run_key)]
+
+
+def _changeable(unit: Unit, run_key: str) -> Run:
+    run = readable_run(unit, run_key)
+    require_change(unit, run.owner, f"run {run_key}")
+    return run
+
+
+def _active(unit: Unit, run_key: str) -> Run:
+    run = _changeable(unit, run_key)
+    if not run.live:
+        message = f"run {run_key} has already ended as {run.state}"
+        raise TasktrailError("conflict", message, "run_key", run.state)
+    return run
+
+
+def set_paused(unit: Unit, command: PauseRun | ResumeRun) -> Reply:
+    run, paused = _active(unit, command.run_key), isinstance(command, PauseRun)
+    if run.paused != paused:
+        cause = record(unit, run, runs.Paused() if paused else runs.Resumed())
+        for job in map(unit.known_job, unit.index.scoped_jobs.of(run.stream)):
+            if job.paused != paused and job.id != run.supervisor_id:
+                unit.record(job, jobs.Paused() if paused else jobs.Resumed(), cause)
+    return {}
+
+
+def interject(unit: Unit, command: Interject) -> Reply:
+    run, text = _active(unit, command.run_key), command.message
+    if run.job_id:
+        signal = job_control.SendSignal(job_id=run.job_id, name=runs.INTERJECTION, payload=text)
+        job_control.signal(unit, signal)
+    else:
+        saying.say(unit, saying.Say(tree_id=run.tree_id, text=text))
+    record(unit, run, runs.Interjected())
+    return {}
+
+
+def stop(unit: Unit, command: StopRun) -> Reply:
+    run = _changeable(unit, command.run_key)
+    if run.live:
+        ending.stop(unit, run, command.reason)
+    return {"state": run.state}
+
+
+def wait(unit: Unit, query: WaitForRun) -> Reply | Hold:
+    run, recall = readable_run(unit, query.run_key), unit.world.state.recall
+    if run.live and not unit.time_is_up:
+        return Hold(run.stream)
+    end = views.NOT_ENDED if run.live else views.of_end(recall(run.stream, run.version))
+    return {**views.of_start(recall(run.stream, 1)), "paused": run.paused, **end}

@@ -1,0 +1,67 @@
+"""A message that has arrived for one owner, and the attempt tokens that it has earned."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import BaseModel
+
+from tasktrail.domain.events import Blob, Body, Event
+from tasktrail.domain.jobs.job import derived_id
+
+
+def inbound_id(owner: str, medium: str, source_ref: str) -> str:
+    return derived_id("inbound", owner, medium, source_ref)
+
+
+def stream(id: str) -> str:
+    return f"inbound/{id}"
+
+
+def token(name: str, secret: str) -> str:
+    """It names its message, so that it can be found."""
+    return f"{name.removeprefix('inbound/')}.{secret}"
+
+
+def stream_of_token(text: str) -> str:
+    return stream(text.partition(".")[0])
+
+
+class Attempt(BaseModel):
+    task_id: str
+    trigger_attempt_token: str
+    judge: str | None = None
+
+
+class Received(Body, event="inbound.received"):
+    medium: str
+    source_ref: str
+    contact_id: str | None = None
+    address: str | None = None
+    content: Any = None
+    content_blob: Blob | None = None
+    attempts: list[Attempt]
+    expires: int
+
+    def blob(self) -> Blob | None:
+        return self.content_blob
+
+
+class TokenUsed(Body, event="inbound.token_used"):
+    task_id: str
+    run_key: str
+
+
+@dataclass(slots=True)
+class Inbound:
+    version: int = 0
+    runs: dict[str, str] = field(default_factory=dict)
+    """By task id."""
+
+    @property
+    def live(self) -> bool:
+        return False
+
+    def apply(self, event: Event) -> None:
+        self.version = event.version
+        if isinstance(event.body, TokenUsed):
+            self.runs[event.body.task_id] = event.body.run_key

@@ -1,0 +1,110 @@
+"""A run: one firing of a task. It is a tree or a job, and the scope of every job under that."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from tasktrail.domain.events import Body, Event
+from tasktrail.domain.jobs.retry import Failure
+from tasktrail.domain.tasks.events import Ending, Mode, Source
+
+State = Literal["running", Ending]
+SILENT = "silent_by_default"
+INTERJECTION = "interject"
+"""The signal by which a message reaches a symbolic run."""
+
+
+def run_key(task_id: str, instance_id: int, source: Source) -> str:
+    return f"{task_id}-{instance_id}-{source}"
+
+
+def instance_of(key: str) -> tuple[str, int]:
+    task_id, instance_id, _ = key.split("-")
+    return task_id, int(instance_id)
+
+
+def stream(key: str) -> str:
+    return f"run/{key}"
+
+
+def key_in(name: str | None) -> str | None:
+    """The key of the run, if the stream is a run's."""
+    return name.removeprefix("run/") if name and name.startswith("run/") else None
+
+
+class Started(Body, event="run.started"):
+    task_id: str
+    instance_id: int
+    name: str
+    source_type: Source
+    activation_revision: str
+    execution_mode: Mode
+    priority: int
+    scheduled_for: int | None = None
+    visibility_policy: str | None = None
+    response_policy: str | None = None
+    inbound_id: str | None = None
+    medium: str | None = None
+    source_ref: str | None = None
+    contact_id: str | None = None
+    tree_id: str | None = None
+    job_id: str | None = None
+    supervisor_id: str | None = None
+    """The job that keeps its subprocess, if it has one."""
+
+
+class Paused(Body, event="run.paused"):
+    pass
+
+
+class Resumed(Body, event="run.resumed"):
+    pass
+
+
+class Interjected(Body, event="run.interjected"):
+    """Follows the message, which is a turn of its tree or a signal to its job."""
+
+
+class Ended(Body, event="run.ended"):
+    state: Ending
+    duration_us: int
+    result_summary: str | None = None
+    answer_id: str | None = None
+    error: Failure | None = None
+
+
+@dataclass(slots=True)
+class Run:
+    version: int = 0
+    key: str = ""
+    owner: str = ""
+    tags: dict[str, str] = field(default_factory=dict)
+    started_at: int = 0
+    mode: Mode = "live"
+    priority: int = 0
+    tree_id: str | None = None
+    job_id: str | None = None
+    supervisor_id: str | None = None
+    state: State = "running"
+    paused: bool = False
+
+    @property
+    def live(self) -> bool:
+        return self.state == "running"
+
+    @property
+    def stream(self) -> str:
+        return stream(self.key)
+
+    def apply(self, event: Event) -> None:
+        assert self.live, f"{event.name} on run {self.key}, which is {self.state}"
+        self.version = event.version
+        match body := event.body:
+            case Started():
+                self.key, self.owner, self.tags = event.subject, event.owner or "", dict(event.tags)
+                self.started_at, self.mode = event.at, body.execution_mode
+                self.tree_id, self.job_id = body.tree_id, body.job_id
+                self.priority, self.supervisor_id = body.priority, body.supervisor_id
+            case Paused() | Resumed():
+                self.paused = isinstance(body, Paused)
+            case Ended():
+                self.state, self.paused = body.state, False

@@ -1,0 +1,152 @@
+"""The times at which a task is due.
+
+Each is computed from the anchor, and none from the one before it. So nothing drifts, and the next
+time after years of silence costs as much as any other.
+"""
+
+from calendar import monthrange
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date, datetime, time, timedelta, tzinfo
+from itertools import count
+from typing import Any
+
+from cronsim import CronSim
+
+from tasktrail.domain import times
+from tasktrail.domain.tasks import moments
+from tasktrail.domain.tasks.patterns import ELAPSED, WEEKDAYS, Pattern, collapsed
+
+_END = times.from_datetime(datetime(moments.LAST_YEAR + 1, 1, 1))
+_DAY = times.span(86_400)
+_MONTHS = {"monthly": 1, "yearly": 12}
+
+
+def zone_of(definition: Mapping[str, Any]) -> tzinfo:
+    return moments.zone_of(definition.get("timezone"), start_at(definition))
+
+
+def start_at(definition: Mapping[str, Any]) -> str | None:
+    return str(definition["schedule"]["start_at"]) if "schedule" in definition else None
+
+
+@dataclass(frozen=True)
+class Series:
+    zone: tzinfo
+    start: int
+    anchor: datetime
+    """`start` by the wall clock, as it was written, even if the clocks skip that time."""
+    patterns: Sequence[Pattern]
+
+    @classmethod
+    def of(cls, definition: Mapping[str, Any], anchor: str) -> "Series":
+        zone, wall = zone_of(definition), datetime.fromisoformat(anchor)
+        start = moments.on_the_wall(wall, zone)
+        wall = (wall.astimezone(zone) if wall.tzinfo else wall).replace(tzinfo=None, fold=0)
+        return cls(zone, start, wall, collapsed(definition.get("repeat", ()), wall, zone))
+
+    def next_after(self, after: int, started: int) -> int | None:
+        return next(self.occurrences(after, started), None)
+
+    def occurrences(self, after: int, started: int) -> Iterator[int]:
+        """Those past `after`, given that `started` have run and that each of these will."""
+
+        def has_room(pattern: Pattern) -> bool:
+            return "count" not in pattern or started < pattern["count"]
+
+        if after < self.start and (not self.patterns or any(map(has_room, self.patterns))):
+            yield self.start
+            started += 1
+        after = max(after, self.start)
+        upcoming: list[tuple[int | None, Pattern]] = [(after, one) for one in self.patterns]
+        while True:
+            upcoming = [
+                (self._next(pattern, after) if at == after else at, pattern)
+                for at, pattern in upcoming
+                if has_room(pattern)
+            ]
+            if not (after := min((at for at, _ in upcoming if at), default=0)):
+                return
+            yield after
+            started += 1
+
+    def preview(self, after: int, since: int = 0, started: int = 0) -> Iterator[int]:
+        """Those past `after`, if `started` have run up to `since`, and every one between does."""
+        counted = max((pattern.get("count", 0) for pattern in self.patterns), default=0)
+        earlier = zip(range(started, counted), self.occurrences(since, started), strict=False)
+        started = next((number for number, at in earlier if at > after), counted)
+        return self.occurrences(max(after, since), started)
+
+    def _next(self, pattern: Pattern, after: int) -> int | None:
+        last = moments.last_instant(pattern["until"], self.zone) if "until" in pattern else _END
+        try:
+            found = self._match(pattern, after)
+        except (OverflowError, ValueError):  # The calendar has run out.
+            return None
+        return found if found and found <= last else None
+
+    def _match(self, pattern: Pattern, after: int) -> int | None:
+        if seconds := ELAPSED.get(pattern.get("frequency", "")):
+            step = times.span(seconds * pattern["interval"])
+            return after + step - (after - self.start) % step
+        if "cron" in pattern:
+            ticks = CronSim(pattern["cron"], moments.local(after, self.zone))
+            if len(ticks.hours) == 24:  # As `hourly` does, it runs through a repeated hour.
+                return next((at for at in map(times.from_datetime, ticks) if at > after), None)
+
+        # A time that the clocks have skipped lies ahead, though the wall clock is past it.
+        since = min(self._wall(after), self._wall(after - _DAY) + timedelta(days=1))
+        walls = (
+            CronSim(pattern["cron"], since) if "cron" in pattern else self._walls(pattern, since)
+        )
+        best = None
+        for wall in walls:
+            if (at := moments.on_the_wall(wall, self.zone)) > after:
+                best = min(best or at, at)
+            if best and wall >= self._wall(best):
+                break
+        return best
+
+    def _wall(self, at: int) -> datetime:
+        return moments.local(at, self.zone).replace(tzinfo=None, fold=0)
+
+    def _walls(self, pattern: Pattern, since: datetime) -> Iterator[datetime]:
+        clock = pattern.get("time_of_day")
+        of_day = time.fromisoformat(clock) if clock else self.anchor.time()
+        return (datetime.combine(day, of_day) for day in self._days(pattern, since.date()))
+
+    def _days(self, pattern: Pattern, since: date) -> Iterator[date]:
+        """From the period that holds `since`."""
+        first, frequency, step = self.anchor.date(), pattern["frequency"], pattern["interval"]
+        if frequency in _MONTHS:
+            step *= _MONTHS[frequency]
+            origin, now = (12 * day.year + day.month - 1 for day in (first, since))
+            for months in count(now - (now - origin) % step, step):
+                year, month = months // 12, months % 12 + 1
+                yield date(year, month, min(first.day, monthrange(year, month)[1]))
+        origin, now, offsets = first.toordinal(), since.toordinal(), [0]
+        if frequency == "weekly":
+            origin, step = origin - first.weekday(), 7 * step
+            offsets = list(map(WEEKDAYS.index, pattern.get("weekdays", ()))) or [first.weekday()]
+        for period in count(now - (now - origin) % step, step):
+            yield from (date.fromordinal(period + offset) for offset in offsets)
+
+
+def anchor_for(definition: Mapping[str, Any], now: int) -> str | None:
+    """The first occurrence: `start_at`, or the next match where that is absent or just a date."""
+    given, patterns = start_at(definition), definition.get("repeat", ())
+    sets_time = any("time_of_day" in one or "cron" in one for one in patterns)
+    if not patterns or (given and not (moments.is_date(given) and sets_time)):
+        return given
+    zone = zone_of(definition)
+    origin = given or moments.local(now - now % times.SECOND, zone).isoformat()
+    trial = Series.of({**definition, "repeat": ()}, origin)
+    after = trial.start - 1 if given else now
+    # The interval counts from the first match, so it plays no part in finding that.
+    loose = [
+        {**one, "interval": 1} if "time_of_day" in one or "weekdays" in one else one
+        for one in patterns
+    ]
+    found = replace(trial, patterns=loose)
+    first = min(filter(None, (found._next(one, after) for one in loose)), default=None)
+    return moments.local(first, zone).isoformat() if first else None

@@ -1,0 +1,219 @@
+"""Tasks, and what belongs to them, as readers see them."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from tasktrail.domain import outbound
+from tasktrail.domain.access import destination_of
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.events import Event
+from tasktrail.domain.jobs.views import BlobRef, ErrorInfo, View
+from tasktrail.domain.messages import Result
+from tasktrail.domain.tasks import events as e
+from tasktrail.domain.tasks import run
+from tasktrail.domain.tasks.definition import Missed, Overlap, Priority
+from tasktrail.domain.times import SECOND, rfc3339
+
+Kind = Literal["scheduled", "triggered"]
+
+
+class SkipInfo(Result):
+    """No run started for the slots from `first` through `through`, or for one inbound message."""
+
+    reason: e.SkipReason
+    first: datetime | None = None
+    through: datetime | None = None
+    source_ref: str | None = None
+
+
+class ReviewInfo(Result):
+    """A task's latest review. `reasons` are those of its latest submission."""
+
+    status: Literal["open", e.ReviewEnd]
+    submissions_left: int
+    reasons: list[str]
+
+
+class TaskInfo(Result):
+    """A task. `instance_id` and `next_due_at` are of its armed instance."""
+
+    task_id: str
+    key: str | None
+    name: str
+    description: str
+    status: e.Status
+    paused: bool
+    overdue: bool
+    instance_id: int | None
+    next_due_at: datetime | None
+    owner: str
+    destination: str
+    author: str
+    schedule: dict[str, str] | None
+    timezone: str | None
+    repeat: list[dict[str, Any]] | None
+    trigger: dict[str, Any] | None
+    priority: Priority
+    deadline: datetime | None
+    response_policy: str | None
+    entrypoint: str | None
+    input: Any
+    input_blob: BlobRef | None
+    entry_node: str | None
+    missed: Missed
+    overlap: Overlap
+    offline_timeout_s: float
+    tags: dict[str, str]
+    activation_revision: str
+    execution_mode: e.Mode
+    offline_basis: Literal["certificate", "waiver"] | None
+    review: ReviewInfo | None
+    last_skip: SkipInfo | None
+    created_at: datetime
+    updated_at: datetime
+
+
+class InstanceInfo(Result):
+    task_id: str
+    instance_id: int
+    status: e.Status
+    start_at: datetime | None
+    overrides: dict[str, Any] | None
+    overrides_blob: BlobRef | None
+    activated_by: e.Source | None
+    run_key: str | None
+    info: str | None
+
+
+class ActivationInfo(Result):
+    """When an armed task fires. An outside scheduler sends these fields back in `task.due`."""
+
+    task_id: str
+    instance_id: int
+    kind: Kind
+    mode: e.Mode
+    next_due_at: datetime | None
+    trigger: dict[str, Any] | None
+    destination: str
+    activation_revision: str
+
+
+class _RunFacts(Result):
+    run_key: str
+    task_id: str
+    instance_id: int
+    name: str
+    source_type: e.Source
+    execution_mode: e.Mode
+    activation_revision: str
+    destination: str
+    scheduled_for: datetime | None
+    visibility_policy: str | None
+    medium: str | None
+    source_ref: str | None
+    contact_id: str | None
+    tree_id: str | None
+    job_id: str | None
+    tags: dict[str, str]
+    started_at: datetime
+
+
+class RunContext(_RunFacts):
+    """What code inside a run knows of it. `content` is the inbound message's."""
+
+    response_policy: str | None
+    content: Any
+    content_blob: BlobRef | None
+
+
+class RunInfo(_RunFacts):
+    """One firing of a task. `answer_id` is the node that ended an agentic run."""
+
+    state: run.State
+    paused: bool
+    ended_at: datetime | None
+    duration_s: float | None
+    result_summary: str | None
+    answer_id: str | None
+    error: ErrorInfo | None
+
+
+class SendInfo(Result):
+    """One entry of the outbound ledger."""
+
+    operation_id: str
+    key: str
+    status: outbound.Status
+    job_id: str
+    run_key: str | None
+    task_id: str | None
+    reserved_at: datetime
+    recorded_at: datetime | None
+    recorded_by: str | None
+    output: Any
+    output_blob: BlobRef | None
+    error: ErrorInfo | None
+
+
+class ContactInfo(Result):
+    contact_id: str
+    name: str
+    addresses: list[str]
+    response_policy: str | None
+    destination: str
+
+
+class FunctionInfo(Result):
+    function_id: str
+    name: str
+    code: str
+    description: str | None
+    input_schema: Any
+    destination: str
+
+
+class Figure(Result):
+    """The `value` of one `group` of rows."""
+
+    group: dict[str, Any]
+    value: Any
+
+
+NOT_ENDED: View = {"state": "running"} | dict.fromkeys(
+    ["ended_at", "duration_s", "result_summary", "answer_id", "error"]
+)
+
+
+def no_such_task(task_id: str) -> TasktrailError:
+    return TasktrailError("not_found", f"there is no task {task_id!r}", "task_id")
+
+
+def no_such_run(run_key: str) -> TasktrailError:
+    return TasktrailError("not_found", f"there is no run {run_key!r}", "run_key")
+
+
+def of_start(event: Event) -> View:
+    body = event.body_as(run.Started)
+    return {
+        "run_key": event.subject,
+        **body.model_dump(exclude={"priority", "response_policy", "inbound_id", "supervisor_id"}),
+        "scheduled_for": rfc3339(body.scheduled_for),
+        "destination": destination_of(event.owner or ""),
+        "tags": event.tags,
+        "started_at": rfc3339(event.at),
+    }
+
+
+def of_end(event: Event) -> View:
+    body = event.body_as(run.Ended)
+    return {
+        **body.model_dump(exclude={"duration_us"}),
+        "ended_at": rfc3339(event.at),
+        "duration_s": body.duration_us / SECOND,
+    }
+
+
+def context_of(started: Event, content: Any, content_blob: View | None = None) -> View:
+    policy = started.body_as(run.Started).response_policy
+    message = {"content": content, "content_blob": content_blob}
+    return {**of_start(started), "response_policy": policy, **message}

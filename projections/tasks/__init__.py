@@ -1,0 +1,1 @@
+"""Tasks, Activations, Runs and OutboundOperations, and the queries on them."""

@@ -1,0 +1,104 @@
+"""The Activations projection: when each armed task fires."""
+
+from typing import Annotated, Any
+
+import orjson
+from sqlalchemy import Boolean, Column, Select, Text
+from sqlalchemy import Row as StoredRow
+
+from tasktrail.domain.access import destination_of
+from tasktrail.domain.events import Event
+from tasktrail.domain.jobs.views import View
+from tasktrail.domain.messages import AnyCase
+from tasktrail.domain.tasks import events as e
+from tasktrail.domain.tasks.definition import Medium
+from tasktrail.domain.tasks.task import mode_of
+from tasktrail.domain.tasks.views import Kind
+from tasktrail.domain.times import rfc3339
+from tasktrail.projections.projection import Int64, Projection, Row, Rows, as_json
+from tasktrail.projections.reading import Reading
+from tasktrail.projections.tasks import filtering
+from tasktrail.projections.tasks.filtering import field
+
+
+class Activations(Projection):
+    name = "activations"
+    version = 1
+
+    def define(self) -> None:
+        self.activations = self.table(
+            "activations",
+            field("task_id", primary_key=True),
+            *map(field, ("kind", "mode", "medium", "owner", "destination", "activation_revision")),
+            field("instance_id", "integer"),
+            field("next_due_at", "time"),
+            Column("position", Int64),
+            Column("paused", Boolean),
+            Column("trigger", Text),
+            Column("tags", Text),
+            indexes=[["position"], ["owner", "position"], ["next_due_at"]],
+        )
+
+    def apply(self, rows: Rows, event: Event) -> None:
+        if event.stream.startswith("task/") and (changes := _changes(event)):
+            if event.version == 1:
+                whose = {"owner": event.owner, "destination": destination_of(event.owner or "")}
+                rows.begin(self.activations, event.subject, position=event.position, **whose)
+            rows.update(self.activations, event.subject, changes)
+
+
+def _changes(event: Event) -> Row:
+    """A task that no clock or trigger will fire has no `kind`."""
+    body, changes = event.body, dict[str, Any]()
+    if isinstance(body, e.Updated | e.Rearmed | e.ModeChanged) and body.revision:
+        changes |= {"activation_revision": body.revision, "mode": mode_of(body.revision)}
+    match body:
+        case e.Updated():
+            trigger = body.definition.get("trigger")
+            changes |= {"trigger": as_json(trigger), "medium": trigger and trigger["medium"]}
+            changes["tags"] = filtering.tags_text(event.tags)
+            if isinstance(body, e.Created):
+                changes["paused"] = False
+        case e.Armed():
+            kind = "triggered" if body.status == "triggerable" else body.due and "scheduled"
+            changes |= {"kind": kind, "instance_id": body.instance_id, "next_due_at": body.due}
+        case e.Activated() | e.InstanceEnded(task_status="active" | "cancelled"):
+            changes["kind"] = None
+        case e.Paused() | e.Resumed():
+            changes["paused"] = isinstance(body, e.Paused)
+    return changes
+
+
+class ActivationFilters(filtering.Filters):
+    kind: Annotated[Kind, AnyCase] | None = None
+    mode: Annotated[e.Mode, AnyCase] | None = None
+    medium: Medium | None = None
+
+
+class ListActivations(filtering.Ordered, ActivationFilters):
+    """One item for each task that its clock or its trigger will fire. A paused task has none."""
+
+
+class MeasureActivations(filtering.Measure, ActivationFilters):
+    """A figure over the items that `activation.list` would give."""
+
+
+def _armed(reading: Reading, query: ActivationFilters) -> Select[Any]:
+    table = reading.projection(Activations).activations
+    wanted = filtering.matching(reading, table, query)
+    return wanted.filter_by(paused=False).where(table.c.kind.is_not(None))
+
+
+def _view(row: StoredRow[Any]) -> View:
+    same = ("task_id", "instance_id", "kind", "mode", "destination", "activation_revision")
+    when = {"next_due_at": rfc3339(row.next_due_at), "trigger": orjson.loads(row.trigger)}
+    return {name: row._mapping[name] for name in same} | when
+
+
+def list_activations(reading: Reading, query: ListActivations) -> View:
+    return filtering.listed(reading, _armed(reading, query), query, _view)
+
+
+def measure_activations(reading: Reading, query: MeasureActivations) -> View:
+    table = reading.projection(Activations).activations
+    return filtering.measured(reading, table, _armed(reading, query), query)

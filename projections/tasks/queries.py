@@ -1,0 +1,200 @@
+"""The queries on tasks, their instances and their times, and on contacts."""
+
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import Annotated, Any
+
+import orjson
+from pydantic import Field, model_validator
+from sqlalchemy import Row as StoredRow
+from sqlalchemy import Select, and_, not_
+
+from tasktrail.domain import limits, times
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.jobs.views import View
+from tasktrail.domain.messages import AnyCase, Destination, Leased, ListQuery, Name
+from tasktrail.domain.paging import numeric_cursor, page
+from tasktrail.domain.tasks import contacts, moments, series, views
+from tasktrail.domain.tasks import events as e
+from tasktrail.domain.tasks.definition import ContactId, Priority, require_open_ends
+from tasktrail.domain.tasks.patterns import Repeat
+from tasktrail.domain.tasks.task import keyed_id
+from tasktrail.domain.values import BadValue
+from tasktrail.projections.reading import Reading
+from tasktrail.projections.tasks import filtering, rows
+from tasktrail.projections.tasks.tasks import Tasks
+
+
+class GetTask(Leased):
+    """One task, by its `task_id`, or by its `key` at a `destination`."""
+
+    task_id: Name | None = None
+    key: Name | None = None
+    destination: Destination | None = None
+
+    @model_validator(mode="after")
+    def _one_of_them(self) -> "GetTask":
+        if (self.task_id is None) == (self.key is None):
+            raise BadValue("needs either task_id or key, and not both")
+        return self
+
+
+class TaskFilters(filtering.Filters):
+    status: Annotated[e.Status, AnyCase] | None = None
+    priority: Annotated[Priority, AnyCase] | None = None
+    paused: bool | None = None
+    overdue: bool | None = None
+    text: Name | None = None
+
+
+class ListTasks(filtering.Ordered, TaskFilters):
+    """Tasks in the order of their creation. `text` is part of the name or the description."""
+
+
+class MeasureTasks(filtering.Measure, TaskFilters):
+    """A figure over the tasks that `task.list` would give."""
+
+
+class ListInstances(filtering.Ordered, ListQuery, Leased):
+    """A task's instances, each with its own status."""
+
+    task_id: Name
+
+
+class Preview(Leased):
+    """The times of a pattern or a task that are strictly `after` a time, by default now."""
+
+    task_id: Name | None = None
+    start_at: moments.Moment | None = None
+    repeat: Repeat | None = None
+    timezone: moments.ZoneName | None = None
+    after: moments.Moment | None = None
+    limit: int = Field(default=10, ge=1, le=limits.PAGE_ITEMS)
+
+    @model_validator(mode="after")
+    def _one_of_them(self) -> "Preview":
+        if bool(self.task_id) == bool(self.start_at or self.repeat):
+            raise BadValue("needs either task_id, or start_at or repeat")
+        if self.task_id and self.timezone:
+            raise BadValue("cannot stand beside task_id, as a task has its own").at("timezone")
+        if self.start_at:
+            require_open_ends(self.start_at, self.timezone, self.repeat)
+        return self
+
+
+class GetContact(Leased):
+    """One contact of the caller, or of a team."""
+
+    contact_id: ContactId
+    destination: Destination | None = None
+
+
+class ListContacts(ListQuery, Leased):
+    """The contacts of the caller and its teams. `text` is part of an id, a name or an address."""
+
+    text: Name | None = None
+    destination: Destination | None = None
+
+
+def _row(reading: Reading, task_id: str) -> StoredRow[Any] | None:
+    table = reading.projection(Tasks).tasks
+    wanted = table.select().filter_by(task_id=task_id, deleted=False)
+    return reading.connection.execute(wanted.where(reading.visible(table.c.owner))).first()
+
+
+def _known_row(reading: Reading, task_id: str) -> StoredRow[Any]:
+    if row := _row(reading, task_id):
+        return row
+    raise views.no_such_task(task_id)
+
+
+def get_task(reading: Reading, query: GetTask) -> View:
+    if query.key is None:
+        return rows.view(_known_row(reading, query.task_id or "")._mapping, reading.now)
+    owner = reading.caller.owner_for(query.destination)
+    if row := _row(reading, keyed_id(reading.log_id, owner, query.key)):
+        return rows.view(row._mapping, reading.now)
+    raise TasktrailError("not_found", f"{owner} has no task with key {query.key!r}", "key")
+
+
+def _tasks(reading: Reading, query: TaskFilters) -> Select[Any]:
+    table = reading.projection(Tasks).tasks
+    wanted = filtering.matching(reading, table, query).filter_by(deleted=False)
+    if query.text:
+        wanted = wanted.where(table.c.words.contains(rows.searchable(query.text), autoescape=True))
+    if query.overdue is not None:
+        deadline = table.c.deadline
+        overdue = and_(deadline.is_not(None), deadline < reading.now, table.c.status.in_(rows.OPEN))
+        wanted = wanted.where(overdue if query.overdue else not_(overdue))
+    return wanted
+
+
+def list_tasks(reading: Reading, query: ListTasks) -> View:
+    wanted = _tasks(reading, query)
+    return filtering.listed(
+        reading, wanted, query, lambda row: rows.view(row._mapping, reading.now)
+    )
+
+
+def measure_tasks(reading: Reading, query: MeasureTasks) -> View:
+    table = reading.projection(Tasks).tasks
+    return filtering.measured(reading, table, _tasks(reading, query), query)
+
+
+def list_instances(reading: Reading, query: ListInstances) -> View:
+    _known_row(reading, query.task_id)
+    table = reading.projection(Tasks).instances
+    wanted, after = table.select().filter_by(task_id=query.task_id), numeric_cursor(query.cursor)
+    found = reading.scan(wanted, table.c.instance_id, after, backwards=query.newest_first)
+    return page(((row.instance_id, _instance(row)) for row in found), query.limit)
+
+
+def _instance(row: StoredRow[Any]) -> View:
+    same = ("task_id", "instance_id", "status", "activated_by", "run_key")
+    return {
+        **{name: row._mapping[name] for name in same},
+        "start_at": times.rfc3339(row.start_at),
+        "info": row.info and orjson.loads(row.info),
+        "overrides": None,
+        "overrides_blob": None,
+        **orjson.loads(row.overrides or "{}"),
+    }
+
+
+def preview(reading: Reading, query: Preview) -> View:
+    row = _known_row(reading, query.task_id) if query.task_id else None
+    definition = query.model_dump(include={"repeat", "timezone"}, exclude_none=True)
+    if row:
+        definition = orjson.loads(row.definition)
+    elif query.start_at:
+        definition["schedule"] = {"start_at": query.start_at}
+    zone = series.zone_of(definition)
+    after = moments.instant(query.after, zone) if query.after else reading.now
+    anchor = row.anchor if row else series.anchor_for(definition, after)
+    upcoming: Iterator[int] = iter(())
+    if anchor and row is None:
+        upcoming = series.Series.of(definition, anchor).preview(after)
+    elif anchor and row and row.next_due_at:
+        later = series.Series.of(definition, anchor).preview(
+            after, row.next_due_at, row.started + 1
+        )
+        upcoming = chain([row.next_due_at] if row.next_due_at > after else [], later)
+    items = [moments.local(at, zone).isoformat() for at in islice(upcoming, query.limit)]
+    return {"items": items, "next": None}
+
+
+def get_contact(reading: Reading, query: GetContact) -> View:
+    table, owner = reading.projection(Tasks).contacts, reading.caller.owner_for(query.destination)
+    row = reading.connection.execute(table.select().filter_by(id=f"{owner}/{query.contact_id}"))
+    if (found := row.first()) and found.contact:
+        return dict(orjson.loads(found.contact))
+    raise contacts.no_such_contact(query.contact_id)
+
+
+def list_contacts(reading: Reading, query: ListContacts) -> View:
+    table, caller = reading.projection(Tasks).contacts, reading.caller
+    owners = [caller.owner_for(query.destination)] if query.destination else sorted(caller.parties)
+    has_words = table.c.words.contains(rows.searchable(query.text or ""), autoescape=True)
+    wanted = table.select().where(table.c.owner.in_(owners), has_words)
+    found = reading.scan(wanted, table.c.position, numeric_cursor(query.cursor))
+    return page(((row.position, orjson.loads(row.contact)) for row in found), query.limit)

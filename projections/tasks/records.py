@@ -1,0 +1,47 @@
+"""What never changes is read from the log itself: a stored function, and a run's context."""
+
+from tasktrail.domain.access import destination_of
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.events import Event
+from tasktrail.domain.jobs import job
+from tasktrail.domain.jobs.events import Spawned
+from tasktrail.domain.jobs.views import View, blob_ref
+from tasktrail.domain.messages import Leased, Name
+from tasktrail.domain.tasks import functions, inbound, run, views
+from tasktrail.projections.reading import Reading
+from tasktrail.projections.replay import LeaseQuery
+
+
+class GetFunction(Leased):
+    """A stored function, with its code."""
+
+    function_id: Name
+
+
+class ReadRun(LeaseQuery):
+    """The run that the leased job works for. Ask only if its claim has a `scope`."""
+
+
+def _first(reading: Reading, stream: str) -> Event:
+    return reading.log.recall([(stream, 1)])[stream, 1]
+
+
+def get_function(reading: Reading, query: GetFunction) -> View:
+    for event in reading.log.newest([functions.stream(query.function_id)]).values():
+        if reading.caller.may_see(event):
+            whose = {"destination": destination_of(event.owner or "")}
+            return {"function_id": event.subject, **event.body.model_dump(), **whose}
+    raise functions.no_such_function(query.function_id, reading.caller.name, "function_id")
+
+
+def read_run(reading: Reading, query: ReadRun) -> View:
+    scope = _first(reading, job.stream(query.job_id)).body_as(Spawned).scope
+    if scope is None:
+        raise TasktrailError("not_found", f"job {query.job_id} is not part of a run", "job_id")
+    started = _first(reading, scope)
+    inbound_id = started.body_as(run.Started).inbound_id
+    # A job that a personal run has spawned for a team does not get the person's message.
+    if inbound_id is None or not reading.caller.may_see(started):
+        return views.context_of(started, None)
+    received = _first(reading, inbound.stream(inbound_id))
+    return views.context_of(started, received.body_as(inbound.Received).content, blob_ref(received))

@@ -1,0 +1,115 @@
+"""The Runs projection: one row for each firing."""
+
+from typing import Annotated, Any
+
+import orjson
+from sqlalchemy import Column, Text
+from sqlalchemy import Row as StoredRow
+
+from tasktrail.domain.events import Event
+from tasktrail.domain.jobs.views import View
+from tasktrail.domain.messages import AnyCase, Leased, Name
+from tasktrail.domain.tasks import events as e
+from tasktrail.domain.tasks import run, views
+from tasktrail.projections.projection import Int64, Projection, Rows, as_json
+from tasktrail.projections.reading import Reading
+from tasktrail.projections.tasks import filtering
+from tasktrail.projections.tasks.filtering import field
+
+_FROM_START = (
+    *("task_id", "name", "source_type", "execution_mode", "activation_revision", "destination"),
+    *("medium", "source_ref", "contact_id"),
+)
+
+
+class Runs(Projection):
+    name = "runs"
+    version = 1
+
+    def define(self) -> None:
+        self.runs = self.table(
+            "runs",
+            field("run_key", primary_key=True),
+            *map(field, (*_FROM_START, "owner", "state", "error_code")),
+            field("instance_id", "integer"),
+            field("paused", "flag"),
+            field("duration_s", "number"),
+            *(field(at, "time") for at in ("scheduled_for", "started_at", "ended_at")),
+            Column("position", Int64),
+            *(Column(name, Text) for name in ("tags", "start", "ending")),
+            indexes=[["position"], ["owner", "position"], ["task_id", "position"]],
+        )
+
+    def apply(self, rows: Rows, event: Event) -> None:
+        if not event.stream.startswith("run/"):
+            return
+        match body := event.body:
+            case run.Started():
+                start = views.of_start(event)
+                rows.begin(
+                    self.runs,
+                    event.subject,
+                    **{name: start[name] for name in (*_FROM_START, "instance_id")},
+                    owner=event.owner,
+                    state="running",
+                    paused=False,
+                    scheduled_for=body.scheduled_for,
+                    started_at=event.at,
+                    position=event.position,
+                    tags=filtering.tags_text(event.tags),
+                    start=as_json(start),
+                )
+            case run.Paused() | run.Resumed():
+                rows.update(self.runs, event.subject, {"paused": isinstance(body, run.Paused)})
+            case run.Ended():
+                end = views.of_end(event)
+                changes: dict[str, Any] = {
+                    "state": body.state,
+                    "paused": False,
+                    "ended_at": event.at,
+                }
+                changes |= {"error_code": body.error and body.error.code, "ending": as_json(end)}
+                rows.update(self.runs, event.subject, changes | {"duration_s": end["duration_s"]})
+
+
+class GetRun(Leased):
+    """One run."""
+
+    run_key: Name
+
+
+class RunFilters(filtering.Filters):
+    state: Annotated[run.State, AnyCase] | None = None
+    source_type: Annotated[e.Source, AnyCase] | None = None
+    execution_mode: Annotated[e.Mode, AnyCase] | None = None
+
+
+class ListRuns(filtering.Ordered, RunFilters):
+    """Runs in the order of their start, also those of deleted tasks."""
+
+
+class MeasureRuns(filtering.Measure, RunFilters):
+    """A figure over the runs that `run.list` would give."""
+
+
+def _view(row: StoredRow[Any]) -> View:
+    ending = orjson.loads(row.ending) if row.ending else views.NOT_ENDED
+    return {**orjson.loads(row.start), "paused": row.paused, **ending}
+
+
+def get_run(reading: Reading, query: GetRun) -> View:
+    table = reading.projection(Runs).runs
+    wanted = table.select().filter_by(run_key=query.run_key).where(reading.visible(table.c.owner))
+    if row := reading.connection.execute(wanted).first():
+        return _view(row)
+    raise views.no_such_run(query.run_key)
+
+
+def list_runs(reading: Reading, query: ListRuns) -> View:
+    wanted = filtering.matching(reading, reading.projection(Runs).runs, query)
+    return filtering.listed(reading, wanted, query, _view)
+
+
+def measure_runs(reading: Reading, query: MeasureRuns) -> View:
+    table = reading.projection(Runs).runs
+    return filtering.measured(reading, table, filtering.matching(reading, table, query), query)

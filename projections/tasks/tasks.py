@@ -1,0 +1,97 @@
+"""The Tasks projection: each task, each of its instances, and the owners' contacts."""
+
+from sqlalchemy import Boolean, Column, Text
+
+from tasktrail.domain.access import destination_of
+from tasktrail.domain.events import Event
+from tasktrail.domain.jobs.views import blob_ref
+from tasktrail.domain.tasks import contacts
+from tasktrail.domain.tasks import events as e
+from tasktrail.projections.projection import Int64, Key, Projection, Rows, as_json
+from tasktrail.projections.tasks.filtering import field
+from tasktrail.projections.tasks.rows import changes, searchable
+
+
+class Tasks(Projection):
+    name = "tasks"
+    version = 1
+
+    def define(self) -> None:
+        self.tasks = self.table(
+            "tasks",
+            field("task_id", primary_key=True),
+            *map(field, ("key", "name", "status", "priority", "entrypoint", "medium")),
+            *map(field, ("owner", "destination", "author", "execution_mode", "review_status")),
+            field("paused", "flag"),
+            field("instance_id", "integer"),
+            *(field(at, "time") for at in ("next_due_at", "deadline", "created_at", "updated_at")),
+            *(Column(name, Int64) for name in ("position", "started", "submissions_left")),
+            *(Column(name, Text) for name in ("definition", "anchor", "revision", "tags", "words")),
+            *(Column(name, Text) for name in ("offline_basis", "review_reasons", "last_skip")),
+            Column("deleted", Boolean),
+            indexes=[["position"], ["owner", "position"]],
+        )
+        self.instances = self.table(
+            "task_instances",
+            Column("id", Key, primary_key=True),
+            Column("task_id", Key),
+            Column("instance_id", Int64),
+            Column("start_at", Int64),
+            *(Column(name, Text) for name in ("status", "overrides", "activated_by", "run_key")),
+            Column("info", Text),
+            indexes=[["task_id", "instance_id"]],
+        )
+        self.contacts = self.table(
+            "contacts",
+            Column("id", Key, primary_key=True),
+            Column("owner", Key),
+            Column("position", Int64),
+            Column("words", Text),
+            Column("contact", Text),
+            indexes=[["owner", "position"]],
+        )
+
+    def apply(self, rows: Rows, event: Event) -> None:
+        if event.stream.startswith("task/"):
+            if event.version == 1:
+                rows.begin(self.tasks, event.subject)
+            if changed := changes(event):
+                rows.update(self.tasks, event.subject, changed)
+            if isinstance(event.body, e.Armed | e.Activated | e.InstanceEnded):
+                self._instance(rows, event, event.body)
+        elif event.stream.startswith("contacts/"):
+            self._contact(rows, event)
+
+    def _instance(
+        self, rows: Rows, event: Event, body: e.Armed | e.Activated | e.InstanceEnded
+    ) -> None:
+        table, key = self.instances, f"{event.subject}/{body.instance_id}"
+        match body:
+            case e.Rearmed():
+                own = as_json({"overrides": body.overrides, "overrides_blob": blob_ref(event)})
+                rows.update(
+                    table, key, {"status": body.status, "start_at": body.due, "overrides": own}
+                )
+            case e.Armed():
+                place = {"task_id": event.subject, "instance_id": body.instance_id}
+                rows.begin(table, key, **place, status=body.status, start_at=body.due)
+            case e.Activated():
+                run = {"activated_by": body.activated_by, "run_key": body.run_key}
+                when = {} if body.activated_by == "schedule" else {"start_at": None}
+                rows.update(table, key, {"status": "active", **run, **when})
+            case e.InstanceEnded():
+                rows.update(table, key, {"status": body.status, "info": as_json(body.info)})
+
+    def _contact(self, rows: Rows, event: Event) -> None:
+        body = event.body
+        assert isinstance(body, contacts.Saved | contacts.Removed)
+        key = f"{event.owner}/{body.contact_id}"
+        if isinstance(body, contacts.Removed):
+            rows.update(self.contacts, key, {"words": None, "contact": None})
+            return
+        if body.first:
+            rows.begin(self.contacts, key, owner=event.owner, position=event.position)
+        whose = {"destination": destination_of(event.owner or "")}
+        words = searchable("\n".join([body.contact_id, body.name, *body.addresses]))
+        contact = as_json(body.model_dump(exclude={"first"}) | whose)
+        rows.update(self.contacts, key, {"words": words, "contact": contact})

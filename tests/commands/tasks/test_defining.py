@@ -1,0 +1,166 @@
+from datetime import timedelta
+
+from tasktrail.domain import limits
+from tests.support.expecting import everything, refused
+from tests.support.tasks import (
+    DAILY,
+    DAY,
+    HOUR,
+    MONDAY,
+    created,
+    on_both_databases,
+    result_of,
+    runs_of,
+    slots_of,
+    statuses_of,
+)
+
+
+def named(name, **fields):
+    return {"name": name, "description": "d", "entrypoint": "echo", **fields}
+
+
+async def test_a_key_belongs_to_its_owner_until_the_task_is_deleted(engine, client):
+    task_id = await created(client, key="k")
+    await result_of(client, task_id)
+    await client.tasks.edit(task_id, name="renamed")
+    assert await created(client, key="k", priority="NORMAL") == task_id
+    assert await created(engine.client_for("alice"), key="k") != task_id
+    with refused("conflict", field="key"):
+        await created(client, key="k", priority="high")
+    await client.tasks.delete(task_id)
+    with refused("not_found", field="key"):
+        await client.tasks.get(key="k")
+    await result_of(client, await created(client, key="k", priority="high"))
+    assert [run.instance_id for run in await runs_of(client, task_id)] == [0, 2]
+
+
+@on_both_databases
+async def test_apply_is_idempotent_and_all_or_nothing(client):
+    async def applied(*tasks):
+        return [one.change for one in await client.tasks.apply(tasks)]
+
+    a, b = named("a", repeat=DAILY), named("b\N{SNOWMAN}", input={"z": "\0", "a": 2**63})
+    assert await applied(a, b) == ["created", "created"]
+    assert await applied(a, b) == ["unchanged", "unchanged"]
+    for bad, code, field in [
+        (named("c", timezone="Nowhere"), "invalid", "tasks[1].timezone"),
+        (named("c", repeat=DAILY | {"until": "2020-01-01"}), "invalid", "tasks[1].repeat"),
+        (named("c", destination="team:x"), "forbidden", "tasks[1].destination"),
+        (named("c", entrypoint=f"fn-{'0' * 32}"), "not_found", "tasks[1].entrypoint"),
+        (named("a"), "conflict", "tasks[1].key"),
+    ]:
+        with refused(code, field=field):
+            await applied(named("a"), bad)
+    with refused("too_large", field="tasks"):
+        await client.tasks.create_many([a] * (limits.TASKS_AT_ONCE + 1))
+    assert await applied(named("a"), b, named("c")) == ["updated", "unchanged", "created"]
+    tasks = (await client.tasks.list()).items
+    assert [(one.repeat, one.input) for one in tasks] == [
+        (None, None),
+        (None, b["input"]),
+        (None, None),
+    ]
+    assert (await client.projections.verify()).ok
+
+
+async def test_an_update_reaches_the_armed_instance_and_no_active_one(engine, client):
+    task_id = await created(client, "hold", repeat=DAILY, priority="high", deadline="2027-03-02")
+    await engine.advance(10 * HOUR)
+    with refused("invalid", "null", field="trigger"):
+        await client.tasks.edit(task_id, trigger={"medium": "email"})
+    for unwritable in ("status", "activated_by", "info", "offline", "destination"):
+        with refused("invalid", "unknown field", field=unwritable):
+            await client.tasks.edit(task_id, **{unwritable: "active"})
+    with refused("invalid", "required", field="name"):
+        await client.tasks.edit(task_id, name=None)
+    changes = {"repeat": None, "trigger": {"medium": "email"}, "priority": None, "name": "new"}
+    assert (await client.tasks.edit(task_id, **changes)).status == "triggerable"
+    await engine.advance(DAY)
+    task, [run] = await client.tasks.get(task_id), await runs_of(client)
+    assert (task.priority, task.repeat, task.next_due_at, task.overdue) == (
+        "normal",
+        None,
+        None,
+        False,
+    )
+    assert (run.name, await statuses_of(client, task_id)) == ("n", ["active", "triggerable"])
+    with refused("conflict", reason="active"):
+        await client.tasks.edit_instance(task_id, 0, name="x")
+    await engine.advance(DAY)
+    assert [one.overdue for one in (await client.tasks.list(overdue=True)).items] == [True]
+
+
+async def test_a_new_pattern_repeats_no_slot_and_a_new_end_keeps_the_beat(engine, client):
+    task_id = await created(client, repeat=DAILY | {"interval": 3})
+    await engine.advance(DAY + HOUR)
+    ending = DAILY | {"interval": 3, "until": "2027-03-31"}
+    assert (await client.tasks.edit(task_id, repeat=ending)).next_due_at.day == 4
+    await engine.advance(2 * DAY + 8 * HOUR)
+    await client.tasks.edit(task_id, repeat=DAILY, schedule={"start_at": "2027-03-04T09:00"})
+    await engine.advance(DAY)
+    await client.tasks.edit(task_id, repeat=None)
+    await engine.advance(5 * DAY)
+    assert await slots_of(client, task_id) == ["1 09:00", "4 09:00", "5 09:00", "6 09:00"]
+    assert (await client.tasks.get(task_id)).status == "completed"
+
+
+async def test_a_lone_active_instance_takes_no_edit_but_a_new_time_arms_another(engine, client):
+    task_id = await created(client, "hold", schedule={"start_at": MONDAY})
+    await engine.settle()
+    assert (await client.tasks.get(task_id)).status == "active"
+    with refused("conflict", reason="active"):
+        await client.tasks.edit(task_id, description="else")
+    await client.tasks.edit(task_id, schedule={"start_at": MONDAY + timedelta(1)})
+    assert await statuses_of(client, task_id) == ["active", "scheduled"]
+
+
+async def test_one_instance_can_be_moved_changed_or_passed_over(engine, client):
+    task_id = await created(client, repeat=DAILY, input="usual")
+    await client.tasks.edit_instance(task_id, 0, start_at="2027-03-01T07:00", input="early")
+    await engine.advance(DAY)
+    await client.tasks.edit_instance(task_id, 1, status="cancelled")
+    await client.tasks.edit_instance(task_id, 2, start_at="2027-03-03T20:00", input="late")
+    await client.tasks.edit_instance(task_id, 2, start_at=None)
+    await client.tasks.edit(task_id, input="new")
+    await engine.advance(2 * DAY)
+    assert await slots_of(client, task_id) == ["1 07:00", "3 09:00"]
+    assert [run.result_summary for run in await runs_of(client)] == ["early", "new"]
+    with refused("conflict", reason="ended"):
+        await client.tasks.edit_instance(task_id, 0, status="cancelled")
+
+
+async def test_cancel_disarms_and_stops_only_if_asked_and_delete_waits_for_that(engine, client):
+    task_id = await created(client, "hold", repeat=DAILY)
+    await engine.advance(DAY)
+    assert (await client.tasks.cancel(task_id)).status == "cancelled"
+    await engine.advance(DAY)
+    assert await statuses_of(client, task_id) == ["active", "cancelled"]
+    with refused("conflict", reason="active"):
+        await client.tasks.delete(task_id)
+    assert (await client.tasks.cancel(task_id, stop_active=True)).stopped_count == 1
+    await client.tasks.delete(task_id)
+    assert (await client.tasks.list()).items == []
+    [run] = await runs_of(client, task_id)
+    assert run.state == (await client.jobs.get(run.job_id)).status == "cancelled"
+    assert (await everything(client.audit.log, task_id=task_id))[-1].type == "task.deleted"
+
+
+async def test_input_is_checked_when_it_is_written_and_may_be_large(app, start):
+    @app.job(callers=["local"])
+    def length(ctx, text: str):
+        return len(text)
+
+    engine = await start()
+    client, large = engine.client, "é" * 400_000
+    with refused("invalid", field="input"):
+        await created(client, "length", input=7)
+    with refused("forbidden", "callers", field="entrypoint"):
+        await created(engine.client_for("alice"), "length", input="")
+    task_id = await created(client, "length", input=large)
+    await client.tasks.edit(task_id, name="still large")
+    await client.tasks.edit_instance(task_id, 0, input=large * 2)
+    assert (await client.tasks.get(task_id)).input == large
+    assert (await client.tasks.instances(task_id)).items[0].overrides == {"input": large * 2}
+    assert [await result_of(client, task_id) for _ in "12"] == [800_000, 400_000]
+    assert (await client.tasks.create("n", "d", entrypoint="absent")).handler_known is False
