@@ -53,7 +53,7 @@ async def test_the_readmes_steps_over_nats(processes, nats):
         assert text in (await asyncio.to_thread(processes.run, *arguments, env=env)).stdout
 
 
-@pytest.mark.parametrize("page", ["jobs", "trees", "tools"])
+@pytest.mark.parametrize("page", ["jobs", "trees", "tools", "tasks"])
 async def test_the_code_of_a_page(page):
     names = {}
     exec("\n".join(blocks(f"docs/{page}.md", "python")), names)
@@ -124,7 +124,10 @@ def test_links_between_pages_lead_somewhere():
             headings = re.findall(
                 r"^#+ (.*)", (page.parent / file if file else page).read_text(), re.M
             )
-            assert anchor in ["", *(one.lower().replace(" ", "-") for one in headings)], (
+            assert anchor in [
+                "",
+                *(re.sub(r"[^\w-]", "", one.lower().replace(" ", "-")) for one in headings),
+            ], (
                 page,
                 anchor,
             )

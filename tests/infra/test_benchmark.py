@@ -18,9 +18,12 @@ def bench(*arguments: str) -> subprocess.CompletedProcess[str]:
 
 
 def test_growth_is_measured():
-    command = [sys.executable, "-m", "infra.benchmark.growth", "--size=120"]
-    table = subprocess.check_output([*command, "--systems=tasktrail-sqlite"], text=True)
+    command = [sys.executable, "-m", "infra.benchmark.growth", "--size=120", "--idle-s=1"]
+    table = subprocess.check_output(
+        [*command, "--systems=tasktrail-sqlite", "--measures=context,idle"], text=True
+    )
     assert re.search(r"nodes of context, of 120 \| [\d.]+ ms", table)
+    assert re.search(r"120 armed tasks: memory \| \d+ MB", table)
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from tests.support.expecting import eventually, everything, output_of, refused, 
 
 @pytest.fixture
 async def engine(app, start):
-    """With jobs in every status but running, and rows in every table."""
+    """With jobs in every status but running, and rows in every table of jobs."""
 
     @app.job
     async def varied(ctx, n):
@@ -67,7 +67,7 @@ async def answers(engine):
 
 def drop_everything(db):
     tables = projection_tables(db)
-    assert len(tables) == 16
+    assert len(tables) == 22
     on_projections(db, *(f"DROP TABLE {name}" for name in [*tables, "projection_generations"]))
 
 

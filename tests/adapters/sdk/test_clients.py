@@ -34,10 +34,10 @@ def test_the_blocking_client_serves_threads_and_forked_processes(processes, sqli
         assert shared.audit.verify(head=shared.audit.head().head).ok
 
 
-@pytest.mark.parametrize("name", ["Client", "Jobs", "Audit", "Projections"])
+@pytest.mark.parametrize("name", ["Client", "Jobs", "Trees", "Tasks", "Audit", "Projections"])
 def test_the_blocking_client_has_every_method_of_the_async_one(name):
     def public(kind):
-        return {method for method in vars(kind) if not method.startswith("_")}
+        return {method for method in dir(kind) if not method.startswith("_")}
 
     assert public(getattr(blocking, f"Blocking{name}")) - {"close"} == public(getattr(client, name))
 
