@@ -11,14 +11,35 @@ from pydantic import AfterValidator
 
 from tasktrail.domain import times
 from tasktrail.domain.errors import shorten
+from tasktrail.domain.messages import Line
 from tasktrail.domain.values import BadValue
 
 FIRST_YEAR, LAST_YEAR = 1971, 9000
 _TIME_OF_DAY = re.compile(r"([01]?[0-9]|2[0-3]):([0-5][0-9])(?::([0-5][0-9]))?")
 
 
+_ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:$|[T ][0-9]{2})")
+_SPELLED = re.compile(r"(.+?)(?:(?:T|,? +)([0-9]{1,2})(:.*))?")
+_DATES = ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y")
+_NAMED_DATES = ("%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y")
+
+
+def _with_iso_date(typed: str) -> str:
+    if not (parts := _SPELLED.fullmatch(typed)):
+        return typed
+    days = set()
+    for spelling in (*_DATES, *_NAMED_DATES):
+        with suppress(ValueError):
+            days.add(datetime.strptime(parts[1], spelling).date().isoformat())
+    if len(days) > 1:
+        raise BadValue(f"is {parts[1]!r}, which could be {' or '.join(sorted(days))}; write one")
+    clock = f"T{parts[2]:0>2}{parts[3]}" if parts[2] else ""
+    return days.pop() + clock if days else typed
+
+
 def _moment(text: str) -> str:
     typed = text.strip().upper()
+    typed = typed if _ISO.match(typed) else _with_iso_date(typed)
     try:
         moment = datetime.fromisoformat(typed)
     except ValueError as error:
@@ -50,7 +71,7 @@ def _zone_name(text: str) -> str:
     raise BadValue(f"is {shorten(text)!r}, which is not an IANA zone such as Europe/Berlin")
 
 
-Moment = Annotated[str, AfterValidator(_moment)]
+Moment = Annotated[Line, AfterValidator(_moment)]
 TimeOfDay = Annotated[str, AfterValidator(_time_of_day)]
 ZoneName = Annotated[str, AfterValidator(_zone_name)]
 

@@ -87,6 +87,21 @@ def test_the_next_time(start, repeat, after, expected):
     assert found == ([f"2026-{expected}+00:00"] if expected else [])
 
 
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "2026-03-23 9:00",
+        "2026/3/23 09:00:00",
+        "23.03.2026 9:00",
+        "3/23/2026 09:00",
+        "23 mar 2026 09:00z",
+        "March 23, 2026, 9:00",
+    ],
+)
+def test_a_date_that_can_mean_one_day_alone_is_read(typed):
+    assert upcoming(typed, None) == ["2026-03-23T09:00+00:00"]
+
+
 def days(found):
     return [one[:10] for one in found]
 
@@ -205,7 +220,8 @@ def test_it_agrees_with_dateutil(repeat, start, zone, skipped):
     ("fields", "field", "saying"),
     [
         ({"schedule": {"start_at": "2026-02-30T09:00"}}, "schedule.start_at", "out of range"),
-        ({"schedule": {"start_at": "01/02/2026"}}, "schedule.start_at", "write a time as"),
+        ({"schedule": {"start_at": "01/02/2026"}}, "schedule.start_at", "2026-01-02 or 2026-02-01"),
+        ({"deadline": "soon"}, "deadline", "write a time as"),
         ({"deadline": "9999-12-31"}, "deadline", "years"),
         ({"timezone": "Mars/Olympus"}, "timezone", "IANA"),
         ({"timezone": "../../etc/passwd"}, "timezone", "IANA"),
