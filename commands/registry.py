@@ -1,6 +1,6 @@
 """Everything that the writer decides, by wire name."""
 
-from tasktrail.commands import access, outbound, parking
+from tasktrail.commands import access, outbound, parking, usage
 from tasktrail.commands.jobs import control, expiry, running, spawning, waits, workers
 from tasktrail.commands.jobs.guards import Done, reads_job
 from tasktrail.commands.requests import Decision
@@ -47,6 +47,7 @@ COMMANDS = [
     Decision("lease.release", running.Release, running.LeaseEnded, running.release),
     Decision("lease.reserve_send", outbound.ReserveSend, outbound.Reservation, outbound.reserve),
     Decision("lease.record_send", outbound.RecordSend, Done, outbound.record),
+    Decision("lease.record_usage", usage.RecordUsage, Done, usage.record, usage.reads),
     Decision("outbound.settle", outbound.Settle, Done, outbound.settle),
     *trees.COMMANDS,
     *tasks.OPEN_TO_JOBS,

@@ -1,6 +1,6 @@
 """Every kind of stream. Importing this module makes every event name known."""
 
-from tasktrail.domain import receipts  # noqa: F401
+from tasktrail.domain import receipts, usage  # noqa: F401
 from tasktrail.domain.access import Access
 from tasktrail.domain.events import Aggregate, Fact
 from tasktrail.domain.jobs.handlers import Handler
@@ -35,6 +35,7 @@ AGGREGATES: dict[str, type[Aggregate]] = {
     "run": Run,
     "task": Task,
     "tree": Tree,
+    "usage": Fact,
 }
 
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from tasktrail.domain.jobs.retry import Retry
 from tasktrail.domain.jobs.views import BlobRef, ErrorInfo, JobInfo
-from tasktrail.domain.messages import Result
+from tasktrail.domain.messages import Page, Result
 from tasktrail.domain.tasks.views import TaskInfo
 from tasktrail.domain.trees.views import TreeInfo
 
@@ -68,6 +68,22 @@ class Shown(Result):
     tree: TreeInfo | None = None
     task: TaskInfo | None = None
     open_calls: dict[str, str] | None = None
+
+
+class Hit(Result):
+    """A task or a node, with the beginning of its text. `score` is the cosine."""
+
+    score: float
+    text: str
+    task_id: str | None
+    tree_id: str | None
+    node_id: str | None
+
+
+class Hits(Page[Hit]):
+    """`lag` counts the events that the index has yet to see."""
+
+    lag: int
 
 
 class Head(Result):

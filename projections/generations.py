@@ -114,10 +114,11 @@ class Generations:
             .filter_by(generation=generation.id, position=generation.position)
             .values(position=seal.position, seal_hash=seal.body_as(Sealed).hash, error=None)
         )
+        write = generation.projection.prepare(events)
         with self.transactions.writing() as connection:
             if connection.execute(move).rowcount != 1:
                 return False
-            generation.projection.project(connection, events)
+            write(connection)
         generation.position = seal.position
         return True
 

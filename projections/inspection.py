@@ -63,7 +63,7 @@ def verify(
             position = 0
             while position < row.position:
                 events = generations.log.commits(position, row.position)
-                scratch.project(connection, events)
+                scratch.prepare(events)(connection)
                 position = events[-1].position
                 if progress:
                     progress(number * row.position + position, len(kinds) * row.position)

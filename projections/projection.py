@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, ClassVar
 
@@ -116,6 +116,10 @@ class Projection(ABC):
     def apply(self, rows: Rows, event: Event) -> None:
         """Say how one event changes the rows. To read rows as well, override `project` instead."""
         raise NotImplementedError
+
+    def prepare(self, events: Sequence[Event]) -> Callable[[Connection], None]:
+        """Gives what writes a batch. Override it to do slow work ahead of the transaction."""
+        return lambda connection: self.project(connection, events)
 
     def project(self, connection: Connection, events: Sequence[Event]) -> None:
         rows = Rows()

@@ -7,7 +7,9 @@ from tasktrail.domain.jobs.journal import JournalEntry
 from tasktrail.domain.jobs.views import JobInfo
 from tasktrail.domain.messages import Page
 from tasktrail.domain.reports import EventInfo, HandlerInfo, Head, Shown, StepInfo
-from tasktrail.projections import handlers, jobs, replay, steps
+from tasktrail.domain.tasks.views import Figure
+from tasktrail.domain.usage import Usage
+from tasktrail.projections import handlers, jobs, replay, steps, usage
 from tasktrail.projections.audit import queries as audit
 from tasktrail.projections.audit.index import AuditIndex
 from tasktrail.projections.projection import Projection
@@ -24,6 +26,7 @@ PROJECTIONS: list[type[Projection]] = [
     Trees,
     ContextIndex,
     *tasks.PROJECTIONS,
+    usage.Usage,
     AuditIndex,
 ]
 
@@ -44,6 +47,10 @@ QUERIES = [
     Lookup("lease.results", replay.ReadResults, Page[replay.AliasedResult], replay.read_results),
     *trees.QUERIES,
     *tasks.QUERIES,
+    Lookup("usage.get", usage.GetUsage, Usage, usage.get_usage, (usage.Usage,)),
+    Lookup(
+        "usage.aggregate", usage.MeasureUsage, Page[Figure], usage.measure_usage, (usage.Usage,)
+    ),
     Lookup("audit.log", audit.ReadLog, Page[EventInfo], audit.read_log, (AuditIndex,)),
     Lookup("audit.why", audit.Why, Page[EventInfo], audit.why),
     Lookup("audit.show", audit.Show, Shown, audit.show),
@@ -51,9 +58,9 @@ QUERIES = [
 ]
 
 
-def named(names: Sequence[str] | None) -> list[type[Projection]]:
+def named(names: Sequence[str] | None, among: Sequence[type[Projection]]) -> list[type[Projection]]:
     """These projections, or all of them."""
-    known = {kind.name: kind for kind in PROJECTIONS}
+    known = {kind.name: kind for kind in among}
     for name in names or ():
         if name not in known:
             message = f"there is no projection {name!r}; there are {', '.join(known)}"

@@ -18,10 +18,13 @@ from tasktrail.adapters.sdk.exceptions import (
     SendPending,
     SignalTimeout,
     StepFailed,
+    TurnFailed,
     Unrecoverable,
 )
+from tasktrail.adapters.sdk.model import Model
 from tasktrail.adapters.sdk.remote import connect
 from tasktrail.adapters.sdk.steps import Step
+from tasktrail.adapters.sdk.tasks.conversation import Conversation
 from tasktrail.adapters.sdk.tasks.handle import RunHandle
 from tasktrail.adapters.sdk.trees.settlement import Settlement, TreeFailed
 from tasktrail.adapters.sdk.trees.tool_context import Subtasks, ToolContext
@@ -37,10 +40,12 @@ __all__ = [
     "BlockingClient",
     "Client",
     "Context",
+    "Conversation",
     "DependencyFailed",
     "JobFailed",
     "JobInfo",
     "JobResult",
+    "Model",
     "Node",
     "NonRetryable",
     "Retry",
@@ -61,6 +66,7 @@ __all__ = [
     "ToolContext",
     "TreeFailed",
     "Turn",
+    "TurnFailed",
     "Unrecoverable",
     "connect",
     "connect_blocking",

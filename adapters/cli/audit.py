@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import AsyncIterator
 from typing import Annotated, Any
 
+import orjson
 import typer
 
 from tasktrail.adapters.cli import job_display, output, task_display, tree_display
@@ -202,6 +203,32 @@ def show(
     else:
         tree_display.print_info(shown["tree"])
         output.print_fields((f"call {call}", state) for call, state in shown["open_calls"].items())
+
+
+@app.command()
+@with_target
+def request(
+    target: Target,
+    node: Annotated[str, typer.Argument(metavar="NODE_ID", help="A model call, or its reply.")],
+    tree: Annotated[
+        str | None,
+        typer.Option(metavar="TREE_ID", help="With it, NODE_ID may be just the beginning."),
+    ] = None,
+    raw: Annotated[bool, typer.Option("--raw", help="The very bytes that were sent.")] = False,
+    as_json: o.AsJson = False,
+) -> None:
+    """Rebuild what a model was sent, and check it against the digest that the call recorded."""
+    from tasktrail.adapters.agent.recipes import sent_for
+
+    async def rebuild(client: Client) -> bytes:
+        tree_id = tree or (await client.query("tree.locate", node_id=node))["tree_id"]
+        return await sent_for(client, tree_id, await whole_node_id(client, tree_id, node))
+
+    body = target.run(rebuild)
+    if raw:
+        print(body.decode(), end="", flush=True)
+    else:
+        output.print_json(orjson.loads(body))
 
 
 @app.command()

@@ -10,6 +10,7 @@ import typer
 
 from tasktrail.adapters.cli import (
     audit,
+    conversing,
     jobs,
     output,
     processes,
@@ -27,9 +28,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (processes.serve, processes.worker, processes.run, wire.send, wire.query):
+for command in (
+    processes.serve,
+    processes.worker,
+    processes.run,
+    conversing.chat,
+    wire.send,
+    wire.query,
+):
     app.command()(command)
 app.command(hidden=True)(processes.offline_run)
+for command in (conversing.ask, conversing.update):
+    tasks.app.command()(command)
 app.add_typer(jobs.app, name="job")
 app.add_typer(trees.app, name="tree")
 app.add_typer(tasks.app, name="task")

@@ -1,11 +1,15 @@
 """The options that commands share, and reading what people type into them."""
 
+import asyncio
 import importlib
 import os
 import sys
+import threading
 import traceback
+from collections.abc import Callable
+from concurrent.futures import Future
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import typer
 
@@ -14,6 +18,8 @@ from tasktrail.adapters.sdk.app import App
 from tasktrail.domain.errors import TasktrailError, shorten
 from tasktrail.domain.messages import Identity, parse
 from tasktrail.domain.values import parse_json
+
+T = TypeVar("T")
 
 # `--db` and `--nats` fall back on their variables in `Target`, since a flag must beat the other's.
 Db = Annotated[
@@ -50,6 +56,21 @@ TagList = Annotated[
 ]
 Limit = Annotated[int | None, typer.Option(min=1, metavar="N", help="The most to list.")]
 Cursor = Annotated[str | None, typer.Option(metavar="TEXT", help="Where the last list stopped.")]
+
+
+async def in_a_daemon_thread(work: Callable[[], T]) -> T:
+    """For a read that may never end, and must not keep the process from exiting."""
+    result: Future[T] = Future()
+    result.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            result.set_result(work())
+        except Exception as error:
+            result.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(result)
 
 
 def check_identity(namespace: str, principal: str) -> None:

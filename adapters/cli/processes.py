@@ -101,13 +101,22 @@ def serve(
             metavar="HANDLER", envvar="TASKTRAIL_JUDGE", help="For triggers that name no judge."
         ),
     ] = None,
+    embeddings: Annotated[
+        str | None,
+        typer.Option(
+            metavar="MODEL",
+            envvar="TASKTRAIL_EMBEDDINGS",
+            help="Turns search on: local, or gateway:NAME.",
+        ),
+    ] = None,
 ) -> None:
     """Run the server. Without --nats it starts a private nats-server on loopback."""
+    from tasktrail.adapters.agent.embeddings import embedder_for
     from tasktrail.adapters.nats.service import serving
     from tasktrail.adapters.server.server import Server
 
     async def serve_until_stopped() -> None:
-        server = Server(store, admin=admin, lease_s=lease_s, settings=settings)
+        server = Server(store, admin=admin, lease_s=lease_s, settings=settings, embedder=embedder)
         async with serving(server, url):
             if not server.access.caller(admin).has("admin"):
                 admins = ", ".join(server.access.admins())
@@ -123,6 +132,7 @@ def serve(
     # Whatever can be refused is refused before a new store is made.
     o.check_identity(namespace, admin)
     settings = parse(Settings, {"scheduler": scheduler, "judge": judge})
+    embedder = embedder_for(embeddings) if embeddings else None
     with ExitStack() as stack:
         url = nats_url(nats) or stack.enter_context(private_nats())
         for one in link.servers(url):

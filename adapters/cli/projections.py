@@ -20,10 +20,10 @@ Names = Annotated[
 def status(target: Target, as_json: o.AsJson = False) -> None:
     """Show how far each projection is. Exits with 1 if one has an error."""
     if target.db:
-        from tasktrail.projections import inspection, registry
+        from tasktrail.projections import inspection
 
         with target.store() as store:
-            statuses = inspection.status(store.generations, registry.PROJECTIONS)
+            statuses = inspection.status(store.generations, target.projections())
     else:
         statuses = target.run(lambda client: client.projections.status())
     if as_json:
@@ -41,10 +41,10 @@ def rebuild(target: Target, names: Names = None, as_json: o.AsJson = False) -> N
     """Rebuild the tables from the log. The live ones serve meanwhile. It can be interrupted."""
     with output.progress_bar("Rebuilding") as progress:
         if target.db:
-            from tasktrail.projections import projector, registry
+            from tasktrail.projections import projector
 
             with target.store() as store:
-                position = projector.rebuild(store.generations, registry.named(names), progress)
+                position = projector.rebuild(store.generations, target.projections(names), progress)
         else:
             position = target.run(
                 lambda client: client.projections.rebuild(names, progress=progress)
@@ -61,10 +61,10 @@ def verify(target: Target, names: Names = None, as_json: o.AsJson = False) -> No
     """Compare the live tables with a fresh rebuild. Exits with 1 if a row differs."""
     with output.progress_bar("Verifying") as progress:
         if target.db:
-            from tasktrail.projections import inspection, registry
+            from tasktrail.projections import inspection
 
             with target.store() as store:
-                report = inspection.verify(store.generations, registry.named(names), progress)
+                report = inspection.verify(store.generations, target.projections(names), progress)
         else:
             report = target.run(lambda client: client.projections.verify(names, progress=progress))
     if as_json:

@@ -3,21 +3,25 @@
 import asyncio
 import inspect
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from functools import wraps
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tasktrail.adapters.cli import options as o
 from tasktrail.adapters.nats.link import DEFAULT_URL
+from tasktrail.adapters.sdk.app import App
 from tasktrail.adapters.sdk.client import Client
 from tasktrail.adapters.sdk.connection import Connection
+from tasktrail.adapters.sdk.embedding import DEFAULT_DB, embedded
+from tasktrail.adapters.sdk.model import from_environment
 from tasktrail.adapters.sdk.remote import connect
 from tasktrail.domain import limits
 from tasktrail.domain.errors import TasktrailError
 
 if TYPE_CHECKING:
     from tasktrail.adapters.store.database import Store
+    from tasktrail.projections.projection import Projection
 
 T = TypeVar("T")
 _RETRY_S = 3
@@ -42,6 +46,10 @@ def required_database_url(flag: str | None) -> str:
 
 def nats_url(flag: str | None) -> str | None:
     return _flag_or_variable("nats", flag)
+
+
+def embeddings_setting() -> str | None:
+    return os.environ.get("TASKTRAIL_EMBEDDINGS") or None
 
 
 def open_store(db: str | None, namespace: str, *, create: bool = False) -> "Store":
@@ -77,6 +85,34 @@ class Target:
                 return await work(client)
 
         return asyncio.run(connected())
+
+    def run_with_worker(self, app: App, work: Callable[[Client], Awaitable[T]]) -> T:
+        """Over NATS if that was named, and else with the whole engine in this process."""
+        if self._nats and not self.db:
+            return self.run(work)
+        if not (app.model or from_environment()):
+            raise TasktrailError(
+                "not_found",
+                "there is no language model; set TASKTRAIL_MODEL to its name, or give --nats",
+                reason="no_model",
+            )
+
+        async def here() -> T:
+            identity = {"namespace": self._namespace, "principal": self._principal}
+            options: dict[str, Any] = identity | {"embeddings": embeddings_setting()}
+            async with embedded(app, self.db or DEFAULT_DB, **options) as client:
+                return await work(client)
+
+        return asyncio.run(here())
+
+    def projections(self, names: Sequence[str] | None = None) -> list["type[Projection]"]:
+        """For work on the database itself, where no server says which there are."""
+        from tasktrail.adapters.agent.embeddings import embedder_for
+        from tasktrail.projections import registry, search
+
+        setting = embeddings_setting()
+        extra = [search.search_with(embedder_for(setting))] if setting else []
+        return registry.named(names, [*registry.PROJECTIONS, *extra])
 
     @asynccontextmanager
     async def _client(self) -> AsyncIterator[Client]:

@@ -10,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic.json_schema import JsonSchemaMode
 
 from tasktrail.adapters.sdk.connection import Fields, validated
+from tasktrail.adapters.sdk.model import Model
 from tasktrail.adapters.sdk.trees.tools import require_named_parameters
 from tasktrail.commands.jobs.workers import HandlerSettings, Register
 from tasktrail.commands.trees.tools import RegisterTool
@@ -76,13 +77,15 @@ class App:
     """Job handlers and tools. Run it with `tasktrail worker MODULE:app`, or with `embedded`.
 
     With `tasktrail[sandbox]` installed, its workers also run stored tools, unless `sandbox` is off.
+    With a `model`, here or in `TASKTRAIL_MODEL`, they also offer the agent's tools and jobs.
     """
 
-    def __init__(self, *, sandbox: bool = True) -> None:
+    def __init__(self, *, sandbox: bool = True, model: Model | None = None) -> None:
         self._handlers: dict[str, JobHandler] = {}
         self._tools: dict[str, tuple[Callable[..., Any], Fields]] = {}
         self._mcp_servers: list[McpServer] = []
         self._sandbox = sandbox
+        self.model = model
 
     @overload
     def job(self, function: F, /) -> F: ...

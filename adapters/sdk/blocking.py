@@ -13,6 +13,7 @@ from tasktrail.adapters.sdk.app import App
 from tasktrail.adapters.sdk.client import Audit, Client, Jobs, Projections
 from tasktrail.adapters.sdk.remote import connect
 from tasktrail.adapters.sdk.tasks.client import Tasks
+from tasktrail.adapters.sdk.tasks.conversation import Conversation
 from tasktrail.adapters.sdk.tasks.handle import RunHandle
 from tasktrail.adapters.sdk.trees.client import Trees
 from tasktrail.adapters.sdk.trees.client_tools import Tools
@@ -102,6 +103,8 @@ class BlockingTrees(_Part):
     get = _blocking(Trees.get)
     view = _blocking(Trees.view)
     context = _blocking(Trees.context)
+    search = _blocking(Trees.search)
+    stream = _blocking(Trees.stream)
     render = _blocking(Trees.render)
     export = _blocking(Trees.export)
     export_markdown = _blocking(Trees.export_markdown)
@@ -142,6 +145,17 @@ class BlockingRun(_Part):
     result = _blocking(RunHandle.result)
 
 
+class BlockingConversation(_Part):
+    tree_id: str
+    wait = _blocking(Conversation.wait)
+    answer = _blocking(Conversation.answer)
+    result = _blocking(Conversation.result)
+    interject = _blocking(Conversation.interject)
+    pause = _blocking(Conversation.pause)
+    resume = _blocking(Conversation.resume)
+    stop = _blocking(Conversation.stop)
+
+
 class BlockingTasks(_Part):
     create = _blocking(Tasks.create)
     create_many = _blocking(Tasks.create_many)
@@ -173,6 +187,9 @@ class BlockingTasks(_Part):
     preview = _blocking(Tasks.preview)
     contacts = _blocking(Tasks.contacts)
     function = _blocking(Tasks.function)
+    search = _blocking(Tasks.search)
+    _ask = _blocking(Tasks.ask)
+    _update = _blocking(Tasks.update)
     _execute = _blocking(Tasks.execute)
 
     def execute(
@@ -187,6 +204,17 @@ class BlockingTasks(_Part):
             task_id, trigger_attempt_token=trigger_attempt_token, command_id=command_id
         )
         return self.run(started.run_key)
+
+    def ask(self, text: str, *, destination: str | None = None) -> BlockingConversation:
+        return self._wrapped(self._ask(text, destination=destination))
+
+    def update(self, text: str, *, destination: str | None = None) -> BlockingConversation:
+        return self._wrapped(self._update(text, destination=destination))
+
+    def _wrapped(self, conversation: Conversation) -> BlockingConversation:
+        handle = BlockingConversation(self._session, lambda client: conversation)
+        handle.tree_id = conversation.tree_id
+        return handle
 
     def run(self, run_key: str) -> BlockingRun:
         handle = BlockingRun(self._session, lambda client: client.tasks.run(run_key))
@@ -226,6 +254,7 @@ class BlockingClient(_Part):
 
     command = _blocking(Client.command)
     query = _blocking(Client.query)
+    usage = _blocking(Client.usage)
 
     def _current(self) -> _Session:
         with self._lock:

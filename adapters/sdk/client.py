@@ -35,6 +35,7 @@ from tasktrail.domain.reports import (
     Shown,
     StepInfo,
 )
+from tasktrail.domain.usage import Usage
 from tasktrail.domain.values import checked
 
 R = TypeVar("R", bound=BaseModel)
@@ -63,6 +64,14 @@ class Client:
         """Any query by its wire name. Large values stay as references."""
         result: Fields = (await self._exchange("query", name, fields))["result"]
         return result
+
+    async def usage(
+        self, *, tree_id: str | None = None, run_key: str | None = None, task_id: str | None = None
+    ) -> Usage:
+        """The tokens of the model calls of a tree, run or task, or of all that are visible."""
+        return await self._one(
+            Usage, "usage.get", tree_id=tree_id, run_key=run_key, task_id=task_id
+        )
 
     async def _exchange(self, kind: str, name: str, fields: Mapping[str, Any]) -> Fields:
         if not name.replace(".", "").replace("_", "").isalnum():

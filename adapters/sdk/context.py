@@ -21,6 +21,7 @@ from tasktrail.adapters.sdk.trees.files import Files
 from tasktrail.adapters.sdk.trees.in_job import JobTrees
 from tasktrail.commands.jobs import control, spawning, waits
 from tasktrail.commands.trees import running
+from tasktrail.commands.usage import RecordUsage
 from tasktrail.domain.access import destination_of
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs.events import Condition, FailurePolicy
@@ -60,6 +61,7 @@ class Context(Keyed):
         self.tags: dict[str, str] = claim["tags"]
         self.title: str | None = claim["title"]
         self.objective: str | None = claim["objective"]
+        self.output_schema: Any = claim["output_schema"]
         self.dependencies = dependencies
         """The results of the dependencies that the job was spawned with, by alias."""
         self.run: RunContext | None = lease.run
@@ -129,6 +131,21 @@ class Context(Keyed):
         and the record they raise `SendPending`, until a person has settled it.
         """
         return await sending.send_once(self._lease, self._threads, key, callback, input)
+
+    @must_be_awaited
+    async def record_usage(
+        self,
+        key: str,
+        model: str,
+        *,
+        input_tokens: int = 0,
+        output_tokens: int = 0,
+        cached_tokens: int = 0,
+    ) -> None:
+        """Record what one model call has cost, once for this key."""
+        tokens = {"input_tokens": input_tokens, "output_tokens": output_tokens}
+        fields = {"key": key, "model": model, "cached_tokens": cached_tokens, **tokens}
+        await self._send("record_usage", parse(RecordUsage, fields | self._lease.proof))
 
     @must_be_awaited
     async def call_tool(

@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 
 from tasktrail.adapters.sdk.app import App
 from tasktrail.adapters.sdk.client import Client
+from tasktrail.adapters.sdk.model import Model
 from tasktrail.adapters.sdk.worker import DEFAULT_CONCURRENCY
 
 DEFAULT_DB = "sqlite:///trail.db"
@@ -20,6 +21,7 @@ async def embedded(
     principal: str = "local",
     concurrency: int = DEFAULT_CONCURRENCY,
     judge: str | None = None,
+    embeddings: str | Model | None = None,
 ) -> AsyncIterator[Client]:
     """Run a server and a worker for `app`. Jobs that are unfinished at the end go on next time."""
     # Loaded here, so that clients and workers do not pay for importing the database drivers.
@@ -33,5 +35,6 @@ async def embedded(
         concurrency=concurrency,
         drain_s=_DRAIN_S,
         judge=judge,
+        embeddings=embeddings,
     ) as server:
         yield Client(in_process.connection_to(server, principal))

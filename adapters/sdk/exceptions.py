@@ -8,6 +8,7 @@ from tasktrail.domain.errors import TasktrailError, shorten
 from tasktrail.domain.jobs.views import ErrorInfo, JobInfo, JobResult
 from tasktrail.domain.tasks.views import RunInfo
 from tasktrail.domain.trees.tools import BAD_ARGUMENTS, UNRECOVERABLE
+from tasktrail.domain.trees.views import Turn
 
 
 class NonRetryable(Exception):
@@ -95,6 +96,19 @@ class RunFailed(Exception):
     def __str__(self) -> str:
         verb = "was" if self.run.state == "cancelled" else "failed:"
         return f"run {self.run.run_key} {verb} {self.run.error.message if self.run.error else ''}"
+
+
+class TurnFailed(Exception):
+    """A request has ended without an answer; `turn.status` says how."""
+
+    def __init__(self, turn: Turn) -> None:
+        super().__init__(turn)
+        self.turn = turn
+
+    def __str__(self) -> str:
+        error = self.turn.answer.content.data if self.turn.answer else None
+        cause = error.get("message") if isinstance(error, dict) else error
+        return f"tree {self.turn.tree_id} has no answer: {cause or self.turn.status}"
 
 
 class SubprocessEnded(NonRetryable):

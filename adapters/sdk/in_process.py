@@ -4,8 +4,10 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from tasktrail.adapters.agent.embeddings import embedder_for
 from tasktrail.adapters.sdk.app import App
 from tasktrail.adapters.sdk.connection import Connection
+from tasktrail.adapters.sdk.model import Model
 from tasktrail.adapters.sdk.worker import Worker
 from tasktrail.adapters.server.server import Server
 from tasktrail.adapters.server.writer_thread import Clock, wall_clock
@@ -51,12 +53,16 @@ async def running(
     concurrency: int,
     drain_s: float,
     judge: str | None,
+    embeddings: str | Model | None,
     clock: Clock = wall_clock,
 ) -> AsyncIterator[Server]:
     settings = parse(Settings, {"judge": judge, "subprocesses": False})
+    embedder = await asyncio.to_thread(embedder_for, embeddings) if embeddings else None
     store = await asyncio.to_thread(Store, db, namespace, create=True)
     try:
-        async with Server(store, admin=principal, clock=clock, settings=settings) as server:
+        async with Server(
+            store, admin=principal, clock=clock, settings=settings, embedder=embedder
+        ) as server:
             if not server.access.caller(principal).has("worker"):
                 admins = ", ".join(server.access.admins())
                 message = (

@@ -1,4 +1,4 @@
-"""What a worker offers: an app's handlers and tools, the tools of its MCP servers, the sandbox."""
+"""What a worker offers: an app's handlers and tools, its MCP servers, the agent, the sandbox."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import Executor
@@ -12,6 +12,7 @@ from tasktrail.adapters.sdk.app import App, JobHandler, McpServer
 from tasktrail.adapters.sdk.connection import Fields, validated
 from tasktrail.adapters.sdk.context import Context
 from tasktrail.adapters.sdk.lease import Lease
+from tasktrail.adapters.sdk.model import Model, from_environment
 from tasktrail.adapters.sdk.steps import invoke
 from tasktrail.adapters.sdk.trees import calls
 from tasktrail.adapters.sdk.trees.tools import Tool, from_function
@@ -41,9 +42,15 @@ async def offers_of(app: App, client_id: str | None = None) -> AsyncIterator[lis
         if twice := [name for name in set(names) if names.count(name) > 1]:
             message = f"two tools are named {twice[0]!r}; give the MCP server a prefix"
             raise TasktrailError("conflict", message, "prefix")
+        handlers = app._handlers
+        if client_id is None and (model := app.model or from_environment()):
+            built_in, standard = await _agent(stack, model)
+            # The app's own take the place of those with their names.
+            tools += [tool for tool in built_in if tool.options["name"] not in names]
+            handlers = standard | handlers
         offers = [_tool(tool, tool.options | {"worker_id": client_id}) for tool in tools]
         if client_id is None:
-            offers += map(_job, app._handlers.values())
+            offers += map(_job, handlers.values())
         # Last, so that no stored tool runs in the place of one that is about to be registered.
         if client_id is None and app._sandbox and find_spec("pydantic_monty"):
             from tasktrail.adapters.sandbox.runner import Sandbox
@@ -52,6 +59,14 @@ async def offers_of(app: App, client_id: str | None = None) -> AsyncIterator[lis
             stack.push_async_callback(sandbox.close)
             offers.append(_tool(sandbox, {"name": SANDBOX}))
         yield offers
+
+
+async def _agent(stack: AsyncExitStack, model: Model) -> tuple[list[Tool], dict[str, JobHandler]]:
+    if not find_spec("openai"):
+        raise TasktrailError("invalid", "a worker with a model needs the extra: tasktrail[agent]")
+    from tasktrail.adapters.agent.offers import offered
+
+    return await stack.enter_async_context(offered(model))
 
 
 async def _mcp_tools(stack: AsyncExitStack, server: McpServer) -> list[Tool]:

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from tasktrail.adapters.sdk import in_process
 from tasktrail.adapters.sdk.app import App
 from tasktrail.adapters.sdk.client import Client
+from tasktrail.adapters.sdk.model import Model
 from tasktrail.adapters.sdk.worker import DEFAULT_CONCURRENCY
 from tasktrail.adapters.server.server import Server
 from tasktrail.adapters.server.writer_thread import wall_clock
@@ -39,12 +40,21 @@ _LOOK = Decision("look", _Look, _Look, _look)
 class Engine:
     """A server and a worker whose clock stands still until `advance` moves it."""
 
-    def __init__(self, app: App, db: str, now: int, concurrency: int, judge: str | None) -> None:
+    def __init__(
+        self,
+        app: App,
+        db: str,
+        now: int,
+        concurrency: int,
+        judge: str | None,
+        embeddings: str | Model | None,
+    ) -> None:
         self._app = app
         self._db = db
         self._now = now
         self._concurrency = concurrency
         self._judge = judge
+        self._embeddings = embeddings
         self._running = AsyncExitStack()
 
     @property
@@ -99,6 +109,7 @@ class Engine:
                 concurrency=self._concurrency,
                 drain_s=0,
                 judge=self._judge,
+                embeddings=self._embeddings,
                 clock=lambda: self._now,
             )
         )
@@ -135,11 +146,14 @@ async def engine(
     now: datetime | None = None,
     concurrency: int = DEFAULT_CONCURRENCY,
     judge: str | None = None,
+    embeddings: str | Model | None = None,
 ) -> AsyncIterator[Engine]:
     """Run `app` on `db`, or on a temporary SQLite file, with the clock stopped at `now`."""
     with TemporaryDirectory(prefix="tasktrail-test-") as folder:
         start = times.from_datetime(now) if now else wall_clock()
-        running = Engine(app, db or f"sqlite:///{folder}/trail.db", start, concurrency, judge)
+        running = Engine(
+            app, db or f"sqlite:///{folder}/trail.db", start, concurrency, judge, embeddings
+        )
         try:
             await running.restart()
             yield running

@@ -21,7 +21,9 @@ from tasktrail.adapters.server.leases import Heartbeat, Leases, Loss
 from tasktrail.adapters.server.lookups import Lookups
 from tasktrail.adapters.server.operations import Operations
 from tasktrail.adapters.server.schema_checks import SchemaChecker
+from tasktrail.adapters.server.searching import Searcher
 from tasktrail.adapters.server.services import Service
+from tasktrail.adapters.server.streams import Streams
 from tasktrail.adapters.server.watchdog import Watchdog
 from tasktrail.adapters.server.writer_thread import Clock, WriterThread, wall_clock
 from tasktrail.adapters.store.database import Store
@@ -40,6 +42,7 @@ from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.events import ENGINE
 from tasktrail.domain.messages import Leased, parse
 from tasktrail.projections.registry import PROJECTIONS
+from tasktrail.projections.search import Embedder
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -60,6 +63,7 @@ class Server:
         lease_s: float = limits.DEFAULT_LEASE_S,
         clock: Clock = wall_clock,
         settings: Settings = DEFAULTS,
+        embedder: Embedder | None = None,
     ) -> None:
         self.store = store
         self.clock = clock
@@ -74,6 +78,10 @@ class Server:
         self._first_admin = parse(AppointFirstAdmin, {"principal": admin})
         self._writer = WriterThread(store, clock, settings, self._committed, self._failed)
         self._follower = Follower(store.generations, PROJECTIONS)
+        self.searcher = Searcher(store.generations, embedder) if embedder else None
+        self.projections = [*PROJECTIONS, *([self.searcher.kind] if self.searcher else [])]
+        self._followers = [self._follower, *([self.searcher.follower] if self.searcher else [])]
+        self.streams = Streams()
         self._lookups = Lookups(store, self._follower, self.off_loop, lambda: self.position, clock)
         self._checker = SchemaChecker()
         self._gate = Gate(self._writer, self._checker, self._start_task)
@@ -89,7 +97,8 @@ class Server:
             self.leases.inherit(world.state.live.values())
             self.watchdog = Watchdog(self.leases, self._writer, world.downtime, self.clock)
             self._writer.start()
-            self._follower.start(self.position)
+            for follower in self._followers:
+                follower.start(self.position)
             await self.decide(APPOINT_FIRST_ADMIN, self._first_admin)
         except BaseException:
             await asyncio.to_thread(self._stop_threads)
@@ -104,6 +113,7 @@ class Server:
         self._lease_watch.cancel()
         self._gate.hurry()
         self._lookups.hurry()
+        self.streams.hurry()
         self.leases.release_heartbeats()
         deadline = time.monotonic() + _DRAIN_S
         while (
@@ -117,7 +127,10 @@ class Server:
 
     def _stop_threads(self) -> None:
         self._writer.stop(_DRAIN_S)
-        self._follower.stop(_DRAIN_S)
+        for follower in self._followers:
+            follower.stop(_DRAIN_S)
+        if self.searcher:
+            self.searcher.threads.shutdown(wait=False, cancel_futures=True)
         self.operations.close()
         self._checker.close()
         self._readers.shutdown(cancel_futures=True)
@@ -152,7 +165,8 @@ class Server:
         if commit.events:
             self.position = commit.events[-1].position
             self.leases.observe(commit.events)
-            self._follower.hint(self.position)
+            for follower in self._followers:
+                follower.hint(self.position)
             self._lookups.observe(commit.events)
         self._gate.deliver(commit.outcomes)
 

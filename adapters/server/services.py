@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
-from tasktrail.adapters.server import uploads
+from tasktrail.adapters.server import searching, streams, uploads
 from tasktrail.adapters.server.leases import Heartbeat, LeaseNews
 from tasktrail.adapters.server.operations import GetOperation, OperationInfo, OperationStarted
 from tasktrail.adapters.store.database import Store
@@ -31,10 +31,12 @@ from tasktrail.domain.messages import (
     Result,
 )
 from tasktrail.domain.paging import page
-from tasktrail.domain.reports import BlobPart, ProjectionStatus
+from tasktrail.domain.reports import BlobPart, Hits, ProjectionStatus
+from tasktrail.domain.trees.views import Pieces
 from tasktrail.projections import inspection, projector
 from tasktrail.projections.audit import verification
-from tasktrail.projections.registry import PROJECTIONS, named
+from tasktrail.projections.registry import named
+from tasktrail.projections.search import FindSimilar
 
 if TYPE_CHECKING:
     from tasktrail.adapters.server.server import Server
@@ -134,6 +136,16 @@ def read_blob_part(store: Store, caller: Caller, query: GetBlob) -> Reply:
     raise TasktrailError("not_found", message, "digest")
 
 
+async def send_text(server: "Server", caller: Caller, command: streams.SendText) -> Reply:
+    server.streams.add(server.leases.owner(caller, command.job_id, command.token), command)
+    return {}
+
+
+async def watch_text(server: "Server", caller: Caller, query: streams.WatchText) -> Reply:
+    await server.streams.watch(caller, query)
+    return server.streams.read(server.access.caller(caller.name), query)
+
+
 async def count_workers(server: "Server", caller: Caller, query: CountWorkers) -> Reply:
     return {"versions": server.leases.workers_by_version(query.name)}
 
@@ -166,12 +178,14 @@ async def server_status(server: "Server", caller: Caller, query: GetServerStatus
 
 
 async def projection_status(server: "Server", caller: Caller, query: GetProjectionStatus) -> Reply:
-    statuses = await asyncio.to_thread(inspection.status, server.store.generations, PROJECTIONS)
+    statuses = await asyncio.to_thread(
+        inspection.status, server.store.generations, server.projections
+    )
     return {"items": [status.model_dump() for status in statuses], "next": None}
 
 
 async def rebuild(server: "Server", caller: Caller, command: RebuildProjections) -> Reply:
-    generations, kinds = server.store.generations, named(command.names)
+    generations, kinds = server.store.generations, named(command.names, server.projections)
     return server.operations.start(
         caller.name,
         command,
@@ -180,7 +194,7 @@ async def rebuild(server: "Server", caller: Caller, command: RebuildProjections)
 
 
 async def verify_projections(server: "Server", caller: Caller, command: VerifyProjections) -> Reply:
-    generations, kinds = server.store.generations, named(command.names)
+    generations, kinds = server.store.generations, named(command.names, server.projections)
     return server.operations.start(
         caller.name,
         command,
@@ -206,6 +220,7 @@ async def get_operation(server: "Server", caller: Caller, query: GetOperation) -
 
 COMMANDS = [
     Service("worker.heartbeat", Heartbeat, LeaseNews, heartbeat),
+    Service("lease.stream", streams.SendText, Done, send_text),
     Service("blob.put", uploads.PutBlob, Done, put_blob),
     Service("projections.rebuild", RebuildProjections, OperationStarted, rebuild, "admin"),
     Service(
@@ -216,6 +231,8 @@ COMMANDS = [
 
 QUERIES = [
     Service("blob.get", GetBlob, BlobPart, get_blob),
+    Service("tree.stream", streams.WatchText, Pieces, watch_text),
+    Service("search.find", FindSimilar, Hits, searching.find),
     Service("handler.workers", CountWorkers, WorkerCounts, count_workers),
     Service("access.list", ListAccess, Page[PrincipalInfo], list_access),
     Service("server.status", GetServerStatus, ServerStatus, server_status),

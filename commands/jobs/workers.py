@@ -77,6 +77,7 @@ class ClaimedJob(Result):
     scope: str | None
     title: str | None
     objective: str | None
+    output_schema: Any
     input: Any
     input_blob: views.BlobRef | None
     journal_end: int
@@ -167,6 +168,7 @@ def describe_claim(job: Job, spawn: Event) -> Reply:
         "scope": job.scope,
         "title": spawned.title,
         "objective": spawned.objective,
+        "output_schema": spawned.output_schema,
         "input": spawned.input,
         "input_blob": views.blob_ref(spawn),
         "journal_end": job.journal_end,

@@ -3,24 +3,33 @@
 from typing import Any
 
 from tasktrail.commands import scopes
-from tasktrail.commands.tasks import arming
+from tasktrail.commands.tasks import arming, assistance
 from tasktrail.commands.tasks.guards import defined, known_task, record
 from tasktrail.commands.trees import control as tree_control
-from tasktrail.commands.trees.guards import known_node, known_tree
+from tasktrail.commands.trees.guards import known_tree
 from tasktrail.commands.unit import Unit
-from tasktrail.domain import limits
+from tasktrail.domain import agent, limits
 from tasktrail.domain.errors import shorten
 from tasktrail.domain.events import Event
 from tasktrail.domain.jobs import events as jobs
 from tasktrail.domain.jobs.retry import Failure
 from tasktrail.domain.tasks import events as e
 from tasktrail.domain.tasks.run import Ended, Run, instance_of
+from tasktrail.domain.trees import node
+from tasktrail.domain.trees.events import NodeAppended
 from tasktrail.domain.trees.placeholders import as_text
 
 
 def end_run_of_job(unit: Unit, ended: Event) -> None:
     job = unit.known_job(ended.subject)
     if not (run := scopes.active_run(unit, job.origin)):
+        return
+    if job.handler == agent.SUMMARIZE and run.tree_id:
+        tree, body = known_tree(unit, run.tree_id), ended.body
+        if job.id == assistance.summary_id(run, tree) and not tree.busy:
+            summary = body.output if isinstance(body, jobs.Succeeded) else None
+            result = summary or unit.inputs.data(tree.id, tree.answer or "")
+            _end(unit, run, "completed", result, answer_id=tree.answer)
         return
     match body := ended.body:
         case jobs.Failed():
@@ -36,9 +45,16 @@ def end_run_of_tree(unit: Unit, finished: Event) -> None:
     run = scopes.active_run(unit, tree.scope)
     if run is None or run.tree_id != tree.id or tree.busy:
         return
-    answer = unit.inputs.data(tree.id, tree.answer) if tree.answer else None
-    if not (tree.answer and known_node(unit, tree.id, tree.answer).type == "error"):
-        _end(unit, run, "completed", answer, answer_id=tree.answer)
+    if tree.answer is None:
+        _end(unit, run, "completed")
+        return
+    answer = unit.inputs.data(tree.id, tree.answer)
+    appended = unit.world.state.recall(node.stream(tree.id, tree.answer), 1).body_as(NodeAppended)
+    if agent.GAVE_UP in appended.node.get("label", ()):
+        answer = {"code": "gave_up", "message": answer}
+    elif appended.type != "error":
+        if not assistance.summarize(unit, run, tree):
+            _end(unit, run, "completed", answer, answer_id=tree.answer)
         return
     # A tool may append an error node with any data.
     fields = answer if isinstance(answer, dict) else {}
@@ -86,7 +102,8 @@ def _end(
         if state == "completed" and run.tree_id and task.armed and not task.submissions_left:
             definition = defined(unit, task).definition
             if "entrypoint" not in definition and definition.keys() & {"repeat", "trigger"}:
-                record(unit, task, e.ReviewOpened(run_key=run.key))
+                with unit.because(record(unit, task, e.ReviewOpened(run_key=run.key))):
+                    assistance.review(unit, run, known_tree(unit, run.tree_id))
 
 
 def _close_work(unit: Unit, run: Run) -> None:

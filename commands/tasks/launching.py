@@ -10,6 +10,7 @@ from tasktrail.commands.tasks.guards import definition_of, record
 from tasktrail.commands.trees import turns
 from tasktrail.commands.trees.guards import known_tree
 from tasktrail.commands.unit import Unit
+from tasktrail.domain import agent
 from tasktrail.domain.events import Event
 from tasktrail.domain.jobs import events as jobs
 from tasktrail.domain.jobs.handlers import OFFLINE
@@ -18,7 +19,7 @@ from tasktrail.domain.jobs.job import stream as job_stream
 from tasktrail.domain.jobs.retry import Failure
 from tasktrail.domain.tasks import events as e
 from tasktrail.domain.tasks import functions, inbound, run, views
-from tasktrail.domain.tasks.definition import DEFAULT_ENTRY_NODE, JOB_PRIORITIES, PROGRAM
+from tasktrail.domain.tasks.definition import JOB_PRIORITIES, PROGRAM
 from tasktrail.domain.tasks.task import Task, mode_of
 from tasktrail.domain.trees import events as trees
 from tasktrail.domain.trees import tools
@@ -135,7 +136,7 @@ def _begin_job(
 def _begin_tree(
     unit: Unit, task: Task, definition: dict[str, Any], started: Event, content: Any
 ) -> str:
-    facts, entry = started.body_as(run.Started), definition.get("entry_node", DEFAULT_ENTRY_NODE)
+    facts, entry = started.body_as(run.Started), definition.get("entry_node", agent.ENTRY_NODE)
     drafts = [draft_of("message", definition["description"], "user")]
     if facts.response_policy:
         drafts.append(draft_of("message", facts.response_policy, "system"))

@@ -5,7 +5,7 @@ from typing import Any
 
 from tasktrail.commands.jobs import control as job_control
 from tasktrail.commands.requests import Hold, Reply
-from tasktrail.commands.tasks import ending
+from tasktrail.commands.tasks import assistance, ending
 from tasktrail.commands.tasks.guards import readable_run, record, require_change
 from tasktrail.commands.trees import saying
 from tasktrail.commands.unit import Unit
@@ -32,7 +32,10 @@ class ResumeRun(RunCommand):
 
 
 class Interject(RunCommand):
-    """Give a run a message: its tree's next turn, or the signal `interject` to its job."""
+    """Give a run a message: an interjection in its tree, or the signal `interject` to its job.
+
+    If a worker has a model, that reads it too, and stops the run if the message asks for that.
+    """
 
     message: Description
 
@@ -88,8 +91,9 @@ def interject(unit: Unit, command: Interject) -> Reply:
         signal = job_control.SendSignal(job_id=run.job_id, name=runs.INTERJECTION, payload=text)
         job_control.signal(unit, signal)
     else:
-        saying.say(unit, saying.Say(tree_id=run.tree_id, text=text))
-    record(unit, run, runs.Interjected())
+        saying.say(unit, saying.Say(tree_id=run.tree_id, text=text, on_busy="interject"))
+    with unit.because(record(unit, run, runs.Interjected())):
+        assistance.classify(unit, run, text)
     return {}
 
 

@@ -75,7 +75,7 @@ def wait(unit: Unit, command: WaitForTreeFromJob) -> Reply:
             raise views.no_such_turn(turn)
         is_open = tree.busy
         if turn:
-            is_open = turn in tree.queued_turns or turn in tree.turn_calls.values()
+            is_open = turn in tree.queued_turns or turn in tree.turn_calls
         place = node.called_at(unit.known_job(job.root_id).origin)
         if is_open and place and place[0] == tree.id and place[1] in tree.calls:
             message = f"wait {command.key!r} would make a cycle: the job serves a call of that tree"

@@ -8,9 +8,10 @@ from tasktrail.commands.unit import Unit
 from tasktrail.domain.access import Caller
 from tasktrail.domain.events import Event
 from tasktrail.domain.trees import events as e
-from tasktrail.domain.trees.drafts import NO_ENTRY, Draft, hidden_from, other_fields
+from tasktrail.domain.trees.drafts import NO_ENTRY, Audience, Draft, hidden_from, other_fields
 from tasktrail.domain.trees.linking import Linked
 from tasktrail.domain.trees.node import Node, stream
+from tasktrail.domain.trees.tools import handler_of
 from tasktrail.domain.trees.tree import Tree
 
 
@@ -118,6 +119,7 @@ class Growth:
                 body.tool = content["data"]["name"]
                 if definition := self._scopes.nearest(body.scope, content["data"]["name"]):
                     body.definition, body.hidden_from = definition.id, definition.hidden_from
+                body.unsearchable = "vector" in self._hidden_from(body) or None
                 # An archive need not say what its entry node is, but shows it by its place.
                 follows_outcome = prior and prior.is_head and prior.type in ("toolresult", "error")
                 unnamed = imported and not tree.entry_node and follows_outcome
@@ -127,6 +129,14 @@ class Growth:
                 files.share(unit, self._caller, tree.owner, content["data"], readers, tree.tags)
         self._size += 1
         return unit.emit(stream(tree.id, node["id"]), body, tree.owner, tree.tags)
+
+    def _hidden_from(self, call: e.NodeAppended) -> list[Audience]:
+        """By the options of the tool that would run now."""
+        name, handler = call.tool or "", self._unit.handler(handler_of(call.tool or ""))
+        if handler is None and call.definition:
+            return call.hidden_from or []
+        handler = handler or self._unit.handler(handler_of(name, self._tree.owner))
+        return hidden_from(handler.current.render_options if handler else None)
 
     def _open(
         self, appended: Event, node_id: str, author: str, stops: bool, turn: int | None

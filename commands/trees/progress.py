@@ -23,10 +23,9 @@ def _move(unit: Unit, tree: Tree, node_id: str) -> None:
     call = tree.calls[node_id]
     unit.cause = call.since
     if call.state == "ended":
-        turn = tree.turn_calls.get(node_id)
         finished = record(unit, tree, e.CallFinished(node_id=node_id, answer=call.answer))
         unit.cause = finished.position
-        if turn:
+        for turn in [turn for turn, last in tree.turn_calls.items() if last == node_id]:
             turns.end(unit, tree, turn, call.answer)
     elif call.doomed:
         message = "not executed, since an earlier call in its chain failed"

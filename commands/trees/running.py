@@ -1,5 +1,6 @@
 """What a worker does under the lease of a tool's job: begin the call, end it, call another tool."""
 
+from itertools import islice
 from typing import Annotated, Any
 
 import orjson
@@ -10,10 +11,10 @@ from tasktrail.commands.jobs import spawning
 from tasktrail.commands.jobs.guards import LeaseCommand, earlier_mark, ended_by, leased_job
 from tasktrail.commands.jobs.waits import KeyedCall
 from tasktrail.commands.requests import Reply
-from tasktrail.commands.trees import outcomes, starting
+from tasktrail.commands.trees import outcomes, starting, turns
 from tasktrail.commands.trees.appending import OnError
 from tasktrail.commands.trees.growth import Scopes
-from tasktrail.commands.trees.guards import known_node, known_tree, readable_node
+from tasktrail.commands.trees.guards import known_node, known_tree, readable_node, record
 from tasktrail.commands.trees.vetting import vet
 from tasktrail.commands.unit import Check, Unit, schema_json
 from tasktrail.domain import limits
@@ -54,11 +55,15 @@ class CallBegun(Result):
 
 
 class EndCall(LeaseCommand):
-    """End a tool's job with a plain `value`, or with child `chains`, and append the outcome."""
+    """End a tool's job with a plain `value`, or with child `chains`, and append the outcome.
+
+    With `take_interjections`, those that are queued go ahead of one chain that ends in a call.
+    """
 
     value: Value = None
     chains: SubtaskChains = None
     on_error: OnError = "continue"
+    take_interjections: bool = False
 
     @model_validator(mode="after")
     def _one_of_them(self) -> "EndCall":
@@ -110,12 +115,12 @@ def begin_call(unit: Unit, command: BeginCall) -> Reply:
         assert handler and job.handler_version
         parameters = handler.versions[job.handler_version].input_schema
 
-    record = node.preparation_stream(job.id)
-    is_new = state.find(record) is None
+    preparation = node.preparation_stream(job.id)
+    is_new = state.find(preparation) is None
     if is_new:
         prepared = _prepare(unit, job, place[0] if place else "", call, parameters)
     else:
-        prepared = state.recall(record, 1).body_as(e.CallPrepared)
+        prepared = state.recall(preparation, 1).body_as(e.CallPrepared)
     text = unit.inputs.merged(call["arguments"], prepared, place[0] if place else "")
     if len(text) > limits.ARGUMENT_BYTES:
         raise _too_large()
@@ -124,7 +129,7 @@ def begin_call(unit: Unit, command: BeginCall) -> Reply:
     is_large = len(text) > limits.INLINE_VALUE_BYTES
     if is_new and (prepared.added or prepared.references or is_large):
         prepared.added, prepared.added_blob = unit.keep(prepared.added)
-        unit.emit(record, prepared, job.owner, job.tags)
+        unit.emit(preparation, prepared, job.owner, job.tags)
     return {
         "name": call["name"],
         "arguments": None if is_large else orjson.loads(text),
@@ -187,12 +192,20 @@ def end_call(unit: Unit, command: EndCall) -> Reply:
         unit.cause = unit.record(job, succeeded).position
         outcomes.succeed(unit, tree, node_id, command.value)
     else:
-        linker = Linker(unit.now // 1000)
-        chains = [linker.chain(chain, node_id, None) for chain in located(command.chains) if chain]
+        linker, given = Linker(unit.now // 1000), [one for one in located(command.chains) if one]
+        takes = command.take_interjections and len(given) == 1
+        takes = takes and given[0][-1][1]["content"]["type"] == "functioncall"
+        taken = turns.interjected(unit, tree) if takes else {}
+        ahead = [((), draft) for drafts in taken.values() for draft in drafts]
+        chains = [linker.chain([*ahead, *chain], node_id, None) for chain in given]
         owner = unit.world.access.acting_for(tree.owner)
         vet(unit, owner, tree.owner, (one for chain in chains for one in chain))
         unit.cause = unit.record(job, succeeded).position
         outcomes.conclude(unit, tree, node_id, "subtasks", chains, stops=command.on_error == "stop")
+        ids = (one["id"] for chain in chains for _, one in chain)
+        for turn, drafts in taken.items():
+            node_ids = [*islice(ids, len(drafts)), chains[0][-1].node["id"]]
+            record(unit, tree, e.TurnStarted(turn=turn, node_ids=node_ids))
     return {"status": job.status}
 
 

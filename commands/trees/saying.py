@@ -15,13 +15,14 @@ from tasktrail.domain.messages import Base64Digest, Command, Name, Result
 from tasktrail.domain.trees import events as e
 from tasktrail.domain.values import plain
 
-OnBusy = Literal["queue", "cancel", "fork"]
+OnBusy = Literal["queue", "interject", "cancel", "fork"]
 
 
 class Say(NewTree, Command):
     """Append `[files?, message, entry call]` at the tip of the tree with this `tree_id` or `key`.
 
     While it is busy, `on_busy` queues the turn, cancels the work, or forks from the last answer.
+    `interject` queues it too, but lets the next call that takes interjections have it.
     """
 
     text: Annotated[str, AfterValidator(plain)]
@@ -46,7 +47,7 @@ def say_to(unit: Unit, target: Opening, command: Say) -> Reply:
     caller, file_ids = target.caller, command.files or None
     fields = {file_id: f"files[{number}]" for number, file_id in enumerate(file_ids or ())}
     files.require_registered(unit, caller, target.owner, fields)
-    queues = bool(target.tree and target.tree.busy and command.on_busy == "queue")
+    queues = bool(target.tree and target.tree.busy and command.on_busy in ("queue", "interject"))
     if queues and target.tree and len(target.tree.queued_turns) >= limits.QUEUED_TURNS:
         message = f"tree {target.tree_id} already has {limits.QUEUED_TURNS} turns queued"
         raise TasktrailError("too_large", message)
@@ -57,7 +58,12 @@ def say_to(unit: Unit, target: Opening, command: Say) -> Reply:
         files.share(unit, caller, tree.owner, fields, [tree.owner], tree.tags)
         inline, blob = unit.keep(content)
         queued = e.TurnQueued(
-            turn=turn, author=target.author, content=inline, content_blob=blob, files=file_ids
+            turn=turn,
+            author=target.author,
+            content=inline,
+            content_blob=blob,
+            files=file_ids,
+            interjects=command.on_busy == "interject" or None,
         )
         record(unit, tree, queued)
         return {"tree_id": tree.id, "node_ids": [], "turn": turn}

@@ -5,7 +5,7 @@ from tasktrail.commands.jobs import spawning
 from tasktrail.commands.trees import outcomes
 from tasktrail.commands.trees.guards import known_node, known_tree, record
 from tasktrail.commands.unit import Unit
-from tasktrail.domain import limits, times
+from tasktrail.domain import agent, limits, times
 from tasktrail.domain.access import Caller
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs import events as jobs
@@ -28,7 +28,9 @@ def handler_for(
             raise TasktrailError("not_found", message, "name", "unknown_tool")
     handler = handler or unit.handler(tools.handler_of(tool, owner))
     if handler is None:
-        message = f"there is no tool {tool!r}: no worker has ever offered it"
+        is_standard = tool in (agent.ENTRY_NODE, agent.COMPLETION)
+        why = agent.NO_MODEL if is_standard else "no worker has ever offered it"
+        message = f"there is no tool {tool!r}: {why}"
         raise TasktrailError("not_found", message, "name", "unknown_tool")
     if not spawning.may_call(author, handler.current.callers):
         message = f"{author.name} is not among the callers of tool {tool!r}"

@@ -22,9 +22,21 @@ def begin(
     files: list[str] | None,
     after: str | None,
 ) -> list[str]:
-    drafts = [draft_of("files", files, "user")] if files else []
-    drafts.append({"role": "user", "content": content})
-    return begin_with(unit, tree, turn, caller, author, drafts, after)
+    return begin_with(unit, tree, turn, caller, author, _drafts(content, files), after)
+
+
+def _drafts(content: dict[str, Any], files: list[str] | None) -> list[Draft]:
+    attached = [draft_of("files", files, "user")] if files else []
+    return [*attached, {"role": "user", "content": content}]
+
+
+def interjected(unit: Unit, tree: Tree) -> dict[int, list[Draft]]:
+    """The drafts of each turn that a call may take in."""
+    found = {}
+    for turn in tree.interjections:
+        queued = unit.world.state.recall(tree.stream, tree.queued_turns[turn]).body_as(e.TurnQueued)
+        found[turn] = _drafts(unit.inputs.value(queued.content, queued.content_blob), queued.files)
+    return found
 
 
 def begin_with(

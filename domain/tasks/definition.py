@@ -33,7 +33,6 @@ _ContactIds = Annotated[list[ContactId], Field(max_length=limits.TRIGGER_CONTACT
 
 JOB_PRIORITIES: dict[str, int] = {"low": -1, "normal": 0, "high": 1, "urgent": 2}
 NO_JUDGE = "none"
-DEFAULT_ENTRY_NODE = "entryNode"
 TIMING = frozenset({"schedule", "timezone", "repeat", "trigger"})
 PROGRAM = frozenset({"description", "entrypoint", "entry_node"})
 """What a certificate vouches for."""

@@ -34,6 +34,8 @@ class NodeAppended(Body, event="node.appended"):
     """By the render options of that definition, or of this one."""
     entry: bool | None = None
     """True for a call of the entry node."""
+    unsearchable: bool | None = None
+    """True for a call of a tool that hides from the index."""
     keeper: str | None = None
 
     def blob(self) -> Blob | None:
@@ -146,6 +148,7 @@ class TurnQueued(Body, event="tree.turn_queued"):
     content: dict[str, Any] | None = None
     content_blob: Blob | None = None
     files: list[str] | None = None
+    interjects: bool | None = None
 
     def blob(self) -> Blob | None:
         return self.content_blob

@@ -86,9 +86,12 @@ class Tree:
     turns: int = 0
     newest_turn: int = 0
     """The turn that started last."""
-    turn_calls: dict[str, int] = field(default_factory=dict)
+    turn_calls: dict[int, str] = field(default_factory=dict)
+    """The call with which each running turn ends."""
     queued_turns: dict[int, int] = field(default_factory=dict)
     """The version of each one's event."""
+    interjections: dict[int, None] = field(default_factory=dict)
+    """The queued turns that a call may take in."""
 
     @property
     def live(self) -> bool:
@@ -136,15 +139,22 @@ class Tree:
             case e.TurnQueued():
                 self.turns = body.turn
                 self.queued_turns[body.turn] = event.version
+                if body.interjects:
+                    self.interjections[body.turn] = None
             case e.TurnStarted():
                 self.turns, self.newest_turn = max(self.turns, body.turn), body.turn
-                self.queued_turns.pop(body.turn, None)
+                self._dequeue(body.turn)
                 if body.node_ids[-1] in self.calls:
-                    self.turn_calls[body.node_ids[-1]] = body.turn
+                    self.turn_calls[body.turn] = body.node_ids[-1]
             case e.TurnEnded():
-                self.queued_turns.pop(body.turn, None)
+                self._dequeue(body.turn)
+                self.turn_calls.pop(body.turn, None)
                 if body.turn == self.newest_turn:
                     self.last_rest = self.tip
+
+    def _dequeue(self, turn: int) -> None:
+        self.queued_turns.pop(turn, None)
+        self.interjections.pop(turn, None)
 
     def _grew(self, body: e.Grew) -> None:
         self.size = body.size
@@ -187,7 +197,6 @@ class Tree:
 
     def _finished(self, event: Event, body: e.CallFinished) -> None:
         del self.movable[body.node_id]
-        self.turn_calls.pop(body.node_id, None)
         call = self.calls.pop(body.node_id)
         self.answer = body.answer
         if not self.calls:

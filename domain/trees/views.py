@@ -42,6 +42,22 @@ class Node(Result):
     acl: list[str] | None = None
     sig: str | None = None
     content_blob: BlobRef | None = None
+    result_of: str | None = None
+    """In a `terminal-nested` context, the call that this node follows as a result."""
+
+
+class Piece(Result):
+    """Text that a call has streamed."""
+
+    node_id: str
+    text: str
+
+
+class Pieces(Result):
+    """Send `cursor` with the next request."""
+
+    items: list[Piece]
+    cursor: int
 
 
 class NewNodes(Page[Node]):

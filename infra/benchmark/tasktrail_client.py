@@ -7,7 +7,7 @@ import time
 from infra.benchmark import measuring
 from tasktrail import Client, connect, drafts
 
-TASK_PROJECTIONS = {"tasks", "activations", "runs", "outbound"}
+TASK_PROJECTIONS = {"tasks", "activations", "runs", "outbound", "usage"}
 # No query reads them all, and a projection that is not waited for would go unmeasured.
 AWAITED_PROJECTIONS = {"jobs", "steps", "audit", "handlers", "trees", "context"} | TASK_PROJECTIONS
 
@@ -30,6 +30,7 @@ async def wait_for_projections(client: Client, job_id: str, tree_id: str) -> Non
         client.jobs.steps(job_id, limit=1),
         client.audit.log(limit=1),
         client.jobs.handlers(limit=1),
+        client.usage(),
         *(
             client.query(f"{kind}.list", limit=1)
             for kind in ("task", "activation", "run", "outbound")

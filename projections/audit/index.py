@@ -11,6 +11,7 @@ from tasktrail.domain.receipts import CommandAccepted
 from tasktrail.domain.tasks import run, task
 from tasktrail.domain.trees import node, tree
 from tasktrail.domain.trees.events import Created
+from tasktrail.domain.usage import UsageRecorded
 from tasktrail.projections.projection import Int64, Key, Projection, Rows, tag_ids
 
 BOOKKEEPING = (Sealed, CommandAccepted)
@@ -88,7 +89,7 @@ def _started_by(event: Event) -> str | None:
             return scope
         case run.Started():
             return task.stream(body.task_id)
-        case Reserved():
+        case Reserved() | UsageRecorded():
             return stream(body.job_id)
         case Spawned(origin=str(origin)):
             return subject_stream(origin)

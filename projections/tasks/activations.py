@@ -15,10 +15,10 @@ from tasktrail.domain.tasks.definition import Medium
 from tasktrail.domain.tasks.task import mode_of
 from tasktrail.domain.tasks.views import Kind
 from tasktrail.domain.times import rfc3339
+from tasktrail.projections import filtering
+from tasktrail.projections.filtering import field
 from tasktrail.projections.projection import Int64, Projection, Row, Rows, as_json
 from tasktrail.projections.reading import Reading
-from tasktrail.projections.tasks import filtering
-from tasktrail.projections.tasks.filtering import field
 
 
 class Activations(Projection):

@@ -20,8 +20,9 @@ from tasktrail.domain.tasks.definition import ContactId, Priority, require_open_
 from tasktrail.domain.tasks.patterns import Repeat
 from tasktrail.domain.tasks.task import keyed_id
 from tasktrail.domain.values import BadValue
+from tasktrail.projections import filtering
 from tasktrail.projections.reading import Reading
-from tasktrail.projections.tasks import filtering, rows
+from tasktrail.projections.tasks import rows
 from tasktrail.projections.tasks.tasks import Tasks
 
 

@@ -14,8 +14,8 @@ from tasktrail.domain.tasks import moments, series
 from tasktrail.domain.tasks.definition import Definition
 from tasktrail.domain.tasks.task import mode_of
 from tasktrail.domain.times import rfc3339
+from tasktrail.projections.filtering import tags_text
 from tasktrail.projections.projection import Row, as_json
-from tasktrail.projections.tasks.filtering import tags_text
 
 OPEN = ("scheduled", "triggerable", "active")
 _DISARMED = {"instance_id": None, "next_due_at": None}

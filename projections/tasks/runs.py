@@ -11,10 +11,10 @@ from tasktrail.domain.jobs.views import View
 from tasktrail.domain.messages import AnyCase, Leased, Name
 from tasktrail.domain.tasks import events as e
 from tasktrail.domain.tasks import run, views
+from tasktrail.projections import filtering
+from tasktrail.projections.filtering import field
 from tasktrail.projections.projection import Int64, Projection, Rows, as_json
 from tasktrail.projections.reading import Reading
-from tasktrail.projections.tasks import filtering
-from tasktrail.projections.tasks.filtering import field
 
 _FROM_START = (
     *("task_id", "name", "source_type", "execution_mode", "activation_revision", "destination"),

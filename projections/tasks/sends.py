@@ -13,10 +13,10 @@ from tasktrail.domain.jobs.views import View, blob_ref
 from tasktrail.domain.messages import AnyCase, Name
 from tasktrail.domain.tasks import run
 from tasktrail.domain.times import rfc3339
+from tasktrail.projections import filtering
+from tasktrail.projections.filtering import field
 from tasktrail.projections.projection import Int64, Projection, Rows, as_json
 from tasktrail.projections.reading import Reading
-from tasktrail.projections.tasks import filtering
-from tasktrail.projections.tasks.filtering import field
 
 _SHOWN = ("key", "status", "job_id", "run_key", "task_id", "recorded_by")
 _UNKNOWN = dict.fromkeys(["output", "output_blob", "error"])

@@ -7,8 +7,8 @@ from tasktrail.domain.events import Event
 from tasktrail.domain.jobs.views import blob_ref
 from tasktrail.domain.tasks import contacts
 from tasktrail.domain.tasks import events as e
+from tasktrail.projections.filtering import field
 from tasktrail.projections.projection import Int64, Key, Projection, Rows, as_json
-from tasktrail.projections.tasks.filtering import field
 from tasktrail.projections.tasks.rows import changes, searchable
 
 

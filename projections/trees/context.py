@@ -26,6 +26,7 @@ from tasktrail.projections.trees.walking import Step, Walker
 
 _CURSOR = re.compile(r"([0-9]{1,18}):([0-9]{1,18})")
 _KEPT_SELECTIONS = 8
+_MARK_BYTES = 64
 
 
 class SelectContext(Leased):
@@ -47,7 +48,7 @@ class SelectContext(Leased):
 
 # A selection is found backwards and read forwards, so each of its pages would cost the whole.
 # What is kept here can always be found again, since the cursor names the position.
-_unread: OrderedDict[Any, list[tuple[int, int]]] = OrderedDict()
+_unread: OrderedDict[Any, list[Step]] = OrderedDict()
 _lock = threading.Lock()
 
 
@@ -65,21 +66,21 @@ def select_context(reading: Reading, query: SelectContext) -> dict[str, Any]:
     with _lock:
         chosen = _unread.pop(key, None)
     if chosen is None:
-        chosen = [(step.position, step.size) for step in reversed(_select(reading, query, upto))]
+        chosen = _select(reading, query, upto)[::-1]
 
-    positions, room = [], limits.PAGE_BYTES
-    for position, size in islice(chosen, done, done + limits.PAGE_ITEMS):
-        if (room := room - size - 1) < 0:
+    steps, room = [], limits.PAGE_BYTES
+    for step in islice(chosen, done, done + limits.PAGE_ITEMS):
+        if (room := room - step.size - _MARK_BYTES) < 0:
             break
-        positions.append(position)
-    done += len(positions)
+        steps.append(step)
+    done += len(steps)
     if done < len(chosen):
         with _lock:
             _unread[key] = chosen
             if len(_unread) > _KEPT_SELECTIONS:
                 _unread.popitem(last=False)
     return {
-        "items": _texts(reading, positions),
+        "items": _texts(reading, steps, query.subtask_results == "terminal-nested"),
         "next": f"{upto}:{done}" if done < len(chosen) else None,
     }
 
@@ -112,10 +113,18 @@ def _select(reading: Reading, query: SelectContext, upto: int) -> list[Step]:
     return selection.lineage(walker, start, shows, query.limit, until, query.subtask_results)
 
 
-def _texts(reading: Reading, positions: list[int]) -> orjson.Fragment:
+def _texts(reading: Reading, steps: list[Step], marked: bool) -> orjson.Fragment:
     table, connection = reading.projection(ContextIndex).nodes.name, reading.connection
-    statement = (
-        f"SELECT position, node FROM {table} WHERE {bulk.among(connection, 'position', 'p')}"
-    )
-    texts = dict(bulk.fetch(connection, statement, p=as_json(positions)))
+
+    def column(name: str, positions: list[int]) -> dict[int, str]:
+        among = bulk.among(connection, "position", "p")
+        statement = f"SELECT position, {name} FROM {table} WHERE {among}"
+        return dict(bulk.fetch(connection, statement, p=as_json(positions))) if positions else {}
+
+    positions = [step.position for step in steps]
+    texts = column("node", positions)
+    calls = {step.position: step.parent or 0 for step in steps if marked and step.is_terminal}
+    ids = column("node_id", list(calls.values()))
+    for position, call in calls.items():
+        texts[position] = f'{texts[position][:-1]},"result_of":"{ids[call]}"}}'
     return orjson.Fragment(f"[{','.join([texts[position] for position in positions])}]")

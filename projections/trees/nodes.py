@@ -1,4 +1,4 @@
-"""Reading a tree's nodes in the order of their appending: `tree.get` and `tree.watch`."""
+"""Reading nodes: `tree.get`, `tree.watch` and `tree.locate`."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,6 +9,7 @@ from sqlalchemy import Row as StoredRow
 from sqlalchemy import select
 
 from tasktrail.domain import limits
+from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.events import Restriction
 from tasktrail.domain.messages import (
     Base64Digest,
@@ -16,6 +17,8 @@ from tasktrail.domain.messages import (
     Leased,
     ListQuery,
     Name,
+    Query,
+    Result,
     WaitTimeout,
 )
 from tasktrail.domain.paging import numeric_cursor, page
@@ -104,3 +107,24 @@ def watch_nodes(reading: Reading, query: WatchNodes) -> dict[str, Any]:
     rows = readable_rows(reading, query.tree_id, after)
     found = page(((row.position, orjson.Fragment(row.node)) for row in rows), query.limit)
     return found | {"position": int(found["next"] or max(after, reading.position))}
+
+
+class LocateNode(Query):
+    """The tree that has this node. If several that the caller may read do, the first."""
+
+    node_id: Base64Digest
+
+
+class Located(Result):
+    tree_id: str
+
+
+def locate_node(reading: Reading, query: LocateNode) -> dict[str, Any]:
+    nodes = reading.projection(ContextIndex).nodes
+    wanted = select(nodes.c.tree_id, nodes.c.owner, nodes.c.restriction).filter_by(
+        node_id=query.node_id
+    )
+    for row in reading.connection.execute(wanted.order_by(nodes.c.position)):
+        if may_read(reading, row.owner, row.restriction):
+            return {"tree_id": row.tree_id}
+    raise TasktrailError("not_found", f"there is no node {query.node_id}", "node_id")

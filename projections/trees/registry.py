@@ -38,6 +38,7 @@ QUERIES = [
         (ContextIndex,),
         patience=_FOR_NODES,
     ),
+    Lookup("tree.locate", nodes.LocateNode, nodes.Located, nodes.locate_node, (ContextIndex,)),
     Lookup("tree.info", queries.GetTree, views.TreeInfo, queries.get_tree, (Trees,)),
     Lookup("tree.list", queries.ListTrees, Page[views.TreeInfo], queries.list_trees, (Trees,)),
     Lookup(

@@ -1,6 +1,7 @@
 """What tools work with: `tool.list`, `file.get`, and `lease.arguments`."""
 
 import base64
+import heapq
 from typing import Any
 
 from tasktrail.domain import limits
@@ -9,10 +10,10 @@ from tasktrail.domain.events import Event
 from tasktrail.domain.jobs import job
 from tasktrail.domain.jobs.events import Spawned
 from tasktrail.domain.jobs.handlers import RESERVED, client_of
-from tasktrail.domain.messages import Base64Digest, Count, Leased, ListQuery, Party
+from tasktrail.domain.messages import Base64Digest, Count, Leased, ListQuery, Name, Party
 from tasktrail.domain.paging import page
 from tasktrail.domain.trees import files, node, tools, views
-from tasktrail.domain.trees.events import CallPrepared
+from tasktrail.domain.trees.events import CallPrepared, NodeAppended
 from tasktrail.domain.trees.inputs import Inputs
 from tasktrail.projections.handlers import current_registrations, registration_at
 from tasktrail.projections.reading import Reading
@@ -20,7 +21,10 @@ from tasktrail.projections.replay import LeaseQuery
 
 
 class ListTools(ListQuery, Leased):
-    """The tools that the caller may call, by name. A tree's stored ones are in its context."""
+    """The tools that the caller may call, by name. With a node, its stored ones too."""
+
+    tree_id: Name | None = None
+    node_id: Base64Digest | None = None
 
 
 class GetFile(Leased):
@@ -41,11 +45,43 @@ def list_tools(reading: Reading, query: ListTools) -> dict[str, Any]:
         tool, client = tools.tool_of(handler), client_of(handler)
         if client is None:
             return tool != tools.SANDBOX
-        is_own = client == reading.caller.name
+        is_own = client == reading.caller.name and tool not in stored
         return is_own and not registration_at(reading, tools.handler_of(tool), reading.position)
 
+    stored = (
+        _stored_tools(reading, query.tree_id, query.node_id)
+        if query.tree_id and query.node_id
+        else {}
+    )
     found = current_registrations(reading, RESERVED, query.cursor)
-    return page(((name, _tool(name, one)) for name, one in found if is_offered(name)), query.limit)
+    offered = ((name, _tool(name, one)) for name, one in found if is_offered(name))
+    defined = [(tools.handler_of(name), stored[name]) for name in sorted(stored)]
+    unread = [item for item in defined if item[0] > (query.cursor or "")]
+    return page(heapq.merge(offered, unread, key=lambda item: item[0]), query.limit)
+
+
+def _stored_tools(reading: Reading, tree_id: str, node_id: str) -> dict[str, dict[str, Any]]:
+    """Those that a call there would run: the nearest of each name, unless a worker has the name."""
+    nearest: dict[str, Event] = {}
+    at: str | None = node_id
+    while at and (
+        event := reading.log.recall([(node.stream(tree_id, at), 1)]).get(
+            (node.stream(tree_id, at), 1)
+        )
+    ):
+        body = event.body_as(NodeAppended)
+        if body.type == "tooldefinition":
+            nearest.setdefault(body.tool or "", event)
+        at = body.scope
+    stored = {}
+    for name, event in nearest.items():
+        data = (event.body_as(NodeAppended).content or {})["data"]
+        is_shadowed = registration_at(reading, tools.handler_of(name), reading.position)
+        if data.get("code") is not None and reading.caller.may_see(event) and not is_shadowed:
+            about = {"description": data["description"], "input_schema": data["parameters"]}
+            options = {"render_options": data.get("renderOptions"), "callers": None}
+            stored[name] = _tool(tools.handler_of(name), {"version": "stored", **about, **options})
+    return stored
 
 
 def _tool(handler: str, registration: dict[str, Any]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ Each walk is one recursive query of key look-ups, so its cost follows its length
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import starmap
 from typing import NamedTuple
 
 from sqlalchemy import Connection
@@ -26,6 +27,8 @@ class Step(NamedTuple):
     hidden_from: str | None
     restriction: str | None
     size: int
+    is_terminal: bool = False
+    """If so, `parent` is the call that it follows."""
 
 
 @dataclass
@@ -71,7 +74,7 @@ class Walker:
         at = -start
         for size in self._sizes():
             rows = bulk.fetch(self.connection, statement, at=at, steps=size, upto=self.upto)
-            yield list(map(Step._make, rows[:size]))
+            yield list(starmap(Step, rows[:size]))
             if len(rows) <= size:
                 return
             at = rows[-1][0] if rows[-1][1] else -rows[-1][0]
@@ -120,7 +123,7 @@ class Walker:
             )
             for parent, _, _, position, restriction, length in rows:
                 if position:
-                    yield Step(position, False, parent, None, None, restriction, length)
+                    yield Step(position, False, parent, None, None, restriction, length, True)
             if len(rows) < size:
                 return
             last = rows[-1][:3]

@@ -3,6 +3,7 @@
 from contextlib import asynccontextmanager
 
 from tasktrail import connect, testing
+from tasktrail.adapters.agent.embeddings import embedder_for
 from tasktrail.adapters.nats.service import serving
 from tasktrail.adapters.sdk.remote import working
 from tasktrail.adapters.server.server import Server
@@ -15,9 +16,14 @@ PRINCIPALS = ("local", "alice", "bob", "carol")
 
 
 class EngineOverNats(testing.Engine):
-    def __init__(self, app, db, url, concurrency, now, judge):
+    def __init__(self, app, db, url, concurrency, now, judge, embeddings):
         super().__init__(
-            app, db, times.from_datetime(now) if now else wall_clock(), concurrency, judge
+            app,
+            db,
+            times.from_datetime(now) if now else wall_clock(),
+            concurrency,
+            judge,
+            embeddings,
         )
         self.url = url
 
@@ -29,7 +35,15 @@ class EngineOverNats(testing.Engine):
         store = self._running.enter_context(Store(self._db, create=True))
         settings = Settings(judge=self._judge, subprocesses=False)
         server = await enter(
-            serving(Server(store, clock=lambda: self._now, settings=settings), self.url)
+            serving(
+                Server(
+                    store,
+                    clock=lambda: self._now,
+                    settings=settings,
+                    embedder=self._embeddings and embedder_for(self._embeddings),
+                ),
+                self.url,
+            )
         )
         self._clients = {
             name: await enter(connect(self.url, principal=name)) for name in PRINCIPALS
@@ -42,8 +56,8 @@ class EngineOverNats(testing.Engine):
 
 
 @asynccontextmanager
-async def engine_over_nats(app, db, url, concurrency=100, now=None, judge=None):
-    engine = EngineOverNats(app, db, url, concurrency, now, judge)
+async def engine_over_nats(app, db, url, concurrency=100, now=None, judge=None, embeddings=None):
+    engine = EngineOverNats(app, db, url, concurrency, now, judge, embeddings)
     try:
         await engine.restart()
         yield engine

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Unpack
 
+from tasktrail.adapters.sdk.tasks import conversation
+from tasktrail.adapters.sdk.tasks.conversation import Conversation
 from tasktrail.adapters.sdk.tasks.handle import RunHandle
 from tasktrail.adapters.sdk.tasks.options import InstanceChanges, TaskChanges, TaskOptions
 from tasktrail.adapters.sdk.tasks.reading import TaskReader
@@ -48,6 +50,14 @@ class Tasks(TaskReader):
         """Change the armed instance alone, or pass over it with `status="cancelled"`."""
         place = {"task_id": task_id, "instance_id": instance_id}
         await self._command("task.update_instance", **place, **changes)
+
+    async def ask(self, text: str, *, destination: str | None = None) -> Conversation:
+        """Have a model answer a question about tasks and runs. It can change nothing."""
+        return await conversation.begin(self._client, "ask", text, destination)
+
+    async def update(self, text: str, *, destination: str | None = None) -> Conversation:
+        """Have a model create, change or cancel tasks. For given fields, use `edit`."""
+        return await conversation.begin(self._client, "update", text, destination)
 
     async def pause(self, task_id: str) -> None:
         await self._command("task.pause", task_id=task_id)

@@ -28,7 +28,7 @@ class RunHandle:
         await self._client.command("run.resume", run_key=self.run_key)
 
     async def interject(self, message: str) -> None:
-        """The next turn of an agentic run, or the signal `interject` to a symbolic one."""
+        """For an agentic run's next model call, or the signal `interject` to a symbolic one."""
         await self._client.command("run.interject", run_key=self.run_key, message=message)
 
     async def stop(self, reason: str | None = None) -> State:

@@ -9,14 +9,15 @@ from pydantic import BaseModel
 from tasktrail.adapters.sdk.connection import Fields, Source, with_values
 from tasktrail.adapters.sdk.tasks.options import Filters, Patterns, When
 from tasktrail.adapters.sdk.trees.reading import all_items
-from tasktrail.domain import outbound
+from tasktrail.domain import limits, outbound
 from tasktrail.domain.messages import Page
+from tasktrail.domain.reports import Hits
 from tasktrail.domain.tasks import events as e
 from tasktrail.domain.tasks import run, views
 from tasktrail.domain.tasks.definition import Priority
 
 R = TypeVar("R", bound=BaseModel)
-Subject = Literal["task", "activation", "run", "outbound"]
+Subject = Literal["task", "activation", "run", "outbound", "usage"]
 _Times = list[datetime]
 _Figures = list[views.Figure]
 
@@ -53,6 +54,11 @@ class TaskReader:
     ) -> Page[views.TaskInfo]:
         own = {"status": status, "priority": priority, "paused": paused, "overdue": overdue}
         return await self._page(Page[views.TaskInfo], "task.list", {**own, "text": text, **filters})
+
+    async def search(self, text: str, *, limit: int | None = None) -> Hits:
+        """The tasks that are nearest in meaning."""
+        fields = {"kind": "task", "text": text, "limit": limit}
+        return Hits(**await self._source.query("search.find", fields, limits.WAIT_S))
 
     async def instances(
         self,

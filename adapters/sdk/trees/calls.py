@@ -49,4 +49,5 @@ def report(lease: Lease, returned: Any) -> tuple[str, Fields]:
         if returned.chains is None:
             raise TasktrailError("invalid", "chains is required", "chains")
         outcome = {"chains": returned.chains, "on_error": returned.on_error}
+        outcome["take_interjections"] = returned.take_interjections
     return "end_call", validated(EndCall, outcome | lease.proof)

@@ -14,7 +14,15 @@ from tasktrail.domain import limits
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.messages import Message, Page
 from tasktrail.domain.trees.drafts import Chains, located
-from tasktrail.domain.trees.views import NewNodes, Node, NodeInfo, TreeInfo, TreeStatus, Turn
+from tasktrail.domain.trees.views import (
+    NewNodes,
+    Node,
+    NodeInfo,
+    Pieces,
+    TreeInfo,
+    TreeStatus,
+    Turn,
+)
 
 NestedChains = list[list[NodeView]]
 
@@ -77,6 +85,13 @@ class Trees(reading.TreeReader):
         found = await self._source.query("tree.watch", fields | {"timeout_s": timeout}, timeout)
         await reading.with_contents(self._source, found["items"])
         return NewNodes.model_validate(found)
+
+    async def stream(
+        self, tree_id: str, cursor: int = 0, *, timeout: float = limits.DEFAULT_WAIT_S
+    ) -> Pieces:
+        """The text that calls have streamed, once there is any. Go on from its `cursor`."""
+        fields = {"tree_id": tree_id, "cursor": cursor, "timeout_s": timeout}
+        return Pieces(**await self._source.query("tree.stream", fields, timeout))
 
     async def cancel(self, tree_id: str, node_id: str | None = None) -> int:
         """Close the open calls: all, or one and those under it. Returns how many."""

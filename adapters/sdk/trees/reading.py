@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 
 from tasktrail.adapters.sdk.connection import Fields, Source
 from tasktrail.domain import limits
+from tasktrail.domain.reports import Hits
 from tasktrail.domain.trees import placeholders
 from tasktrail.domain.trees.drafts import Audience, Strategy, SubtaskResults
 from tasktrail.domain.trees.views import Node, Turn
@@ -83,6 +84,13 @@ class TreeReader:
         """The context of a node, oldest first. With `position`, as the tree was then."""
         fields = {"tree_id": tree_id, "node_id": node_id, "position": position, **selection}
         return await typed(self._source, await all_items(self._source, "tree.context", fields))
+
+    async def search(
+        self, text: str, *, tree_id: str | None = None, limit: int | None = None
+    ) -> Hits:
+        """The nodes that are nearest in meaning, in one tree or in all that the caller may read."""
+        fields = {"kind": "node", "text": text, "tree_id": tree_id, "limit": limit}
+        return Hits(**await self._source.query("search.find", fields, limits.WAIT_S))
 
     async def render(self, tree_id: str, nodes: Sequence[Node]) -> list[Node]:
         """Copies for display, in whose messages each `{{_t:<id>}}` is filled in."""

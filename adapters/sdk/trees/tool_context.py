@@ -8,12 +8,13 @@ from typing import Any, Unpack
 from tasktrail.adapters.sdk.context import Context
 from tasktrail.adapters.sdk.lease import Lease
 from tasktrail.adapters.sdk.trees import drafts
-from tasktrail.adapters.sdk.trees.reading import Selection
+from tasktrail.adapters.sdk.trees.reading import Selection, all_items
 from tasktrail.commands.trees.appending import OnError
 from tasktrail.commands.trees.running import CallBegun
+from tasktrail.domain import limits
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.trees.drafts import Chains, Draft
-from tasktrail.domain.trees.views import Node
+from tasktrail.domain.trees.views import Node, ToolInfo
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Subtasks:
 
     chains: Chains
     on_error: OnError
+    take_interjections: bool
 
 
 class ToolContext(Context):
@@ -41,19 +43,37 @@ class ToolContext(Context):
         self.tree_id = call.tree_id
         self.node_id = call.node_id
         self.entry_node = call.entry_node
-        self._position = call.position
+        self.position = call.position
+        """Of the log, when the call became ready."""
 
     async def get_execution_task_chain(self, **selection: Unpack[Selection]) -> list[Node]:
         """The context of this call, as the tree was when the call became ready."""
         if self.tree_id is None or self.node_id is None:
             return []
         return await self.trees.context(
-            self.tree_id, self.node_id, position=self._position, **selection
+            self.tree_id, self.node_id, position=self.position, **selection
         )
 
-    def create_subtasks_result(self, chains: Chains, *, on_error: OnError = "continue") -> Subtasks:
-        """Return this to append a draft, a list of them, or a list of parallel lists."""
-        return Subtasks(chains, on_error)
+    async def available_tools(self) -> list[ToolInfo]:
+        """Those that a call under this one could name, stored ones included."""
+        fields = {"tree_id": self.tree_id, "node_id": self.node_id, "limit": limits.PAGE_ITEMS}
+        return [ToolInfo(**tool) for tool in await all_items(self._lease, "tool.list", fields)]
+
+    async def stream(self, text: str) -> None:
+        """Show text to whoever watches the tree now. It is not stored."""
+        for start in range(0, len(text) if self.tree_id else 0, limits.TEXT_CHARS):
+            piece = text[start : start + limits.TEXT_CHARS].encode(errors="replace").decode()
+            place = {"tree_id": self.tree_id, "node_id": self.node_id}
+            await self._lease.command("stream", place | {"text": piece})
+
+    def create_subtasks_result(
+        self, chains: Chains, *, on_error: OnError = "continue", take_interjections: bool = False
+    ) -> Subtasks:
+        """Return this to append a draft, a list of them, or a list of parallel lists.
+
+        With `take_interjections`, the user's queued ones go ahead of one chain that ends in a call.
+        """
+        return Subtasks(chains, on_error, take_interjections)
 
     def entry_call(
         self, arguments: Mapping[str, Any] | None = None, **fields: Unpack[drafts.NodeFields]

@@ -1,4 +1,4 @@
-"""Filters and aggregates over any of these tables. A filter is data, and never becomes SQL text."""
+"""Filters and aggregates over a table of owned rows. A filter is data, and never SQL text."""
 
 import operator
 from collections.abc import Callable, Mapping

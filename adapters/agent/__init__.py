@@ -1,0 +1,1 @@
+"""Everything that talks to a language model: ordinary tools and jobs, built on the SDK."""

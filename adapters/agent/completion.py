@@ -1,0 +1,168 @@
+"""The tool `chatCompletion`."""
+
+from typing import Any
+
+import orjson
+
+from tasktrail.adapters.agent import prompts, recipes, replies
+from tasktrail.adapters.agent import schemas as s
+from tasktrail.adapters.agent.gateway import Gateway, Reply
+from tasktrail.adapters.agent.recipes import Recipe, Request, Shelf
+from tasktrail.adapters.agent.replies import ModelError
+from tasktrail.adapters.agent.transcript import FORMAT, function_name
+from tasktrail.adapters.sdk.exceptions import Unrecoverable
+from tasktrail.adapters.sdk.steps import Step
+from tasktrail.adapters.sdk.trees.reading import Selection
+from tasktrail.adapters.sdk.trees.tool_context import Subtasks, ToolContext
+from tasktrail.domain import agent, limits, schemas
+from tasktrail.domain.trees.drafts import NO_ENTRY
+
+Arguments = dict[str, Any]
+
+_PROMPTS = s.list_of({"anyOf": [s.TEXT, s.fields("file_id", file_id=s.TEXT)]})
+OPTIONS = {
+    "model": s.TEXT,
+    "schema": {"type": ["object", "boolean"]},
+    "reasoning_effort": s.TEXT,
+    "websearch": s.FLAG,
+    "use_multimodal": s.FLAG,
+    "context_strategy": s.one_of("lineage", "flattened"),
+    "context_size": s.of("integer", minimum=1),
+}
+"""Those that the entry node passes on."""
+PARAMETERS = s.fields(
+    **OPTIONS,
+    allowedTools=s.list_of(s.TEXT),
+    toolChoice=s.of("string", "auto, required, none, or a tool's name"),
+    prependSystemPrompts=_PROMPTS,
+    appendSystemPrompts=_PROMPTS,
+    turn=s.of("object", "The entry node's own account of the turn"),
+)
+_CHOICES = ("auto", "required", "none")
+_FUNCTIONS = 128
+_LONGEST_BACKOFF_S = 60
+
+
+def shelf_of(ctx: ToolContext) -> Shelf:
+    if ctx.tree_id is None:
+        raise Unrecoverable("this tool works on a tree, so append a call of it to one")
+    return Shelf(ctx.files, ctx.tree_id, ctx.owner)
+
+
+async def run(gateway: Gateway, ctx: ToolContext, arguments: Arguments) -> Subtasks:
+    shelf, request = shelf_of(ctx), None
+
+    async def plan(step: Step) -> Recipe:
+        nonlocal request
+        recipe = await _recipe(gateway, ctx, shelf, arguments)
+        request = await recipes.cook(recipe, ctx.trees, shelf, ctx.node_id or "")
+        return recipe | {"digest": request.digest}
+
+    recipe = await ctx.step(recipes.STEP, plan)
+    request = request or await recipes.cook(recipe, ctx.trees, shelf, ctx.node_id or "")
+    fields = orjson.loads(await shelf.get(recipe["fields"]))
+    reply = await _reply(gateway, ctx, request, fields["model"])
+
+    choice, turn = arguments.get("toolChoice", "auto"), arguments.get("turn", {})
+    sent = {tool["function"]["name"] for tool in fields.get("tools", ())}
+    names = {function_name(tool): tool for tool in arguments.get("allowedTools", ())}
+    offered = {
+        name: tool
+        for name, tool in names.items()
+        if name in sent and choice in (tool, "auto", "required")
+    }
+    if not reply["calls"]:
+        if choice not in ("auto", "none"):
+            raise ModelError("a tool had to be called, and the reply called none")
+        label = [agent.GAVE_UP] if turn.get("gave_up") else []
+        return ctx.create_subtasks_result(replies.answer(reply, arguments.get("schema"), label))
+    chain = replies.calls(reply, offered, request.aliases)
+    entry_node = ctx.entry_node or (agent.ENTRY_NODE if turn else None)
+    if entry_node and NO_ENTRY in chain[-1].get("label", ()):
+        chain.append(ctx.tool_call(entry_node))
+    return ctx.create_subtasks_result(chain)
+
+
+async def _recipe(gateway: Gateway, ctx: ToolContext, shelf: Shelf, arguments: Arguments) -> Recipe:
+    fields: Arguments = {"model": arguments.get("model", gateway.model.name), "stream": True}
+    fields["stream_options"] = {"include_usage": True}
+    fields |= await _tool_fields(ctx, arguments)
+    if "schema" in arguments:
+        if flaw := schemas.violation(orjson.dumps(arguments["schema"]), None, "schema"):
+            raise Unrecoverable(flaw.message)
+        shape = {"name": "answer", "schema": replies.as_object(arguments["schema"])}
+        fields["response_format"] = {"type": "json_schema", "json_schema": shape}
+    if "reasoning_effort" in arguments:
+        fields["reasoning_effort"] = arguments["reasoning_effort"]
+    if arguments.get("websearch"):
+        fields |= gateway.web_search_fields()
+    before = arguments.get("prependSystemPrompts", [])
+    before = [*before, prompts.ALIASES] if "tools" in fields else before
+    selection: Selection = {
+        "strategy": arguments.get("context_strategy", "lineage"),
+        "subtask_results": "terminal-nested",
+        "audience": "llm",
+        "limit": arguments.get("context_size"),
+    }
+    return {
+        "format": FORMAT,
+        "position": ctx.position,
+        "selection": selection,
+        "multimodal": arguments.get("use_multimodal", False),
+        "before": [await shelf.prompt(one) for one in before],
+        "after": [await shelf.prompt(one) for one in arguments.get("appendSystemPrompts", ())],
+        "fields": await shelf.put(fields),
+        "digest": "",
+    }
+
+
+async def _tool_fields(ctx: ToolContext, arguments: Arguments) -> Arguments:
+    allowed, choice = arguments.get("allowedTools", []), arguments.get("toolChoice", "auto")
+    known = {tool.name: tool for tool in await ctx.available_tools()} if allowed else {}
+    if unknown := [name for name in allowed if name not in known]:
+        raise Unrecoverable(f"allowedTools has {unknown[0]!r}, which is no tool that this tree has")
+    if choice not in (*_CHOICES, *allowed) or (choice == "required" and not allowed):
+        raise Unrecoverable(f"toolChoice is {choice!r}, which allowedTools does not allow")
+    if len(set(allowed)) > _FUNCTIONS:
+        raise Unrecoverable(f"a model takes {_FUNCTIONS} tools at most; narrow allowedTools")
+    functions = []
+    for name in sorted(set(allowed)):
+        description, parameters = known[name].description, known[name].parameters
+        if name == agent.ENTRY_NODE:
+            description = prompts.CHOOSE
+            parameters = s.fields("allowedTools", allowedTools=s.list_of(s.TEXT))
+        shape = {"type": "object", "properties": {}} | (
+            parameters if isinstance(parameters, dict) else {}
+        )
+        function = {
+            "name": function_name(name),
+            "description": description or "",
+            "parameters": shape,
+        }
+        functions.append({"type": "function", "function": function})
+    if choice not in _CHOICES:
+        choice = {"type": "function", "function": {"name": function_name(choice)}}
+    return {"tools": functions, "tool_choice": choice} if functions else {}
+
+
+async def _reply(gateway: Gateway, ctx: ToolContext, request: Request, model: str) -> Reply:
+    """Each attempt is a step, and the wait between two holds no worker."""
+
+    async def send(step: Step) -> Reply:
+        return await gateway.complete(request.body, ctx.stream)
+
+    for attempt in range(1, limits.MODEL_ATTEMPTS + 1):
+        reply: Reply = await ctx.step(f"reply {attempt}", send)
+        if "usage" in reply:
+            await ctx.record_usage(f"reply {attempt}", model, **reply["usage"])
+        if "problem" not in reply:
+            return reply
+        if reply["remedy"] == "recover":
+            raise ModelError(reply["problem"])
+        if reply["remedy"] == "none":
+            raise Unrecoverable(reply["problem"])
+        if attempt < limits.MODEL_ATTEMPTS:
+            backoff_s = min(2 ** (attempt - 1), _LONGEST_BACKOFF_S)
+            await ctx.sleep(f"backoff {attempt}", reply.get("retry_after_s") or backoff_s)
+    # Recovery would only ask the same server again.
+    raise Unrecoverable(f"after {attempt} attempts, {reply['problem']}")

@@ -1,0 +1,83 @@
+"""The models that search embeds text with."""
+
+from collections.abc import Sequence
+from functools import cache
+from importlib.util import find_spec
+from typing import Any
+
+from tasktrail.adapters.sdk.model import Model, from_environment
+from tasktrail.domain.errors import TasktrailError, shorten
+from tasktrail.domain.paging import chunks
+from tasktrail.projections.search import Embedder
+
+_DEFAULT = "Xenova/all-MiniLM-L6-v2"
+_TEXTS_AT_ONCE = 64
+_TIMEOUT_S = 30
+
+
+def embedder_for(setting: str | Model) -> Embedder:
+    """`local`, `local:NAME`, `gateway:NAME`, or a `Model` that makes embeddings."""
+    kind, _, name = ("gateway", "", "") if isinstance(setting, Model) else setting.partition(":")
+    model = setting if isinstance(setting, Model) else from_environment(name) if name else None
+    extras = {"local": ("search", "fastembed"), "gateway": ("agent,search", "openai", "numpy")}
+    if kind not in extras or (kind == "gateway" and model is None):
+        message = f"embeddings is {setting!r}, and must be local, local:NAME or gateway:NAME"
+        raise TasktrailError("invalid", message, "embeddings")
+    extra, *modules = extras[kind]
+    if not all(map(find_spec, modules)):
+        raise TasktrailError("invalid", f"search needs tasktrail[{extra}]", "embeddings")
+    return _Remote(model) if kind == "gateway" and model else _Local(name or _DEFAULT)
+
+
+@cache
+def _loaded(name: str) -> Any:
+    """The first use downloads the model."""
+    from fastembed import TextEmbedding
+    from fastembed.common.model_description import ModelSource, PoolingType
+
+    if name == _DEFAULT and all(
+        one["model"] != name for one in TextEmbedding.list_supported_models()
+    ):
+        source = ModelSource(hf=name)
+        TextEmbedding.add_custom_model(name, PoolingType.MEAN, True, source, 384, "onnx/model.onnx")
+    return TextEmbedding(name, threads=1)
+
+
+class _Local:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        try:
+            self._model = _loaded(name)
+        except ValueError as error:
+            message = f"could not load the embedding model {name}: {shorten(str(error))}"
+            raise TasktrailError("invalid", message, "embeddings") from None
+
+    def embed(self, texts: Sequence[str]) -> list[Sequence[float]]:
+        # One at a time: padding changes the last digits, and a rebuild must give the same rows.
+        return [vector.tolist() for vector in self._model.embed(texts, batch_size=1)]
+
+
+class _Remote:
+    def __init__(self, model: Model) -> None:
+        self.name = model.name
+        self._model = model
+
+    def embed(self, texts: Sequence[str]) -> list[Sequence[float]]:
+        import openai
+
+        from tasktrail.adapters.agent.gateway import client_options
+
+        if not texts:
+            return []
+        try:
+            with openai.OpenAI(**client_options(self._model), timeout=_TIMEOUT_S) as client:
+                replies = [
+                    client.embeddings.create(model=self.name, input=some, encoding_format="float")
+                    for some in chunks(texts, _TEXTS_AT_ONCE)
+                ]
+        except openai.APIError as error:
+            cause = getattr(error, "status_code", type(error).__name__)
+            raise TasktrailError(
+                "unavailable", f"the embedding server has failed: {cause}"
+            ) from None
+        return [one.embedding for reply in replies for one in reply.data]

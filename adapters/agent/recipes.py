@@ -1,0 +1,138 @@
+"""A recipe is a few hundred bytes from which a request follows, now or in ten years.
+
+It names the position at which the context was selected, and the files that hold prompts and tools.
+"""
+
+import hashlib
+from collections import OrderedDict
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypedDict
+
+import orjson
+
+from tasktrail.adapters.agent.transcript import FORMAT, Attachment, Transcript
+from tasktrail.adapters.sdk.client import Client
+from tasktrail.adapters.sdk.trees.files import Files
+from tasktrail.adapters.sdk.trees.reading import Selection, TreeReader
+from tasktrail.domain import agent, limits
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.trees.drafts import base64url
+from tasktrail.domain.trees.node import job_id_of
+
+Prompt = str | dict[str, str]
+"""Text, or `{"file_id": …}`."""
+STEP = "request"
+
+_INLINE_CHARS = 80
+_CACHED_FILES = 256
+_cache: OrderedDict[tuple[str, str], bytes] = OrderedDict()
+
+
+class Recipe(TypedDict):
+    format: int
+    position: int
+    selection: Selection
+    multimodal: bool
+    before: list[Prompt]
+    after: list[Prompt]
+    fields: str
+    """The file that holds the rest of the request: model, tools and options."""
+    digest: str
+
+
+class Request(NamedTuple):
+    body: bytes
+    aliases: dict[str, str]
+    """The id of the node behind each."""
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.body).hexdigest()
+
+
+@dataclass
+class Shelf:
+    """The files of a tree's owner. One that this process has seen is not fetched or sent again."""
+
+    files: Files
+    tree_id: str
+    owner: str
+
+    def _remember(self, file_id: str, data: bytes) -> bytes:
+        _cache[self.tree_id, file_id] = data
+        while len(_cache) > _CACHED_FILES:
+            _cache.popitem(last=False)
+        return data
+
+    async def put(self, value: Any) -> str:
+        data = value.encode() if isinstance(value, str) else orjson.dumps(value)
+        file_id = base64url(hashlib.sha256(data).digest())
+        if (self.tree_id, file_id) not in _cache:
+            kind = "text/plain" if isinstance(value, str) else "application/json"
+            await self.files.register(data, name="model request", type=kind)
+            self._remember(file_id, data)
+        return file_id
+
+    async def get(self, file_id: str) -> bytes:
+        return _cache.get((self.tree_id, file_id)) or await self.files.read(
+            file_id, owner=self.owner
+        )
+
+    async def prompt(self, prompt: Prompt) -> Prompt:
+        is_long = isinstance(prompt, str) and len(prompt) > _INLINE_CHARS
+        return {"file_id": await self.put(prompt)} if is_long else prompt
+
+    async def system(self, prompts: list[Prompt]) -> list[dict[str, str]]:
+        texts = [
+            one if isinstance(one, str) else (await self.get(one["file_id"])).decode("utf-8-sig")
+            for one in prompts
+        ]
+        return [{"role": "system", "content": "\n\n".join(texts)}] if any(texts) else []
+
+
+async def cook(recipe: Recipe, trees: TreeReader, shelf: Shelf, node_id: str) -> Request:
+    if recipe["format"] != FORMAT:
+        raise TasktrailError("conflict", "a newer Tasktrail has made this request; upgrade")
+    tree_id = shelf.tree_id
+    nodes = await trees.context(
+        tree_id, node_id, position=recipe["position"], **recipe["selection"]
+    )
+    files: dict[str, Attachment] = {}
+    room = limits.ATTACHED_BYTES
+    for node in reversed(nodes):
+        for file_id in node.content.data if node.content.type == "files" else ():
+            if file_id not in files:
+                info = await shelf.files.get(file_id, owner=shelf.owner)
+                data = await shelf.get(file_id) if info.size <= room else None
+                files[file_id], room = (
+                    Attachment(info.name, info.type, data),
+                    room - len(data or b""),
+                )
+    transcript = Transcript(await trees.render(tree_id, nodes), files, recipe["multimodal"])
+    before, after = await shelf.system(recipe["before"]), await shelf.system(recipe["after"])
+    fields = orjson.loads(await shelf.get(recipe["fields"]))
+    body = orjson.dumps(fields | {"messages": [*before, *transcript.messages(), *after]})
+    return Request(body, {alias: id for id, alias in transcript.aliases.items()})
+
+
+async def sent_for(client: Client, tree_id: str, node_id: str) -> bytes:
+    """What the model was sent by this call, or by the call that appended this node."""
+    [node] = await client.trees.context(tree_id, node_id, limit=1)
+    if node.content.type != "functioncall" or node.content.data["name"] != agent.COMPLETION:
+        node_id = node.parentID or node_id
+    try:
+        steps = (await client.jobs.steps(job_id_of(tree_id, node_id), limit=1)).items
+    except TasktrailError as error:
+        if error.code != "not_found":
+            raise
+        steps = []
+    recipe = steps[0].output if steps and steps[0].key == STEP else None
+    if not (isinstance(recipe, dict) and recipe.keys() == Recipe.__required_keys__):
+        message = f"node {node.id} is neither a model call that was sent, nor a reply to one"
+        raise TasktrailError("not_found", message, "node_id")
+    shelf = Shelf(client.files, tree_id, (await client.trees.info(tree_id)).owner)
+    request = await cook(Recipe(**recipe), client.trees, shelf, node_id)  # type: ignore[typeddict-item]
+    if request.digest != recipe["digest"]:
+        message = "the request does not match its digest; you may see other nodes than the call did"
+        raise TasktrailError("conflict", message, reason="digest_mismatch")
+    return request.body

@@ -1,0 +1,177 @@
+"""A model server for tests. It speaks real HTTP on loopback, and says what it is told to."""
+
+import json
+import threading
+import zlib
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+from tasktrail.adapters.agent.strictness import flaws
+from tasktrail.adapters.sdk.model import Model
+
+Request = dict[str, Any]
+
+_KEY = "sk-scripted-0123456789"
+_PIECE_CHARS = 8
+_DIMENSIONS = 64
+
+
+@dataclass(frozen=True)
+class Reply:
+    """One answer of a scripted model. Arguments that are a string are sent as they are."""
+
+    text: str = ""
+    calls: Sequence[tuple[str, Mapping[str, Any] | str]] = ()
+    sources: Sequence[str] = ()
+    status: int = 200
+    """Any other is an error, with `text` as its message."""
+    retry_after: str | None = None
+    cut: bool = False
+    """Whether the connection drops before the end."""
+
+
+Line = str | Reply | Callable[[Request], str | Reply]
+
+
+class ScriptedModel:
+    """Give `model` to an `App`, or `environment` to a worker's process."""
+
+    def __init__(self, url: str, script: Sequence[Line]) -> None:
+        self.model = Model("scripted", url, _KEY)
+        self.environment = {
+            "TASKTRAIL_MODEL": "scripted",
+            "TASKTRAIL_MODEL_URL": url,
+            "TASKTRAIL_MODEL_KEY": _KEY,
+        }
+        self.script: deque[Line] = deque(script)
+        """Each request takes the first."""
+        self.otherwise: Line | None = None
+        """For the requests that find the script empty."""
+        self.requests: list[Request] = []
+        self.refused: list[str] = []
+        """Why each request was invalid or had no line. One that is left fails the test."""
+
+    def _answer(self, request: Request) -> Reply:
+        self.requests.append(request)
+        try:
+            if not (flaw := next(flaws(request), None)):
+                line = self.script.popleft() if self.script else self.otherwise
+                reply = line(request) if callable(line) else line
+                if reply is not None:
+                    return Reply(reply) if isinstance(reply, str) else reply
+        except Exception as error:
+            flaw = repr(error)
+        self.refused.append(flaw or "the script has run out")
+        return Reply(self.refused[-1], status=400)
+
+
+def _deltas(reply: Reply) -> Iterator[Request]:
+    def pieces(text: str) -> list[str]:
+        return [text[at : at + _PIECE_CHARS] for at in range(0, len(text), _PIECE_CHARS)]
+
+    yield {"role": "assistant", "content": ""}
+    yield from ({"content": piece} for piece in pieces(reply.text))
+    for index, (name, arguments) in enumerate(reply.calls):
+        opening = {
+            "id": f"call_{index}",
+            "type": "function",
+            "function": {"name": name, "arguments": ""},
+        }
+        yield {"tool_calls": [{"index": index, **opening}]}
+        for piece in pieces(arguments if isinstance(arguments, str) else json.dumps(arguments)):
+            yield {"tool_calls": [{"index": index, "function": {"arguments": piece}}]}
+    for url in reply.sources:
+        cited = {"url": url, "title": url, "start_index": 0, "end_index": len(reply.text)}
+        yield {"annotations": [{"type": "url_citation", "url_citation": cited}]}
+
+
+def _chunks(request: Request, reply: Reply) -> Iterator[Request]:
+    """A message counts as ten tokens, and a delta as one."""
+    head = {
+        "id": "chat",
+        "object": "chat.completion.chunk",
+        "created": 0,
+        "model": request["model"],
+    }
+    deltas = list(_deltas(reply))
+    yield from (head | {"choices": [{"index": 0, "delta": delta}]} for delta in deltas)
+    if reply.cut:
+        return
+    finish = "tool_calls" if reply.calls else "stop"
+    yield head | {"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]}
+    if request.get("stream_options", {}).get("include_usage"):
+        used = {"prompt_tokens": 10 * len(request["messages"]), "completion_tokens": len(deltas)}
+        yield head | {"choices": [], "usage": used | {"total_tokens": sum(used.values())}}
+
+
+def _embedding(text: str) -> list[float]:
+    """Texts are as near as the words that they share."""
+    places = [zlib.crc32(word.encode()) % _DIMENSIONS for word in text.lower().split()]
+    return [float(places.count(place)) for place in range(_DIMENSIONS)]
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    scripted: ScriptedModel
+
+    def do_POST(self) -> None:
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        key = self.headers.get("Authorization", "").removeprefix("Bearer ")
+        if key != _KEY:
+            reply = Reply(f"Incorrect API key provided: {key}", status=401)
+        elif self.path == "/v1/embeddings":
+            data = [{"embedding": _embedding(text)} for text in request["input"]]
+            return self._send(200, json.dumps({"data": data}))
+        elif self.path != "/v1/chat/completions" or not request.get("stream"):
+            reply = Reply("only streamed chat completions and embeddings are served", status=404)
+        elif self.headers.get("Content-Type") != "application/json":
+            reply = Reply("the body must be JSON", status=415)
+        else:
+            reply = self.scripted._answer(request)
+        if reply.status != 200:
+            return self._send(reply.status, json.dumps({"error": {"message": reply.text}}), reply)
+        events = [*map(json.dumps, _chunks(request, reply)), *([] if reply.cut else ["[DONE]"])]
+        return self._send(
+            200, "".join(f"data: {one}\n\n" for one in events), reply, "text/event-stream"
+        )
+
+    def _send(
+        self, status: int, text: str, reply: Reply | None = None, kind: str = "application/json"
+    ) -> None:
+        body, self.close_connection = text.encode(), bool(reply and reply.cut)
+        with suppress(ConnectionError):  # The caller was cancelled or killed.
+            self.send_response(status)
+            self.send_header("Content-Type", kind)
+            self.send_header("Content-Length", str(len(body) + self.close_connection))
+            if reply and reply.retry_after:
+                self.send_header("Retry-After", reply.retry_after)
+            self.end_headers()
+            self.wfile.write(body)
+
+    def handle(self) -> None:
+        with suppress(ConnectionError):
+            super().handle()
+
+    def log_message(self, format: str, *arguments: Any) -> None:
+        pass
+
+
+@contextmanager
+def scripted_model(*script: Line) -> Iterator[ScriptedModel]:
+    """Serve these replies in order. A line is text, a `Reply`, or a function of the request."""
+    handler = type("Handler", (_Handler,), {})
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        scripted = ScriptedModel(f"http://127.0.0.1:{server.server_port}/v1", script)
+        handler.scripted = scripted  # type: ignore[attr-defined]
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield scripted
+        finally:
+            server.shutdown()
+    if scripted.refused:
+        raise AssertionError(f"the scripted model has refused a request: {scripted.refused[0]}")

@@ -1,0 +1,173 @@
+"""The tools by which a model reads and changes tasks. Each is one ordinary query or command."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple, get_args
+
+from pydantic import BaseModel
+
+from tasktrail.adapters.agent import schemas as s
+from tasktrail.adapters.sdk.trees.tool_context import ToolContext
+from tasktrail.domain import agent
+from tasktrail.domain.messages import Page
+from tasktrail.domain.tasks import definition, events, patterns, run
+
+Arguments = dict[str, Any]
+
+
+class BuiltIn(NamedTuple):
+    description: str
+    parameters: s.Schema
+    run: Callable[[ToolContext, Arguments], Awaitable[Any]]
+
+
+_LISTED = 20
+_TIME = s.of("string", "As 2027-03-31T09:00, in the task's timezone")
+_PATTERN = s.fields(
+    frequency=s.one_of(*get_args(patterns.Frequency)),
+    interval=s.of("integer"),
+    weekdays=s.list_of(s.one_of(*patterns.WEEKDAYS), "Only with weekly"),
+    time_of_day=s.of("string", "As 09:00"),
+    cron=s.of("string", "Five fields, in place of the four above"),
+    count=s.of("integer"),
+    until=_TIME,
+)
+_TASK = {
+    "name": s.TEXT,
+    "description": s.of(
+        "string", "The whole instruction. A run knows nothing of this conversation."
+    ),
+    "schedule": s.fields("start_at", start_at=_TIME),
+    "timezone": s.of("string", "Such as Europe/Berlin. The default is UTC."),
+    "repeat": s.list_of(_PATTERN),
+    "trigger": s.fields(
+        "medium",
+        medium=s.of("string", "Such as email, sms_message or phone_call"),
+        from_contact_ids=s.list_of(s.TEXT),
+        omit_contact_ids=s.list_of(s.TEXT),
+    ),
+    "priority": s.one_of(*get_args(definition.Priority)),
+    "deadline": _TIME,
+    "response_policy": s.of("string", "How the run is to treat people"),
+    "missed": s.one_of(*get_args(definition.Missed)),
+    "overlap": s.one_of(*get_args(definition.Overlap)),
+}
+_CONDITION = s.fields(
+    "field", field=s.TEXT, op=s.one_of("eq", "ne", "lt", "le", "gt", "ge", "in"), value={}
+)
+_FILTERS = {
+    "task_id": s.TEXT,
+    "where": s.list_of(_CONDITION, "Such as next_due_at lt a time. An error lists the fields."),
+}
+_PAGED = {**_FILTERS, "cursor": s.of("string", "The `next` of the last result")}
+_ONE_TASK = s.fields("task_id", task_id=s.TEXT)
+
+
+def _plain(item: BaseModel) -> Any:
+    return item.model_dump(mode="json", exclude_none=True)
+
+
+def _listed(page: Page[Any]) -> Arguments:
+    return {"items": list(map(_plain, page.items)), "next": page.next}
+
+
+async def _filter(ctx: ToolContext, arguments: Arguments) -> Any:
+    return _listed(await ctx.tasks.list(**arguments, newest_first=True, limit=_LISTED))
+
+
+async def _runs(ctx: ToolContext, arguments: Arguments) -> Any:
+    return _listed(await ctx.tasks.runs(**arguments, newest_first=True, limit=_LISTED))
+
+
+async def _search(ctx: ToolContext, arguments: Arguments) -> Any:
+    return _listed(await ctx.tasks.search(arguments["text"]))
+
+
+async def _aggregate(ctx: ToolContext, arguments: Arguments) -> Any:
+    return list(map(_plain, await ctx.tasks.aggregate(**arguments)))
+
+
+async def _contacts(ctx: ToolContext, arguments: Arguments) -> Any:
+    return _listed(await ctx.tasks.contacts(arguments["text"], limit=_LISTED))
+
+
+def _judged(arguments: Arguments) -> Arguments:
+    trigger = arguments.get("trigger")
+    return arguments | {"trigger": trigger | {"judge": agent.JUDGE}} if trigger else arguments
+
+
+async def _create(ctx: ToolContext, arguments: Arguments) -> Any:
+    return await ctx.tasks.command("create", "task.create", **_judged(arguments))
+
+
+async def _update(ctx: ToolContext, arguments: Arguments) -> Any:
+    cleared, paused = arguments.pop("clear", ()), arguments.pop("paused", None)
+    if "trigger" in arguments:
+        # A task that has a trigger keeps its judge.
+        before = (await ctx.tasks.get(arguments["task_id"])).trigger
+        judge = await ctx.step("judge", lambda step: before.get("judge") if before else agent.JUDGE)
+        arguments["trigger"]["judge"] = judge
+    saved = await ctx.tasks.command("update", "task.update", **dict.fromkeys(cleared) | arguments)
+    if paused is not None:
+        name = "task.pause" if paused else "task.resume"
+        await ctx.tasks.command("pause", name, task_id=arguments["task_id"])
+    return saved
+
+
+def _command(name: str) -> Callable[[ToolContext, Arguments], Awaitable[Any]]:
+    return lambda ctx, arguments: ctx.tasks.command(name, name, **arguments)
+
+
+READING = {
+    "filterTasks": BuiltIn(
+        "List tasks, newest first. `text` is part of a name or description.",
+        s.fields(**_PAGED, text=s.TEXT, status=s.one_of(*get_args(events.Status)), overdue=s.FLAG),
+        _filter,
+    ),
+    "searchTasks": BuiltIn(
+        "Find tasks by meaning. If search is off, use filterTasks.",
+        s.fields("text", text=s.TEXT),
+        _search,
+    ),
+    "filterRuns": BuiltIn(
+        "List the runs of tasks, newest first, with their results.",
+        s.fields(**_PAGED, state=s.one_of(*get_args(run.State))),
+        _runs,
+    ),
+    "aggregateTasks": BuiltIn(
+        "Count tasks or runs, or take the sum, mean, min or max of a field, in groups if asked.",
+        s.fields(
+            "of",
+            of=s.one_of("task", "run"),
+            metric=s.one_of("count", "sum", "mean", "min", "max"),
+            field=s.TEXT,
+            group_by=s.list_of(s.TEXT),
+            **_FILTERS,
+        ),
+        _aggregate,
+    ),
+    "findContacts": BuiltIn(
+        "Look people up by part of a name or address.", s.fields("text", text=s.TEXT), _contacts
+    ),
+}
+TOOLS = READING | {
+    "createTask": BuiltIn(
+        "Create a task that runs at a time, repeatedly, on a message (a trigger), or on request.",
+        s.fields(
+            "name", "description", **_TASK, destination=s.of("string", "team:<id>, to share it")
+        ),
+        _create,
+    ),
+    "updateTask": BuiltIn(
+        "Change a task. Fields that are left out stay, and those listed in `clear` are removed.",
+        s.fields(
+            "task_id", task_id=s.TEXT, **_TASK, paused=s.FLAG, clear=s.list_of(s.one_of(*_TASK))
+        ),
+        _update,
+    ),
+    "cancelTask": BuiltIn(
+        "Make a task fire no more. With stop_active, its running runs are stopped too.",
+        s.fields("task_id", task_id=s.TEXT, stop_active=s.FLAG),
+        _command("task.cancel"),
+    ),
+    "deleteTask": BuiltIn("Remove a task that is not running.", _ONE_TASK, _command("task.delete")),
+}

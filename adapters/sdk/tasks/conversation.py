@@ -1,0 +1,70 @@
+"""The steerable handle of `client.tasks.ask` and `update`."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from tasktrail.adapters.sdk.exceptions import TurnFailed
+from tasktrail.domain import agent
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.trees.placeholders import as_text
+from tasktrail.domain.trees.views import Turn
+
+if TYPE_CHECKING:
+    from tasktrail.adapters.sdk.client import Client
+
+
+async def require_model(client: "Client") -> None:
+    if agent.ENTRY_NODE not in [tool.name for tool in await client.tools.list()]:
+        raise TasktrailError("not_found", agent.NO_MODEL, reason="no_model")
+
+
+async def begin(client: "Client", role: str, text: str, destination: str | None) -> "Conversation":
+    await require_model(client)
+    tree = {"entry_node": agent.ENTRY_NODE, "tool_settings": {agent.ENTRY_NODE: {"role": role}}}
+    said = await client.command("tree.say", text=text, destination=destination, **tree)
+    return Conversation(client, said["tree_id"])
+
+
+class Conversation:
+    """A request that a model works on, in a tree. It goes on whether or not anyone waits."""
+
+    def __init__(self, client: "Client", tree_id: str) -> None:
+        self._client = client
+        self.tree_id = tree_id
+        self._turn = 1
+
+    async def wait(self, *, timeout: float | None = None) -> Turn:
+        """Until it has ended, or is `waiting` with questions for `answer`."""
+        first = await self._client.trees.turn(self.tree_id, 1, timeout=timeout)
+        if self._turn == 1 or first.status in ("running", "waiting"):
+            return first
+        return await self._client.trees.turn(self.tree_id, self._turn, timeout=timeout)
+
+    async def answer(self, answers: Sequence[str]) -> None:
+        """One answer for each of the open questions."""
+        if (wait := (await self.wait(timeout=0)).wait) is None:
+            raise TasktrailError("conflict", f"tree {self.tree_id} has no open question")
+        await self._client.jobs.signal(wait.job_id, wait.waiting_for.name or "", answers)
+
+    async def result(self, *, timeout: float | None = None) -> str:
+        """The answer's text, after any open question. Raises `TurnFailed` or `TimeoutError`."""
+        if not await self._client.trees.wait(self.tree_id, timeout=timeout):
+            raise TimeoutError(f"tree {self.tree_id} has no answer after {timeout:g} s")
+        turn = await self.wait(timeout=0)
+        if turn.status != "answered" or turn.answer is None:
+            raise TurnFailed(turn)
+        return as_text(turn.answer.content.data)
+
+    async def interject(self, message: str) -> None:
+        """The next model call sees it."""
+        fields = {"tree_id": self.tree_id, "text": message, "on_busy": "interject"}
+        self._turn = (await self._client.command("tree.say", **fields))["turn"]
+
+    async def pause(self) -> None:
+        await self._client.trees.pause(self.tree_id)
+
+    async def resume(self) -> None:
+        await self._client.trees.resume(self.tree_id)
+
+    async def stop(self) -> None:
+        await self._client.trees.cancel(self.tree_id)

@@ -1,0 +1,27 @@
+"""What model calls have cost."""
+
+from tasktrail.domain.events import Body
+from tasktrail.domain.jobs.job import derived_id
+from tasktrail.domain.messages import Result
+
+
+def stream(job_id: str, key: str) -> str:
+    return f"usage/{derived_id('usage', job_id, key)}"
+
+
+class UsageRecorded(Body, event="usage.recorded"):
+    model: str
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int
+    """Those of the input that the provider had cached."""
+    job_id: str
+    tree_id: str | None = None
+    run_key: str | None = None
+
+
+class Usage(Result):
+    calls: int
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int

@@ -1,0 +1,73 @@
+"""The usage projection: one row for each model call."""
+
+from typing import Any
+
+from sqlalchemy import Column, Text, func
+
+from tasktrail.domain.access import destination_of
+from tasktrail.domain.events import Event
+from tasktrail.domain.messages import Name
+from tasktrail.domain.tasks.run import instance_of
+from tasktrail.domain.usage import UsageRecorded
+from tasktrail.projections import filtering
+from tasktrail.projections.filtering import field
+from tasktrail.projections.projection import Int64, Projection, Rows
+from tasktrail.projections.reading import Reading
+
+_TOKENS = ("input_tokens", "output_tokens", "cached_tokens")
+
+
+class Usage(Projection):
+    name = "usage"
+    version = 1
+
+    def define(self) -> None:
+        self.calls = self.table(
+            "usage",
+            Column("position", Int64, primary_key=True),
+            *map(
+                field, ("model", "job_id", "tree_id", "run_key", "task_id", "owner", "destination")
+            ),
+            *(field(name, "integer") for name in _TOKENS),
+            field("at", "time"),
+            Column("tags", Text),
+            indexes=[["tree_id"], ["run_key"], ["task_id"], ["owner", "position"]],
+        )
+
+    def apply(self, rows: Rows, event: Event) -> None:
+        if type(body := event.body) is UsageRecorded:
+            rows.begin(
+                self.calls,
+                event.position,
+                **body.model_dump(),
+                task_id=body.run_key and instance_of(body.run_key)[0],
+                owner=event.owner,
+                destination=destination_of(event.owner or ""),
+                at=event.at,
+                tags=filtering.tags_text(event.tags),
+            )
+
+
+class GetUsage(filtering.Filters):
+    """The tokens of the model calls that pass the filters, added up."""
+
+    tree_id: Name | None = None
+    run_key: Name | None = None
+    model: Name | None = None
+
+
+class MeasureUsage(filtering.Measure, GetUsage):
+    """A figure over the model calls that pass the filters."""
+
+
+def get_usage(reading: Reading, query: GetUsage) -> dict[str, Any]:
+    table = reading.projection(Usage).calls
+    sums = (func.coalesce(func.sum(table.c[name]), 0) for name in _TOKENS)
+    wanted = filtering.matching(reading, table, query).with_only_columns(func.count(), *sums)
+    totals = map(int, reading.connection.execute(wanted).one())
+    return dict(zip(("calls", *_TOKENS), totals, strict=True))
+
+
+def measure_usage(reading: Reading, query: MeasureUsage) -> dict[str, Any]:
+    table = reading.projection(Usage).calls
+    return filtering.measured(reading, table, filtering.matching(reading, table, query), query)
