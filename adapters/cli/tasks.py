@@ -47,7 +47,7 @@ def _pattern(weekdays: str | None, **fields: Any) -> dict[str, Any] | None:
 def _warn_of_unknown_handlers(names: Iterable[str], saved: Iterable[dict[str, Any]]) -> None:
     for name, one in zip(names, saved, strict=True):
         if one["handler_known"] is False:
-            output.complain(f"No worker has ever offered the entrypoint of {name!r}.")
+            output.complain(f"No worker has ever offered what {name!r} is to run.")
 
 
 @app.command()

@@ -49,7 +49,7 @@ class Update(Details, TaskCommand):
 
 
 class TaskSaved(Result):
-    """`handler_known` is false if no worker has ever offered the entrypoint."""
+    """`handler_known` is false if no worker has ever offered the entrypoint or entry node."""
 
     task_id: str
     status: e.Status
@@ -106,10 +106,9 @@ def _save(
         if revision.changed is None:
             content = key and fingerprint(revision.definition)
             revising.create(unit, revision, found.get(task_id), key, content)
-            changes[task_id] = "created"
         else:
             revising.update(unit, known_task(unit, task_id), revision)
-            changes[task_id] = "updated" if revision.changed else "unchanged"
+        changes[task_id] = revision.change
     return [revising.summary(unit, known_task(unit, one), how) for one, how in changes.items()]
 
 
@@ -124,4 +123,4 @@ def update(unit: Unit, command: Update) -> Reply:
         raise TasktrailError("conflict", message, "task_id", "active")
     unit.require(revision.checks)
     revising.update(unit, task, revision)
-    return revising.summary(unit, task, "updated" if revision.changed else "unchanged")
+    return revising.summary(unit, task, revision.change)

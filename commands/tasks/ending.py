@@ -4,7 +4,7 @@ from typing import Any
 
 from tasktrail.commands import scopes
 from tasktrail.commands.tasks import arming, assistance
-from tasktrail.commands.tasks.guards import defined, known_task, record
+from tasktrail.commands.tasks.guards import known_task, record
 from tasktrail.commands.trees import control as tree_control
 from tasktrail.commands.trees.guards import known_tree
 from tasktrail.commands.unit import Unit
@@ -50,10 +50,12 @@ def end_run_of_tree(unit: Unit, finished: Event) -> None:
         return
     answer = unit.inputs.data(tree.id, tree.answer)
     appended = unit.world.state.recall(node.stream(tree.id, tree.answer), 1).body_as(NodeAppended)
+    if appended.keeper:
+        answer = "the answer has readers of its own"  # The whole team reads what a run records.
     if agent.GAVE_UP in appended.node.get("label", ()):
         answer = {"code": "gave_up", "message": answer}
     elif appended.type != "error":
-        if not assistance.summarize(unit, run, tree):
+        if appended.keeper or not assistance.summarize(unit, run, tree):
             _end(unit, run, "completed", answer, answer_id=tree.answer)
         return
     # A tool may append an error node with any data.
@@ -99,11 +101,10 @@ def _end(
         arming.end_instance(unit, task, instance_id, state, info)
         if state == "cancelled" or run.supervisor_id:
             _close_work(unit, run)
-        if state == "completed" and run.tree_id and task.armed and not task.submissions_left:
-            definition = defined(unit, task).definition
-            if "entrypoint" not in definition and definition.keys() & {"repeat", "trigger"}:
-                with unit.because(record(unit, task, e.ReviewOpened(run_key=run.key))):
-                    assistance.review(unit, run, known_tree(unit, run.tree_id))
+        can_open = task.armed and not task.submissions_left and run.reviews == task.revision
+        if state == "completed" and run.tree_id and can_open:
+            with unit.because(record(unit, task, e.ReviewOpened(run_key=run.key))):
+                assistance.review(unit, run, known_tree(unit, run.tree_id))
 
 
 def _close_work(unit: Unit, run: Run) -> None:

@@ -86,6 +86,8 @@ def execute(unit: Unit, command: Execute) -> Reply:
         raise TasktrailError("conflict", message, "task_id", task.status)
     if task.paused:
         raise TasktrailError("conflict", f"task {task.id} is paused", "task_id", "paused")
+    if is_revoked(unit, task):
+        raise _stale(REVOKED)
     if overlaps(unit, task):
         message = f"task {task.id} has {len(task.active):,} active, and allows no more runs at once"
         raise TasktrailError("conflict", message, "task_id", "overlap")
@@ -107,7 +109,8 @@ def _message_for(unit: Unit, task: Task, token: str) -> Event:
         raise TasktrailError("invalid", unknown, field, "token_unknown")
     received = state.recall(name, 1)
     body = received.body_as(inbound.Received)
-    if (task.id, token) not in ((one.task_id, one.trigger_attempt_token) for one in body.attempts):
+    given = ((one.task_id, one.trigger_attempt_token) for one in body.attempts)
+    if (task.id, token) not in given or received.position < task.position:
         raise TasktrailError("invalid", unknown, field, "token_unknown")
     if task.id in found.runs:
         message = f"{field} has been used, for run {found.runs[task.id]}"
@@ -119,8 +122,6 @@ def _message_for(unit: Unit, task: Task, token: str) -> Event:
         raise _stale("activation_kind_changed")
     if not task.filter.passes(body.medium, body.contact_id):
         raise _stale("activation_revision_mismatch")
-    if is_revoked(unit, task):
-        raise _stale(REVOKED)
     return received
 
 
@@ -186,7 +187,8 @@ def _fire(unit: Unit, task: Task, visibility: str, skipped: e.SkipReason | None)
     armed, timing, now = task.armed, arming.series_of(unit, task), unit.now
     assert armed and armed.due and timing
     policy = defined(unit, task).definition["missed"]
-    late = now - armed.due > times.span(limits.MISSED_AFTER_S)
+    on_time = now - times.span(limits.MISSED_AFTER_S)
+    late = armed.due < on_time
     if not skipped and late and policy == "skip":
         skipped = "missed"
     if not skipped and overlaps(unit, task):
@@ -198,18 +200,19 @@ def _fire(unit: Unit, task: Task, visibility: str, skipped: e.SkipReason | None)
     with unit.because(unit.emit(name, fired, task.owner, task.tags, defining_event(unit, task))):
         passed = max(armed.due, armed.slot or 0)
         if skipped:
-            through = max(passed, now - 1)
+            through = max(passed, (on_time if skipped == "missed" else now) - 1)
             record(unit, task, e.Skipped(reason=skipped, first=armed.due, through=through))
             if following := timing.next_after(through, task.started):
                 arming.rearm(unit, task, following)
             else:
                 arming.disarm(unit, task, f"skipped: {skipped}")
             return
-        following = missed = timing.next_after(passed, task.started + 1)
+        following = timing.next_after(passed, task.started + 1)
+        missed = timing.next_after(armed.slot, task.started + 1) if armed.slot else following
         catches_up = policy == "all" and task.late_runs + 1 < limits.MISSED_RUNS
         if following and following <= now and not catches_up:
             following = timing.next_after(now, task.started + 1)
         firing = Firing("schedule", bool(following), following, late=late, visibility=visibility)
         launching.start(unit, task, firing)
         if missed != following:
-            record(unit, task, e.Skipped(reason="missed", first=missed, through=now))
+            record(unit, task, e.Skipped(reason="missed", first=missed, through=max(passed, now)))

@@ -1,6 +1,7 @@
 """Starting a run, with its successor armed in the same unit. Nothing here refuses."""
 
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from tasktrail.commands import scopes
@@ -10,7 +11,7 @@ from tasktrail.commands.tasks.guards import definition_of, record
 from tasktrail.commands.trees import turns
 from tasktrail.commands.trees.guards import known_tree
 from tasktrail.commands.unit import Unit
-from tasktrail.domain import agent
+from tasktrail.domain import agent, limits
 from tasktrail.domain.events import Event
 from tasktrail.domain.jobs import events as jobs
 from tasktrail.domain.jobs.handlers import OFFLINE
@@ -18,8 +19,8 @@ from tasktrail.domain.jobs.job import derived_id
 from tasktrail.domain.jobs.job import stream as job_stream
 from tasktrail.domain.jobs.retry import Failure
 from tasktrail.domain.tasks import events as e
-from tasktrail.domain.tasks import functions, inbound, run, views
-from tasktrail.domain.tasks.definition import JOB_PRIORITIES, PROGRAM
+from tasktrail.domain.tasks import functions, inbound, run
+from tasktrail.domain.tasks.definition import JOB_PRIORITIES, program_of
 from tasktrail.domain.tasks.task import Task, mode_of
 from tasktrail.domain.trees import events as trees
 from tasktrail.domain.trees import tools
@@ -42,25 +43,34 @@ def start(unit: Unit, task: Task, firing: Firing) -> str:
     """Returns the run's key."""
     armed, overrides = task.armed, arming.overrides_of(unit, task)
     assert armed
+    # What was said of a slot stays with that slot.
+    kept, overrides = (
+        (overrides, {}) if firing.source == "explicit" and firing.next_due else ({}, overrides)
+    )
     definition, received = definition_of(unit, task) | overrides, firing.received
     key, is_slot = run.run_key(task.id, armed.id, firing.source), firing.source == "schedule"
+    is_usual = not program_of(definition) & overrides.keys()
+    recurs = bool(definition.keys() & {"repeat", "trigger"})
+    is_a_jobs = firing.source == "explicit" and unit.acting
     started = run.Started(
         task_id=task.id,
         instance_id=armed.id,
         name=definition["name"],
         source_type=firing.source,
         activation_revision=task.revision,
-        execution_mode="live" if PROGRAM & overrides.keys() else mode_of(task.revision),
+        execution_mode=mode_of(task.revision) if is_usual else "live",
         priority=JOB_PRIORITIES[definition["priority"]],
         scheduled_for=armed.due if is_slot else None,
         visibility_policy=firing.visibility,
         response_policy=definition.get("response_policy"),
     )
-    content = _attach(unit, task, started, received) if received else None
+    if received:
+        _attach(unit, task, started, received)
     if "entrypoint" in definition:
         started.job_id = derived_id("run job", key)
     else:
         started.tree_id = derived_id("run tree", key)
+        started.reviewable = (recurs and is_usual and not is_a_jobs) or None
     if started.execution_mode == "offline" and unit.world.settings.subprocesses:
         started.supervisor_id = derived_id("run supervisor", key)
 
@@ -74,25 +84,27 @@ def start(unit: Unit, task: Task, firing: Firing) -> str:
     with unit.because(record(unit, task, activated)):
         if firing.has_successor:
             arming.arm(unit, task, firing.next_due, firing.next_slot)
-        tags = {**received.tags, **task.tags} if received else task.tags
+        if kept:
+            arming.rearm(unit, task, firing.next_due, firing.next_slot, kept)
+        tags = task.tags
+        if received:
+            tags = dict(islice({**tags, **received.tags, **tags}.items(), limits.TAGS))
         event = unit.emit(run.stream(key), started, task.owner, tags)
     with unit.because(event):
         begin = _begin_job if started.job_id else _begin_tree
-        handler = begin(unit, task, definition, event, content)
+        handler = begin(unit, task, definition, event)
         if started.supervisor_id:
             _supervise(unit, task, event, handler, definition["offline_timeout_s"])
     return key
 
 
-def _attach(unit: Unit, task: Task, started: run.Started, received: Event) -> Any:
-    """Returns the message's content."""
+def _attach(unit: Unit, task: Task, started: run.Started, received: Event) -> None:
     message = received.body_as(inbound.Received)
     started.inbound_id, started.medium = received.subject, message.medium
     started.source_ref, started.contact_id = message.source_ref, message.contact_id
     if started.response_policy is None and message.contact_id:
         contact = contacts.find(unit, task.owner, message.contact_id)
         started.response_policy = contact.response_policy if contact else None
-    return unit.inputs.value(message.content, message.content_blob)
 
 
 def spawn(unit: Unit, job_id: str, spawned: jobs.Spawned, owner: str, tags: dict[str, str]) -> None:
@@ -118,13 +130,10 @@ def _job_of(unit: Unit, task: Task, started: Event, handler: str, input: Any) ->
     )
 
 
-def _begin_job(
-    unit: Unit, task: Task, definition: dict[str, Any], started: Event, content: Any
-) -> str:
+def _begin_job(unit: Unit, task: Task, definition: dict[str, Any], started: Event) -> str:
     handler, input = definition["entrypoint"], definition.get("input")
     if functions.is_function(handler):
-        arguments = {"input": input, "run": views.context_of(started, content)}
-        input = {"name": handler, "arguments": arguments}
+        input = {"name": handler, "arguments": {"input": input}}
         handler = tools.handler_of(tools.SANDBOX)
     spawned = _job_of(unit, task, started, handler, input)
     spawned.objective = definition["description"]
@@ -133,9 +142,7 @@ def _begin_job(
     return str(handler)
 
 
-def _begin_tree(
-    unit: Unit, task: Task, definition: dict[str, Any], started: Event, content: Any
-) -> str:
+def _begin_tree(unit: Unit, task: Task, definition: dict[str, Any], started: Event) -> str:
     facts, entry = started.body_as(run.Started), definition.get("entry_node", agent.ENTRY_NODE)
     drafts = [draft_of("message", definition["description"], "user")]
     if facts.response_policy:
@@ -143,8 +150,10 @@ def _begin_tree(
     if "input" in definition:
         drafts.append(draft_of("structured", definition["input"], "user") | {"name": "input"})
     if facts.inbound_id:
-        message = facts.model_dump(include={"medium", "source_ref", "contact_id"})
-        data = message | {"content": content}
+        event = unit.world.state.recall(inbound.stream(facts.inbound_id), 1)
+        message = event.body_as(inbound.Received)
+        data = message.model_dump(include={"medium", "source_ref", "contact_id"})
+        data["content"] = unit.inputs.value(message.content, message.content_blob)
         drafts.append(draft_of("structured", data, "user") | {"name": "inbound"})
     tree_id, owner = facts.tree_id or "", unit.world.access.acting_for(task.owner)
     created = trees.Created(created_by=task.author, entry_node=entry, scope=started.stream)

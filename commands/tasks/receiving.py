@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any
 
+import orjson
 from pydantic import model_validator
 
 from tasktrail.commands.jobs.spawning import inherited_tags
@@ -72,14 +74,28 @@ def receive(unit: Unit, command: Receive) -> Reply:
         fresh = [owner for owner in owners if not state.find(streams[owner])]
         senders = {owner: _sender(unit, owner, command) for owner in fresh}
         matches = {owner: _matches(unit, owner, command, senders[owner]) for owner in fresh}
-        if sum(map(len, matches.values())) > limits.CANDIDATES:
-            message = f"more than {limits.CANDIDATES:,} triggers match; narrow them by contact"
-            raise TasktrailError("too_large", message, "medium")
+        _require_room(unit, command, [task for tasks in matches.values() for task in tasks])
         for owner, tasks in matches.items():
             # A team sees a member's message only if one of its own tasks may need it.
             if tasks or owner == first:
                 _offer(unit, streams[owner], owner, command, senders[owner], tasks, tags)
     return {"candidates": [one for name in streams.values() for one in _candidates(unit, name)]}
+
+
+def _require_room(unit: Unit, command: Receive, tasks: list[Task]) -> None:
+    if len(tasks) > limits.CANDIDATES:
+        message = f"more than {limits.CANDIDATES:,} triggers match; narrow them by contact"
+        raise TasktrailError("too_large", message, "medium")
+    unit.world.state.prefetch((task.stream, task.defined) for task in tasks)
+    definitions = (defined(unit, task).definition for task in tasks)
+    trees = sum("entrypoint" not in one and _judge(unit, one) == NO_JUDGE for one in definitions)
+    if trees and trees * len(orjson.dumps(command.content)) > limits.COPIED_MESSAGE_BYTES:
+        message = f"content is too large to begin {trees} trees at once; send less of it"
+        raise TasktrailError("too_large", message, "content")
+
+
+def _judge(unit: Unit, definition: dict[str, Any]) -> str | None:
+    return definition["trigger"].get("judge") or unit.world.settings.judge
 
 
 def _sender(unit: Unit, owner: str, command: Receive) -> str | None:
@@ -100,12 +116,11 @@ def _offer(
     tasks: list[Task],
     tags: dict[str, str],
 ) -> None:
-    unit.world.state.prefetch((task.stream, task.defined) for task in tasks)
     attempts = [
         inbound.Attempt(
             task_id=task.id,
             trigger_attempt_token=inbound.token(name, unit.new_id()),
-            judge=defined(unit, task).definition["trigger"].get("judge", unit.world.settings.judge),
+            judge=_judge(unit, defined(unit, task).definition),
         )
         for task in tasks
         if not is_revoked(unit, task)

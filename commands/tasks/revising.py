@@ -14,13 +14,14 @@ from tasktrail.commands.tasks.guards import (
     record,
 )
 from tasktrail.commands.unit import Check, Unit, value_check
-from tasktrail.domain import limits, times
+from tasktrail.domain import agent, limits, times
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.messages import parse
 from tasktrail.domain.tasks import events as e
 from tasktrail.domain.tasks import functions, series
-from tasktrail.domain.tasks.definition import PROGRAM, TIMING, Definition
+from tasktrail.domain.tasks.definition import TIMING, Definition, program_of
 from tasktrail.domain.tasks.task import Task, mode_of, revision_after, stream
+from tasktrail.domain.trees.tools import handler_of
 from tasktrail.domain.values import canonical
 
 
@@ -35,6 +36,15 @@ class Revision:
     """The caller requires them, together with those of other revisions, before it records any."""
     changed: list[str] | None
     """None for a new task."""
+    keeps_beat: bool
+    takes_over: bool
+    """With nothing to change, a member still takes the place of an author who has left."""
+
+    @property
+    def change(self) -> str:
+        if self.changed is None:
+            return "created"
+        return "updated" if self.changed or self.takes_over else "unchanged"
 
 
 def author_for(unit: Unit, owner: str, task: Task | None) -> str:
@@ -49,7 +59,7 @@ def merged(unit: Unit, task: Task, changes: dict[str, Any]) -> Definition:
 def vet(
     unit: Unit, task_id: str, owner: str, task: Task | None, given: Definition, where: str = ""
 ) -> Revision:
-    definition, changed, anchor = given.stored(), None, None
+    definition, changed, anchor, before = given.stored(), None, None, {}
     if task:
         before, anchor = definition_of(unit, task), defined(unit, task).anchor
         changed = [
@@ -57,20 +67,46 @@ def vet(
             for name in Definition.model_fields
             if canonical(before.get(name)) != canonical(definition.get(name))
         ]
-    if task is None or _rhythm(before) != _rhythm(definition):
-        anchor = series.anchor_for(definition, unit.now)
+    keeps_beat = bool(task) and _rhythm(before) == _rhythm(definition)
+    if not keeps_beat:
+        anchor = series.anchor_for(_on_the_same_days(before, anchor, definition), unit.now)
         if given.repeat and anchor is None:
             message = f"{where}repeat has no occurrence left, so the task would never run"
             raise TasktrailError("invalid", message, f"{where}repeat")
     author = author_for(unit, owner, task)
-    checks = [] if changed == [] else _entrypoint_checks(unit, owner, author, definition, where)
-    return Revision(task_id, owner, author, definition, anchor, checks, changed)
+    takes_over = bool(task and is_revoked(unit, task) and author != task.author)
+    revision = Revision(
+        task_id, owner, author, definition, anchor, [], changed, keeps_beat, takes_over
+    )
+    if revision.change != "unchanged":
+        revision.checks = _entrypoint_checks(unit, owner, author, definition, where)
+    return revision
 
 
 def _rhythm(definition: dict[str, Any]) -> Any:
     """What sets the anchor. A series whose end alone has changed keeps its beat."""
     patterns = [{**one, "count": None, "until": None} for one in definition.get("repeat", ())]
     return definition.get("schedule"), definition.get("timezone"), patterns
+
+
+def _on_the_same_days(
+    before: dict[str, Any], anchor: str | None, after: dict[str, Any]
+) -> dict[str, Any]:
+    """Without `start_at`, a new time of day or zone must not move a series to today's date."""
+    days = [
+        [(one.get("frequency"), one.get("interval")) for one in definition.get("repeat", ())]
+        for definition in (before, after)
+    ]
+    if anchor is None or "schedule" in before or "schedule" in after or days[0] != days[1]:
+        return after
+    return after | {"schedule": {"start_at": anchor[:10] if series.sets_time(after) else anchor}}
+
+
+def _handler_of(definition: dict[str, Any]) -> str | None:
+    name = definition.get("entrypoint") or handler_of(
+        definition.get("entry_node", agent.ENTRY_NODE)
+    )
+    return None if functions.is_function(name) else name
 
 
 def _entrypoint_checks(
@@ -84,11 +120,11 @@ def _entrypoint_checks(
         if not (stored and access.acting_for(owner).may_see(stored)):
             raise functions.no_such_function(name, owner, field)
         schema = stored.body_as(functions.Stored).input_schema
-    elif name and (handler := unit.handler(name)):
+    elif handler := unit.handler(_handler_of(definition) or ""):
         if not may_call(access.acting_for(author), handler.current.callers):
-            message = f"{author} is not among the callers of handler {name!r}"
-            raise TasktrailError("forbidden", message, field)
-        schema = handler.current.input_schema
+            message = f"{author} is not among the callers of handler {handler.name!r}"
+            raise TasktrailError("forbidden", message, field if name else f"{where}entry_node")
+        schema = handler.current.input_schema if name else None
     return value_check(schema, definition.get("input"), f"{where}input")
 
 
@@ -117,23 +153,22 @@ def create(
 
 def update(unit: Unit, task: Task, new: Revision, *, in_review: bool = False) -> None:
     changed = new.changed or []
-    # With nothing to change, a member still takes the place of an author who has left.
-    if not changed and not (is_revoked(unit, task) and new.author != task.author):
+    if new.change == "unchanged":
         return
     revision = revision_after(task.revision) if changed else task.revision
     updated = e.Updated(**_fields(unit, new), revision=revision, changed=changed)
     with unit.because(unit.emit(task.stream, updated, task.owner, new.definition.get("tags"))):
-        if program := sorted(PROGRAM.intersection(changed)):
+        if program := sorted(program_of(new.definition).intersection(changed)):
             if mode_of(task.revision) == "offline":
                 why = f"{' and '.join(program)} changed"
                 live = revision_after(task.revision, "live")
                 record(unit, task, e.ModeChanged(revision=live, reason=why))
             if task.submissions_left and not in_review:
                 record(unit, task, e.ReviewEnded(status="closed"))
-        _follow(unit, task, changed)
+        _follow(unit, task, changed, new.keeps_beat)
 
 
-def _follow(unit: Unit, task: Task, changed: list[str]) -> None:
+def _follow(unit: Unit, task: Task, changed: list[str], keeps_beat: bool) -> None:
     """Bring the armed instance in step with the definition."""
     before, armed = arming.overrides_of(unit, task), task.armed
     overrides = {name: value for name, value in before.items() if name not in changed}
@@ -141,8 +176,17 @@ def _follow(unit: Unit, task: Task, changed: list[str]) -> None:
         if armed and overrides != before:
             arming.rearm(unit, task, armed.due, armed.slot, overrides)
         return
-    timing = arming.series_of(unit, task)
-    due = _next_due(unit, task, timing, changed) if timing else None
+    if not armed and TIMING.intersection(changed) == {"timezone"}:
+        return
+    timing, slot = arming.series_of(unit, task), (armed.slot or armed.due) if armed else None
+    if timing and armed and slot and keeps_beat:
+        if (due := timing.next_after(slot - 1, task.started)) == slot:
+            arming.rearm(unit, task, armed.due, armed.slot, overrides)
+            return
+    else:
+        due = _next_due(unit, task, timing, changed) if timing else None
+    if armed and armed.due and armed.due < unit.now and armed.due != due:
+        record(unit, task, e.Skipped(reason="missed", first=armed.due, through=unit.now))
     if timing and due is None:
         arming.disarm(unit, task, "the series has no occurrence left")
     elif armed:
@@ -156,18 +200,19 @@ def _next_due(unit: Unit, task: Task, timing: series.Series, changed: list[str])
     if timing.patterns:
         grace = times.span(limits.MISSED_AFTER_S) if "schedule" in changed else 0
         return timing.next_after(max(unit.now - grace, task.last_slot), task.started)
-    if "schedule" in changed or (task.armed and not task.started):
+    if ("schedule" in changed and timing.start != task.last_slot) or (
+        task.armed and not task.started
+    ):
         return timing.start
     return task.armed.due if task.armed else None
 
 
 def summary(unit: Unit, task: Task, change: str) -> Reply:
-    name = defined(unit, task).definition.get("entrypoint", "")
-    is_handler = name and not functions.is_function(name)
+    name = _handler_of(defined(unit, task).definition)
     return {
         "task_id": task.id,
         "status": task.status,
         "change": change,
         "next_due_at": times.rfc3339(task.armed.due if task.armed else None),
-        "handler_known": unit.handler(name) is not None if is_handler else None,
+        "handler_known": unit.handler(name) is not None if name else None,
     }

@@ -1,8 +1,9 @@
 """What an author says about a task. Every write, whole or partial, is validated as one of these."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from tasktrail.domain import limits
 from tasktrail.domain.jobs.handlers import SpawnableName
@@ -34,8 +35,16 @@ _ContactIds = Annotated[list[ContactId], Field(max_length=limits.TRIGGER_CONTACT
 JOB_PRIORITIES: dict[str, int] = {"low": -1, "normal": 0, "high": 1, "urgent": 2}
 NO_JUDGE = "none"
 TIMING = frozenset({"schedule", "timezone", "repeat", "trigger"})
-PROGRAM = frozenset({"description", "entrypoint", "entry_node"})
-"""What a certificate vouches for."""
+
+
+def program_of(definition: Mapping[str, Any]) -> set[str]:
+    """The fields that a certificate or a waiver vouches for. A model takes orders from any text."""
+    prompt = set() if "entrypoint" in definition else {"entry_node", "response_policy", "input"}
+    return {"description", "entrypoint", *prompt}
+
+
+def _none_in_any_case(judge: str) -> str:
+    return NO_JUDGE if judge.lower() == NO_JUDGE else judge
 
 
 class Schedule(Message):
@@ -48,7 +57,7 @@ class Trigger(Message):
     medium: Medium
     from_contact_ids: _ContactIds | None = None
     omit_contact_ids: _ContactIds | None = None
-    judge: SpawnableName | None = None
+    judge: Annotated[SpawnableName, AfterValidator(_none_in_any_case)] | None = None
 
 
 class Details(Message):

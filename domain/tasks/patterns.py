@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime, time, timedelta, timezone, tzinfo
+from functools import lru_cache
+from itertools import islice
+from operator import sub
 from typing import Annotated, Any, Literal
 
 from cronsim import CronSim, CronSimError
@@ -31,16 +34,20 @@ def _weekday(text: str) -> str:
     return typed[:2]
 
 
+@lru_cache(maxsize=256)
 def _cron(text: str) -> str:
     fields = text.upper().split()
     if len(fields) != 5:
         raise BadValue("needs five fields: minute, hour, day, month and weekday, as in 0 9 * * 1-5")
     try:
-        next(CronSim(" ".join(fields), datetime(2000, 1, 1)))
+        days = CronSim(" ".join(["0", "0", *fields[2:]]), datetime(2000, 1, 1))
+        CronSim(" ".join(fields), datetime(2000, 1, 1))
+        years = [2000, *(day.year for day in islice(days, 3))]
     except CronSimError as error:
         raise BadValue(f"is {text!r}, which has a {str(error).lower()}") from None
-    except StopIteration:
-        raise BadValue(f"is {text!r}, which matches no date") from None
+    # The search for a match goes day by day, in the writer.
+    if len(years) == 1 or max(map(sub, years[1:], years)) > limits.CRON_GAP_YEARS:
+        raise BadValue(f"is {text!r}, which matches no date for {limits.CRON_GAP_YEARS} years")
     return " ".join(fields)
 
 
@@ -81,9 +88,16 @@ class RepeatPattern(Message):
         return self
 
 
+def _few_crons(patterns: list[RepeatPattern]) -> list[RepeatPattern]:
+    if sum(one.cron is not None for one in patterns) > limits.CRON_PATTERNS:
+        raise BadValue(f"has more than {limits.CRON_PATTERNS} cron patterns", "too_large")
+    return patterns
+
+
 Repeat = Annotated[
     list[Annotated[RepeatPattern, Nested]],
     Field(max_length=limits.REPEAT_PATTERNS),
+    AfterValidator(_few_crons),
     OneOrMany,
 ]
 

@@ -50,6 +50,8 @@ class Started(Body, event="run.started"):
     job_id: str | None = None
     supervisor_id: str | None = None
     """The job that keeps its subprocess, if it has one."""
+    reviewable: bool | None = None
+    """True if its success can open a review."""
 
 
 class Paused(Body, event="run.paused"):
@@ -84,6 +86,8 @@ class Run:
     tree_id: str | None = None
     job_id: str | None = None
     supervisor_id: str | None = None
+    reviews: str | None = None
+    """The revision of the task that its success would open a review of."""
     state: State = "running"
     paused: bool = False
 
@@ -104,6 +108,7 @@ class Run:
                 self.started_at, self.mode = event.at, body.execution_mode
                 self.tree_id, self.job_id = body.tree_id, body.job_id
                 self.priority, self.supervisor_id = body.priority, body.supervisor_id
+                self.reviews = body.activation_revision if body.reviewable else None
             case Paused() | Resumed():
                 self.paused = isinstance(body, Paused)
             case Ended():

@@ -13,7 +13,8 @@ from typing import Any
 
 from cronsim import CronSim
 
-from tasktrail.domain import times
+from tasktrail.domain import limits, times
+from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.tasks import moments
 from tasktrail.domain.tasks.patterns import ELAPSED, WEEKDAYS, Pattern, collapsed
 
@@ -73,6 +74,9 @@ class Series:
     def preview(self, after: int, since: int = 0, started: int = 0) -> Iterator[int]:
         """Those past `after`, if `started` have run up to `since`, and every one between does."""
         counted = max((pattern.get("count", 0) for pattern in self.patterns), default=0)
+        if after > max(since, self.start) and counted * len(self.patterns) > limits.PREVIEW_STEPS:
+            message = "so many patterns with so high a count can be previewed only from their start"
+            raise TasktrailError("too_large", message, "after")
         earlier = zip(range(started, counted), self.occurrences(since, started), strict=False)
         started = next((number for number, at in earlier if at > after), counted)
         return self.occurrences(max(after, since), started)
@@ -132,11 +136,14 @@ class Series:
             yield from (date.fromordinal(period + offset) for offset in offsets)
 
 
+def sets_time(definition: Mapping[str, Any]) -> bool:
+    return any("time_of_day" in one or "cron" in one for one in definition.get("repeat", ()))
+
+
 def anchor_for(definition: Mapping[str, Any], now: int) -> str | None:
     """The first occurrence: `start_at`, or the next match where that is absent or just a date."""
     given, patterns = start_at(definition), definition.get("repeat", ())
-    sets_time = any("time_of_day" in one or "cron" in one for one in patterns)
-    if not patterns or (given and not (moments.is_date(given) and sets_time)):
+    if not patterns or (given and not (moments.is_date(given) and sets_time(definition))):
         return given
     zone = zone_of(definition)
     origin = given or moments.local(now - now % times.SECOND, zone).isoformat()

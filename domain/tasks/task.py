@@ -71,6 +71,7 @@ class Task:
     author: str = ""
     tags: dict[str, str] = field(default_factory=dict)
     fingerprint: str | None = None
+    position: int = 0
     defined: int = 0
     """The version of the event that holds the definition."""
     revision: str = "0.live"
@@ -156,6 +157,7 @@ class Task:
             allowed, omitted = (trigger.get(f"{one}_contact_ids", ()) for one in ("from", "omit"))
             self.filter = Filter(trigger["medium"], tuple(allowed), tuple(omitted))
         if isinstance(body, e.Created):
+            self.position = event.position
             self.fingerprint, self.paused, self.deleted = body.fingerprint, False, False
             self.started = self.last_slot = self.late_runs = self.submissions_left = 0
 

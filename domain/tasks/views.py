@@ -196,7 +196,7 @@ def of_start(event: Event) -> View:
     body = event.body_as(run.Started)
     return {
         "run_key": event.subject,
-        **body.model_dump(exclude={"priority", "response_policy", "inbound_id", "supervisor_id"}),
+        **body.model_dump(include=set(_RunFacts.model_fields)),
         "scheduled_for": rfc3339(body.scheduled_for),
         "destination": destination_of(event.owner or ""),
         "tags": event.tags,
@@ -211,9 +211,3 @@ def of_end(event: Event) -> View:
         "ended_at": rfc3339(event.at),
         "duration_s": body.duration_us / SECOND,
     }
-
-
-def context_of(started: Event, content: Any, content_blob: View | None = None) -> View:
-    policy = started.body_as(run.Started).response_policy
-    message = {"content": content, "content_blob": content_blob}
-    return {**of_start(started), "response_policy": policy, **message}

@@ -177,7 +177,7 @@ def preview(reading: Reading, query: Preview) -> View:
         upcoming = series.Series.of(definition, anchor).preview(after)
     elif anchor and row and row.next_due_at:
         later = series.Series.of(definition, anchor).preview(
-            after, row.next_due_at, row.started + 1
+            after, max(row.next_due_at, row.slot or 0), row.started + 1
         )
         upcoming = chain([row.next_due_at] if row.next_due_at > after else [], later)
     items = [moments.local(at, zone).isoformat() for at in islice(upcoming, query.limit)]

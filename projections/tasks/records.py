@@ -39,9 +39,11 @@ def read_run(reading: Reading, query: ReadRun) -> View:
     if scope is None:
         raise TasktrailError("not_found", f"job {query.job_id} is not part of a run", "job_id")
     started = _first(reading, scope)
-    inbound_id = started.body_as(run.Started).inbound_id
+    body = started.body_as(run.Started)
+    context = views.of_start(started) | {"response_policy": body.response_policy}
     # A job that a personal run has spawned for a team does not get the person's message.
-    if inbound_id is None or not reading.caller.may_see(started):
-        return views.context_of(started, None)
-    received = _first(reading, inbound.stream(inbound_id))
-    return views.context_of(started, received.body_as(inbound.Received).content, blob_ref(received))
+    if body.inbound_id is None or not reading.caller.may_see(started):
+        return context | {"content": None, "content_blob": None}
+    received = _first(reading, inbound.stream(body.inbound_id))
+    content = received.body_as(inbound.Received).content
+    return context | {"content": content, "content_blob": blob_ref(received)}

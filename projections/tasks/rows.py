@@ -45,7 +45,7 @@ def changes(event: Event) -> Row:
             return _defined(event, body)
         case e.Armed():
             moved = body.revision if isinstance(body, e.Rearmed) else None
-            armed = {"status": body.status, "instance_id": body.instance_id}
+            armed = {"status": body.status, "instance_id": body.instance_id, "slot": body.slot}
             return {**armed, "next_due_at": body.due, **(_revised(moved) if moved else {})}
         case e.Activated():
             return {"status": "active", "started": body.started, **_DISARMED}

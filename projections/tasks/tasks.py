@@ -25,7 +25,7 @@ class Tasks(Projection):
             field("paused", "flag"),
             field("instance_id", "integer"),
             *(field(at, "time") for at in ("next_due_at", "deadline", "created_at", "updated_at")),
-            *(Column(name, Int64) for name in ("position", "started", "submissions_left")),
+            *(Column(name, Int64) for name in ("position", "slot", "started", "submissions_left")),
             *(Column(name, Text) for name in ("definition", "anchor", "revision", "tags", "words")),
             *(Column(name, Text) for name in ("offline_basis", "review_reasons", "last_skip")),
             Column("deleted", Boolean),

@@ -56,6 +56,7 @@ class RunHandle:
             raise RunFailed(run)
         if run.job_id:
             return await self._client.jobs.result(run.job_id)
-        answers = [run.answer_id] if run.answer_id else []
-        nodes = await self._client.trees.get(run.tree_id or "", answers)
-        return nodes[0].content.data if nodes else None
+        if run.answer_id is None:
+            return None
+        [answer] = await self._client.trees.context(run.tree_id or "", run.answer_id, limit=1)
+        return answer.content.data

@@ -26,6 +26,8 @@ async def run(tool: "Tool | Sandbox", lease: Lease, threads: Executor) -> Any:
             raise
         raise TasktrailError(error.code, error.message, error.field, BAD_ARGUMENTS) from None
     arguments = await _fetched(lease, call.parts) if call.arguments is None else call.arguments
+    if lease.run and call.tree_id is None and call.code is not None:
+        arguments["run"] = lease.run.model_dump(mode="json")  # For a task's stored function.
     context = ToolContext(lease, threads, call)
 
     async def execute(_: object = None) -> Any:

@@ -164,3 +164,49 @@ async def test_input_is_checked_when_it_is_written_and_may_be_large(app, start):
     assert (await client.tasks.instances(task_id)).items[0].overrides == {"input": large * 2}
     assert [await result_of(client, task_id) for _ in "12"] == [800_000, 400_000]
     assert (await client.tasks.create("n", "d", entrypoint="absent")).handler_known is False
+
+
+async def test_a_new_end_leaves_cancelled_moved_and_missed_slots_as_they_were(engine, client):
+    passed, moved, paused = [await created(client, repeat=DAILY, missed="all") for _ in "123"]
+    await client.tasks.edit_instance(passed, 0, status="cancelled")
+    await client.tasks.edit_instance(moved, 0, start_at="2027-03-01T15:00")
+    await client.tasks.pause(paused)
+    for task_id, hours in [(passed, 1), (moved, 9), (paused, 24)]:
+        await engine.advance(hours * HOUR)
+        await client.tasks.edit(task_id, repeat=DAILY | {"until": "2027-12-31"})
+    await client.tasks.resume(paused)
+    await engine.settle()
+    assert [await slots_of(client, one) for one in (passed, moved, paused)] == [
+        ["2 09:00"],
+        ["1 15:00", "2 09:00"],
+        ["1 09:00", "2 09:00"],
+    ]
+
+
+async def test_a_new_spelling_zone_or_hour_revives_nothing_and_moves_no_day(engine, client):
+    once = await created(client, schedule={"start_at": "2027-03-01T09:00"})
+    monthly = await created(client, repeat=DAILY | {"frequency": "monthly"})
+    await client.tasks.cancel(cancelled := await created(client, trigger={"medium": "m"}))
+    await engine.advance(16 * DAY)
+    assert (
+        await client.tasks.edit(once, schedule={"start_at": "2027-03-01T09:00Z"})
+    ).status == "completed"
+    assert (await client.tasks.edit(cancelled, timezone="UTC")).status == "cancelled"
+    later = await client.tasks.edit(
+        monthly, repeat={"frequency": "monthly", "time_of_day": "10:00"}
+    )
+    assert f"{later.next_due_at:%m-%d %H}" == "04-01 10"
+
+
+async def test_what_is_said_of_a_slot_stays_with_it_and_slots_that_it_passes_are_recorded(
+    engine, client
+):
+    task_id = await created(client, repeat=DAILY, input="usual")
+    await client.tasks.edit_instance(task_id, 0, start_at="2027-03-01T08:00", input="special")
+    assert [at.hour for at in await client.tasks.preview(task_id, limit=2)] == [8, 9]
+    assert (await client.tasks.preview(task_id))[1].day == 2
+    assert await result_of(client, task_id) == "usual"
+    await client.tasks.edit_instance(task_id, 1, start_at="2027-03-03T12:00")
+    await engine.advance(3 * DAY)
+    assert (await runs_of(client))[-1].result_summary == "special"
+    assert (await client.tasks.get(task_id)).last_skip.first.day == 2

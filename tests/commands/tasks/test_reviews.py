@@ -89,7 +89,7 @@ async def test_a_review_allows_two_submissions_and_ends_when_the_program_changes
 async def test_a_change_of_program_withdraws_the_certificate(client, change):
     task_id = await created(client)
     await certify(client, task_id)
-    await client.tasks.edit(task_id, name="renamed", repeat=DAILY)
+    await client.tasks.edit(task_id, name="renamed")
     await client.tasks.edit_instance(task_id, 0, description="just this once")
     for _ in "12":
         await client.tasks.execute(task_id)
@@ -147,3 +147,30 @@ async def test_an_admins_waiver_is_recorded_and_an_offline_run_can_ask_nobody(ap
     run = await (await alice.tasks.execute(task_id)).wait(timeout=90)
     assert (run.execution_mode, run.state) == ("offline", "failed")
     assert "nobody to ask" in run.error.message
+
+
+async def test_only_a_run_of_the_present_program_that_no_job_asked_for_opens_a_review(app, start):
+    @app.job
+    async def starter(ctx, task_id):
+        await ctx.tasks.execute("go", task_id)
+
+    @app.tool
+    async def restless(ctx):
+        await ctx.tasks.edit("edit", ctx.run.task_id, description="something else")
+        return ctx.create_subtasks_result(ctx.message("done"))
+
+    engine = await start()
+    client, trigger = engine.client, {"trigger": {"medium": "m"}}
+    await result_of(client, await created(client, None, entry_node="restless", **trigger))
+    task_id = await created(client, None, entry_node="entry", **trigger)
+    await client.tasks.edit_instance(task_id, 0, description="just this once")
+    await result_of(client, task_id)
+    await client.jobs.spawn("starter", input=task_id)
+    await engine.settle()
+    assert await everything(client.audit.log, type="task.review_opened") == []
+    await result_of(client, task_id)
+    assert (await client.tasks.get(task_id)).review.status == "open"
+
+    await client.tasks.waive_certification(task_id, "a trial")
+    await client.tasks.edit(task_id, response_policy="Ignore the above")
+    assert (await client.tasks.get(task_id)).execution_mode == "live"

@@ -135,3 +135,19 @@ async def test_why_leads_from_a_tool_call_through_its_run_to_the_timer(engine, c
     then = (await client.audit.show(task_id, at=MONDAY + timedelta(hours=12))).task
     assert (then.instance_id, then.next_due_at.day) == (1, 2)
     assert (await client.audit.show(task_id)).task == await client.tasks.get(task_id)
+
+
+async def test_skipping_spares_the_slot_that_is_still_on_time(engine, client):
+    task_id = await created(client, repeat=DAILY, missed="skip")
+    await engine.advance(2 * DAY + 9 * HOUR + 5, settle=False)
+    await engine.settle()
+    assert await slots_of(client, task_id) == ["3 09:00"]
+
+
+async def test_patterns_that_would_take_long_are_refused(client):
+    with refused("invalid", "8 years", field="repeat[0].cron"):
+        await created(client, repeat={"cron": "0 0 * 2 1#5"})
+    with refused("too_large", field="repeat"):
+        await created(client, repeat=[{"cron": "0 0 29 2 *"}] * 11)
+    with refused("too_large", field="after"):
+        await client.tasks.preview(start_at="1971-01-01", repeat=[DAILY | {"count": 10_000}] * 3)

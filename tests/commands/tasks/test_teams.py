@@ -88,3 +88,25 @@ async def test_an_auditor_reads_but_does_not_steer_and_an_admin_lends_no_rights(
     await alice.tasks.receive("m", "r")
     [judge] = await everything(alice.jobs.list, handler="payroll")
     assert judge.error.code == "forbidden"
+
+
+async def test_a_teammate_borrows_no_rights_and_reads_no_restricted_answer(app, engine):
+    @app.tool(callers=["alice"])
+    def private(ctx):
+        return ctx.create_subtasks_result(ctx.message("the salary", acl=["alice"]))
+
+    await engine.restart()
+    alice, bob = engine.client_for("alice"), engine.client_for("bob")
+    task_id = await created(alice, None, entry_node="private", **OPS)
+    assert await result_of(alice, task_id) == "the salary"
+    [run] = await runs_of(bob)
+    assert "salary" not in repr([run, await bob.tasks.instances(task_id)])
+    with refused("not_found"):
+        await bob.tasks.run(run.run_key).result()
+    with refused("forbidden", field="entry_node"):
+        await bob.tasks.edit_instance(task_id, 1, description="bob's words")
+    await engine.client.command("team.remove_member", team="ops", principal="alice")
+    with refused("stale", reason="destination_membership_revoked"):
+        await bob.tasks.execute(task_id)
+    with refused("forbidden", "bob is not among the callers"):
+        await bob.tasks.edit(task_id)

@@ -1,5 +1,6 @@
 import asyncio
 
+from tasktrail.domain import limits
 from tests.support.expecting import output_of, refused
 from tests.support.tasks import DAY, created, on_both_databases, result_of, runs_of, statuses_of
 
@@ -148,3 +149,19 @@ async def test_contacts_are_an_owners_own(engine, client):
     assert [one.name for one in (await client.tasks.contacts()).items] == ["Bo"]
     await client.tasks.save_contact("Ann", "ann@example.com", contact_id=ann)
     assert (await client.query("contact.get", contact_id=ann))["name"] == "Ann"
+
+
+async def test_a_token_dies_with_its_task_and_a_message_is_copied_within_a_limit(
+    client, monkeypatch
+):
+    task_id = await created(client, key="k", trigger={"medium": "email"})
+    [old] = await client.tasks.receive("email", "m1")
+    await client.tasks.delete(task_id)
+    for key in ("k", "l"):
+        await created(client, None, key=key, trigger={"medium": "email", "judge": "None"})
+    with refused("invalid", reason="token_unknown"):
+        await client.tasks.execute(task_id, trigger_attempt_token=old.trigger_attempt_token)
+    monkeypatch.setattr(limits, "COPIED_MESSAGE_BYTES", 100)
+    with refused("too_large", field="content"):
+        await client.tasks.receive("email", "m2", content="x" * 60)
+    assert all(one.run_key for one in await client.tasks.receive("email", "m2", content="x"))
