@@ -3,7 +3,7 @@
 import asyncio
 import os
 import threading
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, contextmanager
 from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
@@ -197,11 +197,12 @@ class BlockingTasks(_Part):
         task_id: str,
         *,
         trigger_attempt_token: str | None = None,
+        tags: Mapping[str, str] | None = None,
         command_id: str | None = None,
     ) -> BlockingRun:
         """Start a run now."""
         started = self._execute(
-            task_id, trigger_attempt_token=trigger_attempt_token, command_id=command_id
+            task_id, trigger_attempt_token=trigger_attempt_token, tags=tags, command_id=command_id
         )
         return self.run(started.run_key)
 

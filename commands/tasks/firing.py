@@ -1,8 +1,9 @@
 """The three ways to a run: a slot comes, a message is judged to match, or someone asks."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Annotated
 
+from tasktrail.commands.jobs.spawning import inherited_tags
 from tasktrail.commands.requests import Reply
 from tasktrail.commands.tasks import arming, launching
 from tasktrail.commands.tasks.guards import (
@@ -21,7 +22,7 @@ from tasktrail.commands.unit import Unit
 from tasktrail.domain import limits, times
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.events import Event
-from tasktrail.domain.messages import AnyCase, Name, Result, Time
+from tasktrail.domain.messages import AnyCase, Name, Result, Tags, Time
 from tasktrail.domain.tasks import events as e
 from tasktrail.domain.tasks import inbound, run
 from tasktrail.domain.tasks.task import Task, mode_of, slot_stream, stream
@@ -41,6 +42,7 @@ class Execute(TaskCommand):
     """Start a run now. With a token, the run is that of the inbound message that earned it."""
 
     trigger_attempt_token: Name | None = None
+    tags: Tags | None = None
 
 
 class RunStarted(Result):
@@ -91,15 +93,18 @@ def execute(unit: Unit, command: Execute) -> Reply:
     if overlaps(unit, task):
         message = f"task {task.id} has {len(task.active):,} active, and allows no more runs at once"
         raise TasktrailError("conflict", message, "task_id", "overlap")
-    key = start_for(unit, task, received) if received else _start_on_request(unit, task)
+    tags = inherited_tags(unit.acting, command.tags or {})
+    key = start_for(unit, task, received, tags) if received else _start_on_request(unit, task, tags)
     return {"run_key": key, "instance_id": run.instance_of(key)[1]}
 
 
-def _start_on_request(unit: Unit, task: Task) -> str:
+def _start_on_request(unit: Unit, task: Task, tags: Mapping[str, str]) -> str:
     assert task.armed
     armed, timing = task.armed, arming.series_of(unit, task)
     goes_on = timing is None or bool(timing.patterns)
-    return launching.start(unit, task, Firing("explicit", goes_on, armed.due, armed.slot))
+    return launching.start(
+        unit, task, Firing("explicit", goes_on, armed.due, armed.slot, tags=tags)
+    )
 
 
 def _message_for(unit: Unit, task: Task, token: str) -> Event:
@@ -125,7 +130,7 @@ def _message_for(unit: Unit, task: Task, token: str) -> Event:
     return received
 
 
-def start_for(unit: Unit, task: Task, received: Event) -> str:
+def start_for(unit: Unit, task: Task, received: Event, tags: Mapping[str, str]) -> str:
     assert task.armed
     used = inbound.TokenUsed(
         task_id=task.id, run_key=run.run_key(task.id, task.armed.id, "trigger")
@@ -133,7 +138,9 @@ def start_for(unit: Unit, task: Task, received: Event) -> str:
     # Under a judge's lease the cause is its claim, which leads back to the message too.
     cause = None if unit.acting and unit.acting.origin == received.stream else received
     with unit.because(unit.emit(received.stream, used, received.owner, received.tags, cause)):
-        return launching.start(unit, task, Firing("trigger", True, received=received))
+        return launching.start(
+            unit, task, Firing("trigger", True, received=received, tags={**received.tags, **tags})
+        )
 
 
 # By the clock

@@ -1,6 +1,7 @@
 """Starting a run, with its successor armed in the same unit. Nothing here refuses."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
@@ -37,6 +38,7 @@ class Firing:
     late: bool = False
     visibility: str | None = None
     received: Event | None = None
+    tags: Mapping[str, str] = field(default_factory=dict)
 
 
 def start(unit: Unit, task: Task, firing: Firing) -> str:
@@ -86,9 +88,7 @@ def start(unit: Unit, task: Task, firing: Firing) -> str:
             arming.arm(unit, task, firing.next_due, firing.next_slot)
         if kept:
             arming.rearm(unit, task, firing.next_due, firing.next_slot, kept)
-        tags = task.tags
-        if received:
-            tags = dict(islice({**tags, **received.tags, **tags}.items(), limits.TAGS))
+        tags = dict(islice({**task.tags, **firing.tags, **task.tags}.items(), limits.TAGS))
         event = unit.emit(run.stream(key), started, task.owner, tags)
     with unit.because(event):
         begin = _begin_job if started.job_id else _begin_tree

@@ -147,7 +147,7 @@ def _offer(
             if attempt.judge == NO_JUDGE and firing.overlaps(unit, task):
                 record(unit, task, e.Skipped(reason="overlap", source_ref=body.source_ref))
             elif attempt.judge == NO_JUDGE:
-                firing.start_for(unit, task, received)
+                firing.start_for(unit, task, received, {})
             elif attempt.judge:
                 judged[attempt.judge].append(attempt)
         for judge, cases in judged.items():

@@ -121,14 +121,13 @@ def begin_call(unit: Unit, command: BeginCall) -> Reply:
         prepared = _prepare(unit, job, place[0] if place else "", call, parameters)
     else:
         prepared = state.recall(preparation, 1).body_as(e.CallPrepared)
-    text = unit.inputs.merged(call["arguments"], prepared, place[0] if place else "")
+    text = unit.inputs.merged(call, prepared, place[0] if place else "")
     if len(text) > limits.ARGUMENT_BYTES:
         raise _too_large()
     if parameters is not None:
         unit.require([Check(schema_json(parameters), text, "arguments")])
     is_large = len(text) > limits.INLINE_VALUE_BYTES
-    if is_new and (prepared.added or prepared.references or is_large):
-        prepared.added, prepared.added_blob = unit.keep(prepared.added)
+    if is_new and (prepared.defaults or prepared.settings or prepared.references or is_large):
         unit.emit(preparation, prepared, job.owner, job.tags)
     return {
         "name": call["name"],
@@ -159,12 +158,12 @@ def _prepare(
         raise _too_large()
     state.prefetch((name, 1) for name in streams)
 
-    settings: dict[str, Any] = {}
-    if tree_id and (tree := known_tree(unit, tree_id)).has_settings:
-        configured = state.recall(tree.stream, 1).body_as(e.Created).tool_settings or {}
-        settings = configured.get(call["name"], {})
-    added = arguments.additions(parameters, settings, call["arguments"])
-    return e.CallPrepared(added=added or None, references=references or None)
+    has_settings = tree_id and known_tree(unit, tree_id).has_settings
+    settings = unit.inputs.settings(tree_id, call["name"]) if has_settings else {}
+    defaults, names = arguments.additions(parameters, settings, call["arguments"])
+    return e.CallPrepared(
+        defaults=defaults or None, settings=names or None, references=references or None
+    )
 
 
 def _too_large() -> TasktrailError:

@@ -54,28 +54,23 @@ def _obstacle(path: str, arguments: Mapping[str, Any], uses: Mapping[str, Any]) 
 
 def additions(
     parameters: Any, settings: Mapping[str, Any], own: Mapping[str, Any]
-) -> dict[str, dict[str, Any]]:
-    """What `defaults` and `settings` each give that nothing higher replaces."""
+) -> tuple[dict[str, Any], list[str]]:
+    """The defaults, and the names of the settings, that nothing higher replaces."""
     given = {*own, *(own.get(USE) or ())}
     properties = parameters.get("properties") if isinstance(parameters, dict) else None
     defaults = {
         name: schema["default"]
         for name, schema in (properties if isinstance(properties, dict) else {}).items()
-        if isinstance(schema, dict) and "default" in schema and name not in settings
+        if isinstance(schema, dict) and "default" in schema and name not in {*settings, *given}
     }
-    layers = {"defaults": defaults, "settings": settings}
-    kept = {
-        source: {name: value for name, value in layer.items() if name not in given}
-        for source, layer in layers.items()
-    }
-    return {source: layer for source, layer in kept.items() if layer}
+    return defaults, [name for name in settings if name not in given]
 
 
 def merge(
-    own: Mapping[str, Any], added: Mapping[str, Mapping[str, Any]], used: Mapping[str, Any]
+    own: Mapping[str, Any], added: Mapping[str, Any], used: Mapping[str, Any]
 ) -> dict[str, Any]:
     """`used` has the value for each dotted path. Nothing that is passed in is changed."""
-    merged = {**added.get("defaults", {}), **added.get("settings", {}), **own}
+    merged = {**added, **own}
     merged.pop(USE, None)
     copied: set[int] = set()
     for path, value in used.items():

@@ -96,13 +96,10 @@ class CallStarted(Body, event="tree.call_started"):
 class CallPrepared(Body, event="call.prepared"):
     """What a job's arguments have beyond its call's own. Its stream is named after the job."""
 
-    added: dict[str, Any] | None = None
-    """The arguments that came from `defaults` and from `settings`, under those two names."""
-    added_blob: Blob | None = None
+    defaults: dict[str, Any] | None = None
+    settings: list[str] | None = None
+    """The names of the tree's settings that it got. Their values are in `tree.created`."""
     references: dict[str, str] | None = None
-
-    def blob(self) -> Blob | None:
-        return self.added_blob
 
 
 class CallAsked(Body, event="tree.call_asked"):

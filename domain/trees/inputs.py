@@ -8,8 +8,8 @@ import orjson
 
 from tasktrail.domain.events import Blob, Event
 from tasktrail.domain.jobs.events import Spawned
-from tasktrail.domain.trees import arguments, node
-from tasktrail.domain.trees.events import CallPrepared, NodeAppended
+from tasktrail.domain.trees import arguments, node, tree
+from tasktrail.domain.trees.events import CallPrepared, Created, NodeAppended
 
 
 @dataclass
@@ -32,9 +32,15 @@ class Inputs:
         found = self.data(*place) if place else self.value(spawned.input, spawned.input_blob)
         return {"arguments": {}, **found}
 
-    def merged(self, own: Mapping[str, Any], prepared: CallPrepared, tree_id: str) -> bytes:
+    def settings(self, tree_id: str, tool: str) -> dict[str, Any]:
+        return (self.first(tree.stream(tree_id)).body_as(Created).tool_settings or {}).get(tool, {})
+
+    def merged(self, call: Mapping[str, Any], prepared: CallPrepared, tree_id: str) -> bytes:
         references = prepared.references or {}
         values = {node_id: self.data(tree_id, node_id) for node_id in set(references.values())}
         used = {path: values[node_id] for path, node_id in references.items()}
-        added = self.value(prepared.added, prepared.added_blob) or {}
-        return orjson.dumps(arguments.merge(own, added, used))
+        settings = self.settings(tree_id, call["name"]) if prepared.settings else {}
+        added = (prepared.defaults or {}) | {
+            name: settings[name] for name in prepared.settings or ()
+        }
+        return orjson.dumps(arguments.merge(call["arguments"], added, used))

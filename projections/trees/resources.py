@@ -117,7 +117,7 @@ def read_arguments(reading: Reading, query: ReadArguments) -> dict[str, Any]:
     prepared = first(node.preparation_stream(query.job_id)).body_as(CallPrepared)
     root_id = first(job.stream(query.job_id)).body_as(Spawned).root_id or query.job_id
     tree_id, _ = node.called_at(first(job.stream(root_id)).body_as(Spawned).origin) or ("", "")
-    text = inputs.merged(inputs.call(job.stream(query.job_id))["arguments"], prepared, tree_id)
+    text = inputs.merged(inputs.call(job.stream(query.job_id)), prepared, tree_id)
     size = limits.BLOB_PART_BYTES
     data = text[query.part * size : (query.part + 1) * size]
     return {"data": base64.b64encode(data).decode(), "parts": -(-len(text) // size)}

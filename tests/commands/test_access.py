@@ -160,6 +160,8 @@ SAMPLES = {
     "operation_id": "o",
     "chains": [],
     "text": "t",
+    "model": "m",
+    "node_id": "A" * 43,
     "tree_id": "t",
 }
 

@@ -92,7 +92,7 @@ def test_seals_chain():
 def test_stored_names_are_stable():
     kinds = """
         access activation author call contacts file function handler inbound job node outbound
-        parking receipt run task tree
+        parking receipt run task tree usage
     """
     assert sorted(catalog.AGGREGATES) == kinds.split()
     names = """
@@ -110,7 +110,7 @@ def test_stored_names_are_stable():
         task.paused task.rearmed task.resumed task.review_ended task.review_opened task.skipped
         task.updated tree.call_asked tree.call_ended tree.call_finished tree.call_opened
         tree.call_stalled tree.call_started tree.created tree.finished tree.grew tree.paused
-        tree.resumed tree.turn_ended tree.turn_queued tree.turn_started
+        tree.resumed tree.turn_ended tree.turn_queued tree.turn_started usage.recorded
     """
     assert sorted(event_types()) == names.split()
 

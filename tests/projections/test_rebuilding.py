@@ -67,7 +67,7 @@ async def answers(engine):
 
 def drop_everything(db):
     tables = projection_tables(db)
-    assert len(tables) == 22
+    assert len(tables) == 23
     on_projections(db, *(f"DROP TABLE {name}" for name in [*tables, "projection_generations"]))
 
 

@@ -77,10 +77,15 @@ class Tasks(TaskReader):
         task_id: str,
         *,
         trigger_attempt_token: str | None = None,
+        tags: Mapping[str, str] | None = None,
         command_id: str | None = None,
     ) -> RunHandle:
         """Start a run now."""
-        fields = {"trigger_attempt_token": trigger_attempt_token, "command_id": command_id}
+        fields = {
+            "trigger_attempt_token": trigger_attempt_token,
+            "tags": tags,
+            "command_id": command_id,
+        }
         return self.run((await self._command("task.execute", task_id=task_id, **fields))["run_key"])
 
     def run(self, run_key: str) -> RunHandle:

@@ -61,10 +61,12 @@ async def test_an_agentic_run_is_paused_interjected_and_recorded_with_nobody_wai
 
 
 async def test_priority_pause_and_stop_reach_all_the_work_of_a_run(engine, client):
-    run = await client.tasks.execute(await created(client, "family", priority="urgent"))
+    run = await client.tasks.execute(
+        await created(client, "family", priority="urgent"), tags={"a": "b"}
+    )
 
     async def jobs():
-        found = await everything(client.jobs.list)
+        found = await everything(client.jobs.list, tags={"a": "b"})
         assert len(found) == 3
         return {(job.status, job.paused, job.priority) for job in found}
 

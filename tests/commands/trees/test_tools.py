@@ -77,7 +77,7 @@ async def test_arguments_are_defaults_then_settings_then_own_then_references(app
     ]
     assert (await client.trees.get(tree_id))[1].content.data == draft["content"]["data"]
     [prepared] = await everything(client.audit.log, tree_id=tree_id, type="call.prepared")
-    assert prepared.body["added"] == {"defaults": {"a": 1}, "settings": {"b": 2}}
+    assert (prepared.body["defaults"], prepared.body["settings"]) == ({"a": 1}, ["b"])
 
 
 async def test_a_large_reference_reaches_the_tool(app, start):

@@ -1,0 +1,63 @@
+import hashlib
+import io
+import json
+import sys
+
+import pytest
+
+from tasktrail import testing
+from tests.adapters.cli.conftest import HOSTILE
+from tests.support.agent import calling, dialogue
+
+
+@pytest.fixture
+def model(monkeypatch):
+    with testing.scripted_model() as scripted:
+        for name, value in scripted.environment.items():
+            monkeypatch.setenv(name, value)
+        yield scripted
+
+
+def test_a_chat_asks_streams_goes_on_later_and_can_be_audited(cli, model, monkeypatch, sqlite_db):
+    def chat(typed, code=0):
+        monkeypatch.setattr(sys, "stdin", io.StringIO(typed))
+        return cli.run("chat", "--app", "examples.assistant:app", "--key", "k", *on, code=code)
+
+    on, question = ("--db", sqlite_db), {"question": "Where?", "options": ["Oslo", "Rome"]}
+    model.script += [calling("entryNode", allowedTools=["forecast"])]
+    model.script += [calling("askClarifyingQuestions", questions=[question])]
+    model.script += [calling("forecast", city="Rome"), f"Warm {HOSTILE}"]
+    first = chat("\ufeffWeather?\r\n2\n\n")
+    assert first.stdout.count("Warm [red]") == 1 and "\x1b" not in first.stdout
+    assert "  2. Rome" in first.stderr and '· forecast {"city":"Rome"}' in first.stderr
+    model.script += [testing.Reply(status=404)]
+    assert "check TASKTRAIL_MODEL" in chat("And now?\n", code=1).stderr
+    assert (
+        dialogue(model.requests[-1])[0] == "user: Weather?"
+        and "Rome" in dialogue(model.requests[-1])[2]
+    )
+
+    steps = cli.json("audit", "log", "--type", "job.step_completed", *on)["items"]
+    tree_id = first.stderr.split()[1]
+    nodes = [one["node"] for one in cli.json("tree", "show", tree_id, *on)["nodes"]]
+    node_id = next(one["id"] for one in nodes if "chatCompletion" in str(one["content"]))
+    raw = cli.run("audit", "request", "--raw", *on, "--", node_id).stdout
+    assert json.loads(raw) == model.requests[0]
+    assert hashlib.sha256(raw.encode()).hexdigest() == steps[0]["body"]["output"]["digest"]
+
+
+def test_tasks_in_plain_words(cli, model, sqlite_db):
+    on, repeat = ("--db", sqlite_db), [{"frequency": "daily", "time_of_day": "09:00"}]
+    model.script += [
+        calling("createTask", name="n", description="d", repeat=repeat),
+        "Made.",
+        "One.",
+    ]
+    assert cli.run("task", "update", "Every day at 9, d", *on).stdout == "Made.\n"
+    assert len(cli.json("task", "list", *on)["items"]) == 1
+    assert cli.json("task", "ask", "How many?", *on)["answer"]["content"]["data"] == "One."
+
+
+def test_without_a_model_nothing_is_made(cli, tmp_path):
+    assert "TASKTRAIL_MODEL" in cli.run("chat", code=1).stderr
+    assert not list(tmp_path.glob("*.db"))
