@@ -5,6 +5,9 @@ A worker that has a model offers these. Any other worker may offer its own under
 
 ENTRY_NODE = "entryNode"
 COMPLETION = "chatCompletion"
+CLARIFY = "askClarifyingQuestions"
+ANSWERS = "answers"
+"""The signal that its call waits for. Null means that the user has said something else."""
 
 JUDGE = "agent.judge"
 CLASSIFY = "agent.classify"

@@ -50,7 +50,10 @@ def shelf_of(ctx: ToolContext) -> Shelf:
 
 
 async def run(gateway: Gateway, ctx: ToolContext, arguments: Arguments) -> Subtasks:
-    shelf, request = shelf_of(ctx), None
+    shelf, request, turn = shelf_of(ctx), None, arguments.get("turn", {})
+    # Only an interjection can stand before this call, and it may need other tools.
+    if turn.get("narrowed") and (await ctx.get_execution_task_chain(limit=1))[0].priorID:
+        return ctx.create_subtasks_result(ctx.tool_call(agent.ENTRY_NODE, {"shortlist": None}))
 
     async def plan(step: Step) -> Recipe:
         nonlocal request
@@ -63,7 +66,7 @@ async def run(gateway: Gateway, ctx: ToolContext, arguments: Arguments) -> Subta
     fields = orjson.loads(await shelf.get(recipe["fields"]))
     reply = await _reply(gateway, ctx, request, fields["model"])
 
-    choice, turn = arguments.get("toolChoice", "auto"), arguments.get("turn", {})
+    choice = arguments.get("toolChoice", "auto")
     sent = {tool["function"]["name"] for tool in fields.get("tools", ())}
     names = {function_name(tool): tool for tool in arguments.get("allowedTools", ())}
     offered = {

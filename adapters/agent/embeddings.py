@@ -3,13 +3,17 @@
 from collections.abc import Sequence
 from functools import cache
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tasktrail.adapters.sdk.model import Model, from_environment
 from tasktrail.domain.errors import TasktrailError, shorten
 from tasktrail.domain.paging import chunks
 from tasktrail.projections.search import Embedder
 
+if TYPE_CHECKING:
+    import openai
+
+_SHORT_CHARS = 32
 _DEFAULT = "Xenova/all-MiniLM-L6-v2"
 _TEXTS_AT_ONCE = 64
 _TIMEOUT_S = 30
@@ -71,13 +75,26 @@ class _Remote:
             return []
         try:
             with openai.OpenAI(**client_options(self._model), timeout=_TIMEOUT_S) as client:
-                replies = [
-                    client.embeddings.create(model=self.name, input=some, encoding_format="float")
-                    for some in chunks(texts, _TEXTS_AT_ONCE)
-                ]
+                batches = chunks(texts, _TEXTS_AT_ONCE)
+                return [one for some in batches for one in self._vectors(client, some)]
         except openai.APIError as error:
             cause = getattr(error, "status_code", type(error).__name__)
             raise TasktrailError(
                 "unavailable", f"the embedding server has failed: {cause}"
             ) from None
-        return [one.embedding for reply in replies for one in reply.data]
+
+    def _vectors(self, client: "openai.OpenAI", texts: Sequence[str]) -> list[Sequence[float]]:
+        """A text that is too long for the model must not hold up every later one."""
+        import openai
+
+        try:
+            reply = client.embeddings.create(
+                model=self.name, input=list(texts), encoding_format="float"
+            )
+        except openai.APIStatusError as error:
+            is_short = len(texts) == 1 and len(texts[0]) < _SHORT_CHARS
+            if error.status_code not in (400, 413, 422) or is_short:
+                raise
+            tries = texts if len(texts) > 1 else [texts[0][: len(texts[0]) // 2]]
+            return [self._vectors(client, [text])[0] for text in tries]
+        return [one.embedding for one in reply.data]

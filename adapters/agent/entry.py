@@ -1,12 +1,10 @@
 """The tool `entryNode`: it decides what the model is asked next."""
 
-from collections.abc import Mapping
 from string import Template
 from typing import Any
 
-from tasktrail.adapters.agent import clarification, completion, progress, prompts, task_tools
+from tasktrail.adapters.agent import completion, progress, prompts, task_tools, toolset
 from tasktrail.adapters.agent import schemas as s
-from tasktrail.adapters.agent.review import TOOLS as REVIEW_TOOLS
 from tasktrail.adapters.sdk.exceptions import Unrecoverable
 from tasktrail.adapters.sdk.trees.tool_context import Subtasks, ToolContext
 from tasktrail.domain import agent, times
@@ -23,6 +21,7 @@ PARAMETERS = s.fields(
     role=s.one_of("ask", "update"),
     prompts=s.fields(**dict.fromkeys(prompts.TEMPLATES, s.TEXT)),
     allowedTools=s.list_of(s.TEXT),
+    shortlist={"anyOf": [s.list_of(s.TEXT), {"type": "null"}]},
     default_tools=s.list_of(s.TEXT),
     task_tools=s.FLAG,
     use_tool_chooser=s.FLAG,
@@ -41,7 +40,7 @@ _ROLES: dict[str | None, Settings] = {
     "ask": {"prompts": {"base": prompts.ASK}, "allowedTools": [*task_tools.READING]},
     "update": {
         "prompts": {"base": prompts.UPDATE},
-        "allowedTools": [*task_tools.TOOLS, clarification.NAME],
+        "allowedTools": [*task_tools.TOOLS, agent.CLARIFY],
     },
 }
 
@@ -57,10 +56,11 @@ async def run(ctx: ToolContext, arguments: Settings) -> Subtasks:
         return await turn.give_up(f"{past.failures} attempts in a row have failed")
     if past.rounds >= settings["max_rounds"]:
         return await turn.give_up(f"its {past.rounds} rounds are used up")
-    if past.error:
-        return await turn.complete(turn.prompt("recover"), allowedTools=tools)
+    advice = turn.prompt("recover") if past.error else None
     if settings.get("websearch"):
-        return await turn.complete(None, websearch=True)
+        return await turn.complete(advice, websearch=True)
+    if advice is not None:
+        return await turn.complete(advice, allowedTools=tools)
     is_many = settings["use_tool_chooser"] and len(tools) > settings["tool_chooser_min_tools"]
     if past.follows_user and is_many:
         return await turn.shortlist()
@@ -84,23 +84,18 @@ class _Turn:
     async def of(cls, ctx: ToolContext, arguments: Settings) -> "_Turn":
         """Lowest first: defaults, the tree's settings, the turn's earlier calls, this call."""
         past = await progress.read(ctx, completion.shelf_of(ctx))
-        own = {name: value for name, value in arguments.items() if name in past.own}
-        chosen = own.pop("allowedTools", None) if past.shortlisted else None
-        past.inherited |= own
-        given = {
-            name: arguments[name] for name in arguments if chosen is None or name != "allowedTools"
-        }
-        given |= past.inherited
+        past.inherited |= {name: value for name, value in arguments.items() if name in past.own}
+        given = arguments | past.inherited
         role = _ROLES[given.get("role")]
         settings = _DEFAULTS | ({"use_tool_chooser": False} if role else {}) | role | given
-        tools = _allowed(ctx, settings, {tool.name: tool for tool in await ctx.available_tools()})
-        if chosen is not None:
-            tools = {name: tools[name] for name in tools if name in (*chosen, clarification.NAME)}
-            past.inherited["allowedTools"] = list(tools)
+        settings["prompts"] = role.get("prompts", {}) | given.get("prompts", {})
+        tools = await toolset.allowed(ctx, settings)
+        if (chosen := given.get("shortlist")) is not None:
+            tools = {name: tools[name] for name in tools if name in (*chosen, agent.CLARIFY)}
         return cls(ctx, past, settings, tools)
 
     def prompt(self, name: str, **values: str) -> str:
-        template = self.settings.get("prompts", {}).get(name, prompts.TEMPLATES[name])
+        template = self.settings["prompts"].get(name, prompts.TEMPLATES[name])
         return Template(template).safe_substitute(values)
 
     async def give_up(self, why: str) -> Subtasks:
@@ -111,8 +106,6 @@ class _Turn:
             f"- {name}: {shorten(' '.join((tool.description or '').split()), 300)}"
             for name, tool in self.tools.items()
         )
-        # The model's own list will stand in the place of the tree's, which it may only narrow.
-        self.past.inherited["allowedTools"] = list(self.tools)
         forced = {"allowedTools": [agent.ENTRY_NODE], "toolChoice": agent.ENTRY_NODE}
         return await self._ask(
             self.prompt("shortlist", tools="\n".join(lines)), forced, shortlist=True
@@ -127,7 +120,7 @@ class _Turn:
         before, after = [self.prompt("base")], [advice] if advice else []
         if ctx.run and ctx.run.visibility_policy == SILENT:
             before.append(self.prompt("silent"))
-        if _is_offline(ctx):
+        if toolset.is_offline(ctx):
             before.append(self.prompt("offline"))
         if self.tools.keys() & task_tools.TOOLS.keys():
             # At the end, so that a new turn does not change what the provider has cached.
@@ -139,32 +132,4 @@ class _Turn:
             fields["appendSystemPrompts"] = [await shelf.prompt(one) for one in after]
         fields["turn"] = await progress.account(self.past, shelf, **marks)
         call = ctx.tool_call(agent.COMPLETION, fields | arguments)
-        return ctx.create_subtasks_result(call, take_interjections=True)
-
-
-def _is_offline(ctx: ToolContext) -> bool:
-    return bool(ctx.run and ctx.run.execution_mode == "offline")
-
-
-def _allowed(
-    ctx: ToolContext, settings: Settings, known: Mapping[str, ToolInfo]
-) -> dict[str, ToolInfo]:
-    named = settings.get("allowedTools", settings.get("default_tools"))
-    if named is None:
-        # A run that any inbound message can start must not rewrite the schedule unasked.
-        special = {*task_tools.TOOLS, *REVIEW_TOOLS}
-        named = [
-            n
-            for n, tool in known.items()
-            if n not in special and not tool.render_options.get("hideLlm")
-        ]
-    if settings.get("task_tools") and "allowedTools" not in settings:
-        named = [*named, *task_tools.TOOLS]
-    if unknown := [name for name in named if name not in known]:
-        raise Unrecoverable(f"the entry node is to offer {unknown[0]!r}, and there is no such tool")
-    barred = {
-        agent.ENTRY_NODE,
-        agent.COMPLETION,
-        *([clarification.NAME] if _is_offline(ctx) else []),
-    }
-    return {name: known[name] for name in named if name not in barred}
+        return ctx.create_subtasks_result(call, take_interjections="gave_up" not in marks)

@@ -81,7 +81,12 @@ class Gateway:
                         await on_text(gathered.take_unsent())
                         flushed = time.monotonic()
         except (openai.APIError, AttributeError, KeyError, TypeError, ValueError) as error:
-            return gathered.failed(f"the reply broke off: {scrubbed(self.model, str(error))}")
+            failed = gathered.failed(f"the reply broke off: {scrubbed(self.model, str(error))}")
+            # OpenRouter reports a provider's status inside a stream that began with 200.
+            code = str(getattr(error, "code", None))
+            if code.isdecimal() and (int(code) in _PASSING or int(code) >= 500):
+                failed["remedy"] = "retry"
+            return failed
         if gathered.unsent:
             await on_text(gathered.take_unsent())
         return gathered.reply()

@@ -36,7 +36,7 @@ async def offered(model: Model) -> AsyncIterator[tuple[list[Tool], dict[str, Job
         agent.COMPLETION: BuiltIn("Ask the model.", completion.PARAMETERS, ask),
     }
     questions = BuiltIn(clarification.DESCRIPTION, clarification.PARAMETERS, clarification.run)
-    built_in = {**hidden, clarification.NAME: questions, **task_tools.TOOLS, **review.TOOLS}
+    built_in = {**hidden, agent.CLARIFY: questions, **task_tools.TOOLS, **review.TOOLS}
     tools = [
         Tool(
             {"name": name, "description": one.description, "parameters": one.parameters}

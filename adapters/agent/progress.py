@@ -28,7 +28,6 @@ class Progress:
     """The rounds in a row that have ended in an error, with the last."""
     error: Any = None
     gave_up: bool = False
-    shortlisted: bool = False
     follows_user: bool = False
     asked_at_ms: int = 0
 
@@ -66,7 +65,7 @@ async def read(ctx: ToolContext, shelf: Shelf) -> Progress:
     if earlier and _called(earlier[0]) and _is_landmark(earlier[0]):
         turn = _arguments(earlier[0])["turn"]
         progress.rounds, progress.failures = turn["rounds"], turn["failures"]
-        progress.gave_up, progress.shortlisted = "gave_up" in turn, "shortlist" in turn
+        progress.gave_up = "gave_up" in turn
         progress.asked_at_ms = turn["asked_at_ms"]
         if "settings" in turn:
             progress.inherited = orjson.loads(await shelf.get(turn["settings"]))
@@ -77,7 +76,7 @@ async def read(ctx: ToolContext, shelf: Shelf) -> Progress:
             progress.error = node.content.data or "an error"
     progress.inherited.pop(USE, None)
     progress.failures = progress.failures + 1 if progress.error else 0
-    progress.follows_user = (
+    progress.follows_user = own.get("shortlist", ()) is None or (
         bool(earlier) and _is_landmark(earlier[0]) and not any(map(_called, earlier))
     )
     return progress
@@ -87,4 +86,6 @@ async def account(progress: Progress, shelf: Shelf, **marks: bool) -> dict[str, 
     """The `turn` of the next model call."""
     counts = {"rounds": progress.rounds + ("shortlist" not in marks), "failures": progress.failures}
     settings = {"settings": await shelf.put(progress.inherited)} if progress.inherited else {}
+    if progress.inherited.get("shortlist") is not None:
+        marks["narrowed"] = True
     return {**counts, "asked_at_ms": progress.asked_at_ms, **settings, **marks}

@@ -71,7 +71,7 @@ def _shortlist(arguments: dict[str, Any]) -> Draft:
     chosen = arguments.get("allowedTools")
     if not (isinstance(chosen, list) and all(isinstance(one, str) for one in chosen)):
         raise ModelError("allowedTools must be a list of names")
-    return drafts.tool_call(agent.ENTRY_NODE, {"allowedTools": chosen})
+    return drafts.tool_call(agent.ENTRY_NODE, {"shortlist": chosen})
 
 
 def _references(given: Any, aliases: Mapping[str, str]) -> dict[str, str]:

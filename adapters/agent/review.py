@@ -4,7 +4,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from tasktrail.adapters.agent import prompts
+from tasktrail.adapters.agent import prompts, toolset
 from tasktrail.adapters.agent import schemas as s
 from tasktrail.adapters.agent.task_tools import Arguments, BuiltIn
 from tasktrail.adapters.sdk.context import Context
@@ -24,24 +24,33 @@ def run_of(ctx: Context) -> RunContext:
     return ctx.run
 
 
+async def _tools_of_the_run(ctx: ToolContext) -> set[str]:
+    """The review has read what the run read, so its code must have no more than the run had."""
+    settings = (await ctx.trees.info(ctx.tree_id or "")).tool_settings.get(agent.ENTRY_NODE, {})
+    return set(await toolset.allowed(ctx, settings))
+
+
 async def _store(ctx: ToolContext, arguments: Arguments) -> Any:
-    return await ctx.tasks.command("store", "function.store", **arguments)
+    tools = sorted(await _tools_of_the_run(ctx))
+    return await ctx.tasks.command("store", "function.store", **arguments, tools=tools)
 
 
 async def _on_own_task(name: str, ctx: ToolContext, arguments: Arguments) -> Any:
     fields = {"entrypoint" if key == "function_id" else key: one for key, one in arguments.items()}
     if "entrypoint" in fields:
-        await ctx.tasks.function(fields["entrypoint"])  # It could otherwise name any handler.
+        tools = (await ctx.tasks.function(fields["entrypoint"])).tools
+        if tools is None or set(tools) - await _tools_of_the_run(ctx):
+            raise NonRetryable(f"attach only a function from {toolset.STORE}")
     return await ctx.tasks.command(name, name, task_id=run_of(ctx).task_id, **fields)
 
 
 TOOLS = {
-    "storeFunction": BuiltIn(
+    toolset.STORE: BuiltIn(
         "Store a function, and get its function_id.",
         s.fields("name", "code", name=s.TEXT, code=s.TEXT, description=s.TEXT),
         _store,
     ),
-    "attachEntrypoint": BuiltIn(
+    toolset.ATTACH: BuiltIn(
         "Have this task's future runs execute a stored function.",
         s.fields(
             *("function_id", "rationale", "equivalence_manifest"),
@@ -53,7 +62,7 @@ TOOLS = {
         ),
         partial(_on_own_task, "review.attach_entrypoint"),
     ),
-    "submitCertification": BuiltIn(
+    toolset.SUBMIT: BuiltIn(
         "Ask that the attached function run unattended. A review allows two submissions.",
         s.fields(
             *("certification_evidence", "promotion_rationale"),

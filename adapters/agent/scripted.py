@@ -17,6 +17,7 @@ Request = dict[str, Any]
 
 _KEY = "sk-scripted-0123456789"
 _PIECE_CHARS = 8
+_EMBEDDED_CHARS = 1000
 _DIMENSIONS = 64
 
 
@@ -30,6 +31,8 @@ class Reply:
     status: int = 200
     """Any other is an error, with `text` as its message."""
     retry_after: str | None = None
+    in_stream: bool = False
+    """Whether the error comes inside a stream whose status is 200."""
     cut: bool = False
     """Whether the connection drops before the end."""
 
@@ -97,6 +100,9 @@ def _chunks(request: Request, reply: Reply) -> Iterator[Request]:
         "created": 0,
         "model": request["model"],
     }
+    if reply.in_stream:
+        yield {"error": {"code": reply.status, "message": reply.text}}
+        return
     deltas = list(_deltas(reply))
     yield from (head | {"choices": [{"index": 0, "delta": delta}]} for delta in deltas)
     if reply.cut:
@@ -124,6 +130,8 @@ class _Handler(BaseHTTPRequestHandler):
         key = self.headers.get("Authorization", "").removeprefix("Bearer ")
         if key != _KEY:
             reply = Reply(f"Incorrect API key provided: {key}", status=401)
+        elif self.path == "/v1/embeddings" and max(map(len, request["input"])) > _EMBEDDED_CHARS:
+            reply = Reply("the input is too long for this model", status=400)
         elif self.path == "/v1/embeddings":
             data = [{"embedding": _embedding(text)} for text in request["input"]]
             return self._send(200, json.dumps({"data": data}))
@@ -133,7 +141,7 @@ class _Handler(BaseHTTPRequestHandler):
             reply = Reply("the body must be JSON", status=415)
         else:
             reply = self.scripted._answer(request)
-        if reply.status != 200:
+        if reply.status != 200 and not reply.in_stream:
             return self._send(reply.status, json.dumps({"error": {"message": reply.text}}), reply)
         events = [*map(json.dumps, _chunks(request, reply)), *([] if reply.cut else ["[DONE]"])]
         return self._send(

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Annotated, Any
 
+import orjson
 import typer
 
 from tasktrail.adapters.cli import options as o
@@ -13,9 +14,10 @@ from tasktrail.adapters.cli import output
 from tasktrail.adapters.cli.target import Target, with_target
 from tasktrail.adapters.sdk.app import App
 from tasktrail.adapters.sdk.client import Client
-from tasktrail.adapters.sdk.tasks.conversation import require_model
-from tasktrail.domain import agent
+from tasktrail.adapters.sdk.tasks.conversation import has_succeeded, require_model
+from tasktrail.domain import agent, schemas
 from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.trees.node import job_id_of
 from tasktrail.domain.trees.placeholders import as_text
 from tasktrail.domain.trees.views import OpenWait, Turn
 
@@ -25,6 +27,7 @@ Tools = Annotated[
 ]
 Request = Annotated[str, typer.Argument(metavar="TEXT", help="In plain words.")]
 _RECHECK_S = 1
+_SILENCE_S = 2
 
 
 async def _read_line(prompt: str) -> str | None:
@@ -46,6 +49,8 @@ class _Screen:
         self._cursor = 0
         self._streamed: dict[str | None, str] = {}
         self._line_is_open = False
+        self._unseen: dict[str, str] = {}
+        """The tool of each call whose job has not been seen to start."""
 
     async def skip_earlier_text(self) -> None:
         while (
@@ -71,17 +76,25 @@ class _Screen:
     async def _calls(self, timeout: float) -> None:
         found = await self._client.trees.watch(self._tree_id, self._position, timeout=timeout)
         self._position = found.position
-        for call in (
-            node.content.data for node in found.items if node.content.type == "functioncall"
-        ):
-            if call["name"] not in (agent.ENTRY_NODE, agent.COMPLETION):
+        if timeout and not found.items:
+            await self._explain_silence()
+        for node in (node for node in found.items if node.content.type == "functioncall"):
+            if (call := node.content.data)["name"] not in (agent.ENTRY_NODE, agent.COMPLETION):
+                self._unseen[job_id_of(self._tree_id, node.id)] = call["name"]
                 self._end_line()
                 output.complain(f"· {call['name']} {output.brief(call.get('arguments', {}), 100)}")
+
+    async def _explain_silence(self) -> None:
+        for job_id, tool in list(self._unseen.items()):
+            with suppress(TasktrailError):  # It has no job until the call before it has finished.
+                if (await self._client.jobs.get(job_id)).status == "queued":
+                    output.complain(f"Waiting for a worker that offers {tool}. Ctrl-C cancels.")
+                del self._unseen[job_id]
 
     async def during(self, waiting: Awaitable[Turn]) -> Turn:
         async def repeat(look: Callable[[float], Awaitable[None]]) -> None:
             while True:
-                await look(20)
+                await look(_SILENCE_S)
 
         looks = [] if self._quiet else [self._calls, self._text]
         tasks = [asyncio.create_task(repeat(look)) for look in looks]
@@ -121,13 +134,13 @@ async def _answers(form: list[dict[str, Any]]) -> list[str] | None:
 async def _meet(client: Client, wait: OpenWait, told: set[str]) -> None:
     about = wait.waiting_for
     is_form = (
-        about.name == "answers" and isinstance(about.payload_schema, dict) and not about.senders
+        about.name == agent.ANSWERS and isinstance(about.payload_schema, dict) and not about.senders
     )
     if form := is_form and about.payload_schema.get("prefixItems"):
         if (answers := await _answers(form)) is None:
             message = f"the question stays open; job {wait.job_id} waits for the signal `answers`"
             raise TasktrailError("invalid", message)
-        await client.jobs.signal(wait.job_id, "answers", answers)
+        await client.jobs.signal(wait.job_id, agent.ANSWERS, answers)
         return
     if wait.job_id not in told:
         told.add(wait.job_id)
@@ -176,12 +189,14 @@ def chat(
     }
 
     async def converse(client: Client) -> bool:
-        await require_model(client)
-        made = await client._exchange(
-            "command",
-            "tree.append",
-            {"chains": [], "key": key, "destination": destination, **entry},
-        )
+        schema = orjson.dumps((await require_model(client)).parameters or {})
+        if flaw := schemas.violation(schema, orjson.dumps(own), "settings"):
+            raise flaw
+        fields: dict[str, Any] = {"key": key, "destination": destination, **entry}
+        if key and settings is None:
+            with suppress(TasktrailError):
+                fields = {"tree_id": (await client.trees.info(key=key)).tree_id}
+        made = await client._exchange("command", "tree.append", {"chains": [], **fields})
         tree_id, answered = made["result"]["tree_id"], True
         screen = _Screen(client, tree_id, made["position"], quiet=False)
         await screen.skip_earlier_text()
@@ -194,10 +209,10 @@ def chat(
                 )
                 turn = await _follow(client, tree_id, said["turn"], screen)
                 screen.conclude(turn)
-                answered = turn.status == "answered"
+                answered = has_succeeded(turn)
         return answered
 
-    raise typer.Exit(0 if target.run_with_worker(_app(app), converse) else 1)
+    raise typer.Exit(0 if target.run_with_worker(_app(app), converse, "internal") else 1)
 
 
 def _request(target: Target, verb: str, text: str, destination: str | None, as_json: bool) -> None:
@@ -211,7 +226,7 @@ def _request(target: Target, verb: str, text: str, destination: str | None, as_j
             screen.conclude(turn)
         return turn
 
-    raise typer.Exit(0 if target.run_with_worker(App(), work).status == "answered" else 1)
+    raise typer.Exit(0 if has_succeeded(target.run_with_worker(App(), work, "external")) else 1)
 
 
 @with_target

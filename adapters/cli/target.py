@@ -13,7 +13,7 @@ from tasktrail.adapters.nats.link import DEFAULT_URL
 from tasktrail.adapters.sdk.app import App
 from tasktrail.adapters.sdk.client import Client
 from tasktrail.adapters.sdk.connection import Connection
-from tasktrail.adapters.sdk.embedding import DEFAULT_DB, embedded
+from tasktrail.adapters.sdk.embedding import DEFAULT_DB
 from tasktrail.adapters.sdk.model import from_environment
 from tasktrail.adapters.sdk.remote import connect
 from tasktrail.domain import limits
@@ -86,7 +86,9 @@ class Target:
 
         return asyncio.run(connected())
 
-    def run_with_worker(self, app: App, work: Callable[[Client], Awaitable[T]]) -> T:
+    def run_with_worker(
+        self, app: App, work: Callable[[Client], Awaitable[T]], scheduler: str
+    ) -> T:
         """Over NATS if that was named, and else with the whole engine in this process."""
         if self._nats and not self.db:
             return self.run(work)
@@ -98,10 +100,17 @@ class Target:
             )
 
         async def here() -> T:
-            identity = {"namespace": self._namespace, "principal": self._principal}
-            options: dict[str, Any] = identity | {"embeddings": embeddings_setting()}
-            async with embedded(app, self.db or DEFAULT_DB, **options) as client:
-                return await work(client)
+            from tasktrail.adapters.sdk import in_process
+
+            async with in_process.running(
+                app,
+                self.db or DEFAULT_DB,
+                namespace=self._namespace,
+                principal=self._principal,
+                embeddings=embeddings_setting(),
+                scheduler=scheduler,
+            ) as server:
+                return await work(Client(in_process.connection_to(server, self._principal)))
 
         return asyncio.run(here())
 

@@ -54,7 +54,7 @@ def _warn_of_unknown_handlers(names: Iterable[str], saved: Iterable[dict[str, An
 @with_target
 def create(
     target: Target,
-    name: Annotated[str, typer.Argument(metavar="NAME")],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A short title.")],
     description: Annotated[
         str, typer.Argument(metavar="DESCRIPTION", help="Without --entrypoint, the instruction.")
     ],

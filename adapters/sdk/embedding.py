@@ -9,7 +9,6 @@ from tasktrail.adapters.sdk.model import Model
 from tasktrail.adapters.sdk.worker import DEFAULT_CONCURRENCY
 
 DEFAULT_DB = "sqlite:///trail.db"
-_DRAIN_S = 5
 
 
 @asynccontextmanager
@@ -33,7 +32,6 @@ async def embedded(
         namespace=namespace,
         principal=principal,
         concurrency=concurrency,
-        drain_s=_DRAIN_S,
         judge=judge,
         embeddings=embeddings,
     ) as server:

@@ -8,7 +8,7 @@ from tasktrail.adapters.agent.embeddings import embedder_for
 from tasktrail.adapters.sdk.app import App
 from tasktrail.adapters.sdk.connection import Connection
 from tasktrail.adapters.sdk.model import Model
-from tasktrail.adapters.sdk.worker import Worker
+from tasktrail.adapters.sdk.worker import DEFAULT_CONCURRENCY, Worker
 from tasktrail.adapters.server.server import Server
 from tasktrail.adapters.server.writer_thread import Clock, wall_clock
 from tasktrail.adapters.store.database import Store
@@ -50,13 +50,14 @@ async def running(
     *,
     namespace: str,
     principal: str,
-    concurrency: int,
-    drain_s: float,
-    judge: str | None,
+    concurrency: int = DEFAULT_CONCURRENCY,
+    drain_s: float = 5,
+    judge: str | None = None,
+    scheduler: str = "internal",
     embeddings: str | Model | None,
     clock: Clock = wall_clock,
 ) -> AsyncIterator[Server]:
-    settings = parse(Settings, {"judge": judge, "subprocesses": False})
+    settings = parse(Settings, {"judge": judge, "scheduler": scheduler, "subprocesses": False})
     embedder = await asyncio.to_thread(embedder_for, embeddings) if embeddings else None
     store = await asyncio.to_thread(Store, db, namespace, create=True)
     try:

@@ -1,6 +1,7 @@
 """Steering a job from outside: cancel, pause, resume, signal, and wait for its end."""
 
 from functools import partial
+from typing import Any
 
 from tasktrail.commands.jobs.guards import JobCommand, LeaseCommand, changeable_job, leased_job
 from tasktrail.commands.jobs.lifecycle import resolve
@@ -145,11 +146,16 @@ def signal(unit: Unit, command: SendSignal) -> Reply:
     elif len(job.signals) >= limits.KEPT_SIGNALS:
         message = f"job {job.id} already keeps {limits.KEPT_SIGNALS:,} signals that it has not read"
         raise TasktrailError("too_large", message)
-    inline, blob = unit.keep(command.payload)
-    sent = unit.record(job, e.Signalled(name=command.name, payload=inline, payload_blob=blob))
-    if wait:
-        resolve(unit, job, "signalled", signal=sent.version, cause=sent)
+    deliver(unit, job, command.name, command.payload)
     return {}
+
+
+def deliver(unit: Unit, job: Job, name: str, payload: Any) -> None:
+    is_awaited = job.wait and job.wait.signal_name == name
+    inline, blob = unit.keep(payload)
+    sent = unit.record(job, e.Signalled(name=name, payload=inline, payload_blob=blob))
+    if is_awaited:
+        resolve(unit, job, "signalled", signal=sent.version, cause=sent)
 
 
 def wait_for_job(unit: Unit, query: WaitForJob) -> Reply | Hold:

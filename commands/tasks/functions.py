@@ -1,19 +1,25 @@
 """`function.store`."""
 
+from pydantic import Field
+
 from tasktrail.commands.requests import Reply
 from tasktrail.commands.unit import Unit, schema_check
-from tasktrail.domain.messages import Command, Destination, Name, Result, Schema, Text
+from tasktrail.domain.messages import Command, Destination, Name, Result, Schema, Text, ToolName
 from tasktrail.domain.tasks import functions
 from tasktrail.domain.tasks.definition import Description
 
 
 class StoreFunction(Command):
-    """Store sandboxed code for use as an `entrypoint`. The same fields give the same id."""
+    """Store sandboxed code for use as an `entrypoint`. The same fields give the same id.
+
+    With `tools`, the code can call no others.
+    """
 
     name: Name
     code: Description
     description: Text | None = None
     input_schema: Schema = None
+    tools: list[ToolName] | None = Field(default=None, max_length=1000)
     destination: Destination | None = None
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any
 
 import orjson
@@ -29,7 +30,8 @@ class Receive(Command):
     """Offer a message to the triggers of the caller and its teams, or of one `destination`.
 
     The sender is a `contact_id`, or an `address` that is looked up in each owner's contacts. The
-    same `medium` and `source_ref` give the same tokens, and the first content stands.
+    same `medium` and `source_ref` give the same tokens, and the first content stands. If a judge
+    has failed, it is then asked again.
     """
 
     medium: Medium
@@ -79,6 +81,9 @@ def receive(unit: Unit, command: Receive) -> Reply:
             # A team sees a member's message only if one of its own tasks may need it.
             if tasks or owner == first:
                 _offer(unit, streams[owner], owner, command, senders[owner], tasks, tags)
+    else:
+        for name in streams.values():
+            _ask_again(unit, name)
     return {"candidates": [one for name in streams.values() for one in _candidates(unit, name)]}
 
 
@@ -171,8 +176,27 @@ def _ask(
         origin=received.stream,
         input={"message": message | {"content": command.content}, "candidates": candidates},
     )
-    job_id = derived_id("judge", received.subject, judge)
-    launching.spawn(unit, job_id, spawned, owner, dict(received.tags))
+    launching.spawn(unit, _judge_id(received, judge, 0), spawned, owner, dict(received.tags))
+
+
+def _judge_id(received: Event, judge: str, number: int) -> str:
+    return derived_id("judge", received.subject, judge, str(number))
+
+
+def _ask_again(unit: Unit, name: str) -> None:
+    """Where a judge has failed, the message that is offered again gets another."""
+    if not unit.world.state.find(name):
+        return
+    received = unit.world.state.recall(name, 1)
+    body = received.body_as(inbound.Received)
+    for judge in sorted({one.judge for one in body.attempts if one.judge} - {NO_JUDGE}):
+        ids = [_judge_id(received, judge, number) for number in range(limits.JUDGE_JOBS)]
+        earlier = list(takewhile(bool, map(unit.job, ids)))
+        last = earlier[-1] if 0 < len(earlier) < len(ids) else None
+        if last and last.status == "failed" and unit.now < body.expires:
+            spawned = unit.recall(last, 1).body_as(jobs.Spawned).model_copy()
+            with unit.because(received):
+                launching.spawn(unit, ids[len(earlier)], spawned, last.owner, last.tags)
 
 
 def _candidates(unit: Unit, name: str) -> Iterator[Reply]:

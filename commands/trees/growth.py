@@ -143,6 +143,7 @@ class Growth:
     ) -> None:
         body, unfinished = appended.body_as(e.NodeAppended), self._tree.calls
         parent_id = body.node.get("parentID")
+        inherits = parent_id in unfinished and unfinished[parent_id].no_entry
         opened = e.CallOpened(
             node_id=node_id,
             tool=body.tool or "",
@@ -150,7 +151,7 @@ class Growth:
             under=parent_id if parent_id in unfinished else None,
             after=body.gate if body.gate in unfinished else None,
             stops=stops or None,
-            no_entry=NO_ENTRY in body.node.get("label", ()) or None,
+            no_entry=inherits or NO_ENTRY in body.node.get("label", ()) or None,
             turn=turn,
         )
         record(self._unit, self._tree, opened, appended)

@@ -26,7 +26,7 @@ from tasktrail.domain.messages import Name, Result, ToolName, Value
 from tasktrail.domain.tasks import functions
 from tasktrail.domain.trees import arguments, node, tools
 from tasktrail.domain.trees import events as e
-from tasktrail.domain.trees.drafts import SubtaskChains, located
+from tasktrail.domain.trees.drafts import Draft, SubtaskChains, located
 from tasktrail.domain.trees.linking import Linker
 from tasktrail.domain.values import BadValue, plain, spell_path
 
@@ -102,8 +102,7 @@ def begin_call(unit: Unit, command: BeginCall) -> Reply:
     place = _place(unit, job)
     tree = known_tree(unit, place[0]) if place else None
     call, code = unit.inputs.call(job.stream), None
-    if job.handler == _SANDBOX and place is None:
-        stored = state.recall(functions.stream(call["name"]), 1).body_as(functions.Stored)
+    if stored := _stored_function(unit, job):
         parameters, code = None, stored.code
     elif job.handler == _SANDBOX:
         assert place
@@ -191,7 +190,12 @@ def end_call(unit: Unit, command: EndCall) -> Reply:
         unit.cause = unit.record(job, succeeded).position
         outcomes.succeed(unit, tree, node_id, command.value)
     else:
-        linker, given = Linker(unit.now // 1000), [one for one in located(command.chains) if one]
+        linker, given = Linker(unit.now // 1000), list(located(command.chains))
+        if tree.calls[node_id].no_entry:
+            given = [
+                [one for one in chain if not _calls(one[1], tree.entry_node)] for chain in given
+            ]
+        given = [chain for chain in given if chain]
         takes = command.take_interjections and len(given) == 1
         takes = takes and given[0][-1][1]["content"]["type"] == "functioncall"
         taken = turns.interjected(unit, tree) if takes else {}
@@ -208,8 +212,25 @@ def end_call(unit: Unit, command: EndCall) -> Reply:
     return {"status": job.status}
 
 
+def _calls(draft: Draft, tool: str | None) -> bool:
+    return bool(
+        draft["content"]["type"] == "functioncall" and draft["content"]["data"]["name"] == tool
+    )
+
+
+def _stored_function(unit: Unit, job: Job) -> functions.Stored | None:
+    if job.handler != _SANDBOX or _place(unit, job):
+        return None
+    name = functions.stream(unit.inputs.call(job.stream)["name"])
+    return unit.world.state.recall(name, 1).body_as(functions.Stored)
+
+
 def call_tool(unit: Unit, command: CallTool) -> Reply:
     job, fingerprint = leased_job(unit, command), command.identity()
+    stored = _stored_function(unit, job)
+    if stored and stored.tools is not None and command.name not in stored.tools:
+        message = f"{command.name!r} is not among the tools of function {stored.name!r}"
+        raise TasktrailError("forbidden", message, "name")
     child_id = spawning.child_id(job, command.key)
     if not earlier_mark(job, "child", command.key, fingerprint):
         spawning.require_room(unit, job, 1)

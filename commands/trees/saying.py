@@ -4,15 +4,18 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
+from tasktrail.commands.jobs.control import deliver
 from tasktrail.commands.requests import Reply
 from tasktrail.commands.trees import control, files, progress, turns
 from tasktrail.commands.trees.guards import record
 from tasktrail.commands.trees.opening import NewTree, Opening, opening
 from tasktrail.commands.unit import Unit
-from tasktrail.domain import limits
+from tasktrail.domain import agent, limits
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.messages import Base64Digest, Command, Name, Result
 from tasktrail.domain.trees import events as e
+from tasktrail.domain.trees.node import job_id_of
+from tasktrail.domain.trees.tree import Tree
 from tasktrail.domain.values import plain
 
 OnBusy = Literal["queue", "interject", "cancel", "fork"]
@@ -43,6 +46,14 @@ def say(unit: Unit, command: Say) -> Reply:
     return say_to(unit, opening(unit, unit.caller, command, command.tree_id), command)
 
 
+def _close_questions(unit: Unit, tree: Tree) -> None:
+    for node_id, call in list(tree.calls.items()):
+        if call.tool == agent.CLARIFY and call.state == "started":
+            job = unit.known_job(job_id_of(tree.id, node_id))
+            if job.live and not job.signals:
+                deliver(unit, job, agent.ANSWERS, None)
+
+
 def say_to(unit: Unit, target: Opening, command: Say) -> Reply:
     caller, file_ids = target.caller, command.files or None
     fields = {file_id: f"files[{number}]" for number, file_id in enumerate(file_ids or ())}
@@ -65,7 +76,9 @@ def say_to(unit: Unit, target: Opening, command: Say) -> Reply:
             files=file_ids,
             interjects=command.on_busy == "interject" or None,
         )
-        record(unit, tree, queued)
+        with unit.because(record(unit, tree, queued)):
+            if queued.interjects:
+                _close_questions(unit, tree)
         return {"tree_id": tree.id, "node_ids": [], "turn": turn}
     if tree.busy and command.on_busy == "cancel":
         control.cancel_all(unit, tree, caller.name)

@@ -15,6 +15,7 @@ class Stored(Body, event="function.stored"):
     code: str
     description: str | None = None
     input_schema: Any = None
+    tools: list[str] | None = None
 
 
 def function_id(owner: str, function: Stored) -> str:

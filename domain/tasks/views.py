@@ -169,6 +169,7 @@ class FunctionInfo(Result):
     code: str
     description: str | None
     input_schema: Any
+    tools: list[str] | None
     destination: str
 
 

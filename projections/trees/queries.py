@@ -12,7 +12,7 @@ from tasktrail.domain import limits
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs.job import LIVE
 from tasktrail.domain.jobs.views import View
-from tasktrail.domain.messages import Count, Leased, ListQuery, Name, Query, Tags, WaitTimeout
+from tasktrail.domain.messages import Count, Leased, ListQuery, Name, Tags, WaitTimeout
 from tasktrail.domain.paging import chunks, numeric_cursor, page
 from tasktrail.domain.trees import views
 from tasktrail.domain.trees.node import job_id_of
@@ -27,7 +27,7 @@ from tasktrail.projections.trees.states import Trees, turn_key
 _CALLS_AT_ONCE = 256
 
 
-class GetTree(Query):
+class GetTree(Leased):
     """One tree, by its `tree_id` or by the `key` that the caller made it under."""
 
     tree_id: Name | None = None

@@ -73,7 +73,7 @@ def random_request(dice, jobs, joinable, leases):
 
 def summary(index):
     return (
-        index.ready._lane_of,
+        index.ready._queue_of,
         index.timers._ranks,
         index.leases._holder,
         index.families._parent,

@@ -144,10 +144,11 @@ class Tasks(TaskReader):
         *,
         description: str | None = None,
         input_schema: Mapping[str, Any] | bool | None = None,
+        tools: Sequence[str] | None = None,
         destination: str | None = None,
     ) -> str:
-        """Returns its id, for use as an `entrypoint`."""
-        about = {"description": description, "input_schema": input_schema}
+        """Returns its id, for use as an `entrypoint`. With `tools`, it can call no others."""
+        about = {"description": description, "input_schema": input_schema, "tools": tools}
         fields = {"name": name, "code": code, "destination": destination, **about}
         return str((await self._command("function.store", **fields))["function_id"])
 

@@ -7,15 +7,22 @@ from tasktrail.adapters.sdk.exceptions import TurnFailed
 from tasktrail.domain import agent
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.trees.placeholders import as_text
-from tasktrail.domain.trees.views import Turn
+from tasktrail.domain.trees.views import ToolInfo, Turn
 
 if TYPE_CHECKING:
     from tasktrail.adapters.sdk.client import Client
 
 
-async def require_model(client: "Client") -> None:
-    if agent.ENTRY_NODE not in [tool.name for tool in await client.tools.list()]:
-        raise TasktrailError("not_found", agent.NO_MODEL, reason="no_model")
+async def require_model(client: "Client") -> ToolInfo:
+    for tool in await client.tools.list():
+        if tool.name == agent.ENTRY_NODE:
+            return tool
+    raise TasktrailError("not_found", agent.NO_MODEL, reason="no_model")
+
+
+def has_succeeded(turn: Turn) -> bool:
+    labels = turn.answer.label if turn.answer else None
+    return turn.status == "answered" and agent.GAVE_UP not in (labels or ())
 
 
 async def begin(client: "Client", role: str, text: str, destination: str | None) -> "Conversation":
@@ -51,7 +58,7 @@ class Conversation:
         if not await self._client.trees.wait(self.tree_id, timeout=timeout):
             raise TimeoutError(f"tree {self.tree_id} has no answer after {timeout:g} s")
         turn = await self.wait(timeout=0)
-        if turn.status != "answered" or turn.answer is None:
+        if turn.answer is None or not has_succeeded(turn):
             raise TurnFailed(turn)
         return as_text(turn.answer.content.data)
 

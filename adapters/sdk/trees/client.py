@@ -105,9 +105,6 @@ class Trees(reading.TreeReader):
     async def resume(self, tree_id: str) -> None:
         await self._command("tree.resume", control.ResumeTree, {"tree_id": tree_id})
 
-    async def info(self, tree_id: str | None = None, *, key: str | None = None) -> TreeInfo:
-        return TreeInfo(**await self._source.query("tree.info", {"tree_id": tree_id, "key": key}))
-
     async def view(self, tree_id: str) -> NestedChains:
         """The top-level chains, with each call's state and the chains under it."""
         return nest(map(NodeInfo.model_validate, await self._flat_view(tree_id)))

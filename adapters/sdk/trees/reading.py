@@ -12,7 +12,7 @@ from tasktrail.domain import limits
 from tasktrail.domain.reports import Hits
 from tasktrail.domain.trees import placeholders
 from tasktrail.domain.trees.drafts import Audience, Strategy, SubtaskResults
-from tasktrail.domain.trees.views import Node, Turn
+from tasktrail.domain.trees.views import Node, TreeInfo, Turn
 
 _NODES = TypeAdapter(list[Node], config={"defer_build": True})
 
@@ -61,6 +61,9 @@ def deadline_in(timeout: float | None) -> float | None:
 class TreeReader:
     def __init__(self, source: Source) -> None:
         self._source = source
+
+    async def info(self, tree_id: str | None = None, *, key: str | None = None) -> TreeInfo:
+        return TreeInfo(**await self._source.query("tree.info", {"tree_id": tree_id, "key": key}))
 
     async def get(self, tree_id: str, node_ids: Iterable[str] | None = None) -> list[Node]:
         """Every node in the order of its appending, or those of `node_ids` that the tree has."""

@@ -122,8 +122,10 @@ async def test_update_asks_when_unsure_takes_interjections_and_meets_the_same_ch
     model.script += [move("8pm"), move("20:00", clear=["deadline"], paused=True), "Moved."]
     request = await client.tasks.update("Move it to 8")
     assert (await request.wait()).wait.waiting_for.prompt == "8 or 20?"
-    await request.interject("And pause it")
+    await request.pause()
     await request.answer(["20"])
+    await request.interject("And pause it")
+    await request.resume()
     assert await request.result() == "Moved."
     assert dialogue(model.requests[1])[-1] == "user: And pause it"
     assert "Monday, 2027-03-01 at 00:00 UTC" in told(model.requests[1])

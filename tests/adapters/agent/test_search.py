@@ -72,6 +72,14 @@ async def test_a_gateway_that_hangs_holds_up_nothing_else(app, start, model, mon
     assert await found(client.tasks.search, "pears", limit=1) == ["slow: green pears"]
 
 
+async def test_a_text_that_is_too_long_for_the_model_is_shortened(start, model):
+    client = (await start(embeddings=model.model)).client
+    await client.tasks.create("long", "plums " * 300)
+    await client.tasks.create("later", "red apples")
+    assert await found(client.tasks.search, "apples", limit=1) == ["later: red apples"]
+    assert (await found(client.tasks.search, "plums"))[0].startswith("long")
+
+
 async def test_search_that_is_off_or_misnamed_says_so(client, start):
     with refused("invalid", "--embeddings"):
         await client.tasks.search("anything")

@@ -46,6 +46,16 @@ def test_a_chat_asks_streams_goes_on_later_and_can_be_audited(cli, model, monkey
     assert hashlib.sha256(raw.encode()).hexdigest() == steps[0]["body"]["output"]["digest"]
 
 
+def test_a_chat_checks_and_keeps_its_settings(cli, model, monkeypatch, sqlite_db):
+    chat = ("chat", "--key", "k", "--db", sqlite_db)
+    monkeypatch.setattr(sys, "stdin", io.StringIO(""))
+    assert "max_round" in cli.run(*chat, "--settings", '{"max_round": 1}', code=1).stderr
+    cli.run(*chat, "--settings", '{"max_rounds": 1, "use_tool_chooser": false}')
+    model.script += [calling("filterTasks"), "I had to stop."]
+    monkeypatch.setattr(sys, "stdin", io.StringIO("Go\n"))
+    assert "I had to stop." in cli.run(*chat, code=1).stdout
+
+
 def test_tasks_in_plain_words(cli, model, sqlite_db):
     on, repeat = ("--db", sqlite_db), [{"frequency": "daily", "time_of_day": "09:00"}]
     model.script += [

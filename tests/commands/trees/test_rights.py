@@ -18,7 +18,7 @@ async def test_a_strangers_tree_does_not_exist(engine):
         lambda tree_id: trees.say("x", tree_id=tree_id),
         lambda tree_id: bob.audit.log(tree_id=tree_id),
     ):
-        with refused("not_found", f"tree '{tree_id}'"):
+        with refused("not_found", f"'{tree_id}'"):
             await attempt(tree_id)
     assert (await trees.list()).items == []
     blob = (await alice.query("tree.get", tree_id=tree_id))["items"][0]["content_blob"]

@@ -1,0 +1,38 @@
+"""Which tools a model may be offered."""
+
+from typing import Any
+
+from tasktrail.adapters.agent import task_tools
+from tasktrail.adapters.sdk.exceptions import Unrecoverable
+from tasktrail.adapters.sdk.trees.tool_context import ToolContext
+from tasktrail.domain import agent
+from tasktrail.domain.trees.views import ToolInfo
+
+FOR_REVIEWS = STORE, ATTACH, SUBMIT = "storeFunction", "attachEntrypoint", "submitCertification"
+
+
+def is_offline(ctx: ToolContext) -> bool:
+    return bool(ctx.run and ctx.run.execution_mode == "offline")
+
+
+async def allowed(ctx: ToolContext, settings: dict[str, Any]) -> dict[str, ToolInfo]:
+    known = {tool.name: tool for tool in await ctx.available_tools()}
+    named = settings.get("allowedTools", settings.get("default_tools"))
+    if named is None:
+        # A run that any inbound message can start must not rewrite the schedule unasked.
+        special = {*task_tools.TOOLS, *FOR_REVIEWS}
+        named = [
+            n
+            for n, tool in known.items()
+            if n not in special and not tool.render_options.get("hideLlm")
+        ]
+    if settings.get("task_tools") and "allowedTools" not in settings:
+        named = [*named, *task_tools.TOOLS]
+    if unknown := [name for name in named if name not in known]:
+        raise Unrecoverable(f"the entry node is to offer {unknown[0]!r}, and there is no such tool")
+    barred = {
+        agent.ENTRY_NODE,
+        agent.COMPLETION,
+        *([agent.CLARIFY] if is_offline(ctx) else []),
+    }
+    return {name: known[name] for name in named if name not in barred}
