@@ -27,6 +27,13 @@ class Projector:
     def positions(self) -> dict[str, int]:
         return {kind.name: generation.position for kind, generation in self.open.items()}
 
+    def stored_positions(self) -> dict[str, int]:
+        """As whoever projects has left them."""
+        versions = {kind.name: kind.version for kind in self._kinds}
+        with self._generations.transactions.reading() as connection:
+            rows = [row for row in self._generations.rows(connection) if row.state == self._state]
+        return {row.name: row.position for row in rows if versions.get(row.name) == row.version}
+
     def refresh(self) -> None:
         """Notice what other processes have done to the checkpoints."""
         with self._generations.transactions.reading() as connection:

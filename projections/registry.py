@@ -29,6 +29,7 @@ PROJECTIONS: list[type[Projection]] = [
     usage.Usage,
     AuditIndex,
 ]
+RESERVED_NAMES = [*(kind.name for kind in PROJECTIONS), "search"]
 
 QUERIES = [
     Lookup("job.get", jobs.GetJob, JobInfo, jobs.get_job, (jobs.Jobs,)),

@@ -31,6 +31,8 @@ from tasktrail.adapters.sdk.trees.tool_context import Subtasks, ToolContext
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs.retry import Retry
 from tasktrail.domain.jobs.views import JobInfo, JobResult
+from tasktrail.domain.own_projection import Rows, projection
+from tasktrail.domain.reports import EventInfo
 from tasktrail.domain.tasks.views import RunContext, RunInfo, TaskInfo
 from tasktrail.domain.trees.views import Node, Turn
 
@@ -42,6 +44,7 @@ __all__ = [
     "Context",
     "Conversation",
     "DependencyFailed",
+    "EventInfo",
     "JobFailed",
     "JobInfo",
     "JobResult",
@@ -49,6 +52,7 @@ __all__ = [
     "Node",
     "NonRetryable",
     "Retry",
+    "Rows",
     "RunContext",
     "RunFailed",
     "RunHandle",
@@ -71,4 +75,5 @@ __all__ = [
     "connect",
     "connect_blocking",
     "embedded",
+    "projection",
 ]

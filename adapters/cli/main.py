@@ -9,6 +9,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from tasktrail.adapters.cli import (
+    access,
     audit,
     conversing,
     jobs,
@@ -16,6 +17,7 @@ from tasktrail.adapters.cli import (
     processes,
     projections,
     proof,
+    serving,
     tasks,
     trees,
     wire,
@@ -29,12 +31,13 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
-    processes.serve,
+    serving.serve,
     processes.worker,
     processes.run,
     conversing.chat,
     wire.send,
     wire.query,
+    access.nats_config,
 ):
     app.command()(command)
 app.command(hidden=True)(processes.offline_run)
@@ -43,6 +46,7 @@ for command in (conversing.ask, conversing.update):
 app.add_typer(jobs.app, name="job")
 app.add_typer(trees.app, name="tree")
 app.add_typer(tasks.app, name="task")
+app.add_typer(access.app, name="access")
 app.add_typer(projections.app, name="projections")
 audit.app.add_typer(proof.app)
 app.add_typer(audit.app, name="audit")

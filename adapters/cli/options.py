@@ -17,6 +17,7 @@ from tasktrail.adapters.cli import output
 from tasktrail.adapters.sdk.app import App
 from tasktrail.domain.errors import TasktrailError, shorten
 from tasktrail.domain.messages import Identity, parse
+from tasktrail.domain.own_projection import OwnProjection
 from tasktrail.domain.values import parse_json
 
 T = TypeVar("T")
@@ -53,6 +54,12 @@ Key = Annotated[
 ]
 TagList = Annotated[
     list[str] | None, typer.Option("--tag", metavar="NAME=VALUE", help="May be repeated.")
+]
+OwnProjections = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="MODULE:NAME", envvar="TASKTRAIL_PROJECTIONS", help="One of your own. Repeatable."
+    ),
 ]
 Limit = Annotated[int | None, typer.Option(min=1, metavar="N", help="The most to list.")]
 Cursor = Annotated[str | None, typer.Option(metavar="TEXT", help="Where the last list stopped.")]
@@ -111,11 +118,29 @@ def read_tags(pairs: list[str] | None) -> dict[str, str] | None:
     return tags or None
 
 
+def read_address(text: str, option: str) -> tuple[str, int]:
+    host, _, port = text.rpartition(":")
+    if not (host and port.isascii() and port.isdigit() and 0 < int(port) < 65536):
+        message = f"--{option} must be HOST:PORT, as in 127.0.0.1:9464"
+        raise TasktrailError("invalid", message, option)
+    return host, int(port)
+
+
 def load_app(path: str) -> App:
+    return _load(path, App, "App", "app")
+
+
+def load_projections(paths: list[str] | None) -> list[OwnProjection]:
+    return [_load(path, OwnProjection, "projection", "NAME") for path in paths or ()]
+
+
+def _load(path: str, kind: type[T], what: str, default: str) -> T:
     module_name, _, attribute = path.partition(":")
     is_a_name = all(part.isidentifier() for part in module_name.split("."))
     if not is_a_name or module_name.endswith(".py"):
-        raise TasktrailError("invalid", f"{path!r} must be MODULE:app, as in my_jobs:app")
+        raise TasktrailError(
+            "invalid", f"{path!r} must be MODULE:{default}, as in my_jobs:{default}"
+        )
     sys.path.insert(0, os.getcwd())
     try:
         module = importlib.import_module(module_name)
@@ -126,10 +151,11 @@ def load_app(path: str) -> App:
             raise TasktrailError("not_found", f"there is no module {module_name!r} here") from None
         output.complain(_users_traceback(error))
         raise TasktrailError("invalid", f"importing {module_name} failed") from None
-    app = getattr(module, attribute or "app", None)
-    if not isinstance(app, App):
-        raise TasktrailError("not_found", f"{module_name} has no App named {attribute or 'app'!r}")
-    return app
+    found = getattr(module, attribute or default, None)
+    if not isinstance(found, kind):
+        message = f"{module_name} has no {what} named {attribute or default!r}"
+        raise TasktrailError("not_found", message)
+    return found
 
 
 def _users_traceback(error: Exception) -> str:

@@ -1,6 +1,5 @@
 """Printing. Users' text stays text: it is never read as markup or as a terminal's control codes."""
 
-import logging
 import re
 import shutil
 import sys
@@ -147,18 +146,6 @@ def say(text: str) -> None:
 
 def complain(text: str) -> None:
     print(escape_lines(text), file=sys.stderr, flush=True)
-
-
-class _EscapingFormatter(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        return escape_lines(super().format(record))
-
-
-def log_warnings() -> None:
-    """On standard error. They may quote users' text."""
-    handler = logging.StreamHandler()
-    handler.setFormatter(_EscapingFormatter("%(asctime)s %(levelname)s %(message)s"))
-    logging.basicConfig(level=logging.WARNING, handlers=[handler])
 
 
 @contextmanager

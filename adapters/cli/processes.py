@@ -1,4 +1,4 @@
-"""`serve`, `worker` and `run`: the commands that keep running."""
+"""`worker` and `run`, and how a command that keeps running is stopped."""
 
 import asyncio
 import gc
@@ -7,30 +7,27 @@ import signal
 import sys
 import threading
 from collections.abc import Coroutine
-from contextlib import AsyncExitStack, ExitStack, suppress
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 from typing import Annotated, Any
 
 import typer
 import uvloop
 
-from tasktrail.adapters.cli import job_display, output
+from tasktrail.adapters.cli import job_display, logs, output
 from tasktrail.adapters.cli import options as o
-from tasktrail.adapters.cli.target import database_url, nats_url, open_store
+from tasktrail.adapters.cli.target import database_url, nats_url
 from tasktrail.adapters.nats import link
-from tasktrail.adapters.nats.private import private_nats
 from tasktrail.adapters.offline import contract, lifeline, supervisor
 from tasktrail.adapters.sdk import remote
 from tasktrail.adapters.sdk.client import Client
 from tasktrail.adapters.sdk.embedding import DEFAULT_DB, embedded
 from tasktrail.adapters.sdk.exceptions import JobFailed
 from tasktrail.adapters.sdk.worker import DEFAULT_CONCURRENCY, DEFAULT_DRAIN_S
-from tasktrail.commands.settings import Settings
 from tasktrail.domain import limits
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs.job import LIVE
 from tasktrail.domain.jobs.views import JobInfo
-from tasktrail.domain.messages import parse
 from tasktrail.domain.trees.tools import SANDBOX, handler_of
 
 Concurrency = Annotated[
@@ -39,9 +36,8 @@ Concurrency = Annotated[
 ]
 
 
-def _run_until_signalled(work: Coroutine[Any, Any, None]) -> bool:
+def run_until_signalled(work: Coroutine[Any, Any, None]) -> bool:
     """SIGTERM or Ctrl-C cancels `work`, which then drains. A second signal ends the process."""
-    output.log_warnings()
     # Nearly all that is allocated dies by its reference count; collecting often only costs time.
     gc.freeze()
     gc.set_threshold(50_000, 20, 100)
@@ -74,75 +70,6 @@ def _leave_steps_behind(code: int) -> None:
     raise typer.Exit(code)
 
 
-def serve(
-    db: o.Db = None,
-    nats: o.Nats = None,
-    namespace: o.Namespace = "default",
-    admin: Annotated[
-        str, typer.Option(metavar="NAME", help="The first admin of a new log.")
-    ] = "local",
-    lease_s: Annotated[
-        float,
-        typer.Option(
-            min=0.5, max=3600, metavar="SECONDS", help="A worker that is silent this long is lost."
-        ),
-    ] = limits.DEFAULT_LEASE_S,
-    scheduler: Annotated[
-        str,
-        typer.Option(
-            metavar="NAME",
-            envvar="TASKTRAIL_SCHEDULER",
-            help="Or external: tasks then wait for task.due.",
-        ),
-    ] = "internal",
-    judge: Annotated[
-        str | None,
-        typer.Option(
-            metavar="HANDLER", envvar="TASKTRAIL_JUDGE", help="For triggers that name no judge."
-        ),
-    ] = None,
-    embeddings: Annotated[
-        str | None,
-        typer.Option(
-            metavar="MODEL",
-            envvar="TASKTRAIL_EMBEDDINGS",
-            help="Turns search on: local, or gateway:NAME.",
-        ),
-    ] = None,
-) -> None:
-    """Run the server. Without --nats it starts a private nats-server on loopback."""
-    from tasktrail.adapters.agent.embeddings import embedder_for
-    from tasktrail.adapters.nats.service import serving
-    from tasktrail.adapters.server.server import Server
-
-    async def serve_until_stopped() -> None:
-        server = Server(store, admin=admin, lease_s=lease_s, settings=settings, embedder=embedder)
-        async with serving(server, url):
-            if not server.access.caller(admin).has("admin"):
-                admins = ", ".join(server.access.admins())
-                output.complain(f"--admin {admin} has no effect: this log's admins are {admins}")
-            address = link.without_credentials(url)
-            output.say(f"Serving namespace {namespace} from {store.place} on {address}")
-            if not nats_url(nats) and url != link.DEFAULT_URL:
-                output.complain(
-                    f"The usual port is taken, so give workers and clients --nats {url}"
-                )
-            raise await asyncio.shield(server.failure)
-
-    # Whatever can be refused is refused before a new store is made.
-    o.check_identity(namespace, admin)
-    settings = parse(Settings, {"scheduler": scheduler, "judge": judge})
-    embedder = embedder_for(embeddings) if embeddings else None
-    with ExitStack() as stack:
-        url = nats_url(nats) or stack.enter_context(private_nats())
-        for one in link.servers(url):
-            link.normal_url(one)
-        store = stack.enter_context(
-            open_store(database_url(db) or DEFAULT_DB, namespace, create=True)
-        )
-        _run_until_signalled(serve_until_stopped())
-
-
 def worker(
     app: o.AppPath,
     nats: o.Nats = None,
@@ -159,8 +86,10 @@ def worker(
     subprocesses: Annotated[
         int, typer.Option(min=1, max=1000, metavar="N", help="Offline runs at once.")
     ] = 8,
+    log_format: logs.LogFormat = logs.Format.text,
 ) -> None:
     """Run a worker for an app's handlers and tools. The current folder is importable."""
+    logs.begin(log_format)
     loaded, url = o.load_app(app), nats_url(nats) or link.DEFAULT_URL
 
     async def work_until_stopped() -> None:
@@ -174,19 +103,21 @@ def worker(
                 offers = supervisor.offers(home, running.offers)
                 workers.append(await enter(working(offers, concurrency=subprocesses, drain_s=0)))
             names = [name.replace(handler_of(SANDBOX), "stored tools") for name in running.offers]
-            output.say(f"Worker {running.worker_id} offers {', '.join(names)}")
+            text = f"Worker {running.worker_id} offers {', '.join(names)}"
+            logs.announce(text, namespace=namespace, worker_id=running.worker_id)
             refused, _ = await asyncio.wait(
                 [one.claiming for one in workers], return_when=asyncio.FIRST_COMPLETED
             )
             await refused.pop()
 
-    _run_until_signalled(work_until_stopped())
+    run_until_signalled(work_until_stopped())
     _leave_steps_behind(0)
 
 
-def offline_run() -> None:
+def offline_run(log_format: logs.LogFormat = logs.Format.text) -> None:
     """The subprocess of one offline run. A worker starts it, with its contract in variables."""
     lifeline.hold()
+    logs.begin(log_format)
     home = contract.home_in(os.environ)
     loaded, lane = o.load_app(home.app), os.environ[contract.RUN_KEY]
 
@@ -202,7 +133,7 @@ def offline_run() -> None:
         ) as running:
             await asyncio.shield(running.claiming)
 
-    _run_until_signalled(work_until_stopped())
+    run_until_signalled(work_until_stopped())
     _leave_steps_behind(0)
 
 
@@ -238,6 +169,7 @@ def run(
         raise TasktrailError("not_found", message, "handler")
     url = database_url(db) or DEFAULT_DB
     succeeded = False
+    logs.begin(logs.Format.text)
 
     async def run_to_result() -> None:
         nonlocal succeeded
@@ -253,7 +185,7 @@ def run(
         elif job.error:
             output.complain(f"{job.error.traceback or ''}{JobFailed(job)}")
 
-    interrupted = _run_until_signalled(run_to_result())
+    interrupted = run_until_signalled(run_to_result())
     if interrupted:
         output.complain("Stopped. Unfinished jobs go on when this log next has a worker.")
     _leave_steps_behind(130 if interrupted else int(not succeeded))

@@ -1,15 +1,21 @@
 """`tasktrail projections …`. With `--db` they work whether or not a server is running."""
 
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Annotated
 
 import typer
 
+from tasktrail.adapters.cli import logs, output
 from tasktrail.adapters.cli import options as o
-from tasktrail.adapters.cli import output
-from tasktrail.adapters.cli.target import Target, with_target
+from tasktrail.adapters.cli.processes import run_until_signalled
+from tasktrail.adapters.cli.target import Target, open_store, with_target
+from tasktrail.domain.errors import TasktrailError
 
 app = typer.Typer(help="Check and rebuild the tables that queries read.", no_args_is_help=True)
 
+_POLL_S = 0.02
 Names = Annotated[
     list[str] | None, typer.Argument(metavar="NAME", help="Projections. The default is all.")
 ]
@@ -81,3 +87,39 @@ def verify(target: Target, names: Names = None, as_json: o.AsJson = False) -> No
             f"Rows that differ: {report.difference_count:,}. `projections rebuild` mends them."
         )
     raise typer.Exit(not report.ok)
+
+
+@app.command()
+def run(
+    db: o.Db = None,
+    namespace: o.Namespace = "default",
+    projection: o.OwnProjections = None,
+    log_format: logs.LogFormat = logs.Format.text,
+) -> None:
+    """Keep the projections up with the log, for `serve --no-projecting`."""
+    from tasktrail.adapters.server.follower import Follower
+    from tasktrail.projections import own, registry
+    from tasktrail.projections.projection import Projection
+
+    async def follow() -> None:
+        followers = [Follower(store.generations, kinds) for kinds in groups if kinds]
+        try:
+            for follower in followers:
+                follower.start(0)
+            logs.announce(f"Projecting {store.place}", namespace=namespace)
+            while True:
+                await asyncio.sleep(_POLL_S)
+                # A follower says itself that the database is away.
+                with suppress(TasktrailError):
+                    head = await asyncio.to_thread(store.log.size)
+                    for follower in followers:
+                        follower.hint(head)
+        finally:
+            for follower in followers:
+                follower.stop(10)
+
+    users = own.kinds_of(o.load_projections(projection), registry.RESERVED_NAMES)
+    groups: list[Sequence[type[Projection]]] = [registry.PROJECTIONS, users]
+    logs.begin(log_format)
+    with open_store(db, namespace) as store:
+        run_until_signalled(follow())

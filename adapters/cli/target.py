@@ -117,10 +117,14 @@ class Target:
     def projections(self, names: Sequence[str] | None = None) -> list["type[Projection]"]:
         """For work on the database itself, where no server says which there are."""
         from tasktrail.adapters.agent.embeddings import embedder_for
-        from tasktrail.projections import registry, search
+        from tasktrail.projections import own, registry, search
 
         setting = embeddings_setting()
-        extra = [search.search_with(embedder_for(setting))] if setting else []
+        extra: list[type[Projection]] = (
+            [search.search_with(embedder_for(setting))] if setting else []
+        )
+        users = o.load_projections(os.environ.get("TASKTRAIL_PROJECTIONS", "").split())
+        extra += own.kinds_of(users, registry.RESERVED_NAMES)
         return registry.named(names, [*registry.PROJECTIONS, *extra])
 
     @asynccontextmanager

@@ -2,14 +2,16 @@
 
 import asyncio
 import logging
+import ssl
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
-from urllib.parse import urlsplit
 
 import nats.errors
 from nats.aio.client import Client
 
+from tasktrail.adapters.nats import subjects
+from tasktrail.adapters.nats.address import Address
 from tasktrail.domain.errors import Code, TasktrailError
 
 logger = logging.getLogger(__name__)
@@ -29,20 +31,9 @@ class _Client(Client):
             return None
 
 
-def servers(url: str) -> list[str]:
-    return [one.strip() for one in url.split(",")]
-
-
-def has_credentials(url: str) -> bool:
-    return "@" in url
-
-
-def without_credentials(url: str) -> str:
-    return ",".join(one.rpartition("@")[2] for one in servers(url))
-
-
 async def connect(
     url: str,
+    principal: str,
     patience_s: float | None,
     on_change: Callable[[bool], None],
     on_denial: Callable[[TasktrailError], None] = lambda _: None,
@@ -52,14 +43,17 @@ async def connect(
     NATS reports a subject that is not permitted only out of band, which `on_denial` passes on.
     """
     client = _Client()
-    place = without_credentials(url)
+    place = Address.parse(url)
     last_error = ""
     refused: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     async def report(error: Exception) -> None:
         nonlocal last_error
         text = str(error) or type(error).__name__
-        if "authorization violation" in text.lower() and not refused.done():
+        is_refusal = "authorization violation" in text.lower() or isinstance(
+            error, ssl.SSLCertVerificationError
+        )
+        if is_refusal and not refused.done():
             refused.set_result(None)
         if "permissions violation" in text.lower():
             on_denial(TasktrailError("forbidden", f"NATS refuses this user's principal: {text}"))
@@ -80,7 +74,9 @@ async def connect(
 
     connecting = asyncio.create_task(
         client.connect(
-            [normal_url(one) for one in servers(url)],
+            place.servers,
+            **place.options(),
+            inbox_prefix=subjects.inbox_of(principal),
             max_reconnect_attempts=-1,
             reconnect_time_wait=0.25,  # type: ignore[arg-type]
             ping_interval=5,
@@ -101,15 +97,6 @@ async def connect(
     finally:
         connecting.cancel()
     return client
-
-
-def normal_url(url: str) -> str:
-    url = url if "://" in url else f"nats://{url}"
-    with suppress(ValueError):
-        parts = urlsplit(url)
-        if parts.scheme in ("nats", "tls") and parts.hostname:
-            return url if parts.port else f"{url.rstrip('/')}:4222"
-    raise TasktrailError("invalid", "a NATS URL is nats://HOST:PORT", "nats")
 
 
 async def close(client: Client) -> None:

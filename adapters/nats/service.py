@@ -1,19 +1,24 @@
 """Serving one namespace on `tasktrail.<namespace>.<principal>.…`."""
 
+import asyncio
 import logging
 import re
-import secrets
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 
 import nats.errors
+import orjson
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 
-from tasktrail.adapters.nats import link
+from tasktrail.adapters.nats import link, subjects
+from tasktrail.adapters.nats.address import Address, is_loopback
+from tasktrail.adapters.nats.discovery import be_discoverable
 from tasktrail.adapters.server.decoding import encode_error
 from tasktrail.adapters.server.server import Server
+from tasktrail.adapters.store.election import TAKEN_OVER
+from tasktrail.commands.committing import Deposed
 from tasktrail.domain.errors import TasktrailError, shorten
 from tasktrail.domain.messages import SLUG
 
@@ -21,7 +26,8 @@ logger = logging.getLogger(__name__)
 
 _PRINCIPAL = re.compile(SLUG)
 _LINE_ID_BYTES = 64
-_SELF = "tasktrail-server"
+_TENURE_CHECK_S = 0.05
+_RIVAL_CHECKS = 4
 
 
 class _Listener:
@@ -29,9 +35,12 @@ class _Listener:
         self._server = server
         self._client = client
         self._open_inboxes = open_inboxes
-        self.outbox = link.Outbox(client)
+        self._outbox = link.Outbox(client)
 
     async def receive(self, message: Msg) -> None:
+        # These may have waited in the socket of a server that was frozen, and has been replaced.
+        if self._server.store.log.recorder.tenure != "held":
+            return
         _, _, principal, route = message.subject.split(".", 3)
         inbox = message.reply
         # NATS does not check reply subjects, so without this a caller could publish through us.
@@ -60,12 +69,19 @@ class _Listener:
         self._server.handle(principal, route.decode(errors="replace"), body, respond)
 
     def _reply(self, inbox: str, reply: bytes) -> None:
-        self.outbox.post_whole(inbox, self._fitting(reply))
+        self._outbox.post_whole(inbox, self._fitting(reply))
 
     def _reply_line(self, inbox: str, line_id: bytes, reply: bytes) -> None:
-        self.outbox.post_line(inbox, "", b"%b %b" % (line_id, self._fitting(reply)))
+        self._outbox.post_line(inbox, "", b"%b %b" % (line_id, self._fitting(reply)))
+
+    async def flush(self) -> None:
+        await self._outbox.flush()
+        with suppress(nats.errors.Error):
+            await self._client.flush(2)
 
     def _fitting(self, reply: bytes) -> bytes:
+        if reply.startswith(b'{"error"'):
+            self._server.tally.errors[orjson.loads(reply)["error"]["code"]] += 1
         if len(reply) + _LINE_ID_BYTES < self._client.max_payload:
             return reply
         problem = f"the reply has {len(reply)} bytes; give NATS a max_payload of 1 MiB or more"
@@ -74,33 +90,76 @@ class _Listener:
 
 async def _require_alone(client: Client, namespace: str) -> None:
     """The database keeps out a second writer of one log. This keeps out a second log."""
-    inbox = await client.subscribe(f"_INBOX_{_SELF}.{secrets.token_hex(12)}", max_msgs=1)
-    subject = f"tasktrail.{namespace}.{_SELF}.query.server.status"
-    await client.publish(subject, b"{}", inbox.subject)
-    with suppress(nats.errors.TimeoutError):
-        if (await inbox.next_msg(timeout=1)).data.startswith(b'{"result"'):
-            message = (
-                f"another server already answers for namespace {namespace!r} on this NATS; "
-                "a namespace has one writer, so stop that one or choose another --namespace"
-            )
-            raise TasktrailError("conflict", message, "namespace", "writer_running")
+    subject = f"tasktrail.{namespace}.{subjects.SERVER}.query.server.status"
+    # A writer that has just been replaced can take a moment to notice.
+    for _ in range(_RIVAL_CHECKS):
+        try:
+            if not (await client.request(subject, b"{}", timeout=1)).data.startswith(b'{"result"'):
+                return
+        except nats.errors.Error:
+            return
+        await asyncio.sleep(0.25)
+    message = (
+        f"another server already answers for namespace {namespace!r} on this NATS; "
+        "a namespace has one writer, so stop that one or choose another --namespace"
+    )
+    raise TasktrailError("conflict", message, "namespace", "writer_running")
+
+
+def require_guarded(address: Address, is_guarded: bool) -> None:
+    if not (is_guarded or address.is_local):
+        message = (
+            f"the NATS at {address} has no login, so whoever reaches it could act as the admin; "
+            "see `tasktrail nats-config`, or pass --allow-open-nats"
+        )
+        raise TasktrailError("forbidden", message, "nats", "open_nats")
+
+
+def _has_logins(address: Address, client: Client, allow_open: bool) -> bool:
+    """NATS takes any password if it asks for none, so its own word is what counts."""
+    info = client._server_info
+    has_logins = bool(info.get("auth_required") or info.get("tls_verify"))
+    require_guarded(address, has_logins or allow_open)
+    if not (has_logins or allow_open or is_loopback(info.get("host", ""))):
+        logger.warning("NATS listens beyond loopback with no login, so anyone can be the admin")
+    return has_logins and address.has_credentials
+
+
+async def _listen_while_writer(server: Server, client: Client, listener: _Listener) -> None:
+    """A server that is not sure of its lease stays off the subjects."""
+    recorder, subject = server.store.log.recorder, f"tasktrail.{server.store.namespace}.*.>"
+    while recorder.tenure != "lost":
+        if recorder.tenure == "held":
+            subscription = await client.subscribe(subject, cb=listener.receive)
+            server.set_reachable(client.is_connected)
+            while recorder.tenure == "held":
+                await asyncio.sleep(_TENURE_CHECK_S)
+            server.set_reachable(False)
+            await subscription.unsubscribe()
+        await asyncio.sleep(_TENURE_CHECK_S)
+    server.fail(Deposed(TAKEN_OVER))
 
 
 @asynccontextmanager
-async def serving(server: Server, url: str) -> AsyncIterator[Server]:
+async def serving(server: Server, url: str, allow_open: bool = False) -> AsyncIterator[Client]:
     """Inside this block, the server runs and is subscribed. Leaving it drains."""
-    namespace = server.store.namespace
-    client = await link.connect(url, None, server.set_reachable)
-    listener = _Listener(server, client, open_inboxes=not link.has_credentials(url))
-    try:
-        await _require_alone(client, namespace)
+
+    def on_change(is_connected: bool) -> None:
+        server.set_reachable(is_connected and server.store.log.recorder.tenure == "held")
+
+    async with AsyncExitStack() as stack:
+        client = await link.connect(url, subjects.SERVER, None, on_change)
+        stack.push_async_callback(link.close, client)
+        listener = _Listener(
+            server, client, not _has_logins(Address.parse(url), client, allow_open)
+        )
+        stack.push_async_callback(listener.flush)
+        await _require_alone(client, server.store.namespace)
         async with server:
-            server.set_reachable(True)
-            await client.subscribe(f"tasktrail.{namespace}.*.>", cb=listener.receive)
-            await client.flush()
-            yield server
-    finally:
-        await listener.outbox.flush()
-        with suppress(nats.errors.Error):
-            await client.flush(2)
-        await link.close(client)
+            listening = asyncio.create_task(_listen_while_writer(server, client, listener))
+            stack.callback(listening.cancel)
+            await be_discoverable(server, client)
+            await asyncio.sleep(0)
+            with suppress(nats.errors.Error):
+                await client.flush()
+            yield client

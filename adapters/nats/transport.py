@@ -12,7 +12,7 @@ import orjson
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 
-from tasktrail.adapters.nats import link
+from tasktrail.adapters.nats import link, subjects
 from tasktrail.domain.errors import TasktrailError
 
 _SWEEP_S = 0.5
@@ -30,7 +30,7 @@ class NatsTransport:
     def __init__(self, namespace: str, principal: str) -> None:
         self._namespace = namespace
         self._subject = f"tasktrail.{namespace}.{principal}.batch"
-        self._inbox = f"_INBOX_{principal}.{secrets.token_hex(12)}"
+        self._inbox = f"{subjects.inbox_of(principal)}.{secrets.token_hex(12)}"
         self._ids = itertools.count()
         self._sent: dict[bytes, _Sent] = {}
         self._loop = asyncio.get_running_loop()
@@ -115,7 +115,11 @@ async def connected(
 ) -> AsyncIterator[NatsTransport]:
     transport = NatsTransport(namespace, principal)
     client = await link.connect(
-        url, patience_s, lambda _: transport.fail("the connection to NATS was lost"), transport.deny
+        url,
+        principal,
+        patience_s,
+        lambda _: transport.fail("the connection to NATS was lost"),
+        transport.deny,
     )
     watch = asyncio.create_task(transport.watch())
     try:

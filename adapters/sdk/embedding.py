@@ -1,12 +1,13 @@
 """The whole engine in one process, with no NATS."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
 from tasktrail.adapters.sdk.app import App
 from tasktrail.adapters.sdk.client import Client
 from tasktrail.adapters.sdk.model import Model
 from tasktrail.adapters.sdk.worker import DEFAULT_CONCURRENCY
+from tasktrail.domain.own_projection import OwnProjection
 
 DEFAULT_DB = "sqlite:///trail.db"
 
@@ -21,6 +22,7 @@ async def embedded(
     concurrency: int = DEFAULT_CONCURRENCY,
     judge: str | None = None,
     embeddings: str | Model | None = None,
+    projections: Sequence[OwnProjection] = (),
 ) -> AsyncIterator[Client]:
     """Run a server and a worker for `app`. Jobs that are unfinished at the end go on next time."""
     # Loaded here, so that clients and workers do not pay for importing the database drivers.
@@ -34,5 +36,6 @@ async def embedded(
         concurrency=concurrency,
         judge=judge,
         embeddings=embeddings,
+        projections=projections,
     ) as server:
         yield Client(in_process.connection_to(server, principal))

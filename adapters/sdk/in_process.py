@@ -1,7 +1,7 @@
 """A server and a worker on this event loop, talking the same bytes as they would over NATS."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
 from tasktrail.adapters.agent.embeddings import embedder_for
@@ -16,6 +16,7 @@ from tasktrail.commands.settings import Settings
 from tasktrail.domain import limits
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.messages import Identity, parse
+from tasktrail.domain.own_projection import OwnProjection
 
 
 class _Transport:
@@ -55,6 +56,7 @@ async def running(
     judge: str | None = None,
     scheduler: str = "internal",
     embeddings: str | Model | None,
+    projections: Sequence[OwnProjection] = (),
     clock: Clock = wall_clock,
 ) -> AsyncIterator[Server]:
     settings = parse(Settings, {"judge": judge, "scheduler": scheduler, "subprocesses": False})
@@ -62,7 +64,12 @@ async def running(
     store = await asyncio.to_thread(Store, db, namespace, create=True)
     try:
         async with Server(
-            store, admin=principal, clock=clock, settings=settings, embedder=embedder
+            store,
+            admin=principal,
+            clock=clock,
+            settings=settings,
+            embedder=embedder,
+            own=projections,
         ) as server:
             if not server.access.caller(principal).has("worker"):
                 admins = ", ".join(server.access.admins())

@@ -20,6 +20,7 @@ _POLL_S = 1.0
 
 class Follower:
     def __init__(self, generations: Generations, kinds: Sequence[type[Projection]]) -> None:
+        self.kinds = kinds
         self._log = generations.log
         self._projector = Projector(generations, kinds)
         self._loop = asyncio.get_running_loop()

@@ -1,6 +1,7 @@
 """The bounded way into the writer, and the way back for its answers."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable, Coroutine, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -21,6 +22,7 @@ class _Caller:
     respond: Respond
     size: int
     timer: asyncio.TimerHandle | None = None
+    is_counted: bool = False
 
 
 class Gate:
@@ -36,6 +38,7 @@ class Gate:
         self._loop = asyncio.get_running_loop()
         self._waiting: dict[Request, _Caller] = {}
         self._bytes = 0
+        self._shares: Counter[str] = Counter()
         self._hurrying = False
 
     def __len__(self) -> int:
@@ -43,16 +46,25 @@ class Gate:
 
     def admit(self, request: Request, size: int, respond: Respond, wait_s: float | None) -> None:
         """`wait_s` is for a request that the writer may hold: a poll or a wait."""
+        if self._writer.is_stuck:
+            message = "the database is taking no writes; the server's log has the cause"
+            raise TasktrailError("unavailable", message, reason="database")
+        # The last quarter is kept for other principals, and for the work that drains the queue.
+        is_greedy = self._shares[request.principal] >= limits.QUEUED_REQUESTS * 3 / 4
         if (
             len(self._writer.queue) >= limits.QUEUED_REQUESTS
+            or (is_greedy and not request.decision.name.startswith(("lease.", "worker.")))
             or self._bytes + size > limits.QUEUED_BYTES
             or (wait_s and len(self._waiting) >= limits.HELD_REQUESTS)
         ):
             raise TasktrailError("overloaded", "the server's queue is full; try again shortly")
         self.push(request, respond, size)
-        if wait_s and not self._hurrying:
+        if wait_s is None:
+            self._waiting[request].is_counted = True
+            self._shares[request.principal] += 1
+        elif wait_s and not self._hurrying:
             self._waiting[request].timer = self._loop.call_later(wait_s, self._time_is_up, request)
-        elif wait_s is not None:
+        else:
             self._time_is_up(request)
 
     def push(self, request: Request, respond: Respond, size: int = 0) -> None:
@@ -95,6 +107,10 @@ class Gate:
             self._bytes -= caller.size
             if caller.timer:
                 caller.timer.cancel()
+            if caller.is_counted:
+                self._shares[request.principal] -= 1
+                if not self._shares[request.principal]:
+                    del self._shares[request.principal]
         return caller
 
     def hurry(self) -> None:

@@ -195,6 +195,10 @@ class Leases:
         if caller.has("worker") or (caller.name, worker_id) in self._clients:
             self._heard_from((caller.name, worker_id)).handlers = offered
 
+    def counts(self) -> tuple[int, int]:
+        """Of leases, and of workers."""
+        return len(self._leases), len(self._workers)
+
     def has_workers(self) -> bool:
         return any(worker.handlers is not None for worker in self._workers.values())
 

@@ -6,7 +6,8 @@ A transport hands each request to `handle`, on the event loop, and gets the repl
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Coroutine
+from collections import ChainMap
+from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, Self, TypeVar
@@ -19,15 +20,18 @@ from tasktrail.adapters.server.follower import Follower
 from tasktrail.adapters.server.gate import Gate, Respond
 from tasktrail.adapters.server.leases import Heartbeat, Leases, Loss
 from tasktrail.adapters.server.lookups import Lookups
+from tasktrail.adapters.server.observer import Observer
 from tasktrail.adapters.server.operations import Operations
 from tasktrail.adapters.server.schema_checks import SchemaChecker
 from tasktrail.adapters.server.searching import Searcher
 from tasktrail.adapters.server.services import Service
 from tasktrail.adapters.server.streams import Streams
+from tasktrail.adapters.server.tally import Tally
 from tasktrail.adapters.server.watchdog import Watchdog
 from tasktrail.adapters.server.writer_thread import Clock, WriterThread, wall_clock
 from tasktrail.adapters.store.database import Store
 from tasktrail.commands.access import AppointFirstAdmin
+from tasktrail.commands.committing import Deposed
 from tasktrail.commands.jobs.expiry import LostLease, TimeOut
 from tasktrail.commands.jobs.workers import Claim, Leave
 from tasktrail.commands.registry import APPOINT_FIRST_ADMIN, EXPIRE_LEASE, TIME_OUT
@@ -39,9 +43,12 @@ from tasktrail.commands.trees.tools import LostClient
 from tasktrail.domain import limits
 from tasktrail.domain.access import Access, Caller
 from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.events import ENGINE
+from tasktrail.domain.events import ENGINE, Event
 from tasktrail.domain.messages import Leased, parse
-from tasktrail.projections.registry import PROJECTIONS
+from tasktrail.domain.own_projection import OwnProjection
+from tasktrail.projections.own import kinds_of
+from tasktrail.projections.projection import Projection
+from tasktrail.projections.registry import PROJECTIONS, RESERVED_NAMES
 from tasktrail.projections.search import Embedder
 
 logger = logging.getLogger(__name__)
@@ -64,25 +71,31 @@ class Server:
         clock: Clock = wall_clock,
         settings: Settings = DEFAULTS,
         embedder: Embedder | None = None,
+        own: Sequence[OwnProjection] = (),
+        projects: bool = True,
     ) -> None:
+        """Unless it `projects`, another process must feed all projections but that of search."""
         self.store = store
         self.clock = clock
         self.access = Access()
-        self.position = 0
-        """Of the newest seal. Everything that was acknowledged is at or before it."""
+        self.seal: Event
+        """The newest. Everything that was acknowledged is before it."""
+        self.tally = Tally()
+        self.is_reachable = False
         self.listening_since = time.monotonic()
         self.leases = Leases(lease_s, self._take_back)
         self.operations = Operations()
         self.failure: asyncio.Future[TasktrailError] = asyncio.get_running_loop().create_future()
         """Set if the writer cannot go on. The server then refuses everything."""
         self._first_admin = parse(AppointFirstAdmin, {"principal": admin})
-        self._writer = WriterThread(store, clock, settings, self._committed, self._failed)
-        self._follower = Follower(store.generations, PROJECTIONS)
+        self._writer = WriterThread(store, clock, settings, self._committed, self.fail)
         self.searcher = Searcher(store.generations, embedder) if embedder else None
-        self.projections = [*PROJECTIONS, *([self.searcher.kind] if self.searcher else [])]
-        self._followers = [self._follower, *([self.searcher.follower] if self.searcher else [])]
         self.streams = Streams()
-        self._lookups = Lookups(store, self._follower, self.off_loop, lambda: self.position, clock)
+        self._followers = [self.searcher.follower] if self.searcher else []
+        self._lookups = self._follow(PROJECTIONS, projects)
+        users = kinds_of(own, RESERVED_NAMES)
+        self.own_lookups = self._follow(users, projects) if users else self._lookups
+        self.projections = [*PROJECTIONS, *users, *([self.searcher.kind] if self.searcher else [])]
         self._checker = SchemaChecker()
         self._gate = Gate(self._writer, self._checker, self._start_task)
         self._readers = ThreadPoolExecutor(_READERS, "tasktrail-reader")
@@ -90,10 +103,15 @@ class Server:
         self._task_bytes = 0
         self.accepting = False
 
+    def _follow(self, kinds: Sequence[type[Projection]], projects: bool) -> Lookups:
+        follower = (Follower if projects else Observer)(self.store.generations, kinds)
+        self._followers.append(follower)
+        return Lookups(self.store, follower, self.off_loop, lambda: self.position, self.clock)
+
     async def __aenter__(self) -> Self:
         try:
-            world = (await asyncio.to_thread(self._writer.load)).world
-            self.access, self.position = world.access.copy(), world.head.position
+            self._world = world = (await asyncio.to_thread(self._writer.load)).world
+            self.access, self.seal = world.access.copy(), world.head
             self.leases.inherit(world.state.live.values())
             self.watchdog = Watchdog(self.leases, self._writer, world.downtime, self.clock)
             self._writer.start()
@@ -136,12 +154,28 @@ class Server:
         self._readers.shutdown(cancel_futures=True)
 
     @property
+    def position(self) -> int:
+        return self.seal.position
+
+    @property
+    def ready_jobs(self) -> int:
+        return len(self._world.index.ready)
+
+    @property
+    def busy_s(self) -> float:
+        return self._writer.busy_s
+
+    def lags(self) -> dict[str, int]:
+        lags = (follower.lag(follower.kinds, self.position) for follower in self._followers)
+        return {kind.name: 0 for kind in self.projections} | dict(ChainMap(*lags))
+
+    @property
     def queued(self) -> int:
         return len(self._writer.queue)
 
     def set_reachable(self, reachable: bool) -> None:
         """The transport has lost, or regained, its connection."""
-        self.listening_since = time.monotonic()
+        self.listening_since, self.is_reachable = time.monotonic(), reachable
         if self.accepting:
             self.watchdog.set_reachable(reachable)
 
@@ -163,16 +197,20 @@ class Server:
     def _committed(self, commit: Commit, access: Access | None) -> None:
         self.access = access or self.access
         if commit.events:
-            self.position = commit.events[-1].position
+            self.seal = commit.events[-1]
+            self.tally.events.update([event.body.event_name for event in commit.events])
             self.leases.observe(commit.events)
             for follower in self._followers:
                 follower.hint(self.position)
             self._lookups.observe(commit.events)
         self._gate.deliver(commit.outcomes)
 
-    def _failed(self, error: BaseException) -> None:
+    def fail(self, error: BaseException) -> None:
+        if self.failure.done():
+            return
         self.accepting = False
-        failure = TasktrailError("unavailable", f"the writer has stopped: {error}")
+        reason = "deposed" if isinstance(error, Deposed) else None
+        failure = TasktrailError("unavailable", f"the writer has stopped: {error}", reason=reason)
         self.failure.set_result(failure)
         self._gate.abandon(failure)
 
@@ -181,6 +219,7 @@ class Server:
             if not self.accepting:
                 raise self.failure.result() if self.failure.done() else _STOPPED
             endpoint = registry.find(route)
+            self.tally.requests[route] += 1
             is_quick = endpoint.message not in _FILES and decoding.is_quick(body)
             if is_quick and isinstance(endpoint, Decision):
                 self._submit(

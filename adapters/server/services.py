@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
-from tasktrail.adapters.server import searching, streams, uploads
+from tasktrail.adapters.server import own_rows, searching, streams, uploads
 from tasktrail.adapters.server.leases import Heartbeat, LeaseNews
 from tasktrail.adapters.server.operations import GetOperation, OperationInfo, OperationStarted
 from tasktrail.adapters.store.database import Store
@@ -33,7 +33,7 @@ from tasktrail.domain.messages import (
 from tasktrail.domain.paging import page
 from tasktrail.domain.reports import BlobPart, Hits, ProjectionStatus
 from tasktrail.domain.trees.views import Pieces
-from tasktrail.projections import inspection, projector
+from tasktrail.projections import inspection, own, projector
 from tasktrail.projections.audit import verification
 from tasktrail.projections.registry import named
 from tasktrail.projections.search import FindSimilar
@@ -243,5 +243,6 @@ QUERIES = [
         projection_status,
         "auditor",
     ),
+    Service("projections.rows", own.ListRows, Page[own.ProjectedRow], own_rows.list_rows),
     Service("operation.get", GetOperation, OperationInfo, get_operation),
 ]

@@ -66,6 +66,9 @@ class WriterThread:
         self._rung = False
         self.batch_began: tuple[float, int] | None = None
         """While a batch is under way: when it began, by the real clock and the engine's."""
+        self.busy_s = 0.0
+        self.is_stuck = False
+        """Whether the database has refused the batch that is under way."""
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="tasktrail-writer", daemon=True)
 
@@ -100,6 +103,7 @@ class WriterThread:
             self._thread.join(patience_s)
 
     def _pause(self) -> None:
+        self.is_stuck = self.batch_began is not None
         if self._stopping.wait(_RETRY_PAUSE_S):
             raise WriterStopped("stopped while the database was away")
 
@@ -110,7 +114,8 @@ class WriterThread:
             while self._wait_for_work():
                 self.batch_began = (time.monotonic(), self._clock())
                 commit = writer.run_batch(self.queue, self.batch_began[1])
-                self.batch_began = None
+                self.busy_s += time.monotonic() - self.batch_began[0]
+                self.batch_began, self.is_stuck = None, False
                 changed = None
                 if writer.world.access.version != access_version:
                     changed = writer.world.access.copy()

@@ -16,6 +16,7 @@ from tasktrail.adapters.store.blobs import Blobs
 from tasktrail.adapters.store.failures import cause_of
 from tasktrail.adapters.store.log import EventLog
 from tasktrail.adapters.store.recorder import LogRecorder
+from tasktrail.adapters.store.sessions import Sessions
 from tasktrail.adapters.store.snapshots import StoredSnapshots
 from tasktrail.adapters.store.tables import META, METADATA
 from tasktrail.adapters.store.transactions import EngineTransactions
@@ -38,11 +39,13 @@ class Store:
         """Without `create`, a store that does not exist is an error rather than an empty one."""
         self.namespace = parse(Identity, {"namespace": namespace}).namespace
         self._create = create
+        self.has_standbys = False
+        """Whether a second server may wait for the first to fail."""
         with ExitStack() as resources:
             self._resources = resources
             scheme, _, rest = url.partition("://")
             if scheme == "sqlite" and rest.startswith("/"):
-                self._open_sqlite(rest[1:])
+                self._open_sqlite(rest[1:].replace("{namespace}", self.namespace))
             elif scheme in ("postgresql", "postgres", "postgresql+psycopg"):
                 self._open_postgres(f"postgresql://{rest}")
             else:
@@ -67,13 +70,14 @@ class Store:
         )
 
     def _open_postgres(self, url: str) -> None:
-        options, schema = postgres.connection_options(url), postgres.schema_of(self.namespace)
-        self.place = f"schema {schema} of database {options.get('dbname', '(default)')}"
+        sessions, self.has_standbys = Sessions(url, self.namespace), True
+        database = sessions.options.get("dbname", "(default)")
+        self.place = f"schema {sessions.schema} of database {database}"
         self._open(
-            postgres.transactions(options, schema, durable=True),
-            postgres.transactions(options, schema, durable=False),
-            lambda: postgres.PostgresLogRecorder(options, schema),
-            schema,
+            postgres.transactions(sessions, durable=True),
+            postgres.transactions(sessions, durable=False),
+            lambda: postgres.PostgresLogRecorder(sessions),
+            sessions.schema,
         )
 
     def _open(

@@ -2,12 +2,14 @@
 
 from abc import abstractmethod
 from collections.abc import Collection, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import orjson
 from eventsourcing.persistence import ApplicationRecorder, Notification
 
 from tasktrail.domain.log import Ref, Row
+
+Tenure = Literal["held", "doubtful", "lost"]
 
 
 class LogRecorder(ApplicationRecorder):
@@ -30,6 +32,11 @@ class LogRecorder(ApplicationRecorder):
     @abstractmethod
     def lock_out_other_writers(self) -> bool:
         """Take the writer's lock until `close`, if nobody has it. The seal is the real fence."""
+
+    @property
+    def tenure(self) -> Tenure:
+        """After the lock was taken: whether this is sure to be the writer still."""
+        return "held"
 
     @abstractmethod
     def close(self) -> None: ...

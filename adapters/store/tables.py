@@ -59,3 +59,11 @@ CHECKPOINT = Table(
     Column("epoch", Int64, nullable=False),
     Column("checkpoint", LargeBinary),
 )
+
+WRITER_LEASE = Table(
+    "writer_lease",
+    METADATA,
+    Column("id", Int64, primary_key=True, autoincrement=False),
+    Column("token", Int64, nullable=False),
+    Column("expires", Int64, nullable=False),
+)

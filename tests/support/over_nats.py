@@ -34,17 +34,9 @@ class EngineOverNats(testing.Engine):
         enter = self._running.enter_async_context
         store = self._running.enter_context(Store(self._db, create=True))
         settings = Settings(judge=self._judge, subprocesses=False)
-        server = await enter(
-            serving(
-                Server(
-                    store,
-                    clock=lambda: self._now,
-                    settings=settings,
-                    embedder=self._embeddings and embedder_for(self._embeddings),
-                ),
-                self.url,
-            )
-        )
+        embedder = self._embeddings and embedder_for(self._embeddings)
+        server = Server(store, clock=lambda: self._now, settings=settings, embedder=embedder)
+        await enter(serving(server, self.url))
         self._clients = {
             name: await enter(connect(self.url, principal=name)) for name in PRINCIPALS
         }

@@ -1,0 +1,50 @@
+"""Signing the head at intervals, and putting it where the database's owner cannot reach."""
+
+import asyncio
+import logging
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import nats.errors
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from nats.aio.client import Client
+
+from tasktrail.adapters.nats import subjects
+from tasktrail.adapters.server.server import Server
+from tasktrail.adapters.store.heads import signed_head
+
+logger = logging.getLogger(__name__)
+
+
+async def sign_heads(
+    key: Ed25519PrivateKey, file: Path | None, every_s: float, server: Server, client: Client
+) -> None:
+    namespace, signed = server.store.namespace, 0
+
+    async def sign() -> None:
+        nonlocal signed
+        # The writer's own seal, and not the database's, which is what is in doubt.
+        if (seal := server.seal).position > signed:
+            line = signed_head(key, namespace, seal, server.clock())
+            with suppress(nats.errors.Error):
+                await client.publish(subjects.heads(namespace), line)
+            try:
+                if file:
+                    await asyncio.to_thread(_append, file, line)
+                signed = seal.position
+            except OSError as error:
+                logger.error("could not add a signed head to %s: %s", file, error.strerror)
+
+    try:
+        while True:
+            await sign()
+            await asyncio.sleep(every_s)
+    finally:
+        await sign()
+
+
+def _append(file: Path, line: bytes) -> None:
+    with file.open("ab", buffering=0) as heads:
+        heads.write(line + b"\n")
+        os.fsync(heads.fileno())

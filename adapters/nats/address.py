@@ -1,0 +1,102 @@
+"""What a NATS URL says: the servers, the credentials, and the files for TLS."""
+
+import ipaddress
+import ssl
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
+
+from tasktrail.domain.errors import TasktrailError
+
+_TLS_FILES = ("ca", "cert", "key")
+_KEY_FILES = {"creds": "user_credentials", "seed": "nkeys_seed"}
+
+
+def _invalid(message: str) -> TasktrailError:
+    return TasktrailError("invalid", message, "nats")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _split(url: str) -> SplitResult:
+    try:
+        parts = urlsplit(url if "://" in url else f"nats://{url}")
+        if parts.scheme in ("nats", "tls") and parts.hostname and parts.port != 0:
+            return parts
+    except ValueError:
+        pass
+    raise _invalid("a NATS URL is nats://HOST:PORT")
+
+
+@dataclass(frozen=True)
+class Address:
+    """Credentials and files may be given with any of the servers, and hold for all of them."""
+
+    parts: list[SplitResult]
+    files: dict[str, str]
+
+    @classmethod
+    def parse(cls, url: str) -> "Address":
+        parts = [_split(one.strip()) for one in url.split(",")]
+        files = dict(pair for one in parts for pair in parse_qsl(one.query, True))
+        for name, path in files.items():
+            if name not in (*_TLS_FILES, *_KEY_FILES):
+                raise _invalid("the options of a NATS URL are ca, cert, key, creds and seed")
+            if not Path(path).is_file():
+                raise _invalid(f"the NATS URL's {name} is {path!r}, which is not a file")
+        if files.keys() & _KEY_FILES.keys() and not find_spec("nkeys"):
+            raise _invalid("creds and seed need tasktrail[nkeys]")
+        return cls(parts, files)
+
+    @property
+    def uses_tls(self) -> bool:
+        return any(one.scheme == "tls" for one in self.parts) or bool(
+            self.files.keys() & _TLS_FILES
+        )
+
+    @property
+    def servers(self) -> list[str]:
+        """Without credentials, and so fit to print."""
+        scheme = "tls" if self.uses_tls else "nats"
+        hosts = (one.netloc.rpartition("@")[2].removesuffix(":") for one in self.parts)
+        pairs = zip(hosts, self.parts, strict=True)
+        return [f"{scheme}://{host}{'' if one.port else ':4222'}" for host, one in pairs]
+
+    def __str__(self) -> str:
+        return ",".join(self.servers)
+
+    @property
+    def is_local(self) -> bool:
+        return all(is_loopback(one.hostname or "") for one in self.parts)
+
+    @property
+    def has_credentials(self) -> bool:
+        return any(one.username for one in self.parts) or bool(self.files.keys() - {"ca"})
+
+    def options(self) -> dict[str, Any]:
+        """For nats-py, which would not show a URL's password to the servers that it discovers."""
+        options: dict[str, Any] = {
+            option: self.files[name] for name, option in _KEY_FILES.items() if name in self.files
+        }
+        for one in self.parts:
+            if one.username and one.password is not None:
+                options |= {"user": unquote(one.username), "password": unquote(one.password)}
+            elif one.username:
+                options["token"] = unquote(one.username)
+        return options | ({"tls": self._context()} if self.uses_tls else {})
+
+    def _context(self) -> ssl.SSLContext:
+        try:
+            context = ssl.create_default_context(cafile=self.files.get("ca"))
+            if "cert" in self.files:
+                context.load_cert_chain(self.files["cert"], self.files.get("key"))
+        except OSError as error:
+            raise _invalid(f"the NATS URL's ca, cert or key cannot be used: {error}") from None
+        return context

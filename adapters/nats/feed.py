@@ -1,0 +1,92 @@
+"""Copying the log to a JetStream stream, in which an event's sequence number is its position.
+
+JetStream takes a message only after the one before it. So the stream itself says where to resume,
+and neither a retry nor a second server can repeat, skip or reorder an event.
+"""
+
+import asyncio
+import logging
+
+import nats.errors
+import orjson
+from nats.aio.client import Client
+from nats.js.errors import NotFoundError
+
+from tasktrail.adapters.nats import subjects
+from tasktrail.adapters.server.server import Server
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.events import Event
+from tasktrail.domain.paging import chunks
+from tasktrail.projections.audit.queries import describe
+
+logger = logging.getLogger(__name__)
+
+_GATHER_S = 0.1
+_RETRY_S = 1
+_IDLE_CHECK_S = 10
+_IN_FLIGHT = 256
+
+
+async def feed(replicas: int, server: Server, client: Client) -> None:
+    told = None
+    while True:
+        try:
+            await _resume(server, client, replicas)
+            told = None
+        except (nats.errors.Error, TimeoutError, TasktrailError) as error:
+            if told != (cause := str(error) or type(error).__name__):
+                logger.warning("the feed is waiting: %s; is JetStream on?", cause)
+            told = cause
+            await asyncio.sleep(_RETRY_S)
+
+
+async def _resume(server: Server, client: Client, replicas: int) -> None:
+    """Returns after a quiet while, so that a stream that has been lost is noticed."""
+    server.tally.fed = await _last_fed(server, client, replicas)
+    quiet_s = 0.0
+    while quiet_s < _IDLE_CHECK_S:
+        if server.tally.fed >= server.position:
+            await asyncio.sleep(_GATHER_S)
+            quiet_s += _GATHER_S
+            continue
+        events = await asyncio.to_thread(
+            server.store.log.commits, server.tally.fed, server.position
+        )
+        for some in chunks(events, _IN_FLIGHT):
+            await _publish(client, server.store.namespace, some)
+            server.tally.fed, quiet_s = some[-1].position, 0
+
+
+async def _last_fed(server: Server, client: Client, replicas: int) -> int:
+    namespace, streams = server.store.namespace, client.jetstream()
+    name = subjects.feed_stream(namespace)
+    try:
+        state = (await streams.stream_info(name)).state
+    except NotFoundError:
+        wildcard = f"{subjects.feed(namespace)}.>"
+        state = (
+            await streams.add_stream(name=name, subjects=[wildcard], num_replicas=replicas)
+        ).state
+    if state.last_seq:
+        ours = await asyncio.to_thread(server.store.log.at, [state.last_seq])
+        last = await streams.get_msg(name, state.last_seq) if state.messages else None
+        if not ours or (last and orjson.loads(last.data or b"{}").get("at") != _at(ours[0])):
+            message = f"stream {name} holds another history, as after a restore; delete it"
+            raise TasktrailError("conflict", message)
+    return int(state.last_seq)
+
+
+def _at(event: Event) -> str:
+    return str(describe(event)["at"])
+
+
+async def _publish(client: Client, namespace: str, events: list[Event]) -> None:
+    """Only the last is waited for: it cannot be stored unless all the others were."""
+    for event in events:
+        subject = f"{subjects.feed(namespace)}.{event.name}"
+        data = orjson.dumps(describe(event))
+        headers = {"Nats-Expected-Last-Sequence": str(event.position - 1)}
+        if event is events[-1]:
+            await client.jetstream().publish(subject, data, headers=headers)
+        else:
+            await client.publish(subject, data, headers=headers)

@@ -1,0 +1,44 @@
+"""The part of a nats-server configuration that keeps each user to its own principal."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+import orjson
+
+from tasktrail.adapters.nats import subjects
+
+_DISCOVERY = "$SRV.>"
+
+
+def authorization(
+    passwords: Mapping[str, str], auditors: Collection[str], namespaces: Collection[str]
+) -> str:
+    """`passwords` has one for each principal, and one for the servers."""
+    users = []
+    for name, password in passwords.items():
+        publish = [*(f"tasktrail.{one}.{name}.>" for one in namespaces), _DISCOVERY]
+        subscribe = [f"{subjects.inbox_of(name)}.>"]
+        if name == subjects.SERVER:
+            publish += [f"{subjects.inbox_of(principal)}.>" for principal in passwords]
+            publish += [subject for one in namespaces for subject in _feeding(one)]
+            subscribe += [*(f"tasktrail.{one}.>" for one in namespaces), _DISCOVERY]
+        elif name in auditors:
+            publish += [subject for one in namespaces for subject in _consuming(one)]
+            subscribe += map(subjects.heads, namespaces)
+        permissions: dict[str, Any] = {"publish": publish, "subscribe": subscribe}
+        users.append({"user": name, "password": password, "permissions": permissions})
+    return f"authorization: {orjson.dumps({'users': users}, option=orjson.OPT_INDENT_2).decode()}\n"
+
+
+def _feeding(namespace: str) -> Iterator[str]:
+    stream = subjects.feed_stream(namespace)
+    yield from (f"{subjects.feed(namespace)}.>", subjects.heads(namespace))
+    yield from (f"$JS.API.STREAM.{verb}.{stream}" for verb in ("INFO", "CREATE", "MSG.GET"))
+
+
+def _consuming(namespace: str) -> Iterator[str]:
+    stream = subjects.feed_stream(namespace)
+    yield from (f"$JS.API.STREAM.INFO.{stream}", f"$JS.API.CONSUMER.CREATE.{stream}")
+    for verb in ("CREATE", "DURABLE.CREATE", "INFO", "MSG.NEXT", "DELETE"):
+        yield f"$JS.API.CONSUMER.{verb}.{stream}.>"
+    yield from (f"$JS.ACK.{stream}.>", f"$JS.FC.{stream}.>")
