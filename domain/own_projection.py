@@ -10,6 +10,7 @@ import orjson
 from tasktrail.domain import catalog, limits  # noqa: F401 - catalog makes events known
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.events import event_types
+from tasktrail.domain.messages import Result
 from tasktrail.domain.reports import EventInfo
 from tasktrail.domain.values import checked
 
@@ -81,3 +82,9 @@ def projection(
         return OwnProjection(title, version, frozenset(events), fold)
 
     return make
+
+
+class ProjectedRow(Result):
+    owner: str
+    key: str
+    value: Any

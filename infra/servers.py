@@ -36,7 +36,7 @@ def _program(name: str) -> str:
     return found
 
 
-def _free_port() -> int:
+def free_port() -> int:
     # Below the range that the kernel hands to clients, so that it is still free after a restart.
     while True:
         port = 10_000 + secrets.randbelow(20_000)
@@ -49,7 +49,7 @@ def _free_port() -> int:
 
 class _Server:
     def __init__(self) -> None:
-        self.port = _free_port()
+        self.port = free_port()
         self.folder = Path(tempfile.mkdtemp(prefix="tasktrail-server-"))
         self._process: subprocess.Popen[bytes] | None = None
 
@@ -69,6 +69,12 @@ class _Server:
             else:
                 return
         raise RuntimeError(f"{command[0]} did not start:\n{log.read_text()}")
+
+    def pids(self) -> list[int]:
+        """Its own, and then its children's."""
+        assert self._process
+        found = Path(f"/proc/{self._process.pid}/task/{self._process.pid}/children").read_text()
+        return [self._process.pid, *map(int, found.split())]
 
     def stop(self) -> None:
         """Abruptly. PostgreSQL takes SIGQUIT as a crash, and recovers from it at its next start."""
@@ -139,8 +145,10 @@ class Postgres(_Server):
 
 
 class Nats(_Server):
-    def __init__(self, configuration: str = "") -> None:
+    def __init__(self, configuration: str = "", jetstream: bool = False) -> None:
         super().__init__()
+        if jetstream:
+            configuration += f'\njetstream {{store_dir: "{self.folder}"}}'
         self.url = f"nats://127.0.0.1:{self.port}"
         (self.folder / "nats.conf").write_text(f"listen: 127.0.0.1:{self.port}\n{configuration}")
 

@@ -8,7 +8,7 @@ from sqlalchemy import Column, Connection, Text, bindparam, func, select
 
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.events import Event
-from tasktrail.domain.messages import ListQuery, Name, Result
+from tasktrail.domain.messages import ListQuery, Name
 from tasktrail.domain.own_projection import OwnProjection, Place, Rows
 from tasktrail.domain.paging import page
 from tasktrail.domain.reports import EventInfo
@@ -48,7 +48,8 @@ class Folded(Projection):
         value = select(table.c.value).filter_by(place=bindparam("at"))
 
         def read(place: Place) -> str | None:
-            return connection.scalar(value, {"at": " ".join(place)})
+            text: str | None = connection.scalar(value, {"at": " ".join(place)})
+            return text
 
         for event in events:
             # Rows are read by the whole of an owner, and an acl may hide a node from part of it.
@@ -63,7 +64,7 @@ class Folded(Projection):
 
 def _public(event: Event) -> EventInfo:
     fields = describe(event) | {"body": event.body.model_dump(mode="json"), "body_bytes": None}
-    return EventInfo(**fields)
+    return EventInfo.model_validate(fields)
 
 
 class ListRows(ListQuery):
@@ -72,12 +73,6 @@ class ListRows(ListQuery):
     name: Name
     prefix: Name | None = None
     owner: Name | None = None
-
-
-class ProjectedRow(Result):
-    owner: str
-    key: str
-    value: Any
 
 
 def list_rows(kind: type[Folded], reading: Reading, query: ListRows) -> dict[str, Any]:

@@ -95,9 +95,6 @@ def serve(
     if len(names) > 1 and database.startswith("sqlite") and "{namespace}" not in database:
         message = "each namespace needs a file of its own, as in --db 'sqlite:///{namespace}.db'"
         raise TasktrailError("invalid", message, "db")
-    if heads and len(names) > 1 and "{namespace}" not in str(heads):
-        message = "each namespace needs a file of its own, as in --heads '{namespace}.heads'"
-        raise TasktrailError("invalid", message, "heads")
     if given := nats_url(nats):
         address = Address.parse(given)
         require_guarded(address, address.has_credentials or allow_open_nats)
@@ -110,10 +107,7 @@ def serve(
         own=o.load_projections(projection),
         projects=projecting,
     )
-    duties = {
-        name: _duties(name, feed_replicas if feed else 0, signing_key, heads, heads_every_s)
-        for name in names
-    }
+    duties = _duties(feed_replicas if feed else 0, signing_key, heads, heads_every_s)
     port = o.read_address(metrics, "metrics") if metrics else None
     logs.begin(log_format)
     with ExitStack() as stack:
@@ -123,14 +117,12 @@ def serve(
         for name in names:
             reopen = partial(open_store, database, name, create=True)
             store, announce = stack.enter_context(reopen()), partial(_announce, admin)
-            hosts.append(
-                Host(store, reopen, new_server, url, allow_open_nats, duties[name], announce)
-            )
+            hosts.append(Host(store, reopen, new_server, url, allow_open_nats, duties, announce))
         run_until_signalled(_run(hosts, port))
 
 
 def _duties(
-    namespace: str, replicas: int, signing_key: Path | None, heads: Path | None, every_s: float
+    replicas: int, signing_key: Path | None, heads: Path | None, every_s: float
 ) -> list["Duty"]:
     from tasktrail.adapters.hosting.signing import sign_heads
     from tasktrail.adapters.nats.feed import feed
@@ -142,7 +134,6 @@ def _duties(
     if signing_key:
         key = load_signing_key(signing_key)
         if heads:
-            heads = Path(str(heads).replace("{namespace}", namespace))
             heads.open("ab").close()
         duties.append(partial(sign_heads, key, heads, every_s))
     return duties

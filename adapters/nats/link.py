@@ -79,7 +79,7 @@ async def connect(
             inbox_prefix=subjects.inbox_of(principal),
             max_reconnect_attempts=-1,
             reconnect_time_wait=0.25,  # type: ignore[arg-type]
-            ping_interval=5,
+            ping_interval=2,
             max_outstanding_pings=4,
             error_cb=report,
             disconnected_cb=disconnected,

@@ -232,6 +232,7 @@ class BlockingAudit(_Part):
 
 
 class BlockingProjections(_Part):
+    rows = _blocking(Projections.rows)
     status = _blocking(Projections.status)
     rebuild = _blocking(Projections.rebuild)
     verify = _blocking(Projections.verify)

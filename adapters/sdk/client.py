@@ -25,6 +25,7 @@ from tasktrail.domain.jobs.events import Status
 from tasktrail.domain.jobs.job import LIVE
 from tasktrail.domain.jobs.views import JobInfo
 from tasktrail.domain.messages import Page
+from tasktrail.domain.own_projection import ProjectedRow
 from tasktrail.domain.reports import (
     EventInfo,
     HandlerInfo,
@@ -286,6 +287,19 @@ class Audit:
 class Projections:
     def __init__(self, client: Client) -> None:
         self._client = client
+
+    async def rows(
+        self,
+        name: str,
+        *,
+        owner: str | None = None,
+        prefix: str | None = None,
+        cursor: str | None = None,
+        limit: int | None = None,
+    ) -> Page[ProjectedRow]:
+        """Of a projection of your own, by owner and then by key."""
+        fields = {"name": name, "owner": owner, "prefix": prefix, "cursor": cursor, "limit": limit}
+        return Page[ProjectedRow](**await self._client.query("projections.rows", **fields))
 
     async def status(self) -> list[ProjectionStatus]:
         return (await self._client._page(Page[ProjectionStatus], "projections.status")).items

@@ -7,6 +7,7 @@ from tasktrail.commands.requests import Reply
 from tasktrail.domain.access import Caller
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.messages import Page
+from tasktrail.domain.own_projection import ProjectedRow
 from tasktrail.projections import own
 from tasktrail.projections.reading import Lookup
 
@@ -20,5 +21,5 @@ async def list_rows(server: "Server", caller: Caller, query: own.ListRows) -> Re
         message = f"the server has no projection {query.name!r} of yours; see `serve --projection`"
         raise TasktrailError("not_found", message, "name")
     handler = partial(own.list_rows, kind)
-    lookup = Lookup("projections.rows", own.ListRows, Page[own.ProjectedRow], handler, (kind,))
+    lookup = Lookup("projections.rows", own.ListRows, Page[ProjectedRow], handler, (kind,))
     return (await server.own_lookups.answer(lookup, query, lambda: caller))[0]

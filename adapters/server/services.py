@@ -30,6 +30,7 @@ from tasktrail.domain.messages import (
     Query,
     Result,
 )
+from tasktrail.domain.own_projection import ProjectedRow
 from tasktrail.domain.paging import page
 from tasktrail.domain.reports import BlobPart, Hits, ProjectionStatus
 from tasktrail.domain.trees.views import Pieces
@@ -243,6 +244,6 @@ QUERIES = [
         projection_status,
         "auditor",
     ),
-    Service("projections.rows", own.ListRows, Page[own.ProjectedRow], own_rows.list_rows),
+    Service("projections.rows", own.ListRows, Page[ProjectedRow], own_rows.list_rows),
     Service("operation.get", GetOperation, OperationInfo, get_operation),
 ]

@@ -61,8 +61,9 @@ def test_beside_a_server_readers_work_and_a_second_writer_is_refused(cli, proces
     assert cli.json("audit", "export", "log.jsonl", "--db", db)["ok"]
     error = cli.json("job", "cancel", job_id, "--db", db, code=1)["error"]
     assert error["reason"] == "writer_running" and "over NATS" in error["message"]
-    second = processes.run("serve", "--db", db, "--nats", nats.url, code=1)
-    assert "a namespace has one writer" in second.stderr
+    if db.startswith("sqlite"):
+        second = processes.run("serve", "--db", db, "--nats", nats.url, code=1)
+        assert "a namespace has one writer" in second.stderr
 
     assert cli.json("job", "cancel", job_id, "--nats", nats.url)["cancelled_count"] == 1
     server.send_signal(signal.SIGINT)

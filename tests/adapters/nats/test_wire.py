@@ -1,53 +1,21 @@
 """The wire, as a plain NATS client sees it."""
 
 import asyncio
+import gc
 import json
 import threading
-from contextlib import asynccontextmanager, contextmanager
+import tracemalloc
+from collections import Counter
+from contextlib import contextmanager
 from functools import partial
 
-import nats as nats_py
 import pytest
 
 from infra.servers import Nats
 from tasktrail import connect
-from tasktrail.adapters.nats.service import serving
-from tasktrail.adapters.server.registry import ENDPOINTS
-from tasktrail.adapters.server.server import Server
-from tasktrail.adapters.store.database import Store
 from tasktrail.domain import limits
 from tests.support.expecting import eventually, refused
-
-
-class Wire:
-    def __init__(self, server, client):
-        self.server = server
-        self.client = client
-
-    async def raw(self, route, body, principal="local"):
-        reply = await self.client.request(
-            f"tasktrail.default.{principal}.{route}", body, timeout=90
-        )
-        return json.loads(reply.data)
-
-    async def ask(self, route, **fields):
-        """A result, which must be as the registry describes it."""
-        reply = await self.raw(route, json.dumps(fields).encode())
-        assert list(reply) == ["result", "position"], reply
-        model = ENDPOINTS[route].result
-        assert set(reply["result"]) <= set(model.model_fields)
-        model.model_validate(reply["result"])
-        return reply["result"]
-
-
-@asynccontextmanager
-async def wire_to(db, url, **options):
-    with Store(db, create=True) as store:
-        async with (
-            serving(Server(store, **options), url) as server,
-            await nats_py.connect(url) as client,
-        ):
-            yield Wire(server, client)
+from tests.support.wire import wire_to
 
 
 @pytest.fixture
@@ -246,7 +214,7 @@ def stalled_commits(wire, monkeypatch):
 
 
 async def test_nothing_is_answered_before_its_commit_and_a_full_queue_says_so(wire, monkeypatch):
-    monkeypatch.setattr(limits, "QUEUED_REQUESTS", 2)
+    monkeypatch.setattr(limits, "QUEUED_REQUESTS", 4)
     with stalled_commits(wire, monkeypatch) as stalling:
         taken = [asyncio.create_task(wire.raw(*spawn('"key":"k"')))]
         await asyncio.to_thread(stalling.wait)
@@ -261,6 +229,32 @@ async def test_nothing_is_answered_before_its_commit_and_a_full_queue_says_so(wi
         assert not any(task.done() for task in taken)
     first, repeat, other = await asyncio.gather(*taken)
     assert (first["result"], other["error"]["code"]) == (repeat["result"], "conflict")
+
+
+async def test_a_flood_is_refused_in_flat_memory_and_leaves_room_for_others(
+    sqlite_db, nats, monkeypatch
+):
+    monkeypatch.setattr(limits, "QUEUED_REQUESTS", 400)
+    codes = Counter()
+
+    def flood():
+        for _ in range(5000):
+            wire.server.handle("alice", *spawn(f'"input":"{"x" * 1000}"'), count)
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
+    def count(reply):
+        codes[json.loads(reply).get("error", {}).get("code")] += 1
+
+    async with wire_to(sqlite_db, nats.url) as wire:
+        with stalled_commits(wire, monkeypatch):
+            tracemalloc.start()
+            first, second = flood(), flood()
+            tracemalloc.stop()
+            assert second - first < 500_000 and codes == {"overloaded": 10_000 - 300}
+            other = asyncio.create_task(wire.ask("command.job.spawn", handler="h"))
+            await eventually(lambda: len(wire.server._gate) == 301)
+        assert await other and await eventually(lambda: codes[None] == 300)
 
 
 async def test_a_second_server_for_a_namespace_is_refused_even_on_another_log(wire, nats, tmp_path):

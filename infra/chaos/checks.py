@@ -1,0 +1,96 @@
+"""What must hold when the harm is over."""
+
+import asyncio
+from collections import Counter
+from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
+from typing import Any
+
+import nats
+import orjson
+
+from infra.chaos.load import SLOTS, Load
+from tasktrail import Client
+
+_PATIENCE_S = 90
+_ENDS = ("job.succeeded", "job.failed", "job.cancelled")
+Event = dict[str, Any]
+
+
+async def _unfinished(client: Client) -> list[str]:
+    live = [
+        (await client.jobs.list(status=one)).items for one in ("queued", "running", "suspended")
+    ]
+    waiting = (await client.query("activation.list"))["items"]
+    return [*(job.job_id for jobs in live for job in jobs), *(one["task_id"] for one in waiting)]
+
+
+async def _whole_log(client: Client) -> list[Event]:
+    events, cursor = [], None
+    while True:
+        page = await client.query("audit.log", bookkeeping=True, cursor=cursor, limit=1000)
+        events += page["items"]
+        if (cursor := page["next"]) is None:
+            return events
+
+
+def in_the_log(events: list[Event], load: Load) -> Iterator[str]:
+    def of(*types: str) -> list[Event]:
+        return [event for event in events if event["type"] in types]
+
+    roots = Counter(e["stream"] for e in of("job.spawned") if e["body"]["handler"] == "parent")
+    if roots != Counter(f"job/{job_id}" for job_id in load.jobs):
+        yield "the jobs in the log are not those that were acknowledged"
+    if Counter(e["stream"] for e in of(*_ENDS)) != Counter(e["stream"] for e in of("job.spawned")):
+        yield "a job has no end, or several"
+    if failed := of("job.failed", "job.cancelled"):
+        yield f"{len(failed)} jobs did not succeed, such as {failed[0]}"
+    steps = Counter((e["stream"], e["body"]["key"]) for e in of("job.step_completed"))
+    if set(steps.values()) != {1} or {stream for stream, _ in steps} != roots.keys():
+        yield "a step has no result, or several"
+    opened, ended = (
+        Counter((e["stream"], e["body"]["node_id"]) for e in of(f"tree.call_{what}"))
+        for what in ("opened", "ended")
+    )
+    if opened != ended or {stream for stream, _ in ended} != {f"tree/{one}" for one in load.trees}:
+        yield "a tree is lost, or a call has no outcome, or several"
+    slots = Counter((e["body"]["task_id"], e["body"]["scheduled_for"]) for e in of("run.started"))
+    runs = Counter(task_id for task_id, _ in slots)
+    if set(slots.values()) != {1} or runs != dict.fromkeys(load.tasks, SLOTS):
+        yield "a slot has no run, or several"
+
+
+async def _fed(url: str, wanted: int) -> list[Event]:
+    events: list[Event] = []
+    async with await nats.connect(url.split(",")) as connection:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_PATIENCE_S):
+                feed = None
+                while len(events) < wanted:
+                    # The stream may still be choosing its leader.
+                    with suppress(nats.errors.Error):
+                        feed = feed or await connection.jetstream().pull_subscribe(
+                            "tasktrail-feed.default.>",
+                            stream="TASKTRAIL_default",
+                            config=nats.js.api.ConsumerConfig(max_ack_pending=-1, ack_wait=600),
+                        )
+                        events += [orjson.loads(one.data) for one in await feed.fetch(500, 1)]
+    return events[:wanted]
+
+
+async def problems(load: Load, url: str) -> AsyncIterator[str]:
+    client, deadline = load.client, asyncio.get_running_loop().time() + _PATIENCE_S
+    while stuck := await _unfinished(client):
+        if asyncio.get_running_loop().time() > deadline:
+            yield f"{len(stuck)} jobs or tasks are stuck, such as {stuck[0]}"
+            break
+        await asyncio.sleep(0.2)
+    events = await _whole_log(client)
+    for problem in in_the_log(events, load):
+        yield problem
+    if await _fed(url, len(events)) != events:
+        yield "the feed is not the log"
+    if not (await client.projections.verify()).ok:
+        yield "the projections differ from a rebuild"
+    if not (await client.audit.verify()).ok:
+        yield "the chain does not verify"

@@ -1,0 +1,37 @@
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from infra.chaos.checks import in_the_log
+
+
+@pytest.mark.timeout(400)
+def test_a_cluster_survives_each_fault_once():
+    command = [sys.executable, "-m", "infra.chaos", "--lanes=3", "--pause-s=0.2"]
+    ran = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert ran.returncode == 0, ran.stdout + ran.stderr
+    assert "8 faults" in ran.stdout and "Every check has passed." in ran.stdout
+
+
+SOUND = [
+    {"type": type, "stream": stream, "body": body}
+    for type, stream, body in [
+        ("job.spawned", "job/j", {"handler": "parent"}),
+        ("job.step_completed", "job/j", {"key": "0"}),
+        ("job.succeeded", "job/j", {}),
+        ("tree.call_opened", "tree/t", {"node_id": "n"}),
+        ("tree.call_ended", "tree/t", {"node_id": "n"}),
+        ("run.started", "run/1", {"task_id": "k", "scheduled_for": 1}),
+        ("run.started", "run/2", {"task_id": "k", "scheduled_for": 2}),
+    ]
+]
+
+
+@pytest.mark.parametrize("number", range(len(SOUND)))
+def test_the_checks_find_any_event_that_is_lost_or_repeated(number):
+    load = SimpleNamespace(jobs=["j"], trees=["t"], tasks=["k"])
+    assert not list(in_the_log(SOUND, load))
+    assert list(in_the_log(SOUND[:number] + SOUND[number + 1 :], load))
+    assert list(in_the_log([*SOUND, SOUND[number]], load))
