@@ -22,13 +22,14 @@ async def be_discoverable(server: Server, client: Client) -> None:
     namespace, started = server.store.namespace, times.rfc3339(server.clock())
     identity = {"name": _NAME, "id": secrets.token_hex(11), "version": version(_NAME)}
     metadata = {"metadata": {"namespace": namespace}}
-    endpoint = {"name": "requests", "subject": f"tasktrail.{namespace}.*.>", "queue_group": ""}
+    place = {"subject": f"tasktrail.{namespace}.*.>", "queue_group": ""}
+    endpoint = {"name": "requests", **place, **metadata}
 
     def stats() -> dict[str, Any]:
         requests, busy_ns = server.tally.requests.total(), round(server.busy_s * 1e9)
         counts = {"num_requests": requests, "num_errors": server.tally.errors.total()}
         spent = {"processing_time": busy_ns, "average_processing_time": busy_ns // (requests or 1)}
-        return {"started": started, "endpoints": [endpoint | counts | spent | {"last_error": ""}]}
+        return {"started": started, "endpoints": [endpoint | counts | spent | {"last_error": "", "data": None}]}
 
     answers = {
         "PING": dict[str, Any],

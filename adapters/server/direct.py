@@ -5,12 +5,12 @@ from typing import Any
 
 from tasktrail.adapters.server import decoding, registry, uploads
 from tasktrail.adapters.server.server import Server
-from tasktrail.adapters.server.services import GetBlob, read_blob_part
+from tasktrail.adapters.server.services import GetBlob, ListAccess, principals, read_blob_part
 from tasktrail.adapters.server.writer_thread import wall_clock
 from tasktrail.adapters.store.database import Store
 from tasktrail.commands.requests import Decision
 from tasktrail.commands.settings import Settings
-from tasktrail.domain import limits
+from tasktrail.domain import access, limits
 from tasktrail.domain.access import Caller
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.projections import reading
@@ -59,6 +59,11 @@ class DirectTransport:
             return decoding.encode_result(
                 read_blob_part(store, self._caller, query), query.position
             )
+        if isinstance(query, ListAccess):
+            rights, position = access.Access(), store.log.size()
+            for event in store.log.stream(access.STREAM):
+                rights.apply(event)
+            return decoding.encode_result(principals(rights, self._caller, query), position)
         if not isinstance(endpoint, reading.Lookup) or isinstance(query, LeaseQuery):
             raise _needs_server(endpoint)
         kinds = () if query.stale else endpoint.projections(query)

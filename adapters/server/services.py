@@ -17,7 +17,7 @@ from tasktrail.adapters.store.database import Store
 from tasktrail.commands.jobs.guards import Done
 from tasktrail.commands.requests import Reply
 from tasktrail.domain import limits
-from tasktrail.domain.access import Caller, Role
+from tasktrail.domain.access import Access, Caller, Role
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.messages import (
     Command,
@@ -152,7 +152,10 @@ async def count_workers(server: "Server", caller: Caller, query: CountWorkers) -
 
 
 async def list_access(server: "Server", caller: Caller, query: ListAccess) -> Reply:
-    access = server.access
+    return principals(server.access, caller, query)
+
+
+def principals(access: Access, caller: Caller, query: ListAccess) -> Reply:
     names = {*access.roles, *access.teams} if caller.has("auditor") else {caller.name}
     items = (
         (

@@ -25,7 +25,7 @@ async def _unfinished(client: Client) -> list[str]:
     return [*(job.job_id for jobs in live for job in jobs), *(one["task_id"] for one in waiting)]
 
 
-async def _whole_log(client: Client) -> list[Event]:
+async def whole_log(client: Client) -> list[Event]:
     events, cursor = [], None
     while True:
         page = await client.query("audit.log", bookkeeping=True, cursor=cursor, limit=1000)
@@ -85,7 +85,7 @@ async def problems(load: Load, url: str) -> AsyncIterator[str]:
             yield f"{len(stuck)} jobs or tasks are stuck, such as {stuck[0]}"
             break
         await asyncio.sleep(0.2)
-    events = await _whole_log(client)
+    events = await whole_log(client)
     for problem in in_the_log(events, load):
         yield problem
     if await _fed(url, len(events)) != events:

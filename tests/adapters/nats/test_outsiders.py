@@ -7,10 +7,11 @@ import shutil
 import nats as nats_py
 from nats.micro.service import ServiceInfo, ServicePing, ServiceStats
 
+from infra.chaos.checks import whole_log
 from infra.servers import Nats
 from tasktrail import connect
 from tasktrail.adapters.nats.feed import feed
-from tests.support.expecting import eventually, everything, spawned
+from tests.support.expecting import eventually, spawned
 from tests.support.wire import wire_to
 
 STREAM = "TASKTRAIL_default"
@@ -27,10 +28,8 @@ async def test_the_feed_is_the_log_after_any_outage(sqlite_db, tmp_path, caplog)
     async def caught_up(wire):
         await wire.ask("command.job.spawn", handler="h", input="x" * 200_000)
         await eventually(lambda: wire.server.tally.fed == wire.server.position)
-        log = await everything(client.audit.log, bookkeeping=True)
-        assert [(e["position"], e["type"], e["body"]) for e in await fed(nats.url)] == [
-            (e.position, e.type, e.body) for e in log
-        ]
+        log = await whole_log(client)
+        assert len(log) > 300 and await fed(nats.url) == log
 
     with Nats(jetstream=True) as nats:
         async with connect(nats.url) as client:
