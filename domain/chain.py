@@ -83,6 +83,11 @@ def stored_body(state: bytes) -> bytes:
     return state.split(b"\n", 2)[2]
 
 
+def stored_envelope(state: bytes) -> dict[str, Any]:
+    envelope: dict[str, Any] = orjson.loads(state[: state.find(b"\n")])
+    return envelope
+
+
 def named_blobs(state: bytes) -> list[str]:
     """The digests that an event names, read without knowing its kind."""
     envelope = state[: state.find(b"\n")]
@@ -101,6 +106,18 @@ def marks(digests: Sequence[bytes]) -> str:
     return b"".join([one[:MARK_BYTES] for one in digests]).hex()
 
 
+def commit_hash(
+    log_id: str, epoch: int, number: int, position: int, at: int, digests: Sequence[bytes]
+) -> bytes:
+    """With it, a proof can pass over a commit and reveal nothing of it."""
+    header = b"C" + bytes.fromhex(log_id) + _SEAL_NUMBERS(epoch, number, position, at)
+    return sha256(header + b"".join(digests)).digest()
+
+
+def link(previous_hash: str, commit: bytes) -> str:
+    return sha256(b"S" + bytes.fromhex(previous_hash) + commit).hexdigest()
+
+
 def seal(
     previous: Event | None, digests: Sequence[bytes], log_id: str, epoch: int, at: int
 ) -> Event:
@@ -108,10 +125,7 @@ def seal(
     position = (previous.position if previous else 0) + len(digests) + 1
     number = (previous.version if previous else 0) + 1
     before = previous.body_as(Sealed).hash if previous else GENESIS
-    # Two levels, so that a proof can pass over a commit with one hash and reveal nothing of it.
-    header = b"C" + bytes.fromhex(log_id) + _SEAL_NUMBERS(epoch, number, position, at)
-    commit = sha256(header + b"".join(digests)).digest()
-    chained = sha256(b"S" + bytes.fromhex(before) + commit).hexdigest()
+    chained = link(before, commit_hash(log_id, epoch, number, position, at, digests))
     body = Sealed(log_id=log_id, epoch=epoch, hash=chained, marks=marks(digests))
     event = Event(position, SEALS, number, body, at, ENGINE, "commit", None, None, None, {})
     event.state = encode(event, b"")

@@ -1,12 +1,10 @@
 """A whole log as JSON Lines: a header, each event after the blobs that it names, and an end."""
 
-import base64
 import hashlib
 import re
 from collections.abc import Iterable
-from typing import IO, Any, Literal
+from typing import IO, Literal
 
-import orjson
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection, select
 from sqlalchemy.exc import DataError, IntegrityError
@@ -14,11 +12,12 @@ from sqlalchemy.exc import DataError, IntegrityError
 from tasktrail.adapters.store.blobs import insert_blob
 from tasktrail.adapters.store.database import Store
 from tasktrail.adapters.store.failures import cause_of
+from tasktrail.adapters.store.records import BlobRecord, EventRecord, blob_line, event_line, line_of
 from tasktrail.adapters.store.tables import BLOBS, CHECKPOINT, EVENTS, META, SNAPSHOTS
 from tasktrail.domain import chain
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.log import Row
-from tasktrail.domain.messages import Count, Digest, Message, parse
+from tasktrail.domain.messages import Message, parse
 from tasktrail.domain.reports import LogReport
 from tasktrail.domain.values import parse_json
 from tasktrail.projections.audit.verification import Broken, ChainCheck, KeptHead
@@ -33,27 +32,6 @@ class _Header(Message):
     log_id: str
 
 
-class _BlobRecord(Message):
-    record: Literal["blob"]
-    digest: Digest
-    data: str = Field(min_length=1)
-
-
-class _EventRecord(Message):
-    record: Literal["event"]
-    position: Count
-    stream: str
-    version: Count
-    name: str
-    envelope: str
-    salt: str
-    body: str
-
-    def row(self) -> Row:
-        state = "\n".join((self.envelope, self.salt, self.body)).encode()
-        return self.position, self.stream, self.version, self.name, state
-
-
 class _End(Message):
     record: Literal["end"]
     head: str | None = None
@@ -61,26 +39,22 @@ class _End(Message):
 
 _RECORDS: dict[str, type[BaseModel]] = {
     "header": _Header,
-    "blob": _BlobRecord,
-    "event": _EventRecord,
+    "blob": BlobRecord,
+    "event": EventRecord,
     "end": _End,
 }
 
 
 def export_log(store: Store, out: IO[bytes], progress: Progress | None = None) -> LogReport:
     """Write the log up to its present head. A damaged one is refused, as import would refuse it."""
-
-    def write(**record: Any) -> None:
-        out.write(orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE))
-
     log = store.log
     total = log.size()
     intact: dict[str, bool] = {}
     check = ChainCheck(log.log_id, intact.__getitem__)
-    write(record="header", format_version=chain.FORMAT_VERSION, log_id=log.log_id)
+    out.write(line_of(record="header", format_version=chain.FORMAT_VERSION, log_id=log.log_id))
     try:
         for row in log.rows():
-            position, stream, version, name, state = row
+            position, _, _, _, state = row
             if position > total:
                 break
             check.add(row)
@@ -88,18 +62,15 @@ def export_log(store: Store, out: IO[bytes], progress: Progress | None = None) -
                 if digest not in intact:
                     data = log.blob(digest) or b""
                     intact[digest] = hashlib.sha256(data).hexdigest() == digest
-                    write(record="blob", digest=digest, data=base64.b64encode(data).decode())
-            envelope, _, rest = state.decode(errors="replace").partition("\n")
-            salt, _, body = rest.partition("\n")
-            place = {"position": position, "stream": stream, "version": version, "name": name}
-            write(record="event", **place, envelope=envelope, salt=salt, body=body)
+                    out.write(blob_line(digest, data))
+            out.write(event_line(row))
             if progress and (position % _ROWS_AT_ONCE == 0 or position == total):
                 progress(position, total)
         check.finish()
     except Broken as broken:
         raise TasktrailError("conflict", f"the log does not verify: {broken}") from None
     report = check.report()
-    write(record="end", head=report.head)
+    out.write(line_of(record="end", head=report.head))
     return report
 
 
@@ -127,6 +98,8 @@ def _parse(line: str) -> BaseModel:
         problem = error.message.replace(" at line 1 column", " at column")
         raise ValueError(f"{problem}; each line of an export is one JSON object") from None
     kind = fields.get("record") if isinstance(fields, dict) else None
+    if kind == "extract":
+        raise ValueError("this is an extract, and only an export of the whole log can be imported")
     if not isinstance(kind, str) or kind not in _RECORDS:
         problem = f'its "record" is not one of {", ".join(_RECORDS)}'
         raise ValueError(f"this line is not from `tasktrail audit export`: {problem}")
@@ -206,9 +179,9 @@ class _Reader:
             raise ValueError("there is more after the end record")
         if self._check is None:
             self._check = self._begin(record)
-        elif isinstance(record, _EventRecord):
+        elif isinstance(record, EventRecord):
             self._add_event(self._check, record.row(), line_number)
-        elif isinstance(record, _BlobRecord):
+        elif isinstance(record, BlobRecord):
             self._add_blob(record)
         elif isinstance(record, _End):
             self._report = self._end(self._check, record)
@@ -237,13 +210,8 @@ class _Reader:
         if self._loader:
             self._loader.add_event(row)
 
-    def _add_blob(self, record: _BlobRecord) -> None:
-        try:
-            data = base64.b64decode(record.data, validate=True)
-        except ValueError:
-            raise ValueError(f"blob {record.digest} is not valid base64") from None
-        if hashlib.sha256(data).hexdigest() != record.digest:
-            raise ValueError(f"blob {record.digest} does not match its digest")
+    def _add_blob(self, record: BlobRecord) -> None:
+        data = record.content()
         if record.digest not in self._blobs:
             self._blobs.add(record.digest)
             self._unnamed_blobs.add(record.digest)

@@ -3,13 +3,15 @@
 import hashlib
 import re
 import struct
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import NoReturn
+from typing import ClassVar, NoReturn
 
 from tasktrail.domain import chain
 from tasktrail.domain.errors import TasktrailError, shorten
 from tasktrail.domain.events import Event
+from tasktrail.domain.heads import SignedHead
 from tasktrail.domain.log import Log, Row
 from tasktrail.domain.reports import Fault, LogReport
 from tasktrail.projections.generations import Progress
@@ -19,6 +21,8 @@ _PROGRESS_EVERY = 5000
 
 @dataclass(frozen=True)
 class KeptHead:
+    kind: ClassVar[str] = "kept head"
+
     log_id: str
     position: int
     hash: str
@@ -44,16 +48,28 @@ class ChainCheck:
     """Takes the rows of a log in order, and raises `Broken` at the first fault."""
 
     def __init__(
-        self, log_id: str, blob_is_intact: Callable[[str], bool], kept: KeptHead | None = None
+        self,
+        log_id: str,
+        blob_is_intact: Callable[[str], bool],
+        kept: KeptHead | None = None,
+        signed: Sequence[SignedHead] = (),
     ) -> None:
         self._log_id = log_id
         self._blob_is_intact = blob_is_intact
-        self._kept = kept
+        heads: list[KeptHead | SignedHead] = [kept, *signed] if kept else [*signed]
+        self._heads = deque(sorted(heads, key=lambda head: head.position))
+        self._vouched_position = 0
         self._digests: list[bytes] = []
         self._blobs: list[tuple[int, str]] = []
         self._blob_count = 0
         self.seal: Event | None = None
         self.position = 0
+
+    def begin(self) -> None:
+        for head in self._heads:
+            if head.log_id != self._log_id:
+                message = f"the {head.kind} is of log {head.log_id}, and this is log {self._log_id}"
+                raise Broken(Fault(commit=1, position=1, message=message))
 
     def add(self, row: Row) -> None:
         position, stream, _, _, state = row
@@ -88,14 +104,19 @@ class ChainCheck:
         for position, digest in self._blobs:
             if not self._blob_is_intact(digest):
                 self._fail(position, f"its blob {digest} is missing or was changed")
-        kept = self._kept
-        is_kept_commit = kept and self._sealed_position < kept.position <= seal.position
-        if kept and is_kept_commit and (seal.position, body.hash) != (kept.position, kept.hash):
-            self._fail(
-                kept.position, "history up to here differs from the kept head: it was rewritten"
-            )
+        self._meet_heads(seal.position, body.hash)
         self._blob_count += len(self._blobs)
         self.seal, self._digests, self._blobs = seal, [], []
+
+    def _meet_heads(self, position: int, seal_hash: str) -> None:
+        while self._heads and self._heads[0].position <= position:
+            head = self._heads.popleft()
+            if (head.position, head.hash) != (position, seal_hash):
+                problem = f"history up to here differs from the {head.kind}: it was rewritten"
+                if 0 < self._vouched_position < position:
+                    problem += f" after position {self._vouched_position}"
+                self._fail(head.position, problem)
+            self._vouched_position = position
 
     def _locate(self, sealed_marks: str, found_marks: str) -> NoReturn:
         if sealed_marks == found_marks:
@@ -114,9 +135,9 @@ class ChainCheck:
         if self._digests:
             problem = "no seal covers the event: it was inserted, or its seal was deleted"
             self._fail(self._sealed_position + 1, problem)
-        if self._kept and self._kept.position > self.position:
+        if self._heads and (last := self._heads[-1]).position > self.position:
             problem = (
-                f"the log ends here, and the kept head is at {self._kept.position}: it was cut off"
+                f"the log ends here, and the {last.kind} is at {last.position}: it was cut off"
             )
             self._fail(self.position + 1, problem)
 
@@ -147,15 +168,13 @@ def verify(
     total: int,
     kept: KeptHead | None = None,
     progress: Progress | None = None,
+    signed: Sequence[SignedHead] = (),
 ) -> LogReport:
     def blob_is_intact(digest: str) -> bool:
         data = log.blob(digest)
         return data is not None and hashlib.sha256(data).hexdigest() == digest
 
-    check = ChainCheck(log_id, blob_is_intact, kept)
-    if kept and kept.log_id != log_id:
-        message = f"the kept head is of log {kept.log_id}, and this is log {log_id}"
-        return check.report(Fault(commit=1, position=1, message=message))
+    check = ChainCheck(log_id, blob_is_intact, kept, signed)
     try:
         _feed(check, log.rows(), total, progress)
     except Broken as broken:
@@ -164,6 +183,7 @@ def verify(
 
 
 def _feed(check: ChainCheck, rows: Iterable[Row], total: int, progress: Progress | None) -> None:
+    check.begin()
     for row in rows:
         check.add(row)
         if progress and row[0] % _PROGRESS_EVERY == 0:
