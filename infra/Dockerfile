@@ -6,7 +6,7 @@ COPY . .
 RUN pip wheel --no-cache-dir --no-deps --wheel-dir /wheel . \
     && python -m venv /opt/tasktrail \
     && /opt/tasktrail/bin/pip install --no-cache-dir --constraint infra/requirements.lock \
-        "$(echo /wheel/tasktrail-*.whl)[agent,metrics,otel]"
+        "$(echo /wheel/tasktrail-*.whl)[agent,otel]"
 
 FROM python:3.11-slim-bookworm
 # A new volume takes its owner from the folder that it is mounted on.

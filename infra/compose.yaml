@@ -1,7 +1,7 @@
 # PostgreSQL, NATS, two servers that stand by for each other, and a worker. In this folder:
 #
 #   tasktrail nats-config --principal local --principal worker --output nats.conf --credentials .env
-#   echo "POSTGRES_PASSWORD=$(openssl rand -hex 16)" >> .env
+#   (umask 077; p=$(openssl rand -hex 16); printf '%s\n' POSTGRES_PASSWORD=$p PGPASSWORD=$p > postgres.env)
 #   docker compose up --build --detach
 #
 # Then, as the admin:
@@ -27,8 +27,9 @@ x-server: &server
     - --log-format=json
     - --signing-key=/keys/signing.key
     - --heads=/heads/heads.jsonl
+  env_file: postgres.env
   environment:
-    TASKTRAIL_DB: postgresql://tasktrail:${POSTGRES_PASSWORD:?add it to infra/.env}@postgres/tasktrail
+    TASKTRAIL_DB: postgresql://tasktrail@postgres/tasktrail
     TASKTRAIL_NATS: nats://${TASKTRAIL_SERVER:?run tasktrail nats-config}@nats:4222
   volumes:
     - keys:/keys:ro
@@ -53,9 +54,9 @@ x-server: &server
 services:
   postgres:
     image: postgres:15-bookworm
+    env_file: postgres.env
     environment:
       POSTGRES_USER: tasktrail
-      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?add it to infra/.env}
     volumes:
       - postgres:/var/lib/postgresql/data
     # Over TCP, since the server that sets up a new database listens only on its socket.
@@ -110,7 +111,7 @@ services:
     command:
       - |
         for attempt in $$(seq 20); do
-          tasktrail send role.grant '{"principal": "worker", "role": "worker"}' && exit 0
+          tasktrail access grant worker worker && exit 0
           sleep 1
         done
         exit 1
