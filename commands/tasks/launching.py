@@ -46,9 +46,8 @@ def start(unit: Unit, task: Task, firing: Firing) -> str:
     armed, overrides = task.armed, arming.overrides_of(unit, task)
     assert armed
     # What was said of a slot stays with that slot.
-    kept, overrides = (
-        (overrides, {}) if firing.source == "explicit" and firing.next_due else ({}, overrides)
-    )
+    slot_stays = firing.source == "explicit" and firing.has_successor and firing.next_due
+    kept, overrides = (overrides, {}) if slot_stays else ({}, overrides)
     definition, received = definition_of(unit, task) | overrides, firing.received
     key, is_slot = run.run_key(task.id, armed.id, firing.source), firing.source == "schedule"
     is_usual = not program_of(definition) & overrides.keys()

@@ -1,0 +1,1 @@
+"""A deterministic simulation of the writer. `python -m infra.simulation` runs it."""

@@ -1,0 +1,130 @@
+"""What goes wrong: in the database, in the writer's process, and inside one unit."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from random import Random
+from typing import Any, NoReturn
+
+from tasktrail.adapters.store.database import Store
+from tasktrail.adapters.store.log import EventLog
+from tasktrail.adapters.store.snapshots import StoredSnapshots
+from tasktrail.commands.committing import WriterStopped
+from tasktrail.commands.ports import Checkpoint, Collision, Snapshot
+from tasktrail.commands.reactions import REACTIONS
+from tasktrail.commands.requests import Decision
+from tasktrail.commands.staging import Reactions
+from tasktrail.commands.unit import Unit
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.events import Event
+
+LOG_ID = "51" * 16
+
+CHANCES = {
+    "failed commit": 0.04,
+    "lost acknowledgement": 0.04,
+    "late commit": 0.04,
+    "crash before commit": 0.01,
+    "crash after commit": 0.015,
+    "crash while retrying": 0.1,
+    "failed read": 0.02,
+    "rival writer": 0.01,
+    "crashing command": 0.03,
+    "crashing reaction": 0.03,
+    "clock leaps ahead": 0.05,
+    "clock steps back": 0.03,
+}
+"""Each is the chance at one opportunity: a commit, a read, a command or a turn."""
+
+
+class Crash(WriterStopped):
+    """The writer's process has died."""
+
+
+class Faults:
+    def __init__(self, dice: Random) -> None:
+        self._dice = dice
+        self.enabled = False
+        self.struck: Counter[str] = Counter()
+        self.in_flight: list[Sequence[Event]] = []
+        """Commits that their writer has given up on, and that the database may yet store."""
+        self._tripped: Unit | None = None
+
+    def strikes(self, kind: str) -> bool:
+        if self.enabled and self._dice.random() < CHANCES[kind]:
+            self.struck[kind] += 1
+            return True
+        return False
+
+    def pause(self) -> None:
+        if self.strikes("crash while retrying"):
+            raise Crash
+
+    def reactions(self) -> Reactions:
+        return {kind: [*reactions, self._trip] for kind, reactions in REACTIONS.items()}
+
+    def _trip(self, unit: Unit, event: Event) -> None:
+        # Once in a unit, so that it is run again and not parked.
+        if unit is not self._tripped and self.strikes("crashing reaction"):
+            self._tripped = unit
+            raise Planned
+
+
+class Planned(Exception):
+    """A crash that the simulation has caused."""
+
+
+def crashing(decision: Decision) -> Decision:
+    """It does all that the command does, and then crashes."""
+
+    def handler(unit: Unit, message: Any) -> NoReturn:
+        decision.handler(unit, message)
+        raise Planned
+
+    return replace(decision, handler=handler)
+
+
+def _away() -> TasktrailError:
+    return TasktrailError("unavailable", "the database is unavailable")
+
+
+class FaultyLog(EventLog):
+    """The real log as one process sees it, over a connection that fails."""
+
+    def __init__(self, store: Store, faults: Faults) -> None:
+        super().__init__(store.log.recorder, store.blobs, LOG_ID)
+        self._faults = faults
+
+    def append(self, events: Sequence[Event], blobs: Mapping[str, bytes]) -> None:
+        faults = self._faults
+        while faults.in_flight:
+            with suppress(Collision):
+                super().append(faults.in_flight.pop(), {})
+        if faults.strikes("crash before commit"):
+            raise Crash
+        if faults.strikes("failed commit"):
+            raise _away()
+        if faults.strikes("late commit"):
+            self._blobs.store(blobs)
+            faults.in_flight.append(events)
+            raise _away()
+        super().append(events, blobs)
+        if faults.strikes("crash after commit"):
+            raise Crash
+        if faults.strikes("lost acknowledgement"):
+            raise _away()
+
+    def openings(self, streams: Collection[str], length: int) -> Sequence[Event]:
+        if self._faults.strikes("failed read"):
+            raise _away()
+        return super().openings(streams, length)
+
+
+class PromptSnapshots(StoredSnapshots):
+    """Saved at once, since a thread would make a seed's course depend on timing."""
+
+    def save(
+        self, epoch: int, checkpoint: Checkpoint, changed: Mapping[str, Snapshot | None]
+    ) -> None:
+        self._save(epoch, checkpoint, changed)

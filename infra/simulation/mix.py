@@ -1,0 +1,295 @@
+"""The random commands. To add one, give its route a weight and a function that makes its fields."""
+
+from collections.abc import Callable
+from typing import Any
+
+from infra.simulation.scene import Fields, Scene, lease_of
+from tasktrail import drafts
+from tasktrail.domain import limits, times
+from tasktrail.domain.jobs.handlers import OFFLINE
+from tasktrail.domain.jobs.job import Job
+
+Mix = dict[str, tuple[float, Callable[[Scene], Fields]]]
+
+HANDLERS = {"h": "1", "judge": "1", "tool:t": "1"}
+SUPERVISORS = {OFFLINE + name: "1" for name in ("h", "tool:t")}
+WORKERS = ("w1", "w2")
+MEMBER = {"team": "ops", "principal": "alice"}
+RETRY = {"max_attempts": 2}
+
+
+def _value(s: Scene) -> Any:
+    if s.dice.random() < 0.02:
+        return str(s.dice.random()) + "x" * limits.INLINE_VALUE_BYTES
+    return s.one_of(None, 1, "text", {"a": [1]})
+
+
+def _error(s: Scene) -> Fields:
+    return {"error": {"code": "c", "message": "m", "retryable": s.one_of(True, True, False)}}
+
+
+def _owned(s: Scene) -> Fields:
+    """`by` is the sender, who is otherwise the admin."""
+    return s.one_of({}, {}, {"by": "alice", "destination": "team:ops"})
+
+
+# Jobs
+
+
+def _spawn(s: Scene) -> Fields:
+    options = {"retry": s.one_of(None, RETRY), "priority": s.one_of(None, 1), "timeout_s": 9}
+    return {"handler": "h", "input": _value(s), "tags": {"t": s.one_of(*"ab")}, **options}
+
+
+def _join(s: Scene, fits: Callable[[Job], object] = lambda job: True) -> Fields:
+    return {
+        "dependencies": {str(n): s.job(fits).id for n in range(s.dice.randint(1, 3))},
+        "condition": s.one_of("all", "any"),
+        "failure_policy": s.one_of("require_success", "all_settled"),
+    }
+
+
+def _waits_freely(job: Job) -> bool:
+    """Others wait only for what they started. A cycle through a batch or a tree is not refused."""
+    return not (job.parent_id or job.origin)
+
+
+def _spawn_root(s: Scene) -> Fields:
+    join_or_owner = _join(s) if s.dice.random() < 0.3 else _owned(s)
+    return _spawn(s) | join_or_owner | {"key": s.one_of(None, None, None, "k")}
+
+
+def _spawn_child(s: Scene) -> Fields:
+    call = s.keyed()
+    join = _join(s, lambda job: job.parent_id == call["job_id"]) if s.dice.random() < 0.3 else {}
+    return call | _spawn(s) | join
+
+
+def _wait_for_jobs(s: Scene) -> Fields:
+    job = s.leased()
+
+    def fits(other: Job) -> bool:
+        is_a_peer = other.owner == job.owner and other is not job
+        return other.parent_id == job.id or (is_a_peer and _waits_freely(job))
+
+    return lease_of(job) | _join(s, fits) | {"key": s.one_of(*"jkl")}
+
+
+def _step(s: Scene) -> Fields:
+    return s.lease() | {"key": s.one_of(*"ab"), "fingerprint": "f"}
+
+
+def _on_job(s: Scene) -> Fields:
+    return {"job_id": s.job().id}
+
+
+def _claim(s: Scene) -> Fields:
+    return {
+        "worker_id": s.one_of(*WORKERS),
+        "handlers": HANDLERS | SUPERVISORS,
+        "concurrency": s.one_of(2, 6, 20),
+        "timeout_s": s.one_of(0, 20),
+    }
+
+
+WORK: Mix = {
+    "command.worker.claim": (12, _claim),
+    "command.worker.leave": (0.3, lambda s: {"worker_id": s.one_of(*WORKERS)}),
+    "command.lease.succeed": (4, lambda s: s.lease(tool=False) | {"output": _value(s)}),
+    "command.lease.fail": (2, lambda s: s.lease() | _error(s)),
+    "command.lease.release": (0.5, Scene.lease),
+    "command.lease.end_call": (3, lambda s: s.lease(tool=True) | {"value": _value(s)}),
+    "engine.lease_expiry": (2, lambda s: s.lease() | {"reached_worker": s.one_of(True, False)}),
+    "engine.timer": (0.5, lambda s: lease_of(s.job(lambda job: job.lease and job.lease.timeout_s))),
+    "command.job.cancel": (1, _on_job),
+    "command.team.add_member": (0.6, lambda s: MEMBER),
+    "command.team.remove_member": (0.3, lambda s: MEMBER),
+}
+
+JOBS: Mix = {
+    "command.job.spawn": (5, _spawn_root),
+    "command.job.pause": (1, _on_job),
+    "command.job.resume": (1, _on_job),
+    "command.job.signal": (2, lambda s: _on_job(s) | {"name": "s", "payload": _value(s)}),
+    "query.job.wait": (1, _on_job),
+    "command.lease.spawn": (3, _spawn_child),
+    "command.lease.spawn_children": (
+        1.5,
+        lambda s: s.keyed() | {"children": [_spawn(s)] * 3, "max_concurrency": s.one_of(1, 2)},
+    ),
+    "command.lease.cancel": (0.5, lambda s: s.lease() | {"target_id": s.job().id}),
+    "command.lease.complete_step": (5, lambda s: _step(s) | {"output": _value(s)}),
+    "command.lease.fail_step": (
+        3,
+        lambda s: _step(s) | _error(s) | {"attempt": s.one_of(1, 1, 2), "retry": RETRY},
+    ),
+    "command.lease.wait_for_dependencies": (7, _wait_for_jobs),
+    "command.lease.wait_for_signal": (2, lambda s: s.keyed() | {"name": "s", "timeout_s": 30}),
+    "command.lease.sleep": (1, lambda s: s.keyed() | {"seconds": s.one_of(0, 5)}),
+    "command.lease.now": (0.5, Scene.keyed),
+    "command.lease.reserve_send": (0.5, Scene.keyed),
+    "command.lease.record_usage": (0.5, lambda s: s.keyed() | {"model": "m", "input_tokens": 1}),
+}
+
+# Trees
+
+
+def _chains(s: Scene) -> Fields:
+    call = drafts.tool_call
+    nodes = [call("t"), call("t"), call("unknown"), drafts.message("m", "user")]
+    chains = [s.dice.choices(nodes, k=s.dice.randint(1, 3)) for _ in range(s.one_of(1, 1, 2))]
+    return {"chains": chains, "on_error": s.one_of("continue", "stop")}
+
+
+def _append(s: Scene) -> Fields:
+    if s.one_of(True, False):
+        return _chains(s) | _owned(s) | {"entry_node": "t"}
+    tree_id, node_id = s.node()
+    return _chains(s) | {"tree_id": tree_id, "after": s.one_of(None, node_id)}
+
+
+def _on_tree(s: Scene) -> Fields:
+    return {"tree_id": s.tree().id}
+
+
+def _cancel_call(s: Scene) -> Fields:
+    tree = s.tree(lambda tree: tree.calls)
+    return {"tree_id": tree.id, "node_id": s.one_of(None, *tree.calls)}
+
+
+def _wait_for_tree(s: Scene) -> Fields:
+    job = s.leased()
+    tree = s.tree(lambda tree: _waits_freely(job) or tree.parent_job_id == job.id)
+    turn = s.one_of(None, tree.turns or None)
+    return lease_of(job) | {"key": s.one_of(*"tu"), "tree_id": tree.id, "turn": turn}
+
+
+def _say(s: Scene) -> Fields:
+    on_busy = s.one_of("queue", "interject", "fork", "cancel")
+    return _on_tree(s) | {"text": "hi", "on_busy": on_busy}
+
+
+def _subtasks(s: Scene) -> Fields:
+    return s.lease(tool=True) | _chains(s) | {"take_interjections": s.one_of(True, False)}
+
+
+TREES: Mix = {
+    "command.tree.append": (3, _append),
+    "command.tree.say": (3, _say),
+    "command.tree.cancel": (1, _cancel_call),
+    "command.tree.pause": (0.7, _on_tree),
+    "command.tree.resume": (1, _on_tree),
+    "query.tree.wait": (0.5, _on_tree),
+    "command.lease.begin_call": (1, lambda s: s.lease(tool=True)),
+    "command.lease.end_call with subtasks": (5, _subtasks),
+    "command.lease.call_tool": (1, lambda s: s.keyed() | {"name": "t"}),
+    "command.lease.append": (2, lambda s: s.keyed() | _chains(s) | {"entry_node": "t"}),
+    "command.lease.wait_for_tree": (8, _wait_for_tree),
+    "command.lease.wait_for_signal": JOBS["command.lease.wait_for_signal"],
+}
+
+# Tasks
+
+
+def _timing(s: Scene) -> Fields:
+    schedule = {"schedule": {"start_at": s.time(-3, 3)}}
+    repeat = {"repeat": {"frequency": "minutely", "count": s.one_of(None, 2, 6)}}
+    trigger = {"trigger": {"medium": "m", "judge": s.one_of(None, "none", "judge")}}
+    cleared = {"schedule": None, "repeat": None, "trigger": None}
+    return cleared | s.one_of({}, schedule, repeat, schedule | repeat, trigger)
+
+
+def _apply(s: Scene) -> Fields:
+    task = _timing(s) | _owned(s) | s.one_of({"entrypoint": "h"}, {"entry_node": "t"})
+    # A series that has no end would make up for a long leap of the clock with a hundred runs.
+    is_endless = task["repeat"] and not task["repeat"]["count"]
+    policies = {
+        "missed": s.one_of("once", "skip", "once" if is_endless else "all"),
+        "overlap": s.one_of("allow", "skip"),
+    }
+    by = task.pop("by", "local")
+    return {"by": by, "tasks": [{"name": s.one_of(*"abc"), "description": "d"} | task | policies]}
+
+
+def _on_task(s: Scene) -> Fields:
+    return {"task_id": s.task().id}
+
+
+def _on_run(s: Scene) -> Fields:
+    return {"run_key": s.run().key}
+
+
+def _update_instance(s: Scene) -> Fields:
+    task = s.task()
+    change = s.one_of(
+        {"status": "cancelled"}, {"start_at": s.time(-2, 3)}, {"start_at": None}, {"input": 1}
+    )
+    return {"task_id": task.id, "instance_id": task.instances - 1} | change
+
+
+def _due(s: Scene) -> Fields:
+    task = s.task(lambda task: task.due or task.last_slot)
+    slot = times.rfc3339(s.one_of(task.due, task.due, task.last_slot) or s.now)
+    return {"task_id": task.id, "scheduled_for": slot, "activation_revision": task.revision}
+
+
+def _use_token(s: Scene) -> Fields:
+    received = s.history.named("inbound.received")
+    attempt = s.recent([attempt for event in received for attempt in event.body.attempts])
+    return attempt.model_dump(exclude={"judge"})
+
+
+def _in_review(s: Scene) -> Fields:
+    return {"task_id": s.task(lambda task: task.submissions_left).id}
+
+
+def _attach(s: Scene) -> Fields:
+    case = {"equivalence_manifest": {"a": 1}, "anti_oversimplification_checklist": ["a"]}
+    return _in_review(s) | {"entrypoint": "h", "rationale": "r"} | case
+
+
+def _submit(s: Scene) -> Fields:
+    return _in_review(s) | {"certification_evidence": {}, "promotion_rationale": "r"}
+
+
+TASKS: Mix = {
+    "command.task.apply": (4, _apply),
+    "command.task.update": (1.5, lambda s: _on_task(s) | s.one_of(_timing(s), {"name": "z"})),
+    "command.task.update_instance": (2, _update_instance),
+    "command.task.pause": (0.7, _on_task),
+    "command.task.resume": (1.5, _on_task),
+    "command.task.cancel": (0.7, lambda s: _on_task(s) | {"stop_active": s.one_of(True, False)}),
+    "command.task.delete": (0.7, _on_task),
+    "command.task.execute": (1.5, _on_task),
+    "command.task.execute with a token": (1.5, _use_token),
+    "command.task.due": (2, _due),
+    "command.task.waive_certification": (0.7, lambda s: _on_task(s) | {"reason": "r"}),
+    "command.review.open": (1, _on_task),
+    "command.review.attach_entrypoint": (2, _attach),
+    "command.review.submit_certification": (3, _submit),
+    "command.review.close": (1, _in_review),
+    "command.inbound.receive": (2, lambda s: {"medium": "m", "source_ref": s.one_of(*"abcdef")}),
+    "command.run.pause": (0.7, _on_run),
+    "command.run.resume": (0.7, _on_run),
+    "command.run.stop": (0.7, _on_run),
+    "command.run.interject": (1, lambda s: _on_run(s) | {"message": "m"}),
+    "query.run.wait": (0.5, _on_run),
+    "command.lease.command": (
+        0.5,
+        lambda s: (
+            s.keyed() | {"name": s.one_of("task.execute", "task.cancel"), "fields": _on_task(s)}
+        ),
+    ),
+    "command.worker.claim in a lane": (
+        2,
+        lambda s: in_lane(s.job(lambda job: job.lane).lane) | {"concurrency": 2},
+    ),
+}
+
+
+def in_lane(lane: str | None) -> Fields:
+    return {"worker_id": lane, "lane": lane, "handlers": HANDLERS, "timeout_s": 0}
+
+
+THEMES = [JOBS, TREES, TASKS, JOBS | TREES, JOBS | TASKS, TREES | TASKS, JOBS | TREES | TASKS]
+"""Seeds take these in turn, beside `WORK`, since a narrow mix goes deeper than a wide one."""

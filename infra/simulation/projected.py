@@ -1,0 +1,62 @@
+"""The SQL projections of a simulated log, held against a rebuild and against the aggregates."""
+
+from functools import partial
+from typing import Any
+
+import orjson
+
+from infra.simulation.checks import PROJECTED, Violation
+from infra.simulation.history import History
+from tasktrail.adapters.server.registry import ENDPOINTS
+from tasktrail.adapters.store.database import Store
+from tasktrail.domain.access import Caller
+from tasktrail.domain.jobs import views
+from tasktrail.domain.jobs.job import Job
+from tasktrail.domain.tasks.task import Task
+from tasktrail.projections import inspection, reading
+from tasktrail.projections.generations import Generations
+from tasktrail.projections.projector import Projector
+from tasktrail.projections.registry import PROJECTIONS
+
+_AUDITOR = Caller("local", frozenset(["local"]), frozenset(["auditor"]))
+
+
+class Projected:
+    def __init__(self, store: Store, history: History) -> None:
+        self._history = history
+        self._generations = Generations(store.generations.transactions, history.log)
+
+    def agrees_with_the_aggregates(self) -> None:
+        Projector(self._generations, PROJECTIONS).catch_up()
+        state = self._history.state
+        rows = self._listed("job.list", "job_id")
+        for job in self._history.all(Job):
+            described = views.describe(job, partial(state.recall, job.stream))
+            _require_equal(job.stream, rows.get(job.id), _as_json(described))
+        rows = self._listed("task.list", "task_id")
+        activations = self._listed("activation.list", "task_id")
+        for task in self._history.all(Task):
+            row = rows.get(task.id)
+            shown = row and (row["status"], row["instance_id"], row["activation_revision"])
+            held = (task.status, task.armed and task.armed.id, task.revision)
+            _require_equal(task.stream, shown, None if task.deleted else held)
+            _require_equal(task.stream, task.id in activations, bool(task.due or task.listens_for))
+
+    def agrees_with_a_rebuild(self) -> None:
+        if differences := inspection.verify(self._generations, PROJECTIONS).differences:
+            raise Violation(PROJECTED, differences[0])
+
+    def _listed(self, name: str, key: str) -> dict[str, Any]:
+        lookup, log = ENDPOINTS[f"query.{name}"], self._history.log
+        context = reading.Reading(_AUDITOR, log, log.log_id, 0, 0)
+        page, _ = reading.run(self._generations, lookup, lookup.message(limit=1000), context)
+        return {item[key]: item for item in _as_json(page)["items"]}
+
+
+def _as_json(view: Any) -> Any:
+    return orjson.loads(orjson.dumps(view))
+
+
+def _require_equal(stream: str, projected: Any, held: Any) -> None:
+    if projected != held:
+        raise Violation(PROJECTED, f"{stream} is projected as {projected}, and is {held}")

@@ -1,0 +1,35 @@
+"""Many seeds in one process. They share one store, since opening it costs as much as a seed."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from infra.simulation.simulation import TURNS, Simulation
+from tasktrail.adapters.store.database import Store
+
+PROJECT_EVERY = 50
+_MEMORY = Path("/dev/shm")
+
+
+def _folder() -> TemporaryDirectory[str]:
+    return TemporaryDirectory(prefix="tasktrail-", dir=_MEMORY if _MEMORY.is_dir() else None)
+
+
+def _store(folder: str) -> Store:
+    return Store(f"sqlite:///{folder}/trail.db", create=True)
+
+
+def simulations(
+    seeds: Iterable[int], project_every: int = PROJECT_EVERY, turns: int = TURNS
+) -> Iterator[tuple[int, Simulation]]:
+    """Run each before asking for the next. A multiple of `project_every` checks the projections."""
+    with _folder() as folder, _store(folder) as shared:
+        for seed in seeds:
+            if seed % project_every == 0:
+                with _folder() as own_folder, _store(own_folder) as own:
+                    yield seed, Simulation(seed, own, project=True, turns=turns)
+            else:
+                with shared.transactions.writing() as connection:
+                    connection.exec_driver_sql("DELETE FROM events")
+                shared.snapshots.clear()
+                yield seed, Simulation(seed, shared, project=False, turns=turns)

@@ -1,0 +1,233 @@
+import os
+import subprocess
+import sys
+from collections import Counter
+from contextlib import suppress
+from itertools import count
+from types import SimpleNamespace
+
+import pytest
+
+from infra.cli_process import ROOT
+from infra.simulation import __main__ as program
+from infra.simulation import checks, mix
+from infra.simulation.checks import Violation
+from infra.simulation.faults import CHANCES
+from infra.simulation.simulation import Simulation
+from infra.simulation.sweep import simulations
+from tasktrail import TasktrailError
+from tasktrail.adapters.store.database import Store
+from tasktrail.commands import index, staging, writer
+from tasktrail.commands.committing import PatientLog
+from tasktrail.commands.jobs import control, lifecycle, running
+from tasktrail.commands.jobs import reactions as job_reactions
+from tasktrail.commands.reactions import REACTIONS
+from tasktrail.commands.state import State
+from tasktrail.commands.tasks import firing, launching
+from tasktrail.commands.unit import Unit
+from tasktrail.domain import chain
+from tasktrail.domain.events import event_types
+from tasktrail.domain.jobs import events as jobs
+from tasktrail.domain.jobs.job import LIVE, TRANSITIONS, Mark
+from tasktrail.domain.trees import events as trees
+from tasktrail.domain.trees.tree import Tree
+from tasktrail.projections.projection import Rows
+
+
+def test_the_seeds_pass_and_reach_every_fault_and_every_event_of_jobs_trees_and_tasks():
+    faults, events = Counter(), set()
+    for _, simulation in simulations(range(1, 36)):
+        simulation.run()
+        faults += simulation.faults.struck
+        events |= {event.name for event in simulation.history.events}
+    assert faults.keys() == CHANCES.keys()
+    kinds = ("job.", "tree.", "node.", "task.", "run.", "activation.", "inbound.")
+    assert {name for name in event_types() if name.startswith(kinds)} - events == set()
+
+
+def test_a_seed_passes_on_each_database(db):
+    with Store(db, create=True) as store:
+        simulation = Simulation(6, store, project=True, turns=40)
+        simulation.run()
+    assert all(map(simulation.history.named, ("job.succeeded", "tree.finished", "run.ended")))
+
+
+def test_a_seed_gives_the_same_log_after_any_other_seed():
+    logs = []
+    for _, simulation in simulations([6, 13, 6]):
+        simulation.run()
+        logs.append([event.state for event in simulation.history.events])
+    assert logs[0] == logs[2] != logs[1]
+
+
+def test_seeds_give_the_same_logs_in_another_process(capsys):
+    options = ["--first", "3", "--seeds", "4"]
+    command = [sys.executable, "-m", "infra.simulation", *options]
+    environment = os.environ | {"PYTHONHASHSEED": "random"}
+    printed = subprocess.check_output(command, cwd=ROOT, env=environment, text=True)
+    assert program.main(options) == 0
+    assert printed.split("digest")[1] == capsys.readouterr().out.split("digest")[1]
+
+
+def test_the_program_names_the_seed_that_fails(monkeypatch, capsys):
+    a_seal_over_other_bytes(monkeypatch)
+    assert program.main(["--first", "7", "--seeds", "1"]) == 1
+    assert "seed 7 failed" in capsys.readouterr().err
+
+
+def around(patch, owner, name, replacement):
+    original = getattr(owner, name)
+    patch.setattr(owner, name, lambda *given, **named: replacement(original, *given, **named))
+
+
+def a_release_that_crashes(patch):
+    patch.setattr(lifecycle, "release", lambda unit, job: 1 / 0)
+
+
+def a_failed_commit_taken_for_stored(patch):
+    def commit(self, events, blobs):
+        with suppress(TasktrailError):
+            self._log.append(events, blobs)
+
+    around(
+        patch,
+        PatientLog,
+        "commit",
+        lambda real, self, events, blobs: (commit if events[1:] else real)(self, events, blobs),
+    )
+
+
+def receipts_that_hold_no_result(patch):
+    around(patch, writer.Writer, "_write_receipt", lambda real, self, sent, _: real(self, sent, {}))
+
+
+def a_repeat_that_is_executed(patch):
+    def answer(real, self, sent):
+        if self._receipt(sent):
+            unit = Unit(self.world, sent.principal, sent.decision.name, sent.command_id)
+            with suppress(Exception):
+                staging.run(
+                    self.world, REACTIONS, unit, lambda u: sent.decision.handler(u, sent.message)
+                )
+        return real(self, sent)
+
+    around(patch, writer.Writer, "_answer_from_receipt", answer)
+
+
+def an_ended_job_that_is_cancelled(patch):
+    patch.setitem(TRANSITIONS, jobs.Cancelled, (LIVE | set(jobs.ENDS.values()), "cancelled"))
+    around(
+        patch,
+        control,
+        "_live_subtree",
+        lambda real, unit, job: real(unit, job) or ([] if job.parent_id or job.origin else [job]),
+    )
+
+
+def a_step_that_is_forgotten(patch):
+    patch.setattr(running, "_step_mark", lambda job, step: Mark("f", 0, 0, settled=False))
+
+
+def a_call_that_finishes_twice(patch):
+    def emit(real, unit, stream, body, *rest):
+        if isinstance(body, trees.CallFinished):
+            real(unit, stream, body, *rest)
+        return real(unit, stream, body, *rest)
+
+    def apply(real, tree, event):
+        if isinstance(event.body, trees.CallFinished) and event.body.node_id not in tree.calls:
+            tree.version = event.version
+        else:
+            real(tree, event)
+
+    around(patch, Unit, "emit", emit)
+    around(patch, Tree, "apply", apply)
+
+
+def a_call_that_ignores_its_prior(patch):
+    def emit(real, unit, stream, body, *rest):
+        if isinstance(body, trees.CallOpened):
+            body.after = None
+        return real(unit, stream, body, *rest)
+
+    around(patch, Unit, "emit", emit)
+
+
+def a_slot_that_stays_armed(patch):
+    def on_timer(real, unit, task):
+        launching.start(unit, task, launching.Firing("schedule", True, task.due))
+        real(unit, task)
+
+    around(patch, firing, "on_timer", on_timer)
+
+
+def a_waiter_that_is_not_woken(patch):
+    others = [one for one in REACTIONS[jobs.Succeeded] if one is not job_reactions.wake_waiters]
+    patch.setitem(REACTIONS, jobs.Succeeded, others)
+
+
+def a_timer_that_is_not_set(patch):
+    patch.setattr(index.Index, "_set_timer", lambda *_: None)
+
+
+def a_held_query_that_is_not_woken(patch):
+    patch.setattr(writer.Writer, "_wake_held", lambda self: None)
+
+
+def a_discarded_unit_that_leaves_a_trace(patch):
+    patch.setattr(State, "discard", lambda self, keep: self.staged.__delitem__(slice(keep, None)))
+
+
+def an_index_that_keeps_ended_leases(patch):
+    around(patch, index.Leases, "track", lambda real, self, job: job.lease and real(self, job))
+
+
+def a_projection_with_a_state_of_its_own(patch):
+    numbers = count()
+
+    def insert(real, rows, table, key, row):
+        if "audit" not in table.name or next(numbers):
+            real(rows, table, key, row)
+
+    around(patch, Rows, "insert", insert)
+
+
+def a_projection_that_misses_changes(patch):
+    patch.setattr(Rows, "update", lambda *_, **__: None)
+
+
+def a_seal_over_other_bytes(patch):
+    careless = vars(chain) | {"digest": lambda *row: chain.digest(*row[:4], b"")}
+    patch.setattr(writer, "chain", SimpleNamespace(**careless))
+
+
+PLANTED = {
+    a_release_that_crashes: (checks.NO_CRASH, mix.JOBS),
+    a_failed_commit_taken_for_stored: (checks.NOTHING_LOST, mix.JOBS),
+    receipts_that_hold_no_result: (checks.NOTHING_LOST, mix.JOBS),
+    a_repeat_that_is_executed: (checks.ONCE, mix.JOBS),
+    an_ended_job_that_is_cancelled: (checks.ONE_END, mix.JOBS),
+    a_step_that_is_forgotten: (checks.ONE_STEP_RESULT, mix.JOBS),
+    a_call_that_finishes_twice: (checks.ONE_CALL_RESULT, mix.TREES),
+    a_call_that_ignores_its_prior: (checks.IN_ORDER, mix.TREES),
+    a_slot_that_stays_armed: (checks.ONE_RUN, mix.TASKS),
+    a_waiter_that_is_not_woken: (checks.NOTHING_STUCK, mix.JOBS),
+    a_timer_that_is_not_set: (checks.NOTHING_STUCK, mix.JOBS),
+    a_held_query_that_is_not_woken: (checks.NOTHING_STUCK, mix.JOBS),
+    a_discarded_unit_that_leaves_a_trace: (checks.REBUILT, mix.JOBS),
+    an_index_that_keeps_ended_leases: (checks.REBUILT, mix.JOBS),
+    a_projection_with_a_state_of_its_own: (checks.PROJECTED, mix.JOBS),
+    a_projection_that_misses_changes: (checks.PROJECTED, mix.JOBS),
+    a_seal_over_other_bytes: (checks.CHAIN, mix.JOBS),
+}
+
+
+@pytest.mark.parametrize("plant", PLANTED, ids=lambda plant: plant.__name__)
+def test_a_planted_fault_is_caught_by_its_check(monkeypatch, plant):
+    check, theme = PLANTED[plant]
+    plant(monkeypatch)
+    seeds = range(mix.THEMES.index(theme), 1000, len(mix.THEMES))[1:]
+    with pytest.raises(Violation) as caught:
+        for _, simulation in simulations(seeds, 1 if check == checks.PROJECTED else 1000):
+            simulation.run()
+    assert caught.value.check == check
