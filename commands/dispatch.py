@@ -70,15 +70,18 @@ class Dispatcher:
             # One at a time, so that the job that kills its worker does not take others with it.
             return not any(unit.known_job(job_id).is_suspect for job_id in held)
 
-        job_id = world.index.ready.first(message.wanted(), takes_suspect)
-        if job_id is None:
+        ready = world.index.ready
+        queues = ready.queues_for(message.wanted(), takes_suspect)
+        if not queues:
             return False
+        job_id = ready.first(queues)
         job = unit.known_job(job_id)
         if not (unit.caller.has("worker") or client_of(job.handler) == poll.principal):
             return False
         room[poll] = room.get(poll, limits.PAGE_BYTES) - job.spawn_bytes - _CLAIM_OVERHEAD_BYTES
         if room[poll] < 0 and poll in claimed:
             return False
+        ready.end_turn(job.owner, queues)
         work = partial(workers.claim_job, job_id=job_id, poll=message)
         if taken := staging.run_or_park(world, self._reactions, unit, work, "claim", job.stream):
             claimed.setdefault(poll, []).append(taken)

@@ -28,5 +28,8 @@ class Groups(Generic[M]):
     def of(self, group: str) -> list[M]:
         return list(self._members.get(group, ()))
 
+    def size(self, group: str) -> int:
+        return len(self._members.get(group, ()))
+
     def everyone(self) -> list[M]:
         return list(self._group)

@@ -1,62 +1,26 @@
 """The writer's index over live jobs, trees and tasks.
 
 All of it follows from the aggregates: `track` brings it up to date with one job, and a new index
-over the same state is equal to the old one. So it is never stored and never rolled back.
+over the same state is equal to the old one. So it is never stored and never rolled back. Only
+whose turn it is among the owners begins afresh.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from tasktrail.commands.groups import Groups
 from tasktrail.commands.keyed_heap import KeyedHeap
+from tasktrail.commands.ready import ReadyJobs
 from tasktrail.commands.state import State
 from tasktrail.commands.trigger_index import Triggers
-from tasktrail.domain import parking
-from tasktrail.domain.jobs.handlers import in_lane
+from tasktrail.domain import parking, quotas
+from tasktrail.domain.jobs.handlers import Handler
 from tasktrail.domain.jobs.job import Job, stream
 from tasktrail.domain.tasks.task import Task
 from tasktrail.domain.trees import node, tree
 
-Queue = tuple[str, str | None, bool]
-"""A handler, the version that its jobs are pinned to if any, and whether they are suspects."""
-
 WorkerKey = tuple[str, str]
 """A principal and a worker id."""
-
-
-class ReadyJobs:
-    def __init__(self) -> None:
-        self._queues: dict[Queue, KeyedHeap] = defaultdict(KeyedHeap)
-        self._queue_of: dict[str, Queue] = {}
-
-    def __len__(self) -> int:
-        return len(self._queue_of)
-
-    def track(self, job: Job, parked: bool) -> None:
-        if job.status == "queued" and not job.paused and not parked:
-            name = in_lane(job.handler, job.lane)
-            queue = self._queue_of[job.id] = (name, job.handler_version, job.is_suspect)
-            self._queues[queue].set(job.id, (-job.priority, job.position))
-        elif left := self._queue_of.pop(job.id, None):
-            self._queues[left].discard(job.id)
-            if not self._queues[left]:
-                del self._queues[left]
-
-    def first(self, offered: dict[str, str], takes_suspect: Callable[[], bool]) -> str | None:
-        """The next job for a worker that offers these handlers, by name and version."""
-        queues: Iterable[Queue] = self._queues
-        if len(self._queues) > 4 * len(offered):
-            pins = [(name, pin) for name, version in offered.items() for pin in (None, version)]
-            queues = [(*pin, suspect) for pin in pins for suspect in (False, True)]
-        firsts = [
-            self._queues[name, pin, suspect].first()
-            for name, pin, suspect in queues
-            if name in offered
-            and pin in (None, offered[name])
-            and (name, pin, suspect) in self._queues
-            and (not suspect or takes_suspect())
-        ]
-        return min(filter(None, firsts))[1] if firsts else None
 
 
 class Leases:
@@ -198,8 +162,11 @@ class Batches:
         if not held and not admitted:
             del self._held[job.batch_id], self._admitted[job.batch_id]
 
+    def is_full(self, batch_id: str, max_concurrency: int) -> bool:
+        return len(self._admitted.get(batch_id, ())) >= max_concurrency
+
     def next_to_admit(self, batch_id: str, max_concurrency: int) -> str | None:
-        if batch_id not in self._held or len(self._admitted[batch_id]) >= max_concurrency:
+        if batch_id not in self._held or self.is_full(batch_id, max_concurrency):
             return None
         first = self._held[batch_id].first()
         return first[1] if first else None
@@ -226,6 +193,10 @@ class Index:
         """The busy trees that jobs have created, by job id."""
         self.stalled_calls: Groups[tuple[str, str]] = Groups()
         """The tree and node of each call that waits for its tool to be offered, by that tool."""
+        self.quotas: dict[str, dict[quotas.Kind, int]] = {}
+        self._live_jobs: Groups[str] = Groups()
+        self._live_tasks: Groups[str] = Groups()
+        """Each by owner."""
         self._parked: set[tuple[str, str]] = set()
         self._state = state
         jobs = [job for job in state.live.values() if isinstance(job, Job)]
@@ -235,14 +206,24 @@ class Index:
         for one in [one for one in state.live.values() if isinstance(one, tree.Tree)]:
             for node_id in one.calls:
                 self.track_tree(one, node_id)
-        for task in state.live.values():
-            if isinstance(task, Task):
-                self.track_task(task)
+        for other in state.live.values():
+            if isinstance(other, Task):
+                self.track_task(other)
+            elif isinstance(other, Handler):
+                self.track_handler(other)
+            elif isinstance(other, quotas.Quota):
+                self.track_quota(other)
         if isinstance(parked := state.live.get(parking.STREAM), parking.Parking):
             self.track_parked(parked)
 
+    def used(self, owner: str, kind: quotas.Kind) -> int:
+        if kind == "running_jobs":
+            return self.ready.running_of_owner.size(owner)
+        return (self._live_jobs if kind == "live_jobs" else self._live_tasks).size(owner)
+
     def track(self, job: Job) -> None:
         self.ready.track(job, ("claim", job.stream) in self._parked)
+        self._live_jobs.place(job.id, job.owner if job.live else None)
         self._set_timer(job.stream, job.wait.until if job.wait else None, job.position)
         self.waiters.place(job.id, job.wait.subject if job.wait else None)
         self.leases.track(job)
@@ -265,7 +246,20 @@ class Index:
 
     def track_task(self, task: Task) -> None:
         self.triggers.track(task)
+        self._live_tasks.place(task.id, task.owner if task.live else None)
         self._set_timer(task.stream, task.due if self.schedules else None, 0)
+
+    def track_handler(self, handler: Handler) -> None:
+        self.ready.limit_handler(
+            handler.name, handler.current.concurrency if handler.live else None
+        )
+
+    def track_quota(self, quota: quotas.Quota) -> None:
+        if quota.live:
+            self.quotas[quota.owner] = quota.limits
+        else:
+            self.quotas.pop(quota.owner, None)
+        self.ready.limit_owner(quota.owner, quota.limits.get("running_jobs"))
 
     def _set_timer(self, name: str, due: int | None, position: int) -> None:
         if due is None or ("timer", name) in self._parked:

@@ -49,7 +49,7 @@ def _find(unit: Unit, operation_id: str) -> outbound.Operation | None:
 
 def reserve(unit: Unit, command: ReserveSend) -> Reply:
     job = leased_job(unit, command)
-    scope = job.scope or jobs.stream(job.root_id)
+    scope = job.scope or jobs.stream(unit.known_job(job.root_id).identity)
     operation_id = jobs.derived_id("outbound", scope, job.owner, command.key)
     stream, operation = outbound.stream(operation_id), _find(unit, operation_id)
     reply: Reply = {"operation_id": operation_id, "reserved": not operation, "status": "pending"}

@@ -1,7 +1,7 @@
 """Everything that the writer decides, by wire name."""
 
-from tasktrail.commands import access, outbound, parking, usage
-from tasktrail.commands.jobs import control, expiry, running, spawning, waits, workers
+from tasktrail.commands import access, outbound, parking, quotas, usage
+from tasktrail.commands.jobs import control, expiry, retrying, running, spawning, waits, workers
 from tasktrail.commands.jobs.guards import Done, reads_job
 from tasktrail.commands.requests import Decision
 from tasktrail.commands.tasks import from_jobs
@@ -9,11 +9,13 @@ from tasktrail.commands.tasks import registry as tasks
 from tasktrail.commands.trees import registry as trees
 from tasktrail.domain.jobs.views import JobInfo
 from tasktrail.domain.messages import Page
+from tasktrail.domain.quotas import QuotaInfo
 
 COMMANDS = [
     Decision(
         "job.spawn", spawning.Spawn, spawning.SpawnResult, spawning.spawn, spawning.reads_for_spawn
     ),
+    Decision("job.retry", retrying.RetryJob, spawning.SpawnResult, retrying.retry, retrying.reads),
     Decision("job.cancel", control.Cancel, control.Cancellation, control.cancel, reads_job),
     Decision("job.signal", control.SendSignal, Done, control.signal, reads_job),
     Decision("job.pause", control.Pause, Done, control.pause, reads_job),
@@ -57,6 +59,7 @@ COMMANDS = [
     Decision("role.revoke", access.RevokeRole, Done, access.revoke_role),
     Decision("team.add_member", access.AddMember, Done, access.add_member),
     Decision("team.remove_member", access.RemoveMember, Done, access.remove_member),
+    Decision("quota.set", quotas.SetQuota, QuotaInfo, quotas.set_quota),
     Decision("parked.retry", parking.RetryParked, Done, parking.retry_parked),
 ]
 
@@ -65,6 +68,8 @@ QUERIES = [
     Decision(
         "job.wait", control.WaitForJob, JobInfo, control.wait_for_job, reads_job, may_hold=True
     ),
+    Decision("job.limit", control.GetLimit, control.JobLimit, control.limit_on_job, reads_job),
+    Decision("quota.list", quotas.ListQuotas, Page[QuotaInfo], quotas.list_quotas),
     *trees.QUERIES,
     *tasks.QUERIES,
     Decision("parked.list", parking.ListParked, Page[parking.ParkedInfo], parking.list_parked),

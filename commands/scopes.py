@@ -1,4 +1,4 @@
-"""What a job inherits from the run that it works for."""
+"""What a job inherits from the run that it works for, and from the command's trace."""
 
 from tasktrail.commands.unit import Unit
 from tasktrail.domain.events import Event
@@ -21,6 +21,7 @@ def record_spawn(
     tags: dict[str, str],
     cause: Event | None = None,
 ) -> Event:
+    spawned.traceparent = unit.traceparent or spawned.traceparent
     run = active_run(unit, spawned.scope)
     if run:
         spawned.priority = spawned.priority or run.priority or None

@@ -12,7 +12,7 @@ import orjson
 from tasktrail.commands.index import Index
 from tasktrail.commands.settings import Settings
 from tasktrail.commands.state import State
-from tasktrail.domain import access, chain, limits, parking, schemas
+from tasktrail.domain import access, chain, limits, parking, quotas, schemas
 from tasktrail.domain.downtime import Downtime
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.events import Blob, Body, Event
@@ -27,7 +27,7 @@ from tasktrail.domain.values import compact_json
 
 _INLINE_CHECK_BUDGET = 5_000_000
 _NO_EFFECT_ON_INDEX = frozenset(
-    {e.StepCompleted, e.StepAttemptFailed, e.ChildSpawned, e.Signalled, e.TimeRecorded}
+    {e.StepCompleted, e.StepAttemptFailed, e.ChildSpawned, e.Signalled, e.TimeRecorded, e.Kept}
 )
 
 
@@ -105,6 +105,8 @@ class Unit:
     cause: int | None = None
     acting: Job | None = None
     """The job that has sent the command being decided, which then acts for that job's owner."""
+    traceparent: str | None = None
+    """For every job that the unit spawns, in its reactions too."""
     blobs: dict[str, bytes] = field(default_factory=dict)
 
     @property
@@ -239,6 +241,10 @@ class Unit:
             world.index.track_tree(aggregate, body.__dict__.get("node_id"))
         elif isinstance(aggregate, Task):
             world.index.track_task(aggregate)
+        elif isinstance(aggregate, handlers.Handler):
+            world.index.track_handler(aggregate)
+        elif isinstance(aggregate, quotas.Quota):
+            world.index.track_quota(aggregate)
         elif isinstance(aggregate, parking.Parking):
             world.index.track_parked(aggregate)
         return event

@@ -31,7 +31,8 @@ def reads(log_id: str, principal: str, command: RecordUsage) -> Iterable[str]:
 
 
 def record(unit: Unit, command: RecordUsage) -> Reply:
-    job, name = leased_job(unit, command), usage.stream(command.job_id, command.key)
+    job = leased_job(unit, command)
+    name = usage.stream(job.identity, command.key)
     if not unit.world.state.find(name):
         tree_id, _ = node.called_at(unit.known_job(job.root_id).origin) or (None, None)
         figures = command.model_dump(exclude={"command_id", "token", "key"})

@@ -141,6 +141,7 @@ class Writer:
         name = request.decision.name
         unit = Unit(self.world, request.principal, name, request.command_id, request.verdicts)
         unit.time_is_up = request.time_is_up
+        unit.traceparent = getattr(request.message, "traceparent", None)
         try:
             if self._answer_from_receipt(request):
                 return

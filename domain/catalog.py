@@ -7,6 +7,7 @@ from tasktrail.domain.jobs.handlers import Handler
 from tasktrail.domain.jobs.job import Job
 from tasktrail.domain.outbound import Operation
 from tasktrail.domain.parking import Parking
+from tasktrail.domain.quotas import Quota
 from tasktrail.domain.tasks import functions  # noqa: F401
 from tasktrail.domain.tasks.contacts import Directory
 from tasktrail.domain.tasks.inbound import Inbound
@@ -31,6 +32,7 @@ AGGREGATES: dict[str, type[Aggregate]] = {
     "node": Node,
     "outbound": Operation,
     "parking": Parking,
+    "quota": Quota,
     "receipt": Fact,
     "run": Run,
     "task": Task,

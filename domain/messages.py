@@ -27,6 +27,10 @@ _PATTERNS = {
     "destination": (f"^(personal|team:{SLUG})$", "must be personal or team:<id>"),
     "tool": ("^[a-zA-Z0-9_-]{1,128}$", "must be 1 to 128 of a-z, A-Z, 0-9, _ and -"),
     "base64": ("^[A-Za-z0-9_-]{43}$", "must be 32 bytes in unpadded base64url, 43 characters"),
+    "traceparent": (
+        "^00-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$",
+        "must be a W3C traceparent: 00-<32 hex digits>-<16 hex digits>-<2 hex digits>",
+    ),
     "digest": ("^[0-9a-f]{64}$", "must be a SHA-256 digest in lower-case hex"),
 }
 _ADVICE = dict(_PATTERNS.values())
@@ -86,6 +90,7 @@ Destination = Annotated[str, StringConstraints(pattern=_PATTERNS["destination"][
 Digest = Annotated[str, StringConstraints(pattern=_PATTERNS["digest"][0])]
 Base64Digest = Annotated[str, StringConstraints(pattern=_PATTERNS["base64"][0])]
 ToolName = Annotated[str, StringConstraints(pattern=_PATTERNS["tool"][0])]
+Traceparent = Annotated[str, StringConstraints(pattern=_PATTERNS["traceparent"][0])]
 Line = Annotated[str, StringConstraints(max_length=limits.NAME_CHARS)]
 Text = Annotated[str, StringConstraints(max_length=limits.TEXT_CHARS)]
 Tags = Annotated[dict[Name, Line], AfterValidator(small_tags)]
@@ -93,6 +98,7 @@ Value = Annotated[Any, AfterValidator(plain)]
 Schema = Annotated[Any, AfterValidator(_schema)]
 Time = Annotated[datetime, BeforeValidator(_time)]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
+Concurrency = Annotated[int, Field(ge=1, lt=2**63)]
 Delay = Annotated[float, Field(ge=0, le=limits.DELAY_S)]
 Timeout = Annotated[float, Field(gt=0, le=limits.DELAY_S)]
 WaitTimeout = Annotated[float, Field(ge=0, le=limits.WAIT_S)]
@@ -121,6 +127,8 @@ class Message(BaseModel):
 
 class Command(Message):
     command_id: Name | None = None
+    # It says where the command comes from, not what it asks for, so no dump or fingerprint has it.
+    traceparent: Traceparent | None = Field(default=None, exclude=True)
 
 
 class Query(Message):

@@ -11,7 +11,7 @@ from tasktrail.domain.trees.views import TreeInfo
 
 
 class StepInfo(Result):
-    """A step, as of its latest attempt."""
+    """A step, as of its latest attempt. A `kept` one ran in a job that this one retries."""
 
     key: str
     version: str
@@ -21,6 +21,7 @@ class StepInfo(Result):
     output: Any = None
     output_blob: BlobRef | None = None
     error: ErrorInfo | None = None
+    kept: bool = False
 
 
 class HandlerInfo(Result):
@@ -36,6 +37,7 @@ class HandlerInfo(Result):
     retry: Retry | None = None
     timeout_s: float | None = None
     callers: list[str] | None = None
+    concurrency: int | None = None
 
 
 class BlobPart(Result):

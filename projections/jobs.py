@@ -24,7 +24,7 @@ _NOT_WAITING = {"wait": None, "wait_kind": None, "wait_signal": None, "wait_posi
 
 class Jobs(Projection):
     name = "jobs"
-    version = 1
+    version = 2
 
     def define(self) -> None:
         self.jobs = self.table(

@@ -44,6 +44,9 @@ class Steps(Projection):
                 "completed",
                 {"output": body.output, "output_blob": views.blob_ref(event)},
             )
+        elif isinstance(body, e.Kept) and body.kind == "step":
+            kept = {"output": body.value, "output_blob": views.blob_ref(event), "kept": True}
+            status, outcome = "completed", kept
         elif isinstance(body, e.StepAttemptFailed):
             status, outcome = (
                 "failed" if body.final else "retrying",
@@ -51,15 +54,15 @@ class Steps(Projection):
             )
         else:
             return
-        job_id = event.subject
-        step_id = derived_id("step", job_id, body.key, body.version)
+        job_id, attempt = event.subject, 1 if isinstance(body, e.Kept) else body.attempt
+        step_id = derived_id("step", job_id, body.key, body.version or "")
         latest = {
             "status": status,
-            "attempt": body.attempt,
+            "attempt": attempt,
             "at": event.at,
             "outcome": as_json(outcome),
         }
-        if body.attempt > 1:
+        if attempt > 1:
             rows.update(self.steps, step_id, latest)
         else:
             first = {
@@ -97,5 +100,6 @@ def _view(row: StoredRow[Any]) -> views.View:
         "output": None,
         "output_blob": None,
         "error": None,
+        "kept": False,
         **orjson.loads(row.outcome),
     }

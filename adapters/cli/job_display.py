@@ -56,6 +56,9 @@ def _rows(job: Item) -> Iterator[tuple[str, Any]]:
         yield "dependency", f"{job_id} as {alias}"
     for name in ("key", "title", "objective", "owner", "parent_id", "priority"):
         yield name.removesuffix("_id"), job.get(name)
+    yield "retry of", job.get("retry_of")
+    if key := job.get("concurrency_key"):
+        yield "concurrency", f"{job['concurrency_limit']} at once for {key}"
     if place := called_at(job.get("origin")):
         yield from zip(("tree", "call"), place, strict=True)
     yield "tags", output.tags(job.get("tags", {}))
@@ -90,7 +93,7 @@ def print_steps(steps: list[Item]) -> None:
             step["key"],
             step["version"],
             output.status(step["status"]),
-            step["attempt"],
+            "kept" if step["kept"] else step["attempt"],
             output.moment(step["at"]),
             shorten(step["error"]["message"], 60) if step["error"] else value(step, "output", 60),
         )

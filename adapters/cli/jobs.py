@@ -15,6 +15,11 @@ from tasktrail.domain.jobs.handlers import RESERVED
 app = typer.Typer(help="List, show and act on jobs.", no_args_is_help=True)
 
 _STATUSES = f"One of {', '.join(get_args(Status))}."
+_LIMITS = {
+    "handler": "its handler is at its concurrency limit",
+    "concurrency_key": "its concurrency key is at its limit",
+    "running_jobs": "its owner is at its quota of running jobs",
+}
 
 
 @app.command()
@@ -103,6 +108,8 @@ async def _why_queued(client: Client, job: dict[str, Any], server_runs: bool) ->
         return "it is paused"
     versions = {}
     if server_runs:
+        if limit := (await client.query("job.limit", job_id=job["job_id"]))["limit"]:
+            return _LIMITS[limit]
         versions = (await client.query("handler.workers", name=name))["versions"]
     if versions and (version is None or version in versions):
         return "every worker that offers its handler is busy"
@@ -158,6 +165,21 @@ def cancel(target: Target, job_id: o.JobId, as_json: o.AsJson = False) -> None:
         late = "" if result.status == "cancelled" else f"The job had already {result.status}. "
         output.say(f"{late}Jobs cancelled: {result.cancelled_count}")
     raise typer.Exit(result.status != "cancelled")
+
+
+@app.command()
+@with_target
+def retry(
+    target: Target,
+    job_id: o.JobId,
+    from_step: Annotated[
+        str | None, typer.Option(metavar="KEY", help="Run this step and all later ones again.")
+    ] = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Start a new job from a failed or cancelled one, keeping what is done, and print its id."""
+    job = target.run(lambda client: client.jobs.retry(job_id, from_step=from_step))
+    output.print_either(job.model_dump(), as_json, job.job_id)
 
 
 def _act(target: Target, as_json: bool, name: str, done: str, fields: dict[str, Any]) -> None:

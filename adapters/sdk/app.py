@@ -100,6 +100,7 @@ class App:
         retry: Retry | None = None,
         timeout_s: float | None = None,
         callers: Sequence[str] | None = None,
+        concurrency: int | None = None,
     ) -> Callable[[F], F]: ...
 
     def job(
@@ -112,12 +113,13 @@ class App:
         retry: Retry | None = None,
         timeout_s: float | None = None,
         callers: Sequence[str] | None = None,
+        concurrency: int | None = None,
     ) -> F | Callable[[F], F]:
         """Register `handler(ctx, input)` or `handler(ctx)`. Its annotations become its schemas."""
 
         def register(handler: F) -> F:
             options = _described("job", handler, name) | {"version": version}
-            options |= _limited(retry, timeout_s, callers)
+            options |= _limited(retry, timeout_s, callers, concurrency)
             key = validated(Register, options)["name"]
             if key in self._handlers:
                 raise ValueError(f"this app already has a handler named {key!r}")
@@ -139,6 +141,7 @@ class App:
         retry: Retry | None = None,
         timeout_s: float = limits.DEFAULT_TOOL_TIMEOUT_S,
         callers: Sequence[str] | None = None,
+        concurrency: int | None = None,
         hide_from: Collection[Audience] = (),
     ) -> Callable[[F], F]: ...
 
@@ -152,12 +155,15 @@ class App:
         retry: Retry | None = None,
         timeout_s: float = limits.DEFAULT_TOOL_TIMEOUT_S,
         callers: Sequence[str] | None = None,
+        concurrency: int | None = None,
         hide_from: Collection[Audience] = (),
     ) -> F | Callable[[F], F]:
         """Register a tool. Its signature becomes its schema; a parameter `ctx` gets its context."""
 
         def register(tool: F) -> F:
-            options = _described("tool", tool, name) | _limited(retry, timeout_s, callers)
+            options = _described("tool", tool, name) | _limited(
+                retry, timeout_s, callers, concurrency
+            )
             options |= {"version": version, "render_options": render_options(hide_from)}
             key = validated(RegisterTool, options)["name"]
             if key in self._tools or key == SANDBOX:
@@ -178,6 +184,7 @@ class App:
         only: Collection[str] | None = None,
         timeout_s: float = limits.DEFAULT_TOOL_TIMEOUT_S,
         callers: Sequence[str] | None = None,
+        concurrency: int | None = None,
     ) -> None:
         """Offer the tools of an MCP server: a URL, or a command as a list of words."""
         if not server or (
@@ -188,7 +195,7 @@ class App:
             )
         if isinstance(only, str):
             raise TypeError(f"only takes a list of names, as in only=[{only!r}]")
-        options = _limited(None, timeout_s, callers)
+        options = _limited(None, timeout_s, callers, concurrency)
         validated(HandlerSettings, options)
         connecting = {"env": env, "headers": headers, "prefix": prefix, "only": only}
         self._mcp_servers.append(McpServer(server, connecting, options))
@@ -203,9 +210,14 @@ def _described(decorator: str, function: Callable[..., Any], name: str | None) -
     }
 
 
-def _limited(retry: Retry | None, timeout_s: float | None, callers: Sequence[str] | None) -> Fields:
+def _limited(
+    retry: Retry | None,
+    timeout_s: float | None,
+    callers: Sequence[str] | None,
+    concurrency: int | None,
+) -> Fields:
     listed = list(callers) if isinstance(callers, tuple) else callers
-    return {"retry": retry, "timeout_s": timeout_s, "callers": listed}
+    return {"retry": retry, "timeout_s": timeout_s, "callers": listed, "concurrency": concurrency}
 
 
 def _input_parameter(handler: Callable[..., Any]) -> inspect.Parameter | None:

@@ -79,6 +79,7 @@ class BlockingJobs(_Part):
     wait = _blocking(Jobs.wait)
     result = _blocking(Jobs.result)
     cancel = _blocking(Jobs.cancel)
+    retry = _blocking(Jobs.retry)
     signal = _blocking(Jobs.signal)
     pause = _blocking(Jobs.pause)
     resume = _blocking(Jobs.resume)

@@ -171,6 +171,11 @@ class Jobs:
         """Cancel the job and all that it spawned. The result's `status` is how it has ended."""
         return Cancellation(**await self._client.command("job.cancel", job_id=job_id))
 
+    async def retry(self, job_id: str, *, from_step: str | None = None) -> SpawnResult:
+        """Start a new job from a failed one. It keeps the completed steps before `from_step`."""
+        fields = {"job_id": job_id, "from_step": from_step}
+        return SpawnResult(**await self._client.command("job.retry", **fields))
+
     async def signal(
         self, job_id: str, name: str, payload: Any = None, *, command_id: str | None = None
     ) -> None:

@@ -12,7 +12,8 @@ from typing import Any, Protocol
 
 import orjson
 
-from tasktrail.domain import limits
+from tasktrail.adapters.sdk import tracing
+from tasktrail.domain import limits, quotas
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.messages import Message, parse
 from tasktrail.domain.values import checked
@@ -84,6 +85,8 @@ class Connection:
 
     async def exchange(self, route: str, fields: Fields, wait_s: float = 0) -> Fields:
         """The whole reply. `fields` must be valid JSON values, and safe to send more than once."""
+        if route.startswith("command.") and (traceparent := tracing.traceparent()):
+            fields = fields | {"traceparent": fields.get("traceparent") or traceparent}
         body = orjson.dumps(fields)
         if len(body) > self._transport.max_body:
             body = await self._send_ahead(route, fields, len(body))
@@ -106,7 +109,8 @@ class Connection:
             pause = min(2 * pause, 0.5)
 
     def _is_patient(self, failing_since: float, error: TasktrailError) -> bool:
-        if self._is_gone():
+        # A quota can stay full for days, and its caller should hear of that now.
+        if self._is_gone() or error.reason == quotas.REASON:
             return False
         failing_s = time.monotonic() - failing_since
         if self._retry_for_s is not None:

@@ -3,7 +3,7 @@
 import traceback
 from typing import Any
 
-from tasktrail.domain import limits
+from tasktrail.domain import limits, quotas
 from tasktrail.domain.errors import TasktrailError, shorten
 from tasktrail.domain.jobs.views import ErrorInfo, JobInfo, JobResult
 from tasktrail.domain.tasks.views import RunInfo
@@ -138,7 +138,7 @@ def as_failure(error: BaseException, code: str = "exception") -> dict[str, Any]:
     if isinstance(error, TasktrailError):
         if code == "exception":
             code = BAD_ARGUMENTS if error.reason == BAD_ARGUMENTS else error.code
-        message, retryable = error.message, error.retryable
+        message, retryable = error.message, error.retryable or error.reason == quotas.REASON
     elif type(error) in _CODES:
         code, message = _CODES[type(error)], str(error)
         retryable = error.error.retryable if isinstance(error, StepFailed) else retryable

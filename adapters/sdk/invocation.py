@@ -5,6 +5,7 @@ import logging
 from concurrent.futures import Executor
 from contextlib import suppress
 
+from tasktrail.adapters.sdk import tracing
 from tasktrail.adapters.sdk.connection import Fields
 from tasktrail.adapters.sdk.exceptions import as_failure
 from tasktrail.adapters.sdk.lease import Lease
@@ -16,7 +17,7 @@ logger = logging.getLogger(__name__)
 
 async def run(lease: Lease, offer: Offer, threads: Executor) -> None:
     try:
-        with suppress(asyncio.CancelledError):
+        with suppress(asyncio.CancelledError), tracing.invocation(lease.claim):
             await _report(lease, *await _outcome(lease, offer, threads))
     except TasktrailError as error:
         # The lease will run out, and the job's count of lost leases keeps this from looping.
@@ -48,7 +49,9 @@ async def _report(lease: Lease, name: str, fields: Fields) -> None:
     if name == "fail":
         handler, cause = lease.claim["handler"], fields["error"]["message"]
         logger.warning("job %s of %r failed: %r", lease.job_id, handler, shorten(cause))
+        tracing.failed(fields["error"]["code"])
     try:
         await lease.command(name, fields)
     except TasktrailError as error:
+        tracing.failed(error.code)
         await lease.command("fail", {"error": as_failure(error)})

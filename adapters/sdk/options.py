@@ -20,6 +20,8 @@ class SpawnOptions(TypedDict, total=False):
     condition: Condition
     failure_policy: FailurePolicy
     priority: int
+    concurrency_key: str | None
+    concurrency_limit: int | None
     retry: Retry | None
     timeout_s: float | None
     tags: dict[str, str] | None

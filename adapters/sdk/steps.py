@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 import orjson
 
+from tasktrail.adapters.sdk import tracing
 from tasktrail.adapters.sdk.connection import Fields
 from tasktrail.adapters.sdk.exceptions import StepFailed, as_failure
 from tasktrail.adapters.sdk.lease import Lease
@@ -32,7 +33,7 @@ class Step:
     attempt: int
     """From 1. It rises only when a failure has been recorded."""
     idempotency_key: str
-    """The same across retries, crashes and waits. Give it to services that accept one."""
+    """The same across attempts, crashes, waits and `job.retry`. Give it to services that take one."""
 
 
 class StepCall(Message):
@@ -120,23 +121,26 @@ class Steps:
 
         _require_match(call.input_schema, call.input, "input")
         await lease.yield_if_asked()
-        step = Step(call.input, attempt, derived_id("step", lease.job_id, call.key, call.version))
-        try:
-            returned = await invoke(self._threads, callback, step)
-        except Exception as error:
-            await self._fail(identity | {"attempt": attempt}, retry, error, "exception")
-        try:
-            output = checked(returned, "output")
-            _require_match(call.output_schema, output, "output")
-        except TasktrailError as error:
-            await self._fail(identity | {"attempt": attempt}, retry, error, "invalid_output")
-        await self._report(partial(self._record_output, identity, output))
+        first_id = lease.claim.get("first_id") or lease.job_id
+        step = Step(call.input, attempt, derived_id("step", first_id, call.key, call.version))
+        with tracing.step(lease.claim, call.key, attempt):
+            try:
+                returned = await invoke(self._threads, callback, step)
+            except Exception as error:
+                await self._fail(identity | {"attempt": attempt}, retry, error, "exception")
+            try:
+                output = checked(returned, "output")
+                _require_match(call.output_schema, output, "output")
+            except TasktrailError as error:
+                await self._fail(identity | {"attempt": attempt}, retry, error, "invalid_output")
+            await self._report(partial(self._record_output, identity, output))
         return output
 
     async def _fail(
         self, attempt: Fields, retry: Fields | None, cause: Exception, code: str
     ) -> NoReturn:
         report: Fields = attempt | {"error": as_failure(cause, code)}
+        tracing.failed(report["error"]["code"])
         await self._report(partial(self._record_failure, report, retry))
         raise StepFailed(report["key"], report["attempt"], ErrorInfo(**report["error"])) from cause
 

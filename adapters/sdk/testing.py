@@ -28,7 +28,7 @@ def _look(unit: Unit, message: _Look) -> Reply:
     index = unit.index
     timer = index.timers.first()
     due = timer[0][0] if timer else None
-    ready = index.ready.first(message.offered, lambda: True) is not None or (
+    ready = bool(index.ready.queues_for(message.offered, lambda: True)) or (
         due is not None and due <= unit.now
     )
     return {"ready": ready, "running": index.leases.running(), "next_timer": due}

@@ -3,8 +3,16 @@
 from functools import partial
 from typing import Any
 
-from tasktrail.commands.jobs.guards import JobCommand, LeaseCommand, changeable_job, leased_job
+from tasktrail.commands.jobs.guards import (
+    JobCommand,
+    LeaseCommand,
+    changeable_job,
+    leased_job,
+    marked_entry,
+    readable_job,
+)
 from tasktrail.commands.jobs.lifecycle import resolve
+from tasktrail.commands.ready import Limit
 from tasktrail.commands.requests import Hold, Reply
 from tasktrail.commands.unit import Unit, value_check
 from tasktrail.domain import limits
@@ -57,6 +65,16 @@ class WaitForJob(Query):
     timeout_s: WaitTimeout = limits.DEFAULT_WAIT_S
 
 
+class GetLimit(Query):
+    """Which concurrency limit or quota, if any, keeps a queued job from being claimed."""
+
+    job_id: Name
+
+
+class JobLimit(Result):
+    limit: Limit | None
+
+
 def cancel(unit: Unit, command: Cancel) -> Reply:
     job = changeable_job(unit, unit.caller, command.job_id)
     return _cancellation(job, cancel_family(unit, job))
@@ -71,7 +89,7 @@ def cancel_family(unit: Unit, job: Job) -> list[Job]:
 def cancel_from_job(unit: Unit, command: CancelFromJob) -> Reply:
     job = leased_job(unit, command)
     if mark := job.marks.get(mark_key("cancel", command.target_id)):
-        return unit.recall(job, mark.version).body.model_dump(exclude={"job_id"})
+        return dict(marked_entry(unit, job, mark)["value"])
     actor = unit.world.access.acting_for(job.owner)
     target = changeable_job(unit, actor, command.target_id, "target_id")
     doomed = _live_subtree(unit, target)
@@ -82,9 +100,16 @@ def cancel_from_job(unit: Unit, command: CancelFromJob) -> Reply:
 
 
 def _live_subtree(unit: Unit, job: Job) -> list[Job]:
-    family = unit.index.families.subtree(job.id)
-    unit.load_jobs(family)
-    return [member for member in map(unit.known_job, family) if member.live]
+    """A retry takes over the children of the job that it follows, so those count as its own."""
+    members: dict[str, Job] = {}
+    tops = [job.id]
+    for top in tops:
+        if top not in members:
+            family = [one for one in unit.index.families.subtree(top) if one not in members]
+            unit.load_jobs(family)
+            members |= {one: unit.known_job(one) for one in family}
+            tops += filter(None, (members[one].retry_of for one in family))
+    return [member for member in members.values() if member.live]
 
 
 def _cancel_all(unit: Unit, jobs: list[Job], cause: Event | None) -> None:
@@ -156,6 +181,11 @@ def deliver(unit: Unit, job: Job, name: str, payload: Any) -> None:
     sent = unit.record(job, e.Signalled(name=name, payload=inline, payload_blob=blob))
     if is_awaited:
         resolve(unit, job, "signalled", signal=sent.version, cause=sent)
+
+
+def limit_on_job(unit: Unit, query: GetLimit) -> Reply:
+    job = readable_job(unit, unit.caller, query.job_id)
+    return {"limit": unit.index.ready.limit_on(job) if job.status == "queued" else None}
 
 
 def wait_for_job(unit: Unit, query: WaitForJob) -> Reply | Hold:

@@ -1,14 +1,16 @@
 """Finding the job that a command is about, if its sender may act on it."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from tasktrail.commands.unit import Unit
 from tasktrail.domain.access import Caller
 from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.jobs import journal
 from tasktrail.domain.jobs.handlers import client_of
 from tasktrail.domain.jobs.job import Job, Mark, mark_key, stream
-from tasktrail.domain.jobs.views import no_such_job
+from tasktrail.domain.jobs.views import View, no_such_job
 from tasktrail.domain.messages import Command, Count, Name, Result
 
 
@@ -50,7 +52,7 @@ def leased_job(unit: Unit, command: LeaseCommand) -> Job:
     job = _workable_job(unit, command)
     lease = job.lease if job else None
     if job and lease and lease.token == command.token and lease.principal == unit.principal:
-        unit.cause = lease.token
+        unit.cause, unit.traceparent = lease.token, unit.traceparent or job.traceparent
         return job
     message = f"token {command.token} does not hold the lease of job {command.job_id!r}"
     if job and job.last_token == command.token and not lease:
@@ -82,6 +84,13 @@ def require_worker(unit: Unit) -> None:
 def key_conflict(kind: str, key: str) -> TasktrailError:
     message = f"{kind} key {key!r} was used before with other arguments; give this call another key"
     return TasktrailError("conflict", message, "key")
+
+
+def marked_entry(unit: Unit, job: Job, mark: Mark) -> View:
+    recall = partial(unit.recall, job)
+    entry = journal.entry(recall(mark.version), recall)
+    assert entry
+    return entry
 
 
 def earlier_mark(job: Job, kind: str, key: str, fingerprint: str) -> Mark | None:

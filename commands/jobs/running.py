@@ -96,7 +96,7 @@ def complete_step(unit: Unit, command: CompleteStep) -> Reply:
             output_blob=blob,
         )
         unit.record(job, completed)
-    elif not isinstance(unit.recall(job, mark.version).body, e.StepCompleted):
+    elif isinstance(unit.recall(job, mark.version).body, e.StepAttemptFailed):
         raise TasktrailError("conflict", f"step {command.key!r} has already failed for good", "key")
     return _recorded(job)
 

@@ -2,25 +2,25 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
-from tasktrail.commands import scopes
+from tasktrail.commands import quotas
+from tasktrail.commands.jobs import children
 from tasktrail.commands.jobs.guards import LeaseCommand, earlier_mark, leased_job, readable_job
-from tasktrail.commands.jobs.lifecycle import settle_join
 from tasktrail.commands.requests import Reply
 from tasktrail.commands.unit import Check, Unit, schema_check, value_check
 from tasktrail.domain import limits
 from tasktrail.domain.access import Caller
 from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.events import Event
 from tasktrail.domain.jobs import events as e
-from tasktrail.domain.jobs.handlers import SpawnableName
+from tasktrail.domain.jobs.handlers import Handler, SpawnableName
 from tasktrail.domain.jobs.job import Job, derived_id, keyed_id, mark_key, stream
 from tasktrail.domain.jobs.retry import RetryField
 from tasktrail.domain.messages import (
     Command,
+    Concurrency,
     Destination,
     Line,
     Message,
@@ -57,6 +57,8 @@ class JobSpec(JoinFields):
     input_schema: Schema = None
     output_schema: Schema = None
     priority: int = Field(default=0, ge=-(2**63), lt=2**63)
+    concurrency_key: Name | None = None
+    concurrency_limit: Concurrency | None = None
     retry: RetryField | None = None
     timeout_s: Timeout | None = None
     tags: Tags = Field(default={})
@@ -78,7 +80,7 @@ class SpawnChildren(LeaseCommand):
 
     key: Name
     children: list[Annotated[JobSpec, Nested]] = Field(max_length=limits.JOIN_SIZE)
-    max_concurrency: int | None = Field(default=None, ge=1, lt=2**63)
+    max_concurrency: Concurrency | None = None
 
 
 class SpawnResult(Result):
@@ -112,25 +114,30 @@ def spawn(unit: Unit, command: Spawn) -> Reply:
         if job.fingerprint != fingerprint:
             message = f"key {command.key!r} names a job that was spawned with other fields"
             raise TasktrailError("conflict", message, "key")
-        return _result(unit, job, command.key)
+        return result_of(unit, job, command.key)
     unit.require(_vet(unit, plan))
-    return _result(unit, _create(unit, plan, job_id, command.key, fingerprint), command.key)
+    quotas.require_jobs(unit, plan.owner)
+    spawned = _spawned(unit, plan, command.key, fingerprint)
+    job = children.start(unit, children.Newcomer(job_id, spawned, plan.owner, plan.tags))
+    return result_of(unit, job, command.key)
 
 
 def spawn_child(unit: Unit, command: SpawnChild) -> Reply:
     parent = leased_job(unit, command)
     fingerprint = command.content_fingerprint(without=NOT_IDENTITY)
-    if earlier_mark(parent, "child", command.key, fingerprint):
-        return _result(unit, unit.known_job(child_id(parent, command.key)), command.key)
+    if mark := earlier_mark(parent, "child", command.key, fingerprint):
+        return result_of(unit, children.marked(unit, parent, mark), command.key)
     require_room(unit, parent, 1)
     plan = _plan(unit.world.access.acting_for(parent.owner), parent, command)
     unit.require(_vet(unit, plan))
-    return _result(unit, _create_child(unit, plan, command.key, fingerprint), command.key)
+    child = children.plan(unit, parent, _spawned(unit, plan, command.key), plan.owner, plan.tags)
+    quotas.require_jobs(unit, plan.owner, not child.exists)
+    return result_of(unit, children.record(unit, parent, child, fingerprint), command.key)
 
 
 def spawn_children(unit: Unit, command: SpawnChildren) -> Reply:
     parent = leased_job(unit, command)
-    batch_id = derived_id("batch", parent.id, command.key)
+    batch_id = derived_id("batch", parent.identity, command.key)
     size = len(command.children)
     fingerprint = command.content_fingerprint(without=NOT_IDENTITY)
     if mark := earlier_mark(parent, "batch", command.key, fingerprint):
@@ -148,12 +155,20 @@ def spawn_children(unit: Unit, command: SpawnChildren) -> Reply:
         checks += _vet(unit, plans[key])
     unit.require(checks)
 
+    children.prefetch(unit, parent, plans)
+    planned = [
+        children.plan(unit, parent, _spawned(unit, plan, key), plan.owner, plan.tags)
+        for key, plan in plans.items()
+    ]
+    quotas.require_each(unit, "live_jobs", (child.owner for child in planned if not child.exists))
+
     after, limit = parent.version, command.max_concurrency
-    for number, (key, plan) in enumerate(plans.items()):
-        held = True if limit and number >= limit else None
-        plan.batch = {"batch_id": batch_id, "max_concurrency": limit, "held": held}
-        own = plan.spec.content_fingerprint(without=NOT_IDENTITY)
-        _create_child(unit, plan, key, own)
+    for child, spec in zip(planned, command.children, strict=True):
+        child.spawned.batch_id = batch_id
+        if limit:
+            child.spawned.max_concurrency = limit
+            child.spawned.held = unit.index.batches.is_full(batch_id, limit) or None
+        children.record(unit, parent, child, spec.content_fingerprint(without=NOT_IDENTITY))
     batch = e.BatchSpawned(key=command.key, batch_id=batch_id, fingerprint=fingerprint, size=size)
     unit.record(parent, batch)
     return {"batch_id": batch_id, "after": after}
@@ -181,7 +196,6 @@ class _Plan:
     tags: dict[str, str]
     where: str
     join: e.Join | None = None
-    batch: dict[str, Any] | None = None
 
 
 def _plan(actor: Caller, parent: Job | None, spec: JobSpec, where: str = "") -> _Plan:
@@ -203,10 +217,10 @@ def _vet(unit: Unit, plan: _Plan) -> list[Check]:
     spec, where = plan.spec, plan.where
     checks = schema_check(spec.input_schema, f"{where}input_schema")
     checks += schema_check(spec.output_schema, f"{where}output_schema")
-    if handler := unit.handler(spec.handler):
-        if not may_call(plan.actor, handler.current.callers):
-            message = f"{plan.actor.name} is not among the callers of handler {spec.handler!r}"
-            raise TasktrailError("forbidden", message, f"{where}handler")
+    if spec.concurrency_limit and not spec.concurrency_key:
+        message = f"{where}concurrency_limit needs a concurrency_key, to say which jobs share it"
+        raise TasktrailError("invalid", message, f"{where}concurrency_limit")
+    if handler := require_caller(unit, plan.actor, spec.handler, where):
         checks += value_check(handler.current.input_schema, spec.input, f"{where}input")
     if spec.dependencies or spec.condition == "any":
         plan.join = vet_join(unit, unit.world.access.acting_for(plan.owner), spec, where)
@@ -215,6 +229,14 @@ def _vet(unit: Unit, plan: _Plan) -> list[Check]:
 
 def may_call(actor: Caller, callers: list[str] | None) -> bool:
     return callers is None or actor.is_among(callers)
+
+
+def require_caller(unit: Unit, actor: Caller, name: str, where: str = "") -> Handler | None:
+    handler = unit.handler(name)
+    if handler and not may_call(actor, handler.current.callers):
+        message = f"{actor.name} is not among the callers of handler {name!r}"
+        raise TasktrailError("forbidden", message, f"{where}handler")
+    return handler
 
 
 def require_room(unit: Unit, parent: Job, count: int) -> None:
@@ -230,25 +252,10 @@ def child_id(parent: Job, key: str) -> str:
     return derived_id("child", parent.id, key)
 
 
-def _create_child(unit: Unit, plan: _Plan, key: str, fingerprint: str) -> Job:
-    assert plan.parent
-    job_id = child_id(plan.parent, key)
-    batch_id = plan.batch["batch_id"] if plan.batch else None
-    note = e.ChildSpawned(key=key, child_id=job_id, fingerprint=fingerprint, batch_id=batch_id)
-    return _create(unit, plan, job_id, key, None, unit.record(plan.parent, note))
-
-
-def _create(
-    unit: Unit,
-    plan: _Plan,
-    job_id: str,
-    key: str | None,
-    fingerprint: str | None,
-    cause: Event | None = None,
-) -> Job:
+def _spawned(unit: Unit, plan: _Plan, key: str | None, fingerprint: str | None = None) -> e.Spawned:
     spec, parent = plan.spec, plan.parent
     inline, blob = unit.keep(spec.input)
-    spawned = e.Spawned(
+    return e.Spawned(
         handler=spec.handler,
         spawned_by=plan.actor.name,
         handler_known=unit.handler(spec.handler) is not None,
@@ -267,16 +274,11 @@ def _create(
         priority=spec.priority or None,
         retry=spec.retry,
         timeout_s=spec.timeout_s,
-        **(plan.batch or {}),
+        concurrency_key=spec.concurrency_key,
+        concurrency_limit=(spec.concurrency_limit or 1) if spec.concurrency_key else None,
     )
-    event = scopes.record_spawn(unit, job_id, spawned, plan.owner, plan.tags, cause)
-    job = unit.known_job(job_id)
-    if plan.join:
-        with unit.because(event):
-            settle_join(unit, job)
-    return job
 
 
-def _result(unit: Unit, job: Job, key: str | None) -> Reply:
+def result_of(unit: Unit, job: Job, key: str | None) -> Reply:
     known = unit.handler(job.handler) is not None
     return {"job_id": job.id, "key": key, "status": job.status, "handler_known": known}

@@ -1,10 +1,9 @@
 """A running job's waits: for time, for a signal, or for other jobs."""
 
 from collections.abc import Callable
-from functools import partial
 
 from tasktrail.commands import scopes
-from tasktrail.commands.jobs.guards import LeaseCommand, earlier_mark, leased_job
+from tasktrail.commands.jobs.guards import LeaseCommand, earlier_mark, leased_job, marked_entry
 from tasktrail.commands.jobs.lifecycle import resolve, settle_join, suspend
 from tasktrail.commands.jobs.spawning import NOT_IDENTITY, JoinFields, vet_join
 from tasktrail.commands.requests import Reply
@@ -65,7 +64,7 @@ def once(unit: Unit, command: KeyedCall, act: Callable[[Job], Reply]) -> Reply:
     """A command on something other than a job. A repeat gives the first result."""
     job, fingerprint = leased_job(unit, command), command.identity()
     if mark := earlier_mark(job, "command", command.key, fingerprint):
-        return unit.recall(job, mark.version).body_as(e.CommandSent).result
+        return dict(marked_entry(unit, job, mark)["value"])
     result = act(job)
     if job.live:  # It may have cancelled the work that it is part of.
         unit.record(job, e.CommandSent(key=command.key, fingerprint=fingerprint, result=result))
@@ -167,6 +166,4 @@ def answer(unit: Unit, job: Job, command: KeyedCall) -> Reply:
 
 
 def _entry(unit: Unit, job: Job, key: str) -> Reply:
-    recall = partial(unit.recall, job)
-    entry = journal.entry(recall(job.marks[key].version), recall)
-    return {"entry": entry, "journal_end": job.journal_end}
+    return {"entry": marked_entry(unit, job, job.marks[key]), "journal_end": job.journal_end}

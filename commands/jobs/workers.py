@@ -19,6 +19,7 @@ from tasktrail.domain.jobs.job import Job
 from tasktrail.domain.jobs.retry import Failure, RetryField
 from tasktrail.domain.messages import (
     Command,
+    Concurrency,
     Name,
     Parties,
     Result,
@@ -38,6 +39,7 @@ class HandlerSettings(Command):
     retry: RetryField | None = None
     timeout_s: Timeout | None = None
     callers: Parties | None = None
+    concurrency: Concurrency | None = None
 
 
 class Register(HandlerSettings):
@@ -80,6 +82,9 @@ class ClaimedJob(Result):
     output_schema: Any
     input: Any
     input_blob: views.BlobRef | None
+    first_id: str | None
+    """For a retry, the job whose id its steps' idempotency keys derive from."""
+    traceparent: str | None
     journal_end: int
     """Read the journal if this is past the last entry that the worker holds."""
 
@@ -171,6 +176,8 @@ def describe_claim(job: Job, spawn: Event) -> Reply:
         "output_schema": spawned.output_schema,
         "input": spawned.input,
         "input_blob": views.blob_ref(spawn),
+        "first_id": job.first_id,
+        "traceparent": job.traceparent,
         "journal_end": job.journal_end,
     }
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
+from tasktrail.commands import quotas
 from tasktrail.commands.jobs.spawning import inherited_tags
 from tasktrail.commands.requests import Reply
 from tasktrail.commands.tasks import revising
@@ -16,7 +17,7 @@ from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.messages import Command, Destination, Name, Nested, Result
 from tasktrail.domain.tasks import events as e
 from tasktrail.domain.tasks.definition import TIMING, Definition, Description, Details
-from tasktrail.domain.tasks.task import keyed_id, stream
+from tasktrail.domain.tasks.task import Task, keyed_id, stream
 from tasktrail.domain.values import fingerprint
 
 
@@ -99,6 +100,8 @@ def _save(
             message = f"{where}key {key!r} names a task that was created with other fields"
             raise TasktrailError("conflict", message, f"{where}key")
     unit.require(check for revision in revisions for check in revision.checks)
+    arming = (one.owner for one in revisions if _comes_alive(found.get(one.task_id), one))
+    quotas.require_each(unit, "live_tasks", arming)
 
     changes = dict.fromkeys(wanted, "unchanged")
     for revision in revisions:
@@ -112,6 +115,11 @@ def _save(
     return [revising.summary(unit, known_task(unit, one), how) for one, how in changes.items()]
 
 
+def _comes_alive(task: Task | None, revision: revising.Revision) -> bool:
+    is_armed_anew = revision.changed is None or not TIMING.isdisjoint(revision.changed)
+    return is_armed_anew and not (task and task.live)
+
+
 def update(unit: Unit, command: Update) -> Reply:
     task = changeable_task(unit, command.task_id)
     changes: dict[str, Any] = command.model_dump(
@@ -122,5 +130,7 @@ def update(unit: Unit, command: Update) -> Reply:
         message = f"task {task.id} has only an active instance, which cannot be edited"
         raise TasktrailError("conflict", message, "task_id", "active")
     unit.require(revision.checks)
+    if _comes_alive(task, revision):
+        quotas.require_each(unit, "live_tasks", [task.owner])
     revising.update(unit, task, revision)
     return revising.summary(unit, task, revision.change)

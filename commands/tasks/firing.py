@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Annotated
 
+from tasktrail.commands import quotas
 from tasktrail.commands.jobs.spawning import inherited_tags
 from tasktrail.commands.requests import Reply
 from tasktrail.commands.tasks import arming, launching
@@ -59,7 +60,7 @@ class Due(TaskCommand):
 
 
 class Delivered(Result):
-    """There is no run if the task's `missed` or `overlap` policy has `skipped` the slot."""
+    """There is no run if the task's `missed` or `overlap` policy, or a quota, `skipped` it."""
 
     run_key: str | None
     instance_id: int | None
@@ -93,6 +94,9 @@ def execute(unit: Unit, command: Execute) -> Reply:
     if overlaps(unit, task):
         message = f"task {task.id} has {len(task.active):,} active, and allows no more runs at once"
         raise TasktrailError("conflict", message, "task_id", "overlap")
+    # A message got its room when its judge was spawned.
+    if not (received and unit.acting and unit.acting.origin == received.stream):
+        quotas.require_jobs(unit, task.owner)
     tags = inherited_tags(unit.acting, command.tags or {})
     key = start_for(unit, task, received, tags) if received else _start_on_request(unit, task, tags)
     return {"run_key": key, "instance_id": run.instance_of(key)[1]}
@@ -200,6 +204,8 @@ def _fire(unit: Unit, task: Task, visibility: str, skipped: e.SkipReason | None)
         skipped = "missed"
     if not skipped and overlaps(unit, task):
         skipped = "overlap"
+    if not skipped and not quotas.has_room(unit, task.owner):
+        skipped = "quota"
     key = None if skipped else run.run_key(task.id, armed.id, "schedule")
     fired = e.Fired(scheduled_for=armed.due, run_key=key, skipped=skipped)
     name = slot_stream(task.id, task.revision, armed.due)

@@ -8,6 +8,7 @@ from typing import Any
 import orjson
 from pydantic import model_validator
 
+from tasktrail.commands import quotas
 from tasktrail.commands.jobs.spawning import inherited_tags
 from tasktrail.commands.requests import Reply
 from tasktrail.commands.tasks import contacts, firing, launching
@@ -151,6 +152,8 @@ def _offer(
             task = known_task(unit, attempt.task_id)
             if attempt.judge == NO_JUDGE and firing.overlaps(unit, task):
                 record(unit, task, e.Skipped(reason="overlap", source_ref=body.source_ref))
+            elif attempt.judge and not quotas.has_room(unit, owner):
+                record(unit, task, e.Skipped(reason="quota", source_ref=body.source_ref))
             elif attempt.judge == NO_JUDGE:
                 firing.start_for(unit, task, received, {})
             elif attempt.judge:

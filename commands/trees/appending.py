@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator
 
+from tasktrail.commands import quotas
 from tasktrail.commands.jobs.spawning import NOT_IDENTITY
 from tasktrail.commands.requests import Reply
 from tasktrail.commands.trees.growth import Growth
@@ -86,6 +87,10 @@ def append_to(unit: Unit, target: Opening, command: Append) -> Reply:
     nodes = [node for chain in chains for node in chain]
     vet_references(unit, unit.world.access.acting_for(target.author), target.tree_id, nodes)
     vet(unit, target.caller, target.owner, nodes)
+    calling = (
+        any(one["content"]["type"] == "functioncall" for _, one in chain) for chain in chains
+    )
+    quotas.require_jobs(unit, target.owner, sum(calling))
     tree = target.open(unit, fingerprint)
     if nodes:
         Growth(unit, tree, target.caller).add_chains(

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import orjson
 from pydantic import AfterValidator, Field, model_validator
 
-from tasktrail.commands import scopes
+from tasktrail.commands import quotas, scopes
 from tasktrail.commands.jobs import spawning
 from tasktrail.commands.jobs.guards import LeaseCommand, earlier_mark, ended_by, leased_job
 from tasktrail.commands.jobs.waits import KeyedCall
@@ -234,6 +234,7 @@ def call_tool(unit: Unit, command: CallTool) -> Reply:
     child_id = spawning.child_id(job, command.key)
     if not earlier_mark(job, "child", command.key, fingerprint):
         spawning.require_room(unit, job, 1)
+        quotas.require_jobs(unit, job.owner)
         definition = None
         if place := _place(unit, job):
             scope = known_node(unit, *place).scope

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
+from tasktrail.commands import quotas
 from tasktrail.commands.jobs.control import deliver
 from tasktrail.commands.requests import Reply
 from tasktrail.commands.trees import control, files, progress, turns
@@ -62,6 +63,8 @@ def say_to(unit: Unit, target: Opening, command: Say) -> Reply:
     if queues and target.tree and len(target.tree.queued_turns) >= limits.QUEUED_TURNS:
         message = f"tree {target.tree_id} already has {limits.QUEUED_TURNS} turns queued"
         raise TasktrailError("too_large", message)
+    if not (target.tree and target.tree.busy and command.on_busy != "fork"):
+        quotas.require_jobs(unit, target.owner)
 
     tree = target.open(unit)
     turn, content = tree.turns + 1, {"type": "message", "data": command.text}

@@ -49,9 +49,33 @@ class Spawned(Body, event="job.spawned"):
     max_concurrency: int | None = None
     held: bool | None = None
     """True while its batch has no room for it."""
+    concurrency_key: str | None = None
+    concurrency_limit: int | None = None
+    retry_of: str | None = None
+    first_id: str | None = None
+    """For a retry, the job with which its line of retries began."""
+    from_step: str | None = None
+    traceparent: str | None = None
 
     def blob(self) -> Blob | None:
         return self.input_blob
+
+
+class Kept(Body, event="job.outcome_kept"):
+    """A journal entry that a retry takes over from the job that it follows."""
+
+    kind: Literal["step", "wait", "time", "cancel", "command"]
+    key: str
+    version: str | None = None
+    fingerprint: str | None = None
+    value: Any = None
+    value_blob: Blob | None = None
+    outcome: Outcome | None = None
+    principal: str | None = None
+    at: str | None = None
+
+    def blob(self) -> Blob | None:
+        return self.value_blob
 
 
 class Admitted(Body, event="job.admitted"):

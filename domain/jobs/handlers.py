@@ -54,6 +54,7 @@ class HandlerRegistered(Body, event="handler.registered"):
     retry: Retry | None = None
     timeout_s: float | None = None
     callers: list[str] | None = None
+    concurrency: int | None = None
     render_options: dict[str, bool] | None = None
     worker_id: str | None = None
     """For a client's handler, the connection that offers it."""

@@ -18,6 +18,7 @@ _RUNNING: frozenset[e.Status] = frozenset({"running"})
 
 # event: (the statuses in which it can happen, the status that it leads to or None for the same)
 TRANSITIONS: dict[type[Body], tuple[frozenset[e.Status], e.Status | None]] = {
+    e.Kept: (frozenset({"blocked", "queued"}), None),
     e.Admitted: (frozenset({"blocked"}), None),
     e.Queued: (frozenset({"blocked", "suspended"}), "queued"),
     e.Claimed: (frozenset({"queued"}), "running"),
@@ -55,6 +56,11 @@ def derived_id(*identity: str) -> str:
 def keyed_id(log_id: str, principal: str, key: str) -> str:
     """The id of the job that `principal` spawns under `key`, outside any job."""
     return derived_id("job", log_id, principal, key)
+
+
+def successor_id(job_id: str) -> str:
+    """The id of the one job that may take the place of this one."""
+    return derived_id("retry", job_id)
 
 
 def mark_key(kind: str, key: str, version: str = "") -> str:
@@ -132,6 +138,11 @@ class Job:
     timeout_s: float | None = None
     batch_id: str | None = None
     max_concurrency: int | None = None
+    concurrency_key: str | None = None
+    concurrency_limit: int = 1
+    retry_of: str | None = None
+    first_id: str | None = None
+    traceparent: str | None = None
 
     status: e.Status = "queued"
     status_position: int = 0
@@ -156,6 +167,11 @@ class Job:
     @property
     def live(self) -> bool:
         return self.status in LIVE
+
+    @property
+    def identity(self) -> str:
+        """What its children, idempotency keys and ledger derive from. All its retries share it."""
+        return self.first_id or self.id
 
     @property
     def is_suspect(self) -> bool:
@@ -198,6 +214,10 @@ class Job:
         self.timeout_s = body.timeout_s
         self.batch_id = body.batch_id
         self.max_concurrency = body.max_concurrency
+        self.concurrency_key = body.concurrency_key
+        self.concurrency_limit = body.concurrency_limit or 1
+        self.retry_of, self.first_id = body.retry_of, body.first_id
+        self.traceparent = body.traceparent
         self.held = bool(body.held)
         self.status = first_status(body)
         if body.join:
@@ -279,6 +299,9 @@ class Job:
                 self.ran_us = 0
             case e.Signalled():
                 self.signals[at] = (body.name, event.principal)
+            case e.Kept():
+                mark = Mark(body.fingerprint or "", at)
+                self._mark(mark_key(body.kind, body.key, body.version or ""), mark)
             case e.Admitted():
                 self.held = False
             case e.Paused() | e.Resumed():

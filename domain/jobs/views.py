@@ -70,11 +70,14 @@ class JobInfo(JobResult):
     owner: str | None = None
     parent_id: str | None = None
     root_id: str | None = None
+    retry_of: str | None = None
     origin: str | None = None
     scope: str | None = None
     title: str | None = None
     objective: str | None = None
     priority: int = 0
+    concurrency_key: str | None = None
+    concurrency_limit: int | None = None
     tags: dict[str, str] = {}  # noqa: RUF012 - pydantic copies defaults
     input: Any = None
     input_blob: BlobRef | None = None
@@ -110,11 +113,14 @@ def of_spawn(event: Event) -> View:
         "owner": event.owner,
         "parent_id": body.parent_id,
         "root_id": body.root_id or job_id,
+        "retry_of": body.retry_of,
         "origin": body.origin,
         "scope": body.scope,
         "title": body.title,
         "objective": body.objective,
         "priority": body.priority or 0,
+        "concurrency_key": body.concurrency_key,
+        "concurrency_limit": body.concurrency_limit,
         "tags": event.tags,
         "input": body.input,
         "input_blob": blob_ref(event),

@@ -9,7 +9,7 @@ Ending = Literal["completed", "failed", "cancelled"]
 Status = Literal[Waiting, "active", Ending]
 Source = Literal["schedule", "trigger", "explicit"]
 Mode = Literal["live", "offline"]
-SkipReason = Literal["missed", "overlap", "destination_membership_revoked"]
+SkipReason = Literal["missed", "overlap", "quota", "destination_membership_revoked"]
 ReviewEnd = Literal["certified", "rejected", "closed"]
 
 

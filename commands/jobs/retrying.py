@@ -1,0 +1,87 @@
+"""`job.retry`: a new job that goes on from a failed one."""
+
+from collections.abc import Iterable
+
+from tasktrail.commands import quotas
+from tasktrail.commands.jobs import children, keeping, spawning
+from tasktrail.commands.jobs.guards import JobCommand, changeable_job
+from tasktrail.commands.requests import Reply
+from tasktrail.commands.unit import Unit
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.jobs import events as e
+from tasktrail.domain.jobs.handlers import OFFLINE, RESERVED
+from tasktrail.domain.jobs.job import Job, stream, successor_id
+from tasktrail.domain.messages import Name
+
+_NOT_INHERITED = dict.fromkeys(("fingerprint", "lane", "batch_id", "max_concurrency", "held"))
+
+
+class RetryJob(JobCommand):
+    """Start a new job from one that has failed or was cancelled. A repeat gives the same job.
+
+    It keeps the completed steps before `from_step`, or all of them.
+    """
+
+    from_step: Name | None = None
+
+
+def reads(log_id: str, principal: str, command: RetryJob) -> Iterable[str]:
+    return [stream(command.job_id), stream(successor_id(command.job_id))]
+
+
+def retry(unit: Unit, command: RetryJob) -> Reply:
+    failed = _retriable(changeable_job(unit, unit.caller, command.job_id))
+    job = unit.job(successor_id(failed.id)) or _start(unit, failed, command.from_step)
+    spawned = unit.recall(job, 1).body_as(e.Spawned)
+    if (spawned.retry_of, spawned.from_step) != (failed.id, command.from_step):
+        message = f"job {failed.id} is already followed by job {job.id}; retry that if it fails"
+        raise TasktrailError("conflict", message, "job_id", "retried")
+    return spawning.result_of(unit, job, spawned.key)
+
+
+def _retriable(job: Job) -> Job:
+    if job.handler.startswith((RESERVED, OFFLINE)):
+        message = (
+            f"job {job.id} serves a tool call or an offline run, and cannot be retried alone; "
+            "retry the job that made the call, append the call again, or execute the task"
+        )
+        raise TasktrailError("invalid", message, "job_id")
+    if job.status not in ("failed", "cancelled"):
+        message = f"only a failed or cancelled job can be retried, and {job.id} is {job.status}"
+        raise TasktrailError("conflict", message, "job_id", job.status)
+    return job
+
+
+def _start(unit: Unit, failed: Job, from_step: str | None) -> Job:
+    spawned = unit.recall(failed, 1).body_as(e.Spawned).model_copy(update=_NOT_INHERITED)
+    spawned.retry_of, spawned.first_id, spawned.from_step = failed.id, failed.identity, from_step
+    spawned.handler_known = unit.handler(failed.handler) is not None
+    # An admin lends no rights to someone else's job.
+    if failed.owner in unit.caller.parties:
+        spawned.spawned_by = unit.caller.name
+    spawning.require_caller(unit, unit.world.access.acting_for(spawned.spawned_by), failed.handler)
+    if spawned.join:
+        spawned.join = _followed(unit, failed.owner, spawned.join)
+    if failed.parent_id:
+        spawning.require_room(unit, failed, 1)
+    else:
+        spawned.key = None
+    quotas.require_jobs(unit, failed.owner)
+    kept = keeping.kept_of(unit, failed, from_step)
+    new = children.Newcomer(successor_id(failed.id), spawned, failed.owner, failed.tags, kept)
+    return children.start(unit, new, unit.recall(failed, failed.version))
+
+
+def _followed(unit: Unit, owner: str, join: e.Join) -> e.Join:
+    """A dependency that has been retried gives way to its latest retry."""
+    ids = join.dependencies.values()
+    unit.load_jobs([*ids, *map(successor_id, ids)])
+    latest = {}
+    for alias, job_id in join.dependencies.items():
+        while (later := unit.job(successor_id(job_id))) and later.retry_of:
+            job_id = later.id
+        latest[alias] = job_id
+    fields = spawning.JoinFields(
+        dependencies=latest, condition=join.condition, failure_policy=join.failure_policy
+    )
+    return spawning.vet_join(unit, unit.world.access.acting_for(owner), fields)
