@@ -35,8 +35,9 @@ def set_quota(unit: Unit, command: SetQuota) -> Reply:
     unit.caller.require("admin", unit.command)
     found = unit.world.state.find(quotas.stream(command.owner))
     before = found.limits if isinstance(found, quotas.Quota) else {}
-    wanted = {**before, **command.model_dump(exclude_unset=True)}
-    limits = {kind: wanted[kind] for kind in _KINDS if wanted.get(kind) is not None}
+    given = command.model_dump(exclude_unset=True)
+    wanted = {kind: given.get(kind, before.get(kind)) for kind in _KINDS}
+    limits = {kind: limit for kind, limit in wanted.items() if limit is not None}
     if limits != before:
         unit.emit(quotas.stream(command.owner), quotas.QuotaSet(limits=limits), command.owner)
     return _describe(unit, command.owner)

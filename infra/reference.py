@@ -18,8 +18,8 @@ INTRODUCTION = """\
 # Reference
 
 Every command, query and event. `python -m infra.reference` writes this page from the code.
-[The wire](wire.md) explains subjects, errors and paging. Every command also takes `command_id`, and
-every query takes `stale`. In a request, a field in **bold** is required.
+[The wire](wire.md) explains subjects, errors and paging. Every command also takes `command_id` and
+`traceparent`, and every query takes `stale`. In a request, a field in **bold** is required.
 """
 
 
@@ -54,7 +54,7 @@ class Page:
     def _fields(self, schema: Schema, *, is_request: bool) -> str:
         described = []
         for name, field in schema.get("properties", {}).items():
-            if is_request and name in ("command_id", "stale"):
+            if is_request and name in ("command_id", "traceparent", "stale"):
                 continue
             label = (
                 f"**`{name}`**"

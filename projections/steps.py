@@ -47,6 +47,8 @@ class Steps(Projection):
         elif isinstance(body, e.Kept) and body.kind == "step":
             kept = {"output": body.value, "output_blob": views.blob_ref(event), "kept": True}
             status, outcome = "completed", kept
+            if body.error:
+                status, outcome = "failed", {"error": body.error.model_dump(), "kept": True}
         elif isinstance(body, e.StepAttemptFailed):
             status, outcome = (
                 "failed" if body.final else "retrying",
@@ -54,7 +56,7 @@ class Steps(Projection):
             )
         else:
             return
-        job_id, attempt = event.subject, 1 if isinstance(body, e.Kept) else body.attempt
+        job_id, attempt = event.subject, body.attempt or 1
         step_id = derived_id("step", job_id, body.key, body.version or "")
         latest = {
             "status": status,
@@ -62,7 +64,7 @@ class Steps(Projection):
             "at": event.at,
             "outcome": as_json(outcome),
         }
-        if attempt > 1:
+        if attempt > 1 and not isinstance(body, e.Kept):
             rows.update(self.steps, step_id, latest)
         else:
             first = {

@@ -53,7 +53,7 @@ async def test_the_readmes_steps_over_nats(processes, nats):
         assert text in (await asyncio.to_thread(processes.run, *arguments, env=env)).stdout
 
 
-@pytest.mark.parametrize("page", ["jobs", "trees", "tools", "tasks", "agent"])
+@pytest.mark.parametrize("page", ["jobs", "trees", "tools", "tasks", "agent", "load"])
 async def test_the_code_of_a_page(page):
     names = {}
     exec("\n".join(blocks(f"docs/{page}.md", "python")), names)

@@ -85,8 +85,12 @@ class Connection:
 
     async def exchange(self, route: str, fields: Fields, wait_s: float = 0) -> Fields:
         """The whole reply. `fields` must be valid JSON values, and safe to send more than once."""
-        if route.startswith("command.") and (traceparent := tracing.traceparent()):
-            fields = fields | {"traceparent": fields.get("traceparent") or traceparent}
+        with tracing.request(route) as traceparent:
+            if traceparent and not fields.get("traceparent"):
+                fields = fields | {"traceparent": traceparent}
+            return await self._exchange(route, fields, wait_s)
+
+    async def _exchange(self, route: str, fields: Fields, wait_s: float) -> Fields:
         body = orjson.dumps(fields)
         if len(body) > self._transport.max_body:
             body = await self._send_ahead(route, fields, len(body))

@@ -18,12 +18,20 @@ logger = logging.getLogger(__name__)
 async def run(lease: Lease, offer: Offer, threads: Executor) -> None:
     try:
         with suppress(asyncio.CancelledError), tracing.invocation(lease.claim):
-            await _report(lease, *await _outcome(lease, offer, threads))
+            outcome = await _outcome(lease, offer, threads)
+            # News of the lease's end can overtake the reply, and that interrupts no handler.
+            with suppress(asyncio.CancelledError):
+                await _report(lease, *outcome)
     except TasktrailError as error:
         # The lease will run out, and the job's count of lost leases keeps this from looping.
-        logger.error("could not report the end of job %s: %s", lease.job_id, error)
+        message = "could not report the end of job %s: %s"
+        logger.error(message, lease.job_id, error, extra=_log_fields(lease))
     finally:
         lease.over = True
+
+
+def _log_fields(lease: Lease) -> dict[str, str]:
+    return {"job_id": lease.job_id, "handler": lease.claim["handler"]}
 
 
 async def _outcome(lease: Lease, offer: Offer, threads: Executor) -> tuple[str, Fields]:
@@ -47,8 +55,9 @@ async def _outcome(lease: Lease, offer: Offer, threads: Executor) -> tuple[str, 
 
 async def _report(lease: Lease, name: str, fields: Fields) -> None:
     if name == "fail":
-        handler, cause = lease.claim["handler"], fields["error"]["message"]
-        logger.warning("job %s of %r failed: %r", lease.job_id, handler, shorten(cause))
+        handler, cause = lease.claim["handler"], shorten(fields["error"]["message"])
+        message = "job %s of %r failed: %r"
+        logger.warning(message, lease.job_id, handler, cause, extra=_log_fields(lease))
         tracing.failed(fields["error"]["code"])
     try:
         await lease.command(name, fields)

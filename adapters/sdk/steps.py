@@ -33,7 +33,7 @@ class Step:
     attempt: int
     """From 1. It rises only when a failure has been recorded."""
     idempotency_key: str
-    """The same across attempts, crashes, waits and `job.retry`. Give it to services that take one."""
+    """The same across attempts, crashes, waits and `job.retry`. For services that accept one."""
 
 
 class StepCall(Message):

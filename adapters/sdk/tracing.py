@@ -6,7 +6,10 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
+from tasktrail.domain.errors import TasktrailError
+
 _UNTRACED = nullcontext()
+_HOUSEKEEPING = ("query.", "command.worker.", "command.blob.", "command.handler.", "command.tool.")
 
 
 def _is_on() -> bool:
@@ -18,15 +21,13 @@ def _is_on() -> bool:
     return not isinstance(trace.get_tracer_provider(), idle)
 
 
-def traceparent() -> str | None:
-    """Of the current span."""
-    if not _is_on():
-        return None
-    from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
-
-    carrier: dict[str, str] = {}
-    TraceContextTextMapPropagator().inject(carrier)
-    return carrier.get("traceparent")
+def request(route: str) -> AbstractContextManager[str | None]:
+    """Gives the traceparent to send. A job's own commands are part of its span, and get none."""
+    if not _is_on() or route.startswith(_HOUSEKEEPING):
+        return _UNTRACED
+    if route.startswith("command.lease."):
+        return nullcontext(_traceparent())
+    return _command(route.removeprefix("command."))
 
 
 def invocation(claim: dict[str, Any]) -> AbstractContextManager[None]:
@@ -37,13 +38,15 @@ def invocation(claim: dict[str, Any]) -> AbstractContextManager[None]:
     # With no traceparent this context is empty, so the worker's own span is never the parent.
     carrier = {"traceparent": claim.get("traceparent") or ""}
     parent = TraceContextTextMapPropagator().extract(carrier)
-    return _span(f"job {claim['handler']}", claim, {"job.attempt": claim["attempt"]}, parent)
+    facts = _about(claim) | {"job.attempt": claim["attempt"]}
+    return _span(f"job {claim['handler']}", "CONSUMER", facts, parent)
 
 
 def step(claim: dict[str, Any], key: str, attempt: int) -> AbstractContextManager[None]:
     if not _is_on():
         return _UNTRACED
-    return _span(f"step {key}", claim, {"step.key": key, "step.attempt": attempt}, None)
+    facts = _about(claim) | {"step.key": key, "step.attempt": attempt}
+    return _span(f"step {key}", "INTERNAL", facts)
 
 
 def failed(code: str) -> None:
@@ -54,15 +57,37 @@ def failed(code: str) -> None:
         trace.get_current_span().set_status(trace.StatusCode.ERROR, code)
 
 
+def _about(claim: dict[str, Any]) -> dict[str, Any]:
+    return {"job.id": claim["job_id"], "handler": claim["handler"]}
+
+
+def _traceparent() -> str | None:
+    from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+    carrier: dict[str, str] = {}
+    TraceContextTextMapPropagator().inject(carrier)
+    return carrier.get("traceparent")
+
+
 @contextmanager
-def _span(name: str, claim: dict[str, Any], facts: dict[str, Any], parent: Any) -> Iterator[None]:
+def _command(name: str) -> Iterator[str | None]:
+    with _span(f"command {name}", "PRODUCER", {"command": name}):
+        try:
+            yield _traceparent()
+        except TasktrailError as error:
+            failed(error.code)
+            raise
+
+
+@contextmanager
+def _span(name: str, kind: str, facts: dict[str, Any], parent: Any = None) -> Iterator[None]:
     from opentelemetry import trace
 
-    facts = {"job.id": claim["job_id"], "handler": claim["handler"], **facts}
     tracer = trace.get_tracer_provider().get_tracer("tasktrail")
     with tracer.start_as_current_span(
         name,
         parent,
+        trace.SpanKind[kind],
         attributes={f"tasktrail.{fact}": value for fact, value in facts.items()},
         record_exception=False,
         set_status_on_exception=False,

@@ -10,7 +10,7 @@ from tasktrail.commands.jobs.lifecycle import settle_join
 from tasktrail.commands.unit import Unit
 from tasktrail.domain.events import Event
 from tasktrail.domain.jobs import events as e
-from tasktrail.domain.jobs.job import Job, Mark, derived_id, successor_id
+from tasktrail.domain.jobs.job import Job, Mark, derived_id, mark_key, successor_id
 from tasktrail.domain.values import canonical
 
 
@@ -52,16 +52,18 @@ def prefetch(unit: Unit, parent: Job, keys: Iterable[str]) -> None:
 def plan(unit: Unit, parent: Job, spawned: e.Spawned, owner: str, tags: dict[str, str]) -> Newcomer:
     assert spawned.key
     child = Newcomer(_first_id(parent, spawned.key), spawned, owner, tags)
-    earlier = unit.job(child.job_id) if parent.retry_of else None
-    if earlier is None:
+    tries = []
+    while parent.retry_of and (found := unit.job(child.job_id)):
+        tries.append(found)
+        child.job_id = successor_id(found.id)
+    if not tries:
         return child
-    while later := unit.job(successor_id(earlier.id)):
-        earlier = later
-    child.job_id = successor_id(earlier.id)
+    standing = [one for one in tries if mark_key("failure", one.id) in parent.marks]
+    earlier = (standing or tries)[-1]
     before = unit.recall(earlier, 1).body_as(e.Spawned)
     if earlier.owner != owner or _work(unit, before) != _work(unit, spawned):
         return child
-    if earlier.live or earlier.status == "succeeded":
+    if standing or earlier.live or earlier.status == "succeeded":
         child.job_id, child.exists = earlier.id, True
     else:
         spawned.retry_of, spawned.first_id = earlier.id, earlier.identity

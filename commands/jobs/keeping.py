@@ -1,78 +1,91 @@
-"""What a retry keeps of the journal of the job that it follows."""
+"""What a retry keeps of the journal of the job that it follows.
+
+Two places in the journal decide. Nothing is kept from the *cut* on. Before it, whatever went well
+is kept. What went badly is tried again, unless a kept step or command came after it: the arguments
+of that one may rest on the mishap, so the retry has to reach it by the same path.
+"""
 
 from collections.abc import Iterator
 from functools import partial
 
 from tasktrail.commands.unit import Unit
-from tasktrail.domain import agent
 from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.events import Blob
+from tasktrail.domain.events import Blob, Event
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import journal
 from tasktrail.domain.jobs.job import Job
 from tasktrail.domain.jobs.views import View
-from tasktrail.domain.trees import node, tree
-from tasktrail.domain.trees.events import NodeAppended
+
+_EFFECTS = ("step", "command")
+_PROGRESS = (*_EFFECTS, "child", "batch", "elapsed")
 
 
 def kept_of(unit: Unit, failed: Job, from_step: str | None = None) -> list[e.Kept]:
     """Children are not among these: each is looked for when the retry spawns its key."""
     versions, recall = range(2, failed.version), partial(unit.recall, failed)
     unit.world.state.prefetch((failed.stream, version) for version in versions)
-    entries = [entry for version in versions if (entry := journal.entry(recall(version), recall))]
-    steps = [entry for entry in entries if entry["kind"] == "step"]
-    if from_step is None:
-        inherited = [entry for entry in entries if isinstance(recall(entry["entry"]).body, e.Kept)]
-        cut = 1 + max((entry["entry"] for entry in steps + inherited), default=0)
-    elif not (cut := next((step["entry"] for step in steps if step["key"] == from_step), 0)):
-        message = f"job {failed.id} has no step {from_step!r}; job.steps lists those that it has"
-        raise TasktrailError("not_found", message, "from_step")
-    return [_kept(entry) for entry in _chosen(unit, entries, cut)]
+    events = list(map(recall, versions))
+    entries = [entry for event in events if (entry := journal.entry(event, recall))]
+    cut = _place_of(failed, entries, from_step) if from_step else _end_of_progress(events, entries)
+    entries = [entry for entry in entries if entry["entry"] < cut]
+    effects = (one["entry"] for one in entries if one["kind"] in _EFFECTS and "error" not in one)
+    last_effect = max(effects, default=0)
+
+    kept = [(one["entry"], _kept(one)) for one in entries if _is_kept(one, last_effect)]
+    standing: dict[str, int] = {}
+    for event in events:
+        if event.version < last_effect:
+            for job_id in _failures_seen(unit, failed, event):
+                standing.setdefault(job_id, event.version)
+    kept += [(place, e.Kept(kind="failure", key=job_id)) for job_id, place in standing.items()]
+    return [one for _, one in sorted(kept, key=lambda placed: placed[0])]
 
 
-def _chosen(unit: Unit, entries: list[View], cut: int) -> Iterator[View]:
-    completed = {one["entry"] for one in entries if one["kind"] == "step" and "error" not in one}
-    last_step = max((number for number in completed if number < cut), default=0)
-    # A mishap stands if a kept step came after it, since that step's input may rest on it.
-    redone = {number for number in _commands_that_failed(unit, entries) if number > last_step}
-    first_redone = min(redone, default=None)
+def _what(entry: View) -> str:
+    return str(entry.get("outcome") or entry["kind"])
+
+
+def _place_of(failed: Job, entries: list[View], key: str) -> int:
     for entry in entries:
-        number = entry["entry"]
-        match entry.get("outcome") or entry["kind"]:
-            case "step":
-                keeps = number < cut and number in completed
-            case "time" | "elapsed" | "signalled":
-                keeps = number < cut
-            case "timed_out":
-                keeps = number < last_step
-            case "command" | "cancel":
-                keeps = number not in redone
-            case "finished":
-                keeps = first_redone is None or number < first_redone
-            case _:
-                keeps = False
-        if keeps:
-            yield entry
+        if entry["kind"] in _EFFECTS and entry["key"] == key:
+            return int(entry["entry"])
+    message = f"job {failed.id} has no step {key!r}; job.steps lists those that it has"
+    raise TasktrailError("not_found", message, "from_step")
 
 
-def _commands_that_failed(unit: Unit, entries: list[View]) -> list[int]:
-    """The last append or turn on each tree that has ended in an error."""
-    last = {
-        entry["value"]["tree_id"]: entry["entry"]
-        for entry in entries
-        if entry["kind"] == "command" and "node_ids" in entry["value"]
-    }
-    return [number for tree_id, number in last.items() if _has_failed(unit, tree_id)]
+def _end_of_progress(events: list[Event], entries: list[View]) -> int:
+    """A signal or a time that led to nothing but the failure, such as a refusal, is asked anew."""
+    inherited = [event.version for event in events if isinstance(event.body, e.Kept)]
+    own: list[int] = [entry["entry"] for entry in entries if _what(entry) in _PROGRESS]
+    return 1 + max(inherited + own, default=0)
 
 
-def _has_failed(unit: Unit, tree_id: str) -> bool:
-    state = unit.world.state
-    found = state.find(tree.stream(tree_id))
-    assert isinstance(found, tree.Tree)
-    if found.busy or found.answer is None:
-        return False
-    answer = state.recall(node.stream(tree_id, found.answer), 1).body_as(NodeAppended)
-    return answer.type == "error" or agent.GAVE_UP in answer.node.get("label", ())
+def _is_kept(entry: View, last_effect: int) -> bool:
+    is_built_on = bool(entry["entry"] < last_effect)
+    match _what(entry):
+        case "step":
+            return "error" not in entry or (entry["final"] and is_built_on)
+        case "command" | "cancel" | "time" | "elapsed" | "signalled":
+            return True
+        case "timed_out" | "finished":
+            return is_built_on
+    return False
+
+
+def _failures_seen(unit: Unit, failed: Job, event: Event) -> Iterator[str]:
+    """The jobs that had failed or were cancelled, as far as the handler knew from this event."""
+    match body := event.body:
+        case e.Kept(kind="failure"):
+            yield body.key
+        case e.CancelRequested(status="cancelled"):
+            yield body.job_id
+        case e.WaitResolved(kind="dependencies") if body.key:
+            join = unit.recall(failed, body.asked_version).body_as(e.WaitStarted).join
+            assert join
+            unit.load_jobs(join.dependencies.values())
+            for job in map(unit.known_job, join.dependencies.values()):
+                if job.status in ("failed", "cancelled") and job.status_position < event.position:
+                    yield job.id
 
 
 def _kept(entry: View) -> e.Kept:

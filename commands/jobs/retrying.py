@@ -19,7 +19,8 @@ _NOT_INHERITED = dict.fromkeys(("fingerprint", "lane", "batch_id", "max_concurre
 class RetryJob(JobCommand):
     """Start a new job from one that has failed or was cancelled. A repeat gives the same job.
 
-    It keeps the completed steps before `from_step`, or all of them.
+    It keeps the completed steps before `from_step`, or all of them. `from_step` may also be the key
+    of a command that the job has sent to a tree or a task.
     """
 
     from_step: Name | None = None
@@ -60,19 +61,22 @@ def _start(unit: Unit, failed: Job, from_step: str | None) -> Job:
     if failed.owner in unit.caller.parties:
         spawned.spawned_by = unit.caller.name
     spawning.require_caller(unit, unit.world.access.acting_for(spawned.spawned_by), failed.handler)
+    kept = keeping.kept_of(unit, failed, from_step)
     if spawned.join:
-        spawned.join = _followed(unit, failed.owner, spawned.join)
+        # What is kept may rest on the results that the job began with.
+        join = spawned.join if kept else _followed(unit, spawned.join)
+        reader = unit.world.access.acting_for(failed.owner)
+        spawned.join = spawning.vet_join(unit, reader, spawning.JoinFields(**join.model_dump()))
     if failed.parent_id:
         spawning.require_room(unit, failed, 1)
     else:
         spawned.key = None
     quotas.require_jobs(unit, failed.owner)
-    kept = keeping.kept_of(unit, failed, from_step)
     new = children.Newcomer(successor_id(failed.id), spawned, failed.owner, failed.tags, kept)
     return children.start(unit, new, unit.recall(failed, failed.version))
 
 
-def _followed(unit: Unit, owner: str, join: e.Join) -> e.Join:
+def _followed(unit: Unit, join: e.Join) -> e.Join:
     """A dependency that has been retried gives way to its latest retry."""
     ids = join.dependencies.values()
     unit.load_jobs([*ids, *map(successor_id, ids)])
@@ -81,7 +85,4 @@ def _followed(unit: Unit, owner: str, join: e.Join) -> e.Join:
         while (later := unit.job(successor_id(job_id))) and later.retry_of:
             job_id = later.id
         latest[alias] = job_id
-    fields = spawning.JoinFields(
-        dependencies=latest, condition=join.condition, failure_policy=join.failure_policy
-    )
-    return spawning.vet_join(unit, unit.world.access.acting_for(owner), fields)
+    return join.model_copy(update={"dependencies": latest})

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from tasktrail.commands.jobs import lifecycle
-from tasktrail.commands.jobs.guards import LeaseCommand, ended_by, leased_job
+from tasktrail.commands.jobs.guards import LeaseCommand, ended_by, leased_job, marked_entry
 from tasktrail.commands.requests import Reply
 from tasktrail.commands.unit import Unit, value_check
 from tasktrail.domain.errors import TasktrailError
@@ -96,7 +96,7 @@ def complete_step(unit: Unit, command: CompleteStep) -> Reply:
             output_blob=blob,
         )
         unit.record(job, completed)
-    elif isinstance(unit.recall(job, mark.version).body, e.StepAttemptFailed):
+    elif "error" in marked_entry(unit, job, mark):
         raise TasktrailError("conflict", f"step {command.key!r} has already failed for good", "key")
     return _recorded(job)
 

@@ -248,10 +248,6 @@ def require_room(unit: Unit, parent: Job, count: int) -> None:
         raise TasktrailError("too_large", message)
 
 
-def child_id(parent: Job, key: str) -> str:
-    return derived_id("child", parent.id, key)
-
-
 def _spawned(unit: Unit, plan: _Plan, key: str | None, fingerprint: str | None = None) -> e.Spawned:
     spec, parent = plan.spec, plan.parent
     inline, blob = unit.keep(spec.input)

@@ -30,8 +30,12 @@ def close_call(unit: Unit, ended: Event) -> None:
 
 
 def cancel_started_trees(unit: Unit, cancelled: Event) -> None:
-    for tree_id in unit.index.started_trees.of(cancelled.subject):
-        control.cancel_all(unit, known_tree(unit, tree_id), cancelled.principal)
+    """A retry has taken over the trees of the jobs that it follows."""
+    job_id: str | None = cancelled.subject
+    while job_id:
+        for tree_id in unit.index.started_trees.of(job_id):
+            control.cancel_all(unit, known_tree(unit, tree_id), cancelled.principal)
+        job_id = unit.known_job(job_id).retry_of
 
 
 def start_stalled_calls(unit: Unit, registered: Event) -> None:

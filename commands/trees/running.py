@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import orjson
 from pydantic import AfterValidator, Field, model_validator
 
-from tasktrail.commands import quotas, scopes
-from tasktrail.commands.jobs import spawning
+from tasktrail.commands import quotas
+from tasktrail.commands.jobs import children, spawning
 from tasktrail.commands.jobs.guards import LeaseCommand, earlier_mark, ended_by, leased_job
 from tasktrail.commands.jobs.waits import KeyedCall
 from tasktrail.commands.requests import Reply
@@ -231,35 +231,38 @@ def call_tool(unit: Unit, command: CallTool) -> Reply:
     if stored and stored.tools is not None and command.name not in stored.tools:
         message = f"{command.name!r} is not among the tools of function {stored.name!r}"
         raise TasktrailError("forbidden", message, "name")
-    child_id = spawning.child_id(job, command.key)
-    if not earlier_mark(job, "child", command.key, fingerprint):
+    if mark := earlier_mark(job, "child", command.key, fingerprint):
+        child = children.marked(unit, job, mark)
+    else:
         spawning.require_room(unit, job, 1)
-        quotas.require_jobs(unit, job.owner)
-        definition = None
-        if place := _place(unit, job):
-            scope = known_node(unit, *place).scope
-            definition = Scopes(unit, place[0]).nearest(scope, command.name)
-        owner = unit.world.access.acting_for(job.owner)
-        handler = starting.handler_for(unit, command.name, job.owner, owner, definition)
-        call = {"name": command.name, "arguments": command.arguments}
-        if command.once:
-            call["once"] = command.once
-        if definition and handler.name == _SANDBOX:
-            call["definition"] = definition.id
-        inline, blob = unit.keep(call)
-        note = jobs.ChildSpawned(key=command.key, child_id=child_id, fingerprint=fingerprint)
-        spawned = jobs.Spawned(
-            handler=handler.name,
-            spawned_by=job.owner,
-            handler_known=True,
-            key=command.key,
-            parent_id=job.id,
-            root_id=job.root_id,
-            scope=job.scope,
-            title=command.name,
-            input=inline,
-            input_blob=blob,
-        )
-        scopes.record_spawn(unit, child_id, spawned, job.owner, job.tags, unit.record(job, note))
-    status = unit.known_job(child_id).status
-    return {"job_id": child_id, "key": command.key, "status": status, "handler_known": True}
+        planned = children.plan(unit, job, _tool_child(unit, job, command), job.owner, job.tags)
+        quotas.require_jobs(unit, job.owner, not planned.exists)
+        child = children.record(unit, job, planned, fingerprint)
+    return {"job_id": child.id, "key": command.key, "status": child.status, "handler_known": True}
+
+
+def _tool_child(unit: Unit, job: Job, command: CallTool) -> jobs.Spawned:
+    definition = None
+    if place := _place(unit, job):
+        scope = known_node(unit, *place).scope
+        definition = Scopes(unit, place[0]).nearest(scope, command.name)
+    owner = unit.world.access.acting_for(job.owner)
+    handler = starting.handler_for(unit, command.name, job.owner, owner, definition)
+    call = {"name": command.name, "arguments": command.arguments}
+    if command.once:
+        call["once"] = command.once
+    if definition and handler.name == _SANDBOX:
+        call["definition"] = definition.id
+    inline, blob = unit.keep(call)
+    return jobs.Spawned(
+        handler=handler.name,
+        spawned_by=job.owner,
+        handler_known=True,
+        key=command.key,
+        parent_id=job.id,
+        root_id=job.root_id,
+        scope=job.scope,
+        title=command.name,
+        input=inline,
+        input_blob=blob,
+    )

@@ -62,14 +62,19 @@ class Spawned(Body, event="job.spawned"):
 
 
 class Kept(Body, event="job.outcome_kept"):
-    """A journal entry that a retry takes over from the job that it follows."""
+    """A journal entry that a retry takes over from the job that it follows.
 
-    kind: Literal["step", "wait", "time", "cancel", "command"]
+    A `failure` is no entry. Its key is a child that has ended badly, and is not to be tried again.
+    """
+
+    kind: Literal["step", "wait", "time", "cancel", "command", "failure"]
     key: str
     version: str | None = None
     fingerprint: str | None = None
     value: Any = None
     value_blob: Blob | None = None
+    attempt: int | None = None
+    error: Failure | None = None
     outcome: Outcome | None = None
     principal: str | None = None
     at: str | None = None

@@ -57,8 +57,10 @@ def _fields(event: Event, recall: Callable[[int], Event]) -> View | None:
         case e.CommandSent():
             sent = {"fingerprint": body.fingerprint, "value": body.result}
             return {"kind": "command", "key": body.key, **sent}
-        case e.Kept():
+        case e.Kept() if body.kind != "failure":
             kept = body.model_dump(exclude={"value", "value_blob"}, exclude_none=True)
+            if body.error:
+                return {**kept, "error": body.error.model_dump(), "final": True}
             return {**kept, "value": body.value, **_blob(event)}
         case e.WaitResolved() if body.kind != "retry":
             fields: View = {
