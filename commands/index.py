@@ -8,6 +8,7 @@ whose turn it is among the owners begins afresh.
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
+from tasktrail.commands.counts import Counts
 from tasktrail.commands.groups import Groups
 from tasktrail.commands.keyed_heap import KeyedHeap
 from tasktrail.commands.ready import ReadyJobs
@@ -194,9 +195,10 @@ class Index:
         self.stalled_calls: Groups[tuple[str, str]] = Groups()
         """The tree and node of each call that waits for its tool to be offered, by that tool."""
         self.quotas: dict[str, dict[quotas.Kind, int]] = {}
-        self._live_jobs: Groups[str] = Groups()
+        self._counted_jobs: set[str] = set()
+        self._live_jobs = Counts()
         self._live_tasks: Groups[str] = Groups()
-        """Each by owner."""
+        """Both by owner."""
         self._parked: set[tuple[str, str]] = set()
         self._state = state
         jobs = [job for job in state.live.values() if isinstance(job, Job)]
@@ -218,12 +220,14 @@ class Index:
 
     def used(self, owner: str, kind: quotas.Kind) -> int:
         if kind == "running_jobs":
-            return self.ready.running_of_owner.size(owner)
-        return (self._live_jobs if kind == "live_jobs" else self._live_tasks).size(owner)
+            return self.ready.running_of_owner[owner]
+        return self._live_jobs[owner] if kind == "live_jobs" else self._live_tasks.size(owner)
 
     def track(self, job: Job) -> None:
         self.ready.track(job, ("claim", job.stream) in self._parked)
-        self._live_jobs.place(job.id, job.owner if job.live else None)
+        if (live := job.live) != (job.id in self._counted_jobs):
+            (self._counted_jobs.add if live else self._counted_jobs.remove)(job.id)
+            self._live_jobs.change(job.owner, 1 if live else -1)
         self._set_timer(job.stream, job.wait.until if job.wait else None, job.position)
         self.waiters.place(job.id, job.wait.subject if job.wait else None)
         self.leases.track(job)

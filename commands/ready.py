@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Literal
 
-from tasktrail.commands.groups import Groups
+from tasktrail.commands.counts import Counts
 from tasktrail.commands.keyed_heap import KeyedHeap
 from tasktrail.domain.jobs.handlers import OFFLINE, in_lane
 from tasktrail.domain.jobs.job import Job
@@ -53,9 +53,9 @@ class ReadyJobs:
         self._lines: dict[tuple[str, int], dict[Queue, _Line]] = defaultdict(dict)
         self._moments = count()
         self._running: set[str] = set()
-        self._of_handler: Groups[str] = Groups()
-        self._of_key: Groups[str] = Groups()
-        self.running_of_owner: Groups[str] = Groups()
+        self._of_handler = Counts()
+        self._of_key = Counts()
+        self.running_of_owner = Counts()
         self._handler_limits: dict[str, int] = {}
         self._owner_limits: dict[str, int] = {}
 
@@ -83,6 +83,10 @@ class ReadyJobs:
 
     def first(self, queues: list[Queue]) -> str:
         """The best job of the owner that has waited longest."""
+        if len(queues) == 1:
+            best = self._heaps[next(iter(queues[0].rota))][queues[0]].first()
+            assert best
+            return best[1]
         turns = [next(iter(queue.rota.items())) for queue in queues]
         heaps = self._heaps[min([(since, owner) for owner, since in turns])[1]]
         return min(filter(None, [heaps[queue].first() for queue in queues if queue in heaps]))[1]
@@ -99,17 +103,17 @@ class ReadyJobs:
             return "running_jobs"
         if self._is_handler_full(job.handler):
             return "handler"
-        if job.concurrency_key and self._of_key.size(_key(job)) >= job.concurrency_limit:
+        if job.concurrency_key and self._of_key[_key(job)] >= job.concurrency_limit:
             return "concurrency_key"
         return None
 
     def _is_handler_full(self, handler: str) -> bool:
         limit = self._handler_limits.get(handler)
-        return limit is not None and self._of_handler.size(handler) >= limit
+        return limit is not None and self._of_handler[handler] >= limit
 
     def _is_owner_full(self, owner: str) -> bool:
         limit = self._owner_limits.get(owner)
-        return limit is not None and self.running_of_owner.size(owner) >= limit
+        return limit is not None and self.running_of_owner[owner] >= limit
 
     # Following the state
 
@@ -162,16 +166,18 @@ class ReadyJobs:
 
     def _count(self, job: Job, runs: bool) -> None:
         (self._running.add if runs else self._running.discard)(job.id)
-        self._of_handler.place(job.id, job.handler if runs else None)
+        change = 1 if runs else -1
+        self._of_handler.change(job.handler, change)
         # A supervisor only waits for the jobs of its run, and must not take the place they need.
         if not job.handler.startswith(OFFLINE):
-            self.running_of_owner.place(job.id, job.owner if runs else None)
+            self.running_of_owner.change(job.owner, change)
             if job.owner in self._owner_limits:
                 self._seat(job.owner)
         if job.concurrency_key:
             key = _key(job)
-            self._of_key.place(job.id, key if runs else None)
-            crossed = self._of_key.size(key) + (not runs)
+            self._of_key.change(key, change)
+            # Only the lines with this limit have just been closed or opened.
+            crossed = self._of_key[key] + (not runs)
             for queue in list(self._lines.get((key, crossed), ())):
                 self._advance(job.owner, key, crossed, queue)
 
@@ -179,7 +185,7 @@ class ReadyJobs:
         """Put the first job of a line in its owner's heap, if the key has room, and no other."""
         lines = self._lines[key, limit]
         line = lines[queue]
-        first = line.jobs.first() if self._of_key.size(key) < limit else None
+        first = line.jobs.first() if self._of_key[key] < limit else None
         former, line.shown = line.shown, first[1] if first else None
         if first:
             self._show(owner, queue, first[1], first[0])

@@ -21,7 +21,8 @@ def record_spawn(
     tags: dict[str, str],
     cause: Event | None = None,
 ) -> Event:
-    spawned.traceparent = unit.traceparent or spawned.traceparent
+    if unit.traceparent:
+        spawned.traceparent = unit.traceparent
     run = active_run(unit, spawned.scope)
     if run:
         spawned.priority = spawned.priority or run.priority or None

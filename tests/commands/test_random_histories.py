@@ -74,6 +74,8 @@ def random_request(dice, jobs, joinable, leases):
 def summary(index):
     return (
         index.ready._queue_of,
+        index.ready._of_handler,
+        [index.used("local", kind) for kind in ("live_jobs", "running_jobs")],
         index.timers._ranks,
         index.leases._holder,
         index.families._parent,

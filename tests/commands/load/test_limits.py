@@ -161,7 +161,8 @@ def test_under_random_commands_no_limit_is_passed_and_no_job_waits_without_one(w
         claims = writer.send("worker.claim", worker_id="w", handlers=handlers, concurrency=1000)
         for claim in claims["jobs"]:
             leases.append({"job_id": claim["job_id"], "token": claim["token"]})
-            assert has_room(job := live[claim["job_id"]], used)
+            job = live[claim["job_id"]]
+            assert has_room(job, used)
             used.update(what for what, _ in shares(job))
         for job in live.values():
             if job.status == "queued" and not job.paused:
