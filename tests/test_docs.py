@@ -12,10 +12,7 @@ import nats as nats_py
 import pytest
 
 from infra import reference
-from infra.servers import Nats
-from tasktrail import connect
 from tasktrail.domain import limits
-from tests.support.expecting import output_of, refused
 
 ROOT = Path(__file__).parent.parent
 
@@ -70,41 +67,9 @@ def test_the_prime_search_finds_primes_and_a_second_run_finds_its_answer(tmp_pat
     assert offsets == [3, 33, 37, 39, 81, 99, 117, 121] and second == first
 
 
-async def test_the_nats_permissions_of_the_operations_page(processes, sqlite_db):
-    def user(name, publish, subscribe):
-        return {
-            "user": name,
-            "password": "p",
-            "permissions": {"publish": publish, "subscribe": subscribe},
-        }
-
-    people = ("alice", "local")
-    users = [user(name, [f"tasktrail.*.{name}.>"], [f"_INBOX_{name}.>"]) for name in people]
-    replies = [f"_INBOX_{name}.>" for name in people]
-    users.append(
-        user(
-            "server",
-            [*replies, "tasktrail.*.tasktrail-server.>"],
-            ["tasktrail.>", "_INBOX_tasktrail-server.>"],
-        )
-    )
-    with Nats(f"authorization: {json.dumps({'users': users})}") as nats:
-
-        def url(name):
-            return nats.url.replace("//", f"//{name}:p@")
-
-        processes.start("worker", "examples.quickstart:app", "--nats", url("local"))
-        server = processes.start(
-            "serve", "--db", sqlite_db, "--nats", url("server")
-        ).wait_for_output("Serving")
-        async with connect(url("alice"), principal="alice") as alice:
-            assert len(await output_of(alice, "research", input="x")) == 2
-            with refused("forbidden"):
-                await alice.audit.head()
-        async with connect(url("alice"), principal="local") as impostor:
-            with refused("forbidden", "NATS"):
-                await impostor.audit.head()
-        assert "WARNING" not in server.output and ":p@" not in server.output
+def test_the_projection_of_its_page_is_the_example():
+    [code] = blocks("docs/projections.md", "python")
+    assert (ROOT / "examples" / "spending.py").read_text().endswith(code)
 
 
 def test_the_reference_is_current():

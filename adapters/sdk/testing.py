@@ -1,10 +1,11 @@
 """The engine behind `tasktrail.testing`."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import datetime, timedelta
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -18,6 +19,7 @@ from tasktrail.adapters.server.writer_thread import wall_clock
 from tasktrail.commands.requests import Decision, Reply
 from tasktrail.commands.unit import Unit
 from tasktrail.domain import times
+from tasktrail.domain.own_projection import OwnProjection
 
 
 class _Look(BaseModel):
@@ -45,16 +47,12 @@ class Engine:
         app: App,
         db: str,
         now: int,
-        concurrency: int,
-        judge: str | None,
-        embeddings: str | Model | None,
+        options: dict[str, Any],
     ) -> None:
         self._app = app
         self._db = db
         self._now = now
-        self._concurrency = concurrency
-        self._judge = judge
-        self._embeddings = embeddings
+        self._options = options
         self._running = AsyncExitStack()
 
     @property
@@ -106,11 +104,9 @@ class Engine:
                 self._db,
                 namespace="default",
                 principal="local",
-                concurrency=self._concurrency,
                 drain_s=0,
-                judge=self._judge,
-                embeddings=self._embeddings,
                 clock=lambda: self._now,
+                **self._options,
             )
         )
 
@@ -147,13 +143,14 @@ async def engine(
     concurrency: int = DEFAULT_CONCURRENCY,
     judge: str | None = None,
     embeddings: str | Model | None = None,
+    projections: Sequence[OwnProjection] = (),
 ) -> AsyncIterator[Engine]:
     """Run `app` on `db`, or on a temporary SQLite file, with the clock stopped at `now`."""
     with TemporaryDirectory(prefix="tasktrail-test-") as folder:
         start = times.from_datetime(now) if now else wall_clock()
-        running = Engine(
-            app, db or f"sqlite:///{folder}/trail.db", start, concurrency, judge, embeddings
-        )
+        options: dict[str, Any] = {"concurrency": concurrency, "projections": projections}
+        options |= {"judge": judge, "embeddings": embeddings}
+        running = Engine(app, db or f"sqlite:///{folder}/trail.db", start, options)
         try:
             await running.restart()
             yield running

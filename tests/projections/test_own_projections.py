@@ -1,10 +1,10 @@
 import dataclasses
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from examples.spending import tokens_by_day
-from tasktrail import App, Client, embedded, projection
-from tasktrail.adapters.sdk import in_process
+from tasktrail import App, embedded, projection, testing
 from tests.support.expecting import eventually, everything, output_of, refused, spawned
 from tests.support.trees import user
 
@@ -19,17 +19,11 @@ async def test_tokens_by_owner_and_day_are_private_and_can_be_rebuilt(app, db):
     async def think(ctx, tokens):
         await ctx.record_usage("call", "model", input_tokens=tokens, output_tokens=1)
 
-    day, name = 86_400_000_000, "tokens_by_day"
-    now = [20_000 * day]
-    options = {"namespace": "default", "principal": "local", "embeddings": None}
-    async with in_process.running(
-        app, db, projections=[tokens_by_day], clock=lambda: now[0], **options
-    ) as server:
-        admin, ann, bob = (
-            Client(in_process.connection_to(server, who)) for who in ("local", "ann", "bob")
-        )
+    name, now = "tokens_by_day", datetime(2024, 10, 4, tzinfo=UTC)
+    async with testing.engine(app, db=db, now=now, projections=[tokens_by_day]) as engine:
+        admin, ann, bob = map(engine.client_for, ("local", "ann", "bob"))
         for client, tokens, days in [(ann, 10, 0), (bob, 5, 0), (ann, 20, 0), (ann, 7, 1)]:
-            now[0] += days * day
+            await engine.advance(timedelta(days))
             await output_of(client, "think", input=tokens)
             await rows_of(client, name)
         anns = [("ann", "2024-10-04", 32), ("ann", "2024-10-05", 8)]
