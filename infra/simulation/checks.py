@@ -1,14 +1,13 @@
 """What must hold, whatever has gone wrong. Each check names itself when it fails."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
-from typing import Any
 
+from infra.simulation import occupancy
+from infra.simulation.contents import contents
 from infra.simulation.history import History
 from tasktrail.commands.index import Index
-from tasktrail.commands.keyed_heap import KeyedHeap
 from tasktrail.commands.requests import Commit, Request
-from tasktrail.commands.state import State
 from tasktrail.commands.unit import World
 from tasktrail.domain import chain
 from tasktrail.domain.events import Event
@@ -29,6 +28,8 @@ ONE_STEP_RESULT = "one result for each step"
 ONE_CALL_RESULT = "one result for each call"
 IN_ORDER = "calls run in order"
 ONE_RUN = "one run for each slot"
+KEPT = "a retry keeps the completed steps"
+WITHIN_LIMITS = "no limit is exceeded"
 NOTHING_STUCK = "nothing is stuck"
 REBUILT = "rebuilt equals live"
 PROJECTED = "the projections follow from the log"
@@ -84,18 +85,6 @@ def memory_follows_the_log(history: History, world: World) -> None:
     _none(REBUILT, "these parts of the index differ", differing)
 
 
-def contents(part: Any) -> Any:
-    """All that an index, or a part of it, holds. Order and empty entries do not count."""
-    if isinstance(part, KeyedHeap):
-        return part._ranks
-    if isinstance(part, State):
-        return {}
-    members = part if isinstance(part, dict) else getattr(part, "__dict__", None)
-    if members is None:
-        return part
-    return {key: contents(one) for key, one in members.items() if one != {} and one != set()}
-
-
 def no_timer_is_overdue(history: History, now: int) -> None:
     dues = {job.stream: job.wait.until for job in history.live(Job) if job.wait}
     dues |= {task.stream: task.due for task in history.live(Task)}
@@ -134,6 +123,30 @@ def steps_have_one_result(history: History) -> None:
     _unique(ONE_STEP_RESULT, "attempts", ((step, body.attempt) for step, body in steps))
     resolved = (one for one in history.named("job.wait_resolved") if one.body.kind != "retry")
     _unique(ONE_STEP_RESULT, "waits", ((one.subject, one.body.key) for one in resolved))
+
+
+def retries_keep_their_steps(history: History) -> None:
+    done: dict[str, list[str]] = defaultdict(list)
+    kept: dict[str, list[str]] = defaultdict(list)
+    for one in history.named("job.step_completed", "job.outcome_kept"):
+        if isinstance(one.body, jobs.StepCompleted):
+            done[one.subject].append(one.body.key)
+        elif one.body.kind == "step":
+            done[one.subject].append(one.body.key)
+            kept[one.subject].append(one.body.key)
+    _unique(KEPT, "done again", ((job_id, key) for job_id in done for key in done[job_id]))
+    retries = [one for one in history.named("job.spawned") if one.body.retry_of]
+    _unique(KEPT, "retried twice", (one.body.retry_of for one in retries))
+    for retry in retries:
+        before, mine = done[retry.body.retry_of], kept[retry.subject]
+        expected = before[: len(mine)] if retry.body.from_step else before
+        if mine != expected or retry.body.from_step in mine:
+            raise Violation(KEPT, f"{retry.stream} has kept {mine} of {before}")
+
+
+def limits_hold(history: History) -> None:
+    limited = (one for one in occupancy.admissions(history.events) if one.limit is not None)
+    _none(WITHIN_LIMITS, "let in", (one for one in limited if one.used > one.limit))
 
 
 def calls_have_one_result(history: History) -> None:
@@ -196,6 +209,8 @@ AT_THE_END = [
     commands_take_effect_once,
     jobs_end_once,
     steps_have_one_result,
+    retries_keep_their_steps,
+    limits_hold,
     calls_have_one_result,
     calls_run_in_order,
     slots_run_once,

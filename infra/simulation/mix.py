@@ -38,6 +38,8 @@ def _owned(s: Scene) -> Fields:
 
 def _spawn(s: Scene) -> Fields:
     options = {"retry": s.one_of(None, RETRY), "priority": s.one_of(None, 1), "timeout_s": 9}
+    if s.dice.random() < 0.3:
+        options |= {"concurrency_key": s.one_of(*"xxy"), "concurrency_limit": s.one_of(None, 2)}
     return {"handler": "h", "input": _value(s), "tags": {"t": s.one_of(*"ab")}, **options}
 
 
@@ -81,6 +83,26 @@ def _step(s: Scene) -> Fields:
 
 def _on_job(s: Scene) -> Fields:
     return {"job_id": s.job().id}
+
+
+def _retry(s: Scene) -> Fields:
+    """Mostly of a job that has something to keep."""
+    ended = [job for job in s.history.all(Job) if job.status in ("failed", "cancelled")]
+    job = s.recent(s.one_of(ended, *[[job for job in ended if job.journal_end]] * 3))
+    return {"job_id": job.id, "from_step": s.one_of(None, None, None, *"ab")}
+
+
+def _give_up(s: Scene) -> Fields:
+    job = s.job(lambda job: job.lease and job.marks)
+    return lease_of(job) | {"error": {"code": "c", "message": "m", "retryable": False}}
+
+
+def _spawn_again(s: Scene) -> Fields:
+    """A retry asks for a child that the job before it had."""
+    job = s.job(lambda job: job.lease and job.retry_of)
+    spawns = (event.body for event in s.history.named("job.spawned"))
+    child = s.recent([one for one in spawns if one.parent_id == job.retry_of and one.key])
+    return lease_of(job) | {"key": child.key, "handler": "h", "input": child.input}
 
 
 def _claim(s: Scene) -> Fields:
@@ -129,6 +151,36 @@ JOBS: Mix = {
     "command.lease.now": (0.5, Scene.keyed),
     "command.lease.reserve_send": (0.5, Scene.keyed),
     "command.lease.record_usage": (0.5, lambda s: s.keyed() | {"model": "m", "input_tokens": 1}),
+}
+
+RETRIES: Mix = {
+    "command.job.retry": (8, _retry),
+    "command.lease.fail for good": (4, _give_up),
+    "command.lease.spawn again": (12, _spawn_again),
+}
+
+# Limits
+
+
+def _set_quota(s: Scene) -> Fields:
+    kind, limit = s.one_of(
+        ("live_jobs", s.one_of(None, 0, 2, 5, 10)),
+        ("running_jobs", s.one_of(None, 0, 1, 2, 3)),
+        ("live_tasks", s.one_of(None, 0, 1, 2)),
+    )
+    return {"owner": s.one_of("local", "local", "team:ops"), kind: limit}
+
+
+def _limited(name: str) -> Callable[[Scene], Fields]:
+    return lambda s: {"name": name, "concurrency": s.one_of(None, 1, 2, 3)}
+
+
+LIMITS: Mix = {
+    "command.quota.set": (4, _set_quota),
+    "command.handler.register": (1.5, _limited("h")),
+    "command.tool.register": (1, _limited("t")),
+    "query.job.limit": (0.3, _on_job),
+    "query.quota.list": (0.2, lambda s: {}),
 }
 
 # Trees
@@ -291,5 +343,17 @@ def in_lane(lane: str | None) -> Fields:
     return {"worker_id": lane, "lane": lane, "handlers": HANDLERS, "timeout_s": 0}
 
 
-THEMES = [JOBS, TREES, TASKS, JOBS | TREES, JOBS | TASKS, TREES | TASKS, JOBS | TREES | TASKS]
+THEMES = [
+    JOBS,
+    TREES,
+    TASKS,
+    JOBS | RETRIES,
+    JOBS | LIMITS,
+    TASKS | LIMITS,
+    JOBS | TREES | TASKS | RETRIES | LIMITS,
+    JOBS | TREES | RETRIES,
+    JOBS | TASKS | RETRIES,
+    TREES | TASKS,
+    TREES | LIMITS,
+]
 """Seeds take these in turn, beside `WORK`, since a narrow mix goes deeper than a wide one."""

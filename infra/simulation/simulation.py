@@ -19,12 +19,13 @@ from tasktrail.commands.requests import Request
 from tasktrail.domain import limits, times
 from tasktrail.domain.jobs.handlers import OFFLINE, RESERVED
 from tasktrail.domain.jobs.job import Job
+from tasktrail.domain.quotas import Quota
 from tasktrail.domain.tasks.run import Run
 from tasktrail.domain.tasks.task import Task
 from tasktrail.domain.trees.tree import Tree
 
 TURNS = 24
-_DRAINING_TURNS = 200
+_DRAINING_TURNS = 1000
 
 
 class _Crashes(logging.Handler):
@@ -47,9 +48,8 @@ def _no_crash() -> Iterator[None]:
             yield
         finally:
             if crashes.unplanned:
-                raise Violation(checks.NO_CRASH, repr(crashes.unplanned[0])) from crashes.unplanned[
-                    0
-                ]
+                first = crashes.unplanned[0]
+                raise Violation(checks.NO_CRASH, repr(first)) from first
 
 
 class Simulation:
@@ -135,13 +135,18 @@ class Simulation:
             return made
 
     def _drain(self) -> None:
-        """Disarm the tasks, resume what is paused, and do each job. Nothing else is cancelled."""
+        """Disarm the tasks, resume what is paused, and do each job. Nothing else is cancelled.
+
+        Limits and quotas stay, but for one that lets no job run.
+        """
         live = self.history.live
+        halted = [one.owner for one in live(Quota) if one.limits.get("running_jobs") == 0]
         self._send(
             [request("command.task.cancel", {"task_id": one.id}) for one in live(Task)]
             + [request("command.run.resume", {"run_key": one.key}) for one in live(Run)]
             + [request("command.tree.resume", {"tree_id": one.id}) for one in self._paused_trees()]
             + [request("command.job.resume", {"job_id": one.id}) for one in live(Job) if one.paused]
+            + [request("command.quota.set", {"owner": one, "running_jobs": 1}) for one in halted]
         )
         for _ in range(_DRAINING_TURNS):
             before = len(self.history.events)
