@@ -154,21 +154,24 @@ JOBS: Mix = {
 }
 
 RETRIES: Mix = {
-    "command.job.retry": (8, _retry),
-    "command.lease.fail for good": (4, _give_up),
-    "command.lease.spawn again": (12, _spawn_again),
+    "command.job.retry": (14, _retry),
+    "command.lease.fail for good": (8, _give_up),
+    "command.lease.spawn again": (25, _spawn_again),
 }
 
 # Limits
 
 
 def _set_quota(s: Scene) -> Fields:
+    """Mostly near what is in use, so that it is soon reached."""
+    owner = s.one_of("local", "local", "team:ops")
+    live = sum(job.owner == owner for job in s.history.live(Job))
     kind, limit = s.one_of(
-        ("live_jobs", s.one_of(None, 0, 2, 5, 10)),
+        ("live_jobs", s.one_of(None, live // 2, live + 1, live + 1, live + 2)),
         ("running_jobs", s.one_of(None, 0, 1, 2, 3)),
         ("live_tasks", s.one_of(None, 0, 1, 2)),
     )
-    return {"owner": s.one_of("local", "local", "team:ops"), kind: limit}
+    return {"owner": owner, kind: limit}
 
 
 def _limited(name: str) -> Callable[[Scene], Fields]:

@@ -34,6 +34,7 @@ class _Occupancy:
         self._members: dict[tuple[str, str], set[str]] = defaultdict(set)
         self._spawns: dict[str, jobs.Spawned] = {}
         self._tasks: dict[str, Task] = defaultdict(Task)
+        self._ended_at: dict[str, int] = {}
 
     def follow(self, event: Event) -> Iterator[Admission]:
         owner = event.owner or ""
@@ -79,8 +80,12 @@ class _Occupancy:
         task.apply(event)
         if not task.live:
             live.discard(event.subject)
+            self._ended_at[event.subject] = event.position
         elif event.subject not in live:
-            yield self._enter(event, "live_tasks", owner)
+            admission = self._enter(event, "live_tasks", owner)
+            # An instance that ends and is replaced at once has kept its task's place.
+            if self._ended_at.get(event.subject) != event.position - 1:
+                yield admission
 
     def _enter(self, event: Event, kind: str, name: str) -> Admission:
         members = self._members[kind, name]
