@@ -9,7 +9,7 @@ from itertools import count
 
 import orjson
 
-from tasktrail import drafts
+from tasktrail import drafts, projection
 from tasktrail.adapters.server.server import Server
 from tasktrail.adapters.store.database import Store
 from tasktrail.commands.jobs.guards import Done
@@ -36,6 +36,8 @@ class Things:
     child: str = _NO_ID
     send: str = _NO_ID
     asking_job: str = _NO_ID
+    failed_job: str = _NO_ID
+    limited_job: str = _NO_ID
     tree: str = _NO_ID
     node: str = _NO_NODE
     call: str = _NO_NODE
@@ -70,6 +72,11 @@ class _Embedder:
 
     def embed(self, texts):
         return [[1.0, 0.0] for _ in texts]
+
+
+@projection("job.spawned")
+def titles(event, rows):
+    rows.set(event.stream, event.body["title"])
 
 
 def encoded(data):
@@ -113,6 +120,8 @@ class Wire:
         things = Things(destination, key=f"key-{next(self._numbers)}")
         maker = "carol" if destination == TEAM else "alice"
         await self.deploy()
+        roomy = dict.fromkeys(("live_jobs", "running_jobs", "live_tasks"), 10_000)
+        await self.do("local", "quota.set", owner=things.owner, **roomy)
         await self.do("local", "team.add_member", team="ops", principal="carol")
         await self._make_work(things, maker)
         await self._make_tasks(things, maker)
@@ -128,6 +137,10 @@ class Wire:
         owned = {**place, "tags": {"tag": SECRET}}
         spawn = {"handler": "h", "title": SECRET, **owned}
         t.job = (await self.do(maker, "job.spawn", **spawn, key=t.key, input=SECRET))["job_id"]
+        keyed = {"concurrency_key": secret, **spawn}
+        t.failed_job = (await self.do(maker, "job.spawn", **keyed))["job_id"]
+        for _ in range(2):
+            t.limited_job = (await self.do(maker, "job.spawn", **keyed))["job_id"]
         large = secret + "." * limits.INLINE_VALUE_BYTES
         t.blob_position = self.server.position + 1
         t.asking_job = (await self.do(maker, "job.spawn", **spawn, input=large))["job_id"]
@@ -175,6 +188,8 @@ class Wire:
             return await self.do("worker", f"lease.{name}", **lease, **fields)
 
         await under(t.job, "complete_step", key=SECRET, fingerprint="f", output=SECRET)
+        await under(t.failed_job, "complete_step", key="step", fingerprint="f", output=SECRET)
+        await under(t.failed_job, "fail", error={"code": "c", "message": SECRET})
         t.child = (await under(t.job, "spawn", key=SECRET, handler="h"))["job_id"]
         tokens |= await self.claim("worker", "h")
         await under(t.child, "succeed", output=SECRET)
@@ -218,7 +233,8 @@ async def wire_to(db):
     """The clock stands still, and no lease lapses."""
     now = times.span(1_800_000_000)
     with Store(db, create=True) as store:
-        async with Server(store, lease_s=10_000, clock=lambda: now, embedder=_Embedder()) as server:
+        options = {"clock": lambda: now, "embedder": _Embedder(), "own": [titles]}
+        async with Server(store, lease_s=10_000, **options) as server:
             wire = Wire(server)
             await wire.do("local", "team.add_member", team="ops", principal="alice")
             for principal in ("worker", "idler"):

@@ -11,6 +11,7 @@ ERROR = {"code": "c", "message": "m", "retryable": True}
 RETRY = {"max_attempts": 2, "initial_backoff_ms": 10, "multiplier": 2, "max_backoff_ms": 100}
 SCHEMA = {"type": "object", "properties": {"a": {"type": "integer"}}}
 WEEKLY = {"frequency": "weekly", "interval": 1, "weekdays": ["MO"], "time_of_day": "09:00"}
+TRACED = {"traceparent": f"00-{'1' * 32}-{'2' * 16}-01"}
 AT_ONCE = {"timeout_s": 0}
 
 
@@ -40,14 +41,15 @@ def _of_the_owner(t):
 
 def _spawn(t):
     options = {"retry": RETRY, "timeout_s": 60, "priority": 1, "tags": {"a": "b"}}
-    return {"handler": "h", "input": {"a": 1}, "input_schema": SCHEMA, **options}
+    limited = {"concurrency_key": "k", "concurrency_limit": 2}
+    return {"handler": "h", "input": {"a": 1}, "input_schema": SCHEMA, **options, **limited}
 
 
 def _on_jobs(t):
     job, asking, place = {"job_id": t.job}, {"job_id": t.asking_job}, {"destination": t.destination}
     return {
         "command.job.spawn": [
-            _spawn(t) | place,
+            _spawn(t) | place | TRACED,
             {"handler": "h", "dependencies": {"it": t.child}} | place,
             {"handler": "h", "input_blob": t.upload},
         ],
@@ -55,6 +57,7 @@ def _on_jobs(t):
         "command.job.resume": job,
         "command.job.signal": asking | {"name": "s", "payload": 1},
         "command.job.cancel": job,
+        "command.job.retry": {"job_id": t.failed_job, "from_step": "step"},
         "command.outbound.settle": {"operation_id": t.send, "output": 1},
         "command.blob.put": {
             "digest": hashlib.sha256(b"1").hexdigest(),
@@ -65,6 +68,12 @@ def _on_jobs(t):
         "query.job.wait": [job | AT_ONCE, asking | AT_ONCE],
         "query.job.list": [{}, {"parent_id": t.job}, {"status": "suspended", "handler": "h"}],
         "query.job.steps": job,
+        "query.job.limit": {"job_id": t.limited_job},
+        "query.quota.list": [{}, {"owner": t.owner}],
+        "query.projections.rows": [
+            {"name": "titles"},
+            {"name": "titles", "owner": t.owner, "prefix": "job/"},
+        ],
         "query.blob.get": {"digest": t.blob, "position": t.blob_position},
         "query.handler.list": [{}, {"name": t.client_tool}],
         "query.handler.workers": {"name": t.client_tool},
@@ -209,7 +218,8 @@ def _of_the_worker(t):
     tree, step = {"tree_id": t.tree}, lease | {"key": "step", "fingerprint": "f"}
     place, join = {"destination": t.destination}, {"dependencies": {"it": t.child}}
     return {
-        "command.handler.register": {"name": "other", "input_schema": SCHEMA, "retry": RETRY},
+        "command.handler.register": {"name": "other", "input_schema": SCHEMA, "retry": RETRY}
+        | {"concurrency": 2},
         "command.tool.register": {"name": "other", "render_options": {"hideChat": True}},
         "command.worker.heartbeat": {"worker_id": "w", "leases": {t.job: t.token}} | AT_ONCE,
         "query.lease.journal": lease,
@@ -258,6 +268,7 @@ def _of_admins(t):
         "command.role.revoke": role,
         "command.team.add_member": member,
         "command.team.remove_member": member,
+        "command.quota.set": {"owner": t.owner, "live_jobs": 20_000, "running_jobs": None},
         "command.task.waive_certification": {"task_id": t.task, "reason": "r"},
         "command.parked.retry": {"parked_id": t.parked},
         "command.projections.rebuild": {"names": ["handlers"]},
