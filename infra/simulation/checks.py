@@ -131,7 +131,7 @@ def retries_keep_their_steps(history: History) -> None:
     for one in history.named("job.step_completed", "job.outcome_kept"):
         if isinstance(one.body, jobs.StepCompleted):
             done[one.subject].append(one.body.key)
-        elif one.body.kind == "step":
+        elif one.body.kind == "step" and one.body.error is None:
             done[one.subject].append(one.body.key)
             kept[one.subject].append(one.body.key)
     _unique(KEPT, "done again", ((job_id, key) for job_id in done for key in done[job_id]))

@@ -16,6 +16,7 @@ SUPERVISORS = {OFFLINE + name: "1" for name in ("h", "tool:t")}
 WORKERS = ("w1", "w2")
 MEMBER = {"team": "ops", "principal": "alice"}
 RETRY = {"max_attempts": 2}
+TRACEPARENT = f"00-{'1' * 32}-{'2' * 16}-01"
 
 
 def _value(s: Scene) -> Any:
@@ -89,7 +90,8 @@ def _retry(s: Scene) -> Fields:
     """Mostly of a job that has something to keep."""
     ended = [job for job in s.history.all(Job) if job.status in ("failed", "cancelled")]
     job = s.recent(s.one_of(ended, *[[job for job in ended if job.journal_end]] * 3))
-    return {"job_id": job.id, "from_step": s.one_of(None, None, None, *"ab")}
+    trace = s.one_of(None, TRACEPARENT)
+    return {"job_id": job.id, "from_step": s.one_of(None, None, None, *"ab"), "traceparent": trace}
 
 
 def _give_up(s: Scene) -> Fields:
