@@ -29,7 +29,10 @@ async def be_discoverable(server: Server, client: Client) -> None:
         requests, busy_ns = server.tally.requests.total(), round(server.busy_s * 1e9)
         counts = {"num_requests": requests, "num_errors": server.tally.errors.total()}
         spent = {"processing_time": busy_ns, "average_processing_time": busy_ns // (requests or 1)}
-        return {"started": started, "endpoints": [endpoint | counts | spent | {"last_error": "", "data": None}]}
+        return {
+            "started": started,
+            "endpoints": [endpoint | counts | spent | {"last_error": "", "data": None}],
+        }
 
     answers = {
         "PING": dict[str, Any],

@@ -348,6 +348,7 @@ def in_lane(lane: str | None) -> Fields:
     return {"worker_id": lane, "lane": lane, "handlers": HANDLERS, "timeout_s": 0}
 
 
+EVERYTHING = JOBS | TREES | TASKS | RETRIES | LIMITS
 THEMES = [
     JOBS,
     TREES,
@@ -355,7 +356,7 @@ THEMES = [
     JOBS | RETRIES,
     JOBS | LIMITS,
     TASKS | LIMITS,
-    JOBS | TREES | TASKS | RETRIES | LIMITS,
+    EVERYTHING,
     JOBS | TREES | RETRIES,
     JOBS | TASKS | RETRIES,
     TREES | TASKS,

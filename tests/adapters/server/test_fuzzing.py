@@ -7,6 +7,7 @@ from typing import get_args
 
 from tasktrail import TasktrailError
 from tasktrail.adapters.server import decoding
+from tasktrail.adapters.server.operations import OperationStarted
 from tasktrail.adapters.server.registry import ENDPOINTS
 from tasktrail.domain.errors import Code
 from tests.support.hostile import BODIES, VALUES, damaged, mutated
@@ -25,9 +26,18 @@ def would_wait(route, sample, body):
     return sample.get("timeout_s") == 0 and message.timeout_s > 0
 
 
+async def outcome_of(wire, started):
+    asked = {"operation_id": started["operation_id"], "timeout_s": 60}
+    return (await wire.send("local", "query.operation.get", asked))["result"]
+
+
 async def code_of(wire, principal, route, body):
     reply = await wire.send(principal, route, body)
     if "result" in reply:
+        if ENDPOINTS[route].result is OperationStarted:
+            # Or else how many are waiting, and so what is refused, would depend on timing.
+            ended = await outcome_of(wire, reply["result"])
+            assert ended["state"] == "succeeded", (route, body[:2000], ended)
         return "accepted"
     error = reply["error"]
     assert error["code"] in REFUSALS and error["message"], (route, body[:2000], error)
@@ -64,11 +74,11 @@ async def holds_its_lease(wire, fields):
 async def test_variations_of_valid_requests_get_coded_replies_and_break_nothing(db, caplog):
     async with wire_to(db) as wire:
         codes = await fuzz(wire, seed=db.partition(":")[0], tries=4)
-        started = await wire.do("local", "projections.verify")
-        verified = await wire.send("local", "query.operation.get", started | {"timeout_s": 60})
-    assert verified["result"]["result"]["ok"]
+        verified = await outcome_of(wire, await wire.do("local", "projections.verify"))
+    assert verified["result"]["ok"]
     assert [one.message for one in caplog.records if one.levelno >= logging.ERROR] == []
-    assert codes.count("accepted") > 100 and {"invalid", "too_large", "not_found"} <= set(codes)
+    assert codes.count("accepted") > len(codes) / 15
+    assert {"invalid", "too_large", "not_found"} <= set(codes)
 
 
 async def test_bodies_that_are_no_request_are_refused_on_every_route(sqlite_db):
