@@ -1,12 +1,13 @@
 """Everything that the writer decides, by wire name."""
 
-from tasktrail.commands import access, outbound, parking, quotas, usage
+from tasktrail.commands import access, outbound, parking, quotas, tokens, usage
 from tasktrail.commands.jobs import control, expiry, retrying, running, spawning, waits, workers
 from tasktrail.commands.jobs.guards import Done, reads_job
 from tasktrail.commands.requests import Decision
 from tasktrail.commands.tasks import from_jobs
 from tasktrail.commands.tasks import registry as tasks
 from tasktrail.commands.trees import registry as trees
+from tasktrail.domain.access import TokenInfo
 from tasktrail.domain.jobs.views import JobInfo
 from tasktrail.domain.messages import Page
 from tasktrail.domain.quotas import QuotaInfo
@@ -59,6 +60,8 @@ COMMANDS = [
     Decision("role.revoke", access.RevokeRole, Done, access.revoke_role),
     Decision("team.add_member", access.AddMember, Done, access.add_member),
     Decision("team.remove_member", access.RemoveMember, Done, access.remove_member),
+    Decision("token.add", tokens.AddToken, TokenInfo, tokens.add),
+    Decision("token.revoke", tokens.RevokeToken, Done, tokens.revoke),
     Decision("quota.set", quotas.SetQuota, QuotaInfo, quotas.set_quota),
     Decision("parked.retry", parking.RetryParked, Done, parking.retry_parked),
 ]
@@ -77,5 +80,6 @@ QUERIES = [
 
 # Only the server itself sends these.
 APPOINT_FIRST_ADMIN = Decision("serve", access.AppointFirstAdmin, Done, access.appoint_first_admin)
+ADD_SIGN_IN_LINK = Decision("serve", tokens.AddToken, TokenInfo, tokens.add_sign_in_link)
 EXPIRE_LEASE = Decision("lease_expiry", expiry.LostLease, Done, expiry.expire)
 TIME_OUT = Decision("timer", expiry.TimeOut, Done, expiry.time_out)

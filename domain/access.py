@@ -1,12 +1,16 @@
-"""Who may do what: roles, teams, and what an owner's things are to a caller."""
+"""Who may do what: roles, teams, tokens, and what an owner's things are to a caller."""
 
+import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import lru_cache
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.events import Body, Event, Restriction
+from tasktrail.domain.messages import Result
+from tasktrail.domain.times import rfc3339
 
 STREAM = "access"
 Role = Literal["worker", "auditor", "admin"]
@@ -30,6 +34,51 @@ class MemberAdded(Body, event="access.member_added"):
 class MemberRemoved(Body, event="access.member_removed"):
     principal: str
     team: str
+
+
+class TokenAdded(Body, event="access.token_added"):
+    digest: str
+    principal: str
+    name: str
+    expires: int | None = None
+
+
+class TokenRevoked(Body, event="access.token_revoked"):
+    digest: str
+
+
+class Token(NamedTuple):
+    principal: str
+    name: str
+    created: int
+    expires: int | None
+
+    def is_valid(self, now: int) -> bool:
+        return self.expires is None or now < self.expires
+
+
+class TokenInfo(Result):
+    """`token_id` is the first 16 digits of its digest."""
+
+    token_id: str
+    principal: str
+    name: str
+    created_at: datetime
+    expires_at: datetime | None
+
+
+def token_digest(secret: str) -> str:
+    """A secret is random and long, so a plain hash hides it."""
+    return hashlib.sha256(secret.encode()).hexdigest()
+
+
+def token_id(digest: str) -> str:
+    return digest[:16]
+
+
+def describe_token(digest: str, token: Token) -> dict[str, Any]:
+    named = {"token_id": token_id(digest), "principal": token.principal, "name": token.name}
+    return named | {"created_at": rfc3339(token.created), "expires_at": rfc3339(token.expires)}
 
 
 def destination_of(owner: str) -> str:
@@ -79,6 +128,7 @@ class Access:
     version: int = 0
     roles: dict[str, frozenset[Role]] = field(default_factory=dict)
     teams: dict[str, frozenset[str]] = field(default_factory=dict)
+    tokens: dict[str, Token] = field(default_factory=dict)
 
     @property
     def live(self) -> bool:
@@ -95,6 +145,17 @@ class Access:
                 self.teams[principal] = self.teams_of(principal) | {team}
             case MemberRemoved(principal=principal, team=team):
                 self.teams[principal] = self.teams_of(principal) - {team}
+            case TokenAdded() as added:
+                self.tokens = {d: one for d, one in self.tokens.items() if one.is_valid(event.at)}
+                token = Token(added.principal, added.name, event.at, added.expires)
+                self.tokens[added.digest] = token
+            case TokenRevoked(digest=digest):
+                del self.tokens[digest]
+
+    def tokens_of(self, principal: str, now: int) -> dict[str, Token]:
+        """The valid ones, oldest first."""
+        tokens = self.tokens.items()
+        return {d: one for d, one in tokens if one.principal == principal and one.is_valid(now)}
 
     def roles_of(self, principal: str) -> frozenset[Role]:
         return self.roles.get(principal, frozenset())
@@ -113,7 +174,7 @@ class Access:
         return _caller(owner, self.teams_of(owner), frozenset())
 
     def copy(self) -> "Access":
-        return Access(self.version, dict(self.roles), dict(self.teams))
+        return Access(self.version, dict(self.roles), dict(self.teams), dict(self.tokens))
 
 
 @lru_cache(maxsize=4096)

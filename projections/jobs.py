@@ -145,13 +145,17 @@ class GetJob(Query):
 
 
 class ListJobs(ListQuery):
-    """Jobs in the order of their spawn. `waiting_for` is a kind of wait, or a signal's name."""
+    """Jobs in the order of their spawn. `waiting_for` is a kind of wait, or a signal's name.
+
+    `roots` keeps those that no job has spawned.
+    """
 
     status: e.Status | None = None
     handler: Name | None = None
     parent_id: Name | None = None
     tags: Tags | None = None
     waiting_for: Name | None = None
+    roots: bool = False
     newest_first: bool = False
 
 
@@ -198,11 +202,13 @@ def list_jobs(reading: Reading, query: ListJobs) -> views.View:
     wanted = jobs.select().filter_by(**equal)
     for tag in tag_ids(query.tags or {}):
         wanted = wanted.where(exists().where(tags.c.tag == tag, tags.c.position == jobs.c.position))
+    if query.roots:
+        wanted = wanted.where(jobs.c.parent_id.is_(None))
     if query.waiting_for:
         waiting = jobs.c.status.in_(["blocked", "suspended"])
         wanted = wanted.where(waiting, _waits_for(tables, query.waiting_for))
     # A sender may find the waits that ask for it, but not probe their jobs with other filters.
-    if query.waiting_for and not (query.handler or query.parent_id or query.tags):
+    if query.waiting_for and not (query.handler or query.parent_id or query.tags or query.roots):
         wanted = wanted.where(_visible_or_asked(reading))
     else:
         wanted = wanted.where(reading.visible(jobs.c.owner))

@@ -9,7 +9,7 @@ from tasktrail.domain.messages import Page
 from tasktrail.domain.reports import EventInfo, HandlerInfo, Head, Shown, StepInfo
 from tasktrail.domain.tasks.views import Figure
 from tasktrail.domain.usage import Usage
-from tasktrail.projections import handlers, jobs, replay, steps, usage
+from tasktrail.projections import handlers, job_graph, job_stats, jobs, replay, steps, usage
 from tasktrail.projections.audit import queries as audit
 from tasktrail.projections.audit.index import AuditIndex
 from tasktrail.projections.projection import Projection
@@ -30,12 +30,23 @@ PROJECTIONS: list[type[Projection]] = [
     AuditIndex,
 ]
 RESERVED_NAMES = [*(kind.name for kind in PROJECTIONS), "search"]
+_JOBS_AND_HISTORY = (jobs.Jobs, AuditIndex)
 
 QUERIES = [
     Lookup("job.get", jobs.GetJob, JobInfo, jobs.get_job, (jobs.Jobs,)),
     Lookup("job.list", jobs.ListJobs, Page[JobInfo], jobs.list_jobs, (jobs.Jobs,)),
     Lookup(
         "job.steps", steps.ListSteps, Page[StepInfo], steps.list_steps, (jobs.Jobs, steps.Steps)
+    ),
+    Lookup(
+        "job.graph", job_graph.GetGraph, job_graph.Graph, job_graph.get_graph, _JOBS_AND_HISTORY
+    ),
+    Lookup(
+        "job.stats",
+        job_stats.GetJobStats,
+        job_stats.JobStats,
+        job_stats.get_stats,
+        _JOBS_AND_HISTORY,
     ),
     Lookup(
         "handler.list",

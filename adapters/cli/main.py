@@ -19,6 +19,7 @@ from tasktrail.adapters.cli import (
     proof,
     serving,
     tasks,
+    tokens,
     trees,
     wire,
 )
@@ -47,6 +48,7 @@ app.add_typer(jobs.app, name="job")
 app.add_typer(trees.app, name="tree")
 app.add_typer(tasks.app, name="task")
 app.add_typer(access.app, name="access")
+app.add_typer(tokens.app, name="token")
 app.add_typer(projections.app, name="projections")
 audit.app.add_typer(proof.app)
 app.add_typer(audit.app, name="audit")

@@ -120,10 +120,10 @@ def read_tags(pairs: list[str] | None) -> dict[str, str] | None:
 
 def read_address(text: str, option: str) -> tuple[str, int]:
     host, _, port = text.rpartition(":")
-    if not (host and port.isascii() and port.isdigit() and 0 < int(port) < 65536):
-        message = f"--{option} must be HOST:PORT, as in 127.0.0.1:9464"
+    if not (port.isascii() and port.isdigit() and len(port) < 6 and 0 < int(port) < 65536):
+        message = f"--{option} must be HOST:PORT, or a PORT on loopback"
         raise TasktrailError("invalid", message, option)
-    return host, int(port)
+    return host.strip("[]") or "127.0.0.1", int(port)
 
 
 def load_app(path: str) -> App:

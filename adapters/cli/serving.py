@@ -2,9 +2,10 @@
 
 import asyncio
 import logging
-from contextlib import ExitStack
+from contextlib import AsyncExitStack, ExitStack
 from functools import partial
 from pathlib import Path
+from socket import socket
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -13,19 +14,26 @@ from tasktrail.adapters.cli import logs
 from tasktrail.adapters.cli import options as o
 from tasktrail.adapters.cli.processes import run_until_signalled
 from tasktrail.adapters.cli.target import database_url, nats_url, open_store
-from tasktrail.adapters.nats.address import Address
+from tasktrail.adapters.cli.tokens import new_secret
+from tasktrail.adapters.nats.address import Address, is_loopback
 from tasktrail.adapters.nats.link import DEFAULT_URL
 from tasktrail.adapters.nats.private import private_nats
 from tasktrail.adapters.sdk.embedding import DEFAULT_DB
+from tasktrail.commands.registry import ADD_SIGN_IN_LINK
 from tasktrail.commands.settings import Settings
+from tasktrail.commands.tokens import AddToken
 from tasktrail.domain import limits
+from tasktrail.domain.access import token_digest
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.messages import parse
 
 if TYPE_CHECKING:
     from tasktrail.adapters.hosting.host import Duty, Host
+    from tasktrail.adapters.server.server import Server
 
 logger = logging.getLogger(__name__)
+
+_LINK_HOURS = 12
 
 
 def _option(name: str, metavar: str, help: str, **more: Any) -> Any:
@@ -71,8 +79,11 @@ def serve(
     heads_every_s: Annotated[
         float, typer.Option(min=0.1, max=86400, metavar="SECONDS", help="Between two of them.")
     ] = 60,
+    http: Annotated[
+        str | None, _option("HTTP", "[HOST:]PORT", "Serve the console and the HTTP API.")
+    ] = None,
     metrics: Annotated[
-        str | None, _option("METRICS", "HOST:PORT", "Serve /metrics, /healthz and /readyz.")
+        str | None, _option("METRICS", "[HOST:]PORT", "Serve /metrics, /healthz and /readyz.")
     ] = None,
     log_format: logs.LogFormat = logs.Format.text,
     allow_open_nats: Annotated[
@@ -111,6 +122,10 @@ def serve(
     port = o.read_address(metrics, "metrics") if metrics else None
     logs.begin(log_format)
     with ExitStack() as stack:
+        listener = stack.enter_context(_listen(http)) if http else None
+        if listener:
+            with_secret = log_format is logs.Format.text
+            duties.append(partial(_announce_console, listener, admin if with_secret else None))
         url, hosts = given or stack.enter_context(private_nats()), []
         if not given and url != DEFAULT_URL:
             logger.warning("The usual port is taken, so give workers and clients --nats %s", url)
@@ -118,7 +133,7 @@ def serve(
             reopen = partial(open_store, database, name, create=True)
             store, announce = stack.enter_context(reopen()), partial(_announce, admin)
             hosts.append(Host(store, reopen, new_server, url, allow_open_nats, duties, announce))
-        run_until_signalled(_run(hosts, port))
+        run_until_signalled(_run(hosts, port, listener))
 
 
 def _duties(
@@ -150,8 +165,47 @@ def _announce(admin: str, host: "Host") -> None:
     return logs.announce(text, namespace=name)
 
 
-async def _run(hosts: list["Host"], metrics: tuple[str, int] | None) -> None:
-    with ExitStack() as stack:
+def _listen(address: str) -> socket:
+    from tasktrail.adapters.http.listening import listen
+
+    host, port = o.read_address(address, "http")
+    if not is_loopback(host):
+        logger.warning("HTTP is open beyond loopback; put TLS in front, or tokens can be overheard")
+    return listen(host, port)
+
+
+async def _announce_console(
+    listener: socket, principal: str | None, server: "Server", _: object
+) -> None:
+    """Logs in JSON are meant to be collected, so they get the address and no token."""
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
+    namespace = server.store.namespace
+    text = f"The console is at http://{host}:{port}/#/{namespace}/"
+    if principal:
+        secret = new_secret()
+        link = AddToken(
+            digest=token_digest(secret),
+            name="sign-in link",
+            principal=principal,
+            expires_in_s=_LINK_HOURS * 3600,
+        )
+        await server.decide(ADD_SIGN_IN_LINK, link)
+        text += f"?token={secret} (signs in as {principal} for {_LINK_HOURS} hours)"
+    logs.announce(text, namespace=namespace)
+
+
+async def _run(
+    hosts: list["Host"], metrics: tuple[str, int] | None, listener: socket | None
+) -> None:
+    def writer_of(namespace: str) -> "Server | None":
+        return next((host.writer() for host in hosts if host.store.namespace == namespace), None)
+
+    async with AsyncExitStack() as stack:
+        if listener:
+            from tasktrail.adapters.http.listening import serving_http
+
+            await stack.enter_async_context(serving_http(listener, writer_of))
         if metrics:
             from tasktrail.adapters.hosting.monitoring import monitoring
 

@@ -17,7 +17,7 @@ from tasktrail.domain.errors import TasktrailError
 logger = logging.getLogger(__name__)
 
 Duty = Callable[[Server, Client], Coroutine[Any, Any, None]]
-"""Runs for as long as this process is the writer."""
+"""Begins when this process becomes the writer, and is cancelled when it no longer is."""
 T = TypeVar("T")
 _POLL_S = 0.25
 
@@ -37,6 +37,12 @@ class Host:
     @property
     def is_serving(self) -> bool:
         return bool(self.server and self.server.accepting and self.server.is_reachable)
+
+    def writer(self) -> Server:
+        if self.server is None or self.store.log.recorder.tenure != "held":
+            message = "this server is not the namespace's writer at present; try the others"
+            raise TasktrailError("unavailable", message, reason="standby")
+        return self.server
 
     async def run(self) -> None:
         try:
@@ -70,10 +76,13 @@ class Host:
             duties = [asyncio.create_task(duty(server, client)) for duty in self.duties]
             stack.push_async_callback(_cancel, duties)
             self.announce(self)
-            waits: list[asyncio.Future[Any]] = [server.failure, *duties]
-            ended, _ = await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
-            failure: TasktrailError = ended.pop().result()
-            return failure
+            waits: set[asyncio.Future[Any]] = {server.failure, *duties}
+            while True:
+                ended, waits = await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+                if server.failure.done():
+                    return server.failure.result()
+                for duty in ended:
+                    duty.result()
 
 
 async def _cancel(tasks: list[asyncio.Task[None]]) -> None:

@@ -8,7 +8,6 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 
 import nats.errors
-import orjson
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 
@@ -80,8 +79,7 @@ class _Listener:
             await self._client.flush(2)
 
     def _fitting(self, reply: bytes) -> bytes:
-        if reply.startswith(b'{"error"'):
-            self._server.tally.errors[orjson.loads(reply)["error"]["code"]] += 1
+        self._server.tally.count_reply(reply)
         if len(reply) + _LINE_ID_BYTES < self._client.max_payload:
             return reply
         problem = f"the reply has {len(reply)} bytes; give NATS a max_payload of 1 MiB or more"

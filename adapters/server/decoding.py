@@ -39,14 +39,14 @@ def decode_with_uploads(
 
 def _fields(body: bytes) -> dict[str, Any]:
     if len(body) > limits.REQUEST_BYTES:
-        raise _too_large()
+        raise request_too_large()
     fields = parse_json(body) if body else {}
     if not isinstance(fields, dict):
         raise TasktrailError("invalid", "the body must be one JSON object")
     return fields
 
 
-def _too_large() -> TasktrailError:
+def request_too_large() -> TasktrailError:
     return TasktrailError(
         "too_large", f"a request is {limits.REQUEST_BYTES // limits.MIB} MiB at most"
     )
@@ -67,7 +67,7 @@ def _fill_in(
             text = blobs.uploaded(principal, digest, limits.REQUEST_BYTES)
             size += len(text)
             if size > limits.REQUEST_BYTES:
-                raise _too_large()
+                raise request_too_large()
             fields[name] = parse_json(text)
         except TasktrailError as error:
             raise TasktrailError(error.code, f"{sent_as}: {error}", sent_as, error.reason) from None

@@ -3,9 +3,9 @@
 import asyncio
 from typing import Any
 
-from tasktrail.adapters.server import decoding, registry, uploads
+from tasktrail.adapters.server import decoding, registry, rights, uploads
 from tasktrail.adapters.server.server import Server
-from tasktrail.adapters.server.services import GetBlob, ListAccess, principals, read_blob_part
+from tasktrail.adapters.server.services import GetBlob, read_blob_part
 from tasktrail.adapters.server.writer_thread import wall_clock
 from tasktrail.adapters.store.database import Store
 from tasktrail.commands.requests import Decision
@@ -59,11 +59,11 @@ class DirectTransport:
             return decoding.encode_result(
                 read_blob_part(store, self._caller, query), query.position
             )
-        if isinstance(query, ListAccess):
-            rights, position = access.Access(), store.log.size()
+        if answer := rights.ANSWERS.get(type(query)):
+            granted, position = access.Access(), store.log.size()
             for event in store.log.stream(access.STREAM):
-                rights.apply(event)
-            return decoding.encode_result(principals(rights, self._caller, query), position)
+                granted.apply(event)
+            return decoding.encode_result(answer(granted, self._caller, query), position)
         if not isinstance(endpoint, reading.Lookup) or isinstance(query, LeaseQuery):
             raise _needs_server(endpoint)
         kinds = () if query.stale else endpoint.projections(query)

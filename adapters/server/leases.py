@@ -199,6 +199,14 @@ class Leases:
         """Of leases, and of workers."""
         return len(self._leases), len(self._workers)
 
+    def workers(self) -> list[dict[str, Any]]:
+        running = Counter(lease.worker for lease in self._leases.values())
+        return [
+            {"principal": key[0], "worker_id": key[1], "handlers": offered, "running": running[key]}
+            for key in sorted(self._workers)
+            if (offered := self._workers[key].handlers or {}) or running[key]
+        ]
+
     def has_workers(self) -> bool:
         return any(worker.handlers is not None for worker in self._workers.values())
 

@@ -101,6 +101,7 @@ class Server:
         self._readers = ThreadPoolExecutor(_READERS, "tasktrail-reader")
         self._tasks: set[asyncio.Task[None]] = set()
         self._task_bytes = 0
+        self._news = asyncio.Event()
         self.accepting = False
 
     def _follow(self, kinds: Sequence[type[Projection]], projects: bool) -> Lookups:
@@ -129,6 +130,7 @@ class Server:
         """Drain: refuse what is new, and answer what was taken."""
         self.accepting = False
         self._lease_watch.cancel()
+        self._news.set()
         self._gate.hurry()
         self._lookups.hurry()
         self.streams.hurry()
@@ -179,6 +181,12 @@ class Server:
         if self.accepting:
             self.watchdog.set_reachable(reachable)
 
+    async def past(self, position: int) -> None:
+        """Until there is a newer event, or the server stops."""
+        while self.accepting and self.position <= position:
+            self._news.clear()
+            await self._news.wait()
+
     async def off_loop(self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._readers, work)
 
@@ -203,6 +211,7 @@ class Server:
             for follower in self._followers:
                 follower.hint(self.position)
             self._lookups.observe(commit.events)
+            self._news.set()
         self._gate.deliver(commit.outcomes)
 
     def fail(self, error: BaseException) -> None:

@@ -6,18 +6,19 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
-from tasktrail.adapters.server import own_rows, searching, streams, uploads
+from tasktrail.adapters.server import own_rows, rights, searching, streams, uploads
 from tasktrail.adapters.server.leases import Heartbeat, LeaseNews
 from tasktrail.adapters.server.operations import GetOperation, OperationInfo, OperationStarted
 from tasktrail.adapters.store.database import Store
 from tasktrail.commands.jobs.guards import Done
 from tasktrail.commands.requests import Reply
 from tasktrail.domain import limits
-from tasktrail.domain.access import Access, Caller, Role
+from tasktrail.domain.access import Caller, Role, TokenInfo
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.messages import (
     Command,
@@ -31,7 +32,7 @@ from tasktrail.domain.messages import (
     Result,
 )
 from tasktrail.domain.own_projection import ProjectedRow
-from tasktrail.domain.paging import page
+from tasktrail.domain.paging import numeric_cursor, page
 from tasktrail.domain.reports import BlobPart, Hits, ProjectionStatus
 from tasktrail.domain.trees.views import Pieces
 from tasktrail.projections import inspection, own, projector
@@ -70,14 +71,17 @@ class WorkerCounts(Result):
     versions: dict[str, int]
 
 
-class ListAccess(ListQuery):
-    """Roles and teams by principal: everyone's for an auditor, otherwise the caller's own."""
+class ListWorkers(ListQuery):
+    """The workers that have been heard from within a lease's time. For auditors."""
 
 
-class PrincipalInfo(Result):
+class WorkerInfo(Result):
+    """`handlers` maps names to versions, and `running` counts its leases."""
+
     principal: str
-    roles: list[Role]
-    teams: list[str]
+    worker_id: str
+    handlers: dict[str, str]
+    running: int
 
 
 class GetServerStatus(Query):
@@ -151,25 +155,13 @@ async def count_workers(server: "Server", caller: Caller, query: CountWorkers) -
     return {"versions": server.leases.workers_by_version(query.name)}
 
 
-async def list_access(server: "Server", caller: Caller, query: ListAccess) -> Reply:
-    return principals(server.access, caller, query)
+async def list_workers(server: "Server", caller: Caller, query: ListWorkers) -> Reply:
+    workers = enumerate(server.leases.workers(), 1)
+    return page(islice(workers, numeric_cursor(query.cursor), None), query.limit)
 
 
-def principals(access: Access, caller: Caller, query: ListAccess) -> Reply:
-    names = {*access.roles, *access.teams} if caller.has("auditor") else {caller.name}
-    items = (
-        (
-            name,
-            {
-                "principal": name,
-                "roles": sorted(access.roles_of(name)),
-                "teams": sorted(access.teams_of(name)),
-            },
-        )
-        for name in sorted(names)
-        if name > (query.cursor or "") and (access.roles_of(name) or access.teams_of(name))
-    )
-    return page(items, query.limit)
+async def read_rights(server: "Server", caller: Caller, query: Query) -> Reply:
+    return rights.ANSWERS[type(query)](server.access, caller, query)
 
 
 async def server_status(server: "Server", caller: Caller, query: GetServerStatus) -> Reply:
@@ -238,7 +230,10 @@ QUERIES = [
     Service("tree.stream", streams.WatchText, Pieces, watch_text),
     Service("search.find", FindSimilar, Hits, searching.find),
     Service("handler.workers", CountWorkers, WorkerCounts, count_workers),
-    Service("access.list", ListAccess, Page[PrincipalInfo], list_access),
+    Service("worker.list", ListWorkers, Page[WorkerInfo], list_workers, "auditor"),
+    Service("access.list", rights.ListAccess, Page[rights.PrincipalInfo], read_rights),
+    Service("access.whoami", rights.WhoAmI, rights.PrincipalInfo, read_rights),
+    Service("token.list", rights.ListTokens, Page[TokenInfo], read_rights),
     Service("server.status", GetServerStatus, ServerStatus, server_status),
     Service(
         "projections.status",

@@ -3,6 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+import orjson
+
 
 @dataclass
 class Tally:
@@ -10,3 +12,7 @@ class Tally:
     errors: Counter[str] = field(default_factory=Counter)
     events: Counter[str] = field(default_factory=Counter)
     fed: int = 0
+
+    def count_reply(self, reply: bytes) -> None:
+        if reply.startswith(b'{"error"'):
+            self.errors[orjson.loads(reply)["error"]["code"]] += 1

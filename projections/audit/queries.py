@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from difflib import get_close_matches
 from functools import partial
 from itertools import islice, takewhile
-from typing import Any
+from typing import Annotated, Any
 
 import orjson
-from pydantic import model_validator
+from pydantic import Field, model_validator
 from sqlalchemy import Select, exists, select
 
 from tasktrail.domain import catalog, chain, limits, times
@@ -15,7 +15,16 @@ from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.events import Event, event_types
 from tasktrail.domain.jobs import views
 from tasktrail.domain.jobs.job import Job, stream
-from tasktrail.domain.messages import Base64Digest, Count, ListQuery, Name, Query, Tags, Time
+from tasktrail.domain.messages import (
+    Base64Digest,
+    Count,
+    ListQuery,
+    Name,
+    OneOrMany,
+    Query,
+    Tags,
+    Time,
+)
 from tasktrail.domain.paging import chunks, numeric_cursor, page
 from tasktrail.domain.tasks import run, task
 from tasktrail.domain.trees import node, tree
@@ -27,19 +36,21 @@ from tasktrail.projections.reading import Reading
 from tasktrail.projections.tasks import rows as task_rows
 
 _EVENTS_AT_ONCE = 256
+_TYPES = 100
 _SUBJECTS = {
     "job_id": stream,
     "tree_id": tree.stream,
     "task_id": task.stream,
     "run_key": run.stream,
 }
-_FILTERS = {*_SUBJECTS, "tags", "by", "type", "since", "until", "cause"}
+_FILTERS = {*_SUBJECTS, "tags", "by", "type", "since", "until", "cause", "before", "newest_first"}
 
 
 class ReadLog(ListQuery):
-    """Events in log order. A job, tree, task or run includes what it started; `until` is exclusive.
+    """Events in log order. `until`, `after` and `before` are exclusive; `type` is one or several.
 
-    With `bookkeeping`, for auditors and without filters, seals and receipts are listed too.
+    A job, tree, task or run includes what it started, unless `nested` is false. With
+    `bookkeeping`, for auditors and without filters, seals and receipts are listed too.
     """
 
     job_id: Name | None = None
@@ -48,11 +59,14 @@ class ReadLog(ListQuery):
     run_key: Name | None = None
     tags: Tags | None = None
     by: Name | None = None
-    type: Name | None = None
+    type: Annotated[list[Name], Field(min_length=1, max_length=_TYPES), OneOrMany] | None = None
     since: Time | None = None
     until: Time | None = None
     cause: Count | None = None
     after: Count = 0
+    before: Count | None = None
+    nested: bool = True
+    newest_first: bool = False
     bookkeeping: bool = False
 
 
@@ -106,29 +120,29 @@ def describe(event: Event) -> dict[str, Any]:
 
 
 def read_log(reading: Reading, query: ReadLog) -> dict[str, Any]:
-    after = numeric_cursor(query.cursor) or query.after
-    events = (
-        _everything(reading, query, after)
-        if query.bookkeeping
-        else _matching(reading, query, after)
-    )
+    read = _everything if query.bookkeeping else _matching
+    events = read(reading, query, numeric_cursor(query.cursor))
     return page(((event.position, describe(event)) for event in events), query.limit)
 
 
-def _everything(reading: Reading, query: ReadLog, after: int) -> Iterator[Event]:
+def _everything(reading: Reading, query: ReadLog, cursor: int | None) -> Iterator[Event]:
     reading.caller.require("auditor", "audit.log with bookkeeping")
-    if query.model_dump(include=_FILTERS, exclude_none=True):
+    if query.model_dump(include=_FILTERS, exclude_defaults=True):
         raise TasktrailError(
             "invalid", "bookkeeping cannot be combined with a filter", "bookkeeping"
         )
-    return (chain.decode(*row) for row in reading.log.rows(after))
+    return (chain.decode(*row) for row in reading.log.rows(cursor or query.after))
 
 
-def _matching(reading: Reading, query: ReadLog, after: int) -> Iterator[Event]:
+def _matching(reading: Reading, query: ReadLog, cursor: int | None) -> Iterator[Event]:
     position = reading.projection(AuditIndex).events.c.position
-    rows = reading.scan(_search(reading, query), position, after)
+    wanted = _search(reading, query).where(position > query.after)
+    if query.before is not None:
+        wanted = wanted.where(position < query.before)
+    rows = reading.scan(wanted, position, cursor, backwards=query.newest_first)
     for chunk in chunks(rows, _EVENTS_AT_ONCE):
-        yield from filter(reading.caller.may_see, reading.log.at([row.position for row in chunk]))
+        events = reading.log.at([row.position for row in chunk])
+        yield from filter(reading.caller.may_see, events[::-1] if query.newest_first else events)
 
 
 def _search(reading: Reading, query: ReadLog) -> Select[Any]:
@@ -139,6 +153,9 @@ def _search(reading: Reading, query: ReadLog) -> Select[Any]:
         if (subject := getattr(query, field)) is None:
             continue
         name = _latest(reading, subject, [stream_of], field).stream
+        if not query.nested:
+            wanted = wanted.where(events.c.stream == name)
+            continue
         own = events.alias()
         root = select(own.c.stream).where(own.c.stream == name).limit(1).subquery()
         family = select(root.c.stream).cte(recursive=True)
@@ -153,7 +170,7 @@ def _search(reading: Reading, query: ReadLog) -> Select[Any]:
     if query.by:
         wanted = wanted.where(events.c.principal == query.by)
     if query.type:
-        wanted = wanted.where(events.c.type == _indexed_type(query.type))
+        wanted = wanted.where(events.c.type.in_([_indexed_type(one) for one in query.type]))
     if query.since:
         wanted = wanted.where(events.c.at >= times.from_datetime(query.since))
     if query.until:

@@ -82,7 +82,12 @@ def _granted(reading: Reading, tree_id: str) -> Any:
 
 
 def readable_rows(
-    reading: Reading, tree_id: str, after: int | None, node_ids: list[str] | None = None
+    reading: Reading,
+    tree_id: str,
+    after: int | None,
+    node_ids: list[str] | None = None,
+    *,
+    backwards: bool = False,
 ) -> Iterator[StoredRow[Any]]:
     nodes = reading.projection(ContextIndex).nodes
     wanted = nodes.select().filter_by(tree_id=tree_id)
@@ -93,7 +98,7 @@ def readable_rows(
         named = select(nodes.c.position).where(nodes.c.node_id.in_(node_ids))
         found = reading.connection.scalars(named.where(nodes.c.tree_id + "" == tree_id)).all()
         wanted = nodes.select().where(nodes.c.position.in_(found))
-    rows = reading.scan(wanted, nodes.c.position, after)
+    rows = reading.scan(wanted, nodes.c.position, after, backwards=backwards)
     return (row for row in rows if may_read(reading, row.owner, row.restriction))
 
 

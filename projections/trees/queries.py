@@ -1,6 +1,7 @@
 """`tree.info`, `tree.list`, `tree.view` and `tree.turn`."""
 
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any
 
 import orjson
@@ -49,9 +50,14 @@ class ListTrees(ListQuery):
 
 
 class ViewTree(ListQuery):
-    """As `tree.get`, with each node's depth and each call's state. Their links give the nesting."""
+    """As `tree.get`, with each node's depth and each call's state. Their links give the nesting.
+
+    With `position`, it has the nodes that had been appended by then, in their present states.
+    """
 
     tree_id: Name
+    newest_first: bool = False
+    position: Count | None = None
 
 
 class GetTurn(Leased):
@@ -98,7 +104,12 @@ def list_trees(reading: Reading, query: ListTrees) -> View:
 
 
 def view_tree(reading: Reading, query: ViewTree) -> View:
-    rows = readable_rows(reading, query.tree_id, numeric_cursor(query.cursor))
+    upto = reading.position if query.position is None else min(query.position, reading.position)
+    after = numeric_cursor(query.cursor)
+    if query.newest_first:
+        after = min(after or upto + 1, upto + 1)
+    rows = readable_rows(reading, query.tree_id, after, backwards=query.newest_first)
+    rows = takewhile(lambda row: row.position <= upto, rows)
     return page(_with_states(reading, query.tree_id, rows), query.limit)
 
 

@@ -1,0 +1,59 @@
+"""Who a request is from. There are no cookies, so another site's page can send nothing as you."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from starlette.requests import Request
+
+from tasktrail.adapters.server.server import Server
+from tasktrail.domain.access import token_digest
+from tasktrail.domain.errors import TasktrailError
+
+FindServer = Callable[[str], Server | None]
+"""Of a namespace. It raises `unavailable` for one whose writer is elsewhere."""
+BAD_TOKEN = "bad_token"
+
+
+def _bad_token(message: str) -> TasktrailError:
+    return TasktrailError("forbidden", message, reason=BAD_TOKEN)
+
+
+_UNKNOWN = "the token is unknown in this namespace, has expired or was revoked"
+
+
+@dataclass(frozen=True)
+class Bearer:
+    server: Server
+    digest: str
+
+    @classmethod
+    def of(cls, request: Request, find_server: FindServer) -> "Bearer":
+        if request.headers.get("sec-fetch-site") in ("cross-site", "same-site"):
+            message = "a page of another origin may not use this API"
+            raise TasktrailError("forbidden", message, reason="cross_site")
+        scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer":
+            raise _bad_token("send `Authorization: Bearer TOKEN`; see `tasktrail token create`")
+        server = find_server(request.path_params["namespace"])
+        if server is None:
+            raise _bad_token(_UNKNOWN)
+        bearer = cls(server, token_digest(secret.strip()))
+        bearer.principal()
+        return bearer
+
+    def principal(self) -> str:
+        token = self.server.access.tokens.get(self.digest)
+        if token is None or not token.is_valid(self.server.clock()):
+            raise _bad_token(_UNKNOWN)
+        return token.principal
+
+    async def ask(self, route: str, body: bytes) -> bytes:
+        reply: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
+        self.server.handle(self.principal(), route, body, reply.set_result)
+        answer = await asyncio.shield(reply)
+        self.server.tally.count_reply(answer)
+        if route.startswith("query."):
+            # A query can wait for a minute, and the token be revoked meanwhile.
+            self.principal()
+        return answer

@@ -1,0 +1,80 @@
+// The HTTP API, as the holder of this namespace's token.
+
+import { here } from "./place.js";
+
+export class Refusal extends Error {
+  constructor({ code, message, reason }) {
+    super(message);
+    Object.assign(this, { code, reason });
+  }
+}
+
+const tokenKey = (namespace = here().namespace) => `tasktrail.token.${namespace}`;
+export const token = {
+  get: () => localStorage.getItem(tokenKey()),
+  set: (secret, namespace) => localStorage.setItem(tokenKey(namespace), secret),
+  forget: () => localStorage.removeItem(tokenKey()),
+};
+
+/** The lowest position that a reply has had since this was last reset. */
+export const seen = { position: Infinity };
+
+/** JSON, with integers beyond 2^53 kept exact where the browser can. */
+export function parse(text) {
+  return JSON.parse(text, (_, value, context) => {
+    const isLong = Math.abs(value) > Number.MAX_SAFE_INTEGER && /^-?\d+$/.test(context?.source);
+    return isLong ? JSON.rawJSON(context.source) : value;
+  });
+}
+
+async function request(path, options) {
+  const headers = { Authorization: `Bearer ${encodeURIComponent(token.get())}` };
+  const url = `v1/${encodeURIComponent(here().namespace)}/${path}`;
+  const response = await fetch(url, { headers, ...options }).catch(() => {
+    throw new Refusal({ code: "unavailable", message: "The server cannot be reached." });
+  });
+  if (response.ok) return response;
+  const fromProxy = { error: { code: "unavailable", message: `HTTP ${response.status}` } };
+  throw new Refusal((await response.json().catch(() => fromProxy)).error);
+}
+
+async function ask(path, fields, signal) {
+  const response = await request(path, { method: "POST", body: JSON.stringify(fields), signal });
+  const { result, position } = parse(await response.text());
+  seen.position = Math.min(seen.position, position);
+  return result;
+}
+
+export const query = (name, fields = {}, signal) => ask(`query/${name}`, fields, signal);
+export const command = (name, fields = {}) => ask(`command/${name}`, fields);
+
+/** For what may be missing, or closed to this principal. */
+export function orNull(error) {
+  if (["not_found", "forbidden"].includes(error.code) && error.reason !== "bad_token") return null;
+  throw error;
+}
+
+export async function readBlob({ digest, position }) {
+  const pieces = [];
+  for (let part = 0, parts = 1; part < parts; part++) {
+    const piece = await query("blob.get", { digest, position, part });
+    pieces.push(Uint8Array.from(atob(piece.data), (char) => char.charCodeAt(0)));
+    parts = piece.parts;
+  }
+  return new Blob(pieces, { type: "application/octet-stream" });
+}
+
+/** Calls `onNews` whenever there are events past `after`, until the stream ends. */
+export async function watch(filters, after, signal, { onOpen, onNews }) {
+  // EventSource cannot send a token.
+  const search = new URLSearchParams({ ...filters, after, latest: true });
+  const response = await request(`events?${search}`, { signal });
+  onOpen();
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let before = "\n";
+  for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
+    const text = before + chunk.value;
+    if (text.includes("\nid:")) onNews();
+    before = text.slice(-3);
+  }
+}

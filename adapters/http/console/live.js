@@ -1,0 +1,34 @@
+// Keeping the page in step with the log, while its tab is visible.
+
+import { seen, watch } from "./api.js";
+import { refresh } from "./place.js";
+
+const RETRY_MS = 1500;
+let current = null;
+
+function show(state) {
+  document.documentElement.dataset.live = state;
+}
+
+/** `page.watch` has the filters of its events, and `page.beside` anything else that it follows. */
+export function follow(page, path) {
+  // A browser gives all tabs of one server six connections, so a hidden tab must hold none.
+  const isWanted = page.watch && !document.hidden;
+  const key = isWanted ? JSON.stringify([path, page.watch, Boolean(page.beside)]) : null;
+  if (key && current?.key === key) return;
+  current?.controller.abort();
+  current = key && { key, controller: new AbortController() };
+  if (!current) return show("off");
+
+  const { signal } = current.controller;
+  const ended = () => {
+    if (signal.aborted) return;
+    current.controller.abort();
+    current = null;
+    show("lost");
+    setTimeout(refresh, RETRY_MS);
+  };
+  const listeners = { onOpen: () => show("on"), onNews: refresh };
+  watch(page.watch, seen.position, signal, listeners).then(ended, ended);
+  page.beside?.(signal).catch(ended);
+}

@@ -1,0 +1,112 @@
+import { query, Refusal } from "../api.js";
+import { h } from "../dom.js";
+import { card, columns, empty, facts, filters, heading, pager, scope, table, tags, toneOf } from "../parts/basics.js";
+import { brief, moment, number, readTags, shortId } from "../parts/format.js";
+import { value } from "../parts/values.js";
+import { changed, hrefOfStream, position } from "../place.js";
+import { TAG_FILTER } from "./lists.js";
+
+const SUBJECTS = { job_id: "job", tree_id: "tree", task_id: "task", run_key: "run" };
+const TELLING = ["handler", "key", "name", "tool", "outcome", "state", "status", "kind", "type", "model", "principal", "role"];
+let eventTypes;
+
+async function readEventTypes() {
+  const { paths } = await (await fetch("openapi.json")).json();
+  const { parameters } = paths["/v1/{namespace}/events"].get;
+  eventTypes = parameters.find(({ name }) => name === "type").schema.items.enum;
+}
+
+function time(text) {
+  if (!text) return undefined;
+  if (Number.isNaN(Date.parse(text))) throw new Refusal({ code: "invalid", message: `${text} is not a time.` });
+  return new Date(text).toISOString();
+}
+
+function gist({ body }) {
+  const told = TELLING.map((name) => body?.[name]).filter((one) => typeof one === "string");
+  return brief(body?.error?.message ?? [...new Set(told)].slice(0, 2).join(" · "), 80);
+}
+
+function subject({ stream }) {
+  const [kind, id = ""] = stream.split("/");
+  const target = hrefOfStream(stream);
+  return target ? h("a.id", { href: target }, `${kind} ${shortId(id)}`) : h("span.quiet", kind);
+}
+
+function eventLink(event, params) {
+  const isSelected = String(event.position) === params.event;
+  const props = { href: changed({ event: event.position }), "data-row": true, "aria-current": isSelected && "true" };
+  return h("a.event", { ...props, class: toneOf(event.type.split(/[._]/).at(-1)) }, event.type);
+}
+
+async function explain(at, params) {
+  const causes = await query("audit.why", { position: at, limit: 100 });
+  const [event] = causes.items;
+  const then = !event.stream.startsWith("run/") && hrefOfStream(event.stream, { at });
+  const step = (one) => h("li",
+    h("div", eventLink(one, params), " ", h("span.quiet", gist(one))),
+    h("div.quiet", subject(one), " · ", one.by, " · ", moment(one.at)));
+  const root = causes.items.at(-1);
+  const origin = causes.next
+    ? h("a", { href: changed({ event: causes.next }) }, "Follow it further back")
+    : root.cause ? "Its cause is not yours to read." : `It began with ${root.command}, from ${root.by}.`;
+  return [
+    card("Why", [h("ol.causes", causes.items.map(step)), h("p.padded.origin", origin)],
+      h("a", { href: changed({ event: null }) }, "Close")),
+    card("Event", [
+      facts({
+        Position: number(event.position),
+        Stream: h("code", event.stream),
+        Command: event.command,
+        Owner: event.owner,
+        Tags: tags(event.tags, "history"),
+      }),
+      event.body ? value(event, "body") : h("p.padded.quiet", "Its body is too large to list. An export has it."),
+    ], then && h("a", { href: then }, "See it as it was")),
+  ];
+}
+
+export async function historyPage({ params }) {
+  const { type, by, cursor } = params;
+  const subjects = Object.fromEntries(Object.entries(params).filter(([name]) => Object.hasOwn(SUBJECTS, name)));
+  const narrowed = { type, by, tags: readTags(params.tag), since: time(params.since), until: time(params.until) };
+  const selected = position(params.event);
+  // A filter that is refused leaves the form there to mend it.
+  const refused = (error) => {
+    if (error.code !== "invalid") throw error;
+    return { items: [], problem: error.message };
+  };
+  const [page, explanation] = await Promise.all([
+    query("audit.log", { ...subjects, ...narrowed, cursor, newest_first: true, limit: 50 }).catch(refused),
+    selected && explain(selected, params),
+    eventTypes ?? readEventTypes(),
+  ]);
+  const toolbar = h("div.toolbar",
+    Object.entries(SUBJECTS).map(([param, label]) => scope(param, label)),
+    filters({
+      type: ["Type", { list: "types" }],
+      by: ["By"],
+      tag: TAG_FILTER,
+      since: ["Since", { type: "datetime-local" }],
+      until: ["Until", { type: "datetime-local" }],
+    }),
+    h("datalist", { id: "types" }, eventTypes.map((name) => h("option", name))));
+  const events = table(page.items, {
+    "Position#": (event) => h("span.quiet", number(event.position)),
+    Event: (event) => eventLink(event, params),
+    Of: subject,
+    ...(explanation ? {} : { Detail: (event) => h("span.clipped.quiet", gist(event)) }),
+    By: (event) => event.by,
+    When: (event) => moment(event.at),
+  }, empty("No events match", page.problem ?? "Try fewer filters."));
+  const list = h("section.card.dense", { "aria-label": "Events" }, toolbar, events, pager(page));
+  return {
+    title: "History",
+    // Rows must not move from under someone who is reading one.
+    watch: !cursor && !explanation && subjects,
+    body: [
+      heading({ title: "History", about: "Every change is an event. Select one to see why it happened." }),
+      columns(list, explanation),
+    ],
+  };
+}

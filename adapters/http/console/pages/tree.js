@@ -1,0 +1,140 @@
+import { command, orNull, query } from "../api.js";
+import { h, submitting } from "../dom.js";
+import { attempt, pauseOrResume, sending } from "../parts/actions.js";
+import { answerForm } from "../parts/answer.js";
+import { card, columns, facts, heading, idLink, pager, statusOf, tabs, tags } from "../parts/basics.js";
+import { counted, moment, number, shortId } from "../parts/format.js";
+import { conversation, kindOf, outline } from "../parts/nodes.js";
+import { rewind } from "../parts/rewind.js";
+import { value } from "../parts/values.js";
+import { usageCard } from "../parts/work.js";
+import { changed, href, position, refresh } from "../place.js";
+
+const NODES = 200;
+const CONTEXT_NODES = 1000;
+const QUESTIONS = 5;
+const streamed = new Map();
+
+async function followText(tree_id, signal) {
+  streamed.clear();
+  for (let cursor = 0; ; ) {
+    const pieces = await query("tree.stream", { tree_id, cursor }, signal);
+    for (const { node_id, text } of pieces.items) streamed.set(node_id, (streamed.get(node_id) ?? "") + text);
+    cursor = pieces.cursor;
+    if (pieces.items.length) refresh();
+  }
+}
+
+/** The selected node's card, and the ids of its context. */
+async function inspect(tree_id, params, at) {
+  const { node: node_id, strategy, audience } = params;
+  const asked = { tree_id, node_id, strategy, audience, position: at, limit: CONTEXT_NODES };
+  let page = await query("tree.context", asked).catch(orNull);
+  if (!page) return {};
+  const ids = page.items.map((one) => one.id);
+  while (page.next) {
+    page = await query("tree.context", { ...asked, cursor: page.next });
+    ids.push(...page.items.map((one) => one.id));
+  }
+  const [node] = (await query("tree.get", { tree_id, node_ids: [node_id] })).items;
+  const [appended] = (await query("audit.why", { id: tree_id, node_id, limit: 1 })).items;
+  const size = `${ids.length === CONTEXT_NODES ? "the last " : ""}${counted(ids.length, "node")}`;
+  const why = href("history", null, { tree_id, event: appended.position });
+  const panel = card("Node", [
+    facts({
+      Kind: kindOf(node),
+      Id: h("code", node.id),
+      Author: node.authorId,
+      Readers: node.acl?.join(", "),
+      Appended: [moment(appended.at), " · ", h("a", { href: why }, "why?")],
+      Context: h("mark", size),
+    }),
+    h("div.toolbar.bare",
+      tabs("strategy", { lineage: "Lineage", flattened: "Flattened" }),
+      tabs("audience", { "": "All", llm: "For the model" })),
+    value({ content: node.content.data, content_blob: node.content_blob }, "content"),
+  ], h("a", { href: changed({ node: null }) }, "Close"));
+  return { panel, context: new Set(ids) };
+}
+
+function sayForm(tree_id) {
+  const say = ({ text }, form) => attempt(async () => {
+    form.reset();
+    await command("tree.say", { tree_id, text }).catch((error) => {
+      form.elements.text.value = text;
+      throw error;
+    });
+  });
+  const input = { name: "text", "aria-label": "Message", placeholder: "Say something…", autocomplete: "off" };
+  return h("form.say", { onsubmit: submitting(say) }, h("input", { ...input, required: true }), h("button.primary", "Send"));
+}
+
+function actions({ tree_id, status, paused }) {
+  const warning = "Each call that has not ended gets an error node.";
+  return [
+    (status === "busy" || paused) && pauseOrResume("tree", paused, { tree_id }),
+    status === "busy" && sending("Cancel work", "tree.cancel", { tree_id }, "Cancelled.", { warning }),
+  ];
+}
+
+function details(tree) {
+  return facts({
+    Id: h("code", tree.tree_id),
+    Nodes: number(tree.size),
+    "Entry node": tree.entry_node,
+    Owner: tree.owner,
+    "Started by": idLink("jobs", tree.parent_job_id),
+    Created: moment(tree.created_at),
+    Tags: tags(tree.tags, "trees"),
+  });
+}
+
+/** A call that was open then shows the state that it had, and not how it has ended since. */
+function asThen(view, openCalls) {
+  const state = openCalls[view.node.id];
+  if (!state) return view;
+  return { ...view, state: state === "queued" ? "active" : state, outcome: null };
+}
+
+export async function treePage({ id: tree_id, params }) {
+  const at = position(params.at);
+  const isNow = at === undefined;
+  const [{ tree, open_calls }, page, tools, slider, usage, { panel, context }] = await Promise.all([
+    isNow ? query("tree.info", { tree_id }).then((tree) => ({ tree })) : query("audit.show", { id: tree_id, position: at }),
+    query("tree.view", { tree_id, newest_first: true, limit: NODES, position: at, cursor: params.cursor }),
+    query("tool.list", { limit: 1000 }),
+    rewind({ tree_id }, at),
+    isNow && usageCard({ tree_id }),
+    params.node ? inspect(tree_id, params, at) : {},
+  ]);
+  const views = page.items.toReversed().map((view) => asThen(view, open_calls ?? {}));
+  const suspended = isNow ? views.filter((view) => view.state === "suspended").slice(-QUESTIONS) : [];
+  const asking = await Promise.all(suspended.map(({ job_id }) => query("job.get", { job_id }).catch(orNull)));
+
+  const hidden = tools.items.filter((tool) => tool.render_options.hideChat).map((tool) => tool.name);
+  const isHidden = (name) => name === tree.entry_node || hidden.includes(name);
+  const names = { chat: "Conversation", tree: "Tree" };
+  const order = tree.entry_node ? ["chat", "tree"] : ["tree", "chat"];
+  const marks = { selected: params.node, context };
+  const nodes = (params.view ?? order[0]) === "chat"
+    ? conversation(views, marks, isHidden, streamed)
+    : outline(views, marks, params.fold);
+  const hint = page.next || params.cursor ? `${views.length} of ${counted(tree.size, "node")}` : "Select a node to see its context";
+  const main = h("section.card", { "aria-label": "Nodes" },
+    h("div.toolbar", tabs("view", Object.fromEntries(order.map((one) => [one, names[one]]))), h("span.quiet", hint)),
+    pager(page, "cursor", ["Latest", "Earlier"]),
+    h("div.nodes", nodes),
+    isNow && tree.entry_node && sayForm(tree_id));
+  const title = tree.key ?? `Tree ${shortId(tree_id)}`;
+  return {
+    title,
+    watch: isNow && { tree_id },
+    beside: tree.status === "busy" && ((signal) => followText(tree_id, signal)),
+    onOpen: () => document.querySelector(".nodes [aria-current]")?.scrollIntoView({ block: "nearest" }),
+    body: [
+      heading({ within: "Trees", title, status: statusOf(tree), actions: isNow && actions(tree) }),
+      slider,
+      columns(main, [h("div.stack", asking.map((job) => job && answerForm(job))), panel, usage, card("Details", details(tree))]),
+    ],
+  };
+}

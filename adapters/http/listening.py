@@ -1,0 +1,52 @@
+"""Serving the routes on a port, on the event loop of the servers behind them."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+
+import uvicorn
+
+from tasktrail.adapters.http import routes
+from tasktrail.adapters.http.bearers import FindServer
+from tasktrail.domain.errors import TasktrailError
+
+_DRAIN_S = 2
+
+
+class _Guest(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """They are the process's to handle, which drains the writer first."""
+        yield
+
+
+def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family)
+    except OSError as error:
+        message = f"cannot listen on {host}:{port}: {error.strerror}"
+        raise TasktrailError("invalid", message, "http") from None
+
+
+@asynccontextmanager
+async def serving_http(listener: socket.socket, find_server: FindServer) -> AsyncIterator[None]:
+    config = uvicorn.Config(
+        routes.application(find_server),
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        log_level="error",
+        access_log=False,
+        server_header=False,
+        headers=routes.HEADERS,
+        timeout_graceful_shutdown=_DRAIN_S,
+    )
+    guest = _Guest(config)
+    running = asyncio.create_task(guest.serve([listener]))
+    try:
+        yield
+    finally:
+        guest.should_exit = True
+        await running

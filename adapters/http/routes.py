@@ -1,0 +1,138 @@
+"""What each path answers. A command or a query goes to the server as it would from NATS."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import cache
+from pathlib import Path
+
+import orjson
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import FileResponse, Response, StreamingResponse
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import Receive, Scope, Send
+
+from tasktrail.adapters.http import events, openapi
+from tasktrail.adapters.http.bearers import BAD_TOKEN, Bearer, FindServer
+from tasktrail.adapters.server.decoding import encode_error, request_too_large
+from tasktrail.domain import limits
+from tasktrail.domain.errors import TasktrailError
+
+_CONSOLE = Path(__file__).parent / "console"
+_JSON = "application/json"
+# With Trusted Types and no policy, the browser refuses to make markup of any string.
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'; trusted-types 'none'"
+)
+HEADERS = [
+    ("Content-Security-Policy", _POLICY),
+    ("Cross-Origin-Opener-Policy", "same-origin"),
+    ("Cross-Origin-Resource-Policy", "same-origin"),
+    ("X-Content-Type-Options", "nosniff"),
+    ("Referrer-Policy", "no-referrer"),
+    ("Cache-Control", "no-store"),
+]
+
+
+def _reply(body: bytes) -> Response:
+    if not body.startswith(b'{"error"'):
+        return Response(body, media_type=_JSON)
+    error = orjson.loads(body)["error"]
+    if error.get("reason") == BAD_TOKEN:
+        return Response(body, 401, {"WWW-Authenticate": "Bearer"}, _JSON)
+    headers = {"Retry-After": "1"} if error["retryable"] else {}
+    return Response(body, openapi.STATUSES[error["code"]], headers, _JSON)
+
+
+def _refuse(request: Request, error: Exception) -> Response:
+    if isinstance(error, TasktrailError):
+        return _reply(encode_error(error))
+    if isinstance(error, HTTPException):
+        code = "not_found" if error.status_code == 404 else "invalid"
+        message = f"{error.detail}; the API is POST /v1/<namespace>/command/<name> or query/<name>"
+        body = {"error": {"code": code, "message": message, "retryable": False}}
+        return Response(orjson.dumps(body), error.status_code, error.headers, _JSON)
+    return Response(status_code=400)  # The client has gone.
+
+
+class _Api:
+    def __init__(self, find_server: FindServer) -> None:
+        self._find_server = find_server
+        self._arriving_bytes = 0
+        self._streams = 0
+
+    def endpoint(self, kind: str) -> Callable[[Request], Awaitable[Response]]:
+        async def answer(request: Request) -> Response:
+            bearer = Bearer.of(request, self._find_server)
+            route = f"{kind}.{request.path_params['name']}"
+            return _reply(await bearer.ask(route, await self._body(request)))
+
+        return answer
+
+    async def _body(self, request: Request) -> bytes:
+        if int(request.headers.get("content-length", 0)) > limits.REQUEST_BYTES:
+            raise request_too_large()
+        body = bytearray()
+        try:
+            async for chunk in request.stream():
+                body += chunk
+                self._arriving_bytes += len(chunk)
+                if len(body) > limits.REQUEST_BYTES:
+                    raise request_too_large()
+                if self._arriving_bytes > limits.QUEUED_BYTES:
+                    raise TasktrailError("overloaded", "too many large requests are arriving")
+            return bytes(body)
+        finally:
+            self._arriving_bytes -= len(body)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """The event stream, which is counted for as long as it is open."""
+        request = Request(scope)
+        bearer = Bearer.of(request, self._find_server)
+        if self._streams >= limits.EVENT_STREAMS:
+            raise TasktrailError("overloaded", f"{limits.EVENT_STREAMS} event streams are open")
+        self._streams += 1
+        try:
+            query = events.query_of(request, bearer.server.position)
+            body = events.stream(bearer, query, await events.read(bearer, query))
+            response = StreamingResponse(
+                body, 200, {"X-Accel-Buffering": "no"}, "text/event-stream"
+            )
+            await response(scope, receive, send)
+        finally:
+            self._streams -= 1
+
+
+@cache
+def _description() -> bytes:
+    return orjson.dumps(openapi.document())
+
+
+async def _describe(request: Request) -> Response:
+    return Response(await asyncio.to_thread(_description), media_type=_JSON)
+
+
+async def _console(request: Request) -> Response:
+    return FileResponse(_CONSOLE / "index.html")
+
+
+def application(find_server: FindServer) -> Starlette:
+    api = _Api(find_server)
+    routes = [
+        *(
+            Route(f"/v1/{{namespace}}/{kind}/{{name}}", api.endpoint(kind), methods=["POST"])
+            for kind in ("command", "query")
+        ),
+        Route("/v1/{namespace}/events", api, methods=["GET"]),
+        Route("/openapi.json", _describe),
+        Route("/", _console),
+        Mount("/console", StaticFiles(directory=_CONSOLE)),
+    ]
+    refusals = dict.fromkeys([TasktrailError, HTTPException, ClientDisconnect], _refuse)
+    app = Starlette(routes=routes, exception_handlers=refusals)
+    app.router.redirect_slashes = False
+    return app
