@@ -20,6 +20,7 @@ from tasktrail.adapters.cli import (
     quotas,
     serving,
     tasks,
+    tokens,
     trees,
     wire,
 )
@@ -49,6 +50,7 @@ app.add_typer(trees.app, name="tree")
 app.add_typer(tasks.app, name="task")
 app.add_typer(access.app, name="access")
 app.add_typer(quotas.app, name="quota")
+app.add_typer(tokens.app, name="token")
 app.add_typer(projections.app, name="projections")
 audit.app.add_typer(proof.app)
 app.add_typer(audit.app, name="audit")
