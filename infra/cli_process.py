@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -82,13 +83,14 @@ class Tasktrail:
             raise self.failure()
         return self._out.read_text("utf-8")
 
-    def wait_until_ready(self) -> None:
-        """`serve` and `worker` each print a line when they are."""
+    def wait_until_ready(self, pattern: str = ".") -> str:
+        """`serve` and `worker` each print a line when they are. Gives the text that matches."""
         deadline = time.monotonic() + _START_S
-        while not self._out.stat().st_size:
+        while not (found := re.search(pattern, self._out.read_text("utf-8", "replace"))):
             if not self.is_running() or time.monotonic() > deadline:
                 raise self.failure()
             time.sleep(0.02)
+        return found[0]
 
     def failure(self) -> Failure:
         code = self._process.poll()

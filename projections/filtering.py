@@ -152,6 +152,15 @@ def listed(
     return page(((row.position, view(row)) for row in rows), query.limit)
 
 
+def numbered(
+    reading: Reading, ordered: Select[Any], query: Any, view: Callable[[StoredRow[Any]], Any]
+) -> dict[str, Any]:
+    """For an order that has no unique key. The cursor counts the rows before its page."""
+    done = numeric_cursor(query.cursor) or 0
+    rows = reading.connection.execute(ordered.offset(done).limit(query.limit + 1)).all()
+    return page(enumerate(map(view, rows), done + 1), query.limit)
+
+
 def measured(reading: Reading, table: Table, wanted: Select[Any], query: Any) -> dict[str, Any]:
     function, kinds = _METRICS[query.metric]
     if query.field is None and query.metric != "count":
@@ -163,24 +172,21 @@ def measured(reading: Reading, table: Table, wanted: Select[Any], query: Any) ->
         )
         raise TasktrailError("invalid", message, "field")
     groups = {name: _column(table, name, "group_by") for name in query.group_by}
-    done = numeric_cursor(query.cursor) or 0
     statement = (
         wanted.with_only_columns(function(subject), *groups.values(), maintain_column_froms=True)
         .group_by(*groups.values())
         .order_by(*(column.nulls_first() for column in groups.values()))
-        .offset(done)
-        .limit(query.limit + 1)
     )
     is_of_field = query.metric in ("min", "max")
 
-    def figure(value: Any, *keys: Any) -> dict[str, Any]:
+    def figure(row: StoredRow[Any]) -> dict[str, Any]:
+        value, keys = row[0], row[1:]
         if isinstance(value, Decimal):
             value = float(value) if query.metric == "mean" else int(value)
         group = {name: _shown(groups[name], key) for name, key in zip(groups, keys, strict=True)}
         return {"group": group, "value": _shown(subject, value) if is_of_field else value}
 
-    rows = enumerate(reading.connection.execute(statement).all(), done + 1)
-    return page(((number, figure(*row)) for number, row in rows), query.limit)
+    return numbered(reading, statement, query, figure)
 
 
 def _shown(column: Column[Any], value: Any) -> Any:

@@ -58,10 +58,9 @@ def get_stats(reading: Reading, query: GetJobStats) -> View:
         events.c.at.between(start, start + query.periods * length - 1),
         reading.visible(events.c.owner),
     )
-    columns = ends.subquery().c
-    for number, kind, count in reading.connection.execute(
-        select(*columns, func.count()).group_by(*columns)
-    ):
+    period, end = ends.subquery().c
+    counted = select(period, end, func.count()).group_by(period, end)
+    for number, kind, count in reading.connection.execute(counted):
         periods[number][_ENDS[kind]] = count
     return {"live": dict.fromkeys(sorted(LIVE), 0) | dict(counts), "periods": periods}
 

@@ -118,9 +118,11 @@ def read_tags(pairs: list[str] | None) -> dict[str, str] | None:
     return tags or None
 
 
-def read_address(text: str, option: str) -> tuple[str, int]:
+def read_address(text: str, option: str, lowest_port: int = 1) -> tuple[str, int]:
     host, _, port = text.rpartition(":")
-    if not (port.isascii() and port.isdigit() and len(port) < 6 and 0 < int(port) < 65536):
+    if not (
+        port.isascii() and port.isdigit() and len(port) < 6 and lowest_port <= int(port) < 65536
+    ):
         message = f"--{option} must be HOST:PORT, or a PORT on loopback"
         raise TasktrailError("invalid", message, option)
     return host.strip("[]") or "127.0.0.1", int(port)

@@ -168,7 +168,7 @@ def _announce(admin: str, host: "Host") -> None:
 def _listen(address: str) -> socket:
     from tasktrail.adapters.http.listening import listen
 
-    host, port = o.read_address(address, "http")
+    host, port = o.read_address(address, "http", lowest_port=0)
     if not is_loopback(host):
         logger.warning("HTTP is open beyond loopback; put TLS in front, or tokens can be overheard")
     return listen(host, port)

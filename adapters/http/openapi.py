@@ -89,7 +89,9 @@ def _events() -> Schema:
 
 
 def document() -> Schema:
-    models = [Refusal, *(m for one in ENDPOINTS.values() for m in (one.message, one.result))]
+    models: list[Any] = [Refusal]
+    for endpoint in ENDPOINTS.values():
+        models += [endpoint.message, endpoint.result]
     refs, found = models_json_schema(
         [(model, "validation") for model in models], ref_template="#/components/schemas/{model}"
     )

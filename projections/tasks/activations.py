@@ -7,6 +7,7 @@ from sqlalchemy import Boolean, Column, Select, Text
 from sqlalchemy import Row as StoredRow
 
 from tasktrail.domain.access import destination_of
+from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.events import Event
 from tasktrail.domain.jobs.views import View
 from tasktrail.domain.messages import AnyCase
@@ -76,7 +77,12 @@ class ActivationFilters(filtering.Filters):
 
 
 class ListActivations(filtering.Ordered, ActivationFilters):
-    """One item for each task that its clock or its trigger will fire. A paused task has none."""
+    """One item for each task that its clock or its trigger will fire. A paused task has none.
+
+    With `soonest`, only those with a `next_due_at` are listed, in that order.
+    """
+
+    soonest: bool = False
 
 
 class MeasureActivations(filtering.Measure, ActivationFilters):
@@ -96,7 +102,14 @@ def _view(row: StoredRow[Any]) -> View:
 
 
 def list_activations(reading: Reading, query: ListActivations) -> View:
-    return filtering.listed(reading, _armed(reading, query), query, _view)
+    armed = _armed(reading, query)
+    if not query.soonest:
+        return filtering.listed(reading, armed, query, _view)
+    if query.newest_first:
+        raise TasktrailError("invalid", "give soonest or newest_first, and not both", "soonest")
+    due, position = armed.selected_columns["next_due_at", "position"]
+    in_order = armed.where(due.is_not(None)).order_by(due, position)
+    return filtering.numbered(reading, in_order, query, _view)
 
 
 def measure_activations(reading: Reading, query: MeasureActivations) -> View:

@@ -97,6 +97,7 @@ def test_stored_names_are_stable():
     assert sorted(catalog.AGGREGATES) == kinds.split()
     names = """
         access.member_added access.member_removed access.role_granted access.role_revoked
+        access.token_added access.token_revoked
         activation.fired author.key_registered author.key_revoked call.prepared command.accepted
         contact.removed contact.saved engine.parked engine.unparked file.registered function.stored
         handler.registered handler.withdrawn inbound.received inbound.token_used job.admitted

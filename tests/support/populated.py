@@ -58,6 +58,7 @@ class Things:
     contact: str = "no-contact"
     function: str = ""
     public_key: str = _NO_NODE
+    http_token: str = "no-token"
     client_tool: str = "tool:none@alice"
     operation: str = _NO_ID
     parked: int = 10**9
@@ -209,6 +210,8 @@ class Wire:
         await self.do("alice", "blob.put", digest=t.upload, part=0, data=encoded(data))
         t.public_key = "B" * 43
         await self.do("alice", "author.register_key", public_key=t.public_key)
+        added = await self.do("alice", "token.add", digest=t.upload, name=SECRET)
+        t.http_token = added["token_id"]
         tool = {"name": "own", "description": SECRET, "worker_id": "w"}
         t.client_tool = (await self.do("alice", "tool.register", **tool))["handler"]
         await self.do("alice", "tree.append", chains=drafts.tool_call("own", {"a": SECRET}))

@@ -82,9 +82,10 @@ class TaskReader:
         kind: views.Kind | None = None,
         mode: e.Mode | None = None,
         medium: str | None = None,
+        soonest: bool = False,
         **filters: Unpack[Filters],
     ) -> Page[views.ActivationInfo]:
-        fields = {"kind": kind, "mode": mode, "medium": medium, **filters}
+        fields = {"kind": kind, "mode": mode, "medium": medium, "soonest": soonest, **filters}
         return await self._page(Page[views.ActivationInfo], "activation.list", fields)
 
     async def runs(

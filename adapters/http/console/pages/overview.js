@@ -42,7 +42,7 @@ function questions({ items }) {
 }
 
 function workersCard({ items }) {
-  const offers = ({ handlers }) => Object.keys(handlers).filter((name) => !/^(tool:|@)/.test(name));
+  const offers = ({ handlers }) => Object.keys(handlers).filter((name) => !/^(tool:|agent\.|@)/.test(name));
   return card("Workers", table(items.slice(0, 20), {
     Worker: (worker) => h("div.lead", h("span", worker.worker_id), h("span.quiet", `as ${worker.principal}`)),
     Offers: (worker) => h("span.clipped.quiet", brief(offers(worker).join(", "))),

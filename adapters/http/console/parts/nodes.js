@@ -7,6 +7,7 @@ import { brief, counted, cut, shortId } from "./format.js";
 
 const DRAWN_LEVELS = 14;
 const MESSAGE_CHARS = 4000;
+const PLACEHOLDER_OR_CODE = /```[^]*?```|`[^`]*`|\{\{\s*_t:([\w-]{43})\s*\}\}/g;
 const KINDS = {
   functioncall: "call", toolresult: "result", structured: "data", tooldefinition: "tool",
 };
@@ -40,9 +41,17 @@ function selectable({ node }, { selected, context }) {
   };
 }
 
+/** Fills in each `{{_t:<id>}}` outside code whose node is on the page. */
+function filledIn(text, contents) {
+  return text.replace(PLACEHOLDER_OR_CODE, (whole, id) => {
+    return contents.get(id) === undefined ? whole : brief(contents.get(id), MESSAGE_CHARS);
+  });
+}
+
 /** `isHidden` says which tools keep out of a chat. `streamed` has the text of running calls. */
 export function conversation(views, marks, isHidden, streamed) {
   const hidden = new Set();
+  const contents = new Map(views.map(({ node }) => [node.id, node.content_blob ? undefined : node.content.data]));
   const lines = views.flatMap((view) => {
     const { node } = view;
     const { type, data } = node.content;
@@ -58,7 +67,8 @@ export function conversation(views, marks, isHidden, streamed) {
       return [h("li.work", line)];
     }
     const speaker = h("span.speaker", node.role === "user" ? (node.authorId ?? "user") : node.role);
-    return [h("li.said", { class: node.role }, speaker, h("a.bubble.prose", props, cut(data, MESSAGE_CHARS)))];
+    const text = filledIn(cut(data, MESSAGE_CHARS), contents);
+    return [h("li.said", { class: node.role }, speaker, h("a.bubble.prose", props, text))];
   });
   return lines.length ? h("ol.conversation", lines) : empty("Nothing has been said", "The tree view shows every node.");
 }

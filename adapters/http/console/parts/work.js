@@ -52,8 +52,8 @@ export async function usageCard(filter) {
 }
 
 export async function nextFiringsCard() {
-  const { items } = await query("activation.list", { kind: "scheduled", soonest: true, limit: 6 });
-  const tasks = await Promise.all(items.map(({ task_id }) => query("task.get", { task_id })));
+  const { items } = await query("activation.list", { soonest: true, limit: 6, stale: true });
+  const tasks = await Promise.all(items.map(({ task_id }) => query("task.get", { task_id, stale: true })));
   const rows = tasks.map((task) => {
     return h("li", rowLink(href("tasks", task.task_id), task.name), h("span.when", upcoming(task.next_due_at)));
   });
