@@ -180,10 +180,10 @@ def measured(reading: Reading, table: Table, wanted: Select[Any], query: Any) ->
     is_of_field = query.metric in ("min", "max")
 
     def figure(row: StoredRow[Any]) -> dict[str, Any]:
-        value, keys = row[0], row[1:]
+        value = row[0]
         if isinstance(value, Decimal):
             value = float(value) if query.metric == "mean" else int(value)
-        group = {name: _shown(groups[name], key) for name, key in zip(groups, keys, strict=True)}
+        group = {name: _shown(one, row[at]) for at, (name, one) in enumerate(groups.items(), 1)}
         return {"group": group, "value": _shown(subject, value) if is_of_field else value}
 
     return numbered(reading, statement, query, figure)
