@@ -19,7 +19,7 @@ from typing import Any, Self
 
 import psycopg
 
-PROGRAMS = {"postgresql": "initdb", "nats-server": "nats-server"}
+PROGRAMS = {"postgresql": "initdb", "nats-server": "nats-server", "chromium": "chromium"}
 
 
 def find_program(name: str) -> str | None:
@@ -29,7 +29,7 @@ def find_program(name: str) -> str | None:
     )
 
 
-def _program(name: str) -> str:
+def program(name: str) -> str:
     found = find_program(name)
     if found is None:
         raise RuntimeError(f"{name} is not installed; infra/check installs it or names its package")
@@ -104,7 +104,7 @@ class Postgres(_Server):
             nobody = pwd.getpwnam("nobody")
             os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
             self._user = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-        self._bin = Path(_program("initdb")).resolve().parent
+        self._bin = Path(program("initdb")).resolve().parent
         options = [
             "--auth=trust",
             "--username=postgres",
@@ -153,7 +153,7 @@ class Nats(_Server):
         (self.folder / "nats.conf").write_text(f"listen: 127.0.0.1:{self.port}\n{configuration}")
 
     def start(self) -> None:
-        command = [_program("nats-server"), "-c", str(self.folder / "nats.conf")]
+        command = [program("nats-server"), "-c", str(self.folder / "nats.conf")]
         self._launch(command, lambda: socket.create_connection(("127.0.0.1", self.port)).close())
 
 

@@ -124,7 +124,7 @@ def _counts(reading: Reading, job_id: str) -> dict[str, int]:
     wanted = select(jobs.c.status, func.count()).where(
         jobs.c.parent_id == job_id, reading.visible(jobs.c.owner)
     )
-    return dict(reading.connection.execute(wanted.group_by(jobs.c.status)).tuples().all())
+    return dict(reading.connection.execute(wanted.group_by(jobs.c.status)).all())
 
 
 def _events(reading: Reading, positions: list[int]) -> Iterator[Event]:

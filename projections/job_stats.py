@@ -44,7 +44,7 @@ def get_stats(reading: Reading, query: GetJobStats) -> View:
     live = select(jobs.c.status, func.count()).where(
         jobs.c.status.in_(sorted(LIVE)), reading.visible(jobs.c.owner)
     )
-    counts = reading.connection.execute(live.group_by(jobs.c.status)).tuples().all()
+    counts = reading.connection.execute(live.group_by(jobs.c.status)).all()
 
     length = times.span(query.period_s)
     start = (reading.now // length - query.periods + 1) * length

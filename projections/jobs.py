@@ -11,6 +11,7 @@ from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.events import Event
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import views
+from tasktrail.domain.jobs.handlers import RESERVED
 from tasktrail.domain.jobs.job import TRANSITIONS, first_status, keyed_id
 from tasktrail.domain.messages import ListQuery, Name, Query, Tags
 from tasktrail.domain.paging import numeric_cursor, page
@@ -147,7 +148,7 @@ class GetJob(Query):
 class ListJobs(ListQuery):
     """Jobs in the order of their spawn. `waiting_for` is a kind of wait, or a signal's name.
 
-    `roots` keeps those that no job has spawned.
+    `roots` keeps those that no job has spawned, and that are no tree's tool calls.
     """
 
     status: e.Status | None = None
@@ -203,7 +204,7 @@ def list_jobs(reading: Reading, query: ListJobs) -> views.View:
     for tag in tag_ids(query.tags or {}):
         wanted = wanted.where(exists().where(tags.c.tag == tag, tags.c.position == jobs.c.position))
     if query.roots:
-        wanted = wanted.where(jobs.c.parent_id.is_(None))
+        wanted = wanted.where(jobs.c.parent_id.is_(None), ~jobs.c.handler.startswith(RESERVED))
     if query.waiting_for:
         waiting = jobs.c.status.in_(["blocked", "suspended"])
         wanted = wanted.where(waiting, _waits_for(tables, query.waiting_for))

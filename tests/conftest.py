@@ -1,5 +1,6 @@
 """Every test runs on real servers. If one is not installed, the tests fail."""
 
+import signal
 from contextlib import AsyncExitStack, closing
 
 import pytest
@@ -19,6 +20,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# A shell starts a background job with Ctrl-C ignored, which the tests' processes would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

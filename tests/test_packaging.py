@@ -91,6 +91,10 @@ def new_environment(folder):
     return site_packages
 
 
+def files_under(folder):
+    return {path.relative_to(folder) for path in folder.rglob("*")}
+
+
 @pytest.mark.parametrize("make_source", [wheel_from_an_sdist, git_url])
 def test_it_installs_as_one_package_and_runs_a_job_anywhere(make_source, checkout, tmp_path):
     environment, project = tmp_path / "environment", tmp_path / "project"
@@ -112,5 +116,7 @@ def test_it_installs_as_one_package_and_runs_a_job_anywhere(make_source, checkou
     assert shipped == {"city": "OSLO", "files": files}
     assert "address.city" in refusal
     assert (package / "py.typed").is_file()
+    console = Path("adapters/http/console")
+    assert files_under(package / console) == files_under(ROOT / console) > {Path("index.html")}
     installed = {path.name for path in site_packages.iterdir() if path.suffix != ".dist-info"}
     assert installed == {"tasktrail", "borrowed.pth"}

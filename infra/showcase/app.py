@@ -61,6 +61,18 @@ async def charge(ctx: Context, input: dict[str, Any]) -> str:
 
 
 @app.job
+async def reindex(ctx: Context, items: int) -> int:
+    children = [{"worker_kind": "index_item", "input": number} for number in range(items)]
+    batch = await ctx.spawn_children("items", children)
+    return len(await ctx.wait_for_batch(batch.batch_id))
+
+
+@app.job
+async def index_item(ctx: Context, number: int) -> int:
+    return number
+
+
+@app.job
 async def digest(ctx: Context) -> str:
     return str(await ctx.send_once("digest", taking(0.05, "12 open tickets, 2 of them urgent")))
 

@@ -17,19 +17,19 @@ class Site:
     link: str
     """It signs in as the admin."""
 
-
-def sign_in_link(server: Tasktrail) -> str:
-    return server.wait_until_ready(r"http://\S+token=\S+(?= )")
+    @property
+    def console(self) -> str:
+        return self.link.partition("?")[0]
 
 
 @contextmanager
-def running(http: str = "0") -> Iterator[Site]:
+def running(http: str = "0", db: str | None = None) -> Iterator[Site]:
     with ExitStack() as stack:
         enter = stack.enter_context
         folder, nats, model = enter(TemporaryDirectory()), enter(Nats()), enter(scripted_model())
         model.otherwise = reply_to
-        on = ("--nats", nats.url)
-        server = enter(Tasktrail("serve", *on, "--db", f"sqlite:///{folder}/t.db", "--http", http))
+        on, db = ("--nats", nats.url), db or f"sqlite:///{folder}/trail.db"
+        server = enter(Tasktrail("serve", *on, "--db", db, "--http", http))
         worker = Tasktrail("worker", "infra.showcase.app:app", *on, variables=model.environment)
         enter(worker).wait_until_ready()
-        yield Site(nats.url, sign_in_link(server))
+        yield Site(nats.url, server.wait_until_ready(r"http://\S+token=\S+(?= )"))

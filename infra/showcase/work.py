@@ -1,8 +1,9 @@
 """What the shop is asked to do, and what its scripted model says."""
 
+from itertools import cycle
 from typing import Any
 
-from tasktrail import BlockingClient
+from tasktrail import BlockingClient, drafts
 from tasktrail.testing import Reply
 
 COMPLAINT = "My desk, order 4417, was due on Monday. Where is it?"
@@ -44,6 +45,18 @@ def create_digest(client: BlockingClient) -> str:
     about = "Tell the team how many tickets are open."
     options: Any = {"entrypoint": "digest", "repeat": [weekdays], "timezone": "Europe/Berlin"}
     return client.tasks.create("Morning digest", about, **options).task_id
+
+
+def run_reindex(client: BlockingClient, children: int) -> str:
+    job_id = client.jobs.spawn("reindex", input=children).job_id
+    client.jobs.result(job_id, timeout=600)
+    return job_id
+
+
+def write_transcript(client: BlockingClient, nodes: int) -> str:
+    roles = cycle(("user", "assistant"))
+    messages = [drafts.message(f"Message {number + 1}", next(roles)) for number in range(nodes)]
+    return client.trees.append(messages).tree_id
 
 
 def fill(client: BlockingClient) -> None:

@@ -170,6 +170,7 @@ async def test_every_worker_request_needs_the_worker_role(start):
     alice = (await start()).client_for("alice")
     names = ("lease.", "worker.", "handler.register", "tool.register")
     routes = [route for route, endpoint in ENDPOINTS.items() if endpoint.name.startswith(names)]
+    routes.remove("query.worker.list")  # It is for auditors.
     assert len(routes) >= 18
     for route in routes:
         kind, _, name = route.partition(".")

@@ -16,15 +16,8 @@ PRINCIPALS = ("local", "alice", "bob", "carol")
 
 
 class EngineOverNats(testing.Engine):
-    def __init__(self, app, db, url, concurrency, now, judge, embeddings):
-        super().__init__(
-            app,
-            db,
-            times.from_datetime(now) if now else wall_clock(),
-            concurrency,
-            judge,
-            embeddings,
-        )
+    def __init__(self, app, db, url, now, options):
+        super().__init__(app, db, times.from_datetime(now) if now else wall_clock(), options)
         self.url = url
 
     def client_for(self, principal):
@@ -33,8 +26,9 @@ class EngineOverNats(testing.Engine):
     async def _start(self):
         enter = self._running.enter_async_context
         store = self._running.enter_context(Store(self._db, create=True))
-        settings = Settings(judge=self._judge, subprocesses=False)
-        embedder = self._embeddings and embedder_for(self._embeddings)
+        options = self._options
+        settings = Settings(judge=options["judge"], subprocesses=False)
+        embedder = options["embeddings"] and embedder_for(options["embeddings"])
         server = Server(store, clock=lambda: self._now, settings=settings, embedder=embedder)
         await enter(serving(server, self.url))
         self._clients = {
@@ -42,14 +36,15 @@ class EngineOverNats(testing.Engine):
         }
         identity = {"namespace": "default", "principal": "local"}
         await enter(
-            working(self._app, self.url, **identity, concurrency=self._concurrency, drain_s=0)
+            working(self._app, self.url, **identity, concurrency=options["concurrency"], drain_s=0)
         )
         return server
 
 
 @asynccontextmanager
 async def engine_over_nats(app, db, url, concurrency=100, now=None, judge=None, embeddings=None):
-    engine = EngineOverNats(app, db, url, concurrency, now, judge, embeddings)
+    options = {"concurrency": concurrency, "judge": judge, "embeddings": embeddings}
+    engine = EngineOverNats(app, db, url, now, options)
     try:
         await engine.restart()
         yield engine

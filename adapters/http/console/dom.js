@@ -60,6 +60,6 @@ export function morph(old, next) {
 export function submitting(action) {
   return (event) => {
     event.preventDefault();
-    action(Object.fromEntries(new FormData(event.target)), event.target);
+    action(Object.fromEntries(new FormData(event.target, event.submitter)), event.target);
   };
 }

@@ -65,7 +65,7 @@ const ACTIONS = new Map([
 ]);
 
 export function onKey(event) {
-  const isTyping = event.target.closest?.("input:not([type=range]), textarea, select, dialog");
+  const isTyping = event.target.closest?.("input:not([type=range]), textarea, dialog");
   if (isTyping || event.ctrlKey || event.metaKey || !document.querySelector(".shell")) return;
   const wanted = previousKey === "g" && SECTIONS.find(({ key }) => key === event.key);
   const action = wanted ? () => go(href(wanted.section)) : ACTIONS.get(event.key);

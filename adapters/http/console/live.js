@@ -30,5 +30,5 @@ export function follow(page, path) {
   };
   const listeners = { onOpen: () => show("on"), onNews: refresh };
   watch(page.watch, seen.position, signal, listeners).then(ended, ended);
-  page.beside?.(signal).catch(ended);
+  if (page.beside) page.beside(signal).catch(ended);
 }

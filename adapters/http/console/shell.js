@@ -66,7 +66,7 @@ export function signIn(problem) {
     if (namespace === here().namespace) refresh();
     else go(href("", null, {}, namespace));
   };
-  const secret = { name: "secret", type: "password", required: true, autofocus: true };
+  const secret = { name: "secret", type: "password", autocomplete: "off", required: true, autofocus: true };
   const namespace = { name: "namespace", value: here().namespace, pattern: "[a-z0-9_\\-]{1,64}" };
   return h("div.entrance", { id: "app", "data-key": "entrance" },
     h("main.card", { tabindex: -1 },

@@ -5,7 +5,7 @@ import { brief, clock, counted, jobName, moment, number } from "../parts/format.
 import { jobLink, nextFiringsCard, problemOf } from "../parts/work.js";
 import { href } from "../place.js";
 
-const WINDOWS = { hour: "Last hour", minutes: "5 minutes", day: "24 hours" };
+const WINDOWS = { minutes: "5 minutes", hour: "1 hour", day: "24 hours" };
 const PERIOD_S = new Map([["minutes", 5], ["day", 1440]]);
 const ENDS = { succeeded: "good", failed: "bad", cancelled: "idle" };
 
@@ -81,7 +81,7 @@ export async function overviewPage({ params, me }) {
     watch: {},
     redrawMs: 5000,
     body: [
-      heading({ title: "Overview", about, actions: tabs("window", WINDOWS) }),
+      heading({ title: "Overview", about, actions: tabs("window", WINDOWS, {}, "hour") }),
       tiles,
       card("Throughput", chart(periods), legend),
       columns([card("Latest failures", failedJobs), workers && workersCard(workers)], [questions(asking), firings]),

@@ -114,14 +114,14 @@ export async function treePage({ id: tree_id, params }) {
   const hidden = tools.items.filter((tool) => tool.render_options.hideChat).map((tool) => tool.name);
   const isHidden = (name) => name === tree.entry_node || hidden.includes(name);
   const names = { chat: "Conversation", tree: "Tree" };
-  const order = tree.entry_node ? ["chat", "tree"] : ["tree", "chat"];
+  const usual = tree.entry_node ? "chat" : "tree";
   const marks = { selected: params.node, context };
-  const nodes = (params.view ?? order[0]) === "chat"
+  const nodes = (params.view ?? usual) === "chat"
     ? conversation(views, marks, isHidden, streamed)
     : outline(views, marks, params.fold);
   const hint = page.next || params.cursor ? `${views.length} of ${counted(tree.size, "node")}` : "Select a node to see its context";
   const main = h("section.card", { "aria-label": "Nodes" },
-    h("div.toolbar", tabs("view", Object.fromEntries(order.map((one) => [one, names[one]]))), h("span.quiet", hint)),
+    h("div.toolbar", tabs("view", names, {}, usual), h("span.quiet", hint)),
     pager(page, "cursor", ["Latest", "Earlier"]),
     h("div.nodes", nodes),
     isNow && tree.entry_node && sayForm(tree_id));

@@ -4,7 +4,7 @@ import { command, parse } from "../api.js";
 import { h, submitting } from "../dom.js";
 import { attempt } from "./actions.js";
 import { field } from "./basics.js";
-import { clock } from "./format.js";
+import { brief, clock } from "./format.js";
 
 function question({ title, examples }, index) {
   const input = h("input", { name: index, required: true, autocomplete: "off" });
@@ -16,7 +16,7 @@ function question({ title, examples }, index) {
   return h("div", field(String(title), input), h("div.options", options));
 }
 
-/** The inputs for a schema, and how to make the payload of their values. */
+/** The inputs or buttons for a schema, and how to make the payload of their values. */
 function inputsFor(schema) {
   const questions = schema?.prefixItems;
   if (questions?.length && questions.every((one) => one?.type === "string" && one.title)) {
@@ -24,10 +24,9 @@ function inputsFor(schema) {
   }
   const choices = schema?.type === "boolean" ? [true, false] : schema?.enum;
   if (choices) {
-    const label = (one) => ({ true: "Yes", false: "No" })[JSON.stringify(one)] ?? JSON.stringify(one);
-    const options = choices.map((one, index) => h("option", { value: index }, label(one)));
-    const select = h("select", { name: "choice", required: true }, h("option"), options);
-    return { inputs: field("Answer", select), read: ({ choice }) => choices[choice] };
+    const label = (one) => (typeof one === "boolean" ? (one ? "Yes" : "No") : brief(one, 60));
+    const buttons = choices.map((one, index) => h("button", { name: "choice", value: index }, label(one)));
+    return { buttons, read: ({ choice }) => choices[choice] };
   }
   const textarea = h("textarea", { name: "text", rows: 2 });
   if (schema?.type === "string") return { inputs: field("Answer", textarea), read: ({ text }) => text };
@@ -45,7 +44,7 @@ function readJson({ text }) {
 
 export function answerForm({ job_id, waiting_for: wait }) {
   if (wait?.kind !== "signal") return null;
-  const { inputs, read, hasPrompt } = inputsFor(wait.payload_schema);
+  const { inputs, buttons, read, hasPrompt } = inputsFor(wait.payload_schema);
   const send = (values) => attempt(async () => {
     const fields = { job_id, name: wait.name, payload: read(values) };
     // With an id, a second submit does not leave a signal for the job's next question.
@@ -61,5 +60,5 @@ export function answerForm({ job_id, waiting_for: wait }) {
     h("h2", "Waiting for an answer"),
     !hasPrompt && h("p.prose", wait.prompt ?? `The signal ${wait.name}`),
     inputs,
-    h("div.line", h("button.primary", "Send answer"), h("span.quiet", terms.filter(Boolean).join(" "))));
+    h("div.line", buttons ?? h("button.primary", "Send answer"), h("span.quiet", terms.filter(Boolean).join(" "))));
 }

@@ -64,11 +64,11 @@ export function tags(map, section) {
   return chips.length ? chips.map((tag) => h("a.chip", { href: href(section, null, { tag }) }, tag)) : null;
 }
 
-/** Links that set one parameter. The first option is what holds without it. */
-export function tabs(param, options, alsoChanges = {}) {
-  const links = Object.entries(options).map(([value, label], index) => {
-    const isCurrent = (here().params[param] ?? Object.keys(options)[0]) === value;
-    const target = changed({ [param]: index ? value : null, ...alsoChanges });
+/** Links that set one parameter. `usual` is the option that holds without it. */
+export function tabs(param, options, alsoChanges = {}, usual = Object.keys(options)[0]) {
+  const links = Object.entries(options).map(([value, label]) => {
+    const isCurrent = (here().params[param] ?? usual) === value;
+    const target = changed({ [param]: value === usual ? null : value, ...alsoChanges });
     return h("a", { href: target, "aria-current": isCurrent && "true" }, label);
   });
   return h("div.tabs", links);

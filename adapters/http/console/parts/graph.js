@@ -3,7 +3,7 @@
 import { query } from "../api.js";
 import { h, svg } from "../dom.js";
 import { changed, href } from "../place.js";
-import { card, empty, pager, tabs, toneOf } from "./basics.js";
+import { card, pager, tabs, toneOf } from "./basics.js";
 import { jobName, number } from "./format.js";
 import { BOX, layOut } from "./layers.js";
 
@@ -81,9 +81,7 @@ function legend() {
 export async function graphCard(job_id, params, at) {
   const graph = await read(job_id, params, at);
   const counts = Object.entries(graph.top.counts ?? {});
-  if (graph.jobs.size === 1 && !counts.length) {
-    return card("Graph", empty("This job stands alone", "It has no parent, children or dependencies."));
-  }
+  if (graph.jobs.size === 1 && !counts.length) return null;
   const { boxes, edges, width, height } = layOut(graph.jobs);
   const arrow = { id: "arrow", viewBox: "0 0 8 8", refX: 7, refY: 4, markerWidth: 5, markerHeight: 5 };
   const marker = svg("marker", { ...arrow, orient: "auto-start-reverse" }, svg("path", { d: "M0 0l8 4-8 4z" }));

@@ -21,11 +21,12 @@ function columnsOf(jobs) {
   return columns;
 }
 
+const mean = (values) => values.reduce((sum, one) => sum + one, 0) / (values.length || 1);
+
 /** Each column's slots go near the mean of their predecessors, in that order, without overlap. */
 function stack(slots) {
-  const mean = (values) => values.reduce((sum, one) => sum + one, 0) / (values.length || 1);
   for (const slot of slots) slot.wanted = mean(slot.before.map((one) => one.y));
-  slots.sort((a, b) => a.wanted - b.wanted);
+  slots.sort((a, b) => a.wanted - b.wanted || a.leadsTo - b.leadsTo);
   let bottom = -Infinity;
   for (const slot of slots) {
     slot.y = Math.max(slot.wanted, bottom + GAP.y + slot.height / 2);
@@ -39,7 +40,7 @@ function stack(slots) {
 export function layOut(jobs) {
   const columns = [];
   const slot = (column, height, job) => {
-    const made = { column, height, job, before: [], x: MARGIN + column * (BOX.width + GAP.x) };
+    const made = { column, height, job, before: [], leadsTo: 0, x: MARGIN + column * (BOX.width + GAP.x) };
     (columns[column] ??= []).push(made);
     return made;
   };
@@ -68,8 +69,14 @@ export function layOut(jobs) {
     });
   });
 
+  // The first pass finds where each slot leads, and the second sorts by that to uncross the lines.
   columns.forEach(stack);
   const all = columns.flat();
+  for (const one of all) {
+    const next = all.filter((other) => other.before.includes(one));
+    one.leadsTo = next.length ? mean(next.map((other) => other.y)) : one.y;
+  }
+  columns.forEach(stack);
   const top = Math.min(...all.map((one) => one.y - one.height / 2)) - MARGIN;
   for (const one of all) one.y -= top;
   return {

@@ -52,7 +52,7 @@ function filledIn(text, contents) {
 export function conversation(views, marks, isHidden, streamed) {
   const hidden = new Set();
   const contents = new Map(views.map(({ node }) => [node.id, node.content_blob ? undefined : node.content.data]));
-  const lines = views.flatMap((view) => {
+  const lines = inReadingOrder(views, []).flatMap((view) => {
     const { node } = view;
     const { type, data } = node.content;
     if (type === "functioncall" && isHidden(data?.name)) {

@@ -8,7 +8,7 @@ import { failure, value } from "./values.js";
 
 const EVENTS = 100;
 const ENDS = ["succeeded", "failed", "cancelled"];
-const LEASE_ENDS = { suspended: "ended", released: "released", lease_expired: "lost", attempt_failed: "failed" };
+const LEASE_ENDS = { suspended: "active", released: "released", lease_expired: "lost", attempt_failed: "failed" };
 const TYPES = [
   ...ENDS, ...Object.keys(LEASE_ENDS), "spawned", "queued", "claimed", "step_completed", "step_failed",
   "outcome_kept", "batch_spawned", "wait_started", "wait_resolved", "paused", "resumed",
@@ -51,7 +51,7 @@ function spansOf(events) {
     } else if (name === "claimed") {
       if (open.queue?.from === time) spans.splice(spans.indexOf(open.queue), 1);
       end("queue", "queued");
-      begin("lease", `On a worker (claim ${body.number})`, "running", { title: body.worker_id });
+      begin("lease", `On a worker (claim ${body.number})`, "running", { title: body.worker_id, isWork: true });
     } else if (name === "step_completed") step("completed", tries, value({ ...body, position }, "output"));
     else if (name === "step_failed") step("failed", tries, failure(body.error));
     else if (name === "outcome_kept") step("kept", "kept", value({ ...body, position }, "value"));
@@ -65,14 +65,36 @@ function spansOf(events) {
   return spans;
 }
 
-function row(span, start, length, edge) {
-  const ms = Math.max(0, (span.to ?? edge) - span.from);
-  const style = `left:${(100 * (span.from - start)) / length}%; width:${(100 * ms) / length}%`;
+/** Where each moment goes, from 0 to 100. A month's wait must not squeeze the work into a line. */
+function scaleOf(spans, edge) {
+  const marks = [...new Set(spans.flatMap((span) => [span.from, span.to ?? edge]))].sort((a, b) => a - b);
+  const gaps = marks.slice(1).map((to, index) => {
+    const isWork = spans.some((span) => span.isWork && span.from < to && to <= (span.to ?? edge));
+    return { to, ms: to - marks[index], isWork };
+  });
+  const workMs = gaps.reduce((sum, gap) => sum + (gap.isWork ? gap.ms : 0), 0);
+  const places = new Map([[marks[0], 0]]);
+  const shortened = [];
+  let length = 0;
+  for (const { to, ms } of gaps) {
+    const drawn = Math.min(ms, workMs || Infinity);
+    if (drawn < ms) shortened.push(to);
+    places.set(to, (length += drawn));
+  }
+  return { place: (time) => (100 * places.get(time)) / (length || 1), shortened };
+}
+
+function row(span, { place, shortened }, edge) {
+  const to = span.to ?? edge;
+  const ms = Math.max(0, to - span.from);
+  const style = `left:${place(span.from)}%; width:${Math.max(0, place(to) - place(span.from))}%`;
+  const isShortened = shortened.some((time) => span.from < time && time <= to);
+  const classes = [toneOf(span.status), !span.to && "open", isShortened && "shortened"].filter(Boolean).join(" ");
   const isNotable = ["failed", "lost", "released", "cancelled"].includes(span.status);
   const note = [span.note, isNotable && span.status].filter(Boolean).map(words).join(", ");
   const line = [
     h("span.label", { title: span.title ?? span.label }, span.label, h("span.quiet", ` ${note}`)),
-    h("span.track", h("span.bar", { style, class: `${toneOf(span.status)} ${span.to ? "" : "open"}` })),
+    h("span.track", h("span.bar", { style, class: classes })),
     h("span.figure.quiet", duration(ms)),
   ];
   const props = { class: span.isStep && "step" };
@@ -90,8 +112,10 @@ export async function timelineCard(job_id, params, at) {
   const times = events.map((event) => Date.parse(event.at));
   const isGoingOn = at === undefined && !params.before && spans.some((span) => !span.to);
   const [start, edge] = [Math.min(...times), Math.max(...times, isGoingOn ? Date.now() : 0)];
-  const rows = spans.map((span) => row(span, start, edge - start || 1, edge));
+  const scale = scaleOf(spans, edge);
+  const rows = spans.map((span) => row(span, scale, edge));
+  const note = scale.shortened.length ? "; striped waits are shortened" : "";
   return card("Timeline",
     [h("ol.timeline", rows), pager(page, "before", ["Latest", "Earlier"])],
-    times.length > 0 && h("span.quiet", `${duration(edge - start)} from ${clock(start)}`));
+    times.length > 0 && h("span.quiet", `${duration(edge - start)} from ${clock(start)}${note}`));
 }

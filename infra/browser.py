@@ -1,0 +1,17 @@
+"""The system's Chromium, for the console's tests and its benchmark."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from playwright.sync_api import Browser, sync_playwright
+
+from infra.servers import program
+
+
+@contextmanager
+def chromium() -> Iterator[Browser]:
+    with (
+        sync_playwright() as playwright,
+        closing(playwright.chromium.launch(executable_path=program("chromium"))) as browser,
+    ):
+        yield browser

@@ -1,0 +1,140 @@
+"""The overview, history, time travel, the system page, and things of a large size."""
+
+import re
+
+from playwright.sync_api import expect
+
+from infra.showcase import work
+
+
+def charged(user, card):
+    jobs = user.client.jobs
+    return jobs.wait(jobs.spawn("charge", input={"card": card}).job_id).job_id
+
+
+def test_the_overview_counts_work_as_it_happens(user, visitor):
+    expect(user.card("Throughput")).to_contain_text("No job has ended")
+    for card in ("valid", "valid", "expired"):
+        charged(user, card)
+    user.client.jobs.spawn("nobody_offers_this")
+    expect(user.main.locator(".tile strong")).to_have_text(["3", "1", "1", "0"])
+    expect(user.card("Throughput").get_by_role("img", name="3 jobs ended")).to_be_visible()
+    expect(user.card("Latest failures")).to_contain_text("the card has expired")
+
+    auditor = visitor("auditor")
+    expect(auditor.card("Workers")).to_contain_text("weekly_report")
+    expect(auditor.main.locator(".tile", has_text="Projection lag").locator("strong")).to_have_text(
+        "0"
+    )
+
+
+def test_history_is_filtered_and_gives_the_causes_of_an_event(user):
+    charged(user, "valid")
+    task_id = work.create_digest(user.client)
+    user.client.tasks.execute(task_id).result()
+    user.open("history")
+    events = user.card("Events").locator("a.event")
+    user.main.get_by_label("Type").fill("outbound.recorde")
+    user.click("Filter")
+    expect(user.card("Events")).to_contain_text("did you mean outbound.recorded?")
+    user.main.get_by_label("Type").fill("outbound.recorded")
+    user.click("Filter")
+    expect(events).to_have_text(["outbound.recorded"] * 2)
+
+    events.first.click()
+    last = user.client.audit.log(task_id=task_id, type="outbound.recorded").items[-1]
+    causes = [
+        one["type"] for one in user.client.query("audit.why", position=last.position)["items"]
+    ]
+    assert "run.started" in causes
+    expect(user.card("Why").locator("a.event")).to_have_text(causes)
+    expect(user.card("Why")).to_contain_text(f"It began with task.execute, from {user.name}.")
+    user.main.get_by_label("Until").fill("2001-01-01T00:00")
+    user.click("Filter")
+    expect(user.card("Events")).to_contain_text("No events match")
+
+
+def test_the_slider_shows_a_job_as_it_was(user):
+    job_id = work.start_report(user.client)
+    user.open(f"jobs/{job_id}")
+    user.click("No")
+    expect(user.status).to_have_text("succeeded")
+    boxes, slider = user.main.locator(".box em"), user.main.get_by_label("Position")
+    waiting = user.client.audit.log(job_id=job_id, type="job.child_spawned").items[-1].position
+    slider.fill(str(waiting))
+    expect(user.status).to_have_text("running")
+    user.page.reload()
+    expect(user.card("Timeline").locator(".step .label")).to_have_text(["plan"])
+    expect(user.main.get_by_role("button", name="Cancel job")).to_have_count(0)
+    slider.press("Home")
+    expect(user.status).to_have_text("queued")
+    expect(boxes).to_have_count(0)
+    user.page.keyboard.press("]")
+    expect(user.status).to_have_text("running")
+    user.click("Back to now", "link")
+    expect(boxes).to_have_text(["succeeded"] * 6)
+
+
+def test_the_slider_shows_a_tree_and_a_task_as_they_were(user):
+    tree_id = work.start_complaint(user.client)
+    second = user.client.audit.log(tree_id=tree_id, type="tree.call_started").items[0].position
+    user.open(f"trees/{tree_id}?view=tree")
+    user.main.get_by_label("Position").fill(str(second))
+    expect(user.main.locator(".outline .kind")).to_have_text(["user", "call"])
+    expect(user.main.locator(".outline .badge")).to_have_text(["active"])
+
+    task_id = work.create_digest(user.client)
+    user.client.tasks.edit(task_id, name="Evening digest")
+    user.open(f"tasks/{task_id}")
+    expect(user.main.locator("h1")).to_have_text("Evening digest")
+    user.main.get_by_label("Position").press("Home")
+    expect(user.main.locator("h1")).to_have_text("Morning digest")
+
+
+def test_an_admin_rebuilds_and_verifies(visitor, user):
+    admin = visitor("admin")
+    admin.open("system")
+    admin.click("Verify the log")
+    expect(admin.card("The log").get_by_role("status")).to_contain_text("The chain is intact")
+
+    # A small rebuild is over at once, so its first report is made an earlier one.
+    def half_done(route):
+        reply = route.fetch().json()
+        reply["result"] |= {"state": "running", "done": 5, "total": 10}
+        route.fulfill(json=reply)
+
+    admin.open("system")
+    admin.page.route("**/operation.get", half_done)
+    admin.card("Projections").locator("tr", has_text="handlers").get_by_text("Rebuild").click()
+    expect(admin.main.get_by_role("progressbar")).to_have_attribute("value", "5")
+    admin.page.unroute_all(behavior="wait")
+    expect(admin.card("Projections").get_by_role("status")).to_contain_text("Rebuilt up to")
+    admin.click("Compare with the log")
+    expect(admin.card("Projections")).to_contain_text("Every row equals a fresh rebuild.")
+
+    user.open("system")
+    expect(user.card("The log")).to_contain_text("This is for auditors")
+    expect(user.main.get_by_role("button")).to_have_text(["Revoke"])
+
+
+def test_ten_thousand_children_and_nodes_are_paged(user):
+    user.open(f"jobs/{work.run_reindex(user.client, 10_000)}")
+    graph = user.card("Graph")
+    expect(graph).to_contain_text("10,000 children in all")
+    children = graph.locator(".box:not([aria-current]):not(.fold) > a")
+    expect(children).to_have_count(10)
+    first = children.first.get_attribute("href")
+    user.click("Next children", "link")
+    expect(children.first).not_to_have_attribute("href", first)
+    user.click("10,000 children in all", "link")
+    expect(user.main.locator("tbody tr")).to_have_count(50)
+
+    user.open(f"trees/{work.write_transcript(user.client, 10_000)}")
+    lines = user.main.locator(".outline .text")
+    expect(lines).to_have_count(200)
+    expect(lines.last).to_have_text("Message 10000")
+    expect(lines.last).to_be_in_viewport()
+    user.click("Earlier", "link")
+    expect(lines.last).to_have_text("Message 9800")
+    lines.last.click()
+    expect(user.card("Node").locator("mark")).to_have_text(re.compile("the last 1,000 nodes"))
