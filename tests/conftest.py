@@ -1,5 +1,6 @@
 """Every test runs on real servers. If one is not installed, the tests fail."""
 
+import gc
 import signal
 from contextlib import AsyncExitStack, closing
 
@@ -22,6 +23,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 # A shell starts a background job with Ctrl-C ignored, which the tests' processes would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_finish():
+    """As in a server: the collector leaves the loaded modules alone, and runs seldom."""
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 100)
 
 
 @pytest.fixture(scope="session")

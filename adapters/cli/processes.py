@@ -38,9 +38,7 @@ Concurrency = Annotated[
 
 def run_until_signalled(work: Coroutine[Any, Any, None]) -> bool:
     """SIGTERM or Ctrl-C cancels `work`, which then drains. A second signal ends the process."""
-    # Nearly all that is allocated dies by its reference count; collecting often only costs time.
-    gc.freeze()
-    gc.set_threshold(50_000, 20, 100)
+    gc.freeze()  # What is loaded by now stays, so no collection need look at it.
 
     async def supervised() -> bool:
         loop, task = asyncio.get_running_loop(), asyncio.create_task(work)

@@ -78,10 +78,10 @@ class _Occupancy:
     def _task_changed(self, event: Event, owner: str) -> Iterator[Admission]:
         task, live = self._tasks[event.subject], self._members["live_tasks", owner]
         task.apply(event)
-        if not task.live:
-            live.discard(event.subject)
+        if not task.live and event.subject in live:
+            live.remove(event.subject)
             self._ended_at[event.subject] = event.position
-        elif event.subject not in live:
+        elif task.live and event.subject not in live:
             admission = self._enter(event, "live_tasks", owner)
             # An instance that ends and is replaced at once has kept its task's place.
             if self._ended_at.get(event.subject) != event.position - 1:
