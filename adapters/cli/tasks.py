@@ -22,7 +22,9 @@ def _option(metavar: str, help: str) -> Any:
 
 
 TaskId = Annotated[str, typer.Argument(metavar="TASK_ID", help="As `task list` shows it.")]
-MaybeTaskId = Annotated[str | None, typer.Argument(metavar="[TASK_ID]", help="As `task list` shows it.")]
+MaybeTaskId = Annotated[
+    str | None, typer.Argument(metavar="[TASK_ID]", help="As `task list` shows it.")
+]
 StartAt = Annotated[str | None, _option("TIME", "The first time, as 2026-03-31T09:00.")]
 Timezone = Annotated[str | None, _option("ZONE", "Such as Europe/Berlin. The default is UTC.")]
 Frequency = Annotated[
