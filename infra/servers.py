@@ -95,10 +95,12 @@ class _Server:
 
 
 class Postgres(_Server):
-    """With default durability. Under root it runs as `nobody`, since it refuses to run as root."""
+    """Under root it runs as `nobody`, since it refuses to run as root."""
 
-    def __init__(self) -> None:
+    def __init__(self, *settings: str) -> None:
+        """Each setting is NAME=VALUE. Without any, it has the default durability."""
         super().__init__()
+        self._settings = [f"--{setting}" for setting in settings]
         self._user: dict[str, Any] = {}
         if os.geteuid() == 0:
             nobody = pwd.getpwnam("nobody")
@@ -129,14 +131,15 @@ class Postgres(_Server):
             "-k",
             "",
         ]
-        command = [str(self._bin / "postgres"), *places]
+        command = [str(self._bin / "postgres"), *places, *self._settings]
         self._launch(command, lambda: psycopg.connect(self.url()).close(), **self._user)
 
-    def new_database(self) -> str:
-        """The URL of an empty database."""
+    def new_database(self, like: str = "template1") -> str:
+        """The URL of a copy of the database with that name or URL, by default an empty one."""
         name = f"db_{secrets.token_hex(6)}"
         with psycopg.connect(self.url(), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}".encode())
+            template = like.rpartition("/")[2]
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}".encode())
         return self.url(name)
 
     def drop_database(self, url: str) -> None:

@@ -1,6 +1,7 @@
 """Every test runs on real servers. If one is not installed, the tests fail."""
 
 import gc
+import shutil
 import signal
 from contextlib import AsyncExitStack, closing
 
@@ -9,6 +10,8 @@ from hypothesis import HealthCheck, settings
 
 from infra.servers import Nats, Postgres
 from tasktrail import App, testing
+from tasktrail.adapters.store.database import Store
+from tasktrail.projections.registry import PROJECTIONS
 from tests.support.bare_writer import BareWriter
 from tests.support.over_nats import engine_over_nats
 from tests.support.processes import Processes
@@ -25,16 +28,50 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="add slow variants, and use full sizes")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("full"):
+        items[:] = [item for item in items if not item.get_closest_marker("full")]
+
+
 def pytest_collection_finish():
     """As in a server: the collector leaves the loaded modules alone, and runs seldom."""
     gc.freeze()
     gc.set_threshold(50_000, 20, 100)
 
 
+@pytest.fixture
+def full(request):
+    return request.config.getoption("full")
+
+
 @pytest.fixture(scope="session")
 def postgres():
-    with Postgres() as server:
+    """The tests end processes and never the machine, so the page cache is as good as a disk."""
+    with Postgres("fsync=off", "autovacuum=off") as server:
         yield server
+
+
+def _with_tables(url):
+    with Store(url, create=True) as store:
+        for kind in PROJECTIONS:
+            store.generations.open(kind)
+    return url
+
+
+@pytest.fixture(scope="session")
+def _sqlite_tables(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tables")
+    _with_tables(f"sqlite:///{folder}/trail.db")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def _postgres_tables(postgres):
+    return _with_tables(postgres.new_database())
 
 
 @pytest.fixture
@@ -44,13 +81,17 @@ def nats():
 
 
 @pytest.fixture
-def sqlite_db(tmp_path):
+def sqlite_db(request, tmp_path):
+    """Making the tables takes longer than most tests, so those that `start` get a copy."""
+    if "start" in request.fixturenames:
+        shutil.copytree(request.getfixturevalue("_sqlite_tables"), tmp_path, dirs_exist_ok=True)
     return f"sqlite:///{tmp_path}/trail.db"
 
 
 @pytest.fixture
-def postgres_db(postgres):
-    url = postgres.new_database()
+def postgres_db(request, postgres):
+    like = [request.getfixturevalue("_postgres_tables")] if "start" in request.fixturenames else []
+    url = postgres.new_database(*like)
     yield url
     postgres.drop_database(url)
 

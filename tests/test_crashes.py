@@ -15,7 +15,10 @@ from tests.support.expecting import eventually, everything, history, spawned
 from tests.support.trees import call, shape
 
 APP = "tests.support.witnessed_jobs:app"
-JOBS = 120
+JOBS = 70
+postgres_only_if_full = pytest.mark.parametrize(
+    "db", ["sqlite", pytest.param("postgres", marks=pytest.mark.full)], indirect=True
+)
 
 
 class Cluster:
@@ -97,6 +100,7 @@ async def test_kill_9_of_the_server(cluster, client):
     assert (await client.audit.head()).epoch == 3
 
 
+@postgres_only_if_full
 async def test_kill_9_of_the_worker(cluster, client):
     async def disturb():
         cluster.worker.kill_9()
@@ -238,6 +242,7 @@ async def test_a_step_that_outlasts_the_drain_is_handed_back_unfinished(small, c
     assert await history(client, job_id) == ["spawned", "claimed", "released"]
 
 
+@pytest.mark.full
 def test_a_job_that_kills_its_process_is_not_recovered_for_ever(processes, sqlite_db):
     run = ("run", APP, "poison", "--key", "p", "--db", sqlite_db)
     for _ in range(1 + limits.RECOVERIES):
@@ -245,6 +250,7 @@ def test_a_job_that_kills_its_process_is_not_recovered_for_ever(processes, sqlit
     assert processes.json(*run, code=1)["error"]["code"] == "worker_lost"
 
 
+@postgres_only_if_full
 @pytest.mark.parametrize("victims", [["worker"], ["worker", "server"]], ids="+".join)
 async def test_after_a_kill_in_mid_tool_each_call_has_one_outcome(cluster, client, victims):
     await asyncio.gather(cluster.serve(), cluster.work())

@@ -221,6 +221,7 @@ class Server:
         reason = "deposed" if isinstance(error, Deposed) else None
         failure = TasktrailError("unavailable", f"the writer has stopped: {error}", reason=reason)
         self.failure.set_result(failure)
+        self._news.set()
         self._gate.abandon(failure)
 
     def handle(self, principal: str, route: str, body: bytes, respond: Respond) -> None:

@@ -26,8 +26,8 @@ def test_growth_is_measured():
     assert re.search(r"120 armed tasks: memory \| \d+ MB", table)
 
 
-def test_tasktrail_runs_its_workloads() -> None:
-    system, workloads = "tasktrail-postgres", "w1,w2,w3,w4,w5"
+def test_tasktrail_runs_its_workloads(full) -> None:
+    system, workloads = "tasktrail-postgres", "w1,w2,w3,w4,w5" if full else "w1,w5"
     ran = bench("--systems", system, "--workloads", workloads, "--size=3", "--rounds=1", "--json")
 
     assert ran.returncode == 0, ran.stderr

@@ -109,6 +109,7 @@ def test_an_untidy_folder_is_reported_on_across_a_kill(
     assert f"sqlite:///{database}" in output
 
 
+@pytest.mark.full
 @pytest.mark.skipif(sys.platform == "darwin", reason="its file names must be UTF-8")
 def test_one_file_is_enough_for_a_kill_even_if_no_name_is_text(tmp_path: Path) -> None:
     folder = tmp_path / os.fsdecode(b"caf\xe9")
@@ -123,6 +124,7 @@ def test_one_file_is_enough_for_a_kill_even_if_no_name_is_text(tmp_path: Path) -
     assert figure(output, "as they must") == 1
 
 
+@pytest.mark.full
 def test_an_empty_folder_is_said_to_leave_nothing_to_kill(tmp_path: Path, folder: Path) -> None:
     output = run_demo(tmp_path, str(folder))
 

@@ -77,7 +77,7 @@ def _on_jobs(t):
         "query.blob.get": {"digest": t.blob, "position": t.blob_position},
         "query.handler.list": [{}, {"name": t.client_tool}],
         "query.handler.workers": {"name": t.client_tool},
-        "query.job.graph": [job, {"job_id": t.child, "position": t.blob_position}],
+        "query.job.graph": [job, job | {"position": t.token}],
         "query.job.stats": {},
         "command.token.add": {"digest": "1" * 64, "name": "n", "expires_in_s": 60},
         "command.token.revoke": {"token_id": t.http_token},

@@ -34,10 +34,11 @@ async def test_a_killed_worker_repeats_no_model_call_that_was_committed(
     assert model.requests[1] == model.requests[2]
 
 
-async def test_a_thousand_rounds_store_bytes_in_proportion_and_no_key(client, model, sqlite_db):
+async def test_many_rounds_store_bytes_in_proportion_and_no_key(client, model, sqlite_db, full):
+    rounds = 1000 if full else 150
     prompt = "A long standing instruction. " * 200
     model.otherwise = lambda _: (
-        calling("echo", value="x" * 100) if len(model.requests) <= 1000 else "Done."
+        calling("echo", value="x" * 100) if len(model.requests) <= rounds else "Done."
     )
     turn = await say(client, max_rounds=2000, context_size=6, prompts={"base": prompt})
     await client.trees.wait(turn.tree_id, timeout=170)
@@ -45,8 +46,9 @@ async def test_a_thousand_rounds_store_bytes_in_proportion_and_no_key(client, mo
         rows = list(store.log.rows())
     marks = [number for number, row in enumerate(rows) if row[3] == "usage.recorded"]
     early, late = (
-        sum(len(row[-1]) for row in rows[marks[a] : marks[b]]) for a, b in ((0, 100), (900, 1000))
+        sum(len(row[-1]) for row in rows[marks[first] : marks[first + 50]])
+        for first in (0, rounds - 50)
     )
-    assert len(marks) == 1001 and late < 1.05 * early
+    assert len(marks) == rounds + 1 and late < 1.05 * early
     stored = b"".join(bytes(row[-1]) for row in rows)
     assert stored.count(prompt.encode()) <= 1 and model.model.api_key.encode() not in stored

@@ -1,17 +1,16 @@
 import asyncio
+import json
 import os
 import sys
 
-from tasktrail.adapters.server.registry import ENDPOINTS
-from tests.support.samples import samples
+import jsonschema_rs
+import pytest
 
-EXAMPLES = os.environ.get("SCHEMATHESIS_EXAMPLES", "2")
-PHASES = os.environ.get("SCHEMATHESIS_PHASES", "fuzzing")
+from tasktrail.adapters.server.registry import ENDPOINTS
+from tests.support.samples import AT_ONCE, samples
 
 
 async def test_the_document_has_every_route_and_describes_real_replies(api):
-    import jsonschema_rs
-
     document = (await api.http.get("/openapi.json")).json()
     posts = {
         one["post"]["operationId"]: one["post"]
@@ -29,17 +28,25 @@ async def test_the_document_has_every_route_and_describes_real_replies(api):
             check(posts[route]["responses"]["200"], await api.wire.send(by, route, fields))
 
 
-async def test_schemathesis_finds_no_server_error(api, tmp_path):
+def fixed_fields(sample):
+    ids = {name: one for name, one in sample.fields.items() if name.endswith(("id", "run_key"))}
+    return {"ids": ids, "always": AT_ONCE if sample.fields.get("timeout_s") == 0 else {}}
+
+
+@pytest.mark.timeout(1800)
+async def test_schemathesis_finds_no_server_error(api, tmp_path, full):
+    phases, examples = ("coverage,fuzzing", "25") if full else ("fuzzing", "2")
     [token] = (await api.headers_of("local")).values()
-    # Without these, a request would wait for as long as it has asked to.
-    settings = '[parameters]\nnamespace = "default"\n"body.timeout_s" = 0\n'
-    (tmp_path / "schemathesis.toml").write_text(settings)
+    things = await api.wire.populate("personal")
+    fields = {one.route: fixed_fields(one) for one in reversed(samples(things))}
+    (tmp_path / "fields.json").write_text(json.dumps(fields))
     process = await asyncio.create_subprocess_exec(
         *(sys.executable, "-m", "schemathesis.cli", "run", f"{api.url}/openapi.json"),
         *("--header", f"Authorization: {token}", "--exclude-method", "GET"),
         *("--checks", "not_a_server_error,response_schema_conformance", "--seed", "1"),
-        *("--phases", PHASES, "--max-examples", EXAMPLES, "--suppress-health-check", "all"),
+        *("--phases", phases, "--max-examples", examples, "--suppress-health-check", "all"),
         cwd=tmp_path,
+        env=os.environ | {"SCHEMATHESIS_HOOKS": "tests.support.schemathesis_hooks"},
         stdout=asyncio.subprocess.PIPE,
     )
     output = (await process.communicate())[0].decode()

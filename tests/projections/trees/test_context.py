@@ -165,7 +165,7 @@ class Naive:
         return chosen
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.full)])
 async def test_the_index_agrees_with_a_naive_walk_before_and_after_a_rebuild(start, seed):
     client, dice, cases = (await start()).client, random.Random(seed), []
     for _ in range(8):

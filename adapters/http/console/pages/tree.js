@@ -93,7 +93,7 @@ function details(tree) {
 function asThen(view, openCalls) {
   const state = openCalls[view.node.id];
   if (!state) return view;
-  return { ...view, state: state === "queued" ? "active" : state, outcome: null };
+  return { ...view, state: state === "started" ? "active" : state, outcome: null };
 }
 
 export async function treePage({ id: tree_id, params }) {
