@@ -43,6 +43,13 @@ def test_tasktrail_runs_its_workloads(full) -> None:
     assert "Best peer" not in markdown(report)
 
 
+@pytest.mark.full
+def test_the_console_is_measured():
+    command = [sys.executable, "-m", "infra.benchmark.console", "--size=20", "--events=1000"]
+    table = subprocess.check_output(command, text=True)
+    assert re.search(r"A job with 20 children \| [\d.]+ \| [\d.]+ \|", table)
+
+
 def test_an_unknown_system_is_refused_with_the_known_ones() -> None:
     ran = bench("--systems", "dbos,celery")
 
