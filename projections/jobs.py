@@ -18,7 +18,7 @@ from tasktrail.domain.paging import numeric_cursor, page
 from tasktrail.domain.times import rfc3339
 from tasktrail.domain.values import BadValue
 from tasktrail.projections.projection import Int64, Key, Projection, Row, Rows, as_json, tag_ids
-from tasktrail.projections.reading import Reading
+from tasktrail.projections.reading import Reading, with_tags
 
 _NOT_WAITING = {"wait": None, "wait_kind": None, "wait_signal": None, "wait_position": None}
 
@@ -198,11 +198,9 @@ def get_job(reading: Reading, query: GetJob) -> views.View:
 
 def list_jobs(reading: Reading, query: ListJobs) -> views.View:
     tables = reading.projection(Jobs)
-    jobs, tags = tables.jobs, tables.tags
+    jobs = tables.jobs
     equal = query.model_dump(include={"status", "handler", "parent_id"}, exclude_none=True)
     wanted = jobs.select().filter_by(**equal)
-    for tag in tag_ids(query.tags or {}):
-        wanted = wanted.where(exists().where(tags.c.tag == tag, tags.c.position == jobs.c.position))
     if query.roots:
         wanted = wanted.where(jobs.c.parent_id.is_(None), ~jobs.c.handler.startswith(RESERVED))
     if query.waiting_for:
@@ -214,7 +212,10 @@ def list_jobs(reading: Reading, query: ListJobs) -> views.View:
     else:
         wanted = wanted.where(reading.visible(jobs.c.owner))
     after = numeric_cursor(query.cursor)
-    rows = reading.scan(wanted, jobs.c.position, after, backwards=query.newest_first)
+    wanted = with_tags(wanted, tables.tags, query.tags)
+    rows = reading.scan(
+        wanted, wanted.selected_columns.position, after, backwards=query.newest_first
+    )
     return page(((row.position, _view(reading, row)) for row in rows), query.limit)
 
 

@@ -1,11 +1,11 @@
 """Running a query against the live projections."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel
-from sqlalchemy import ColumnElement, Connection, Select, true
+from sqlalchemy import ColumnElement, Connection, Select, Table, exists, true
 from sqlalchemy import Row as StoredRow
 
 from tasktrail.domain.access import Caller
@@ -14,7 +14,7 @@ from tasktrail.domain.events import Body
 from tasktrail.domain.log import Log
 from tasktrail.domain.paging import chunk_sizes
 from tasktrail.projections.generations import GENERATIONS, Generations, newer_version, tables_of
-from tasktrail.projections.projection import Projection
+from tasktrail.projections.projection import Projection, tag_ids
 
 P = TypeVar("P", bound=Projection)
 _CHUNK_ROWS = 256
@@ -65,6 +65,20 @@ class Reading:
             if len(rows) < size:
                 return
             after = rows[-1]._mapping[order]
+
+
+def with_tags(wanted: Select[Any], index: Table, tags: Mapping[str, str] | None) -> Select[Any]:
+    """Scan the result by its own `position`: that is a tag's, so a rare tag finds its rows fast."""
+    if not tags:
+        return wanted
+    (first, *rest), leading = tag_ids(tags), index.alias()
+    position = wanted.selected_columns.position
+    for tag in rest:
+        wanted = wanted.where(exists().where(index.c.tag == tag, index.c.position == position))
+    # The sum keeps the planner from starting at the other table and sorting all that it finds.
+    wanted = wanted.where(leading.c.tag == first, position == leading.c.position + 0)
+    others = [column for column in wanted.selected_columns if column is not position]
+    return wanted.with_only_columns(*others, leading.c.position)
 
 
 class Patience(NamedTuple):

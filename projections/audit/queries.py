@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import orjson
 from pydantic import Field, model_validator
-from sqlalchemy import Select, exists, select
+from sqlalchemy import Select, select
 
 from tasktrail.domain import catalog, chain, limits, times
 from tasktrail.domain.errors import TasktrailError
@@ -31,8 +31,7 @@ from tasktrail.domain.trees import node, tree
 from tasktrail.domain.trees import views as tree_views
 from tasktrail.domain.values import BadValue
 from tasktrail.projections.audit.index import BOOKKEEPING, AuditIndex
-from tasktrail.projections.projection import tag_ids
-from tasktrail.projections.reading import Reading
+from tasktrail.projections.reading import Reading, with_tags
 from tasktrail.projections.tasks import rows as task_rows
 
 _EVENTS_AT_ONCE = 256
@@ -135,8 +134,9 @@ def _everything(reading: Reading, query: ReadLog, cursor: int | None) -> Iterato
 
 
 def _matching(reading: Reading, query: ReadLog, cursor: int | None) -> Iterator[Event]:
-    position = reading.projection(AuditIndex).events.c.position
-    wanted = _search(reading, query).where(position > query.after)
+    wanted = _search(reading, query)
+    position = wanted.selected_columns.position
+    wanted = wanted.where(position > query.after)
     if query.before is not None:
         wanted = wanted.where(position < query.before)
     rows = reading.scan(wanted, position, cursor, backwards=query.newest_first)
@@ -163,10 +163,7 @@ def _search(reading: Reading, query: ReadLog) -> Select[Any]:
             select(lineage.c.child).where(lineage.c.parent == family.c.stream)
         )
         wanted = wanted.where(events.c.stream.in_(select(family.c.stream)))
-    for tag in tag_ids(query.tags or {}):
-        wanted = wanted.where(
-            exists().where(tags.c.tag == tag, tags.c.position == events.c.position)
-        )
+    wanted = with_tags(wanted, tags, query.tags)
     if query.by:
         wanted = wanted.where(events.c.principal == query.by)
     if query.type:

@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 from pydantic import model_validator
 from sqlalchemy import Row as StoredRow
-from sqlalchemy import exists, select
+from sqlalchemy import select
 
 from tasktrail.domain import limits
 from tasktrail.domain.errors import TasktrailError
@@ -20,8 +20,7 @@ from tasktrail.domain.trees.node import job_id_of
 from tasktrail.domain.trees.tree import keyed_id
 from tasktrail.domain.values import BadValue
 from tasktrail.projections.jobs import Jobs
-from tasktrail.projections.projection import tag_ids
-from tasktrail.projections.reading import Reading
+from tasktrail.projections.reading import Reading, with_tags
 from tasktrail.projections.trees.nodes import readable_rows
 from tasktrail.projections.trees.states import Trees, turn_key
 
@@ -90,16 +89,15 @@ def get_tree(reading: Reading, query: GetTree) -> View:
 
 def list_trees(reading: Reading, query: ListTrees) -> View:
     tables = reading.projection(Trees)
-    trees, tags = tables.trees, tables.tags
+    trees = tables.trees
     wanted = trees.select().where(reading.visible(trees.c.owner))
     if query.status:
         wanted = wanted.filter_by(busy=query.status == "busy")
-    for tag in tag_ids(query.tags or {}):
-        wanted = wanted.where(
-            exists().where(tags.c.tag == tag, tags.c.position == trees.c.position)
-        )
+    wanted = with_tags(wanted, tables.tags, query.tags)
     after = numeric_cursor(query.cursor)
-    rows = reading.scan(wanted, trees.c.position, after, backwards=query.newest_first)
+    rows = reading.scan(
+        wanted, wanted.selected_columns.position, after, backwards=query.newest_first
+    )
     return page(((row.position, _view(row)) for row in rows), query.limit)
 
 

@@ -8,7 +8,7 @@ import { graphCard } from "../parts/graph.js";
 import { rewind } from "../parts/rewind.js";
 import { timelineCard } from "../parts/timeline.js";
 import { failure, value } from "../parts/values.js";
-import { waitingFor } from "../parts/work.js";
+import { ledgerCard, waitingFor } from "../parts/work.js";
 import { go, href, hrefOfStream, position } from "../place.js";
 
 function actions({ job_id, status, paused, ended_at }) {
@@ -56,10 +56,13 @@ export async function jobPage({ id, params }) {
     const about = "You may answer this job, and see nothing else of it.";
     return { title, body: [heading({ within: "Jobs", title, status: statusOf(job), about }), answerForm(job)] };
   }
-  const [slider, graph, timeline] = await Promise.all([
-    rewind({ job_id: id }, at), graphCard(id, params, at), timelineCard(id, params, at),
-  ]);
   const isNow = at === undefined;
+  const [slider, graph, timeline, ledger] = await Promise.all([
+    rewind({ job_id: id }, at),
+    graphCard(id, params, at),
+    timelineCard(id, params, at),
+    isNow && ledgerCard({ where: { field: "job_id", value: id } }, params, { evenIfEmpty: false }),
+  ]);
   const output = job.status === "succeeded" && card("Output", value(job, "output"));
   return {
     title,
@@ -71,7 +74,7 @@ export async function jobPage({ id, params }) {
       failure(job.error),
       isNow && answerForm(job),
       graph,
-      columns(timeline, [card("Details", details(job)), card("Input", value(job, "input")), output]),
+      columns([timeline, ledger], [card("Details", details(job)), card("Input", value(job, "input")), output]),
     ],
   };
 }

@@ -8,7 +8,7 @@ import { jobLink, problemOf, waitingFor } from "../parts/work.js";
 import { href } from "../place.js";
 
 const STATUSES = ["queued", "running", "suspended", "blocked", "succeeded", "failed", "cancelled"];
-export const TAG_FILTER = ["Tags", { placeholder: "customer=acme" }];
+export const TAG_FILTER = ["Tags", { placeholder: "name=value" }];
 
 export function statusTabs(first, statuses) {
   const titles = statuses.map((status) => [status, status[0].toUpperCase() + status.slice(1)]);

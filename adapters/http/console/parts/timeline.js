@@ -8,6 +8,7 @@ import { failure, value } from "./values.js";
 
 const EVENTS = 100;
 const ENDS = ["succeeded", "failed", "cancelled"];
+const USUAL_OUTCOMES = ["joined", "signalled", "elapsed"];
 const LEASE_ENDS = { suspended: "active", released: "released", lease_expired: "lost", attempt_failed: "failed" };
 const TYPES = [
   ...ENDS, ...Object.keys(LEASE_ENDS), "spawned", "queued", "claimed", "step_completed", "step_failed",
@@ -57,7 +58,7 @@ function spansOf(events) {
     else if (name === "outcome_kept") step("kept", "kept", value({ ...body, position }, "value"));
     else if (name === "batch_spawned") step("completed", `spawned ${counted(body.size, "job")}`);
     else if (name === "wait_started") begin("wait", waitLabel(body), "waiting");
-    else if (name === "wait_resolved") end("wait", "waiting", { note: body.outcome });
+    else if (name === "wait_resolved") end("wait", "waiting", { note: !USUAL_OUTCOMES.includes(body.outcome) && body.outcome });
     else if (name === "paused") begin("pause", "Paused", "paused");
     else if (name === "resumed") end("pause", "paused");
     previous = time;

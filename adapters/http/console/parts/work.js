@@ -28,8 +28,9 @@ export function runsTable(runs, { named = true } = {}) {
   }, empty("No runs yet", "Each firing of a task is a run."));
 }
 
-export async function ledgerCard(filter, params) {
+export async function ledgerCard(filter, params, { evenIfEmpty = true } = {}) {
   const page = await query("outbound.list", { ...filter, newest_first: true, limit: 20, cursor: params.sends });
+  if (!page.items.length && !evenIfEmpty) return null;
   const sends = table(page.items, {
     Key: (send) => rowLink(href("jobs", send.job_id), send.key),
     Status: statusOf,

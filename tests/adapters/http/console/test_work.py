@@ -31,6 +31,7 @@ def test_a_job_shows_its_graph_and_timeline_and_goes_on_when_it_is_answered(user
     user.click("Yes")
     expect(user.status).to_have_text("succeeded")
     expect(user.card("Output")).to_contain_text("sent to 14 people")
+    expect(user.card("Outbound ledger").locator(".badge")).to_have_text(["sent"])
     assert user.client.jobs.result(job_id) == "sent to 14 people"
     graph.get_by_role("link", name="analyse succeeded · mood").click()
     expect(user.card("Timeline").locator(".step .label")).to_have_text(["count"])
