@@ -232,6 +232,8 @@ def show(reading: Reading, query: Show) -> dict[str, Any]:
     name = _latest(reading, query.id, [stream, tree.stream, task.stream]).stream
 
     def had_happened(event: Event) -> bool:
+        if isinstance(then, task.Task) and then.version and "status" not in row:
+            return True  # A task is created and armed in one commit, and has no state between.
         in_time = query.time is None or event.at <= times.from_datetime(query.time)
         return in_time and (query.position is None or event.position <= query.position)
 

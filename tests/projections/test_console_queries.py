@@ -49,6 +49,31 @@ async def test_a_graph_tells_ownership_from_dependency_now_and_earlier(app, star
     assert "second" not in await drawn(status="succeeded")
 
 
+async def test_a_job_a_tree_and_a_task_are_shown_at_every_position(app, start):
+    app.tool(name="t")(lambda: 1)
+
+    @app.job
+    async def echo(ctx):
+        await ctx.trees.append(call("t"), key="tree")
+        return await ctx.step("s", lambda step: 1)
+
+    engine = await start()
+    client = engine.client
+    task_id = await created(client)
+    await client.tasks.execute(task_id)
+    await engine.settle()
+    await client.tasks.delete(task_id)
+    kinds = set()
+    for event in await everything(client.audit.log):
+        kind, _, id = event.stream.partition("/")
+        if kind in ("job", "tree", "task"):
+            kinds.add(kind)
+            assert (await client.query("audit.show", id=id, position=event.position))[kind][
+                "status"
+            ]
+    assert len(kinds) == 3
+
+
 async def test_stats_count_live_jobs_and_each_end_in_its_period(app, start):
     @app.job
     async def work(ctx, fails):

@@ -22,14 +22,15 @@ export const seen = { position: Infinity };
 /** JSON, with integers beyond 2^53 kept exact where the browser can. */
 export function parse(text) {
   return JSON.parse(text, (_, value, context) => {
-    const isLong = Math.abs(value) > Number.MAX_SAFE_INTEGER && /^-?\d+$/.test(context?.source);
+    const isLong = Number.isInteger(value) && !Number.isSafeInteger(value) && /^-?\d+$/.test(context?.source);
     return isLong ? JSON.rawJSON(context.source) : value;
   });
 }
 
-async function request(path, options) {
+const inNamespace = (path) => `v1/${encodeURIComponent(here().namespace)}/${path}`;
+
+async function request(url, options) {
   const headers = { Authorization: `Bearer ${encodeURIComponent(token.get())}` };
-  const url = `v1/${encodeURIComponent(here().namespace)}/${path}`;
   const response = await fetch(url, { headers, ...options }).catch(() => {
     throw new Refusal({ code: "unavailable", message: "The server cannot be reached." });
   });
@@ -39,7 +40,7 @@ async function request(path, options) {
 }
 
 async function ask(path, fields, signal) {
-  const response = await request(path, { method: "POST", body: JSON.stringify(fields), signal });
+  const response = await request(inNamespace(path), { method: "POST", body: JSON.stringify(fields), signal });
   const { result, position } = parse(await response.text());
   seen.position = Math.min(seen.position, position);
   return result;
@@ -47,6 +48,8 @@ async function ask(path, fields, signal) {
 
 export const query = (name, fields = {}, signal) => ask(`query/${name}`, fields, signal);
 export const command = (name, fields = {}) => ask(`command/${name}`, fields);
+
+export const description = async () => (await request("openapi.json")).json();
 
 /** For what may be missing, or closed to this principal. */
 export function orNull(error) {
@@ -68,7 +71,7 @@ export async function readBlob({ digest, position }) {
 export async function watch(filters, after, signal, { onOpen, onNews }) {
   // EventSource cannot send a token.
   const search = new URLSearchParams({ ...filters, after, latest: true });
-  const response = await request(`events?${search}`, { signal });
+  const response = await request(inNamespace(`events?${search}`), { signal });
   onOpen();
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let before = "\n";

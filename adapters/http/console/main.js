@@ -31,9 +31,16 @@ const RETRY_MS = 2000;
 
 const state = { drawn: null, turn: 0, isBusy: false, isStale: false, timer: null };
 
+/** For leaving out what the server would refuse. */
+function caller({ principal, roles, teams }) {
+  const parties = [principal, ...teams.map((team) => `team:${team}`)];
+  const has = (role) => roles.includes(role) || roles.includes("admin");
+  const isAmong = (others) => others.some((one) => parties.includes(one));
+  return { principal, has, isAmong, mayChange: ({ owner }) => isAmong([owner]) || has("admin") };
+}
+
 async function load(place) {
-  const { principal, roles } = await query("access.whoami");
-  const me = { principal, has: (role) => roles.includes(role) || roles.includes("admin") };
+  const me = caller(await query("access.whoami"));
   const page = PAGES.get(place.section)?.[place.id ? 1 : 0];
   try {
     if (!page) throw new Refusal({ code: "not_found", message: "There is no such page." });

@@ -1,4 +1,4 @@
-import { query, Refusal } from "../api.js";
+import { description, query, Refusal } from "../api.js";
 import { h } from "../dom.js";
 import { card, columns, empty, facts, filters, heading, pager, scope, table, tags, toneOf } from "../parts/basics.js";
 import { brief, moment, number, readTags, shortId } from "../parts/format.js";
@@ -11,7 +11,7 @@ const TELLING = ["handler", "key", "name", "tool", "outcome", "state", "status",
 let eventTypes;
 
 async function readEventTypes() {
-  const { paths } = await (await fetch("openapi.json")).json();
+  const { paths } = await description();
   const { parameters } = paths["/v1/{namespace}/events"].get;
   eventTypes = parameters.find(({ name }) => name === "type").schema.items.enum;
 }

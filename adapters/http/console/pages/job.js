@@ -11,7 +11,7 @@ import { failure, value } from "../parts/values.js";
 import { ledgerCard, waitingFor } from "../parts/work.js";
 import { go, href, hrefOfStream, position } from "../place.js";
 
-function actions({ job_id, status, paused, ended_at }) {
+function actions({ job_id, handler, status, paused, ended_at }) {
   if (!ended_at) {
     const warning = "This also cancels everything that it has spawned.";
     return [
@@ -23,7 +23,8 @@ function actions({ job_id, status, paused, ended_at }) {
     go(href("jobs", (await command("job.retry", { job_id })).job_id));
     return "Started a new job, which keeps the finished steps.";
   };
-  return status !== "succeeded" && action("Retry", retry, { primary: true });
+  const standsAlone = !/^(tool|offline):/.test(handler);
+  return status !== "succeeded" && standsAlone && action("Retry", retry, { primary: true });
 }
 
 function details(job) {
@@ -46,7 +47,7 @@ function details(job) {
   });
 }
 
-export async function jobPage({ id, params }) {
+export async function jobPage({ id, params, me }) {
   const at = position(params.at);
   const job = at === undefined
     ? await query("job.get", { job_id: id })
@@ -54,7 +55,7 @@ export async function jobPage({ id, params }) {
   const title = jobName(job);
   if (!job.handler) {
     const about = "You may answer this job, and see nothing else of it.";
-    return { title, body: [heading({ within: "Jobs", title, status: statusOf(job), about }), answerForm(job)] };
+    return { title, body: [heading({ within: "Jobs", title, status: statusOf(job), about }), answerForm(job, me)] };
   }
   const isNow = at === undefined;
   const [slider, graph, timeline, ledger] = await Promise.all([
@@ -69,10 +70,10 @@ export async function jobPage({ id, params }) {
     watch: isNow && { job_id: id },
     redrawMs: isNow && !job.ended_at && 5000,
     body: [
-      heading({ within: "Jobs", title, status: statusOf(job), about: job.objective, actions: isNow && actions(job) }),
+      heading({ within: "Jobs", title, status: statusOf(job), about: job.objective, actions: isNow && me.mayChange(job) && actions(job) }),
       slider,
       failure(job.error),
-      isNow && answerForm(job),
+      isNow && answerForm(job, me),
       graph,
       columns([timeline, ledger], [card("Details", details(job)), card("Input", value(job, "input")), output]),
     ],

@@ -67,7 +67,7 @@ export async function overviewPage({ params, me }) {
   const lag = projections && Math.max(...projections.items.map((one) => one.lag));
   const isStuck = projections && projections.items.some((one) => one.error);
   const tiles = h("div.tiles",
-    tile("Ended", total, `${number(perMinute)} a minute`, jobs("succeeded")),
+    tile("Ended", total, `${number(perMinute)} a minute`, jobs()),
     tile("Failed", failed, total ? `${((100 * failed) / total).toFixed(1)}% of those` : "none ended", jobs("failed"), failed && "bad"),
     tile("Queued", live.queued, `${number(live.suspended + live.blocked)} more waiting`, jobs("queued")),
     tile("Running", live.running, workers ? `on ${counted(workers.items.length, "worker")}` : "now", jobs("running")),

@@ -7,14 +7,14 @@ import { failure } from "../parts/values.js";
 import { ledgerCard, usageCard } from "../parts/work.js";
 import { href } from "../place.js";
 
-export async function runPage({ id: run_key, params }) {
+export async function runPage({ id: run_key, params, me }) {
   const [run, ledger, usage] = await Promise.all([
     query("run.get", { run_key }), ledgerCard({ run_key }, params), usageCard({ run_key }),
   ]);
   const warning = "This cancels all of its work. The task stays as it is.";
   const actions = [
     h("a.button", { href: href("history", null, { run_key }) }, "History"),
-    run.state === "running" && [
+    run.state === "running" && me.mayChange(run) && [
       pauseOrResume("run", run.paused, { run_key }),
       sending("Stop run", "run.stop", { run_key }, "Stopped.", { warning }),
     ],
@@ -31,7 +31,7 @@ export async function runPage({ id: run_key, params }) {
     From: run.contact_id,
     Started: moment(run.started_at),
     Took: took(run.started_at, run.ended_at),
-    Tags: tags(run.tags, "tasks"),
+    Tags: tags(run.tags, "history"),
   });
   const title = `${run.name}, run ${run.instance_id}`;
   return {

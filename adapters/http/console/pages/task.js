@@ -1,4 +1,4 @@
-import { command, query } from "../api.js";
+import { command, orNull, query, Refusal } from "../api.js";
 import { h } from "../dom.js";
 import { action, pauseOrResume, sending } from "../parts/actions.js";
 import { badge, card, columns, empty, facts, heading, pager, statusOf, table, tags } from "../parts/basics.js";
@@ -10,7 +10,7 @@ import { go, href, position } from "../place.js";
 
 const ARMED = ["scheduled", "triggerable", "active"];
 
-function actions({ task_id, paused, status }) {
+function actions({ task_id, instance_id, paused, status }) {
   const run = async () => {
     go(href("runs", (await command("task.execute", { task_id })).run_key));
     return "Started a run.";
@@ -19,7 +19,7 @@ function actions({ task_id, paused, status }) {
   return ARMED.includes(status) && [
     pauseOrResume("task", paused, { task_id }),
     sending("Cancel task", "task.cancel", { task_id }, "Cancelled.", { warning }),
-    !paused && action("Run now", run, { primary: true }),
+    !paused && instance_id !== null && action("Run now", run, { primary: true }),
   ];
 }
 
@@ -78,12 +78,13 @@ async function activity(task_id, params) {
   ];
 }
 
-export async function taskPage({ id: task_id, params }) {
+export async function taskPage({ id: task_id, params, me }) {
   const at = position(params.at);
-  const isNow = at === undefined;
-  const task = isNow
-    ? await query("task.get", { task_id })
-    : (await query("audit.show", { id: task_id, position: at })).task;
+  const present = at === undefined && (await query("task.get", { task_id }).catch(orNull));
+  const task = present || (await query("audit.show", { id: task_id, position: at })).task;
+  if (!task) throw new Refusal({ code: "not_found", message: "That is not the id of a task." });
+  const isNow = Boolean(present);
+  const status = present === null ? badge("deleted") : statusOf(task);
   const [slider, happened, next, usage] = await Promise.all([
     rewind({ task_id }, at), ...(isNow ? [activity(task_id, params), firings(task), usageCard({ task_id })] : []),
   ]);
@@ -93,7 +94,7 @@ export async function taskPage({ id: task_id, params }) {
     watch: isNow && { task_id },
     redrawMs: isNow && 30_000,
     body: [
-      heading({ within: "Tasks", title: task.name, status: statusOf(task), about: task.description, actions: isNow && actions(task) }),
+      heading({ within: "Tasks", title: task.name, status, about: task.description, actions: isNow && me.mayChange(task) && actions(task) }),
       slider,
       isNow
         ? columns(happened, [next, definition(task), certification(task), input, usage])

@@ -2,11 +2,11 @@ import { command, orNull, query } from "../api.js";
 import { h, submitting } from "../dom.js";
 import { attempt, pauseOrResume, sending } from "../parts/actions.js";
 import { answerForm } from "../parts/answer.js";
-import { card, columns, facts, heading, idLink, pager, statusOf, tabs, tags } from "../parts/basics.js";
-import { counted, moment, number, shortId } from "../parts/format.js";
+import { badge, card, columns, facts, heading, idLink, pager, statusOf, tabs, tags } from "../parts/basics.js";
+import { brief, counted, moment, number, shortId } from "../parts/format.js";
 import { conversation, kindOf, outline } from "../parts/nodes.js";
 import { rewind } from "../parts/rewind.js";
-import { value } from "../parts/values.js";
+import { fileButton, value } from "../parts/values.js";
 import { usageCard } from "../parts/work.js";
 import { changed, href, position, refresh } from "../place.js";
 
@@ -23,6 +23,23 @@ async function followText(tree_id, signal) {
     cursor = pieces.cursor;
     if (pieces.items.length) refresh();
   }
+}
+
+/** What was said while the tree was busy, and has no node yet. */
+async function queuedMessages(tree_id) {
+  const type = ["tree.turn_queued", "tree.turn_started", "tree.turn_ended"];
+  const { items } = await query("audit.log", { tree_id, nested: false, type, newest_first: true, limit: NODES });
+  const latest = new Map(items.toReversed().map((event) => [event.body?.turn, event]));
+  const queued = [...latest.values()].filter((event) => event.type === type[0]);
+  const line = ({ body }) => h("li", badge("queued"), h("span.clipped", brief(body?.content?.data ?? "A long message")));
+  return queued.length > 0 && h("ol.rows.queued", queued.map(line));
+}
+
+async function filesOf(node, tree_id) {
+  if (node.content.type !== "files") return null;
+  const { owner } = await query("tree.info", { tree_id });
+  const files = await Promise.all(node.content.data.map((file_id) => query("file.get", { file_id, owner }).catch(orNull)));
+  return files.filter(Boolean).map(fileButton);
 }
 
 /** The selected node's card, and the ids of its context. */
@@ -52,6 +69,7 @@ async function inspect(tree_id, params, at) {
     h("div.toolbar.bare",
       tabs("strategy", { lineage: "Lineage", flattened: "Flattened" }),
       tabs("audience", { "": "All", llm: "For the model" })),
+    await filesOf(node, tree_id),
     value({ content: node.content.data, content_blob: node.content_blob }, "content"),
   ], h("a", { href: changed({ node: null }) }, "Close"));
   return { panel, context: new Set(ids) };
@@ -70,7 +88,7 @@ function sayForm(tree_id) {
 }
 
 function actions({ tree_id, status, paused }) {
-  const warning = "Each call that has not ended gets an error node.";
+  const warning = "Each call that has not ended gets an error node, and queued messages are dropped.";
   return [
     (status === "busy" || paused) && pauseOrResume("tree", paused, { tree_id }),
     status === "busy" && sending("Cancel work", "tree.cancel", { tree_id }, "Cancelled.", { warning }),
@@ -96,7 +114,7 @@ function asThen(view, openCalls) {
   return { ...view, state: state === "started" ? "active" : state, outcome: null };
 }
 
-export async function treePage({ id: tree_id, params }) {
+export async function treePage({ id: tree_id, params, me }) {
   const at = position(params.at);
   const isNow = at === undefined;
   const [{ tree, open_calls }, page, tools, slider, usage, { panel, context }] = await Promise.all([
@@ -113,18 +131,22 @@ export async function treePage({ id: tree_id, params }) {
 
   const hidden = tools.items.filter((tool) => tool.render_options.hideChat).map((tool) => tool.name);
   const isHidden = (name) => name === tree.entry_node || hidden.includes(name);
+  const mayAct = isNow && me.mayChange(tree);
   const names = { chat: "Conversation", tree: "Tree" };
   const usual = tree.entry_node ? "chat" : "tree";
   const marks = { selected: params.node, context };
   const nodes = (params.view ?? usual) === "chat"
     ? conversation(views, marks, isHidden, streamed)
     : outline(views, marks, params.fold);
-  const hint = page.next || params.cursor ? `${views.length} of ${counted(tree.size, "node")}` : "Select a node to see its context";
+  const isPaged = page.next || params.cursor;
+  const share = `${views.length} of ${counted(tree.size, "node")}${isPaged ? "" : " are yours to read"}`;
+  const hint = views.length < tree.size ? share : "Select a node to see its context";
   const main = h("section.card", { "aria-label": "Nodes" },
     h("div.toolbar", tabs("view", names, {}, usual), h("span.quiet", hint)),
     pager(page, "cursor", ["Latest", "Earlier"]),
     h("div.nodes", nodes),
-    isNow && tree.entry_node && sayForm(tree_id));
+    isNow && tree.status === "busy" && (await queuedMessages(tree_id)),
+    mayAct && tree.entry_node && sayForm(tree_id));
   const title = tree.key ?? `Tree ${shortId(tree_id)}`;
   return {
     title,
@@ -132,9 +154,9 @@ export async function treePage({ id: tree_id, params }) {
     beside: tree.status === "busy" && ((signal) => followText(tree_id, signal)),
     onOpen: () => document.querySelector(".nodes [aria-current]")?.scrollIntoView({ block: "nearest" }),
     body: [
-      heading({ within: "Trees", title, status: statusOf(tree), actions: isNow && actions(tree) }),
+      heading({ within: "Trees", title, status: statusOf(tree), actions: mayAct && actions(tree) }),
       slider,
-      columns(main, [h("div.stack", asking.map((job) => job && answerForm(job))), panel, usage, card("Details", details(tree))]),
+      columns(main, [h("div.stack", asking.map((job) => job && answerForm(job, me))), panel, usage, card("Details", details(tree))]),
     ],
   };
 }

@@ -20,7 +20,7 @@ function question({ title, examples }, index) {
 function inputsFor(schema) {
   const questions = schema?.prefixItems;
   if (questions?.length && questions.every((one) => one?.type === "string" && one.title)) {
-    return { inputs: questions.map(question), read: Object.values, hasPrompt: true };
+    return { inputs: questions.map(question), read: Object.values, titles: questions.map((one) => one.title).join("\n") };
   }
   const choices = schema?.type === "boolean" ? [true, false] : schema?.enum;
   if (choices) {
@@ -42,9 +42,13 @@ function readJson({ text }) {
   }
 }
 
-export function answerForm({ job_id, waiting_for: wait }) {
+export function answerForm(job, me) {
+  const { job_id, waiting_for: wait } = job;
   if (wait?.kind !== "signal") return null;
-  const { inputs, buttons, read, hasPrompt } = inputsFor(wait.payload_schema);
+  // Whoever is shown a wait without its job is one of its senders.
+  const mayAnswer = !job.owner || (wait.senders ? me.isAmong(wait.senders) : me.mayChange(job));
+  const prompt = wait.prompt ?? `The signal ${wait.name}`;
+  const { inputs, buttons, read, titles } = inputsFor(wait.payload_schema);
   const send = (values) => attempt(async () => {
     const fields = { job_id, name: wait.name, payload: read(values) };
     // With an id, a second submit does not leave a signal for the job's next question.
@@ -58,7 +62,7 @@ export function answerForm({ job_id, waiting_for: wait }) {
   const props = { "data-key": job_id + wait.since, "aria-label": "Question", onsubmit: submitting(send) };
   return h("form.question.stack", props,
     h("h2", "Waiting for an answer"),
-    !hasPrompt && h("p.prose", wait.prompt ?? `The signal ${wait.name}`),
-    inputs,
-    h("div.line", buttons ?? h("button.primary", "Send answer"), h("span.quiet", terms.filter(Boolean).join(" "))));
+    !(mayAnswer && prompt === titles) && h("p.prose", prompt),
+    mayAnswer && inputs,
+    h("div.line", mayAnswer && (buttons ?? h("button.primary", "Send answer")), h("span.quiet", terms.filter(Boolean).join(" "))));
 }

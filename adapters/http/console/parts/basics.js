@@ -2,7 +2,7 @@
 
 import { h, submitting } from "../dom.js";
 import { changed, go, here, href } from "../place.js";
-import { shortId, words } from "./format.js";
+import { shortId, words, writeTag } from "./format.js";
 
 const TONES = {
   good: "succeeded completed finished sent certified answered joined signalled elapsed intact",
@@ -16,7 +16,7 @@ const TONE_OF = new Map(
 
 export const toneOf = (status) => TONE_OF.get(status) ?? "idle";
 export const badge = (status) => h("span.badge", { class: toneOf(status) }, words(status));
-export const statusOf = (thing) => [badge(thing.status ?? thing.state), thing.paused && badge("paused")];
+export const statusOf = (thing) => [badge(thing.status ?? thing.state), thing.paused && badge("paused"), thing.overdue && badge("overdue")];
 export const idLink = (section, id) => id && h("a.id", { href: href(section, id) }, shortId(id));
 export const field = (label, input) => h("label.field", h("span", label), input);
 
@@ -60,8 +60,9 @@ export function facts(pairs) {
 }
 
 export function tags(map, section) {
-  const chips = Object.entries(map ?? {}).map((pair) => pair.join("="));
-  return chips.length ? chips.map((tag) => h("a.chip", { href: href(section, null, { tag }) }, tag)) : null;
+  const chip = (pair) => h("a.chip", { href: href(section, null, { tag: writeTag(pair) }) }, pair.join("="));
+  const pairs = Object.entries(map ?? {});
+  return pairs.length ? pairs.map(chip) : null;
 }
 
 /** Links that set one parameter. `usual` is the option that holds without it. */

@@ -6,7 +6,7 @@ export const number = (value) => value.toLocaleString("en");
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const words = (name) => name.replaceAll("_", " ");
 export const shortId = (id) => id.slice(0, 8);
-export const jobName = (job) => job.title ?? job.handler?.replace(/^tool:/, "") ?? "A job";
+export const jobName = (job) => job.title?.trim() || job.handler?.replace(/^tool:/, "") || "A job";
 
 export function cut(text, length) {
   return text.length > length ? `${text.slice(0, length - 1)}…` : text;
@@ -50,11 +50,16 @@ export function upcoming(time) {
   return [moment(time), h("span.quiet", ms > 0 ? ` in ${duration(ms)}` : " overdue")];
 }
 
-/** Tags as people type them: `customer=acme, region=eu`. */
+/** A tag as `readTags` takes it. */
+export function writeTag(pair) {
+  return pair.map((text) => text.replace(/[,=%]|^ | $/g, encodeURIComponent)).join("=");
+}
+
+/** Tags as people type them: `customer=acme, region=eu`. In a tag, a comma is %2C. */
 export function readTags(text) {
   const pairs = (text ?? "").split(",").filter((pair) => pair.trim()).map((pair) => {
     const [name, ...value] = pair.split("=");
-    return [name.trim(), value.join("=").trim()];
+    return [name, value.join("=")].map((part) => part.trim().replace(/%(2C|3D|25|20)/gi, (code) => decodeURIComponent(code)));
   });
   return pairs.length ? Object.fromEntries(pairs) : undefined;
 }

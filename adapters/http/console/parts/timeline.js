@@ -26,7 +26,7 @@ function spansOf(events) {
   const spans = [];
   const open = {};
   let previous;
-  for (const { type, at, position, body: given } of events) {
+  for (const { type, at, position, body: given, isContinued } of events) {
     const [name, time, body] = [type.slice("job.".length), Date.parse(at), given ?? {}];
     const add = (span) => spans[spans.push({ from: time, ...span }) - 1];
     const begin = (lane, label, status, more) => (open[lane] = add({ label, status, ...more }));
@@ -52,7 +52,7 @@ function spansOf(events) {
     } else if (name === "claimed") {
       if (open.queue?.from === time) spans.splice(spans.indexOf(open.queue), 1);
       end("queue", "queued");
-      begin("lease", `On a worker (claim ${body.number})`, "running", { title: body.worker_id, isWork: true });
+      begin("lease", `On a worker (claim ${body.number})`, "running", { title: body.worker_id, isWork: true, note: isContinued && "continued" });
     } else if (name === "step_completed") step("completed", tries, value({ ...body, position }, "output"));
     else if (name === "step_failed") step("failed", tries, failure(body.error));
     else if (name === "outcome_kept") step("kept", "kept", value({ ...body, position }, "value"));
@@ -103,12 +103,21 @@ function row(span, { place, shortened }, edge) {
   return h("li", props, h("details", { "data-key": span.label + span.to }, h("summary.span", line), span.detail));
 }
 
+/** A page may begin in the middle of a claim, which is then drawn from there on. */
+async function claimUnderWay(job_id, first) {
+  const type = [...Object.keys(LEASE_ENDS), "claimed"].map((name) => `job.${name}`);
+  const asked = { job_id, nested: false, type, newest_first: true, limit: 1, before: first.position };
+  const { items } = await query("audit.log", asked);
+  return items.filter((one) => one.type === "job.claimed").map((one) => ({ ...one, at: first.at, isContinued: true }));
+}
+
 export async function timelineCard(job_id, params, at) {
   const page = await query("audit.log", {
     job_id, nested: false, type: TYPES, newest_first: true, limit: EVENTS,
     cursor: params.before, before: at === undefined ? undefined : at + 1,
   });
   const events = page.items.toReversed();
+  if (page.next) events.unshift(...(await claimUnderWay(job_id, events[0])));
   const spans = spansOf(events);
   const times = events.map((event) => Date.parse(event.at));
   const isGoingOn = at === undefined && !params.before && spans.some((span) => !span.to);

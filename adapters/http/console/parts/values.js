@@ -3,7 +3,7 @@
 import { readBlob } from "../api.js";
 import { h } from "../dom.js";
 import { attempt } from "./actions.js";
-import { cut, number } from "./format.js";
+import { counted, cut, number } from "./format.js";
 
 const SHOWN_CHARS = 20_000;
 
@@ -14,6 +14,10 @@ function download(label, name, read) {
     setTimeout(() => URL.revokeObjectURL(url), 60_000);
   };
   return h("button", { onclick: () => attempt(save) }, label);
+}
+
+export function fileButton({ name, size, data_blob }) {
+  return download(`${name} (${counted(size, "byte")})`, name, () => (data_blob ? readBlob(data_blob) : new Blob()));
 }
 
 /** The field `name` of `holder`, which may have been too large to come with it. */

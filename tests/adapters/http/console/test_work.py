@@ -79,6 +79,33 @@ def test_a_large_value_is_downloaded_whole(user):
     assert download.value.path().read_text("utf-8") == f'"{text}"'
 
 
+def test_awkward_values_are_shown_exactly(user):
+    value, tags = [{"toString": "x"}, [2**60 + 1]], {"a=b": " x, 100%"}
+    user.client.jobs.spawn("nobody_offers_this", title="", input=value, tags=tags)
+    user.client.jobs.spawn("other")
+    user.open("jobs")
+    user.click("nobody_offers_this", "link")
+    expect(user.card("Input")).to_contain_text(str(2**60 + 1))
+    user.main.locator(".chip").click()
+    expect(user.main.locator("tbody tr")).to_have_text([re.compile("nobody_offers_this")])
+
+
+def test_an_auditor_sees_a_question_and_is_offered_no_action(user, visitor):
+    auditor = visitor("auditor")
+    auditor.open(f"jobs/{work.start_report(user.client)}")
+    expect(auditor.page.get_by_role("form", name="Question")).to_contain_text("Send this")
+    expect(auditor.main.locator("button:not([data-step])")).to_have_count(0)
+
+
+def test_a_file_of_a_node_is_downloaded(user):
+    file = user.client.files.register("a.txt", b"abc")
+    tree = user.client.trees.append(drafts.attachments([file.file_id]))
+    user.open(f"trees/{tree.tree_id}?node={tree.node_ids[0][0]}")
+    with user.page.expect_download() as download:
+        user.click("a.txt (3 bytes)")
+    assert download.value.path().read_bytes() == b"abc"
+
+
 def test_a_conversation_goes_on_live_through_a_clarification(user):
     tree_id = work.start_complaint(user.client)
     user.open("trees")
@@ -134,6 +161,9 @@ def test_a_tree_is_paused_resumed_and_cancelled(user):
     expect(user.main.get_by_label("Where should it go?")).to_be_visible()
     user.click("Pause")
     expect(user.status).to_have_text(["busy", "paused"])
+    user.main.get_by_label("Message").fill("And a lamp.")
+    user.click("Send")
+    expect(user.main.locator(".queued .clipped")).to_have_text(["And a lamp."])
     user.click("Resume")
     expect(user.status).to_have_text(["busy"])
     user.confirm("Cancel work")
@@ -169,6 +199,8 @@ def test_a_task_shows_its_firings_and_is_run_paused_and_cancelled(user):
     expect(user.status).to_have_text(["scheduled"])
     user.confirm("Cancel task")
     expect(user.status).to_have_text("cancelled")
+    user.client.tasks.delete(task_id)
+    expect(user.status).to_have_text("deleted")
 
 
 def test_a_run_is_paused_and_stopped(user):
