@@ -8,6 +8,7 @@ from tasktrail.commands.unit import Unit
 from tasktrail.domain import outbound
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs import job as jobs
+from tasktrail.domain.jobs.events import SendReserved
 from tasktrail.domain.jobs.retry import FailureField
 from tasktrail.domain.jobs.views import BlobRef, ErrorInfo, blob_ref
 from tasktrail.domain.messages import Command, Message, Name, Result, Value
@@ -56,6 +57,7 @@ def reserve(unit: Unit, command: ReserveSend) -> Reply:
     if operation is None:
         reserved = outbound.Reserved(key=command.key, scope=scope, job_id=job.id)
         unit.emit(stream, reserved, job.owner, job.tags)
+        unit.record(job, SendReserved(key=command.key))
     elif operation.status != "pending":
         event = unit.world.state.recall(stream, operation.version)
         reply |= event.body.model_dump() | {"output_blob": blob_ref(event)}

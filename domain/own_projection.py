@@ -1,5 +1,6 @@
 """A user's own projection: a function that folds events into JSON values, by owner and key."""
 
+import inspect
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -76,6 +77,8 @@ def projection(
         raise TasktrailError("invalid", problem, "events")
 
     def make(fold: Fold) -> OwnProjection:
+        if inspect.iscoroutinefunction(fold):
+            raise TasktrailError("invalid", "a projection must be a plain function, and not async")
         if not _NAME.fullmatch(title := name or fold.__name__):
             message = f"a projection's name is up to 30 of a-z, 0-9 and _, and not {title!r}"
             raise TasktrailError("invalid", message, "name")

@@ -6,7 +6,7 @@
 #
 # Then, as the admin:
 #
-#   . ./.env && export TASKTRAIL_NATS="nats://$LOCAL@127.0.0.1:4222"
+#   . ./.env && export TASKTRAIL_NATS="nats://$LOGIN_LOCAL@127.0.0.1:4222"
 #   tasktrail job spawn report --input '{"topic": "otters"}'
 
 name: tasktrail
@@ -30,7 +30,7 @@ x-server: &server
   env_file: postgres.env
   environment:
     TASKTRAIL_DB: postgresql://tasktrail@postgres/tasktrail
-    TASKTRAIL_NATS: nats://${TASKTRAIL_SERVER:?run tasktrail nats-config}@nats:4222
+    TASKTRAIL_NATS: nats://${LOGIN_TASKTRAIL_SERVER:?run tasktrail nats-config}@nats:4222
   volumes:
     - keys:/keys:ro
     - heads:/heads
@@ -126,7 +126,7 @@ services:
     <<: *tasktrail
     command: [worker, "examples.quickstart:app"]
     environment:
-      TASKTRAIL_NATS: nats://${WORKER:?run tasktrail nats-config with --principal worker}@nats:4222
+      TASKTRAIL_NATS: nats://${LOGIN_WORKER:?run tasktrail nats-config with --principal worker}@nats:4222
       TASKTRAIL_PRINCIPAL: worker
     volumes:
       - ../examples:/app/examples:ro

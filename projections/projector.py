@@ -4,7 +4,7 @@ import logging
 from collections.abc import Container, Sequence
 from contextlib import suppress
 
-from tasktrail.domain.errors import shorten
+from tasktrail.domain.errors import TasktrailError, shorten
 from tasktrail.domain.events import Event
 from tasktrail.projections.generations import Generation, Generations, Progress, State
 from tasktrail.projections.projection import Projection
@@ -82,26 +82,40 @@ class Projector:
 
     def catch_up(self, progress: Progress | None = None) -> int:
         """Reach the log's present head, or raise what stops that. Returns the head's position."""
+        head = self.go_as_far_as_possible(progress)
+        self.require_no_error()
+        return head
+
+    def go_as_far_as_possible(self, progress: Progress | None) -> int:
         seal = self._generations.log.head()
         head = seal.position if seal else 0
         more = True
         while more:
-            more = self.step(head)
-            if self.errors:
-                raise next(iter(self.errors.values()))
+            more = self.step(head, retry_failed=False)
             if progress:
                 progress(min([head, *self.positions().values()]), head)
         return head
+
+    def require_no_error(self) -> None:
+        for kind, error in self.errors.items():
+            if isinstance(error, TasktrailError):
+                raise error
+            message = f"the {kind.name} projection fails with {shorten(repr(error), 1000)}"
+            raise TasktrailError("conflict", message, reason="failing_projection") from error
 
 
 def rebuild(
     generations: Generations, kinds: Sequence[type[Projection]], progress: Progress | None = None
 ) -> int:
-    """Fill new tables beside the live ones, then switch. An interrupted rebuild is resumed."""
+    """Fill new tables beside the live ones, then switch. An interrupted rebuild is resumed.
+
+    One that fails is reported after the others have switched.
+    """
     projector = Projector(generations, kinds, "building")
-    projector.catch_up(progress)
+    projector.go_as_far_as_possible(progress)
     # Once more for what was committed meanwhile, so that queries hardly wait after the switch.
-    head = projector.catch_up(progress)
+    head = projector.go_as_far_as_possible(progress)
     for generation in projector.open.values():
         generations.promote(generation)
+    projector.require_no_error()
     return head

@@ -1,6 +1,7 @@
 """`tasktrail access …`: roles, teams, and the NATS configuration that proves who is who."""
 
 import os
+import re
 import secrets
 from pathlib import Path
 from typing import Annotated
@@ -15,6 +16,8 @@ from tasktrail.adapters.sdk.client import Client
 from tasktrail.domain.errors import TasktrailError
 
 app = typer.Typer(help="Manage roles and teams.", no_args_is_help=True)
+
+_PASSWORD = re.compile(r"[A-Za-z0-9._-]+")
 
 Who = Annotated[str, typer.Argument(metavar="PRINCIPAL", help="Whom it concerns.")]
 Role = Annotated[str, typer.Argument(metavar="ROLE", help="worker, auditor or admin.")]
@@ -106,7 +109,13 @@ def nats_config(
     kept = _logins(credentials) if credentials.exists() else {}
     # Beginning with a letter, and of no character that a URL or a shell reads.
     passwords = {n: kept.get(n) or f"p{secrets.token_hex(24)}" for n in (subjects.SERVER, *names)}
-    lines = (f"{n.upper().replace('-', '_')}={n}:{secret}\n" for n, secret in passwords.items())
+    holders: dict[str, str] = {}
+    for name in passwords:
+        variable = f"LOGIN_{name.upper().replace('-', '_')}"
+        if (other := holders.setdefault(variable, name)) != name:
+            message = f"{other} and {name} would share the variable {variable}; rename one"
+            raise TasktrailError("invalid", message, "principal")
+    lines = (f"{variable}={name}:{passwords[name]}\n" for variable, name in holders.items())
     _write_private(credentials, "".join(lines))
     _write_private(output_file, permissions.authorization(passwords, auditor or (), namespaces))
     output.say(f"Wrote {output_file}. Each line of {credentials} goes in a URL: nats://LOGIN@HOST")
@@ -120,10 +129,15 @@ def _logins(file: Path) -> dict[str, str]:
         raise o.not_utf8(str(file)) from None
     for number, line in enumerate(map(str.strip, lines), 1):
         name, _, password = line.partition("=")[2].strip(" '\"").partition(":")
-        if password:
-            logins[name] = password
-        elif line and not line.startswith("#"):
-            raise TasktrailError("invalid", f"line {number} of {file} is not NAME=name:password")
+        if line.startswith("#") or not line:
+            continue
+        if not _PASSWORD.fullmatch(password):
+            message = (
+                f"line {number} of {file} is not NAME=name:password, "
+                "with only letters, digits and ._- in the password"
+            )
+            raise TasktrailError("invalid", message)
+        logins[name] = password
     return logins
 
 

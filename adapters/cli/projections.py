@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -13,12 +13,28 @@ from tasktrail.adapters.cli.processes import run_until_signalled
 from tasktrail.adapters.cli.target import Target, open_store, with_target
 from tasktrail.domain.errors import TasktrailError
 
+if TYPE_CHECKING:
+    from tasktrail.adapters.store.database import Store
+    from tasktrail.projections.projection import Projection
+
 app = typer.Typer(help="Check and rebuild the tables that queries read.", no_args_is_help=True)
 
 _POLL_S = 0.02
 Names = Annotated[
     list[str] | None, typer.Argument(metavar="NAME", help="Projections. The default is all.")
 ]
+
+
+def _chosen(target: Target, store: "Store", names: Names = None) -> list["type[Projection]"]:
+    kinds = target.projections(names)
+    with store.generations.transactions.reading() as connection:
+        stored = {row.name for row in store.generations.rows(connection)}
+    if not names and (unknown := sorted(stored - {kind.name for kind in kinds})):
+        output.complain(
+            f"Left out: {', '.join(unknown)}. Set TASKTRAIL_PROJECTIONS or TASKTRAIL_EMBEDDINGS "
+            "as for the server."
+        )
+    return kinds
 
 
 @app.command()
@@ -29,7 +45,7 @@ def status(target: Target, as_json: o.AsJson = False) -> None:
         from tasktrail.projections import inspection
 
         with target.store() as store:
-            statuses = inspection.status(store.generations, target.projections())
+            statuses = inspection.status(store.generations, _chosen(target, store))
     else:
         statuses = target.run(lambda client: client.projections.status())
     if as_json:
@@ -50,7 +66,9 @@ def rebuild(target: Target, names: Names = None, as_json: o.AsJson = False) -> N
             from tasktrail.projections import projector
 
             with target.store() as store:
-                position = projector.rebuild(store.generations, target.projections(names), progress)
+                position = projector.rebuild(
+                    store.generations, _chosen(target, store, names), progress
+                )
         else:
             position = target.run(
                 lambda client: client.projections.rebuild(names, progress=progress)
@@ -70,7 +88,9 @@ def verify(target: Target, names: Names = None, as_json: o.AsJson = False) -> No
             from tasktrail.projections import inspection
 
             with target.store() as store:
-                report = inspection.verify(store.generations, target.projections(names), progress)
+                report = inspection.verify(
+                    store.generations, _chosen(target, store, names), progress
+                )
         else:
             report = target.run(lambda client: client.projections.verify(names, progress=progress))
     if as_json:
@@ -99,7 +119,6 @@ def run(
     """Keep the projections up with the log, for `serve --no-projecting`."""
     from tasktrail.adapters.server.follower import Follower
     from tasktrail.projections import own, registry
-    from tasktrail.projections.projection import Projection
 
     async def follow() -> None:
         followers = [Follower(store.generations, kinds) for kinds in groups if kinds]

@@ -75,6 +75,7 @@ class Host:
             self.server = server
             duties = [asyncio.create_task(duty(server, client)) for duty in self.duties]
             stack.push_async_callback(_cancel, duties)
+            stack.push_async_callback(server.drain)  # So that the last signed head covers it all.
             self.announce(self)
             waits: set[asyncio.Future[Any]] = {server.failure, *duties}
             while True:

@@ -45,6 +45,10 @@ async def sign_heads(
 
 
 def _append(file: Path, line: bytes) -> None:
-    with file.open("ab", buffering=0) as heads:
-        heads.write(line + b"\n")
+    with file.open("a+b") as heads:
+        # An editor or a full disk may have left the last line without its end.
+        heads.seek(max(0, heads.tell() - 1))
+        lead = b"" if heads.read(1) in (b"", b"\n") else b"\n"
+        heads.write(lead + line + b"\n")
+        heads.flush()
         os.fsync(heads.fileno())

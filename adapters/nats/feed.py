@@ -35,7 +35,8 @@ async def feed(replicas: int, server: Server, client: Client) -> None:
             told = None
         except (nats.errors.Error, TimeoutError, TasktrailError) as error:
             if told != (cause := str(error) or type(error).__name__):
-                logger.warning("the feed is waiting: %s; is JetStream on?", cause)
+                hint = "" if isinstance(error, TasktrailError) else "; is JetStream on?"
+                logger.warning("the feed is waiting: %s%s", cause, hint)
             told = cause
             await asyncio.sleep(_RETRY_S)
 

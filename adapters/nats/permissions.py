@@ -33,7 +33,8 @@ def authorization(
 def _feeding(namespace: str) -> Iterator[str]:
     stream = subjects.feed_stream(namespace)
     yield from (f"{subjects.feed(namespace)}.>", subjects.heads(namespace))
-    yield from (f"$JS.API.STREAM.{verb}.{stream}" for verb in ("INFO", "CREATE", "MSG.GET"))
+    for verb in ("INFO", "CREATE", "MSG.GET", "UPDATE", "DELETE"):  # The last two for operators.
+        yield f"$JS.API.STREAM.{verb}.{stream}"
 
 
 def _consuming(namespace: str) -> Iterator[str]:

@@ -102,6 +102,7 @@ class Server:
         self._tasks: set[asyncio.Task[None]] = set()
         self._task_bytes = 0
         self._news = asyncio.Event()
+        self._is_drained = False
         self.accepting = False
 
     def _follow(self, kinds: Sequence[type[Projection]], projects: bool) -> Lookups:
@@ -127,8 +128,13 @@ class Server:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        """Drain: refuse what is new, and answer what was taken."""
-        self.accepting = False
+        await self.drain()
+
+    async def drain(self) -> None:
+        """Refuse what is new, answer what was taken, and stop. A second call does nothing."""
+        if self._is_drained:
+            return
+        self.accepting, self._is_drained = False, True
         self._lease_watch.cancel()
         self._news.set()
         self._gate.hurry()

@@ -1,7 +1,9 @@
 """Which job a parent's key names. Under a retry it can be one from an earlier try."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import count, filterfalse
 from typing import Any
 
 from tasktrail.commands import scopes
@@ -52,23 +54,62 @@ def prefetch(unit: Unit, parent: Job, keys: Iterable[str]) -> None:
 def plan(unit: Unit, parent: Job, spawned: e.Spawned, owner: str, tags: dict[str, str]) -> Newcomer:
     assert spawned.key
     child = Newcomer(_first_id(parent, spawned.key), spawned, owner, tags)
-    tries = []
-    while parent.retry_of and (found := unit.job(child.job_id)):
-        tries.append(found)
-        child.job_id = successor_id(found.id)
-    if not tries:
+    if not (tries := _tries(unit, parent, spawned.key)):
         return child
-    standing = [one for one in tries if mark_key("failure", one.id) in parent.marks]
-    earlier = (standing or tries)[-1]
-    before = unit.recall(earlier, 1).body_as(e.Spawned)
-    if earlier.owner != owner or _work(unit, before) != _work(unit, spawned):
+    child.job_id, work = successor_id(tries[-1].id), _work(unit, spawned)
+    same = [one for one in tries if one.owner == owner and _work(unit, _spawn(unit, one)) == work]
+    if not same:
         return child
+    standing = [one for one in same if mark_key("failure", one.id) in parent.marks]
+    earlier = (standing or same)[-1]
     if standing or earlier.live or earlier.status == "succeeded":
         child.job_id, child.exists = earlier.id, True
     else:
         spawned.retry_of, spawned.first_id = earlier.id, earlier.identity
         child.kept = keeping.kept_of(unit, earlier)
+        if child.kept:
+            # What is kept may rest on the results that the child began with.
+            spawned.join = _spawn(unit, earlier).join
     return child
+
+
+def _tries(unit: Unit, parent: Job, key: str) -> list[Job]:
+    tries, job_id = [], _first_id(parent, key) if parent.retry_of else None
+    while job_id and (found := unit.job(job_id)):
+        tries.append(found)
+        job_id = successor_id(found.id)
+    return tries
+
+
+def _spawn(unit: Unit, job: Job) -> e.Spawned:
+    return unit.recall(job, 1).body_as(e.Spawned)
+
+
+def numbered_key(batch_id: str, number: int) -> str:
+    return f"{batch_id}/{number}"
+
+
+def renumber(unit: Unit, parent: Job, batch_id: str, size: int, keyless: list[e.Spawned]) -> None:
+    """Under a retry, a batch's child without a key gets the number that the same work had."""
+    keys_of: dict[Any, dict[str, None]] = defaultdict(dict)
+    for number in count():
+        tries = _tries(unit, parent, key := numbered_key(batch_id, number))
+        if not tries and number >= size:
+            break
+        for one in tries:
+            keys_of[_work(unit, _spawn(unit, one))][key] = None
+    taken: set[str] = set()
+    offers = {work: filterfalse(taken.__contains__, keys) for work, keys in keys_of.items()}
+    new = []
+    for spawned in keyless:
+        if known := next(offers.get(_work(unit, spawned), iter(())), None):
+            spawned.key = known
+            taken.add(known)
+        else:
+            new.append(spawned)
+    free = filterfalse(taken.__contains__, (numbered_key(batch_id, number) for number in count()))
+    for spawned, key in zip(new, free, strict=False):
+        spawned.key = key
 
 
 def _work(unit: Unit, spawned: e.Spawned) -> Any:
@@ -76,7 +117,7 @@ def _work(unit: Unit, spawned: e.Spawned) -> Any:
     dependencies = spawned.join.dependencies if spawned.join else {}
     needs = {alias: unit.known_job(job_id).identity for alias, job_id in dependencies.items()}
     input = unit.inputs.value(spawned.input, spawned.input_blob)
-    return spawned.handler, spawned.objective, needs, canonical(input)
+    return spawned.handler, spawned.objective, frozenset(needs.items()), canonical(input)
 
 
 def record(unit: Unit, parent: Job, child: Newcomer, fingerprint: str) -> Job:

@@ -1,8 +1,8 @@
 """What a retry keeps of the journal of the job that it follows.
 
 Two places in the journal decide. Nothing is kept from the *cut* on. Before it, whatever went well
-is kept. What went badly is tried again, unless a kept step or command came after it: the arguments
-of that one may rest on the mishap, so the retry has to reach it by the same path.
+is kept. What went badly is tried again, unless an *effect* came after it: a step, command, child,
+send or cancel. That may be the fallback for the mishap, so the retry has to reach it the same way.
 """
 
 from collections.abc import Iterator
@@ -16,8 +16,9 @@ from tasktrail.domain.jobs import journal
 from tasktrail.domain.jobs.job import Job
 from tasktrail.domain.jobs.views import View
 
-_EFFECTS = ("step", "command")
-_PROGRESS = (*_EFFECTS, "child", "batch", "elapsed")
+_EFFECTS = (e.StepCompleted, e.CommandSent, e.ChildSpawned, e.BatchSpawned, e.SendReserved)
+_KEPT_EFFECTS = ("step", "command", "effect")
+_MISHAPS = ("timed_out", "finished")  # A tree that has finished may have failed.
 
 
 def kept_of(unit: Unit, failed: Job, from_step: str | None = None) -> list[e.Kept]:
@@ -25,19 +26,25 @@ def kept_of(unit: Unit, failed: Job, from_step: str | None = None) -> list[e.Kep
     versions, recall = range(2, failed.version), partial(unit.recall, failed)
     unit.world.state.prefetch((failed.stream, version) for version in versions)
     events = list(map(recall, versions))
-    entries = [entry for event in events if (entry := journal.entry(event, recall))]
-    cut = _place_of(failed, entries, from_step) if from_step else _end_of_progress(events, entries)
-    entries = [entry for entry in entries if entry["entry"] < cut]
-    effects = (one["entry"] for one in entries if one["kind"] in _EFFECTS and "error" not in one)
-    last_effect = max(effects, default=0)
+    if from_step:
+        events = events[: _place_of(failed, events, from_step)]
+    last_effect = _last_effect(unit, failed, events)
+    if not from_step:
+        # A signal or a time that led to nothing but the failure, such as a refusal, is asked anew.
+        cut = max([last_effect, *(event.version for event in events if _is_progress(event))])
+        events = [event for event in events if event.version <= cut]
 
+    entries = filter(None, (journal.entry(event, recall) for event in events))
     kept = [(one["entry"], _kept(one)) for one in entries if _is_kept(one, last_effect)]
     standing: dict[str, int] = {}
     for event in events:
-        if event.version < last_effect:
+        if event.version <= last_effect:
             for job_id in _failures_seen(unit, failed, event):
                 standing.setdefault(job_id, event.version)
     kept += [(place, e.Kept(kind="failure", key=job_id)) for job_id, place in standing.items()]
+    if standing or any(one.error or one.outcome in _MISHAPS for _, one in kept):
+        # Children and sends are not copied, and a retry of the retry must know of them too.
+        kept.append((last_effect, e.Kept(kind="effect", key=failed.id)))
     return [one for _, one in sorted(kept, key=lambda placed: placed[0])]
 
 
@@ -45,19 +52,51 @@ def _what(entry: View) -> str:
     return str(entry.get("outcome") or entry["kind"])
 
 
-def _place_of(failed: Job, entries: list[View], key: str) -> int:
-    for entry in entries:
-        if entry["kind"] in _EFFECTS and entry["key"] == key:
-            return int(entry["entry"])
-    message = f"job {failed.id} has no step {key!r}; job.steps lists those that it has"
-    raise TasktrailError("not_found", message, "from_step")
+def _place_of(failed: Job, events: list[Event], key: str) -> int:
+    """A step's key goes before the same key of another kind."""
+    keyed = [
+        (not _is_step(event), place)
+        for place, event in enumerate(events)
+        if getattr(event.body, "key", None) == key
+    ]
+    if not keyed:
+        message = f"job {failed.id} has no step {key!r}, and no other call with that key"
+        raise TasktrailError("not_found", f"{message}; job.steps lists its steps", "from_step")
+    return min(keyed)[1]
 
 
-def _end_of_progress(events: list[Event], entries: list[View]) -> int:
-    """A signal or a time that led to nothing but the failure, such as a refusal, is asked anew."""
-    inherited = [event.version for event in events if isinstance(event.body, e.Kept)]
-    own: list[int] = [entry["entry"] for entry in entries if _what(entry) in _PROGRESS]
-    return 1 + max(inherited + own, default=0)
+def _is_step(event: Event) -> bool:
+    body = event.body
+    is_kept = isinstance(body, e.Kept) and body.kind == "step"
+    return is_kept or isinstance(body, e.StepCompleted | e.StepAttemptFailed)
+
+
+def _is_effect(event: Event) -> bool:
+    if isinstance(body := event.body, e.Kept):
+        return body.kind in _KEPT_EFFECTS and not body.error
+    return isinstance(body, _EFFECTS)
+
+
+def _is_progress(event: Event) -> bool:
+    body = event.body
+    has_slept = isinstance(body, e.WaitResolved) and body.kind == "sleep"
+    return has_slept or isinstance(body, e.Kept | e.StepAttemptFailed)
+
+
+def _last_effect(unit: Unit, failed: Job, events: list[Event]) -> int:
+    """A cancel is an effect too, unless it only tidies up after something has gone badly."""
+    last = max((event.version for event in events if _is_effect(event)), default=0)
+    for event in [one for one in events if one.version > last]:
+        body = event.body
+        if isinstance(body, e.CancelRequested):
+            last = event.version
+        elif (
+            (isinstance(body, e.StepAttemptFailed) and body.final)
+            or (isinstance(body, e.WaitResolved) and body.outcome in _MISHAPS)
+            or any(_failures_seen(unit, failed, event))
+        ):
+            break
+    return last
 
 
 def _is_kept(entry: View, last_effect: int) -> bool:
@@ -67,9 +106,7 @@ def _is_kept(entry: View, last_effect: int) -> bool:
             return "error" not in entry or (entry["final"] and is_built_on)
         case "command" | "cancel" | "time" | "elapsed" | "signalled":
             return True
-        case "timed_out" | "finished":
-            return is_built_on
-    return False
+    return is_built_on and _what(entry) in _MISHAPS
 
 
 def _failures_seen(unit: Unit, failed: Job, event: Event) -> Iterator[str]:

@@ -20,7 +20,7 @@ class RetryJob(JobCommand):
     """Start a new job from one that has failed or was cancelled. A repeat gives the same job.
 
     It keeps the completed steps before `from_step`, or all of them. `from_step` may also be the key
-    of a command that the job has sent to a tree or a task.
+    of another call, such as a spawn or a wait.
     """
 
     from_step: Name | None = None

@@ -148,7 +148,7 @@ def spawn_children(unit: Unit, command: SpawnChildren) -> Reply:
     plans: dict[str, _Plan] = {}
     checks: list[Check] = []
     for number, spec in enumerate(command.children):
-        key, where = spec.key or f"{batch_id}/{number}", f"children[{number}]."
+        key, where = spec.key or children.numbered_key(batch_id, number), f"children[{number}]."
         if key in plans or mark_key("child", key) in parent.marks:
             raise TasktrailError("conflict", f"{where}key {key!r} is taken", f"{where}key")
         plans[key] = _plan(actor, parent, spec, where)
@@ -156,10 +156,13 @@ def spawn_children(unit: Unit, command: SpawnChildren) -> Reply:
     unit.require(checks)
 
     children.prefetch(unit, parent, plans)
-    planned = [
-        children.plan(unit, parent, _spawned(unit, plan, key), plan.owner, plan.tags)
-        for key, plan in plans.items()
-    ]
+    spawns = [(_spawned(unit, plan, key), plan) for key, plan in plans.items()]
+    if parent.retry_of:
+        keyless = [
+            one for (one, _), spec in zip(spawns, command.children, strict=True) if not spec.key
+        ]
+        children.renumber(unit, parent, batch_id, size, keyless)
+    planned = [children.plan(unit, parent, one, plan.owner, plan.tags) for one, plan in spawns]
     quotas.require_each(unit, "live_jobs", (child.owner for child in planned if not child.exists))
 
     after, limit = parent.version, command.max_concurrency

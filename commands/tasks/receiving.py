@@ -167,9 +167,12 @@ def _ask(
 ) -> None:
     owner, body = received.owner or "", received.body_as(inbound.Received)
     message = body.model_dump(include={"medium", "source_ref", "contact_id", "address"})
-    candidates = []
+    candidates, tags = [], dict(received.tags)
     for attempt in attempts:
-        definition = defined(unit, known_task(unit, attempt.task_id)).definition
+        task = known_task(unit, attempt.task_id)
+        # An extract for the message's customer must not show what another customer's task says.
+        tags = {name: value for name, value in tags.items() if task.tags.get(name, value) == value}
+        definition = defined(unit, task).definition
         about = {name: definition[name] for name in ("name", "description")}
         candidates.append(attempt.model_dump(exclude={"judge"}) | about)
     spawned = jobs.Spawned(
@@ -179,7 +182,7 @@ def _ask(
         origin=received.stream,
         input={"message": message | {"content": command.content}, "candidates": candidates},
     )
-    launching.spawn(unit, _judge_id(received, judge, 0), spawned, owner, dict(received.tags))
+    launching.spawn(unit, _judge_id(received, judge, 0), spawned, owner, tags)
 
 
 def _judge_id(received: Event, judge: str, number: int) -> str:

@@ -64,10 +64,11 @@ class Spawned(Body, event="job.spawned"):
 class Kept(Body, event="job.outcome_kept"):
     """A journal entry that a retry takes over from the job that it follows.
 
-    A `failure` is no entry. Its key is a child that has ended badly, and is not to be tried again.
+    Two kinds are no entry. The key of a `failure` is a child that has ended badly, and is not to be
+    tried again. An `effect` stands for the last thing that the earlier job did to the world.
     """
 
-    kind: Literal["step", "wait", "time", "cancel", "command", "failure"]
+    kind: Literal["step", "wait", "time", "cancel", "command", "failure", "effect"]
     key: str
     version: str | None = None
     fingerprint: str | None = None
@@ -174,6 +175,12 @@ class CommandSent(Body, event="job.command_sent"):
     key: str
     fingerprint: str
     result: dict[str, Any]
+
+
+class SendReserved(Body, event="job.send_reserved"):
+    """The ledger has the send. This gives it a place among the job's steps, for a retry."""
+
+    key: str
 
 
 class WaitStarted(Body, event="job.wait_started"):

@@ -31,6 +31,7 @@ TRANSITIONS: dict[type[Body], tuple[frozenset[e.Status], e.Status | None]] = {
     e.TimeRecorded: (_RUNNING, None),
     e.CancelRequested: (_RUNNING, None),
     e.CommandSent: (_RUNNING, None),
+    e.SendReserved: (_RUNNING, None),
     e.AttemptFailed: (_RUNNING, None),
     e.WaitStarted: (_RUNNING, None),
     e.Suspended: (_RUNNING, "suspended"),

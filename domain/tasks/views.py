@@ -106,6 +106,7 @@ class _RunFacts(Result):
     source_type: e.Source
     execution_mode: e.Mode
     activation_revision: str
+    owner: str
     destination: str
     scheduled_for: datetime | None
     visibility_policy: str | None
@@ -199,6 +200,7 @@ def of_start(event: Event) -> View:
         "run_key": event.subject,
         **body.model_dump(include=set(_RunFacts.model_fields)),
         "scheduled_for": rfc3339(body.scheduled_for),
+        "owner": event.owner,
         "destination": destination_of(event.owner or ""),
         "tags": event.tags,
         "started_at": rfc3339(event.at),

@@ -103,7 +103,8 @@ def test_stored_names_are_stable():
         handler.registered handler.withdrawn inbound.received inbound.token_used job.admitted
         job.attempt_failed job.batch_spawned job.cancel_requested job.cancelled job.child_spawned
         job.claimed job.command_sent job.failed job.lease_expired job.outcome_kept job.paused
-        job.queued job.released job.resumed job.signalled job.spawned job.step_completed
+        job.queued job.released job.resumed job.send_reserved
+        job.signalled job.spawned job.step_completed
         job.step_failed job.succeeded job.suspended job.time_recorded job.wait_resolved
         job.wait_started log.sealed node.appended outbound.recorded outbound.reserved quota.set
         run.ended run.interjected run.paused run.resumed run.started task.activated task.armed

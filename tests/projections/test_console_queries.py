@@ -54,7 +54,7 @@ async def test_a_job_a_tree_and_a_task_are_shown_at_every_position(app, start):
 
     @app.job
     async def echo(ctx):
-        await ctx.trees.append(call("t"), key="tree")
+        await ctx.trees.append("tree", call("t"))
         return await ctx.step("s", lambda step: 1)
 
     engine = await start()

@@ -60,6 +60,8 @@ async def test_one_that_fails_holds_up_nothing_and_a_new_version_starts_again(sq
             return [one.error for one in await client.projections.status() if one.error]
 
         assert "a key is text" in (await eventually(errors))[0]
+        with refused("conflict", "live projection fails", reason="failing_projection"):
+            await client.projections.rebuild()
         assert len(await everything(client.jobs.list)) == 2
     mended = dataclasses.replace(live, version=2)
     async with embedded(App(), sqlite_db, projections=[mended]) as client:
@@ -78,3 +80,11 @@ async def test_a_bad_definition_is_refused(sqlite_db, event, name, saying):
     with refused("invalid", saying):
         async with embedded(App(), sqlite_db, projections=[projection(event, name=name)(print)]):
             pass
+
+
+def test_a_fold_that_would_never_be_awaited_is_refused():
+    async def fold(event, rows):
+        rows.set("key", 1)
+
+    with refused("invalid", "not async"):
+        projection("job.failed")(fold)

@@ -60,3 +60,7 @@ async def history(client, job_id):
     """The types of a job's own events, without `job.`."""
     events = await everything(client.audit.log, job_id=job_id)
     return [e.type.removeprefix("job.") for e in events if e.stream == f"job/{job_id}"]
+
+
+async def retried(client, job_id, **options):
+    return await client.jobs.wait((await client.jobs.retry(job_id, **options)).job_id, timeout=90)

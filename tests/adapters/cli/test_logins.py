@@ -43,10 +43,10 @@ async def test_with_the_generated_configuration_each_user_is_only_itself(cli, tm
             (denials if isinstance(item, Exception) else heard).append(item)
 
         async with (
-            serving(server, url["TASKTRAIL_SERVER"]) as link,
-            connect(url["ALICE"], principal="alice") as alice,
-            await nats_py.connect(url["BOB"], error_cb=note) as bob,
-            await nats_py.connect(url["CAROL"], inbox_prefix="_INBOX_carol") as carol,
+            serving(server, url["LOGIN_TASKTRAIL_SERVER"]) as link,
+            connect(url["LOGIN_ALICE"], principal="alice") as alice,
+            await nats_py.connect(url["LOGIN_BOB"], error_cb=note) as bob,
+            await nats_py.connect(url["LOGIN_CAROL"], inbox_prefix="_INBOX_carol") as carol,
         ):
             feeding = asyncio.create_task(feed(1, server, link))
             forbidden = [">", "_INBOX_alice.>", "tasktrail.>", "tasktrail-feed.>", "*.*"]
@@ -57,7 +57,7 @@ async def test_with_the_generated_configuration_each_user_is_only_itself(cli, tm
             await eventually(lambda: len(denials) == len(forbidden) + 2)
             job_id = await spawned(alice, "h")
             with refused("forbidden", "NATS refuses"):
-                async with connect(url["BOB"], principal="alice") as posing:
+                async with connect(url["LOGIN_BOB"], principal="alice") as posing:
                     await posing.jobs.cancel(job_id)
             await eventually(lambda: server.tally.fed == server.position)
             events = await carol.jetstream().pull_subscribe(
@@ -68,6 +68,15 @@ async def test_with_the_generated_configuration_each_user_is_only_itself(cli, tm
             feeding.cancel()
             assert job_id.encode() in message.data and heard == []
             assert (await alice.jobs.get(job_id)).status == "queued"
+
+
+def test_logins_that_a_shell_would_misread_are_refused(cli, tmp_path):
+    config, logins = tmp_path / "auth.conf", tmp_path / "logins"
+    write = ("nats-config", "--output", config, "--credentials", logins, "--principal", "a-b")
+    assert "LOGIN_A_B; rename one" in cli.run(*write, "--principal", "a_b", code=1).stderr
+    assert not logins.exists()
+    logins.write_text("# Logins\nLOGIN_A_B=a-b:$HOME\n")
+    assert "line 2" in cli.run(*write, code=1).stderr and not config.exists()
 
 
 def self_signed(folder):

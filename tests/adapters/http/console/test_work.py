@@ -98,7 +98,7 @@ def test_an_auditor_sees_a_question_and_is_offered_no_action(user, visitor):
 
 
 def test_a_file_of_a_node_is_downloaded(user):
-    file = user.client.files.register("a.txt", b"abc")
+    file = user.client.files.register(b"abc", name="a.txt")
     tree = user.client.trees.append(drafts.attachments([file.file_id]))
     user.open(f"trees/{tree.tree_id}?node={tree.node_ids[0][0]}")
     with user.page.expect_download() as download:
