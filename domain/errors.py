@@ -35,6 +35,10 @@ class TasktrailError(Exception):
         """Whether the same request may succeed later."""
         return self.code in ("overloaded", "unavailable")
 
+    @classmethod
+    def from_wire(cls, wire: dict[str, Any]) -> "TasktrailError":
+        return cls(wire["code"], wire["message"], wire.get("field"), wire.get("reason"))
+
     def to_wire(self) -> dict[str, Any]:
         wire = {
             "code": self.code,

@@ -16,7 +16,7 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from tasktrail.domain import limits
-from tasktrail.domain.errors import TasktrailError, shorten
+from tasktrail.domain.errors import Code, TasktrailError, shorten
 from tasktrail.domain.values import BadValue, fingerprint, plain, spell_path
 
 SLUG = "[a-z0-9_-]{1,64}"
@@ -158,6 +158,16 @@ class Result(BaseModel):
     """Something that comes back. A newer server may add fields, so unknown ones are ignored."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Refusal(Result):
+    """`code` is for programs, and `message` for people. A refusal has changed nothing."""
+
+    code: Code
+    message: str
+    retryable: bool
+    field: str | None = None
+    reason: str | None = None
 
 
 Item = TypeVar("Item")

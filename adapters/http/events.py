@@ -44,9 +44,7 @@ def query_of(request: Request, position: int) -> dict[str, Any]:
 async def read(bearer: Bearer, query: dict[str, Any]) -> dict[str, Any]:
     reply: dict[str, Any] = orjson.loads(await bearer.ask("query.audit.log", orjson.dumps(query)))
     if error := reply.get("error"):
-        raise TasktrailError(
-            error["code"], error["message"], error.get("field"), error.get("reason")
-        )
+        raise TasktrailError.from_wire(error)
     return reply
 
 

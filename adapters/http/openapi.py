@@ -10,7 +10,7 @@ from tasktrail.adapters.http.events import FILTERS
 from tasktrail.adapters.server.registry import ENDPOINTS
 from tasktrail.domain.errors import Code
 from tasktrail.domain.events import event_types
-from tasktrail.domain.messages import SLUG, Result
+from tasktrail.domain.messages import SLUG, Refusal
 from tasktrail.projections.audit.index import BOOKKEEPING
 
 STATUSES: dict[Code, int] = {
@@ -26,16 +26,6 @@ STATUSES: dict[Code, int] = {
 }
 Schema = dict[str, Any]
 _TEXT = {"type": "string"}
-
-
-class Refusal(Result):
-    """`code` is for programs, and `message` for people. A refusal has changed nothing."""
-
-    code: Code
-    message: str
-    retryable: bool
-    field: str | None = None
-    reason: str | None = None
 
 
 def _json(schema: Schema) -> Schema:

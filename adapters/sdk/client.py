@@ -107,7 +107,7 @@ class Client:
             if progress:
                 progress(operation["done"], operation["total"])
             if error := operation["error"]:
-                raise TasktrailError(error["code"], error["message"])
+                raise TasktrailError.from_wire(error)
             if operation["state"] == "succeeded":
                 return dict(operation["result"])
 

@@ -101,10 +101,7 @@ class Connection:
                 reply: Fields = orjson.loads(await self._transport.send(route, body, wait_s))
                 if "error" not in reply:
                     return reply
-                wire = reply["error"]
-                raise TasktrailError(
-                    wire["code"], wire["message"], wire.get("field"), wire.get("reason")
-                )
+                raise TasktrailError.from_wire(reply["error"])
             except TasktrailError as error:
                 failing_since = failing_since or time.monotonic()
                 if not (error.retryable and self._is_patient(failing_since, error)):

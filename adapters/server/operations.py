@@ -11,8 +11,7 @@ from typing import Any, Literal
 
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs.job import derived_id
-from tasktrail.domain.jobs.views import ErrorInfo
-from tasktrail.domain.messages import Command, Name, Query, Result, WaitTimeout
+from tasktrail.domain.messages import Command, Name, Query, Refusal, Result, WaitTimeout
 from tasktrail.projections.generations import Progress
 
 logger = logging.getLogger(__name__)
@@ -37,7 +36,7 @@ class OperationInfo(Result):
     done: int
     total: int
     result: dict[str, Any] | None
-    error: ErrorInfo | None
+    error: Refusal | None
 
 
 @dataclass

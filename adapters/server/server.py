@@ -202,7 +202,7 @@ class Server:
         self._gate.push(Request(decision, ENGINE, message), replied.set_result)
         reply = orjson.loads(await asyncio.shield(replied))
         if "error" in reply:
-            raise TasktrailError(reply["error"]["code"], reply["error"]["message"])
+            raise TasktrailError.from_wire(reply["error"])
         return reply["result"]
 
     def _take_back(self, loss: Loss) -> None:

@@ -93,6 +93,15 @@ async def test_a_judge_decides_and_why_leads_back_to_the_message(app, start):
     assert causes[-1].body["content"] == "urgent!" and run.tags == {"thread": "m1"}
 
 
+async def test_a_judge_is_not_tagged_for_one_customer_when_it_sees_anothers_task(app, start):
+    app.job(name="judge")(lambda ctx, input: None)
+    client = (await start(judge="judge")).client
+    await created(client, trigger={"medium": "email"}, tags={"customer": "b"})
+    await client.tasks.receive("email", "m1", tags={"customer": "a", "thread": "m"})
+    [judge] = (await client.jobs.list(handler="judge")).items
+    assert judge.tags == {"thread": "m"}
+
+
 async def test_a_run_gets_the_message_and_the_tasks_policy_or_else_the_contacts(app, start):
     app.job(name="context")(lambda ctx: [ctx.run.response_policy, ctx.run.content[:2]])
     client = (await start()).client
