@@ -133,12 +133,10 @@ async def test_a_crash_of_postgresql_with_the_worker_lost_meanwhile(processes, n
         cluster = Cluster(processes, postgres.url(), nats)
 
         async def disturb():
-            warnings = cluster.server.output.count("trying until it works")
+            warnings = cluster.server.output.count("takes no requests")
             postgres.stop()
             cluster.worker.kill_9()
-            await eventually(
-                lambda: cluster.server.output.count("trying until it works") > warnings
-            )
+            await eventually(lambda: cluster.server.output.count("takes no requests") > warnings)
             await asyncio.gather(asyncio.to_thread(postgres.start), cluster.work())
 
         await survive(cluster, client, disturb)

@@ -86,13 +86,9 @@ def test_the_table_of_limits_is_true():
 def test_links_between_pages_lead_somewhere():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-            headings = re.findall(
-                r"^#+ (.*)", (page.parent / file if file else page).read_text(), re.M
-            )
-            assert anchor in [
-                "",
-                *(re.sub(r"[^\w-]", "", one.lower().replace(" ", "-")) for one in headings),
-            ], (
-                page,
-                anchor,
-            )
+            target = page.parent / file if file else page
+            assert target.exists(), (page, file)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+                slugs = [re.sub(r"[^\w-]", "", one.lower().replace(" ", "-")) for one in headings]
+                assert anchor in slugs, (page, anchor)

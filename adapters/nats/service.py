@@ -133,6 +133,10 @@ async def _listen_while_writer(server: Server, client: Client, listener: _Listen
             while recorder.tenure == "held":
                 await asyncio.sleep(_TENURE_CHECK_S)
             server.set_reachable(False)
+            logger.warning(
+                "namespace %s takes no requests while its lease in the database cannot be renewed",
+                server.store.namespace,
+            )
             await subscription.unsubscribe()
         await asyncio.sleep(_TENURE_CHECK_S)
     server.fail(Deposed(TAKEN_OVER))

@@ -28,7 +28,11 @@ def node(nats):
 @pytest.fixture
 def worker(node, nats, processes, sqlite_db, tmp_path):
     processes.serve(sqlite_db, nats)
-    process = Process(["node", "worker.js"], tmp_path / "worker.log", **node)
+    log = tmp_path / "worker.log"
+    with log.open("wb") as out:
+        process = Process(
+            subprocess.Popen(["node", "worker.js"], stdout=out, stderr=out, **node), log
+        )
     try:
         yield process.wait_for_output("offers count_words")
     finally:

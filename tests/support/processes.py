@@ -1,19 +1,23 @@
 """The `tasktrail` command, in processes that can be killed for real."""
 
+import itertools
 import json
 import os
-import subprocess
-import sys
+import signal
 import time
+from types import SimpleNamespace
+
+from tests.support.forked import Forked
 
 PATIENCE_S = 90
 
 
-class Process(subprocess.Popen):
-    def __init__(self, command, log, **options):
-        self.log = log
-        with log.open("wb") as out:
-            super().__init__(command, stdout=out, stderr=subprocess.STDOUT, **options)
+class Process:
+    """A running program that writes to `log`."""
+
+    def __init__(self, running, log):
+        self.log, self.pid = log, running.pid
+        self.poll, self.wait, self.send_signal = running.poll, running.wait, running.send_signal
 
     @property
     def output(self):
@@ -27,8 +31,11 @@ class Process(subprocess.Popen):
             time.sleep(0.02)
         return self
 
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
+
     def kill_9(self):
-        self.kill()
+        self.send_signal(signal.SIGKILL)
         self.wait()
 
 
@@ -36,16 +43,24 @@ class Processes:
     def __init__(self, folder):
         self.folder = folder
         self._started = []
+        self._numbers = itertools.count()
 
-    def _options(self, env):
+    def _file(self, text=""):
+        path = self.folder / f"process-{next(self._numbers)}.log"
+        path.write_text(text)
+        return path
+
+    def _fork(self, arguments, env, *streams):
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("TASKTRAIL_")}
-        return {"cwd": self.folder, "env": inherited | (env or {})}
+        process = Process(
+            Forked(arguments, self.folder, inherited | (env or {}), streams), streams[1]
+        )
+        self._started.append(process)
+        return process
 
     def start(self, *arguments, env=None):
-        log = self.folder / f"process-{len(self._started)}.log"
-        command = [sys.executable, "-m", "tasktrail", *map(str, arguments)]
-        self._started.append(Process(command, log, stdin=subprocess.DEVNULL, **self._options(env)))
-        return self._started[-1]
+        log = self._file()
+        return self._fork(arguments, env, os.devnull, log, log)
 
     def serve(self, db, nats, *arguments):
         return self.start("serve", "--db", db, "--nats", nats.url, *arguments).wait_for_output(
@@ -57,15 +72,10 @@ class Processes:
 
     def run(self, *arguments, code=0, stdin="", env=None):
         """To its end, which must come with this exit code."""
-        command = [sys.executable, "-m", "tasktrail", *map(str, arguments)]
-        options = {
-            "capture_output": True,
-            "text": True,
-            "timeout": PATIENCE_S,
-            **self._options(env),
-        }
-        done = subprocess.run(command, input=stdin, **options)
-        assert done.returncode == code, f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
+        out, errors = self._file(), self._file()
+        exited = self._fork(arguments, env, self._file(stdin), out, errors).wait(PATIENCE_S)
+        done = SimpleNamespace(stdout=out.read_text(), stderr=errors.read_text())
+        assert exited == code, f"exit {exited}\n{done.stdout}\n{done.stderr}"
         return done
 
     def json(self, *arguments, **options):

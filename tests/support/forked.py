@@ -1,0 +1,65 @@
+"""`tasktrail` in a process of its own, forked from one that has already imported it.
+
+Importing takes longer than most of these processes live. The demo's, the benchmark's and the
+packaging tests start it from nothing.
+"""
+
+import multiprocessing
+import os
+import sys
+import threading
+import time
+
+from tasktrail.adapters.cli.main import main
+
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload(
+    [
+        __name__,
+        "sqlalchemy.dialects.postgresql",
+        "sqlalchemy.dialects.sqlite",
+        "tasktrail.adapters.hosting.host",
+        "tasktrail.adapters.nats.transport",
+        "tasktrail.adapters.sdk.in_process",
+        "tasktrail.adapters.store.postgres",
+    ]
+)
+# An exit code can be read only once, and starting a process reads those of all the others.
+_EXIT_CODES = threading.Lock()
+
+
+def _become(arguments, folder, environment, streams):
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(environment)
+    for number, path in enumerate(streams):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND if number else os.O_RDONLY), number)
+    sys.stdin, sys.argv = open(0), ["tasktrail", *arguments]  # noqa: SIM115
+    main()
+
+
+class Forked:
+    """As much of `subprocess.Popen` as the tests use. The three streams are files that exist."""
+
+    def __init__(self, arguments, folder, environment, streams):
+        self._process = _FORKS.Process(
+            target=_become, args=(list(map(str, arguments)), folder, environment, streams)
+        )
+        with _EXIT_CODES:
+            self._process.start()
+        self.pid = self._process.pid
+
+    def poll(self):
+        with _EXIT_CODES:
+            return self._process.exitcode
+
+    def wait(self, timeout=90):
+        deadline = time.monotonic() + timeout
+        while (code := self.poll()) is None:
+            assert time.monotonic() < deadline, "it never ended"
+            time.sleep(0.01)
+        return code
+
+    def send_signal(self, number):
+        if self.poll() is None:
+            os.kill(self.pid, number)
