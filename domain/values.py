@@ -162,14 +162,16 @@ def _convert(value: Any) -> Any:
 
 
 # orjson's sorted output is already canonical, unless a number is a float or a key reaches beyond
-# U+FFFF, where UTF-16 order differs from code point order.
-_MAY_DIFFER = re.compile(rb"(?:^|[:,\[])-?\d+[.e]|[\xf0-\xf4]")
+# U+FFFF, where UTF-16 order differs from code point order. A pattern that begins with one set of
+# bytes lets `re` skip through long text.
+_MAY_DIFFER = re.compile(rb"[:,\[\xf0-\xf4](?:(?<=[\xf0-\xf4])|-?\d+[.e])")
 
 
 def canonical(value: Any) -> bytes:
     """RFC 8785, except that integers beyond 2^53 are written exactly."""
     text = orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
-    return orjson.dumps(_respell(value)) if _MAY_DIFFER.search(text) else text
+    may_differ = isinstance(value, float) or _MAY_DIFFER.search(text)
+    return orjson.dumps(_respell(value)) if may_differ else text
 
 
 def _respell(value: Any) -> Any:

@@ -17,6 +17,7 @@ def bench(*arguments: str) -> subprocess.CompletedProcess[str]:
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
+@pytest.mark.full
 def test_growth_is_measured():
     command = [sys.executable, "-m", "infra.benchmark.growth", "--size=120", "--idle-s=1"]
     table = subprocess.check_output(

@@ -25,7 +25,9 @@ try:
 except ImportError:
     class Fallback: ...
 """
-BOTH_MODES = pytest.mark.parametrize("mode", [[], ["--nats"]], ids=["embedded", "nats"])
+BOTH_MODES = pytest.mark.parametrize(
+    "mode", [[], pytest.param(["--nats"], marks=pytest.mark.full)], ids=["embedded", "nats"]
+)
 
 
 @pytest.fixture
