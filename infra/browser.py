@@ -5,13 +5,13 @@ from contextlib import closing, contextmanager
 
 from playwright.sync_api import Browser, sync_playwright
 
-from infra.servers import program
+from infra.servers import BROWSERS, program
 
 
 @contextmanager
 def chromium() -> Iterator[Browser]:
     with (
         sync_playwright() as playwright,
-        closing(playwright.chromium.launch(executable_path=program("chromium"))) as browser,
+        closing(playwright.chromium.launch(executable_path=program(*BROWSERS))) as browser,
     ):
         yield browser

@@ -19,18 +19,21 @@ from typing import Any, Self
 
 import psycopg
 
-PROGRAMS = {"postgresql": "initdb", "nats-server": "nats-server", "chromium": "chromium"}
+# Debian's packages, and the programs that make each needless. The headless shell is the same
+# Chromium without its windows, which takes half the time.
+BROWSERS = ("chromium-headless-shell", "chromium")
+PROGRAMS = {"postgresql": ("initdb",), "nats-server": ("nats-server",), BROWSERS[0]: BROWSERS}
 
 
-def find_program(name: str) -> str | None:
+def find_program(*names: str) -> str | None:
+    """The first that is installed."""
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
-    return shutil.which(
-        name, path=os.pathsep.join([*os.get_exec_path(), *map(str, debian), "/usr/sbin"])
-    )
+    path = os.pathsep.join([*os.get_exec_path(), *map(str, debian), "/usr/sbin"])
+    return next(filter(None, (shutil.which(name, path=path) for name in names)), None)
 
 
-def program(name: str) -> str:
-    found = find_program(name)
+def program(name: str, *others: str) -> str:
+    found = find_program(name, *others)
     if found is None:
         raise RuntimeError(f"{name} is not installed; infra/check installs it or names its package")
     return found
@@ -161,4 +164,4 @@ class Nats(_Server):
 
 
 if __name__ == "__main__":
-    print(*(package for package in sys.argv[1:] if not find_program(PROGRAMS[package])))
+    print(*(package for package in sys.argv[1:] if not find_program(*PROGRAMS[package])))

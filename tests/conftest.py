@@ -35,6 +35,8 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("full"):
         items[:] = [item for item in items if not item.get_closest_marker("full")]
+    # The longest test goes first, so that no core is idle while it ends.
+    items.sort(key=lambda item: item.path.name != "test_chaos.py")
 
 
 def pytest_collection_finish():

@@ -95,7 +95,9 @@ def files_under(folder):
     return {path.relative_to(folder) for path in folder.rglob("*")}
 
 
-@pytest.mark.parametrize("make_source", [wheel_from_an_sdist, git_url])
+@pytest.mark.parametrize(
+    "make_source", [wheel_from_an_sdist, pytest.param(git_url, marks=pytest.mark.full)]
+)
 def test_it_installs_as_one_package_and_runs_a_job_anywhere(make_source, checkout, tmp_path):
     environment, project = tmp_path / "environment", tmp_path / "project"
     site_packages = new_environment(environment)

@@ -141,6 +141,7 @@ def test_a_missing_folder_is_named(tmp_path: Path) -> None:
     assert "cannot read the folder 'nowhere': No such file or directory" in output
 
 
+@pytest.mark.full
 def test_an_interrupt_leaves_no_process_behind(tmp_path: Path, folder: Path) -> None:
     (folder / "shapes.py").write_text(SHAPES)
     with started(tmp_path, str(folder), "--nats") as process:

@@ -34,7 +34,8 @@ def _become(arguments, folder, environment, streams):
     os.environ.update(environment)
     for number, path in enumerate(streams):
         os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND if number else os.O_RDONLY), number)
-    sys.stdin, sys.argv = open(0), ["tasktrail", *arguments]  # noqa: SIM115
+    sys.stdin, sys.stdout = os.fdopen(0, closefd=False), os.fdopen(1, "w", closefd=False)
+    sys.argv = ["tasktrail", *arguments]
     main()
 
 

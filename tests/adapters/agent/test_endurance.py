@@ -35,7 +35,7 @@ async def test_a_killed_worker_repeats_no_model_call_that_was_committed(
 
 
 async def test_many_rounds_store_bytes_in_proportion_and_no_key(client, model, sqlite_db, full):
-    rounds = 1000 if full else 150
+    rounds = 1000 if full else 70
     prompt = "A long standing instruction. " * 200
     model.otherwise = lambda _: (
         calling("echo", value="x" * 100) if len(model.requests) <= rounds else "Done."
@@ -46,8 +46,8 @@ async def test_many_rounds_store_bytes_in_proportion_and_no_key(client, model, s
         rows = list(store.log.rows())
     marks = [number for number, row in enumerate(rows) if row[3] == "usage.recorded"]
     early, late = (
-        sum(len(row[-1]) for row in rows[marks[first] : marks[first + 50]])
-        for first in (0, rounds - 50)
+        sum(len(row[-1]) for row in rows[marks[first] : marks[first + 25]])
+        for first in (0, rounds - 25)
     )
     assert len(marks) == rounds + 1 and late < 1.05 * early
     stored = b"".join(bytes(row[-1]) for row in rows)

@@ -45,7 +45,7 @@ def deepest():
         lambda: AWKWARD,
         deepest,
         lambda: [AWKWARD, "x" * 300_000],
-        lambda: "é" * (limits.VALUE_BYTES // 2 - 1),
+        pytest.param(lambda: "é" * (limits.VALUE_BYTES // 2 - 1), marks=pytest.mark.full),
     ],
     ids=["awkward", "deep", "large", "largest"],
 )

@@ -37,7 +37,7 @@ async def test_a_huge_tree_runs_is_cancelled_shown_and_rebuilt(app, sqlite_db, c
     writer.send("tool.register", name="t")
     appended = writer.send("tree.append", chains=[call("t"), user("V")])
     tree_id = appended["tree_id"]
-    cancelled, size, context = grow(writer, 10_000 if full else 2000)
+    cancelled, size, context = grow(writer, 10_000 if full else 1000)
     assert writer.send("tree.cancel", tree_id=tree_id) == {"cancelled_count": cancelled}
     assert writer.send("tree.wait", tree_id=tree_id)["finished"]
     writer.writer.checkpoint(force=True)

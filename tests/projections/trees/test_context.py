@@ -166,9 +166,9 @@ class Naive:
 
 
 @pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.full)])
-async def test_the_index_agrees_with_a_naive_walk_before_and_after_a_rebuild(start, seed):
+async def test_the_index_agrees_with_a_naive_walk_before_and_after_a_rebuild(start, seed, full):
     client, dice, cases = (await start()).client, random.Random(seed), []
-    for _ in range(8):
+    for _ in range(8 if full else 4):
         tasks = random_tasks(dice, 45)
         tree_id = (await client.trees.import_archive(tasks, entry_node="entry")).tree_id
         # Appended one by one, these reach the index in batches of their own.

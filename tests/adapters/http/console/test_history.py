@@ -117,24 +117,25 @@ def test_an_admin_rebuilds_and_verifies(visitor, user):
     expect(user.main.get_by_role("button")).to_have_text(["Revoke"])
 
 
-def test_ten_thousand_children_and_nodes_are_paged(user):
-    user.open(f"jobs/{work.run_reindex(user.client, 10_000)}")
+def test_thousands_of_children_and_nodes_are_paged(user, full):
+    size = 10_000 if full else 1200
+    user.open(f"jobs/{work.run_reindex(user.client, size)}")
     graph = user.card("Graph")
-    expect(graph).to_contain_text("10,000 children in all")
+    expect(graph).to_contain_text(f"{size:,} children in all")
     children = graph.locator(".box:not([aria-current]):not(.fold) > a")
     expect(children).to_have_count(10)
     first = children.first.get_attribute("href")
     user.click("Next children", "link")
     expect(children.first).not_to_have_attribute("href", first)
-    user.click("10,000 children in all", "link")
+    user.click(f"{size:,} children in all", "link")
     expect(user.main.locator("tbody tr")).to_have_count(50)
 
-    user.open(f"trees/{work.write_transcript(user.client, 10_000)}")
+    user.open(f"trees/{work.write_transcript(user.client, size)}")
     lines = user.main.locator(".outline .text")
     expect(lines).to_have_count(200)
-    expect(lines.last).to_have_text("Message 10000")
+    expect(lines.last).to_have_text(f"Message {size}")
     expect(lines.last).to_be_in_viewport()
     user.click("Earlier", "link")
-    expect(lines.last).to_have_text("Message 9800")
+    expect(lines.last).to_have_text(f"Message {size - 200}")
     lines.last.click()
     expect(user.card("Node").locator("mark")).to_have_text(re.compile("the last 1,000 nodes"))
