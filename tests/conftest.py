@@ -32,6 +32,11 @@ def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="add slow variants, and use full sizes")
 
 
+def pytest_generate_tests(metafunc):
+    if "seed" in metafunc.fixturenames:
+        metafunc.parametrize("seed", range(3 if metafunc.config.getoption("full") else 1))
+
+
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("full"):
         items[:] = [item for item in items if not item.get_closest_marker("full")]

@@ -3,7 +3,6 @@
 import random
 
 import orjson
-import pytest
 
 from tasktrail.commands.index import Index
 from tasktrail.commands.requests import Decision, Request
@@ -86,7 +85,6 @@ def summary(index):
     )
 
 
-@pytest.mark.parametrize("seed", range(3))
 def test_nothing_is_stuck_and_every_view_agrees(writer, seed):
     dice = random.Random(seed)
     jobs = [writer.spawn()]

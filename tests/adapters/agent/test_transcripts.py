@@ -37,7 +37,6 @@ def random_chain(dice, depth=0):
     return [one() for _ in range(dice.randint(1, 4))]
 
 
-@pytest.mark.parametrize("seed", range(2))
 async def test_any_tree_cancelled_or_cut_anywhere_renders_to_a_valid_request(app, start, seed):
     def expand(ctx, chains):
         return ctx.create_subtasks_result(chains)

@@ -2,8 +2,6 @@ import asyncio
 import random
 from collections import Counter
 
-import pytest
-
 from tasktrail.commands.requests import Request
 from tasktrail.domain.jobs.job import Job
 from tests.support.bare_writer import expiry, request
@@ -120,7 +118,6 @@ async def test_a_tools_limit_counts_the_calls_of_every_job(app, start):
     assert (len(calls), held, peak, max(most)) == (6, 0, 2, 2)
 
 
-@pytest.mark.parametrize("seed", range(2))
 def test_under_random_commands_no_limit_is_passed_and_no_job_waits_without_one(writer, seed):
     dice, owners, handlers = random.Random(seed), ("alice", "bob", "carol"), {"h": "1", "g": "1"}
     of_handler, of_owner, leases, jobs, held = {}, {}, [], [writer.spawn()], Counter()

@@ -4,7 +4,6 @@ import random
 from collections import Counter
 
 import orjson
-import pytest
 
 from tasktrail import TasktrailError
 from tasktrail.commands.index import Index
@@ -89,7 +88,6 @@ def listed(writer, name):
     return {item["task_id"]: item for item in orjson.loads(orjson.dumps(page))["items"]}
 
 
-@pytest.mark.parametrize("seed", range(3))
 def test_every_run_is_accounted_for(writer, seed):
     dice, runs, leases = random.Random(seed), ["none"], [{"job_id": "none", "token": 1}]
     ids = [writer.send("task.create", name="n", description="d", entrypoint="h")["task_id"]]

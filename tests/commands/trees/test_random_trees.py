@@ -2,8 +2,6 @@
 
 import random
 
-import pytest
-
 from tasktrail.commands.index import Index
 from tasktrail.projections import inspection
 from tasktrail.projections.projector import Projector
@@ -55,7 +53,6 @@ def summary(index):
     return index.timers._ranks, index.stalled_calls._group, index.started_trees._group
 
 
-@pytest.mark.parametrize("seed", range(2))
 def test_every_call_ends_once_and_starts_only_after_its_prior_has_finished(writer, seed):
     dice = random.Random(seed)
     writer.send("tool.register", name="t")

@@ -2,8 +2,6 @@
 
 import random
 
-import pytest
-
 from tasktrail import drafts
 from tasktrail.domain import limits
 from tests.support.expecting import refused
@@ -165,7 +163,6 @@ class Naive:
         return chosen
 
 
-@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.full)])
 async def test_the_index_agrees_with_a_naive_walk_before_and_after_a_rebuild(start, seed, full):
     client, dice, cases = (await start()).client, random.Random(seed), []
     for _ in range(8 if full else 4):
