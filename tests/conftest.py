@@ -38,7 +38,10 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("full"):
+    if config.getoption("full"):
+        for item in items:
+            item.add_marker(pytest.mark.timeout(900))
+    else:
         items[:] = [item for item in items if not item.get_closest_marker("full")]
     # The longest test goes first, so that no core is idle while it ends.
     items.sort(key=lambda item: item.path.name != "test_chaos.py")

@@ -41,7 +41,7 @@ async def test_many_rounds_store_bytes_in_proportion_and_no_key(client, model, s
         calling("echo", value="x" * 100) if len(model.requests) <= rounds else "Done."
     )
     turn = await say(client, max_rounds=2000, context_size=6, prompts={"base": prompt})
-    await client.trees.wait(turn.tree_id, timeout=170)
+    await client.trees.wait(turn.tree_id, timeout=rounds + 100)
     with Store(sqlite_db) as store:
         rows = list(store.log.rows())
     marks = [number for number, row in enumerate(rows) if row[3] == "usage.recorded"]

@@ -33,9 +33,10 @@ def fixed_fields(sample):
     return {"ids": ids, "always": AT_ONCE if sample.fields.get("timeout_s") == 0 else {}}
 
 
-@pytest.mark.timeout(1800)
+@pytest.mark.timeout(900)
 async def test_schemathesis_finds_no_server_error(api, tmp_path, full):
-    phases, examples = ("coverage,fuzzing", "25") if full else ("fuzzing", "2")
+    """Fuzzing only: the coverage phase takes over half an hour to generate its cases."""
+    examples = "25" if full else "2"
     [token] = (await api.headers_of("local")).values()
     things = await api.wire.populate("personal")
     fields = {one.route: fixed_fields(one) for one in reversed(samples(things))}
@@ -44,7 +45,7 @@ async def test_schemathesis_finds_no_server_error(api, tmp_path, full):
         *(sys.executable, "-m", "schemathesis.cli", "run", f"{api.url}/openapi.json"),
         *("--header", f"Authorization: {token}", "--exclude-method", "GET"),
         *("--checks", "not_a_server_error,response_schema_conformance", "--seed", "1"),
-        *("--phases", phases, "--max-examples", examples, "--suppress-health-check", "all"),
+        *("--phases", "fuzzing", "--max-examples", examples, "--suppress-health-check", "all"),
         cwd=tmp_path,
         env=os.environ | {"SCHEMATHESIS_HOOKS": "tests.support.schemathesis_hooks"},
         stdout=asyncio.subprocess.PIPE,
