@@ -37,17 +37,17 @@ class Dispatcher:
         """Deal out ready jobs one by one, and give the polls that are now answered."""
         claimed: dict[Request, list[Job]] = {}
         room: dict[Request, int] = {}
+        world, state = self._world, self._world.state
         # A dead worker's poll outlives it, and must not be handed back the jobs that it just lost.
-        bodies = (event.body for event in self._world.state.staged)
-        lost = {body.worker_id for body in bodies if type(body) is LeaseExpired}
-        hungry = [poll for (_, worker_id), poll in self._polls.items() if worker_id not in lost]
-        while hungry and self._world.index.ready:
-            hungry = [poll for poll in hungry if self._deal(poll, claimed, room)]
-            # A full batch still deals one round, so that a flood of commands cannot starve workers.
-            if is_full():
-                break
-        state = self._world.state
-        state.prefetch((job.stream, 1) for jobs in claimed.values() for job in jobs)
+        lost = {one.body.worker_id for one in state.staged if type(one.body) is LeaseExpired}
+        if world.index.ready:
+            hungry = [poll for (_, worker_id), poll in self._polls.items() if worker_id not in lost]
+            while hungry and world.index.ready:
+                hungry = [poll for poll in hungry if self._deal(poll, claimed, room)]
+                # A full batch still deals one round, so a flood of commands cannot starve workers.
+                if is_full():
+                    break
+            state.prefetch((job.stream, 1) for jobs in claimed.values() for job in jobs)
         for worker, poll in list(self._polls.items()):
             if poll in claimed or poll.time_is_up or worker[1] in lost:
                 del self._polls[worker]

@@ -125,7 +125,8 @@ class State:
         return self._in_batch[stream, version]
 
     def prefetch(self, refs: Iterable[Ref]) -> None:
-        self._in_batch |= self._log.recall([ref for ref in refs if ref not in self._in_batch])
+        if missing := [ref for ref in refs if ref not in self._in_batch]:
+            self._in_batch |= self._log.recall(missing)
 
     def version(self, stream: str) -> int:
         """Of a stream that is about to get an event: it is new, or has been found."""

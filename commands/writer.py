@@ -93,14 +93,16 @@ class Writer:
         world.now, world.staged_bytes = now, 0
         self._outcomes = []
         batch = [queue.popleft() for _ in range(min(len(queue), limits.BATCH_REQUESTS))]
-        world.state.load(name for request in batch for name in self._reads(request))
+        if reads := self._reads(batch):
+            world.state.load(reads)
         for taken, request in enumerate(batch):
             if taken and self._is_full():
                 queue.extendleft(reversed(batch[taken:]))
                 break
             self._decide(request)
         # After the requests: a signal that waited out a slow commit did arrive in time.
-        self._fire_timers()
+        if (due := self.next_timer()) is not None and due <= now:
+            self._fire_timers()
         for poll, reply in self._dispatcher.dispatch(self._is_full):
             self._answer_poll(poll, reply)
         self._wake_held()
@@ -112,20 +114,19 @@ class Writer:
         too_many = len(world.state.staged) >= limits.BATCH_EVENTS
         return too_many or world.staged_bytes >= limits.BATCH_BYTES
 
-    def _reads(self, request: Request) -> list[str]:
-        streams = list(
-            request.decision.reads(self.world.log_id, request.principal, request.message)
-        )
-        if request.command_id:
-            streams.append(receipts.stream(request.principal, request.command_id))
+    def _reads(self, batch: list[Request]) -> list[str]:
+        streams: list[str] = []
+        for request in batch:
+            streams += request.decision.reads(self.world.log_id, request.principal, request.message)
+            if request.command_id:
+                streams.append(receipts.stream(request.principal, request.command_id))
         return streams
 
     def _fire_timers(self) -> None:
         world = self.world
         # Timers have a budget of their own, so that neither they nor commands starve the other.
         budget = len(world.state.staged) + limits.BATCH_EVENTS // 2 + 1
-        if (due := self.next_timer()) is not None and due <= world.now:
-            timers.prefetch(world)
+        timers.prefetch(world)
         while len(world.state.staged) < budget:
             first = world.index.timers.first()
             if first is None or first[0][0] > world.now:
@@ -137,15 +138,16 @@ class Writer:
     def _decide(self, request: Request) -> None:
         if request.answered:
             return
-        self._unhold(request)
-        name = request.decision.name
+        if request.held_on:
+            self._unhold(request, request.held_on)
+        name, message = request.decision.name, request.message
         unit = Unit(self.world, request.principal, name, request.command_id, request.verdicts)
         unit.time_is_up = request.time_is_up
-        unit.traceparent = getattr(request.message, "traceparent", None)
+        unit.traceparent = message.__dict__.get("traceparent")
         try:
-            if self._answer_from_receipt(request):
+            if request.command_id and self._answer_from_receipt(request):
                 return
-            handler, message = request.decision.handler, request.message
+            handler = request.decision.handler
             answer = staging.run(self.world, self._reactions, unit, lambda u: handler(u, message))
         except (TasktrailError, NeedsChecks) as refusal:
             self._answer(request, refusal)
@@ -183,18 +185,17 @@ class Writer:
             self._write_receipt(poll, reply)
         self._answer(poll, reply)
 
-    def _unhold(self, request: Request) -> None:
-        if request.held_on:
-            del self._held[request.held_on][request]
-            if not self._held[request.held_on]:
-                del self._held[request.held_on]
-            request.held_on = None
+    def _unhold(self, request: Request, stream: str) -> None:
+        del self._held[stream][request]
+        if not self._held[stream]:
+            del self._held[stream]
+        request.held_on = None
 
     def _wake_held(self) -> None:
-        state = self.world.state
-        for name in dict.fromkeys(e.stream for e in state.staged if e.stream in self._held):
-            if name not in state.live:
-                for request in list(self._held[name]):
+        state, held = self.world.state, self._held
+        for name in [event.stream for event in state.staged if event.stream in held]:
+            if name in held and name not in state.live:
+                for request in list(held[name]):
                     self._decide(request)
 
     def _receipt(self, request: Request) -> Event | None:

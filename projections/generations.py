@@ -5,9 +5,19 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import compress
 from typing import Any, Literal, Protocol
 
-from sqlalchemy import Column, Connection, MetaData, Table, Text, UniqueConstraint, inspect
+from sqlalchemy import (
+    Column,
+    Connection,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+    bindparam,
+    inspect,
+)
 from sqlalchemy import Row as StoredRow
 
 from tasktrail.domain.chain import GENESIS, Sealed
@@ -31,6 +41,12 @@ GENERATIONS = Table(
     Column("seal_hash", Text, nullable=False),
     Column("error", Text),
     UniqueConstraint("name", "state"),
+)
+_MOVE = (
+    GENERATIONS.update()
+    .where(GENERATIONS.c.generation.in_(bindparam("ids", expanding=True)))
+    .where(GENERATIONS.c.position == bindparam("start"))
+    .values(error=None)
 )
 
 
@@ -65,6 +81,21 @@ class Generation:
 def newer_version(kind: type[Projection]) -> TasktrailError:
     message = f"a newer Tasktrail has rebuilt the {kind.name} projection; upgrade this one"
     return TasktrailError("unavailable", message, reason="newer_projection")
+
+
+def _shares(events: Sequence[Event], kinds: Sequence[type[Projection]]) -> list[Sequence[Event]]:
+    """The events that each projection follows."""
+    stream_kinds = [event.stream.partition("/")[0] for event in events]
+    present = set(stream_kinds)
+
+    def share(followed: frozenset[str] | None) -> Sequence[Event]:
+        if followed is None:
+            return events
+        if followed.isdisjoint(present):
+            return ()
+        return list(compress(events, map(followed.__contains__, stream_kinds)))
+
+    return [share(kind.follows) for kind in kinds]
 
 
 class Generations:
@@ -106,20 +137,32 @@ class Generations:
             return False
         return row.position == 0 or has_seal(self.log, row.position, row.seal_hash)
 
-    def advance(self, generation: Generation, events: Sequence[Event]) -> bool:
-        """Apply whole commits. False if someone else has moved or replaced the generation."""
+    def advance(self, generations: Sequence[Generation], events: Sequence[Event]) -> bool:
+        """Apply whole commits to generations that stand at one position, in one transaction.
+
+        False, with nothing changed, if someone else has moved or replaced any of them.
+        """
         seal = events[-1]
-        move = (
-            GENERATIONS.update()
-            .filter_by(generation=generation.id, position=generation.position)
-            .values(position=seal.position, seal_hash=seal.body_as(Sealed).hash, error=None)
-        )
-        write = generation.projection.prepare(events)
+        move = {
+            "ids": [generation.id for generation in generations],
+            "start": generations[0].position,
+            "position": seal.position,
+            "seal_hash": seal.body_as(Sealed).hash,
+        }
+        shares = _shares(events, [generation.kind for generation in generations])
+        writes = [
+            generation.projection.prepare(share)
+            for generation, share in zip(generations, shares, strict=True)
+            if share
+        ]
         with self.transactions.writing() as connection:
-            if connection.execute(move).rowcount != 1:
+            if connection.execute(_MOVE, move).rowcount != len(generations):
+                connection.rollback()
                 return False
-            write(connection)
-        generation.position = seal.position
+            for write in writes:
+                write(connection)
+        for generation in generations:
+            generation.position = seal.position
         return True
 
     def report_error(self, kind: type[Projection], error: str) -> None:

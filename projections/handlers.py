@@ -20,6 +20,7 @@ from tasktrail.projections.reading import Reading
 class Handlers(Projection):
     name = "handlers"
     version = 1
+    follows = frozenset({"handler"})
 
     def define(self) -> None:
         self.registrations = self.table(

@@ -26,6 +26,7 @@ _NOT_WAITING = {"wait": None, "wait_kind": None, "wait_signal": None, "wait_posi
 class Jobs(Projection):
     name = "jobs"
     version = 2
+    follows = frozenset({"job"})
 
     def define(self) -> None:
         self.jobs = self.table(

@@ -78,6 +78,8 @@ class Projection(ABC):
     name: ClassVar[str]
     version: ClassVar[int]
     """Raise it when the tables or their meaning change, and the projection rebuilds by itself."""
+    follows: ClassVar[frozenset[str] | None] = None
+    """The kinds of stream whose events it is given, such as `job`. None means all."""
 
     def __init__(self, generation: str, *, temporary: bool = False) -> None:
         self.metadata = MetaData()

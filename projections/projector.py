@@ -1,11 +1,11 @@
 """Feeding the log to projections: following it, catching up with it, and rebuilding from it."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Container, Sequence
 from contextlib import suppress
 
 from tasktrail.domain.errors import TasktrailError, shorten
-from tasktrail.domain.events import Event
 from tasktrail.projections.generations import Generation, Generations, Progress, State
 from tasktrail.projections.projection import Projection
 
@@ -44,32 +44,39 @@ class Projector:
         self, head: int, *, retry_failed: bool = True, only: Container[type[Projection]] = ()
     ) -> bool:
         """Give each projection its next batch. True if there may be more to do."""
-        batches: dict[int, Sequence[Event]] = {}
-        more = False
+        behind: dict[int, list[Generation]] = defaultdict(list)
         for kind in self._kinds:
             if (kind in self.errors and not retry_failed) or (only and kind not in only):
                 continue
             try:
-                more |= self._feed(kind, head, batches)
+                if kind not in self.open:
+                    self.open[kind] = self._generations.open(kind, self._state)
             except Exception as error:
                 self._failed(kind, error)
+                continue
+            if (position := self.open[kind].position) < head:
+                behind[position].append(self.open[kind])
             else:
                 self.errors.pop(kind, None)
-        return more
+        return any([self._feed(alike, head) for alike in behind.values()])  # noqa: C419 - feed all
 
-    def _feed(self, kind: type[Projection], head: int, batches: dict[int, Sequence[Event]]) -> bool:
-        if kind not in self.open:
-            self.open[kind] = self._generations.open(kind, self._state)
-        generation = self.open[kind]
-        start = generation.position
-        if start >= head:
-            return False
-        if start not in batches:
-            batches[start] = self._generations.log.commits(start, head)
-        if not self._generations.advance(generation, batches[start]):
-            del self.open[kind]
-            return True
-        return generation.position < head
+    def _feed(self, alike: list[Generation], head: int) -> bool:
+        """They share a transaction. If that fails each tries alone, which shows whose fault it is."""
+        kind = alike[0].kind
+        try:
+            events = self._generations.log.commits(alike[0].position, head)
+            if self._generations.advance(alike, events):
+                for generation in alike:
+                    self.errors.pop(generation.kind, None)
+                return alike[0].position < head
+            if len(alike) == 1:
+                del self.open[kind]
+                return True
+        except Exception as error:
+            if len(alike) == 1:
+                self._failed(kind, error)
+                return False
+        return any([self._feed([one], head) for one in alike])  # noqa: C419 - feed all
 
     def _failed(self, kind: type[Projection], error: Exception) -> None:
         self.open.pop(kind, None)

@@ -21,6 +21,7 @@ from tasktrail.projections.reading import Reading
 class Steps(Projection):
     name = "steps"
     version = 1
+    follows = frozenset({"job"})
 
     def define(self) -> None:
         self.steps = self.table(

@@ -20,6 +20,7 @@ _TOKENS = ("input_tokens", "output_tokens", "cached_tokens")
 class Usage(Projection):
     name = "usage"
     version = 1
+    follows = frozenset({"usage"})
 
     def define(self) -> None:
         self.calls = self.table(

@@ -5,13 +5,12 @@ import logging
 import ssl
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any
 
 import nats.errors
-from nats.aio.client import Client
 
 from tasktrail.adapters.nats import subjects
 from tasktrail.adapters.nats.address import Address
+from tasktrail.adapters.nats.client import Outgoing, PromptClient
 from tasktrail.domain.errors import Code, TasktrailError
 
 logger = logging.getLogger(__name__)
@@ -21,28 +20,18 @@ _LINES_PER_MESSAGE = 64
 """Few enough that the receiver starts on one message while the sender is still filling the next."""
 
 
-class _Client(Client):
-    def _build_message(self, *parts: Any, **named: Any) -> Any:
-        """nats-py stops reading at a subject that is not UTF-8, and anyone can publish one."""
-        try:
-            return super()._build_message(*parts, **named)
-        except UnicodeDecodeError:
-            logger.warning("ignored a message whose subject is not UTF-8")
-            return None
-
-
 async def connect(
     url: str,
     principal: str,
     patience_s: float | None,
     on_change: Callable[[bool], None],
     on_denial: Callable[[TasktrailError], None] = lambda _: None,
-) -> Client:
+) -> PromptClient:
     """With no patience given, wait for ever. `on_change` hears of each later loss and return.
 
     NATS reports a subject that is not permitted only out of band, which `on_denial` passes on.
     """
-    client = _Client()
+    client = PromptClient()
     place = Address.parse(url)
     last_error = ""
     refused: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -99,7 +88,7 @@ async def connect(
     return client
 
 
-async def close(client: Client) -> None:
+async def close(client: PromptClient) -> None:
     with suppress(nats.errors.Error, OSError):
         await client.close()
 
@@ -107,46 +96,30 @@ async def close(client: Client) -> None:
 class Outbox:
     """What is posted to one subject in one turn of the event loop leaves as one message."""
 
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: PromptClient) -> None:
         self._client = client
+        self._loop = asyncio.get_running_loop()
         self._lines: dict[tuple[str, str], list[bytes]] = {}
-        self._whole: list[tuple[str, bytes]] = []
-        self._sender: asyncio.Task[None] | None = None
+        self._whole: list[Outgoing] = []
 
     def post_line(self, subject: str, reply: str, line: bytes) -> None:
+        self._flush_soon()
         self._lines.setdefault((subject, reply), []).append(line)
-        self._start()
 
     def post_whole(self, subject: str, data: bytes) -> None:
-        self._whole.append((subject, data))
-        self._start()
+        self._flush_soon()
+        self._whole.append(Outgoing(subject, "", data))
 
-    def _start(self) -> None:
-        if self._sender is None:
-            self._sender = asyncio.create_task(self._send())
+    def _flush_soon(self) -> None:
+        if not (self._lines or self._whole):
+            self._loop.call_soon(self.flush)
 
-    async def _send(self) -> None:
-        try:
-            while self._lines or self._whole:
-                lines, whole, self._lines, self._whole = self._lines, self._whole, {}, []
-                for subject, data in whole:
-                    await self._publish(subject, "", data)
-                for (subject, reply), group in lines.items():
-                    for data in _packed(group, self._client.max_payload):
-                        await self._publish(subject, reply, data)
-        finally:
-            self._sender = None
-
-    async def _publish(self, subject: str, reply: str, data: bytes) -> None:
-        try:
-            await self._client.publish(subject, data, reply)
-        except nats.errors.Error as error:
-            # Callers ask again for what they do not hear back about.
-            logger.debug("dropped a message: %s", error)
-
-    async def flush(self) -> None:
-        if self._sender:
-            await self._sender
+    def flush(self) -> None:
+        lines, messages, self._lines, self._whole = self._lines, self._whole, {}, []
+        for (subject, reply), group in lines.items():
+            for data in _packed(group, self._client.max_payload):
+                messages.append(Outgoing(subject, reply, data))
+        self._client.publish_now(messages)
 
 
 def _packed(lines: list[bytes], max_bytes: int) -> Iterator[bytes]:

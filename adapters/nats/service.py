@@ -13,6 +13,7 @@ from nats.aio.msg import Msg
 
 from tasktrail.adapters.nats import link, subjects
 from tasktrail.adapters.nats.address import Address, is_loopback
+from tasktrail.adapters.nats.client import PromptClient
 from tasktrail.adapters.nats.discovery import be_discoverable
 from tasktrail.adapters.server.decoding import encode_error
 from tasktrail.adapters.server.server import Server
@@ -30,13 +31,13 @@ _RIVAL_CHECKS = 4
 
 
 class _Listener:
-    def __init__(self, server: Server, client: Client, open_inboxes: bool) -> None:
+    def __init__(self, server: Server, client: PromptClient, open_inboxes: bool) -> None:
         self._server = server
         self._client = client
         self._open_inboxes = open_inboxes
         self._outbox = link.Outbox(client)
 
-    async def receive(self, message: Msg) -> None:
+    def receive(self, message: Msg) -> None:
         # These may have waited in the socket of a server that was frozen, and has been replaced.
         if self._server.store.log.recorder.tenure != "held":
             return
@@ -74,7 +75,7 @@ class _Listener:
         self._outbox.post_line(inbox, "", b"%b %b" % (line_id, self._fitting(reply)))
 
     async def flush(self) -> None:
-        await self._outbox.flush()
+        self._outbox.flush()
         with suppress(nats.errors.Error):
             await self._client.flush(2)
 
@@ -113,9 +114,9 @@ def require_guarded(address: Address, is_guarded: bool) -> None:
         raise TasktrailError("forbidden", message, "nats", "open_nats")
 
 
-def _has_logins(address: Address, client: Client, allow_open: bool) -> bool:
+def _has_logins(address: Address, client: PromptClient, allow_open: bool) -> bool:
     """NATS takes any password if it asks for none, so its own word is what counts."""
-    info = client._server_info
+    info = client.server_info
     has_logins = bool(info.get("auth_required") or info.get("tls_verify"))
     require_guarded(address, has_logins or allow_open)
     if not (has_logins or allow_open or is_loopback(info.get("host", ""))):
@@ -123,12 +124,12 @@ def _has_logins(address: Address, client: Client, allow_open: bool) -> bool:
     return has_logins and address.has_credentials
 
 
-async def _listen_while_writer(server: Server, client: Client, listener: _Listener) -> None:
+async def _listen_while_writer(server: Server, client: PromptClient, listener: _Listener) -> None:
     """A server that is not sure of its lease stays off the subjects."""
     recorder, subject = server.store.log.recorder, f"tasktrail.{server.store.namespace}.*.>"
     while recorder.tenure != "lost":
         if recorder.tenure == "held":
-            subscription = await client.subscribe(subject, cb=listener.receive)
+            subscription = await client.listen(subject, listener.receive)
             server.set_reachable(client.is_connected)
             while recorder.tenure == "held":
                 await asyncio.sleep(_TENURE_CHECK_S)

@@ -9,10 +9,10 @@ from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple
 
 import orjson
-from nats.aio.client import Client
 from nats.aio.msg import Msg
 
 from tasktrail.adapters.nats import link, subjects
+from tasktrail.adapters.nats.client import PromptClient
 from tasktrail.domain.errors import TasktrailError
 
 _SWEEP_S = 0.5
@@ -35,10 +35,10 @@ class NatsTransport:
         self._sent: dict[bytes, _Sent] = {}
         self._loop = asyncio.get_running_loop()
 
-    async def open(self, client: Client) -> None:
+    async def open(self, client: PromptClient) -> None:
         self._client = client
         self._outbox = link.Outbox(client)
-        await client.subscribe(self._inbox, cb=self._receive)
+        await client.listen(self._inbox, self._receive)
 
     @property
     def max_body(self) -> int:
@@ -55,7 +55,7 @@ class NatsTransport:
         )
         return reply
 
-    async def _receive(self, message: Msg) -> None:
+    def _receive(self, message: Msg) -> None:
         if message.headers and message.headers.get("Status") == "503":
             self.fail(
                 f"no server is running for namespace {self._namespace!r}; see `tasktrail serve`"

@@ -5,6 +5,7 @@ import logging
 import os
 import secrets
 import socket
+import time
 from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, suppress
@@ -25,7 +26,8 @@ logger = logging.getLogger(__name__)
 
 DEFAULT_CONCURRENCY = 256
 DEFAULT_DRAIN_S = 25.0
-_POLL_S = 10
+_POLL_S = 4
+"""Under half of the default lease, so that what a poll brings is sure to be fresh."""
 _FAREWELL_S = 3
 _SPARE_THREADS = 1000
 """A thread cannot be interrupted, so those of cancelled jobs must not use up the slots."""
@@ -64,6 +66,7 @@ class Worker:
         self._leases: dict[str, Lease] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._draining = False
+        self._lease_s = 0.0
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
@@ -124,6 +127,7 @@ class Worker:
 
     async def _claim(self) -> None:
         while True:
+            asked = time.monotonic()
             try:
                 claims = await self._connection.call("command.worker.claim", self._poll, _POLL_S)
             except TasktrailError as error:
@@ -133,7 +137,7 @@ class Worker:
                 await self._register(list(self.offers.values()))
                 continue
             if claims["jobs"]:
-                self._start(self._confirm(claims["jobs"]))
+                self._start(self._confirm(claims["jobs"], asked))
 
     def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)
@@ -141,30 +145,38 @@ class Worker:
         task.add_done_callback(self._tasks.discard)
         return task
 
-    async def _confirm(self, claims: list[Fields]) -> None:
-        """The server hears that the claims arrived before any of them can kill this process."""
+    async def _confirm(self, claims: list[Fields], asked: float) -> None:
+        """Tell the server that the claims arrived, before any of them can kill this process.
+
+        A claim is younger than its poll. If that leaves no doubt that its lease still holds, the
+        job starts as soon as this has been sent. Otherwise it waits for the server's word.
+        """
         tokens = {claim["job_id"]: claim["token"] for claim in claims}
         self._heartbeats.held |= tokens
+        are_fresh = time.monotonic() - asked < self._lease_s / 2
+        for claim in claims if are_fresh else ():
+            # Its handler begins two turns of the loop from now, and the message leaves in one.
+            asyncio.get_running_loop().call_soon(self._run, claim)
         beat = {"worker_id": self.worker_id, "leases": tokens}
         try:
             news = await self._connection.call("command.worker.heartbeat", beat)
+            self._lease_s = news["lease_s"]
         except TasktrailError as error:
             logger.error("could not confirm %d claims: %s", len(claims), error)
             news = {"lost": tokens, "paused": []}
-        for claim in claims:
-            if claim["job_id"] in news["lost"]:
-                self._let_go(claim["job_id"], claim["token"])
-            else:
-                self._run(claim, paused=claim["job_id"] in news["paused"])
+        for claim in () if are_fresh else claims:
+            if claim["job_id"] not in news["lost"]:
+                self._run(claim)
+        self._hear(news, tokens)
 
-    def _run(self, claim: Fields, *, paused: bool) -> None:
+    def _run(self, claim: Fields) -> None:
         job_id, token = claim["job_id"], claim["token"]
         if self._heartbeats.held.get(job_id) != token:
             return
         if earlier := self._leases.get(job_id):
             earlier.end()
         lease = self._leases[job_id] = Lease(self._connection, claim, self._journals)
-        lease.paused, lease.draining = paused, self._draining
+        lease.draining = self._draining
         lease.task = self._start(
             invocation.run(lease, self.offers[claim["handler"]], self._threads)
         )

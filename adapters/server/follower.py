@@ -13,8 +13,9 @@ from tasktrail.projections.projector import Projector
 
 logger = logging.getLogger(__name__)
 
-_GATHER_S = 0.1
-"""How long commits pile up into one batch when no query is waiting for them."""
+_GATHER_S = 0.5
+_GATHER_EVENTS = 1_000
+"""While no query is waiting for them, commits pile up into one batch for so long, or so far."""
 _POLL_S = 1.0
 
 
@@ -24,7 +25,7 @@ class Follower:
         self._log = generations.log
         self._projector = Projector(generations, kinds)
         self._loop = asyncio.get_running_loop()
-        self._head = 0
+        self._head = self._due_at = 0
         self._positions: dict[str, int] = {}
         self._moved = asyncio.Event()
         self._hinted = threading.Event()
@@ -35,13 +36,14 @@ class Follower:
 
     def start(self, head: int) -> None:
         self.hint(head)
-        self._awaited.set()
         self._thread.start()
 
     def hint(self, head: int) -> None:
         self._head = head
         if not self._hinted.is_set():
             self._hinted.set()
+        if head >= self._due_at:
+            self._awaited.set()
 
     def doubt(self) -> None:
         """A query did not find the tables as they were thought to be."""
@@ -85,6 +87,7 @@ class Follower:
             self._gather()
             self._hinted.clear()
             head, polling = self._head, time.monotonic() >= next_poll
+            self._due_at = head + _GATHER_EVENTS
             if self._doubted:
                 self._doubted = False
                 self._projector.open.clear()
@@ -99,7 +102,7 @@ class Follower:
         while (left := until - time.monotonic()) > 0 and self._awaited.wait(left):
             self._awaited.clear()
             wanted, self._wanted = self._wanted, set()
-            if not wanted or self._doubted or self._stopping:
+            if not wanted or self._head >= self._due_at or self._doubted or self._stopping:
                 return
             self._step(self._head, only=wanted)
 

@@ -139,6 +139,8 @@ class WriterThread:
             nap = _LONGEST_NAP_S if due is None else (due - self._clock()) / times.SECOND
             if nap <= 0:
                 return True
-            with suppress(Empty):
+            try:
                 self._bell.get(timeout=min(nap, _LONGEST_NAP_S))
+            except Empty:
+                continue
         return False

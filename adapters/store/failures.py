@@ -1,8 +1,6 @@
 """Turning a database that is away, locked or full into one retryable error."""
 
 import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import psycopg
 import sqlalchemy.exc
@@ -27,18 +25,17 @@ def cause_of(error: BaseException) -> str:
     return shorten(" ".join(str(getattr(error, "orig", error)).split()), 400)
 
 
-def _unavailable(error: BaseException) -> TasktrailError:
-    return TasktrailError("unavailable", f"the database is unavailable: {cause_of(error)}")
+class database_failures:
+    """A class, since it wraps each commit and a generator would cost several times as much."""
 
+    def __enter__(self) -> None:
+        pass
 
-@contextmanager
-def database_failures() -> Iterator[None]:
-    try:
-        yield
-    except _PASSING as error:
-        raise _unavailable(error) from error
-    except (sqlalchemy.exc.ProgrammingError, psycopg.ProgrammingError) as error:
-        # A projection's table may be dropped under a query, as SQLite reports with the above.
-        if isinstance(getattr(error, "orig", error), psycopg.errors.UndefinedTable):
-            raise _unavailable(error) from error
-        raise
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is None:
+            return
+        # A projection's table may be dropped under a query, which SQLite counts as passing too.
+        is_dropped = isinstance(getattr(error, "orig", error), psycopg.errors.UndefinedTable)
+        if is_dropped or isinstance(error, _PASSING):
+            message = f"the database is unavailable: {cause_of(error)}"
+            raise TasktrailError("unavailable", message) from error

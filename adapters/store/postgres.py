@@ -5,9 +5,10 @@ from typing import Any
 
 import psycopg
 from eventsourcing.postgres import PostgresApplicationRecorder, PostgresDatastore
-from psycopg.rows import dict_row, tuple_row
+from psycopg.rows import dict_row
 from sqlalchemy import create_engine, func, select
 
+from tasktrail.adapters.store import prepared
 from tasktrail.adapters.store.election import Election
 from tasktrail.adapters.store.failures import database_failures
 from tasktrail.adapters.store.recorder import LogRecorder, Tenure
@@ -32,6 +33,7 @@ class _Datastore(PostgresDatastore):
         self.pool.kwargs = {**sessions.options, "row_factory": dict_row}
         # Left alone, the pool doubles its pause between tries for five minutes.
         self.pool.reconnect_timeout = 1
+        self.pool.open()
 
     def register_type_adapters(self) -> None:
         """Our inserts use no composite type, and the library would not quote the schema's name."""
@@ -52,8 +54,8 @@ def _lateral(items: str, condition: str, order: str) -> str:
 
 
 @cache
-def _insert_statement(rows: int) -> bytes:
-    return b"INSERT INTO events VALUES " + b", ".join([b"(%s, %s, %s, %s, %b)"] * rows)
+def _insert_statement(rows: int) -> str:
+    return "INSERT INTO events VALUES " + ", ".join(["(?, ?, ?, ?, ?)"] * rows)
 
 
 class PostgresLogRecorder(LogRecorder, PostgresApplicationRecorder):
@@ -94,9 +96,13 @@ class PostgresLogRecorder(LogRecorder, PostgresApplicationRecorder):
         return "held" if election.is_valid else "lost" if election.is_lost else "doubtful"
 
     def fetch(self, statement: str, *parameters: Any) -> list[Row]:
-        with database_failures(), self.datastore.get_connection() as connection:
-            cursor = connection.cursor(row_factory=tuple_row, binary=True)
-            return cursor.execute(statement.replace("?", "%s"), parameters, prepare=True).fetchall()
+        with database_failures():
+            # The pool's `connection()` would also commit, which a read has no need of.
+            session = self.datastore.pool.getconn()
+            try:
+                return prepared.rows(session, statement, parameters)
+            finally:
+                self.datastore.pool.putconn(session)
 
     def _writing_connection(self) -> Session:
         if self._connection is None or self._connection.closed:
@@ -112,13 +118,12 @@ class PostgresLogRecorder(LogRecorder, PostgresApplicationRecorder):
 
     def insert_rows(self, rows: list[Row]) -> None:
         with database_failures():
-            if self._election.has_won and not self.lock_out_other_writers():
-                raise TasktrailError("unavailable", "the writer's lock is still held elsewhere")
             connection = self._writing_connection()
+            if self._election.has_won and not (self._has_lock or self.lock_out_other_writers()):
+                raise TasktrailError("unavailable", "the writer's lock is still held elsewhere")
             try:
                 if len(rows) < _COPY_FROM_ROWS:
-                    fields = [field for row in rows for field in row]
-                    connection.execute(_insert_statement(len(rows)), fields, prepare=True)
+                    prepared.run(connection, _insert_statement(len(rows)), sum(rows, ()))
                     return
                 with connection.cursor().copy("COPY events FROM STDIN (FORMAT BINARY)") as copy:
                     copy.set_types(["int8", "text", "int8", "text", "bytea"])

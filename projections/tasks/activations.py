@@ -25,6 +25,7 @@ from tasktrail.projections.reading import Reading
 class Activations(Projection):
     name = "activations"
     version = 1
+    follows = frozenset({"task"})
 
     def define(self) -> None:
         self.activations = self.table(

@@ -25,6 +25,7 @@ _FROM_START = (
 class Runs(Projection):
     name = "runs"
     version = 1
+    follows = frozenset({"run"})
 
     def define(self) -> None:
         self.runs = self.table(

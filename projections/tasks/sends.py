@@ -25,6 +25,7 @@ _UNKNOWN = dict.fromkeys(["output", "output_blob", "error"])
 class OutboundOperations(Projection):
     name = "outbound"
     version = 1
+    follows = frozenset({"outbound"})
 
     def define(self) -> None:
         self.operations = self.table(

@@ -15,6 +15,7 @@ from tasktrail.projections.tasks.rows import changes, searchable
 class Tasks(Projection):
     name = "tasks"
     version = 1
+    follows = frozenset({"task", "contacts"})
 
     def define(self) -> None:
         self.tasks = self.table(

@@ -31,6 +31,7 @@ class _Placed(NamedTuple):
 class ContextIndex(Projection):
     name = "context"
     version = 1
+    follows = frozenset({"node"})
 
     def define(self) -> None:
         self.nodes = self.table(

@@ -16,6 +16,7 @@ def turn_key(tree_id: str, turn: int) -> str:
 class Trees(Projection):
     name = "trees"
     version = 1
+    follows = frozenset({"tree"})
 
     def define(self) -> None:
         self.trees = self.table(
