@@ -5,13 +5,18 @@ from typing import Any
 from tasktrail.commands.tasks.guards import defined, record
 from tasktrail.commands.unit import Unit
 from tasktrail.domain.tasks import events as e
-from tasktrail.domain.tasks.series import Series
+from tasktrail.domain.tasks.series import Anchor, Series, stored_anchor
 from tasktrail.domain.tasks.task import Task
 
 
-def series_of(unit: Unit, task: Task) -> Series | None:
+def anchor_of(unit: Unit, task: Task) -> Anchor | None:
     body = defined(unit, task)
-    return Series.of(body.definition, body.anchor) if body.anchor else None
+    return stored_anchor(body.anchor, body.anchor_day)
+
+
+def series_of(unit: Unit, task: Task) -> Series | None:
+    anchor = anchor_of(unit, task)
+    return Series.of(defined(unit, task).definition, anchor) if anchor else None
 
 
 def overrides_of(unit: Unit, task: Task) -> dict[str, Any]:

@@ -31,7 +31,7 @@ class Revision:
     owner: str
     author: str
     definition: dict[str, Any]
-    anchor: str | None
+    anchor: series.Anchor | None
     checks: list[Check]
     """The caller requires them, together with those of other revisions, before it records any."""
     changed: list[str] | None
@@ -61,7 +61,7 @@ def vet(
 ) -> Revision:
     definition, changed, anchor, before = given.stored(), None, None, {}
     if task:
-        before, anchor = definition_of(unit, task), defined(unit, task).anchor
+        before, anchor = definition_of(unit, task), arming.anchor_of(unit, task)
         changed = [
             name
             for name in Definition.model_fields
@@ -69,7 +69,7 @@ def vet(
         ]
     keeps_beat = bool(task) and _rhythm(before) == _rhythm(definition)
     if not keeps_beat:
-        anchor = series.anchor_for(_on_the_same_days(before, anchor, definition), unit.now)
+        anchor = _anchor_anew(before, anchor, definition, unit.now)
         if given.repeat and anchor is None:
             message = f"{where}repeat has no occurrence left, so the task would never run"
             raise TasktrailError("invalid", message, f"{where}repeat")
@@ -89,17 +89,19 @@ def _rhythm(definition: dict[str, Any]) -> Any:
     return definition.get("schedule"), definition.get("timezone"), patterns
 
 
-def _on_the_same_days(
-    before: dict[str, Any], anchor: str | None, after: dict[str, Any]
-) -> dict[str, Any]:
+def _anchor_anew(
+    before: dict[str, Any], anchor: series.Anchor | None, after: dict[str, Any], now: int
+) -> series.Anchor | None:
     """Without `start_at`, a new time of day or zone must not move a series to today's date."""
     days = [
         [(one.get("frequency"), one.get("interval")) for one in definition.get("repeat", ())]
         for definition in (before, after)
     ]
     if anchor is None or "schedule" in before or "schedule" in after or days[0] != days[1]:
-        return after
-    return after | {"schedule": {"start_at": anchor[:10] if series.sets_time(after) else anchor}}
+        return series.anchor_for(after, now)
+    start_at = anchor.first[:10] if series.sets_time(after) else anchor.first
+    moved = series.anchor_for(after | {"schedule": {"start_at": start_at}}, now)
+    return moved._replace(day=anchor.day or moved.day) if moved else None
 
 
 def _handler_of(definition: dict[str, Any]) -> str | None:
@@ -133,7 +135,8 @@ def _fields(unit: Unit, revision: Revision) -> dict[str, Any]:
     _, blob = unit.keep(definition.get("input"))
     if blob:
         del definition["input"]
-    known = {"anchor": revision.anchor, "author": revision.author}
+    first, day = revision.anchor or (None, None)
+    known = {"anchor": first, "anchor_day": day, "author": revision.author}
     return {"definition": definition, "input_blob": blob, **known}
 
 

@@ -20,6 +20,8 @@ class Updated(Body, event="task.updated"):
     input_blob: Blob | None = None
     anchor: str | None = None
     """The first occurrence."""
+    anchor_day: int | None = None
+    """The day that months count from, if the month of the first occurrence is too short for it."""
     revision: str
     author: str
     """Whose rights its runs have, and whose membership they need."""

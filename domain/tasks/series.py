@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta, tzinfo
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 from cronsim import CronSim
 
@@ -31,20 +31,35 @@ def start_at(definition: Mapping[str, Any]) -> str | None:
     return str(definition["schedule"]["start_at"]) if "schedule" in definition else None
 
 
+class Anchor(NamedTuple):
+    """What every time of a series is computed from."""
+
+    first: str
+    day: int | None = None
+    """The day that months count from, if the month of the first occurrence is too short for it."""
+
+
+def stored_anchor(first: str | None, day: int | None) -> Anchor | None:
+    return Anchor(first, day) if first else None
+
+
 @dataclass(frozen=True)
 class Series:
     zone: tzinfo
     start: int
     anchor: datetime
     """`start` by the wall clock, as it was written, even if the clocks skip that time."""
+    day: int
+    """Of the month, for monthly and yearly patterns."""
     patterns: Sequence[Pattern]
 
     @classmethod
-    def of(cls, definition: Mapping[str, Any], anchor: str) -> "Series":
-        zone, wall = zone_of(definition), datetime.fromisoformat(anchor)
+    def of(cls, definition: Mapping[str, Any], anchor: Anchor) -> "Series":
+        zone, wall = zone_of(definition), datetime.fromisoformat(anchor.first)
         start = moments.on_the_wall(wall, zone)
         wall = (wall.astimezone(zone) if wall.tzinfo else wall).replace(tzinfo=None, fold=0)
-        return cls(zone, start, wall, collapsed(definition.get("repeat", ()), wall, zone))
+        patterns = collapsed(definition.get("repeat", ()), wall, zone)
+        return cls(zone, start, wall, anchor.day or wall.day, patterns)
 
     def next_after(self, after: int, started: int) -> int | None:
         return next(self.occurrences(after, started), None)
@@ -127,7 +142,7 @@ class Series:
             origin, now = (12 * day.year + day.month - 1 for day in (first, since))
             for months in count(now - (now - origin) % step, step):
                 year, month = months // 12, months % 12 + 1
-                yield date(year, month, min(first.day, monthrange(year, month)[1]))
+                yield date(year, month, min(self.day, monthrange(year, month)[1]))
         origin, now, offsets = first.toordinal(), since.toordinal(), [0]
         if frequency == "weekly":
             origin, step = origin - first.weekday(), 7 * step
@@ -140,14 +155,14 @@ def sets_time(definition: Mapping[str, Any]) -> bool:
     return any("time_of_day" in one or "cron" in one for one in definition.get("repeat", ()))
 
 
-def anchor_for(definition: Mapping[str, Any], now: int) -> str | None:
+def anchor_for(definition: Mapping[str, Any], now: int) -> Anchor | None:
     """The first occurrence: `start_at`, or the next match where that is absent or just a date."""
     given, patterns = start_at(definition), definition.get("repeat", ())
     if not patterns or (given and not (moments.is_date(given) and sets_time(definition))):
-        return given
+        return Anchor(given) if given else None
     zone = zone_of(definition)
     origin = given or moments.local(now - now % times.SECOND, zone).isoformat()
-    trial = Series.of({**definition, "repeat": ()}, origin)
+    trial = Series.of({**definition, "repeat": ()}, Anchor(origin))
     after = trial.start - 1 if given else now
     # The interval counts from the first match, so it plays no part in finding that.
     loose = [
@@ -155,5 +170,11 @@ def anchor_for(definition: Mapping[str, Any], now: int) -> str | None:
         for one in patterns
     ]
     found = replace(trial, patterns=loose)
-    first = min(filter(None, (found._next(one, after) for one in loose)), default=None)
-    return moments.local(first, zone).isoformat() if first else None
+    matches = [(at, one) for one in loose if (at := found._next(one, after))]
+    if not matches:
+        return None
+    at, pattern = min(matches, key=lambda match: match[0])
+    first = moments.local(at, zone)
+    ends_its_month = first.day == monthrange(first.year, first.month)[1]
+    is_clamped = pattern.get("frequency") in _MONTHS and ends_its_month and first.day < trial.day
+    return Anchor(first.isoformat(), trial.day if is_clamped else None)

@@ -171,7 +171,10 @@ def preview(reading: Reading, query: Preview) -> View:
         definition["schedule"] = {"start_at": query.start_at}
     zone = series.zone_of(definition)
     after = moments.instant(query.after, zone) if query.after else reading.now
-    anchor = row.anchor if row else series.anchor_for(definition, after)
+    if row:
+        anchor = series.stored_anchor(row.anchor, row.anchor_day)
+    else:
+        anchor = series.anchor_for(definition, after)
     upcoming: Iterator[int] = iter(())
     if anchor and row is None:
         upcoming = series.Series.of(definition, anchor).preview(after)

@@ -87,6 +87,7 @@ def _defined(event: Event, body: e.Updated) -> Row:
         "author": body.author,
         "updated_at": event.at,
         "anchor": body.anchor,
+        "anchor_day": body.anchor_day,
         "tags": tags_text(event.tags),
         "words": searchable(f"{definition['name']}\n{definition['description']}"),
         "definition": as_json(definition | {"input_blob": blob_ref(event)}),
@@ -95,8 +96,9 @@ def _defined(event: Event, body: e.Updated) -> Row:
 
 def view(row: Mapping[Any, Any], now: int) -> View:
     definition = orjson.loads(row["definition"])
-    if row["anchor"] and "repeat" in definition:
-        definition["repeat"] = series.Series.of(definition, row["anchor"]).patterns
+    anchor = series.stored_anchor(row["anchor"], row["anchor_day"])
+    if anchor and "repeat" in definition:
+        definition["repeat"] = series.Series.of(definition, anchor).patterns
     review = row["review_status"] and {
         "status": row["review_status"],
         "submissions_left": row["submissions_left"],

@@ -14,7 +14,7 @@ from tasktrail.projections.tasks.rows import changes, searchable
 
 class Tasks(Projection):
     name = "tasks"
-    version = 1
+    version = 2
 
     def define(self) -> None:
         self.tasks = self.table(
@@ -28,6 +28,7 @@ class Tasks(Projection):
             *(Column(name, Int64) for name in ("position", "slot", "started", "submissions_left")),
             *(Column(name, Text) for name in ("definition", "anchor", "revision", "tags", "words")),
             *(Column(name, Text) for name in ("offline_basis", "review_reasons", "last_skip")),
+            Column("anchor_day", Int64),
             Column("deleted", Boolean),
             indexes=[["position"], ["owner", "position"]],
         )

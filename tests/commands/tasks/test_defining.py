@@ -210,3 +210,13 @@ async def test_what_is_said_of_a_slot_stays_with_it_and_slots_that_it_passes_are
     await engine.advance(3 * DAY)
     assert (await runs_of(client))[-1].result_summary == "special"
     assert (await client.tasks.get(task_id)).last_skip.first.day == 2
+
+
+async def test_a_task_made_on_the_31st_keeps_that_day_through_february_and_a_new_hour(start):
+    engine = await start(now=MONDAY.replace(month=1, day=31, hour=10))
+    client, monthly = engine.client, DAILY | {"frequency": "monthly"}
+    task_id = await created(client, repeat=monthly)
+    await client.tasks.edit(task_id, repeat=monthly | {"time_of_day": "08:00"})
+    assert [at.day for at in await client.tasks.preview(task_id, limit=3)] == [28, 31, 30]
+    await engine.advance(60 * DAY)
+    assert await slots_of(client, task_id) == ["28 08:00", "31 08:00"]

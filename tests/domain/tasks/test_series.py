@@ -11,7 +11,7 @@ from tasktrail.domain import times
 from tasktrail.domain.messages import parse
 from tasktrail.domain.tasks import moments
 from tasktrail.domain.tasks.definition import Definition
-from tasktrail.domain.tasks.series import Series, anchor_for
+from tasktrail.domain.tasks.series import Anchor, Series, anchor_for
 from tests.support.expecting import refused
 
 
@@ -113,6 +113,19 @@ def test_month_ends_clamp_and_do_not_drift():
     assert days(yearly) == ["2028-02-29", "2030-02-28", "2032-02-29"]
 
 
+@pytest.mark.parametrize(
+    ("made", "repeat", "expected"),
+    [
+        ("2027-01-31", every("monthly"), ["2027-02-28", "2027-03-31", "2027-04-30"]),
+        ("2027-01-29", at("09:00", frequency="monthly"), ["2027-02-28", "2027-03-29"]),
+        ("2027-02-28", every("monthly"), ["2027-03-28", "2027-04-28"]),
+        ("2028-02-29", every("yearly", interval=2), ["2030-02-28", "2032-02-29"]),
+    ],
+)
+def test_a_short_first_month_does_not_become_the_day_of_the_series(made, repeat, expected):
+    assert days(upcoming(None, repeat, f"{made}T10:00Z", len(expected))) == expected
+
+
 def test_two_patterns_on_one_instant_fire_once_and_centuries_cost_nothing():
     both = upcoming("2026-04-06T09:00Z", [MONDAYS, every("daily")], "2026-04-12T00:00Z", 3)
     assert days(both) == ["2026-04-12", "2026-04-13", "2026-04-14"]
@@ -165,7 +178,7 @@ def test_hours_are_elapsed_time(repeat):
 
 def test_even_daily_times_collapse_only_where_no_occurrence_changes():
     def patterns(start, clocks, **fields):
-        return Series.of(definition(start, at(*clocks), **fields), start).patterns
+        return Series.of(definition(start, at(*clocks), **fields), Anchor(start)).patterns
 
     thirds = ["16:00", "00:00", "08:00"]
     assert patterns("2026-04-01T08:00+02:00", thirds) == [every("minutely", interval=480)]
@@ -211,7 +224,7 @@ def test_it_agrees_with_dateutil(repeat, start, zone, skipped):
         expected |= {one.astimezone(UTC) for one in rule}
     expected = sorted(times.from_datetime(one) for one in expected if one >= first)[:40]
     written = start.replace(tzinfo=None).isoformat()
-    series = Series.of(definition(written, repeat, timezone=zone), written)
+    series = Series.of(definition(written, repeat, timezone=zone), Anchor(written))
     assert list(islice(series.occurrences(0, 0), 40)) == expected
     assert series.next_after(expected[skipped] + 1, 0) == expected[skipped + 1]
 
