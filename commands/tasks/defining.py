@@ -16,7 +16,7 @@ from tasktrail.domain import limits
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.messages import Command, Destination, Name, Nested, Result
 from tasktrail.domain.tasks import events as e
-from tasktrail.domain.tasks.definition import TIMING, Definition, Description, Details
+from tasktrail.domain.tasks.definition import Definition, Description, Details
 from tasktrail.domain.tasks.task import Task, keyed_id, stream
 from tasktrail.domain.values import fingerprint
 
@@ -116,8 +116,7 @@ def _save(
 
 
 def _comes_alive(task: Task | None, revision: revising.Revision) -> bool:
-    is_armed_anew = revision.changed is None or not TIMING.isdisjoint(revision.changed)
-    return is_armed_anew and not (task and task.live)
+    return revision.arms and not (task and task.live)
 
 
 def update(unit: Unit, command: Update) -> Reply:
@@ -126,9 +125,6 @@ def update(unit: Unit, command: Update) -> Reply:
         exclude={"task_id", "command_id"}, exclude_unset=True
     )
     revision = revising.vet(unit, task.id, task.owner, task, revising.merged(unit, task, changes))
-    if revision.changed and task.active and not (task.armed or TIMING & set(revision.changed)):
-        message = f"task {task.id} has only an active instance, which cannot be edited"
-        raise TasktrailError("conflict", message, "task_id", "active")
     unit.require(revision.checks)
     if _comes_alive(task, revision):
         quotas.require_each(unit, "live_tasks", [task.owner])

@@ -39,6 +39,8 @@ class Revision:
     keeps_beat: bool
     takes_over: bool
     """With nothing to change, a member still takes the place of an author who has left."""
+    arms: bool
+    """Whether it arms an instance where there was none."""
 
     @property
     def change(self) -> str:
@@ -75,12 +77,33 @@ def vet(
             raise TasktrailError("invalid", message, f"{where}repeat")
     author = author_for(unit, owner, task)
     takes_over = bool(task and is_revoked(unit, task) and author != task.author)
+    arms = task is None or _arms_again(unit, task, definition, anchor, changed or [])
+    if task and changed and task.active and not (task.armed or arms):
+        message = (
+            f"task {task.id} has only an active instance, which cannot be edited; wait for its "
+            "end, or give a schedule or trigger that arms another"
+        )
+        raise TasktrailError("conflict", message, where.rstrip(".") or "task_id", "active")
     revision = Revision(
-        task_id, owner, author, definition, anchor, [], changed, keeps_beat, takes_over
+        task_id, owner, author, definition, anchor, [], changed, keeps_beat, takes_over, arms
     )
     if revision.change != "unchanged":
         revision.checks = _entrypoint_checks(unit, owner, author, definition, where)
     return revision
+
+
+def _arms_again(
+    unit: Unit,
+    task: Task,
+    definition: dict[str, Any],
+    anchor: series.Anchor | None,
+    changed: list[str],
+) -> bool:
+    if task.armed or TIMING.intersection(changed) <= {"timezone"}:
+        return False
+    if anchor is None:
+        return True
+    return _next_due(unit, task, series.Series.of(definition, anchor), changed) is not None
 
 
 def _rhythm(definition: dict[str, Any]) -> Any:
@@ -168,21 +191,21 @@ def update(unit: Unit, task: Task, new: Revision, *, in_review: bool = False) ->
                 record(unit, task, e.ModeChanged(revision=live, reason=why))
             if task.submissions_left and not in_review:
                 record(unit, task, e.ReviewEnded(status="closed"))
-        _follow(unit, task, changed, new.keeps_beat)
+        _follow(unit, task, new)
 
 
-def _follow(unit: Unit, task: Task, changed: list[str], keeps_beat: bool) -> None:
+def _follow(unit: Unit, task: Task, new: Revision) -> None:
     """Bring the armed instance in step with the definition."""
-    before, armed = arming.overrides_of(unit, task), task.armed
+    changed, before, armed = new.changed or [], arming.overrides_of(unit, task), task.armed
     overrides = {name: value for name, value in before.items() if name not in changed}
     if not TIMING.intersection(changed):
         if armed and overrides != before:
             arming.rearm(unit, task, armed.due, armed.slot, overrides)
         return
-    if not armed and TIMING.intersection(changed) == {"timezone"}:
+    if not (armed or new.arms):
         return
     timing, slot = arming.series_of(unit, task), (armed.slot or armed.due) if armed else None
-    if timing and armed and slot and keeps_beat:
+    if timing and armed and slot and new.keeps_beat:
         if (due := timing.next_after(slot - 1, task.started)) == slot:
             arming.rearm(unit, task, armed.due, armed.slot, overrides)
             return

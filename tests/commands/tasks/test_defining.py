@@ -3,6 +3,7 @@ from datetime import timedelta
 from tasktrail.domain import limits
 from tests.support.expecting import everything, refused
 from tests.support.tasks import (
+    CASE,
     DAILY,
     DAY,
     HOUR,
@@ -106,11 +107,20 @@ async def test_a_new_pattern_repeats_no_slot_and_a_new_end_keeps_the_beat(engine
 
 
 async def test_a_lone_active_instance_takes_no_edit_but_a_new_time_arms_another(engine, client):
-    task_id = await created(client, "hold", schedule={"start_at": MONDAY})
+    once = named("n", entrypoint="hold", schedule={"start_at": MONDAY})
+    task_id = (await client.tasks.apply([once]))[0].task_id
     await engine.settle()
     assert (await client.tasks.get(task_id)).status == "active"
+    for arms_nothing in ({}, {"timezone": "Europe/Berlin"}, {"repeat": DAILY | {"count": 1}}):
+        with refused("conflict", reason="active", field="task_id"):
+            await client.tasks.edit(task_id, description="else", **arms_nothing)
+    with refused("conflict", reason="active", field="tasks[1]"):
+        await client.tasks.apply([named("other"), once | {"description": "else"}])
+    await client.tasks.open_review(task_id)
     with refused("conflict", reason="active"):
-        await client.tasks.edit(task_id, description="else")
+        await client.tasks.attach_entrypoint(task_id, "echo", **CASE)
+    assert [one.change for one in await client.tasks.apply([once])] == ["unchanged"]
+    assert [one.description for one in await everything(client.tasks.list)] == ["d"]
     await client.tasks.edit(task_id, schedule={"start_at": MONDAY + timedelta(1)})
     assert await statuses_of(client, task_id) == ["active", "scheduled"]
 
