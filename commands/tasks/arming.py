@@ -1,12 +1,13 @@
 """Arming, moving and ending instances. Nothing here refuses."""
 
-from typing import Any
+from typing import Any, Literal
 
 from tasktrail.commands.tasks.guards import defined, record
 from tasktrail.commands.unit import Unit
 from tasktrail.domain.tasks import events as e
+from tasktrail.domain.tasks.definition import program_of
 from tasktrail.domain.tasks.series import Anchor, Series, stored_anchor
-from tasktrail.domain.tasks.task import Task
+from tasktrail.domain.tasks.task import Task, mode_of, revision_after
 
 
 def anchor_of(unit: Unit, task: Task) -> Anchor | None:
@@ -26,12 +27,27 @@ def overrides_of(unit: Unit, task: Task) -> dict[str, Any]:
     return dict(unit.inputs.value(body.overrides, body.overrides_blob))
 
 
+def has_own_program(unit: Unit, task: Task, overrides: dict[str, Any]) -> bool:
+    """No certificate or waiver vouches for such an instance, so it runs live."""
+    return bool(overrides and program_of(defined(unit, task).definition) & overrides.keys())
+
+
+def _is_offline(unit: Unit, task: Task, overrides: dict[str, Any]) -> bool:
+    return mode_of(task.revision) == "offline" and not has_own_program(unit, task, overrides)
+
+
 def _waiting(task: Task) -> e.Waiting:
     return "triggerable" if task.filter else "scheduled"
 
 
 def arm(unit: Unit, task: Task, due: int | None, slot: int | None = None) -> None:
-    armed = e.Armed(instance_id=task.instances, status=_waiting(task), due=due, slot=slot)
+    armed = e.Armed(
+        instance_id=task.instances,
+        status=_waiting(task),
+        due=due,
+        slot=slot,
+        offline=_is_offline(unit, task, {}) or None,
+    )
     record(unit, task, armed)
 
 
@@ -50,11 +66,23 @@ def rearm(
         status=_waiting(task),
         due=due,
         slot=slot,
+        offline=_is_offline(unit, task, overrides or {}) or None,
         overrides=inline,
         overrides_blob=blob,
         revision=revision,
     )
     record(unit, task, rearmed)
+
+
+def move_offline(
+    unit: Unit, task: Task, basis: Literal["certificate", "waiver"], reason: str
+) -> None:
+    offline = revision_after(task.revision, "offline")
+    moved = record(unit, task, e.ModeChanged(revision=offline, basis=basis, reason=reason))
+    overrides = overrides_of(unit, task)
+    if task.armed and has_own_program(unit, task, overrides):
+        with unit.because(moved):
+            rearm(unit, task, task.armed.due, task.armed.slot, overrides)
 
 
 def end_instance(

@@ -21,7 +21,7 @@ from tasktrail.domain.jobs.job import stream as job_stream
 from tasktrail.domain.jobs.retry import Failure
 from tasktrail.domain.tasks import events as e
 from tasktrail.domain.tasks import functions, inbound, run
-from tasktrail.domain.tasks.definition import JOB_PRIORITIES, program_of
+from tasktrail.domain.tasks.definition import JOB_PRIORITIES
 from tasktrail.domain.tasks.task import Task, mode_of
 from tasktrail.domain.trees import events as trees
 from tasktrail.domain.trees import tools
@@ -50,7 +50,7 @@ def start(unit: Unit, task: Task, firing: Firing) -> str:
     kept, overrides = (overrides, {}) if slot_stays else ({}, overrides)
     definition, received = definition_of(unit, task) | overrides, firing.received
     key, is_slot = run.run_key(task.id, armed.id, firing.source), firing.source == "schedule"
-    is_usual = not program_of(definition) & overrides.keys()
+    is_usual = not arming.has_own_program(unit, task, overrides)
     recurs = bool(definition.keys() & {"repeat", "trigger"})
     is_a_jobs = firing.source == "explicit" and unit.acting
     started = run.Started(

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field
 
 from tasktrail.commands.requests import Reply
-from tasktrail.commands.tasks import revising
+from tasktrail.commands.tasks import arming, revising
 from tasktrail.commands.tasks.guards import TaskCommand, changeable_task, defined, record
 from tasktrail.commands.unit import Unit
 from tasktrail.domain.errors import TasktrailError
@@ -14,7 +14,7 @@ from tasktrail.domain.messages import Result, inline_value
 from tasktrail.domain.tasks import certification
 from tasktrail.domain.tasks import events as e
 from tasktrail.domain.tasks.definition import Description
-from tasktrail.domain.tasks.task import Task, revision_after
+from tasktrail.domain.tasks.task import Task
 
 _Inline = AfterValidator(inline_value)
 
@@ -108,8 +108,7 @@ def submit(unit: Unit, command: SubmitCertification) -> Reply:
     )
     with unit.because(record(unit, task, submitted)):
         if not reasons:
-            offline, why = revision_after(task.revision, "offline"), command.promotion_rationale
-            record(unit, task, e.ModeChanged(revision=offline, basis="certificate", reason=why))
+            arming.move_offline(unit, task, "certificate", command.promotion_rationale)
         if not left:
             record(unit, task, e.ReviewEnded(status="rejected" if reasons else "certified"))
     return {"certified": not reasons, "reasons": reasons, "submissions_left": left}
@@ -118,6 +117,5 @@ def submit(unit: Unit, command: SubmitCertification) -> Reply:
 def waive(unit: Unit, command: WaiveCertification) -> Reply:
     task = changeable_task(unit, command.task_id)
     unit.caller.require("admin", "task.waive_certification")
-    offline = revision_after(task.revision, "offline")
-    record(unit, task, e.ModeChanged(revision=offline, basis="waiver", reason=command.reason))
+    arming.move_offline(unit, task, "waiver", command.reason)
     return {}

@@ -46,6 +46,8 @@ class Armed(Body, event="task.armed"):
     due: int | None = None
     slot: int | None = None
     """Its time in the series, if it has been moved from there."""
+    offline: bool | None = None
+    """True if its task is offline, and it has no program of its own."""
 
 
 class Rearmed(Armed, event="task.rearmed"):

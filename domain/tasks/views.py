@@ -86,7 +86,10 @@ class InstanceInfo(Result):
 
 
 class ActivationInfo(Result):
-    """When an armed task fires. An outside scheduler sends these fields back in `task.due`."""
+    """When an armed task fires. An outside scheduler sends these fields back in `task.due`.
+
+    `mode` is that of the armed instance, which is `live` if it has a program of its own.
+    """
 
     task_id: str
     instance_id: int

@@ -24,7 +24,7 @@ from tasktrail.projections.reading import Reading
 
 class Activations(Projection):
     name = "activations"
-    version = 1
+    version = 2
 
     def define(self) -> None:
         self.activations = self.table(
@@ -52,7 +52,7 @@ def _changes(event: Event) -> Row:
     """A task that no clock or trigger will fire has no `kind`."""
     body, changes = event.body, dict[str, Any]()
     if isinstance(body, e.Updated | e.Rearmed | e.ModeChanged) and body.revision:
-        changes |= {"activation_revision": body.revision, "mode": mode_of(body.revision)}
+        changes["activation_revision"] = body.revision
     match body:
         case e.Updated():
             trigger = body.definition.get("trigger")
@@ -63,6 +63,9 @@ def _changes(event: Event) -> Row:
         case e.Armed():
             kind = "triggered" if body.status == "triggerable" else body.due and "scheduled"
             changes |= {"kind": kind, "instance_id": body.instance_id, "next_due_at": body.due}
+            changes["mode"] = "offline" if body.offline else "live"
+        case e.ModeChanged():
+            changes["mode"] = mode_of(body.revision)
         case e.Activated() | e.InstanceEnded(task_status="active" | "cancelled"):
             changes["kind"] = None
         case e.Paused() | e.Resumed():

@@ -99,6 +99,31 @@ async def test_a_change_of_program_withdraws_the_certificate(client, change):
     assert (await client.tasks.get(task_id)).offline_basis is None
 
 
+async def test_an_activation_has_the_mode_in_which_its_instance_will_run(engine, client):
+    async def mode():
+        [activation] = (await client.tasks.activations()).items
+        return activation.mode
+
+    task_id = await created(client, repeat=DAILY)
+    await client.tasks.edit_instance(task_id, 0, description="just this once")
+    await certify(client, task_id)
+    await client.tasks.edit(task_id, name="renamed")
+    assert (await client.tasks.activations(mode="offline")).items == []
+    await engine.advance(DAY)
+    assert await mode() == "offline"
+    for changes, expected in [
+        ({"input": "no part of a symbolic program"}, "offline"),
+        ({"description": "again", "input": "x" * 300_000}, "live"),
+        ({"description": None, "input": None}, "offline"),
+    ]:
+        await client.tasks.edit_instance(task_id, 1, **changes)
+        assert await mode() == expected
+    await engine.advance(DAY)
+    assert [run.execution_mode for run in await runs_of(client)] == ["live", "offline"]
+    await client.tasks.edit(task_id, description="else")
+    assert await mode() == "live"
+
+
 async def test_nothing_inside_a_run_reaches_the_offline_lane_without_a_certificate(app, start):
     @app.job
     async def schemer(ctx):
