@@ -1,4 +1,4 @@
-"""`lease.record_usage`."""
+"""`lease.record_usage`: which record is a repeat, and whose cost it is."""
 
 from collections.abc import Iterable
 from typing import Annotated
@@ -7,23 +7,32 @@ from pydantic import Field
 
 from tasktrail.commands.jobs.guards import LeaseCommand, leased_job
 from tasktrail.commands.requests import Reply
+from tasktrail.commands.trees.guards import known_tree
 from tasktrail.commands.unit import Unit
 from tasktrail.domain import usage
+from tasktrail.domain.jobs.events import Kept
+from tasktrail.domain.jobs.job import Job, mark_key
 from tasktrail.domain.messages import Name
-from tasktrail.domain.tasks import run
+from tasktrail.domain.tasks import inbound, run
 from tasktrail.domain.trees import node
 
 _Tokens = Annotated[int, Field(ge=0, lt=2**32)]
 
 
 class RecordUsage(LeaseCommand):
-    """Record what one model call of the leased job has cost. The first record of a `key` stands."""
+    """Record what one model call of the leased job has cost. The first record of a `key` stands.
+
+    `step_key` and `step_version` name the step that made the call. A retry that runs that step
+    again records the key anew.
+    """
 
     key: Name
     model: Name
     input_tokens: _Tokens = 0
     output_tokens: _Tokens = 0
     cached_tokens: _Tokens = 0
+    step_key: Name | None = None
+    step_version: Name = "1"
 
 
 def reads(log_id: str, principal: str, command: RecordUsage) -> Iterable[str]:
@@ -32,10 +41,47 @@ def reads(log_id: str, principal: str, command: RecordUsage) -> Iterable[str]:
 
 def record(unit: Unit, command: RecordUsage) -> Reply:
     job = leased_job(unit, command)
-    name = usage.stream(job.identity, command.key)
+    name = usage.stream(_spender(unit, job, command), command.key)
     if not unit.world.state.find(name):
         tree_id, _ = node.called_at(unit.known_job(job.root_id).origin) or (None, None)
-        figures = command.model_dump(exclude={"command_id", "token", "key"})
-        recorded = usage.UsageRecorded(**figures, tree_id=tree_id, run_key=run.key_in(job.scope))
+        figures = command.model_dump(include=set(usage.UsageRecorded.model_fields))
+        recorded = usage.UsageRecorded(**figures, tree_id=tree_id)
+        if job.scope:
+            recorded.run_key = run.key_in(job.scope)
+        else:
+            _attribute(unit, recorded, _outermost(unit, job))
         unit.emit(name, recorded, job.owner, job.tags)
     return {}
+
+
+def _spender(unit: Unit, job: Job, command: RecordUsage) -> str:
+    """Among a job and those that it is a retry of, the one that ran the step."""
+    if command.step_key is None:
+        return job.identity
+    mark = job.marks.get(mark_key("step", command.step_key, command.step_version))
+    if job.retry_of and mark and isinstance(outcome := unit.recall(job, mark.version).body, Kept):
+        return outcome.ran_in or job.identity
+    return job.id
+
+
+def _outermost(unit: Unit, job: Job) -> Job:
+    """The root job, followed out of each tree to the job that made it."""
+    root = unit.known_job(job.root_id)
+    while place := node.called_at(root.origin):
+        if (maker_id := known_tree(unit, place[0]).parent_job_id) is None:
+            break
+        root = unit.known_job(unit.known_job(maker_id).root_id)
+    return root
+
+
+def _attribute(unit: Unit, recorded: usage.UsageRecorded, root: Job) -> None:
+    """A classifier and a judge work for a run, though they stand outside it."""
+    recorded.run_key = run.key_in(root.origin)
+    message = unit.world.state.find(root.origin) if root.origin else None
+    if not (root.origin and isinstance(message, inbound.Inbound)):
+        return
+    received = unit.world.state.recall(root.origin, 1)
+    judges = received.body_as(inbound.Received).judges()
+    started = (key for task_id, key in message.runs.items() if judges[task_id] == root.handler)
+    recorded.inbound_id, recorded.judge = received.subject, root.handler
+    recorded.run_key = next(started, None)

@@ -18,6 +18,9 @@ class UsageRecorded(Body, event="usage.recorded"):
     job_id: str
     tree_id: str | None = None
     run_key: str | None = None
+    inbound_id: str | None = None
+    judge: str | None = None
+    """With `inbound_id`, the handler that was judging that message."""
 
 
 class Usage(Result):

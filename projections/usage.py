@@ -1,17 +1,19 @@
 """The usage projection: one row for each model call."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Column, Text, func
+from sqlalchemy import Column, Connection, Text, func
 
 from tasktrail.domain.access import destination_of
 from tasktrail.domain.events import Event
 from tasktrail.domain.messages import Name
+from tasktrail.domain.tasks.inbound import TokenUsed
 from tasktrail.domain.tasks.run import instance_of
 from tasktrail.domain.usage import UsageRecorded
 from tasktrail.projections import filtering
 from tasktrail.projections.filtering import field
-from tasktrail.projections.projection import Int64, Projection, Rows
+from tasktrail.projections.projection import Int64, Key, Projection, Rows
 from tasktrail.projections.reading import Reading
 
 _TOKENS = ("input_tokens", "output_tokens", "cached_tokens")
@@ -19,7 +21,7 @@ _TOKENS = ("input_tokens", "output_tokens", "cached_tokens")
 
 class Usage(Projection):
     name = "usage"
-    version = 1
+    version = 2
 
     def define(self) -> None:
         self.calls = self.table(
@@ -30,8 +32,10 @@ class Usage(Projection):
             ),
             *(field(name, "integer") for name in _TOKENS),
             field("at", "time"),
+            field("judge"),
+            Column("inbound_id", Key),
             Column("tags", Text),
-            indexes=[["tree_id"], ["run_key"], ["task_id"], ["owner", "position"]],
+            indexes=[["tree_id"], ["run_key"], ["task_id"], ["inbound_id"], ["owner", "position"]],
         )
 
     def apply(self, rows: Rows, event: Event) -> None:
@@ -47,6 +51,16 @@ class Usage(Projection):
                 tags=filtering.tags_text(event.tags),
             )
 
+    def project(self, connection: Connection, events: Sequence[Event]) -> None:
+        """What a judge has spent on a message goes to the first run that it starts."""
+        super().project(connection, events)
+        for event in events:
+            if type(body := event.body) is TokenUsed and body.judge:
+                spent = self.calls.update().filter_by(
+                    inbound_id=event.subject, judge=body.judge, run_key=None
+                )
+                connection.execute(spent.values(run_key=body.run_key, task_id=body.task_id))
+
 
 class GetUsage(filtering.Filters):
     """The tokens of the model calls that pass the filters, added up."""
@@ -54,6 +68,7 @@ class GetUsage(filtering.Filters):
     tree_id: Name | None = None
     run_key: Name | None = None
     model: Name | None = None
+    judge: Name | None = None
 
 
 class MeasureUsage(filtering.Measure, GetUsage):

@@ -69,6 +69,7 @@ class Context(Keyed):
         self._lease = lease
         self._threads = threads
         self._steps = Steps(lease, threads)
+        self._latest_step: Fields = {}
 
     @cached_property
     def trees(self) -> JobTrees:
@@ -103,7 +104,9 @@ class Context(Keyed):
             )
         fields = {"key": key, "version": version, "input": input, "retry": retry}
         schemas = {"input_schema": input_schema, "output_schema": output_schema}
-        return await self._steps.run(parse(StepCall, fields | schemas), callback)
+        call = parse(StepCall, fields | schemas)
+        self._latest_step = {"step_key": call.key, "step_version": call.version}
+        return await self._steps.run(call, callback)
 
     @must_be_awaited
     async def spawn(
@@ -142,10 +145,14 @@ class Context(Keyed):
         output_tokens: int = 0,
         cached_tokens: int = 0,
     ) -> None:
-        """Record what one model call has cost, once for this key."""
+        """Record what one model call has cost, once for this key.
+
+        It belongs to the step that it is in or follows. A retry that runs that step records again.
+        """
         tokens = {"input_tokens": input_tokens, "output_tokens": output_tokens}
         fields = {"key": key, "model": model, "cached_tokens": cached_tokens, **tokens}
-        await self._send("record_usage", parse(RecordUsage, fields | self._lease.proof))
+        command = parse(RecordUsage, fields | self._latest_step | self._lease.proof)
+        await self._send("record_usage", command)
 
     @must_be_awaited
     async def call_tool(

@@ -35,7 +35,11 @@ def kept_of(unit: Unit, failed: Job, from_step: str | None = None) -> list[e.Kep
         events = [event for event in events if event.version <= cut]
 
     entries = filter(None, (journal.entry(event, recall) for event in events))
-    kept = [(one["entry"], _kept(one)) for one in entries if _is_kept(one, last_effect)]
+    kept = [
+        (one["entry"], _kept(one, recall(one["entry"])))
+        for one in entries
+        if _is_kept(one, last_effect)
+    ]
     standing: dict[str, int] = {}
     for event in events:
         if event.version <= last_effect:
@@ -125,8 +129,10 @@ def _failures_seen(unit: Unit, failed: Job, event: Event) -> Iterator[str]:
                     yield job.id
 
 
-def _kept(entry: View) -> e.Kept:
+def _kept(entry: View, source: Event) -> e.Kept:
     fields = {name: entry[name] for name in entry.keys() & e.Kept.model_fields.keys()}
     if ref := entry.get("value_blob"):
         fields["value_blob"] = Blob(digest=ref["digest"], size=ref["size"])
+    if entry["kind"] == "step":
+        fields["ran_in"] = source.body.ran_in if isinstance(source.body, e.Kept) else source.subject
     return e.Kept(**fields)

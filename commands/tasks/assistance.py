@@ -38,7 +38,8 @@ def classify(unit: Unit, run: Run, message: str) -> None:
 
 def _spawn(unit: Unit, run: Run, job_id: str, handler: str, input: dict[str, Any]) -> None:
     spawned = jobs.Spawned(handler=handler, spawned_by=run.owner, handler_known=True, input=input)
+    spawned.origin = run.stream
     # The classifier stands outside the run, which may be paused, and which it may stop.
     if handler != agent.CLASSIFY:
-        spawned.origin = spawned.scope = run.stream
+        spawned.scope = run.stream
     launching.spawn(unit, job_id, spawned, run.owner, run.tags)

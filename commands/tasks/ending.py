@@ -22,7 +22,8 @@ from tasktrail.domain.trees.placeholders import as_text
 
 def end_run_of_job(unit: Unit, ended: Event) -> None:
     job = unit.known_job(ended.subject)
-    if not (run := scopes.active_run(unit, job.origin)):
+    run = scopes.active_run(unit, job.origin)
+    if run is None or job.scope is None:  # Outside the run's scope stands only its classifier.
         return
     if job.handler == agent.SUMMARIZE and run.tree_id:
         tree, body = known_tree(unit, run.tree_id), ended.body

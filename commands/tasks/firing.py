@@ -26,6 +26,7 @@ from tasktrail.domain.events import Event
 from tasktrail.domain.messages import AnyCase, Name, Result, Tags, Time
 from tasktrail.domain.tasks import events as e
 from tasktrail.domain.tasks import inbound, run
+from tasktrail.domain.tasks.definition import NO_JUDGE
 from tasktrail.domain.tasks.task import Task, mode_of, slot_stream, stream
 
 REVOKED: e.SkipReason = "destination_membership_revoked"
@@ -136,8 +137,11 @@ def _message_for(unit: Unit, task: Task, token: str) -> Event:
 
 def start_for(unit: Unit, task: Task, received: Event, tags: Mapping[str, str]) -> str:
     assert task.armed
+    judge = received.body_as(inbound.Received).judges()[task.id]
     used = inbound.TokenUsed(
-        task_id=task.id, run_key=run.run_key(task.id, task.armed.id, "trigger")
+        task_id=task.id,
+        run_key=run.run_key(task.id, task.armed.id, "trigger"),
+        judge=None if judge == NO_JUDGE else judge,
     )
     # Under a judge's lease the cause is its claim, which leads back to the message too.
     cause = None if unit.acting and unit.acting.origin == received.stream else received

@@ -79,6 +79,8 @@ class Kept(Body, event="job.outcome_kept"):
     outcome: Outcome | None = None
     principal: str | None = None
     at: str | None = None
+    ran_in: str | None = None
+    """For a step, the job that ran it."""
 
     def blob(self) -> Blob | None:
         return self.value_blob

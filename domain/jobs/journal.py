@@ -58,7 +58,7 @@ def _fields(event: Event, recall: Callable[[int], Event]) -> View | None:
             sent = {"fingerprint": body.fingerprint, "value": body.result}
             return {"kind": "command", "key": body.key, **sent}
         case e.Kept() if body.kind not in ("failure", "effect"):
-            kept = body.model_dump(exclude={"value", "value_blob"}, exclude_none=True)
+            kept = body.model_dump(exclude={"value", "value_blob", "ran_in"}, exclude_none=True)
             if body.error:
                 return {**kept, "error": body.error.model_dump(), "final": True}
             return {**kept, "value": body.value, **_blob(event)}

@@ -45,10 +45,16 @@ class Received(Body, event="inbound.received"):
     def blob(self) -> Blob | None:
         return self.content_blob
 
+    def judges(self) -> dict[str, str | None]:
+        """By task id."""
+        return {attempt.task_id: attempt.judge for attempt in self.attempts}
+
 
 class TokenUsed(Body, event="inbound.token_used"):
     task_id: str
     run_key: str
+    judge: str | None = None
+    """The handler that was asked about this task."""
 
 
 @dataclass(slots=True)

@@ -87,7 +87,8 @@ async def test_from_plain_words_to_an_offline_run_that_needs_no_model(app, start
         await alice.usage(run_key=first.run_key),
         await alice.usage(task_id=task.task_id),
     )
-    assert by_run == by_task and by_run.calls == 7
+    # Each run has its judge's call, and the message that started none counts for no task.
+    assert (by_run.calls, by_task.calls) == (8, 9)
     assert (await engine.client_for("bob").usage()).calls == 0
 
 
@@ -164,6 +165,8 @@ async def test_an_interjection_stops_the_run_or_reaches_its_next_model_call(
     await engine.advance(60)
     ended = await run.wait(timeout=90)
     assert ended.state == state
+    if state == "cancelled":
+        assert (await engine.client.usage(run_key=run.run_key)).calls == 2
     if state == "completed":
         assert dialogue(model.requests[2])[-2:] == [
             "tool: [result1] null",

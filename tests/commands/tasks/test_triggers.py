@@ -119,6 +119,28 @@ async def test_a_run_gets_the_message_and_the_tasks_policy_or_else_the_contacts(
     }
 
 
+async def test_a_judges_tokens_count_for_the_first_run_that_it_starts(app, start):
+    @app.job
+    async def costly(ctx, input):
+        await ctx.record_usage("before", "m", input_tokens=1)
+        for one in input["candidates"] if input["message"]["content"] else ():
+            token = one["trigger_attempt_token"]
+            await ctx.tasks.execute(token, one["task_id"], trigger_attempt_token=token)
+        await ctx.record_usage("after", "m", input_tokens=10)
+
+    engine = await start()
+    client = engine.client
+    for judge in ("none", "costly", "costly"):
+        await listening(client, judge=judge)
+    _, first, _ = await client.tasks.receive("email", "wanted", content=True)
+    await client.tasks.receive("email", "unwanted", content=False)
+    await engine.settle()
+    figures = await client.tasks.aggregate("usage", "sum", "input_tokens", group_by="task_id")
+    assert {one.group["task_id"]: one.value for one in figures} == {None: 11, first.task_id: 11}
+    assert (await client.query("usage.get", judge="costly"))["calls"] == 4
+    assert (await client.projections.verify()).ok
+
+
 async def test_a_run_cannot_fire_its_own_task_even_from_a_child_or_by_a_message(app, start):
     @app.job
     async def inner(ctx):

@@ -57,6 +57,36 @@ async def test_from_step_runs_it_and_later_steps_again_under_the_same_keys(start
     assert {len(keys) for keys in world.keys.values()} == {1}
 
 
+async def test_usage_counts_again_for_each_step_that_runs_again(app, start, world):
+    @app.job
+    async def asker(ctx):
+        async def ask(step):
+            await ctx.record_usage("in b", "in b", input_tokens=1)
+
+        await ctx.record_usage("first", "first", input_tokens=1)
+        await ctx.step("a", world.effect("a"))
+        await ctx.record_usage("after a", "after a", input_tokens=1)
+        await ctx.step("b", ask)
+        await ctx.record_usage("after b", "after b", input_tokens=1)
+        await ctx.sleep("to be entered again", 0.001)
+        world.require("end")
+
+    async def calls_after(job):
+        await engine.advance(1)
+        assert await status_of(client, job.job_id) == "failed"
+        figures = await client.tasks.aggregate("usage", group_by="model")
+        return {one.group["model"]: one.value for one in figures}
+
+    engine = await start()
+    client, once = engine.client, {"first": 1, "after a": 1, "in b": 1, "after b": 1}
+    world.broken = {"end"}
+    job = await client.jobs.spawn("asker")
+    assert await calls_after(job) == once
+    for from_step in ("b", None):
+        job = await client.jobs.retry(job.job_id, from_step=from_step)
+        assert await calls_after(job) == once | {"in b": 2, "after b": 2}
+
+
 @on_both_databases
 async def test_succeeded_children_and_tool_calls_are_kept_and_failed_ones_go_on(app, start, world):
     @app.tool
