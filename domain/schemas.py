@@ -6,9 +6,12 @@ from functools import lru_cache
 import jsonschema_rs
 import orjson
 
-from tasktrail.domain import limits
+from tasktrail.domain import limits, syntax
 from tasktrail.domain.errors import TasktrailError, shorten
 from tasktrail.domain.values import spell_path
+
+PYTHON = b"python"
+"""In place of a schema: the value must be a string of Python code. No JSON text equals it."""
 
 # Without these keywords, a check visits each pair of subschema and value at most once.
 _UNBOUNDED = re.compile(
@@ -18,7 +21,7 @@ _UNBOUNDED = re.compile(
 
 def cost(schema: bytes, value: bytes | None) -> int | None:
     """A bound on the work of one check, or None where the schema's text gives no bound."""
-    if _UNBOUNDED.search(schema):
+    if schema == PYTHON or _UNBOUNDED.search(schema):
         return None
     return len(schema) * (len(value or b"") + 200)
 
@@ -32,6 +35,8 @@ def _validator(schema: bytes) -> jsonschema_rs.Validator:
 
 def violation(schema: bytes, value: bytes | None, where: str) -> TasktrailError | None:
     """Why `value` does not match `schema`. With no value: why `schema` is not a schema."""
+    if schema == PYTHON:
+        return syntax.flaw(orjson.loads(value or b'""'), where)
     try:
         validator = _validator(schema)
     except (ValueError, jsonschema_rs.ReferencingError) as error:
@@ -49,5 +54,5 @@ def violation(schema: bytes, value: bytes | None, where: str) -> TasktrailError 
 
 
 def too_costly(where: str) -> TasktrailError:
-    message = f"checking {where} takes more than {limits.SCHEMA_CHECK_S} s; simplify the schema"
+    message = f"checking {where} takes more than {limits.SCHEMA_CHECK_S} s; simplify the schema, or the value"
     return TasktrailError("too_large", message, where, "schema_too_costly")

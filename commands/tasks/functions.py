@@ -3,16 +3,18 @@
 from pydantic import Field
 
 from tasktrail.commands.requests import Reply
-from tasktrail.commands.unit import Unit, schema_check
+from tasktrail.commands.unit import Check, Unit, schema_check
+from tasktrail.domain import schemas
 from tasktrail.domain.messages import Command, Destination, Name, Result, Schema, Text, ToolName
 from tasktrail.domain.tasks import functions
 from tasktrail.domain.tasks.definition import Description
+from tasktrail.domain.values import compact_json
 
 
 class StoreFunction(Command):
     """Store sandboxed code for use as an `entrypoint`. The same fields give the same id.
 
-    With `tools`, the code can call no others.
+    Code with a syntax error is refused. With `tools`, the code can call no others.
     """
 
     name: Name
@@ -29,7 +31,8 @@ class FunctionStored(Result):
 
 def store(unit: Unit, command: StoreFunction) -> Reply:
     owner = unit.caller.owner_for(command.destination)
-    unit.require(schema_check(command.input_schema, "input_schema"))
+    is_python = Check(schemas.PYTHON, compact_json(command.code), "code")
+    unit.require([*schema_check(command.input_schema, "input_schema"), is_python])
     stored = functions.Stored(**command.model_dump(exclude={"command_id", "destination"}))
     function_id = functions.function_id(owner, stored)
     if not unit.world.state.find(functions.stream(function_id)):

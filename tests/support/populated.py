@@ -171,7 +171,7 @@ class Wire:
         [candidate] = (await self.do(maker, "inbound.receive", **message))["candidates"]
         t.attempt_token = candidate["trigger_attempt_token"]
         t.contact = (await self.do(maker, "contact.save", name=SECRET, **place))["contact_id"]
-        function = {"name": t.key, "code": SECRET, **place}
+        function = {"name": t.key, "code": repr(SECRET), **place}
         t.function = (await self.do(maker, "function.store", **function))["function_id"]
 
     async def _take_over_tasks(self, t):

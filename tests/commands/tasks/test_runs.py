@@ -144,6 +144,11 @@ async def test_a_stored_function_runs_in_the_sandbox_with_input_and_the_runs_con
     assert await client.tasks.store_function(**stored) == function_id
     assert await client.tasks.store_function(**stored | {"code": "1"}) != function_id
     assert (await client.tasks.function(function_id)).code == code
+    for bad, cause in [("x = 1\nif x\n", "line 2"), ("1\0", "null"), ("-" * 30_000 + "1", "deep")]:
+        with refused("invalid", cause, field="code", reason="syntax"):
+            await client.tasks.store_function("bad", bad)
+    await client.tasks.store_function("not run", "while True:\n    await nothing()")
+    assert len((await client.audit.log(type="function.stored")).items) == 3
     with refused("invalid", field="input"):
         await created(client, function_id, input="4")
     with refused("not_found"):
