@@ -87,10 +87,8 @@ def append_to(unit: Unit, target: Opening, command: Append) -> Reply:
     nodes = [node for chain in chains for node in chain]
     vet_references(unit, unit.world.access.acting_for(target.author), target.tree_id, nodes)
     vet(unit, target.caller, target.owner, nodes)
-    calling = (
-        any(one["content"]["type"] == "functioncall" for _, one in chain) for chain in chains
-    )
-    quotas.require_jobs(unit, target.owner, sum(calling))
+    calls = sum(one["content"]["type"] == "functioncall" for _, one in nodes)
+    quotas.require_calls(unit, target.owner, target.tree, calls)
     tree = target.open(unit, fingerprint)
     if nodes:
         Growth(unit, tree, target.caller).add_chains(

@@ -98,14 +98,29 @@ def test_only_admins_set_quotas_and_each_caller_sees_its_own(writer):
 def test_trees_need_room_for_the_calls_that_they_start(writer):
     writer.send("tool.register", name="t")
     writer.send("quota.set", owner="local", live_jobs=1)
-    with refused("overloaded", "no room for 2 more", reason="quota"):
-        writer.send("tree.append", chains=[[call("t")], [call("t")]])
+    for chains in ([[call("t")], [call("t")]], [[call("t"), call("t")]]):
+        with refused("overloaded", "no room for 2 more", reason="quota"):
+            writer.send("tree.append", chains=chains)
     assert writer.events("tree.created") == []
-    chain = {"key": "k", "chains": [[call("t"), call("t")]]}
+    chain = {"key": "k", "chains": [[call("t")]]}
     assert writer.send("tree.append", **chain) == writer.send("tree.append", **chain)
     writer.send("tree.append", chains=[[user("no call")]])
     with refused("overloaded", reason="quota"):
         writer.send("tree.say", text="hi", entry_node="t")
+
+
+def test_calls_behind_an_open_one_take_up_room(writer):
+    writer.send("tool.register", name="t")
+    writer.send("quota.set", owner="local", live_jobs=3)
+    tree_id = writer.send("tree.append", chains=[call("t"), call("t")])["tree_id"]
+    [[last]] = writer.send("tree.append", tree_id=tree_id, chains=[call("t")])["node_ids"]
+    writer.restart()
+    with refused("overloaded", reason="quota"):
+        writer.send("tree.append", tree_id=tree_id, chains=[call("t")])
+    writer.send("tree.append", tree_id=tree_id, chains=[user("no call")])
+    writer.send("tree.cancel", tree_id=tree_id, node_id=last)
+    writer.send("tree.append", tree_id=tree_id, chains=[call("t")])
+    assert len(writer.events("tree.call_opened")) == 4
 
 
 async def test_a_job_hears_of_a_full_quota_at_once_and_its_retry_policy_applies(app, start):
