@@ -28,6 +28,8 @@ from tasktrail.domain.trees import tools
 from tasktrail.domain.trees.drafts import draft_of
 from tasktrail.domain.trees.tree import stream as tree_stream
 
+_YIELDING = "For this contact, where the policy above does not say otherwise: "
+
 
 @dataclass(slots=True)
 class Firing:
@@ -101,9 +103,11 @@ def _attach(unit: Unit, task: Task, started: run.Started, received: Event) -> No
     message = received.body_as(inbound.Received)
     started.inbound_id, started.medium = received.subject, message.medium
     started.source_ref, started.contact_id = message.source_ref, message.contact_id
-    if started.response_policy is None and message.contact_id:
-        contact = contacts.find(unit, task.owner, message.contact_id)
-        started.response_policy = contact.response_policy if contact else None
+    contact = contacts.find(unit, task.owner, message.contact_id) if message.contact_id else None
+    if contact and started.response_policy:
+        started.contact_policy = contact.response_policy
+    elif contact:
+        started.response_policy = contact.response_policy
 
 
 def spawn(unit: Unit, job_id: str, spawned: jobs.Spawned, owner: str, tags: dict[str, str]) -> None:
@@ -146,6 +150,8 @@ def _begin_tree(unit: Unit, task: Task, definition: dict[str, Any], started: Eve
     drafts = [draft_of("message", definition["description"], "user")]
     if facts.response_policy:
         drafts.append(draft_of("message", facts.response_policy, "system"))
+    if facts.contact_policy:
+        drafts.append(draft_of("message", _YIELDING + facts.contact_policy, "system"))
     if "input" in definition:
         drafts.append(draft_of("structured", definition["input"], "user") | {"name": "input"})
     if facts.inbound_id:

@@ -42,6 +42,9 @@ class Started(Body, event="run.started"):
     scheduled_for: int | None = None
     visibility_policy: str | None = None
     response_policy: str | None = None
+    """The task's, or else that of the contact who sent the message."""
+    contact_policy: str | None = None
+    """The contact's, if the task has one too. It holds where that does not say otherwise."""
     inbound_id: str | None = None
     medium: str | None = None
     source_ref: str | None = None

@@ -123,9 +123,14 @@ class _RunFacts(Result):
 
 
 class RunContext(_RunFacts):
-    """What code inside a run knows of it. `content` is the inbound message's."""
+    """What code inside a run knows of it. `content` is the inbound message's.
+
+    `response_policy` is the task's, or else the sender's. If both have one, the sender's is
+    `contact_policy`, and holds where the two do not conflict.
+    """
 
     response_policy: str | None
+    contact_policy: str | None
     content: Any
     content_blob: BlobRef | None
 

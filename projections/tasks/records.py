@@ -40,7 +40,9 @@ def read_run(reading: Reading, query: ReadRun) -> View:
         raise TasktrailError("not_found", f"job {query.job_id} is not part of a run", "job_id")
     started = _first(reading, scope)
     body = started.body_as(run.Started)
-    context = views.of_start(started) | {"response_policy": body.response_policy}
+    context = views.of_start(started) | body.model_dump(
+        include={"response_policy", "contact_policy"}
+    )
     # A job that a personal run has spawned for a team does not get the person's message.
     if body.inbound_id is None or not reading.caller.may_see(started):
         return context | {"content": None, "content_blob": None}

@@ -102,20 +102,25 @@ async def test_a_judge_is_not_tagged_for_one_customer_when_it_sees_anothers_task
     assert judge.tags == {"thread": "m"}
 
 
-async def test_a_run_gets_the_message_and_the_tasks_policy_or_else_the_contacts(app, start):
-    app.job(name="context")(lambda ctx: [ctx.run.response_policy, ctx.run.content[:2]])
+async def test_a_run_gets_the_message_and_the_tasks_policy_over_the_contacts(app, start):
+    app.job(name="context")(
+        lambda ctx: [ctx.run.response_policy, ctx.run.contact_policy, ctx.run.content[:2]]
+    )
     client = (await start()).client
     await client.tasks.save_contact("Ann", contact_id="ann", response_policy="be brief")
     trigger = {"medium": "email", "judge": "none"}
     agentic = await created(client, None, entry_node="entry", trigger=trigger, input=[1])
     symbolic = await created(client, "context", trigger=trigger, response_policy="never reply")
+    both = await created(client, None, entry_node="entry", trigger=trigger, response_policy="sign")
+    yielding = "For this contact, where the policy above does not say otherwise: be brief"
     text = "hi" * 200_000
     found = await client.tasks.receive("email", "m1", contact_id="ann", content=text)
     results = {one.task_id: await client.tasks.run(one.run_key).result() for one in found}
     message = {"medium": "email", "source_ref": "m1", "contact_id": "ann", "content": text}
     assert results == {
         agentic: ["do it", "be brief", [1], message],
-        symbolic: ["never reply", "hi"],
+        symbolic: ["never reply", "be brief", "hi"],
+        both: ["do it", "sign", yielding, message],
     }
 
 
