@@ -6,8 +6,8 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
-from sqlalchemy import Boolean, Column, ColumnElement, Double, Select, Table, func
+from pydantic import Field, model_validator
+from sqlalchemy import Boolean, Column, ColumnElement, Double, Select, Table, and_, func, or_
 from sqlalchemy import Row as StoredRow
 
 from tasktrail.domain import limits, times
@@ -27,6 +27,7 @@ from tasktrail.domain.messages import (
     parse,
 )
 from tasktrail.domain.paging import numeric_cursor, page
+from tasktrail.domain.values import BadValue
 from tasktrail.projections.projection import Int64, Key, tag_ids
 from tasktrail.projections.reading import Reading
 
@@ -75,8 +76,18 @@ class _Operand(Message):
     flag: bool | None = None
 
 
+_Alternative = Annotated[
+    list[Annotated[Condition, Nested]],
+    Field(min_length=1, max_length=limits.CONDITIONS),
+    OneOrMany,
+]
+
+
 class Filters(ListQuery, Leased):
-    """A subclass's field that is named like a column asks for that value."""
+    """A subclass's field that is named like a column asks for that value.
+
+    A row meets all of `where`, and all the conditions of at least one list in `any_of`.
+    """
 
     task_id: Name | None = None
     destination: Destination | None = None
@@ -84,6 +95,14 @@ class Filters(ListQuery, Leased):
     where: Annotated[list[Annotated[Condition, Nested]], OneOrMany] = Field(
         default=[], max_length=limits.CONDITIONS
     )
+    any_of: list[_Alternative] = Field(default=[], max_length=limits.CONDITIONS)
+
+    @model_validator(mode="after")
+    def _few_conditions(self) -> "Filters":
+        if len(self.where) + sum(map(len, self.any_of)) > limits.CONDITIONS:
+            problem = f"and where have more than {limits.CONDITIONS} conditions together"
+            raise BadValue(problem, "too_large").at("any_of")
+        return self
 
 
 class Ordered(Message):
@@ -132,6 +151,10 @@ def _clause(table: Table, condition: Condition, place: str) -> ColumnElement[boo
     return clause
 
 
+def _clauses(table: Table, conditions: list[Condition], place: str) -> list[ColumnElement[bool]]:
+    return [_clause(table, one, f"{place}[{number}]") for number, one in enumerate(conditions)]
+
+
 def matching(reading: Reading, table: Table, query: Filters) -> Select[Any]:
     """The rows of the caller and its teams, or an auditor's of everyone, that pass the filters."""
     named = {column.name for column in table.c if "kind" in column.info} - {"job_id"}
@@ -139,9 +162,13 @@ def matching(reading: Reading, table: Table, query: Filters) -> Select[Any]:
     wanted = table.select().where(reading.visible(table.c.owner)).filter_by(**equal)
     for tag in tag_ids(query.tags or {}):
         wanted = wanted.where(table.c.tags.contains(tag))
-    for number, condition in enumerate(query.where):
-        wanted = wanted.where(_clause(table, condition, f"where[{number}]"))
-    return wanted
+    alternatives = [
+        and_(*_clauses(table, conditions, f"any_of[{number}]"))
+        for number, conditions in enumerate(query.any_of)
+    ]
+    if alternatives:
+        wanted = wanted.where(or_(*alternatives))
+    return wanted.where(*_clauses(table, query.where, "where"))
 
 
 def listed(

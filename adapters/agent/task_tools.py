@@ -57,6 +57,7 @@ _CONDITION = s.fields(
 _FILTERS = {
     "task_id": s.TEXT,
     "where": s.list_of(_CONDITION, "Such as next_due_at lt a time. An error lists the fields."),
+    "any_of": s.list_of(s.list_of(_CONDITION), "Alternatives. All of one of them must hold."),
 }
 _PAGED = {**_FILTERS, "cursor": s.of("string", "The `next` of the last result")}
 _ONE_TASK = s.fields("task_id", task_id=s.TEXT)

@@ -55,6 +55,7 @@ class Filters(TypedDict, total=False):
     destination: str | None
     tags: Mapping[str, str] | None
     where: Sequence[Mapping[str, Any]]
+    any_of: Sequence[Sequence[Mapping[str, Any]]]
     newest_first: bool
     cursor: str | None
     limit: int | None

@@ -8,6 +8,13 @@ def where(field, op, value):
     return {"where": [{"field": field, "op": op, "value": value}]}
 
 
+def any_of(*alternatives):
+    return {"any_of": [[where(*one)["where"][0] for one in each] for each in alternatives]}
+
+
+HIGH, EMAIL, NOT_A = ("priority", "eq", "high"), ("medium", "eq", "email"), ("name", "ne", "a")
+
+
 async def test_filters_and_aggregates_agree_on_both_databases_and_after_a_rebuild(app, start):
     @app.job
     async def nap(ctx, seconds):
@@ -41,6 +48,9 @@ async def test_filters_and_aggregates_agree_on_both_databases_and_after_a_rebuil
             (where("medium", "ne", "email"), "ab"),
             (where("instance_id", "ge", 2), "ab"),
             (where("paused", "eq", False), "abc"),
+            (any_of([HIGH], [EMAIL]), "ac"),
+            (any_of([HIGH, NOT_A], [EMAIL]), "c"),
+            (any_of([HIGH], [EMAIL]) | where(*NOT_A), "c"),
         ]:
             assert "".join(t.name[0] for t in await everything(tasks.list, **filters)) == expected
         assert await figures("task", group_by=["medium", "paused"], limit=1) == [
@@ -70,9 +80,14 @@ async def test_filters_and_aggregates_agree_on_both_databases_and_after_a_rebuil
         (where("instance_id", "eq", "1"), "where[0].value"),
         (where("deadline", "lt", "soon"), "where[0].value"),
         (where("paused", "lt", True), "where[0].value"),
+        (any_of([HIGH], [EMAIL, ("nope", "eq", 1)]), "any_of[1][1].field"),
+        (any_of([HIGH], []), "any_of[1]"),
     ]:
         with refused("invalid", field=field):
             await tasks.list(**filters)
+    with refused("too_large", field="any_of"):
+        await tasks.list(**any_of([HIGH] * 11, [EMAIL] * 10))
+    assert (await engine.client_for("bob").tasks.list(**any_of([HIGH], [EMAIL]))).items == []
     for measure in [("sum", "name"), ("max", None), ("min", "paused")]:
         with refused("invalid", field="field"):
             await tasks.aggregate("task", *measure)
