@@ -24,6 +24,7 @@ PARAMETERS = s.fields(
     shortlist={"anyOf": [s.list_of(s.TEXT), {"type": "null"}]},
     default_tools=s.list_of(s.TEXT),
     task_tools=s.FLAG,
+    use_clarification=s.FLAG,
     use_tool_chooser=s.FLAG,
     tool_chooser_min_tools=s.of("integer", minimum=0),
     max_error_retries=s.of("integer", minimum=0),
@@ -40,7 +41,7 @@ _ROLES: dict[str | None, Settings] = {
     "ask": {"prompts": {"base": prompts.ASK}, "allowedTools": [*task_tools.READING]},
     "update": {
         "prompts": {"base": prompts.UPDATE},
-        "allowedTools": [*task_tools.TOOLS, agent.CLARIFY],
+        "allowedTools": [*task_tools.READING, *task_tools.CHANGING, agent.CLARIFY],
     },
 }
 
@@ -120,7 +121,7 @@ class _Turn:
         before, after = [self.prompt("base")], [advice] if advice else []
         if ctx.run and ctx.run.visibility_policy == SILENT:
             before.append(self.prompt("silent"))
-        if toolset.is_offline(ctx):
+        if not toolset.may_ask(ctx, self.settings):
             before.append(self.prompt("offline"))
         if self.tools.keys() & task_tools.TOOLS.keys():
             # At the end, so that a new turn does not change what the provider has cached.

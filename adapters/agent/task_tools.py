@@ -1,4 +1,4 @@
-"""The tools by which a model reads and changes tasks. Each is one ordinary query or command."""
+"""The tools by which a model reads, changes and runs tasks. Each is an ordinary request."""
 
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple, get_args
@@ -60,6 +60,13 @@ _FILTERS = {
     "any_of": s.list_of(s.list_of(_CONDITION), "Alternatives. All of one of them must hold."),
 }
 _PAGED = {**_FILTERS, "cursor": s.of("string", "The `next` of the last result")}
+_NEW_TASK = s.fields(
+    "name", "description", **_TASK, destination=s.of("string", "team:<id>, to share it")
+)
+_INSTANCE = {
+    "start_at": _TIME,
+    **{name: _TASK[name] for name in ("name", "description", "priority", "response_policy")},
+}
 _ONE_TASK = s.fields("task_id", task_id=s.TEXT)
 
 
@@ -100,6 +107,11 @@ async def _create(ctx: ToolContext, arguments: Arguments) -> Any:
     return await ctx.tasks.command("create", "task.create", **_judged(arguments))
 
 
+async def _create_many(ctx: ToolContext, arguments: Arguments) -> Any:
+    tasks = list(map(_judged, arguments["tasks"]))
+    return await ctx.tasks.command("create", "task.create_many", tasks=tasks)
+
+
 async def _update(ctx: ToolContext, arguments: Arguments) -> Any:
     cleared, paused = arguments.pop("clear", ()), arguments.pop("paused", None)
     if "trigger" in arguments:
@@ -112,6 +124,15 @@ async def _update(ctx: ToolContext, arguments: Arguments) -> Any:
         name = "task.pause" if paused else "task.resume"
         await ctx.tasks.command("pause", name, task_id=arguments["task_id"])
     return saved
+
+
+async def _update_instance(ctx: ToolContext, arguments: Arguments) -> Any:
+    changes = dict.fromkeys(arguments.pop("clear", ())) | arguments
+    return await ctx.tasks.command("update", "task.update_instance", **changes)
+
+
+async def _steer(ctx: ToolContext, arguments: Arguments) -> Any:
+    return await ctx.tasks.command("steer", f"run.{arguments.pop('action')}", **arguments)
 
 
 def _command(name: str) -> Callable[[ToolContext, Arguments], Awaitable[Any]]:
@@ -150,13 +171,16 @@ READING = {
         "Look people up by part of a name or address.", s.fields("text", text=s.TEXT), _contacts
     ),
 }
-TOOLS = READING | {
+CHANGING = {
     "createTask": BuiltIn(
         "Create a task that runs at a time, repeatedly, on a message (a trigger), or on request.",
-        s.fields(
-            "name", "description", **_TASK, destination=s.of("string", "team:<id>, to share it")
-        ),
+        _NEW_TASK,
         _create,
+    ),
+    "createTasks": BuiltIn(
+        "Create several tasks, all or none.",
+        s.fields("tasks", tasks=s.list_of(_NEW_TASK)),
+        _create_many,
     ),
     "updateTask": BuiltIn(
         "Change a task. Fields that are left out stay, and those listed in `clear` are removed.",
@@ -165,6 +189,19 @@ TOOLS = READING | {
         ),
         _update,
     ),
+    "updateInstance": BuiltIn(
+        "Move or change only the next run of a task, or skip it with the status cancelled. "
+        "filterTasks gives its instance_id. `clear` undoes such changes.",
+        s.fields(
+            *("task_id", "instance_id"),
+            task_id=s.TEXT,
+            instance_id=s.of("integer"),
+            status=s.one_of("cancelled"),
+            **_INSTANCE,
+            clear=s.list_of(s.one_of(*_INSTANCE)),
+        ),
+        _update_instance,
+    ),
     "cancelTask": BuiltIn(
         "Make a task fire no more. With stop_active, its running runs are stopped too.",
         s.fields("task_id", task_id=s.TEXT, stop_active=s.FLAG),
@@ -172,3 +209,21 @@ TOOLS = READING | {
     ),
     "deleteTask": BuiltIn("Remove a task that is not running.", _ONE_TASK, _command("task.delete")),
 }
+RUNNING = {
+    "executeTask": BuiltIn(
+        "Start a run of a task now. It goes on by itself, and filterRuns shows how it has ended.",
+        _ONE_TASK,
+        _command("task.execute"),
+    ),
+    "steerRun": BuiltIn(
+        "Pause, resume or stop a run, or give it a `message` with interject.",
+        s.fields(
+            *("run_key", "action"),
+            run_key=s.TEXT,
+            action=s.one_of("pause", "resume", "interject", "stop"),
+            message=s.of("string", "Only with interject"),
+        ),
+        _steer,
+    ),
+}
+TOOLS = READING | CHANGING | RUNNING

@@ -11,8 +11,9 @@ from tasktrail.domain.trees.views import ToolInfo
 FOR_REVIEWS = STORE, ATTACH, SUBMIT = "storeFunction", "attachEntrypoint", "submitCertification"
 
 
-def is_offline(ctx: ToolContext) -> bool:
-    return bool(ctx.run and ctx.run.execution_mode == "offline")
+def may_ask(ctx: ToolContext, settings: dict[str, Any]) -> bool:
+    is_offline = ctx.run and ctx.run.execution_mode == "offline"
+    return bool(settings.get("use_clarification", True)) and not is_offline
 
 
 async def allowed(ctx: ToolContext, settings: dict[str, Any]) -> dict[str, ToolInfo]:
@@ -33,6 +34,6 @@ async def allowed(ctx: ToolContext, settings: dict[str, Any]) -> dict[str, ToolI
     barred = {
         agent.ENTRY_NODE,
         agent.COMPLETION,
-        *([agent.CLARIFY] if is_offline(ctx) else []),
+        *([] if may_ask(ctx, settings) else [agent.CLARIFY]),
     }
     return {name: known[name] for name in named if name not in barred}

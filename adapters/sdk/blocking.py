@@ -210,8 +210,10 @@ class BlockingTasks(_Part):
     def ask(self, text: str, *, destination: str | None = None) -> BlockingConversation:
         return self._wrapped(self._ask(text, destination=destination))
 
-    def update(self, text: str, *, destination: str | None = None) -> BlockingConversation:
-        return self._wrapped(self._update(text, destination=destination))
+    def update(
+        self, text: str, *, destination: str | None = None, clarify: bool = True
+    ) -> BlockingConversation:
+        return self._wrapped(self._update(text, destination=destination, clarify=clarify))
 
     def _wrapped(self, conversation: Conversation) -> BlockingConversation:
         handle = BlockingConversation(self._session, lambda client: conversation)

@@ -53,11 +53,18 @@ class Tasks(TaskReader):
 
     async def ask(self, text: str, *, destination: str | None = None) -> Conversation:
         """Have a model answer a question about tasks and runs. It can change nothing."""
-        return await conversation.begin(self._client, "ask", text, destination)
+        return await conversation.begin(self._client, text, destination, role="ask")
 
-    async def update(self, text: str, *, destination: str | None = None) -> Conversation:
-        """Have a model create, change or cancel tasks. For given fields, use `edit`."""
-        return await conversation.begin(self._client, "update", text, destination)
+    async def update(
+        self, text: str, *, destination: str | None = None, clarify: bool = True
+    ) -> Conversation:
+        """Have a model create, change or cancel tasks. For given fields, use `edit`.
+
+        Without `clarify` it asks no questions, for a caller that has nobody to answer them.
+        """
+        return await conversation.begin(
+            self._client, text, destination, role="update", use_clarification=clarify
+        )
 
     async def pause(self, task_id: str) -> None:
         await self._command("task.pause", task_id=task_id)

@@ -25,9 +25,11 @@ def has_succeeded(turn: Turn) -> bool:
     return turn.status == "answered" and agent.GAVE_UP not in (labels or ())
 
 
-async def begin(client: "Client", role: str, text: str, destination: str | None) -> "Conversation":
+async def begin(
+    client: "Client", text: str, destination: str | None, **settings: str | bool
+) -> "Conversation":
     await require_model(client)
-    tree = {"entry_node": agent.ENTRY_NODE, "tool_settings": {agent.ENTRY_NODE: {"role": role}}}
+    tree = {"entry_node": agent.ENTRY_NODE, "tool_settings": {agent.ENTRY_NODE: settings}}
     said = await client.command("tree.say", text=text, destination=destination, **tree)
     return Conversation(client, said["tree_id"])
 

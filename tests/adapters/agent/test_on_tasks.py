@@ -5,7 +5,7 @@ import pytest
 
 from tasktrail import RunFailed, TurnFailed
 from tasktrail.testing import Reply
-from tests.support.agent import calling, dialogue, offered, told
+from tests.support.agent import calling, dialogue, offered, say, told
 from tests.support.expecting import everything
 from tests.support.tasks import (
     CASE,
@@ -16,6 +16,7 @@ from tests.support.tasks import (
     created,
     on_both_databases,
     runs_of,
+    statuses_of,
 )
 
 
@@ -140,6 +141,45 @@ async def test_update_asks_when_unsure_takes_interjections_and_meets_the_same_ch
     await request.stop()
     with pytest.raises(TurnFailed, match="cancelled"):
         await request.result()
+
+
+async def test_update_creates_many_changes_one_instance_and_may_have_nobody_to_ask(start, model):
+    client = (await start(now=MONDAY)).client
+    daily, cancelled, deleted = [await created(client, repeat=DAILY) for _ in "123"]
+    mail = {"name": "mail", "description": "d", "trigger": {"medium": "email"}}
+    changes = [
+        ("updateInstance", {"task_id": daily, "instance_id": 0, "status": "cancelled"}),
+        ("updateInstance", {"task_id": daily, "instance_id": 1, "start_at": "2027-03-02T20:00"}),
+        ("cancelTask", {"task_id": cancelled}),
+        ("deleteTask", {"task_id": deleted}),
+        ("createTasks", {"tasks": [mail, mail | {"timezone": "Nowhere"}]}),
+        ("createTasks", {"tasks": [mail, mail]}),
+    ]
+    model.script += [Reply(calls=changes), "Done."]
+    assert await (await client.tasks.update("Tidy up", clarify=False)).result() == "Done."
+    assert not {"askClarifyingQuestions", "executeTask"} & set(offered(model.requests[0]))
+    assert "Nobody is there" in told(model.requests[0])
+    moved, ended, *made = await everything(client.tasks.list)
+    assert await statuses_of(client, daily) == ["cancelled", "scheduled"]
+    assert (f"{moved.next_due_at:%d %H}", ended.status) == ("02 20", "cancelled")
+    assert [one.trigger["judge"] for one in made] == ["agent.judge"] * 2
+
+
+async def test_a_conversation_with_the_task_tools_starts_and_steers_a_run(app, start, model):
+    app.job(name="hold")(lambda ctx: ctx.sleep("hold", DAY))
+    client = (await start()).client
+
+    async def after(call):
+        model.script += [call, "Done."]
+        await say(client, task_tools=True, use_tool_chooser=False)
+        [run] = await runs_of(client)
+        return run
+
+    run = await after(calling("executeTask", task_id=await created(client, "hold")))
+    assert (run.state, run.source_type) == ("running", "explicit")
+    assert (await after(calling("steerRun", run_key=run.run_key, action="pause"))).paused
+    stopped = await after(calling("steerRun", run_key=run.run_key, action="stop"))
+    assert stopped.state == "cancelled"
 
 
 @pytest.mark.parametrize(
