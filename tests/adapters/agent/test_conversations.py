@@ -161,6 +161,17 @@ async def test_the_shortlist_can_only_narrow_and_later_calls_inherit_the_turns_s
     assert "structured" not in {node.content.type for node in await client.trees.get(tree_id)}
 
 
+async def test_default_tools_yield_to_allowed_ones_and_a_shortlist_needs_more_than_the_minimum(
+    client, model
+):
+    model.otherwise = lambda request: "Fine."
+    both = {"default_tools": ["echo", "weather"]}
+    await say(client, **both, tool_chooser_min_tools=2)
+    await say(client, **both, tool_chooser_min_tools=1, use_tool_chooser=False)
+    await say(client, **both, allowedTools=["echo"])
+    assert list(map(offered, model.requests)) == [*[["echo", "weather"]] * 2, ["echo"]]
+
+
 async def test_two_open_questions_never_get_each_others_answers(client, model):
     question = {"question": "Which city?", "options": ["Oslo", "Rome"]}
     model.script += [calling("askClarifyingQuestions", questions=[question])] * 2
