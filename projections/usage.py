@@ -54,12 +54,20 @@ class Usage(Projection):
     def project(self, connection: Connection, events: Sequence[Event]) -> None:
         """What a judge has spent on a message goes to the first run that it starts."""
         super().project(connection, events)
+        firsts: dict[tuple[str, str], TokenUsed] = {}
         for event in events:
             if type(body := event.body) is TokenUsed and body.judge:
-                spent = self.calls.update().filter_by(
-                    inbound_id=event.subject, judge=body.judge, run_key=None
-                )
-                connection.execute(spent.values(run_key=body.run_key, task_id=body.task_id))
+                firsts.setdefault((event.subject, body.judge), body)
+        if not firsts:
+            return
+        # One read for the batch, since the scratch tables of `verify` have no index.
+        of_messages = self.calls.c.inbound_id.in_(sorted({inbound_id for inbound_id, _ in firsts}))
+        unassigned, rows = self.calls.select().where(of_messages).filter_by(run_key=None), Rows()
+        for call in connection.execute(unassigned):
+            if used := firsts.get((call.inbound_id, call.judge)):
+                whose = {"run_key": used.run_key, "task_id": used.task_id}
+                rows.update(self.calls, call.position, whose)
+        rows.write(connection)
 
 
 class GetUsage(filtering.Filters):

@@ -137,7 +137,8 @@ async def test_a_judges_tokens_count_for_the_first_run_that_it_starts(app, start
     client = engine.client
     for judge in ("none", "costly", "costly"):
         await listening(client, judge=judge)
-    _, first, _ = await client.tasks.receive("email", "wanted", content=True)
+    candidates = await client.tasks.receive("email", "wanted", content=True)
+    first = next(one for one in candidates if one.judge == "costly")
     await client.tasks.receive("email", "unwanted", content=False)
     await engine.settle()
     figures = await client.tasks.aggregate("usage", "sum", "input_tokens", group_by="task_id")
