@@ -31,7 +31,7 @@ class Revision:
     owner: str
     author: str
     definition: dict[str, Any]
-    anchor: str | None
+    anchor: series.Anchor | None
     checks: list[Check]
     """The caller requires them, together with those of other revisions, before it records any."""
     changed: list[str] | None
@@ -39,6 +39,8 @@ class Revision:
     keeps_beat: bool
     takes_over: bool
     """With nothing to change, a member still takes the place of an author who has left."""
+    arms: bool
+    """Whether it arms an instance where there was none."""
 
     @property
     def change(self) -> str:
@@ -61,7 +63,7 @@ def vet(
 ) -> Revision:
     definition, changed, anchor, before = given.stored(), None, None, {}
     if task:
-        before, anchor = definition_of(unit, task), defined(unit, task).anchor
+        before, anchor = definition_of(unit, task), arming.anchor_of(unit, task)
         changed = [
             name
             for name in Definition.model_fields
@@ -69,18 +71,39 @@ def vet(
         ]
     keeps_beat = bool(task) and _rhythm(before) == _rhythm(definition)
     if not keeps_beat:
-        anchor = series.anchor_for(_on_the_same_days(before, anchor, definition), unit.now)
+        anchor = _anchor_anew(before, anchor, definition, unit.now)
         if given.repeat and anchor is None:
             message = f"{where}repeat has no occurrence left, so the task would never run"
             raise TasktrailError("invalid", message, f"{where}repeat")
     author = author_for(unit, owner, task)
     takes_over = bool(task and is_revoked(unit, task) and author != task.author)
+    arms = task is None or _arms_again(unit, task, definition, anchor, changed or [])
+    if task and changed and task.active and not (task.armed or arms):
+        message = (
+            f"task {task.id} has only an active instance, which cannot be edited; wait for its "
+            "end, or give a schedule or trigger that arms another"
+        )
+        raise TasktrailError("conflict", message, where.rstrip(".") or "task_id", "active")
     revision = Revision(
-        task_id, owner, author, definition, anchor, [], changed, keeps_beat, takes_over
+        task_id, owner, author, definition, anchor, [], changed, keeps_beat, takes_over, arms
     )
     if revision.change != "unchanged":
         revision.checks = _entrypoint_checks(unit, owner, author, definition, where)
     return revision
+
+
+def _arms_again(
+    unit: Unit,
+    task: Task,
+    definition: dict[str, Any],
+    anchor: series.Anchor | None,
+    changed: list[str],
+) -> bool:
+    if task.armed or TIMING.intersection(changed) <= {"timezone"}:
+        return False
+    if anchor is None:
+        return True
+    return _next_due(unit, task, series.Series.of(definition, anchor), changed) is not None
 
 
 def _rhythm(definition: dict[str, Any]) -> Any:
@@ -89,17 +112,19 @@ def _rhythm(definition: dict[str, Any]) -> Any:
     return definition.get("schedule"), definition.get("timezone"), patterns
 
 
-def _on_the_same_days(
-    before: dict[str, Any], anchor: str | None, after: dict[str, Any]
-) -> dict[str, Any]:
+def _anchor_anew(
+    before: dict[str, Any], anchor: series.Anchor | None, after: dict[str, Any], now: int
+) -> series.Anchor | None:
     """Without `start_at`, a new time of day or zone must not move a series to today's date."""
     days = [
         [(one.get("frequency"), one.get("interval")) for one in definition.get("repeat", ())]
         for definition in (before, after)
     ]
     if anchor is None or "schedule" in before or "schedule" in after or days[0] != days[1]:
-        return after
-    return after | {"schedule": {"start_at": anchor[:10] if series.sets_time(after) else anchor}}
+        return series.anchor_for(after, now)
+    start_at = anchor.first[:10] if series.sets_time(after) else anchor.first
+    moved = series.anchor_for(after | {"schedule": {"start_at": start_at}}, now)
+    return moved._replace(day=anchor.day or moved.day) if moved else None
 
 
 def _handler_of(definition: dict[str, Any]) -> str | None:
@@ -133,7 +158,8 @@ def _fields(unit: Unit, revision: Revision) -> dict[str, Any]:
     _, blob = unit.keep(definition.get("input"))
     if blob:
         del definition["input"]
-    known = {"anchor": revision.anchor, "author": revision.author}
+    first, day = revision.anchor or (None, None)
+    known = {"anchor": first, "anchor_day": day, "author": revision.author}
     return {"definition": definition, "input_blob": blob, **known}
 
 
@@ -165,21 +191,21 @@ def update(unit: Unit, task: Task, new: Revision, *, in_review: bool = False) ->
                 record(unit, task, e.ModeChanged(revision=live, reason=why))
             if task.submissions_left and not in_review:
                 record(unit, task, e.ReviewEnded(status="closed"))
-        _follow(unit, task, changed, new.keeps_beat)
+        _follow(unit, task, new)
 
 
-def _follow(unit: Unit, task: Task, changed: list[str], keeps_beat: bool) -> None:
+def _follow(unit: Unit, task: Task, new: Revision) -> None:
     """Bring the armed instance in step with the definition."""
-    before, armed = arming.overrides_of(unit, task), task.armed
+    changed, before, armed = new.changed or [], arming.overrides_of(unit, task), task.armed
     overrides = {name: value for name, value in before.items() if name not in changed}
     if not TIMING.intersection(changed):
         if armed and overrides != before:
             arming.rearm(unit, task, armed.due, armed.slot, overrides)
         return
-    if not armed and TIMING.intersection(changed) == {"timezone"}:
+    if not (armed or new.arms):
         return
     timing, slot = arming.series_of(unit, task), (armed.slot or armed.due) if armed else None
-    if timing and armed and slot and keeps_beat:
+    if timing and armed and slot and new.keeps_beat:
         if (due := timing.next_after(slot - 1, task.started)) == slot:
             arming.rearm(unit, task, armed.due, armed.slot, overrides)
             return

@@ -20,6 +20,8 @@ class Updated(Body, event="task.updated"):
     input_blob: Blob | None = None
     anchor: str | None = None
     """The first occurrence."""
+    anchor_day: int | None = None
+    """The day that months count from, if the month of the first occurrence is too short for it."""
     revision: str
     author: str
     """Whose rights its runs have, and whose membership they need."""
@@ -44,6 +46,8 @@ class Armed(Body, event="task.armed"):
     due: int | None = None
     slot: int | None = None
     """Its time in the series, if it has been moved from there."""
+    offline: bool | None = None
+    """True if its task is offline, and it has no program of its own."""
 
 
 class Rearmed(Armed, event="task.rearmed"):

@@ -102,21 +102,49 @@ async def test_a_judge_is_not_tagged_for_one_customer_when_it_sees_anothers_task
     assert judge.tags == {"thread": "m"}
 
 
-async def test_a_run_gets_the_message_and_the_tasks_policy_or_else_the_contacts(app, start):
-    app.job(name="context")(lambda ctx: [ctx.run.response_policy, ctx.run.content[:2]])
+async def test_a_run_gets_the_message_and_the_tasks_policy_over_the_contacts(app, start):
+    app.job(name="context")(
+        lambda ctx: [ctx.run.response_policy, ctx.run.contact_policy, ctx.run.content[:2]]
+    )
     client = (await start()).client
     await client.tasks.save_contact("Ann", contact_id="ann", response_policy="be brief")
     trigger = {"medium": "email", "judge": "none"}
     agentic = await created(client, None, entry_node="entry", trigger=trigger, input=[1])
     symbolic = await created(client, "context", trigger=trigger, response_policy="never reply")
+    both = await created(client, None, entry_node="entry", trigger=trigger, response_policy="sign")
+    yielding = "For this contact, where the policy above does not say otherwise: be brief"
     text = "hi" * 200_000
     found = await client.tasks.receive("email", "m1", contact_id="ann", content=text)
     results = {one.task_id: await client.tasks.run(one.run_key).result() for one in found}
     message = {"medium": "email", "source_ref": "m1", "contact_id": "ann", "content": text}
     assert results == {
         agentic: ["do it", "be brief", [1], message],
-        symbolic: ["never reply", "hi"],
+        symbolic: ["never reply", "be brief", "hi"],
+        both: ["do it", "sign", yielding, message],
     }
+
+
+async def test_a_judges_tokens_count_for_the_first_run_that_it_starts(app, start):
+    @app.job
+    async def costly(ctx, input):
+        await ctx.record_usage("before", "m", input_tokens=1)
+        for one in input["candidates"] if input["message"]["content"] else ():
+            token = one["trigger_attempt_token"]
+            await ctx.tasks.execute(token, one["task_id"], trigger_attempt_token=token)
+        await ctx.record_usage("after", "m", input_tokens=10)
+
+    engine = await start()
+    client = engine.client
+    for judge in ("none", "costly", "costly"):
+        await listening(client, judge=judge)
+    candidates = await client.tasks.receive("email", "wanted", content=True)
+    first = next(one for one in candidates if one.judge == "costly")
+    await client.tasks.receive("email", "unwanted", content=False)
+    await engine.settle()
+    figures = await client.tasks.aggregate("usage", "sum", "input_tokens", group_by="task_id")
+    assert {one.group["task_id"]: one.value for one in figures} == {None: 11, first.task_id: 11}
+    assert (await client.query("usage.get", judge="costly"))["calls"] == 4
+    assert (await client.projections.verify()).ok
 
 
 async def test_a_run_cannot_fire_its_own_task_even_from_a_child_or_by_a_message(app, start):
