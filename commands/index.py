@@ -198,7 +198,8 @@ class Index:
         self._counted_jobs: set[str] = set()
         self._live_jobs = Counts()
         self._live_tasks: Groups[str] = Groups()
-        """Both by owner."""
+        self._waiting_calls: Groups[tuple[str, str]] = Groups()
+        """All three by owner. A call that waits for its turn will be a job."""
         self._parked: set[tuple[str, str]] = set()
         self._state = state
         jobs = [job for job in state.live.values() if isinstance(job, Job)]
@@ -221,7 +222,9 @@ class Index:
     def used(self, owner: str, kind: quotas.Kind) -> int:
         if kind == "running_jobs":
             return self.ready.running_of_owner[owner]
-        return self._live_jobs[owner] if kind == "live_jobs" else self._live_tasks.size(owner)
+        if kind == "live_jobs":
+            return self._live_jobs[owner] + self._waiting_calls.size(owner)
+        return self._live_tasks.size(owner)
 
     def track(self, job: Job) -> None:
         self.ready.track(job, ("claim", job.stream) in self._parked)
@@ -242,7 +245,12 @@ class Index:
         """Follow a tree, and the one call of it that has changed."""
         self.started_trees.place(one.id, one.parent_job_id if one.live else None)
         self.scoped_trees.place(one.id, one.scope if one.live else None)
-        if node_id and (call := one.calls.get(node_id)) and call.stalled_at:
+        if not node_id:
+            return
+        call = one.calls.get(node_id)
+        waits = call and call.state in ("pending", "stalled")
+        self._waiting_calls.place((one.id, node_id), one.owner if waits else None)
+        if call and call.stalled_at:
             stalled = call.state == "stalled"
             self.stalled_calls.place((one.id, node_id), call.tool if stalled else None)
             due = call.stalled_until if stalled else None

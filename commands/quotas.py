@@ -10,7 +10,6 @@ from tasktrail.domain import quotas
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.messages import Command, Count, ListQuery, Party
 from tasktrail.domain.paging import page
-from tasktrail.domain.trees.tree import Tree
 
 _KINDS: tuple[quotas.Kind, ...] = get_args(quotas.Kind)
 
@@ -68,14 +67,6 @@ def has_room(unit: Unit, owner: str, kind: quotas.Kind = "live_jobs", count: int
 def require_jobs(unit: Unit, owner: str, count: int = 1) -> None:
     if not has_room(unit, owner, "live_jobs", count):
         raise _refusal(unit, owner, "live_jobs", count)
-
-
-def require_calls(unit: Unit, owner: str, tree: Tree | None, count: int) -> None:
-    """Each call will be a job, and so will those that already wait for their turn in the tree."""
-    if count and "live_jobs" in unit.index.quotas.get(owner, ()):
-        calls = tree.calls.values() if tree else ()
-        waiting = sum(call.state in ("pending", "stalled") for call in calls)
-        require_jobs(unit, owner, count + waiting)
 
 
 def require_each(unit: Unit, kind: quotas.Kind, owners: Iterable[str]) -> None:

@@ -5,10 +5,14 @@ from functools import lru_cache
 from typing import Any
 
 import orjson
+from psycopg import ClientCursor
 from sqlalchemy import Connection, Table
+
+from tasktrail.domain.values import fingerprint
 
 EACH = "json_each"
 """With a parameter that is a JSON list of strings, a table that has each as its `value`."""
+_KEY_PLANS = {"enable_seqscan": "off", "plan_cache_mode": "force_generic_plan"}
 
 
 def _driver(connection: Connection) -> Any:
@@ -48,9 +52,23 @@ def update(connection: Connection, table: Table, rows: list[dict[str, Any]]) -> 
 
 
 def fetch(connection: Connection, statement: str, **parameters: Any) -> list[Any]:
-    """The rows of plain SQL, as tuples. It may use `:name`, `EACH` and what `among` gives."""
-    text = _spelled(statement, connection.dialect.name)
-    rows: list[Any] = _driver(connection).execute(text, parameters).fetchall()
+    """The rows of plain SQL that finds them by key, as tuples.
+
+    It may use `:name`, `EACH` and what `among` gives. PostgreSQL takes longer to plan such a
+    statement than to run it, so it keeps one plan, which must suit tables of any size.
+    """
+    driver = _driver(connection)
+    rows: list[Any]
+    if connection.dialect.name == "sqlite":
+        rows = driver.execute(statement, parameters).fetchall()
+        return rows
+    preparation, execution = _for_postgres(statement)
+    if preparation not in connection.info:
+        driver.execute(preparation)
+        connection.info[preparation] = True
+    # The client binds the parameters, so that all of it takes one round trip.
+    with ClientCursor(driver) as cursor:
+        rows = cursor.execute(execution, parameters).set_result(len(_KEY_PLANS)).fetchall()
     return rows
 
 
@@ -62,10 +80,15 @@ def among(connection: Connection, column: str, parameter: str) -> str:
 
 
 @lru_cache(maxsize=256)
-def _spelled(statement: str, dialect: str) -> str:
-    if dialect == "sqlite":
-        return statement
-    statement = re.sub(
-        rf"{EACH}\((:\w+)\)", r"json_array_elements_text(CAST(\1 AS json))", statement
-    )
-    return re.sub(r":(\w+)", r"%(\1)s", statement)
+def _for_postgres(statement: str) -> tuple[bytes, bytes]:
+    name = f"look_up_{fingerprint(statement)}"
+    names = list(dict.fromkeys(re.findall(r":(\w+)", statement)))
+    text = re.sub(rf"{EACH}\((:\w+)\)", r"json_array_elements_text(CAST(\1 AS json))", statement)
+    text = re.sub(r":(\w+)", lambda found: f"${names.index(found[1]) + 1}", text)
+    arguments = ", ".join(f"%({one})s" for one in names)
+    execution = [
+        *(f"SET LOCAL {setting} = {value}" for setting, value in _KEY_PLANS.items()),
+        f"EXECUTE {name}({arguments})",
+        *(f"SET LOCAL {setting} = DEFAULT" for setting in _KEY_PLANS),
+    ]
+    return f"PREPARE {name} AS {text}".encode(), "; ".join(execution).encode()

@@ -61,7 +61,7 @@ class Projector:
         return any([self._feed(alike, head) for alike in behind.values()])  # noqa: C419 - feed all
 
     def _feed(self, alike: list[Generation], head: int) -> bool:
-        """They share a transaction. If that fails each tries alone, which shows whose fault it is."""
+        """They share a transaction. If that fails, each tries alone, to show whose fault it is."""
         kind = alike[0].kind
         try:
             events = self._generations.log.commits(alike[0].position, head)

@@ -13,11 +13,22 @@ from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.events import Body
 from tasktrail.domain.log import Log
 from tasktrail.domain.paging import chunk_sizes
+from tasktrail.projections import bulk
 from tasktrail.projections.generations import GENERATIONS, Generations, newer_version, tables_of
 from tasktrail.projections.projection import Projection, tag_ids
 
 P = TypeVar("P", bound=Projection)
 _CHUNK_ROWS = 256
+_POINTERS = (
+    f"SELECT name, generation, version, position FROM {GENERATIONS.name} WHERE state = :state"
+)
+
+
+class _Pointer(NamedTuple):
+    name: str
+    generation: str
+    version: int
+    position: int
 
 
 def lagging(lags: dict[str, int]) -> TasktrailError:
@@ -113,8 +124,7 @@ def run(
     if not (kinds := lookup.projections(message)):
         return lookup.handler(reading, message), reading.position
     with generations.transactions.reading() as connection:
-        pointers = connection.execute(GENERATIONS.select().filter_by(state="live"))
-        live = {row.name: row for row in pointers}
+        live = {row[0]: _Pointer(*row) for row in bulk.fetch(connection, _POINTERS, state="live")}
         for kind in kinds:
             row = live.get(kind.name)
             if row and row.version > kind.version:

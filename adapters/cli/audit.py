@@ -130,7 +130,7 @@ def log(
     until: Until = None,
     after: Annotated[int, typer.Option(min=0, metavar="POSITION", help="Only later events.")] = 0,
     bookkeeping: Annotated[
-        bool, typer.Option("--bookkeeping", help="Seals and receipts too.")
+        bool, typer.Option("--bookkeeping", help="Seals, receipts and tree.grew too.")
     ] = False,
     follow: Annotated[bool, typer.Option("--follow", help="Keep printing new events.")] = False,
     limit: o.Limit = None,

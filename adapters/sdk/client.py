@@ -1,6 +1,5 @@
 """The typed client."""
 
-import secrets
 import time
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
@@ -9,7 +8,7 @@ from typing import Any, TypeVar, Unpack
 
 from pydantic import BaseModel
 
-from tasktrail.adapters.sdk.connection import Connection, Fields, validated
+from tasktrail.adapters.sdk.connection import Connection, Fields, new_command_id, validated
 from tasktrail.adapters.sdk.exceptions import JobFailed
 from tasktrail.adapters.sdk.heartbeats import Connect
 from tasktrail.adapters.sdk.options import SpawnOptions
@@ -79,7 +78,7 @@ class Client:
             raise TasktrailError("invalid", f"there is no {kind} {name!r}", reason="unknown_name")
         sent = {field: checked(value, field) for field, value in fields.items()}
         if kind == "command" and name != "worker.claim" and sent.get("command_id") is None:
-            sent["command_id"] = secrets.token_hex(16)
+            sent["command_id"] = new_command_id()
         may_wait = name.endswith((".wait", ".claim", ".heartbeat")) or (
             "timeout_s" in sent and kind == "query"
         )
@@ -127,7 +126,7 @@ class Jobs:
         """Start a job. With a `key`, the same request always gives the same job."""
         # A key already makes a repeat harmless, and for ever.
         if key is None and command_id is None:
-            command_id = secrets.token_hex(16)
+            command_id = new_command_id()
         fields = validated(
             Spawn, {"handler": handler, "key": key, "command_id": command_id, **options}
         )

@@ -13,7 +13,9 @@ from typing import Any, Protocol
 import orjson
 
 from tasktrail.adapters.sdk import tracing
+from tasktrail.adapters.sdk.trees.contexts import KnownContext
 from tasktrail.domain import limits, quotas
+from tasktrail.domain.caches import SizedCache
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.messages import Message, parse
 from tasktrail.domain.values import checked
@@ -34,6 +36,8 @@ class Transport(Protocol):
 class Source(Protocol):
     """Where reads go: a connection, or a lease, which reads as its job's owner."""
 
+    contexts: SizedCache[KnownContext]
+
     async def query(self, name: str, fields: Fields, wait_s: float = 0) -> Any: ...
 
     async def download(self, ref: Fields) -> bytes: ...
@@ -46,9 +50,14 @@ def validated(model: type[Message], fields: Fields) -> Fields:
     return parse(model, fields).model_dump(exclude_defaults=True)
 
 
+def new_command_id() -> str:
+    """128 random bits, spelled short: each event of the command stores it."""
+    return secrets.token_urlsafe(16)
+
+
 def with_command_id(model: type[Message], fields: Fields) -> Fields:
     """As `validated`, with an id, so that the command happens once however often it is sent."""
-    return {"command_id": secrets.token_hex(16), **validated(model, fields)}
+    return {"command_id": new_command_id(), **validated(model, fields)}
 
 
 async def with_values(item: Fields, download: Callable[[Fields], Awaitable[bytes]]) -> Fields:
@@ -71,6 +80,7 @@ class Connection:
         self._retry_for_s = retry_for_s
         self._is_gone = is_gone
         self._quiet_until = 0.0
+        self.contexts = SizedCache[KnownContext](limits.CACHED_CONTEXT_BYTES)
 
     async def call(self, route: str, fields: Fields, wait_s: float = 0) -> Any:
         return (await self.exchange(route, fields, wait_s))["result"]

@@ -1,15 +1,12 @@
 """What a worker holds of a job's past, so that a re-entry asks the server for little."""
 
-from collections import OrderedDict
 from dataclasses import dataclass
 from typing import Any
 
 from tasktrail.adapters.sdk.connection import Fields
-from tasktrail.domain import limits
 from tasktrail.domain.values import compact_json
 
 _ENTRY_BYTES = 400
-_CACHE_BYTES = 128 * limits.MIB
 
 
 @dataclass(slots=True)
@@ -46,23 +43,3 @@ class Journal:
         entry.text = compact_json(value)
         self.size += len(entry.text)
         return entry.text
-
-
-class JournalCache:
-    """The journals of suspended jobs, which may well come back to this worker."""
-
-    def __init__(self) -> None:
-        self._journals: OrderedDict[str, tuple[Journal, int]] = OrderedDict()
-        self._size = 0
-
-    def take(self, job_id: str) -> Journal:
-        journal, size = self._journals.pop(job_id, (Journal(), 0))
-        self._size -= size
-        return journal
-
-    def put(self, job_id: str, journal: Journal) -> None:
-        self.take(job_id)
-        self._journals[job_id] = (journal, journal.size)
-        self._size += journal.size
-        while self._size > _CACHE_BYTES:
-            self.take(next(iter(self._journals)))

@@ -7,7 +7,8 @@ from typing import Any, NoReturn, TypeVar
 import orjson
 
 from tasktrail.adapters.sdk.connection import Connection, Fields
-from tasktrail.adapters.sdk.journal import Entry, JournalCache
+from tasktrail.adapters.sdk.journal import Entry, Journal
+from tasktrail.domain.caches import SizedCache
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs.views import JobResult
 from tasktrail.domain.tasks.views import RunContext
@@ -18,16 +19,19 @@ T = TypeVar("T")
 class Lease:
     """When it ends, the handler's task is cancelled, which `except Exception` does not catch."""
 
-    def __init__(self, connection: Connection, claim: Fields, journals: JournalCache) -> None:
+    def __init__(
+        self, connection: Connection, claim: Fields, journals: SizedCache[Journal]
+    ) -> None:
         self.claim = claim
         self.job_id: str = claim["job_id"]
         self.token: int = claim["token"]
         self.proof: Fields = {"job_id": self.job_id, "token": self.token}
-        self.journal = journals.take(self.job_id)
+        self.journal = journals.take(self.job_id) or Journal()
         self.task: asyncio.Task[None] | None = None
         self.run: RunContext | None = None
         self.over = self.paused = self.draining = False
         self.never_awaited: str | None = None
+        self.contexts = connection.contexts
         self._connection = connection
         self._journals = journals
         self._unanswered = 0
@@ -81,7 +85,7 @@ class Lease:
         """The server has taken the job back. Keep the journal for its return."""
         if journal_end is not None and not self._unanswered:
             self.journal.end = journal_end
-        self._journals.put(self.job_id, self.journal)
+        self._journals.put(self.job_id, self.journal, self.journal.size)
         self.stop()
 
     async def yield_if_asked(self) -> None:

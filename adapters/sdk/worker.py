@@ -15,10 +15,12 @@ from tasktrail.adapters.sdk import invocation
 from tasktrail.adapters.sdk.app import App
 from tasktrail.adapters.sdk.connection import Connection, Fields, validated
 from tasktrail.adapters.sdk.heartbeats import Connect, Heartbeats
-from tasktrail.adapters.sdk.journal import JournalCache
+from tasktrail.adapters.sdk.journal import Journal
 from tasktrail.adapters.sdk.lease import Lease
 from tasktrail.adapters.sdk.offers import Offer, offers_of
 from tasktrail.commands.jobs.workers import Claim
+from tasktrail.domain import limits
+from tasktrail.domain.caches import SizedCache
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.trees.tools import handler_of
 
@@ -62,7 +64,8 @@ class Worker:
         self._poll = validated(Claim, poll | {"timeout_s": _POLL_S, "lane": lane})
         self._threads = ThreadPoolExecutor(concurrency + _SPARE_THREADS, "tasktrail-step")
         self._heartbeats = Heartbeats(self.worker_id, self._hear)
-        self._journals = JournalCache()
+        self._journals = SizedCache[Journal](limits.CACHED_JOURNAL_BYTES)
+        """Those of suspended jobs, which may well come back to this worker."""
         self._leases: dict[str, Lease] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._draining = False

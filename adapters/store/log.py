@@ -144,7 +144,10 @@ class EventLog(Application[str]):
         return found
 
     def at(self, positions: Collection[int]) -> Sequence[Event]:
-        return [_decode(row) for row in self.recorder.at(positions)]
+        found = {one: event for one in positions if (event := self._recent.by_position.get(one))}
+        if missing := [one for one in positions if one not in found]:
+            found |= {row[0]: _decode(row) for row in self.recorder.at(missing)}
+        return [found[position] for position in sorted(found)]
 
     def blob(self, digest: str) -> bytes | None:
         return self._blobs.whole(digest)

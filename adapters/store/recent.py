@@ -17,11 +17,13 @@ class RecentEvents:
         self.after: dict[int, Sequence[Event]] = {}
         """Each commit, by the position of the seal before it."""
         self.by_ref: dict[Ref, Event] = {}
+        self.by_position: dict[int, Event] = {}
         self.newest: dict[str, Event] = {}
 
     def add(self, commit: Sequence[Event]) -> None:
         for event in commit:
             self.by_ref[event.stream, event.version] = self.newest[event.stream] = event
+            self.by_position[event.position] = event
             self._bytes += len(event.state)
         self._commits.append(commit)
         self.after[commit[0].position - 1] = commit
@@ -31,7 +33,7 @@ class RecentEvents:
     def _forget(self, commit: Sequence[Event]) -> None:
         del self.after[commit[0].position - 1]
         for event in commit:
-            del self.by_ref[event.stream, event.version]
+            del self.by_ref[event.stream, event.version], self.by_position[event.position]
             self._bytes -= len(event.state)
             if self.newest[event.stream] is event:
                 del self.newest[event.stream]

@@ -20,6 +20,7 @@ class EngineTransactions:
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         with database_failures(), self.reader.connect() as connection:
+            connection.begin()  # A statement that goes straight to the driver would not.
             yield connection
 
     @contextmanager

@@ -88,7 +88,7 @@ def append_to(unit: Unit, target: Opening, command: Append) -> Reply:
     vet_references(unit, unit.world.access.acting_for(target.author), target.tree_id, nodes)
     vet(unit, target.caller, target.owner, nodes)
     calls = sum(one["content"]["type"] == "functioncall" for _, one in nodes)
-    quotas.require_calls(unit, target.owner, target.tree, calls)
+    quotas.require_jobs(unit, target.owner, calls)
     tree = target.open(unit, fingerprint)
     if nodes:
         Growth(unit, tree, target.caller).add_chains(

@@ -66,6 +66,16 @@ class NewNodes(Page[Node]):
     position: int
 
 
+class ContextPage(Page[Node]):
+    """The context begins with the `kept` nodes that `known` stood for, and goes on with `items`.
+
+    `kept` is on the first page, and is all of them or 0. `mark` is on the last.
+    """
+
+    kept: int
+    mark: str | None
+
+
 class NodeInfo(Result):
     """A node and its depth. A call has a `state`, and its `job_id` once it has started."""
 

@@ -10,17 +10,17 @@ from tasktrail.domain.outbound import Reserved
 from tasktrail.domain.receipts import CommandAccepted
 from tasktrail.domain.tasks import run, task
 from tasktrail.domain.trees import node, tree
-from tasktrail.domain.trees.events import Created
+from tasktrail.domain.trees.events import Created, Grew
 from tasktrail.domain.usage import UsageRecorded
 from tasktrail.projections.projection import Int64, Key, Projection, Rows, tag_ids
 
-BOOKKEEPING = (Sealed, CommandAccepted)
-"""Events about the log itself. They are not indexed, and listed only on request."""
+BOOKKEEPING = (Sealed, CommandAccepted, Grew)
+"""Events that only sum up those beside them. They are not indexed, and listed only on request."""
 
 
 class AuditIndex(Projection):
     name = "audit"
-    version = 1
+    version = 2
 
     def define(self) -> None:
         self.events = self.table(

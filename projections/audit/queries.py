@@ -49,7 +49,7 @@ class ReadLog(ListQuery):
     """Events in log order. `until`, `after` and `before` are exclusive; `type` is one or several.
 
     A job, tree, task or run includes what it started, unless `nested` is false. With
-    `bookkeeping`, for auditors and without filters, seals and receipts are listed too.
+    `bookkeeping`, for auditors and without filters, seals, receipts and `tree.grew` too.
     """
 
     job_id: Name | None = None

@@ -1,8 +1,7 @@
 """The query `tree.context`."""
 
+import hashlib
 import re
-import threading
-from collections import OrderedDict
 from functools import cache
 from itertools import islice
 from typing import Any
@@ -11,7 +10,9 @@ import orjson
 from pydantic import Field
 
 from tasktrail.domain import limits
+from tasktrail.domain.caches import SizedCache
 from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.jobs.views import View
 from tasktrail.domain.messages import Base64Digest, Count, Leased, Name
 from tasktrail.domain.trees.drafts import Audience, Strategy, SubtaskResults, hidden_from
 from tasktrail.domain.trees.tools import handler_of
@@ -21,18 +22,20 @@ from tasktrail.projections.projection import as_json
 from tasktrail.projections.reading import Reading
 from tasktrail.projections.trees import selection
 from tasktrail.projections.trees.index import ContextIndex
-from tasktrail.projections.trees.nodes import may_read, readable_node
+from tasktrail.projections.trees.nodes import may_read, nodes_at, readable_node
 from tasktrail.projections.trees.walking import Step, Walker
 
 _CURSOR = re.compile(r"([0-9]{1,18}):([0-9]{1,18})")
-_KEPT_SELECTIONS = 8
-_MARK_BYTES = 64
+_MARK = re.compile(r"([0-9]{1,18}):[0-9a-f]{32}")
+_LONG_SELECTIONS = 8
+_RESULT_OF_BYTES = 64
 
 
 class SelectContext(Leased):
     """A node's context, oldest first. `limit` keeps the last n, and `until` those after a node.
 
-    With `position`, it is as the tree was then. A long answer has several pages.
+    With `position`, it is as the tree was then. A long answer has several pages. With the
+    `mark` of an earlier answer as `known`, that one's nodes are left out if this begins with them.
     """
 
     tree_id: Name
@@ -44,12 +47,12 @@ class SelectContext(Leased):
     audience: Audience | None = None
     position: Count | None = None
     cursor: Name | None = None
+    known: Name | None = None
 
 
 # A selection is found backwards and read forwards, so each of its pages would cost the whole.
 # What is kept here can always be found again, since the cursor names the position.
-_unread: OrderedDict[Any, list[Step]] = OrderedDict()
-_lock = threading.Lock()
+_unread = SizedCache[list[Step]](limits.CACHED_PATH_STEPS)
 
 
 def select_context(reading: Reading, query: SelectContext) -> dict[str, Any]:
@@ -61,28 +64,41 @@ def select_context(reading: Reading, query: SelectContext) -> dict[str, Any]:
             )
         upto, done = int(cursor[1]), int(cursor[2])
     upto = min(upto, reading.position)
-    asked = query.model_dump(exclude={"cursor", "position", "stale"}).values()
+    asked = query.model_dump(exclude={"cursor", "position", "stale", "known"}).values()
     key = (reading.log_id, reading.caller, upto, *asked)
-    with _lock:
-        chosen = _unread.pop(key, None)
-    if chosen is None:
-        chosen = _select(reading, query, upto)[::-1]
+    chosen = _unread.take(key) or _select(reading, query, upto)[::-1]
+    is_nested = query.subtask_results == "terminal-nested"
+    kept = 0
+    known = None if query.cursor else _MARK.fullmatch(query.known or "")
+    if known and query.known == _mark(reading, chosen[: int(known[1])], is_nested):
+        kept = done = int(known[1])
 
     steps, room = [], limits.PAGE_BYTES
     for step in islice(chosen, done, done + limits.PAGE_ITEMS):
-        if (room := room - step.size - _MARK_BYTES) < 0:
+        if (room := room - step.size - _RESULT_OF_BYTES) < 0:
             break
         steps.append(step)
     done += len(steps)
-    if done < len(chosen):
-        with _lock:
-            _unread[key] = chosen
-            if len(_unread) > _KEPT_SELECTIONS:
-                _unread.popitem(last=False)
+    is_last = done >= len(chosen)
+    if not is_last:
+        # However long it is, it must stay, or reading it would take quadratic time.
+        _unread.put(key, chosen, min(len(chosen), limits.CACHED_PATH_STEPS // _LONG_SELECTIONS))
     return {
-        "items": _texts(reading, steps, query.subtask_results == "terminal-nested"),
-        "next": f"{upto}:{done}" if done < len(chosen) else None,
+        "items": _nodes(reading, steps, is_nested),
+        "next": None if is_last else f"{upto}:{done}",
+        "kept": kept,
+        "mark": _mark(reading, chosen, is_nested) if is_last else None,
     }
+
+
+def _mark(reading: Reading, steps: list[Step], is_nested: bool) -> str:
+    """Equal only for equal nodes. The newest one's salt tells apart two futures of one backup."""
+    positions = [step.position for step in steps]
+    calls = [step.is_terminal and step.parent for step in steps] if is_nested else []
+    digest = hashlib.sha256(orjson.dumps([positions, calls]))
+    for newest in reading.log.at([max(positions)]) if positions else ():
+        digest.update(newest.state)
+    return f"{len(steps)}:{digest.hexdigest()[:32]}"
 
 
 def _select(reading: Reading, query: SelectContext, upto: int) -> list[Step]:
@@ -107,24 +123,21 @@ def _select(reading: Reading, query: SelectContext, upto: int) -> list[Step]:
         return may_read(reading, owner, step.restriction) if step.restriction else reads_tree
 
     index = reading.projection(ContextIndex)
-    walker = Walker(reading.connection, index, upto, query.limit or limits.PAGE_ITEMS)
+    walker = Walker(
+        reading.connection, index, query.tree_id, upto, query.limit or limits.PAGE_ITEMS
+    )
     if query.strategy == "flattened":
         return selection.flattened(walker, start, shows, query.limit, until)
     return selection.lineage(walker, start, shows, query.limit, until, query.subtask_results)
 
 
-def _texts(reading: Reading, steps: list[Step], marked: bool) -> orjson.Fragment:
-    table, connection = reading.projection(ContextIndex).nodes.name, reading.connection
-
-    def column(name: str, positions: list[int]) -> dict[int, str]:
+def _nodes(reading: Reading, steps: list[Step], is_nested: bool) -> list[View]:
+    nodes = nodes_at(reading, [step.position for step in steps])
+    if calls := {step.position: step.parent for step in steps if is_nested and step.is_terminal}:
+        table, connection = reading.projection(ContextIndex).nodes.name, reading.connection
         among = bulk.among(connection, "position", "p")
-        statement = f"SELECT position, {name} FROM {table} WHERE {among}"
-        return dict(bulk.fetch(connection, statement, p=as_json(positions))) if positions else {}
-
-    positions = [step.position for step in steps]
-    texts = column("node", positions)
-    calls = {step.position: step.parent or 0 for step in steps if marked and step.is_terminal}
-    ids = column("node_id", list(calls.values()))
-    for position, call in calls.items():
-        texts[position] = f'{texts[position][:-1]},"result_of":"{ids[call]}"}}'
-    return orjson.Fragment(f"[{','.join([texts[position] for position in positions])}]")
+        statement = f"SELECT position, node_id FROM {table} WHERE {among}"
+        ids = dict(bulk.fetch(connection, statement, p=as_json(list(calls.values()))))
+        for position, call in calls.items():
+            nodes[position]["result_of"] = ids[call]
+    return [nodes[step.position] for step in steps]

@@ -1,13 +1,14 @@
 """The context index: every node, with its links as positions, and every branch.
 
 A branch is a run of nodes of which each is the first successor of the one before. Rows are only
-ever added, so the index can be read as it was at any position.
+ever added, so the index can be read as it was at any position. Contents stay in the log.
 """
 
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import orjson
 from sqlalchemy import Column, Connection, Text
 
 from tasktrail.domain.events import Event
@@ -28,9 +29,15 @@ class _Placed(NamedTuple):
     terminal: int | None
 
 
+def is_node(tree_id: str, node_id: str) -> str:
+    """Spelled so that a planner cannot take the index by tree, and read the whole tree."""
+    wanted = f"({node_id}, {tree_id})"
+    return f"(node_id, tree_id) BETWEEN {wanted} AND {wanted}"
+
+
 class ContextIndex(Projection):
     name = "context"
-    version = 1
+    version = 2
     follows = frozenset({"node"})
 
     def define(self) -> None:
@@ -51,7 +58,6 @@ class ContextIndex(Projection):
             Column("hidden_from", Text),
             Column("restriction", Text),
             Column("size", Int64, nullable=False),
-            Column("node", Text, nullable=False),
             indexes=[["node_id", "tree_id"], ["tree_id", "position"], ["branch", "position"]],
         )
         # In the order of their key: a call's chains as given, each with its newest branch first.
@@ -106,7 +112,7 @@ class ContextIndex(Projection):
             WHERE position IN (
                 SELECT (
                     SELECT position FROM {self.nodes.name}
-                    WHERE tree_id = substr(value, 1, 32) AND node_id = substr(value, 34)
+                    WHERE {is_node("substr(value, 1, 32)", "substr(value, 34)")}
                 ) FROM {bulk.EACH}(:keys)
             )"""
 
@@ -128,7 +134,7 @@ class ContextIndex(Projection):
             key = {"parent": parent.position, "head": head, "minus_branch": -branch}
             rows.insert(self.branches, position, key)
 
-        text, restriction = as_json(views.of_node(event)), body.restriction()
+        restriction = body.restriction()
         is_call = body.type == "functioncall"
         row: dict[str, Any] = {
             "position": position,
@@ -144,8 +150,7 @@ class ContextIndex(Projection):
             "tool": body.tool if is_call else None,
             "hidden_from": " ".join(body.hidden_from or ()) if body.definition else None,
             "restriction": as_json(list(restriction)) if restriction else None,
-            "size": len(text.encode()),
-            "node": text,
+            "size": len(orjson.dumps(views.of_node(event))),
         }
         rows.insert(self.nodes, position, row)
         for reader in restriction.readers if restriction else ():

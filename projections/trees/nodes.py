@@ -1,6 +1,7 @@
 """Reading nodes: `tree.get`, `tree.watch` and `tree.locate`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import accumulate, islice
 from typing import Any
 
 import orjson
@@ -11,6 +12,7 @@ from sqlalchemy import select
 from tasktrail.domain import limits
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.events import Restriction
+from tasktrail.domain.jobs.views import View
 from tasktrail.domain.messages import (
     Base64Digest,
     Count,
@@ -21,11 +23,11 @@ from tasktrail.domain.messages import (
     Result,
     WaitTimeout,
 )
-from tasktrail.domain.paging import numeric_cursor, page
+from tasktrail.domain.paging import chunks, numeric_cursor, page
 from tasktrail.domain.trees import tree, views
 from tasktrail.projections import bulk
 from tasktrail.projections.reading import Reading
-from tasktrail.projections.trees.index import ContextIndex
+from tasktrail.projections.trees.index import ContextIndex, is_node
 
 
 class GetNodes(ListQuery, Leased):
@@ -54,7 +56,7 @@ def readable_node(
     """Its position and its owner."""
     statement = f"""
         SELECT position, owner, restriction FROM {reading.projection(ContextIndex).nodes.name}
-        WHERE node_id = :node_id AND tree_id = :tree_id"""
+        WHERE {is_node(":tree_id", ":node_id")}"""
     for position, owner, restriction in bulk.fetch(
         reading.connection, statement, node_id=node_id, tree_id=tree_id
     ):
@@ -102,15 +104,38 @@ def readable_rows(
     return (row for row in rows if may_read(reading, row.owner, row.restriction))
 
 
+def with_nodes(
+    reading: Reading, rows: Iterable[StoredRow[Any]]
+) -> Iterator[tuple[StoredRow[Any], View]]:
+    """Each row with its node, which is read from the log about a page at a time."""
+    for some in chunks(rows, limits.PAGE_ITEMS):
+        while some:
+            sizes = accumulate(row.size for row in some)
+            count = max(1, sum(size <= limits.PAGE_BYTES for size in sizes))
+            taken, some = some[:count], some[count:]
+            nodes = nodes_at(reading, [row.position for row in taken])
+            yield from ((row, nodes[row.position]) for row in taken)
+
+
+def nodes_at(reading: Reading, positions: list[int]) -> dict[int, View]:
+    events = reading.log.at(positions) if positions else ()
+    return {event.position: views.of_node(event) for event in events}
+
+
+def _page(reading: Reading, rows: Iterable[StoredRow[Any]], limit: int) -> dict[str, Any]:
+    found = with_nodes(reading, islice(rows, limit + 1))
+    return page(((row.position, node) for row, node in found), limit)
+
+
 def get_nodes(reading: Reading, query: GetNodes) -> dict[str, Any]:
     rows = readable_rows(reading, query.tree_id, numeric_cursor(query.cursor), query.node_ids)
-    return page(((row.position, orjson.Fragment(row.node)) for row in rows), query.limit)
+    return _page(reading, rows, query.limit)
 
 
 def watch_nodes(reading: Reading, query: WatchNodes) -> dict[str, Any]:
     after = numeric_cursor(query.cursor) or query.position
     rows = readable_rows(reading, query.tree_id, after)
-    found = page(((row.position, orjson.Fragment(row.node)) for row in rows), query.limit)
+    found = _page(reading, rows, query.limit)
     return found | {"position": int(found["next"] or max(after, reading.position))}
 
 

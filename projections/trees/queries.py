@@ -21,7 +21,7 @@ from tasktrail.domain.trees.tree import keyed_id
 from tasktrail.domain.values import BadValue
 from tasktrail.projections.jobs import Jobs
 from tasktrail.projections.reading import Reading, with_tags
-from tasktrail.projections.trees.nodes import readable_rows
+from tasktrail.projections.trees.nodes import readable_rows, with_nodes
 from tasktrail.projections.trees.states import Trees, turn_key
 
 _CALLS_AT_ONCE = 256
@@ -120,8 +120,8 @@ def _with_states(
         job_ids = {row.position: job_id_of(tree_id, row.node_id) for row in chunk if row.tool}
         wanted = select(calls, status.label("status")).where(calls.c.job_id.in_(job_ids.values()))
         found = {call.job_id: call for call in reading.connection.execute(wanted)}
-        for row in chunk:
-            view = {"node": orjson.Fragment(row.node), "depth": row.depth}
+        for row, node in with_nodes(reading, chunk):
+            view = {"node": node, "depth": row.depth}
             if call := found.get(job_ids.get(row.position)):
                 runs = call.state == "queued" and call.status in LIVE
                 view["state"], view["outcome"] = call.status if runs else call.state, call.outcome
@@ -143,7 +143,7 @@ def get_turn(reading: Reading, query: GetTurn) -> View:
         raise views.no_such_turn(query.turn)
     answer = [view["answer"]] if view.get("answer") else []
     rows = readable_rows(reading, query.tree_id, None, answer) if answer else ()
-    view["answer"] = next((orjson.Fragment(row.node) for row in rows), None)
+    view["answer"] = next((node for _, node in with_nodes(reading, rows)), None)
     if view["status"] == "running" and (wait := _open_wait(reading, key)):
         view |= {"status": "waiting", "wait": wait}
     return view

@@ -25,7 +25,7 @@ QUERIES = [
     Lookup(
         "tree.context",
         context.SelectContext,
-        Page[views.Node],
+        views.ContextPage,
         context.select_context,
         (ContextIndex,),
         also_reads=lambda query: (Handlers,) if query.audience else (),

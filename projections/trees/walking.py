@@ -5,11 +5,13 @@ Each walk is one recursive query of key look-ups, so its cost follows its length
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import starmap
+from itertools import islice, starmap
 from typing import NamedTuple
 
 from sqlalchemy import Connection
 
+from tasktrail.domain import limits
+from tasktrail.domain.caches import SizedCache
 from tasktrail.projections import bulk
 from tasktrail.projections.projection import as_json
 from tasktrail.projections.trees.index import ContextIndex
@@ -31,10 +33,15 @@ class Step(NamedTuple):
     """If so, `parent` is the call that it follows."""
 
 
+# A conversation's next path runs into its last one, and links never change.
+_last_paths = SizedCache[list[Step]](limits.CACHED_PATH_STEPS)
+
+
 @dataclass
 class Walker:
     connection: Connection
     index: ContextIndex
+    tree_id: str
     upto: int
     """What was appended after this position is not there."""
     expected: int
@@ -50,12 +57,27 @@ class Walker:
         """Along `priorID`, else `parentID`. With `descend`, a call that was reached by `priorID`
         leads on to the end of its first branch, and comes a second time after that branch's head.
         """
+        # A walk that will stop early would gain nothing from a long path that is known.
+        if descend or self.expected < limits.PAGE_ITEMS:
+            yield from self._stretches(start, descend=descend)
+            return
+        key = (self.index.nodes.name, self.tree_id)
+        last, steps = _last_paths.get(key) or [], []
+        junction = last[0].position if last else 0
+        for stretch in self._stretches(start, descend=False, end=junction):
+            if stretch[-1].position == junction:
+                stretch += islice(last, 1, None)
+            steps += stretch
+            yield stretch
+        _last_paths.put(key, steps, len(steps))
+
+    def _stretches(self, start: int, *, descend: bool, end: int = 0) -> Iterator[list[Step]]:
         nodes, branches = self.index.nodes.name, self.index.branches.name
         first_leaf = f"""
             CASE WHEN walk.at > 0 AND n.tool IS NOT NULL THEN (
                 SELECT max(position) FROM {nodes} WHERE position <= :upto AND branch = (
                     SELECT -minus_branch FROM {branches}
-                    WHERE parent = n.position AND minus_branch >= -:upto
+                    WHERE parent = n.position AND minus_branch >= -CAST(:upto AS BIGINT)
                     ORDER BY head, minus_branch LIMIT 1
                 )
             ) END,"""
@@ -67,13 +89,15 @@ class Walker:
                 SELECT step + 1, (
                     SELECT coalesce({first_leaf if descend else ""} n.prior, -n.parent)
                     FROM {nodes} n WHERE n.position = abs(walk.at)
-                ) FROM walk WHERE at IS NOT NULL AND step <= :steps
+                ) FROM walk WHERE abs(at) <> :end AND step <= :steps
             )
             SELECT position, at > 0, parent, tool, hidden_from, restriction, size
             FROM walk JOIN {nodes} ON position = abs(at) ORDER BY step"""
         at = -start
         for size in self._sizes():
-            rows = bulk.fetch(self.connection, statement, at=at, steps=size, upto=self.upto)
+            rows = bulk.fetch(
+                self.connection, statement, at=at, steps=size, upto=self.upto, end=end
+            )
             yield list(starmap(Step, rows[:size]))
             if len(rows) <= size:
                 return

@@ -231,10 +231,10 @@ def test_of_two_projectors_only_one_writes_each_batch(writer):
     generations = writer.store.generations
     one, other = (generations.open(PROJECTIONS[-1]) for _ in range(2))
     events = writer.store.log.commits(0)
-    assert [generations.advance([one], events), generations.advance([other], events)] == [
-        True,
-        False,
-    ]
+    bystander = generations.open(PROJECTIONS[0])
+    assert generations.advance([one], events)
+    assert not generations.advance([bystander, other], events)
+    assert generations.open(PROJECTIONS[0]).position == 0
 
 
 def test_a_projector_stops_at_a_gap_rather_than_pass_it(writer):

@@ -8,6 +8,7 @@ import orjson
 from pydantic import TypeAdapter
 
 from tasktrail.adapters.sdk.connection import Fields, Source
+from tasktrail.adapters.sdk.trees.contexts import KnownContext
 from tasktrail.domain import limits
 from tasktrail.domain.reports import Hits
 from tasktrail.domain.trees import placeholders
@@ -85,8 +86,18 @@ class TreeReader:
         **selection: Unpack[Selection],
     ) -> list[Node]:
         """The context of a node, oldest first. With `position`, as the tree was then."""
+        source, key = self._source, (tree_id, repr(selection))
+        known = source.contexts.get(key) or KnownContext()
         fields = {"tree_id": tree_id, "node_id": node_id, "position": position, **selection}
-        return await typed(self._source, await all_items(self._source, "tree.context", fields))
+        page = await source.query("tree.context", {**fields, "known": known.mark})
+        known, more = known if page["kept"] else KnownContext(), page["items"]
+        while page["next"]:
+            page = await source.query("tree.context", {**fields, "cursor": page["next"]})
+            more += page["items"]
+        nodes = await typed(source, more)
+        whole = known.followed_by(page["mark"], more, nodes)
+        source.contexts.put(key, whole, whole.size)
+        return known.nodes() + nodes
 
     async def search(
         self, text: str, *, tree_id: str | None = None, limit: int | None = None

@@ -117,6 +117,8 @@ def test_calls_behind_an_open_one_take_up_room(writer):
     writer.restart()
     with refused("overloaded", reason="quota"):
         writer.send("tree.append", tree_id=tree_id, chains=[call("t")])
+    with refused("overloaded", reason="quota"):
+        writer.send("tree.append", chains=[call("t")])
     writer.send("tree.append", tree_id=tree_id, chains=[user("no call")])
     writer.send("tree.cancel", tree_id=tree_id, node_id=last)
     writer.send("tree.append", tree_id=tree_id, chains=[call("t")])
