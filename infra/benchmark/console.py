@@ -7,7 +7,7 @@ import time
 
 from playwright.sync_api import Browser
 
-from infra.benchmark.__main__ import positive
+from infra.benchmark.arguments import positive
 from infra.browser import chromium
 from infra.cli_process import Failure, exit_on_signals
 from infra.servers import Postgres

@@ -1,34 +1,41 @@
-"""Measure how Tasktrail's costs grow with size, over NATS, on both databases."""
+"""How costs grow with the size of a tree, of a job, and of the work that waits."""
 
 import argparse
 import asyncio
-import os
 import statistics
-import sys
 import time
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
+from functools import wraps
 
-from infra.benchmark import machine, measuring
-from infra.benchmark.__main__ import positive, some_of
-from infra.benchmark.systems import SYSTEMS, Bench, server_and_worker
-from infra.cli_process import Failure, exit_on_signals
-from infra.servers import Postgres
+from infra.benchmark import machine, measuring, tasktrail_client
+from infra.benchmark.figures import Figure, Measure, at_most, memory
+from infra.benchmark.systems import Bench, Running, running
 from tasktrail import Client, connect, drafts
 from tasktrail.domain import limits
+from tasktrail.domain.caches import SizedCache
 
-OURS = [name for name, system in SYSTEMS.items() if not system.is_peer]
-Figures = dict[str, str]
 _READS = 200
 _TAIL = 50
 _NODES_AT_ONCE = 2_000
 _DUE_AT_ONCE = 1_000
-_MILESTONES = {
-    "run.started": "run starts",
-    "job.claimed": "job is claimed",
-    "run.ended": "run ends",
-}
+_SPAWNS_AT_ONCE = 1_000
+_MILESTONES = {"run.started": "run starts", "job.claimed": "job is claimed"}
+
+
+def on_a_new_server(
+    work: Callable[[Client, Running, argparse.Namespace], Awaitable[list[Figure]]],
+) -> Measure:
+    @wraps(work)
+    def measure(bench: Bench, system: str, args: argparse.Namespace) -> list[Figure]:
+        async def run(parts: Running) -> list[Figure]:
+            async with connect(parts.nats.url) as client:
+                return await work(client, parts, args)
+
+        with bench.empty_database(system) as db, running(db) as parts:
+            return asyncio.run(run(parts))
+
+    return measure
 
 
 async def conversation(client: Client, length: int) -> tuple[str, str]:
@@ -39,27 +46,51 @@ async def conversation(client: Client, length: int) -> tuple[str, str]:
         chain = [drafts.message(measuring.message_text()) for _ in range(count)]
         appended = await client.trees.append(chain, tree_id=tree_id)
         tree_id, last = appended.tree_id, appended.node_ids[0][-1]
-        await client.trees.context(tree_id, last, limit=1)
+        await asyncio.gather(client.trees.info(tree_id), client.audit.log(limit=1))
     return appended.tree_id, last
 
 
-async def context(client: Client, server_pid: int, args: argparse.Namespace) -> Figures:
-    """The small tree is read while it is alone, so a cost that follows the store shows too."""
-    medians, figures = [], {}
-    for length in (100, max(args.size, 100)):
-        tree_id, last = await conversation(client, length)
-        await client.audit.log(limit=1)
-        seconds = []
-        for _ in range(_READS):
+async def first_read_s(url: str, tree_id: str, last: str, count: int, limit: int | None) -> float:
+    """The median, by a client that remembers no context."""
+    seconds = []
+    async with connect(url) as client:
+        client._connection.contexts = SizedCache(0)
+        for _ in range(_READS if limit else _READS // 10):
             began = time.perf_counter()
-            nodes = await client.trees.context(tree_id, last, limit=_TAIL)
+            nodes = await client.trees.context(tree_id, last, limit=limit)
             seconds.append(time.perf_counter() - began)
-            measuring.expect((len(nodes), nodes[-1].id), (_TAIL, last))
-        medians.append(statistics.median(seconds))
-        figures[f"The last {_TAIL} nodes of context, of {length:,}"] = (
-            f"{medians[-1] * 1000:.2f} ms"
-        )
-    return figures | {"The larger against the smaller": f"{medians[1] / medians[0]:.2f}x"}
+            measuring.expect((len(nodes), nodes[-1].id), (count, last))
+    return statistics.median(seconds)
+
+
+@on_a_new_server
+async def context(client: Client, parts: Running, args: argparse.Namespace) -> list[Figure]:
+    """The small tree is read while it is alone, so a cost that follows the store shows too."""
+    url, whole = parts.nats.url, args.size or measuring.SIZES["w5"]
+    small = await first_read_s(url, *await conversation(client, 100), _TAIL, _TAIL)
+    early = await conversation(client, whole)
+    large = await first_read_s(url, *await conversation(client, args.many), _TAIL, _TAIL)
+    cold = await first_read_s(url, *early, whole, None)
+    row = f"The last {_TAIL} nodes of context in a tree of {args.many:,}, against one of 100"
+    return [
+        at_most(row, large / small, 2, f"{large * 1000:.1f} ms"),
+        Figure(f"A new client's read of an old context of {whole:,}", f"{cold * 1000:.0f} ms"),
+    ]
+
+
+@on_a_new_server
+async def scale(client: Client, parts: Running, args: argparse.Namespace) -> list[Figure]:
+    tree_id, figures = await tasktrail_client.warm_up(client), []
+    for workload in ("w3", "w4"):
+        size = args.size or measuring.SIZES[workload]
+        seconds: dict[int, list[float]] = {size: [], 10 * size: []}
+        for one in [*seconds] * args.growth_rounds:
+            measured = await tasktrail_client.measure(client, tree_id, workload, one)
+            seconds[one].append(measured["seconds"])
+        small, large = map(statistics.median, seconds.values())
+        row = f"{workload.upper()} at {10 * size:,}, against {size:,}"
+        figures.append(at_most(row, large / small, 12, f"{large:.1f} s"))
+    return figures
 
 
 async def arm(client: Client, count: int, start_at: datetime) -> None:
@@ -74,83 +105,52 @@ async def arm(client: Client, count: int, start_at: datetime) -> None:
         await asyncio.gather(client.tasks.list(limit=1), client.audit.log(limit=1))
 
 
-def usage(pid: int) -> tuple[float, int]:
-    """A process's processor seconds and resident bytes, on Linux."""
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    ticks, pages = int(fields[11]) + int(fields[12]), int(fields[21])
-    return ticks / os.sysconf("SC_CLK_TCK"), pages * os.sysconf("SC_PAGE_SIZE")
+async def idle(pid: int, what: str, idle_s: float) -> list[Figure]:
+    await asyncio.sleep(idle_s / 3)
+    before = machine.processor_s(pid)
+    await asyncio.sleep(idle_s)
+    share = (machine.processor_s(pid) - before) / idle_s
+    return [
+        Figure(f"An idle server with {what}", f"{share:.1%} of a core", "under 2%", share >= 0.02),
+        memory(f"Its memory with {what}", machine.resident_bytes(pid)),
+    ]
 
 
-async def idle(client: Client, server_pid: int, args: argparse.Namespace) -> Figures:
-    await arm(client, args.size, datetime.now(UTC) + timedelta(days=1))
-    measuring.expect((await client.tasks.aggregate("activation"))[0].value, args.size)
-    await asyncio.sleep(args.idle_s / 3)
-    before, _ = usage(server_pid)
-    await asyncio.sleep(args.idle_s)
-    after, resident = usage(server_pid)
-    row = f"An idle server with {args.size:,} armed tasks"
-    return {
-        f"{row}: processor": f"{(after - before) / args.idle_s:.1%} of a core",
-        f"{row}: memory": f"{resident / 1e6:.0f} MB",
-    }
+@on_a_new_server
+async def armed_tasks(client: Client, parts: Running, args: argparse.Namespace) -> list[Figure]:
+    await arm(client, args.many, datetime.now(UTC) + timedelta(days=1))
+    measuring.expect((await client.tasks.aggregate("activation"))[0].value, args.many)
+    return await idle(parts.server.pid, f"{args.many:,} armed tasks", args.idle_s)
 
 
-async def lateness(client: Client, server_pid: int, args: argparse.Namespace) -> Figures:
+@on_a_new_server
+async def suspended_jobs(client: Client, parts: Running, args: argparse.Namespace) -> list[Figure]:
+    """Each has done a step, and waits for a signal with a timeout."""
+    for done in range(0, args.many, _SPAWNS_AT_ONCE):
+        count = min(_SPAWNS_AT_ONCE, args.many - done)
+        await asyncio.gather(*(client.jobs.spawn("approval") for _ in range(count)))
+        await tasktrail_client.run_job(client, "chain", 3)
+    while (await client.jobs.list(status="running", limit=1)).items:
+        await asyncio.sleep(0.1)
+    measuring.expect((await client.query("job.stats"))["live"]["suspended"], args.many)
+    return await idle(parts.server.pid, f"{args.many:,} suspended jobs", args.idle_s)
+
+
+@on_a_new_server
+async def lateness(client: Client, parts: Running, args: argparse.Namespace) -> list[Figure]:
     """A run starts when its commit is decided, and its job when a worker claims it."""
-    count = min(args.size, _DUE_AT_ONCE)
+    count = min(args.many, _DUE_AT_ONCE)
     due = datetime.now(UTC) + timedelta(seconds=1 + count / 250)
     await arm(client, count, due)
     measuring.expect(datetime.now(UTC) < due, True)
     await asyncio.sleep((due - datetime.now(UTC)).total_seconds() + count / 250)
     while (await client.tasks.aggregate("run", state="completed"))[0].value < count:
         await asyncio.sleep(0.5)
-    figures = {}
+    figures = []
     for event, what in _MILESTONES.items():
         events = await client.audit.log(type=event, limit=limits.PAGE_ITEMS)
         late = [(one.at - due).total_seconds() for one in events.items]
         measuring.expect(len(late), count)
-        row = f"{count:,} tasks due at one instant: the median and the last {what}"
-        figures[row] = f"{statistics.median(late):.2f} s, {max(late):.2f} s late"
+        row = f"{count:,} tasks due at one instant: how late the last {what}"
+        figures.append(Figure(row, f"{max(late):.2f} s"))
     return figures
-
-
-Measure = Callable[[Client, int, argparse.Namespace], Awaitable[Figures]]
-MEASURES: dict[str, Measure] = {"context": context, "idle": idle, "lateness": lateness}
-
-
-def measure(bench: Bench, name: str, system: str, args: argparse.Namespace) -> Figures:
-    async def run(url: str, server_pid: int) -> Figures:
-        async with connect(url) as client:
-            return await MEASURES[name](client, server_pid, args)
-
-    with bench.empty_database(system) as db, server_and_worker(db) as (url, server):
-        return asyncio.run(run(url, server.pid))
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="infra/bench growth", description=__doc__)
-    for option, known in (("--measures", list(MEASURES)), ("--systems", OURS)):
-        described = f"some of {','.join(known)} (default: all)"
-        parser.add_argument(option, type=some_of(known), default=known, help=described)
-    parser.add_argument("--size", type=positive, default=100_000, help="default: 100000")
-    parser.add_argument("--idle-s", type=positive, default=30, help="default: 30")
-    args = parser.parse_args()
-    exit_on_signals()
-    print(f"| | {' | '.join(SYSTEMS[system].title for system in args.systems)} |")
-    print(f"| --- |{' ---: |' * len(args.systems)}")
-    try:
-        with Postgres() as postgres:
-            bench = Bench(postgres, Path())
-            for name in args.measures:
-                columns = [measure(bench, name, system, args) for system in args.systems]
-                for row in columns[0]:
-                    print(
-                        f"| {row} | {' | '.join(column[row] for column in columns)} |", flush=True
-                    )
-            print(f"\n- Hardware: {machine.hardware(postgres.folder)}")
-    except Failure as failure:
-        sys.exit(f"The benchmark failed: {failure}")
-
-
-if __name__ == "__main__":
-    main()

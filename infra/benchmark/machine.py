@@ -1,4 +1,4 @@
-"""What the figures were measured on."""
+"""What the figures were measured on, and what a process has used of it."""
 
 import os
 import platform
@@ -36,6 +36,21 @@ def hardware(data_folder: Path) -> str:
         f"{_processor()}, {cores} cores, {memory:.1f} GiB, {platform.system()}; "
         f"one fsync takes {_fsync_seconds(data_folder) * 1000:.2f} ms"
     )
+
+
+def processor_s(pid: int) -> float:
+    """On Linux. It includes children that have ended."""
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    except FileNotFoundError:
+        return 0
+    return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+
+
+def resident_bytes(pid: int, which: str = "VmRSS") -> int:
+    """On Linux. `VmHWM` is the most so far. A process that is ending has none."""
+    found = re.search(rf"{which}:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())
+    return int(found[1]) * 1024 if found else 0
 
 
 def _processor() -> str:

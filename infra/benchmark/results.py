@@ -94,11 +94,11 @@ def markdown(report: Mapping[str, Any]) -> str:
 def _spread(figures: Mapping[str, Any] | None) -> str:
     if figures is None:
         return "not run"
-    median, least, most = (_number(figures[name]) for name in ("median", "min", "max"))
+    median, least, most = (number(figures[name]) for name in ("median", "min", "max"))
     return f"{median} ({least}-{most})"
 
 
-def _number(value: float) -> str:
+def number(value: float) -> str:
     return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}"
 
 

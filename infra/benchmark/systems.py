@@ -7,11 +7,12 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import psycopg
 
@@ -67,9 +68,9 @@ class Bench:
             if system.is_peer:
                 output = _execute([str(self.peers / "bin/python"), *script, db, *options])
             else:
-                with server_and_worker(db) as (nats, _):
-                    output = _execute([sys.executable, *script, nats, *options])
-            return dict(json.loads(output.splitlines()[-1]), bytes=_stored_bytes(db))
+                with running(db) as ours:
+                    output = _execute([sys.executable, *script, ours.nats.url, *options])
+            return dict(json.loads(output.splitlines()[-1]), bytes=stored_bytes(db))
 
     @contextmanager
     def empty_database(self, name: str) -> Iterator[str]:
@@ -83,17 +84,28 @@ class Bench:
             self.postgres.drop_database(url)
 
 
+class Running(NamedTuple):
+    nats: Nats
+    server: Tasktrail
+    worker: Tasktrail
+    start_s: float
+    """From the start of the server's process until it serves."""
+
+
 @contextmanager
-def server_and_worker(db: str) -> Iterator[tuple[str, Tasktrail]]:
-    """Gives the URL of their NATS, and the server."""
-    with Nats() as nats, Tasktrail("serve", "--db", db, "--nats", nats.url) as server:
-        server.wait_until_ready()
-        with Tasktrail("worker", "infra.benchmark.tasktrail_app:app", "--nats", nats.url) as worker:
-            worker.wait_until_ready()
-            yield nats.url, server
+def running(db: str) -> Iterator[Running]:
+    with Nats() as nats:
+        began = time.perf_counter()
+        with Tasktrail("serve", "--db", db, "--nats", nats.url) as server:
+            server.wait_until_ready()
+            start_s = time.perf_counter() - began
+            app = "infra.benchmark.tasktrail_app:app"
+            with Tasktrail("worker", app, "--nats", nats.url) as worker:
+                worker.wait_until_ready()
+                yield Running(nats, server, worker, start_s)
 
 
-def _stored_bytes(db: str) -> int:
+def stored_bytes(db: str) -> int:
     """Every table that the system has made, with its indexes. The write-ahead log is left out."""
     if db.startswith("sqlite:"):
         stored = 0

@@ -20,6 +20,12 @@ async def chain(ctx: Context, steps: int) -> int:
 
 
 @app.job
+async def approval(ctx: Context) -> None:
+    await ctx.step("prepare", noop, input=0)
+    await ctx.wait_for_signal("approved", "approve", timeout_s=86_400)
+
+
+@app.job
 async def fan_out(ctx: Context, size: int) -> int:
     """The children have no steps, as in the peers' scripts."""
     keys = [str(number) for number in range(size)]

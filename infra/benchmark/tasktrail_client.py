@@ -51,11 +51,16 @@ async def converse(client: Client, tree_id: str, size: int) -> list[float]:
     return turns
 
 
-async def measure(client: Client, workload: str, size: int) -> dict[str, float]:
+async def warm_up(client: Client) -> str:
+    """Gives the id of an empty tree."""
     measuring.expect({one.name for one in await client.projections.status()}, AWAITED_PROJECTIONS)
     tree_id = (await client.trees.append([])).tree_id
     for _ in range(measuring.WARMUP):
         await wait_for_projections(client, await run_job(client, "chain", 1), tree_id)
+    return tree_id
+
+
+async def measure(client: Client, tree_id: str, workload: str, size: int) -> dict[str, float]:
     if workload == "w2":
         return measuring.percentiles([await timed(client, 1) for _ in range(size)])
     if workload == "w3":
@@ -76,7 +81,8 @@ async def measure(client: Client, workload: str, size: int) -> dict[str, float]:
 
 async def run(args: argparse.Namespace) -> None:
     async with connect(args.target) as client:
-        measuring.report("tasktrail", args, await measure(client, args.workload, args.size))
+        measured = await measure(client, await warm_up(client), args.workload, args.size)
+        measuring.report("tasktrail", args, measured)
 
 
 if __name__ == "__main__":

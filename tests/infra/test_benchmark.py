@@ -4,11 +4,14 @@ import json
 import re
 import subprocess
 import sys
+from xml.etree import ElementTree
 
 import pytest
 
-from infra.benchmark import measuring
-from infra.benchmark.__main__ import in_turn
+from infra.benchmark import measuring, publishing
+from infra.benchmark.__main__ import PARTS
+from infra.benchmark.comparing import in_turn
+from infra.benchmark.figures import at_least, at_most
 from infra.benchmark.results import markdown, summarise
 
 
@@ -19,20 +22,24 @@ def bench(*arguments: str) -> subprocess.CompletedProcess[str]:
 
 @pytest.mark.full
 def test_growth_is_measured():
-    command = [sys.executable, "-m", "infra.benchmark.growth", "--size=120", "--idle-s=1"]
-    table = subprocess.check_output(
-        [*command, "--systems=tasktrail-sqlite", "--measures=context,idle"], text=True
-    )
-    assert re.search(r"nodes of context, of 120 \| [\d.]+ ms", table)
-    assert re.search(r"120 armed tasks: memory \| \d+ MB", table)
+    parts = ",".join(PARTS[1:])
+    sizes = ["--size=5", "--many=120", "--events=300", "--idle-s=1", "--growth-rounds=1"]
+    ran = bench(f"--parts={parts}", "--systems=tasktrail-sqlite", *sizes)
+
+    assert ran.returncode == 0, ran.stderr
+    assert re.search(r"from 300 events, against W1 \| [\d.]+x \([\d,]+/s\)", ran.stdout)
+    assert re.search(r"a tree of 120, against one of 100 \| [\d.]+x", ran.stdout)
+    assert re.search(r"with 120 suspended jobs \| \d+ MB", ran.stdout)
+    assert re.search(r"A step of W3: worker \| [\d.]+ ms", ran.stdout)
 
 
 def test_tasktrail_runs_its_workloads(full) -> None:
     system, workloads = "tasktrail-postgres", "w1,w2,w3,w4,w5" if full else "w1,w5"
-    ran = bench("--systems", system, "--workloads", workloads, "--size=3", "--rounds=1", "--json")
+    chosen = ["--parts=workloads", "--systems", system, "--workloads", workloads]
+    ran = bench(*chosen, "--size=3", "--rounds=1", "--json")
 
     assert ran.returncode == 0, ran.stderr
-    report = json.loads(ran.stdout)
+    report = json.loads(ran.stdout)["workloads"]
     assert list(report["workloads"]) == [*workloads.split(","), "w5 size"]
     assert 0.1 < report["workloads"]["w5 size"]["systems"][system]["median"] < 10
     assert {"tasktrail", "Python", "PostgreSQL", "SQLite", "nats-server"} == set(report["versions"])
@@ -96,6 +103,33 @@ def test_the_table_gives_spreads_ratios_and_what_was_not_run() -> None:
         "| **Tasktrail, PostgreSQL: times as good** | **2.00x** | **4.00x** |",
         "- Versions: dbos 3.9",
     } <= set(markdown(report).splitlines())
+
+
+def test_writing_one_part_keeps_the_others_and_the_prose(tmp_path) -> None:
+    page = tmp_path / publishing.PAGE
+    for file in (page, tmp_path / publishing.RESULTS):
+        file.parent.mkdir(parents=True)
+    page.write_text("A\n<!-- workloads -->\nold\n<!-- end -->\nB\n<!-- growth -->\n<!-- end -->\n")
+    workloads = {"w1": summarise("w1", 1000, SECONDS)}
+    compared = {"workloads": workloads, "rounds": 3, "versions": {}, "hardware": "a PC"}
+
+    for system, ratio in (("tasktrail-sqlite", 2.5), ("tasktrail-postgres", 1.5)):
+        figures = [at_most("Start", ratio, 2, "1 s"), at_least("Rebuild", ratio, 2, "9/s")]
+        measured = {"systems": {system: [one._asdict() for one in figures]}, "hardware": "a PC"}
+        publishing.write(tmp_path, "history", measured)
+    publishing.write(tmp_path, "workloads", compared)
+
+    lines = page.read_text().splitlines()
+    assert "old" not in lines
+    assert {
+        "A",
+        "B",
+        "| DBOS | 250 (50.0-500) |",
+        "| Start | 1.50x (1 s) | 2.50x (1 s) **misses** | 2x at most |",
+        "| Rebuild | 1.5x (9/s) **misses** | 2.5x (9/s) | 2x at least |",
+    } <= set(lines)
+    _, ours, _, _, dbos = ElementTree.parse(tmp_path / publishing.PLOT).iterfind(".//{*}rect")
+    assert float(ours.get("width")) / float(dbos.get("width")) == pytest.approx(4, rel=0.01)
 
 
 def test_each_round_begins_with_another_system_that_can_run_the_workload() -> None:

@@ -1,0 +1,43 @@
+"""Putting the results into the docs. Parts that were measured at other times stay."""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from infra.benchmark import figures, plot, results
+
+RESULTS = "infra/benchmark/results.json"
+PAGE = "docs/performance.md"
+PLOT = "docs/performance.svg"
+
+
+def tables(report: Mapping[str, Any]) -> dict[str, str]:
+    growth = dict(report)
+    found = {}
+    if workloads := growth.pop("workloads", None):
+        found["workloads"] = results.markdown(workloads)
+    if processor := growth.pop("processor", None):
+        found["processor"] = figures.markdown([processor])
+    if growth:
+        found["growth"] = figures.markdown(list(growth.values()))
+    return found
+
+
+def write(root: Path, part: str, measured: Mapping[str, Any]) -> None:
+    stored = root / RESULTS
+    report = json.loads(stored.read_text("utf-8")) if stored.exists() else {}
+    earlier = report.get(part, {}).get("systems", {})
+    report[part] = dict(measured)
+    if "systems" in measured:
+        report[part]["systems"] = earlier | measured["systems"]
+    stored.write_text(json.dumps(report, indent=1) + "\n", "utf-8")
+
+    page = (root / PAGE).read_text("utf-8")
+    for name, table in tables(report).items():
+        before, _, after = re.split(f"(?s)(?<=<!-- {name} -->\n)(.*?)(?=<!-- end -->)", page)
+        page = f"{before}{table}\n{after}"
+    (root / PAGE).write_text(page, "utf-8")
+    if "workloads" in report:
+        (root / PLOT).write_text(plot.svg(report["workloads"]), "utf-8")
