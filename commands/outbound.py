@@ -21,7 +21,7 @@ class ReserveSend(LeaseCommand):
 
 
 class Reservation(Result):
-    operation_id: str
+    send_id: str
     reserved: bool
     status: outbound.Status
     output: Any = None
@@ -30,7 +30,7 @@ class Reservation(Result):
 
 
 class _Outcome(Message):
-    operation_id: Name
+    send_id: Name
     output: Value = None
     error: FailureField | None = None
 
@@ -43,17 +43,17 @@ class Settle(_Outcome, Command):
     """Say what came of a `pending` send: its `output`, or with `error`, that it failed."""
 
 
-def _find(unit: Unit, operation_id: str) -> outbound.Operation | None:
-    found = unit.world.state.find(outbound.stream(operation_id))
+def _find(unit: Unit, send_id: str) -> outbound.Operation | None:
+    found = unit.world.state.find(outbound.stream(send_id))
     return found if isinstance(found, outbound.Operation) else None
 
 
 def reserve(unit: Unit, command: ReserveSend) -> Reply:
     job = leased_job(unit, command)
     scope = job.scope or jobs.stream(unit.known_job(job.root_id).identity)
-    operation_id = jobs.derived_id("outbound", scope, job.owner, command.key)
-    stream, operation = outbound.stream(operation_id), _find(unit, operation_id)
-    reply: Reply = {"operation_id": operation_id, "reserved": not operation, "status": "pending"}
+    send_id = jobs.derived_id("outbound", scope, job.owner, command.key)
+    stream, operation = outbound.stream(send_id), _find(unit, send_id)
+    reply: Reply = {"send_id": send_id, "reserved": not operation, "status": "pending"}
     if operation is None:
         reserved = outbound.Reserved(key=command.key, scope=scope, job_id=job.id)
         unit.emit(stream, reserved, job.owner, job.tags)
@@ -67,7 +67,7 @@ def reserve(unit: Unit, command: ReserveSend) -> Reply:
 
 def record(unit: Unit, command: RecordSend) -> Reply:
     leased_job(unit, command)
-    operation = _find(unit, command.operation_id)
+    operation = _find(unit, command.send_id)
     if operation is None or operation.token != command.token:
         raise _no_such_operation(command)
     if operation.status == "pending":
@@ -76,24 +76,24 @@ def record(unit: Unit, command: RecordSend) -> Reply:
 
 
 def settle(unit: Unit, command: Settle) -> Reply:
-    operation = _find(unit, command.operation_id)
+    operation = _find(unit, command.send_id)
     if operation is None or not unit.caller.may_read(operation.owner):
         raise _no_such_operation(command)
     if not unit.caller.may_change(operation.owner):
         raise TasktrailError("forbidden", f"only {operation.owner} or an admin may settle it")
     if operation.status != "pending":
-        message = f"send {command.operation_id} is already recorded as {operation.status}"
-        raise TasktrailError("conflict", message, "operation_id", operation.status)
+        message = f"send {command.send_id} is already recorded as {operation.status}"
+        raise TasktrailError("conflict", message, "send_id", operation.status)
     _record(unit, command)
     return {}
 
 
 def _no_such_operation(command: _Outcome) -> TasktrailError:
-    return TasktrailError("not_found", f"there is no send {command.operation_id!r}", "operation_id")
+    return TasktrailError("not_found", f"there is no send {command.send_id!r}", "send_id")
 
 
 def _record(unit: Unit, command: _Outcome) -> None:
-    stream = outbound.stream(command.operation_id)
+    stream = outbound.stream(command.send_id)
     reserved = unit.world.state.recall(stream, 1)
     inline, blob = unit.keep(command.output)
     recorded = outbound.Recorded(output=inline, output_blob=blob, error=command.error)

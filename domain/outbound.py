@@ -9,8 +9,8 @@ from tasktrail.domain.jobs.retry import Failure
 Status = Literal["pending", "sent", "failed"]
 
 
-def stream(operation_id: str) -> str:
-    return f"outbound/{operation_id}"
+def stream(send_id: str) -> str:
+    return f"outbound/{send_id}"
 
 
 class Reserved(Body, event="outbound.reserved"):

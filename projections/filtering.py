@@ -83,7 +83,7 @@ _Alternative = Annotated[
 ]
 
 
-class Filters(ListQuery, Leased):
+class Filters(Leased):
     """A subclass's field that is named like a column asks for that value.
 
     A row meets all of `where`, and all the conditions of at least one list in `any_of`.
@@ -105,11 +105,11 @@ class Filters(ListQuery, Leased):
         return self
 
 
-class Ordered(Message):
+class Ordered(ListQuery):
     newest_first: bool = False
 
 
-class Measure(Message):
+class Measure(ListQuery):
     metric: Annotated[Metric, AnyCase] = "count"
     field: Name | None = None
     group_by: Annotated[list[Name], OneOrMany] = Field(default=[], max_length=limits.CONDITIONS)

@@ -15,18 +15,18 @@ from tasktrail.projections.reading import Reading
 _RESULTS_AT_ONCE = 200
 
 
-class LeaseQuery(ListQuery, Leased):
+class LeaseQuery(Leased):
     job_id: Name
     token: Count
 
 
-class ReadJournal(LeaseQuery):
+class ReadJournal(ListQuery, LeaseQuery):
     """The leased job's journal entries past `after`."""
 
     after: Count = 0
 
 
-class ReadResults(LeaseQuery):
+class ReadResults(ListQuery, LeaseQuery):
     """The results of the join that journal entry `entry` resolved, in the order asked."""
 
     entry: Count

@@ -54,7 +54,7 @@ async def test_a_kill_between_reserving_and_recording_never_sends_twice(
         [job] = await eventually(lambda: everything(client.jobs.list, waiting_for="signal"))
         assert job.waiting_for.prompt == "SendPending"
         [pending] = (await client.tasks.outbound(status="pending", run_key=run.run_key)).items
-        await client.tasks.settle(pending.operation_id, "it had gone out")
+        await client.tasks.settle_send(pending.send_id, "it had gone out")
         await run.interject("settled")
         assert await run.result(timeout=90) == "it had gone out"
-    assert sent.read_text().split() == [pending.operation_id]
+    assert sent.read_text().split() == [pending.send_id]

@@ -1,23 +1,14 @@
-"""`tasktrail access …`: roles, teams, and the NATS configuration that proves who is who."""
+"""`tasktrail access …`: roles and teams."""
 
-import os
-import re
-import secrets
-from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from tasktrail.adapters.cli import options as o
 from tasktrail.adapters.cli import output
-from tasktrail.adapters.cli.target import Target, with_target
-from tasktrail.adapters.nats import permissions, subjects
-from tasktrail.adapters.sdk.client import Client
-from tasktrail.domain.errors import TasktrailError
+from tasktrail.adapters.cli.target import Listing, Target, with_target
 
 app = typer.Typer(help="Manage roles and teams.", no_args_is_help=True)
-
-_PASSWORD = re.compile(r"[A-Za-z0-9._-]+")
 
 Who = Annotated[str, typer.Argument(metavar="PRINCIPAL", help="Whom it concerns.")]
 Role = Annotated[str, typer.Argument(metavar="ROLE", help="worker, auditor or admin.")]
@@ -28,120 +19,46 @@ Team = Annotated[str, typer.Argument(metavar="TEAM", help="Its id.")]
 @with_target
 def list_(target: Target, as_json: o.AsJson = False) -> None:
     """Show roles and teams: everyone's to an auditor, and otherwise your own."""
-
-    async def everyone(client: Client) -> list[dict[str, list[str]]]:
-        page = await client.query("access.list")
-        items = list(page["items"])
-        while page["next"]:
-            page = await client.query("access.list", cursor=page["next"])
-            items += page["items"]
-        return items
-
-    items = target.run(everyone)
-    if as_json:
-        output.print_json({"items": items, "next": None})
-    else:
-        rows = [
-            (one["principal"], *(", ".join(one[k]) for k in ("roles", "teams"))) for one in items
-        ]
-        output.print_table(("principal", "roles", "teams"), rows)
+    page = target.run(lambda client: Listing(client, "access.list").page())
+    output.print_page(page, as_json, _print_principals)
 
 
-def _send(target: Target, name: str, done: str, **fields: str) -> None:
-    target.run(lambda client: client.command(name, **fields))
-    output.say(done)
+def _print_principals(principals: list[dict[str, Any]]) -> None:
+    rows = [
+        (one["principal"], ", ".join(one["roles"]), ", ".join(one["teams"])) for one in principals
+    ]
+    output.print_table(("principal", "roles", "teams"), rows)
 
 
 @app.command()
 @with_target
-def grant(target: Target, who: Who, role: Role) -> None:
+def grant(target: Target, who: Who, role: Role, as_json: o.AsJson = False) -> None:
     """Give a principal a role."""
-    _send(target, "role.grant", f"{who} has the role {role}.", principal=who, role=role)
+    target.run(lambda client: client.command("role.grant", principal=who, role=role))
+    output.print_either({}, as_json, f"{who} has the role {role}.")
 
 
 @app.command()
 @with_target
-def revoke(target: Target, who: Who, role: Role) -> None:
+def revoke(target: Target, who: Who, role: Role, as_json: o.AsJson = False) -> None:
     """Take a role away."""
-    _send(target, "role.revoke", f"{who} lacks the role {role}.", principal=who, role=role)
+    target.run(lambda client: client.command("role.revoke", principal=who, role=role))
+    output.print_either({}, as_json, f"{who} lacks the role {role}.")
 
 
 @app.command()
 @with_target
-def add(target: Target, who: Who, team: Team) -> None:
+def add_member(target: Target, who: Who, team: Team, as_json: o.AsJson = False) -> None:
     """Add a principal to a team."""
     team = team.removeprefix("team:")
-    _send(target, "team.add_member", f"{who} is in team:{team}.", principal=who, team=team)
+    target.run(lambda client: client.command("team.add_member", principal=who, team=team))
+    output.print_either({}, as_json, f"{who} is in team:{team}.")
 
 
 @app.command()
 @with_target
-def remove(target: Target, who: Who, team: Team) -> None:
+def remove_member(target: Target, who: Who, team: Team, as_json: o.AsJson = False) -> None:
     """Remove a principal from a team."""
     team = team.removeprefix("team:")
-    _send(target, "team.remove_member", f"{who} is not in team:{team}.", principal=who, team=team)
-
-
-def nats_config(
-    output_file: Annotated[
-        Path, typer.Option("--output", metavar="FILE", help="For nats-server -c, or to include.")
-    ],
-    credentials: Annotated[
-        Path, typer.Option(metavar="FILE", help="Gets the logins. Those in it are kept.")
-    ],
-    principal: Annotated[list[str], typer.Option(metavar="NAME", help="Repeatable.")],
-    auditor: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="One who may also read the feed.")
-    ] = None,
-    namespace: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Repeatable. [default: default]")
-    ] = None,
-) -> None:
-    """Write a NATS configuration in which each user can be only itself."""
-    names, namespaces = [*principal, *(auditor or ())], namespace or ["default"]
-    for name in names:
-        for one in namespaces:
-            o.check_identity(one, name)
-    if subjects.SERVER in names:
-        raise TasktrailError("invalid", f"{subjects.SERVER} is the servers' own name", "principal")
-    if output_file.resolve() == credentials.resolve():
-        raise TasktrailError("invalid", "--output and --credentials must be two files", "output")
-    kept = _logins(credentials) if credentials.exists() else {}
-    # Beginning with a letter, and of no character that a URL or a shell reads.
-    passwords = {n: kept.get(n) or f"p{secrets.token_hex(24)}" for n in (subjects.SERVER, *names)}
-    holders: dict[str, str] = {}
-    for name in passwords:
-        variable = f"LOGIN_{name.upper().replace('-', '_')}"
-        if (other := holders.setdefault(variable, name)) != name:
-            message = f"{other} and {name} would share the variable {variable}; rename one"
-            raise TasktrailError("invalid", message, "principal")
-    lines = (f"{variable}={name}:{passwords[name]}\n" for variable, name in holders.items())
-    _write_private(credentials, "".join(lines))
-    _write_private(output_file, permissions.authorization(passwords, auditor or (), namespaces))
-    output.say(f"Wrote {output_file}. Each line of {credentials} goes in a URL: nats://LOGIN@HOST")
-
-
-def _logins(file: Path) -> dict[str, str]:
-    logins = {}
-    try:
-        lines = file.read_text("utf-8-sig").splitlines()
-    except UnicodeDecodeError:
-        raise o.not_utf8(str(file)) from None
-    for number, line in enumerate(map(str.strip, lines), 1):
-        name, _, password = line.partition("=")[2].strip(" '\"").partition(":")
-        if line.startswith("#") or not line:
-            continue
-        if not _PASSWORD.fullmatch(password):
-            message = (
-                f"line {number} of {file} is not NAME=name:password, "
-                "with only letters, digits and ._- in the password"
-            )
-            raise TasktrailError("invalid", message)
-        logins[name] = password
-    return logins
-
-
-def _write_private(file: Path, text: str) -> None:
-    with open(file, "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as out:
-        os.fchmod(out.fileno(), 0o600)
-        out.write(text)
+    target.run(lambda client: client.command("team.remove_member", principal=who, team=team))
+    output.print_either({}, as_json, f"{who} is not in team:{team}.")

@@ -14,6 +14,7 @@ from tasktrail.adapters.cli import (
     audit,
     conversing,
     jobs,
+    nats_config,
     output,
     processes,
     projections,
@@ -40,7 +41,7 @@ for command in (
     conversing.chat,
     wire.send,
     wire.query,
-    access.nats_config,
+    nats_config.nats_config,
 ):
     app.command()(command)
 app.command(hidden=True)(processes.offline_run)

@@ -51,9 +51,9 @@ def _limit(kind: str, text: str) -> int | None:
     return int(text)
 
 
-@app.command()
+@app.command("list")
 @with_target
-def show(
+def list_quotas(
     target: Target, owner: Annotated[str | None, _OWNER] = None, as_json: o.AsJson = False
 ) -> None:
     """Show quotas, and how much of each is in use. It needs a running server."""

@@ -196,7 +196,7 @@ def preview(
 
 @app.command()
 @with_target
-def run(
+def execute(
     target: Target,
     task_id: TaskId,
     wait: Annotated[bool, typer.Option("--wait", help="Wait, and print its result.")] = False,

@@ -64,7 +64,8 @@ def _print_tokens(tokens: list[dict[str, Any]]) -> None:
 def revoke(
     target: Target,
     token_id: Annotated[str, typer.Argument(metavar="ID", help="As `token list` shows it.")],
+    as_json: o.AsJson = False,
 ) -> None:
     """End a token, and the event streams that it has open."""
     target.run(lambda client: client.command("token.revoke", token_id=token_id))
-    output.say(f"Revoked {token_id}.")
+    output.print_either({}, as_json, f"Revoked {token_id}.")

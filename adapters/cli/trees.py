@@ -142,7 +142,7 @@ def export(
         text = target.run(lambda client: client.trees.export_markdown(tree_id))
         Path(file).write_text(text, encoding="utf-8")
         return
-    archive = target.run(lambda client: client.trees.export(tree_id))
+    archive = target.run(lambda client: client.trees.export_archive(tree_id))
     if file == "-":
         output.print_json(archive)
     else:

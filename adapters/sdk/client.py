@@ -107,7 +107,7 @@ class Client:
                 progress(operation["done"], operation["total"])
             if error := operation["error"]:
                 raise TasktrailError.from_wire(error)
-            if operation["state"] == "succeeded":
+            if operation["status"] == "succeeded":
                 return dict(operation["result"])
 
 

@@ -63,15 +63,15 @@ class SendFailed(NonRetryable):
 class SendPending(NonRetryable):
     """A send was reserved and never recorded, so it may or may not have gone out."""
 
-    def __init__(self, key: str, operation_id: str) -> None:
-        super().__init__(key, operation_id)
+    def __init__(self, key: str, send_id: str) -> None:
+        super().__init__(key, send_id)
         self.key = key
-        self.operation_id = operation_id
+        self.send_id = send_id
 
     def __str__(self) -> str:
         return (
             f"send {self.key!r} may or may not have gone out; find out, and record it with "
-            f"outbound.settle for operation {self.operation_id}"
+            f"outbound.settle for send_id {self.send_id}"
         )
 
 

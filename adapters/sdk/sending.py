@@ -25,16 +25,16 @@ async def send_once(
     lease.require_running()
     await lease.yield_if_asked()
     found = await lease.command("reserve_send", reserve)
-    operation: Fields = {"operation_id": found["operation_id"]}
+    operation: Fields = {"send_id": found["send_id"]}
     if not found["reserved"]:
         if found["status"] == "pending":
-            raise SendPending(key, found["operation_id"])
+            raise SendPending(key, found["send_id"])
         if found["error"]:
             raise SendFailed(key, ErrorInfo(**found["error"]))
         return (await lease.filled_in(found))["output"]
 
     try:
-        returned = await invoke(threads, callback, Step(input, 1, found["operation_id"]))
+        returned = await invoke(threads, callback, Step(input, 1, found["send_id"]))
     except Exception as error:
         cause, failure = error, as_failure(error)
     else:

@@ -32,7 +32,7 @@ class GetOperation(Query):
 
 
 class OperationInfo(Result):
-    state: Literal["running", "succeeded", "failed"]
+    status: Literal["running", "succeeded", "failed"]
     done: int
     total: int
     result: dict[str, Any] | None
@@ -105,11 +105,11 @@ class Operations:
         with suppress(TimeoutError):
             async with asyncio.timeout(query.timeout_s):
                 await operation.ended.wait()
-        state = (
+        status = (
             "failed" if operation.error else "running" if operation.result is None else "succeeded"
         )
         outcome = {"result": operation.result, "error": operation.error}
-        return {"state": state, "done": operation.done, "total": operation.total, **outcome}
+        return {"status": status, "done": operation.done, "total": operation.total, **outcome}
 
     def close(self) -> None:
         self._stopping = True

@@ -88,13 +88,13 @@ class InstanceInfo(Result):
 class ActivationInfo(Result):
     """When an armed task fires. An outside scheduler sends these fields back in `task.due`.
 
-    `mode` is that of the armed instance, which is `live` if it has a program of its own.
+    `execution_mode` is that of the armed instance, which is `live` if it has a program of its own.
     """
 
     task_id: str
     instance_id: int
     kind: Kind
-    mode: e.Mode
+    execution_mode: e.Mode
     next_due_at: datetime | None
     trigger: dict[str, Any] | None
     destination: str
@@ -150,7 +150,7 @@ class RunInfo(_RunFacts):
 class SendInfo(Result):
     """One entry of the outbound ledger."""
 
-    operation_id: str
+    send_id: str
     key: str
     status: outbound.Status
     job_id: str

@@ -21,17 +21,20 @@ from tasktrail.projections.filtering import field
 from tasktrail.projections.projection import Int64, Projection, Row, Rows, as_json
 from tasktrail.projections.reading import Reading
 
+_SHOWN = ("task_id", "instance_id", "kind", "execution_mode", "destination", "activation_revision")
+
 
 class Activations(Projection):
     name = "activations"
-    version = 2
+    version = 3
     follows = frozenset({"task"})
 
     def define(self) -> None:
         self.activations = self.table(
             "activations",
             field("task_id", primary_key=True),
-            *map(field, ("kind", "mode", "medium", "owner", "destination", "activation_revision")),
+            *map(field, ("kind", "execution_mode", "medium", "owner", "destination")),
+            field("activation_revision"),
             field("instance_id", "integer"),
             field("next_due_at", "time"),
             Column("position", Int64),
@@ -64,9 +67,9 @@ def _changes(event: Event) -> Row:
         case e.Armed():
             kind = "triggered" if body.status == "triggerable" else body.due and "scheduled"
             changes |= {"kind": kind, "instance_id": body.instance_id, "next_due_at": body.due}
-            changes["mode"] = "offline" if body.offline else "live"
+            changes["execution_mode"] = "offline" if body.offline else "live"
         case e.ModeChanged():
-            changes["mode"] = mode_of(body.revision)
+            changes["execution_mode"] = mode_of(body.revision)
         case e.Activated() | e.InstanceEnded(task_status="active" | "cancelled"):
             changes["kind"] = None
         case e.Paused() | e.Resumed():
@@ -76,7 +79,7 @@ def _changes(event: Event) -> Row:
 
 class ActivationFilters(filtering.Filters):
     kind: Annotated[Kind, AnyCase] | None = None
-    mode: Annotated[e.Mode, AnyCase] | None = None
+    execution_mode: Annotated[e.Mode, AnyCase] | None = None
     medium: Medium | None = None
 
 
@@ -100,9 +103,8 @@ def _armed(reading: Reading, query: ActivationFilters) -> Select[Any]:
 
 
 def _view(row: StoredRow[Any]) -> View:
-    same = ("task_id", "instance_id", "kind", "mode", "destination", "activation_revision")
     when = {"next_due_at": rfc3339(row.next_due_at), "trigger": orjson.loads(row.trigger)}
-    return {name: row._mapping[name] for name in same} | when
+    return {name: row._mapping[name] for name in _SHOWN} | when
 
 
 def list_activations(reading: Reading, query: ListActivations) -> View:

@@ -24,13 +24,13 @@ _UNKNOWN = dict.fromkeys(["output", "output_blob", "error"])
 
 class OutboundOperations(Projection):
     name = "outbound"
-    version = 1
+    version = 2
     follows = frozenset({"outbound"})
 
     def define(self) -> None:
         self.operations = self.table(
             "outbound",
-            field("operation_id", primary_key=True),
+            field("send_id", primary_key=True),
             *map(field, (*_SHOWN, "owner", "destination")),
             field("reserved_at", "time"),
             field("recorded_at", "time"),
@@ -82,7 +82,7 @@ class MeasureSends(filtering.Measure, SendFilters):
 
 def _view(row: StoredRow[Any]) -> View:
     return {
-        **{name: row._mapping[name] for name in ("operation_id", *_SHOWN)},
+        **{name: row._mapping[name] for name in ("send_id", *_SHOWN)},
         **{name: rfc3339(row._mapping[name]) for name in ("reserved_at", "recorded_at")},
         **(orjson.loads(row.outcome) if row.outcome else _UNKNOWN),
     }

@@ -157,7 +157,7 @@ SAMPLES = {
     "entry": 1,
     "worker_id": "w",
     "handlers": {},
-    "operation_id": "o",
+    "send_id": "o",
     "chains": [],
     "text": "t",
     "model": "m",

@@ -45,7 +45,7 @@ async def test_a_send_that_was_interrupted_is_pending_until_a_person_settles_it(
         try:
             return await ctx.send_once("mail", send)
         except SendPending as pending:
-            await ctx.wait_for_signal("ask", "settled", prompt=pending.operation_id)
+            await ctx.wait_for_signal("ask", "settled", prompt=pending.send_id)
             raise
 
     engine = await start()
@@ -54,7 +54,7 @@ async def test_a_send_that_was_interrupted_is_pending_until_a_person_settles_it(
     await engine.restart()
     await engine.settle()
     alice = engine.client_for("alice")
-    operation = {"operation_id": (await alice.jobs.get(job_id)).waiting_for.prompt}
+    operation = {"send_id": (await alice.jobs.get(job_id)).waiting_for.prompt}
     with refused("not_found"):
         await engine.client_for("bob").command("outbound.settle", **operation)
     await alice.command("outbound.settle", **operation, output="it went out")
@@ -62,7 +62,7 @@ async def test_a_send_that_was_interrupted_is_pending_until_a_person_settles_it(
         await alice.command("outbound.settle", **operation)
     await alice.jobs.signal(job_id, "settled")
     assert await alice.jobs.result(job_id, timeout=90) == "it went out"
-    assert sent == [operation["operation_id"]]
+    assert sent == [operation["send_id"]]
 
 
 async def test_a_tool_can_be_called_at_most_once(app, start):

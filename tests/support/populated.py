@@ -198,7 +198,7 @@ class Wire:
             t.job, "wait_for_dependencies", key=SECRET, dependencies={"c": t.child}
         )
         t.entry = joined["entry"]["entry"]
-        t.send = (await under(t.job, "reserve_send", key=SECRET))["operation_id"]
+        t.send = (await under(t.job, "reserve_send", key=SECRET))["send_id"]
         await under(t.asking_job, "wait_for_signal", key="w", name="s", prompt=SECRET)
         await under(t.call_job, "begin_call")
         await under(t.call_job, "record_usage", key="u", model=SECRET, input_tokens=7)

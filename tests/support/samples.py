@@ -58,7 +58,7 @@ def _on_jobs(t):
         "command.job.signal": asking | {"name": "s", "payload": 1},
         "command.job.cancel": job,
         "command.job.retry": {"job_id": t.failed_job, "from_step": "step"},
-        "command.outbound.settle": {"operation_id": t.send, "output": 1},
+        "command.outbound.settle": {"send_id": t.send, "output": 1},
         "command.blob.put": {
             "digest": hashlib.sha256(b"1").hexdigest(),
             "part": 0,
@@ -242,7 +242,7 @@ def _of_the_worker(t):
         "command.lease.cancel": lease | {"target_id": t.asking_job},
         "command.lease.now": lease | {"key": "now"},
         "command.lease.reserve_send": lease | {"key": "send"},
-        "command.lease.record_send": lease | {"operation_id": t.send, "error": ERROR},
+        "command.lease.record_send": lease | {"send_id": t.send, "error": ERROR},
         "command.lease.record_usage": lease | {"key": "u", "model": "m", "output_tokens": 1},
         "command.lease.register_file": lease | {"name": "n", "data": encoded(b"2")} | place,
         "command.lease.append": lease | tree | {"key": "append", "chains": _chains(t)},

@@ -199,11 +199,9 @@ class Tasks(TaskReader):
         """For admins."""
         await self._command("task.waive_certification", task_id=task_id, reason=reason)
 
-    async def settle(
-        self, operation_id: str, output: Any = None, *, error: str | None = None
+    async def settle_send(
+        self, send_id: str, output: Any = None, *, error: str | None = None
     ) -> None:
         """Say what came of a pending send: its output, or with `error`, that it did not go out."""
         failure = error and {"code": "settled", "message": error}
-        await self._command(
-            "outbound.settle", operation_id=operation_id, output=output, error=failure
-        )
+        await self._command("outbound.settle", send_id=send_id, output=output, error=failure)

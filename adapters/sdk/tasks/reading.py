@@ -80,12 +80,13 @@ class TaskReader:
         self,
         *,
         kind: views.Kind | None = None,
-        mode: e.Mode | None = None,
+        execution_mode: e.Mode | None = None,
         medium: str | None = None,
         soonest: bool = False,
         **filters: Unpack[Filters],
     ) -> Page[views.ActivationInfo]:
-        fields = {"kind": kind, "mode": mode, "medium": medium, "soonest": soonest, **filters}
+        own = {"kind": kind, "execution_mode": execution_mode, "medium": medium}
+        fields = {**own, "soonest": soonest, **filters}
         return await self._page(Page[views.ActivationInfo], "activation.list", fields)
 
     async def runs(

@@ -115,7 +115,7 @@ class Trees(reading.TreeReader):
         await reading.with_contents(self._source, [item["node"] for item in items])
         return items
 
-    async def export(self, tree_id: str) -> dict[str, Any]:
+    async def export_archive(self, tree_id: str) -> dict[str, Any]:
         """The tree as Taskyon's `{version, contents, tasks}`, with its files."""
         return await archives.write(self._connection, self._files, tree_id)
 

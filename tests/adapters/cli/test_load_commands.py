@@ -45,7 +45,7 @@ async def test_a_server_shows_quotas_and_the_limit_that_holds_a_job(cli, sqlite_
         assert (
             "its owner is at its quota of running jobs" in shown and "1 at once for shop" in shown
         )
-        [_, row] = (await run("quota", "show")).splitlines()
+        [_, row] = (await run("quota", "list")).splitlines()
         assert row.split() == ["local", "1", "0", "of", "0", "0"]
 
 

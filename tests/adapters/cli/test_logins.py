@@ -150,10 +150,10 @@ def test_roles_and_teams_from_the_command_line(cli, sqlite_db):
         "grant ann worker",
         "grant ann auditor",
         "revoke ann worker",
-        "add ann team:ops",
+        "add-member ann team:ops",
     ):
         access(*change.split())
     assert access("list").stdout.splitlines()[1].split() == ["ann", "auditor", "ops"]
-    access("remove", "ann", "ops")
+    access("remove-member", "ann", "ops")
     assert "ops" not in access("list", "--json").stdout
     assert "role" in access("grant", "ann", "king", code=1).stderr

@@ -18,7 +18,7 @@ def test_a_task_from_its_creation_to_its_cancellation(cli, history):
     times = "2040-03-23T09:00:00+01:00\n2040-03-26T09:00:00+02:00\n"
     for subject in ([task_id], when):
         assert cli.run("task", "preview", *subject, "--limit", 2, *on).stdout == times
-    run_key = cli.run("task", "run", task_id, *on).stdout.strip()
+    run_key = cli.run("task", "execute", task_id, *on).stdout.strip()
     cli.run("task", "pause", task_id, *on)
     for arguments, expected in [
         (["task", "list"], "weekly on MO,FR at 09:00 (Europe/Berlin)"),
@@ -85,5 +85,6 @@ def test_the_example_beside_an_outside_scheduler(cli, processes, nats, sqlite_db
         assert client.tasks.execute(slot.task_id).wait(timeout=90).source_type == "explicit"
         assert client.tasks.runs(task_id=overdue).items == []
     assert (
-        cli.run("task", "run", slot.task_id, "--wait", *on).stdout == '"Urgent emails so far: 1"\n'
+        cli.run("task", "execute", slot.task_id, "--wait", *on).stdout
+        == '"Urgent emails so far: 1"\n'
     )

@@ -37,7 +37,7 @@ async def code_of(wire, principal, route, body):
         if ENDPOINTS[route].result is OperationStarted:
             # Or else how many are waiting, and so what is refused, would depend on timing.
             ended = await outcome_of(wire, reply["result"])
-            assert ended["state"] == "succeeded", (route, body[:2000], ended)
+            assert ended["status"] == "succeeded", (route, body[:2000], ended)
         return "accepted"
     error = reply["error"]
     assert error["code"] in REFUSALS and error["message"], (route, body[:2000], error)

@@ -65,7 +65,7 @@ async def test_a_good_run_opens_a_review_which_leads_to_a_function_and_then_offl
     ]
     task, [activation] = await tasks.get(task_id), (await tasks.activations()).items
     assert (task.offline_basis, task.review.status) == ("certificate", "certified")
-    assert (activation.mode, activation.activation_revision) == (
+    assert (activation.execution_mode, activation.activation_revision) == (
         "offline",
         task.activation_revision,
     )
@@ -102,13 +102,13 @@ async def test_a_change_of_program_withdraws_the_certificate(client, change):
 async def test_an_activation_has_the_mode_in_which_its_instance_will_run(engine, client):
     async def mode():
         [activation] = (await client.tasks.activations()).items
-        return activation.mode
+        return activation.execution_mode
 
     task_id = await created(client, repeat=DAILY)
     await client.tasks.edit_instance(task_id, 0, description="just this once")
     await certify(client, task_id)
     await client.tasks.edit(task_id, name="renamed")
-    assert (await client.tasks.activations(mode="offline")).items == []
+    assert (await client.tasks.activations(execution_mode="offline")).items == []
     await engine.advance(DAY)
     assert await mode() == "offline"
     for changes, expected in [

@@ -55,7 +55,7 @@ async def test_an_acl_holds_in_every_read_in_context_and_in_references(app, star
     for seen in (
         await bob.trees.render(tree_id, quote),
         await bob.trees.get(tree_id, [secret]),
-        await bob.trees.export(tree_id),
+        await bob.trees.export_archive(tree_id),
         await bob.trees.export_markdown(tree_id),
         await everything(bob.audit.log, tree_id=tree_id),
         await outcome_of(bob, call("peek"), tree_id=tree_id),

@@ -27,9 +27,9 @@ function starter(label, param, fields = {}) {
 
 async function operation(param, params) {
   if (!params[param]) return {};
-  const { state, done, total, result, error } = await query("operation.get", { operation_id: params[param] })
-    .catch((refusal) => ({ state: "failed", error: refusal }));
-  if (state !== "running") return { view: failure(error) ?? OPERATIONS[param][1](result) };
+  const { status, done, total, result, error } = await query("operation.get", { operation_id: params[param] })
+    .catch((refusal) => ({ status: "failed", error: refusal }));
+  if (status !== "running") return { view: failure(error) ?? OPERATIONS[param][1](result) };
   const bar = h("progress", { max: total || 1, value: done, "aria-label": "Progress" });
   return { isRunning: true, view: h("div.notice.line", bar, `${number(done)} of ${number(total)}`) };
 }

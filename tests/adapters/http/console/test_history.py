@@ -100,7 +100,7 @@ def test_an_admin_rebuilds_and_verifies(visitor, user):
     # A small rebuild is over at once, so its first report is made an earlier one.
     def half_done(route):
         reply = route.fetch().json()
-        reply["result"] |= {"state": "running", "done": 5, "total": 10}
+        reply["result"] |= {"status": "running", "done": 5, "total": 10}
         route.fulfill(json=reply)
 
     admin.open("system")

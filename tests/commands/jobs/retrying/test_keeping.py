@@ -284,7 +284,7 @@ async def test_a_send_that_was_interrupted_stays_pending_in_the_retry(app, start
     await client.jobs.cancel(job_id)
     second = await retried(client, job_id)
     [pending] = await everything(client.tasks.outbound)
-    await client.command("outbound.settle", operation_id=pending.operation_id, output="it went")
+    await client.command("outbound.settle", send_id=pending.send_id, output="it went")
     assert second.status == "failed"
     assert ((await retried(client, second.job_id)).output, sent) == ("it went", ["mail"])
 
