@@ -10,7 +10,10 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from tasktrail.adapters.nats.link import DEFAULT_URL
 from tasktrail.adapters.sdk.app import App
-from tasktrail.adapters.sdk.client import Audit, Client, Jobs, Projections
+from tasktrail.adapters.sdk.audit import Audit
+from tasktrail.adapters.sdk.client import Client
+from tasktrail.adapters.sdk.jobs import Jobs
+from tasktrail.adapters.sdk.projections import Projections
 from tasktrail.adapters.sdk.remote import connect
 from tasktrail.adapters.sdk.tasks.client import Tasks
 from tasktrail.adapters.sdk.tasks.conversation import Conversation
@@ -135,7 +138,7 @@ class BlockingTools(_Part):
             session.run(stack.aclose())
 
 
-class BlockingRun(_Part):
+class BlockingRunHandle(_Part):
     run_key: str
     get = _blocking(RunHandle.get)
     pause = _blocking(RunHandle.pause)
@@ -200,7 +203,7 @@ class BlockingTasks(_Part):
         trigger_attempt_token: str | None = None,
         tags: Mapping[str, str] | None = None,
         command_id: str | None = None,
-    ) -> BlockingRun:
+    ) -> BlockingRunHandle:
         """Start a run now."""
         started = self._execute(
             task_id, trigger_attempt_token=trigger_attempt_token, tags=tags, command_id=command_id
@@ -220,8 +223,8 @@ class BlockingTasks(_Part):
         handle.tree_id = conversation.tree_id
         return handle
 
-    def run(self, run_key: str) -> BlockingRun:
-        handle = BlockingRun(self._session, lambda client: client.tasks.run(run_key))
+    def run(self, run_key: str) -> BlockingRunHandle:
+        handle = BlockingRunHandle(self._session, lambda client: client.tasks.run(run_key))
         handle.run_key = run_key
         return handle
 
@@ -288,9 +291,6 @@ def connect_blocking(
     retry_for: float | None = 30,
 ) -> BlockingClient:
     """As `connect`, for code that is not async."""
-    options: dict[str, Any] = {
-        "namespace": namespace,
-        "principal": principal,
-        "retry_for": retry_for,
-    }
-    return BlockingClient(partial(connect, url, **options))
+    return BlockingClient(
+        partial(connect, url, namespace=namespace, principal=principal, retry_for=retry_for)
+    )

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, Literal, TypeVar, Unpack
+from typing import Any, Literal, Unpack
 
-from pydantic import BaseModel
-
-from tasktrail.adapters.sdk.connection import Fields, Source, with_values
+from tasktrail.adapters.sdk import fetching
+from tasktrail.adapters.sdk.connection import Source
 from tasktrail.adapters.sdk.tasks.options import Filters, Patterns, When
 from tasktrail.adapters.sdk.trees.reading import all_items
 from tasktrail.domain import limits, outbound
@@ -16,7 +15,6 @@ from tasktrail.domain.tasks import events as e
 from tasktrail.domain.tasks import run, views
 from tasktrail.domain.tasks.definition import Priority
 
-R = TypeVar("R", bound=BaseModel)
 Subject = Literal["task", "activation", "run", "outbound", "usage"]
 _Times = list[datetime]
 _Figures = list[views.Figure]
@@ -26,21 +24,11 @@ class TaskReader:
     def __init__(self, source: Source) -> None:
         self._source = source
 
-    async def _one(self, model: type[R], name: str, fields: Fields) -> R:
-        found = await self._source.query(name, fields)
-        return model.model_validate(await with_values(found, self._source.download))
-
-    async def _page(self, model: type[Page[R]], name: str, fields: Fields) -> Page[R]:
-        page = await self._source.query(name, fields)
-        for item in page["items"]:
-            await with_values(item, self._source.download)
-        return model.model_validate(page)
-
     async def get(
         self, task_id: str | None = None, *, key: str | None = None, destination: str | None = None
     ) -> views.TaskInfo:
         fields = {"task_id": task_id, "key": key, "destination": destination}
-        return await self._one(views.TaskInfo, "task.get", fields)
+        return await fetching.one(self._source, views.TaskInfo, "task.get", **fields)
 
     async def list(
         self,
@@ -53,7 +41,9 @@ class TaskReader:
         **filters: Unpack[Filters],
     ) -> Page[views.TaskInfo]:
         own = {"status": status, "priority": priority, "paused": paused, "overdue": overdue}
-        return await self._page(Page[views.TaskInfo], "task.list", {**own, "text": text, **filters})
+        return await fetching.page(
+            self._source, Page[views.TaskInfo], "task.list", **own, text=text, **filters
+        )
 
     async def search(self, text: str, *, limit: int | None = None) -> Hits:
         """The tasks that are nearest in meaning."""
@@ -74,7 +64,9 @@ class TaskReader:
             "cursor": cursor,
             "limit": limit,
         }
-        return await self._page(Page[views.InstanceInfo], "task.instances", fields)
+        return await fetching.page(
+            self._source, Page[views.InstanceInfo], "task.instances", **fields
+        )
 
     async def activations(
         self,
@@ -87,7 +79,9 @@ class TaskReader:
     ) -> Page[views.ActivationInfo]:
         own = {"kind": kind, "execution_mode": execution_mode, "medium": medium}
         fields = {**own, "soonest": soonest, **filters}
-        return await self._page(Page[views.ActivationInfo], "activation.list", fields)
+        return await fetching.page(
+            self._source, Page[views.ActivationInfo], "activation.list", **fields
+        )
 
     async def runs(
         self,
@@ -98,7 +92,9 @@ class TaskReader:
         **filters: Unpack[Filters],
     ) -> Page[views.RunInfo]:
         fields = {"state": state, "source_type": source_type, "execution_mode": execution_mode}
-        return await self._page(Page[views.RunInfo], "run.list", {**fields, **filters})
+        return await fetching.page(
+            self._source, Page[views.RunInfo], "run.list", **fields, **filters
+        )
 
     async def outbound(
         self,
@@ -108,7 +104,7 @@ class TaskReader:
         **filters: Unpack[Filters],
     ) -> Page[views.SendInfo]:
         fields = {"status": status, "run_key": run_key, **filters}
-        return await self._page(Page[views.SendInfo], "outbound.list", fields)
+        return await fetching.page(self._source, Page[views.SendInfo], "outbound.list", **fields)
 
     async def aggregate(
         self,
@@ -150,7 +146,9 @@ class TaskReader:
         limit: int | None = None,
     ) -> Page[views.ContactInfo]:
         fields = {"text": text, "destination": destination, "cursor": cursor, "limit": limit}
-        return await self._page(Page[views.ContactInfo], "contact.list", fields)
+        return await fetching.page(self._source, Page[views.ContactInfo], "contact.list", **fields)
 
     async def function(self, function_id: str) -> views.FunctionInfo:
-        return await self._one(views.FunctionInfo, "function.get", {"function_id": function_id})
+        return await fetching.one(
+            self._source, views.FunctionInfo, "function.get", function_id=function_id
+        )

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from tasktrail import App, JobFailed, TasktrailError, connect_blocking, embedded, testing
-from tasktrail.adapters.sdk import blocking, client
+from tasktrail.adapters.sdk import blocking
 from tests.support.expecting import ended, everything, output_of, refused, spawned
 
 APP = "tests.support.witnessed_jobs:app"
@@ -34,12 +34,27 @@ def test_the_blocking_client_serves_threads_and_forked_processes(processes, sqli
         assert shared.audit.verify(head=shared.audit.head().head).ok
 
 
-@pytest.mark.parametrize("name", ["Client", "Jobs", "Trees", "Tasks", "Audit", "Projections"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "Client",
+        "Jobs",
+        "Trees",
+        "Files",
+        "Tools",
+        "Tasks",
+        "RunHandle",
+        "Conversation",
+        "Audit",
+        "Projections",
+    ],
+)
 def test_the_blocking_client_has_every_method_of_the_async_one(name):
     def public(kind):
         return {method for method in dir(kind) if not method.startswith("_")}
 
-    assert public(getattr(blocking, f"Blocking{name}")) - {"close"} == public(getattr(client, name))
+    mirror = getattr(blocking, f"Blocking{name}")
+    assert public(mirror) - {"close"} == public(getattr(blocking, name))
 
 
 async def test_the_client_retries_under_one_id_when_a_reply_is_lost(start):
