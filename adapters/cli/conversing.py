@@ -9,8 +9,8 @@ from typing import Annotated, Any
 import orjson
 import typer
 
+from tasktrail.adapters.cli import loading, output
 from tasktrail.adapters.cli import options as o
-from tasktrail.adapters.cli import output
 from tasktrail.adapters.cli.target import Target, with_target
 from tasktrail.adapters.sdk.app import App
 from tasktrail.adapters.sdk.client import Client
@@ -164,7 +164,7 @@ async def _follow(client: Client, tree_id: str, number: int, screen: _Screen) ->
 
 
 def _app(path: str | None) -> App:
-    return o.load_app(path) if path else App()
+    return loading.load_app(path) if path else App()
 
 
 @with_target

@@ -14,7 +14,7 @@ from typing import Annotated, Any
 import typer
 import uvloop
 
-from tasktrail.adapters.cli import job_display, logs, output
+from tasktrail.adapters.cli import job_display, loading, logs, output
 from tasktrail.adapters.cli import options as o
 from tasktrail.adapters.cli.target import database_url, nats_url
 from tasktrail.adapters.nats import link
@@ -88,7 +88,7 @@ def worker(
 ) -> None:
     """Run a worker for an app's handlers and tools. The current folder is importable."""
     logs.begin(log_format)
-    loaded, url = o.load_app(app), nats_url(nats) or link.DEFAULT_URL
+    loaded, url = loading.load_app(app), nats_url(nats) or link.DEFAULT_URL
 
     async def work_until_stopped() -> None:
         working = partial(remote.working, url=url, namespace=namespace, principal=principal)
@@ -117,7 +117,7 @@ def offline_run(log_format: logs.LogFormat = logs.Format.text) -> None:
     lifeline.hold()
     logs.begin(log_format)
     home = contract.home_in(os.environ)
-    loaded, lane = o.load_app(home.app), os.environ[contract.RUN_KEY]
+    loaded, lane = loading.load_app(home.app), os.environ[contract.RUN_KEY]
 
     async def work_until_stopped() -> None:
         async with remote.working(
@@ -161,7 +161,7 @@ def run(
 ) -> None:
     """Run one job in this process, and print its output. With --key, a second run resumes it."""
     o.check_identity(namespace, principal)
-    loaded, value, tags = o.load_app(app), o.read_json(input), o.read_tags(tag)
+    loaded, value, tags = loading.load_app(app), o.read_json(input), o.read_tags(tag)
     if handler not in loaded._handlers:
         message = f"{app} has no handler {handler!r}; it has {', '.join(loaded._handlers)}"
         raise TasktrailError("not_found", message, "handler")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tasktrail.adapters.cli import logs, output
+from tasktrail.adapters.cli import loading, logs, output
 from tasktrail.adapters.cli import options as o
 from tasktrail.adapters.cli.processes import run_until_signalled
 from tasktrail.adapters.cli.target import Target, open_store, with_target
@@ -137,7 +137,7 @@ def run(
             for follower in followers:
                 follower.stop(10)
 
-    users = own.kinds_of(o.load_projections(projection), registry.RESERVED_NAMES)
+    users = own.kinds_of(loading.load_projections(projection), registry.RESERVED_NAMES)
     groups: list[Sequence[type[Projection]]] = [registry.PROJECTIONS, users]
     logs.begin(log_format)
     with open_store(db, namespace) as store:

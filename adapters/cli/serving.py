@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tasktrail.adapters.cli import logs
+from tasktrail.adapters.cli import loading, logs
 from tasktrail.adapters.cli import options as o
 from tasktrail.adapters.cli.processes import run_until_signalled
 from tasktrail.adapters.cli.target import database_url, nats_url, open_store
@@ -115,7 +115,7 @@ def serve(
         lease_s=lease_s,
         settings=parse(Settings, {"scheduler": scheduler, "judge": judge}),
         embedder=embedder_for(embeddings) if embeddings else None,
-        own=o.load_projections(projection),
+        own=loading.load_projections(projection),
         projects=projecting,
     )
     duties = _duties(feed_replicas if feed else 0, signing_key, heads, heads_every_s)

@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 from functools import wraps
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from tasktrail.adapters.cli import loading
 from tasktrail.adapters.cli import options as o
 from tasktrail.adapters.nats.link import DEFAULT_URL
 from tasktrail.adapters.sdk.app import App
@@ -123,7 +124,7 @@ class Target:
         extra: list[type[Projection]] = (
             [search.search_with(embedder_for(setting))] if setting else []
         )
-        users = o.load_projections(os.environ.get("TASKTRAIL_PROJECTIONS", "").split())
+        users = loading.load_projections(os.environ.get("TASKTRAIL_PROJECTIONS", "").split())
         extra += own.kinds_of(users, registry.RESERVED_NAMES)
         return registry.named(names, [*registry.PROJECTIONS, *extra])
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from tasktrail.adapters.sdk import tracing
 from tasktrail.adapters.sdk.connection import Fields
-from tasktrail.adapters.sdk.exceptions import as_failure
+from tasktrail.adapters.sdk.failures import as_failure
 from tasktrail.adapters.sdk.lease import Lease
 from tasktrail.adapters.sdk.offers import Offer
 from tasktrail.domain.errors import TasktrailError, shorten

@@ -5,7 +5,8 @@ from concurrent.futures import Executor
 from typing import Any
 
 from tasktrail.adapters.sdk.connection import Fields, with_command_id
-from tasktrail.adapters.sdk.exceptions import SendFailed, SendPending, as_failure
+from tasktrail.adapters.sdk.exceptions import SendFailed, SendPending
+from tasktrail.adapters.sdk.failures import as_failure
 from tasktrail.adapters.sdk.lease import Lease
 from tasktrail.adapters.sdk.steps import Step, invoke
 from tasktrail.commands.outbound import ReserveSend
