@@ -275,3 +275,20 @@ async def test_a_clients_tool_serves_its_own_trees_while_it_is_connected(engine)
             pass
     with refused("forbidden", "worker role"):
         await alice.command("tool.register", name="for_everyone")
+
+
+async def test_a_tool_can_end_its_subtasks_with_a_call_of_the_entry_node(app, start):
+    @app.tool
+    def hand_over(ctx):
+        return ctx.create_subtasks_result(ctx.entry_call({"word": "over"}))
+
+    @app.tool
+    def entry(ctx, word):
+        return ctx.create_subtasks_result(ctx.message(word))
+
+    client = (await start()).client
+    options = {"entry_node": "entry", "timeout": 60}
+    assert (
+        await client.trees.run_tasks(call("hand_over"), "message", **options)
+    ).content.data == "over"
+    assert "no entry_node" in (await outcome_of(client, call("hand_over")))["message"]
