@@ -45,7 +45,7 @@ class ScriptedModel:
 
     def __init__(self, url: str, script: Sequence[Line]) -> None:
         self.model = Model("scripted", url, _KEY)
-        self.environment = {
+        self.environment: dict[str, str] = {
             "TASKTRAIL_MODEL": "scripted",
             "TASKTRAIL_MODEL_URL": url,
             "TASKTRAIL_MODEL_KEY": _KEY,

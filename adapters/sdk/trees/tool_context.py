@@ -40,10 +40,10 @@ class ToolContext(Context):
 
     def __init__(self, lease: Lease, threads: Executor, call: CallBegun) -> None:
         super().__init__(lease, threads, {})
-        self.tree_id = call.tree_id
-        self.node_id = call.node_id
-        self.entry_node = call.entry_node
-        self.position = call.position
+        self.tree_id: str | None = call.tree_id
+        self.node_id: str | None = call.node_id
+        self.entry_node: str | None = call.entry_node
+        self.position: int = call.position
         """Of the log, when the call became ready."""
 
     async def get_execution_task_chain(self, **selection: Unpack[Selection]) -> list[Node]:

@@ -29,7 +29,7 @@ def test_a_quota_is_set_with_no_server_and_bad_ones_are_refused(cli, history):
         ("set", "local"): "give --live-jobs",
         ("set", "local", "--running-jobs", "-1"): "give a whole number, or none",
         ("set", "Nobody!", "--live-jobs", "1"): "owner",
-        ("show",): "needs a running server",
+        ("list",): "needs a running server",
     }.items():
         assert saying in cli.run("quota", *arguments, *history.on, code=1).stderr
 

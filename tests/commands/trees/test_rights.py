@@ -10,7 +10,7 @@ async def test_a_strangers_tree_does_not_exist(engine):
     turn = await alice.trees.say("x" * 300_000)
     tree_id, trees = turn.tree_id, bob.trees
     for attempt in (
-        *(trees.get, trees.info, trees.view, trees.wait, trees.watch, trees.export),
+        *(trees.get, trees.info, trees.view, trees.wait, trees.watch, trees.export_archive),
         *(trees.cancel, trees.pause, trees.resume, bob.audit.why, bob.audit.show),
         lambda tree_id: trees.turn(tree_id, 1),
         lambda tree_id: trees.context(tree_id, turn.node_ids[0]),

@@ -1,0 +1,78 @@
+"""The program whose work is in the stored logs. It goes on from each, so only add to it."""
+
+from typing import Any
+
+from tasktrail import App, Context, Retry, Step, ToolContext
+
+app = App(sandbox=False)
+TWICE = Retry(max_attempts=2, initial_backoff_ms=0)
+
+
+def _not_at_first(step: Step) -> str:
+    if step.attempt == 1:
+        raise ValueError("not yet")
+    return step.idempotency_key
+
+
+@app.job
+async def echo(ctx: Context, input: Any) -> Any:
+    return input
+
+
+@app.job
+async def order(ctx: Context, input: str) -> dict[str, Any]:
+    """One keyed call of each kind, and then a wait. No callback is to run again after it."""
+    ran: list[Any] = []
+
+    def noted(step: Step) -> Any:
+        ran.append(step.input)
+        return step.input
+
+    key = await ctx.step("reserve", _not_at_first, input=input, retry=TWICE)
+    price = await ctx.step("price", noted, input={"net": 12.5, "currency": "EUR"})
+    began = await ctx.now("began")
+    receipt = await ctx.send_once("mail", noted, input="sent")
+    await ctx.record_usage("draft", "small-model", input_tokens=70, output_tokens=5)
+    parcels = [{"worker_kind": "echo", "input": number} for number in (1, 2)]
+    batch = await ctx.spawn_children("parcels", parcels, max_concurrency=1)
+    packed = await ctx.wait_for_batch(batch.batch_id)
+    spare = await ctx.spawn("nap", key="spare")
+    await ctx.cancel(spare.job_id)
+    forecast = await ctx.call_tool("forecast", "weather", {"city": "Oslo"})
+    await ctx.tasks.create("follow-up", f"Follow up on {input}", "Ask.", entrypoint="echo")
+    approval = await ctx.wait_for_signal("approval", "approve", prompt="Ship it?")
+    return {
+        "key": key,
+        "price": price,
+        "began": began.isoformat(),
+        "receipt": receipt,
+        "packed": [one.output for one in packed],
+        "forecast": forecast,
+        "approval": approval.payload,
+        "ran_again": ran,
+    }
+
+
+@app.job
+async def nap(ctx: Context) -> str:
+    await ctx.sleep("nap", 30 * 24 * 3600)
+    return "rested"
+
+
+@app.job(retry=TWICE)
+async def doomed(ctx: Context) -> None:
+    await ctx.step("first", lambda step: "done")
+    raise ValueError("no luck")
+
+
+@app.tool
+async def weather(city: str, unit: str = "C") -> str:
+    """The weather in a city."""
+    return f"4 {unit} in {city}"
+
+
+@app.tool
+async def assistant(ctx: ToolContext) -> Any:
+    """An entry node that asks a person for each answer."""
+    answer = await ctx.wait_for_signal("ask", "answer", prompt="What shall I say?")
+    return ctx.create_subtasks_result([ctx.message(answer.payload), ctx.chain_end()])

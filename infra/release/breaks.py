@@ -1,0 +1,118 @@
+"""What a new surface breaks of an old one.
+
+What a user's program gives may only become freer, and what it gets may only become surer. So the
+comparison walks from each public shape, and keeps track of which way the values flow.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from infra.release.surface import UNSTATED, Member, Shape, Surface
+from infra.release.type_terms import Term, covers, is_tighter, parse
+
+Terms = Sequence[Term]
+
+
+def breaks(old: Surface, new: Surface) -> list[str]:
+    comparison = _Comparison(old, new)
+    found = []
+    for name, shape in old.items():
+        if shape.public and name not in new:
+            found.append(f"{name} is gone")
+        elif shape.public:
+            found += comparison.shapes(name, name, given=False)
+    return found
+
+
+class _Comparison:
+    """`given` says that the user's program gives the value, rather than gets it."""
+
+    def __init__(self, old: Surface, new: Surface) -> None:
+        self._old = old
+        self._new = new
+        self._compared: set[tuple[str, str, bool]] = set()
+
+    def shapes(self, old_name: str, new_name: str, given: bool) -> Iterator[str]:
+        if (old_name, new_name, given) in self._compared:
+            return
+        self._compared.add((old_name, new_name, given))
+        old, new = self._old[old_name], self._new[new_name]
+        for name, member in old.members.items():
+            place = f"{old_name} > {name}"
+            if name in new.members:
+                is_given = _is_given(old, name, given)
+                yield from _uses(place, member, new.members[name], is_given)
+                types = parse(member.type), parse(new.members[name].type)
+                yield from self._types(place, *types, is_given)
+            else:
+                yield f"{place} is gone"
+        for name, member in new.members.items():
+            if name not in old.members and member.default is None and _is_given(new, name, given):
+                yield f"{old_name} > {name} is new and required"
+
+    def _types(self, path: str, old: Terms, new: Terms, given: bool) -> Iterator[str]:
+        return self._given_types(path, old, new) if given else self._got_types(path, old, new)
+
+    def _given_types(self, path: str, old: Terms, new: Terms) -> Iterator[str]:
+        for before in old:
+            now = self._match(before, self._old, new, self._new)
+            if now is None:
+                yield f"{path} no longer takes {before.text}"
+            elif is_tighter(now, before):
+                yield f"{path} is narrowed from {before.text} to {now.text}"
+            else:
+                yield from self._insides(path, before, now, given=True)
+
+    def _got_types(self, path: str, old: Terms, new: Terms) -> Iterator[str]:
+        for before in old:
+            if before.is_literal and before.text not in [now.text for now in new]:
+                yield f"{path} is no longer ever {before.text}"
+        for now in new:
+            # A set of words, such as the statuses, may gain one.
+            if now.is_literal and any(one.is_literal for one in old):
+                continue
+            if earlier := self._match(now, self._new, old, self._old):
+                yield from self._insides(path, earlier, now, given=False)
+            else:
+                yield f"{path} can now be {now.text}"
+
+    @staticmethod
+    def _match(term: Term, its: Surface, candidates: Terms, theirs: Surface) -> Term | None:
+        """The candidate that stands for the term: one that covers it, or else a renamed shape."""
+        fitting = [one for one in candidates if one.text == term.text]
+        fitting += [one for one in candidates if covers(one, term)]
+        if term.name in its:
+            fitting += [one for one in candidates if one.name in theirs and one.name not in its]
+            fitting += [one for one in candidates if one.name in theirs]
+        return next(iter(fitting), None)
+
+    def _insides(self, path: str, old: Term, new: Term, given: bool) -> Iterator[str]:
+        if old.name in self._old and new.name in self._new:
+            yield from self.shapes(old.name, new.name, given)
+        elif "Any" in (old.name, new.name):
+            return
+        elif len(old.arguments) != len(new.arguments):
+            yield f"{path} has changed from {old.text} to {new.text}"
+        else:
+            # A callback gets what the engine gives.
+            flow = not given if old.name == "parameters" else given
+            for before, now in zip(old.arguments, new.arguments, strict=True):
+                yield from self._types(path, before, now, flow)
+
+
+def _is_given(shape: Shape, member: str, given: bool) -> bool:
+    return {"call": member != "return", "record": given, "class": False}[shape.kind]
+
+
+def _uses(path: str, old: Member, new: Member, given: bool) -> Iterator[str]:
+    if not given:
+        if old.default is None and new.default is not None:
+            yield f"{path} can now be absent"
+        return
+    if old.default is not None and new.default is None:
+        yield f"{path} is now required"
+    elif old.default not in (None, UNSTATED, new.default):
+        yield f"{path} has the default {new.default}, and had {old.default}"
+    if old.position and old.position != new.position:
+        yield f"{path} is no longer at position {old.position}"
+    if old.by_name and not new.by_name:
+        yield f"{path} can no longer be given by name"
