@@ -29,7 +29,7 @@ def test_a_quota_is_set_with_no_server_and_bad_ones_are_refused(cli, history):
         ("set", "local"): "give --live-jobs",
         ("set", "local", "--running-jobs", "-1"): "give a whole number, or none",
         ("set", "Nobody!", "--live-jobs", "1"): "owner",
-        ("show",): "needs a running server",
+        ("list",): "needs a running server",
     }.items():
         assert saying in cli.run("quota", *arguments, *history.on, code=1).stderr
 
@@ -45,7 +45,7 @@ async def test_a_server_shows_quotas_and_the_limit_that_holds_a_job(cli, sqlite_
         assert (
             "its owner is at its quota of running jobs" in shown and "1 at once for shop" in shown
         )
-        [_, row] = (await run("quota", "show")).splitlines()
+        [_, row] = (await run("quota", "list")).splitlines()
         assert row.split() == ["local", "1", "0", "of", "0", "0"]
 
 

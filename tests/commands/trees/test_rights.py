@@ -10,7 +10,7 @@ async def test_a_strangers_tree_does_not_exist(engine):
     turn = await alice.trees.say("x" * 300_000)
     tree_id, trees = turn.tree_id, bob.trees
     for attempt in (
-        *(trees.get, trees.info, trees.view, trees.wait, trees.watch, trees.export),
+        *(trees.get, trees.info, trees.view, trees.wait, trees.watch, trees.export_archive),
         *(trees.cancel, trees.pause, trees.resume, bob.audit.why, bob.audit.show),
         lambda tree_id: trees.turn(tree_id, 1),
         lambda tree_id: trees.context(tree_id, turn.node_ids[0]),
@@ -55,7 +55,7 @@ async def test_an_acl_holds_in_every_read_in_context_and_in_references(app, star
     for seen in (
         await bob.trees.render(tree_id, quote),
         await bob.trees.get(tree_id, [secret]),
-        await bob.trees.export(tree_id),
+        await bob.trees.export_archive(tree_id),
         await bob.trees.export_markdown(tree_id),
         await everything(bob.audit.log, tree_id=tree_id),
         await outcome_of(bob, call("peek"), tree_id=tree_id),
