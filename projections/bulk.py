@@ -58,18 +58,15 @@ def fetch(connection: Connection, statement: str, **parameters: Any) -> list[Any
     statement than to run it, so it keeps one plan, which must suit tables of any size.
     """
     driver = _driver(connection)
-    rows: list[Any]
     if connection.dialect.name == "sqlite":
-        rows = driver.execute(statement, parameters).fetchall()
-        return rows
+        return list(driver.execute(statement, parameters))
     preparation, execution = _for_postgres(statement)
     if preparation not in connection.info:
         driver.execute(preparation)
         connection.info[preparation] = True
     # The client binds the parameters, so that all of it takes one round trip.
     with ClientCursor(driver) as cursor:
-        rows = cursor.execute(execution, parameters).set_result(len(_KEY_PLANS)).fetchall()
-    return rows
+        return cursor.execute(execution, parameters).set_result(len(_KEY_PLANS)).fetchall()
 
 
 def among(connection: Connection, column: str, parameter: str) -> str:

@@ -79,7 +79,10 @@ class Projection(ABC):
     version: ClassVar[int]
     """Raise it when the tables or their meaning change, and the projection rebuilds by itself."""
     follows: ClassVar[frozenset[str] | None] = None
-    """The kinds of stream whose events it is given, such as `job`. None means all."""
+    """The kinds of stream whose events it is given, such as `job`. None means all.
+
+    `verify` gives it every event, and so finds a kind that is missing here.
+    """
 
     def __init__(self, generation: str, *, temporary: bool = False) -> None:
         self.metadata = MetaData()

@@ -22,7 +22,7 @@ _TOKENS = ("input_tokens", "output_tokens", "cached_tokens")
 class Usage(Projection):
     name = "usage"
     version = 2
-    follows = frozenset({"usage"})
+    follows = frozenset({"usage", "inbound"})
 
     def define(self) -> None:
         self.calls = self.table(

@@ -12,6 +12,7 @@ import orjson
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 
+from tasktrail.adapters.nats import subjects
 from tasktrail.adapters.server.server import Server
 from tasktrail.domain import times
 
@@ -22,7 +23,7 @@ async def be_discoverable(server: Server, client: Client) -> None:
     namespace, started = server.store.namespace, times.rfc3339(server.clock())
     identity = {"name": _NAME, "id": secrets.token_hex(11), "version": version(_NAME)}
     metadata = {"metadata": {"namespace": namespace}}
-    place = {"subject": f"tasktrail.{namespace}.*.>", "queue_group": ""}
+    place = {"subject": subjects.request(namespace), "queue_group": ""}
     endpoint = {"name": "requests", **place, **metadata}
 
     def stats() -> dict[str, Any]:

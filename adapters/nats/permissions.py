@@ -16,7 +16,7 @@ def authorization(
     """`passwords` has one for each principal, and one for the servers."""
     users = []
     for name, password in passwords.items():
-        publish = [*(f"tasktrail.{one}.{name}.>" for one in namespaces), _DISCOVERY]
+        publish = [*(subjects.request(one, name) for one in namespaces), _DISCOVERY]
         subscribe = [f"{subjects.inbox_of(name)}.>"]
         if name == subjects.SERVER:
             publish += [f"{subjects.inbox_of(principal)}.>" for principal in passwords]

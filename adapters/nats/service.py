@@ -89,7 +89,7 @@ class _Listener:
 
 async def _require_alone(client: Client, namespace: str) -> None:
     """The database keeps out a second writer of one log. This keeps out a second log."""
-    subject = f"tasktrail.{namespace}.{subjects.SERVER}.query.server.status"
+    subject = subjects.request(namespace, subjects.SERVER, "query.server.status")
     # A writer that has just been replaced can take a moment to notice.
     for _ in range(_RIVAL_CHECKS):
         try:
@@ -126,7 +126,7 @@ def _has_logins(address: Address, client: PromptClient, allow_open: bool) -> boo
 
 async def _listen_while_writer(server: Server, client: PromptClient, listener: _Listener) -> None:
     """A server that is not sure of its lease stays off the subjects."""
-    recorder, subject = server.store.log.recorder, f"tasktrail.{server.store.namespace}.*.>"
+    recorder, subject = server.store.log.recorder, subjects.request(server.store.namespace)
     while recorder.tenure != "lost":
         if recorder.tenure == "held":
             subscription = await client.listen(subject, listener.receive)

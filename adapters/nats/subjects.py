@@ -1,7 +1,12 @@
-"""The names on NATS, other than those of requests."""
+"""The names on NATS."""
 
 SERVER = "tasktrail-server"
 """The principal, and the NATS user, under which servers speak."""
+
+
+def request(namespace: str, principal: str = "*", route: str = ">") -> str:
+    """What is left out matches any."""
+    return f"tasktrail.{namespace}.{principal}.{route}"
 
 
 def inbox_of(principal: str) -> str:

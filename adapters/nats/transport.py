@@ -29,7 +29,7 @@ class _Sent(NamedTuple):
 class NatsTransport:
     def __init__(self, namespace: str, principal: str) -> None:
         self._namespace = namespace
-        self._subject = f"tasktrail.{namespace}.{principal}.batch"
+        self._subject = subjects.request(namespace, principal, "batch")
         self._inbox = f"{subjects.inbox_of(principal)}.{secrets.token_hex(12)}"
         self._ids = itertools.count()
         self._sent: dict[bytes, _Sent] = {}

@@ -7,7 +7,7 @@ import logging
 import random
 import secrets
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Callable
 from typing import Any, Protocol
 
 import orjson
@@ -156,14 +156,6 @@ class Connection:
             data = base64.b64encode(whole[start : start + limits.BLOB_PART_BYTES]).decode()
             await self.call("command.blob.put", {"digest": digest, "part": part, "data": data})
         return digest
-
-    async def pages(self, route: str, fields: Fields) -> AsyncIterator[list[Fields]]:
-        cursor = None
-        while True:
-            page = await self.call(route, {**fields, "limit": limits.PAGE_ITEMS, "cursor": cursor})
-            yield page["items"]
-            if (cursor := page["next"]) is None:
-                return
 
     async def fill_in(self, item: Fields, lease: Fields | None = None) -> Fields:
         return await with_values(item, lambda ref: self.download(ref, lease))

@@ -1,13 +1,24 @@
-"""Typed answers to queries, with their large values fetched."""
+"""Answers to queries, whole: with their large values fetched, or with all their pages."""
 
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from tasktrail.adapters.sdk.connection import Source, with_values
+from tasktrail.adapters.sdk.connection import Fields, Source, with_values
+from tasktrail.domain import limits
 from tasktrail.domain.messages import Page
 
 R = TypeVar("R", bound=BaseModel)
+
+
+async def all_items(source: Source, name: str, fields: Fields) -> list[Fields]:
+    items: list[Fields] = []
+    cursor = None
+    while True:
+        found = await source.query(name, {"limit": limits.PAGE_ITEMS, **fields, "cursor": cursor})
+        items += found["items"]
+        if (cursor := found["next"]) is None:
+            return items
 
 
 async def one(source: Source, model: type[R], name: str, /, **fields: Any) -> R:

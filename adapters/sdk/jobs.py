@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from tasktrail.adapters.sdk import fetching
 from tasktrail.adapters.sdk.connection import new_command_id, validated
+from tasktrail.adapters.sdk.deadlines import deadline_in, next_wait_s
 from tasktrail.adapters.sdk.exceptions import JobFailed
 from tasktrail.adapters.sdk.options import SpawnOptions
-from tasktrail.adapters.sdk.trees.reading import deadline_in, next_wait_s
 from tasktrail.commands.jobs.control import Cancellation
 from tasktrail.commands.jobs.spawning import Spawn, SpawnResult
 from tasktrail.domain.errors import TasktrailError

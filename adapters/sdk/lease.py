@@ -7,6 +7,7 @@ from typing import Any, NoReturn, TypeVar
 import orjson
 
 from tasktrail.adapters.sdk.connection import Connection, Fields
+from tasktrail.adapters.sdk.fetching import all_items
 from tasktrail.adapters.sdk.journal import Entry, Journal
 from tasktrail.domain.caches import SizedCache
 from tasktrail.domain.errors import TasktrailError
@@ -109,12 +110,8 @@ class Lease:
             self.journal.end = self.claim["journal_end"]
 
     async def _fetch_journal(self, after: int) -> None:
-        for fields in await self._read(self._all("journal", {"after": after})):
+        for fields in await all_items(self, "lease.journal", {"after": after}):
             self.journal.add(fields)
-
-    async def _all(self, name: str, fields: Fields) -> list[Fields]:
-        pages = self._connection.pages(f"query.lease.{name}", fields | self.proof)
-        return [item async for page in pages for item in page]
 
     async def query(self, name: str, fields: Fields, wait_s: float = 0) -> Any:
         self.require_held()
@@ -139,6 +136,6 @@ class Lease:
         """The results of the join that `entry` resolved, by alias."""
         text = entry.text
         if text is None:
-            items = await self._read(self._all("results", {"entry": entry.fields["entry"]}))
+            items = await all_items(self, "lease.results", {"entry": entry.fields["entry"]})
             text = self.journal.keep(entry, [await self.filled_in(item) for item in items])
         return {item["alias"]: JobResult.model_validate(item) for item in orjson.loads(text)}

@@ -1,5 +1,6 @@
 """From the bytes of a request to its validated message, and from an answer to bytes."""
 
+import logging
 from typing import Any
 
 import orjson
@@ -10,6 +11,8 @@ from tasktrail.domain import limits
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.messages import Digest, Message, parse
 from tasktrail.domain.values import parse_json
+
+logger = logging.getLogger(__name__)
 
 _SUFFIX = "_blob"
 _QUICK_BYTES = 64 * limits.KIB
@@ -80,3 +83,12 @@ def encode_result(result: dict[str, Any], position: int) -> bytes:
 
 def encode_error(error: TasktrailError) -> bytes:
     return orjson.dumps({"error": error.to_wire()})
+
+
+def encode_failure(error: BaseException) -> bytes:
+    if isinstance(error, TasktrailError):
+        # Some of these are raised again and again, and must not gather frames.
+        return encode_error(error.with_traceback(None))
+    logger.error("a request crashed", exc_info=error)
+    message = "the request crashed; the server's log has the cause"
+    return encode_error(TasktrailError("internal", message))

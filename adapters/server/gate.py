@@ -2,19 +2,17 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
 
 from tasktrail.adapters.server.decoding import encode_error, encode_result
+from tasktrail.adapters.server.errands import Errands, Respond
 from tasktrail.adapters.server.schema_checks import SchemaChecker
 from tasktrail.adapters.server.writer_thread import WriterThread
 from tasktrail.commands.requests import Outcome, Request
 from tasktrail.commands.unit import Check, NeedsChecks
 from tasktrail.domain import limits
 from tasktrail.domain.errors import TasktrailError
-
-Respond = Callable[[bytes], None]
 
 
 @dataclass(slots=True)
@@ -26,15 +24,10 @@ class _Caller:
 
 
 class Gate:
-    def __init__(
-        self,
-        writer: WriterThread,
-        checker: SchemaChecker,
-        start_task: Callable[[Coroutine[Any, Any, Any], Respond], None],
-    ) -> None:
+    def __init__(self, writer: WriterThread, checker: SchemaChecker, errands: Errands) -> None:
         self._writer = writer
         self._checker = checker
-        self._start_task = start_task
+        self._errands = errands
         self._loop = asyncio.get_running_loop()
         self._waiting: dict[Request, _Caller] = {}
         self._bytes = 0
@@ -85,7 +78,7 @@ class Gate:
             if isinstance(answer, dict):
                 caller.respond(encode_result(answer, position))
             elif isinstance(answer, NeedsChecks):
-                self._start_task(
+                self._errands.start(
                     self._check_and_retry(request, answer.checks, caller), caller.respond
                 )
             else:

@@ -4,27 +4,25 @@ A transport hands each request to `handle`, on the event loop, and gets the repl
 """
 
 import asyncio
-import logging
 import time
 from collections import ChainMap
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import Any, Self, TypeVar
 
 import orjson
 from pydantic import BaseModel
 
-from tasktrail.adapters.server import decoding, registry, uploads
+from tasktrail.adapters.server.errands import STOPPED, Errands
 from tasktrail.adapters.server.follower import Follower
-from tasktrail.adapters.server.gate import Gate, Respond
-from tasktrail.adapters.server.leases import Heartbeat, Leases, Loss
+from tasktrail.adapters.server.gate import Gate
+from tasktrail.adapters.server.leases import Leases, Loss
 from tasktrail.adapters.server.lookups import Lookups
 from tasktrail.adapters.server.observer import Observer
 from tasktrail.adapters.server.operations import Operations
+from tasktrail.adapters.server.routing import Router
 from tasktrail.adapters.server.schema_checks import SchemaChecker
 from tasktrail.adapters.server.searching import Searcher
-from tasktrail.adapters.server.services import Service
 from tasktrail.adapters.server.streams import Streams
 from tasktrail.adapters.server.tally import Tally
 from tasktrail.adapters.server.watchdog import Watchdog
@@ -33,11 +31,9 @@ from tasktrail.adapters.store.database import Store
 from tasktrail.commands.access import AppointFirstAdmin
 from tasktrail.commands.committing import Deposed
 from tasktrail.commands.jobs.expiry import LostLease, TimeOut
-from tasktrail.commands.jobs.workers import Claim, Leave
 from tasktrail.commands.registry import APPOINT_FIRST_ADMIN, EXPIRE_LEASE, TIME_OUT
 from tasktrail.commands.requests import Commit, Decision, Request
 from tasktrail.commands.settings import DEFAULTS, Settings
-from tasktrail.commands.trees.files import RegisterFile, RegisterFileFromJob
 from tasktrail.commands.trees.registry import LOSE_CLIENT
 from tasktrail.commands.trees.tools import LostClient
 from tasktrail.domain import limits
@@ -51,14 +47,11 @@ from tasktrail.projections.projection import Projection
 from tasktrail.projections.registry import PROJECTIONS, RESERVED_NAMES
 from tasktrail.projections.search import Embedder
 
-logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _DRAIN_S = 10
 _READERS = 4
-_FILES = (RegisterFile, RegisterFileFromJob)
 _TAKING_BACK = {LostLease: EXPIRE_LEASE, TimeOut: TIME_OUT, LostClient: LOSE_CLIENT}
-_STOPPED = TasktrailError("unavailable", "the server is stopping; try again")
 
 
 class Server:
@@ -97,10 +90,10 @@ class Server:
         self.own_lookups = self._follow(users, projects) if users else self._lookups
         self.projections = [*PROJECTIONS, *users, *([self.searcher.kind] if self.searcher else [])]
         self._checker = SchemaChecker()
-        self._gate = Gate(self._writer, self._checker, self._start_task)
+        self._errands = Errands()
+        self._gate = Gate(self._writer, self._checker, self._errands)
+        self.handle = Router(self, self._gate, self._errands, self._lookups).handle
         self._readers = ThreadPoolExecutor(_READERS, "tasktrail-reader")
-        self._tasks: set[asyncio.Task[None]] = set()
-        self._task_bytes = 0
         self._news = asyncio.Event()
         self._is_drained = False
         self.accepting = False
@@ -143,13 +136,14 @@ class Server:
         self.leases.release_heartbeats()
         deadline = time.monotonic() + _DRAIN_S
         while (
-            (self._gate or self._tasks) and time.monotonic() < deadline and not self.failure.done()
+            (self._gate or self._errands)
+            and time.monotonic() < deadline
+            and not self.failure.done()
         ):
             await asyncio.sleep(0.005)
-        for task in self._tasks:
-            task.cancel()
+        self._errands.cancel()
         await asyncio.to_thread(self._stop_threads)
-        self._gate.abandon(_STOPPED)
+        self._gate.abandon(STOPPED)
 
     def _stop_threads(self) -> None:
         self._writer.stop(_DRAIN_S)
@@ -230,94 +224,9 @@ class Server:
         self._news.set()
         self._gate.abandon(failure)
 
-    def handle(self, principal: str, route: str, body: bytes, respond: Respond) -> None:
-        try:
-            if not self.accepting:
-                raise self.failure.result() if self.failure.done() else _STOPPED
-            endpoint = registry.find(route)
-            self.tally.requests[route] += 1
-            is_quick = endpoint.message not in _FILES and decoding.is_quick(body)
-            if is_quick and isinstance(endpoint, Decision):
-                self._submit(
-                    endpoint, principal, decoding.decode(endpoint.message, body), len(body), respond
-                )
-            elif endpoint.message is not Heartbeat and (
-                len(self._tasks) >= limits.QUEUED_REQUESTS or self._task_bytes > limits.QUEUED_BYTES
-            ):
-                raise TasktrailError("overloaded", "the server is too busy; try again shortly")
-            else:
-                self._start_task(
-                    self._answer(endpoint, principal, body, respond), respond, len(body)
-                )
-        except Exception as error:
-            respond(_encode_failure(error))
-
-    def _submit(
-        self, decision: Decision, principal: str, message: Any, size: int, respond: Respond
-    ) -> None:
-        wait_s = message.timeout_s if decision.may_hold else None
-        request = Request(decision, principal, message, message.__dict__.get("command_id"))
-        if type(message) is Leave:
-            self.leases.lose_unconfirmed((principal, message.worker_id))
-        self._gate.admit(request, size, respond, wait_s)
-        if type(message) in (Claim, Leave):
-            offered = message.wanted() if isinstance(message, Claim) and message.concurrency else {}
-            self.leases.offer(self.access.caller(principal), message.worker_id, offered)
-
-    def _start_task(self, work: Coroutine[Any, Any, Any], respond: Respond, size: int = 0) -> None:
-        def finished(task: asyncio.Task[None]) -> None:
-            self._tasks.discard(task)
-            self._task_bytes -= size
-            if error := _STOPPED if task.cancelled() else task.exception():
-                respond(_encode_failure(error))
-
-        task = asyncio.create_task(work)
-        task.add_done_callback(finished)
-        self._tasks.add(task)
-        self._task_bytes += size
-
-    async def _answer(
-        self, endpoint: registry.Endpoint, principal: str, body: bytes, respond: Respond
-    ) -> None:
-        size = len(body)
-        # The readers may all be waiting for the database, and a heartbeat must not.
-        if decoding.is_quick(body) or endpoint.message is Heartbeat:
-            message = decoding.decode(endpoint.message, body)
-        else:
-            decode = partial(decoding.decode_with_uploads, endpoint.message, body)
-            message, size = await self.off_loop(lambda: decode(self.store.blobs, principal))
-        caller = self.access.caller(principal)
-        if isinstance(message, RegisterFile):
-            if isinstance(message, RegisterFileFromJob):
-                caller = self.access.acting_for(
-                    self.leases.owner(caller, message.job_id, message.token)
-                )
-            caller.owner_for(message.destination)
-            await self.off_loop(partial(uploads.store_file, self.store.blobs, principal, message))
-        if isinstance(endpoint, Decision):
-            self._submit(endpoint, principal, message, size, respond)
-        elif isinstance(endpoint, Service):
-            if endpoint.role:
-                caller.require(endpoint.role, endpoint.name)
-            respond(
-                decoding.encode_result(await endpoint.handler(self, caller, message), self.position)
-            )
-        else:
-            reader = partial(self.reader, principal, message)
-            respond(decoding.encode_result(*await self._lookups.answer(endpoint, message, reader)))
-
     def reader(self, principal: str, query: BaseModel) -> Caller:
         """Whose rights a query is answered with: under a lease, those of the job's owner."""
         caller = self.access.caller(principal)
         if isinstance(query, Leased) and query.job_id is not None:
             return self.access.acting_for(self.leases.owner(caller, query.job_id, query.token or 0))
         return caller
-
-
-def _encode_failure(error: BaseException) -> bytes:
-    if isinstance(error, TasktrailError):
-        # Some of these are raised again and again, and must not gather frames.
-        return decoding.encode_error(error.with_traceback(None))
-    logger.error("a request crashed", exc_info=error)
-    message = "the request crashed; the server's log has the cause"
-    return decoding.encode_error(TasktrailError("internal", message))

@@ -47,7 +47,7 @@ def rows(session: Session, statement: str, parameters: Sequence[Parameter]) -> l
 
 
 def _result(session: Session) -> PGresult:
-    result, *_ = session.wait(generators.execute(session.pgconn))
+    result: PGresult = session.wait(generators.execute(session.pgconn))[0]
     if result.status == ExecStatus.FATAL_ERROR:
         raise errors.error_from_result(result)
     return result

@@ -103,6 +103,7 @@ async def test_a_stored_log_opens_whole_and_its_work_goes_on(log, stored, reques
         assert (await client.audit.verify(head=notes["head"])).ok
         await assert_answers(client, notes)
         await client.projections.rebuild()
+        assert (await client.projections.verify()).ok
         await assert_answers(client, notes)
         await assert_repeats_are_recognized(client, ids)
         await assert_values_are_whole(client, ids)

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+from tasktrail.adapters.sdk.deadlines import deadline_in, next_wait_s
 from tasktrail.adapters.sdk.exceptions import RunFailed
-from tasktrail.adapters.sdk.trees.reading import deadline_in, next_wait_s
 from tasktrail.domain.tasks.run import State
 from tasktrail.domain.tasks.views import RunInfo
 

@@ -6,8 +6,8 @@ from typing import Any, Literal, Unpack
 
 from tasktrail.adapters.sdk import fetching
 from tasktrail.adapters.sdk.connection import Source
+from tasktrail.adapters.sdk.fetching import all_items
 from tasktrail.adapters.sdk.tasks.options import Filters, Patterns, When
-from tasktrail.adapters.sdk.trees.reading import all_items
 from tasktrail.domain import limits, outbound
 from tasktrail.domain.messages import Page
 from tasktrail.domain.reports import Hits

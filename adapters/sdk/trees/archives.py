@@ -5,10 +5,10 @@ import hashlib
 from typing import Any
 
 from tasktrail.adapters.sdk.connection import Connection, Fields, with_command_id
+from tasktrail.adapters.sdk.fetching import all_items
 from tasktrail.adapters.sdk.trees.files import Files
-from tasktrail.adapters.sdk.trees.reading import all_items, with_contents
+from tasktrail.adapters.sdk.trees.reading import with_contents
 from tasktrail.commands.trees.appending import Import, Imported
-from tasktrail.domain import limits
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.trees import archive
 from tasktrail.domain.trees.drafts import base64url, refusal
@@ -16,9 +16,7 @@ from tasktrail.domain.trees.drafts import base64url, refusal
 
 async def write(connection: Connection, files: Files, tree_id: str) -> Fields:
     info = await connection.query("tree.info", {"tree_id": tree_id})
-    stored = await all_items(
-        connection, "tree.get", {"tree_id": tree_id, "limit": limits.PAGE_ITEMS}
-    )
+    stored = await all_items(connection, "tree.get", {"tree_id": tree_id})
     nodes = await with_contents(connection, stored)
     contents = [node["content"] for node in nodes]
     named = [one for content in contents if content["type"] == "files" for one in content["data"]]

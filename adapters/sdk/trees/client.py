@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
 from tasktrail.adapters.sdk.connection import Connection, Fields, with_command_id
+from tasktrail.adapters.sdk.deadlines import deadline_in, next_wait_s
+from tasktrail.adapters.sdk.fetching import all_items
 from tasktrail.adapters.sdk.options import AppendOptions, SettleOptions, TreeOptions
 from tasktrail.adapters.sdk.trees import archives, markdown, reading, settlement
 from tasktrail.adapters.sdk.trees.files import Files
@@ -61,20 +63,20 @@ class Trees(reading.TreeReader):
 
     async def turn(self, tree_id: str, turn: int, *, timeout: float | None = None) -> Turn:
         """The turn once it has ended or waits for a signal, or as it is after `timeout` seconds."""
-        deadline = reading.deadline_in(timeout)
+        deadline = deadline_in(timeout)
         while True:
-            found = await self._turn(tree_id, turn, reading.next_wait_s(deadline))
-            if found.status not in ("queued", "running") or not reading.next_wait_s(deadline):
+            found = await self._turn(tree_id, turn, next_wait_s(deadline))
+            if found.status not in ("queued", "running") or not next_wait_s(deadline):
                 return found
 
     async def wait(self, tree_id: str, *, timeout: float | None = None) -> bool:
         """True as soon as no call is open, or False after `timeout` seconds."""
-        deadline = reading.deadline_in(timeout)
+        deadline = deadline_in(timeout)
         while True:
-            wait_s = reading.next_wait_s(deadline)
+            wait_s = next_wait_s(deadline)
             fields = {"tree_id": tree_id, "timeout_s": wait_s}
             finished: bool = (await self._source.query("tree.wait", fields, wait_s))["finished"]
-            if finished or not reading.next_wait_s(deadline):
+            if finished or not next_wait_s(deadline):
                 return finished
 
     async def watch(
@@ -110,8 +112,8 @@ class Trees(reading.TreeReader):
         return nest(map(NodeInfo.model_validate, await self._flat_view(tree_id)))
 
     async def _flat_view(self, tree_id: str) -> list[Fields]:
-        fields = {"tree_id": tree_id, "limit": limits.PAGE_ITEMS}
-        items = await reading.all_items(self._source, "tree.view", fields)
+        fields = {"tree_id": tree_id}
+        items = await all_items(self._source, "tree.view", fields)
         await reading.with_contents(self._source, [item["node"] for item in items])
         return items
 
@@ -159,7 +161,7 @@ class Trees(reading.TreeReader):
         cancel_rest = fields.pop("cancel_rest", False)
         if timeout is None and abort is None:
             raise TasktrailError("invalid", "give a timeout, or an event to abort with", "timeout")
-        matches, deadline = settlement.matcher(quit_condition), reading.deadline_in(timeout)
+        matches, deadline = settlement.matcher(quit_condition), deadline_in(timeout)
         submitted = await self.append(chains, **fields)
         settled = await settlement.settle(
             submitted,

@@ -5,10 +5,9 @@ from contextlib import asynccontextmanager
 
 from tasktrail.adapters.sdk.app import App
 from tasktrail.adapters.sdk.connection import Connection
+from tasktrail.adapters.sdk.fetching import all_items
 from tasktrail.adapters.sdk.heartbeats import Connect
-from tasktrail.adapters.sdk.trees.reading import all_items
 from tasktrail.adapters.sdk.worker import DEFAULT_CONCURRENCY, Worker
-from tasktrail.domain import limits
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.trees.views import ToolInfo
 
@@ -39,5 +38,5 @@ class Tools:
 
     async def list(self) -> list[ToolInfo]:
         """The tools that the caller may call, by name."""
-        found = await all_items(self._connection, "tool.list", {"limit": limits.PAGE_ITEMS})
+        found = await all_items(self._connection, "tool.list", {})
         return [ToolInfo(**tool) for tool in found]

@@ -1,6 +1,5 @@
 """Reading trees, as a client or under a job's lease."""
 
-import asyncio
 from collections.abc import Iterable, Sequence
 from typing import Any, TypedDict, Unpack
 
@@ -8,6 +7,7 @@ import orjson
 from pydantic import TypeAdapter
 
 from tasktrail.adapters.sdk.connection import Fields, Source
+from tasktrail.adapters.sdk.fetching import all_items
 from tasktrail.adapters.sdk.trees.contexts import KnownContext
 from tasktrail.domain import limits
 from tasktrail.domain.reports import Hits
@@ -26,16 +26,6 @@ class Selection(TypedDict, total=False):
     audience: Audience | None
 
 
-async def all_items(source: Source, name: str, fields: Fields) -> list[Fields]:
-    items: list[Fields] = []
-    cursor = None
-    while True:
-        page = await source.query(name, {**fields, "cursor": cursor})
-        items += page["items"]
-        if (cursor := page["next"]) is None:
-            return items
-
-
 async def with_contents(source: Source, nodes: list[Fields]) -> list[Fields]:
     """The same nodes, each large content fetched."""
     for node in nodes:
@@ -48,17 +38,6 @@ async def typed(source: Source, nodes: list[Fields]) -> list[Node]:
     return _NODES.validate_python(await with_contents(source, nodes))
 
 
-def next_wait_s(deadline: float | None) -> float:
-    """How long the next request may wait, by the event loop's clock."""
-    if deadline is None:
-        return limits.DEFAULT_WAIT_S
-    return min(max(0, deadline - asyncio.get_running_loop().time()), limits.DEFAULT_WAIT_S)
-
-
-def deadline_in(timeout: float | None) -> float | None:
-    return None if timeout is None else asyncio.get_running_loop().time() + timeout
-
-
 class TreeReader:
     def __init__(self, source: Source) -> None:
         self._source = source
@@ -68,7 +47,7 @@ class TreeReader:
 
     async def get(self, tree_id: str, node_ids: Iterable[str] | None = None) -> list[Node]:
         """Every node in the order of its appending, or those of `node_ids` that the tree has."""
-        fields: Fields = {"tree_id": tree_id, "limit": limits.PAGE_ITEMS}
+        fields: Fields = {"tree_id": tree_id}
         if node_ids is None:
             return await typed(self._source, await all_items(self._source, "tree.get", fields))
         wanted, nodes = list(node_ids), []

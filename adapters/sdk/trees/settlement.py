@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
-from tasktrail.adapters.sdk.trees.reading import next_wait_s
+from tasktrail.adapters.sdk.deadlines import next_wait_s
 from tasktrail.commands.trees.appending import Appended
 from tasktrail.domain.errors import TasktrailError, shorten
 from tasktrail.domain.trees.drafts import ContentType

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Any, Unpack
 
 from tasktrail.adapters.sdk.context import Context
+from tasktrail.adapters.sdk.fetching import all_items
 from tasktrail.adapters.sdk.lease import Lease
 from tasktrail.adapters.sdk.trees import drafts
-from tasktrail.adapters.sdk.trees.reading import Selection, all_items
+from tasktrail.adapters.sdk.trees.reading import Selection
 from tasktrail.commands.trees.appending import OnError
 from tasktrail.commands.trees.running import CallBegun
 from tasktrail.domain import limits
@@ -56,7 +57,7 @@ class ToolContext(Context):
 
     async def available_tools(self) -> list[ToolInfo]:
         """Those that a call under this one could name, stored ones included."""
-        fields = {"tree_id": self.tree_id, "node_id": self.node_id, "limit": limits.PAGE_ITEMS}
+        fields = {"tree_id": self.tree_id, "node_id": self.node_id}
         return [ToolInfo(**tool) for tool in await all_items(self._lease, "tool.list", fields)]
 
     async def stream(self, text: str) -> None:

@@ -74,6 +74,44 @@ async def test_render_options_hide_calls_and_not_their_children(app, start):
     )
 
 
+async def test_a_growing_context_is_sent_from_where_it_is_new(start):
+    client = (await start()).client
+    data = drafts.structured({"list": [1]})
+    first = await client.trees.append([user("a"), data])
+    tree_id, [[a, early]] = first.tree_id, first.node_ids
+    [[late]] = (await client.trees.append(user("c"), tree_id=tree_id)).node_ids
+    [[fork]] = (await client.trees.append(user("f"), tree_id=tree_id, after=a)).node_ids
+
+    async def page(node_id, known=None):
+        found = await client.query("tree.context", tree_id=tree_id, node_id=node_id, known=known)
+        return found["mark"], (found["kept"], [node["id"] for node in found["items"]])
+
+    mark, sent = await page(early)
+    assert sent == (0, [a, early])
+    assert (await page(late, mark))[1] == (2, [late])
+    assert (await page(early, mark))[1] == (2, [])
+    assert (await page(fork, mark))[1] == (0, [a, fork])
+    assert (await page(a, mark))[1] == (0, [a])
+    assert (await page(early, "nonsense"))[1] == (0, [a, early])
+
+    before = await client.trees.context(tree_id, early)
+    before[1].content.data["list"].append("a reader's own change")
+    after = await client.trees.context(tree_id, late)
+    assert [node.content.data for node in after] == ["a", {"list": [1]}, "c"]
+    assert after[0] is before[0]
+    assert words(await client.trees.context(tree_id, fork)) == "a f"
+
+
+async def test_a_remembered_context_loses_what_its_reader_may_no_longer_see(start):
+    engine = await start()
+    admin, bob = engine.client, engine.client_for("bob")
+    await admin.command("team.add_member", team="sales", principal="bob")
+    made = await admin.trees.append([user("a", acl=["team:sales"]), user("b", acl=["bob"])])
+    assert words(await bob.trees.context(made.tree_id, made.node_ids[0][1])) == "a b"
+    await admin.command("team.remove_member", team="sales", principal="bob")
+    assert words(await bob.trees.context(made.tree_id, made.node_ids[0][1])) == "b"
+
+
 async def test_a_long_context_comes_in_pages_of_one_state_of_the_tree(start):
     client = (await start()).client
     texts = [f"{n}" + "x" * 1500 for n in range(limits.PAGE_ITEMS + 50)]
