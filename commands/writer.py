@@ -143,7 +143,7 @@ class Writer:
         name, message = request.decision.name, request.message
         unit = Unit(self.world, request.principal, name, request.command_id, request.verdicts)
         unit.time_is_up = request.time_is_up
-        unit.traceparent = message.__dict__.get("traceparent")
+        unit.traceparent = getattr(message, "traceparent", None)
         try:
             if request.command_id and self._answer_from_receipt(request):
                 return
