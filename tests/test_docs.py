@@ -33,6 +33,7 @@ async def test_the_readmes_steps_over_nats(processes, nats):
         [shlex.split(line) for line in block.splitlines()] for block in blocks("README.md", "sh")
     )
     env = {"TASKTRAIL_NATS": nats.url}
+    (processes.folder / "quickstart.py").write_text(*blocks("README.md", "python"))
     for process, ready in zip(
         [processes.start(*start[1:], env=env) for start in starts],
         ("Serving", "offers"),
@@ -50,7 +51,7 @@ async def test_the_readmes_steps_over_nats(processes, nats):
         assert text in (await asyncio.to_thread(processes.run, *arguments, env=env)).stdout
 
 
-@pytest.mark.parametrize("page", ["jobs", "trees", "tools", "tasks", "agent", "load"])
+@pytest.mark.parametrize("page", ["concepts", "jobs", "trees", "tools", "tasks", "agent", "load"])
 async def test_the_code_of_a_page(page):
     names = {}
     exec("\n".join(blocks(f"docs/{page}.md", "python")), names)
