@@ -8,6 +8,7 @@ from contextlib import suppress
 from tasktrail.domain.errors import TasktrailError, shorten
 from tasktrail.projections.generations import Generation, Generations, Progress, State
 from tasktrail.projections.projection import Projection
+from tasktrail.projections.read_ahead import ReadCommits, reading_ahead
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +42,12 @@ class Projector:
         self.open = {k: g for k, g in self.open.items() if stored.get(g.id) == g.position}
 
     def step(
-        self, head: int, *, retry_failed: bool = True, only: Container[type[Projection]] = ()
+        self,
+        head: int,
+        *,
+        retry_failed: bool = True,
+        only: Container[type[Projection]] = (),
+        read: ReadCommits | None = None,
     ) -> bool:
         """Give each projection its next batch. True if there may be more to do."""
         behind: dict[int, list[Generation]] = defaultdict(list)
@@ -58,14 +64,14 @@ class Projector:
                 behind[position].append(self.open[kind])
             else:
                 self.errors.pop(kind, None)
-        return any([self._feed(alike, head) for alike in behind.values()])  # noqa: C419 - feed all
+        read = read or self._generations.log.commits
+        return any([self._feed(one, head, read) for one in behind.values()])  # noqa: C419 - feed all
 
-    def _feed(self, alike: list[Generation], head: int) -> bool:
+    def _feed(self, alike: list[Generation], head: int, read: ReadCommits) -> bool:
         """They share a transaction. If that fails, each tries alone, to show whose fault it is."""
         kind = alike[0].kind
         try:
-            events = self._generations.log.commits(alike[0].position, head)
-            if self._generations.advance(alike, events):
+            if self._generations.advance(alike, read(alike[0].position, head)):
                 for generation in alike:
                     self.errors.pop(generation.kind, None)
                 return alike[0].position < head
@@ -76,7 +82,7 @@ class Projector:
             if len(alike) == 1:
                 self._failed(kind, error)
                 return False
-        return any([self._feed([one], head) for one in alike])  # noqa: C419 - feed all
+        return any([self._feed([one], head, read) for one in alike])  # noqa: C419 - feed all
 
     def _failed(self, kind: type[Projection], error: Exception) -> None:
         self.open.pop(kind, None)
@@ -97,10 +103,11 @@ class Projector:
         seal = self._generations.log.head()
         head = seal.position if seal else 0
         more = True
-        while more:
-            more = self.step(head, retry_failed=False)
-            if progress:
-                progress(min([head, *self.positions().values()]), head)
+        with reading_ahead(self._generations.log.commits) as read:
+            while more:
+                more = self.step(head, retry_failed=False, read=read)
+                if progress:
+                    progress(min([head, *self.positions().values()]), head)
         return head
 
     def require_no_error(self) -> None:
