@@ -73,6 +73,11 @@ def test_the_projection_of_its_page_is_the_example():
     assert (ROOT / "examples" / "spending.py").read_text().endswith(code)
 
 
+def test_the_file_of_tasks_is_part_of_the_example():
+    [text] = blocks("docs/tasks.md", "yaml")
+    assert (ROOT / "examples" / "office.yaml").read_text().startswith(text)
+
+
 def test_the_reference_is_current():
     assert reference.PATH.read_text() == reference.Page().render(), "run python -m infra.reference"
 

@@ -51,6 +51,8 @@ class _Screen:
         self._line_is_open = False
         self._unseen: dict[str, str] = {}
         """The tool of each call whose job has not been seen to start."""
+        self._model_job_id: str | None = None
+        self._last_problem: tuple[str, str] | None = None
 
     async def skip_earlier_text(self) -> None:
         while (
@@ -79,7 +81,9 @@ class _Screen:
         if timeout and not found.items:
             await self._explain_silence()
         for node in (node for node in found.items if node.content.type == "functioncall"):
-            if (call := node.content.data)["name"] not in (agent.ENTRY_NODE, agent.COMPLETION):
+            if (call := node.content.data)["name"] == agent.COMPLETION:
+                self._model_job_id = job_id_of(self._tree_id, node.id)
+            elif call["name"] != agent.ENTRY_NODE:
                 self._unseen[job_id_of(self._tree_id, node.id)] = call["name"]
                 self._end_line()
                 output.complain(f"· {call['name']} {output.brief(call.get('arguments', {}), 100)}")
@@ -90,6 +94,19 @@ class _Screen:
                 if (await self._client.jobs.get(job_id)).status == "queued":
                     output.complain(f"Waiting for a worker that offers {tool}. Ctrl-C cancels.")
                 del self._unseen[job_id]
+        if self._model_job_id:
+            with suppress(TasktrailError):
+                await self._explain_retries(self._model_job_id)
+
+    async def _explain_retries(self, job_id: str) -> None:
+        if (await self._client.jobs.get(job_id)).status != "suspended":
+            return
+        for attempt in (await self._client.jobs.steps(job_id)).items[-1:]:
+            problem = isinstance(attempt.output, dict) and attempt.output.get("problem")
+            if problem and (job_id, attempt.key) != self._last_problem:
+                self._last_problem = (job_id, attempt.key)
+                self._end_line()
+                output.complain(f"Trying again soon, since {problem}. Ctrl-C cancels.")
 
     async def during(self, waiting: Awaitable[Turn]) -> Turn:
         async def repeat(look: Callable[[float], Awaitable[None]]) -> None:
@@ -226,7 +243,8 @@ def _request(target: Target, verb: str, text: str, destination: str | None, as_j
             screen.conclude(turn)
         return turn
 
-    raise typer.Exit(0 if has_succeeded(target.run_with_worker(App(), work, "external")) else 1)
+    turn = target.run_with_worker(App(), work, "external") if target.db else target.run(work)
+    raise typer.Exit(0 if has_succeeded(turn) else 1)
 
 
 @with_target

@@ -11,6 +11,7 @@ from tasktrail.adapters.cli.target import Listing, Target, with_target
 from tasktrail.adapters.sdk.client import Client
 from tasktrail.domain.jobs.events import Status
 from tasktrail.domain.jobs.handlers import RESERVED
+from tasktrail.domain.jobs.job import LIVE
 
 app = typer.Typer(help="List, show and act on jobs.", no_args_is_help=True)
 
@@ -45,7 +46,7 @@ def spawn(
         return
     output.say(job.job_id)
     if not job.handler_known:
-        output.complain(f"No worker has registered {handler!r} yet, so the job stays queued.")
+        output.complain(f"No worker has ever offered {handler!r}, so the job stays queued.")
 
 
 @app.command("list")
@@ -149,9 +150,18 @@ def wait(
     as_json: o.AsJson = False,
 ) -> None:
     """Wait for a job to end, and show it. Exits with 1 unless it succeeded."""
-    job = target.run(lambda client: client.jobs.wait(job_id, timeout=timeout))
-    (output.print_json if as_json else display.print_job)(job.model_dump(mode="json"))
-    raise typer.Exit(job.status != "succeeded")
+
+    async def follow(client: Client) -> dict[str, Any]:
+        job = (await client.jobs.wait(job_id, timeout=timeout)).model_dump(mode="json")
+        if job["status"] == "queued" and not as_json:
+            job["why_queued"] = await _why_queued(client, job, server_runs=True)
+        return job
+
+    job = target.run(follow)
+    (output.print_json if as_json else display.print_job)(job)
+    if job["status"] in LIVE:
+        output.complain(f"The job has not ended within {timeout:g} s.")
+    raise typer.Exit(job["status"] != "succeeded")
 
 
 @app.command()

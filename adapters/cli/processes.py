@@ -163,7 +163,8 @@ def run(
     o.check_identity(namespace, principal)
     loaded, value, tags = loading.load_app(app), o.read_json(input), o.read_tags(tag)
     if handler not in loaded._handlers:
-        message = f"{app} has no handler {handler!r}; it has {', '.join(loaded._handlers)}"
+        known = ", ".join(loaded._handlers) or "none"
+        message = f"{app} has no handler {handler!r}; it has {known}"
         raise TasktrailError("not_found", message, "handler")
     url = database_url(db) or DEFAULT_DB
     succeeded = False

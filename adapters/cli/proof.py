@@ -129,7 +129,9 @@ def _print_verdict(report: LogReport, signed: Sequence["SignedHead"], as_json: b
         output.say(f"Head: {report.head}")
         if newest:
             when = output.moment(newest.signed_at)
-            output.say(f"It agrees with {len(signed):,} signed heads, the newest from {when}.")
+            output.say(
+                f"It agrees with every signed head ({len(signed):,}), the newest from {when}."
+            )
             if unsigned := report.events - newest.position:
                 output.say(f"No signature covers its last {unsigned:,} events.")
 

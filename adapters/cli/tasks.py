@@ -10,6 +10,7 @@ from tasktrail.adapters.cli import options as o
 from tasktrail.adapters.cli import task_display as display
 from tasktrail.adapters.cli.target import Listing, Target, with_target
 from tasktrail.adapters.sdk.client import Client
+from tasktrail.domain import agent
 from tasktrail.domain.errors import TasktrailError
 
 app = typer.Typer(help="Schedule, run and follow tasks.", no_args_is_help=True)
@@ -46,10 +47,13 @@ def _pattern(weekdays: str | None, **fields: Any) -> dict[str, Any] | None:
     return _given(weekdays=weekdays and weekdays.replace(",", " ").split(), **fields)
 
 
-def _warn_of_unknown_handlers(names: Iterable[str], saved: Iterable[dict[str, Any]]) -> None:
-    for name, one in zip(names, saved, strict=True):
+def _warn_of_unknown_handlers(
+    tasks: Iterable[dict[str, Any]], saved: Iterable[dict[str, Any]]
+) -> None:
+    for task, one in zip(tasks, saved, strict=True):
         if one["handler_known"] is False:
-            output.complain(f"No worker has ever offered what {name!r} is to run.")
+            wanted = task.get("entrypoint") or task.get("entry_node") or agent.ENTRY_NODE
+            output.complain(f"No worker has ever offered {wanted!r}, which {task['name']!r} runs.")
 
 
 @app.command()
@@ -101,7 +105,7 @@ def create(
         lambda client: client.command("task.create", **fields, destination=destination)
     )
     output.print_either(saved, as_json, saved["task_id"])
-    _warn_of_unknown_handlers([name], [saved])
+    _warn_of_unknown_handlers([fields], [saved])
 
 
 @app.command()
@@ -125,7 +129,7 @@ def apply(
         output.print_json(saved)
     else:
         display.print_saved(names, saved["tasks"])
-    _warn_of_unknown_handlers(names, saved["tasks"])
+    _warn_of_unknown_handlers(tasks, saved["tasks"])
 
 
 @app.command("list")

@@ -9,7 +9,8 @@ from tasktrail.adapters.cli import output
 from tasktrail.adapters.cli.target import Target, with_target
 from tasktrail.domain.errors import TasktrailError
 
-Name = Annotated[str, typer.Argument(metavar="NAME", help="As on the wire: job.spawn, job.get, …")]
+Command = Annotated[str, typer.Argument(metavar="NAME", help="As on the wire, such as job.spawn.")]
+Query = Annotated[str, typer.Argument(metavar="NAME", help="As on the wire, such as job.get.")]
 Body = Annotated[
     str, typer.Argument(metavar="JSON", help="An object, @file, or - for standard input.")
 ]
@@ -23,14 +24,14 @@ def _fields(body: str) -> dict[str, Any]:
 
 
 @with_target
-def send(target: Target, name: Name, body: Body = "{}", as_json: o.AsJson = False) -> None:
+def send(target: Target, name: Command, body: Body = "{}", as_json: o.AsJson = False) -> None:
     """Send any command, and print its reply."""
     fields = _fields(body)
     output.print_json(target.run(lambda client: client._exchange("command", name, fields)))
 
 
 @with_target
-def query(target: Target, name: Name, body: Body = "{}", as_json: o.AsJson = False) -> None:
+def query(target: Target, name: Query, body: Body = "{}", as_json: o.AsJson = False) -> None:
     """Ask any query, and print its reply."""
     fields = _fields(body)
     output.print_json(target.run(lambda client: client._exchange("query", name, fields)))

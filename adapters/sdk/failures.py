@@ -28,6 +28,14 @@ _CODES: dict[type[BaseException], str] = {
 }
 
 
+def _trace(error: BaseException) -> str:
+    """From the user's first frame."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(_PLUMBING):
+        frames = frames.tb_next
+    return "".join(traceback.format_exception(type(error), error, frames))
+
+
 def as_failure(error: BaseException, code: str = "exception") -> dict[str, Any]:
     """The `error` of `lease.fail` and `lease.fail_step`."""
     retryable = not isinstance(error, NonRetryable)
@@ -44,10 +52,7 @@ def as_failure(error: BaseException, code: str = "exception") -> dict[str, Any]:
     inner = error.error.code if isinstance(error, StepFailed | SendFailed) else None
     if isinstance(error, Unrecoverable) or inner == UNRECOVERABLE:
         code = UNRECOVERABLE
-    frames = error.__traceback__
-    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(_PLUMBING):
-        frames = frames.tb_next
-    trace = "".join(traceback.format_exception(type(error), error, frames))
+    trace = _trace((error.__cause__ or error) if isinstance(error, StepFailed) else error)
     return {
         "code": code,
         "message": shorten(message, limits.TEXT_CHARS // 4),

@@ -195,7 +195,7 @@ NOT_ENDED: View = {"state": "running"} | dict.fromkeys(
 
 
 def no_such_task(task_id: str) -> TasktrailError:
-    return TasktrailError("not_found", f"there is no task {task_id!r}", "task_id")
+    return TasktrailError("not_found", f"there is no task with the id {task_id!r}", "task_id")
 
 
 def no_such_run(run_key: str) -> TasktrailError:

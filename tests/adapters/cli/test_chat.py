@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from tasktrail import testing
+from tasktrail.adapters.cli import conversing, target
 from tests.adapters.cli.conftest import HOSTILE
 from tests.support.agent import calling, dialogue
 
@@ -56,6 +57,19 @@ def test_a_chat_checks_and_keeps_its_settings(cli, model, monkeypatch, sqlite_db
     assert "I had to stop." in cli.run(*chat, code=1).stdout
 
 
+def test_a_chat_says_why_the_model_is_tried_again(cli, model, monkeypatch, sqlite_db):
+    def busy_until_told(request):
+        told = "Trying again" in sys.stderr.getvalue()
+        return "Hello." if told else testing.Reply("Busy", status=503)
+
+    monkeypatch.setattr(conversing, "_SILENCE_S", 0.1)
+    monkeypatch.setattr(sys, "stdin", io.StringIO("Hi\n"))
+    model.script += [busy_until_told] * 6
+    done = cli.run("chat", "--db", sqlite_db, "--settings", '{"use_tool_chooser": false}')
+    assert "since the model's server answered 503: Busy" in done.stderr
+    assert done.stdout == "Hello.\n"
+
+
 def test_tasks_in_plain_words(cli, model, sqlite_db):
     on, repeat = ("--db", sqlite_db), [{"frequency": "daily", "time_of_day": "09:00"}]
     model.script += [
@@ -66,6 +80,15 @@ def test_tasks_in_plain_words(cli, model, sqlite_db):
     assert cli.run("task", "update", "Every day at 9, d", *on).stdout == "Made.\n"
     assert len(cli.json("task", "list", *on)["items"]) == 1
     assert cli.json("task", "ask", "How many?", *on)["answer"]["content"]["data"] == "One."
+
+
+def test_plain_words_go_to_the_default_server(cli, model, nats, monkeypatch, processes, sqlite_db):
+    monkeypatch.setattr(target, "DEFAULT_URL", nats.url)
+    processes.serve(sqlite_db, nats)
+    worker = processes.start("worker", "shop:app", "--nats", nats.url, env=model.environment)
+    worker.wait_for_output("offers")
+    model.script += ["None."]
+    assert cli.run("task", "ask", "How many?").stdout == "None.\n"
 
 
 def test_without_a_model_nothing_is_made(cli, tmp_path):

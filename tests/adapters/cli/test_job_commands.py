@@ -9,7 +9,7 @@ def why_queued(cli, job_id, on):
 def test_with_no_server_a_job_is_spawned_paused_resumed_and_cancelled(cli, history):
     spawned = cli.run("job", "spawn", "later", "--key", "k", "--input", '{"n": 1}', *history.on)
     job_id = spawned.stdout.strip()
-    assert "No worker has registered 'later'" in spawned.stderr
+    assert "No worker has ever offered 'later'" in spawned.stderr
 
     cli.run("job", "pause", job_id, *history.on)
     assert why_queued(cli, job_id, history.on) == "it is paused"
@@ -54,6 +54,10 @@ def test_over_nats_a_signal_lets_a_job_end_and_wait_tells_how(cli, history, proc
 
     early = cli.run("job", "wait", history.waiting, "--timeout", 0, *on, code=1)
     assert fields(early)["waiting for"].startswith("signal go")
+    assert "has not ended within 0 s" in early.stderr
+    unknown = cli.run("job", "spawn", "ecoh", *on).stdout.strip()
+    early = cli.run("job", "wait", unknown, "--timeout", 0, *on, code=1)
+    assert fields(early)["why queued"] == "no worker has ever offered handler 'ecoh'"
     cli.run("job", "signal", history.waiting, "go", '{"ok": true}', *on)
 
     assert cli.json("job", "wait", history.waiting, *on)["output"] == {"ok": True}

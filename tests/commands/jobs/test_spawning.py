@@ -128,6 +128,16 @@ async def test_higher_priority_goes_first_and_then_arrival(start):
     assert "".join(order) == "ceabd"
 
 
+async def test_a_failed_step_gives_its_job_the_traceback_of_the_step_alone(app, start):
+    def look_up(step):
+        return {}["city"]
+
+    app.job(name="broken")(lambda ctx: ctx.step("look", look_up))
+    error = (await ended((await start()).client, "broken")).error
+    assert error.code == "step_failed" and error.traceback.count("  File ") == 1
+    assert "in look_up" in error.traceback and "KeyError: 'city'" in error.traceback
+
+
 async def test_a_handler_that_raises_fails_its_job_with_the_traceback(app, start):
     @app.job
     async def broken(ctx, how):
