@@ -1,7 +1,7 @@
 """Generations of projection tables, their checkpoints, and the pointer to the live one."""
 
 import secrets
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -83,6 +83,10 @@ def newer_version(kind: type[Projection]) -> TasktrailError:
     return TasktrailError("unavailable", message, reason="newer_projection")
 
 
+def _has_newer(kind: type[Projection], rows: Iterable[StoredRow[Any]]) -> bool:
+    return any(row.version > kind.version for row in rows)
+
+
 def _shares(events: Sequence[Event], kinds: Sequence[type[Projection]]) -> list[Sequence[Event]]:
     """The events that each projection follows."""
     stream_kinds = [event.stream.partition("/")[0] for event in events]
@@ -108,14 +112,28 @@ class Generations:
             return []
         return connection.execute(GENERATIONS.select()).all()
 
+    def sound(
+        self, kinds: Sequence[type[Projection]], state: State
+    ) -> dict[type[Projection], Generation]:
+        """Those that `open` would give as they are. This finds them together, and takes no lock."""
+        with self.transactions.reading() as connection:
+            rows, tables = self.rows(connection), inspect(connection).get_table_names()
+        found = {}
+        for kind in kinds:
+            own = {row.state: row for row in rows if row.name == kind.name}
+            row = own.get(state)
+            if row and not _has_newer(kind, own.values()) and self._is_sound(kind, row, tables):
+                found[kind] = Generation(kind, row.generation, row.position)
+        return found
+
     def open(self, kind: type[Projection], state: State = "live") -> Generation:
         """The generation in this state. One that is missing or unsound starts again from empty."""
         with self._altering() as connection:
             rows = {row.state: row for row in self.rows(connection) if row.name == kind.name}
-            if any(row.version > kind.version for row in rows.values()):
+            if _has_newer(kind, rows.values()):
                 raise newer_version(kind)
             row = rows.get(state)
-            if row and self._is_sound(connection, kind, row):
+            if row and self._is_sound(kind, row, inspect(connection).get_table_names()):
                 return Generation(kind, row.generation, row.position)
             if row:
                 connection.execute(GENERATIONS.delete().filter_by(generation=row.generation))
@@ -127,11 +145,8 @@ class Generations:
         self._drop_orphans()
         return generation
 
-    def _is_sound(
-        self, connection: Connection, kind: type[Projection], row: StoredRow[Any]
-    ) -> bool:
+    def _is_sound(self, kind: type[Projection], row: StoredRow[Any], existing: list[str]) -> bool:
         """Of this version, with all its tables, and made from this log rather than another."""
-        existing = inspect(connection).get_table_names()
         tables = tables_of(kind, row.generation).metadata.tables
         if row.version != kind.version or not set(tables) <= set(existing):
             return False

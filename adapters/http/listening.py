@@ -24,10 +24,13 @@ class _Guest(uvicorn.Server):
 def listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=family)
+        listener = socket.create_server((host, port), family=family)
     except OSError as error:
         message = f"cannot listen on {host}:{port}: {error.strerror}"
         raise TasktrailError("invalid", message, "http") from None
+    # Connections inherit it. Without it, a reply's body waits 40 ms for its headers' ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 @asynccontextmanager
