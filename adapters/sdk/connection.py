@@ -80,6 +80,7 @@ class Connection:
         self._retry_for_s = retry_for_s
         self._is_gone = is_gone
         self._quiet_until = 0.0
+        self.unanswered_bytes = 0
         self.contexts = SizedCache[KnownContext](limits.CACHED_CONTEXT_BYTES)
 
     async def call(self, route: str, fields: Fields, wait_s: float = 0) -> Any:
@@ -107,6 +108,7 @@ class Connection:
         failing_since = None
         pause = 0.02
         while True:
+            self.unanswered_bytes += len(body)
             try:
                 reply: Fields = orjson.loads(await self._transport.send(route, body, wait_s))
                 if "error" not in reply:
@@ -116,6 +118,8 @@ class Connection:
                 failing_since = failing_since or time.monotonic()
                 if not (error.retryable and self._is_patient(failing_since, error)):
                     raise
+            finally:
+                self.unanswered_bytes -= len(body)
             await asyncio.sleep(pause * random.uniform(0.5, 1))
             pause = min(2 * pause, 0.5)
 

@@ -28,6 +28,7 @@ logger = logging.getLogger(__name__)
 
 DEFAULT_CONCURRENCY = 256
 DEFAULT_DRAIN_S = 25.0
+_CLEAR_LINE_BYTES = 8 * limits.KIB
 _POLL_S = 4
 """Under half of the default lease, so that what a poll brings is sure to be fresh."""
 _FAREWELL_S = 3
@@ -151,13 +152,15 @@ class Worker:
     async def _confirm(self, claims: list[Fields], asked: float) -> None:
         """Tell the server that the claims arrived, before any of them can kill this process.
 
-        A claim is younger than its poll. If that leaves no doubt that its lease still holds, the
-        job starts as soon as this has been sent. Otherwise it waits for the server's word.
+        A claim is younger than its poll. If that leaves no doubt that its lease still holds, and
+        the line is so clear that this leaves at once, the job starts as soon as this has been
+        sent. Otherwise it waits for the server's word.
         """
         tokens = {claim["job_id"]: claim["token"] for claim in claims}
         self._heartbeats.held |= tokens
         are_fresh = time.monotonic() - asked < self._lease_s / 2
-        for claim in claims if are_fresh else ():
+        start_now = are_fresh and self._connection.unanswered_bytes < _CLEAR_LINE_BYTES
+        for claim in claims if start_now else ():
             # Its handler begins two turns of the loop from now, and the message leaves in one.
             asyncio.get_running_loop().call_soon(self._run, claim)
         beat = {"worker_id": self.worker_id, "leases": tokens}
@@ -167,7 +170,7 @@ class Worker:
         except TasktrailError as error:
             logger.error("could not confirm %d claims: %s", len(claims), error)
             news = {"lost": tokens, "paused": []}
-        for claim in () if are_fresh else claims:
+        for claim in () if start_now else claims:
             if claim["job_id"] not in news["lost"]:
                 self._run(claim)
         self._hear(news, tokens)

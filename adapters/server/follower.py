@@ -82,9 +82,11 @@ class Follower:
 
     def _run(self) -> None:
         next_poll = time.monotonic() + _POLL_S
+        is_behind = False
         while not self._stopping:
             self._hinted.wait(max(0, next_poll - time.monotonic()))
-            self._gather()
+            if not is_behind:
+                self._gather()
             self._hinted.clear()
             head, polling = self._head, time.monotonic() >= next_poll
             self._due_at = head + _GATHER_EVENTS
@@ -94,7 +96,7 @@ class Follower:
             if polling:
                 next_poll = time.monotonic() + _POLL_S
                 head = max(head, self._poll())
-            self._step(head, retry_failed=polling)
+            is_behind = self._step(head, retry_failed=polling)
 
     def _gather(self) -> None:
         """Let commits pile up, and meanwhile feed only the projections that queries wait for."""
@@ -108,11 +110,12 @@ class Follower:
 
     def _step(
         self, head: int, *, retry_failed: bool = False, only: Container[type[Projection]] = ()
-    ) -> None:
-        if self._projector.step(head, retry_failed=retry_failed, only=only):
+    ) -> bool:
+        if more := self._projector.step(head, retry_failed=retry_failed, only=only):
             self._hurry()
         if not self._stopping:
             self._loop.call_soon_threadsafe(self._publish, self._projector.positions())
+        return more
 
     def _poll(self) -> int:
         """Hints are only hints: this finds what they missed."""

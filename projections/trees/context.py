@@ -5,6 +5,7 @@ import re
 from functools import cache
 from itertools import islice
 from typing import Any
+from weakref import ref
 
 import orjson
 from pydantic import Field
@@ -16,6 +17,7 @@ from tasktrail.domain.jobs.views import View
 from tasktrail.domain.messages import Base64Digest, Count, Leased, Name
 from tasktrail.domain.trees.drafts import Audience, Strategy, SubtaskResults, hidden_from
 from tasktrail.domain.trees.tools import handler_of
+from tasktrail.domain.values import fingerprint
 from tasktrail.projections import bulk
 from tasktrail.projections.handlers import registration_at
 from tasktrail.projections.projection import as_json
@@ -25,7 +27,7 @@ from tasktrail.projections.trees.index import ContextIndex
 from tasktrail.projections.trees.nodes import may_read, nodes_at, readable_node
 from tasktrail.projections.trees.walking import Step, Walker
 
-_CURSOR = re.compile(r"([0-9]{1,18}):([0-9]{1,18})")
+_CURSOR = re.compile(r"([0-9]{1,18}):([0-9]{1,18}):(\S+)")
 _MARK = re.compile(r"([0-9]{1,18}):[0-9a-f]{32}")
 _LONG_SELECTIONS = 8
 _RESULT_OF_BYTES = 64
@@ -62,10 +64,13 @@ def select_context(reading: Reading, query: SelectContext) -> dict[str, Any]:
             raise TasktrailError(
                 "invalid", "cursor must be the `next` of an earlier page", "cursor"
             )
+        if cursor[3] != _rights(reading):
+            message = "the caller's rights have changed since the first page; ask for that again"
+            raise TasktrailError("conflict", message, "cursor", "rights_changed")
         upto, done = int(cursor[1]), int(cursor[2])
     upto = min(upto, reading.position)
     asked = query.model_dump(exclude={"cursor", "position", "stale", "known"}).values()
-    key = (reading.log_id, reading.caller, upto, *asked)
+    key = (ref(reading.log), reading.caller, upto, *asked)
     chosen = _unread.take(key) or _select(reading, query, upto)[::-1]
     is_nested = query.subtask_results == "terminal-nested"
     kept = 0
@@ -85,10 +90,14 @@ def select_context(reading: Reading, query: SelectContext) -> dict[str, Any]:
         _unread.put(key, chosen, min(len(chosen), limits.CACHED_PATH_STEPS // _LONG_SELECTIONS))
     return {
         "items": _nodes(reading, steps, is_nested),
-        "next": None if is_last else f"{upto}:{done}",
+        "next": None if is_last else f"{upto}:{done}:{_rights(reading)}",
         "kept": kept,
         "mark": _mark(reading, chosen, is_nested) if is_last else None,
     }
+
+
+def _rights(reading: Reading) -> str:
+    return fingerprint([sorted(reading.caller.parties), sorted(reading.caller.roles)])
 
 
 def _mark(reading: Reading, steps: list[Step], is_nested: bool) -> str:
@@ -123,9 +132,8 @@ def _select(reading: Reading, query: SelectContext, upto: int) -> list[Step]:
         return may_read(reading, owner, step.restriction) if step.restriction else reads_tree
 
     index = reading.projection(ContextIndex)
-    walker = Walker(
-        reading.connection, index, query.tree_id, upto, query.limit or limits.PAGE_ITEMS
-    )
+    expected = query.limit or limits.PAGE_ITEMS
+    walker = Walker(reading.log, reading.connection, index, query.tree_id, upto, expected)
     if query.strategy == "flattened":
         return selection.flattened(walker, start, shows, query.limit, until)
     return selection.lineage(walker, start, shows, query.limit, until, query.subtask_results)

@@ -7,11 +7,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice, starmap
 from typing import NamedTuple
+from weakref import ref
 
 from sqlalchemy import Connection
 
 from tasktrail.domain import limits
 from tasktrail.domain.caches import SizedCache
+from tasktrail.domain.log import Log
 from tasktrail.projections import bulk
 from tasktrail.projections.projection import as_json
 from tasktrail.projections.trees.index import ContextIndex
@@ -39,6 +41,7 @@ _last_paths = SizedCache[list[Step]](limits.CACHED_PATH_STEPS)
 
 @dataclass
 class Walker:
+    log: Log
     connection: Connection
     index: ContextIndex
     tree_id: str
@@ -61,7 +64,8 @@ class Walker:
         if descend or self.expected < limits.PAGE_ITEMS:
             yield from self._stretches(start, descend=descend)
             return
-        key = (self.index.nodes.name, self.tree_id)
+        # By the open log, since copies of a database share their ids and then grow apart.
+        key = (ref(self.log), self.tree_id)
         last, steps = _last_paths.get(key) or [], []
         junction = last[0].position if last else 0
         for stretch in self._stretches(start, descend=False, end=junction):

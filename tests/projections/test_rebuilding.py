@@ -3,11 +3,14 @@ import shutil
 
 import pytest
 
-from tasktrail import Retry
+from tasktrail import Retry, testing
+from tasktrail.adapters.server import follower as following
 from tasktrail.adapters.server.follower import Follower
+from tasktrail.adapters.store import log
 from tasktrail.adapters.store.database import Store
 from tasktrail.domain import limits
 from tasktrail.projections import inspection, projector
+from tasktrail.projections.generations import GENERATIONS
 from tasktrail.projections.registry import PROJECTIONS
 from tasktrail.projections.steps import Steps
 from tests.support.bare_writer import BareWriter
@@ -215,6 +218,27 @@ async def test_a_poll_backs_the_hints(engine, monkeypatch):
     monkeypatch.setattr(Follower, "hint", lambda *_: None)
     assert await output_of(engine.client, "varied", input=9) == 9
     assert (await engine.client.jobs.list(newest_first=True)).items[0].output == 9
+
+
+async def test_queries_for_one_projection_do_not_slow_another_that_catches_up(
+    app, sqlite_db, monkeypatch
+):
+    async with testing.engine(app, db=sqlite_db) as engine:
+        for _ in range(20):
+            await spawned(engine.client, "nobody")
+    monkeypatch.setattr(following, "_GATHER_S", 3600)
+    monkeypatch.setattr(log, "_PAGE_ROWS", 2)
+    monkeypatch.setattr(limits, "BATCH_EVENTS", 2)
+    with Store(sqlite_db) as store:
+        with store.generations.transactions.writing() as connection:
+            connection.execute(GENERATIONS.delete())
+        follower, head = Follower(store.generations, PROJECTIONS), store.log.size()
+        follower.start(head)
+        try:
+            await follower.reach([Steps], head)
+            await eventually(lambda: not follower.lag(PROJECTIONS, head))
+        finally:
+            follower.stop(60)
 
 
 async def test_a_query_sees_every_command_acknowledged_before_it(engine):

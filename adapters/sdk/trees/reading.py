@@ -10,6 +10,7 @@ from tasktrail.adapters.sdk.connection import Fields, Source
 from tasktrail.adapters.sdk.fetching import all_items
 from tasktrail.adapters.sdk.trees.contexts import KnownContext
 from tasktrail.domain import limits
+from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.reports import Hits
 from tasktrail.domain.trees import placeholders
 from tasktrail.domain.trees.drafts import Audience, Strategy, SubtaskResults
@@ -71,7 +72,12 @@ class TreeReader:
         page = await source.query("tree.context", {**fields, "known": known.mark})
         known, more = known if page["kept"] else KnownContext(), page["items"]
         while page["next"]:
-            page = await source.query("tree.context", {**fields, "cursor": page["next"]})
+            try:
+                page = await source.query("tree.context", {**fields, "cursor": page["next"]})
+            except TasktrailError as error:
+                if error.reason != "rights_changed":
+                    raise
+                return await self.context(tree_id, node_id, position=position, **selection)
             more += page["items"]
         nodes = await typed(source, more)
         whole = known.followed_by(page["mark"], more, nodes)

@@ -24,6 +24,8 @@ class Line:
 
     async def send(self, route, body, wait_s=0):
         fields = orjson.loads(body)
+        if route == "query.job.get":
+            await self.open.wait()
         if route != "command.worker.heartbeat" or fields.get("timeout_s"):
             return await self._transport.send(route, body, wait_s)
         self.confirmed += fields["leases"]
@@ -33,8 +35,13 @@ class Line:
         return orjson.dumps(reply)
 
 
-@pytest.mark.parametrize(("lease_s", "starts_at_once"), [(3600, True), (1e-9, False)])
-async def test_only_a_claim_that_may_have_run_out_waits_for_the_server(lease_s, starts_at_once):
+@pytest.mark.parametrize(
+    ("lease_s", "bytes_ahead", "starts_at_once"),
+    [(3600, 0, True), (1e-9, 0, False), (3600, 10_000, False)],
+)
+async def test_a_claim_waits_for_the_server_only_if_it_is_old_or_the_line_is_busy(
+    lease_s, bytes_ahead, starts_at_once
+):
     app, started = App(), []
 
     @app.job
@@ -48,10 +55,13 @@ async def test_only_a_claim_that_may_have_run_out_waits_for_the_server(lease_s, 
         async with Worker(app, Connection(line, None), drain_s=0) as worker:
             await jobs.result((await jobs.spawn("work", input=0)).job_id)
             line.open.clear()
+            query = worker._connection.query("job.get", {"key": "k" * bytes_ahead})
+            ahead = asyncio.create_task(query)
             job_id = (await jobs.spawn("work", input=3600)).job_id
             await eventually(lambda: job_id in line.confirmed)
             await jobs.cancel(job_id)
             line.open.set()
+            await asyncio.gather(ahead, return_exceptions=True)
             await eventually(lambda: not worker._tasks)
 
     assert started[1:] == [(job_id, True)] * starts_at_once

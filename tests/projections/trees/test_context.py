@@ -1,8 +1,9 @@
 """Context selection: the worked examples, and the index against a naive walk of random trees."""
 
 import random
+import shutil
 
-from tasktrail import drafts
+from tasktrail import drafts, testing
 from tasktrail.domain import limits
 from tests.support.expecting import refused
 from tests.support.trees import call, finished, user, word, words
@@ -234,3 +235,42 @@ async def test_the_index_agrees_with_a_naive_walk_before_and_after_a_rebuild(sta
             assert [node.id for node in nodes] == expected, selection
         assert (await client.projections.verify()).ok
         await client.projections.rebuild()
+
+
+async def test_rights_that_change_between_two_pages_never_give_a_mixed_context(start, monkeypatch):
+    monkeypatch.setattr(limits, "PAGE_ITEMS", 3)
+    engine = await start()
+    admin, alice = engine.client, engine.client_for("alice")
+    await admin.command("team.add_member", team="sales", principal="alice")
+    chain = [user("secret", acl=["team:sales"]), *(user(one, acl=["alice"]) for one in "abcde")]
+    made = await admin.trees.append(chain)
+    ask = alice._connection.query
+
+    async def ask_and_leave(*query):
+        alice._connection.query = ask
+        page = await ask(*query)
+        assert page["next"]
+        await admin.command("team.remove_member", team="sales", principal="alice")
+        return page
+
+    alice._connection.query = ask_and_leave
+    for _ in ("while they change", "from the client's memory"):
+        seen = await alice.trees.context(made.tree_id, made.node_ids[0][-1])
+        assert [node.content.data for node in seen] == list("abcde")
+
+
+async def test_two_copies_of_a_database_in_one_process_share_no_path(app, tmp_path):
+    def opened(name):
+        return testing.engine(app, db=f"sqlite:///{tmp_path}/{name}/trail.db")
+
+    (tmp_path / "first").mkdir()
+    async with opened("first") as engine:
+        tree_id = (await engine.client.trees.append(user("root", acl=["bob"]))).tree_id
+        await engine.client.trees.get(tree_id)
+    for reader, expected in (("bob", ["root", "note", "tip"]), ("carol", ["root", "tip"])):
+        shutil.copytree(tmp_path / "first", tmp_path / reader)
+        async with opened(reader) as engine:
+            chain = [user("note", acl=[reader]), user("tip", acl=["bob"])]
+            made = await engine.client.trees.append(chain, tree_id=tree_id)
+            seen = await engine.client_for("bob").trees.context(tree_id, made.node_ids[0][-1])
+            assert [node.content.data for node in seen] == expected
