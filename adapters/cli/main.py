@@ -1,5 +1,6 @@
 """The `tasktrail` command: its parts, and how a refusal is shown."""
 
+import atexit
 import gc
 import io
 import os
@@ -79,6 +80,8 @@ def _about(
 def main() -> None:
     # Nearly all that is allocated dies by its reference count; collecting often only costs time.
     gc.set_threshold(50_000, 20, 100)
+    # The interpreter's last collections would take a fifth of a short command's time.
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # JSON is UTF-8 whatever the locale, and by lines a failed write is seen where it happens.
         sys.stdout.reconfigure(encoding="utf-8", line_buffering=True)
