@@ -16,7 +16,7 @@ from tasktrail.domain.errors import Code, TasktrailError
 logger = logging.getLogger(__name__)
 
 DEFAULT_URL = "nats://127.0.0.1:4222"
-_LINES_PER_MESSAGE = 64
+_LINES_PER_MESSAGE = 128
 """Few enough that the receiver starts on one message while the sender is still filling the next."""
 
 
@@ -94,7 +94,7 @@ async def close(client: PromptClient) -> None:
 
 
 class Outbox:
-    """What is posted to one subject in one turn of the event loop leaves as one message."""
+    """What is posted to one subject in one turn of the event loop leaves in few messages."""
 
     def __init__(self, client: PromptClient) -> None:
         self._client = client
@@ -104,7 +104,10 @@ class Outbox:
 
     def post_line(self, subject: str, reply: str, line: bytes) -> None:
         self._flush_soon()
-        self._lines.setdefault((subject, reply), []).append(line)
+        lines = self._lines.setdefault((subject, reply), [])
+        lines.append(line)
+        if len(lines) == _LINES_PER_MESSAGE:
+            self.flush()
 
     def post_whole(self, subject: str, data: bytes) -> None:
         self._flush_soon()
@@ -125,9 +128,7 @@ class Outbox:
 def _packed(lines: list[bytes], max_bytes: int) -> Iterator[bytes]:
     start = size = 0
     for number, line in enumerate(lines):
-        if number > start and (
-            size + len(line) > max_bytes or number - start == _LINES_PER_MESSAGE
-        ):
+        if number > start and size + len(line) > max_bytes:
             yield b"\n".join(lines[start:number])
             start, size = number, 0
         size += len(line) + 1

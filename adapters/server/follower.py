@@ -14,7 +14,7 @@ from tasktrail.projections.projector import Projector
 logger = logging.getLogger(__name__)
 
 _GATHER_S = 0.5
-_GATHER_EVENTS = 1_000
+_GATHER_EVENTS = 3_000
 """While no query is waiting for them, commits pile up into one batch for so long, or so far."""
 _POLL_S = 1.0
 
