@@ -1,7 +1,6 @@
 """Putting the results into the docs. Parts that were measured at other times stay."""
 
 import json
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -36,8 +35,8 @@ def write(root: Path, part: str, measured: Mapping[str, Any]) -> None:
 
     page = (root / PAGE).read_text("utf-8")
     for name, table in tables(report).items():
-        before, _, after = re.split(f"(?s)(?<=<!-- {name} -->\n)(.*?)(?=<!-- end -->)", page)
-        page = f"{before}{table}\n{after}"
+        before, rest = page.split(start := f"<!-- {name} -->\n")
+        page = f"{before}{start}{table}\n{rest[rest.index('<!-- end -->') :]}"
     (root / PAGE).write_text(page, "utf-8")
     if "workloads" in report:
         (root / PLOT).write_text(plot.svg(report["workloads"]), "utf-8")
