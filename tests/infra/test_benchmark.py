@@ -109,7 +109,7 @@ def test_writing_one_part_keeps_the_others_and_the_prose(tmp_path) -> None:
     page = tmp_path / publishing.PAGE
     for file in (page, tmp_path / publishing.RESULTS):
         file.parent.mkdir(parents=True)
-    page.write_text("A\n<!-- workloads -->\nold\n<!-- end -->\nB\n<!-- growth -->\n<!-- end -->\n")
+    page.write_text("A\n<!-- growth -->\n<!-- end -->\nB\n<!-- workloads -->\nold\n<!-- end -->\n")
     workloads = {"w1": summarise("w1", 1000, SECONDS)}
     compared = {"workloads": workloads, "rounds": 3, "versions": {}, "hardware": "a PC"}
 
