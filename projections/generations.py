@@ -53,6 +53,9 @@ _MOVE = (
 class Transactions(Protocol):
     """The database that holds the projections."""
 
+    @property
+    def has_own_process(self) -> bool: ...
+
     def reading(self) -> AbstractContextManager[Connection]:
         """One snapshot. It may write temporary tables, and is rolled back."""
 

@@ -3,7 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Container, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from tasktrail.domain.errors import TasktrailError, shorten
 from tasktrail.projections.generations import Generation, Generations, Progress, State
@@ -106,7 +106,10 @@ class Projector:
         seal = self._generations.log.head()
         head = seal.position if seal else 0
         more = True
-        with reading_ahead(self._generations.log.commits) as read:
+        commits = self._generations.log.commits
+        # Within this process, a second thread would only fight the database's driver for the GIL.
+        overlaps = self._generations.transactions.has_own_process
+        with reading_ahead(commits) if overlaps else nullcontext(commits) as read:
             while more:
                 more = self.step(head, retry_failed=False, read=read)
                 if progress:

@@ -87,6 +87,11 @@ def transactions(path: Path, *, durable: bool) -> EngineTransactions:
         connection.isolation_level = None
         connection.execute("PRAGMA journal_mode = WAL")
         connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+        if not durable:
+            # A batch touches index pages all over, and each checkpoint writes them all again.
+            connection.execute("PRAGMA wal_autocheckpoint = 10000")
+            # Some builds overwrite a dropped table with zeros, though the log has all that it held.
+            connection.execute("PRAGMA secure_delete = FAST")
 
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:

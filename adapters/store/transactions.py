@@ -17,6 +17,10 @@ class EngineTransactions:
     alteration_lock: Executable | None = None
     """Needed where a writing transaction does not already exclude all others."""
 
+    @property
+    def has_own_process(self) -> bool:
+        return self.engine.dialect.name != "sqlite"
+
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         with database_failures(), self.reader.connect() as connection:
