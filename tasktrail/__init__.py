@@ -4,10 +4,8 @@ The names here, in `tasktrail.drafts` and in `tasktrail.testing` are the public 
 else may change.
 """
 
-from tasktrail.adapters.sdk.app import App
 from tasktrail.adapters.sdk.blocking import BlockingClient, connect_blocking
 from tasktrail.adapters.sdk.client import Client
-from tasktrail.adapters.sdk.context import Batch, Context, Signal
 from tasktrail.adapters.sdk.embedding import embedded
 from tasktrail.adapters.sdk.exceptions import (
     DependencyFailed,
@@ -23,11 +21,13 @@ from tasktrail.adapters.sdk.exceptions import (
 )
 from tasktrail.adapters.sdk.model import Model
 from tasktrail.adapters.sdk.remote import connect
-from tasktrail.adapters.sdk.steps import Step
 from tasktrail.adapters.sdk.tasks.conversation import Conversation
 from tasktrail.adapters.sdk.tasks.handle import RunHandle
 from tasktrail.adapters.sdk.trees.settlement import Settlement, TreeFailed
-from tasktrail.adapters.sdk.trees.tool_context import Subtasks, ToolContext
+from tasktrail.adapters.worker.app import App
+from tasktrail.adapters.worker.context import Batch, Context, Signal
+from tasktrail.adapters.worker.steps import Step
+from tasktrail.adapters.worker.tool_context import Subtasks, ToolContext
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs.retry import Retry
 from tasktrail.domain.jobs.views import JobInfo, JobResult

@@ -4,7 +4,7 @@ from typing import Any
 
 from tasktrail.adapters.agent import schemas as s
 from tasktrail.adapters.sdk.exceptions import SignalTimeout
-from tasktrail.adapters.sdk.trees.tool_context import ToolContext
+from tasktrail.adapters.worker.tool_context import ToolContext
 from tasktrail.domain.agent import ANSWERS
 
 _PATIENCE_S = 7 * 86400

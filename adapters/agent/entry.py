@@ -6,7 +6,7 @@ from typing import Any
 from tasktrail.adapters.agent import completion, progress, prompts, task_tools, toolset
 from tasktrail.adapters.agent import schemas as s
 from tasktrail.adapters.sdk.exceptions import Unrecoverable
-from tasktrail.adapters.sdk.trees.tool_context import Subtasks, ToolContext
+from tasktrail.adapters.worker.tool_context import Subtasks, ToolContext
 from tasktrail.domain import agent, times
 from tasktrail.domain.errors import shorten
 from tasktrail.domain.tasks.run import SILENT

@@ -7,9 +7,9 @@ from functools import partial
 from tasktrail.adapters.agent import clarification, completion, entry, jobs, review, task_tools
 from tasktrail.adapters.agent.gateway import Gateway
 from tasktrail.adapters.agent.task_tools import BuiltIn
-from tasktrail.adapters.sdk.app import App, JobHandler
 from tasktrail.adapters.sdk.model import Model
-from tasktrail.adapters.sdk.trees.tools import Tool
+from tasktrail.adapters.worker.app import App, JobHandler
+from tasktrail.adapters.worker.tools import Tool
 from tasktrail.domain import agent
 from tasktrail.domain.trees.drafts import render_options
 

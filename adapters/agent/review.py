@@ -7,10 +7,10 @@ from typing import Any
 from tasktrail.adapters.agent import prompts, toolset
 from tasktrail.adapters.agent import schemas as s
 from tasktrail.adapters.agent.task_tools import Arguments, BuiltIn
-from tasktrail.adapters.sdk.context import Context
 from tasktrail.adapters.sdk.exceptions import NonRetryable
 from tasktrail.adapters.sdk.trees import drafts
-from tasktrail.adapters.sdk.trees.tool_context import ToolContext
+from tasktrail.adapters.worker.context import Context
+from tasktrail.adapters.worker.tool_context import ToolContext
 from tasktrail.domain import agent
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.tasks.views import RunContext

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, get_args
 from pydantic import BaseModel
 
 from tasktrail.adapters.agent import schemas as s
-from tasktrail.adapters.sdk.trees.tool_context import ToolContext
+from tasktrail.adapters.worker.tool_context import ToolContext
 from tasktrail.domain import agent
 from tasktrail.domain.messages import Page
 from tasktrail.domain.tasks import definition, events, patterns, run

@@ -4,7 +4,7 @@ from typing import Any
 
 from tasktrail.adapters.agent import task_tools
 from tasktrail.adapters.sdk.exceptions import Unrecoverable
-from tasktrail.adapters.sdk.trees.tool_context import ToolContext
+from tasktrail.adapters.worker.tool_context import ToolContext
 from tasktrail.domain import agent
 from tasktrail.domain.trees.views import ToolInfo
 

@@ -12,9 +12,9 @@ import typer
 from tasktrail.adapters.cli import loading, output
 from tasktrail.adapters.cli import options as o
 from tasktrail.adapters.cli.target import Target, with_target
-from tasktrail.adapters.sdk.app import App
 from tasktrail.adapters.sdk.client import Client
 from tasktrail.adapters.sdk.tasks.conversation import has_succeeded, require_model
+from tasktrail.adapters.worker.app import App
 from tasktrail.domain import agent, schemas
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.trees.node import job_id_of

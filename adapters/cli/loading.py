@@ -7,7 +7,7 @@ import traceback
 from typing import TypeVar
 
 from tasktrail.adapters.cli import output
-from tasktrail.adapters.sdk.app import App
+from tasktrail.adapters.worker.app import App
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.own_projection import OwnProjection
 

@@ -23,7 +23,7 @@ from tasktrail.adapters.sdk import remote
 from tasktrail.adapters.sdk.client import Client
 from tasktrail.adapters.sdk.embedding import DEFAULT_DB, embedded
 from tasktrail.adapters.sdk.exceptions import JobFailed
-from tasktrail.adapters.sdk.worker import DEFAULT_CONCURRENCY, DEFAULT_DRAIN_S
+from tasktrail.adapters.worker.worker import DEFAULT_CONCURRENCY, DEFAULT_DRAIN_S
 from tasktrail.domain import limits
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs.job import LIVE

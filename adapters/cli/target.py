@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from tasktrail.adapters.cli import loading
 from tasktrail.adapters.cli import options as o
 from tasktrail.adapters.nats.link import DEFAULT_URL
-from tasktrail.adapters.sdk.app import App
 from tasktrail.adapters.sdk.client import Client
 from tasktrail.adapters.sdk.connection import Connection
 from tasktrail.adapters.sdk.embedding import DEFAULT_DB
 from tasktrail.adapters.sdk.model import from_environment
 from tasktrail.adapters.sdk.remote import connect
+from tasktrail.adapters.worker.app import App
 from tasktrail.domain import limits
 from tasktrail.domain.errors import TasktrailError
 

@@ -12,8 +12,8 @@ from mcp import Client, MCPError, types
 from tasktrail.adapters.mcp.sessions import Sessions
 from tasktrail.adapters.mcp.transports import Address
 from tasktrail.adapters.sdk.exceptions import NonRetryable
-from tasktrail.adapters.sdk.trees.tool_context import ToolContext
-from tasktrail.adapters.sdk.trees.tools import Tool
+from tasktrail.adapters.worker.tool_context import ToolContext
+from tasktrail.adapters.worker.tools import Tool
 from tasktrail.domain import limits
 from tasktrail.domain.errors import TasktrailError, shorten
 

@@ -17,8 +17,8 @@ from typing import NoReturn
 
 from tasktrail.adapters.offline.contract import Home, environment
 from tasktrail.adapters.sdk.exceptions import SubprocessEnded
-from tasktrail.adapters.sdk.lease import Lease
-from tasktrail.adapters.sdk.offers import Offer, report_output
+from tasktrail.adapters.worker.lease import Lease
+from tasktrail.adapters.worker.offers import Offer, report_output
 from tasktrail.domain.jobs.handlers import OFFLINE
 
 _FAREWELL_S = 2

@@ -21,12 +21,12 @@ from tasktrail.adapters.sandbox import prelude
 from tasktrail.adapters.sandbox.failures import SandboxError, explained
 from tasktrail.adapters.sandbox.values import received
 from tasktrail.adapters.sdk.exceptions import DependencyFailed, NonRetryable, StepFailed
-from tasktrail.adapters.sdk.steps import Step
+from tasktrail.adapters.worker.steps import Step
 from tasktrail.domain import limits
 from tasktrail.domain.errors import TasktrailError, shorten
 
 if TYPE_CHECKING:
-    from tasktrail.adapters.sdk.trees.tool_context import ToolContext
+    from tasktrail.adapters.worker.tool_context import ToolContext
 
 
 class CodeError(NonRetryable):

@@ -12,7 +12,7 @@ from tasktrail.adapters.sandbox.failures import explained
 from tasktrail.domain import limits
 
 if TYPE_CHECKING:
-    from tasktrail.adapters.sdk.trees.tool_context import ToolContext
+    from tasktrail.adapters.worker.tool_context import ToolContext
 
 PROCESSES = 8
 """Further runs wait. That cannot deadlock: a run that waits for a tool gives its process back."""

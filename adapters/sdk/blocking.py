@@ -9,7 +9,6 @@ from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from tasktrail.adapters.nats.link import DEFAULT_URL
-from tasktrail.adapters.sdk.app import App
 from tasktrail.adapters.sdk.audit import Audit
 from tasktrail.adapters.sdk.client import Client
 from tasktrail.adapters.sdk.jobs import Jobs
@@ -21,7 +20,8 @@ from tasktrail.adapters.sdk.tasks.handle import RunHandle
 from tasktrail.adapters.sdk.trees.client import Trees
 from tasktrail.adapters.sdk.trees.client_tools import Tools
 from tasktrail.adapters.sdk.trees.files import Files
-from tasktrail.adapters.sdk.worker import DEFAULT_CONCURRENCY
+from tasktrail.adapters.worker.app import App
+from tasktrail.adapters.worker.worker import DEFAULT_CONCURRENCY
 
 P = ParamSpec("P")
 T = TypeVar("T")

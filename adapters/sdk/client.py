@@ -7,13 +7,13 @@ from typing import Any
 from tasktrail.adapters.sdk import fetching
 from tasktrail.adapters.sdk.audit import Audit
 from tasktrail.adapters.sdk.connection import Connection, Fields, new_command_id
-from tasktrail.adapters.sdk.heartbeats import Connect
 from tasktrail.adapters.sdk.jobs import Jobs
 from tasktrail.adapters.sdk.projections import Projections
 from tasktrail.adapters.sdk.tasks.client import Tasks
 from tasktrail.adapters.sdk.trees.client import Trees
 from tasktrail.adapters.sdk.trees.client_tools import Tools
 from tasktrail.adapters.sdk.trees.files import Files
+from tasktrail.adapters.worker.heartbeats import Connect
 from tasktrail.domain import limits
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.usage import Usage

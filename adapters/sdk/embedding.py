@@ -3,10 +3,10 @@
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
-from tasktrail.adapters.sdk.app import App
 from tasktrail.adapters.sdk.client import Client
 from tasktrail.adapters.sdk.model import Model
-from tasktrail.adapters.sdk.worker import DEFAULT_CONCURRENCY
+from tasktrail.adapters.worker.app import App
+from tasktrail.adapters.worker.worker import DEFAULT_CONCURRENCY
 from tasktrail.domain.own_projection import OwnProjection
 
 DEFAULT_DB = "sqlite:///trail.db"

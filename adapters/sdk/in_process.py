@@ -5,13 +5,13 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
 from tasktrail.adapters.agent.embeddings import embedder_for
-from tasktrail.adapters.sdk.app import App
 from tasktrail.adapters.sdk.connection import Connection
 from tasktrail.adapters.sdk.model import Model
-from tasktrail.adapters.sdk.worker import DEFAULT_CONCURRENCY, Worker
 from tasktrail.adapters.server.server import Server
 from tasktrail.adapters.server.writer_thread import Clock, wall_clock
 from tasktrail.adapters.store.database import Store
+from tasktrail.adapters.worker.app import App
+from tasktrail.adapters.worker.worker import DEFAULT_CONCURRENCY, Worker
 from tasktrail.commands.settings import Settings
 from tasktrail.domain import limits
 from tasktrail.domain.errors import TasktrailError

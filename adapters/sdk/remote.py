@@ -6,11 +6,11 @@ from functools import partial
 
 from tasktrail.adapters.nats import transport
 from tasktrail.adapters.nats.link import DEFAULT_URL
-from tasktrail.adapters.sdk.app import App
 from tasktrail.adapters.sdk.client import Client
 from tasktrail.adapters.sdk.connection import Connection
-from tasktrail.adapters.sdk.offers import Offer
-from tasktrail.adapters.sdk.worker import Worker
+from tasktrail.adapters.worker.app import App
+from tasktrail.adapters.worker.offers import Offer
+from tasktrail.adapters.worker.worker import Worker
 from tasktrail.domain.messages import Identity, parse
 
 

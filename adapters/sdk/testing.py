@@ -10,12 +10,12 @@ from typing import Any
 from pydantic import BaseModel
 
 from tasktrail.adapters.sdk import in_process
-from tasktrail.adapters.sdk.app import App
 from tasktrail.adapters.sdk.client import Client
 from tasktrail.adapters.sdk.model import Model
-from tasktrail.adapters.sdk.worker import DEFAULT_CONCURRENCY
 from tasktrail.adapters.server.server import Server
 from tasktrail.adapters.server.writer_thread import wall_clock
+from tasktrail.adapters.worker.app import App
+from tasktrail.adapters.worker.worker import DEFAULT_CONCURRENCY
 from tasktrail.commands.requests import Decision, Reply
 from tasktrail.commands.unit import Unit
 from tasktrail.domain import times

@@ -34,7 +34,11 @@ def describe() -> Surface:
         for name in _MOST_SENT
     }
     variables = _literals(
-        "TASK(TRAIL)?_[A-Z_]+", "adapters/cli", "adapters/sdk", "adapters/offline"
+        "TASK(TRAIL)?_[A-Z_]+",
+        "adapters/cli",
+        "adapters/sdk",
+        "adapters/worker",
+        "adapters/offline",
     )
     return {
         "error codes, with their HTTP statuses": Shape("class", statuses, public=True),

@@ -3,11 +3,11 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from tasktrail.adapters.sdk.app import App
 from tasktrail.adapters.sdk.connection import Connection
 from tasktrail.adapters.sdk.fetching import all_items
-from tasktrail.adapters.sdk.heartbeats import Connect
-from tasktrail.adapters.sdk.worker import DEFAULT_CONCURRENCY, Worker
+from tasktrail.adapters.worker.app import App
+from tasktrail.adapters.worker.heartbeats import Connect
+from tasktrail.adapters.worker.worker import DEFAULT_CONCURRENCY, Worker
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.trees.views import ToolInfo
 

@@ -7,9 +7,9 @@ from contextlib import suppress
 
 from tasktrail.adapters.sdk import tracing
 from tasktrail.adapters.sdk.connection import Fields
-from tasktrail.adapters.sdk.failures import as_failure
-from tasktrail.adapters.sdk.lease import Lease
-from tasktrail.adapters.sdk.offers import Offer
+from tasktrail.adapters.worker.failures import as_failure
+from tasktrail.adapters.worker.lease import Lease
+from tasktrail.adapters.worker.offers import Offer
 from tasktrail.domain.errors import TasktrailError, shorten
 
 logger = logging.getLogger(__name__)

@@ -8,14 +8,14 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
-from tasktrail.adapters.sdk.app import App, JobHandler, McpServer
 from tasktrail.adapters.sdk.connection import Fields, validated
-from tasktrail.adapters.sdk.context import Context
-from tasktrail.adapters.sdk.lease import Lease
 from tasktrail.adapters.sdk.model import Model, from_environment
-from tasktrail.adapters.sdk.steps import invoke
-from tasktrail.adapters.sdk.trees import calls
-from tasktrail.adapters.sdk.trees.tools import Tool, from_function
+from tasktrail.adapters.worker import tool_jobs
+from tasktrail.adapters.worker.app import App, JobHandler, McpServer
+from tasktrail.adapters.worker.context import Context
+from tasktrail.adapters.worker.lease import Lease
+from tasktrail.adapters.worker.steps import invoke
+from tasktrail.adapters.worker.tools import Tool, from_function
 from tasktrail.commands.trees.tools import RegisterTool
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.trees.tools import SANDBOX
@@ -80,7 +80,7 @@ async def _mcp_tools(stack: AsyncExitStack, server: McpServer) -> list[Tool]:
 
 def _tool(tool: Any, options: Fields) -> Offer:
     registration = validated(RegisterTool, options)
-    return Offer("tool.register", registration, partial(calls.run, tool), calls.report)
+    return Offer("tool.register", registration, partial(tool_jobs.run, tool), tool_jobs.report)
 
 
 def _job(handler: JobHandler) -> Offer:

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import orjson
 
 from tasktrail.adapters.sdk.connection import Fields, validated
-from tasktrail.adapters.sdk.lease import Lease
-from tasktrail.adapters.sdk.trees.tool_context import Subtasks, ToolContext
-from tasktrail.adapters.sdk.trees.tools import Tool
+from tasktrail.adapters.worker.lease import Lease
+from tasktrail.adapters.worker.tool_context import Subtasks, ToolContext
+from tasktrail.adapters.worker.tools import Tool
 from tasktrail.commands.trees.running import CallBegun, EndCall
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.trees.tools import BAD_ARGUMENTS

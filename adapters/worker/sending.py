@@ -6,9 +6,9 @@ from typing import Any
 
 from tasktrail.adapters.sdk.connection import Fields, with_command_id
 from tasktrail.adapters.sdk.exceptions import SendFailed, SendPending
-from tasktrail.adapters.sdk.failures import as_failure
-from tasktrail.adapters.sdk.lease import Lease
-from tasktrail.adapters.sdk.steps import Step, invoke
+from tasktrail.adapters.worker.failures import as_failure
+from tasktrail.adapters.worker.lease import Lease
+from tasktrail.adapters.worker.steps import Step, invoke
 from tasktrail.commands.outbound import ReserveSend
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs.views import ErrorInfo

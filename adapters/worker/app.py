@@ -11,7 +11,7 @@ from pydantic.json_schema import JsonSchemaMode
 
 from tasktrail.adapters.sdk.connection import Fields, validated
 from tasktrail.adapters.sdk.model import Model
-from tasktrail.adapters.sdk.trees.tools import require_named_parameters
+from tasktrail.adapters.worker.tools import require_named_parameters
 from tasktrail.commands.jobs.workers import HandlerSettings, Register
 from tasktrail.commands.trees.tools import RegisterTool
 from tasktrail.domain import limits

@@ -11,13 +11,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, suppress
 from typing import Any, Self
 
-from tasktrail.adapters.sdk import invocation
-from tasktrail.adapters.sdk.app import App
 from tasktrail.adapters.sdk.connection import Connection, Fields, validated
-from tasktrail.adapters.sdk.heartbeats import Connect, Heartbeats
-from tasktrail.adapters.sdk.journal import Journal
-from tasktrail.adapters.sdk.lease import Lease
-from tasktrail.adapters.sdk.offers import Offer, offers_of
+from tasktrail.adapters.worker import invocation
+from tasktrail.adapters.worker.app import App
+from tasktrail.adapters.worker.heartbeats import Connect, Heartbeats
+from tasktrail.adapters.worker.journal import Journal
+from tasktrail.adapters.worker.lease import Lease
+from tasktrail.adapters.worker.offers import Offer, offers_of
 from tasktrail.commands.jobs.workers import Claim
 from tasktrail.domain import limits
 from tasktrail.domain.caches import SizedCache

@@ -5,11 +5,11 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any, Unpack
 
-from tasktrail.adapters.sdk.context import Context
 from tasktrail.adapters.sdk.fetching import all_items
-from tasktrail.adapters.sdk.lease import Lease
 from tasktrail.adapters.sdk.trees import drafts
 from tasktrail.adapters.sdk.trees.reading import Selection
+from tasktrail.adapters.worker.context import Context
+from tasktrail.adapters.worker.lease import Lease
 from tasktrail.commands.trees.appending import OnError
 from tasktrail.commands.trees.running import CallBegun
 from tasktrail.domain import limits

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Unpack
 
-from tasktrail.adapters.sdk.awaiting import must_be_awaited
-from tasktrail.adapters.sdk.keyed import Keyed
-from tasktrail.adapters.sdk.lease import Lease
 from tasktrail.adapters.sdk.options import TreeOptions
 from tasktrail.adapters.sdk.trees.reading import TreeReader
+from tasktrail.adapters.worker.awaiting import must_be_awaited
+from tasktrail.adapters.worker.keyed import Keyed
+from tasktrail.adapters.worker.lease import Lease
 from tasktrail.commands.trees import from_jobs
 from tasktrail.commands.trees.appending import Appended, OnError
 from tasktrail.commands.trees.saying import OnBusy

@@ -10,9 +10,9 @@ import orjson
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from tasktrail.adapters.sdk.connection import Fields
-from tasktrail.adapters.sdk.context import Context
-from tasktrail.adapters.sdk.steps import invoke
-from tasktrail.adapters.sdk.trees.tool_context import ToolContext
+from tasktrail.adapters.worker.context import Context
+from tasktrail.adapters.worker.steps import invoke
+from tasktrail.adapters.worker.tool_context import ToolContext
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.trees.tools import BAD_ARGUMENTS
 from tasktrail.domain.values import spell_path

@@ -4,7 +4,7 @@ from collections.abc import Callable, Coroutine
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar, cast
 
-from tasktrail.adapters.sdk.lease import Lease
+from tasktrail.adapters.worker.lease import Lease
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -2,11 +2,11 @@
 
 from typing import Any, Unpack
 
-from tasktrail.adapters.sdk.awaiting import must_be_awaited
-from tasktrail.adapters.sdk.keyed import Keyed
-from tasktrail.adapters.sdk.lease import Lease
 from tasktrail.adapters.sdk.tasks.options import TaskChanges, TaskOptions
 from tasktrail.adapters.sdk.tasks.reading import TaskReader
+from tasktrail.adapters.worker.awaiting import must_be_awaited
+from tasktrail.adapters.worker.keyed import Keyed
+from tasktrail.adapters.worker.lease import Lease
 from tasktrail.commands.tasks.defining import TaskSaved
 from tasktrail.commands.tasks.firing import RunStarted
 from tasktrail.commands.tasks.from_jobs import CommandFromJob

@@ -8,17 +8,17 @@ from datetime import datetime
 from functools import cached_property, lru_cache, partial
 from typing import Any, Unpack
 
-from tasktrail.adapters.sdk import sending
-from tasktrail.adapters.sdk.awaiting import must_be_awaited
 from tasktrail.adapters.sdk.connection import Fields
 from tasktrail.adapters.sdk.exceptions import DependencyFailed, SignalTimeout
-from tasktrail.adapters.sdk.keyed import Keyed
-from tasktrail.adapters.sdk.lease import Lease
 from tasktrail.adapters.sdk.options import SpawnOptions
-from tasktrail.adapters.sdk.steps import Step, StepCall, Steps
-from tasktrail.adapters.sdk.tasks.in_job import JobTasks
 from tasktrail.adapters.sdk.trees.files import Files
-from tasktrail.adapters.sdk.trees.in_job import JobTrees
+from tasktrail.adapters.worker import sending
+from tasktrail.adapters.worker.awaiting import must_be_awaited
+from tasktrail.adapters.worker.job_tasks import JobTasks
+from tasktrail.adapters.worker.job_trees import JobTrees
+from tasktrail.adapters.worker.keyed import Keyed
+from tasktrail.adapters.worker.lease import Lease
+from tasktrail.adapters.worker.steps import Step, StepCall, Steps
 from tasktrail.commands.jobs import control, spawning, waits
 from tasktrail.commands.trees import running
 from tasktrail.commands.usage import RecordUsage

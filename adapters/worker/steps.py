@@ -14,8 +14,8 @@ import orjson
 from tasktrail.adapters.sdk import tracing
 from tasktrail.adapters.sdk.connection import Fields
 from tasktrail.adapters.sdk.exceptions import StepFailed
-from tasktrail.adapters.sdk.failures import as_failure
-from tasktrail.adapters.sdk.lease import Lease
+from tasktrail.adapters.worker.failures import as_failure
+from tasktrail.adapters.worker.lease import Lease
 from tasktrail.commands.jobs.running import step_conflict
 from tasktrail.domain import schemas
 from tasktrail.domain.errors import TasktrailError

@@ -3,8 +3,8 @@
 from typing import Any
 
 from tasktrail.adapters.sdk.connection import Fields
-from tasktrail.adapters.sdk.journal import Entry
-from tasktrail.adapters.sdk.lease import Lease
+from tasktrail.adapters.worker.journal import Entry
+from tasktrail.adapters.worker.lease import Lease
 from tasktrail.commands.jobs.guards import key_conflict
 from tasktrail.commands.jobs.waits import KeyedCall
 from tasktrail.domain.messages import Message, parse

@@ -7,7 +7,7 @@ import pytest
 
 from tasktrail import App, testing
 from tasktrail.adapters.sdk.connection import Connection
-from tasktrail.adapters.sdk.worker import Worker
+from tasktrail.adapters.worker.worker import Worker
 from tests.support.expecting import eventually
 
 

@@ -8,7 +8,7 @@ import orjson
 
 from tasktrail.adapters.sdk.connection import Connection, Fields
 from tasktrail.adapters.sdk.fetching import all_items
-from tasktrail.adapters.sdk.journal import Entry, Journal
+from tasktrail.adapters.worker.journal import Entry, Journal
 from tasktrail.domain.caches import SizedCache
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs.views import JobResult

@@ -1,0 +1,1 @@
+"""What runs handlers and tools: claims, replay and the context. It imports the client."""
