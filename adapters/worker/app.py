@@ -3,11 +3,8 @@
 import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar, get_type_hints, overload
-
-import orjson
-from pydantic import TypeAdapter, ValidationError
-from pydantic.json_schema import JsonSchemaMode
 
 from tasktrail.adapters.sdk.connection import Fields, validated
 from tasktrail.adapters.sdk.model import Model
@@ -15,21 +12,13 @@ from tasktrail.adapters.worker.tools import require_named_parameters
 from tasktrail.commands.jobs.workers import HandlerSettings, Register
 from tasktrail.commands.trees.tools import RegisterTool
 from tasktrail.domain import limits
-from tasktrail.domain.errors import TasktrailError, shorten
+from tasktrail.domain.annotations import Codec, codec_of
+from tasktrail.domain.errors import shorten
 from tasktrail.domain.jobs.retry import Retry
 from tasktrail.domain.trees.drafts import Audience, render_options
 from tasktrail.domain.trees.tools import SANDBOX
-from tasktrail.domain.values import spell_path
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-
-def _adapter(hint: Any) -> TypeAdapter[Any] | None:
-    return None if hint is Any else TypeAdapter(hint)
-
-
-def _schema(adapter: TypeAdapter[Any] | None, mode: JsonSchemaMode) -> Any:
-    return adapter.json_schema(mode=mode) if adapter else None
 
 
 @dataclass
@@ -37,19 +26,20 @@ class JobHandler:
     function: Callable[..., Any]
     options: Fields
     input_parameter: inspect.Parameter | None
-    _input_type: TypeAdapter[Any] | None = None
 
-    def registration(self) -> Fields:
-        """Annotations are read now rather than when decorating, so they may refer forward."""
+    @cached_property
+    def _codecs(self) -> tuple[Codec, Codec]:
         hints = get_type_hints(self.function, include_extras=True)
+        hint: Any = Any
         if parameter := self.input_parameter:
             hint = hints.get(parameter.name, Any)
-            optional = parameter.default is not parameter.empty and hint is not Any
-            self._input_type = _adapter(hint | None if optional else hint)
-        schemas = {
-            "input_schema": _schema(self._input_type, "validation"),
-            "output_schema": _schema(_adapter(hints.get("return", Any)), "serialization"),
-        }
+            if parameter.default is not parameter.empty and hint is not Any:
+                hint = hint | None
+        return codec_of(hint), codec_of(hints.get("return", Any))
+
+    def registration(self) -> Fields:
+        reads, writes = self._codecs
+        schemas = {"input_schema": reads.input_schema(), "output_schema": writes.output_schema()}
         return validated(Register, self.options | schemas)
 
     def arguments(self, value: Any) -> tuple[Any, ...]:
@@ -57,14 +47,11 @@ class JobHandler:
         parameter = self.input_parameter
         if parameter is None or (value is None and parameter.default is not parameter.empty):
             return ()
-        if self._input_type is None:
-            return (value,)
-        try:
-            return (self._input_type.validate_json(orjson.dumps(value)),)
-        except ValidationError as error:
-            problem = error.errors()[0]
-            field = spell_path(["input", *problem["loc"]])
-            raise TasktrailError("invalid", f"{field}: {problem['msg']}", field) from None
+        return (self._codecs[0].read(value, "input"),)
+
+    def output(self, returned: Any) -> Any:
+        """What the handler has returned, as plain JSON."""
+        return self._codecs[1].write(returned, "output")
 
 
 class McpServer(NamedTuple):

@@ -90,7 +90,10 @@ def _job(handler: JobHandler) -> Offer:
         arguments = handler.arguments((await lease.filled_in(lease.claim))["input"])
         return await invoke(threads, handler.function, context, *arguments)
 
-    return Offer("handler.register", handler.registration(), run, report_output)
+    def report(lease: Lease, returned: Any) -> tuple[str, Fields]:
+        return "succeed", {"output": handler.output(returned)}
+
+    return Offer("handler.register", handler.registration(), run, report)
 
 
 def report_output(lease: Lease, returned: Any) -> tuple[str, Fields]:
