@@ -10,7 +10,8 @@ from pydantic import BaseModel
 
 from tasktrail.domain.events import ENGINE, Body, Event, load_body
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Of a store and of its export."""
 SEALS = "seal"
 SALT_BYTES = 16
 MARK_BYTES = 4

@@ -1,6 +1,7 @@
 """Every test runs on real servers. If one is not installed, the tests fail."""
 
 import gc
+import os
 import shutil
 import signal
 from contextlib import AsyncExitStack, closing
@@ -110,6 +111,14 @@ def postgres_db(request, postgres):
 def db(request):
     """The URL of an empty database of each kind."""
     return request.getfixturevalue(f"{request.param}_db")
+
+
+@pytest.fixture
+def usual_umask():
+    """Under it a new file is readable by all, unless the product sees to that."""
+    before = os.umask(0o022)
+    yield
+    os.umask(before)
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Reading and writing the YAML and JSON files that people keep trees and tasks in."""
 
+import io
 import sys
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from tasktrail.adapters.cli import options
+from tasktrail.adapters.cli.private_files import write_private
 from tasktrail.domain import limits
 from tasktrail.domain.errors import TasktrailError
 
@@ -77,10 +79,12 @@ def _too_deep(path: str) -> TasktrailError:
 def write(path: str, value: Any) -> None:
     if not is_yaml(path):
         text = orjson.dumps(value, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
-        Path(path).write_bytes(text)
+        write_private(path, text)
         return
     yaml = YAML(typ="safe")
     yaml.default_flow_style, yaml.sort_base_mapping_type_on_output = False, False  # type: ignore[assignment]
     # A folded line can come back with a space more or less, and its node with another id.
     yaml.width = sys.maxsize
-    yaml.dump(value, Path(path))
+    written = io.BytesIO()
+    yaml.dump(value, written)
+    write_private(path, written.getvalue())

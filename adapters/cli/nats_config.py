@@ -1,6 +1,5 @@
 """`tasktrail nats-config`: the NATS configuration that proves who is who."""
 
-import os
 import re
 import secrets
 from pathlib import Path
@@ -10,6 +9,7 @@ import typer
 
 from tasktrail.adapters.cli import options as o
 from tasktrail.adapters.cli import output
+from tasktrail.adapters.cli.private_files import write_private
 from tasktrail.adapters.nats import permissions, subjects
 from tasktrail.domain.errors import TasktrailError
 
@@ -50,8 +50,9 @@ def nats_config(
             message = f"{other} and {name} would share the variable {variable}; rename one"
             raise TasktrailError("invalid", message, "principal")
     lines = (f"{variable}={name}:{passwords[name]}\n" for variable, name in holders.items())
-    _write_private(credentials, "".join(lines))
-    _write_private(output_file, permissions.authorization(passwords, auditor or (), namespaces))
+    write_private(credentials, "".join(lines).encode())
+    configuration = permissions.authorization(passwords, auditor or (), namespaces)
+    write_private(output_file, configuration.encode())
     output.say(f"Wrote {output_file}. Each line of {credentials} goes in a URL: nats://LOGIN@HOST")
 
 
@@ -73,9 +74,3 @@ def _logins(file: Path) -> dict[str, str]:
             raise TasktrailError("invalid", message)
         logins[name] = password
     return logins
-
-
-def _write_private(file: Path, text: str) -> None:
-    with open(file, "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as out:
-        os.fchmod(out.fileno(), 0o600)
-        out.write(text)

@@ -1,6 +1,5 @@
 """`tasktrail tree …`"""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -8,6 +7,7 @@ import typer
 from tasktrail.adapters.cli import documents, output
 from tasktrail.adapters.cli import options as o
 from tasktrail.adapters.cli import tree_display as display
+from tasktrail.adapters.cli.private_files import write_private
 from tasktrail.adapters.cli.target import Listing, Target, with_target
 from tasktrail.adapters.sdk.client import Client
 from tasktrail.domain.errors import TasktrailError
@@ -140,7 +140,7 @@ def export(
     """Write a tree with its files, for `tree import` or Taskyon, or as Markdown to read."""
     if file.lower().endswith((".md", ".markdown")):
         text = target.run(lambda client: client.trees.export_markdown(tree_id))
-        Path(file).write_text(text, encoding="utf-8")
+        write_private(file, text.encode())
         return
     archive = target.run(lambda client: client.trees.export_archive(tree_id))
     if file == "-":

@@ -12,7 +12,7 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 
 from tasktrail.adapters.store.database import Store
-from tasktrail.commands.committing import WriterStopped
+from tasktrail.commands.committing import PatientLog, WriterStopped
 from tasktrail.commands.requests import Commit, Request
 from tasktrail.commands.settings import Settings
 from tasktrail.commands.writer import Writer
@@ -76,6 +76,7 @@ class WriterThread:
         """Blocks. The writer may be looked at until `start`, and then belongs to its thread."""
         self._store.become_writer()
         log, snapshots = self._store.log, self._store.snapshots
+        PatientLog(log, self._pause).persist(self._store.raise_format)
         self._writer = Writer(
             log,
             snapshots,

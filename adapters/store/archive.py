@@ -49,9 +49,11 @@ def export_log(store: Store, out: IO[bytes], progress: Progress | None = None) -
     """Write the log up to its present head. A damaged one is refused, as import would refuse it."""
     log = store.log
     total = log.size()
+    # After the size, so that no event of the export is of a later format than its header says.
+    version = store.format_version()
     intact: dict[str, bool] = {}
     check = ChainCheck(log.log_id, intact.__getitem__)
-    out.write(line_of(record="header", format_version=chain.FORMAT_VERSION, log_id=log.log_id))
+    out.write(line_of(record="header", format_version=version, log_id=log.log_id))
     try:
         for row in log.rows():
             position, _, _, _, state = row
@@ -120,7 +122,8 @@ class _Loader:
     def begin(self, log_id: str) -> None:
         for table in (BLOBS, SNAPSHOTS, CHECKPOINT):
             self._connection.execute(table.delete())
-        self._connection.execute(META.update().filter_by(name="log_id").values(value=log_id))
+        for name, value in {"log_id": log_id, "format_version": str(chain.FORMAT_VERSION)}.items():
+            self._connection.execute(META.update().filter_by(name=name).values(value=value))
 
     def add_blob(self, digest: str, data: bytes) -> None:
         insert_blob(self._connection, digest, data)

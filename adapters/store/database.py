@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
-from sqlalchemy import Connection, inspect
+from sqlalchemy import Connection, inspect, select
 from sqlalchemy.exc import DatabaseError
 from sqlalchemy.schema import CreateSchema
 
@@ -65,7 +65,7 @@ class Store:
             raise TasktrailError("not_found", f"there is no log at {path}", "db")
         self._open(
             sqlite.transactions(path, durable=True),
-            sqlite.transactions(sqlite.projections_path(path), durable=False),
+            sqlite.transactions(path, durable=False),
             lambda: sqlite.SQLiteLogRecorder(path),
         )
 
@@ -116,12 +116,7 @@ class Store:
         meta = {row.name: row.value for row in connection.execute(META.select())}
         if not meta.get("format_version", "").isdigit():
             raise _invalid(f"{self.place} is not a Tasktrail store")
-        if int(meta["format_version"]) > FORMAT_VERSION:
-            message = (
-                f"{self.place} has format version {meta['format_version']}, and this Tasktrail "
-                f"reads up to {FORMAT_VERSION}; upgrade Tasktrail"
-            )
-            raise TasktrailError("conflict", message, "db", "newer_format")
+        self._readable_format(connection)
         if meta["namespace"] != self.namespace:
             raise _invalid(
                 f"{self.place} holds namespace {meta['namespace']!r}, not {self.namespace!r}; "
@@ -141,6 +136,29 @@ class Store:
             "namespace": self.namespace,
         }
         connection.execute(META.insert(), [{"name": n, "value": v} for n, v in meta.items()])
+
+    def _readable_format(self, connection: Connection) -> int:
+        stored = select(META.c.value).filter_by(name="format_version")
+        version = int(connection.execute(stored).scalar_one())
+        if version > FORMAT_VERSION:
+            message = (
+                f"{self.place} has format version {version}, and this Tasktrail "
+                f"reads up to {FORMAT_VERSION}; upgrade Tasktrail"
+            )
+            raise TasktrailError("conflict", message, "db", "newer_format")
+        return version
+
+    def format_version(self) -> int:
+        """As it is now: another release may have become the writer since this store was opened."""
+        with self.transactions.reading() as connection:
+            return self._readable_format(connection)
+
+    def raise_format(self) -> None:
+        """Before a writer adds anything, so that an older release refuses the store as too new."""
+        if self.format_version() < FORMAT_VERSION:
+            with self.transactions.writing() as connection:
+                marking = META.update().filter_by(name="format_version")
+                connection.execute(marking.values(value=str(FORMAT_VERSION)))
 
     def become_writer(self) -> None:
         # A writer that was just killed holds its lock until the database notices.

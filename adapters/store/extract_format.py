@@ -6,11 +6,13 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from tasktrail.adapters.store.records import BlobRecord, EventRecord, blob_line, line_of
-from tasktrail.domain import chain
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.heads import LogId, SignedHead
 from tasktrail.domain.messages import Count, Digest, Message, parse
 from tasktrail.domain.values import parse_json
+
+VERSION = 1
+"""An extract is verified without reading any body, so a store's format does not affect it."""
 
 Hashes = Annotated[list[Digest], Field(min_length=1)]
 
@@ -113,6 +115,6 @@ def _parse(line: bytes) -> Message:
     if not isinstance(kind, str) or kind not in _RECORDS:
         raise ValueError("this line is not from `tasktrail audit export --proof`")
     version = fields.get("format_version")
-    if isinstance(version, int) and version > chain.FORMAT_VERSION:
+    if isinstance(version, int) and version > VERSION:
         raise ValueError(f"format version {version} is from a newer Tasktrail; upgrade this one")
     return parse(_RECORDS[kind], fields)

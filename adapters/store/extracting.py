@@ -131,7 +131,7 @@ class _Writer:
 
     def _lead_up(self) -> None:
         if not self._contents.events:
-            self._write(f.Header(format_version=chain.FORMAT_VERSION, log_id=self._log.log_id))
+            self._write(f.Header(format_version=f.VERSION, log_id=self._log.log_id))
         if not self._in_stretch:
             self._write(f.Start(hash=self._previous_hash))
             self._in_stretch = True

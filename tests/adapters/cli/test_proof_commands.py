@@ -40,6 +40,13 @@ def test_an_extract_verifies_with_no_database_until_it_is_changed(cli, signed, t
     assert "was changed" in cli.run("audit", "verify", extract, *KEY, code=1).stderr
 
 
+def test_only_its_owner_can_read_an_export_or_an_extract(cli, signed, usual_umask):
+    cli.run("audit", "export", "log.jsonl", *signed.on)
+    cli.run(*EXPORT, "acme.jsonl", *signed.on)
+
+    assert {Path(name).stat().st_mode & 0o777 for name in ("log.jsonl", "acme.jsonl")} == {0o600}
+
+
 def test_an_extract_goes_through_a_pipe(signed, processes):
     extract = processes.run(*EXPORT, *signed.on).stdout
 

@@ -93,6 +93,15 @@ def test_an_export_is_imported_with_its_ids_and_files_and_runs_nothing(cli, tree
     assert (shown["status"], cli.json("job", "list", *other)["items"]) == ("idle", [])
 
 
+def test_only_its_owner_can_read_an_export_even_over_an_older_file(
+    cli, tree, tmp_path, usual_umask
+):
+    (tmp_path / "tree.md").write_text("an older export")
+    for name in ("tree.json", "tree.yaml", "tree.md"):
+        cli.run("tree", "export", tree[0], name, *tree[1:])
+        assert (tmp_path / name).stat().st_mode & 0o777 == 0o600
+
+
 def test_markdown_keeps_users_text_inside_code_blocks(cli, tree, tmp_path):
     cli.run("tree", "export", tree[0], "tree.md", *tree[1:])
     text = (tmp_path / "tree.md").read_text()

@@ -187,7 +187,7 @@ def append_a_second_export(records):
 
 
 def raise_the_format(records):
-    records[0] |= {"format_version": 2, "field_of_the_future": True}
+    records[0] |= {"format_version": 3, "field_of_the_future": True}
     return 0
 
 
@@ -225,7 +225,7 @@ DAMAGE = {
     drop_the_last_commit: "do not lead to the head",
     drop_the_header: "does not begin with a header",
     append_a_second_export: "more after the end",
-    raise_the_format: "format version 2 is from a newer Tasktrail",
+    raise_the_format: "format version 3 is from a newer Tasktrail",
     change_a_blob: "does not match its digest",
     garble_a_blob: "not valid base64",
     delete_a_blob: "is missing or was changed",

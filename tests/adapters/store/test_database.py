@@ -1,4 +1,6 @@
 import asyncio
+import io
+import json
 import secrets
 import sqlite3
 from contextlib import closing, suppress
@@ -7,6 +9,9 @@ import psycopg
 import pytest
 
 from tasktrail import embedded
+from tasktrail.adapters.server.direct import DirectTransport
+from tasktrail.adapters.server.server import Server
+from tasktrail.adapters.store.archive import check_export, export_log, import_log
 from tasktrail.adapters.store.database import Store
 from tasktrail.projections import projector
 from tasktrail.projections.registry import PROJECTIONS
@@ -14,13 +19,69 @@ from tests.support.bare_writer import BareWriter
 from tests.support.database import on_log
 from tests.support.expecting import eventually, everything, refused, spawned
 
+FORMAT = "SELECT value FROM meta WHERE name = 'format_version'"
+SET_FORMAT = "UPDATE meta SET value = :version WHERE name = 'format_version'"
+
 
 def test_a_newer_format_is_refused_clearly(db):
     Store(db, create=True).close()
-    assert on_log(db, "SELECT value FROM meta WHERE name = 'format_version'") == [("1",)]
-    on_log(db, "UPDATE meta SET value = '2' WHERE name = 'format_version'")
-    with refused("conflict", "format version 2", reason="newer_format"):
+    assert on_log(db, FORMAT) == [("2",)]
+    on_log(db, SET_FORMAT, version="3")
+    with refused("conflict", "format version 3", reason="newer_format"):
         Store(db, create=True)
+
+
+async def test_a_standby_does_not_take_over_a_store_that_a_newer_release_has_marked(db):
+    with Store(db, create=True) as store:
+        on_log(db, SET_FORMAT, version="3")
+        with refused("conflict", reason="newer_format"):
+            async with Server(store):
+                pass
+        assert store.log.size() == 0
+
+
+async def test_an_older_format_is_raised_by_a_writer_and_by_nothing_else(app, db):
+    BareWriter(db).close()
+    on_log(db, SET_FORMAT, version="1")
+    with Store(db, create=True) as store:
+        await DirectTransport(store, "local").send("query.job.list", b"{}")
+        export = io.BytesIO()
+        export_log(store, export)
+        lines = export.getvalue().decode().splitlines(keepends=True)
+        with refused("conflict", "already holds events"):
+            import_log(store, lines)
+    assert on_log(db, FORMAT) == [("1",)]
+    assert json.loads(lines[0])["format_version"] == 1 and check_export(lines).ok
+
+    async with embedded(app, db):
+        assert on_log(db, FORMAT) == [("2",)]
+
+
+async def test_a_new_sqlite_store_is_its_owners_alone_and_an_old_one_keeps_its_mode(
+    app, sqlite_db, tmp_path, usual_umask
+):
+    async def modes():
+        async with embedded(app, sqlite_db) as client:
+            await client.jobs.list()
+            return {file.name: file.stat().st_mode & 0o777 for file in tmp_path.iterdir()}
+
+    databases = ("trail.db", "trail.db-projections")
+    names = ["trail.db-writer", *(one + end for one in databases for end in ("", "-wal", "-shm"))]
+    assert await modes() == dict.fromkeys(names, 0o600)
+
+    (tmp_path / "trail.db").chmod(0o640)
+    for file in tmp_path.glob("trail.db-*"):
+        file.unlink()
+    assert await modes() == dict.fromkeys(names, 0o640)
+
+
+def test_every_sqlite_connection_flushes_the_drives_cache(sqlite_db):
+    with Store(sqlite_db, create=True) as store:
+        assert store.log.recorder.fetch("PRAGMA fullfsync") == [(1,)]
+        assert store.log.recorder.fetch("PRAGMA synchronous") == [(2,)]
+        for transactions in (store.transactions, store.generations.transactions):
+            with transactions.reading() as connection:
+                assert connection.exec_driver_sql("PRAGMA fullfsync").scalar() == 1
 
 
 def test_looking_for_a_log_does_not_make_one(db, tmp_path):
