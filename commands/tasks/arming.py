@@ -12,7 +12,7 @@ from tasktrail.domain.tasks.task import Task, mode_of, revision_after
 
 def anchor_of(unit: Unit, task: Task) -> Anchor | None:
     body = defined(unit, task)
-    return stored_anchor(body.anchor, body.anchor_day)
+    return stored_anchor(body.anchor, body.anchor_day, body.anchor_month)
 
 
 def series_of(unit: Unit, task: Task) -> Series | None:

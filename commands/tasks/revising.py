@@ -71,7 +71,7 @@ def vet(
         ]
     keeps_beat = bool(task) and _rhythm(before) == _rhythm(definition)
     if not keeps_beat:
-        anchor = _anchor_anew(before, anchor, definition, unit.now)
+        anchor = series.anchor_after_edit(before, anchor, definition, unit.now)
         if given.repeat and anchor is None:
             message = f"{where}repeat has no occurrence left, so the task would never run"
             raise TasktrailError("invalid", message, f"{where}repeat")
@@ -112,21 +112,6 @@ def _rhythm(definition: dict[str, Any]) -> Any:
     return definition.get("schedule"), definition.get("timezone"), patterns
 
 
-def _anchor_anew(
-    before: dict[str, Any], anchor: series.Anchor | None, after: dict[str, Any], now: int
-) -> series.Anchor | None:
-    """Without `start_at`, a new time of day or zone must not move a series to today's date."""
-    days = [
-        [(one.get("frequency"), one.get("interval")) for one in definition.get("repeat", ())]
-        for definition in (before, after)
-    ]
-    if anchor is None or "schedule" in before or "schedule" in after or days[0] != days[1]:
-        return series.anchor_for(after, now)
-    start_at = anchor.first[:10] if series.sets_time(after) else anchor.first
-    moved = series.anchor_for(after | {"schedule": {"start_at": start_at}}, now)
-    return moved._replace(day=anchor.day or moved.day) if moved else None
-
-
 def _handler_of(definition: dict[str, Any]) -> str | None:
     name = definition.get("entrypoint") or handler_of(
         definition.get("entry_node", agent.ENTRY_NODE)
@@ -158,8 +143,8 @@ def _fields(unit: Unit, revision: Revision) -> dict[str, Any]:
     _, blob = unit.keep(definition.get("input"))
     if blob:
         del definition["input"]
-    first, day = revision.anchor or (None, None)
-    known = {"anchor": first, "anchor_day": day, "author": revision.author}
+    first, day, month = revision.anchor or (None, None, None)
+    known = {"anchor": first, "anchor_day": day, "anchor_month": month, "author": revision.author}
     return {"definition": definition, "input_blob": blob, **known}
 
 

@@ -16,12 +16,16 @@ ReviewEnd = Literal["certified", "rejected", "closed"]
 class Updated(Body, event="task.updated"):
     """The whole definition, as it is from now on."""
 
+    upcasters = (dict,)  # Version 2 adds `anchor_month`.
+
     definition: dict[str, Any]
     input_blob: Blob | None = None
     anchor: str | None = None
     """The first occurrence."""
     anchor_day: int | None = None
-    """The day that months count from, if the month of the first occurrence is too short for it."""
+    """The day that monthly and yearly patterns count from, if not that of the first occurrence."""
+    anchor_month: str | None = None
+    """Likewise their month, as 2027-01."""
     revision: str
     author: str
     """Whose rights its runs have, and whose membership they need."""

@@ -2,17 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime, time, timedelta, timezone, tzinfo
-from functools import lru_cache
-from itertools import islice
-from operator import sub
 from typing import Annotated, Any, Literal
 
-from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, Field, model_validator
 
 from tasktrail.domain import limits
 from tasktrail.domain.errors import shorten
 from tasktrail.domain.messages import AnyCase, Message, Name, Nested, OneOrMany
+from tasktrail.domain.tasks.cron import checked as checked_cron
 from tasktrail.domain.tasks.moments import Moment, TimeOfDay
 from tasktrail.domain.values import BadValue
 
@@ -34,23 +31,6 @@ def _weekday(text: str) -> str:
     return typed[:2]
 
 
-@lru_cache(maxsize=256)
-def _cron(text: str) -> str:
-    fields = text.upper().split()
-    if len(fields) != 5:
-        raise BadValue("needs five fields: minute, hour, day, month and weekday, as in 0 9 * * 1-5")
-    try:
-        days = CronSim(" ".join(["0", "0", *fields[2:]]), datetime(2000, 1, 1))
-        CronSim(" ".join(fields), datetime(2000, 1, 1))
-        years = [2000, *(day.year for day in islice(days, 3))]
-    except CronSimError as error:
-        raise BadValue(f"is {text!r}, which has a {str(error).lower()}") from None
-    # The search for a match goes day by day, in the writer.
-    if len(years) == 1 or max(map(sub, years[1:], years)) > limits.CRON_GAP_YEARS:
-        raise BadValue(f"is {text!r}, which matches no date for {limits.CRON_GAP_YEARS} years")
-    return " ".join(fields)
-
-
 Weekdays = Annotated[
     list[Annotated[str, AfterValidator(_weekday)]],
     Field(min_length=1),
@@ -66,7 +46,7 @@ class RepeatPattern(Message):
     interval: int | None = Field(default=None, ge=1, le=1_000_000)
     weekdays: Weekdays | None = None
     time_of_day: TimeOfDay | None = None
-    cron: Annotated[Name, AfterValidator(_cron)] | None = None
+    cron: Annotated[Name, AfterValidator(checked_cron)] | None = None
     count: int | None = Field(default=None, ge=1, le=limits.REPEAT_COUNT)
     until: Moment | None = None
 

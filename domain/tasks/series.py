@@ -6,16 +6,14 @@ time after years of silence costs as much as any other.
 
 from calendar import monthrange
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta, tzinfo
 from itertools import count
 from typing import Any, NamedTuple
 
-from cronsim import CronSim
-
 from tasktrail.domain import limits, times
 from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.tasks import moments
+from tasktrail.domain.tasks import cron, moments
 from tasktrail.domain.tasks.patterns import ELAPSED, WEEKDAYS, Pattern, collapsed
 
 _END = times.from_datetime(datetime(moments.LAST_YEAR + 1, 1, 1))
@@ -36,11 +34,17 @@ class Anchor(NamedTuple):
 
     first: str
     day: int | None = None
-    """The day that months count from, if the month of the first occurrence is too short for it."""
+    """The day that monthly and yearly patterns count from, if not that of the first occurrence."""
+    month: str | None = None
+    """Likewise their month, as 2027-01."""
 
 
-def stored_anchor(first: str | None, day: int | None) -> Anchor | None:
-    return Anchor(first, day) if first else None
+def stored_anchor(first: str | None, day: int | None, month: str | None) -> Anchor | None:
+    return Anchor(first, day, month) if first else None
+
+
+def _month_of(day: date) -> str:
+    return day.isoformat()[:7]
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,8 @@ class Series:
     anchor: datetime
     """`start` by the wall clock, as it was written, even if the clocks skip that time."""
     day: int
-    """Of the month, for monthly and yearly patterns."""
+    month: str
+    """With `day`, what monthly and yearly patterns count from."""
     patterns: Sequence[Pattern]
 
     @classmethod
@@ -59,7 +64,9 @@ class Series:
         start = moments.on_the_wall(wall, zone)
         wall = (wall.astimezone(zone) if wall.tzinfo else wall).replace(tzinfo=None, fold=0)
         patterns = collapsed(definition.get("repeat", ()), wall, zone)
-        return cls(zone, start, wall, anchor.day or wall.day, patterns)
+        return cls(
+            zone, start, wall, anchor.day or wall.day, anchor.month or _month_of(wall), patterns
+        )
 
     def next_after(self, after: int, started: int) -> int | None:
         return next(self.occurrences(after, started), None)
@@ -109,14 +116,14 @@ class Series:
             step = times.span(seconds * pattern["interval"])
             return after + step - (after - self.start) % step
         if "cron" in pattern:
-            ticks = CronSim(pattern["cron"], moments.local(after, self.zone))
+            ticks = cron.ticks(pattern["cron"], moments.local(after, self.zone))
             if len(ticks.hours) == 24:  # As `hourly` does, it runs through a repeated hour.
                 return next((at for at in map(times.from_datetime, ticks) if at > after), None)
 
         # A time that the clocks have skipped lies ahead, though the wall clock is past it.
         since = min(self._wall(after), self._wall(after - _DAY) + timedelta(days=1))
         walls = (
-            CronSim(pattern["cron"], since) if "cron" in pattern else self._walls(pattern, since)
+            cron.ticks(pattern["cron"], since) if "cron" in pattern else self._walls(pattern, since)
         )
         best = None
         for wall in walls:
@@ -139,7 +146,8 @@ class Series:
         first, frequency, step = self.anchor.date(), pattern["frequency"], pattern["interval"]
         if frequency in _MONTHS:
             step *= _MONTHS[frequency]
-            origin, now = (12 * day.year + day.month - 1 for day in (first, since))
+            counted_from = date.fromisoformat(f"{self.month}-01")
+            origin, now = (12 * day.year + day.month - 1 for day in (counted_from, since))
             for months in count(now - (now - origin) % step, step):
                 year, month = months // 12, months % 12 + 1
                 yield date(year, month, min(self.day, monthrange(year, month)[1]))
@@ -155,26 +163,63 @@ def sets_time(definition: Mapping[str, Any]) -> bool:
     return any("time_of_day" in one or "cron" in one for one in definition.get("repeat", ()))
 
 
-def anchor_for(definition: Mapping[str, Any], now: int) -> Anchor | None:
-    """The first occurrence: `start_at`, or the next match where that is absent or just a date."""
+def _counts_months(definition: Mapping[str, Any]) -> bool:
+    return any(one.get("frequency") in _MONTHS for one in definition.get("repeat", ()))
+
+
+def anchor_for(
+    definition: Mapping[str, Any], now: int, kept: Series | None = None
+) -> Anchor | None:
+    """The first occurrence: `start_at`, or the next match where that is absent or just a date.
+
+    Months count from the day on which that search begins, or else as they do in `kept`.
+    """
     given, patterns = start_at(definition), definition.get("repeat", ())
+    counting = (kept.day, kept.month) if kept else (None, None)
     if not patterns or (given and not (moments.is_date(given) and sets_time(definition))):
-        return Anchor(given) if given else None
+        return Anchor(given, *counting) if given else None
     zone = zone_of(definition)
     origin = given or moments.local(now - now % times.SECOND, zone).isoformat()
-    trial = Series.of({**definition, "repeat": ()}, Anchor(origin))
+    trial = Series.of({**definition, "repeat": ()}, Anchor(origin, *counting))
     after = trial.start - 1 if given else now
     # The interval counts from the first match, so it plays no part in finding that.
     loose = [
         {**one, "interval": 1} if "time_of_day" in one or "weekdays" in one else one
         for one in patterns
     ]
-    found = replace(trial, patterns=loose)
-    matches = [(at, one) for one in loose if (at := found._next(one, after))]
+    matches = [
+        (at, one, loosened)
+        for one, loosened in zip(patterns, loose, strict=True)
+        if (at := trial._next(loosened, after))
+    ]
     if not matches:
         return None
-    at, pattern = min(matches, key=lambda match: match[0])
+    at, pattern, loosened = min(matches, key=lambda match: match[0])
     first = moments.local(at, zone)
-    ends_its_month = first.day == monthrange(first.year, first.month)[1]
-    is_clamped = pattern.get("frequency") in _MONTHS and ends_its_month and first.day < trial.day
-    return Anchor(first.isoformat(), trial.day if is_clamped else None)
+    if not _counts_months(definition):
+        return Anchor(first.isoformat())
+    counts_from_first = pattern.get("frequency") in _MONTHS and pattern != loosened
+    return Anchor(
+        first.isoformat(),
+        None if trial.day == first.day else trial.day,
+        None if counts_from_first or trial.month == _month_of(first) else trial.month,
+    )
+
+
+def anchor_after_edit(
+    before: Mapping[str, Any], anchor: Anchor | None, after: Mapping[str, Any], now: int
+) -> Anchor | None:
+    """Without `start_at`, an edit must not move a series to today's date."""
+    if anchor is None or "schedule" in before or "schedule" in after:
+        return anchor_for(after, now)
+    kept = Series.of(before, anchor) if _counts_months(before) and _counts_months(after) else None
+    if _periods(before) != _periods(after):
+        return anchor_for(after, now, kept)
+    # In another zone the same instant can be another day of the month, so the wall clock is kept.
+    first = kept.anchor.isoformat() if kept else anchor.first
+    schedule = {"start_at": first[:10] if sets_time(after) else first}
+    return anchor_for({**after, "schedule": schedule}, now, kept)
+
+
+def _periods(definition: Mapping[str, Any]) -> list[tuple[str | None, int | None]]:
+    return [(one.get("frequency"), one.get("interval")) for one in definition.get("repeat", ())]

@@ -172,7 +172,7 @@ def preview(reading: Reading, query: Preview) -> View:
     zone = series.zone_of(definition)
     after = moments.instant(query.after, zone) if query.after else reading.now
     if row:
-        anchor = series.stored_anchor(row.anchor, row.anchor_day)
+        anchor = series.stored_anchor(row.anchor, row.anchor_day, row.anchor_month)
     else:
         anchor = series.anchor_for(definition, after)
     upcoming: Iterator[int] = iter(())

@@ -88,6 +88,7 @@ def _defined(event: Event, body: e.Updated) -> Row:
         "updated_at": event.at,
         "anchor": body.anchor,
         "anchor_day": body.anchor_day,
+        "anchor_month": body.anchor_month,
         "tags": tags_text(event.tags),
         "words": searchable(f"{definition['name']}\n{definition['description']}"),
         "definition": as_json(definition | {"input_blob": blob_ref(event)}),
@@ -96,7 +97,7 @@ def _defined(event: Event, body: e.Updated) -> Row:
 
 def view(row: Mapping[Any, Any], now: int) -> View:
     definition = orjson.loads(row["definition"])
-    anchor = series.stored_anchor(row["anchor"], row["anchor_day"])
+    anchor = series.stored_anchor(row["anchor"], row["anchor_day"], row["anchor_month"])
     if anchor and "repeat" in definition:
         definition["repeat"] = series.Series.of(definition, anchor).patterns
     review = row["review_status"] and {

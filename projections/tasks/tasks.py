@@ -14,7 +14,7 @@ from tasktrail.projections.tasks.rows import changes, searchable
 
 class Tasks(Projection):
     name = "tasks"
-    version = 2
+    version = 3
     follows = frozenset({"task", "contacts"})
 
     def define(self) -> None:
@@ -30,6 +30,7 @@ class Tasks(Projection):
             *(Column(name, Text) for name in ("definition", "anchor", "revision", "tags", "words")),
             *(Column(name, Text) for name in ("offline_basis", "review_reasons", "last_skip")),
             Column("anchor_day", Int64),
+            Column("anchor_month", Text),
             Column("deleted", Boolean),
             indexes=[["position"], ["owner", "position"]],
         )

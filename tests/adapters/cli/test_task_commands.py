@@ -57,6 +57,7 @@ def test_apply_reads_a_file_however_it_was_saved(cli, history):
         ("- {name: a, description: d, repeats: daily}", "unknown field 'tasks[0].repeats'"),
         ("- {name: a, description: d, deadline: 03/04/2030}", "tasks[0].deadline is '03/04/2030'"),
         ("tasks: []\ndefaults: {}", "unknown field 'defaults'"),
+        ("name: a\ndescription: d\ninput: {zip: 01234}", "line 3: 01234 would be read as"),
         ("just words", "must hold a task"),
     ],
 )

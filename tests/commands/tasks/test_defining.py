@@ -230,3 +230,22 @@ async def test_a_task_made_on_the_31st_keeps_that_day_through_february_and_a_new
     assert [at.day for at in await client.tasks.preview(task_id, limit=3)] == [28, 31, 30]
     await engine.advance(60 * DAY)
     assert await slots_of(client, task_id) == ["28 08:00", "31 08:00"]
+
+
+async def test_no_edit_without_a_start_moves_a_task_off_the_31st(start):
+    engine = await start(now=MONDAY.replace(month=1, day=31, hour=23))
+    client, monthly = engine.client, {"frequency": "monthly"}
+    edits = [
+        ({"repeat": monthly | {"interval": 2}}, "03-31 05-31 07-31"),
+        ({"repeat": monthly | {"time_of_day": "08:00"}}, "03-31 04-30 05-31"),
+        ({"repeat": {"frequency": "yearly"}}, "01-31 01-31 01-31"),
+        ({"repeat": [monthly, {"frequency": "weekly", "interval": 3}]}, "03-26 03-31 04-16"),
+        ({"timezone": "Asia/Tokyo"}, "03-31 04-30 05-31"),
+    ]
+    tasks = [await created(client, repeat=monthly) for _ in edits]
+    await engine.advance(33 * DAY)
+    for task_id, (edit, expected) in zip(tasks, edits, strict=True):
+        edited = await client.tasks.edit(task_id, **edit)
+        upcoming = await client.tasks.preview(task_id, limit=3)
+        assert " ".join(f"{at:%m-%d}" for at in upcoming) == expected, edit
+        assert edited.next_due_at == upcoming[0]

@@ -118,12 +118,54 @@ def test_month_ends_clamp_and_do_not_drift():
     [
         ("2027-01-31", every("monthly"), ["2027-02-28", "2027-03-31", "2027-04-30"]),
         ("2027-01-29", at("09:00", frequency="monthly"), ["2027-02-28", "2027-03-29"]),
+        (
+            "2027-01-31",
+            [every("monthly"), every("weekly", interval=3)],
+            ["2027-02-21", "2027-02-28", "2027-03-14", "2027-03-31"],
+        ),
+        (
+            "2028-02-29",
+            [every("yearly"), every("daily", interval=300)],
+            ["2028-12-25", "2029-02-28", "2029-10-21", "2030-02-28"],
+        ),
+        (
+            "2027-01-31",
+            at("09:00", frequency="monthly", interval=3),
+            ["2027-02-28", "2027-05-31", "2027-08-31"],
+        ),
         ("2027-02-28", every("monthly"), ["2027-03-28", "2027-04-28"]),
         ("2028-02-29", every("yearly", interval=2), ["2030-02-28", "2032-02-29"]),
     ],
 )
 def test_a_short_first_month_does_not_become_the_day_of_the_series(made, repeat, expected):
     assert days(upcoming(None, repeat, f"{made}T10:00Z", len(expected))) == expected
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("@hourly", "0 * * * *"),
+        ("@Daily", "0 0 * * *"),
+        ("@midnight", "0 0 * * *"),
+        ("@weekly", "0 0 * * SUN"),
+        ("@monthly", "0 0 1 * *"),
+        ("@yearly", "0 0 1 JAN *"),
+        ("@annually", "0 0 1 JAN *"),
+        ("0 9 * * sat-sun", "0 9 * * 6,7"),
+        ("0 9 * * MON-SUN", "0 9 * * *"),
+        ("0 9 * * MON-SUN/2", "0 9 * * MON,WED,FRI,SUN"),
+        ("0 9 * * WED,FRI-MON", "0 9 * * 0,1,3,5,6"),
+        ("0 9 * * 7-2", "0 9 * * SUN,MON,TUE"),
+        ("0 22-1 1 NOV-FEB *", "0 0,1,22,23 1 1,2,11,12 *"),
+        ("0 9 ? * MON", "0 9 * * MON"),
+        ("0 9 15 * ?", "0 9 15 * *"),
+    ],
+)
+def test_the_usual_spellings_of_cron(typed, meant):
+    def times_of(cron):
+        return upcoming(None, {"cron": cron}, "2027-01-01T10:00Z", 20, "Europe/Berlin")
+
+    assert len(times_of(typed)) == 20 and times_of(typed) == times_of(meant)
 
 
 def test_two_patterns_on_one_instant_fire_once_and_centuries_cost_nothing():
@@ -246,7 +288,11 @@ def test_it_agrees_with_dateutil(repeat, start, zone, skipped):
         ({"repeat": at("09:00", frequency="hourly")}, "repeat[0].time_of_day", "hourly"),
         ({"repeat": at("9pm")}, "repeat[0].time_of_day", "24-hour"),
         ({"repeat": every("daily", cron="* * * * *")}, "repeat[0].frequency", "cron"),
-        ({"repeat": {"cron": "0 * * * * *"}}, "repeat[0].cron", "five fields"),
+        ({"repeat": {"cron": "0 * * * * *"}}, "repeat[0].cron", "six fields, which is ambiguous"),
+        ({"repeat": {"cron": "0 9 * *"}}, "repeat[0].cron", "five fields"),
+        ({"repeat": {"cron": "@reboot"}}, "repeat[0].cron", "the shorthands are @hourly"),
+        ({"repeat": {"cron": "? 9 * * *"}}, "repeat[0].cron", "bad minute"),
+        ({"repeat": {"cron": "0 9 * * 8-1"}}, "repeat[0].cron", "bad day-of-week"),
         ({"repeat": {"cron": "0 25 * * *"}}, "repeat[0].cron", "bad hour"),
         ({"repeat": {"cron": "0 0 30 2 *"}}, "repeat[0].cron", "day-of-month"),
         ({"repeat": {"cron": "0 0 */31 * 1#2"}}, "repeat[0].cron", "no date"),
