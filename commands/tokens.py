@@ -12,7 +12,8 @@ _LINKS_KEPT = 5
 class AddToken(Command):
     """Let the secret whose SHA-256 is `digest` act over HTTP as the caller.
 
-    Only an admin can name another `principal`. Make the secret of 32 random bytes or more.
+    Only an admin can name another `principal`. Make the secret of 32 random bytes or more. A
+    token that is added over HTTP ends no later than the one that sent this, and is revoked with it.
     """
 
     digest: Digest
@@ -21,8 +22,14 @@ class AddToken(Command):
     expires_in_s: Timeout | None = None
 
 
+class AddTokenAsBearer(AddToken):
+    """What the server makes of an `AddToken` that was sent with the token of this digest."""
+
+    bearer: Digest
+
+
 class RevokeToken(Command):
-    """End one of the caller's tokens, at once. An admin can end anyone's."""
+    """End one of the caller's tokens and all that it added, at once. An admin can end anyone's."""
 
     token_id: Name
 
@@ -46,18 +53,28 @@ def add_sign_in_link(unit: Unit, command: AddToken) -> Reply:
     principal = str(command.principal)
     tokens = unit.world.access.tokens_of(principal, unit.now)
     links = [digest for digest, token in tokens.items() if token.name == command.name]
-    for digest in links[: 1 - _LINKS_KEPT]:
-        unit.emit(access.STREAM, access.TokenRevoked(digest=digest), principal)
+    _revoke(unit, links[: 1 - _LINKS_KEPT])
     return _add(unit, principal, command)
 
 
 def _add(unit: Unit, principal: str, command: AddToken) -> Reply:
     lifetime = command.expires_in_s
+    ends = [] if lifetime is None else [unit.now + times.span(lifetime)]
+    bearer = command.bearer if isinstance(command, AddTokenAsBearer) else None
+    if bearer:
+        # It was valid when the request arrived, and may have ended while that was queued.
+        parent = unit.world.access.tokens.get(bearer)
+        if parent is None or not parent.is_valid(unit.now):
+            message = "the token has expired or was revoked"
+            raise TasktrailError("forbidden", message, reason=access.BAD_TOKEN)
+        if parent.expires is not None:
+            ends.append(parent.expires)
     added = access.TokenAdded(
         digest=command.digest,
         principal=principal,
         name=command.name,
-        expires=None if lifetime is None else unit.now + times.span(lifetime),
+        expires=min(ends, default=None),
+        parent=bearer,
     )
     unit.emit(access.STREAM, added, principal)
     return access.describe_token(command.digest, unit.world.access.tokens[command.digest])
@@ -65,12 +82,16 @@ def _add(unit: Unit, principal: str, command: AddToken) -> Reply:
 
 def revoke(unit: Unit, command: RevokeToken) -> Reply:
     doomed = [
-        (digest, token.principal)
+        digest
         for digest, token in unit.world.access.tokens.items()
         if access.token_id(digest) == command.token_id and unit.caller.may_change(token.principal)
     ]
     if not doomed:
         raise TasktrailError("not_found", f"there is no token {command.token_id!r}", "token_id")
-    for digest, principal in doomed:
-        unit.emit(access.STREAM, access.TokenRevoked(digest=digest), principal)
+    _revoke(unit, doomed)
     return {}
+
+
+def _revoke(unit: Unit, digests: list[str]) -> None:
+    for digest, token in unit.world.access.with_descendants(digests).items():
+        unit.emit(access.STREAM, access.TokenRevoked(digest=digest), token.principal)

@@ -1,7 +1,7 @@
 """Who may do what: roles, teams, tokens, and what an owner's things are to a caller."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
@@ -13,6 +13,9 @@ from tasktrail.domain.messages import Result
 from tasktrail.domain.times import rfc3339
 
 STREAM = "access"
+BAD_TOKEN = "bad_token"
+USUAL_WORKER = "worker"
+"""The principal that `tasktrail worker` acts as, unless it is given another."""
 Role = Literal["worker", "auditor", "admin"]
 
 
@@ -37,10 +40,14 @@ class MemberRemoved(Body, event="access.member_removed"):
 
 
 class TokenAdded(Body, event="access.token_added"):
+    upcasters = (dict,)  # Version 2 adds `parent`.
+
     digest: str
     principal: str
     name: str
     expires: int | None = None
+    parent: str | None = None
+    """The digest of the token that added it, with which it ends."""
 
 
 class TokenRevoked(Body, event="access.token_revoked"):
@@ -52,6 +59,7 @@ class Token(NamedTuple):
     name: str
     created: int
     expires: int | None
+    parent: str | None
 
     def is_valid(self, now: int) -> bool:
         return self.expires is None or now < self.expires
@@ -97,7 +105,10 @@ class Caller:
 
     def require(self, role: Role, action: str) -> None:
         if not self.has(role):
-            message = f"{action} needs the {role} role, which {self.name} does not have"
+            message = (
+                f"{action} needs the {role} role, which {self.name} does not have; "
+                f"an admin gives it with `tasktrail access grant {self.name} {role}`"
+            )
             raise TasktrailError("forbidden", message)
 
     def may_read(self, owner: str | None, restriction: Restriction | None = None) -> bool:
@@ -147,7 +158,7 @@ class Access:
                 self.teams[principal] = self.teams_of(principal) - {team}
             case TokenAdded() as added:
                 self.tokens = {d: one for d, one in self.tokens.items() if one.is_valid(event.at)}
-                token = Token(added.principal, added.name, event.at, added.expires)
+                token = Token(added.principal, added.name, event.at, added.expires, added.parent)
                 self.tokens[added.digest] = token
             case TokenRevoked(digest=digest):
                 del self.tokens[digest]
@@ -156,6 +167,14 @@ class Access:
         """The valid ones, oldest first."""
         tokens = self.tokens.items()
         return {d: one for d, one in tokens if one.principal == principal and one.is_valid(now)}
+
+    def with_descendants(self, digests: Collection[str]) -> dict[str, Token]:
+        """These tokens, those that they added, and so on."""
+        found: dict[str, Token] = {}
+        for digest, token in self.tokens.items():  # A parent is older, and so comes first.
+            if digest in digests or token.parent in found:
+                found[digest] = token
+        return found
 
     def roles_of(self, principal: str) -> frozenset[Role]:
         return self.roles.get(principal, frozenset())

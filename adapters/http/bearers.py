@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from starlette.requests import Request
 
 from tasktrail.adapters.server.server import Server
-from tasktrail.domain.access import token_digest
+from tasktrail.domain.access import BAD_TOKEN, token_digest
 from tasktrail.domain.errors import TasktrailError
 
 FindServer = Callable[[str], Server | None]
 """Of a namespace. It raises `unavailable` for one whose writer is elsewhere."""
-BAD_TOKEN = "bad_token"
 
 
 def _bad_token(message: str) -> TasktrailError:
@@ -50,7 +49,7 @@ class Bearer:
 
     async def ask(self, route: str, body: bytes) -> bytes:
         reply: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
-        self.server.handle(self.principal(), route, body, reply.set_result)
+        self.server.handle(self.principal(), route, body, reply.set_result, self.digest)
         answer = await asyncio.shield(reply)
         self.server.tally.count_reply(answer)
         if route.startswith("query."):

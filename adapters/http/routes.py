@@ -15,9 +15,10 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import Receive, Scope, Send
 
 from tasktrail.adapters.http import events, openapi
-from tasktrail.adapters.http.bearers import BAD_TOKEN, Bearer, FindServer
+from tasktrail.adapters.http.bearers import Bearer, FindServer
 from tasktrail.adapters.server.decoding import encode_error, request_too_large
 from tasktrail.domain import limits
+from tasktrail.domain.access import BAD_TOKEN
 from tasktrail.domain.errors import TasktrailError
 
 _CONSOLE = Path(__file__).parent / "console"

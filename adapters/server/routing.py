@@ -12,6 +12,7 @@ from tasktrail.adapters.server.lookups import Lookups
 from tasktrail.adapters.server.services import Service
 from tasktrail.commands.jobs.workers import Claim, Leave
 from tasktrail.commands.requests import Decision, Request
+from tasktrail.commands.tokens import AddToken, AddTokenAsBearer
 from tasktrail.commands.trees.files import RegisterFile, RegisterFileFromJob
 
 if TYPE_CHECKING:
@@ -27,7 +28,10 @@ class Router:
     errands: Errands
     lookups: Lookups
 
-    def handle(self, principal: str, route: str, body: bytes, respond: Respond) -> None:
+    def handle(
+        self, principal: str, route: str, body: bytes, respond: Respond, bearer: str | None = None
+    ) -> None:
+        """`bearer` is the digest of the HTTP token that the request came with."""
         server = self.server
         try:
             if not server.accepting:
@@ -37,17 +41,26 @@ class Router:
             is_quick = endpoint.message not in _FILES and decoding.is_quick(body)
             if is_quick and isinstance(endpoint, Decision):
                 message = decoding.decode(endpoint.message, body)
-                self._submit(endpoint, principal, message, len(body), respond)
+                self._submit(endpoint, principal, message, len(body), respond, bearer)
                 return
             if endpoint.message is not Heartbeat:
                 self.errands.require_room()
-            self.errands.start(self._answer(endpoint, principal, body, respond), respond, len(body))
+            answering = self._answer(endpoint, principal, body, respond, bearer)
+            self.errands.start(answering, respond, len(body))
         except Exception as error:
             respond(decoding.encode_failure(error))
 
     def _submit(
-        self, decision: Decision, principal: str, message: Any, size: int, respond: Respond
+        self,
+        decision: Decision,
+        principal: str,
+        message: Any,
+        size: int,
+        respond: Respond,
+        bearer: str | None,
     ) -> None:
+        if bearer and type(message) is AddToken:
+            message = AddTokenAsBearer(**dict(message), bearer=bearer)
         leases = self.server.leases
         wait_s = message.timeout_s if decision.may_hold else None
         request = Request(decision, principal, message, message.__dict__.get("command_id"))
@@ -59,7 +72,12 @@ class Router:
             leases.offer(self.server.access.caller(principal), message.worker_id, offered)
 
     async def _answer(
-        self, endpoint: registry.Endpoint, principal: str, body: bytes, respond: Respond
+        self,
+        endpoint: registry.Endpoint,
+        principal: str,
+        body: bytes,
+        respond: Respond,
+        bearer: str | None,
     ) -> None:
         server, size = self.server, len(body)
         # The readers may all be waiting for the database, and a heartbeat must not.
@@ -71,7 +89,7 @@ class Router:
         if isinstance(message, RegisterFile):
             await self._store_file(principal, message)
         if isinstance(endpoint, Decision):
-            self._submit(endpoint, principal, message, size, respond)
+            self._submit(endpoint, principal, message, size, respond, bearer)
         elif isinstance(endpoint, Service):
             caller = server.access.caller(principal)
             if endpoint.role:
