@@ -2,7 +2,8 @@
 
 from pydantic import BaseModel
 
-from tasktrail.commands.requests import Reply
+from tasktrail.commands.jobs.guards import Done
+from tasktrail.commands.requests import Decision, Reply
 from tasktrail.commands.unit import Unit
 from tasktrail.domain import access
 from tasktrail.domain.errors import TasktrailError
@@ -41,6 +42,21 @@ def appoint_first_admin(unit: Unit, command: AppointFirstAdmin) -> Reply:
     if not unit.world.access.admins():
         unit.emit(access.STREAM, access.RoleGranted(principal=command.principal, role="admin"))
     return {}
+
+
+class AppointWorker(BaseModel):
+    """Sent by a server whose NATS has no logins, where anyone could take the role anyway."""
+
+
+def appoint_worker(unit: Unit, command: AppointWorker) -> Reply:
+    """Once an admin has said anything of that principal, a revocation too, it stands."""
+    name, known = access.USUAL_WORKER, unit.world.access
+    if not (name in known.roles or name in known.teams or known.tokens_of(name, unit.now)):
+        unit.emit(access.STREAM, access.RoleGranted(principal=name, role="worker"))
+    return {}
+
+
+APPOINT_WORKER = Decision("serve", AppointWorker, Done, appoint_worker)
 
 
 def grant_role(unit: Unit, command: GrantRole) -> Reply:

@@ -116,7 +116,7 @@ services:
         done
         exit 1
     environment:
-      TASKTRAIL_NATS: nats://${LOCAL:?run tasktrail nats-config with --principal local}@nats:4222
+      TASKTRAIL_NATS: nats://${LOGIN_LOCAL:?run tasktrail nats-config with --principal local}@nats:4222
     depends_on:
       server-a: { condition: service_healthy }
       server-b: { condition: service_healthy }
@@ -127,7 +127,6 @@ services:
     command: [worker, "examples.quickstart:app"]
     environment:
       TASKTRAIL_NATS: nats://${LOGIN_WORKER:?run tasktrail nats-config with --principal worker}@nats:4222
-      TASKTRAIL_PRINCIPAL: worker
     volumes:
       - ../examples:/app/examples:ro
     depends_on:

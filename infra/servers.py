@@ -151,12 +151,14 @@ class Postgres(_Server):
 
 
 class Nats(_Server):
-    def __init__(self, configuration: str = "", jetstream: bool = False) -> None:
+    def __init__(
+        self, configuration: str = "", jetstream: bool = False, host: str = "127.0.0.1"
+    ) -> None:
         super().__init__()
         if jetstream:
             configuration += f'\njetstream {{store_dir: "{self.folder}"}}'
         self.url = f"nats://127.0.0.1:{self.port}"
-        (self.folder / "nats.conf").write_text(f"listen: 127.0.0.1:{self.port}\n{configuration}")
+        (self.folder / "nats.conf").write_text(f"listen: {host}:{self.port}\n{configuration}")
 
     def start(self) -> None:
         command = [program("nats-server"), "-c", str(self.folder / "nats.conf")]

@@ -49,6 +49,12 @@ async def test_the_readmes_steps_over_nats(processes, nats):
     for look, text in zip(looks, expected, strict=True):
         arguments = [word.replace("JOB_ID", job_id) for word in look[1:]]
         assert text in (await asyncio.to_thread(processes.run, *arguments, env=env)).stdout
+    claims = processes.json("audit", "log", "--type", "job.claimed", env=env)["items"]
+    roles = {
+        one["principal"]: one["roles"] for one in processes.json("access", "list", env=env)["items"]
+    }
+    assert {claim["by"] for claim in claims} == {"worker"}
+    assert roles == {"local": ["admin"], "worker": ["worker"]}
 
 
 @pytest.mark.parametrize("page", ["concepts", "jobs", "trees", "tools", "tasks", "agent", "load"])

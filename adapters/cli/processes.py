@@ -25,6 +25,7 @@ from tasktrail.adapters.sdk.embedding import DEFAULT_DB, embedded
 from tasktrail.adapters.sdk.exceptions import JobFailed
 from tasktrail.adapters.worker.worker import DEFAULT_CONCURRENCY, DEFAULT_DRAIN_S
 from tasktrail.domain import limits
+from tasktrail.domain.access import USUAL_WORKER
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs.job import LIVE
 from tasktrail.domain.jobs.views import JobInfo
@@ -72,7 +73,7 @@ def worker(
     app: o.AppPath,
     nats: o.Nats = None,
     namespace: o.Namespace = "default",
-    principal: o.Principal = "local",
+    principal: o.Principal = USUAL_WORKER,
     concurrency: Concurrency = DEFAULT_CONCURRENCY,
     drain_s: Annotated[
         float,

@@ -15,6 +15,7 @@ from tasktrail.adapters.cli import options as o
 from tasktrail.adapters.cli.processes import run_until_signalled
 from tasktrail.adapters.cli.target import database_url, nats_url, open_store
 from tasktrail.adapters.cli.tokens import new_secret
+from tasktrail.adapters.nats import logins
 from tasktrail.adapters.nats.address import Address, is_loopback
 from tasktrail.adapters.nats.link import DEFAULT_URL
 from tasktrail.adapters.nats.private import private_nats
@@ -87,7 +88,7 @@ def serve(
     ] = None,
     log_format: logs.LogFormat = logs.Format.text,
     allow_open_nats: Annotated[
-        bool, typer.Option("--allow-open-nats", help="Accept a remote NATS with no login.")
+        bool, typer.Option("--allow-open-nats", help="Accept a NATS beyond loopback with no login.")
     ] = False,
 ) -> None:
     """Run the server. Without --nats it starts a private nats-server on loopback.
@@ -96,7 +97,6 @@ def serve(
     """
     from tasktrail.adapters.agent.embeddings import embedder_for
     from tasktrail.adapters.hosting.host import Host
-    from tasktrail.adapters.nats.service import require_guarded
     from tasktrail.adapters.server.server import Server
 
     # Whatever can be refused is refused before a new store is made.
@@ -107,8 +107,9 @@ def serve(
         message = "each namespace needs a file of its own, as in --db 'sqlite:///{namespace}.db'"
         raise TasktrailError("invalid", message, "db")
     if given := nats_url(nats):
-        address = Address.parse(given)
-        require_guarded(address, address.has_credentials or allow_open_nats)
+        Address.parse(given)
+        if not allow_open_nats:
+            logins.refuse_early(given)
     new_server = partial(
         Server,
         admin=admin,

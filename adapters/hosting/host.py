@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from nats.aio.client import Client
@@ -27,7 +27,7 @@ class Host:
     store: Store
     reopen: Callable[[], Store]
     new_server: Callable[[Store], Server]
-    url: str
+    url: str = field(repr=False)
     allow_open: bool
     duties: Sequence[Duty]
     announce: Callable[["Host"], None]
@@ -71,7 +71,8 @@ class Host:
         server = self.new_server(self.store)
         async with AsyncExitStack() as stack:
             stack.callback(setattr, self, "server", None)
-            client = await stack.enter_async_context(serving(server, self.url, self.allow_open))
+            subscribed = serving(server, self.url, self.allow_open, appoints_worker=True)
+            client = await stack.enter_async_context(subscribed)
             self.server = server
             duties = [asyncio.create_task(duty(server, client)) for duty in self.duties]
             stack.push_async_callback(_cancel, duties)

@@ -45,7 +45,9 @@ async def connect(
         if is_refusal and not refused.done():
             refused.set_result(None)
         if "permissions violation" in text.lower():
-            on_denial(TasktrailError("forbidden", f"NATS refuses this user's principal: {text}"))
+            problem = f"NATS refuses this user's principal: {text}"
+            advice = f"use the login of {principal}, or name the login's own with --principal"
+            on_denial(TasktrailError("forbidden", f"{problem}; {advice}"))
         if text != last_error:
             level = logging.DEBUG if patience_s and not client.is_connected else logging.WARNING
             trying = "" if client.is_connected else "; trying until it answers"

@@ -11,13 +11,14 @@ import nats.errors
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 
-from tasktrail.adapters.nats import link, subjects
-from tasktrail.adapters.nats.address import Address, is_loopback
+from tasktrail.adapters.nats import link, logins, subjects
+from tasktrail.adapters.nats.address import Address
 from tasktrail.adapters.nats.client import PromptClient
 from tasktrail.adapters.nats.discovery import be_discoverable
 from tasktrail.adapters.server.decoding import encode_error
 from tasktrail.adapters.server.server import Server
 from tasktrail.adapters.store.election import TAKEN_OVER
+from tasktrail.commands.access import APPOINT_WORKER, AppointWorker
 from tasktrail.commands.committing import Deposed
 from tasktrail.domain.errors import TasktrailError, shorten
 from tasktrail.domain.messages import SLUG
@@ -105,25 +106,6 @@ async def _require_alone(client: Client, namespace: str) -> None:
     raise TasktrailError("conflict", message, "namespace", "writer_running")
 
 
-def require_guarded(address: Address, is_guarded: bool) -> None:
-    if not (is_guarded or address.is_local):
-        message = (
-            f"the NATS at {address} has no login, so whoever reaches it could act as the admin; "
-            "see `tasktrail nats-config`, or pass --allow-open-nats"
-        )
-        raise TasktrailError("forbidden", message, "nats", "open_nats")
-
-
-def _has_logins(address: Address, client: PromptClient, allow_open: bool) -> bool:
-    """NATS takes any password if it asks for none, so its own word is what counts."""
-    info = client.server_info
-    has_logins = bool(info.get("auth_required") or info.get("tls_verify"))
-    require_guarded(address, has_logins or allow_open)
-    if not (has_logins or allow_open or is_loopback(info.get("host", ""))):
-        logger.warning("NATS listens beyond loopback with no login, so anyone can be the admin")
-    return has_logins and address.has_credentials
-
-
 async def _listen_while_writer(server: Server, client: PromptClient, listener: _Listener) -> None:
     """A server that is not sure of its lease stays off the subjects."""
     recorder, subject = server.store.log.recorder, subjects.request(server.store.namespace)
@@ -144,21 +126,30 @@ async def _listen_while_writer(server: Server, client: PromptClient, listener: _
 
 
 @asynccontextmanager
-async def serving(server: Server, url: str, allow_open: bool = False) -> AsyncIterator[Client]:
+async def serving(
+    server: Server, url: str, allow_open: bool = False, *, appoints_worker: bool = False
+) -> AsyncIterator[Client]:
     """Inside this block, the server runs and is subscribed. Leaving it drains."""
+    address = Address.parse(url)
 
     def on_change(is_connected: bool) -> None:
+        # NATS may have come back with another configuration.
+        if is_connected and not allow_open and logins.is_open(address, client):
+            server.fail(logins.refusal(address))
         server.set_reachable(is_connected and server.store.log.recorder.tenure == "held")
 
     async with AsyncExitStack() as stack:
         client = await link.connect(url, subjects.SERVER, None, on_change)
         stack.push_async_callback(link.close, client)
-        listener = _Listener(
-            server, client, not _has_logins(Address.parse(url), client, allow_open)
-        )
+        if not allow_open and logins.is_open(address, client):
+            raise logins.refusal(address)
+        has_logins = logins.has_logins(client)
+        listener = _Listener(server, client, not (has_logins and address.has_credentials))
         stack.push_async_callback(listener.flush)
         await _require_alone(client, server.store.namespace)
         async with server:
+            if appoints_worker and not has_logins:
+                await server.decide(APPOINT_WORKER, AppointWorker())
             listening = asyncio.create_task(_listen_while_writer(server, client, listener))
             stack.callback(listening.cancel)
             await be_discoverable(server, client)

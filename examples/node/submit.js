@@ -1,9 +1,10 @@
 // node submit.js HANDLER [JSON]: spawns a job, and prints its output.
 
 import { randomUUID } from "node:crypto";
-import { nats, request, valueOf } from "./wire.js";
+import { connectAs, request, valueOf } from "./wire.js";
 
 const [handler, input = "null"] = process.argv.slice(2);
+const nats = await connectAs("local");
 
 try {
   const spawn = { command_id: randomUUID(), handler, input: JSON.parse(input) };

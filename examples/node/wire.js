@@ -5,8 +5,8 @@ import { connect, ErrorCode } from "nats";
 
 const url = new URL(process.env.TASKTRAIL_NATS || "nats://127.0.0.1:4222");
 const namespace = process.env.TASKTRAIL_NAMESPACE || "default";
-const principal = process.env.TASKTRAIL_PRINCIPAL || "local";
 const ATTEMPTS = 60;
+let nats, principal;
 
 export class Refusal extends Error {
   constructor({ code, message, retryable }) {
@@ -16,13 +16,18 @@ export class Refusal extends Error {
   }
 }
 
-export const nats = await connect({
-  servers: url.host,
-  user: decodeURIComponent(url.username) || undefined,
-  pass: decodeURIComponent(url.password) || undefined,
-  inboxPrefix: `_INBOX_${principal}`,
-  maxReconnectAttempts: -1,
-});
+/** Call it once, before any request. TASKTRAIL_PRINCIPAL takes the place of `usualPrincipal`. */
+export async function connectAs(usualPrincipal) {
+  principal = process.env.TASKTRAIL_PRINCIPAL || usualPrincipal;
+  nats = await connect({
+    servers: url.host,
+    user: decodeURIComponent(url.username) || undefined,
+    pass: decodeURIComponent(url.password) || undefined,
+    inboxPrefix: `_INBOX_${principal}`,
+    maxReconnectAttempts: -1,
+  });
+  return nats;
+}
 
 /** Repeats a request until it is answered, so give a command a `command_id` or a `key`. */
 export async function request(name, fields) {

@@ -1,7 +1,7 @@
 // node worker.js: runs `count_words` jobs, one at a time.
 
 import { createHash, randomUUID } from "node:crypto";
-import { request, valueOf } from "./wire.js";
+import { connectAs, request, valueOf } from "./wire.js";
 
 const handlers = {
   async count_words(job, text) {
@@ -101,6 +101,7 @@ async function run(claim) {
   }
 }
 
+await connectAs("worker");
 const offered = Object.fromEntries(Object.keys(handlers).map((name) => [name, "1"]));
 for (const [name, version] of Object.entries(offered)) {
   await request("command.handler.register", { name, version });

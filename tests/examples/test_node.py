@@ -52,8 +52,10 @@ async def test_node_submits_jobs_and_works_on_them(node, nats, worker):
     async with connect(nats.url) as client:
         [job] = await everything(client.jobs.list, status="succeeded")
         events = await history(client, job.job_id)
+        claims = await everything(client.audit.log, type="job.claimed")
         large = await ended(client, "count_words", input="héron " * 90_000)
     assert (events.count("claimed"), events.count("step_completed")) == (2, 2)
+    assert {claim.by for claim in claims} == {"worker"}
     assert large.output == 90_000
 
     worker.terminate()

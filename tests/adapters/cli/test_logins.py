@@ -6,7 +6,9 @@ import binascii
 import datetime
 import ipaddress
 import os
+import re
 import stat
+from pathlib import Path
 
 import nats as nats_py
 import nkeys
@@ -138,6 +140,62 @@ async def test_an_open_nats_beyond_loopback_is_refused_unless_allowed(
     with Store(sqlite_db) as store:
         async with serving(Server(store), url, allow_open=True), connect(nats.url) as client:
             assert await spawned(client, "h")
+
+
+def test_an_open_nats_is_refused_even_when_it_is_reached_on_loopback(
+    cli, processes, sqlite_db, tmp_path
+):
+    with Nats(host="0.0.0.0") as nats:
+        error = cli.run("serve", "--db", sqlite_db, "--nats", nats.url, code=1).stderr
+        assert "-a 127.0.0.1" in error and not (tmp_path / "trail.db").exists()
+        assert "WARNING" not in processes.serve(sqlite_db, nats, "--allow-open-nats").output
+
+
+def test_a_server_stops_if_its_nats_comes_back_open(processes, nats, sqlite_db):
+    server, configuration = processes.serve(sqlite_db, nats), nats.folder / "nats.conf"
+    nats.stop()
+    configuration.write_text(configuration.read_text().replace("127.0.0.1", "0.0.0.0"))
+    nats.start()
+
+    assert server.wait() == 1 and "--allow-open-nats" in server.output
+
+
+def test_with_logins_a_worker_is_told_what_it_lacks(cli, processes, sqlite_db, tmp_path):
+    config, logins = tmp_path / "auth.conf", tmp_path / "logins"
+    users = ("--principal", "local", "--principal", "worker")
+    cli.run("nats-config", "--output", config, "--credentials", logins, *users)
+    with Nats(config.read_text()) as nats:
+        pairs = (line.split("=") for line in logins.read_text().split())
+        on = {name: ("--nats", nats.url.replace("//", f"//{login}@")) for name, login in pairs}
+        processes.start("serve", "--db", sqlite_db, *on["LOGIN_TASKTRAIL_SERVER"]).wait_for_output(
+            "Serving"
+        )
+
+        as_admin = processes.run("worker", "shop:app", *on["LOGIN_LOCAL"], code=1)
+        assert "use the login of worker" in as_admin.stderr
+        too_soon = processes.run("worker", "shop:app", *on["LOGIN_WORKER"], code=1)
+        assert "`tasktrail access grant worker worker`" in too_soon.stderr
+        cli.run("access", "grant", "worker", "worker", *on["LOGIN_LOCAL"])
+        processes.start("worker", "shop:app", *on["LOGIN_WORKER"]).wait_for_output("offers")
+
+    # Each login that the deployment file asks for is one that `nats-config` writes.
+    compose = Path(__file__).parents[3] / "infra" / "compose.yaml"
+    assert set(re.findall(r"\$\{(\w+):\?", compose.read_text())) == set(on)
+
+
+def test_without_logins_an_older_log_gets_its_worker_and_a_revocation_stands(
+    cli, processes, nats, history, sqlite_db
+):
+    def roles():
+        listed = cli.json("access", "list", *history.on)["items"]
+        return {one["principal"]: one["roles"] for one in listed}
+
+    server = processes.serve(sqlite_db, nats)
+    assert roles() == {"local": ["admin"], "worker": ["worker"]}
+    cli.run("access", "revoke", "worker", "worker", "--nats", nats.url)
+    server.kill_9()
+    processes.serve(sqlite_db, nats)
+    assert roles() == {"local": ["admin"]}
 
 
 def test_roles_and_teams_from_the_command_line(cli, sqlite_db):
