@@ -9,6 +9,7 @@ from tasktrail.commands.jobs import workers
 from tasktrail.commands.requests import Reply, Request
 from tasktrail.commands.unit import Unit, World
 from tasktrail.domain import limits
+from tasktrail.domain.jobs import views
 from tasktrail.domain.jobs.events import LeaseExpired
 from tasktrail.domain.jobs.handlers import client_of
 from tasktrail.domain.jobs.job import Job
@@ -52,7 +53,7 @@ class Dispatcher:
             if poll in claimed or poll.time_is_up or worker[1] in lost:
                 del self._polls[worker]
                 jobs = claimed.get(poll, [])
-                claims = [workers.describe_claim(job, state.recall(job.stream, 1)) for job in jobs]
+                claims = [views.of_claim(job, partial(state.recall, job.stream)) for job in jobs]
                 yield poll, {"jobs": claims}
 
     def _deal(
@@ -78,7 +79,8 @@ class Dispatcher:
         job = unit.known_job(job_id)
         if not (unit.caller.has("worker") or client_of(job.handler) == poll.principal):
             return False
-        room[poll] = room.get(poll, limits.PAGE_BYTES) - job.spawn_bytes - _CLAIM_OVERHEAD_BYTES
+        size = job.spawn_bytes + job.input_bytes + _CLAIM_OVERHEAD_BYTES
+        room[poll] = room.get(poll, limits.PAGE_BYTES) - size
         if room[poll] < 0 and poll in claimed:
             return False
         ready.end_turn(job.owner, queues)

@@ -31,5 +31,9 @@ class Groups(Generic[M]):
     def size(self, group: str) -> int:
         return len(self._members.get(group, ()))
 
+    def sizes(self) -> dict[str, int]:
+        """Another thread may ask, so this works on a copy."""
+        return {group: len(members) for group, members in self._members.copy().items()}
+
     def everyone(self) -> list[M]:
         return list(self._group)

@@ -6,16 +6,16 @@ whose turn it is among the owners begins afresh.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
 
 from tasktrail.commands.counts import Counts
 from tasktrail.commands.groups import Groups
 from tasktrail.commands.keyed_heap import KeyedHeap
+from tasktrail.commands.open_joins import Joins, WaitId
 from tasktrail.commands.ready import ReadyJobs
 from tasktrail.commands.state import State
 from tasktrail.commands.trigger_index import Triggers
 from tasktrail.domain import parking, quotas
-from tasktrail.domain.jobs.handlers import Handler
+from tasktrail.domain.jobs.handlers import Handler, pin
 from tasktrail.domain.jobs.job import Job, stream
 from tasktrail.domain.tasks.task import Task
 from tasktrail.domain.trees import node, tree
@@ -92,58 +92,6 @@ class Families:
         return found
 
 
-class Joins:
-    """The open joins: who waits for whom, and which dependencies have not ended."""
-
-    def __init__(self, state: State) -> None:
-        self._state = state
-        self._asked: dict[str, tuple[str, ...]] = {}
-        self._waiters: dict[str, dict[str, None]] = defaultdict(dict)
-        self.unfinished: dict[str, set[str]] = {}
-
-    def track(self, job: Job) -> None:
-        dependencies = job.wait.dependencies if job.wait else ()
-        if dependencies and job.id not in self._asked:
-            self._asked[job.id] = dependencies
-            self.unfinished[job.id] = {d for d in dependencies if stream(d) in self._state.live}
-            for dependency in dependencies:
-                self._waiters[dependency][job.id] = None
-        elif not dependencies and job.id in self._asked:
-            del self.unfinished[job.id]
-            for dependency in self._asked.pop(job.id):
-                del self._waiters[dependency][job.id]
-                if not self._waiters[dependency]:
-                    del self._waiters[dependency]
-        if not job.live:
-            for waiter in self.waiters(job.id):
-                self.unfinished[waiter].discard(job.id)
-
-    def waiters(self, job_id: str) -> Iterable[str]:
-        return self._waiters.get(job_id, ())
-
-    def would_cycle(self, job_id: str, dependencies: set[str]) -> bool:
-        # Either walk alone would answer. Taking turns costs only twice the shorter one, so neither
-        # a deep chain of waiting parents nor one of waiting dependencies becomes quadratic.
-        upward = _reach([job_id], self._waiters)
-        downward = _reach(dependencies, self.unfinished)
-        pairs = zip(upward, downward, strict=False)
-        return any(waiter in dependencies or awaited == job_id for waiter, awaited in pairs)
-
-
-def _reach(
-    starts: Iterable[str], edges: dict[str, dict[str, None]] | dict[str, set[str]]
-) -> Iterator[str]:
-    frontier = list(starts)
-    seen = set(frontier)
-    yield from list(frontier)
-    for one in frontier:
-        for neighbour in edges.get(one, ()):
-            if neighbour not in seen:
-                seen.add(neighbour)
-                frontier.append(neighbour)
-                yield neighbour
-
-
 class Batches:
     """The children of each batch that has a `max_concurrency`."""
 
@@ -183,13 +131,15 @@ class Index:
         """The live jobs and the busy trees of each run, by its stream."""
         self.ready = ReadyJobs()
         self.timers = KeyedHeap()
-        """By the stream of the job, call or task."""
+        """By the stream of the call or task, or by a job's stream, `#` and its wait's version."""
         self.leases = Leases()
         self.families = Families(state)
         self.joins = Joins(state)
         self.batches = Batches()
-        self.waiters: Groups[str] = Groups()
-        """The jobs that wait for something other than jobs, by its id."""
+        self.waiters: Groups[WaitId] = Groups()
+        """The waits for something other than jobs, by its id."""
+        self.pinned: Groups[str] = Groups()
+        """The live jobs that stay with one version of their handler, by `pin`."""
         self.started_trees: Groups[str] = Groups()
         """The busy trees that jobs have created, by job id."""
         self.stalled_calls: Groups[tuple[str, str]] = Groups()
@@ -231,15 +181,30 @@ class Index:
         if (live := job.live) != (job.id in self._counted_jobs):
             (self._counted_jobs.add if live else self._counted_jobs.remove)(job.id)
             self._live_jobs.change(job.owner, 1 if live else -1)
-        self._set_timer(job.stream, job.wait.until if job.wait else None, job.position)
-        self.waiters.place(job.id, job.wait.subject if job.wait else None)
+            self._track_waits(job)
+        if not live:
+            self.joins.track_end(job.id)
+        version = job.handler_version if live else None
+        self.pinned.place(job.id, version and pin(job.handler, version))
         self.leases.track(job)
-        self.joins.track(job)
         if job.scope:
             self.scoped_jobs.place(job.id, job.scope if job.live else None)
         if job.parent_id:
             self.families.track(job)
             self.batches.track(job)
+
+    def _track_waits(self, job: Job) -> None:
+        for asked in job.waits:
+            self.track_wait(job, asked)
+
+    def track_wait(self, job: Job, asked: int) -> None:
+        """Follow the one wait that has begun or ended, since a job can have thousands."""
+        wait_id, wait = WaitId(job.id, asked), job.waits.get(asked) if job.live else None
+        is_timed = wait and ("timer", job.stream) not in self._parked
+        due = wait.until if wait and is_timed else None
+        self._set_timer(f"{job.stream}#{asked}", due, wait.position if wait else 0)
+        self.waiters.place(wait_id, wait.subject if wait else None)
+        self.joins.track(wait_id, wait.dependencies if wait else ())
 
     def track_tree(self, one: tree.Tree, node_id: str | None) -> None:
         """Follow a tree, and the one call of it that has changed."""
@@ -285,6 +250,7 @@ class Index:
         for _, changed in before ^ self._parked:
             if isinstance(found := self._state.live.get(changed), Job):
                 self.track(found)
+                self._track_waits(found)
             elif isinstance(found, Task):
                 self.track_task(found)
             elif place := node.called_at(changed):

@@ -14,7 +14,7 @@ REACTIONS: Reactions = {
     job.Succeeded: _JOB_ENDED,
     job.Failed: [*_JOB_ENDED, trees.close_call],
     job.Cancelled: [*_JOB_ENDED, trees.close_call, trees.cancel_started_trees],
-    job.Suspended: [trees.note_open_wait],
+    job.WaitStarted: [trees.note_open_wait],
     HandlerRegistered: [trees.start_stalled_calls],
     tree.CallOpened: [trees.advance_tree],
     tree.CallEnded: [trees.advance_tree],

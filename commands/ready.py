@@ -132,6 +132,9 @@ class ReadyJobs:
 
     def track(self, job: Job, parked: bool) -> None:
         if job.status == "queued" and not job.paused and not parked:
+            queue = self._queue_of.get(job.id)
+            if queue and queue[1] != job.handler_version:
+                self._leave(job)
             if job.id not in self._queue_of:
                 self._enter(job)
         elif job.id in self._queue_of:

@@ -1,8 +1,20 @@
 """Everything that the writer decides, by wire name."""
 
 from tasktrail.commands import access, outbound, parking, quotas, tokens, usage
-from tasktrail.commands.jobs import control, expiry, retrying, running, spawning, waits, workers
+from tasktrail.commands.jobs import (
+    control,
+    expiry,
+    notes,
+    retrying,
+    running,
+    signals,
+    spawning,
+    versions,
+    waits,
+    workers,
+)
 from tasktrail.commands.jobs.guards import Done, reads_job
+from tasktrail.commands.jobs.journaling import journaled
 from tasktrail.commands.requests import Decision
 from tasktrail.commands.tasks import from_jobs
 from tasktrail.commands.tasks import registry as tasks
@@ -12,18 +24,7 @@ from tasktrail.domain.jobs.views import JobInfo
 from tasktrail.domain.messages import Page
 from tasktrail.domain.quotas import QuotaInfo
 
-COMMANDS = [
-    Decision(
-        "job.spawn", spawning.Spawn, spawning.SpawnResult, spawning.spawn, spawning.reads_for_spawn
-    ),
-    Decision("job.retry", retrying.RetryJob, spawning.SpawnResult, retrying.retry, retrying.reads),
-    Decision("job.cancel", control.Cancel, control.Cancellation, control.cancel, reads_job),
-    Decision("job.signal", control.SendSignal, Done, control.signal, reads_job),
-    Decision("job.pause", control.Pause, Done, control.pause, reads_job),
-    Decision("job.resume", control.Resume, Done, control.resume, reads_job),
-    Decision("handler.register", workers.Register, Done, workers.register),
-    Decision("worker.claim", workers.Claim, workers.Claims, workers.claim, may_hold=True),
-    Decision("worker.leave", workers.Leave, Done, workers.leave),
+_KEYED_CALLS = [
     Decision(
         "lease.complete_step", running.CompleteStep, running.StepRecorded, running.complete_step
     ),
@@ -45,17 +46,43 @@ COMMANDS = [
         waits.wait_for_dependencies,
     ),
     Decision("lease.now", waits.RecordTime, waits.WaitAnswer, waits.record_time),
+    Decision("lease.patch", notes.DecidePatch, waits.WaitAnswer, notes.decide_patch),
+    Decision("lease.note", notes.RecordNotes, Done, notes.record_notes),
+    Decision("lease.suspend", waits.Suspend, waits.Suspension, waits.suspend_job),
+    Decision("lease.reserve_send", outbound.ReserveSend, outbound.Reservation, outbound.reserve),
+    Decision("lease.record_send", outbound.RecordSend, Done, outbound.record),
+    Decision("lease.command", from_jobs.CommandFromJob, from_jobs.CommandResult, from_jobs.send),
+    *trees.KEYED_CALLS,
+]
+
+COMMANDS = [
+    Decision(
+        "job.spawn", spawning.Spawn, spawning.SpawnResult, spawning.spawn, spawning.reads_for_spawn
+    ),
+    Decision("job.retry", retrying.RetryJob, spawning.SpawnResult, retrying.retry, retrying.reads),
+    Decision("job.cancel", control.Cancel, control.Cancellation, control.cancel, reads_job),
+    Decision("job.signal", signals.SendSignal, Done, signals.signal, reads_job),
+    Decision("job.pause", control.Pause, Done, control.pause, reads_job),
+    Decision("job.resume", control.Resume, Done, control.resume, reads_job),
+    Decision(
+        "job.move", versions.MoveJobs, versions.JobsMoved, versions.move, versions.reads_for_move
+    ),
+    Decision("handler.register", workers.Register, Done, workers.register),
+    Decision("worker.claim", workers.Claim, workers.Claims, workers.claim, may_hold=True),
+    Decision("worker.leave", workers.Leave, Done, workers.leave),
+    Decision("handler.rollback", versions.RollBack, Done, versions.roll_back),
+    *map(journaled, _KEYED_CALLS),
+    Decision("lease.record_input", running.RecordInput, Done, running.record_input),
+    Decision("lease.wake", waits.Wake, Done, waits.wake),
+    Decision("lease.continue", running.Continue, running.LeaseEnded, running.continue_as_new),
     Decision("lease.succeed", running.Succeed, running.LeaseEnded, running.succeed),
     Decision("lease.fail", running.Fail, running.LeaseEnded, running.fail),
     Decision("lease.release", running.Release, running.LeaseEnded, running.release),
-    Decision("lease.reserve_send", outbound.ReserveSend, outbound.Reservation, outbound.reserve),
-    Decision("lease.record_send", outbound.RecordSend, Done, outbound.record),
     Decision("lease.record_usage", usage.RecordUsage, Done, usage.record, usage.reads),
     Decision("outbound.settle", outbound.Settle, Done, outbound.settle),
     *trees.COMMANDS,
     *tasks.OPEN_TO_JOBS,
     *tasks.CLOSED_TO_JOBS,
-    Decision("lease.command", from_jobs.CommandFromJob, from_jobs.CommandResult, from_jobs.send),
     Decision("role.grant", access.GrantRole, Done, access.grant_role),
     Decision("role.revoke", access.RevokeRole, Done, access.revoke_role),
     Decision("team.add_member", access.AddMember, Done, access.add_member),

@@ -16,14 +16,20 @@ def prefetch(world: World) -> None:
     world.state.prefetch((one.stream, one.defined) for one in due if isinstance(one, Task))
 
 
-def fire(unit: Unit, stream: str) -> None:
-    if isinstance(task := unit.world.state.live.get(stream), Task):
+def subject(timer: str) -> str:
+    """The stream that a timer belongs to. A job has one timer for each wait."""
+    return timer.partition("#")[0]
+
+
+def fire(unit: Unit, timer: str) -> None:
+    if isinstance(task := unit.world.state.live.get(timer), Task):
         firing.on_timer(unit, task)
         return
-    if place := node.called_at(stream):
+    if place := node.called_at(timer):
         starting.try_again(unit, *place)
         return
-    job = unit.known_job(stream.partition("/")[2])
-    assert job.wait
-    unit.cause = job.wait.position
-    resolve(unit, job, "timed_out" if job.wait.kind == "signal" else "elapsed")
+    job_id, _, asked = timer.partition("/")[2].partition("#")
+    job = unit.known_job(job_id)
+    wait = job.waits[int(asked)]
+    unit.cause = wait.position
+    resolve(unit, job, wait, "timed_out" if wait.kind == "signal" else "elapsed")

@@ -235,7 +235,11 @@ class Unit:
         aggregate = state.stage(event)
         world.staged_bytes += len(event.state)
         if isinstance(aggregate, Job):
-            if type(body) not in _NO_EFFECT_ON_INDEX:
+            if isinstance(body, e.WaitStarted):
+                world.index.track_wait(aggregate, event.version)
+            elif isinstance(body, e.WaitResolved):
+                world.index.track_wait(aggregate, body.asked_version)
+            elif type(body) not in _NO_EFFECT_ON_INDEX:
                 world.index.track(aggregate)
         elif isinstance(aggregate, Tree):
             world.index.track_tree(aggregate, body.__dict__.get("node_id"))

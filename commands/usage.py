@@ -11,7 +11,7 @@ from tasktrail.commands.trees.guards import known_tree
 from tasktrail.commands.unit import Unit
 from tasktrail.domain import usage
 from tasktrail.domain.jobs.events import Kept
-from tasktrail.domain.jobs.job import Job, mark_key
+from tasktrail.domain.jobs.job import Job, in_round, mark_key
 from tasktrail.domain.messages import Name
 from tasktrail.domain.tasks import inbound, run
 from tasktrail.domain.trees import node
@@ -41,7 +41,7 @@ def reads(log_id: str, principal: str, command: RecordUsage) -> Iterable[str]:
 
 def record(unit: Unit, command: RecordUsage) -> Reply:
     job = leased_job(unit, command)
-    name = usage.stream(_spender(unit, job, command), command.key)
+    name = usage.stream(in_round(_spender(unit, job, command), job.round), command.key)
     if not unit.world.state.find(name):
         tree_id, _ = node.called_at(unit.known_job(job.root_id).origin) or (None, None)
         figures = command.model_dump(include=set(usage.UsageRecorded.model_fields))

@@ -131,9 +131,11 @@ class Writer:
             first = world.index.timers.first()
             if first is None or first[0][0] > world.now:
                 return
-            work = partial(timers.fire, stream=first[1])
+            work = partial(timers.fire, timer=first[1])
             unit = Unit(world, ENGINE, "timer")
-            staging.run_or_park(world, self._reactions, unit, work, "timer", first[1])
+            staging.run_or_park(
+                world, self._reactions, unit, work, "timer", timers.subject(first[1])
+            )
 
     def _decide(self, request: Request) -> None:
         if request.answered:

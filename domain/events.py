@@ -41,16 +41,23 @@ class Body(BaseModel):
     event_name: ClassVar[str]
     upcasters: ClassVar[tuple[Callable[[dict[str, Any]], dict[str, Any]], ...]] = ()
 
-    def __init_subclass__(cls, event: str, **options: Any) -> None:
+    def __init_subclass__(cls, event: str | None = None, **options: Any) -> None:
+        """Without a name, it is only a base of other bodies."""
         super().__init_subclass__(**options)
-        cls.event_name = event
-        _BODIES[event] = cls
+        if event:
+            cls.event_name = event
+            _BODIES[event] = cls
 
     def blob(self) -> Blob | None:
         return None
 
     def restriction(self) -> Restriction | None:
         return None
+
+
+def unchanged(fields: dict[str, Any]) -> dict[str, Any]:
+    """The upcaster to a version that has only gained optional fields."""
+    return fields
 
 
 def event_types() -> Mapping[str, type[Body]]:

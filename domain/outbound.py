@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from tasktrail.domain.events import Blob, Body, Event
+from tasktrail.domain.events import Blob, Body, Event, unchanged
 from tasktrail.domain.jobs.retry import Failure
 
 Status = Literal["pending", "sent", "failed"]
@@ -14,7 +14,15 @@ def stream(send_id: str) -> str:
 
 
 class Reserved(Body, event="outbound.reserved"):
+    """It comes again if a person has settled the send as not sent."""
+
+    upcasters = (unchanged,)
+
     key: str
+    fingerprint: str | None = None
+    """Of what is to be sent."""
+    use: str | None = None
+    """Which of its job's calls with this key has reserved it."""
     scope: str
     """The stream of what the key belongs to."""
     job_id: str
@@ -38,6 +46,12 @@ class Operation:
     status: Status = "pending"
     token: int | None = None
     """Of the lease that reserved it."""
+    job_id: str = ""
+    key: str = ""
+    use: str | None = None
+    fingerprint: str | None = None
+    unsent_since: int | None = None
+    """The position at which a person said that it had not gone out."""
 
     @property
     def live(self) -> bool:
@@ -45,7 +59,12 @@ class Operation:
 
     def apply(self, event: Event) -> None:
         self.version = event.version
-        if isinstance(event.body, Recorded):
-            self.status = "failed" if event.body.error else "sent"
-        else:
-            self.owner, self.token = event.owner or "", event.cause
+        match body := event.body:
+            case Recorded():
+                self.status = "failed" if body.error else "sent"
+                if body.error and event.command == "outbound.settle":
+                    self.unsent_since = event.position
+            case Reserved():
+                self.owner, self.token = event.owner or "", event.cause
+                self.job_id, self.use, self.fingerprint = body.job_id, body.use, body.fingerprint
+                self.key, self.status, self.unsent_since = body.key, "pending", None

@@ -11,21 +11,30 @@ from tasktrail.domain.trees.views import TreeInfo
 
 
 class StepInfo(Result):
-    """A step, as of its latest attempt. A `kept` one ran in a job that this one retries."""
+    """A step, as of its latest attempt. A `kept` one ran in a job that this one retries.
+
+    `input` is there if the step was called with `record_input`.
+    """
 
     key: str
     version: str
-    status: Literal["completed", "retrying", "failed"]
+    status: Literal["completed", "retrying", "failed", "abandoned"]
     attempt: int
     at: datetime
     output: Any = None
     output_blob: BlobRef | None = None
     error: ErrorInfo | None = None
     kept: bool = False
+    input: Any = None
+    input_blob: BlobRef | None = None
 
 
 class HandlerInfo(Result):
-    """One version of a handler. The `current` one judges new spawns."""
+    """One version of a handler. The `current` one judges new spawns.
+
+    `live_jobs` counts the caller's readable jobs that stay with this version. They are
+    `stranded_jobs` if no worker offers it. That and `workers` are null without a running server.
+    """
 
     name: str
     version: str
@@ -38,6 +47,9 @@ class HandlerInfo(Result):
     timeout_s: float | None = None
     callers: list[str] | None = None
     concurrency: int | None = None
+    live_jobs: int = 0
+    workers: int | None = None
+    stranded_jobs: int | None = None
 
 
 class BlobPart(Result):

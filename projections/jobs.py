@@ -1,10 +1,12 @@
 """The jobs projection, and the queries `job.get` and `job.list`."""
 
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import Any, get_args
 
 import orjson
 from pydantic import model_validator
-from sqlalchemy import Boolean, Column, ColumnElement, Text, exists, or_
+from sqlalchemy import Boolean, Column, ColumnElement, Text, and_, exists, or_, select
 from sqlalchemy import Row as StoredRow
 
 from tasktrail.domain.errors import TasktrailError
@@ -12,20 +14,20 @@ from tasktrail.domain.events import Event
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import views
 from tasktrail.domain.jobs.handlers import RESERVED
-from tasktrail.domain.jobs.job import TRANSITIONS, first_status, keyed_id
+from tasktrail.domain.jobs.job import LIVE, TRANSITIONS, first_status, keyed_id
 from tasktrail.domain.messages import ListQuery, Name, Query, Tags
-from tasktrail.domain.paging import numeric_cursor, page
+from tasktrail.domain.paging import chunks, numeric_cursor, page
 from tasktrail.domain.times import rfc3339
 from tasktrail.domain.values import BadValue
 from tasktrail.projections.projection import Int64, Key, Projection, Row, Rows, as_json, tag_ids
 from tasktrail.projections.reading import Reading, with_tags
 
-_NOT_WAITING = {"wait": None, "wait_kind": None, "wait_signal": None, "wait_position": None}
+_JOBS_AT_ONCE = 100
 
 
 class Jobs(Projection):
     name = "jobs"
-    version = 2
+    version = 3
     follows = frozenset({"job"})
 
     def define(self) -> None:
@@ -44,10 +46,7 @@ class Jobs(Projection):
             Column("handler_version", Text),
             Column("started_at", Int64),
             Column("ending", Text),
-            Column("wait", Text),
-            Column("wait_kind", Text),
-            Column("wait_signal", Text),
-            Column("wait_position", Int64),
+            Column("round", Text),
             indexes=[
                 ["position"],
                 ["status", "position"],
@@ -61,6 +60,17 @@ class Jobs(Projection):
             Column("tag", Key, primary_key=True),
             Column("position", Int64, primary_key=True),
         )
+        # A job's end leaves its open waits here, so a query also asks whether the job is live.
+        self.waits = self.table(
+            "job_waits",
+            Column("wait_id", Key, primary_key=True),
+            Column("job_id", Key, nullable=False),
+            Column("position", Int64, nullable=False),
+            Column("kind", Text, nullable=False),
+            Column("signal", Text),
+            Column("view", Text, nullable=False),
+            indexes=[["job_id", "position"]],
+        )
         self.senders = self.table(
             "job_senders",
             Column("wait_position", Int64, primary_key=True),
@@ -68,14 +78,32 @@ class Jobs(Projection):
         )
 
     def apply(self, rows: Rows, event: Event) -> None:
-        body = event.body
-        if isinstance(body, e.Spawned):
-            self._insert(rows, event, body)
-        elif type(body) in TRANSITIONS and (changes := _changes(event)):
-            rows.update(self.jobs, event.subject, changes)
-            for sender in (body.senders or ()) if isinstance(body, e.WaitStarted) else ():
-                row = {"wait_position": event.position, "sender": sender}
-                rows.insert(self.senders, (event.position, sender), row)
+        match body := event.body:
+            case e.Spawned():
+                self._insert(rows, event, body)
+                if body.join:
+                    self._open_wait(rows, event, "dependencies", None)
+            case e.WaitStarted():
+                self._open_wait(rows, event, body.kind, body.name)
+                for sender in body.senders or ():
+                    row = {"wait_position": event.position, "sender": sender}
+                    rows.insert(self.senders, (event.position, sender), row)
+            case e.WaitResolved():
+                rows.delete(self.waits, f"{event.subject}/{body.asked_version}")
+            case _ if type(body) in TRANSITIONS and (changes := _changes(event)):
+                rows.update(self.jobs, event.subject, changes)
+
+    def _open_wait(self, rows: Rows, event: Event, kind: str, signal: str | None) -> None:
+        wait_id = f"{event.subject}/{event.version}"
+        row = {
+            "wait_id": wait_id,
+            "job_id": event.subject,
+            "position": event.position,
+            "kind": kind,
+            "signal": signal,
+            "view": as_json(views.of_wait(event)),
+        }
+        rows.insert(self.waits, wait_id, row)
 
     def _insert(self, rows: Rows, event: Event, body: e.Spawned) -> None:
         row = {
@@ -92,38 +120,35 @@ class Jobs(Projection):
             "handler_version": None,
             "started_at": None,
             "ending": None,
-            **(_waiting(event, "dependencies", None) if body.join else _NOT_WAITING),
+            "round": None,
         }
         rows.insert(self.jobs, event.subject, row)
         for tag in tag_ids(event.tags):
             rows.insert(self.tags, (tag, event.position), {"tag": tag, "position": event.position})
 
 
-def _waiting(event: Event, kind: str, signal: str | None) -> Row:
-    wait = as_json(views.of_wait(event))
-    return {"wait": wait, "wait_kind": kind, "wait_signal": signal, "wait_position": event.position}
-
-
 def _changes(event: Event) -> Row | None:
     body = event.body
     if status := TRANSITIONS[type(body)][1]:
         changes: Row = {"status": status}
-        if isinstance(body, e.Claimed) and body.number == 1:
-            changes |= {"handler_version": body.handler_version, "started_at": event.at}
+        if isinstance(body, e.Claimed):
+            changes["handler_version"] = body.handler_version
+            if body.number == 1:
+                changes["started_at"] = event.at
         elif isinstance(body, e.LeaseExpired) and body.never_started:
             changes |= {"handler_version": None, "started_at": None}
         elif type(body) in e.ENDS:
             changes |= {"ending": as_json(views.of_end(event)), "paused": False}
             if not isinstance(body, e.Succeeded):
-                changes |= {"held": False, **_NOT_WAITING}
+                changes["held"] = False
         return changes
     match body:
         case e.StepCompleted() | e.ChildSpawned():
             return None
-        case e.WaitStarted():
-            return _waiting(event, body.kind, body.name)
-        case e.WaitResolved():
-            return dict(_NOT_WAITING)
+        case e.Continued():
+            return {"round": as_json(views.of_round(event)), "attempt": 1, "handler_version": None}
+        case e.Moved():
+            return {"handler_version": body.handler_version}
         case e.AttemptFailed():
             return {"attempt": body.attempt + 1}
         case e.Paused() | e.Resumed():
@@ -161,28 +186,54 @@ class ListJobs(ListQuery):
     newest_first: bool = False
 
 
-def _view(reading: Reading, row: StoredRow[Any]) -> views.View:
-    waiting_for = views.WAITING_FOR_SLOT if row.held else None
-    view = {
+def _views(reading: Reading, rows: Sequence[StoredRow[Any]]) -> Iterator[views.View]:
+    waits = reading.projection(Jobs).waits
+    open_waits: dict[str, list[views.View]] = defaultdict(list)
+    if live := [row.job_id for row in rows if row.status in LIVE]:
+        wanted = select(waits.c.job_id, waits.c.view).where(waits.c.job_id.in_(live))
+        for job_id, view in reading.connection.execute(wanted.order_by(waits.c.position)):
+            open_waits[job_id].append(orjson.loads(view))
+    for row in rows:
+        if reading.caller.may_read(row.owner):
+            yield _view(row, open_waits[row.job_id])
+        else:
+            yield views.for_sender(row.job_id, row.status, open_waits[row.job_id], reading.caller)
+
+
+def _view(row: StoredRow[Any], waits: list[views.View]) -> views.View:
+    return {
         **orjson.loads(row.spawn),
+        **(orjson.loads(row.round) if row.round else {}),
         "status": row.status,
         "handler_version": row.handler_version,
         "paused": row.paused,
         "attempt": row.attempt,
-        "waiting_for": orjson.loads(row.wait) if row.wait else waiting_for,
+        **views.of_waits(waits, row.held),
         "started_at": rfc3339(row.started_at),
         **(orjson.loads(row.ending) if row.ending else views.NOT_ENDED),
     }
-    return view if reading.caller.may_read(row.owner) else views.for_sender(view)
 
 
-def _visible_or_asked(reading: Reading) -> ColumnElement[bool]:
+def _waiting(reading: Reading, what: str | None, *, asking_caller: bool) -> ColumnElement[bool]:
+    """Whether a job has an open wait: of this kind or signal, and for this caller to answer."""
     tables = reading.projection(Jobs)
-    asked = exists().where(
-        tables.senders.c.wait_position == tables.jobs.c.wait_position,
-        tables.senders.c.sender.in_(sorted(reading.caller.parties)),
-    )
-    return or_(reading.visible(tables.jobs.c.owner), asked)
+    jobs, waits, senders = tables.jobs, tables.waits, tables.senders
+    found = exists().where(waits.c.job_id == jobs.c.job_id)
+    if what:
+        found = found.where(
+            (waits.c.kind if what in get_args(e.WaitKind) else waits.c.signal) == what
+        )
+    if asking_caller:
+        parties = sorted(reading.caller.parties)
+        found = found.where(
+            senders.c.wait_position == waits.c.position, senders.c.sender.in_(parties)
+        )
+    return and_(jobs.c.status.in_(sorted(LIVE)), found)
+
+
+def _visible_or_asked(reading: Reading, what: str | None = None) -> ColumnElement[bool]:
+    owner = reading.projection(Jobs).jobs.c.owner
+    return or_(reading.visible(owner), _waiting(reading, what, asking_caller=True))
 
 
 def get_job(reading: Reading, query: GetJob) -> views.View:
@@ -190,7 +241,7 @@ def get_job(reading: Reading, query: GetJob) -> views.View:
     job_id = query.job_id or keyed_id(reading.log_id, reading.caller.name, query.key or "")
     wanted = jobs.select().where(jobs.c.job_id == job_id, _visible_or_asked(reading))
     if row := reading.connection.execute(wanted).first():
-        return _view(reading, row)
+        return next(_views(reading, [row]))
     if query.key:
         message = f"{reading.caller.name} has spawned no job with key {query.key!r}"
         raise TasktrailError("not_found", message, "key")
@@ -204,12 +255,13 @@ def list_jobs(reading: Reading, query: ListJobs) -> views.View:
     wanted = jobs.select().filter_by(**equal)
     if query.roots:
         wanted = wanted.where(jobs.c.parent_id.is_(None), ~jobs.c.handler.startswith(RESERVED))
-    if query.waiting_for:
-        waiting = jobs.c.status.in_(["blocked", "suspended"])
-        wanted = wanted.where(waiting, _waits_for(tables, query.waiting_for))
+    if query.waiting_for == views.WAITING_FOR_SLOT["kind"]:
+        wanted = wanted.where(jobs.c.status == "blocked", jobs.c.held.is_(True))
+    elif query.waiting_for:
+        wanted = wanted.where(_waiting(reading, query.waiting_for, asking_caller=False))
     # A sender may find the waits that ask for it, but not probe their jobs with other filters.
     if query.waiting_for and not (query.handler or query.parent_id or query.tags or query.roots):
-        wanted = wanted.where(_visible_or_asked(reading))
+        wanted = wanted.where(_visible_or_asked(reading, query.waiting_for))
     else:
         wanted = wanted.where(reading.visible(jobs.c.owner))
     after = numeric_cursor(query.cursor)
@@ -217,11 +269,9 @@ def list_jobs(reading: Reading, query: ListJobs) -> views.View:
     rows = reading.scan(
         wanted, wanted.selected_columns.position, after, backwards=query.newest_first
     )
-    return page(((row.position, _view(reading, row)) for row in rows), query.limit)
-
-
-def _waits_for(tables: Jobs, what: str) -> ColumnElement[bool]:
-    jobs = tables.jobs
-    if what == views.WAITING_FOR_SLOT["kind"]:
-        return jobs.c.held.is_(True)
-    return (jobs.c.wait_kind if what in get_args(e.WaitKind) else jobs.c.wait_signal) == what
+    items = (
+        (row.position, view)
+        for some in chunks(rows, min(query.limit + 1, _JOBS_AT_ONCE))
+        for row, view in zip(some, _views(reading, some), strict=True)
+    )
+    return page(items, query.limit)

@@ -10,6 +10,7 @@ import orjson
 from sqlalchemy import BigInteger, Column, Connection, Index, Integer, MetaData, Table, Text
 
 from tasktrail.domain.events import Event
+from tasktrail.domain.paging import chunks
 from tasktrail.domain.values import fingerprint
 from tasktrail.projections import bulk
 
@@ -27,6 +28,9 @@ def as_json(value: Any) -> str:
     return orjson.dumps(value).decode()
 
 
+_DELETED_AT_ONCE = 500
+
+
 def tag_ids(tags: Mapping[str, str]) -> list[str]:
     return [_tag_id(name, value) for name, value in tags.items()]
 
@@ -42,6 +46,7 @@ class Rows:
     def __init__(self) -> None:
         self._inserts: dict[Table, dict[Any, Row]] = defaultdict(dict)
         self._updates: dict[Table, dict[Any, Row]] = defaultdict(dict)
+        self._deletes: dict[Table, list[Any]] = defaultdict(list)
 
     def insert(self, table: Table, key: Any, row: Row) -> None:
         """`row` has every column, in the table's order."""
@@ -59,6 +64,11 @@ class Rows:
             row = self._updates[table].setdefault(key, {})
         row.update(changes)
 
+    def delete(self, table: Table, key: Any) -> None:
+        """`key` is as for `update`, and is never used again."""
+        if self._inserts[table].pop(key, None) is None:
+            self._deletes[table].append(key)
+
     def write(self, connection: Connection) -> None:
         for table, rows in self._inserts.items():
             if rows:
@@ -70,6 +80,10 @@ class Rows:
                 alike[frozenset(changes)].append({str(key_column.name): key, **changes})
             for group in alike.values():
                 bulk.update(connection, table, group)
+        for table, keys in self._deletes.items():
+            [key_column] = table.primary_key
+            for some in chunks(keys, _DELETED_AT_ONCE):
+                connection.execute(table.delete().where(key_column.in_(some)))
 
 
 class Projection(ABC):

@@ -46,6 +46,8 @@ class Reading:
     log_id: str
     position: int
     now: int
+    workers: Callable[[str], Mapping[str, int]] | None = None
+    """How many workers offer each version of a handler. Only a running server knows."""
     _connection: Connection | None = None
     _projections: dict[type[Projection], Projection] = field(default_factory=dict)
 

@@ -9,7 +9,16 @@ from tasktrail.domain.messages import Page
 from tasktrail.domain.reports import EventInfo, HandlerInfo, Head, Shown, StepInfo
 from tasktrail.domain.tasks.views import Figure
 from tasktrail.domain.usage import Usage
-from tasktrail.projections import handlers, job_graph, job_stats, jobs, replay, steps, usage
+from tasktrail.projections import (
+    beginnings,
+    handlers,
+    job_graph,
+    job_stats,
+    jobs,
+    replay,
+    steps,
+    usage,
+)
 from tasktrail.projections.audit import queries as audit
 from tasktrail.projections.audit.index import AuditIndex
 from tasktrail.projections.projection import Projection
@@ -53,10 +62,13 @@ QUERIES = [
         handlers.ListHandlers,
         Page[HandlerInfo],
         handlers.list_handlers,
-        (handlers.Handlers,),
+        (handlers.Handlers, jobs.Jobs),
     ),
     Lookup("lease.journal", replay.ReadJournal, Page[JournalEntry], replay.read_journal),
     Lookup("lease.results", replay.ReadResults, Page[replay.AliasedResult], replay.read_results),
+    Lookup("job.beginning", beginnings.GetBeginning, beginnings.Beginning, beginnings.get),
+    Lookup("job.journal", replay.GetJournal, Page[JournalEntry], replay.get_journal),
+    Lookup("job.results", replay.GetResults, Page[replay.AliasedResult], replay.get_results),
     *trees.QUERIES,
     *tasks.QUERIES,
     Lookup("usage.get", usage.GetUsage, Usage, usage.get_usage, (usage.Usage,)),

@@ -1,4 +1,4 @@
-"""What a worker reads to re-enter a job. It comes straight from the log, so it never lags."""
+"""What is read to re-enter a job. It comes straight from the log, so it never lags."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -32,6 +32,20 @@ class ReadResults(ListQuery, LeaseQuery):
     entry: Count
 
 
+class GetJournal(ListQuery):
+    """As `lease.journal`, for whoever may read the job."""
+
+    job_id: Name
+    after: Count = 0
+
+
+class GetResults(ListQuery):
+    """As `lease.results`, for whoever may read the job."""
+
+    job_id: Name
+    entry: Count
+
+
 class AliasedResult(views.JobResult):
     alias: str
 
@@ -41,7 +55,23 @@ def _recall(reading: Reading, job_id: str, version: int) -> Event:
     return reading.log.recall([ref])[ref]
 
 
-def read_journal(reading: Reading, query: ReadJournal) -> dict[str, Any]:
+def require_readable(reading: Reading, job_id: str) -> None:
+    spawn = reading.log.recall([(stream(job_id), 1)])
+    if not any(map(reading.caller.may_see, spawn.values())):
+        raise views.no_such_job(job_id)
+
+
+def get_journal(reading: Reading, query: GetJournal) -> dict[str, Any]:
+    require_readable(reading, query.job_id)
+    return read_journal(reading, query)
+
+
+def get_results(reading: Reading, query: GetResults) -> dict[str, Any]:
+    require_readable(reading, query.job_id)
+    return read_results(reading, query)
+
+
+def read_journal(reading: Reading, query: ReadJournal | GetJournal) -> dict[str, Any]:
     events = reading.log.stream(stream(query.job_id), numeric_cursor(query.cursor) or query.after)
     entries = (
         journal.entry(event, lambda v: _recall(reading, query.job_id, v)) for event in events
@@ -49,10 +79,10 @@ def read_journal(reading: Reading, query: ReadJournal) -> dict[str, Any]:
     return page(((entry["entry"], entry) for entry in entries if entry), query.limit)
 
 
-def read_results(reading: Reading, query: ReadResults) -> dict[str, Any]:
+def read_results(reading: Reading, query: ReadResults | GetResults) -> dict[str, Any]:
     found = reading.log.recall([(stream(query.job_id), query.entry)])
     resolved = next((event.body for event in found.values()), None)
-    if not (isinstance(resolved, e.WaitResolved) and resolved.kind == "dependencies"):
+    if not (isinstance(resolved, e.WaitResolved) and resolved.outcome in ("joined", "join_failed")):
         raise TasktrailError("not_found", f"entry {query.entry} did not resolve a join", "entry")
     asked = _recall(reading, query.job_id, resolved.asked_version).body
     assert isinstance(asked, e.Spawned | e.WaitStarted) and asked.join

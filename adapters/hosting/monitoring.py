@@ -25,6 +25,7 @@ _GAUGES: list[tuple[str, str, str | None, Read]] = [
     ("queued_requests", "Waiting for the writer", None, lambda s: s.queued),
     ("ready_jobs", "Waiting for a worker", None, lambda s: s.ready_jobs),
     ("running_jobs", "Under a lease", None, lambda s: s.leases.counts()[0]),
+    ("stranded_jobs", "On a version that no worker offers", None, lambda s: s.stranded_jobs),
     ("workers", "Heard from lately", None, lambda s: s.leases.counts()[1]),
     ("projection_lag", "Events not yet applied", "projection", lambda s: s.lags()),
     ("feed_position", "Of the newest event on JetStream", None, lambda s: s.tally.fed),

@@ -90,10 +90,17 @@ class Jobs:
         return SpawnResult(**await self._client.command("job.retry", **fields))
 
     async def signal(
-        self, job_id: str, name: str, payload: Any = None, *, command_id: str | None = None
+        self,
+        job_id: str,
+        name: str,
+        payload: Any = None,
+        *,
+        wait_key: str | None = None,
+        command_id: str | None = None,
     ) -> None:
-        fields = {"job_id": job_id, "name": name, "payload": payload, "command_id": command_id}
-        await self._client.command("job.signal", **fields)
+        """With `wait_key` it answers that wait alone, and is `stale` unless the wait is open."""
+        fields = {"job_id": job_id, "name": name, "payload": payload, "wait_key": wait_key}
+        await self._client.command("job.signal", **fields, command_id=command_id)
 
     async def pause(self, job_id: str) -> None:
         await self._client.command("job.pause", job_id=job_id)

@@ -27,6 +27,8 @@ from tasktrail.domain.messages import Command, Count, Name, Result, WaitTimeout
 Loss = LostLease | TimeOut | LostClient
 
 _BEATS_PER_LEASE = 4
+_OWN_WAITS = ("lease.wait_for_", "lease.sleep", "lease.note", "lease.continue")
+"""A wait that one of these commands resolves is the sender's own, and the reply says so."""
 
 
 class Heartbeat(Command):
@@ -34,17 +36,22 @@ class Heartbeat(Command):
 
     The reply comes when a lease is lost, when the paused jobs differ from `paused`, or after
     `timeout_s`, which is cut to a quarter of the lease. It is not recorded in the log.
+    With `answered`, the reply also comes when that differs.
     """
 
     worker_id: Name
     leases: dict[Name, Count] = Field(default={}, max_length=2 * limits.WORKER_CONCURRENCY)
     paused: list[Name] = Field(default=[])
+    answered: dict[Name, Count] | None = None
     timeout_s: WaitTimeout = 0
 
 
 class LeaseNews(Result):
+    """`answered` has the journal entry of the last wait that resolved while its job was running."""
+
     lost: dict[str, int]
     paused: list[str]
+    answered: dict[str, int]
     lease_s: float
 
 
@@ -58,6 +65,7 @@ class _Lease:
     time_left_us: int | None
     overdue: bool = False
     paused: bool = False
+    answered: int = 0
     reached_worker: bool | None = False
     """None for a lease from before this server started, until its worker is heard from."""
 
@@ -89,6 +97,7 @@ class Leases:
                     held.token, worker, one.owner, self._now, held.since, held.time_left_us
                 )
                 lease.paused, lease.reached_worker = one.paused, None
+                lease.answered = one.journal_end
                 self._leases[one.id] = lease
                 self._inherited.setdefault(worker, []).append(lease)
             elif isinstance(one, handlers.Handler) and (client := handlers.client_of(one.name)):
@@ -177,6 +186,9 @@ class Leases:
         elif kind in (e.Paused, e.Resumed):
             lease.paused = kind is e.Paused
             self._tell(lease.worker)
+        elif kind is e.WaitResolved and not event.command.startswith(_OWN_WAITS):
+            lease.answered = event.version
+            self._tell(lease.worker)
         elif event.cause == lease.token:
             self._heard(event.subject, lease)
 
@@ -213,8 +225,13 @@ class Leases:
     def offered(self) -> dict[str, str]:
         return dict(ChainMap(*(worker.handlers or {} for worker in self._workers.values())))
 
+    def offered_pins(self) -> set[str]:
+        offers = ((worker.handlers or {}).items() for worker in self._workers.values())
+        return {handlers.pin(name, version) for offer in offers for name, version in offer}
+
     def workers_by_version(self, handler: str) -> dict[str, int]:
-        offers = ((worker.handlers or {}).get(handler) for worker in self._workers.values())
+        """The readers' threads ask too, so this works on a copy."""
+        offers = ((worker.handlers or {}).get(handler) for worker in self._workers.copy().values())
         return dict(Counter(filter(None, offers)))
 
     def owner(self, caller: Caller, job_id: str, token: int) -> str:
@@ -237,7 +254,11 @@ class Leases:
         for lease in self._inherited.pop(key, ()):
             lease.reached_worker = bool(lease.reached_worker)
         news = self._renew(key, beat)
-        if beat.timeout_s and not news["lost"] and set(news["paused"]) == set(beat.paused):
+        is_known = set(news["paused"]) == set(beat.paused) and beat.answered in (
+            None,
+            news["answered"],
+        )
+        if beat.timeout_s and is_known and not news["lost"]:
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(beat.timeout_s, self._lease_s / _BEATS_PER_LEASE)):
                     await worker.news.wait()
@@ -252,14 +273,17 @@ class Leases:
         return news
 
     def _news(self, key: WorkerKey, beat: Heartbeat) -> dict[str, Any]:
-        lost, paused = {}, []
+        lost, paused, answered = {}, [], {}
         for job_id, token in beat.leases.items():
             lease = self._leases.get(job_id)
             if lease is None or lease.token != token or lease.worker != key:
                 lost[job_id] = token
-            elif lease.paused:
+                continue
+            if lease.paused:
                 paused.append(job_id)
-        return {"lost": lost, "paused": paused, "lease_s": self._lease_s}
+            if lease.answered:
+                answered[job_id] = lease.answered
+        return {"lost": lost, "paused": paused, "answered": answered, "lease_s": self._lease_s}
 
     def release_heartbeats(self) -> None:
         for worker in self._workers.values():

@@ -1,7 +1,7 @@
 """Answering a query from the projections: waiting for them, and for what the query waits for."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
@@ -26,12 +26,14 @@ class Lookups:
         off_loop: Callable[[Callable[[], Answer]], Awaitable[Answer]],
         position: Callable[[], int],
         clock: Callable[[], int],
+        workers: Callable[[str], Mapping[str, int]],
     ) -> None:
         self._store = store
         self._follower = follower
         self._off_loop = off_loop
         self._position = position
         self._clock = clock
+        self._workers = workers
         self._watchers: dict[str, dict[asyncio.Event, tuple[type[Body], ...]]] = {}
         self._hurrying = False
 
@@ -94,7 +96,9 @@ class Lookups:
             except TimeoutError:
                 lags = self._follower.lag(kinds, position)
                 raise (trouble if trouble and not lags else reading.lagging(lags)) from None
-            context = reading.Reading(caller, log, log.log_id, position, self._clock())
+            context = reading.Reading(
+                caller, log, log.log_id, position, self._clock(), self._workers
+            )
             try:
                 return await self._off_loop(
                     partial(reading.run, self._store.generations, lookup, query, context)

@@ -101,7 +101,14 @@ class Server:
     def _follow(self, kinds: Sequence[type[Projection]], projects: bool) -> Lookups:
         follower = (Follower if projects else Observer)(self.store.generations, kinds)
         self._followers.append(follower)
-        return Lookups(self.store, follower, self.off_loop, lambda: self.position, self.clock)
+        return Lookups(
+            self.store,
+            follower,
+            self.off_loop,
+            lambda: self.position,
+            self.clock,
+            self.leases.workers_by_version,
+        )
 
     async def __aenter__(self) -> Self:
         try:
@@ -162,6 +169,14 @@ class Server:
     @property
     def ready_jobs(self) -> int:
         return len(self._world.index.ready)
+
+    @property
+    def stranded_jobs(self) -> int:
+        """The live jobs that stay with a version of their handler which no worker offers."""
+        offered = self.leases.offered_pins()
+        return sum(
+            size for pin, size in self._world.index.pinned.sizes().items() if pin not in offered
+        )
 
     @property
     def busy_s(self) -> float:

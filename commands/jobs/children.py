@@ -10,7 +10,7 @@ from tasktrail.commands import scopes
 from tasktrail.commands.jobs import keeping
 from tasktrail.commands.jobs.lifecycle import settle_join
 from tasktrail.commands.unit import Unit
-from tasktrail.domain.events import Event
+from tasktrail.domain.events import Body, Event
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.job import Job, Mark, derived_id, mark_key, successor_id
 from tasktrail.domain.values import canonical
@@ -24,7 +24,7 @@ class Newcomer:
     spawned: e.Spawned
     owner: str
     tags: dict[str, str]
-    kept: Iterable[e.Kept] = ()
+    kept: Iterable[Body] = ()
     exists: bool = False
     """True for a child that a retry takes over as it is."""
 
@@ -36,12 +36,12 @@ def start(unit: Unit, new: Newcomer, cause: Event | None = None) -> Job:
         unit.record(job, kept, event)
     if new.spawned.join:
         with unit.because(event):
-            settle_join(unit, job)
+            settle_join(unit, job, job.waits[1])
     return job
 
 
 def _first_id(parent: Job, key: str) -> str:
-    return derived_id("child", parent.identity, key)
+    return derived_id("child", parent.key_space, key)
 
 
 def prefetch(unit: Unit, parent: Job, keys: Iterable[str]) -> None:

@@ -1,7 +1,6 @@
-"""Steering a job from outside: cancel, pause, resume, signal, and wait for its end."""
+"""Steering a job from outside: cancel, pause, resume, and wait for its end."""
 
 from functools import partial
-from typing import Any
 
 from tasktrail.commands.jobs.guards import (
     JobCommand,
@@ -10,19 +9,18 @@ from tasktrail.commands.jobs.guards import (
     leased_job,
     marked_entry,
     readable_job,
+    still_live,
 )
-from tasktrail.commands.jobs.lifecycle import resolve
+from tasktrail.commands.jobs.signals import waits_asking
 from tasktrail.commands.ready import Limit
 from tasktrail.commands.requests import Hold, Reply
-from tasktrail.commands.unit import Unit, value_check
+from tasktrail.commands.unit import Unit
 from tasktrail.domain import limits
-from tasktrail.domain.access import Caller
-from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.events import Event
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import views
 from tasktrail.domain.jobs.job import Job, mark_key
-from tasktrail.domain.messages import Name, Query, Result, Value, WaitTimeout
+from tasktrail.domain.messages import Name, Query, Result, WaitTimeout
 
 
 class Cancel(JobCommand):
@@ -49,13 +47,6 @@ class Pause(JobCommand):
 
 class Resume(JobCommand):
     """Let a paused job go on."""
-
-
-class SendSignal(JobCommand):
-    """Send a signal. If the job is not waiting for it yet, it is kept."""
-
-    name: Name
-    payload: Value = None
 
 
 class WaitForJob(Query):
@@ -127,60 +118,17 @@ def _cancellation(job: Job, doomed: list[Job]) -> Reply:
 
 
 def pause(unit: Unit, command: Pause) -> Reply:
-    job = _still_live(changeable_job(unit, unit.caller, command.job_id))
+    job = still_live(changeable_job(unit, unit.caller, command.job_id))
     if not job.paused:
         unit.record(job, e.Paused())
     return {}
 
 
 def resume(unit: Unit, command: Resume) -> Reply:
-    job = _still_live(changeable_job(unit, unit.caller, command.job_id))
+    job = still_live(changeable_job(unit, unit.caller, command.job_id))
     if job.paused:
         unit.record(job, e.Resumed())
     return {}
-
-
-def _still_live(job: Job) -> Job:
-    if not job.live:
-        message = f"job {job.id} has already ended as {job.status}"
-        raise TasktrailError("conflict", message, "job_id", job.status)
-    return job
-
-
-def _is_asked(caller: Caller, job: Job | None) -> bool:
-    """Whether the job is waiting for a signal from this caller by name or team."""
-    return bool(job and job.wait and job.wait.senders and caller.is_among(job.wait.senders))
-
-
-def signal(unit: Unit, command: SendSignal) -> Reply:
-    caller = unit.caller
-    job = unit.job(command.job_id)
-    wait = job.wait if job and job.wait and job.wait.signal_name == command.name else None
-    if not (job and wait and _is_asked(caller, job)):
-        if job and job.wait and _is_asked(caller, job) and not caller.may_change(job.owner):
-            message = f"job {job.id} asks you for signal {job.wait.signal_name!r}, and no other"
-            raise TasktrailError("forbidden", message, "name")
-        job = _still_live(changeable_job(unit, caller, command.job_id))
-        if wait and wait.senders:
-            message = f"only {', '.join(wait.senders)} may answer signal {command.name!r}"
-            raise TasktrailError("forbidden", message)
-
-    if wait:
-        schema = unit.recall(job, wait.asked).body_as(e.WaitStarted).payload_schema
-        unit.require(value_check(schema, command.payload, "payload"))
-    elif len(job.signals) >= limits.KEPT_SIGNALS:
-        message = f"job {job.id} already keeps {limits.KEPT_SIGNALS:,} signals that it has not read"
-        raise TasktrailError("too_large", message)
-    deliver(unit, job, command.name, command.payload)
-    return {}
-
-
-def deliver(unit: Unit, job: Job, name: str, payload: Any) -> None:
-    is_awaited = job.wait and job.wait.signal_name == name
-    inline, blob = unit.keep(payload)
-    sent = unit.record(job, e.Signalled(name=name, payload=inline, payload_blob=blob))
-    if is_awaited:
-        resolve(unit, job, "signalled", signal=sent.version, cause=sent)
 
 
 def limit_on_job(unit: Unit, query: GetLimit) -> Reply:
@@ -194,7 +142,9 @@ def wait_for_job(unit: Unit, query: WaitForJob) -> Reply | Hold:
     if job and caller.may_read(job.owner):
         if job.live and not unit.time_is_up:
             return Hold(job.stream)
+        unit.world.state.prefetch((job.stream, wait.asked) for wait in job.open_waits)
         return views.describe(job, partial(unit.recall, job))
-    if job and _is_asked(caller, job):
-        return views.for_sender(views.describe(job, partial(unit.recall, job)))
+    if job and (asking := waits_asking(caller, job)):
+        waits = [views.of_wait(unit.recall(job, wait.asked)) for wait in asking]
+        return views.for_sender(job.id, job.status, waits, caller)
     raise views.no_such_job(query.job_id)

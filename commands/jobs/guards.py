@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
+from pydantic import Field
+
 from tasktrail.commands.unit import Unit
 from tasktrail.domain.access import Caller
 from tasktrail.domain.errors import TasktrailError
@@ -20,6 +22,8 @@ class JobCommand(Command):
 
 class LeaseCommand(JobCommand):
     token: Count
+    # It asks for more in the reply, and changes nothing, so no dump or fingerprint has it.
+    with_journal: bool = Field(default=False, exclude=True)
 
 
 class Done(Result):
@@ -47,9 +51,16 @@ def changeable_job(unit: Unit, caller: Caller, job_id: str, field: str = "job_id
     return job
 
 
+def still_live(job: Job) -> Job:
+    if not job.live:
+        message = f"job {job.id} has already ended as {job.status}"
+        raise TasktrailError("conflict", message, "job_id", job.status)
+    return job
+
+
 def leased_job(unit: Unit, command: LeaseCommand) -> Job:
     """The job, if the sender holds its lease under this token. The claim is then the cause."""
-    job = _workable_job(unit, command)
+    job = workable_job(unit, command)
     lease = job.lease if job else None
     if job and lease and lease.token == command.token and lease.principal == unit.principal:
         unit.cause, unit.traceparent = lease.token, unit.traceparent or job.traceparent
@@ -62,7 +73,7 @@ def leased_job(unit: Unit, command: LeaseCommand) -> Job:
 
 def ended_by(unit: Unit, command: LeaseCommand) -> Job | None:
     """The job, if this same report has already ended it and only the reply was lost."""
-    job = _workable_job(unit, command)
+    job = workable_job(unit, command)
     if job is None or job.live:
         return None
     end = unit.recall(job, job.version)
@@ -70,7 +81,7 @@ def ended_by(unit: Unit, command: LeaseCommand) -> Job | None:
     return job if same else None
 
 
-def _workable_job(unit: Unit, command: LeaseCommand) -> Job | None:
+def workable_job(unit: Unit, command: LeaseCommand) -> Job | None:
     job = unit.job(command.job_id)
     if not (job and client_of(job.handler) == unit.principal):
         require_worker(unit)

@@ -4,7 +4,7 @@ from tasktrail.commands.unit import Unit
 from tasktrail.domain.events import Event
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import joins
-from tasktrail.domain.jobs.job import Job
+from tasktrail.domain.jobs.job import Job, Wait
 from tasktrail.domain.jobs.retry import Failure, backoff
 
 
@@ -21,35 +21,38 @@ def release(unit: Unit, job: Job) -> None:
     unit.record(job, e.Released(ran_us=lease_age(unit, job)))
 
 
-def back_off(unit: Unit, job: Job, delay: int, failed: Event, step_key: str | None = None) -> None:
-    wait = e.WaitStarted(kind="retry", key=step_key, until=unit.now + delay)
-    unit.record(job, wait, failed)
-    suspend(unit, job)
-
-
-def fail_attempt(unit: Unit, job: Job, failure: Failure) -> None:
+def fail_attempt(
+    unit: Unit, job: Job, failure: Failure, acted_on: list[tuple[str, str, str]] | None = None
+) -> None:
     """Fail a running job, or back off if its retry policy has an attempt left."""
     assert job.lease
     delay = backoff(job.lease.retry, job.attempt, failure)
     if delay is None:
-        unit.record(job, e.Failed(error=failure))
+        unit.record(job, e.Failed(error=failure, acted_on=acted_on))
     else:
         failed = unit.record(job, e.AttemptFailed(attempt=job.attempt, error=failure))
-        back_off(unit, job, delay, failed)
+        unit.record(job, e.WaitStarted(kind="retry", until=unit.now + delay), failed)
+        suspend(unit, job)
+
+
+def begin_wait(unit: Unit, job: Job, started: e.WaitStarted) -> Wait:
+    """Open a wait, which is the cause of what the unit does next."""
+    event = unit.record(job, started)
+    unit.cause = event.position
+    return job.waits[event.version]
 
 
 def resolve(
     unit: Unit,
     job: Job,
+    wait: Wait,
     outcome: e.Outcome,
     *,
     decided_by: str | None = None,
     signal: int | None = None,
     cause: Event | None = None,
 ) -> None:
-    """Answer the job's open wait, and queue the job if that was all that held it."""
-    wait = job.wait
-    assert wait
+    """Answer an open wait, and queue the job if nothing else holds it."""
     resolution = e.WaitResolved(
         kind=wait.kind,
         outcome=outcome,
@@ -66,7 +69,7 @@ def resolve(
         unit.record(
             job, e.Failed(error=Failure(code="dependency_failed", message=message)), resolved
         )
-    elif job.status != "running" and not job.held:
+    elif job.status in ("blocked", "suspended") and not (job.held or job.backing_off):
         unit.record(job, e.Queued(), resolved)
 
 
@@ -74,11 +77,10 @@ def _ended_as(job: Job) -> str:
     return "was cancelled" if job.status == "cancelled" else "failed"
 
 
-def settle_join(unit: Unit, job: Job) -> None:
-    """Resolve the job's open join, if the state of its dependencies allows."""
-    wait = job.wait
-    assert wait
+def settle_join(unit: Unit, job: Job, wait: Wait) -> None:
+    """Resolve an open join, if the state of its dependencies allows."""
     unit.load_jobs(wait.dependencies)
     dependencies = [unit.known_job(job_id) for job_id in wait.dependencies]
     if verdict := joins.judge(wait.condition, wait.failure_policy, dependencies):
-        resolve(unit, job, "joined" if verdict.ok else "join_failed", decided_by=verdict.decided_by)
+        outcome: e.Outcome = "joined" if verdict.ok else "join_failed"
+        resolve(unit, job, wait, outcome, decided_by=verdict.decided_by)

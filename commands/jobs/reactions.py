@@ -10,15 +10,12 @@ from tasktrail.domain.jobs.joins import is_decisive
 def wake_waiters(unit: Unit, ended: Event) -> None:
     joins = unit.index.joins
     status = e.ENDS[type(ended.body)]
-    for waiter_id in list(joins.waiters(ended.subject)):
-        waiter = unit.known_job(waiter_id)
-        wait = waiter.wait
-        assert wait
+    for join in list(joins.waiters(ended.subject)):
+        waiter = unit.known_job(join.job_id)
+        wait = waiter.waits[join.asked]
         # Judging costs O(n), so it is done only when the verdict is certain to be in.
-        if not joins.unfinished[waiter_id] or is_decisive(
-            wait.condition, wait.failure_policy, status
-        ):
-            settle_join(unit, waiter)
+        if not joins.unfinished[join] or is_decisive(wait.condition, wait.failure_policy, status):
+            settle_join(unit, waiter, wait)
 
 
 def admit_from_batch(unit: Unit, ended: Event) -> None:
@@ -28,5 +25,5 @@ def admit_from_batch(unit: Unit, ended: Event) -> None:
     while sibling_id := unit.index.batches.next_to_admit(job.batch_id, job.max_concurrency):
         sibling = unit.known_job(sibling_id)
         admitted = unit.record(sibling, e.Admitted())
-        if sibling.wait is None:
+        if not sibling.waits:
             unit.record(sibling, e.Queued(), admitted)

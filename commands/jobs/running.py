@@ -1,7 +1,10 @@
 """What a worker reports about the job that it runs: steps, and the end of the handler."""
 
-from pydantic import Field
+from typing import Annotated
 
+from pydantic import Field, Strict
+
+from tasktrail.commands import outbound
 from tasktrail.commands.jobs import lifecycle
 from tasktrail.commands.jobs.guards import LeaseCommand, ended_by, leased_job, marked_entry
 from tasktrail.commands.requests import Reply
@@ -9,9 +12,9 @@ from tasktrail.commands.unit import Unit, value_check
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.handlers import RESERVED
-from tasktrail.domain.jobs.job import Job, Mark, mark_key
+from tasktrail.domain.jobs.job import Job, Mark, mark_key, note_key
 from tasktrail.domain.jobs.retry import Failure, FailureField, RetryField, backoff
-from tasktrail.domain.messages import Name, Result, Value
+from tasktrail.domain.messages import Line, Name, Result, Value
 
 
 class StepReport(LeaseCommand):
@@ -28,11 +31,23 @@ class CompleteStep(StepReport):
 
 
 class FailStep(StepReport):
-    """Record a failed attempt. If `retry` allows another, the job is suspended until then."""
+    """Record a failed attempt. If `retry` allows another, the job is suspended until then.
+
+    With `stay` it keeps its lease, and the backoff is one more open wait.
+    """
 
     attempt: int = Field(ge=1, lt=2**31)
     error: FailureField
     retry: RetryField | None = None
+    stay: bool = False
+
+
+class RecordInput(LeaseCommand):
+    """Keep a step's input for auditors. A repeat changes nothing."""
+
+    key: Name
+    version: Name = "1"
+    input: Value = None
 
 
 class StepRecorded(Result):
@@ -49,9 +64,20 @@ class Succeed(LeaseCommand):
 
 
 class Fail(LeaseCommand):
-    """Fail the leased job, or this attempt if the error is retryable and the job has a policy."""
+    """Fail the leased job, or this attempt if the error is retryable and the job has a policy.
+
+    If calls ran side by side, `acted_on` has the kind, key and version of each that went wrong and
+    that the handler then acted on. `job.retry` tries the others again.
+    """
 
     error: FailureField
+    acted_on: list[Annotated[tuple[Name, Name, Line], Strict(False)]] | None = None
+
+
+class Continue(LeaseCommand):
+    """End the lease, and queue the job to start afresh with this input and an empty journal."""
+
+    input: Value = None
 
 
 class Release(LeaseCommand):
@@ -72,6 +98,9 @@ def step_conflict(key: str, version: str) -> TasktrailError:
 
 
 def _step_mark(job: Job, report: StepReport) -> Mark:
+    if note_key(e.CallAbandoned, "step", report.key, report.version) in job.marks:
+        message = f"step {report.key!r} was abandoned, and never runs again; give it another key"
+        raise TasktrailError("conflict", message, "key")
     mark = job.marks.get(mark_key("step", report.key, report.version))
     if mark and mark.fingerprint != report.fingerprint:
         raise step_conflict(report.key, report.version)
@@ -120,8 +149,24 @@ def fail_step(unit: Unit, command: FailStep) -> Reply:
     )
     failed = unit.record(job, failure)
     if delay is not None:
-        lifecycle.back_off(unit, job, delay, failed, command.key)
+        pause = e.WaitStarted(
+            kind="retry", key=command.key, fingerprint=command.version, until=unit.now + delay
+        )
+        unit.record(job, pause, failed)
+        if not command.stay:
+            lifecycle.suspend(unit, job)
     return _recorded(job)
+
+
+def record_input(unit: Unit, command: RecordInput) -> Reply:
+    job = leased_job(unit, command)
+    if mark_key("input", command.key, command.version) not in job.marks:
+        inline, blob = unit.keep(command.input)
+        recorded = e.StepInputRecorded(
+            key=command.key, version=command.version, input=inline, input_blob=blob
+        )
+        unit.record(job, recorded)
+    return {}
 
 
 def succeed(unit: Unit, command: Succeed) -> Reply:
@@ -135,7 +180,7 @@ def succeed(unit: Unit, command: Succeed) -> Reply:
         schema = unit.recall(job, 1).body_as(e.Spawned).output_schema
         checks += value_check(schema, command.output, "output")
     handler = unit.handler(job.handler)
-    if handler and (registered := handler.versions.get(job.handler_version or "")):
+    if handler and job.lease and (registered := handler.versions.get(job.lease.handler_version)):
         checks += value_check(registered.output_schema, command.output, "output")
     if violation := next(filter(None, unit.violations(checks)), None) if checks else None:
         unit.record(job, e.Failed(error=Failure(code="invalid_output", message=violation.message)))
@@ -149,7 +194,25 @@ def fail(unit: Unit, command: Fail) -> Reply:
     job = ended_by(unit, command)
     if job is None:
         job = leased_job(unit, command)
-        lifecycle.fail_attempt(unit, job, command.error)
+        if command.error.code == "send_pending" and outbound.take_back_pending(unit, job):
+            lifecycle.release(unit, job)
+        else:
+            lifecycle.fail_attempt(unit, job, command.error, command.acted_on)
+    return {"status": job.status}
+
+
+def continue_as_new(unit: Unit, command: Continue) -> Reply:
+    job = leased_job(unit, command)
+    handler = unit.handler(job.handler)
+    if handler is None or job.handler.startswith(RESERVED):
+        message = "a tool's input is its call, so it cannot continue as new; spawn a job that does"
+        raise TasktrailError("invalid", message, "job_id")
+    unit.require(value_check(handler.current.input_schema, command.input, "input"))
+    for wait in list(job.open_waits):
+        lifecycle.resolve(unit, job, wait, "abandoned")
+    inline, blob = unit.keep(command.input)
+    unit.record(job, e.Continued(round=job.round + 1, input=inline, input_blob=blob))
+    unit.record(job, e.Released(ran_us=0))
     return {"status": job.status}
 
 

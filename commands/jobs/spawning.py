@@ -137,7 +137,7 @@ def spawn_child(unit: Unit, command: SpawnChild) -> Reply:
 
 def spawn_children(unit: Unit, command: SpawnChildren) -> Reply:
     parent = leased_job(unit, command)
-    batch_id = derived_id("batch", parent.identity, command.key)
+    batch_id = derived_id("batch", parent.key_space, command.key)
     size = len(command.children)
     fingerprint = command.content_fingerprint(without=NOT_IDENTITY)
     if mark := earlier_mark(parent, "batch", command.key, fingerprint):

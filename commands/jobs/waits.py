@@ -3,37 +3,46 @@
 from collections.abc import Callable
 
 from tasktrail.commands import scopes
-from tasktrail.commands.jobs.guards import LeaseCommand, earlier_mark, leased_job, marked_entry
-from tasktrail.commands.jobs.lifecycle import resolve, settle_join, suspend
+from tasktrail.commands.jobs import signals
+from tasktrail.commands.jobs.guards import (
+    LeaseCommand,
+    earlier_mark,
+    leased_job,
+    marked_entry,
+    workable_job,
+)
+from tasktrail.commands.jobs.lifecycle import begin_wait, resolve, settle_join, suspend
 from tasktrail.commands.jobs.spawning import NOT_IDENTITY, JoinFields, vet_join
 from tasktrail.commands.requests import Reply
-from tasktrail.commands.unit import Check, Unit, schema_check, schema_json
+from tasktrail.commands.unit import Unit, schema_check
 from tasktrail.domain import times
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import journal
-from tasktrail.domain.jobs.job import Job, mark_key
+from tasktrail.domain.jobs.job import Job, Mark, mark_key, note_key
 from tasktrail.domain.jobs.joins import judge
-from tasktrail.domain.messages import Delay, Name, Parties, Result, Schema, Text
-from tasktrail.domain.paging import chunks
-
-_SIGNALS_AT_ONCE = 1024
+from tasktrail.domain.messages import Count, Delay, Name, Parties, Result, Schema, Text
 
 
 class KeyedCall(LeaseCommand):
     key: Name
 
     def identity(self) -> str:
-        return self.content_fingerprint(without=NOT_IDENTITY | {"suspend"})
+        return self.content_fingerprint(without=NOT_IDENTITY | {"suspend", "stay"})
 
 
-class Sleep(KeyedCall):
+class OpenWait(KeyedCall):
+    stay: bool = False
+    """Keep the lease if the wait stays open, as the job has other calls under way."""
+
+
+class Sleep(OpenWait):
     """Suspend the leased job for a time."""
 
     seconds: Delay
 
 
-class WaitForSignal(KeyedCall):
+class WaitForSignal(OpenWait):
     """Take the oldest kept signal that counts, or suspend the leased job until one arrives."""
 
     name: Name
@@ -43,7 +52,7 @@ class WaitForSignal(KeyedCall):
     senders: Parties | None = None
 
 
-class WaitForDependencies(JoinFields, KeyedCall):
+class WaitForDependencies(JoinFields, OpenWait):
     """Join other jobs. With `suspend` false, a join that is still open is a `conflict`."""
 
     suspend: bool = True
@@ -54,10 +63,24 @@ class RecordTime(KeyedCall):
 
 
 class WaitAnswer(Result):
-    """Without an `entry`, the job is suspended and the lease is over."""
+    """Without an `entry` the wait is open. Unless it said `stay`, the lease is then over."""
 
     entry: journal.JournalEntry | None
     journal_end: int
+
+
+class Suspend(LeaseCommand):
+    """End the lease until an open wait resolves, unless the journal has passed `journal_end`."""
+
+    journal_end: Count
+
+
+class Suspension(Result):
+    suspended: bool
+
+
+class Wake(LeaseCommand):
+    """Queue a job that this token has suspended, because its handler has more to do after all."""
 
 
 def once(unit: Unit, command: KeyedCall, act: Callable[[Job], Reply]) -> Reply:
@@ -73,25 +96,25 @@ def once(unit: Unit, command: KeyedCall, act: Callable[[Job], Reply]) -> Reply:
 
 def sleep(unit: Unit, command: Sleep) -> Reply:
     job, fingerprint = leased_job(unit, command), command.identity()
-    if not earlier_mark(job, "wait", command.key, fingerprint):
+    if is_new(job, command, fingerprint):
         until = unit.now + times.span(command.seconds)
-        wait = e.WaitStarted(kind="sleep", key=command.key, fingerprint=fingerprint, until=until)
-        unit.cause = unit.record(job, wait).position
+        started = e.WaitStarted(kind="sleep", key=command.key, fingerprint=fingerprint, until=until)
+        wait = begin_wait(unit, job, started)
         if until <= unit.now:
-            resolve(unit, job, "elapsed")
+            resolve(unit, job, wait, "elapsed")
     return answer(unit, job, command)
 
 
 def wait_for_signal(unit: Unit, command: WaitForSignal) -> Reply:
     job, fingerprint = leased_job(unit, command), command.identity()
-    if not earlier_mark(job, "wait", command.key, fingerprint):
+    if is_new(job, command, fingerprint):
         unit.require(schema_check(command.payload_schema, "payload_schema"))
-        kept = _kept_signal(unit, job, command)
+        kept = signals.oldest_kept(unit, job, command.name, command.senders, command.payload_schema)
         timeout, run = command.timeout_s, scopes.active_run(unit, job.scope)
         if run and run.mode == "offline" and (command.prompt or command.senders) and not kept:
             message = f"wait {command.key!r} asks a person, and an offline run has nobody to ask"
             raise TasktrailError("forbidden", message, reason="offline")
-        wait = e.WaitStarted(
+        started = e.WaitStarted(
             kind="signal",
             key=command.key,
             fingerprint=fingerprint,
@@ -101,38 +124,17 @@ def wait_for_signal(unit: Unit, command: WaitForSignal) -> Reply:
             payload_schema=command.payload_schema,
             senders=command.senders,
         )
-        unit.cause = unit.record(job, wait).position
+        wait = begin_wait(unit, job, started)
         if kept:
-            resolve(unit, job, "signalled", signal=kept, cause=unit.recall(job, kept))
+            signals.take_kept(unit, job, wait, kept)
         elif timeout == 0:
-            resolve(unit, job, "timed_out")
+            resolve(unit, job, wait, "timed_out")
     return answer(unit, job, command)
-
-
-def _kept_signal(unit: Unit, job: Job, command: WaitForSignal) -> int | None:
-    """The version of the oldest kept signal that counts."""
-    senders, access = command.senders, unit.world.access
-    candidates = (
-        version
-        for version, (name, sender) in job.signals.items()
-        if name == command.name and (not senders or access.caller(sender).is_among(senders))
-    )
-    if command.payload_schema is None:
-        return next(candidates, None)
-    schema = schema_json(command.payload_schema)
-    for versions in chunks(candidates, _SIGNALS_AT_ONCE):
-        unit.world.state.prefetch((job.stream, version) for version in versions)
-        sent = [unit.recall(job, version).body_as(e.Signalled) for version in versions]
-        payloads = [unit.stored_json(one.payload, one.payload_blob) for one in sent]
-        verdicts = unit.violations(Check(schema, payload, "payload") for payload in payloads)
-        if None in verdicts:
-            return versions[verdicts.index(None)]
-    return None
 
 
 def wait_for_dependencies(unit: Unit, command: WaitForDependencies) -> Reply:
     job, fingerprint = leased_job(unit, command), command.identity()
-    if not earlier_mark(job, "wait", command.key, fingerprint):
+    if is_new(job, command, fingerprint):
         join = vet_join(unit, unit.world.access.acting_for(job.owner), command)
         job_ids = set(join.dependencies.values())
         if unit.index.joins.would_cycle(job.id, job_ids):
@@ -143,11 +145,10 @@ def wait_for_dependencies(unit: Unit, command: WaitForDependencies) -> Reply:
             if judge(join.condition, join.failure_policy, jobs) is None:
                 message = f"{sum(one.live for one in jobs)} of the {len(jobs)} jobs have not ended"
                 raise TasktrailError("conflict", message, "dependencies", "unfinished")
-        wait = e.WaitStarted(
+        started = e.WaitStarted(
             kind="dependencies", key=command.key, fingerprint=fingerprint, join=join
         )
-        unit.cause = unit.record(job, wait).position
-        settle_join(unit, job)
+        settle_join(unit, job, begin_wait(unit, job, started))
     return answer(unit, job, command)
 
 
@@ -155,15 +156,47 @@ def record_time(unit: Unit, command: RecordTime) -> Reply:
     job = leased_job(unit, command)
     if mark_key("time", command.key) not in job.marks:
         unit.record(job, e.TimeRecorded(key=command.key))
-    return _entry(unit, job, mark_key("time", command.key))
+    return answer_from(unit, job, job.marks[mark_key("time", command.key)])
 
 
-def answer(unit: Unit, job: Job, command: KeyedCall) -> Reply:
-    if job.wait:
+def is_new(job: Job, command: OpenWait, fingerprint: str) -> bool:
+    """False for a wait that is open or has its answer."""
+    if note_key(e.CallAbandoned, "wait", command.key) in job.marks:
+        message = f"wait {command.key!r} was abandoned, and never answers; give it another key"
+        raise TasktrailError("conflict", message, "key")
+    return not earlier_mark(job, "wait", command.key, fingerprint)
+
+
+def answer(unit: Unit, job: Job, command: OpenWait) -> Reply:
+    mark = job.marks[mark_key("wait", command.key)]
+    if not (mark.settled or command.stay):
         suspend(unit, job)
-        return {"entry": None, "journal_end": job.journal_end}
-    return _entry(unit, job, mark_key("wait", command.key))
+    return answer_from(unit, job, mark)
 
 
-def _entry(unit: Unit, job: Job, key: str) -> Reply:
-    return {"entry": marked_entry(unit, job, job.marks[key]), "journal_end": job.journal_end}
+def answer_from(unit: Unit, job: Job, mark: Mark) -> Reply:
+    entry = marked_entry(unit, job, mark) if mark.settled else None
+    return {"entry": entry, "journal_end": job.journal_end}
+
+
+def suspend_job(unit: Unit, command: Suspend) -> Reply:
+    job = leased_job(unit, command)
+    if job.journal_end <= command.journal_end:
+        if not job.waits:
+            message = f"job {job.id} has no open wait that could wake it"
+            raise TasktrailError("conflict", message, "job_id")
+        suspend(unit, job)
+    return {"suspended": job.lease is None}
+
+
+def wake(unit: Unit, command: Wake) -> Reply:
+    job = workable_job(unit, command)
+    if (
+        job
+        and job.status == "suspended"
+        and job.last_token == command.token
+        and not job.backing_off
+    ):
+        unit.cause = command.token
+        unit.record(job, e.Queued())
+    return {}

@@ -1,6 +1,6 @@
 """Workers: registering handlers, claiming jobs, and leaving."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
@@ -12,7 +12,6 @@ from tasktrail.commands.requests import Poll, Reply
 from tasktrail.commands.unit import Unit, schema_check
 from tasktrail.domain import limits, times
 from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.events import Event
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import handlers, views
 from tasktrail.domain.jobs.job import Job
@@ -43,7 +42,7 @@ class HandlerSettings(Command):
 
 
 class Register(HandlerSettings):
-    """Register one version of a handler. The version registered last judges new spawns."""
+    """Register one version of a handler. A version that is new judges spawns from then on."""
 
     name: handlers.HandlerName
     input_schema: Schema = None
@@ -69,28 +68,8 @@ class Claim(Command):
         return {handlers.in_lane(name, self.lane): pin for name, pin in self.handlers.items()}
 
 
-class ClaimedJob(Result):
-    job_id: str
-    token: int
-    handler: str
-    attempt: int
-    owner: str
-    tags: dict[str, str]
-    scope: str | None
-    title: str | None
-    objective: str | None
-    output_schema: Any
-    input: Any
-    input_blob: views.BlobRef | None
-    first_id: str | None
-    """For a retry, the job whose id its steps' idempotency keys derive from."""
-    traceparent: str | None
-    journal_end: int
-    """Read the journal if this is past the last entry that the worker holds."""
-
-
 class Claims(Result):
-    jobs: list[ClaimedJob]
+    jobs: list[views.ClaimedJob]
 
 
 class Leave(Command):
@@ -112,13 +91,15 @@ def register(unit: Unit, command: Register) -> Reply:
 
 def record_registration(unit: Unit, name: str, registered: handlers.HandlerRegistered) -> None:
     known = unit.world.state.find(handlers.stream(name))
-    is_current = (
-        isinstance(known, handlers.Handler)
-        and registered.worker_id in (None, *known.connections)
-        and canonical(known.current.model_dump()) == canonical(registered.model_dump())
-    )
-    if not is_current:
+    if not (isinstance(known, handlers.Handler) and _changes_nothing(known, registered)):
         unit.emit(handlers.stream(name), registered, handlers.client_of(name))
+
+
+def _changes_nothing(known: handlers.Handler, registered: handlers.HandlerRegistered) -> bool:
+    takes_over = handlers.takes_over(known.name, registered.version in known.versions)
+    before = known.current if takes_over else known.versions[registered.version]
+    is_same = canonical(before.model_dump()) == canonical(registered.model_dump())
+    return is_same and registered.worker_id in (None, *known.connections)
 
 
 def claim(unit: Unit, command: Claim) -> Poll:
@@ -159,27 +140,6 @@ def claim_job(unit: Unit, job_id: str, poll: Claim) -> Job | None:
     )
     unit.record(job, claimed)
     return job
-
-
-def describe_claim(job: Job, spawn: Event) -> Reply:
-    spawned = spawn.body_as(e.Spawned)
-    return {
-        "job_id": job.id,
-        "token": job.last_token,
-        "handler": job.handler,
-        "attempt": job.attempt,
-        "owner": job.owner,
-        "tags": job.tags,
-        "scope": job.scope,
-        "title": spawned.title,
-        "objective": spawned.objective,
-        "output_schema": spawned.output_schema,
-        "input": spawned.input,
-        "input_blob": views.blob_ref(spawn),
-        "first_id": job.first_id,
-        "traceparent": job.traceparent,
-        "journal_end": job.journal_end,
-    }
 
 
 def leave(unit: Unit, command: Leave) -> Reply:

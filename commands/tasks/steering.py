@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from tasktrail.commands.jobs import control as job_control
+from tasktrail.commands.jobs import signals
 from tasktrail.commands.requests import Hold, Reply
 from tasktrail.commands.tasks import assistance, ending
 from tasktrail.commands.tasks.guards import readable_run, record, require_change
@@ -88,8 +88,8 @@ def set_paused(unit: Unit, command: PauseRun | ResumeRun) -> Reply:
 def interject(unit: Unit, command: Interject) -> Reply:
     run, text = _active(unit, command.run_key), command.message
     if run.job_id:
-        signal = job_control.SendSignal(job_id=run.job_id, name=runs.INTERJECTION, payload=text)
-        job_control.signal(unit, signal)
+        signal = signals.SendSignal(job_id=run.job_id, name=runs.INTERJECTION, payload=text)
+        signals.signal(unit, signal)
     else:
         saying.say(unit, saying.Say(tree_id=run.tree_id, text=text, on_busy="interject"))
     with unit.because(record(unit, run, runs.Interjected())):

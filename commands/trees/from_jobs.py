@@ -1,8 +1,8 @@
 """A job's keyed commands on trees. They act for its owner, and a repeat gives the first result."""
 
 from tasktrail.commands.jobs import waits
-from tasktrail.commands.jobs.guards import earlier_mark, leased_job
-from tasktrail.commands.jobs.lifecycle import resolve
+from tasktrail.commands.jobs.guards import leased_job
+from tasktrail.commands.jobs.lifecycle import begin_wait, resolve
 from tasktrail.commands.jobs.spawning import inherited_tags
 from tasktrail.commands.requests import Reply
 from tasktrail.commands.trees import appending, control, saying
@@ -32,7 +32,7 @@ class CancelTreeFromJob(control.CancelTree, waits.KeyedCall):
     """As `tree.cancel`."""
 
 
-class WaitForTreeFromJob(waits.KeyedCall):
+class WaitForTreeFromJob(waits.OpenWait):
     """Suspend the leased job until the tree has no open call, or until its `turn` has ended."""
 
     tree_id: Name
@@ -69,7 +69,7 @@ def cancel(unit: Unit, command: CancelTreeFromJob) -> Reply:
 
 def wait(unit: Unit, command: WaitForTreeFromJob) -> Reply:
     job, fingerprint, turn = leased_job(unit, command), command.identity(), command.turn
-    if not earlier_mark(job, "wait", command.key, fingerprint):
+    if waits.is_new(job, command, fingerprint):
         tree = readable_tree(unit, unit.world.access.acting_for(job.owner), command.tree_id)
         if turn is not None and not 1 <= turn <= tree.turns:
             raise views.no_such_turn(turn)
@@ -84,7 +84,7 @@ def wait(unit: Unit, command: WaitForTreeFromJob) -> Reply:
         started = e.WaitStarted(
             kind="tree", key=command.key, fingerprint=fingerprint, subject=subject
         )
-        unit.cause = unit.record(job, started).position
+        opened = begin_wait(unit, job, started)
         if not is_open:
-            resolve(unit, job, "finished", decided_by=None if turn else tree.answer)
+            resolve(unit, job, opened, "finished", decided_by=None if turn else tree.answer)
     return waits.answer(unit, job, command)

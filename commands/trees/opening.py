@@ -11,7 +11,7 @@ from tasktrail.commands.unit import Unit
 from tasktrail.domain.access import Caller, destination_of
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.events import Event
-from tasktrail.domain.jobs.job import Job, derived_id
+from tasktrail.domain.jobs.job import Job, derived_id, in_round
 from tasktrail.domain.messages import Destination, Message, Name, Tags, ToolName, inline_value
 from tasktrail.domain.trees import events as e
 from tasktrail.domain.trees.tree import Tree, keyed_id, stream
@@ -74,7 +74,7 @@ def opening(
         if fields.key is None:
             tree_id = unit.new_id()
         elif parent:
-            tree_id = derived_id("child tree", parent.id, fields.key)
+            tree_id = derived_id("child tree", in_round(parent.id, parent.round), fields.key)
         else:
             tree_id = keyed_id(unit.world.log_id, caller.name, fields.key)
         if parent or fields.key is None or find_tree(unit, tree_id) is None:

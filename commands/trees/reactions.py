@@ -46,16 +46,17 @@ def start_stalled_calls(unit: Unit, registered: Event) -> None:
         starting.try_again(unit, tree_id, node_id)
 
 
-def note_open_wait(unit: Unit, suspended: Event) -> None:
+def note_open_wait(unit: Unit, started: Event) -> None:
     """So that whoever waits for a turn hears that it needs an answer."""
-    job = unit.known_job(suspended.subject)
-    if not (job.wait and job.wait.kind == "signal"):
+    job = unit.known_job(started.subject)
+    wait = job.waits.get(started.version) if job.live else None
+    if not (wait and wait.kind == "signal"):
         return
     if place := node.called_at(unit.known_job(job.root_id).origin):
         tree = known_tree(unit, place[0])
         if (call := tree.calls.get(place[1])) and call.turn:
             asked = e.CallAsked(
-                node_id=place[1], job_id=job.id, wait_position=job.wait.position, turn=call.turn
+                node_id=place[1], job_id=job.id, wait_position=wait.position, turn=call.turn
             )
             record(unit, tree, asked)
 
@@ -68,5 +69,6 @@ def wake_tree_waiters(unit: Unit, event: Event) -> None:
         return
     else:
         answer = tree.answer
-    for job_id in unit.index.waiters.of(subject):
-        resolve(unit, unit.known_job(job_id), "finished", decided_by=answer)
+    for job_id, asked in unit.index.waiters.of(subject):
+        job = unit.known_job(job_id)
+        resolve(unit, job, job.waits[asked], "finished", decided_by=answer)

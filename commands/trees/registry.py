@@ -40,8 +40,11 @@ COMMANDS = [
         running.reads_preparation,
     ),
     Decision("lease.end_call", running.EndCall, LeaseEnded, running.end_call),
-    Decision("lease.call_tool", running.CallTool, SpawnResult, running.call_tool),
     Decision("lease.register_file", files.RegisterFileFromJob, FileInfo, files.register_from_job),
+]
+
+KEYED_CALLS = [
+    Decision("lease.call_tool", running.CallTool, SpawnResult, running.call_tool),
     Decision("lease.append", from_jobs.AppendFromJob, appending.Appended, from_jobs.append),
     Decision("lease.say", from_jobs.SayFromJob, saying.Said, from_jobs.say),
     Decision(

@@ -111,8 +111,8 @@ def begin_call(unit: Unit, command: BeginCall) -> Reply:
         parameters, code = definition["parameters"], definition["code"]
     else:
         handler = unit.handler(job.handler)
-        assert handler and job.handler_version
-        parameters = handler.versions[job.handler_version].input_schema
+        assert handler and job.lease
+        parameters = handler.versions[job.lease.handler_version].input_schema
 
     preparation = node.preparation_stream(job.id)
     is_new = state.find(preparation) is None

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from tasktrail.commands import quotas
-from tasktrail.commands.jobs.control import deliver
+from tasktrail.commands.jobs.signals import deliver
 from tasktrail.commands.requests import Reply
 from tasktrail.commands.trees import control, files, progress, turns
 from tasktrail.commands.trees.guards import record

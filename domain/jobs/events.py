@@ -4,14 +4,19 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from tasktrail.domain.events import Blob, Body
+from tasktrail.domain.events import Blob, Body, unchanged
 from tasktrail.domain.jobs.retry import Failure, Retry
 
 Status = Literal["blocked", "queued", "running", "suspended", "succeeded", "failed", "cancelled"]
 Condition = Literal["all", "any"]
 FailurePolicy = Literal["require_success", "all_settled"]
 WaitKind = Literal["dependencies", "sleep", "signal", "retry", "tree"]
-Outcome = Literal["joined", "join_failed", "elapsed", "signalled", "timed_out", "finished"]
+Outcome = Literal[
+    "joined", "join_failed", "elapsed", "signalled", "timed_out", "finished", "abandoned"
+]
+CallKind = Literal[
+    "step", "wait", "child", "batch", "time", "cancel", "command", "send", "patch", "timeout"
+]
 
 
 class Join(BaseModel):
@@ -142,6 +147,16 @@ class StepAttemptFailed(Body, event="job.step_failed"):
     final: bool
 
 
+class StepInputRecorded(Body, event="job.step_input_recorded"):
+    key: str
+    version: str
+    input: Any = None
+    input_blob: Blob | None = None
+
+    def blob(self) -> Blob | None:
+        return self.input_blob
+
+
 class ChildSpawned(Body, event="job.child_spawned"):
     key: str
     child_id: str
@@ -185,10 +200,96 @@ class SendReserved(Body, event="job.send_reserved"):
     key: str
 
 
+class SendEnded(Body, event="job.send_ended"):
+    """What one use of a send's key has come to. `settled` takes back a `pending` outcome."""
+
+    key: str
+    use: str
+    fingerprint: str
+    send_id: str
+    status: Literal["sent", "failed", "pending", "settled"]
+    output: Any = None
+    output_blob: Blob | None = None
+    error: Failure | None = None
+
+    def blob(self) -> Blob | None:
+        return self.output_blob
+
+
+class PatchDecided(Body, event="job.patch_decided"):
+    key: str
+    applies: bool
+
+
+class Note(Body):
+    """Something about one call that no outcome shows, and that a re-entry has to repeat."""
+
+    call: CallKind
+    key: str
+    version: str | None = None
+    """A step's version. For a call whose key may be used again, which use it is."""
+    seen: int | None = None
+    """The last journal entry that the handler had been given. In a retry, the note's own place."""
+    within: str | None = None
+    """The attempt of a step whose callback made the call."""
+
+
+class CallBegun(Note, event="job.call_begun"):
+    """The call was made inside a step, or at a moment that no earlier outcome explains."""
+
+
+class CallPlaced(Note, event="job.call_placed"):
+    """A retry makes this call anew. In the earlier job, its outcome came at this place."""
+
+
+class CallRefused(Note, event="job.call_refused"):
+    """The server refused the call, and the handler went on."""
+
+    refusal: dict[str, Any]
+
+
+class TimeoutFired(Note, event="job.timeout_fired"):
+    """One of the handler's own asyncio timeouts ran out while a call was open."""
+
+
+class ReturnedSignal(BaseModel):
+    version: int
+    name: str
+    sender: str
+
+
+class CallAbandoned(Note, event="job.call_abandoned"):
+    """The handler has cancelled the call, which never runs or answers again."""
+
+    attempts: int | None = None
+    """For a step, how many of its attempts had been recorded."""
+    returned: ReturnedSignal | None = None
+    """A signal that the wait had taken, and that is unread again."""
+
+
+class Continued(Body, event="job.continued"):
+    """The handler starts afresh with this input, and with an empty journal."""
+
+    round: int
+    """From 1. A job that has never continued is in round 0."""
+    input: Any = None
+    input_blob: Blob | None = None
+
+    def blob(self) -> Blob | None:
+        return self.input_blob
+
+
+class Moved(Body, event="job.moved"):
+    """Its next claim goes to this version of its handler."""
+
+    handler_version: str
+
+
 class WaitStarted(Body, event="job.wait_started"):
     kind: WaitKind
     key: str | None = None
     fingerprint: str | None = None
+    """For the backoff of a step, that step's version."""
     until: int | None = None
     join: Join | None = None
     name: str | None = None
@@ -219,7 +320,11 @@ class WaitResolved(Body, event="job.wait_resolved"):
 
 
 class Signalled(Body, event="job.signalled"):
+    upcasters = (unchanged,)
+
     name: str
+    wait_key: str | None = None
+    """The one wait that its sender meant to answer."""
     payload: Any = None
     payload_blob: Blob | None = None
 
@@ -251,7 +356,11 @@ class Succeeded(Body, event="job.succeeded"):
 
 
 class Failed(Body, event="job.failed"):
+    upcasters = (unchanged,)
+
     error: Failure
+    acted_on: list[tuple[str, str, str]] | None = None
+    """If calls ran side by side: those that went wrong, and that the handler then acted on."""
 
 
 class Cancelled(Body, event="job.cancelled"):

@@ -37,6 +37,11 @@ def _spawnable(name: str) -> str:
     return name
 
 
+def pin(name: str, version: str) -> str:
+    """One version of one handler, as a key."""
+    return f"{name}\0{version}"
+
+
 def in_lane(name: str, lane: str | None) -> str:
     """The name under which a job waits, and a worker asks, in a lane."""
     return f"{name}\0{lane}" if lane else name
@@ -67,6 +72,21 @@ class HandlerWithdrawn(Body, event="handler.withdrawn"):
     last: bool
 
 
+class HandlerRolledBack(Body, event="handler.rolled_back"):
+    """A version that was registered before judges new spawns again."""
+
+    version: str
+
+
+def takes_over(name: str, is_known: bool) -> bool:
+    """Whether a registration makes its version the current one.
+
+    An old worker that restarts must not bring back its old schema and callers. A client's own
+    tools concern nobody else, so its latest word counts.
+    """
+    return not is_known or client_of(name) is not None
+
+
 @dataclass(slots=True)
 class Handler:
     version: int = 0
@@ -81,16 +101,19 @@ class Handler:
 
     @property
     def current(self) -> HandlerRegistered:
-        """The version registered last. Its schema and callers judge a spawn."""
+        """The newest version, or the one rolled back to. Its schema and callers judge a spawn."""
         return self.versions[self.current_version]
 
     def apply(self, event: Event) -> None:
         self.version, self.name = event.version, event.subject
         match body := event.body:
             case HandlerRegistered():
+                if takes_over(self.name, body.version in self.versions):
+                    self.current_version = body.version
                 self.versions[body.version] = body
-                self.current_version = body.version
                 if body.worker_id and body.worker_id not in self.connections:
                     self.connections.append(body.worker_id)
+            case HandlerRolledBack():
+                self.current_version = body.version
             case HandlerWithdrawn():
                 self.connections.remove(body.worker_id)

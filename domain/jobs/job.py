@@ -5,6 +5,7 @@ in their events, and are recalled by version when they are needed.
 """
 
 import hashlib
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -15,6 +16,8 @@ from tasktrail.domain.jobs.retry import Retry
 
 LIVE: frozenset[e.Status] = frozenset({"blocked", "queued", "running", "suspended"})
 _RUNNING: frozenset[e.Status] = frozenset({"running"})
+_RUNNING_OR_RETRIED: frozenset[e.Status] = frozenset({"running", "blocked", "queued"})
+"""A retry takes these events over before its first claim."""
 
 # event: (the statuses in which it can happen, the status that it leads to or None for the same)
 TRANSITIONS: dict[type[Body], tuple[frozenset[e.Status], e.Status | None]] = {
@@ -32,10 +35,20 @@ TRANSITIONS: dict[type[Body], tuple[frozenset[e.Status], e.Status | None]] = {
     e.CancelRequested: (_RUNNING, None),
     e.CommandSent: (_RUNNING, None),
     e.SendReserved: (_RUNNING, None),
+    e.SendEnded: (_RUNNING, None),
+    e.StepInputRecorded: (_RUNNING, None),
+    e.PatchDecided: (_RUNNING_OR_RETRIED, None),
+    e.CallBegun: (_RUNNING_OR_RETRIED, None),
+    e.CallPlaced: (_RUNNING_OR_RETRIED, None),
+    e.CallRefused: (_RUNNING_OR_RETRIED, None),
+    e.CallAbandoned: (_RUNNING_OR_RETRIED, None),
+    e.TimeoutFired: (_RUNNING_OR_RETRIED, None),
+    e.Continued: (_RUNNING_OR_RETRIED, None),
+    e.Moved: (LIVE, None),
     e.AttemptFailed: (_RUNNING, None),
     e.WaitStarted: (_RUNNING, None),
     e.Suspended: (_RUNNING, "suspended"),
-    e.WaitResolved: (frozenset({"blocked", "running", "suspended"}), None),
+    e.WaitResolved: (LIVE, None),
     e.Signalled: (LIVE, None),
     e.Paused: (LIVE, None),
     e.Resumed: (LIVE, None),
@@ -69,12 +82,25 @@ def mark_key(kind: str, key: str, version: str = "") -> str:
     return f"{kind}\0{key}\0{version}"
 
 
+SPAWN_JOIN = mark_key("wait", "")
+"""The mark of the join that a job was spawned with."""
+
+
+def note_key(kind: type[e.Note], call: str, key: str, version: str | None = None) -> str:
+    return f"{kind.event_name}\0{mark_key(call, key, version or '')}"
+
+
+def in_round(identity: str, round: int) -> str:
+    """What ids derive from in this round, so that a key names new work in each."""
+    return derived_id("round", identity, str(round)) if round else identity
+
+
 class Mark(NamedTuple):
     """A keyed call that the job has made."""
 
     fingerprint: str
     version: int
-    """Of the event that holds its outcome."""
+    """Of the event that holds its outcome, or that began a wait that is not settled."""
     failures: int = 0
     settled: bool = True
 
@@ -89,6 +115,7 @@ class Lease:
     retry: Retry | None
     timeout_s: float | None
     time_left_us: int | None
+    handler_version: str
 
 
 @dataclass(slots=True)
@@ -106,6 +133,11 @@ class Wait:
     condition: e.Condition = "all"
     failure_policy: e.FailurePolicy = "require_success"
 
+    @property
+    def holds_job(self) -> bool:
+        """Whether it is the backoff of the whole job, which no other wait's end cuts short."""
+        return self.kind == "retry" and self.key is None
+
     def on(self, join: e.Join | None) -> "Wait":
         if join:
             self.dependencies = tuple(dict.fromkeys(join.dependencies.values()))
@@ -121,6 +153,7 @@ class Job:
     stream: str = ""
     position: int = 0
     spawn_bytes: int = 0
+    input_bytes: int = 0
     handler: str = ""
     handler_version: str | None = None
     owner: str = ""
@@ -149,7 +182,9 @@ class Job:
     status_position: int = 0
     paused: bool = False
     held: bool = False
-    wait: Wait | None = None
+    waits: dict[int, Wait] = field(default_factory=dict)
+    """The unresolved ones, oldest first, by the version that asked. The job's end leaves them."""
+    backing_off: bool = False
     lease: Lease | None = None
     last_token: int = 0
     claims: int = 0
@@ -159,11 +194,16 @@ class Job:
     ran_us: int = 0
     started_at: int | None = None
 
+    round: int = 0
+    input_version: int = 1
+    """Of the event that began this round. The journal starts after it."""
     marks: dict[str, Mark] = field(default_factory=dict)
     journal_end: int = 0
     """The version of the last event that a re-entry must know of."""
     signals: dict[int, tuple[str, str]] = field(default_factory=dict)
     """The name and sender of each signal that no wait has taken, by version."""
+    asked_senders: dict[str, list[str]] = field(default_factory=dict)
+    """Those whom any wait has named as its senders, by the signal's name."""
 
     @property
     def live(self) -> bool:
@@ -171,8 +211,17 @@ class Job:
 
     @property
     def identity(self) -> str:
-        """What its children, idempotency keys and ledger derive from. All its retries share it."""
+        """What all its retries share, and its ledger with them."""
         return self.first_id or self.id
+
+    @property
+    def key_space(self) -> str:
+        """What the ids of its children and its steps derive from."""
+        return in_round(self.identity, self.round)
+
+    @property
+    def open_waits(self) -> Collection[Wait]:
+        return self.waits.values() if self.live else ()
 
     @property
     def is_suspect(self) -> bool:
@@ -222,7 +271,7 @@ class Job:
         self.held = bool(body.held)
         self.status = first_status(body)
         if body.join:
-            self.wait = Wait("dependencies", event.version, event.position).on(body.join)
+            self.waits[1] = Wait("dependencies", 1, event.position).on(body.join)
 
     def _moved(self, event: Event) -> None:
         """Apply an event that changes the status."""
@@ -237,6 +286,7 @@ class Job:
                     body.retry,
                     body.timeout_s,
                     body.time_left_us,
+                    body.handler_version,
                 )
                 self.last_token = event.position
                 self.claims = body.number
@@ -245,7 +295,6 @@ class Job:
                 if self.started_at is None:
                     self.started_at = event.at
             case e.Succeeded() | e.Failed() | e.Cancelled():
-                self.wait = None
                 self.paused = self.held = False
                 self.marks, self.signals = {}, {}
             case e.Suspended() | e.Released():
@@ -277,24 +326,25 @@ class Job:
             case e.CommandSent():
                 self._mark(mark_key("command", body.key), Mark(body.fingerprint, at))
             case e.WaitStarted():
-                self.recoveries = 0
-                self.wait = Wait(
-                    body.kind,
-                    at,
-                    event.position,
-                    body.key,
-                    body.fingerprint,
-                    body.until,
-                    body.name,
-                    body.senders,
-                    body.subject,
-                ).on(body.join)
+                self._wait_started(event, body)
             case e.WaitResolved():
-                self.wait = None
-                if body.signal_version:
-                    del self.signals[body.signal_version]
-                if body.kind != "retry":
-                    self._mark(mark_key("wait", body.key or ""), Mark(body.fingerprint or "", at))
+                self._wait_resolved(at, body)
+            case e.SendEnded():
+                mark = Mark(body.fingerprint, at, settled=body.status in ("sent", "failed"))
+                self._mark(mark_key("send", body.key, body.use), mark)
+            case e.StepInputRecorded():
+                self.marks[mark_key("input", body.key, body.version)] = Mark("", at)
+            case e.PatchDecided():
+                self._mark(mark_key("patch", body.key), Mark("", at))
+            case e.Note():
+                self._mark(note_key(type(body), body.call, body.key, body.version), Mark("", at))
+                if isinstance(body, e.CallAbandoned) and (back := body.returned):
+                    self.signals[back.version] = (back.name, back.sender)
+                    self.signals = dict(sorted(self.signals.items()))
+            case e.Continued():
+                self._continued(event, body)
+            case e.Moved():
+                self.handler_version = body.handler_version
             case e.AttemptFailed():
                 self.attempt = body.attempt + 1
                 self.ran_us = 0
@@ -308,10 +358,55 @@ class Job:
             case e.Paused() | e.Resumed():
                 self.paused = isinstance(body, e.Paused)
 
+    def _wait_started(self, event: Event, body: e.WaitStarted) -> None:
+        at, self.recoveries = event.version, 0
+        wait = self.waits[at] = Wait(
+            body.kind,
+            at,
+            event.position,
+            body.key,
+            body.fingerprint,
+            body.until,
+            body.name,
+            body.senders,
+            body.subject,
+        ).on(body.join)
+        self.backing_off |= wait.holds_job
+        if key := _wait_key(body):
+            self._mark(key, Mark(body.fingerprint or "", at, settled=False))
+        if body.name and body.senders:
+            known = self.asked_senders.get(body.name, ())
+            self.asked_senders[body.name] = sorted({*known, *body.senders})
+
+    def _wait_resolved(self, at: int, body: e.WaitResolved) -> None:
+        if self.waits.pop(body.asked_version).holds_job:
+            self.backing_off = False
+        if body.signal_version:
+            del self.signals[body.signal_version]
+        if key := _wait_key(body):
+            self._mark(key, Mark(body.fingerprint or "", at))
+
+    def _continued(self, event: Event, body: e.Continued) -> None:
+        at = event.version
+        self.round, self.input_version, self.journal_end = body.round, at, at
+        self.input_bytes = len(event.state)
+        self.marks = {key: self.marks[key] for key in [SPAWN_JOIN] if key in self.marks}
+        self.attempt, self.ran_us, self.recoveries = 1, 0, 0
+        # With nothing to replay, it can go on with whichever version claims it.
+        self.handler_version = None
+
     def _mark(self, key: str, mark: Mark) -> None:
         self.marks[key] = mark
         self.journal_end = mark.version
         self.recoveries = 0
+
+
+def _wait_key(body: e.WaitStarted | e.WaitResolved) -> str | None:
+    if body.kind != "retry":
+        return mark_key("wait", body.key or "")
+    return (
+        mark_key("backoff", body.key, body.fingerprint) if body.key and body.fingerprint else None
+    )
 
 
 def first_status(spawned: e.Spawned) -> e.Status:

@@ -12,10 +12,30 @@ from tasktrail.domain.times import rfc3339
 
 
 class JournalEntry(Result):
-    """The outcome of one keyed call. A later entry replaces an earlier one of the same identity."""
+    """The outcome of one keyed call. A later entry replaces an earlier one of the same identity.
+
+    An entry with a `call` is no outcome, and says something else about the call of that kind.
+    """
 
     entry: int
-    kind: Literal["step", "child", "batch", "wait", "time", "cancel", "command"]
+    kind: Literal[
+        "step",
+        "child",
+        "batch",
+        "wait",
+        "time",
+        "cancel",
+        "command",
+        "send",
+        "patch",
+        "open",
+        "closed",
+        "begun",
+        "placed",
+        "refused",
+        "abandoned",
+        "fired",
+    ]
     key: str
     version: str | None = None
     fingerprint: str | None = None
@@ -28,6 +48,21 @@ class JournalEntry(Result):
     batch_id: str | None = None
     principal: str | None = None
     at: datetime | None = None
+    call: e.CallKind | None = None
+    seen: int | None = None
+    within: str | None = None
+    send_id: str | None = None
+    status: str | None = None
+
+
+NOTES: dict[str, type[e.Note]] = {
+    "begun": e.CallBegun,
+    "placed": e.CallPlaced,
+    "refused": e.CallRefused,
+    "abandoned": e.CallAbandoned,
+    "fired": e.TimeoutFired,
+}
+_NOTE_KINDS = {body: kind for kind, body in NOTES.items()}
 
 
 def entry(event: Event, recall: Callable[[int], Event]) -> View | None:
@@ -62,7 +97,26 @@ def _fields(event: Event, recall: Callable[[int], Event]) -> View | None:
             if body.error:
                 return {**kept, "error": body.error.model_dump(), "final": True}
             return {**kept, "value": body.value, **_blob(event)}
-        case e.WaitResolved() if body.kind != "retry":
+        case e.SendEnded():
+            ended = body.model_dump(include={"key", "fingerprint", "send_id", "status", "error"})
+            return {
+                "kind": "send",
+                "version": body.use,
+                "value": body.output,
+                **ended,
+                **_blob(event),
+            }
+        case e.PatchDecided():
+            return {"kind": "patch", "key": body.key, "value": body.applies}
+        case e.Note():
+            note = body.model_dump(include=set(e.Note.model_fields))
+            refusal = {"value": body.refusal} if isinstance(body, e.CallRefused) else {}
+            return {"kind": _NOTE_KINDS[type(body)], **note, **refusal}
+        case e.WaitStarted():
+            return _of_wait("open", body)
+        case e.WaitResolved() if body.kind == "retry" or body.outcome == "abandoned":
+            return _of_wait("closed", body)
+        case e.WaitResolved():
             fields: View = {
                 "kind": "wait",
                 "key": body.key or "",
@@ -72,6 +126,14 @@ def _fields(event: Event, recall: Callable[[int], Event]) -> View | None:
             if body.outcome == "finished":
                 return fields | {"value": body.decided_by}
             return fields | _signal(recall(body.signal_version)) if body.signal_version else fields
+    return None
+
+
+def _of_wait(kind: str, body: e.WaitStarted | e.WaitResolved) -> View | None:
+    if body.kind != "retry":
+        return {"kind": kind, "call": "wait", "key": body.key, "fingerprint": body.fingerprint}
+    if body.key and body.fingerprint:
+        return {"kind": kind, "call": "step", "key": body.key, "version": body.fingerprint}
     return None
 
 

@@ -1,13 +1,15 @@
 """Retry policies, and the failures that they judge."""
 
 import math
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import ConfigDict, Field
+import orjson
+from pydantic import AfterValidator, ConfigDict, Field
 from pydantic.dataclasses import dataclass
 
 from tasktrail.domain import limits
 from tasktrail.domain.messages import Message, Name, Nested, Text
+from tasktrail.domain.values import BadValue, plain
 
 _Backoff = Annotated[int, Field(strict=True, ge=0, le=limits.DELAY_S * 1000)]
 
@@ -22,6 +24,25 @@ class Retry:
     max_backoff_ms: _Backoff = 60_000
 
 
+def _small(value: Any) -> Any:
+    copy = plain(value)
+    if len(orjson.dumps(copy)) > limits.ERROR_STATE_BYTES:
+        raise BadValue(f"is larger than {limits.ERROR_STATE_BYTES // limits.KIB} KiB", "too_large")
+    return copy
+
+
+class Raised(Message):
+    """The exception behind a failure.
+
+    `classes` has its class and then that class's bases, each as `module:name`. `arguments` and
+    `attributes` are there as far as they are JSON, and small.
+    """
+
+    classes: list[Name] = Field(min_length=1, max_length=limits.ERROR_CLASSES)
+    arguments: Annotated[list[Any], AfterValidator(_small)] = Field(default=[])
+    attributes: Annotated[dict[str, Any], AfterValidator(_small)] = Field(default={})
+
+
 class Failure(Message):
     """Why a step or a job failed."""
 
@@ -29,6 +50,7 @@ class Failure(Message):
     message: Text
     retryable: bool = False
     traceback: Text | None = None
+    raised: Annotated[Raised, Nested] | None = Field(default=None, exclude_if=lambda one: not one)
 
 
 RetryField = Annotated[Retry, Nested]

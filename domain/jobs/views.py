@@ -1,15 +1,18 @@
 """A job as readers see it. The projection and the fold of the log build it from the same parts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from itertools import islice
 from typing import Any, Literal
 
+import orjson
+
 from tasktrail.domain import limits
+from tasktrail.domain.access import Caller
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.events import Event
 from tasktrail.domain.jobs import events as e
-from tasktrail.domain.jobs.job import Job
+from tasktrail.domain.jobs.job import SPAWN_JOIN, Job
 from tasktrail.domain.messages import Result
 from tasktrail.domain.times import rfc3339
 
@@ -24,6 +27,14 @@ class BlobRef(Result):
     position: int
 
 
+class RaisedInfo(Result):
+    """An exception. `classes` has its class and then that class's bases, each as `module:name`."""
+
+    classes: list[str]
+    arguments: list[Any] = []  # noqa: RUF012 - pydantic copies defaults
+    attributes: dict[str, Any] = {}  # noqa: RUF012
+
+
 class ErrorInfo(Result):
     """Why a job or a step failed."""
 
@@ -31,10 +42,11 @@ class ErrorInfo(Result):
     message: str
     retryable: bool = False
     traceback: str | None = None
+    raised: RaisedInfo | None = None
 
 
 class WaitInfo(Result):
-    """What a blocked or suspended job is waiting for."""
+    """One thing that a job is waiting for."""
 
     kind: e.WaitKind | Literal["batch_slot"]
     key: str | None = None
@@ -62,7 +74,11 @@ class JobResult(Result):
 
 
 class JobInfo(JobResult):
-    """A job. Someone who may only answer its wait gets `job_id`, `status` and `waiting_for`."""
+    """A job. Someone who may only answer it gets `job_id`, `status` and the waits that ask them.
+
+    `waits` lists the open waits, oldest first, and `wait_count` says how many there are if not all
+    fit. `waiting_for` is the oldest that asks for a signal, or else the oldest.
+    """
 
     key: str | None = None
     handler: str | None = None
@@ -83,14 +99,42 @@ class JobInfo(JobResult):
     input_blob: BlobRef | None = None
     paused: bool = False
     attempt: int = 1
+    round: int = 0
     waiting_for: WaitInfo | None = None
+    waits: list[WaitInfo] = []  # noqa: RUF012
+    wait_count: int = 0
     created_at: datetime | None = None
     started_at: datetime | None = None
     ended_at: datetime | None = None
 
 
+class ClaimedJob(Result):
+    job_id: str
+    token: int
+    handler: str
+    attempt: int
+    owner: str
+    tags: dict[str, str]
+    scope: str | None
+    title: str | None
+    objective: str | None
+    output_schema: Any
+    input: Any
+    input_blob: BlobRef | None
+    first_id: str | None
+    """What its steps' idempotency keys derive from, if that is not its own id."""
+    traceparent: str | None
+    joined: int | None
+    """The journal entry that resolved the dependencies of its spawn."""
+    journal_start: int
+    """Entries up to this one are of earlier rounds, and do not count."""
+    journal_end: int
+    """Read the journal if this is past the last entry that the worker holds."""
+
+
 NOT_ENDED: View = {"output": None, "output_blob": None, "error": None, "ended_at": None}
 WAITING_FOR_SLOT: View = {"kind": "batch_slot"}
+_WAITS_BYTES = limits.INLINE_VALUE_BYTES
 
 
 def no_such_job(job_id: str, field: str = "job_id") -> TasktrailError:
@@ -124,8 +168,14 @@ def of_spawn(event: Event) -> View:
         "tags": event.tags,
         "input": body.input,
         "input_blob": blob_ref(event),
+        "round": 0,
         "created_at": rfc3339(event.at),
     }
+
+
+def of_round(event: Event) -> View:
+    body = event.body_as(e.Continued)
+    return {"input": body.input, "input_blob": blob_ref(event), "round": body.round}
 
 
 def of_end(event: Event) -> View:
@@ -163,23 +213,65 @@ def of_wait(event: Event) -> View:
     return view
 
 
-def describe(job: Job, recall: Callable[[int], Event]) -> View:
+def of_waits(waits: Sequence[View], held: bool = False) -> View:
+    """The fields of a job that has these open waits. `held` says that its batch has no room."""
+    waits = waits or ([WAITING_FOR_SLOT] if held else [])
+    listed, room = [], _WAITS_BYTES
+    for wait in waits[: limits.LISTED_WAITS]:
+        if room < 0:
+            break
+        listed.append(wait)
+        room -= len(orjson.dumps(wait))
+    first = next((wait for wait in waits if wait["kind"] == "signal"), waits[0] if waits else None)
+    return {"waiting_for": first, "waits": listed, "wait_count": len(waits)}
+
+
+def open_waits(job: Job, recall: Callable[[int], Event]) -> list[View]:
     """`recall` gives the job's event of a version."""
-    waiting_for = WAITING_FOR_SLOT if job.held else None
-    if job.wait:
-        waiting_for = of_wait(recall(job.wait.asked))
+    return [of_wait(recall(wait.asked)) for wait in job.open_waits]
+
+
+def describe(job: Job, recall: Callable[[int], Event]) -> View:
     return {
         **of_spawn(recall(1)),
+        **(of_round(recall(job.input_version)) if job.round else {}),
         "status": job.status,
         "handler_version": job.handler_version,
         "paused": job.paused,
         "attempt": job.attempt,
-        "waiting_for": waiting_for,
+        **of_waits(open_waits(job, recall), job.held),
         "started_at": rfc3339(job.started_at),
         **(NOT_ENDED if job.live else of_end(recall(job.version))),
     }
 
 
-def for_sender(view: View) -> View:
+def for_sender(job_id: str, status: str, waits: Sequence[View], sender: Caller) -> View:
     """All that someone sees who is asked for a signal and has no other access."""
-    return {name: view[name] for name in ("job_id", "status", "waiting_for")}
+    asking = [wait for wait in waits if sender.is_among(wait.get("senders", ()))]
+    return {"job_id": job_id, "status": status, **of_waits(asking)}
+
+
+def of_claim(job: Job, recall: Callable[[int], Event]) -> View:
+    """What a worker needs to enter the job's handler."""
+    spawned, given = recall(1).body_as(e.Spawned), recall(job.input_version)
+    assert isinstance(given.body, e.Spawned | e.Continued)
+    joined = job.marks.get(SPAWN_JOIN)
+    return {
+        "job_id": job.id,
+        "token": job.last_token,
+        "handler": job.handler,
+        "attempt": job.attempt,
+        "owner": job.owner,
+        "tags": job.tags,
+        "scope": job.scope,
+        "title": spawned.title,
+        "objective": spawned.objective,
+        "output_schema": spawned.output_schema,
+        "input": given.body.input,
+        "input_blob": blob_ref(given),
+        "first_id": job.key_space if job.first_id or job.round else None,
+        "traceparent": job.traceparent,
+        "joined": joined.version if joined else None,
+        "journal_start": job.input_version if job.round else 0,
+        "journal_end": job.journal_end,
+    }

@@ -86,7 +86,8 @@ def memory_follows_the_log(history: History, world: World) -> None:
 
 
 def no_timer_is_overdue(history: History, now: int) -> None:
-    dues = {job.stream: job.wait.until for job in history.live(Job) if job.wait}
+    waits = ((job, wait) for job in history.live(Job) for wait in job.open_waits)
+    dues = {f"{job.stream}#{wait.asked}": wait.until for job, wait in waits}
     dues |= {task.stream: task.due for task in history.live(Task)}
     _none(NOTHING_STUCK, "overdue", (name for name, due in dues.items() if due and due <= now))
 

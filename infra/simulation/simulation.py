@@ -152,7 +152,7 @@ class Simulation:
             before = len(self.history.events)
             self._scene.now += times.span(100)
             self._send([*map(_finish, filter(_is_at_work, live(Job))), *self._claims()])
-            has_timer = any(job.wait and job.wait.until for job in live(Job))
+            has_timer = any(wait.until for job in live(Job) for wait in job.open_waits)
             has_stalled = any(
                 one.state == "stalled" for t in live(Tree) for one in t.calls.values()
             )

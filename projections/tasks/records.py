@@ -38,6 +38,10 @@ def read_run(reading: Reading, query: ReadRun) -> View:
     scope = _first(reading, job.stream(query.job_id)).body_as(Spawned).scope
     if scope is None:
         raise TasktrailError("not_found", f"job {query.job_id} is not part of a run", "job_id")
+    return run_context(reading, scope)
+
+
+def run_context(reading: Reading, scope: str) -> View:
     started = _first(reading, scope)
     body = started.body_as(run.Started)
     context = views.of_start(started) | body.model_dump(

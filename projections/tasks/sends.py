@@ -41,7 +41,11 @@ class OutboundOperations(Projection):
         )
 
     def apply(self, rows: Rows, event: Event) -> None:
-        if type(body := event.body) is outbound.Reserved:
+        if type(body := event.body) is outbound.Reserved and event.version > 1:
+            again = {"status": "pending", "job_id": body.job_id, "reserved_at": event.at}
+            unknown = dict.fromkeys(["recorded_at", "recorded_by", "outcome"])
+            rows.update(self.operations, event.subject, again | unknown)
+        elif type(body) is outbound.Reserved:
             run_key = run.key_in(body.scope)
             rows.begin(
                 self.operations,

@@ -150,15 +150,17 @@ def get_turn(reading: Reading, query: GetTurn) -> View:
 
 
 def _open_wait(reading: Reading, turn: str) -> View | None:
-    asks, jobs = reading.projection(Trees).asks, reading.projection(Jobs).jobs
+    asks, tables = reading.projection(Trees).asks, reading.projection(Jobs)
+    jobs, waits = tables.jobs, tables.waits
     wanted = (
-        select(asks.c.node_id, asks.c.job_id, jobs.c.wait)
+        select(asks.c.node_id, asks.c.job_id, waits.c.view)
         .join(jobs, jobs.c.job_id == asks.c.job_id)
-        .where(asks.c.turn == turn, jobs.c.wait_position == asks.c.wait_position)
-        .where(reading.visible(jobs.c.owner))
+        .join(waits, waits.c.job_id == asks.c.job_id)
+        .where(asks.c.turn == turn, waits.c.position == asks.c.wait_position)
+        .where(jobs.c.status.in_(sorted(LIVE)), reading.visible(jobs.c.owner))
         .order_by(asks.c.wait_position)
     )
     row = reading.connection.execute(wanted.limit(1)).first()
     if row is None:
         return None
-    return {"node_id": row.node_id, "job_id": row.job_id, "waiting_for": orjson.loads(row.wait)}
+    return {"node_id": row.node_id, "job_id": row.job_id, "waiting_for": orjson.loads(row.view)}

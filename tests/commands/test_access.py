@@ -163,6 +163,9 @@ SAMPLES = {
     "model": "m",
     "node_id": "A" * 43,
     "tree_id": "t",
+    "applies": True,
+    "notes": [],
+    "journal_end": 0,
 }
 
 

@@ -145,8 +145,8 @@ def test_a_reaction_that_keeps_crashing_is_parked_and_harms_nothing_else(writer,
     dependants = [writer.spawn(dependencies={"it": job_id}) for job_id in (sick, well)]
     settle = reactions.settle_join
 
-    def settle_or_crash(unit, job):
-        settle(unit, job)
+    def settle_or_crash(unit, job, wait):
+        settle(unit, job, wait)
         assert job.id != dependants[0], "a bug"
 
     monkeypatch.setattr(reactions, "settle_join", settle_or_crash)
@@ -202,7 +202,7 @@ def test_a_timer_or_claim_that_keeps_crashing_is_parked(
 
     def buggy(unit, **about):
         result = real(unit, **about)
-        assert (about.get("job_id") or about["stream"]).endswith(well), "a bug"
+        assert well in (about.get("job_id") or about["timer"]), "a bug"
         return result
 
     monkeypatch.setattr(module, function, buggy)

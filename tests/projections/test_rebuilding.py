@@ -70,7 +70,7 @@ async def answers(engine):
 
 def drop_everything(db):
     tables = projection_tables(db)
-    assert len(tables) == 23
+    assert len(tables) == 25
     on_projections(db, *(f"DROP TABLE {name}" for name in [*tables, "projection_generations"]))
 
 
@@ -166,7 +166,7 @@ async def test_a_risen_version_rebuilds_by_itself_and_an_older_server_leaves_it_
     before = await answers(engine)
     old = projection_tables(db, "steps")
     await engine._running.aclose()
-    monkeypatch.setattr(Steps, "version", 2)
+    monkeypatch.setattr(Steps, "version", Steps.version + 1)
     await engine.restart()
     assert await answers(engine) == before
     newer = projection_tables(db, "steps")

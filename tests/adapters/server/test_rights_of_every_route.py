@@ -79,6 +79,9 @@ def gist(route, reply):
         return reply["error"]["code"]
     if route.startswith("command.") or route == "query.server.status":
         return "accepted"
+    if route == "query.handler.list":
+        # An intruder who is a worker may offer a handler, and is then counted.
+        return [one | {"workers": None} for one in reply["result"]["items"]]
     return {name: value for name, value in reply["result"].items() if name != "position"}
 
 

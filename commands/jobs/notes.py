@@ -1,0 +1,117 @@
+"""What a handler did besides getting outcomes, recorded so that a re-entry does the same."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, model_validator
+
+from tasktrail.commands.jobs import signals
+from tasktrail.commands.jobs.guards import LeaseCommand, leased_job, marked_entry
+from tasktrail.commands.jobs.lifecycle import resolve
+from tasktrail.commands.jobs.waits import answer_from
+from tasktrail.commands.requests import Reply
+from tasktrail.commands.unit import Unit
+from tasktrail.domain import limits
+from tasktrail.domain.errors import Code
+from tasktrail.domain.jobs import events as e
+from tasktrail.domain.jobs.job import Job, mark_key, note_key
+from tasktrail.domain.jobs.journal import NOTES
+from tasktrail.domain.messages import Count, Message, Name, Nested, Text
+from tasktrail.domain.values import BadValue
+
+
+class RefusalFields(Message):
+    code: Code
+    message: Text
+    field: Name | None = None
+    reason: Name | None = None
+
+
+class NoteFields(Message):
+    """`seen` is the last journal entry that the handler had been given."""
+
+    kind: Literal["begun", "refused", "abandoned", "fired"]
+    call: e.CallKind
+    key: Name
+    version: Name | None = None
+    seen: Count = 0
+    within: Name | None = None
+    refusal: Annotated[RefusalFields, Nested] | None = None
+
+    @model_validator(mode="after")
+    def _refusal_fits(self) -> "NoteFields":
+        if (self.kind == "refused") != (self.refusal is not None):
+            raise BadValue("needs a refusal if its kind is refused, and otherwise none")
+        return self
+
+
+class RecordNotes(LeaseCommand):
+    """Record notes on the leased job's calls. A repeat changes nothing.
+
+    An abandoned wait is closed, and a signal that it had taken is unread again.
+    """
+
+    notes: list[Annotated[NoteFields, Nested]] = Field(max_length=limits.NOTES_AT_ONCE)
+
+
+class DecidePatch(LeaseCommand):
+    """Fix whether a change of code applies to the leased job. The first answer for a key stands."""
+
+    key: Name
+    applies: bool
+
+
+def record_notes(unit: Unit, command: RecordNotes) -> Reply:
+    job = leased_job(unit, command)
+    unread = len(job.signals)
+    for note in command.notes:
+        kind = NOTES[note.kind]
+        if note_key(kind, note.call, note.key, note.version) not in job.marks:
+            body = kind(**note.model_dump(exclude={"kind"}, exclude_none=True))
+            if isinstance(body, e.CallAbandoned):
+                _abandon(unit, job, body)
+            else:
+                unit.record(job, body)
+    if len(job.signals) > unread:
+        _offer_unread(unit, job)
+    return {}
+
+
+def _abandon(unit: Unit, job: Job, note: e.CallAbandoned) -> None:
+    mark = None
+    if note.call == "step":
+        mark = job.marks.get(mark_key("backoff", note.key, note.version or ""))
+        if step := job.marks.get(mark_key("step", note.key, note.version or "")):
+            note.attempts = marked_entry(unit, job, step).get("attempt") or 1
+    elif note.call == "wait":
+        mark = job.marks.get(mark_key("wait", note.key))
+        note.returned = _taken_signal(unit, job, mark.version) if mark else None
+    abandoned = unit.record(job, note)
+    if mark and not mark.settled:
+        resolve(unit, job, job.waits[mark.version], "abandoned", cause=abandoned)
+
+
+def _taken_signal(unit: Unit, job: Job, version: int) -> e.ReturnedSignal | None:
+    """The signal that answered a wait, unless it was meant for that wait alone."""
+    resolved = unit.recall(job, version).body
+    if not (isinstance(resolved, e.WaitResolved) and resolved.signal_version):
+        return None
+    sent = unit.recall(job, resolved.signal_version)
+    signalled = sent.body_as(e.Signalled)
+    if signalled.wait_key:
+        return None
+    return e.ReturnedSignal(version=sent.version, name=signalled.name, sender=sent.principal)
+
+
+def _offer_unread(unit: Unit, job: Job) -> None:
+    for wait in list(job.open_waits):
+        if wait.signal_name:
+            schema = unit.recall(job, wait.asked).body_as(e.WaitStarted).payload_schema
+            if kept := signals.oldest_kept(unit, job, wait.signal_name, wait.senders, schema):
+                signals.take_kept(unit, job, wait, kept)
+
+
+def decide_patch(unit: Unit, command: DecidePatch) -> Reply:
+    job, key = leased_job(unit, command), mark_key("patch", command.key)
+    if key not in job.marks:
+        unit.record(job, e.PatchDecided(key=command.key, applies=command.applies))
+    return answer_from(unit, job, job.marks[key])

@@ -1,0 +1,136 @@
+"""Signals: who may send one, and which wait it answers."""
+
+from typing import Any
+
+from tasktrail.commands.jobs.guards import JobCommand, changeable_job, still_live
+from tasktrail.commands.jobs.lifecycle import resolve
+from tasktrail.commands.requests import Reply
+from tasktrail.commands.unit import Check, Unit, schema_json, value_check
+from tasktrail.domain import limits
+from tasktrail.domain.access import Caller
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.jobs import events as e
+from tasktrail.domain.jobs.job import Job, Wait, mark_key
+from tasktrail.domain.messages import Name, Value
+from tasktrail.domain.paging import chunks
+
+_SIGNALS_AT_ONCE = 1024
+
+
+class SendSignal(JobCommand):
+    """Send a signal. If the job is not waiting for it yet, it is kept.
+
+    With `wait_key` it answers that wait alone, and is `stale` unless the wait is open.
+    """
+
+    name: Name
+    payload: Value = None
+    wait_key: Name | None = None
+
+
+def waits_asking(caller: Caller, job: Job) -> list[Wait]:
+    """The open waits that have this caller among their senders, by name or team."""
+    return [wait for wait in job.open_waits if wait.senders and caller.is_among(wait.senders)]
+
+
+def _has_been_asked(caller: Caller, job: Job, name: str) -> bool:
+    return caller.is_among(job.asked_senders.get(name, ()))
+
+
+def signal(unit: Unit, command: SendSignal) -> Reply:
+    caller, job = unit.caller, unit.job(command.job_id)
+    if not (job and _has_been_asked(caller, job, command.name)):
+        if job and not caller.may_change(job.owner) and (asking := waits_asking(caller, job)):
+            message = f"job {job.id} asks you for signal {asking[0].signal_name!r}, and no other"
+            raise TasktrailError("forbidden", message, "name")
+        job = changeable_job(unit, caller, command.job_id)
+
+    wait = _addressed(caller, job, command)
+    if wait:
+        schema = unit.recall(job, wait.asked).body_as(e.WaitStarted).payload_schema
+        unit.require(value_check(schema, command.payload, "payload"))
+    else:
+        _require_keepable(caller, job, command)
+    _record(unit, job, wait, command.name, command.payload, command.wait_key)
+    return {}
+
+
+def _addressed(caller: Caller, job: Job, command: SendSignal) -> Wait | None:
+    """The oldest open wait that the signal is for and that its sender may answer."""
+    candidates = job.open_waits
+    if command.wait_key:
+        mark = job.marks.get(mark_key("wait", command.wait_key))
+        candidates = [job.waits[mark.version]] if mark and not mark.settled else []
+    named = [wait for wait in candidates if wait.signal_name == command.name]
+    may_change = caller.may_change(job.owner)
+    for wait in named:
+        if caller.is_among(wait.senders) if wait.senders else may_change:
+            return wait
+    if named and may_change:
+        message = f"only {', '.join(named[0].senders or ())} may answer signal {command.name!r}"
+        raise TasktrailError("forbidden", message)
+    return None
+
+
+def _require_keepable(caller: Caller, job: Job, command: SendSignal) -> None:
+    if command.wait_key:
+        message = f"job {job.id} has no open wait {command.wait_key!r} for signal {command.name!r}"
+        raise TasktrailError("stale", message, "wait_key")
+    if caller.may_read(job.owner):
+        still_live(job)
+    if _has_been_asked(caller, job, command.name):
+        message = f"job {job.id} is no longer asking you for signal {command.name!r}"
+        raise TasktrailError("stale", message, "name")
+    if len(job.signals) >= limits.KEPT_SIGNALS:
+        message = f"job {job.id} already keeps {limits.KEPT_SIGNALS:,} signals that it has not read"
+        raise TasktrailError("too_large", message)
+
+
+def deliver(unit: Unit, job: Job, name: str, payload: Any) -> None:
+    """A signal of the engine's own, which needs no rights."""
+    wait = next((one for one in job.open_waits if one.signal_name == name), None)
+    _record(unit, job, wait, name, payload)
+
+
+def _record(
+    unit: Unit, job: Job, wait: Wait | None, name: str, payload: Any, wait_key: str | None = None
+) -> None:
+    inline, blob = unit.keep(payload)
+    signalled = e.Signalled(name=name, wait_key=wait_key, payload=inline, payload_blob=blob)
+    sent = unit.record(job, signalled)
+    if wait:
+        resolve(unit, job, wait, "signalled", signal=sent.version, cause=sent)
+
+
+def oldest_kept(
+    unit: Unit, job: Job, name: str, senders: list[str] | None, payload_schema: Any
+) -> int | None:
+    """The version of the oldest kept signal that counts for a wait.
+
+    What was sent by someone whom an earlier wait has asked was meant for that wait.
+    """
+
+    def counts(sender: str) -> bool:
+        caller = unit.world.access.caller(sender)
+        return not _has_been_asked(caller, job, name) and (not senders or caller.is_among(senders))
+
+    candidates = (
+        version
+        for version, (sent, sender) in job.signals.items()
+        if sent == name and counts(sender)
+    )
+    if payload_schema is None:
+        return next(candidates, None)
+    schema = schema_json(payload_schema)
+    for versions in chunks(candidates, _SIGNALS_AT_ONCE):
+        unit.world.state.prefetch((job.stream, version) for version in versions)
+        sent = [unit.recall(job, version).body_as(e.Signalled) for version in versions]
+        payloads = [unit.stored_json(one.payload, one.payload_blob) for one in sent]
+        verdicts = unit.violations(Check(schema, payload, "payload") for payload in payloads)
+        if None in verdicts:
+            return versions[verdicts.index(None)]
+    return None
+
+
+def take_kept(unit: Unit, job: Job, wait: Wait, version: int) -> None:
+    resolve(unit, job, wait, "signalled", signal=version, cause=unit.recall(job, version))

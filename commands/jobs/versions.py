@@ -1,0 +1,102 @@
+"""Versions across a deploy: which one judges new spawns, and which one a live job stays with."""
+
+from collections.abc import Iterable
+
+from pydantic import Field, model_validator
+
+from tasktrail.commands.jobs.guards import changeable_job, still_live
+from tasktrail.commands.jobs.spawning import may_call
+from tasktrail.commands.requests import Reply
+from tasktrail.commands.unit import Unit
+from tasktrail.domain import limits
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.jobs import events as e
+from tasktrail.domain.jobs import handlers
+from tasktrail.domain.jobs.job import Job, stream
+from tasktrail.domain.messages import Command, Name, Result
+from tasktrail.domain.values import BadValue
+
+
+class RollBack(Command):
+    """Make a registered version judge new spawns. A tool's name is `tool:<name>`. For admins."""
+
+    name: Name
+    version: Name
+
+
+class MoveJobs(Command):
+    """Give live jobs to `to_version` of their handler. A running job goes at its next claim.
+
+    Name them by `job_ids`, or take all that the caller may change of one `handler` and `version`.
+    """
+
+    to_version: Name
+    job_ids: list[Name] | None = Field(default=None, min_length=1, max_length=limits.JOIN_SIZE)
+    handler: Name | None = None
+    version: Name | None = None
+
+    @model_validator(mode="after")
+    def _one_way(self) -> "MoveJobs":
+        given = (self.job_ids is not None, self.handler is not None, self.version is not None)
+        if given not in ((True, False, False), (False, True, True)):
+            raise BadValue("needs either job_ids, or handler and version")
+        return self
+
+
+class JobsMoved(Result):
+    """Jobs that were on that version already are not counted."""
+
+    moved_count: int
+
+
+def _registered(unit: Unit, name: str, version: str, field: str) -> handlers.HandlerRegistered:
+    handler = unit.handler(name)
+    if handler is None or version not in handler.versions:
+        message = f"no worker has registered version {version!r} of handler {name!r}"
+        raise TasktrailError("not_found", message, field)
+    return handler.versions[version]
+
+
+def roll_back(unit: Unit, command: RollBack) -> Reply:
+    unit.caller.require("admin", unit.command)
+    _registered(unit, command.name, command.version, "version")
+    handler = unit.handler(command.name)
+    if handler and handler.current_version != command.version:
+        rolled_back = handlers.HandlerRolledBack(version=command.version)
+        unit.emit(handlers.stream(command.name), rolled_back, handlers.client_of(command.name))
+    return {}
+
+
+def reads_for_move(log_id: str, principal: str, command: MoveJobs) -> Iterable[str]:
+    return map(stream, command.job_ids or ())
+
+
+def move(unit: Unit, command: MoveJobs) -> Reply:
+    caller = unit.caller
+    jobs = [job for job in _chosen(unit, command) if job.handler_version != command.to_version]
+    for job in jobs:
+        callers = _registered(unit, job.handler, command.to_version, "to_version").callers
+        if not (caller.has("admin") or may_call(caller, callers)):
+            message = (
+                f"{caller.name} is not among the callers of version {command.to_version!r} of "
+                f"handler {job.handler!r}"
+            )
+            raise TasktrailError("forbidden", message, "to_version")
+    for job in jobs:
+        unit.record(job, e.Moved(handler_version=command.to_version))
+    return {"moved_count": len(jobs)}
+
+
+def _chosen(unit: Unit, command: MoveJobs) -> list[Job]:
+    if command.handler and command.version:
+        _registered(unit, command.handler, command.version, "version")
+        _registered(unit, command.handler, command.to_version, "to_version")
+        pinned = map(
+            unit.known_job, unit.index.pinned.of(handlers.pin(command.handler, command.version))
+        )
+        return sorted(
+            (job for job in pinned if unit.caller.may_change(job.owner)),
+            key=lambda job: job.position,
+        )
+    job_ids = dict.fromkeys(command.job_ids or ())
+    return [still_live(changeable_job(unit, unit.caller, one, "job_ids")) for one in job_ids]

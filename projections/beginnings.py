@@ -1,0 +1,72 @@
+"""The query `job.beginning`: what a handler would be given, for replaying it with no lease."""
+
+from typing import Any
+
+import orjson
+
+from tasktrail.domain import limits
+from tasktrail.domain.events import Event
+from tasktrail.domain.jobs import views
+from tasktrail.domain.jobs.events import Spawned
+from tasktrail.domain.jobs.handlers import RESERVED
+from tasktrail.domain.jobs.job import Job, stream
+from tasktrail.domain.messages import Name, Query, Result
+from tasktrail.domain.tasks.views import RunContext
+from tasktrail.domain.trees import node, tree
+from tasktrail.domain.trees.events import CallPrepared, Created
+from tasktrail.domain.trees.inputs import Inputs
+from tasktrail.projections.reading import Reading
+from tasktrail.projections.replay import require_readable
+from tasktrail.projections.tasks.records import run_context
+
+
+class GetBeginning(Query):
+    """What a worker would get from its claim, `lease.run` and `lease.begin_call`."""
+
+    job_id: Name
+
+
+class Beginning(Result):
+    """`call` is for a tool's job. Its `arguments` are null if they are large."""
+
+    claim: views.ClaimedJob
+    run: RunContext | None
+    call: dict[str, Any] | None
+
+
+def get(reading: Reading, query: GetBeginning) -> views.View:
+    require_readable(reading, query.job_id)
+    job = Job()
+    for event in reading.log.stream(stream(query.job_id)):
+        job.apply(event)
+    claim = views.of_claim(job, lambda version: _event(reading, job.stream, version))
+    run = run_context(reading, job.scope) if job.scope else None
+    call = _call(reading, job) if job.handler.startswith(RESERVED) and job.claims else None
+    return {"claim": claim, "run": run, "call": call}
+
+
+def _event(reading: Reading, name: str, version: int = 1) -> Event:
+    return reading.log.recall([(name, version)])[name, version]
+
+
+def _call(reading: Reading, job: Job) -> views.View:
+    inputs = Inputs(lambda name: _event(reading, name), lambda one: reading.log.blob(one) or b"")
+    root = _event(reading, stream(job.root_id))
+    place = node.called_at(root.body_as(Spawned).origin) if root.owner == job.owner else None
+    tree_id, node_id = place or (None, None)
+    found = reading.log.recall([(node.preparation_stream(job.id), 1)])
+    prepared = next((event.body_as(CallPrepared) for event in found.values()), CallPrepared())
+    call = inputs.call(job.stream)
+    text = inputs.merged(call, prepared, tree_id or "")
+    created = _event(reading, tree.stream(tree_id)).body_as(Created) if tree_id else None
+    return {
+        "name": call["name"],
+        "arguments": orjson.loads(text) if len(text) <= limits.INLINE_VALUE_BYTES else None,
+        "parts": 0,
+        "code": None,
+        "once": call.get("once"),
+        "tree_id": tree_id,
+        "node_id": node_id,
+        "entry_node": created.entry_node if created else None,
+        "position": job.position,
+    }
