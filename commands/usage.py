@@ -7,6 +7,7 @@ from pydantic import Field
 
 from tasktrail.commands.jobs.guards import LeaseCommand, leased_job
 from tasktrail.commands.requests import Reply
+from tasktrail.commands.tasks.attempts import attempts_of
 from tasktrail.commands.trees.guards import known_tree
 from tasktrail.commands.unit import Unit
 from tasktrail.domain import usage
@@ -81,7 +82,7 @@ def _attribute(unit: Unit, recorded: usage.UsageRecorded, root: Job) -> None:
     if not (root.origin and isinstance(message, inbound.Inbound)):
         return
     received = unit.world.state.recall(root.origin, 1)
-    judges = received.body_as(inbound.Received).judges()
-    started = (key for task_id, key in message.runs.items() if judges[task_id] == root.handler)
+    asked = attempts_of(unit, root.origin)
+    started = (key for task_id, key in message.runs.items() if asked[task_id].judge == root.handler)
     recorded.inbound_id, recorded.judge = received.subject, root.handler
     recorded.run_key = next(started, None)

@@ -15,7 +15,7 @@ from tasktrail.adapters.cli import options as o
 from tasktrail.adapters.cli import output
 from tasktrail.adapters.cli.audit import Since, Until
 from tasktrail.adapters.cli.target import Target, open_store, required_database_url
-from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.errors import TasktrailError, shorten
 from tasktrail.domain.messages import parse
 from tasktrail.domain.reports import LogReport
 
@@ -210,6 +210,7 @@ def export(
         message = "--tag, --since, --until and --heads make an extract; add --proof"
         raise TasktrailError("invalid", message)
     report: LogReport | ExtractReport
+    withheld: list[int] = []
     with (
         open_store(db, namespace) as store,
         _whole_or_nothing(file) as out,
@@ -217,11 +218,16 @@ def export(
     ):
         if heads:
             signed = read_heads(heads, store.log.log_id, store.namespace)
-            report = write_extract(store.log, selection, signed, out, progress)
+            report = write_extract(store.log, selection, signed, out, progress, withheld.append)
             summary = f"an extract of {_extract_summary(report)}"
         else:
             report = export_log(store, out, progress)
             summary = _summary(report)
+    if withheld:
+        output.complain(
+            f"Left out {len(withheld):,} events that name work with another value for the tag, "
+            f"at positions {shorten(', '.join(map(str, withheld)))}."
+        )
     if as_json and file != "-":
         output.print_json(report.model_dump())
     else:

@@ -1,13 +1,14 @@
 """Writing an extract: chosen events, each tied to the first signed head that came after it."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby, takewhile
 from typing import IO
 
 from tasktrail.adapters.store import extract_format as f
 from tasktrail.adapters.store.extracts import Contents, ExtractReport
 from tasktrail.adapters.store.log import EventLog
+from tasktrail.adapters.store.other_work import OtherWork
 from tasktrail.adapters.store.records import blob_line, event_line
 from tasktrail.domain import chain, times
 from tasktrail.domain.errors import TasktrailError
@@ -44,13 +45,23 @@ def write_extract(
     heads: Sequence[SignedHead],
     out: IO[bytes],
     progress: Progress | None = None,
+    withheld: Callable[[int], None] = lambda position: None,
 ) -> ExtractReport:
-    """`heads` are in order. It is refused unless they cover every event that matches."""
+    """`heads` are in order. It is refused unless they cover every event that matches.
+
+    `withheld` is told of each that matches, and is left out because it names another's work.
+    """
     first_signed = {head.position: head for head in reversed(heads)}
-    writer = _Writer(log, out)
+    writer, others = _Writer(log, out), OtherWork(selection.tags or {}, log.blob)
     unsigned, first_unsigned_at = 0, 0
     for rows, seal in _verified_commits(log, heads, progress):
-        chosen = {row[0] for row in rows if selection.matches(row)}
+        others.note(rows)
+        chosen = set()
+        for row in filter(selection.matches, rows):
+            if others.is_named_in(row):
+                withheld(row[0])
+            else:
+                chosen.add(row[0])
         if seal.position <= heads[-1].position:
             writer.add(rows, chosen, seal, first_signed.get(seal.position))
         elif chosen:

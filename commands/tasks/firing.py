@@ -7,6 +7,7 @@ from tasktrail.commands import quotas
 from tasktrail.commands.jobs.spawning import inherited_tags
 from tasktrail.commands.requests import Reply
 from tasktrail.commands.tasks import arming, launching
+from tasktrail.commands.tasks.attempts import agreeing_tags, attempts_of
 from tasktrail.commands.tasks.guards import (
     TaskCommand,
     changeable_task,
@@ -119,8 +120,8 @@ def _message_for(unit: Unit, task: Task, token: str) -> Event:
         raise TasktrailError("invalid", unknown, field, "token_unknown")
     received = state.recall(name, 1)
     body = received.body_as(inbound.Received)
-    given = ((one.task_id, one.trigger_attempt_token) for one in body.attempts)
-    if (task.id, token) not in given or received.position < task.position:
+    given = attempts_of(unit, name).get(task.id)
+    if not given or given.trigger_attempt_token != token or received.position < task.position:
         raise TasktrailError("invalid", unknown, field, "token_unknown")
     if task.id in found.runs:
         message = f"{field} has been used, for run {found.runs[task.id]}"
@@ -137,7 +138,7 @@ def _message_for(unit: Unit, task: Task, token: str) -> Event:
 
 def start_for(unit: Unit, task: Task, received: Event, tags: Mapping[str, str]) -> str:
     assert task.armed
-    judge = received.body_as(inbound.Received).judges()[task.id]
+    judge = attempts_of(unit, received.stream)[task.id].judge
     used = inbound.TokenUsed(
         task_id=task.id,
         run_key=run.run_key(task.id, task.armed.id, "trigger"),
@@ -145,7 +146,9 @@ def start_for(unit: Unit, task: Task, received: Event, tags: Mapping[str, str]) 
     )
     # Under a judge's lease the cause is its claim, which leads back to the message too.
     cause = None if unit.acting and unit.acting.origin == received.stream else received
-    with unit.because(unit.emit(received.stream, used, received.owner, received.tags, cause)):
+    # It names the run, so it has only those of the message's tags that the run will have.
+    of_both = agreeing_tags(received.tags, {**tags, **task.tags})
+    with unit.because(unit.emit(received.stream, used, received.owner, of_both, cause)):
         return launching.start(
             unit, task, Firing("trigger", True, received=received, tags={**received.tags, **tags})
         )

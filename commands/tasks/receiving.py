@@ -12,6 +12,7 @@ from tasktrail.commands import quotas
 from tasktrail.commands.jobs.spawning import inherited_tags
 from tasktrail.commands.requests import Reply
 from tasktrail.commands.tasks import contacts, firing, launching
+from tasktrail.commands.tasks.attempts import agreeing_tags, attempts_of, record_message
 from tasktrail.commands.tasks.guards import defined, is_own, is_revoked, known_task, record
 from tasktrail.commands.unit import Unit
 from tasktrail.domain import limits, times
@@ -142,7 +143,7 @@ def _offer(
         attempts=attempts,
         expires=unit.now + times.span(limits.ATTEMPT_TOKEN_S),
     )
-    received = unit.emit(name, body, owner, tags)
+    received = record_message(unit, name, body, owner, tags)
     judged: dict[str, list[inbound.Attempt]] = defaultdict(list)
     with unit.because(received):
         for task in tasks:
@@ -171,7 +172,7 @@ def _ask(
     for attempt in attempts:
         task = known_task(unit, attempt.task_id)
         # An extract for the message's customer must not show what another customer's task says.
-        tags = {name: value for name, value in tags.items() if task.tags.get(name, value) == value}
+        tags = agreeing_tags(tags, task.tags)
         definition = defined(unit, task).definition
         about = {name: definition[name] for name in ("name", "description")}
         candidates.append(attempt.model_dump(exclude={"judge"}) | about)
@@ -195,7 +196,8 @@ def _ask_again(unit: Unit, name: str) -> None:
         return
     received = unit.world.state.recall(name, 1)
     body = received.body_as(inbound.Received)
-    for judge in sorted({one.judge for one in body.attempts if one.judge} - {NO_JUDGE}):
+    judges = {one.judge for one in attempts_of(unit, name).values() if one.judge}
+    for judge in sorted(judges - {NO_JUDGE}):
         ids = [_judge_id(received, judge, number) for number in range(limits.JUDGE_JOBS)]
         earlier = list(takewhile(bool, map(unit.job, ids)))
         last = earlier[-1] if 0 < len(earlier) < len(ids) else None
@@ -207,5 +209,5 @@ def _ask_again(unit: Unit, name: str) -> None:
 
 def _candidates(unit: Unit, name: str) -> Iterator[Reply]:
     if isinstance(found := unit.world.state.find(name), inbound.Inbound):
-        for attempt in unit.world.state.recall(name, 1).body_as(inbound.Received).attempts:
+        for attempt in attempts_of(unit, name).values():
             yield attempt.model_dump() | {"run_key": found.runs.get(attempt.task_id)}

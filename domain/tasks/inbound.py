@@ -40,14 +40,17 @@ class Received(Body, event="inbound.received"):
     content: Any = None
     content_blob: Blob | None = None
     attempts: list[Attempt]
+    """Of the tasks that have all the message's tags. The others follow, in `inbound.offered`."""
     expires: int
 
     def blob(self) -> Blob | None:
         return self.content_blob
 
-    def judges(self) -> dict[str, str | None]:
-        """By task id."""
-        return {attempt.task_id: attempt.judge for attempt in self.attempts}
+
+class Offered(Body, event="inbound.offered"):
+    """More attempts for a message. The event has only the tags that it and their tasks share."""
+
+    attempts: list[Attempt]
 
 
 class TokenUsed(Body, event="inbound.token_used"):
@@ -60,6 +63,8 @@ class TokenUsed(Body, event="inbound.token_used"):
 @dataclass(slots=True)
 class Inbound:
     version: int = 0
+    offered_through: int = 1
+    """The version of the last event that holds attempts."""
     runs: dict[str, str] = field(default_factory=dict)
     """By task id."""
 
@@ -69,5 +74,7 @@ class Inbound:
 
     def apply(self, event: Event) -> None:
         self.version = event.version
-        if isinstance(event.body, TokenUsed):
+        if isinstance(event.body, Offered):
+            self.offered_through = event.version
+        elif isinstance(event.body, TokenUsed):
             self.runs[event.body.task_id] = event.body.run_key

@@ -38,14 +38,25 @@ class Shop:
         spawns = (request("job.spawn", handler="h", tags=tags, input=input) for tags in customers)
         return [answer["job_id"] for answer in self.writer.batch(*spawns)]
 
+    def listener(self, tags, judge=None):
+        task = {"name": "n", "description": "d", "entrypoint": "h", "tags": tags}
+        trigger = {"medium": "email", "judge": judge}
+        return self.writer.send("task.create", **task, trigger=trigger)["task_id"]
+
+    def receive(self, tags):
+        message = {"medium": "email", "source_ref": "m1", "content": "Dear shop", "tags": tags}
+        return self.writer.send("inbound.receive", **message)["candidates"]
+
     def sign(self):
         seal = self.writer.events("log.sealed")[-1]
         self.heads.append(SignedHead.of(seal, "default", KEY, self.writer.now))
 
     def extract(self, **selection):
-        out = io.BytesIO()
+        out, chosen, self.withheld = io.BytesIO(), parse(Selection, selection), []
         with Store(self.writer.db) as store:
-            self.report = write_extract(store.log, parse(Selection, selection), self.heads, out)
+            self.report = write_extract(
+                store.log, chosen, self.heads, out, None, self.withheld.append
+            )
         return out.getvalue()
 
     def verify(self):
@@ -110,6 +121,62 @@ def test_an_extract_holds_one_customer_and_nothing_of_the_others(writer):
     for word in ("rival", before, after, between, secret):
         assert word.encode() not in extract
     assert len(records(extract, "blob")) == 1
+
+
+@pytest.mark.parametrize("judge", [None, "none", "h"])
+def test_a_message_is_in_its_customers_extract_without_the_tasks_of_others(shop, judge):
+    own, rival, untagged = (
+        shop.listener(ACME, judge),
+        shop.listener(RIVAL, judge),
+        shop.listener({}),
+    )
+    candidates = shop.receive(ACME)
+    shop.writer.restart()
+    assert shop.receive(ACME) == candidates
+    assert {one["task_id"] for one in candidates} == {own, rival, untagged}
+    for one in candidates:
+        if one["task_id"] != untagged and not one["run_key"]:
+            token = one["trigger_attempt_token"]
+            shop.writer.send("task.execute", task_id=one["task_id"], trigger_attempt_token=token)
+    shop.sign()
+
+    extract = shop.extract(tags=ACME).decode()
+
+    assert "Dear shop" in extract and own in extract and shop.withheld == []
+    assert rival not in extract and untagged not in extract
+    assert extract.count("inbound.token_used") == 1 and len(shop.writer.events("run.started")) == 2
+    assert own not in shop.extract(tags=RIVAL).decode()
+
+
+def test_a_message_of_format_1_is_left_out_if_it_lists_anothers_task(shop, monkeypatch):
+    def as_format_1_did(unit, *event):
+        return unit.emit(*event)
+
+    monkeypatch.setattr("tasktrail.commands.tasks.receiving.record_message", as_format_1_did)
+    own, rival = shop.listener(ACME, "none"), shop.listener(RIVAL, "none")
+    shop.receive(ACME)
+    shop.sign()
+
+    extract = shop.extract(tags=ACME)
+
+    assert own.encode() in extract and rival.encode() not in extract and passes(extract)
+    assert shop.withheld == [shop.writer.events("inbound.received")[0].position]
+    assert b"Dear shop" in shop.extract() and shop.withheld == []
+
+
+def test_no_event_or_blob_names_anothers_work_though_shared_work_may_be_named(shop):
+    rival, shared = shop.order(RIVAL, {})
+    moved = shop.listener(ACME)
+    shop.writer.send("task.update", task_id=moved, tags=RIVAL)
+    shop.order(ACME, input={"after": rival})
+    shop.order(ACME, input=[rival, "large" * 60_000])
+    [kept] = shop.order(ACME, input=[shared, moved])
+    shop.sign()
+
+    extract = shop.extract(tags=ACME)
+
+    assert job_ids(extract)[-1] == kept and len(shop.withheld) == 2
+    assert rival.encode() not in extract and check(extract).blobs == 0
 
 
 def test_a_commit_is_tied_to_the_next_head_so_that_quiet_times_take_no_room(shop):
