@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 import openai
 
+from tasktrail.adapters.masking import masked, secrets_in_url
 from tasktrail.adapters.sdk.model import Model
 from tasktrail.domain import limits
 from tasktrail.domain.errors import shorten
@@ -41,9 +42,7 @@ def client_options(model: Model) -> dict[str, Any]:
 
 def scrubbed(model: Model, text: str) -> str:
     """Servers quote what they were sent, and this text goes into the log."""
-    for secret in filter(None, (model.api_key, urlsplit(model.base_url).password)):
-        text = text.replace(secret, "…")
-    return shorten(text, 1000)
+    return shorten(masked(text, [model.api_key, *secrets_in_url(model.base_url)]), 1000)
 
 
 class Gateway:

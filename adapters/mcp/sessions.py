@@ -104,7 +104,8 @@ class _Session:
                     self._settled.set()
                     await anyio.sleep_forever()
         except Exception as error:
-            self._problem = f"HTTP status {self._status}" if self._status >= 400 else _cause(error)
+            cause = self._address.masked(_cause(error))
+            self._problem = f"HTTP status {self._status}" if self._status >= 400 else cause
         finally:
             self.retired = True
             self._client = None
@@ -119,9 +120,10 @@ class _Session:
         self._status = status
 
     def _unanswered(self, error: ConnectionClosedError) -> str:
+        cause = self._address.masked(_cause(error))
         if isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
-            return f"could not connect to {self._address}: {_cause(error)}"
-        return f"lost {self._address} before it answered, and it may have acted: {_cause(error)}"
+            return f"could not connect to {self._address}: {cause}"
+        return f"lost {self._address} before it answered, and it may have acted: {cause}"
 
 
 def _cause(error: BaseException) -> str:

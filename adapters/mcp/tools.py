@@ -41,7 +41,7 @@ async def offered_tools(
         listed = await sessions.ask(partial(_list, address))
         named = _named(address, _chosen(address, listed, only), prefix)
         yield [
-            Tool(_options(name, tool), partial(_call, sessions, tool.name))
+            Tool(_options(name, tool), partial(_call, address, sessions, tool.name))
             for name, tool in named.items()
         ]
     finally:
@@ -60,7 +60,7 @@ async def _list(address: Address, client: Client) -> list[types.Tool]:
     except TimeoutError:
         problem = f"it had not finished after {LISTING_S:g} s"
     except (MCPError, ValueError) as error:
-        problem = shorten(str(error))
+        problem = shorten(address.masked(str(error)))
     raise TasktrailError("unavailable", f"{address} did not list its tools: {problem}")
 
 
@@ -97,18 +97,24 @@ def _options(name: str, tool: types.Tool) -> dict[str, Any]:
     return {"name": name, "description": description, "parameters": tool.input_schema}
 
 
-async def _call(sessions: Sessions, name: str, ctx: ToolContext, arguments: dict[str, Any]) -> Any:
+async def _call(
+    address: Address, sessions: Sessions, name: str, ctx: ToolContext, arguments: dict[str, Any]
+) -> Any:
     try:
         result = await sessions.ask(lambda client: client.call_tool(name, arguments))
     except MCPError as error:
-        raise McpToolError(f"the server refused the call: {error.message}") from None
-    return _value(result)
+        raise McpToolError(
+            f"the server refused the call: {address.masked(error.message)}"
+        ) from None
+    return _value(address, result)
 
 
-def _value(result: types.CallToolResult) -> Any:
+def _value(address: Address, result: types.CallToolResult) -> Any:
     texts = [block.text for block in result.content if isinstance(block, types.TextContent)]
     if result.is_error:
-        raise McpToolError("\n".join(texts) or "the tool failed, and gave no reason")
+        raise McpToolError(
+            address.masked("\n".join(texts)) or "the tool failed, and gave no reason"
+        )
     if result.structured_content is not None:
         return result.structured_content
     if len(texts) == len(result.content):

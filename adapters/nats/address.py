@@ -1,10 +1,10 @@
 """What a NATS URL says: the servers, the credentials, and the files for TLS."""
 
 import ipaddress
+import os
 import ssl
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
@@ -12,6 +12,7 @@ from tasktrail.domain.errors import TasktrailError
 
 _TLS_FILES = ("ca", "cert", "key")
 _KEY_FILES = {"creds": "user_credentials", "seed": "nkeys_seed"}
+_FORM = "a NATS URL is nats://HOST:PORT, or nats://USER:PASSWORD@HOST:PORT, percent-encoded"
 
 
 def _invalid(message: str) -> TasktrailError:
@@ -28,29 +29,35 @@ def is_loopback(host: str) -> bool:
 def _split(url: str) -> SplitResult:
     try:
         parts = urlsplit(url if "://" in url else f"nats://{url}")
-        if parts.scheme in ("nats", "tls") and parts.hostname and parts.port != 0:
+        # After a raw / or # in a login, its beginning would be printed as the host.
+        is_cut = "@" in parts.path + parts.fragment
+        if parts.scheme in ("nats", "tls") and parts.hostname and parts.port != 0 and not is_cut:
             return parts
     except ValueError:
         pass
-    raise _invalid("a NATS URL is nats://HOST:PORT")
+    raise _invalid(_FORM)
 
 
 @dataclass(frozen=True)
 class Address:
     """Credentials and files may be given with any of the servers, and hold for all of them."""
 
-    parts: list[SplitResult]
+    parts: list[SplitResult] = field(repr=False)
     files: dict[str, str]
 
     @classmethod
     def parse(cls, url: str) -> "Address":
-        parts = [_split(one.strip()) for one in url.split(",")]
+        urls = url.split(",")
+        if any("@" in one and "://" not in one for one in urls[1:]):  # A raw comma in a login.
+            raise _invalid(_FORM)
+        parts = [_split(one.strip()) for one in urls]
         files = dict(pair for one in parts for pair in parse_qsl(one.query, True))
         for name, path in files.items():
             if name not in (*_TLS_FILES, *_KEY_FILES):
                 raise _invalid("the options of a NATS URL are ca, cert, key, creds and seed")
-            if not Path(path).is_file():
-                raise _invalid(f"the NATS URL's {name} is {path!r}, which is not a file")
+            if not os.path.isfile(path):
+                # It may be the secret itself, in place of its file's name.
+                raise _invalid(f"the NATS URL's {name} is not a file")
         if files.keys() & _KEY_FILES.keys() and not find_spec("nkeys"):
             raise _invalid("creds and seed need tasktrail[nkeys]")
         return cls(parts, files)

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass, field
 
+from tasktrail.adapters import masking
 from tasktrail.domain.errors import TasktrailError
 
 OPENAI_URL = "https://api.openai.com/v1"
@@ -20,6 +21,18 @@ class Model:
         if not self.base_url.startswith(("http://", "https://")):
             message = "a model's base URL (TASKTRAIL_MODEL_URL) must begin with http:// or https://"
             raise TasktrailError("invalid", message, "base_url")
+        if not masking.has_readable_host(self.base_url):
+            message = (
+                "a model's base URL (TASKTRAIL_MODEL_URL) has no valid host and port; "
+                "percent-encode a password"
+            )
+            raise TasktrailError("invalid", message, "base_url")
+        if self.api_key and not masking.fits_a_header(self.api_key):
+            message = (
+                "a model's key (TASKTRAIL_MODEL_KEY) must be printable ASCII, "
+                "with no space or line break around it"
+            )
+            raise TasktrailError("invalid", message, "api_key")
 
 
 def from_environment(name: str | None = None) -> Model | None:

@@ -37,6 +37,8 @@ def _create(path: Path, data: bytes, mode: int) -> None:
 
 
 def _text_of(path: Path) -> str:
+    if "PRIVATE KEY-----" in str(path):
+        raise TasktrailError("invalid", "give the name of the key's file, and not the key itself")
     try:
         return path.read_text("utf-8-sig")
     except OSError as error:

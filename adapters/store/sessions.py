@@ -1,6 +1,7 @@
 """How one open store connects to PostgreSQL."""
 
 import hashlib
+import re
 import secrets
 from typing import Any
 
@@ -12,6 +13,14 @@ from tasktrail.domain.errors import TasktrailError
 
 Session = psycopg.Connection[Any]
 
+_PASSWORD = re.compile(r"://.*:.*@|[?&][^=&]*(pass|pwd|secret|_key)", re.IGNORECASE | re.DOTALL)
+_STRAY_AT_SIGN = re.compile(r"\w+://[^@/]*[@/][^?]*@")
+_ENCODING = "percent-encode the password and the names in it: % is %25, @ is %40 and / is %2F"
+
+
+def _invalid_url(problem: str) -> TasktrailError:
+    return TasktrailError("invalid", f"the database URL is not valid: {problem}", "db")
+
 
 def schema_of(namespace: str) -> str:
     """PostgreSQL cuts names at 63 bytes, so a long namespace ends in its hash."""
@@ -22,12 +31,16 @@ def schema_of(namespace: str) -> str:
 
 def connection_options(url: str) -> dict[str, Any]:
     """Every libpq option of the URL, `sslmode` and the rest, over our defaults."""
+    has_password = bool(_PASSWORD.search(url))
+    # libpq would take the rest of such a password for the host or the database, and print it.
+    if has_password and _STRAY_AT_SIGN.match(url):
+        raise _invalid_url(_ENCODING)
     try:
         given = conninfo_to_dict(url)
-    except psycopg.ProgrammingError as error:
-        # libpq's message may quote the URL, and with it the password.
-        cause = str(error).strip().replace(url, "…")
-        raise TasktrailError("invalid", f"the database URL is not valid: {cause}", "db") from None
+    except (psycopg.ProgrammingError, UnicodeError) as error:
+        # libpq's message quotes whichever part of the URL it could not read.
+        advice = f"check its options, and {_ENCODING}"
+        raise _invalid_url(advice if has_password else str(error).strip()) from None
     defaults = {"application_name": "tasktrail", "connect_timeout": 5, "keepalives_idle": 10}
     return {**defaults, "client_encoding": "utf8", **given}
 

@@ -11,6 +11,7 @@ from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
 PAGE = 3
+KEY = os.environ.get("TOKEN", "sesame")
 waiting = set()
 
 
@@ -33,12 +34,12 @@ async def picture():
     return types.CallToolResult(content=[types.TextContent(text="a dot"), image])
 
 
-async def fail():
-    return text("the shelf is empty", is_error=True)
+async def fail(saying="the shelf is empty"):
+    return text(saying.replace("KEY", KEY), is_error=True)
 
 
-async def refuse():
-    raise MCPError(types.INTERNAL_ERROR, "not today")
+async def refuse(saying="not today"):
+    raise MCPError(types.INTERNAL_ERROR, saying.replace("KEY", KEY))
 
 
 async def state():

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tasktrail import testing
+from tasktrail.adapters.mcp.transports import Address
 from tests.support.expecting import eventually, refused
 from tests.support.trees import call, outcome_of
 
@@ -29,7 +30,7 @@ def url():
 @pytest.fixture(params=["stdio", "http", "http with sessions"])
 def address(request):
     if request.param == "stdio":
-        return {"server": COMMAND}
+        return {"server": COMMAND, "env": {"TOKEN": "sesame"}}
     old = {"X-Old": "1"} if "sessions" in request.param else {}
     return {"server": request.getfixturevalue("url"), "headers": KEY | old}
 
@@ -51,6 +52,8 @@ async def test_a_servers_tools_run_as_the_workers_own_and_outlive_its_death(app,
             (call("math_add", {"a": "1"}), "bad_arguments", "arguments.a"),
             (call("fail"), "exception", "the shelf is empty"),
             (call("refuse"), "exception", "not today"),
+            (call("fail", {"saying": "no such token: KEY"}), "exception", "no such token: …"),
+            (call("refuse", {"saying": "got Bearer KEY"}), "exception", "…"),
             (call("die"), "unavailable", "it may have acted"),
         ]:
             error = await outcome_of(client, draft)
@@ -86,6 +89,10 @@ async def test_a_cancel_reaches_the_server_and_its_process_ends_with_the_worker(
         ({"headers": KEY | {"X-Clash": "1"}}, "conflict", "would both be named 'math_add'"),
         ({"headers": KEY, "only": ["fail"]}, "conflict", "two tools are named 'fail'"),
         ({"server": ["/no/such/program", "--key=wrong"]}, "unavailable", "/no/such/program"),
+        ({"server": ["/no/such/program", "wrong"]}, "unavailable", "/no/such/program"),
+        ({"server": ["/no/such/npx", "-y", "shop", "-k", "wrong"]}, "unavailable", "npx shop`"),
+        ({"headers": {"Authorization": "Bearer wrong\n"}}, "invalid", "'Authorization'"),
+        ({"server": "http://ann:wrong/x@127.0.0.1/mcp"}, "invalid", "percent-encode"),
     ],
 )
 async def test_a_worker_that_cannot_offer_them_says_why_and_no_secret(
@@ -102,3 +109,14 @@ async def test_a_worker_that_cannot_offer_them_says_why_and_no_secret(
 def test_a_command_given_as_one_string_is_refused(app):
     with pytest.raises(ValueError, match="a command such as"):
         app.mcp("uvx some-server")
+
+
+def test_keys_in_a_url_or_a_command_are_masked_and_other_settings_are_not():
+    key = "a1b2c3d4e5f6a7b8c9"
+    remote = Address(f"https://ann:p%40ss@example.com/s/{key}/mcp?api_key=k-1&v=2", None, None)
+    assert str(remote) == "MCP server `https://example.com`"
+    assert remote.masked(f"/s/{key}/mcp, p@ss, k-1, v=2") == "/s/…/mcp, …, …, v=2"
+
+    env = {"ROOT": "/srv/files", "DB": "postgresql://ann:hunter22@db/shop"}
+    local = Address(["shop", "--token", "t-1", "--api-key=k-2", "--mode", "read-only"], env, None)
+    assert local.masked("t-1 k-2 hunter22 /srv/files read-only") == "… … … /srv/files read-only"
