@@ -1,41 +1,79 @@
 """Writing a value as JSON by its type annotation, and reading it back equal."""
 
-from functools import lru_cache
-from typing import Any
+import inspect
+import re
+from collections.abc import Mapping
+from functools import cached_property, lru_cache
+from typing import Any, Never, NoReturn
 
 import orjson
-from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic import PydanticUserError, ValidationError
 
+from tasktrail.domain import schemas, values
 from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.values import checked, spell_path
+from tasktrail.domain.typed.flaws import flaws, no_json_form
+from tasktrail.domain.typed.json_schemas import json_schema
+from tasktrail.domain.values import BadValue, checked, spell_path
+
+
+class UndefinedName(TypeError):
+    """An annotation names a type that is not defined, or not yet."""
+
+    def __init__(self, subject: str, name: str | None) -> None:
+        super().__init__(
+            f"{subject} needs the type {name}, which is not defined when the program runs. "
+            "Define or import it at the top level of the module, and not under TYPE_CHECKING"
+        )
 
 
 class Codec:
-    """The JSON form of one annotation's values. `where` begins the path in an error."""
+    """The JSON form of one annotation's values. `where` begins the path in an error.
 
-    def __init__(self, annotation: Any) -> None:
+    Raises `TypeError`, which begins with `subject`, if they cannot come back equal. `is_read` is
+    false for a handler's or a tool's output: most of its readers take it as JSON, so it may leave
+    fields out. `names` are the local names that annotations in strings may use.
+    """
+
+    def __init__(
+        self,
+        annotation: Any,
+        subject: str | None = None,
+        *,
+        is_read: bool = True,
+        names: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._is_read = is_read
+        self._form = None
+        if annotation is Any or annotation is NoReturn or annotation is Never:
+            return
+        subject = subject or inspect.formatannotation(annotation)
         try:
-            self._adapter = None if annotation is Any else TypeAdapter[Any](annotation)
+            self._form = values.form_of(annotation, names or {})
+            flaw = next(flaws(self._form.schema, is_read=is_read), None)
+            if flaw is None:
+                # Pydantic finds some faults only when it is asked for a schema.
+                (self.input_schema if is_read else self.output_schema)()
+        except NameError as error:
+            raise UndefinedName(subject, error.name) from None
         except PydanticUserError as error:
-            raise TypeError(f"{annotation!r} has no JSON form; use a pydantic model") from error
+            raise _unusable(subject, error) from None
+        if flaw:
+            raise TypeError(f"{subject} cannot be kept as JSON: {flaw}")
 
     def write(self, value: Any, where: str) -> Any:
-        try:
+        """As plain JSON. A value that is plain JSON already need only be readable."""
+        if self._form is None:
             return checked(value, where)
-        except TasktrailError as error:
-            if self._adapter is None or not ("key" in error.message or "type" in error.message):
-                raise
-            try:
-                written = self._adapter.dump_python(value, mode="json", by_alias=True)
-            except ValueError:
-                raise error from None
-            return checked(written, where)
+        try:
+            return values.plain_as(self._form, value, self._fits, exact=self._is_read)
+        except BadValue as bad:
+            raise bad.refusal(where) from None
 
     def read(self, value: Any, where: str) -> Any:
-        if self._adapter is None:
+        if self._form is None:
             return value
         try:
-            return self._adapter.validate_json(orjson.dumps(value))
+            return self._form.read(value)
         except ValidationError as error:
             problem = error.errors()[0]
             field = spell_path([where, *problem["loc"]])
@@ -43,11 +81,25 @@ class Codec:
 
     def input_schema(self) -> dict[str, Any] | None:
         """What `read` accepts, or None if that is any value."""
-        return self._adapter.json_schema(mode="validation") if self._adapter else None
+        return json_schema(self._form.reader_schema, "validation") if self._form else None
 
     def output_schema(self) -> dict[str, Any] | None:
         """What `write` gives, or None if that is any value."""
-        return self._adapter.json_schema(mode="serialization") if self._adapter else None
+        return json_schema(self._form.schema, "serialization") if self._form else None
+
+    @cached_property
+    def _output_schema_text(self) -> bytes:
+        return orjson.dumps(self.output_schema())
+
+    def _fits(self, written: Any) -> bool:
+        return not schemas.violation(self._output_schema_text, orjson.dumps(written), "output")
+
+
+def _unusable(subject: str, error: PydanticUserError) -> TypeError:
+    """Pydantic's own advice, `arbitrary_types_allowed`, would not help here."""
+    unknown = re.match(r"Unable to generate .*? for (?:<class ')?(.+?)(?:'>)?\. ", error.message)
+    cause = f"a part of it {no_json_form(unknown[1])}" if unknown else error.message
+    return TypeError(f"{subject} cannot be kept as JSON: {cause}")
 
 
 def codec_of(annotation: Any) -> Codec:
@@ -56,7 +108,10 @@ def codec_of(annotation: Any) -> Codec:
         hash(annotation)
     except TypeError:
         return Codec(annotation)
-    return _cached(annotation)
+    return _cached(annotation, repr(annotation))
 
 
-_cached = lru_cache(maxsize=1024)(Codec)
+@lru_cache(maxsize=1024)
+def _cached(annotation: Any, spelling: str) -> Codec:
+    """`A | B` equals `B | A`, and may be read differently, so the spelling is part of the key."""
+    return Codec(annotation)

@@ -4,10 +4,13 @@ import dataclasses
 import hashlib
 import math
 import re
-from collections.abc import Awaitable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from contextvars import ContextVar
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
+from functools import lru_cache, partial
 from pathlib import PurePath
 from typing import Any
 from uuid import UUID
@@ -15,13 +18,16 @@ from uuid import UUID
 import jiter
 import orjson
 import rfc8785
-from pydantic import AnyUrl, BaseModel
+from pydantic import AnyUrl, BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
 
 from tasktrail.domain import limits
 from tasktrail.domain.errors import Code, TasktrailError, shorten
+from tasktrail.domain.typed.comparing import differences
+from tasktrail.domain.typed.form import Form
 
 _SPELLED_AS_TEXT = (date, time, timedelta, UUID, Decimal, PurePath, AnyUrl)
+_outcomes: ContextVar[dict[int, tuple[Any, Any]] | None] = ContextVar("outcomes", default=None)
 
 
 class BadValue(ValueError):
@@ -36,9 +42,16 @@ class BadValue(ValueError):
         self.path = list(path)
         return self
 
+    def again(self) -> "BadValue":
+        return type(self)(str(self), self.code).at(*self.path)
+
     def refusal(self, *where: str | int) -> TasktrailError:
         field = spell_path([*where, *self.path])
         return TasktrailError(self.code, f"{field or 'the request'} {self}", field or None)
+
+
+class _NeedsAnnotation(BadValue):
+    """Something that JSON can carry only if an annotation says how to read it, such as a set."""
 
 
 def spell_path(path: Iterable[str | int]) -> str:
@@ -65,7 +78,22 @@ def compact_json(value: Any) -> bytes:
 
 def plain(value: Any) -> Any:
     """A copy of `value` in JSON's own types, as it will come back. Raises `BadValue`."""
-    copy = _plain(value, 0, [limits.VALUE_BYTES])
+    return _within_limit(_plain(value, 0, [limits.VALUE_BYTES]))
+
+
+def plain_as(form: Form, value: Any, fits: Callable[[Any], bool], *, exact: bool) -> Any:
+    """As `plain`, for a value with an annotation. `fits` says whether JSON matches its schema.
+
+    With `exact`, a value is refused unless it comes back equal.
+    """
+    return _within_limit(_typed(form, value, partial(plain, value), fits, exact))
+
+
+def form_of(annotation: Any, names: Mapping[str, Any]) -> Form:
+    return Form(annotation, _plain_or_null, names)
+
+
+def _within_limit(copy: Any) -> Any:
     if isinstance(copy, str | list | dict) and len(orjson.dumps(copy)) > limits.VALUE_BYTES:
         raise _too_large()
     return copy
@@ -109,6 +137,8 @@ def _plain(value: Any, depth: int, room: list[int]) -> Any:
         return value
     if kind is dict or kind is list:
         return _container(value, depth, room)
+    if isinstance(value, BaseModel) or dataclasses.is_dataclass(kind):
+        return _instance(value, depth, room)
     return _plain(_convert(value), depth, room)
 
 
@@ -130,7 +160,7 @@ def _container(value: dict[Any, Any] | list[Any], depth: int, room: list[int]) -
         for place, item in value.items():
             if not isinstance(place, str):
                 place = repr(place)
-                raise BadValue("has a key that is not a string")
+                raise _NeedsAnnotation("has a key that is not a string")
             members[_text(str.__str__(place))] = _plain(item, depth + 1, room)
         return members
     except BadValue as bad:
@@ -142,7 +172,11 @@ def _convert(value: Any) -> Any:
     if isinstance(value, Enum):
         return value.value
     if isinstance(value, BaseModel):
-        return value.model_dump(by_alias=True)
+        try:
+            return value.model_dump(by_alias=True)
+        except (TypeError, ValueError) as error:
+            # A set of models is one such case: as dictionaries they have no hash.
+            raise _NeedsAnnotation(f"cannot be written: {shorten(str(error))}") from None
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, Mapping):
@@ -158,7 +192,154 @@ def _convert(value: Any) -> Any:
     if isinstance(value, float):
         return float(value)
     advice = "; is an `await` missing?" if isinstance(value, Awaitable) else ""
-    raise BadValue(f"is of type {type(value).__name__}, which is not JSON{advice}")
+    refusal = BadValue if isinstance(value, Awaitable | Iterator) else _NeedsAnnotation
+    raise refusal(f"is of type {type(value).__name__}, which is not JSON{advice}")
+
+
+def _instance(value: Any, depth: int, room: list[int]) -> Any:
+    """A model or a dataclass. Its outcome is remembered until the outermost one is written.
+
+    Choosing and checking its JSON visits its parts again, which would double at each level.
+    """
+    outcomes = _outcomes.get()
+    if outcomes is None:
+        token = _outcomes.set({})
+        try:
+            return _instance(value, depth, room)
+        except RecursionError:
+            raise BadValue("is nested too deeply to be written", "too_large") from None
+        finally:
+            _outcomes.reset(token)
+    if id(value) in outcomes:
+        _, outcome = outcomes[id(value)]
+        if isinstance(outcome, BadValue):
+            raise outcome.again()
+        return _plain(outcome, depth, room)
+    # Each is kept beside its outcome, so that its id is not used again.
+    outcomes[id(value)] = value, BadValue("holds itself, so it is nested without end", "too_large")
+    try:
+        written = _by_class(value, depth, room)
+    except BadValue as bad:
+        outcomes[id(value)] = value, bad.again()
+        raise
+    outcomes[id(value)] = value, written
+    return written
+
+
+def _by_class(value: Any, depth: int, room: list[int]) -> Any:
+    before = room[0]
+    made = None
+
+    def by_types() -> Any:
+        nonlocal made
+        made = _plain(_convert(value), depth, room)
+        return made
+
+    kind: type = type(value)
+    form = _form_of_class(kind)
+    written = by_types() if form is None else _typed(form, value, by_types)
+    if written is made:
+        return written
+    room[0] = before
+    return _plain(written, depth, room)
+
+
+@lru_cache(maxsize=1024)
+def _form_of_class(kind: type) -> Form | None:
+    try:
+        return form_of(kind, {})
+    except Exception:
+        # Nothing checks a dataclass's annotations, so they may be anything.
+        return None
+
+
+def _typed(
+    form: Form,
+    value: Any,
+    by_types: Callable[[], Any],
+    fits: Callable[[Any], bool] = lambda written: True,
+    exact: bool = False,
+) -> Any:
+    """Choose between the JSON that the value's own types give, and that of its annotation.
+
+    The first is preferred. Suspended jobs hold fingerprints of it, and it keeps all the fields
+    of a subclass.
+    """
+    try:
+        written = by_types()
+    except _NeedsAnnotation:
+        written, exact = _by_annotation(form, value), True
+    else:
+        if form.has_own_spelling:
+            with suppress(BadValue):
+                other = _by_annotation(form, value)
+                if other != written:
+                    written = max(written, other, key=partial(_merit, form, value, fits))
+    if exact and (loss := _loss(form, value, written)):
+        raise loss
+    return written
+
+
+def _merit(form: Form, value: Any, fits: Callable[[Any], bool], written: Any) -> tuple[bool, ...]:
+    try:
+        back = form.read(written)
+    except Exception:
+        return fits(written), False, False
+    unequal = any(differences(value, back, partial(_is_untyped_copy, form)))
+    return fits(written), True, not unequal
+
+
+def _by_annotation(form: Form, value: Any) -> Any:
+    try:
+        return plain(form.write(value))
+    except BadValue:
+        raise
+    except UnicodeDecodeError:
+        raise BadValue(
+            "holds bytes that are not UTF-8; annotate them with pydantic's Base64Bytes"
+        ) from None
+    except Exception as error:
+        raise BadValue(f"cannot be written as JSON: {shorten(str(error))}") from None
+
+
+def _plain_or_null(value: Any) -> Any:
+    """Pydantic would lose a refusal's path. `_loss` finds the null, and refuses it there."""
+    try:
+        return plain(value)
+    except BadValue:
+        return None
+
+
+def _is_untyped_copy(form: Form, given: Any, back: Any) -> bool:
+    """Under `Any`, a date comes back as text, as it does with no annotation."""
+    try:
+        return form.has_untyped_parts and bool(plain(given) == back)
+    except BadValue:
+        return False
+
+
+def _loss(form: Form, value: Any, written: Any) -> BadValue | None:
+    """Why `written` does not stand for `value`, if it does not."""
+    try:
+        back = form.read(written)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        return BadValue(f"does not fit its annotation: {problem['msg']}").at(*problem["loc"])
+    except Exception as error:
+        return BadValue(f"cannot be read back: {shorten(repr(error))}")
+    for path, given, other in differences(value, back, partial(_is_untyped_copy, form)):
+        try:
+            copy = plain(given)
+        except BadValue as bad:
+            if other is None or not isinstance(bad, _NeedsAnnotation):
+                return bad.at(*path, *bad.path)
+        else:
+            if given is None or type(given) is type(copy):
+                continue  # JSON that the annotation turns into a type, as it was asked to.
+        kinds = type(given).__name__, type(other).__name__
+        change = "with another value" if kinds[0] == kinds[1] else f"as {kinds[1]}"
+        return BadValue(f"is of type {kinds[0]}, and would come back {change}").at(*path)
+    return None
 
 
 # orjson's sorted output is already canonical, unless a number is a float or a key reaches beyond

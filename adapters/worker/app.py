@@ -2,17 +2,18 @@
 
 import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar, get_type_hints, overload
+from typing import Any, NamedTuple, TypeVar, overload
 
 from tasktrail.adapters.sdk.connection import Fields, validated
 from tasktrail.adapters.sdk.model import Model
-from tasktrail.adapters.worker.tools import require_named_parameters
+from tasktrail.adapters.worker.signatures import Signature
+from tasktrail.adapters.worker.tools import FunctionTool
 from tasktrail.commands.jobs.workers import HandlerSettings, Register
 from tasktrail.commands.trees.tools import RegisterTool
 from tasktrail.domain import limits
-from tasktrail.domain.annotations import Codec, codec_of
+from tasktrail.domain.annotations import Codec, UndefinedName
 from tasktrail.domain.errors import shorten
 from tasktrail.domain.jobs.retry import Retry
 from tasktrail.domain.trees.drafts import Audience, render_options
@@ -21,21 +22,32 @@ from tasktrail.domain.trees.tools import SANDBOX
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-@dataclass
 class JobHandler:
-    function: Callable[..., Any]
-    options: Fields
-    input_parameter: inspect.Parameter | None
+    """A function that is declared as a handler. Raises `TypeError` if it cannot be one."""
+
+    def __init__(self, signature: Signature, options: Fields) -> None:
+        self.function = signature.function
+        self.options = options
+        self.input_parameter = _input_parameter(signature)
+        self._signature = signature
+        # Annotations may refer forward. They are then read when the worker starts.
+        with suppress(UndefinedName):
+            _ = self._codecs
 
     @cached_property
     def _codecs(self) -> tuple[Codec, Codec]:
-        hints = get_type_hints(self.function, include_extras=True)
+        signature, name = self._signature, self.options["name"]
         hint: Any = Any
         if parameter := self.input_parameter:
-            hint = hints.get(parameter.name, Any)
+            hint = signature.hint(parameter.name)
             if parameter.default is not parameter.empty and hint is not Any:
                 hint = hint | None
-        return codec_of(hint), codec_of(hints.get("return", Any))
+        names = signature.local_names()
+        reads = Codec(hint, f"the input of {name}", names=names)
+        returns = signature.hint("return")
+        writes = Codec(returns, f"the output of {name}", is_read=False, names=names)
+        signature.forget_local_names()
+        return reads, writes
 
     def registration(self) -> Fields:
         reads, writes = self._codecs
@@ -69,7 +81,7 @@ class App:
 
     def __init__(self, *, sandbox: bool = True, model: Model | None = None) -> None:
         self._handlers: dict[str, JobHandler] = {}
-        self._tools: dict[str, tuple[Callable[..., Any], Fields]] = {}
+        self._tools: dict[str, tuple[FunctionTool, Fields]] = {}
         self._mcp_servers: list[McpServer] = []
         self._sandbox = sandbox
         self.model = model
@@ -105,12 +117,13 @@ class App:
         """Register `handler(ctx, input)` or `handler(ctx)`. Its annotations become its schemas."""
 
         def register(handler: F) -> F:
-            options = _described("job", handler, name) | {"version": version}
+            signature = _signature("job", handler)
+            options = _described(signature, name) | {"version": version}
             options |= _limited(retry, timeout_s, callers, concurrency)
             key = validated(Register, options)["name"]
             if key in self._handlers:
                 raise ValueError(f"this app already has a handler named {key!r}")
-            self._handlers[key] = JobHandler(handler, options, _input_parameter(handler))
+            self._handlers[key] = JobHandler(signature, options)
             return handler
 
         return register if function is None else register(function)
@@ -148,15 +161,13 @@ class App:
         """Register a tool. Its signature becomes its schema; a parameter `ctx` gets its context."""
 
         def register(tool: F) -> F:
-            options = _described("tool", tool, name) | _limited(
-                retry, timeout_s, callers, concurrency
-            )
+            signature = _signature("tool", tool)
+            options = _described(signature, name) | _limited(retry, timeout_s, callers, concurrency)
             options |= {"version": version, "render_options": render_options(hide_from)}
             key = validated(RegisterTool, options)["name"]
             if key in self._tools or key == SANDBOX:
                 raise ValueError(f"this app already has a tool named {key!r}")
-            require_named_parameters(tool)
-            self._tools[key] = (tool, options)
+            self._tools[key] = (FunctionTool(signature, key), options)
             return tool
 
         return register if function is None else register(function)
@@ -188,12 +199,16 @@ class App:
         self._mcp_servers.append(McpServer(server, connecting, options))
 
 
-def _described(decorator: str, function: Callable[..., Any], name: str | None) -> Fields:
+def _signature(decorator: str, function: Callable[..., Any]) -> Signature:
     if not callable(function):
         raise TypeError(f"@app.{decorator} takes its options by keyword, as in name={function!r}")
+    return Signature(function)
+
+
+def _described(signature: Signature, name: str | None) -> Fields:
     return {
-        "name": function.__name__ if name is None else name,
-        "description": shorten(inspect.getdoc(function) or "", limits.TEXT_CHARS) or None,
+        "name": signature.name if name is None else name,
+        "description": shorten(signature.doc or "", limits.TEXT_CHARS) or None,
     }
 
 
@@ -207,10 +222,10 @@ def _limited(
     return {"retry": retry, "timeout_s": timeout_s, "callers": listed, "concurrency": concurrency}
 
 
-def _input_parameter(handler: Callable[..., Any]) -> inspect.Parameter | None:
-    signature = inspect.signature(handler)
+def _input_parameter(handler: Signature) -> inspect.Parameter | None:
+    signature = handler.visible
     count = min(2, max(1, len(signature.parameters)))
-    misfit = TypeError(f"handler {handler.__name__} must take (ctx) or (ctx, input)")
+    misfit = TypeError(f"handler {handler.name} must take (ctx) or (ctx, input)")
     try:
         signature.bind(*[None] * count)
     except TypeError:

@@ -1,23 +1,28 @@
 """A tool as a worker runs it, and the making of one from a Python function."""
 
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any, get_type_hints
+from types import NoneType, UnionType
+from typing import Annotated, Any, Union, cast, get_args, get_origin
 
-import orjson
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
+from pydantic import ConfigDict, Field, create_model
+from pydantic.fields import FieldInfo
 
 from tasktrail.adapters.sdk.connection import Fields
 from tasktrail.adapters.worker.context import Context
+from tasktrail.adapters.worker.signatures import Signature
 from tasktrail.adapters.worker.steps import invoke
-from tasktrail.adapters.worker.tool_context import ToolContext
-from tasktrail.domain.errors import TasktrailError
+from tasktrail.adapters.worker.tool_context import Subtasks, ToolContext
+from tasktrail.domain.annotations import Codec, UndefinedName
+from tasktrail.domain.errors import Code, TasktrailError
 from tasktrail.domain.trees.tools import BAD_ARGUMENTS
-from tasktrail.domain.values import spell_path
 
 _Parameter = inspect.Parameter
+_OUR_TYPES = {"Context": Context, "ToolContext": ToolContext, "Subtasks": Subtasks}
+"""They are known by name, so that they may be imported under TYPE_CHECKING."""
 
 
 @dataclass(frozen=True)
@@ -27,55 +32,125 @@ class Tool:
     run: Callable[[ToolContext, dict[str, Any]], Awaitable[Any]]
 
 
-def require_named_parameters(function: Callable[..., Any]) -> None:
-    for parameter in inspect.signature(function).parameters.values():
-        if parameter.kind in (_Parameter.VAR_POSITIONAL, _Parameter.POSITIONAL_ONLY):
-            raise TypeError(
-                f"a tool gets its arguments by name, which {parameter.name!r} does not allow"
-            )
+class FunctionTool:
+    """A function that is declared as a tool. Raises `TypeError` if it cannot be one."""
+
+    def __init__(self, signature: Signature, name: str) -> None:
+        for parameter in signature.visible.parameters.values():
+            if parameter.kind in (_Parameter.VAR_POSITIONAL, _Parameter.POSITIONAL_ONLY):
+                raise TypeError(
+                    f"a tool gets its arguments by name, which {parameter.name!r} does not allow"
+                )
+        self._signature = signature
+        self._name = name
+        self._is_resolved = False
+        # Annotations may refer forward. They are then read when the worker starts.
+        with suppress(UndefinedName):
+            self._resolve({})
+
+    def _resolve(self, fallback: Mapping[str, Any]) -> None:
+        signature = self._signature
+        parameters = signature.visible.parameters.values()
+        named = [one for one in parameters if one.kind != one.VAR_KEYWORD]
+        hints = {one.name: signature.hint(one.name, fallback) for one in named if one.name != "ctx"}
+        given = [one for one in named if one.name in hints and not _is_context(hints[one.name])]
+        self._contexts = [one.name for one in named if one not in given]
+        # Under aliases, since a parameter may have a name that pydantic keeps for itself.
+        self._parameters = {f"p{number}": one for number, one in enumerate(given)}
+        fields: Fields = {
+            key: _field(one, hints[one.name]) for key, one in self._parameters.items()
+        }
+        extra: Any = "allow" if len(named) < len(parameters) else "forbid"
+        config = ConfigDict(extra=extra, defer_build=True)
+        subject, names = f"the arguments of {self._name}", signature.local_names()
+        for one in given:
+            # One by one, so that a refusal names the parameter.
+            Codec(_bare(hints[one.name]), f"the parameter {one.name} of {self._name}", names=names)
+        model = create_model(self._name, __config__=config, **fields)
+        self._arguments = Codec(model, subject, names=names)
+        returns = _without_subtasks(signature.hint("return", fallback))
+        self._result = Codec(returns, f"the result of {self._name}", is_read=False, names=names)
+        self._is_resolved = True
+        signature.forget_local_names()
+
+    def parameters(self) -> dict[str, Any]:
+        if not self._is_resolved:
+            self._resolve(_OUR_TYPES)
+        schema = self._arguments.input_schema() or {}
+        del schema["title"]
+        names = {one.name for one in self._parameters.values()}
+        for key, described in schema["properties"].items():
+            # The server fills in defaults, and one under an alias would hide the value that a
+            # caller gave under the parameter's name.
+            if key not in names:
+                described.pop("default", None)
+        return schema
+
+    async def run(self, ctx: ToolContext, arguments: dict[str, Any]) -> Any:
+        try:
+            parsed = self._arguments.read(arguments, "arguments")
+        except TasktrailError as error:
+            raise TasktrailError(error.code, error.message, error.field, BAD_ARGUMENTS) from None
+        values = {one.name: vars(parsed)[key] for key, one in self._parameters.items()}
+        given = (parsed.model_extra or {}) | values | dict.fromkeys(self._contexts, ctx)
+        function = self._signature.function
+        if overridden := [name for name in given if name in self._signature.bound]:
+            field = f"arguments.{overridden[0]}"
+            raise TasktrailError("invalid", f"{field} cannot be given", field, BAD_ARGUMENTS)
+        returned = await invoke(ctx._threads, partial(function, **given))
+        if isinstance(returned, Subtasks):
+            return returned
+        try:
+            return self._result.write(returned, "value")
+        except TasktrailError as error:
+            # This only ever becomes the job's failure, which has more codes than the wire.
+            code = cast(Code, "invalid_output")
+            raise TasktrailError(code, error.message, error.field) from None
 
 
-def from_function(function: Callable[..., Any], options: Fields) -> Tool:
-    """Annotations are read now rather than when decorating, so they may refer forward."""
-    hints = get_type_hints(function, include_extras=True)
-    parameters = list(inspect.signature(function).parameters.values())
-    context = next((one.name for one in parameters if _is_context(one.name, hints)), None)
-    named = [one for one in parameters if one.name != context and one.kind != one.VAR_KEYWORD]
-    takes_more = any(one.kind == one.VAR_KEYWORD for one in parameters)
-    # Under aliases, since a parameter may have a name that pydantic keeps for itself.
-    fields: Fields = {f"p{number}": _field(one, hints) for number, one in enumerate(named)}
-    config = ConfigDict(extra="allow" if takes_more else "forbid")
-    model = create_model(options["name"], __config__=config, **fields)
-
-    async def run(ctx: ToolContext, arguments: dict[str, Any]) -> Any:
-        parsed = _parsed(model, arguments)
-        values = {one.name: parsed.__dict__[name] for name, one in zip(fields, named, strict=True)}
-        given = (parsed.model_extra or {}) | values | ({context: ctx} if context else {})
-        return await invoke(ctx._threads, partial(function, **given))
-
-    schema = model.model_json_schema()
-    del schema["title"]
-    return Tool(options | {"parameters": schema}, run)
+def from_function(function: FunctionTool, options: Fields) -> Tool:
+    return Tool(options | {"parameters": function.parameters()}, function.run)
 
 
-def _is_context(name: str, hints: dict[str, Any]) -> bool:
-    return name == "ctx" or hints.get(name) in (Context, ToolContext)
+def _choices(hint: Any) -> list[Any]:
+    return list(get_args(hint)) if get_origin(hint) in (Union, UnionType) else [hint]
 
 
-def _field(parameter: _Parameter, hints: dict[str, Any]) -> tuple[Any, Any]:
-    hint = hints.get(parameter.name, Any)
-    if parameter.default is None and hint is not Any:
-        hint = hint | None
-    default = ... if parameter.default is parameter.empty else parameter.default
-    return Annotated[hint, Field(alias=parameter.name)], default
+def _bare(hint: Any) -> Any:
+    """Without its `Field`s, whose aliases and defaults mean nothing outside a model."""
+    base, *notes = get_args(hint) if get_origin(hint) is Annotated else [hint]
+    kept = [note for note in notes if not isinstance(note, FieldInfo)]
+    return _annotated(base, kept)
 
 
-def _parsed(model: type[BaseModel], arguments: dict[str, Any]) -> BaseModel:
-    try:
-        return model.model_validate_json(orjson.dumps(arguments))
-    except ValidationError as error:
-        problem = error.errors()[0]
-        field = spell_path(["arguments", *problem["loc"]])
-        raise TasktrailError(
-            "invalid", f"{field}: {problem['msg']}", field, BAD_ARGUMENTS
-        ) from None
+def _annotated(base: Any, notes: list[Any]) -> Any:
+    return Annotated[base, *notes] if notes else base
+
+
+def _is_context(hint: Any) -> bool:
+    if get_origin(hint) is Annotated:
+        return _is_context(get_args(hint)[0])
+    kinds = [one for one in _choices(hint) if one is not NoneType]
+    return bool(kinds) and all(one in (Context, ToolContext) for one in kinds)
+
+
+def _without_subtasks(hint: Any) -> Any:
+    others = tuple(one for one in _choices(hint) if one is not Subtasks)
+    return Union[others] if others else Any  # noqa: UP007 - a tuple cannot be joined with |
+
+
+def _field(parameter: _Parameter, hint: Any) -> Any:
+    """The parameter as a model's field. It is read under its own alias, and under its name."""
+    base, *notes = get_args(hint) if get_origin(hint) is Annotated else [hint]
+    default = parameter.default
+    if isinstance(default, FieldInfo):
+        notes.append(default)
+        default = parameter.empty
+    if default is None and base is not Any:
+        # An alias belongs to the whole field, and a validator must not be given the None.
+        notes = [note for note in notes if isinstance(note, FieldInfo)]
+        base = _bare(hint) | None
+    name = parameter.name
+    notes = [Field(validation_alias=name), *notes, Field(serialization_alias=name)]
+    field = _annotated(base, notes)
+    return field if default is parameter.empty else (field, default)

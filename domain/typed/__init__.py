@@ -1,0 +1,1 @@
+"""What `values` and `annotations` need of pydantic to make typed values come back equal."""
