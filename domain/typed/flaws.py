@@ -14,6 +14,9 @@ _SECRET = (
 _CODE = "is a function or a class, which JSON cannot hold. Pass a name, as a Literal or an Enum"
 _ITERATOR = "is an iterator, which can be read only once. Use a list"
 _EXCLUDED = "has exclude=True, so it would be lost on the way. Remove that, or the field"
+_EXCLUDED_IF = "has an exclude_if that leaves out other values than its default. Remove that"
+_COMPOUND = ("tuple", "named-tuple", "frozenset", "model", "dataclass")
+_COMPOUND_KEYS = "has keys with several parts, and a key in JSON is text. Use a list of pairs"
 _NOT_FOR_JSON = ("python_schema", "serialization", "computed_fields", "definitions")
 
 
@@ -48,6 +51,9 @@ class _Search:
         elif kind in ("model", "dataclass", "typed-dict") and not node.get("root_model"):
             yield from self._in_class(node)
         else:
+            keys: Node = node.get("keys_schema", {"type": "any"})
+            if self._defined.get(keys.get("schema_ref", ""), keys)["type"] in _COMPOUND:
+                yield f"{place} {_COMPOUND_KEYS}"
             if kind == "union" and self._is_read:
                 yield from self._in_union(node, place)
             for child in nodes.children(node, without=_NOT_FOR_JSON):
@@ -60,7 +66,9 @@ class _Search:
         owner = getattr(node.get("cls"), "__name__", "TypedDict")
         for name, field in nodes.fields_of(holder).items():
             place = f"{owner}.{field.get('serialization_alias', name)}"
-            if not field.get("serialization_exclude"):
+            if self._is_read and _may_be_lost(field):
+                yield f"{place} {_EXCLUDED_IF}"
+            elif not field.get("serialization_exclude"):
                 yield from self.below(field["schema"], place)
             elif self._is_read:
                 yield f"{place} {_EXCLUDED}"
@@ -104,6 +112,16 @@ def no_json_form(kind: Any) -> str:
 
 def _is_pydantics(function: Any) -> bool:
     return (getattr(function, "__module__", None) or "").partition(".")[0] == "pydantic"
+
+
+def _may_be_lost(field: Node) -> bool:
+    """A field that is left out comes back as its default, so that must be what is left out."""
+    is_left_out, inner = field.get("serialization_exclude_if"), field["schema"]
+    if is_left_out is None or inner.get("default_factory_takes_data"):
+        return False
+    if "default_factory" in inner:
+        return not is_left_out(inner["default_factory"]())
+    return "default" not in inner or not is_left_out(inner["default"])
 
 
 def _outline(kind: Node) -> Any:

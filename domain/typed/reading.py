@@ -8,7 +8,7 @@ it is the reader that gives way.
 from functools import partial
 from typing import Any
 
-from pydantic_core import core_schema
+from pydantic_core import core_schema, to_jsonable_python
 
 from tasktrail.domain.typed import nodes
 from tasktrail.domain.typed.nodes import Node
@@ -59,6 +59,8 @@ def lenient(root: Node) -> Node:
             return _with_written_tags(node, defined)
         if node["type"] in ("model", "dataclass", "typed-dict") and not node.get("root_model"):
             return _with_written_fields(node)
+        if "keys_schema" in node:
+            return _with_written_choices(node, defined)
         return node
 
     return nodes.rewritten(root, change)
@@ -74,6 +76,26 @@ def _with_written_tags(union: Node, defined: dict[str, Node]) -> Node:
             if [name] in paths and [key] not in paths + added:
                 added.append([key])
     return union | {"discriminator": paths + added} if added else union
+
+
+def _with_written_choices(mapping: Node, defined: dict[str, Node]) -> Node:
+    """A key is written as text, in which pydantic does not find a choice that is a number."""
+    keys: Any = mapping["keys_schema"]
+    resolved = defined[keys["schema_ref"]] if "schema_ref" in keys else keys
+    if resolved.get("sub_type") or resolved["type"] not in ("enum", "literal"):
+        return mapping
+    choices = resolved["members" if resolved["type"] == "enum" else "expected"]
+    spelled = to_jsonable_python(dict.fromkeys(choices), fallback=str)
+    if len(spelled) != len(choices) or all(
+        isinstance(getattr(one, "value", one), str) for one in choices
+    ):
+        return mapping
+    found = partial(_choice, dict(zip(spelled, choices, strict=True)))
+    return mapping | {"keys_schema": core_schema.no_info_before_validator_function(found, keys)}
+
+
+def _choice(by_text: dict[str, Any], key: str) -> Any:
+    return by_text.get(key, key)
 
 
 def _with_written_fields(kind: Node) -> Node:

@@ -62,6 +62,10 @@ class Size(enum.IntEnum):
     LARGE = 2
 
 
+class Floor(enum.Enum):
+    TOP = 9
+
+
 class Colour(enum.Enum):
     RED = "red"
 
@@ -209,6 +213,12 @@ INSTANCES = {
         ("::/64", "/a", "http://a.example/", "a+", [1], [{1}], 1j),
     ),
     "revealed secret": Revealed(token="key"),
+    "default left out": holding((int | None, Field(None, exclude_if=lambda n: n is None)), None),
+    "numbered keys": holding(
+        dict[Floor, dict[Literal[1, 2], Floor]],
+        {Floor.TOP: {2: Floor.TOP}},
+        ConfigDict(strict=True),
+    ),
     "by name": ByName(first=1),
     "before validator": Prepared(dryRun=True),
     "typed dict in a dataclass": Plan({"dry_run": True, "days": {date(2026, 1, 2)}}),
@@ -447,6 +457,8 @@ class Initialized(Prepared):
         (SecretStr, "secret's name"),
         (list[model(key=Secret[int] | None)], "Made.key is a secret"),
         (model(note=(str, Field("", exclude=True))), "Made.note has exclude=True"),
+        (model(n=(int, Field(0, exclude_if=lambda n: n < 0))), "Made.n has an exclude_if"),
+        (dict[tuple[int, int], str], "list of pairs"),
         (dict[str, Connection], "Connection, which has no JSON form"),
         (model(ConfigDict(arbitrary_types_allowed=True), db=Connection), "Made.db is a Connection"),
         (int | Callable[[], int], "function"),
