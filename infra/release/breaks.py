@@ -5,19 +5,32 @@ comparison walks from each public shape, and keeps track of which way the values
 """
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from infra.release.surface import UNSTATED, Member, Shape, Surface
 from infra.release.type_terms import Term, covers, is_tighter, parse
 
 Terms = Sequence[Term]
+Place = tuple[str, str]
+"""A shape, and one of its members."""
 
 
-def breaks(old: Surface, new: Surface) -> list[str]:
+class Break(NamedTuple):
+    shape: str
+    member: str | None
+    change: str
+
+    def __str__(self) -> str:
+        place = self.shape if self.member is None else f"{self.shape} > {self.member}"
+        return f"{place} {self.change}"
+
+
+def breaks(old: Surface, new: Surface) -> list[Break]:
     comparison = _Comparison(old, new)
     found = []
     for name, shape in old.items():
         if shape.public and name not in new:
-            found.append(f"{name} is gone")
+            found.append(Break(name, None, "is gone"))
         elif shape.public:
             found += comparison.shapes(name, name, given=False)
     return found
@@ -31,41 +44,41 @@ class _Comparison:
         self._new = new
         self._compared: set[tuple[str, str, bool]] = set()
 
-    def shapes(self, old_name: str, new_name: str, given: bool) -> Iterator[str]:
+    def shapes(self, old_name: str, new_name: str, given: bool) -> Iterator[Break]:
         if (old_name, new_name, given) in self._compared:
             return
         self._compared.add((old_name, new_name, given))
         old, new = self._old[old_name], self._new[new_name]
         for name, member in old.members.items():
-            place = f"{old_name} > {name}"
+            place = old_name, name
             if name in new.members:
                 is_given = _is_given(old, name, given)
                 yield from _uses(place, member, new.members[name], is_given)
                 types = parse(member.type), parse(new.members[name].type)
                 yield from self._types(place, *types, is_given)
             else:
-                yield f"{place} is gone"
+                yield Break(*place, "is gone")
         for name, member in new.members.items():
             if name not in old.members and member.default is None and _is_given(new, name, given):
-                yield f"{old_name} > {name} is new and required"
+                yield Break(old_name, name, "is new and required")
 
-    def _types(self, path: str, old: Terms, new: Terms, given: bool) -> Iterator[str]:
+    def _types(self, path: Place, old: Terms, new: Terms, given: bool) -> Iterator[Break]:
         return self._given_types(path, old, new) if given else self._got_types(path, old, new)
 
-    def _given_types(self, path: str, old: Terms, new: Terms) -> Iterator[str]:
+    def _given_types(self, path: Place, old: Terms, new: Terms) -> Iterator[Break]:
         for before in old:
             now = self._match(before, self._old, new, self._new)
             if now is None:
-                yield f"{path} no longer takes {before.text}"
+                yield Break(*path, f"no longer takes {before.text}")
             elif is_tighter(now, before):
-                yield f"{path} is narrowed from {before.text} to {now.text}"
+                yield Break(*path, f"is narrowed from {before.text} to {now.text}")
             else:
                 yield from self._insides(path, before, now, given=True)
 
-    def _got_types(self, path: str, old: Terms, new: Terms) -> Iterator[str]:
+    def _got_types(self, path: Place, old: Terms, new: Terms) -> Iterator[Break]:
         for before in old:
             if before.is_literal and before.text not in [now.text for now in new]:
-                yield f"{path} is no longer ever {before.text}"
+                yield Break(*path, f"is no longer ever {before.text}")
         for now in new:
             # A set of words, such as the statuses, may gain one.
             if now.is_literal and any(one.is_literal for one in old):
@@ -73,7 +86,7 @@ class _Comparison:
             if earlier := self._match(now, self._new, old, self._old):
                 yield from self._insides(path, earlier, now, given=False)
             else:
-                yield f"{path} can now be {now.text}"
+                yield Break(*path, f"can now be {now.text}")
 
     @staticmethod
     def _match(term: Term, its: Surface, candidates: Terms, theirs: Surface) -> Term | None:
@@ -85,13 +98,13 @@ class _Comparison:
             fitting += [one for one in candidates if one.name in theirs]
         return next(iter(fitting), None)
 
-    def _insides(self, path: str, old: Term, new: Term, given: bool) -> Iterator[str]:
+    def _insides(self, path: Place, old: Term, new: Term, given: bool) -> Iterator[Break]:
         if old.name in self._old and new.name in self._new:
             yield from self.shapes(old.name, new.name, given)
         elif "Any" in (old.name, new.name):
             return
         elif len(old.arguments) != len(new.arguments):
-            yield f"{path} has changed from {old.text} to {new.text}"
+            yield Break(*path, f"has changed from {old.text} to {new.text}")
         else:
             # A callback gets what the engine gives.
             flow = not given if old.name == "parameters" else given
@@ -103,16 +116,16 @@ def _is_given(shape: Shape, member: str, given: bool) -> bool:
     return {"call": member != "return", "record": given, "class": False}[shape.kind]
 
 
-def _uses(path: str, old: Member, new: Member, given: bool) -> Iterator[str]:
+def _uses(path: Place, old: Member, new: Member, given: bool) -> Iterator[Break]:
     if not given:
         if old.default is None and new.default is not None:
-            yield f"{path} can now be absent"
+            yield Break(*path, "can now be absent")
         return
     if old.default is not None and new.default is None:
-        yield f"{path} is now required"
+        yield Break(*path, "is now required")
     elif old.default not in (None, UNSTATED, new.default):
-        yield f"{path} has the default {new.default}, and had {old.default}"
+        yield Break(*path, f"has the default {new.default}, and had {old.default}")
     if old.position and old.position != new.position:
-        yield f"{path} is no longer at position {old.position}"
+        yield Break(*path, f"is no longer at position {old.position}")
     if old.by_name and not new.by_name:
-        yield f"{path} can no longer be given by name"
+        yield Break(*path, "can no longer be given by name")

@@ -1,4 +1,4 @@
-"""The four parts of Tasktrail's surface, and the files that record them."""
+"""The four parts of Tasktrail's surface, and their comparison with those of the last release."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -6,45 +6,60 @@ from pathlib import Path
 
 import tasktrail
 from infra.release import cli_surface, names, python_surface, wire_surface
-from infra.release.breaks import breaks
+from infra.release.breaks import Break, breaks
+from infra.release.changelog import Changelog, sample_entry
 from infra.release.surface import Surface, from_text, to_text
 from tasktrail import drafts, testing
 from tasktrail.adapters.cli.main import app
 from tasktrail.adapters.server.registry import ENDPOINTS
 from tasktrail.domain import events, messages
 
-FOLDER = Path(__file__).parent / "recorded"
 CONSTRUCTED = ("App", "Model", "Reply", "Retry", "TasktrailError")
+_STORED = "reactions"
+"""Names that logs hold. No step of a user's can make up for the loss of one."""
 
 
 class Broken(Exception):
-    def __init__(self, found: Sequence[str]) -> None:
-        lines = "".join(f"\n  {one}" for one in found)
-        super().__init__(f"this would break users' programs; see docs/compatibility.md:{lines}")
+    def __init__(self, found: Sequence[Break]) -> None:
+        lines = [
+            "This breaks programs written for the last release. Undo each change, unless users",
+            "gain by it. If they do, complete its entry and put it in the unreleased section of",
+            "CHANGELOG.md. One entry may name several things. See docs/compatibility.md.",
+        ]
+        for one in found:
+            is_stored = one.shape == _STORED
+            advice = "Keep this name: stored logs hold it." if is_stored else sample_entry(one)
+            lines += ["", str(one), f"  {advice}"]
+        super().__init__("\n".join(lines))
 
 
 @dataclass(frozen=True)
 class Part:
-    path: Path
+    file_name: str
     describe: Callable[[], Surface]
     abbreviations: Callable[[], Mapping[str, str]] = dict
 
-    def recorded(self) -> str:
-        return self.path.read_text() if self.path.exists() else ""
-
     def present(self) -> str:
-        """As it would be recorded. Raises `Broken` if it breaks what is recorded."""
-        surface = self.describe()
-        if found := breaks(from_text(self.recorded()), surface):
-            raise Broken(found)
-        return to_text(surface, self.abbreviations())
+        """As it would be recorded."""
+        return to_text(self.describe(), self.abbreviations())
 
 
-def record(parts: Sequence[Part]) -> None:
+def check(parts: Sequence[Part], folder: Path, changelog: Changelog) -> None:
+    """Raises `Broken` for each break of what `folder` records that the changelog leaves out."""
+    found = [
+        one
+        for part in parts
+        for one in breaks(from_text((folder / part.file_name).read_text()), part.describe())
+        if one.shape == _STORED or not changelog.explains(one)
+    ]
+    if found:
+        raise Broken(found)
+
+
+def record(parts: Sequence[Part], folder: Path) -> None:
     """All or none."""
-    for path, text in [(part.path, part.present()) for part in parts]:
-        path.parent.mkdir(exist_ok=True)
-        path.write_text(text)
+    for name, text in [(part.file_name, part.present()) for part in parts]:
+        (folder / name).write_text(text)
 
 
 def _python() -> Surface:
@@ -58,8 +73,8 @@ def _wire() -> Surface:
 
 
 PARTS = [
-    Part(FOLDER / "python.txt", _python),
-    Part(FOLDER / "wire.txt", _wire, wire_surface.abbreviations),
-    Part(FOLDER / "cli.txt", lambda: cli_surface.describe(app, "tasktrail")),
-    Part(FOLDER / "names.txt", names.describe),
+    Part("python.txt", _python),
+    Part("wire.txt", _wire, wire_surface.abbreviations),
+    Part("cli.txt", lambda: cli_surface.describe(app, "tasktrail")),
+    Part("names.txt", names.describe),
 ]

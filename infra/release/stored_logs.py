@@ -63,9 +63,10 @@ def event_forms() -> list[list[Any]]:
 
 
 def write(folder: Path) -> None:
-    """Tell the story on SQLite, and move that log to PostgreSQL as a user would."""
-    if folder.exists():
-        raise FileExistsError(f"{folder} exists, and the log of a release never changes")
+    """Tell the story on SQLite, and move that log to PostgreSQL as a user would.
+
+    It replaces what is in the folder. `Releases.write_log` knows whether that is allowed.
+    """
     with TemporaryDirectory() as scratch:
         db = f"sqlite:///{scratch}/{_SQLITE_FILES[0]}"
         notes = asyncio.run(story.tell(db))
@@ -76,7 +77,7 @@ def write(folder: Path) -> None:
         files = {name: Path(scratch, name).read_bytes() for name in _SQLITE_FILES}
     files["export.jsonl"] = export.getvalue()
     files["postgres.sql"] = _as_postgres_dump(export.getvalue(), notes["now"])
-    folder.mkdir(parents=True)
+    folder.mkdir(parents=True, exist_ok=True)
     for name, data in files.items():
         (folder / f"{name}.gz").write_bytes(gzip.compress(data, mtime=0))
     (folder / "notes.json").write_text(_by_lines(notes | {"events": event_forms()}))

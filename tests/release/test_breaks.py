@@ -8,6 +8,7 @@ import pytest
 
 from infra.release import cli_surface, python_surface, wire_surface
 from infra.release.breaks import breaks
+from infra.release.changelog import Changelog, sample_entry
 from infra.release.surface import from_text, to_text
 
 PYTHON = """
@@ -222,7 +223,12 @@ def edits(**lists):
     ("source", "old", "new", "named"), edits(python=PYTHON_BREAKS, wire=WIRE_BREAKS, cli=CLI_BREAKS)
 )
 def test_a_break_is_named(surface_of, source, old, new, named):
-    assert named in "\n".join(breaks(surface_of(source), surface_of(source, old, new)))
+    found = breaks(surface_of(source), surface_of(source, old, new))
+    assert named in "\n".join(map(str, found))
+    for one in found:
+        suggested = f"## 2.0 (unreleased)\n{sample_entry(one)}"
+        assert not Changelog(suggested).explains(one)
+        assert Changelog(suggested.replace("…", "do this")).explains(one)
 
 
 @pytest.mark.parametrize(

@@ -8,11 +8,13 @@ import pytest
 
 from infra.release import stored_logs, story
 from infra.release.app import app
+from infra.release.releases import Releases, is_current
 from tasktrail import testing
 from tasktrail.adapters.store.archive import check_export
 from tests.support.database import on_log
 
 LOGS = stored_logs.stored_logs()
+RELEASED = [log for log in LOGS if Releases().is_released(log.folder.name)]
 each_log = pytest.mark.parametrize("log", LOGS, ids=lambda log: log.folder.name)
 
 
@@ -126,7 +128,7 @@ def test_every_event_type_is_in_a_stored_log_in_its_present_version():
     assert present - stored == set(), advice
 
 
-@each_log
+@pytest.mark.parametrize("log", RELEASED, ids=lambda log: log.folder.name)
 def test_an_event_whose_fields_have_changed_has_a_new_version(log):
     """An older release then asks for an upgrade, where it would take a new field for damage."""
     present = {(name, version): fields for name, version, fields in stored_logs.event_forms()}
@@ -138,6 +140,6 @@ def test_an_event_whose_fields_have_changed_has_a_new_version(log):
     assert changed == [], "give each an upcaster, even one that changes nothing"
 
 
-def test_a_stored_log_is_never_written_again():
-    with pytest.raises(FileExistsError, match="never changes"):
-        stored_logs.write(LOGS[0].folder)
+def test_the_log_of_the_unreleased_version_is_as_it_would_be_written_now():
+    stale = [log.folder.name for log in LOGS if log not in RELEASED and not is_current(log)]
+    assert stale == [], "make it anew: python -m infra.release log VERSION"
