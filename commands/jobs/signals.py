@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from pydantic import model_validator
+
 from tasktrail.commands.jobs.guards import JobCommand, changeable_job, still_live
 from tasktrail.commands.jobs.lifecycle import resolve
 from tasktrail.commands.requests import Reply
@@ -11,8 +13,9 @@ from tasktrail.domain.access import Caller
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.job import Job, Wait, mark_key
-from tasktrail.domain.messages import Name, Value
+from tasktrail.domain.messages import Count, Name, Value
 from tasktrail.domain.paging import chunks
+from tasktrail.domain.values import BadValue
 
 _SIGNALS_AT_ONCE = 1024
 
@@ -20,12 +23,20 @@ _SIGNALS_AT_ONCE = 1024
 class SendSignal(JobCommand):
     """Send a signal. If the job is not waiting for it yet, it is kept.
 
-    With `wait_key` it answers that wait alone, and is `stale` unless the wait is open.
+    With `wait_key` it answers that wait alone, and is `stale` unless the wait is open. A job that
+    continues as new can use a key again, so give the wait's own `wait_position` too.
     """
 
     name: Name
     payload: Value = None
     wait_key: Name | None = None
+    wait_position: Count | None = None
+
+    @model_validator(mode="after")
+    def _position_has_key(self) -> "SendSignal":
+        if self.wait_position is not None and self.wait_key is None:
+            raise BadValue("needs a wait_key to go with its wait_position")
+        return self
 
 
 def waits_asking(caller: Caller, job: Job) -> list[Wait]:
@@ -61,7 +72,11 @@ def _addressed(caller: Caller, job: Job, command: SendSignal) -> Wait | None:
     if command.wait_key:
         mark = job.marks.get(mark_key("wait", command.wait_key))
         candidates = [job.waits[mark.version]] if mark and not mark.settled else []
-    named = [wait for wait in candidates if wait.signal_name == command.name]
+    named = [
+        wait
+        for wait in candidates
+        if wait.signal_name == command.name and command.wait_position in (None, wait.position)
+    ]
     may_change = caller.may_change(job.owner)
     for wait in named:
         if caller.is_among(wait.senders) if wait.senders else may_change:

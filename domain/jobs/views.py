@@ -46,10 +46,11 @@ class ErrorInfo(Result):
 
 
 class WaitInfo(Result):
-    """One thing that a job is waiting for."""
+    """One thing that a job is waiting for. `position` is that of the event that began the wait."""
 
     kind: e.WaitKind | Literal["batch_slot"]
     key: str | None = None
+    position: int | None = None
     since: datetime | None = None
     until: datetime | None = None
     name: str | None = None
@@ -201,7 +202,7 @@ def of_wait(event: Event) -> View:
     """From the event that began the wait: a `job.wait_started`, or a spawn with dependencies."""
     body = event.body
     assert isinstance(body, e.Spawned | e.WaitStarted)
-    view: View = {"kind": "dependencies", "since": rfc3339(event.at)}
+    view: View = {"kind": "dependencies", "position": event.position, "since": rfc3339(event.at)}
     if isinstance(body, e.WaitStarted):
         view |= body.model_dump(exclude={"fingerprint", "join"}, exclude_none=True)
         view["until"] = rfc3339(body.until)
