@@ -14,7 +14,7 @@ from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.handlers import RESERVED
 from tasktrail.domain.jobs.job import Job, Mark, mark_key, note_key
 from tasktrail.domain.jobs.retry import Failure, FailureField, RetryField, backoff
-from tasktrail.domain.messages import Line, Name, Result, Value
+from tasktrail.domain.messages import Count, Line, Name, Result, Value
 
 
 class StepReport(LeaseCommand):
@@ -22,6 +22,8 @@ class StepReport(LeaseCommand):
     version: Name = "1"
     fingerprint: Name
     """Any string that changes with the step's input, schemas and retry policy."""
+    ran_us: Count | None = None
+    """How long the attempt took. Without it, steps that ran side by side look like a sequence."""
 
 
 class CompleteStep(StepReport):
@@ -121,6 +123,7 @@ def complete_step(unit: Unit, command: CompleteStep) -> Reply:
             version=command.version,
             attempt=mark.failures + 1,
             fingerprint=command.fingerprint,
+            ran_us=command.ran_us,
             output=inline,
             output_blob=blob,
         )
@@ -146,6 +149,7 @@ def fail_step(unit: Unit, command: FailStep) -> Reply:
         fingerprint=command.fingerprint,
         error=command.error,
         final=delay is None,
+        ran_us=command.ran_us,
     )
     failed = unit.record(job, failure)
     if delay is not None:

@@ -127,10 +127,14 @@ class LeaseExpired(Body, event="job.lease_expired"):
 
 
 class StepCompleted(Body, event="job.step_completed"):
+    upcasters = (unchanged,)
+
     key: str
     version: str
     attempt: int
     fingerprint: str
+    ran_us: int | None = None
+    """How long the attempt took, if its worker said."""
     output: Any = None
     output_blob: Blob | None = None
 
@@ -139,12 +143,15 @@ class StepCompleted(Body, event="job.step_completed"):
 
 
 class StepAttemptFailed(Body, event="job.step_failed"):
+    upcasters = (unchanged,)
+
     key: str
     version: str
     attempt: int
     fingerprint: str
     error: Failure
     final: bool
+    ran_us: int | None = None
 
 
 class StepInputRecorded(Body, event="job.step_input_recorded"):
