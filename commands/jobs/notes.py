@@ -1,6 +1,6 @@
 """What a handler did besides getting outcomes, recorded so that a re-entry does the same."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
@@ -42,6 +42,14 @@ class NoteFields(Message):
         if (self.kind == "refused") != (self.refusal is not None):
             raise BadValue("needs a refusal if its kind is refused, and otherwise none")
         return self
+
+    @model_validator(mode="before")
+    @classmethod
+    def _step_has_version(cls, fields: Any) -> Any:
+        """The same default as in a step's report, or the note would be about no step."""
+        if isinstance(fields, dict) and fields.get("call") == "step" and not fields.get("version"):
+            return fields | {"version": "1"}
+        return fields
 
 
 class RecordNotes(LeaseCommand):
