@@ -89,7 +89,10 @@ def _addressed(caller: Caller, job: Job, command: SendSignal) -> Wait | None:
 
 def _require_keepable(caller: Caller, job: Job, command: SendSignal) -> None:
     if command.wait_key:
-        message = f"job {job.id} has no open wait {command.wait_key!r} for signal {command.name!r}"
+        message = (
+            f"job {job.id} has no open wait {command.wait_key!r} for signal {command.name!r}, so "
+            "the answer was not delivered; the question may have been answered or withdrawn"
+        )
         raise TasktrailError("stale", message, "wait_key")
     if caller.may_read(job.owner):
         still_live(job)
