@@ -46,8 +46,10 @@ def test_an_event_is_stored_as_three_lines():
         {"customer": "x"},
     )
     event.state = chain.encode(event, bytes(range(16)))
-    assert event.state == b"\n".join([ENVELOPE, SALT, BODY])
+    assert event.state == b"\n".join([ENVELOPE.replace(b'"v":1', b'"v":2'), SALT, BODY])
     assert chain.decode(2, "job/j", 3, "job.step_completed", event.state) == event
+    older = chain.decode(2, "job/j", 3, "job.step_completed", b"\n".join([ENVELOPE, SALT, BODY]))
+    assert older.body == body
 
 
 def test_the_digest_of_an_event():
