@@ -17,9 +17,10 @@ from tasktrail.adapters.sdk.tasks.conversation import has_succeeded, require_mod
 from tasktrail.adapters.worker.app import App
 from tasktrail.domain import agent, schemas
 from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.jobs.views import WaitInfo
 from tasktrail.domain.trees.node import job_id_of
 from tasktrail.domain.trees.placeholders import as_text
-from tasktrail.domain.trees.views import OpenWait, Turn
+from tasktrail.domain.trees.views import Turn
 
 Tools = Annotated[
     str | None,
@@ -148,31 +149,45 @@ async def _answers(form: list[dict[str, Any]]) -> list[str] | None:
     return answers
 
 
-async def _meet(client: Client, wait: OpenWait, told: set[str]) -> None:
-    about = wait.waiting_for
-    is_form = (
-        about.name == agent.ANSWERS and isinstance(about.payload_schema, dict) and not about.senders
-    )
-    if form := is_form and about.payload_schema.get("prefixItems"):
-        if (answers := await _answers(form)) is None:
-            message = f"the question stays open; job {wait.job_id} waits for the signal `answers`"
-            raise TasktrailError("invalid", message)
-        await client.jobs.signal(wait.job_id, agent.ANSWERS, answers)
-        return
-    if wait.job_id not in told:
-        told.add(wait.job_id)
-        who = ", ".join(about.senders or ["someone"])
-        output.complain(
-            f"{about.prompt or ''}\nWaiting for {who} to send {about.name!r} to job {wait.job_id}"
-        )
+def _form_of(wait: WaitInfo) -> list[dict[str, Any]] | None:
+    """The questions, if they are for the person at this terminal."""
+    if wait.name != agent.ANSWERS or wait.senders or not isinstance(wait.payload_schema, dict):
+        return None
+    return wait.payload_schema.get("prefixItems")
+
+
+async def _fill_in(client: Client, job_id: str, wait: WaitInfo, form: list[dict[str, Any]]) -> None:
+    if (answers := await _answers(form)) is None:
+        message = f"the question stays open; job {job_id} waits for the signal `answers`"
+        raise TasktrailError("invalid", message)
+    try:
+        await client.jobs.answer(job_id, wait, answers)
+    except TasktrailError as error:
+        if error.code != "stale":
+            raise
+        output.complain("That question is no longer open, so your answer was not delivered.")
+
+
+async def _meet(client: Client, job_id: str, told: set[int | None]) -> None:
+    """Put the job's oldest form to the user, and say once whom each other question is for."""
+    for wait in (await client.jobs.get(job_id)).waits:
+        if form := _form_of(wait):
+            await _fill_in(client, job_id, wait, form)
+            return
+        if wait.kind == "signal" and wait.position not in told:
+            told.add(wait.position)
+            who = ", ".join(wait.senders or ["someone"])
+            output.complain(
+                f"{wait.prompt or ''}\nWaiting for {who} to send {wait.name!r} to job {job_id}"
+            )
     await asyncio.sleep(_RECHECK_S)
 
 
 async def _follow(client: Client, tree_id: str, number: int, screen: _Screen) -> Turn:
-    told: set[str] = set()
+    told: set[int | None] = set()
     try:
         while (turn := await screen.during(client.trees.turn(tree_id, number))).wait:
-            await _meet(client, turn.wait, told)
+            await _meet(client, turn.wait.job_id, told)
     except asyncio.CancelledError:
         with suppress(TasktrailError):
             await client.trees.cancel(tree_id)

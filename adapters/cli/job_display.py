@@ -1,5 +1,6 @@
 """A job, for people."""
 
+import shlex
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
@@ -11,25 +12,44 @@ from tasktrail.domain.trees.node import called_at
 Item = dict[str, Any]
 
 
-def waiting_for(job: Item, *, briefly: bool = False) -> str:
-    wait = job.get("waiting_for")
-    if not wait:
-        return ""
+def describe_wait(wait: Item, *, briefly: bool = False, with_key: bool = False) -> str:
+    key = f" (key {wait['key']})" if with_key and wait.get("key") else ""
     until = f" until {output.moment(wait['until'])}" if wait.get("until") else ""
     match wait["kind"]:
         case "signal":
             senders = f" from {', '.join(wait['senders'])}" if wait.get("senders") else ""
             prompt = f": {wait['prompt']}" if wait.get("prompt") else ""
-            return f"signal {wait['name']}{'' if briefly else senders + until}{prompt}"
+            return f"signal {wait['name']}{key}{'' if briefly else senders + until}{prompt}"
         case "dependencies":
-            return (
-                f"{wait['condition']} of {wait['dependency_count']} jobs ({wait['failure_policy']})"
-            )
+            jobs = f"{wait['condition']} of {wait['dependency_count']} jobs"
+            return f"{jobs} ({wait['failure_policy']}){key}"
         case "tree":
-            return f"tree {wait['subject'].replace('/', ', turn ')}"
+            return f"tree {wait['subject'].replace('/', ', turn ')}{key}"
         case "batch_slot":
             return "room in its batch"
-    return f"{wait['kind']}{until}"
+    return f"{wait['kind']}{key}{until}"
+
+
+def signal_command(job_id: str, wait: Item) -> str:
+    arguments = [job_id, wait["name"], "JSON", "--wait", wait["key"]]
+    return f"tasktrail job signal {shlex.join(arguments)}"
+
+
+def _summary_of_waits(job: Item) -> str:
+    """The count goes first, since a narrow terminal cuts off the end."""
+    if not job.get("waiting_for"):
+        return ""
+    count = f"{job['wait_count']:,} waits: " if job["wait_count"] > 1 else ""
+    return shorten(count + describe_wait(job["waiting_for"], briefly=True), 60)
+
+
+def _wait_rows(job: Item) -> Iterator[tuple[str, Any]]:
+    for wait in job["waits"]:
+        yield "waiting for", describe_wait(wait, with_key=True)
+        for alias, job_id in islice((wait.get("dependencies") or {}).items(), 10):
+            yield "dependency", f"{job_id} as {alias}"
+    if unlisted := job["wait_count"] - len(job["waits"]):
+        yield "waiting for", f"{unlisted:,} more"
 
 
 def value(item: Item, name: str, chars: int) -> str | None:
@@ -50,10 +70,8 @@ def _rows(job: Item) -> Iterator[tuple[str, Any]]:
     yield "handler", f"{job.get('handler') or ''}{version}"
     yield "status", output.status(job["status"], job.get("paused", False))
     yield "why queued", job.get("why_queued")
-    yield "waiting for", waiting_for(job)
-    dependencies = (job.get("waiting_for") or {}).get("dependencies") or {}
-    for alias, job_id in islice(dependencies.items(), 10):
-        yield "dependency", f"{job_id} as {alias}"
+    yield "stranded", job.get("stranded")
+    yield from _wait_rows(job)
     for name in ("key", "title", "objective", "owner", "parent_id", "priority"):
         yield name.removesuffix("_id"), job.get(name)
     yield "retry of", job.get("retry_of")
@@ -62,6 +80,7 @@ def _rows(job: Item) -> Iterator[tuple[str, Any]]:
     if place := called_at(job.get("origin")):
         yield from zip(("tree", "call"), place, strict=True)
     yield "tags", output.tags(job.get("tags", {}))
+    yield "round", job.get("round")
     yield "attempt", job["attempt"] if job.get("attempt", 1) > 1 else None
     for name in ("created", "started", "ended"):
         yield name, output.moment(job.get(f"{name}_at"))
@@ -79,7 +98,7 @@ def print_jobs(jobs: list[Item]) -> None:
             output.status(job["status"], job.get("paused", False)),
             job.get("key"),
             output.moment(job.get("created_at")),
-            shorten(waiting_for(job, briefly=True), 60),
+            _summary_of_waits(job),
         )
         for job in jobs
     ]
@@ -88,6 +107,7 @@ def print_jobs(jobs: list[Item]) -> None:
 
 
 def print_steps(steps: list[Item]) -> None:
+    has_inputs = any(value(step, "input", 60) for step in steps)
     rows = [
         (
             step["key"],
@@ -95,9 +115,29 @@ def print_steps(steps: list[Item]) -> None:
             output.status(step["status"]),
             "kept" if step["kept"] else step["attempt"],
             output.moment(step["at"]),
+            *([value(step, "input", 60)] if has_inputs else []),
             shorten(step["error"]["message"], 60) if step["error"] else value(step, "output", 60),
         )
         for step in steps
     ]
-    headings = ("step", "version", "status", "attempt", "at", "outcome")
+    inputs = ["input"] if has_inputs else []
+    headings = ("step", "version", "status", "attempt", "at", *inputs, "outcome")
     output.print_table(headings, rows, spare=["at"], cut=True)
+
+
+def print_handlers(handlers: list[Item]) -> None:
+    """Only a running server knows its workers. Without one, their two columns are blank."""
+    rows = [
+        (
+            one["name"],
+            one["version"],
+            "yes" if one["current"] else "",
+            one["workers"],
+            one["live_jobs"],
+            one["stranded_jobs"],
+            (one["description"] or "").partition("\n")[0],
+        )
+        for one in handlers
+    ]
+    headings = ("handler", "version", "current", "workers", "live", "stranded", "description")
+    output.print_table(headings, rows)

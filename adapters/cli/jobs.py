@@ -7,20 +7,16 @@ import typer
 from tasktrail.adapters.cli import job_display as display
 from tasktrail.adapters.cli import options as o
 from tasktrail.adapters.cli import output
+from tasktrail.adapters.cli.job_delays import explain
 from tasktrail.adapters.cli.target import Listing, Target, with_target
 from tasktrail.adapters.sdk.client import Client
+from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs.events import Status
-from tasktrail.domain.jobs.handlers import RESERVED
 from tasktrail.domain.jobs.job import LIVE
 
 app = typer.Typer(help="List, show and act on jobs.", no_args_is_help=True)
 
 _STATUSES = f"One of {', '.join(get_args(Status))}."
-_LIMITS = {
-    "handler": "its handler is at its concurrency limit",
-    "concurrency_key": "its concurrency key is at its limit",
-    "running_jobs": "its owner is at its quota of running jobs",
-}
 
 
 @app.command()
@@ -95,32 +91,9 @@ def show(target: Target, job_id: o.JobId, as_json: o.AsJson = False) -> None:
         else:
             # People get the size of a large value, so it is not fetched.
             job = await client.query("job.get", job_id=job_id)
-        queued = job["status"] == "queued"
-        return job | {
-            "why_queued": await _why_queued(client, job, not target.db) if queued else None
-        }
+        return job | await explain(client, job, server_runs=not target.db)
 
     (output.print_json if as_json else display.print_job)(target.run(look))
-
-
-async def _why_queued(client: Client, job: dict[str, Any], server_runs: bool) -> str:
-    name, version = job["handler"], job["handler_version"]
-    if job["paused"]:
-        return "it is paused"
-    versions = {}
-    if server_runs:
-        if limit := (await client.query("job.limit", job_id=job["job_id"]))["limit"]:
-            return _LIMITS[limit]
-        versions = (await client.query("handler.workers", name=name))["versions"]
-    if versions and (version is None or version in versions):
-        return "every worker that offers its handler is busy"
-    if versions:
-        return f"it began on version {version} of {name!r}, which no worker offers now"
-    if not name.startswith(RESERVED) and not (await client.jobs.handlers(name=name, limit=1)).items:
-        return f"no worker has ever offered handler {name!r}"
-    if server_runs:
-        return f"no worker offers handler {name!r} now"
-    return "no worker has claimed it; with --nats, a running server says why"
 
 
 @app.command()
@@ -153,9 +126,7 @@ def wait(
 
     async def follow(client: Client) -> dict[str, Any]:
         job = (await client.jobs.wait(job_id, timeout=timeout)).model_dump(mode="json")
-        if job["status"] == "queued" and not as_json:
-            job["why_queued"] = await _why_queued(client, job, server_runs=True)
-        return job
+        return job if as_json else job | await explain(client, job, server_runs=not target.db)
 
     job = target.run(follow)
     (output.print_json if as_json else display.print_job)(job)
@@ -206,10 +177,14 @@ def signal(
     payload: Annotated[
         str | None, typer.Argument(metavar="JSON", help="JSON, @file, or - for standard input.")
     ] = None,
+    wait_key: Annotated[
+        str | None,
+        typer.Option("--wait", metavar="KEY", help="Answer this wait, or fail if it is not open."),
+    ] = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Send a job a signal, such as an approval."""
-    fields = {"job_id": job_id, "name": name, "payload": o.read_json(payload)}
+    fields = {"job_id": job_id, "name": name, "payload": o.read_json(payload), "wait_key": wait_key}
     _act(target, as_json, "job.signal", "Sent.", fields)
 
 
@@ -230,18 +205,54 @@ def resume(target: Target, job_id: o.JobId, as_json: o.AsJson = False) -> None:
 @app.command()
 @with_target
 def handlers(target: Target, as_json: o.AsJson = False) -> None:
-    """List the handlers that workers have registered."""
+    """List the handlers that workers have registered, and the live jobs of each version."""
     page = target.run(lambda client: Listing(client, "handler.list").page())
-    if as_json:
-        output.print_json(page)
-        return
-    rows = [
-        (
-            one["name"],
-            one["version"],
-            "yes" if one["current"] else "",
-            (one["description"] or "").partition("\n")[0],
+    output.print_page(page, as_json, display.print_handlers)
+    if not as_json and any(one["stranded_jobs"] for one in page["items"]):
+        output.complain(
+            "Stranded jobs stay with a version that no worker offers. Start such a worker, or use "
+            "`tasktrail job move --handler NAME --from VERSION --to VERSION`."
         )
-        for one in page["items"]
-    ]
-    output.print_table(("handler", "version", "current", "description"), rows)
+
+
+@app.command()
+@with_target
+def move(
+    target: Target,
+    to_version: Annotated[
+        str, typer.Option("--to", metavar="VERSION", help="The version that takes them over.")
+    ],
+    job_ids: Annotated[
+        list[str] | None, typer.Argument(metavar="[JOB_ID]...", help="The jobs to move.")
+    ] = None,
+    handler: Annotated[
+        str | None, typer.Option(metavar="NAME", help="With --from, in place of ids.")
+    ] = None,
+    from_version: Annotated[
+        str | None, typer.Option("--from", metavar="VERSION", help="All of its live jobs.")
+    ] = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Give live jobs to another version of their handler. A running job goes at its next claim."""
+    given = (bool(job_ids), handler is not None, from_version is not None)
+    if given not in ((True, False, False), (False, True, True)):
+        raise TasktrailError("invalid", "name the jobs by their ids, or with --handler and --from")
+    count = target.run(
+        lambda client: client.jobs.move(
+            job_ids or None, to_version=to_version, handler=handler, version=from_version
+        )
+    )
+    output.print_either({"moved_count": count}, as_json, f"Jobs moved: {count}")
+
+
+@app.command()
+@with_target
+def rollback(
+    target: Target,
+    handler: o.Handler,
+    version: Annotated[str, typer.Argument(metavar="VERSION", help="One that is registered.")],
+    as_json: o.AsJson = False,
+) -> None:
+    """Make an earlier version of a handler judge new spawns. No live job is moved."""
+    done = f"Version {version} of {handler} judges new spawns."
+    _act(target, as_json, "handler.rollback", done, {"name": handler, "version": version})

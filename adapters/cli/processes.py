@@ -138,13 +138,14 @@ def offline_run(log_format: logs.LogFormat = logs.Format.text) -> None:
 
 async def _wait_aloud(client: Client, job_id: str) -> JobInfo:
     """No signal can reach this process, so a wait for one must not look like a hang."""
-    told = None
+    told = set()
     while (job := await client.query("job.wait", job_id=job_id, timeout_s=1))["status"] in LIVE:
-        wait = job["waiting_for"]
-        if wait and wait["kind"] == "signal" and wait != told:
-            told = wait
-            output.complain(output.escape(f"Waiting for {job_display.waiting_for(job)}"))
-            output.complain("To send it, press Ctrl-C and use `tasktrail job signal` with --db.")
+        for wait in job["waits"]:
+            if wait["kind"] == "signal" and wait["position"] not in told:
+                told.add(wait["position"])
+                output.complain(output.escape(f"Waiting for {job_display.describe_wait(wait)}"))
+                advice = f"press Ctrl-C and use `{job_display.signal_command(job_id, wait)}`"
+                output.complain(output.escape(f"To send it, {advice} with --db."))
     return await client.jobs.wait(job_id)
 
 

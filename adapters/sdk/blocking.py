@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Coroutine, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, contextmanager
 from functools import partial, wraps
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, overload
 
 from tasktrail.adapters.nats.link import DEFAULT_URL
 from tasktrail.adapters.sdk.audit import Audit
@@ -80,15 +80,29 @@ class BlockingJobs(_Part):
     spawn = _blocking(Jobs.spawn)
     get = _blocking(Jobs.get)
     wait = _blocking(Jobs.wait)
-    result = _blocking(Jobs.result)
     cancel = _blocking(Jobs.cancel)
     retry = _blocking(Jobs.retry)
     signal = _blocking(Jobs.signal)
+    answer = _blocking(Jobs.answer)
+    move = _blocking(Jobs.move)
+    roll_back = _blocking(Jobs.roll_back)
     pause = _blocking(Jobs.pause)
     resume = _blocking(Jobs.resume)
     list = _blocking(Jobs.list)
     steps = _blocking(Jobs.steps)
     handlers = _blocking(Jobs.handlers)
+
+    # Written out, because `_blocking` would keep only the first overload.
+    @overload
+    def result(self, job_id: str, *, returns: type[T], timeout: float | None = None) -> T: ...
+
+    @overload
+    def result(self, job_id: str, *, returns: Any = Any, timeout: float | None = None) -> Any: ...
+
+    def result(self, job_id: str, *, returns: Any = Any, timeout: float | None = None) -> Any:
+        """The job's output. Raises `JobFailed`, or `TimeoutError` while the job goes on."""
+        session = self._session()
+        return session.run(session.client.jobs.result(job_id, returns=returns, timeout=timeout))
 
 
 class BlockingTrees(_Part):

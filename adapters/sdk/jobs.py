@@ -1,7 +1,7 @@
 """`client.jobs`."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Unpack
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
 
 from tasktrail.adapters.sdk import fetching
 from tasktrail.adapters.sdk.connection import new_command_id, validated
@@ -10,10 +10,11 @@ from tasktrail.adapters.sdk.exceptions import JobFailed
 from tasktrail.adapters.sdk.options import SpawnOptions
 from tasktrail.commands.jobs.control import Cancellation
 from tasktrail.commands.jobs.spawning import Spawn, SpawnResult
+from tasktrail.domain.annotations import codec_of
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs.events import Status
 from tasktrail.domain.jobs.job import LIVE
-from tasktrail.domain.jobs.views import JobInfo
+from tasktrail.domain.jobs.views import JobInfo, WaitInfo
 from tasktrail.domain.messages import Page
 from tasktrail.domain.reports import (
     HandlerInfo,
@@ -22,6 +23,8 @@ from tasktrail.domain.reports import (
 
 if TYPE_CHECKING:
     from tasktrail.adapters.sdk.client import Client
+
+T = TypeVar("T")
 
 
 class Jobs:
@@ -65,11 +68,24 @@ class Jobs:
             if "handler" not in job:
                 raise TasktrailError("forbidden", f"you may answer job {job_id}, but not await it")
 
-    async def result(self, job_id: str, *, timeout: float | None = None) -> Any:
-        """The job's output. Raises `JobFailed`, or `TimeoutError` while the job goes on."""
+    @overload
+    async def result(self, job_id: str, *, returns: type[T], timeout: float | None = None) -> T: ...
+
+    @overload
+    async def result(
+        self, job_id: str, *, returns: Any = Any, timeout: float | None = None
+    ) -> Any: ...
+
+    async def result(self, job_id: str, *, returns: Any = Any, timeout: float | None = None) -> Any:
+        """The job's output: plain JSON, or a value of the type that `returns` names.
+
+        Raises `JobFailed`, or `TimeoutError` while the job goes on.
+        """
+        codec = codec_of(returns)
         job = await self.wait(job_id, timeout=timeout)
         if job.status in LIVE:
-            why = f"; it waits for: {job.waiting_for.kind}" if job.waiting_for else ""
+            kinds = ", ".join(dict.fromkeys(wait.kind for wait in job.waits))
+            why = f"; it waits for: {kinds}" if kinds else ""
             if (
                 job.status == "queued"
                 and not (await self.handlers(name=job.handler, limit=1)).items
@@ -78,7 +94,7 @@ class Jobs:
             raise TimeoutError(f"job {job_id} is still {job.status} after {timeout:g} s{why}")
         if job.status != "succeeded":
             raise JobFailed(job)
-        return job.output
+        return codec.read(job.output, "output")
 
     async def cancel(self, job_id: str) -> Cancellation:
         """Cancel the job and all that it spawned. The result's `status` is how it has ended."""
@@ -101,6 +117,36 @@ class Jobs:
         """With `wait_key` it answers that wait alone, and is `stale` unless the wait is open."""
         fields = {"job_id": job_id, "name": name, "payload": payload, "wait_key": wait_key}
         await self._client.command("job.signal", **fields, command_id=command_id)
+
+    async def answer(self, job_id: str, wait: WaitInfo, payload: Any = None) -> None:
+        """Answer one of the job's `waits`, and never a later one. It is `stale` once closed."""
+        if wait.kind != "signal":
+            message = f"wait {wait.key!r} is of kind {wait.kind}; only a signal can be answered"
+            raise TasktrailError("invalid", message, "wait")
+        asked = {"name": wait.name, "wait_key": wait.key, "wait_position": wait.position}
+        await self._client.command("job.signal", job_id=job_id, payload=payload, **asked)
+
+    async def move(
+        self,
+        job_ids: str | Sequence[str] | None = None,
+        *,
+        to_version: str,
+        handler: str | None = None,
+        version: str | None = None,
+    ) -> int:
+        """Give live jobs to another version of their handler, and return how many have moved.
+
+        Name them by their ids, or take all of one `handler` and `version` that you may change.
+        """
+        ids = [job_ids] if isinstance(job_ids, str) else job_ids
+        chosen = {"job_ids": ids, "handler": handler, "version": version}
+        moved = await self._client.command("job.move", to_version=to_version, **chosen)
+        count: int = moved["moved_count"]
+        return count
+
+    async def roll_back(self, name: str, version: str) -> None:
+        """Make a registered version of a handler judge new spawns again. For admins."""
+        await self._client.command("handler.rollback", name=name, version=version)
 
     async def pause(self, job_id: str) -> None:
         await self._client.command("job.pause", job_id=job_id)

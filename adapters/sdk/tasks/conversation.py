@@ -7,7 +7,7 @@ from tasktrail.adapters.sdk.exceptions import TurnFailed
 from tasktrail.domain import agent
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.trees.placeholders import as_text
-from tasktrail.domain.trees.views import ToolInfo, Turn
+from tasktrail.domain.trees.views import OpenWait, ToolInfo, Turn
 
 if TYPE_CHECKING:
     from tasktrail.adapters.sdk.client import Client
@@ -41,19 +41,28 @@ class Conversation:
         self._client = client
         self.tree_id = tree_id
         self._turn = 1
+        self._question: OpenWait | None = None
 
     async def wait(self, *, timeout: float | None = None) -> Turn:
         """Until it has ended, or is `waiting` with questions for `answer`."""
+        turn = await self._latest_turn(timeout)
+        self._question = turn.wait or self._question
+        return turn
+
+    async def _latest_turn(self, timeout: float | None) -> Turn:
         first = await self._client.trees.turn(self.tree_id, 1, timeout=timeout)
         if self._turn == 1 or first.status in ("running", "waiting"):
             return first
         return await self._client.trees.turn(self.tree_id, self._turn, timeout=timeout)
 
-    async def answer(self, answers: Sequence[str]) -> None:
-        """One answer for each of the open questions."""
-        if (wait := (await self.wait(timeout=0)).wait) is None:
+    async def answer(self, answers: Sequence[str], *, to: OpenWait | None = None) -> None:
+        """One answer for each question that `wait` last gave, or that `to` holds.
+
+        It is `stale` if those are no longer open, and never answers later ones.
+        """
+        if (asked := to or self._question or (await self.wait(timeout=0)).wait) is None:
             raise TasktrailError("conflict", f"tree {self.tree_id} has no open question")
-        await self._client.jobs.signal(wait.job_id, wait.waiting_for.name or "", answers)
+        await self._client.jobs.answer(asked.job_id, asked.waiting_for, answers)
 
     async def result(self, *, timeout: float | None = None) -> str:
         """The answer's text, after any open question. Raises `TurnFailed` or `TimeoutError`."""
