@@ -40,20 +40,21 @@ def read(path: str) -> Any:
     yaml.Constructor = _JsonConstructor
     try:
         source = Path(path).read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise options.not_utf8(path) from None
+    try:
         root = _only_document(yaml.compose_all(source), path)
         _spelled_out_size(root, {}, 0, path)
         for node in _nodes(root):
             for line, loss in yaml_scalars.losses_in(node, source):
                 raise TasktrailError("invalid", f"{path}, line {line}: {loss}")
         return yaml.constructor.construct_document(root)
-    except UnicodeDecodeError:
-        raise options.not_utf8(path) from None
     except RecursionError:
         raise _too_deep(path) from None
     except (YAMLError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f", line {mark.line + 1}" if mark else ""
-        problem = getattr(error, "problem", None) or error
+        problem = f"{getattr(error, 'problem', None) or error}{yaml_scalars.hidden_cause(source)}"
         raise TasktrailError("invalid", f"{path}{where}: malformed YAML: {problem}") from None
 
 

@@ -11,6 +11,7 @@ from tasktrail.domain.errors import shorten
 _INTEGER = re.compile(r"0|-?[1-9][0-9]*")
 # As programs write a very large or small number. `12e3` is more likely a code.
 _SCIENTIFIC = re.compile(r"-?[1-9](\.[0-9]+)?e[-+][0-9]+")
+_NO_BREAK_SPACE = re.compile(r"(^[ -]*|\w:)\N{NO-BREAK SPACE}", re.MULTILINE)
 _HASH_WORD = re.compile(r":? (#[^\s#]\S*)")
 
 
@@ -31,6 +32,14 @@ def losses_in(node: Node, source: str) -> Iterator[tuple[int, str]]:
             problem = f"{shorten(text)} would be read as a number, and lose characters"
             advice = f'quote it, as "{shorten(text)}", or write the number in its plainest form'
             yield node.end_mark.line + 1, f"{problem}; {advice}"
+
+
+def hidden_cause(source: str) -> str:
+    """To follow a parser's error. Text that is copied from a web page looks right, and is not."""
+    if found := _NO_BREAK_SPACE.search(source):
+        line = source.count("\n", 0, found.start()) + 1
+        return f"; line {line} has a no-break space where YAML needs a plain one"
+    return ""
 
 
 def _kind(node: Node) -> str:

@@ -60,3 +60,8 @@ def test_an_empty_document_does_not_count(text):
 def test_a_second_document_is_never_dropped():
     with refused("invalid", "line 3: a second document"):
         read("a: 1\n---\nb: 2\n")
+
+
+def test_a_no_break_space_is_named_as_the_cause():
+    with refused("invalid", "line 1 has a no-break space"):
+        read("a:\N{NO-BREAK SPACE}1\nb: 2\n")
