@@ -37,6 +37,16 @@ def _chosen(target: Target, store: "Store", names: Names = None) -> list["type[P
     return kinds
 
 
+def _without_older(store: "Store", kinds: list["type[Projection]"]) -> list["type[Projection]"]:
+    older = store.projections_of_older_release() & {kind.name for kind in kinds}
+    if older:
+        output.complain(
+            f"Left out: {', '.join(sorted(older))}. An older release made them, and the first "
+            "writer of this one rebuilds them."
+        )
+    return [kind for kind in kinds if kind.name not in older]
+
+
 @app.command()
 @with_target
 def status(target: Target, as_json: o.AsJson = False) -> None:
@@ -88,9 +98,8 @@ def verify(target: Target, names: Names = None, as_json: o.AsJson = False) -> No
             from tasktrail.projections import inspection
 
             with target.store() as store:
-                report = inspection.verify(
-                    store.generations, _chosen(target, store, names), progress
-                )
+                kinds = _without_older(store, _chosen(target, store, names))
+                report = inspection.verify(store.generations, kinds, progress)
         else:
             report = target.run(lambda client: client.projections.verify(names, progress=progress))
     if as_json:

@@ -66,7 +66,11 @@ class DirectTransport:
             return decoding.encode_result(answer(granted, self._caller, query), position)
         if not isinstance(endpoint, reading.Lookup) or isinstance(query, LeaseQuery):
             raise _needs_server(endpoint)
-        kinds = () if query.stale else endpoint.projections(query)
-        position = Projector(store.generations, kinds).catch_up()
+        generations, kinds = store.generations, endpoint.projections(query)
+        if store.projections_of_older_release() & {kind.name for kind in kinds}:
+            generations = store.scratch_generations
+        elif query.stale:
+            kinds = ()
+        position = Projector(generations, kinds).catch_up()
         context = reading.Reading(self._caller, store.log, store.log.log_id, position, wall_clock())
-        return decoding.encode_result(*reading.run(store.generations, endpoint, query, context))
+        return decoding.encode_result(*reading.run(generations, endpoint, query, context))

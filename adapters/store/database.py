@@ -4,7 +4,9 @@ import secrets
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Self
 
 from sqlalchemy import Connection, inspect, select
@@ -24,6 +26,7 @@ from tasktrail.domain.chain import FORMAT_VERSION
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.messages import Identity, parse
 from tasktrail.projections.generations import Generations
+from tasktrail.projections.registry import PROJECTIONS
 
 _LOCK_PATIENCE_S = 2
 
@@ -159,6 +162,23 @@ class Store:
             with self.transactions.writing() as connection:
                 marking = META.update().filter_by(name="format_version")
                 connection.execute(marking.values(value=str(FORMAT_VERSION)))
+
+    def projections_of_older_release(self) -> set[str]:
+        """Until a writer raises the format, that release may still be serving from them."""
+        if self.format_version() == FORMAT_VERSION:
+            return set()
+        versions = {kind.name: kind.version for kind in PROJECTIONS}
+        with self.generations.transactions.reading() as connection:
+            rows = self.generations.rows(connection)
+        return {row.name for row in rows if row.version < versions.get(row.name, 0)}
+
+    @cached_property
+    def scratch_generations(self) -> Generations:
+        """Projections of this process alone, which go when the store is closed."""
+        folder = self._resources.enter_context(TemporaryDirectory(prefix="tasktrail-"))
+        transactions = sqlite.transactions(Path(folder, "scratch"), durable=False)
+        self._resources.callback(transactions.close)
+        return Generations(transactions, self.log)
 
     def become_writer(self) -> None:
         # A writer that was just killed holds its lock until the database notices.

@@ -1,5 +1,7 @@
 import pytest
 
+from infra.release.stored_logs import stored_logs
+from tasktrail.adapters.store.database import Store
 from tests.support.database import on_projections, projection_tables
 
 
@@ -31,3 +33,24 @@ def test_status_exits_non_zero_when_a_table_is_gone(cli, history, sqlite_db):
 
     cli.run("projections", "rebuild", *history.on)
     assert "rebuild it" not in cli.run("projections", "status", *history.on).stdout
+
+
+def test_reading_a_store_of_format_1_leaves_it_fit_for_its_own_release(cli, db, tmp_path):
+    log = stored_logs()[0]
+    db = log.restore_sqlite(tmp_path) if db.startswith("sqlite") else log.restore_postgres(db)
+
+    def versions():
+        with Store(db) as store, store.generations.transactions.reading() as connection:
+            rows = store.generations.rows(connection)
+            return store.format_version(), {row.name: row.version for row in rows}
+
+    before = versions()
+    daily = log.notes()["ids"]["daily"]
+    assert cli.json("task", "show", daily, "--db", db)["key"] == "daily"
+    verified = cli.run("projections", "verify", "--db", db)
+    assert "Every row follows" in verified.stdout and "tasks" in verified.stderr
+    assert versions() == before and before[0] == 1
+
+    cli.run("task", "pause", daily, "--db", db)
+    assert cli.json("task", "show", daily, "--db", db)["paused"]
+    assert versions()[0] == 2 and versions()[1]["tasks"] > before[1]["tasks"]
