@@ -31,9 +31,21 @@ function maker(create) {
 export const h = maker((tag) => document.createElement(tag));
 export const svg = maker((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
 
+const keyOf = (node) => node.dataset?.key;
+
+/** In a list whose members all have keys, each keeps its element when others come or go. */
+function lineUp(old, nexts) {
+  const wanted = new Set(nexts.map(keyOf));
+  for (const child of [...old.childNodes]) if (!wanted.has(keyOf(child))) child.remove();
+  const kept = new Set([...old.childNodes].map(keyOf));
+  nexts.forEach((child, index) => {
+    if (!kept.has(keyOf(child))) old.insertBefore(document.createComment(""), old.childNodes[index] ?? null);
+  });
+}
+
 /** Make `old` look like `next`, and keep its focus, scrolling, typed text and open details. */
 export function morph(old, next) {
-  if (old.nodeName !== next.nodeName || old.dataset?.key !== next.dataset?.key) {
+  if (old.nodeName !== next.nodeName || keyOf(old) !== keyOf(next)) {
     return old.replaceWith(next);
   }
   if (!(old instanceof Element)) {
@@ -49,8 +61,9 @@ export function morph(old, next) {
     else old.setAttribute(name, value);
   }
   for (const name of HANDLERS) old[name] = next[name];
-  const olds = [...old.childNodes];
   const nexts = [...next.childNodes];
+  if (nexts.every(keyOf)) lineUp(old, nexts);
+  const olds = [...old.childNodes];
   nexts.forEach((child, index) => (olds[index] ? morph(olds[index], child) : old.append(child)));
   for (const spare of olds.slice(nexts.length)) spare.remove();
   if (hasNewValue && !old.matches("[type=range]:active")) old.value = next.dataset.value ?? "";

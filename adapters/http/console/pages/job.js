@@ -1,14 +1,14 @@
 import { command, query } from "../api.js";
 import { h } from "../dom.js";
 import { action, pauseOrResume, sending } from "../parts/actions.js";
-import { answerForm } from "../parts/answer.js";
+import { answerForms } from "../parts/answer.js";
 import { card, columns, facts, heading, idLink, statusOf, tags } from "../parts/basics.js";
 import { jobName, moment, took } from "../parts/format.js";
 import { graphCard } from "../parts/graph.js";
 import { rewind } from "../parts/rewind.js";
 import { timelineCard } from "../parts/timeline.js";
 import { failure, value } from "../parts/values.js";
-import { ledgerCard, waitingFor } from "../parts/work.js";
+import { ledgerCard, waitList } from "../parts/work.js";
 import { go, href, hrefOfStream, position } from "../place.js";
 
 function actions({ job_id, handler, status, paused, ended_at }) {
@@ -38,7 +38,8 @@ function details(job) {
     "Retry of": idLink("jobs", job.retry_of),
     Serves: link(job.origin),
     "Part of": job.scope !== job.origin && link(job.scope),
-    "Waits for": waitingFor(job.waiting_for),
+    "Waits for": waitList(job),
+    Round: job.round > 0 && job.round,
     Attempt: job.attempt > 1 && job.attempt,
     Created: moment(job.created_at),
     Ended: moment(job.ended_at),
@@ -55,7 +56,7 @@ export async function jobPage({ id, params, me }) {
   const title = jobName(job);
   if (!job.handler) {
     const about = "You may answer this job, and see nothing else of it.";
-    return { title, body: [heading({ within: "Jobs", title, status: statusOf(job), about }), answerForm(job, me)] };
+    return { title, body: [heading({ within: "Jobs", title, status: statusOf(job), about }), answerForms([job], me)] };
   }
   const isNow = at === undefined;
   const [slider, graph, timeline, ledger] = await Promise.all([
@@ -73,7 +74,7 @@ export async function jobPage({ id, params, me }) {
       heading({ within: "Jobs", title, status: statusOf(job), about: job.objective, actions: isNow && me.mayChange(job) && actions(job) }),
       slider,
       failure(job.error),
-      isNow && answerForm(job, me),
+      isNow && answerForms([job], me),
       graph,
       columns([timeline, ledger], [card("Details", details(job)), card("Input", value(job, "input")), output]),
     ],

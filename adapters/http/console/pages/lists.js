@@ -4,7 +4,7 @@ import { query } from "../api.js";
 import { h } from "../dom.js";
 import { empty, filters, heading, pager, rowLink, scope, statusOf, table, tabs, tags } from "../parts/basics.js";
 import { moment, number, readTags, shortId, took } from "../parts/format.js";
-import { jobLink, problemOf, waitingFor } from "../parts/work.js";
+import { jobLink, problemOf, waitSummary } from "../parts/work.js";
 import { href } from "../place.js";
 
 const STATUSES = ["queued", "running", "suspended", "blocked", "succeeded", "failed", "cancelled"];
@@ -32,7 +32,7 @@ export async function jobsPage({ params }) {
   const jobs = table(page.items, {
     Job: jobLink,
     Status: statusOf,
-    Detail: (job) => problemOf(job) || (job.waiting_for && h("span.quiet", "waits for ", waitingFor(job.waiting_for))),
+    Detail: (job) => problemOf(job) || waitSummary(job),
     Owner: (job) => job.owner,
     Created: (job) => moment(job.created_at),
     "Took#": (job) => took(job.started_at, job.ended_at),

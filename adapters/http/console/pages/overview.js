@@ -1,5 +1,6 @@
 import { query } from "../api.js";
 import { h } from "../dom.js";
+import { questionsOf } from "../parts/answer.js";
 import { card, columns, empty, heading, rowLink, table, tabs } from "../parts/basics.js";
 import { brief, clock, counted, jobName, moment, number } from "../parts/format.js";
 import { jobLink, nextFiringsCard, problemOf } from "../parts/work.js";
@@ -7,6 +8,7 @@ import { href } from "../place.js";
 
 const WINDOWS = { minutes: "5 minutes", hour: "1 hour", day: "24 hours" };
 const PERIOD_S = new Map([["minutes", 5], ["day", 1440]]);
+const QUESTIONS_OF_A_JOB = 5;
 const ENDS = { succeeded: "good", failed: "bad", cancelled: "idle" };
 
 const ended = (period) => period.succeeded + period.failed + period.cancelled;
@@ -34,9 +36,11 @@ function chart(periods) {
 }
 
 function questions({ items }) {
-  const rows = items.map((job) => {
-    const { prompt, name } = job.waiting_for;
-    return h("li", rowLink(href("jobs", job.job_id), brief(prompt ?? `The signal ${name}`), jobName(job)));
+  const rows = items.flatMap((job) => {
+    const row = (text) => h("li", rowLink(href("jobs", job.job_id), text, jobName(job)));
+    const asked = questionsOf(job);
+    const first = asked.slice(0, QUESTIONS_OF_A_JOB).map(({ prompt, name }) => row(brief(prompt ?? `The signal ${name}`)));
+    return asked.length > first.length ? [...first, row(`${number(asked.length - first.length)} more`)] : first;
   });
   return rows.length > 0 && card("Waiting for an answer", h("ol.rows", rows));
 }

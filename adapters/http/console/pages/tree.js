@@ -1,7 +1,7 @@
 import { command, orNull, query } from "../api.js";
 import { h, submitting } from "../dom.js";
 import { attempt, pauseOrResume, sending } from "../parts/actions.js";
-import { answerForm } from "../parts/answer.js";
+import { answerForms } from "../parts/answer.js";
 import { badge, card, columns, facts, heading, idLink, pager, statusOf, tabs, tags } from "../parts/basics.js";
 import { brief, counted, moment, number, shortId } from "../parts/format.js";
 import { conversation, kindOf, outline } from "../parts/nodes.js";
@@ -12,7 +12,7 @@ import { changed, href, position, refresh } from "../place.js";
 
 const NODES = 200;
 const CONTEXT_NODES = 1000;
-const QUESTIONS = 5;
+const ASKING_CALLS = 5;
 const streamed = new Map();
 
 async function followText(tree_id, signal) {
@@ -114,6 +114,16 @@ function asThen(view, openCalls) {
   return { ...view, state: state === "started" ? "active" : state, outcome: null };
 }
 
+/** A question can be open while its job runs a step, or is back in the queue for another wait. */
+async function jobsThatMayAsk(views) {
+  const latest = (...states) => views.filter((view) => states.includes(view.state)).slice(-ASKING_CALLS);
+  const chosen = new Set([...latest("suspended"), ...latest("running", "queued")]);
+  // In the order of the tree, so that a form stays in its place when its job's status changes.
+  const calls = views.filter((view) => chosen.has(view) && view.job_id);
+  const jobs = await Promise.all(calls.map(({ job_id }) => query("job.get", { job_id }).catch(orNull)));
+  return jobs.filter(Boolean);
+}
+
 export async function treePage({ id: tree_id, params, me }) {
   const at = position(params.at);
   const isNow = at === undefined;
@@ -126,8 +136,7 @@ export async function treePage({ id: tree_id, params, me }) {
     params.node ? inspect(tree_id, params, at) : {},
   ]);
   const views = page.items.toReversed().map((view) => asThen(view, open_calls ?? {}));
-  const suspended = isNow ? views.filter((view) => view.state === "suspended").slice(-QUESTIONS) : [];
-  const asking = await Promise.all(suspended.map(({ job_id }) => query("job.get", { job_id }).catch(orNull)));
+  const asking = isNow ? await jobsThatMayAsk(views) : [];
 
   const hidden = tools.items.filter((tool) => tool.render_options.hideChat).map((tool) => tool.name);
   const isHidden = (name) => name === tree.entry_node || hidden.includes(name);
@@ -156,7 +165,7 @@ export async function treePage({ id: tree_id, params, me }) {
     body: [
       heading({ within: "Trees", title, status: statusOf(tree), actions: mayAct && actions(tree) }),
       slider,
-      columns(main, [h("div.stack", asking.map((job) => job && answerForm(job, me))), panel, usage, card("Details", details(tree))]),
+      columns(main, [answerForms(asking, me), panel, usage, card("Details", details(tree))]),
     ],
   };
 }

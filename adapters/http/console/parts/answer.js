@@ -1,4 +1,4 @@
-// The form for a job that waits for a signal: a clarification, an approval, or any JSON.
+// The forms for the signals that a job waits for: a clarification, an approval, or any JSON.
 
 import { command, parse } from "../api.js";
 import { h, submitting } from "../dom.js";
@@ -42,27 +42,43 @@ function readJson({ text }) {
   }
 }
 
-export function answerForm(job, me) {
-  const { job_id, waiting_for: wait } = job;
-  if (wait?.kind !== "signal") return null;
+/** It names its wait, so an answer that comes too late never reaches the job's next question. */
+async function answer(job_id, wait, payload) {
+  const fields = { job_id, name: wait.name, payload, wait_key: wait.key, wait_position: wait.position };
+  try {
+    // With an id, a double click is one answer, and no error. Another answer is then a conflict.
+    await command("job.signal", { ...fields, command_id: `answer ${wait.position}` });
+  } catch (error) {
+    if (!["stale", "conflict"].includes(error.code)) throw error;
+    throw new Error("That question is no longer open, so your answer was not delivered.");
+  }
+  return "Answered.";
+}
+
+function answerForm(job, wait, me) {
   // Whoever is shown a wait without its job is one of its senders.
   const mayAnswer = !job.owner || (wait.senders ? me.isAmong(wait.senders) : me.mayChange(job));
   const prompt = wait.prompt ?? `The signal ${wait.name}`;
   const { inputs, buttons, read, titles } = inputsFor(wait.payload_schema);
-  const send = (values) => attempt(async () => {
-    const fields = { job_id, name: wait.name, payload: read(values) };
-    // With an id, a second submit does not leave a signal for the job's next question.
-    await command("job.signal", { ...fields, command_id: `answer ${job_id} ${wait.since}` });
-    return "Answered.";
-  });
+  const send = (values) => attempt(() => answer(job.job_id, wait, read(values)));
   const terms = [
     wait.senders && `For ${wait.senders.join(", ")} to answer.`,
     wait.until && `Open until ${clock(wait.until)}.`,
   ];
-  const props = { "data-key": job_id + wait.since, "aria-label": "Question", onsubmit: submitting(send) };
+  const props = { "data-key": wait.position, "aria-label": "Question", onsubmit: submitting(send) };
   return h("form.question.stack", props,
-    h("h2", "Waiting for an answer"),
+    h("h2", "Waiting for an answer", job.wait_count > 1 && h("span.quiet", ` ${wait.key}`)),
     !(mayAnswer && prompt === titles) && h("p.prose", prompt),
     mayAnswer && inputs,
     h("div.line", mayAnswer && (buttons ?? h("button.primary", "Send answer")), h("span.quiet", terms.filter(Boolean).join(" "))));
+}
+
+/** A long list of waits is cut short, and `waiting_for` is then the one question that is sure to come. */
+export function questionsOf({ waits, waiting_for }) {
+  const listed = waits.filter((wait) => wait.kind === "signal");
+  return listed.length || waiting_for?.kind !== "signal" ? listed : [waiting_for];
+}
+
+export function answerForms(jobs, me) {
+  return h("div.stack", jobs.map((job) => questionsOf(job).map((wait) => answerForm(job, wait, me))));
 }

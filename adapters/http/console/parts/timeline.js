@@ -11,56 +11,90 @@ const ENDS = ["succeeded", "failed", "cancelled"];
 const USUAL_OUTCOMES = ["joined", "signalled", "elapsed"];
 const LEASE_ENDS = { suspended: "active", released: "released", lease_expired: "lost", attempt_failed: "failed" };
 const TYPES = [
-  ...ENDS, ...Object.keys(LEASE_ENDS), "spawned", "queued", "claimed", "step_completed", "step_failed",
-  "outcome_kept", "batch_spawned", "wait_started", "wait_resolved", "paused", "resumed",
+  ...ENDS, ...Object.keys(LEASE_ENDS), "spawned", "admitted", "queued", "claimed", "step_completed", "step_failed",
+  "step_input_recorded", "outcome_kept", "batch_spawned", "wait_started", "wait_resolved", "call_abandoned",
+  "continued", "moved", "paused", "resumed",
 ].map((name) => `job.${name}`);
 
 function waitLabel({ kind, name, key, join }) {
   if (join) return `Wait for ${counted(Object.keys(join.dependencies).length, "job")}`;
-  const labels = { signal: `Wait for the signal ${name}`, sleep: `Sleep: ${key}`, retry: "Back off" };
-  return labels[kind] ?? `Wait for ${kind === "tree" ? "a tree" : "other jobs"}`;
+  if (kind === "signal") return name ? `Wait for the signal ${name}` : "Wait for a signal";
+  if (kind === "sleep") return `Sleep: ${key}`;
+  if (kind === "retry") return key ? `Back off: ${key}` : "Back off";
+  return `Wait for ${kind === "tree" ? "a tree" : "other jobs"}`;
 }
 
-/** A step's start is not recorded, so its span begins at the job's event before it. */
+/** The key tells apart waits that have the same label. */
+function waitSpan(body) {
+  const isInLabel = ["sleep", "retry"].includes(body.kind) || body.key === body.name;
+  return { label: waitLabel(body), status: "waiting", isWait: true, key: body.key, aside: !isInLabel && body.key };
+}
+
+/** Each open span has a lane: the queue, the lease, the pause, the batch's slot, or one wait. */
 function spansOf(events) {
   const spans = [];
-  const open = {};
-  let previous;
-  for (const { type, at, position, body: given, isContinued } of events) {
+  const open = new Map();
+  const inputs = new Map();
+  const start = Date.parse(events[0]?.at);
+  let previous = start;
+  for (const { type, at, position, version, body: given, isContinued } of events) {
     const [name, time, body] = [type.slice("job.".length), Date.parse(at), given ?? {}];
     const add = (span) => spans[spans.push({ from: time, ...span }) - 1];
-    const begin = (lane, label, status, more) => (open[lane] = add({ label, status, ...more }));
-    const end = (lane, status, more) => {
-      if (open[lane]) Object.assign(open[lane], { to: time, status, ...more });
-      delete open[lane];
+    const begin = (lane, span) => open.set(lane, add(span));
+    const end = (lane, more) => {
+      if (open.has(lane)) Object.assign(open.get(lane), { to: time, ...more });
+      open.delete(lane);
     };
-    const step = (status, note, detail) => {
-      add({ label: body.key, status, note, detail, isStep: true, from: previous ?? time, to: time });
+    const enqueue = () => begin("queue", { label: "In the queue", status: "queued" });
+    const stepId = JSON.stringify([body.key, body.version]);
+    // A worker that does not say how long a step took is taken to run one step at a time.
+    const began = body.ran_us == null ? previous : Math.max(open.get("lease")?.from ?? start, time - Math.floor(body.ran_us / 1000));
+    const step = (status, note, outcome, from = began) => {
+      const input = inputs.get(stepId);
+      const detail = input ? h("div", h("p.quiet", "Input"), input(), outcome && [h("p.quiet", "Outcome"), outcome]) : outcome;
+      add({ label: body.key, status, note, detail, isStep: true, from, to: time });
     };
+    const milestone = (label, detail) => add({ label, detail, isMilestone: true, to: time });
     const tries = body.attempt > 1 || name === "step_failed" ? `attempt ${body.attempt}` : null;
 
     if (ENDS.includes(name)) {
-      Object.keys(open).forEach((lane) => end(lane, name));
+      for (const [lane, { isWait }] of open) end(lane, { status: isWait && name === "succeeded" ? "abandoned" : name });
     } else if (Object.hasOwn(LEASE_ENDS, name)) {
-      end("lease", LEASE_ENDS[name], { detail: failure(body.error) });
-      if (name === "released" || name === "lease_expired") begin("queue", "In the queue", "queued");
-    } else if (name === "spawned" && (body.join || body.held)) {
-      begin("wait", body.join ? waitLabel(body) : "Wait for room in its batch", "waiting");
-    } else if (name === "spawned" || name === "queued") {
-      end("wait", "waiting");
-      begin("queue", "In the queue", "queued");
+      end("lease", { status: LEASE_ENDS[name], detail: failure(body.error) });
+      if (name === "released" || name === "lease_expired") enqueue();
+    } else if (name === "spawned") {
+      if (body.join) begin(version, waitSpan(body));
+      if (body.held) begin("slot", { label: "Wait for room in its batch", status: "waiting" });
+      if (!body.join && !body.held) enqueue();
     } else if (name === "claimed") {
-      if (open.queue?.from === time) spans.splice(spans.indexOf(open.queue), 1);
-      end("queue", "queued");
-      begin("lease", `On a worker (claim ${body.number})`, "running", { title: body.worker_id, isWork: true, note: isContinued && "continued" });
-    } else if (name === "step_completed") step("completed", tries, value({ ...body, position }, "output"));
+      if (open.get("queue")?.from === time) spans.splice(spans.indexOf(open.get("queue")), 1);
+      end("queue");
+      const label = `On a worker (claim ${body.number})`;
+      begin("lease", { label, status: "running", title: body.worker_id, isWork: true, note: isContinued && "began earlier" });
+    } else if (name === "wait_resolved") {
+      const lane = body.asked_version;
+      if (!open.has(lane)) begin(lane, { ...waitSpan(body), from: start, note: "began earlier" });
+      if (body.outcome === "abandoned") end(lane, { status: "abandoned" });
+      else end(lane, USUAL_OUTCOMES.includes(body.outcome) ? {} : { note: body.outcome });
+    } else if (name === "call_abandoned") {
+      // An open wait has its bar, which the next event ends. Of other calls, the start is not known.
+      const hasBar = body.call === "wait" && [...open.values()].some((span) => span.isWait && span.key === body.key);
+      if (!hasBar) step("abandoned", body.call !== "step" && body.call, null, time);
+    } else if (name === "continued") {
+      end("lease", { status: "active" });
+      inputs.clear();
+      milestone(`Round ${body.round}: continued as new`, value({ ...body, position }, "input"));
+    } else if (name === "queued") enqueue();
+    else if (name === "admitted") end("slot");
+    else if (name === "step_input_recorded") inputs.set(stepId, () => value({ ...body, position }, "input"));
+    else if (name === "step_completed") step("completed", tries, value({ ...body, position }, "output"));
     else if (name === "step_failed") step("failed", tries, failure(body.error));
     else if (name === "outcome_kept") step("kept", "kept", value({ ...body, position }, "value"));
     else if (name === "batch_spawned") step("completed", `spawned ${counted(body.size, "job")}`);
-    else if (name === "wait_started") begin("wait", waitLabel(body), "waiting");
-    else if (name === "wait_resolved") end("wait", "waiting", { note: !USUAL_OUTCOMES.includes(body.outcome) && body.outcome });
-    else if (name === "paused") begin("pause", "Paused", "paused");
-    else if (name === "resumed") end("pause", "paused");
+    else if (name === "wait_started") begin(version, waitSpan(body));
+    else if (name === "moved") milestone(`Moved to version ${body.handler_version}`);
+    else if (name === "paused") begin("pause", { label: "Paused", status: "paused" });
+    else if (name === "resumed") end("pause");
     previous = time;
   }
   return spans;
@@ -91,14 +125,16 @@ function row(span, { place, shortened }, edge) {
   const style = `left:${place(span.from)}%; width:${Math.max(0, place(to) - place(span.from))}%`;
   const isShortened = shortened.some((time) => span.from < time && time <= to);
   const classes = [toneOf(span.status), !span.to && "open", isShortened && "shortened"].filter(Boolean).join(" ");
-  const isNotable = ["failed", "lost", "released", "cancelled"].includes(span.status);
-  const note = [span.note, isNotable && span.status].filter(Boolean).map(words).join(", ");
+  const isNotable = ["failed", "lost", "released", "cancelled", "abandoned"].includes(span.status);
+  const remarks = [span.note, isNotable && span.status].filter(Boolean).map(words);
+  const note = [span.aside, ...remarks].filter(Boolean).join(", ");
+  const isInstant = span.isMilestone || (span.isStep && span.status === "abandoned");
   const line = [
     h("span.label", { title: span.title ?? span.label }, span.label, h("span.quiet", ` ${note}`)),
     h("span.track", h("span.bar", { style, class: classes })),
-    h("span.figure.quiet", duration(ms)),
+    h("span.figure.quiet", !isInstant && duration(ms)),
   ];
-  const props = { class: span.isStep && "step" };
+  const props = { class: span.isMilestone ? "milestone" : span.isStep && "step" };
   if (!span.detail) return h("li", props, h("div.span", line));
   return h("li", props, h("details", { "data-key": span.label + span.to }, h("summary.span", line), span.detail));
 }

@@ -6,12 +6,27 @@ import { href } from "../place.js";
 import { badge, card, empty, facts, idLink, pager, rowLink, statusOf, table } from "./basics.js";
 import { brief, counted, jobName, moment, number, shortId, took, upcoming, words } from "./format.js";
 
-export function waitingFor(wait) {
-  if (!wait) return null;
+const WAITS_IN_A_ROW = 3;
+
+function waitingFor(wait) {
   if (wait.kind === "signal") return `the signal ${wait.name}`;
   if (wait.kind === "dependencies") return counted(wait.dependency_count, "job");
   if (wait.kind === "tree") return ["the tree ", idLink("trees", wait.subject)];
   return [words(wait.kind), wait.until && [" until ", moment(wait.until)]];
+}
+
+const unlisted = (job, shown) => job.wait_count > shown && `${number(job.wait_count - shown)} more`;
+
+/** Every open wait, each on a line with its key. */
+export function waitList(job) {
+  const lines = job.waits.map((wait) => [waitingFor(wait), wait.key && h("span.quiet", ` ${wait.key}`)]);
+  return job.wait_count > 0 && [...lines, unlisted(job, lines.length)].filter(Boolean).map((line) => h("div.wait", line));
+}
+
+export function waitSummary(job) {
+  const first = job.waits.slice(0, WAITS_IN_A_ROW).map(waitingFor);
+  const parts = [...first, unlisted(job, first.length)].filter(Boolean);
+  return job.wait_count > 0 && h("span.quiet", "waits for ", parts.map((part, index) => [index > 0 && ", ", part]));
 }
 
 export const jobLink = (job) => rowLink(href("jobs", job.job_id), jobName(job), job.key ?? shortId(job.job_id));
