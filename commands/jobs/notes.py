@@ -70,17 +70,19 @@ class DecidePatch(LeaseCommand):
 
 def record_notes(unit: Unit, command: RecordNotes) -> Reply:
     job = leased_job(unit, command)
-    unread = len(job.signals)
+    returned: set[str] = set()
     for note in command.notes:
         kind = NOTES[note.kind]
         if note_key(kind, note.call, note.key, note.version) not in job.marks:
             body = kind(**note.model_dump(exclude={"kind"}, exclude_none=True))
             if isinstance(body, e.CallAbandoned):
                 _abandon(unit, job, body)
+                if body.returned:
+                    returned.add(body.returned.name)
             else:
                 unit.record(job, body)
-    if len(job.signals) > unread:
-        _offer_unread(unit, job)
+    if returned:
+        _offer_unread(unit, job, returned)
     return {}
 
 
@@ -110,9 +112,9 @@ def _taken_signal(unit: Unit, job: Job, version: int) -> e.ReturnedSignal | None
     return e.ReturnedSignal(version=sent.version, name=signalled.name, sender=sent.principal)
 
 
-def _offer_unread(unit: Unit, job: Job) -> None:
+def _offer_unread(unit: Unit, job: Job, names: set[str]) -> None:
     for wait in list(job.open_waits):
-        if wait.signal_name:
+        if wait.signal_name in names:
             schema = unit.recall(job, wait.asked).body_as(e.WaitStarted).payload_schema
             if kept := signals.oldest_kept(unit, job, wait.signal_name, wait.senders, schema):
                 signals.take_kept(unit, job, wait, kept)

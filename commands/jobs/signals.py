@@ -72,17 +72,14 @@ def _addressed(caller: Caller, job: Job, command: SendSignal) -> Wait | None:
     if command.wait_key:
         mark = job.marks.get(mark_key("wait", command.wait_key))
         candidates = [job.waits[mark.version]] if mark and not mark.settled else []
-    named = [
-        wait
-        for wait in candidates
-        if wait.signal_name == command.name and command.wait_position in (None, wait.position)
-    ]
-    may_change = caller.may_change(job.owner)
-    for wait in named:
-        if caller.is_among(wait.senders) if wait.senders else may_change:
-            return wait
-    if named and may_change:
-        message = f"only {', '.join(named[0].senders or ())} may answer signal {command.name!r}"
+    may_change, of_others = caller.may_change(job.owner), None
+    for wait in candidates:
+        if wait.signal_name == command.name and command.wait_position in (None, wait.position):
+            if caller.is_among(wait.senders) if wait.senders else may_change:
+                return wait
+            of_others = of_others or wait
+    if of_others and may_change:
+        message = f"only {', '.join(of_others.senders or ())} may answer signal {command.name!r}"
         raise TasktrailError("forbidden", message)
     return None
 
