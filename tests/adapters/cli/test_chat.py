@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tasktrail import testing
+from tasktrail import connect_blocking, testing
 from tasktrail.adapters.cli import conversing, target
 from tests.adapters.cli.conftest import HOSTILE
 from tests.support.agent import calling, dialogue
@@ -94,3 +94,29 @@ def test_plain_words_go_to_the_default_server(cli, model, nats, monkeypatch, pro
 def test_without_a_model_nothing_is_made(cli, tmp_path):
     assert "TASKTRAIL_MODEL" in cli.run("chat", code=1).stderr
     assert not list(tmp_path.glob("*.db"))
+
+
+def test_an_answer_that_comes_too_late_does_not_answer_the_next_question(
+    cli, model, monkeypatch, nats, processes, sqlite_db
+):
+    class SlowTypist(io.StringIO):
+        def readline(self):
+            if (line := super().readline()) == "too late\n":
+                [job] = client.jobs.list(waiting_for="answers").items
+                client.jobs.answer(job.job_id, job.waiting_for, ["from the console"])
+                assert client.trees.turn(client.trees.list().items[0].tree_id, 1).wait
+            return line
+
+    for question in ("Which one?", "Delete it?"):
+        model.script += [calling("askClarifyingQuestions", questions=[{"question": question}])]
+    model.script += ["Kept."]
+    processes.serve(sqlite_db, nats)
+    worker = processes.start("worker", "shop:app", "--nats", nats.url, env=model.environment)
+    worker.wait_for_output("offers")
+    monkeypatch.setattr(sys, "stdin", SlowTypist("Tidy up\ntoo late\nno\n"))
+    with connect_blocking(nats.url) as client:
+        done = cli.run("chat", "--nats", nats.url, "--settings", '{"use_tool_chooser": false}')
+
+    assert "no longer open" in done.stderr and done.stdout == "Kept.\n"
+    heard = "\n".join(dialogue(model.requests[-1]))
+    assert "from the console" in heard and '"no"' in heard and "too late" not in heard

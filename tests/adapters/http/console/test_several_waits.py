@@ -1,0 +1,149 @@
+"""Jobs with several open waits, parallel steps and rounds, driven by a worker of the test's own."""
+
+import re
+import time
+
+import pytest
+from playwright.sync_api import expect
+
+from tasktrail import drafts
+from tests.support.by_hand import claim_one, offer
+
+MARKUP = "<b>budget</b>"
+TEXT = {"type": "string"}
+
+
+@pytest.fixture
+def user(visitor):
+    return visitor("worker")
+
+
+def started(user):
+    """Each test has a handler of its own, since all share one server."""
+    user.client.command("handler.register", name=user.name)
+    user.client.jobs.spawn(user.name, title="Launch")
+    return claim_one(user.client.command, user.name)
+
+
+def forms(user):
+    return user.page.get_by_role("form", name="Question")
+
+
+def send(form, text):
+    form.get_by_label("Answer").fill(text)
+    form.get_by_role("button", name="Send answer").click()
+
+
+def answers(user, job_id):
+    events = user.client.audit.log(job_id=job_id, type=["job.signalled"]).items
+    return [(event.body["wait_key"], event.body["payload"]) for event in events]
+
+
+def test_every_wait_is_shown_and_each_signal_has_a_form_that_keeps_what_was_typed(user, visitor):
+    lawyer = visitor()
+    lease = started(user)
+    lease.sleep("nap", 3600)
+    lease.ask("date", prompt="When?", payload_schema=TEXT)
+    lease.ask(MARKUP, prompt="How much?", payload_schema=TEXT)
+    lease.ask("legal", prompt="Is it legal?", senders=[lawyer.name])
+    lease.suspend()
+
+    user.open("")
+    questions = user.card("Waiting for an answer").get_by_role("link")
+    expect(questions).to_have_text(["When?", "How much?", "Is it legal?"])
+    user.open("jobs")
+    expect(user.main.locator("tbody tr")).to_contain_text("the signal go, the signal go, 1 more")
+    lawyer.open(f"jobs/{lease.job_id}")
+    expect(forms(lawyer)).to_have_text([re.compile("Is it legal")])
+
+    user.click("Launch", "link")
+    waits = user.card("Details").locator(".wait .quiet")
+    expect(waits).to_have_text(["nap", "date", MARKUP, "legal"])
+    expect(forms(user).get_by_role("button")).to_have_count(2)
+    forms(user).nth(1).get_by_label("Answer").fill("a million")
+    send(forms(user).first, "in May")
+    expect(waits).to_have_text(["nap", MARKUP, "legal"])
+    forms(user).first.get_by_role("button").click()
+    expect(waits).to_have_text(["nap", "legal"])
+    assert answers(user, lease.job_id) == [("date", "in May"), (MARKUP, "a million")]
+
+
+def test_an_answer_from_a_page_that_is_out_of_date_does_not_reach_the_next_round(user):
+    lease = started(user)
+    lease.ask("ask", prompt="First?", payload_schema=TEXT)
+    user.open(f"jobs/{lease.job_id}")
+    held = []
+    user.page.route("**/command/job.signal", lambda route: held.append(route))
+    with user.page.expect_request("**/command/job.signal"):
+        send(forms(user), "for the first")
+
+    lease("continue")
+    claim_one(user.client.command, user.name).ask("ask", prompt="Second?", payload_schema=TEXT)
+    expect(forms(user)).to_contain_text("Second?")
+    held[0].continue_()
+    expect(user.page.locator(".toast")).to_contain_text("no longer open")
+    expect(forms(user).get_by_label("Answer")).to_have_value("")
+    assert answers(user, lease.job_id) == []
+
+
+def test_a_tree_shows_the_questions_of_a_call_that_is_still_running(user):
+    # The caller's own tool, so that no other test's model is offered it.
+    tool = {"name": "review", "worker_id": offer(f"tool:review@{user.name}")["worker_id"]}
+    handler = user.client.command("tool.register", **tool)["handler"]
+    tree_id = user.client.trees.append(drafts.tool_call("review")).tree_id
+    lease = claim_one(user.client.command, handler)
+    for key in ("style", "facts"):
+        lease.ask(key, prompt=f"Good {key}?", payload_schema={"type": "boolean"})
+
+    user.open(f"trees/{tree_id}")
+    expect(forms(user).locator("p")).to_have_text(["Good style?", "Good facts?"])
+    forms(user).nth(1).get_by_role("button", name="No").click()
+    expect(forms(user).locator("p")).to_have_text(["Good style?"])
+    assert answers(user, lease.job_id) == [("facts", False)]
+
+
+def test_the_timeline_draws_what_overlaps_what_was_abandoned_and_each_round(user):
+    lease = started(user)
+    began = time.monotonic()
+    lease.ask("first")
+    lease.ask("second")
+    lease("record_input", key="a", input="what a was given")
+    time.sleep(0.05)  # So that the bars have a width.
+    for key in "ab":
+        lease.step(key, ran_us=int((time.monotonic() - began) * 1e6))
+    lease.abandon("step", "slow")
+    user.client.jobs.signal(lease.job_id, "go")
+    lease.abandon("wait", "second")
+    time.sleep(0.05)
+    lease.step("after", ran_us=0)
+    lease("continue")
+    again = claim_one(user.client.command, user.name)
+    again.sleep("nap", 3600)
+    again("succeed")
+
+    user.open(f"jobs/{lease.job_id}")
+    timeline = user.card("Timeline")
+    rows = timeline.locator("li").filter(has_not_text="In the queue")
+    expect(rows.locator(".label")).to_have_text(
+        [
+            "On a worker (claim 1)",
+            "Wait for the signal go first",
+            "Wait for the signal go second, abandoned",
+            "a",
+            "b",
+            "slow abandoned",
+            "after",
+            "Round 1: continued as new",
+            "On a worker (claim 2)",
+            "Sleep: nap abandoned",
+        ]
+    )
+    ends = "bars => bars.map(({style}) => [style.left, style.width].map(parseFloat))"
+    bars = [(left, left + width) for left, width in rows.locator(".bar").evaluate_all(ends)]
+    first, second, a, b, _, after = bars[1:7]
+    side_by_side = [first, second, a, b]
+    assert max(left for left, _ in side_by_side) < min(right for _, right in side_by_side)
+    assert after[0] > max(right for _, right in side_by_side)
+    rows.nth(3).locator("summary").click()
+    expect(timeline.get_by_text("what a was given")).to_be_visible()
+    expect(user.card("Details")).to_contain_text("Round1")

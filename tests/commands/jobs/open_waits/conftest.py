@@ -1,0 +1,15 @@
+import pytest
+
+from tests.support.by_hand import started
+
+
+@pytest.fixture
+def db(sqlite_db):
+    """The writer decides alike on either database, and this one is cheaper."""
+    return sqlite_db
+
+
+@pytest.fixture
+def lease(writer):
+    """Of a job that has just begun."""
+    return started(writer)
