@@ -29,6 +29,7 @@ ONE_CALL_RESULT = "one result for each call"
 IN_ORDER = "calls run in order"
 ONE_RUN = "one run for each slot"
 KEPT = "a retry keeps the completed steps"
+SAME_VERSION = "a job stays with its version"
 WITHIN_LIMITS = "no limit is exceeded"
 NOTHING_STUCK = "nothing is stuck"
 REBUILT = "rebuilt equals live"
@@ -117,32 +118,59 @@ def jobs_end_once(history: History) -> None:
 
 
 def steps_have_one_result(history: History) -> None:
-    reports = history.named("job.step_completed", "job.step_failed")
-    steps = [((one.subject, one.body.key, one.body.version), one.body) for one in reports]
+    reports = history.in_rounds("job.step_completed", "job.step_failed")
+    steps = [((round, one.body.key, one.body.version), one.body) for round, one in reports]
     results = (step for step, body in steps if getattr(body, "final", True))
     _unique(ONE_STEP_RESULT, "steps", results)
     _unique(ONE_STEP_RESULT, "attempts", ((step, body.attempt) for step, body in steps))
-    resolved = (one for one in history.named("job.wait_resolved") if one.body.kind != "retry")
-    _unique(ONE_STEP_RESULT, "waits", ((one.subject, one.body.key) for one in resolved))
+    for name in ("job.wait_started", "job.wait_resolved"):
+        waits = ((round, one.body) for round, one in history.in_rounds(name))
+        _unique(ONE_STEP_RESULT, name, ((at, one.key) for at, one in waits if one.kind != "retry"))
 
 
 def retries_keep_their_steps(history: History) -> None:
+    """Those of the last round, but for a step whose abandonment the retry has kept in its place."""
     done: dict[str, list[str]] = defaultdict(list)
     kept: dict[str, list[str]] = defaultdict(list)
-    for one in history.named("job.step_completed", "job.outcome_kept"):
-        if isinstance(one.body, jobs.StepCompleted):
-            done[one.subject].append(one.body.key)
-        elif one.body.kind == "step" and one.body.error is None:
-            done[one.subject].append(one.body.key)
-            kept[one.subject].append(one.body.key)
-    _unique(KEPT, "done again", ((job_id, key) for job_id in done for key in done[job_id]))
+    dropped: set[tuple[str, str]] = set()
+    claimed: set[str] = set()
+    names = ("step_completed", "outcome_kept", "continued", "call_abandoned", "claimed")
+    for one in history.named(*(f"job.{name}" for name in names)):
+        match body := one.body:
+            case jobs.Claimed():
+                claimed.add(one.subject)
+            case jobs.Continued():
+                done[one.subject] = []
+            case jobs.CallAbandoned(call="step") if one.subject not in claimed:
+                dropped.add((one.subject, body.key))
+            case jobs.StepCompleted() | jobs.Kept(kind="step", error=None):
+                if body.key in done[one.subject]:
+                    raise Violation(KEPT, f"{one.stream} has done {body.key!r} again")
+                done[one.subject].append(body.key)
+                if isinstance(body, jobs.Kept):
+                    kept[one.subject].append(body.key)
     retries = [one for one in history.named("job.spawned") if one.body.retry_of]
     _unique(KEPT, "retried twice", (one.body.retry_of for one in retries))
     for retry in retries:
-        before, mine = done[retry.body.retry_of], kept[retry.subject]
+        before = [key for key in done[retry.body.retry_of] if (retry.subject, key) not in dropped]
+        mine = kept[retry.subject]
         expected = before[: len(mine)] if retry.body.from_step else before
         if mine != expected or retry.body.from_step in mine:
             raise Violation(KEPT, f"{retry.stream} has kept {mine} of {before}")
+
+
+def jobs_stay_with_their_version(history: History) -> None:
+    """Until they are moved, or have nothing to replay."""
+    pinned: dict[str, str] = {}
+    for one in history.named("job.claimed", "job.moved", "job.continued", "job.lease_expired"):
+        match body := one.body:
+            case jobs.Moved():
+                pinned[one.subject] = body.handler_version
+            case jobs.Continued() | jobs.LeaseExpired(never_started=True):
+                pinned.pop(one.subject, None)
+            case jobs.Claimed(handler_version=version):
+                if pinned.setdefault(one.subject, version) != version:
+                    raise Violation(SAME_VERSION, f"{one.stream} went to version {version}")
 
 
 def limits_hold(history: History) -> None:
@@ -211,6 +239,7 @@ AT_THE_END = [
     jobs_end_once,
     steps_have_one_result,
     retries_keep_their_steps,
+    jobs_stay_with_their_version,
     limits_hold,
     calls_have_one_result,
     calls_run_in_order,

@@ -2,6 +2,7 @@
 
 import sys
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import TypeVar
 
 from infra.simulation.faults import LOG_ID
@@ -38,6 +39,15 @@ class History:
     def named(self, *names: str) -> list[Event]:
         found = [event for name in names for event in self._by_name[name]]
         return sorted(found, key=lambda event: event.position) if len(names) > 1 else found
+
+    def in_rounds(self, *names: str) -> Iterator[tuple[tuple[str, int], Event]]:
+        """These events of jobs, each after its job's id and round, in which a key is used once."""
+        rounds: dict[str, int] = defaultdict(int)
+        for event in self.named("job.continued", *names):
+            if event.name == "job.continued":
+                rounds[event.subject] += 1
+            else:
+                yield (event.subject, rounds[event.subject]), event
 
     def all(self, kind: type[T]) -> list[T]:
         return [one for one in self._by_kind[kind] if isinstance(one, kind)]

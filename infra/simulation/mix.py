@@ -6,13 +6,15 @@ from typing import Any
 from infra.simulation.scene import Fields, Scene, lease_of
 from tasktrail import drafts
 from tasktrail.domain import limits, times
-from tasktrail.domain.jobs.handlers import OFFLINE
+from tasktrail.domain.jobs.handlers import OFFLINE, Handler
 from tasktrail.domain.jobs.job import Job
 
 Mix = dict[str, tuple[float, Callable[[Scene], Fields]]]
 
 HANDLERS = {"h": "1", "judge": "1", "tool:t": "1"}
 SUPERVISORS = {OFFLINE + name: "1" for name in ("h", "tool:t")}
+VERSIONED = ("h", "tool:t")
+VERSIONS = ("1", "2", "3")
 WORKERS = ("w1", "w2")
 MEMBER = {"team": "ops", "principal": "alice"}
 RETRY = {"max_attempts": 2}
@@ -79,7 +81,7 @@ def _wait_for_jobs(s: Scene) -> Fields:
 
 
 def _step(s: Scene) -> Fields:
-    return s.lease() | {"key": s.one_of(*"ab"), "fingerprint": "f"}
+    return s.lease() | {"key": s.one_of(*"ab"), "fingerprint": "f", "ran_us": s.one_of(None, 5)}
 
 
 def _on_job(s: Scene) -> Fields:
@@ -107,10 +109,15 @@ def _spawn_again(s: Scene) -> Fields:
     return lease_of(job) | {"key": child.key, "handler": "h", "input": child.input}
 
 
+def _registered(s: Scene, name: str) -> str:
+    [handler] = [one for one in s.history.all(Handler) if one.name == name]
+    return s.one_of(*handler.versions)
+
+
 def _claim(s: Scene) -> Fields:
     return {
         "worker_id": s.one_of(*WORKERS),
-        "handlers": HANDLERS | SUPERVISORS,
+        "handlers": HANDLERS | SUPERVISORS | {name: _registered(s, name) for name in VERSIONED},
         "concurrency": s.one_of(2, 6, 20),
         "timeout_s": s.one_of(0, 20),
     }
@@ -159,6 +166,138 @@ RETRIES: Mix = {
     "command.job.retry": (14, _retry),
     "command.lease.fail for good": (8, _give_up),
     "command.lease.spawn again": (25, _spawn_again),
+}
+
+# Calls that are open side by side
+
+
+def _staying(make_fields: Callable[[Scene], Fields]) -> Callable[[Scene], Fields]:
+    return lambda s: make_fields(s) | {"stay": True}
+
+
+def _ask(s: Scene) -> Fields:
+    """A key always has the same options, so that a repeat finds its wait."""
+    key = s.one_of(*"nopqrs")
+    senders = {"r": ["bob"], "s": ["bob", "local"]}.get(key)
+    return s.lease() | {"key": key, "name": "s", "timeout_s": 300, "senders": senders}
+
+
+def _answer(s: Scene) -> Fields:
+    """For a wait that has been opened, and may be closed by now."""
+    asked = s.recent([one for one in s.history.named("job.wait_started") if one.body.name])
+    aim = {"wait_key": asked.body.key, "wait_position": s.one_of(None, asked.position)}
+    sender = s.one_of("local", *(asked.body.senders or ()))
+    return {"by": sender, "job_id": asked.subject, "name": "s"} | s.one_of({}, {}, aim)
+
+
+def _abandon(s: Scene) -> Fields:
+    """Calls that are open or have their outcome, and now and then one that was never reported."""
+    job = s.job(lambda job: job.lease and job.marks)
+    made = [mark.split("\0") for mark in job.marks]
+    calls = [one for one in made if one[0] in ("wait", "step", "send") and one[1]]
+    chosen = s.dice.choices([*calls, *calls, ["step", "b", "1"]], k=s.one_of(1, 1, 2))
+    notes = [
+        {"kind": "abandoned", "call": call, "key": key, "version": version or None}
+        for call, key, version in chosen
+    ]
+    return lease_of(job) | {"notes": notes}
+
+
+def _give_back(s: Scene) -> Fields:
+    """Abandon a wait that has taken a signal, mostly while another is open that could take it."""
+    leased = [job for job in s.history.live(Job) if job.lease]
+    asking = [job for job in leased if any(wait.signal_name for wait in job.open_waits)]
+    jobs = {job.id: job for job in s.one_of(leased, asking, asking)}
+    resolved = s.history.named("job.wait_resolved")
+    taken = s.recent([one for one in resolved if one.body.signal_version and one.subject in jobs])
+    note = {"kind": "abandoned", "call": "wait", "key": taken.body.key}
+    return lease_of(jobs[taken.subject]) | {"notes": [note]}
+
+
+def _report_too_late(s: Scene) -> Fields:
+    notes = s.history.named("job.call_abandoned")
+    abandoned = s.recent([one for one in notes if one.body.call == "step"])
+    job = s.job(lambda job: job.id == abandoned.subject)
+    return lease_of(job) | {"key": abandoned.body.key, "fingerprint": "f"}
+
+
+def _note(s: Scene) -> Fields:
+    job = s.leased()
+    note = s.one_of(
+        {"kind": "begun", "call": "step"},
+        {"kind": "fired", "call": "timeout"},
+        {"kind": "refused", "call": "child", "refusal": {"code": "invalid", "message": "m"}},
+    )
+    return lease_of(job) | {"notes": [note | {"key": s.one_of(*"ab"), "seen": job.journal_end}]}
+
+
+def _suspend(s: Scene) -> Fields:
+    job = s.leased()
+    return lease_of(job) | {"journal_end": s.one_of(0, job.journal_end, job.journal_end)}
+
+
+def _fail_having_acted(s: Scene) -> Fields:
+    return s.lease() | _error(s) | {"acted_on": s.one_of([], [["step", "a", "1"]])}
+
+
+def _reserve(s: Scene) -> Fields:
+    return s.keyed() | {"use": s.one_of(*"12"), "fingerprint": s.one_of(*"fffg")}
+
+
+def _send_outcome(s: Scene) -> Fields:
+    send_id = s.recent(s.history.named("outbound.reserved")).subject
+    return {"send_id": send_id} | s.one_of({"output": _value(s)}, _error(s))
+
+
+def _record_send(s: Scene) -> Fields:
+    reserved = s.recent(s.history.named("outbound.reserved"))
+    job = s.job(lambda job: job.id == reserved.body.job_id)
+    return lease_of(job) | _send_outcome(s) | {"send_id": reserved.subject}
+
+
+WAITS: Mix = {
+    "command.lease.wait_for_signal and stay": (14, _staying(_ask)),
+    "command.lease.sleep and stay": (3, _staying(JOBS["command.lease.sleep"][1])),
+    "command.lease.wait_for_dependencies and stay": (6, _staying(_wait_for_jobs)),
+    "command.lease.fail_step and stay": (4, _staying(JOBS["command.lease.fail_step"][1])),
+    "command.lease.suspend": (5, _suspend),
+    "command.lease.wake": (2, lambda s: lease_of(s.job(lambda job: job.status == "suspended"))),
+    "command.job.signal for a wait": (12, _answer),
+    "command.lease.note to abandon": (6, _abandon),
+    "command.lease.note to give a signal back": (20, _give_back),
+    "command.lease.complete_step too late": (4, _report_too_late),
+    "command.lease.note": (2, _note),
+    "command.lease.patch": (1, lambda s: s.keyed() | {"applies": s.one_of(True, False)}),
+    "command.lease.record_input": (1, lambda s: s.keyed() | {"input": _value(s)}),
+    "command.lease.continue": (2.5, lambda s: s.lease() | {"input": _value(s)}),
+    "command.lease.fail having acted": (2, _fail_having_acted),
+    "command.lease.reserve_send with a use": (2, _reserve),
+    "command.lease.record_send": (2, _record_send),
+    "command.outbound.settle": (0.7, _send_outcome),
+}
+
+# Deploys
+
+
+def _deploy(name: str) -> Callable[[Scene], Fields]:
+    return lambda s: _limited(name)(s) | {"version": s.one_of(*VERSIONS)}
+
+
+def _roll_back(s: Scene) -> Fields:
+    return {"name": s.one_of(*VERSIONED), "version": s.one_of(*VERSIONS)}
+
+
+def _move(s: Scene) -> Fields:
+    job = s.job(lambda job: job.handler in VERSIONED)
+    by_version = {"handler": job.handler, "version": job.handler_version or "1"}
+    return s.one_of({"job_ids": [job.id]}, by_version) | {"to_version": _registered(s, job.handler)}
+
+
+DEPLOYS: Mix = {
+    "command.handler.register a version": (3, _deploy("h")),
+    "command.tool.register a version": (1, _deploy("t")),
+    "command.handler.rollback": (2, _roll_back),
+    "command.job.move": (5, _move),
 }
 
 # Limits
@@ -241,7 +380,7 @@ TREES: Mix = {
     "command.lease.end_call with subtasks": (5, _subtasks),
     "command.lease.call_tool": (1, lambda s: s.keyed() | {"name": "t"}),
     "command.lease.append": (2, lambda s: s.keyed() | _chains(s) | {"entry_node": "t"}),
-    "command.lease.wait_for_tree": (8, _wait_for_tree),
+    "command.lease.wait_for_tree": (8, lambda s: _wait_for_tree(s) | s.one_of({}, {"stay": True})),
     "command.lease.wait_for_signal": JOBS["command.lease.wait_for_signal"],
 }
 
@@ -348,7 +487,7 @@ def in_lane(lane: str | None) -> Fields:
     return {"worker_id": lane, "lane": lane, "handlers": HANDLERS, "timeout_s": 0}
 
 
-EVERYTHING = JOBS | TREES | TASKS | RETRIES | LIMITS
+EVERYTHING = JOBS | TREES | TASKS | RETRIES | LIMITS | WAITS | DEPLOYS
 THEMES = [
     JOBS,
     TREES,
@@ -361,5 +500,9 @@ THEMES = [
     JOBS | TASKS | RETRIES,
     TREES | TASKS,
     TREES | LIMITS,
+    JOBS | WAITS,
+    JOBS | WAITS | RETRIES,
+    JOBS | TREES | WAITS,
+    JOBS | DEPLOYS,
 ]
 """Seeds take these in turn, beside `WORK`, since a narrow mix goes deeper than a wide one."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tasktrail.domain import quotas
 from tasktrail.domain.events import Event
 from tasktrail.domain.jobs import events as jobs
-from tasktrail.domain.jobs.handlers import OFFLINE, HandlerRegistered
+from tasktrail.domain.jobs.handlers import OFFLINE, HandlerRegistered, HandlerRolledBack
 from tasktrail.domain.tasks import events as tasks
 from tasktrail.domain.tasks.task import Task
 
@@ -32,6 +32,9 @@ class _Occupancy:
     def __init__(self) -> None:
         self._limits: dict[tuple[str, str], int | None] = {}
         self._members: dict[tuple[str, str], set[str]] = defaultdict(set)
+        self._versions: dict[str, dict[str, int | None]] = defaultdict(dict)
+        """Each handler's limit in each of its versions. That of the current one holds."""
+        self._current: dict[str, str] = {}
         self._spawns: dict[str, jobs.Spawned] = {}
         self._tasks: dict[str, Task] = defaultdict(Task)
         self._ended_at: dict[str, int] = {}
@@ -40,7 +43,14 @@ class _Occupancy:
         owner = event.owner or ""
         match body := event.body:
             case HandlerRegistered():
-                self._limits["handler", event.subject] = body.concurrency
+                versions = self._versions[event.subject]
+                if body.version not in versions:
+                    self._current[event.subject] = body.version
+                versions[body.version] = body.concurrency
+                self._limits["handler", event.subject] = versions[self._current[event.subject]]
+            case HandlerRolledBack():
+                self._current[event.subject] = body.version
+                self._limits["handler", event.subject] = self._versions[event.subject][body.version]
             case quotas.QuotaSet():
                 for kind in ("live_jobs", "running_jobs", "live_tasks"):
                     self._limits[kind, event.subject] = body.limits.get(kind)

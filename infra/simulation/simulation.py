@@ -7,7 +7,7 @@ from itertools import count
 from random import Random
 from unittest.mock import patch
 
-from infra.simulation import checks, mix
+from infra.simulation import checks, mix, waiting
 from infra.simulation.checks import Violation
 from infra.simulation.cluster import Cluster, again, request
 from infra.simulation.faults import Faults, Planned, crashing
@@ -84,7 +84,7 @@ class Simulation:
             self._drain()
             checks.nothing_is_stuck(self.history, self._cluster.unanswered)
             self._repeat_after_a_restart()
-            for check in checks.AT_THE_END:
+            for check in (*checks.AT_THE_END, *waiting.AT_THE_END):
                 check(self.history)
             if self._projected:
                 self._projected.agrees_with_the_aggregates()
@@ -93,6 +93,7 @@ class Simulation:
     def _send(self, requests: list[Request]) -> None:
         self._cluster.send(requests, self._scene.now)
         checks.no_timer_is_overdue(self.history, self._scene.now)
+        waiting.waiting_jobs_can_wake(self.history)
 
     def _set_up(self) -> None:
         handlers = ("h", "judge", *mix.SUPERVISORS)
@@ -166,6 +167,11 @@ class Simulation:
         offer = {"handlers": mix.HANDLERS | mix.SUPERVISORS, "timeout_s": 0}
         polls = [offer | {"worker_id": worker_id} for worker_id in mix.WORKERS]
         polls += map(mix.in_lane, dict.fromkeys(j.lane for j in self.history.live(Job) if j.lane))
+        pins = ((job.handler, job.handler_version, job.lane) for job in self.history.live(Job))
+        for name, version, lane in dict.fromkeys(pins):
+            if version not in (None, "1"):
+                own = {"worker_id": f"{name} {version} {lane}", "handlers": {name: version}}
+                polls.append(offer | own | {"lane": lane})
         return [request("command.worker.claim", poll | {"concurrency": 1000}) for poll in polls]
 
     def _repeat_after_a_restart(self) -> None:

@@ -10,7 +10,7 @@ import pytest
 
 from infra.cli_process import ROOT
 from infra.simulation import __main__ as program
-from infra.simulation import checks, mix
+from infra.simulation import checks, mix, waiting
 from infra.simulation.checks import Violation
 from infra.simulation.faults import CHANCES
 from infra.simulation.simulation import Simulation
@@ -19,7 +19,7 @@ from tasktrail import TasktrailError
 from tasktrail.adapters.store.database import Store
 from tasktrail.commands import index, quotas, staging, writer
 from tasktrail.commands.committing import PatientLog
-from tasktrail.commands.jobs import control, keeping, lifecycle, running
+from tasktrail.commands.jobs import control, keeping, lifecycle, notes, running, signals
 from tasktrail.commands.jobs import reactions as job_reactions
 from tasktrail.commands.reactions import REACTIONS
 from tasktrail.commands.ready import ReadyJobs
@@ -29,7 +29,7 @@ from tasktrail.commands.unit import Unit
 from tasktrail.domain import chain
 from tasktrail.domain.events import event_types
 from tasktrail.domain.jobs import events as jobs
-from tasktrail.domain.jobs.job import LIVE, TRANSITIONS, Job, Mark
+from tasktrail.domain.jobs.job import LIVE, TRANSITIONS, Job, Mark, Wait
 from tasktrail.domain.trees import events as trees
 from tasktrail.domain.trees.tree import Tree
 from tasktrail.projections.projection import Rows
@@ -168,6 +168,53 @@ def a_retry_that_keeps_nothing(patch):
     patch.setattr(keeping, "kept_of", lambda *_: [])
 
 
+def a_suspension_with_no_open_wait(patch):
+    around(patch, lifecycle, "release", lambda real, unit, job: lifecycle.suspend(unit, job))
+
+
+def a_job_that_wakes_only_for_its_last_wait(patch):
+    def record(real, unit, job, body, *cause):
+        if not (isinstance(body, jobs.Queued) and job.waits):
+            return real(unit, job, body, *cause)
+        return None
+
+    around(patch, Unit, "record", record)
+
+
+def a_returned_signal_that_is_not_offered(patch):
+    patch.setattr(notes, "_offer_unread", lambda *_: None)
+
+
+def a_backoff_that_any_wait_ends(patch):
+    patch.setattr(Wait, "holds_job", False)
+
+
+def a_signal_that_stays_unread(patch):
+    def resolved(real, job, at, body):
+        unread = dict(job.signals)
+        real(job, at, body)
+        if not any(wait.signal_name for wait in job.open_waits):
+            job.signals = unread
+
+    around(patch, Job, "_wait_resolved", resolved)
+
+
+def a_late_answer_that_is_kept(patch):
+    patch.setattr(signals, "_require_keepable", lambda caller, job, _: signals.still_live(job))
+
+
+def an_abandoned_step_that_goes_on(patch):
+    patch.setattr(running, "note_key", lambda *_: "no such note")
+
+
+def a_move_that_is_forgotten(patch):
+    def noted(real, job, event):
+        if not isinstance(event.body, jobs.Moved):
+            real(job, event)
+
+    around(patch, Job, "_noted", noted)
+
+
 def one_more(limit):
     return None if limit is None else limit + 1
 
@@ -259,6 +306,14 @@ PLANTED = {
     a_call_that_ignores_its_prior: (checks.IN_ORDER, mix.TREES),
     a_slot_that_stays_armed: (checks.ONE_RUN, mix.TASKS),
     a_retry_that_keeps_nothing: (checks.KEPT, mix.JOBS | mix.RETRIES),
+    a_suspension_with_no_open_wait: (waiting.CAN_WAKE, mix.JOBS),
+    a_job_that_wakes_only_for_its_last_wait: (waiting.CAN_WAKE, mix.JOBS | mix.WAITS),
+    a_returned_signal_that_is_not_offered: (waiting.CAN_WAKE, mix.JOBS | mix.WAITS),
+    a_backoff_that_any_wait_ends: (waiting.FULL_BACKOFF, mix.JOBS | mix.WAITS),
+    a_signal_that_stays_unread: (waiting.READ_ONCE, mix.JOBS | mix.WAITS),
+    a_late_answer_that_is_kept: (waiting.RIGHT_WAIT, mix.JOBS | mix.WAITS),
+    an_abandoned_step_that_goes_on: (waiting.ABANDONED, mix.JOBS | mix.WAITS),
+    a_move_that_is_forgotten: (checks.SAME_VERSION, mix.JOBS | mix.DEPLOYS),
     a_handler_that_runs_one_too_many: (checks.WITHIN_LIMITS, mix.JOBS | mix.LIMITS),
     an_owner_who_runs_one_too_many: (checks.WITHIN_LIMITS, mix.JOBS | mix.LIMITS),
     a_concurrency_key_that_is_ignored: (checks.WITHIN_LIMITS, mix.JOBS),
