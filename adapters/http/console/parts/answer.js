@@ -67,7 +67,7 @@ function answerForm(job, wait, me) {
   ];
   const props = { "data-key": wait.position, "aria-label": "Question", onsubmit: submitting(send) };
   return h("form.question.stack", props,
-    h("h2", "Waiting for an answer", job.wait_count > 1 && h("span.quiet", ` ${wait.key}`)),
+    h("h2", "Waiting for an answer", job.wait_count > 1 && h("span.quiet", ` · ${wait.key}`)),
     !(mayAnswer && prompt === titles) && h("p.prose", prompt),
     mayAnswer && inputs,
     h("div.line", mayAnswer && (buttons ?? h("button.primary", "Send answer")), h("span.quiet", terms.filter(Boolean).join(" "))));

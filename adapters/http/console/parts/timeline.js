@@ -18,7 +18,7 @@ const TYPES = [
 
 function waitLabel({ kind, name, key, join }) {
   if (join) return `Wait for ${counted(Object.keys(join.dependencies).length, "job")}`;
-  if (kind === "signal") return name ? `Wait for the signal ${name}` : "Wait for a signal";
+  if (kind === "signal") return name ? `Signal: ${name}` : "Signal";
   if (kind === "sleep") return `Sleep: ${key}`;
   if (kind === "retry") return key ? `Back off: ${key}` : "Back off";
   return `Wait for ${kind === "tree" ? "a tree" : "other jobs"}`;
@@ -130,7 +130,7 @@ function row(span, { place, shortened }, edge) {
   const note = [span.aside, ...remarks].filter(Boolean).join(", ");
   const isInstant = span.isMilestone || (span.isStep && span.status === "abandoned");
   const line = [
-    h("span.label", { title: span.title ?? span.label }, span.label, h("span.quiet", ` ${note}`)),
+    h("span.label", { title: span.title ?? `${span.label} ${note}`.trim() }, span.label, h("span.quiet", ` ${note}`)),
     h("span.track", h("span.bar", { style, class: classes })),
     h("span.figure.quiet", !isInstant && duration(ms)),
   ];

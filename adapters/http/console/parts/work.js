@@ -19,7 +19,7 @@ const unlisted = (job, shown) => job.wait_count > shown && `${number(job.wait_co
 
 /** Every open wait, each on a line with its key. */
 export function waitList(job) {
-  const lines = job.waits.map((wait) => [waitingFor(wait), wait.key && h("span.quiet", ` ${wait.key}`)]);
+  const lines = job.waits.map((wait) => [waitingFor(wait), wait.key && [" · ", h("span.quiet", wait.key)]]);
   return job.wait_count > 0 && [...lines, unlisted(job, lines.length)].filter(Boolean).map((line) => h("div.wait", line));
 }
 

@@ -127,8 +127,8 @@ def test_the_timeline_draws_what_overlaps_what_was_abandoned_and_each_round(user
     expect(rows.locator(".label")).to_have_text(
         [
             "On a worker (claim 1)",
-            "Wait for the signal go first",
-            "Wait for the signal go second, abandoned",
+            "Signal: go first",
+            "Signal: go second, abandoned",
             "a",
             "b",
             "slow abandoned",

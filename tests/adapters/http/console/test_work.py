@@ -26,7 +26,7 @@ def test_a_job_shows_its_graph_and_timeline_and_goes_on_when_it_is_answered(user
     expect(timeline.locator(".step .label")).to_have_text(steps)
     timeline.get_by_text("attempt 1, failed").click()
     expect(timeline.get_by_text("has answered 503").first).to_be_visible()
-    expect(timeline).to_contain_text("Wait for the signal approval")
+    expect(timeline).to_contain_text("Signal: approval")
 
     user.click("Yes")
     expect(user.status).to_have_text("succeeded")
