@@ -15,7 +15,7 @@ from tasktrail.commands.ready import ReadyJobs
 from tasktrail.commands.state import State
 from tasktrail.commands.trigger_index import Triggers
 from tasktrail.domain import parking, quotas
-from tasktrail.domain.jobs.handlers import Handler, pin
+from tasktrail.domain.jobs.handlers import RESERVED, Handler, pin
 from tasktrail.domain.jobs.job import Job, stream
 from tasktrail.domain.tasks.task import Task
 from tasktrail.domain.trees import node, tree
@@ -144,6 +144,8 @@ class Index:
         """The busy trees that jobs have created, by job id."""
         self.stalled_calls: Groups[tuple[str, str]] = Groups()
         """The tree and node of each call that waits for its tool to be offered, by that tool."""
+        self.tools: set[str] = set()
+        """The handlers of tools, among them some whose client has left."""
         self.quotas: dict[str, dict[quotas.Kind, int]] = {}
         self._counted_jobs: set[str] = set()
         self._live_jobs = Counts()
@@ -227,6 +229,8 @@ class Index:
         self._set_timer(task.stream, task.due if self.schedules else None, 0)
 
     def track_handler(self, handler: Handler) -> None:
+        if handler.name.startswith(RESERVED):
+            self.tools.add(handler.name)
         self.ready.limit_handler(
             handler.name, handler.current.concurrency if handler.live else None
         )

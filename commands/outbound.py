@@ -65,11 +65,12 @@ def reserve(unit: Unit, command: ReserveSend) -> Reply:
     reply: Reply = {"send_id": send_id, "reserved": True, "status": "pending"}
     if operation is None or _is_free_again(operation, job):
         about = command.model_dump(include={"key", "fingerprint", "use"})
-        unit.emit(
-            stream, outbound.Reserved(**about, scope=scope, job_id=job.id), job.owner, job.tags
-        )
+        unit.record_beside(job, stream, outbound.Reserved(**about, scope=scope, job_id=job.id))
         unit.record(job, SendReserved(key=command.key))
         return reply
+    if not unit.acting_for(job).may_read(operation.owner, operation.restriction):
+        message = f"send {command.key!r} was used by a call with other readers; use another key"
+        raise TasktrailError("conflict", message, "key")
     if len({operation.fingerprint, command.fingerprint} - {None}) > 1:
         message = (
             f"send {command.key!r} was used before with other input, by job {operation.job_id}; "
@@ -147,21 +148,21 @@ def record(unit: Unit, command: RecordSend) -> Reply:
     if operation is None or operation.token != command.token:
         raise _no_such_operation(command)
     if operation.status == "pending":
-        _record(unit, command)
+        _record(unit, command, operation)
     _note_outcome(unit, job, command.send_id, operation.key, operation.use, operation.fingerprint)
     return {}
 
 
 def settle(unit: Unit, command: Settle) -> Reply:
     operation = _find(unit, command.send_id)
-    if operation is None or not unit.caller.may_read(operation.owner):
+    if operation is None or not unit.caller.may_read(operation.owner, operation.restriction):
         raise _no_such_operation(command)
     if not unit.caller.may_change(operation.owner):
         raise TasktrailError("forbidden", f"only {operation.owner} or an admin may settle it")
     if operation.status != "pending":
         message = f"send {command.send_id} is already recorded as {operation.status}"
         raise TasktrailError("conflict", message, "send_id", operation.status)
-    _record(unit, command)
+    _record(unit, command, operation)
     return {}
 
 
@@ -169,9 +170,9 @@ def _no_such_operation(command: _Outcome) -> TasktrailError:
     return TasktrailError("not_found", f"there is no send {command.send_id!r}", "send_id")
 
 
-def _record(unit: Unit, command: _Outcome) -> None:
+def _record(unit: Unit, command: _Outcome, operation: outbound.Operation) -> None:
     stream = outbound.stream(command.send_id)
     reserved = unit.world.state.recall(stream, 1)
     inline, blob = unit.keep(command.output)
     recorded = outbound.Recorded(output=inline, output_blob=blob, error=command.error)
-    unit.emit(stream, recorded, reserved.owner, reserved.tags)
+    unit.emit(stream, recorded, reserved.owner, reserved.tags, restriction=operation.restriction)

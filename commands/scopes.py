@@ -1,10 +1,11 @@
-"""What a job inherits from the run that it works for, and from the command's trace."""
+"""What a job inherits from its parent, the run that it works for, and the command's trace."""
 
 from tasktrail.commands.unit import Unit
 from tasktrail.domain.events import Event
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.handlers import client_of
 from tasktrail.domain.jobs.job import stream
+from tasktrail.domain.restrictions import Restriction
 from tasktrail.domain.tasks.run import Run
 
 
@@ -20,7 +21,11 @@ def record_spawn(
     owner: str,
     tags: dict[str, str],
     cause: Event | None = None,
+    restriction: Restriction | None = None,
 ) -> Event:
+    """A child or a retry has the restriction of the job that it comes from."""
+    if source_id := spawned.parent_id or spawned.retry_of:
+        restriction = unit.known_job(source_id).restriction
     if unit.traceparent:
         spawned.traceparent = unit.traceparent
     run = active_run(unit, spawned.scope)
@@ -28,7 +33,7 @@ def record_spawn(
         spawned.priority = spawned.priority or run.priority or None
         if run.supervisor_id and not client_of(spawned.handler):
             spawned.lane = run.key
-    event = unit.emit(stream(job_id), spawned, owner, tags, cause)
+    event = unit.emit(stream(job_id), spawned, owner, tags, cause, restriction)
     if run and run.paused:
         unit.record(unit.known_job(job_id), e.Paused(), event)
     return event

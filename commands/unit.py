@@ -20,6 +20,7 @@ from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import handlers
 from tasktrail.domain.jobs.job import Job, stream
 from tasktrail.domain.log import Log
+from tasktrail.domain.restrictions import Restriction
 from tasktrail.domain.tasks.task import Task
 from tasktrail.domain.trees.inputs import Inputs
 from tasktrail.domain.trees.tree import Tree
@@ -123,6 +124,10 @@ class Unit:
             return self.world.access.acting_for(self.acting.owner)
         return self.world.access.caller(self.principal)
 
+    def acting_for(self, job: Job) -> access.Caller:
+        """The rights of a job's code."""
+        return self.world.access.acting_for(job.owner, job.restriction)
+
     def new_id(self) -> str:
         return self.world.entropy(16).hex()
 
@@ -215,6 +220,7 @@ class Unit:
         owner: str | None = None,
         tags: Mapping[str, str] | None = None,
         cause: Event | None = None,
+        restriction: Restriction | None = None,
     ) -> Event:
         world = self.world
         state = world.state
@@ -230,6 +236,7 @@ class Unit:
             cause.position if cause else self.cause,
             owner,
             tags or {},
+            restriction,
         )
         event.state = chain.encode(event, world.entropy(chain.SALT_BYTES))
         aggregate = state.stage(event)
@@ -254,7 +261,11 @@ class Unit:
         return event
 
     def record(self, job: Job, body: Body, cause: Event | None = None) -> Event:
-        return self.emit(job.stream, body, job.owner, job.tags, cause)
+        return self.emit(job.stream, body, job.owner, job.tags, cause, job.restriction)
+
+    def record_beside(self, job: Job, stream: str, body: Body) -> Event:
+        """An event that belongs to the job, in a stream of its own."""
+        return self.emit(stream, body, job.owner, job.tags, restriction=job.restriction)
 
 
 T = TypeVar("T")

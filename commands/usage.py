@@ -51,7 +51,7 @@ def record(unit: Unit, command: RecordUsage) -> Reply:
             recorded.run_key = run.key_in(job.scope)
         else:
             _attribute(unit, recorded, _outermost(unit, job))
-        unit.emit(name, recorded, job.owner, job.tags)
+        unit.record_beside(job, name, recorded)
     return {}
 
 

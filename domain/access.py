@@ -2,14 +2,16 @@
 
 import hashlib
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
+from tasktrail.domain import restrictions
 from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.events import Body, Event, Restriction
+from tasktrail.domain.events import Body, Event
 from tasktrail.domain.messages import Result
+from tasktrail.domain.restrictions import Restriction
 from tasktrail.domain.times import rfc3339
 
 STREAM = "access"
@@ -99,6 +101,14 @@ class Caller:
     parties: frozenset[str]
     """The owners that it acts for: itself, and `team:<id>` for each of its teams."""
     roles: frozenset[Role] = frozenset()
+    restriction: Restriction | None = None
+    """For code inside a job, the job's. It reads what that implies, and passes it on."""
+
+    @property
+    def reader_names(self) -> frozenset[str]:
+        """The names by which a restriction can list it. A team's own jobs are no member of it."""
+        teams = () if self.name.startswith("team:") else self.parties - {self.name}
+        return self.parties | {restrictions.member(self.name, team) for team in teams}
 
     def has(self, role: Role) -> bool:
         return role in self.roles or "admin" in self.roles
@@ -114,11 +124,14 @@ class Caller:
     def may_read(self, owner: str | None, restriction: Restriction | None = None) -> bool:
         if restriction is None:
             return owner in self.parties or self.has("auditor")
-        owns = owner in self.parties and self.name == (restriction.keeper or owner)
-        return owns or self.is_among(restriction.readers) or self.has("auditor")
+        names = self.reader_names
+        return self.has("auditor") or all(
+            not names.isdisjoint(readers) or restrictions.implies(self.restriction, readers)
+            for readers in restriction
+        )
 
     def may_see(self, event: Event) -> bool:
-        return self.may_read(event.owner, event.body.restriction())
+        return self.may_read(event.owner, event.restriction)
 
     def owner_for(self, destination: str | None, field: str = "destination") -> str:
         """Who will own what it creates for this destination."""
@@ -127,7 +140,9 @@ class Caller:
             raise TasktrailError("forbidden", f"{self.name} is not a member of {owner}", field)
         return owner
 
-    def may_change(self, owner: str) -> bool:
+    def may_change(self, owner: str, restriction: Restriction | None = None) -> bool:
+        if restriction and not self.may_read(owner, restriction):
+            return False
         return owner in self.parties or self.has("admin")
 
     def is_among(self, parties: Iterable[str]) -> bool:
@@ -188,9 +203,10 @@ class Access:
     def caller(self, principal: str) -> Caller:
         return _caller(principal, self.teams_of(principal), self.roles_of(principal))
 
-    def acting_for(self, owner: str) -> Caller:
+    def acting_for(self, owner: str, restriction: Restriction | None = None) -> Caller:
         """Code inside a job has its owner's reach, and never its owner's roles."""
-        return _caller(owner, self.teams_of(owner), frozenset())
+        caller = _caller(owner, self.teams_of(owner), frozenset())
+        return replace(caller, restriction=restriction) if restriction else caller
 
     def copy(self) -> "Access":
         return Access(self.version, dict(self.roles), dict(self.teams), dict(self.tokens))

@@ -8,6 +8,7 @@ from typing import Any
 import orjson
 from pydantic import BaseModel
 
+from tasktrail.domain import restrictions
 from tasktrail.domain.events import ENGINE, Body, Event, load_body
 
 FORMAT_VERSION = 2
@@ -52,6 +53,8 @@ def encode(event: Event, salt: bytes) -> bytes:
         envelope["owner"] = event.owner
     if event.tags:
         envelope["tags"] = event.tags
+    if event.restriction:
+        envelope["readers"] = event.restriction
     if blob := body.blob():
         envelope["blobs"] = [blob.digest]
     return b"%b\n%b\n%b" % (
@@ -64,18 +67,21 @@ def encode(event: Event, salt: bytes) -> bytes:
 def decode(position: int, stream: str, version: int, name: str, state: bytes) -> Event:
     envelope_text, _, body_text = state.split(b"\n", 2)
     envelope = orjson.loads(envelope_text)
+    body = load_body(name, envelope["v"], orjson.loads(body_text))
+    owner, readers = envelope.get("owner"), envelope.get("readers")
     return Event(
         position,
         stream,
         version,
-        load_body(name, envelope["v"], orjson.loads(body_text)),
+        body,
         envelope["at"],
         envelope["by"],
         envelope["command"],
         envelope.get("command_id"),
         envelope.get("cause"),
-        envelope.get("owner"),
+        owner,
         envelope.get("tags", {}),
+        restrictions.of_json(readers) if readers else body.restriction(owner),
         state,
     )
 

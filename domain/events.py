@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
 from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.restrictions import Restriction
 
 ENGINE = "@engine"
 """The principal of timers and lease expiries. No caller can have this name."""
@@ -19,14 +20,6 @@ class Blob(BaseModel):
 
     digest: str
     size: int
-
-
-class Restriction(NamedTuple):
-    """Who may read an event, where that is not simply its owner."""
-
-    readers: list[str]
-    keeper: str | None
-    """If the owner is a team, the one member who reads without being listed."""
 
 
 class Body(BaseModel):
@@ -51,7 +44,8 @@ class Body(BaseModel):
     def blob(self) -> Blob | None:
         return None
 
-    def restriction(self) -> Restriction | None:
+    def restriction(self, owner: str) -> Restriction | None:
+        """What the body itself asks for. An envelope of format 1 does not repeat it."""
         return None
 
 
@@ -91,6 +85,7 @@ class Event:
     cause: int | None
     owner: str | None
     tags: Mapping[str, str]
+    restriction: Restriction | None = None
     state: bytes = b""
     """The stored bytes, which the chain covers."""
 

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from tasktrail.domain.events import Blob, Body, Event, unchanged
 from tasktrail.domain.jobs.retry import Failure
+from tasktrail.domain.restrictions import Restriction
 
 Status = Literal["pending", "sent", "failed"]
 
@@ -43,6 +44,7 @@ class Recorded(Body, event="outbound.recorded"):
 class Operation:
     version: int = 0
     owner: str = ""
+    restriction: Restriction | None = None
     status: Status = "pending"
     token: int | None = None
     """Of the lease that reserved it."""
@@ -68,3 +70,4 @@ class Operation:
                 self.owner, self.token = event.owner or "", event.cause
                 self.job_id, self.use, self.fingerprint = body.job_id, body.use, body.fingerprint
                 self.key, self.status, self.unsent_since = body.key, "pending", None
+                self.restriction = event.restriction

@@ -71,6 +71,8 @@ class EventInfo(Result):
     cause: int | None = None
     owner: str | None = None
     tags: dict[str, str]
+    readers: list[list[str]] | None = None
+    """If an `acl` restricts it: lists, of which a reader must be on every one."""
     body: dict[str, Any] | None = None
     body_bytes: int | None = None
 

@@ -1,5 +1,6 @@
 """The query `job.beginning`: what a handler would be given, for replaying it with no lease."""
 
+from functools import partial
 from typing import Any
 
 import orjson
@@ -27,7 +28,7 @@ class GetBeginning(Query):
 
 
 class Beginning(Result):
-    """`call` is for a tool's job. Its `arguments` are null if they are large."""
+    """`call` is for a tool's job. Its `arguments` are null if they are large or hidden."""
 
     claim: views.ClaimedJob
     run: RunContext | None
@@ -58,10 +59,14 @@ def _call(reading: Reading, job: Job) -> views.View:
     prepared = next((event.body_as(CallPrepared) for event in found.values()), CallPrepared())
     call = inputs.call(job.stream)
     text = inputs.merged(call, prepared, tree_id or "")
+    used = (node.stream(tree_id or "", one) for one in (prepared.references or {}).values())
+    # A call that format 1 has stored may be open to more readers than the nodes that it uses.
+    hidden = (event for event in map(partial(_event, reading), used) if event.restriction)
+    is_shown = len(text) <= limits.INLINE_VALUE_BYTES and all(map(reading.caller.may_see, hidden))
     created = _event(reading, tree.stream(tree_id)).body_as(Created) if tree_id else None
     return {
         "name": call["name"],
-        "arguments": orjson.loads(text) if len(text) <= limits.INLINE_VALUE_BYTES else None,
+        "arguments": orjson.loads(text) if is_shown else None,
         "parts": 0,
         "code": None,
         "once": call.get("once"),

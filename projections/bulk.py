@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 from psycopg import ClientCursor
-from sqlalchemy import Connection, Table
+from sqlalchemy import JSON, ColumnElement, Connection, Table, TableValuedAlias, cast, func
 
 from tasktrail.domain.values import fingerprint
 
@@ -67,6 +67,13 @@ def fetch(connection: Connection, statement: str, **parameters: Any) -> list[Any
     # The client binds the parameters, so that all of it takes one round trip.
     with ClientCursor(driver) as cursor:
         return cursor.execute(execution, parameters).set_result(len(_KEY_PLANS)).fetchall()
+
+
+def each(connection: Connection, column: ColumnElement[str]) -> TableValuedAlias:
+    """As `EACH`, for a column in one of SQLAlchemy's statements."""
+    if connection.dialect.name == "sqlite":
+        return func.json_each(column).table_valued("value")
+    return func.json_array_elements_text(cast(column, JSON)).table_valued("value")
 
 
 def among(connection: Connection, column: str, parameter: str) -> str:

@@ -159,7 +159,7 @@ def matching(reading: Reading, table: Table, query: Filters) -> Select[Any]:
     """The rows of the caller and its teams, or an auditor's of everyone, that pass the filters."""
     named = {column.name for column in table.c if "kind" in column.info} - {"job_id"}
     equal = query.model_dump(include=named, exclude_none=True)
-    wanted = table.select().where(reading.visible(table.c.owner)).filter_by(**equal)
+    wanted = table.select().where(reading.visible(table)).filter_by(**equal)
     for tag in tag_ids(query.tags or {}):
         wanted = wanted.where(table.c.tags.contains(tag))
     alternatives = [

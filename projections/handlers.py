@@ -138,7 +138,7 @@ def _live_jobs(reading: Reading, name: str | None) -> dict[tuple[str, str], int]
     jobs = reading.projection(Jobs).jobs
     pin = (jobs.c.handler, jobs.c.handler_version)
     wanted = select(*pin, func.count()).where(
-        jobs.c.status.in_(sorted(LIVE)), reading.visible(jobs.c.owner)
+        jobs.c.status.in_(sorted(LIVE)), reading.visible(jobs)
     )
     if name:
         wanted = wanted.where(jobs.c.handler == name)

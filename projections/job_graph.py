@@ -112,17 +112,17 @@ def _readable(reading: Reading, upto: int) -> Select[Any]:
     jobs = reading.projection(Jobs).jobs
     child = jobs.alias()
     has_children = exists().where(
-        child.c.parent_id == jobs.c.job_id, child.c.position <= upto, reading.visible(child.c.owner)
+        child.c.parent_id == jobs.c.job_id, child.c.position <= upto, reading.readable(child)
     )
     columns = jobs.c["job_id", "position", "parent_id", "status", "spawn"]
     wanted = select(*columns, has_children.label("has_children"))
-    return wanted.where(reading.visible(jobs.c.owner), jobs.c.position <= upto)
+    return wanted.where(reading.readable(jobs), jobs.c.position <= upto)
 
 
 def _counts(reading: Reading, job_id: str) -> dict[str, int]:
     jobs = reading.projection(Jobs).jobs
     wanted = select(jobs.c.status, func.count()).where(
-        jobs.c.parent_id == job_id, reading.visible(jobs.c.owner)
+        jobs.c.parent_id == job_id, reading.readable(jobs)
     )
     return dict(reading.connection.execute(wanted.group_by(jobs.c.status)).all())
 

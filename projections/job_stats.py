@@ -42,7 +42,7 @@ class JobStats(Result):
 def get_stats(reading: Reading, query: GetJobStats) -> View:
     jobs, events = reading.projection(Jobs).jobs, reading.projection(AuditIndex).events
     live = select(jobs.c.status, func.count()).where(
-        jobs.c.status.in_(sorted(LIVE)), reading.visible(jobs.c.owner)
+        jobs.c.status.in_(sorted(LIVE)), reading.visible(jobs)
     )
     counts = reading.connection.execute(live.group_by(jobs.c.status)).all()
 
@@ -56,7 +56,7 @@ def get_stats(reading: Reading, query: GetJobStats) -> View:
         events.c.type.in_(_ENDS),
         events.c.position >= _first_position_from(reading, start),
         events.c.at.between(start, start + query.periods * length - 1),
-        reading.visible(events.c.owner),
+        reading.visible(events),
     )
     period, end = ends.subquery().c
     counted = select(period, end, func.count()).group_by(period, end)

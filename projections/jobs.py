@@ -19,7 +19,16 @@ from tasktrail.domain.messages import ListQuery, Name, Query, Tags
 from tasktrail.domain.paging import chunks, numeric_cursor, page
 from tasktrail.domain.times import rfc3339
 from tasktrail.domain.values import BadValue
-from tasktrail.projections.projection import Int64, Key, Projection, Row, Rows, as_json, tag_ids
+from tasktrail.projections.projection import (
+    Int64,
+    Key,
+    Projection,
+    Row,
+    Rows,
+    as_json,
+    restriction_text,
+    tag_ids,
+)
 from tasktrail.projections.reading import Reading, with_tags
 
 _JOBS_AT_ONCE = 100
@@ -27,7 +36,7 @@ _JOBS_AT_ONCE = 100
 
 class Jobs(Projection):
     name = "jobs"
-    version = 3
+    version = 4
     follows = frozenset({"job"})
 
     def define(self) -> None:
@@ -37,6 +46,7 @@ class Jobs(Projection):
             Column("position", Int64, nullable=False),
             Column("handler", Key, nullable=False),
             Column("owner", Key, nullable=False),
+            Column("restriction", Text),
             Column("parent_id", Key),
             Column("spawn", Text, nullable=False),
             Column("status", Key, nullable=False),
@@ -111,6 +121,7 @@ class Jobs(Projection):
             "position": event.position,
             "handler": body.handler,
             "owner": event.owner,
+            "restriction": restriction_text(event.restriction),
             "parent_id": body.parent_id,
             "spawn": as_json(views.of_spawn(event)),
             "status": first_status(body),
@@ -194,7 +205,7 @@ def _views(reading: Reading, rows: Sequence[StoredRow[Any]]) -> Iterator[views.V
         for job_id, view in reading.connection.execute(wanted.order_by(waits.c.position)):
             open_waits[job_id].append(orjson.loads(view))
     for row in rows:
-        if reading.caller.may_read(row.owner):
+        if reading.may_read(row.owner, row.restriction):
             yield _view(row, open_waits[row.job_id])
         else:
             yield views.for_sender(row.job_id, row.status, open_waits[row.job_id], reading.caller)
@@ -231,15 +242,11 @@ def _waiting(reading: Reading, what: str | None, *, asking_caller: bool) -> Colu
     return and_(jobs.c.status.in_(sorted(LIVE)), found)
 
 
-def _visible_or_asked(reading: Reading, what: str | None = None) -> ColumnElement[bool]:
-    owner = reading.projection(Jobs).jobs.c.owner
-    return or_(reading.visible(owner), _waiting(reading, what, asking_caller=True))
-
-
 def get_job(reading: Reading, query: GetJob) -> views.View:
     jobs = reading.projection(Jobs).jobs
     job_id = query.job_id or keyed_id(reading.log_id, reading.caller.name, query.key or "")
-    wanted = jobs.select().where(jobs.c.job_id == job_id, _visible_or_asked(reading))
+    is_asked = _waiting(reading, None, asking_caller=True)
+    wanted = jobs.select().where(jobs.c.job_id == job_id, or_(reading.readable(jobs), is_asked))
     if row := reading.connection.execute(wanted).first():
         return next(_views(reading, [row]))
     if query.key:
@@ -261,9 +268,10 @@ def list_jobs(reading: Reading, query: ListJobs) -> views.View:
         wanted = wanted.where(_waiting(reading, query.waiting_for, asking_caller=False))
     # A sender may find the waits that ask for it, but not probe their jobs with other filters.
     if query.waiting_for and not (query.handler or query.parent_id or query.tags or query.roots):
-        wanted = wanted.where(_visible_or_asked(reading, query.waiting_for))
+        is_asked = _waiting(reading, query.waiting_for, asking_caller=True)
+        wanted = wanted.where(or_(reading.visible(jobs), is_asked))
     else:
-        wanted = wanted.where(reading.visible(jobs.c.owner))
+        wanted = wanted.where(reading.visible(jobs))
     after = numeric_cursor(query.cursor)
     wanted = with_tags(wanted, tables.tags, query.tags)
     rows = reading.scan(

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import orjson
 from sqlalchemy import Column, Connection, Text, bindparam, func, select
 
+from tasktrail.domain import restrictions
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.events import Event
 from tasktrail.domain.messages import ListQuery, Name
@@ -34,8 +35,9 @@ class Folded(Projection):
     own: ClassVar[OwnProjection]
 
     def define(self) -> None:
+        # Its version is the user's. To have it rebuilt for a change of ours, rename the table.
         self.rows = self.table(
-            f"own_{self.name}",
+            f"own2_{self.name}",
             Column("place", Key, primary_key=True),
             Column("owner", Key),
             Column("key", Key),
@@ -52,9 +54,12 @@ class Folded(Projection):
             return text
 
         for event in events:
-            # Rows are read by the whole of an owner, and an acl may hide a node from part of it.
-            if event.name in self.own.events and event.body.restriction() is None:
-                self.own.fold(_public(event), Rows(event.owner or "", read, changed))
+            owner = event.owner or ""
+            if event.name not in self.own.events or event.body.restriction(owner):
+                continue
+            # Rows are read by the whole of an owner, and an acl may hide work from part of it.
+            if not restrictions.hides_from(event.restriction, owner):
+                self.own.fold(_public(event), Rows(owner, read, changed))
         if changed:
             old = table.delete().filter_by(place=bindparam("at"))
             connection.execute(old, [{"at": " ".join(place)} for place in changed])
@@ -77,7 +82,7 @@ class ListRows(ListQuery):
 
 def list_rows(kind: type[Folded], reading: Reading, query: ListRows) -> dict[str, Any]:
     table = reading.projection(kind).rows
-    wanted = table.select().where(reading.visible(table.c.owner))
+    wanted = table.select().where(reading.visible(table))
     if query.owner:
         wanted = wanted.filter_by(owner=query.owner)
     if query.prefix:

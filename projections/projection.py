@@ -11,6 +11,7 @@ from sqlalchemy import BigInteger, Column, Connection, Index, Integer, MetaData,
 
 from tasktrail.domain.events import Event
 from tasktrail.domain.paging import chunks
+from tasktrail.domain.restrictions import Restriction
 from tasktrail.domain.values import fingerprint
 from tasktrail.projections import bulk
 
@@ -26,6 +27,15 @@ TABLE_PREFIX = "projected_"
 def as_json(value: Any) -> str:
     """Values and free text are stored as JSON text, which keeps key order and U+0000."""
     return orjson.dumps(value).decode()
+
+
+def restriction_text(restriction: Restriction | None) -> str | None:
+    """For a column named `restriction`. Spaces surround each reader, so that SQL can find one."""
+    return as_json([f" {' '.join(readers)} " for readers in restriction]) if restriction else None
+
+
+def restriction_in(text: str | None) -> Restriction | None:
+    return tuple(tuple(readers.split()) for readers in orjson.loads(text)) if text else None
 
 
 _DELETED_AT_ONCE = 500

@@ -5,7 +5,20 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel
-from sqlalchemy import ColumnElement, Connection, Select, Table, exists, true
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    FromClause,
+    Select,
+    Table,
+    Text,
+    and_,
+    case,
+    exists,
+    or_,
+    true,
+    type_coerce,
+)
 from sqlalchemy import Row as StoredRow
 
 from tasktrail.domain.access import Caller
@@ -15,7 +28,7 @@ from tasktrail.domain.log import Log
 from tasktrail.domain.paging import chunk_sizes
 from tasktrail.projections import bulk
 from tasktrail.projections.generations import GENERATIONS, Generations, newer_version, tables_of
-from tasktrail.projections.projection import Projection, tag_ids
+from tasktrail.projections.projection import Projection, restriction_in, tag_ids
 
 P = TypeVar("P", bound=Projection)
 _CHUNK_ROWS = 256
@@ -61,8 +74,36 @@ class Reading:
         assert isinstance(found, kind)
         return found
 
-    def visible(self, owner: ColumnElement[str]) -> ColumnElement[bool]:
-        return true() if self.caller.has("auditor") else owner.in_(sorted(self.caller.parties))
+    def may_read(self, owner: str, restriction: str | None) -> bool:
+        return self.caller.may_read(owner, restriction_in(restriction))
+
+    def visible(self, table: FromClause) -> ColumnElement[bool]:
+        """For lists: the rows of the caller and its teams that no restriction hides from it."""
+        if self.caller.has("auditor"):
+            return true()
+        is_owned = table.c.owner.in_(sorted(self.caller.parties))
+        if (restriction := table.c.get("restriction")) is None:
+            return is_owned
+        return and_(is_owned, or_(restriction.is_(None), self._passes(restriction)))
+
+    def readable(self, table: FromClause) -> ColumnElement[bool]:
+        """For rows that are asked for by id: also another owner's that list the caller."""
+        if self.caller.has("auditor"):
+            return true()
+        is_owned, restriction = table.c.owner.in_(sorted(self.caller.parties)), table.c.restriction
+        return case((restriction.is_(None), is_owned), else_=self._passes(restriction))
+
+    def _passes(self, restriction: ColumnElement[str]) -> ColumnElement[bool]:
+        """`Caller.may_read`, in SQL."""
+        lists = bulk.each(self.connection, restriction)
+
+        def has(name: str) -> ColumnElement[bool]:
+            return type_coerce(lists.c.value, Text).contains(f" {name} ", autoescape=True)
+
+        is_listed = map(has, sorted(self.caller.reader_names))
+        is_implied = (and_(*map(has, readers)) for readers in self.caller.restriction or ())
+        shuts_out = exists().select_from(lists).where(~or_(*is_listed, *is_implied))
+        return ~shuts_out.correlate_except(lists)
 
     def scan(
         self, query: Select[Any], order: ColumnElement[Any], after: Any, *, backwards: bool = False
@@ -90,7 +131,7 @@ def with_tags(wanted: Select[Any], index: Table, tags: Mapping[str, str] | None)
         wanted = wanted.where(exists().where(index.c.tag == tag, index.c.position == position))
     # The sum keeps the planner from starting at the other table and sorting all that it finds.
     wanted = wanted.where(leading.c.tag == first, position == leading.c.position + 0)
-    others = [column for column in wanted.selected_columns if column is not position]
+    others = [one for one in wanted.selected_columns if one is not position]
     return wanted.with_only_columns(*others, leading.c.position)
 
 

@@ -23,9 +23,8 @@ from tasktrail.domain.trees.events import NodeAppended
 from tasktrail.domain.trees.node import identity
 from tasktrail.domain.trees.placeholders import as_text
 from tasktrail.domain.values import fingerprint
-from tasktrail.projections.projection import Key, Projection, Rows, as_json
+from tasktrail.projections.projection import Key, Projection, Rows, as_json, restriction_text
 from tasktrail.projections.reading import Reading
-from tasktrail.projections.trees.nodes import may_read
 
 _SCALE = 127
 _SHOWN_CHARS = 300
@@ -40,7 +39,7 @@ class Embedder(Protocol):
 
 class Search(Projection):
     name = "search"
-    version = 1
+    version = 2
     embedder: ClassVar[Embedder]
 
     def define(self) -> None:
@@ -68,11 +67,9 @@ class Search(Projection):
                 texts.pop(name, None)
                 rows.update(self.entries, name, {"text": None, "vector": None})
             elif isinstance(body, NodeAppended) and (text := _text_of(body)):
-                readers = body.restriction()
                 place = {"tree_id": identity(name)[0], "owner": event.owner}
-                rows.begin(
-                    self.entries, name, **place, restriction=readers and as_json(list(readers))
-                )
+                restriction = restriction_text(event.restriction)
+                rows.begin(self.entries, name, **place, restriction=restriction)
                 texts[name] = text
         vectors = self.embedder.embed([text[: limits.EMBEDDED_CHARS] for text in texts.values()])
         for (name, text), vector in zip(texts.items(), vectors, strict=True):
@@ -111,13 +108,13 @@ def find(kind: type[Search], reading: Reading, query: FindSimilar) -> dict[str, 
     wanted = table.select().where(
         table.c.vector.is_not(None),
         table.c.tree_id.is_(None) if query.kind == "task" else table.c.tree_id.is_not(None),
-        or_(reading.visible(table.c.owner), table.c.restriction.is_not(None)),
+        or_(reading.visible(table), table.c.restriction.is_not(None)),
     )
     if query.tree_id:
         wanted = wanted.filter_by(tree_id=query.tree_id)
     [target] = kind.embedder.embed([query.text[: limits.EMBEDDED_CHARS]])
     found = reading.connection.execute(wanted.execution_options(yield_per=_ROWS_AT_ONCE))
-    readable = (row for row in found if may_read(reading, row.owner, row.restriction))
+    readable = (row for row in found if reading.may_read(row.owner, row.restriction))
     best = heapq.nlargest(query.limit, _scored(readable, target), key=lambda hit: hit[0])
     return {"items": [_hit(score, row) for score, row in best], "next": None}
 

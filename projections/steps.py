@@ -116,7 +116,7 @@ class ListSteps(ListQuery):
 
 def list_steps(reading: Reading, query: ListSteps) -> views.View:
     jobs, steps = reading.projection(Jobs).jobs, reading.projection(Steps).steps
-    job = select(jobs.c.job_id).where(jobs.c.job_id == query.job_id, reading.visible(jobs.c.owner))
+    job = select(jobs.c.job_id).where(jobs.c.job_id == query.job_id, reading.readable(jobs))
     if reading.connection.execute(job).first() is None:
         raise views.no_such_job(query.job_id)
     inputs = reading.projection(Steps).inputs

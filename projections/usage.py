@@ -13,7 +13,7 @@ from tasktrail.domain.tasks.run import instance_of
 from tasktrail.domain.usage import UsageRecorded
 from tasktrail.projections import filtering
 from tasktrail.projections.filtering import field
-from tasktrail.projections.projection import Int64, Key, Projection, Rows
+from tasktrail.projections.projection import Int64, Key, Projection, Rows, restriction_text
 from tasktrail.projections.reading import Reading
 
 _TOKENS = ("input_tokens", "output_tokens", "cached_tokens")
@@ -21,7 +21,7 @@ _TOKENS = ("input_tokens", "output_tokens", "cached_tokens")
 
 class Usage(Projection):
     name = "usage"
-    version = 2
+    version = 3
     follows = frozenset({"usage", "inbound"})
 
     def define(self) -> None:
@@ -36,6 +36,7 @@ class Usage(Projection):
             field("judge"),
             Column("inbound_id", Key),
             Column("tags", Text),
+            Column("restriction", Text),
             indexes=[["tree_id"], ["run_key"], ["task_id"], ["inbound_id"], ["owner", "position"]],
         )
 
@@ -47,6 +48,7 @@ class Usage(Projection):
                 **body.model_dump(),
                 task_id=body.run_key and instance_of(body.run_key)[0],
                 owner=event.owner,
+                restriction=restriction_text(event.restriction),
                 destination=destination_of(event.owner or ""),
                 at=event.at,
                 tags=filtering.tags_text(event.tags),

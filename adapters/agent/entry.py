@@ -3,14 +3,18 @@
 from string import Template
 from typing import Any
 
+import orjson
+
 from tasktrail.adapters.agent import completion, progress, prompts, task_tools, toolset
 from tasktrail.adapters.agent import schemas as s
 from tasktrail.adapters.sdk.exceptions import Unrecoverable
 from tasktrail.adapters.worker.tool_context import Subtasks, ToolContext
 from tasktrail.domain import agent, times
-from tasktrail.domain.errors import shorten
+from tasktrail.domain.errors import TasktrailError, shorten
+from tasktrail.domain.schemas import violation
 from tasktrail.domain.tasks.run import SILENT
 from tasktrail.domain.trees.placeholders import as_text
+from tasktrail.domain.trees.settings import require_known
 from tasktrail.domain.trees.views import ToolInfo
 
 Settings = dict[str, Any]
@@ -68,6 +72,18 @@ async def run(ctx: ToolContext, arguments: Settings) -> Subtasks:
     return await turn.complete(None, allowedTools=tools)
 
 
+def _require_valid(inherited: Settings) -> None:
+    """An entry call that was refused for its arguments must not be followed by one without them."""
+    try:
+        require_known(PARAMETERS, inherited, ("arguments",))
+    except TasktrailError as error:
+        raise Unrecoverable(error.message) from None
+    if inherited and (
+        flaw := violation(orjson.dumps(PARAMETERS), orjson.dumps(inherited), "arguments")
+    ):
+        raise Unrecoverable(flaw.message)
+
+
 class _Turn:
     def __init__(
         self,
@@ -85,6 +101,7 @@ class _Turn:
     async def of(cls, ctx: ToolContext, arguments: Settings) -> "_Turn":
         """Lowest first: defaults, the tree's settings, the turn's earlier calls, this call."""
         past = await progress.read(ctx, completion.shelf_of(ctx))
+        _require_valid(past.inherited)
         past.inherited |= {name: value for name, value in arguments.items() if name in past.own}
         given = arguments | past.inherited
         role = _ROLES[given.get("role")]

@@ -69,8 +69,10 @@ class Shelf:
         file_id = base64url(hashlib.sha256(data).digest())
         if (self.tree_id, file_id) not in _cache:
             kind = "text/plain" if isinstance(value, str) else "application/json"
-            await self.files.register(data, name="model request", type=kind)
-            self._remember(file_id, data)
+            registered = await self.files.register(data, name="model request", type=kind)
+            # A call with other readers has to register it for itself.
+            if not registered.restricted:
+                self._remember(file_id, data)
         return file_id
 
     async def get(self, file_id: str) -> bytes:
@@ -131,8 +133,10 @@ async def sent_for(client: Client, tree_id: str, node_id: str) -> bytes:
         message = f"node {node.id} is neither a model call that was sent, nor a reply to one"
         raise TasktrailError("not_found", message, "node_id")
     shelf = Shelf(client.files, tree_id, (await client.trees.info(tree_id)).owner)
-    request = await cook(Recipe(**recipe), client.trees, shelf, node_id)  # type: ignore[typeddict-item]
-    if request.digest != recipe["digest"]:
-        message = "the request does not match its digest; you may see other nodes than the call did"
-        raise TasktrailError("conflict", message, reason="digest_mismatch")
-    return request.body
+    # The reader may see more than the call did. And the call may have lost rights since.
+    for trees in (TreeReader(client.trees._source, seen_by=node_id), client.trees):
+        request = await cook(Recipe(**recipe), trees, shelf, node_id)  # type: ignore[typeddict-item]
+        if request.digest == recipe["digest"]:
+            return request.body
+    message = "the request does not match its digest; the call may have seen nodes that you cannot"
+    raise TasktrailError("conflict", message, reason="digest_mismatch")

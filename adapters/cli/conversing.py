@@ -20,6 +20,7 @@ from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs.views import WaitInfo
 from tasktrail.domain.trees.node import job_id_of
 from tasktrail.domain.trees.placeholders import as_text
+from tasktrail.domain.trees.settings import require_known
 from tasktrail.domain.trees.views import Turn
 
 Tools = Annotated[
@@ -221,8 +222,9 @@ def chat(
     }
 
     async def converse(client: Client) -> bool:
-        schema = orjson.dumps((await require_model(client)).parameters or {})
-        if flaw := schemas.violation(schema, orjson.dumps(own), "settings"):
+        parameters = (await require_model(client)).parameters or {}
+        require_known(parameters, own, ("settings",))
+        if flaw := schemas.violation(orjson.dumps(parameters), orjson.dumps(own), "settings"):
             raise flaw
         fields: dict[str, Any] = {"key": key, "destination": destination, **entry}
         if key and settings is None:

@@ -16,13 +16,14 @@ from tasktrail.commands.index import WorkerKey
 from tasktrail.commands.jobs.expiry import LostLease, TimeOut
 from tasktrail.commands.trees.tools import LostClient
 from tasktrail.domain import limits, times
-from tasktrail.domain.access import Caller
+from tasktrail.domain.access import Access, Caller
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.events import ENGINE, Aggregate, Event
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import handlers
 from tasktrail.domain.jobs.job import TRANSITIONS, Job
 from tasktrail.domain.messages import Command, Count, Name, Result, WaitTimeout
+from tasktrail.domain.restrictions import Restriction
 
 Loss = LostLease | TimeOut | LostClient
 
@@ -60,6 +61,7 @@ class _Lease:
     token: int
     worker: WorkerKey
     owner: str
+    restriction: Restriction | None
     heard: float
     since: int
     time_left_us: int | None
@@ -94,7 +96,13 @@ class Leases:
             if isinstance(one, Job) and (held := one.lease):
                 worker = (held.principal, held.worker_id)
                 lease = _Lease(
-                    held.token, worker, one.owner, self._now, held.since, held.time_left_us
+                    held.token,
+                    worker,
+                    one.owner,
+                    one.restriction,
+                    self._now,
+                    held.since,
+                    held.time_left_us,
                 )
                 lease.paused, lease.reached_worker = one.paused, None
                 lease.answered = one.journal_end
@@ -165,6 +173,7 @@ class Leases:
                     event.position,
                     worker,
                     event.owner or "",
+                    event.restriction,
                     self._now,
                     event.at,
                     body.time_left_us,
@@ -234,15 +243,15 @@ class Leases:
         offers = ((worker.handlers or {}).get(handler) for worker in self._workers.copy().values())
         return dict(Counter(filter(None, offers)))
 
-    def owner(self, caller: Caller, job_id: str, token: int) -> str:
-        """The owner of the job whose lease the caller holds. A client holds only its own jobs."""
+    def acting(self, access: Access, caller: Caller, job_id: str, token: int) -> Caller:
+        """The rights of the job whose lease the caller holds. A client holds only its own jobs."""
         lease = self._leases.get(job_id)
         if not (lease and lease.owner == lease.worker[0] == caller.name):
             caller.require("worker", "acting under a lease")
         if lease is None or lease.token != token or lease.worker[0] != caller.name:
             message = f"token {token} does not hold the lease of job {job_id!r}"
             raise TasktrailError("stale", message, "token", "lease_lost")
-        return lease.owner
+        return access.acting_for(lease.owner, lease.restriction)
 
     async def heartbeat(self, caller: Caller, beat: Heartbeat) -> dict[str, Any]:
         key = (caller.name, beat.worker_id)

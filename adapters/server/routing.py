@@ -105,7 +105,6 @@ class Router:
         server = self.server
         caller = server.access.caller(principal)
         if isinstance(message, RegisterFileFromJob):
-            owner = server.leases.owner(caller, message.job_id, message.token)
-            caller = server.access.acting_for(owner)
+            caller = server.leases.acting(server.access, caller, message.job_id, message.token)
         caller.owner_for(message.destination)
         await server.off_loop(partial(uploads.store_file, server.store.blobs, principal, message))

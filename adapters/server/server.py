@@ -240,8 +240,8 @@ class Server:
         self._gate.abandon(failure)
 
     def reader(self, principal: str, query: BaseModel) -> Caller:
-        """Whose rights a query is answered with: under a lease, those of the job's owner."""
+        """Whose rights a query is answered with: under a lease, those of the job's code."""
         caller = self.access.caller(principal)
         if isinstance(query, Leased) and query.job_id is not None:
-            return self.access.acting_for(self.leases.owner(caller, query.job_id, query.token or 0))
+            return self.leases.acting(self.access, caller, query.job_id, query.token or 0)
         return caller

@@ -142,7 +142,8 @@ def read_blob_part(store: Store, caller: Caller, query: GetBlob) -> Reply:
 
 
 async def send_text(server: "Server", caller: Caller, command: streams.SendText) -> Reply:
-    server.streams.add(server.leases.owner(caller, command.job_id, command.token), command)
+    sender = server.leases.acting(server.access, caller, command.job_id, command.token)
+    server.streams.add(sender, command)
     return {}
 
 

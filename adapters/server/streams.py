@@ -39,7 +39,7 @@ class WatchText(Query):
 class _Piece(NamedTuple):
     number: int
     at: float
-    owner: str
+    sender: Caller
     node_id: str
     text: str
 
@@ -52,8 +52,8 @@ class Streams:
         self._chars = 0
         self._watchers: dict[str, set[asyncio.Event]] = {}
 
-    def add(self, owner: str, sent: SendText) -> None:
-        piece = _Piece(next(self._numbers), time.monotonic(), owner, sent.node_id, sent.text)
+    def add(self, sender: Caller, sent: SendText) -> None:
+        piece = _Piece(next(self._numbers), time.monotonic(), sender, sent.node_id, sent.text)
         self._trees.setdefault(sent.tree_id, deque()).append(piece)
         self._trees.move_to_end(sent.tree_id)
         self._chars += len(piece.text) + _PIECE_CHARS
@@ -96,7 +96,8 @@ class Streams:
     def read(self, caller: Caller, query: WatchText) -> dict[str, Any]:
         items, cursor, room = [], query.cursor, _PAGE_CHARS
         for piece in self._trees.get(query.tree_id, ()):
-            if piece.number > query.cursor and caller.may_read(piece.owner):
+            sender = piece.sender
+            if piece.number > query.cursor and caller.may_read(sender.name, sender.restriction):
                 if (room := room - len(piece.text) - _PIECE_CHARS) < 0:
                     break
                 items.append({"node_id": piece.node_id, "text": piece.text})

@@ -13,7 +13,7 @@ from sqlalchemy import Connection, inspect, select
 from sqlalchemy.exc import DatabaseError
 from sqlalchemy.schema import CreateSchema
 
-from tasktrail.adapters.store import postgres, sqlite
+from tasktrail.adapters.store import format_1, postgres, sqlite
 from tasktrail.adapters.store.blobs import Blobs
 from tasktrail.adapters.store.failures import cause_of
 from tasktrail.adapters.store.log import EventLog
@@ -102,9 +102,18 @@ class Store:
         self._resources.callback(recorder.close)
         self.blobs = Blobs(transactions)
         self.log = EventLog(recorder, self.blobs, log_id)
+        self._load_derived()
         self.snapshots = StoredSnapshots(transactions)
         self._resources.callback(self.snapshots.close)
         self.generations = Generations(projections, self.log)
+
+    def _load_derived(self) -> bool:
+        """True if they were saved. That happens only once no older release can add events."""
+        with self.transactions.reading() as connection:
+            saved = format_1.saved(connection)
+            derived = format_1.derive(connection, self.log) if saved is None else saved
+        self.log.mapper.derived = derived
+        return saved is not None
 
     def _read_or_create(self, connection: Connection, schema: str | None) -> str:
         existing = set(inspect(connection).get_table_names(schema))
@@ -162,6 +171,9 @@ class Store:
             with self.transactions.writing() as connection:
                 marking = META.update().filter_by(name="format_version")
                 connection.execute(marking.values(value=str(FORMAT_VERSION)))
+        if not self._load_derived():
+            with self.transactions.writing() as connection:
+                format_1.save(connection, self.log.mapper.derived)
 
     def projections_of_older_release(self) -> set[str]:
         """Until a writer raises the format, that release may still be serving from them."""

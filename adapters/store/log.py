@@ -16,12 +16,16 @@ from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.events import Event
 from tasktrail.domain.log import Ref, Row
 from tasktrail.domain.paging import chunk_sizes
+from tasktrail.domain.restrictions import Restriction
 
 _PAGE_ROWS = 500
 
 
 class EventMapper(Mapper[str]):
     """Events are encoded when they are staged, since the seal covers their bytes."""
+
+    derived: Mapping[int, Restriction] = {}
+    """By position, the restrictions that format 1 did not store."""
 
     def to_stored_event(self, domain_event: Any) -> Any:
         """A plain row, which the recorders take as it is, since it also carries the position."""
@@ -32,19 +36,23 @@ class EventMapper(Mapper[str]):
         stored = stored_event
         assert isinstance(stored, Notification)
         stream = str(stored.originator_id)
-        return _decode((stored.id, stream, stored.originator_version, stored.topic, stored.state))
+        return self.decode(
+            (stored.id, stream, stored.originator_version, stored.topic, stored.state)
+        )
+
+    def decode(self, row: Row) -> Event:
+        try:
+            event = chain.decode(*row)
+        except (ValueError, KeyError, TypeError) as error:
+            raise _damaged(f"the event at position {row[0]} cannot be read") from error
+        if event.position in self.derived:
+            event.restriction = self.derived[event.position]
+        return event
 
 
 def _damaged(problem: str) -> TasktrailError:
     message = f"the log is damaged: {problem}; `tasktrail audit verify` finds the place"
     return TasktrailError("internal", message, reason="damaged_log")
-
-
-def _decode(row: Row) -> Event:
-    try:
-        return chain.decode(*row)
-    except (ValueError, KeyError, TypeError) as error:
-        raise _damaged(f"the event at position {row[0]} cannot be read") from error
 
 
 class EventLog(Application[str]):
@@ -83,7 +91,7 @@ class EventLog(Application[str]):
 
     def head(self) -> Event | None:
         rows = self.recorder.newest([chain.SEALS])
-        return _decode(rows[0]) if rows else None
+        return self.mapper.decode(rows[0]) if rows else None
 
     def commits(self, after: int, upto: int | None = None) -> Sequence[Event]:
         events: list[Event] = []
@@ -123,30 +131,32 @@ class EventLog(Application[str]):
                 yield event
                 after += 1
             rows = self.recorder.stream(stream, after, size)
-            yield from map(_decode, rows)
+            yield from map(self.mapper.decode, rows)
             if len(rows) < size:
                 return
             after = rows[-1][2]
 
     def openings(self, streams: Collection[str], length: int) -> Sequence[Event]:
-        return [_decode(row) for row in self.recorder.openings(streams, length)]
+        return [self.mapper.decode(row) for row in self.recorder.openings(streams, length)]
 
     def newest(self, streams: Collection[str]) -> dict[str, Event]:
         found = {stream: event for stream in streams if (event := self._recent.newest.get(stream))}
         if missing := [stream for stream in streams if stream not in found]:
-            found |= {row[1]: _decode(row) for row in self.recorder.newest(missing)}
+            found |= {row[1]: self.mapper.decode(row) for row in self.recorder.newest(missing)}
         return found
 
     def recall(self, refs: Collection[Ref]) -> dict[Ref, Event]:
         found = {ref: event for ref in refs if (event := self._recent.by_ref.get(ref))}
         if missing := [ref for ref in refs if ref not in found]:
-            found |= {(row[1], row[2]): _decode(row) for row in self.recorder.recall(missing)}
+            found |= {
+                (row[1], row[2]): self.mapper.decode(row) for row in self.recorder.recall(missing)
+            }
         return found
 
     def at(self, positions: Collection[int]) -> Sequence[Event]:
         found = {one: event for one in positions if (event := self._recent.by_position.get(one))}
         if missing := [one for one in positions if one not in found]:
-            found |= {row[0]: _decode(row) for row in self.recorder.at(missing)}
+            found |= {row[0]: self.mapper.decode(row) for row in self.recorder.at(missing)}
         return [found[position] for position in sorted(found)]
 
     def blob(self, digest: str) -> bytes | None:

@@ -81,8 +81,7 @@ def cancel_from_job(unit: Unit, command: CancelFromJob) -> Reply:
     job = leased_job(unit, command)
     if mark := job.marks.get(mark_key("cancel", command.target_id)):
         return dict(marked_entry(unit, job, mark)["value"])
-    actor = unit.world.access.acting_for(job.owner)
-    target = changeable_job(unit, actor, command.target_id, "target_id")
+    target = changeable_job(unit, unit.acting_for(job), command.target_id, "target_id")
     doomed = _live_subtree(unit, target)
     result = _cancellation(target, doomed)
     # Noted first, because a job may be among those that it cancels.
@@ -139,7 +138,7 @@ def limit_on_job(unit: Unit, query: GetLimit) -> Reply:
 def wait_for_job(unit: Unit, query: WaitForJob) -> Reply | Hold:
     caller = unit.caller
     job = unit.job(query.job_id)
-    if job and caller.may_read(job.owner):
+    if job and caller.may_read(job.owner, job.restriction):
         if job.live and not unit.time_is_up:
             return Hold(job.stream)
         unit.world.state.prefetch((job.stream, wait.asked) for wait in job.open_waits)

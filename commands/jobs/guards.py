@@ -36,7 +36,7 @@ def reads_job(log_id: str, principal: str, message: Any) -> Iterable[str]:
 
 def readable_job(unit: Unit, caller: Caller, job_id: str, field: str = "job_id") -> Job:
     job = unit.job(job_id)
-    if job is None or not caller.may_read(job.owner):
+    if job is None or not caller.may_read(job.owner, job.restriction):
         raise no_such_job(job_id, field)
     return job
 

@@ -65,7 +65,7 @@ def _start(unit: Unit, failed: Job, from_step: str | None) -> Job:
     if spawned.join:
         # What is kept may rest on the results that the job began with.
         join = spawned.join if kept else _followed(unit, spawned.join)
-        reader = unit.world.access.acting_for(failed.owner)
+        reader = unit.acting_for(failed)
         spawned.join = spawning.vet_join(unit, reader, spawning.JoinFields(**join.model_dump()))
     if failed.parent_id:
         spawning.require_room(unit, failed, 1)

@@ -51,7 +51,8 @@ def _has_been_asked(caller: Caller, job: Job, name: str) -> bool:
 def signal(unit: Unit, command: SendSignal) -> Reply:
     caller, job = unit.caller, unit.job(command.job_id)
     if not (job and _has_been_asked(caller, job, command.name)):
-        if job and not caller.may_change(job.owner) and (asking := waits_asking(caller, job)):
+        is_outsider = job and not caller.may_change(job.owner, job.restriction)
+        if job and is_outsider and (asking := waits_asking(caller, job)):
             message = f"job {job.id} asks you for signal {asking[0].signal_name!r}, and no other"
             raise TasktrailError("forbidden", message, "name")
         job = changeable_job(unit, caller, command.job_id)
@@ -72,7 +73,7 @@ def _addressed(caller: Caller, job: Job, command: SendSignal) -> Wait | None:
     if command.wait_key:
         mark = job.marks.get(mark_key("wait", command.wait_key))
         candidates = [job.waits[mark.version]] if mark and not mark.settled else []
-    may_change, of_others = caller.may_change(job.owner), None
+    may_change, of_others = caller.may_change(job.owner, job.restriction), None
     for wait in candidates:
         if wait.signal_name == command.name and command.wait_position in (None, wait.position):
             if caller.is_among(wait.senders) if wait.senders else may_change:
@@ -91,7 +92,7 @@ def _require_keepable(caller: Caller, job: Job, command: SendSignal) -> None:
             "the answer was not delivered; the question may have been answered or withdrawn"
         )
         raise TasktrailError("stale", message, "wait_key")
-    if caller.may_read(job.owner):
+    if caller.may_read(job.owner, job.restriction):
         still_live(job)
     if _has_been_asked(caller, job, command.name):
         message = f"job {job.id} is no longer asking you for signal {command.name!r}"

@@ -128,7 +128,7 @@ def spawn_child(unit: Unit, command: SpawnChild) -> Reply:
     if mark := earlier_mark(parent, "child", command.key, fingerprint):
         return result_of(unit, children.marked(unit, parent, mark), command.key)
     require_room(unit, parent, 1)
-    plan = _plan(unit.world.access.acting_for(parent.owner), parent, command)
+    plan = _plan(unit.acting_for(parent), parent, command)
     unit.require(_vet(unit, plan))
     child = children.plan(unit, parent, _spawned(unit, plan, command.key), plan.owner, plan.tags)
     quotas.require_jobs(unit, plan.owner, not child.exists)
@@ -144,7 +144,7 @@ def spawn_children(unit: Unit, command: SpawnChildren) -> Reply:
         return {"batch_id": batch_id, "after": mark.version - size - 1}
     require_room(unit, parent, size)
 
-    actor = unit.world.access.acting_for(parent.owner)
+    actor = unit.acting_for(parent)
     plans: dict[str, _Plan] = {}
     checks: list[Check] = []
     for number, spec in enumerate(command.children):
@@ -226,7 +226,8 @@ def _vet(unit: Unit, plan: _Plan) -> list[Check]:
     if handler := require_caller(unit, plan.actor, spec.handler, where):
         checks += value_check(handler.current.input_schema, spec.input, f"{where}input")
     if spec.dependencies or spec.condition == "any":
-        plan.join = vet_join(unit, unit.world.access.acting_for(plan.owner), spec, where)
+        reader = unit.world.access.acting_for(plan.owner, plan.actor.restriction)
+        plan.join = vet_join(unit, reader, spec, where)
     return checks + value_check(spec.input_schema, spec.input, f"{where}input")
 
 

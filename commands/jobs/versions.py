@@ -95,7 +95,7 @@ def _chosen(unit: Unit, command: MoveJobs) -> list[Job]:
             unit.known_job, unit.index.pinned.of(handlers.pin(command.handler, command.version))
         )
         return sorted(
-            (job for job in pinned if unit.caller.may_change(job.owner)),
+            (job for job in pinned if unit.caller.may_change(job.owner, job.restriction)),
             key=lambda job: job.position,
         )
     job_ids = dict.fromkeys(command.job_ids or ())

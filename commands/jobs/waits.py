@@ -135,7 +135,7 @@ def wait_for_signal(unit: Unit, command: WaitForSignal) -> Reply:
 def wait_for_dependencies(unit: Unit, command: WaitForDependencies) -> Reply:
     job, fingerprint = leased_job(unit, command), command.identity()
     if is_new(job, command, fingerprint):
-        join = vet_join(unit, unit.world.access.acting_for(job.owner), command)
+        join = vet_join(unit, unit.acting_for(job), command)
         job_ids = set(join.dependencies.values())
         if unit.index.joins.would_cycle(job.id, job_ids):
             message = f"wait {command.key!r} would make a cycle: job {job.id} would wait for itself"

@@ -6,9 +6,9 @@ from tasktrail.commands import scopes
 from tasktrail.commands.tasks import arming, assistance
 from tasktrail.commands.tasks.guards import known_task, record
 from tasktrail.commands.trees import control as tree_control
-from tasktrail.commands.trees.guards import known_tree
+from tasktrail.commands.trees.guards import known_node, known_tree
 from tasktrail.commands.unit import Unit
-from tasktrail.domain import agent, limits
+from tasktrail.domain import agent, limits, restrictions
 from tasktrail.domain.errors import shorten
 from tasktrail.domain.events import Event
 from tasktrail.domain.jobs import events as jobs
@@ -50,13 +50,14 @@ def end_run_of_tree(unit: Unit, finished: Event) -> None:
         _end(unit, run, "completed")
         return
     answer = unit.inputs.data(tree.id, tree.answer)
-    appended = unit.world.state.recall(node.stream(tree.id, tree.answer), 1).body_as(NodeAppended)
-    if appended.keeper:
+    event = unit.world.state.recall(node.stream(tree.id, tree.answer), 1)
+    appended = event.body_as(NodeAppended)
+    if is_hidden := restrictions.hides_from(event.restriction, run.owner):
         answer = "the answer has readers of its own"  # The whole team reads what a run records.
     if agent.GAVE_UP in appended.node.get("label", ()):
         answer = {"code": "gave_up", "message": answer}
     elif appended.type != "error":
-        if appended.keeper or not assistance.summarize(unit, run, tree):
+        if is_hidden or not assistance.summarize(unit, run, tree):
             _end(unit, run, "completed", answer, answer_id=tree.answer)
         return
     # A tool may append an error node with any data.
@@ -103,9 +104,21 @@ def _end(
         if state == "cancelled" or run.supervisor_id:
             _close_work(unit, run)
         can_open = task.armed and not task.submissions_left and run.reviews == task.revision
-        if state == "completed" and run.tree_id and can_open:
+        if (
+            state == "completed"
+            and run.tree_id
+            and can_open
+            and _ends_in_the_open(unit, run.tree_id)
+        ):
             with unit.because(record(unit, task, e.ReviewOpened(run_key=run.key))):
                 assistance.review(unit, run, known_tree(unit, run.tree_id))
+
+
+def _ends_in_the_open(unit: Unit, tree_id: str) -> bool:
+    """A review works for the whole of the run's owner, so it cannot follow a hidden node."""
+    tree = known_tree(unit, tree_id)
+    restriction = known_node(unit, tree.id, tree.tip).restriction if tree.tip else None
+    return not restrictions.hides_from(restriction, tree.owner)
 
 
 def _close_work(unit: Unit, run: Run) -> None:

@@ -8,12 +8,17 @@ from tasktrail.commands.jobs import waits
 from tasktrail.commands.requests import Reply
 from tasktrail.commands.tasks.registry import OPEN_TO_JOBS
 from tasktrail.commands.unit import Unit
+from tasktrail.domain import restrictions
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs.job import Job
 from tasktrail.domain.messages import Name, Result, parse
 from tasktrail.domain.values import plain
 
 _DECISIONS = {decision.name: decision for decision in OPEN_TO_JOBS}
+_WORDLESS = frozenset(
+    {"task.pause", "task.resume", "task.delete", "run.pause", "run.resume", "contact.remove"}
+)
+"""These record nothing that their sender has written."""
 
 
 class CommandFromJob(waits.KeyedCall):
@@ -34,6 +39,12 @@ def send(unit: Unit, command: CommandFromJob) -> Reply:
     def act(job: Job) -> Reply:
         if (decision := _DECISIONS.get(command.name)) is None:
             message = f"code inside a job cannot send {command.name!r}"
+            raise TasktrailError("forbidden", message, "name")
+        if command.name not in _WORDLESS and restrictions.hides_from(job.restriction, job.owner):
+            message = (
+                f"a call with an acl cannot send {command.name!r}, since all of {job.owner} "
+                "would read it; send it from a call that has none"
+            )
             raise TasktrailError("forbidden", message, "name")
         unit.acting = job
         try:

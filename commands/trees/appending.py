@@ -34,7 +34,8 @@ OnError = Literal["continue", "stop"]
 class Append(NewTree, Command):
     """Append `chains`: a draft, a list of drafts, or a list of lists that run in parallel.
 
-    Without `tree_id` it makes a tree. `after` defaults to the end of the newest top-level chain.
+    Without `tree_id` it makes a tree. `after` defaults to the tip in a tree with an entry node,
+    and otherwise to the end of the newest top-level chain.
     """
 
     chains: AppendedChains
@@ -85,11 +86,12 @@ def append_to(unit: Unit, target: Opening, command: Append) -> Reply:
 
     chains = _link(unit, target, command)
     nodes = [node for chain in chains for node in chain]
-    vet_references(unit, unit.world.access.acting_for(target.author), target.tree_id, nodes)
+    author = unit.world.access.acting_for(target.author, target.caller.restriction)
+    vet_references(unit, author, target.tree_id, nodes)
     vet(unit, target.caller, target.owner, nodes)
     calls = sum(one["content"]["type"] == "functioncall" for _, one in nodes)
     quotas.require_jobs(unit, target.owner, calls)
-    tree = target.open(unit, fingerprint)
+    tree = target.open(unit, fingerprint, nodes)
     if nodes:
         Growth(unit, tree, target.caller).add_chains(
             [chain for chain in chains if chain], target.author, stops=command.on_error == "stop"
@@ -123,7 +125,8 @@ def _link(unit: Unit, target: Opening, command: Append) -> list[list[Linked]]:
     if after:
         prior = readable_node(unit, target.caller, target.tree_id, after, field)
     elif tree and tree.tip_path:
-        prior = known_node(unit, tree.id, tree.tip_path[0])
+        # A conversation goes on beneath its calls, and anywhere else would leave its turns behind.
+        prior = known_node(unit, tree.id, tree.tip_path[-1 if tree.entry_node else 0])
     # Nothing has been appended after the end of the newest chain, so nothing there can be equal.
     linker = Linker(
         unit.now // 1000, lambda node_id: bool(after and find_node(unit, target.tree_id, node_id))
@@ -148,7 +151,7 @@ def import_tree(unit: Unit, command: Import) -> Reply:
         drafts = ((("tasks", number), draft) for number, draft in enumerate(command.tasks))
         nodes = link_imported(drafts, unit.now // 1000)
         vet(unit, target.caller, target.owner, nodes)
-        tree = target.open(unit, fingerprint)
+        tree = target.open(unit, fingerprint, imports=True)
         if nodes:
             Growth(unit, tree, target.caller).add_history(nodes)
     return {"tree_id": target.tree_id, "size": len(command.tasks)}

@@ -1,17 +1,20 @@
 """Registering files, and sharing them with the readers of the nodes that name them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from pydantic import PrivateAttr, model_validator
 
 from tasktrail.commands.jobs.guards import LeaseCommand, leased_job
 from tasktrail.commands.requests import Reply
 from tasktrail.commands.unit import Unit
+from tasktrail.domain import restrictions
 from tasktrail.domain.access import Caller
 from tasktrail.domain.events import Blob, Event
 from tasktrail.domain.messages import Command, Destination, Digest, Name
+from tasktrail.domain.restrictions import Restriction
 from tasktrail.domain.trees import files, views
 from tasktrail.domain.trees.drafts import base64url
+from tasktrail.domain.trees.tree import Tree
 from tasktrail.domain.values import BadValue
 
 
@@ -46,18 +49,35 @@ def register(unit: Unit, command: RegisterFile) -> Reply:
 
 def register_from_job(unit: Unit, command: RegisterFileFromJob) -> Reply:
     job = leased_job(unit, command)
-    return _register(unit, unit.world.access.acting_for(job.owner), command, job.tags)
+    return _register(unit, unit.acting_for(job), command, job.tags)
 
 
 def _register(unit: Unit, caller: Caller, command: RegisterFile, tags: dict[str, str]) -> Reply:
     owner, blob = caller.owner_for(command.destination), command._stored
-    name = files.stream(owner, base64url(bytes.fromhex(blob.digest)))
-    if unit.world.state.find(name) is None:
-        registered = files.FileRegistered(
-            name=command.name, type=command.type, data_blob=blob if blob.size else None
-        )
-        unit.emit(name, registered, owner, tags)
-    return views.of_file(unit.world.state.recall(name, 1))
+    registered = files.FileRegistered(
+        name=command.name, type=command.type, data_blob=blob if blob.size else None
+    )
+    file_id = base64url(bytes.fromhex(blob.digest))
+    found = _serving(unit, owner, file_id, caller.restriction) or unit.emit(
+        files.stream(owner, file_id), registered, owner, tags, restriction=caller.restriction
+    )
+    return views.of_file(found)
+
+
+def _registrations(unit: Unit, name: str) -> Iterator[Event]:
+    state = unit.world.state
+    found = state.find(name)
+    refs = [(name, version + 1) for version in range(found.version if found else 0)]
+    state.prefetch(refs)
+    return (state.recall(*ref) for ref in refs)
+
+
+def _serving(unit: Unit, owner: str, file_id: str, restriction: Restriction | None) -> Event | None:
+    """The owner's registration that all who pass `restriction` may read."""
+    for event in _registrations(unit, files.stream(owner, file_id)):
+        if all(restrictions.implies(restriction, readers) for readers in event.restriction or ()):
+            return event
+    return None
 
 
 def _sources(caller: Caller, owner: str, file_id: str) -> list[str]:
@@ -65,32 +85,37 @@ def _sources(caller: Caller, owner: str, file_id: str) -> list[str]:
 
 
 def _registration(unit: Unit, caller: Caller, owner: str, file_id: str) -> Event | None:
-    state = unit.world.state
-    found = next(filter(state.find, _sources(caller, owner, file_id)), None)
-    return state.recall(found, 1) if found else None
+    for name in _sources(caller, owner, file_id):
+        for event in _registrations(unit, name):
+            if event.restriction is None or caller.may_see(event):
+                return event
+    return None
 
 
 def require_registered(unit: Unit, caller: Caller, owner: str, fields: Mapping[str, str]) -> None:
     """`fields` has the place in the request of each file's id. Knowing an id is not enough."""
-    unit.world.state.load(name for file_id in fields for name in _sources(caller, owner, file_id))
+    _load(unit, [name for file_id in fields for name in _sources(caller, owner, file_id)])
     for file_id, field in fields.items():
-        if not any(map(unit.world.state.find, _sources(caller, owner, file_id))):
+        if _registration(unit, caller, owner, file_id) is None:
             raise files.no_such_file(file_id, field)
 
 
-def share(
-    unit: Unit,
-    caller: Caller,
-    owner: str,
-    file_ids: Iterable[str],
-    readers: list[str],
-    tags: dict[str, str],
-) -> None:
+def _load(unit: Unit, names: list[str]) -> None:
     state = unit.world.state
-    wanted = [(reader, file_id) for file_id in file_ids for reader in readers]
-    state.load(files.stream(*pair) for pair in wanted)
-    for reader, file_id in wanted:
-        if state.find(files.stream(reader, file_id)) is None:
-            source = _registration(unit, caller, owner, file_id)
+    state.load(names)
+    state.prefetch((name, 1) for name in names if state.find(name))
+
+
+def share(
+    unit: Unit, caller: Caller, tree: Tree, file_ids: Iterable[str], restriction: Restriction | None
+) -> None:
+    """Register the files for the readers of a node of this tree."""
+    holders = [tree.owner, *restrictions.parties(restriction)]
+    wanted = [(holder, file_id) for file_id in file_ids for holder in holders]
+    _load(unit, [files.stream(*pair) for pair in wanted])
+    for holder, file_id in wanted:
+        if _serving(unit, holder, file_id, restriction) is None:
+            source = _registration(unit, caller, tree.owner, file_id)
             assert source, "vetting has found it"
-            unit.emit(files.stream(reader, file_id), source.body, reader, tags)
+            name = files.stream(holder, file_id)
+            unit.emit(name, source.body, holder, tree.tags, restriction=restriction)

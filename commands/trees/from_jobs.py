@@ -45,7 +45,7 @@ def turn_subject(tree_id: str, turn: int) -> str:
 
 def _opening(unit: Unit, job: Job, command: AppendFromJob | SayFromJob) -> Opening:
     inherited_tags(job, command.tags or {})
-    return opening(unit, unit.world.access.acting_for(job.owner), command, command.tree_id, job)
+    return opening(unit, unit.acting_for(job), command, command.tree_id, job)
 
 
 def append(unit: Unit, command: AppendFromJob) -> Reply:
@@ -61,16 +61,15 @@ def say(unit: Unit, command: SayFromJob) -> Reply:
 
 
 def cancel(unit: Unit, command: CancelTreeFromJob) -> Reply:
-    acting_for = unit.world.access.acting_for
     return waits.once(
-        unit, command, lambda job: control.cancel_as(unit, acting_for(job.owner), command)
+        unit, command, lambda job: control.cancel_as(unit, unit.acting_for(job), command)
     )
 
 
 def wait(unit: Unit, command: WaitForTreeFromJob) -> Reply:
     job, fingerprint, turn = leased_job(unit, command), command.identity(), command.turn
     if waits.is_new(job, command, fingerprint):
-        tree = readable_tree(unit, unit.world.access.acting_for(job.owner), command.tree_id)
+        tree = readable_tree(unit, unit.acting_for(job), command.tree_id)
         if turn is not None and not 1 <= turn <= tree.turns:
             raise views.no_such_turn(turn)
         is_open = tree.busy

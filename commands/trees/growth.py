@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 
 from tasktrail.commands.trees import files
-from tasktrail.commands.trees.guards import known_node, record
+from tasktrail.commands.trees.guards import known_node, record, record_for
+from tasktrail.commands.trees.inheritance import Inheritance
 from tasktrail.commands.unit import Unit
+from tasktrail.domain import restrictions
 from tasktrail.domain.access import Caller
 from tasktrail.domain.events import Event
+from tasktrail.domain.restrictions import Restriction
 from tasktrail.domain.trees import events as e
 from tasktrail.domain.trees.drafts import NO_ENTRY, Audience, Draft, hidden_from, other_fields
 from tasktrail.domain.trees.linking import Linked
-from tasktrail.domain.trees.node import Node, stream
+from tasktrail.domain.trees.node import Node, identity, stream
 from tasktrail.domain.trees.tools import handler_of
 from tasktrail.domain.trees.tree import Tree
 
@@ -44,6 +47,7 @@ class Growth:
         self._tree = tree
         self._caller = caller
         self._scopes = Scopes(unit, tree.id)
+        self._inheritance = Inheritance(unit, tree, caller)
         self._size = tree.size
         self._user_spoke = False
 
@@ -56,12 +60,14 @@ class Growth:
         turn: int | None = None,
     ) -> None:
         """Chains that begin at one place, with calls that will run. None is empty."""
+        added = {node["id"]: node for chain in chains for _, node in chain}
         for chain in chains:
             has_call = False
             for _, node in chain:
-                event = self._add(node)
+                event = self._add(node, self._inheritance.of_node(node, author))
                 if node["content"]["type"] == "functioncall":
-                    self._open(event, node["id"], author, stops and has_call, turn)
+                    restriction = self._inheritance.of_effects(event, node, author, added)
+                    self._open(event, restriction, author, stops and has_call, turn)
                     has_call = True
         end, path = self._known(chains[-1][-1].node["id"]), self._tree.tip_path
         if self._known(chains[0][0].node["id"]).is_head:
@@ -77,9 +83,16 @@ class Growth:
         """The nodes of a new tree, whose calls are not to run."""
         newest: dict[str | None, str] = {}
         heads: dict[str | None, int] = {}
+        beneath: dict[str | None, Restriction | None] = {}
+        author = self._caller.name
         for _, node in nodes:
-            self._add(node, imported=True)
             parent_id = node.get("parentID")
+            # An archive does not say which nodes under a call are its outcome, so all count.
+            restriction = self._inheritance.of_node(node, author, beneath.get(parent_id))
+            event = self._add(node, restriction, imported=True)
+            if node["content"]["type"] == "functioncall":
+                effects = self._inheritance.of_effects(event, node, author, {})
+                beneath[node["id"]] = restrictions.within(effects, self._tree.owner)
             newest[parent_id] = node["id"]
             heads[parent_id] = heads.get(parent_id, 0) + ("priorID" not in node)
         path = [newest[None]]
@@ -90,7 +103,9 @@ class Growth:
     def _known(self, node_id: str) -> Node:
         return known_node(self._unit, self._tree.id, node_id)
 
-    def _add(self, node: Draft, *, imported: bool = False) -> Event:
+    def _add(
+        self, node: Draft, restriction: Restriction | None, *, imported: bool = False
+    ) -> Event:
         unit, tree, content = self._unit, self._tree, node["content"]
         inline, blob = unit.keep(content)
         body = e.NodeAppended(
@@ -106,8 +121,8 @@ class Growth:
         elif "parentID" in node:
             parent = self._known(node["parentID"])
             body.depth, body.scope = parent.depth + 1, parent.scope
-        if "acl" in node and tree.owner.startswith("team:"):
-            body.keeper = tree.created_by
+        if "acl" in node:
+            body.keeper = tree.keeper
 
         match body.type:
             case "message":
@@ -125,10 +140,10 @@ class Growth:
                 unnamed = imported and not tree.entry_node and follows_outcome
                 body.entry = (body.tool == tree.entry_node or bool(unnamed)) or None
             case "files":
-                readers = [body.keeper or tree.owner, *node.get("acl", ())]
-                files.share(unit, self._caller, tree.owner, content["data"], readers, tree.tags)
+                files.share(unit, self._caller, tree, content["data"], restriction)
         self._size += 1
-        return unit.emit(stream(tree.id, node["id"]), body, tree.owner, tree.tags)
+        name = stream(tree.id, node["id"])
+        return unit.emit(name, body, tree.owner, tree.tags, restriction=restriction)
 
     def _hidden_from(self, call: e.NodeAppended) -> list[Audience]:
         """By the options of the tool that would run now."""
@@ -139,13 +154,18 @@ class Growth:
         return hidden_from(handler.current.render_options if handler else None)
 
     def _open(
-        self, appended: Event, node_id: str, author: str, stops: bool, turn: int | None
+        self,
+        appended: Event,
+        restriction: Restriction | None,
+        author: str,
+        stops: bool,
+        turn: int | None,
     ) -> None:
         body, unfinished = appended.body_as(e.NodeAppended), self._tree.calls
         parent_id = body.node.get("parentID")
         inherits = parent_id in unfinished and unfinished[parent_id].no_entry
         opened = e.CallOpened(
-            node_id=node_id,
+            node_id=identity(appended.stream)[1],
             tool=body.tool or "",
             author=author,
             under=parent_id if parent_id in unfinished else None,
@@ -154,7 +174,7 @@ class Growth:
             no_entry=inherits or NO_ENTRY in body.node.get("label", ()) or None,
             turn=turn,
         )
-        record(self._unit, self._tree, opened, appended)
+        record_for(self._unit, self._tree, opened, restriction, appended)
 
     def _close(self, depth: int, tip_path: list[str]) -> None:
         grew = e.Grew(

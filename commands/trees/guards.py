@@ -8,6 +8,7 @@ from tasktrail.domain.access import Caller
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.events import Body, Event
 from tasktrail.domain.messages import Command, Name
+from tasktrail.domain.restrictions import Restriction
 from tasktrail.domain.trees import node, tree, views
 from tasktrail.domain.trees.node import Node
 from tasktrail.domain.trees.tree import Tree
@@ -36,7 +37,7 @@ def known_tree(unit: Unit, tree_id: str) -> Tree:
 
 def readable_tree(unit: Unit, caller: Caller, tree_id: str) -> Tree:
     found = find_tree(unit, tree_id)
-    if found is None or not caller.may_read(found.owner):
+    if found is None or not caller.may_read(found.owner, found.restriction):
         raise views.no_such_tree(tree_id)
     return found
 
@@ -68,4 +69,14 @@ def readable_node(unit: Unit, caller: Caller, tree_id: str, node_id: str, field:
 
 
 def record(unit: Unit, tree: Tree, body: Body, cause: Event | None = None) -> Event:
-    return unit.emit(tree.stream, body, tree.owner, tree.tags, cause)
+    """An event about a call has that call's readers."""
+    node_id = body.__dict__.get("node_id")
+    return record_for(
+        unit, tree, body, (tree.calls[node_id] if node_id else tree).restriction, cause
+    )
+
+
+def record_for(
+    unit: Unit, tree: Tree, body: Body, restriction: Restriction | None, cause: Event | None = None
+) -> Event:
+    return unit.emit(tree.stream, body, tree.owner, tree.tags, cause, restriction)

@@ -1,11 +1,13 @@
 """Which tree a command is for: one that exists, or a new one."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
 from tasktrail.commands.jobs.spawning import inherited_tags
+from tasktrail.commands.trees import settings
 from tasktrail.commands.trees.guards import changeable_tree, find_tree, known_tree
 from tasktrail.commands.unit import Unit
 from tasktrail.domain.access import Caller, destination_of
@@ -14,6 +16,7 @@ from tasktrail.domain.events import Event
 from tasktrail.domain.jobs.job import Job, derived_id, in_round
 from tasktrail.domain.messages import Destination, Message, Name, Tags, ToolName, inline_value
 from tasktrail.domain.trees import events as e
+from tasktrail.domain.trees.linking import Linked
 from tasktrail.domain.trees.tree import Tree, keyed_id, stream
 from tasktrail.domain.values import canonical
 
@@ -47,20 +50,37 @@ class Opening:
     def creation(self, unit: Unit) -> Event:
         return unit.world.state.recall(stream(self.tree_id), 1)
 
-    def open(self, unit: Unit, fingerprint: str | None = None) -> Tree:
+    def open(
+        self,
+        unit: Unit,
+        fingerprint: str | None = None,
+        nodes: Sequence[Linked] = (),
+        *,
+        imports: bool = False,
+    ) -> Tree:
+        """The last thing that can refuse. A new tree's first `nodes` may define tools."""
         if self.tree is None:
             fields, parent = self.fields, self.parent
             tags = inherited_tags(parent, fields.tags or {})
+            given = fields.tool_settings or {}
+            unchecked = list(given)
+            if given and not imports:
+                author = unit.world.access.acting_for(self.author)
+                unchecked = settings.vet(unit, author, self.owner, fields.entry_node, given, nodes)
             created = e.Created(
                 created_by=self.caller.name,
                 key=fields.key,
                 fingerprint=fingerprint,
                 entry_node=fields.entry_node,
                 tool_settings=fields.tool_settings or None,
+                unchecked_settings=unchecked or None,
+                carried_over=(imports and bool(given)) or None,
                 parent_job_id=parent.id if parent else None,
                 scope=parent.scope if parent else None,
             )
-            unit.emit(stream(self.tree_id), created, self.owner, tags)
+            unit.emit(
+                stream(self.tree_id), created, self.owner, tags, restriction=self.caller.restriction
+            )
         return known_tree(unit, self.tree_id)
 
 

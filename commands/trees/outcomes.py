@@ -11,6 +11,7 @@ from tasktrail.domain.trees import events as e
 from tasktrail.domain.trees import tools
 from tasktrail.domain.trees.drafts import VALUE_TYPES, Draft, call_draft, draft_of
 from tasktrail.domain.trees.linking import Linked, Linker
+from tasktrail.domain.trees.settings import BAD_SETTINGS
 from tasktrail.domain.trees.tree import Tree
 from tasktrail.domain.values import fingerprint
 
@@ -27,7 +28,8 @@ def conclude(
 ) -> None:
     ended = e.CallEnded(node_id=node_id, outcome=outcome, signature=signature)
     if chains:
-        growth = Growth(unit, tree, unit.world.access.acting_for(tree.owner))
+        caller = unit.world.access.acting_for(tree.owner, tree.calls[node_id].restriction)
+        growth = Growth(unit, tree, caller)
         growth.add_chains(chains, tree.owner, stops=stops, turn=tree.calls[node_id].turn)
         for _, node in chains[-1]:
             if node["content"]["type"] in VALUE_TYPES:
@@ -50,7 +52,7 @@ def fail(
     tool = tree.calls[node_id].tool
     error = draft_of("error", {"tool": tool, "code": code, "message": message})
     signature = tools.error_signature(tool, message) if outcome == "error" else None
-    recovers = outcome == "error" and code != tools.UNRECOVERABLE
+    recovers = outcome == "error" and code not in (tools.UNRECOVERABLE, BAD_SETTINGS)
     _end_with(unit, tree, node_id, outcome, error, signature, recovers)
 
 

@@ -127,7 +127,7 @@ def begin_call(unit: Unit, command: BeginCall) -> Reply:
         unit.require([Check(schema_json(parameters), text, "arguments")])
     is_large = len(text) > limits.INLINE_VALUE_BYTES
     if is_new and (prepared.defaults or prepared.settings or prepared.references or is_large):
-        unit.emit(preparation, prepared, job.owner, job.tags)
+        unit.record_beside(job, preparation, prepared)
     return {
         "name": call["name"],
         "arguments": None if is_large else orjson.loads(text),
@@ -146,7 +146,8 @@ def _prepare(
 ) -> e.CallPrepared:
     state = unit.world.state
     references = arguments.references(call["arguments"], ("arguments",))
-    author = unit.world.access.acting_for(unit.recall(job, 1).body_as(jobs.Spawned).spawned_by)
+    spawned_by = unit.recall(job, 1).body_as(jobs.Spawned).spawned_by
+    author = unit.world.access.acting_for(spawned_by, job.restriction)
     streams = [node.stream(tree_id, node_id) for node_id in references.values()]
     state.load(streams)
     size = sum(
@@ -198,10 +199,10 @@ def end_call(unit: Unit, command: EndCall) -> Reply:
         given = [chain for chain in given if chain]
         takes = command.take_interjections and len(given) == 1
         takes = takes and given[0][-1][1]["content"]["type"] == "functioncall"
-        taken = turns.interjected(unit, tree) if takes else {}
+        taken = turns.interjected(unit, tree, tree.calls[node_id].restriction) if takes else {}
         ahead = [((), draft) for drafts in taken.values() for draft in drafts]
         chains = [linker.chain([*ahead, *chain], node_id, None) for chain in given]
-        owner = unit.world.access.acting_for(tree.owner)
+        owner = unit.world.access.acting_for(tree.owner, tree.calls[node_id].restriction)
         vet(unit, owner, tree.owner, (one for chain in chains for one in chain))
         unit.cause = unit.record(job, succeeded).position
         outcomes.conclude(unit, tree, node_id, "subtasks", chains, stops=command.on_error == "stop")
@@ -246,8 +247,7 @@ def _tool_child(unit: Unit, job: Job, command: CallTool) -> jobs.Spawned:
     if place := _place(unit, job):
         scope = known_node(unit, *place).scope
         definition = Scopes(unit, place[0]).nearest(scope, command.name)
-    owner = unit.world.access.acting_for(job.owner)
-    handler = starting.handler_for(unit, command.name, job.owner, owner, definition)
+    handler = starting.handler_for(unit, command.name, job.owner, unit.acting_for(job), definition)
     call = {"name": command.name, "arguments": command.arguments}
     if command.once:
         call["once"] = command.once

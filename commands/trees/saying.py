@@ -8,12 +8,13 @@ from tasktrail.commands import quotas
 from tasktrail.commands.jobs.signals import deliver
 from tasktrail.commands.requests import Reply
 from tasktrail.commands.trees import control, files, progress, turns
-from tasktrail.commands.trees.guards import record
+from tasktrail.commands.trees.guards import record_for
 from tasktrail.commands.trees.opening import NewTree, Opening, opening
 from tasktrail.commands.unit import Unit
-from tasktrail.domain import agent, limits
+from tasktrail.domain import agent, limits, restrictions
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.messages import Base64Digest, Command, Name, Result
+from tasktrail.domain.restrictions import Restriction
 from tasktrail.domain.trees import events as e
 from tasktrail.domain.trees.node import job_id_of
 from tasktrail.domain.trees.tree import Tree
@@ -47,9 +48,10 @@ def say(unit: Unit, command: Say) -> Reply:
     return say_to(unit, opening(unit, unit.caller, command, command.tree_id), command)
 
 
-def _close_questions(unit: Unit, tree: Tree) -> None:
+def _close_questions(unit: Unit, tree: Tree, restriction: Restriction | None) -> None:
     for node_id, call in list(tree.calls.items()):
-        if call.tool == agent.CLARIFY and call.state == "started":
+        is_asking = call.tool == agent.CLARIFY and call.state == "started"
+        if is_asking and turns.is_heard_by(call.restriction, tree, restriction):
             job = unit.known_job(job_id_of(tree.id, node_id))
             if job.live and not job.signals:
                 deliver(unit, job, agent.ANSWERS, None)
@@ -69,7 +71,8 @@ def say_to(unit: Unit, target: Opening, command: Say) -> Reply:
     tree = target.open(unit)
     turn, content = tree.turns + 1, {"type": "message", "data": command.text}
     if queues:
-        files.share(unit, caller, tree.owner, fields, [tree.owner], tree.tags)
+        restriction = restrictions.narrowed(tree.restriction, caller.restriction)
+        files.share(unit, caller, tree, fields, restriction)
         inline, blob = unit.keep(content)
         queued = e.TurnQueued(
             turn=turn,
@@ -79,9 +82,9 @@ def say_to(unit: Unit, target: Opening, command: Say) -> Reply:
             files=file_ids,
             interjects=command.on_busy == "interject" or None,
         )
-        with unit.because(record(unit, tree, queued)):
+        with unit.because(record_for(unit, tree, queued, restriction)):
             if queued.interjects:
-                _close_questions(unit, tree)
+                _close_questions(unit, tree, restriction)
         return {"tree_id": tree.id, "node_ids": [], "turn": turn}
     if tree.busy and command.on_busy == "cancel":
         control.cancel_all(unit, tree, caller.name)

@@ -2,7 +2,7 @@
 
 from tasktrail.commands import scopes
 from tasktrail.commands.jobs import spawning
-from tasktrail.commands.trees import outcomes
+from tasktrail.commands.trees import outcomes, settings
 from tasktrail.commands.trees.guards import known_node, known_tree, record
 from tasktrail.commands.unit import Unit
 from tasktrail.domain import agent, limits, times
@@ -40,11 +40,13 @@ def handler_for(
 
 def start(unit: Unit, tree: Tree, node_id: str) -> None:
     call = tree.calls[node_id]
-    author = unit.world.access.acting_for(call.author)
+    author = unit.world.access.acting_for(call.author, call.restriction)
     defined_at = known_node(unit, tree.id, node_id).definition
     definition = known_node(unit, tree.id, defined_at) if defined_at else None
     try:
         handler = handler_for(unit, call.tool, tree.owner, author, definition)
+        if tree.unchecked_settings:
+            settings.require_sound(unit, tree, author)
     except TasktrailError as refusal:
         if refusal.code == "not_found" and (grace := _grace_left(unit, tree, node_id, refusal)):
             record(unit, tree, e.CallStalled(node_id=node_id, until=unit.now + grace))
@@ -61,7 +63,7 @@ def start(unit: Unit, tree: Tree, node_id: str) -> None:
         scope=tree.scope,
         title=call.tool,
     )
-    scopes.record_spawn(unit, job_id, spawned, tree.owner, tree.tags, started)
+    scopes.record_spawn(unit, job_id, spawned, tree.owner, tree.tags, started, call.restriction)
     if tree.paused and not (job := unit.known_job(job_id)).paused:
         unit.record(job, jobs.Paused(), started)
 

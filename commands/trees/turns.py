@@ -5,7 +5,9 @@ from typing import Any
 from tasktrail.commands.trees.growth import Growth
 from tasktrail.commands.trees.guards import find_node, known_node, record
 from tasktrail.commands.unit import Unit
+from tasktrail.domain import restrictions
 from tasktrail.domain.access import Caller
+from tasktrail.domain.restrictions import Restriction
 from tasktrail.domain.trees import events as e
 from tasktrail.domain.trees.drafts import Draft, call_draft, draft_of
 from tasktrail.domain.trees.linking import Linker
@@ -30,12 +32,20 @@ def _drafts(content: dict[str, Any], files: list[str] | None) -> list[Draft]:
     return [*attached, {"role": "user", "content": content}]
 
 
-def interjected(unit: Unit, tree: Tree) -> dict[int, list[Draft]]:
-    """The drafts of each turn that a call may take in."""
+def is_heard_by(call: Restriction | None, tree: Tree, turn: Restriction | None) -> bool:
+    """Whether an interjection has a call's readers. If not, it waits for a turn of its own."""
+    return restrictions.within(call, tree.owner) == restrictions.within(turn, tree.owner)
+
+
+def interjected(unit: Unit, tree: Tree, restriction: Restriction | None) -> dict[int, list[Draft]]:
+    """The drafts of each turn that a call with this restriction may take in."""
     found = {}
     for turn in tree.interjections:
-        queued = unit.world.state.recall(tree.stream, tree.queued_turns[turn]).body_as(e.TurnQueued)
-        found[turn] = _drafts(unit.inputs.value(queued.content, queued.content_blob), queued.files)
+        event = unit.world.state.recall(tree.stream, tree.queued_turns[turn])
+        if is_heard_by(restriction, tree, event.restriction):
+            queued = event.body_as(e.TurnQueued)
+            content = unit.inputs.value(queued.content, queued.content_blob)
+            found[turn] = _drafts(content, queued.files)
     return found
 
 
@@ -66,7 +76,7 @@ def begin_queued(unit: Unit, tree: Tree) -> None:
     queued = event.body_as(e.TurnQueued)
     unit.cause = event.position
     content = unit.inputs.value(queued.content, queued.content_blob)
-    caller = unit.world.access.acting_for(queued.author)
+    caller = unit.world.access.acting_for(queued.author, event.restriction)
     begin(unit, tree, queued.turn, caller, queued.author, content, queued.files, tree.tip)
 
 

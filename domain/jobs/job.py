@@ -13,6 +13,7 @@ from tasktrail.domain import limits
 from tasktrail.domain.events import Body, Event
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.retry import Retry
+from tasktrail.domain.restrictions import Restriction
 
 LIVE: frozenset[e.Status] = frozenset({"blocked", "queued", "running", "suspended"})
 _RUNNING: frozenset[e.Status] = frozenset({"running"})
@@ -157,6 +158,7 @@ class Job:
     handler: str = ""
     handler_version: str | None = None
     owner: str = ""
+    restriction: Restriction | None = None
     unvetted_caller: str | None = None
     """Who spawned it, if its handler's callers were not known then."""
     parent_id: str | None = None
@@ -251,7 +253,7 @@ class Job:
         self.position = self.status_position = event.position
         self.spawn_bytes = len(event.state)
         self.handler = body.handler
-        self.owner = event.owner or ""
+        self.owner, self.restriction = event.owner or "", event.restriction
         self.unvetted_caller = None if body.handler_known else body.spawned_by
         self.parent_id = body.parent_id
         self.root_id = body.root_id or self.id

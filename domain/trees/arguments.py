@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tasktrail.domain import limits
-from tasktrail.domain.errors import shorten
+from tasktrail.domain.errors import TasktrailError, shorten
 from tasktrail.domain.trees.drafts import Path, refusal
 
 USE = "$use"
@@ -33,6 +33,14 @@ def references(arguments: Mapping[str, Any], where: Path) -> dict[str, str]:
             raise refusal((*where, path), obstacle, "bad_reference")
         found[path] = match[1]
     return found
+
+
+def used_nodes(arguments: Mapping[str, Any]) -> list[str]:
+    """The ids that a call names. Bad references fail the call before it reads any."""
+    try:
+        return list(references(arguments, ()).values())
+    except TasktrailError:
+        return []
 
 
 def _obstacle(path: str, arguments: Mapping[str, Any], uses: Mapping[str, Any]) -> str | None:

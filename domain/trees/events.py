@@ -6,7 +6,9 @@ of its tree.
 
 from typing import Any, Literal
 
-from tasktrail.domain.events import Blob, Body, Restriction
+from tasktrail.domain import restrictions
+from tasktrail.domain.events import Blob, Body
+from tasktrail.domain.restrictions import Restriction
 from tasktrail.domain.trees.drafts import Audience, ContentType
 
 Outcome = Literal["result", "subtasks", "error", "cancelled", "skipped"]
@@ -37,20 +39,35 @@ class NodeAppended(Body, event="node.appended"):
     unsearchable: bool | None = None
     """True for a call of a tool that hides from the index."""
     keeper: str | None = None
+    """With an `acl` in a team's tree, the tree's creator, who reads without being listed."""
 
     def blob(self) -> Blob | None:
         return self.content_blob
 
-    def restriction(self) -> Restriction | None:
-        return Restriction(self.node["acl"], self.keeper) if "acl" in self.node else None
+    def restriction(self, owner: str) -> Restriction | None:
+        if "acl" not in self.node:
+            return None
+        return (restrictions.of_acl(self.node["acl"], owner, self.keeper),)
+
+
+def _carry_over(fields: dict[str, Any]) -> dict[str, Any]:
+    if not fields.get("tool_settings"):
+        return fields
+    return fields | {"unchecked_settings": list(fields["tool_settings"]), "carried_over": True}
 
 
 class Created(Body, event="tree.created"):
+    upcasters = (_carry_over,)
+
     created_by: str
     key: str | None = None
     fingerprint: str | None = None
     entry_node: str | None = None
     tool_settings: dict[str, dict[str, Any]] | None = None
+    unchecked_settings: list[str] | None = None
+    """The tools whose settings could not be checked yet."""
+    carried_over: bool | None = None
+    """True if they come from an archive or from version 1, and may name tools of another place."""
     parent_job_id: str | None = None
     scope: str | None = None
     """That of the jobs of its calls."""

@@ -1,4 +1,7 @@
-"""Registered files: a stream of one event for each owner and file."""
+"""Registered files: a stream for each owner and file.
+
+It has one event, and more only if the earlier ones are restricted to other readers.
+"""
 
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.events import Blob, Body

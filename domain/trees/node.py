@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from tasktrail.domain.access import Caller
-from tasktrail.domain.events import Event, Restriction
+from tasktrail.domain.events import Event
 from tasktrail.domain.jobs.job import derived_id
+from tasktrail.domain.restrictions import Restriction
 from tasktrail.domain.trees.drafts import Audience, ContentType
 from tasktrail.domain.trees.events import NodeAppended
 
@@ -62,7 +63,7 @@ class Node:
         self.position = event.position
         self.size = body.content_blob.size if body.content_blob else len(event.state)
         self.owner = event.owner or ""
-        self.restriction = body.restriction()
+        self.restriction = event.restriction
         self.type = body.type
         self.parent_id = body.node.get("parentID")
         self.is_head = "parentID" in body.node and "priorID" not in body.node

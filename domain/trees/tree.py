@@ -16,6 +16,7 @@ from typing import Literal
 from tasktrail.domain import limits
 from tasktrail.domain.events import Event
 from tasktrail.domain.jobs.job import derived_id
+from tasktrail.domain.restrictions import Restriction
 from tasktrail.domain.trees import events as e
 
 
@@ -47,6 +48,8 @@ class Call:
     stalled_until: int = 0
     answer: str | None = None
     answer_from: str | None = None
+    restriction: Restriction | None = None
+    """Of all that it causes."""
 
     @property
     def can_move(self) -> bool:
@@ -63,8 +66,11 @@ class Tree:
     owner: str = ""
     created_by: str = ""
     tags: dict[str, str] = field(default_factory=dict)
+    restriction: Restriction | None = None
     entry_node: str | None = None
     has_settings: bool = False
+    unchecked_settings: list[str] = field(default_factory=list)
+    is_carried_over: bool = False
     parent_job_id: str | None = None
     scope: str | None = None
     size: int = 0
@@ -98,6 +104,11 @@ class Tree:
         return self.busy
 
     @property
+    def keeper(self) -> str | None:
+        """In a team's tree, the one member who reads a node without being in its `acl`."""
+        return self.created_by if self.owner.startswith("team:") else None
+
+    @property
     def tip(self) -> str | None:
         return self.tip_path[-1] if self.tip_path else None
 
@@ -116,6 +127,9 @@ class Tree:
                 self.created_by, self.tags = body.created_by, dict(event.tags)
                 self.entry_node, self.has_settings = body.entry_node, bool(body.tool_settings)
                 self.parent_job_id, self.scope = body.parent_job_id, body.scope
+                self.restriction = event.restriction
+                self.unchecked_settings = body.unchecked_settings or []
+                self.is_carried_over = bool(body.carried_over)
             case e.Grew():
                 self._grew(body)
             case e.CallOpened():
@@ -127,6 +141,8 @@ class Tree:
                 self._moved(body.node_id, event)
             case e.CallStarted():
                 self.calls[body.node_id].state = "started"
+                if not self.is_carried_over:
+                    self.unchecked_settings = []
                 self._moved(body.node_id, event)
             case e.CallEnded():
                 self._ended(event, body)
@@ -176,6 +192,7 @@ class Tree:
             stops=bool(body.stops),
             no_entry=bool(body.no_entry),
             turn=body.turn,
+            restriction=event.restriction,
         )
         if body.under:
             self.calls[body.under].below[body.node_id] = None

@@ -143,6 +143,8 @@ class FileInfo(Result):
     type: str
     size: int
     data_blob: BlobRef | None = None
+    restricted: bool = False
+    """True if it is there only for the readers of an `acl`."""
 
 
 def no_such_tree(tree_id: str) -> TasktrailError:
@@ -192,4 +194,5 @@ def of_file(event: Event) -> View:
         "type": body.type,
         "size": body.data_blob.size if body.data_blob else 0,
         "data_blob": blob_ref(event),
+        "restricted": event.restriction is not None,
     }

@@ -1,6 +1,6 @@
 """The audit index: where to find events by subject, principal, type, time, cause and tag."""
 
-from sqlalchemy import Column
+from sqlalchemy import Column, Text
 
 from tasktrail.domain.chain import Sealed
 from tasktrail.domain.events import Event
@@ -12,7 +12,7 @@ from tasktrail.domain.tasks import run, task
 from tasktrail.domain.trees import node, tree
 from tasktrail.domain.trees.events import Created, Grew
 from tasktrail.domain.usage import UsageRecorded
-from tasktrail.projections.projection import Int64, Key, Projection, Rows, tag_ids
+from tasktrail.projections.projection import Int64, Key, Projection, Rows, restriction_text, tag_ids
 
 BOOKKEEPING = (Sealed, CommandAccepted, Grew)
 """Events that only sum up those beside them. They are not indexed, and listed only on request."""
@@ -20,7 +20,7 @@ BOOKKEEPING = (Sealed, CommandAccepted, Grew)
 
 class AuditIndex(Projection):
     name = "audit"
-    version = 2
+    version = 3
 
     def define(self) -> None:
         self.events = self.table(
@@ -30,6 +30,7 @@ class AuditIndex(Projection):
             Column("type", Key, nullable=False),
             Column("principal", Key, nullable=False),
             Column("owner", Key),
+            Column("restriction", Text),
             Column("at", Int64, nullable=False),
             Column("cause", Int64),
             indexes=[
@@ -61,6 +62,7 @@ class AuditIndex(Projection):
             "type": body.event_name,
             "principal": event.principal,
             "owner": event.owner,
+            "restriction": restriction_text(event.restriction),
             "at": event.at,
             "cause": event.cause,
         }

@@ -113,6 +113,7 @@ def describe(event: Event) -> dict[str, Any]:
         "cause": event.cause,
         "owner": event.owner,
         "tags": event.tags,
+        **({"readers": event.restriction} if event.restriction else {}),
         "body": orjson.Fragment(body) if fits else None,
         "body_bytes": None if fits else len(body),
     }
@@ -148,7 +149,7 @@ def _matching(reading: Reading, query: ReadLog, cursor: int | None) -> Iterator[
 def _search(reading: Reading, query: ReadLog) -> Select[Any]:
     index = reading.projection(AuditIndex)
     events, tags, lineage = index.events, index.tags, index.lineage
-    wanted = select(events.c.position).where(reading.visible(events.c.owner))
+    wanted = select(events.c.position).where(reading.visible(events))
     for field, stream_of in _SUBJECTS.items():
         if (subject := getattr(query, field)) is None:
             continue
@@ -196,10 +197,25 @@ def _latest(
 ) -> Event:
     streams = [stream_of(subject) for stream_of in kinds]
     for event in reading.log.newest(streams).values():
+        if event.restriction and not reading.caller.may_see(event):
+            event = _latest_visible(reading, event)
         if reading.caller.may_see(event):
             return event
     what = " or ".join(name.partition("/")[0] for name in streams)
     raise TasktrailError("not_found", f"there is no {what} {subject!r}", field)
+
+
+def _latest_visible(reading: Reading, newest: Event) -> Event:
+    """A tree's stream has events of calls that only some of its readers see. Else the first."""
+    name = newest.stream
+    first = reading.log.recall([(name, 1)])[name, 1]
+    earlier = range(newest.version - 1, 1, -1) if reading.caller.may_see(first) else ()
+    for versions in chunks(earlier, _EVENTS_AT_ONCE):
+        found = reading.log.recall([(name, version) for version in versions])
+        for version in versions:
+            if reading.caller.may_see(found[name, version]):
+                return found[name, version]
+    return first
 
 
 def why(reading: Reading, query: Why) -> dict[str, Any]:
@@ -257,7 +273,9 @@ def show(reading: Reading, query: Show) -> dict[str, Any]:
         return {"job": views.describe(then, recall)}
     assert isinstance(then, tree.Tree)
     state = tree_views.of_state(then.busy, then.paused, then.size, then.tip)
-    calls = islice(then.calls.items(), limits.PAGE_ITEMS)
+    may_read = partial(reading.caller.may_read, then.owner)
+    visible = (item for item in then.calls.items() if may_read(item[1].restriction))
+    calls = islice(visible, limits.PAGE_ITEMS)
     return {
         "tree": tree_views.of_creation(recall(1)) | state,
         "open_calls": {node_id: call.state for node_id, call in calls},

@@ -100,7 +100,7 @@ class ListContacts(ListQuery, Leased):
 def _row(reading: Reading, task_id: str) -> StoredRow[Any] | None:
     table = reading.projection(Tasks).tasks
     wanted = table.select().filter_by(task_id=task_id, deleted=False)
-    return reading.connection.execute(wanted.where(reading.visible(table.c.owner))).first()
+    return reading.connection.execute(wanted.where(reading.visible(table))).first()
 
 
 def _known_row(reading: Reading, task_id: str) -> StoredRow[Any]:

@@ -100,7 +100,7 @@ def _view(row: StoredRow[Any]) -> View:
 
 def get_run(reading: Reading, query: GetRun) -> View:
     table = reading.projection(Runs).runs
-    wanted = table.select().filter_by(run_key=query.run_key).where(reading.visible(table.c.owner))
+    wanted = table.select().filter_by(run_key=query.run_key).where(reading.visible(table))
     if row := reading.connection.execute(wanted).first():
         return _view(row)
     raise views.no_such_run(query.run_key)

@@ -15,7 +15,7 @@ from tasktrail.domain.tasks import run
 from tasktrail.domain.times import rfc3339
 from tasktrail.projections import filtering
 from tasktrail.projections.filtering import field
-from tasktrail.projections.projection import Int64, Projection, Rows, as_json
+from tasktrail.projections.projection import Int64, Projection, Rows, as_json, restriction_text
 from tasktrail.projections.reading import Reading
 
 _SHOWN = ("key", "status", "job_id", "run_key", "task_id", "recorded_by")
@@ -24,7 +24,7 @@ _UNKNOWN = dict.fromkeys(["output", "output_blob", "error"])
 
 class OutboundOperations(Projection):
     name = "outbound"
-    version = 2
+    version = 3
     follows = frozenset({"outbound"})
 
     def define(self) -> None:
@@ -36,6 +36,7 @@ class OutboundOperations(Projection):
             field("recorded_at", "time"),
             Column("position", Int64),
             Column("tags", Text),
+            Column("restriction", Text),
             Column("outcome", Text),
             indexes=[["position"], ["owner", "position"], ["task_id", "position"]],
         )
@@ -44,7 +45,8 @@ class OutboundOperations(Projection):
         if type(body := event.body) is outbound.Reserved and event.version > 1:
             again = {"status": "pending", "job_id": body.job_id, "reserved_at": event.at}
             unknown = dict.fromkeys(["recorded_at", "recorded_by", "outcome"])
-            rows.update(self.operations, event.subject, again | unknown)
+            readers = {"restriction": restriction_text(event.restriction)}
+            rows.update(self.operations, event.subject, again | unknown | readers)
         elif type(body) is outbound.Reserved:
             run_key = run.key_in(body.scope)
             rows.begin(
@@ -56,6 +58,7 @@ class OutboundOperations(Projection):
                 run_key=run_key,
                 task_id=run_key and run.instance_of(run_key)[0],
                 owner=event.owner,
+                restriction=restriction_text(event.restriction),
                 destination=destination_of(event.owner or ""),
                 reserved_at=event.at,
                 position=event.position,

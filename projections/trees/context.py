@@ -20,11 +20,11 @@ from tasktrail.domain.trees.tools import handler_of
 from tasktrail.domain.values import fingerprint
 from tasktrail.projections import bulk
 from tasktrail.projections.handlers import registration_at
-from tasktrail.projections.projection import as_json
+from tasktrail.projections.projection import as_json, restriction_in
 from tasktrail.projections.reading import Reading
 from tasktrail.projections.trees import selection
 from tasktrail.projections.trees.index import ContextIndex
-from tasktrail.projections.trees.nodes import may_read, nodes_at, readable_node
+from tasktrail.projections.trees.nodes import nodes_at, readable_node, rights_of_call
 from tasktrail.projections.trees.walking import Step, Walker
 
 _CURSOR = re.compile(r"([0-9]{1,18}):([0-9]{1,18}):(\S+)")
@@ -38,6 +38,7 @@ class SelectContext(Leased):
 
     With `position`, it is as the tree was then. A long answer has several pages. With the
     `mark` of an earlier answer as `known`, that one's nodes are left out if this begins with them.
+    With `seen_by`, so are those that an `acl` hides from that call.
     """
 
     tree_id: Name
@@ -48,6 +49,7 @@ class SelectContext(Leased):
     until: Base64Digest | None = None
     audience: Audience | None = None
     position: Count | None = None
+    seen_by: Base64Digest | None = None
     cursor: Name | None = None
     known: Name | None = None
 
@@ -116,6 +118,7 @@ def _select(reading: Reading, query: SelectContext, upto: int) -> list[Step]:
     if query.until:
         until, _ = readable_node(reading, query.tree_id, query.until, "until", upto)
     reads_tree = reading.caller.may_read(owner)
+    call = rights_of_call(reading, query.tree_id, query.seen_by) if query.seen_by else None
 
     @cache
     def is_hidden(tool: str, by_definition: str | None) -> bool:
@@ -129,7 +132,9 @@ def _select(reading: Reading, query: SelectContext, upto: int) -> list[Step]:
     def shows(step: Step) -> bool:
         if query.audience and step.tool and is_hidden(step.tool, step.hidden_from):
             return False
-        return may_read(reading, owner, step.restriction) if step.restriction else reads_tree
+        if call and not call.may_read(owner, restriction_in(step.restriction)):
+            return False
+        return reading.may_read(owner, step.restriction) if step.restriction else reads_tree
 
     index = reading.projection(ContextIndex)
     expected = query.limit or limits.PAGE_ITEMS

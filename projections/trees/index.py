@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 import orjson
 from sqlalchemy import Column, Connection, Text
 
+from tasktrail.domain import restrictions
 from tasktrail.domain.events import Event
 from tasktrail.domain.trees import views
 from tasktrail.domain.trees.drafts import VALUE_TYPES
 from tasktrail.domain.trees.events import NodeAppended
 from tasktrail.domain.trees.node import identity
 from tasktrail.projections import bulk
-from tasktrail.projections.projection import Int64, Key, Projection, Rows, as_json
+from tasktrail.projections.projection import Int64, Key, Projection, Rows, as_json, restriction_text
 
 NodeKey = tuple[str, str]
 
@@ -37,7 +38,7 @@ def is_node(tree_id: str, node_id: str) -> str:
 
 class ContextIndex(Projection):
     name = "context"
-    version = 2
+    version = 3
     follows = frozenset({"node"})
 
     def define(self) -> None:
@@ -134,7 +135,6 @@ class ContextIndex(Projection):
             key = {"parent": parent.position, "head": head, "minus_branch": -branch}
             rows.insert(self.branches, position, key)
 
-        restriction = body.restriction()
         is_call = body.type == "functioncall"
         row: dict[str, Any] = {
             "position": position,
@@ -149,11 +149,11 @@ class ContextIndex(Projection):
             "depth": body.depth or 0,
             "tool": body.tool if is_call else None,
             "hidden_from": " ".join(body.hidden_from or ()) if body.definition else None,
-            "restriction": as_json(list(restriction)) if restriction else None,
+            "restriction": restriction_text(event.restriction),
             "size": len(orjson.dumps(views.of_node(event))),
         }
         rows.insert(self.nodes, position, row)
-        for reader in restriction.readers if restriction else ():
+        for reader in restrictions.parties(event.restriction):
             grant = {"tree_id": tree_id, "reader": reader, "position": position}
             rows.insert(self.readers, (reader, position), grant)
 

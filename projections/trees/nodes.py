@@ -4,14 +4,14 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate, islice
 from typing import Any
 
-import orjson
 from pydantic import Field
 from sqlalchemy import Row as StoredRow
 from sqlalchemy import select
 
 from tasktrail.domain import limits
+from tasktrail.domain.access import Access, Caller
 from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.events import Restriction
+from tasktrail.domain.jobs import job
 from tasktrail.domain.jobs.views import View
 from tasktrail.domain.messages import (
     Base64Digest,
@@ -25,15 +25,21 @@ from tasktrail.domain.messages import (
 )
 from tasktrail.domain.paging import chunks, numeric_cursor, page
 from tasktrail.domain.trees import tree, views
+from tasktrail.domain.trees.node import job_id_of
 from tasktrail.projections import bulk
+from tasktrail.projections.projection import restriction_in
 from tasktrail.projections.reading import Reading
 from tasktrail.projections.trees.index import ContextIndex, is_node
 
 
 class GetNodes(ListQuery, Leased):
-    """A tree's nodes in the order of their appending, or only those of `node_ids` that it has."""
+    """A tree's nodes in the order of their appending, or only those of `node_ids` that it has.
+
+    With `seen_by`, it leaves out those that an `acl` hides from that call.
+    """
 
     tree_id: Name
+    seen_by: Base64Digest | None = None
     node_ids: list[Base64Digest] | None = Field(default=None, max_length=limits.PAGE_ITEMS)
 
 
@@ -43,11 +49,6 @@ class WatchNodes(ListQuery):
     tree_id: Name
     position: Count = 0
     timeout_s: WaitTimeout = limits.DEFAULT_WAIT_S
-
-
-def may_read(reading: Reading, owner: str, restriction: str | None) -> bool:
-    stored = Restriction(*orjson.loads(restriction)) if restriction else None
-    return reading.caller.may_read(owner, stored)
 
 
 def readable_node(
@@ -60,19 +61,29 @@ def readable_node(
     for position, owner, restriction in bulk.fetch(
         reading.connection, statement, node_id=node_id, tree_id=tree_id
     ):
-        if position <= upto and may_read(reading, owner, restriction):
+        if position <= upto and reading.may_read(owner, restriction):
             return position, owner
     _reads_whole_tree(reading, tree_id)
     raise views.no_such_node(node_id, field)
+
+
+def rights_of_call(reading: Reading, tree_id: str, node_id: str) -> Caller:
+    """Those of its code, as far as they bear on its own tree."""
+    ref = (job.stream(job_id_of(tree_id, node_id)), 1)
+    for spawned in filter(reading.caller.may_see, reading.log.recall([ref]).values()):
+        return Access().acting_for(spawned.owner or "", spawned.restriction)
+    raise views.no_such_node(node_id, "seen_by")
 
 
 def _reads_whole_tree(reading: Reading, tree_id: str) -> bool:
     """False for an outsider whom some node's `acl` lists. For anyone else, there is no tree."""
     ref = (tree.stream(tree_id), 1)
     created = reading.log.recall([ref]).get(ref)
-    if created and reading.caller.may_read(created.owner):
+    if created and reading.caller.may_see(created):
         return True
-    if reading.connection.execute(_granted(reading, tree_id).limit(1)).first() is None:
+    nodes = reading.projection(ContextIndex).nodes
+    granted = select(nodes.c.position).where(nodes.c.position.in_(_granted(reading, tree_id)))
+    if reading.connection.execute(granted.where(reading.readable(nodes)).limit(1)).first() is None:
         raise views.no_such_tree(tree_id)
     return False
 
@@ -101,7 +112,7 @@ def readable_rows(
         found = reading.connection.scalars(named.where(nodes.c.tree_id + "" == tree_id)).all()
         wanted = nodes.select().where(nodes.c.position.in_(found))
     rows = reading.scan(wanted, nodes.c.position, after, backwards=backwards)
-    return (row for row in rows if may_read(reading, row.owner, row.restriction))
+    return (row for row in rows if reading.may_read(row.owner, row.restriction))
 
 
 def with_nodes(
@@ -129,6 +140,9 @@ def _page(reading: Reading, rows: Iterable[StoredRow[Any]], limit: int) -> dict[
 
 def get_nodes(reading: Reading, query: GetNodes) -> dict[str, Any]:
     rows = readable_rows(reading, query.tree_id, numeric_cursor(query.cursor), query.node_ids)
+    if query.seen_by:
+        call = rights_of_call(reading, query.tree_id, query.seen_by)
+        rows = (row for row in rows if call.may_read(row.owner, restriction_in(row.restriction)))
     return _page(reading, rows, query.limit)
 
 
@@ -155,6 +169,6 @@ def locate_node(reading: Reading, query: LocateNode) -> dict[str, Any]:
         node_id=query.node_id
     )
     for row in reading.connection.execute(wanted.order_by(nodes.c.position)):
-        if may_read(reading, row.owner, row.restriction):
+        if reading.may_read(row.owner, row.restriction):
             return {"tree_id": row.tree_id}
     raise TasktrailError("not_found", f"there is no node {query.node_id}", "node_id")

@@ -73,7 +73,7 @@ def _view(row: StoredRow[Any]) -> View:
 
 def _readable_tree(reading: Reading, tree_id: str) -> StoredRow[Any] | None:
     trees = reading.projection(Trees).trees
-    wanted = trees.select().where(trees.c.tree_id == tree_id, reading.visible(trees.c.owner))
+    wanted = trees.select().where(trees.c.tree_id == tree_id, reading.readable(trees))
     return reading.connection.execute(wanted).first()
 
 
@@ -90,7 +90,7 @@ def get_tree(reading: Reading, query: GetTree) -> View:
 def list_trees(reading: Reading, query: ListTrees) -> View:
     tables = reading.projection(Trees)
     trees = tables.trees
-    wanted = trees.select().where(reading.visible(trees.c.owner))
+    wanted = trees.select().where(reading.visible(trees))
     if query.status:
         wanted = wanted.filter_by(busy=query.status == "busy")
     wanted = with_tags(wanted, tables.tags, query.tags)
@@ -157,7 +157,7 @@ def _open_wait(reading: Reading, turn: str) -> View | None:
         .join(jobs, jobs.c.job_id == asks.c.job_id)
         .join(waits, waits.c.job_id == asks.c.job_id)
         .where(asks.c.turn == turn, waits.c.position == asks.c.wait_position)
-        .where(jobs.c.status.in_(sorted(LIVE)), reading.visible(jobs.c.owner))
+        .where(jobs.c.status.in_(sorted(LIVE)), reading.readable(jobs))
         .order_by(asks.c.wait_position)
     )
     row = reading.connection.execute(wanted.limit(1)).first()

@@ -99,11 +99,12 @@ def _tool(handler: str, registration: dict[str, Any]) -> dict[str, Any]:
 def get_file(reading: Reading, query: GetFile) -> dict[str, Any]:
     caller = reading.caller
     owners = [*filter(None, [query.owner]), caller.name, *sorted(caller.parties)]
-    refs = [(files.stream(owner, query.file_id), 1) for owner in owners if caller.may_read(owner)]
+    refs = [(files.stream(owner, query.file_id), 1) for owner in owners]
     found = reading.log.recall(refs)
-    for ref in refs:
-        if ref in found:
-            return views.of_file(found[ref])
+    for first in filter(None, map(found.get, dict.fromkeys(refs))):
+        for event in reading.log.stream(first.stream) if first.restriction else [first]:
+            if caller.may_see(event):
+                return views.of_file(event)
     raise files.no_such_file(query.file_id)
 
 

@@ -6,7 +6,16 @@ from tasktrail.domain.events import Event
 from tasktrail.domain.trees import events as e
 from tasktrail.domain.trees import views
 from tasktrail.domain.trees.node import job_id_of
-from tasktrail.projections.projection import Int64, Key, Projection, Row, Rows, as_json, tag_ids
+from tasktrail.projections.projection import (
+    Int64,
+    Key,
+    Projection,
+    Row,
+    Rows,
+    as_json,
+    restriction_text,
+    tag_ids,
+)
 
 
 def turn_key(tree_id: str, turn: int) -> str:
@@ -15,7 +24,7 @@ def turn_key(tree_id: str, turn: int) -> str:
 
 class Trees(Projection):
     name = "trees"
-    version = 1
+    version = 2
     follows = frozenset({"tree"})
 
     def define(self) -> None:
@@ -24,6 +33,7 @@ class Trees(Projection):
             Column("tree_id", Key, primary_key=True),
             Column("position", Int64, nullable=False),
             Column("owner", Key, nullable=False),
+            Column("restriction", Text),
             Column("creation", Text, nullable=False),
             Column("busy", Boolean, nullable=False),
             Column("paused", Boolean, nullable=False),
@@ -94,6 +104,7 @@ class Trees(Projection):
             "tree_id": event.subject,
             "position": event.position,
             "owner": event.owner,
+            "restriction": restriction_text(event.restriction),
             "creation": as_json(views.of_creation(event)),
             "busy": False,
             "paused": False,

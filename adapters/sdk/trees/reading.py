@@ -40,15 +40,17 @@ async def typed(source: Source, nodes: list[Fields]) -> list[Node]:
 
 
 class TreeReader:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, seen_by: str | None = None) -> None:
+        """With `seen_by`, nodes are left out that an `acl` hides from that call."""
         self._source = source
+        self._sight = {"seen_by": seen_by} if seen_by else {}
 
     async def info(self, tree_id: str | None = None, *, key: str | None = None) -> TreeInfo:
         return TreeInfo(**await self._source.query("tree.info", {"tree_id": tree_id, "key": key}))
 
     async def get(self, tree_id: str, node_ids: Iterable[str] | None = None) -> list[Node]:
         """Every node in the order of its appending, or those of `node_ids` that the tree has."""
-        fields: Fields = {"tree_id": tree_id}
+        fields: Fields = {"tree_id": tree_id, **self._sight}
         if node_ids is None:
             return await typed(self._source, await all_items(self._source, "tree.get", fields))
         wanted, nodes = list(node_ids), []
@@ -69,6 +71,7 @@ class TreeReader:
         source, key = self._source, (tree_id, repr(selection))
         known = source.contexts.get(key) or KnownContext()
         fields = {"tree_id": tree_id, "node_id": node_id, "position": position, **selection}
+        fields |= self._sight
         page = await source.query("tree.context", {**fields, "known": known.mark})
         known, more = known if page["kept"] else KnownContext(), page["items"]
         while page["next"]:

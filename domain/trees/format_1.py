@@ -1,0 +1,86 @@
+"""The restrictions that events of format 1 would have had, where only a node kept its `acl`.
+
+They only ever shut readers out: nobody outside a tree's owner gains anything by the upgrade.
+"""
+
+from collections.abc import Iterable
+
+from tasktrail.domain import restrictions
+from tasktrail.domain.events import Event
+from tasktrail.domain.jobs import events as jobs
+from tasktrail.domain.jobs import job
+from tasktrail.domain.outbound import Reserved
+from tasktrail.domain.restrictions import Restriction, narrowed
+from tasktrail.domain.trees import events as e
+from tasktrail.domain.trees import node, tree
+from tasktrail.domain.usage import UsageRecorded
+
+
+def derive_restrictions(events: Iterable[Event]) -> dict[int, Restriction]:
+    """By position. `events` are the log from its first node with an `acl` on, without format 2."""
+    history, found = _History(), {}
+    for event in events:
+        restriction = history.follow(event)
+        if restriction and restriction != event.restriction:
+            found[event.position] = restriction
+    return found
+
+
+class _History:
+    def __init__(self) -> None:
+        self._streams: dict[str, Restriction] = {}
+        """For a call's node, that of all that it causes."""
+        self._senders: dict[int | None, Restriction] = {}
+        """By the position of a claim or a queued turn, which is the cause of what it appends."""
+        self._without_outcome: set[str] = set()
+
+    def follow(self, event: Event) -> Restriction | None:
+        body = event.body
+        if isinstance(body, e.NodeAppended):
+            return self._of_node(event, body)
+        if event.stream.startswith("tree/") and (node_id := body.__dict__.get("node_id")):
+            return self._of_call(event, node.stream(event.subject, node_id))
+        if event.version == 1 and (inherited := self._streams.get(_source(event))):
+            self._streams[event.stream] = inherited
+        found = self._streams.get(event.stream)
+        if isinstance(body, e.TurnQueued):
+            found = narrowed(found, self._senders.get(event.cause))
+        if found and isinstance(body, jobs.Claimed | e.TurnQueued):
+            self._senders[event.position] = found
+        return found
+
+    def _of_call(self, event: Event, call: str) -> Restriction | None:
+        if isinstance(event.body, e.CallOpened) and call in self._streams:
+            self._without_outcome.add(call)
+        elif isinstance(event.body, e.CallEnded):
+            self._without_outcome.discard(call)
+        return self._streams.get(call)
+
+    def _of_node(self, event: Event, body: e.NodeAppended) -> Restriction | None:
+        tree_id, node_id = node.identity(event.stream)
+        found = narrowed(self._streams.get(tree.stream(tree_id)), self._senders.get(event.cause))
+        parent = node.stream(tree_id, body.node.get("parentID", ""))
+        if parent in self._without_outcome or event.command == "tree.import":
+            found = narrowed(found, self._streams.get(parent))
+        own, is_call = event.restriction, body.type == "functioncall"
+        if own and is_call and restrictions.hides_from(own, event.owner or ""):
+            found = narrowed(
+                found, (restrictions.marked(own[0], node.job_id_of(tree_id, node_id)),)
+            )
+        if is_call and (effects := restrictions.within(found, event.owner or "")):
+            self._streams[event.stream] = effects
+        return narrowed(found, own)
+
+
+def _source(first: Event) -> str:
+    """The stream of what has started this one."""
+    match body := first.body:
+        case jobs.Spawned(parent_id=str(job_id)) | e.Created(parent_job_id=str(job_id)):
+            return job.stream(job_id)
+        case jobs.Spawned(origin=str(origin)):
+            return origin
+        case Reserved() | UsageRecorded():
+            return job.stream(body.job_id)
+        case e.CallPrepared():
+            return job.stream(first.subject)
+    return ""

@@ -1,0 +1,48 @@
+"""Finding misspelled `tool_settings`, which would otherwise be ignored without a word."""
+
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from typing import Any
+
+from tasktrail.domain.errors import TasktrailError, shorten
+from tasktrail.domain.trees.drafts import Path, refusal
+
+BAD_SETTINGS = "bad_settings"
+_LISTED = 20
+_MAY_TAKE_OTHERS = ("patternProperties", "$ref", "allOf", "anyOf", "oneOf", "if")
+
+
+def nearest(name: str, known: Iterable[str], likeness: float = 0.6) -> str | None:
+    spellings = {one.lower(): one for one in known}
+    close = get_close_matches(name.lower(), spellings, n=1, cutoff=likeness)
+    return spellings[close[0]] if close else None
+
+
+def unknown(where: Path, what: str, known: Iterable[str]) -> TasktrailError:
+    """The last part of `where` is the name that is not among the `known`."""
+    names = sorted(known)
+    if close := nearest(str(where[-1]), names):
+        advice = f"did you mean {close!r}?"
+    else:
+        listed = ", ".join(names[:_LISTED]) + (", …" if len(names) > _LISTED else "")
+        advice = f"there are: {shorten(listed, 1000) or 'none'}"
+    return refusal(where, f"is no known {what}; {advice}", BAD_SETTINGS)
+
+
+def names_in(schema: Any) -> dict[str, Any] | None:
+    """The properties of an object's schema, or None if it may take others too."""
+    if not isinstance(schema, dict) or any(word in schema for word in _MAY_TAKE_OTHERS):
+        return None
+    properties = schema.get("properties")
+    properties = properties if isinstance(properties, dict) else {}
+    return properties if schema.get("additionalProperties", not properties) is False else None
+
+
+def require_known(schema: Any, settings: Mapping[str, Any], where: Path) -> None:
+    if (properties := names_in(schema)) is None:
+        return
+    for name, value in settings.items():
+        if name not in properties:
+            raise unknown((*where, name), "setting", properties)
+        if isinstance(value, dict):
+            require_known(properties[name], value, (*where, name))
