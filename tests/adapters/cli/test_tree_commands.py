@@ -21,7 +21,7 @@ async def _grow(db):
     async with embedded(app, db) as client:
         file = await client.files.register(b"\xff" * 600_000, name="f.bin")
         chain = [drafts.attachments([file.file_id]), user(HOSTILE), call("plan"), call("fetch")]
-        tree_id = (await client.trees.append(chain, key="k", tool_settings={"t": {"a": 1}})).tree_id
+        tree_id = (await client.trees.append(chain, key="k", tool_settings={"ask": {}})).tree_id
 
         async def is_waiting():
             seen = await states(client, tree_id)

@@ -97,7 +97,7 @@ async def test_cancelling_gives_each_open_call_one_error_and_no_entry_call(engin
     closed = "expand{hold_a{!cancelled} echo{!cancelled} | hold_b{!cancelled}} echo{!cancelled}"
     assert await shape(client, tree_id) == closed
     more = call("echo", {"value": "on"}, label=["no-entry"])
-    assert await final_shape(client, more, tree_id=tree_id) == f"{closed} echo{{on}}"
+    assert await final_shape(client, more, tree_id=tree_id) == f"{closed[:-1]} echo{{on}}}}"
 
 
 async def test_cancelling_one_call_or_its_job_lets_the_rest_go_on(engine, client):
