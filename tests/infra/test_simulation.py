@@ -132,10 +132,10 @@ def a_step_that_is_forgotten(patch):
 
 
 def a_call_that_finishes_twice(patch):
-    def emit(real, unit, stream, body, *rest):
+    def emit(real, unit, stream, body, *rest, **named):
         if isinstance(body, trees.CallFinished):
-            real(unit, stream, body, *rest)
-        return real(unit, stream, body, *rest)
+            real(unit, stream, body, *rest, **named)
+        return real(unit, stream, body, *rest, **named)
 
     def apply(real, tree, event):
         if isinstance(event.body, trees.CallFinished) and event.body.node_id not in tree.calls:
@@ -148,10 +148,10 @@ def a_call_that_finishes_twice(patch):
 
 
 def a_call_that_ignores_its_prior(patch):
-    def emit(real, unit, stream, body, *rest):
+    def emit(real, unit, stream, body, *rest, **named):
         if isinstance(body, trees.CallOpened):
             body.after = None
-        return real(unit, stream, body, *rest)
+        return real(unit, stream, body, *rest, **named)
 
     around(patch, Unit, "emit", emit)
 
