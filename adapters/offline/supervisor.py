@@ -17,8 +17,8 @@ from typing import NoReturn
 
 from tasktrail.adapters.offline.contract import Home, environment
 from tasktrail.adapters.sdk.exceptions import SubprocessEnded
-from tasktrail.adapters.worker.lease import Lease
 from tasktrail.adapters.worker.offers import Offer, report_output
+from tasktrail.adapters.worker.replay import Replay
 from tasktrail.domain.jobs.handlers import OFFLINE
 
 _FAREWELL_S = 2
@@ -32,7 +32,8 @@ def offers(home: Home, handlers: Iterable[str]) -> list[Offer]:
     ]
 
 
-async def _supervise(home: Home, lease: Lease, threads: Executor) -> NoReturn:
+async def _supervise(home: Home, replay: Replay, threads: Executor) -> NoReturn:
+    lease = replay.lease
     assert lease.run
     process = await asyncio.create_subprocess_exec(
         *(sys.executable, "-m", "tasktrail", "offline-run"),

@@ -1,7 +1,7 @@
 """A server and a worker on this event loop, talking the same bytes as they would over NATS."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 
 from tasktrail.adapters.agent.embeddings import embedder_for
@@ -53,6 +53,8 @@ async def running(
     principal: str,
     concurrency: int = DEFAULT_CONCURRENCY,
     drain_s: float = 5,
+    hold_s: float = limits.HELD_S,
+    on_worker: Callable[[Worker], None] = lambda worker: None,
     judge: str | None = None,
     scheduler: str = "internal",
     embeddings: str | Model | None,
@@ -80,7 +82,10 @@ async def running(
             # No other worker can reach this server, so the leases that it found are dead.
             server.leases.lose_all()
             connection = connection_to(server, principal, None)
-            async with Worker(app, connection, concurrency=concurrency, drain_s=drain_s):
+            async with Worker(
+                app, connection, concurrency=concurrency, drain_s=drain_s, hold_s=hold_s
+            ) as worker:
+                on_worker(worker)
                 yield server
     finally:
         await asyncio.to_thread(store.close)

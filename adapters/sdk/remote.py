@@ -11,6 +11,7 @@ from tasktrail.adapters.sdk.connection import Connection
 from tasktrail.adapters.worker.app import App
 from tasktrail.adapters.worker.offers import Offer
 from tasktrail.adapters.worker.worker import Worker
+from tasktrail.domain import limits
 from tasktrail.domain.messages import Identity, parse
 
 
@@ -46,6 +47,7 @@ async def working(
     principal: str,
     concurrency: int,
     drain_s: float,
+    hold_s: float = limits.HELD_S,
     lane: str | None = None,
 ) -> AsyncIterator[Worker]:
     """Inside this block a worker runs, and waits for NATS and the server as long as it takes."""
@@ -53,7 +55,13 @@ async def working(
     async with (
         dial() as connection,
         Worker(
-            app, connection, concurrency=concurrency, drain_s=drain_s, connect_apart=dial, lane=lane
+            app,
+            connection,
+            concurrency=concurrency,
+            drain_s=drain_s,
+            hold_s=hold_s,
+            connect_apart=dial,
+            lane=lane,
         ) as worker,
     ):
         yield worker

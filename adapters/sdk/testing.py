@@ -15,7 +15,7 @@ from tasktrail.adapters.sdk.model import Model
 from tasktrail.adapters.server.server import Server
 from tasktrail.adapters.server.writer_thread import wall_clock
 from tasktrail.adapters.worker.app import App
-from tasktrail.adapters.worker.worker import DEFAULT_CONCURRENCY
+from tasktrail.adapters.worker.worker import DEFAULT_CONCURRENCY, Worker
 from tasktrail.commands.requests import Decision, Reply
 from tasktrail.commands.unit import Unit
 from tasktrail.domain import times
@@ -54,6 +54,7 @@ class Engine:
         self._now = now
         self._options = options
         self._running = AsyncExitStack()
+        self._workers: list[Worker] = []
 
     @property
     def now(self) -> datetime:
@@ -91,6 +92,7 @@ class Engine:
     async def restart(self, app: App | None = None) -> None:
         """Interrupt what runs, and start again on the same log. With `app`, it is a deploy."""
         await self._running.aclose()
+        self._workers.clear()
         self._app = app or self._app
         self._server = await self._start()
         # Until the worker's first poll has arrived, nothing would seem ready to run.
@@ -105,6 +107,7 @@ class Engine:
                 namespace="default",
                 principal="local",
                 drain_s=0,
+                on_worker=self._workers.append,
                 clock=lambda: self._now,
                 **self._options,
             )
@@ -113,6 +116,8 @@ class Engine:
     def _move(self, now: int) -> None:
         # Looking on both sides keeps the jump from being taken for a stall of the server.
         self._server.watchdog.look()
+        for worker in self._workers:
+            worker.hasten((now - self._now) / times.span(1))
         self._now = now
         self._server.watchdog.look()
 
@@ -149,7 +154,8 @@ async def engine(
     with TemporaryDirectory(prefix="tasktrail-test-") as folder:
         start = times.from_datetime(now) if now else wall_clock()
         options: dict[str, Any] = {"concurrency": concurrency, "projections": projections}
-        options |= {"judge": judge, "embeddings": embeddings}
+        # With nothing held, every wait is followed by a re-entry, which finds what does not replay.
+        options |= {"judge": judge, "embeddings": embeddings, "hold_s": 0}
         running = Engine(app, db or f"sqlite:///{folder}/trail.db", start, options)
         try:
             await running.restart()

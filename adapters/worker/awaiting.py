@@ -1,27 +1,31 @@
 """Catching a forgotten `await`, which would silently skip a step or an approval."""
 
+import asyncio
 from collections.abc import Callable, Coroutine
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar, cast
-
-from tasktrail.adapters.worker.lease import Lease
+from types import CoroutineType
+from typing import Any, ParamSpec, Protocol, TypeVar, cast
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
+class _Invocation(Protocol):
+    never_awaited: str | None
+
+
 class _Promise:
-    """Dies with its coroutine, and tells the lease if that never began."""
+    """Dies with its coroutine, and tells the invocation if that never began."""
 
-    __slots__ = ("lease", "name")
+    __slots__ = ("invocation", "name")
 
-    def __init__(self, lease: Lease, name: str) -> None:
-        self.lease: Lease | None = lease
+    def __init__(self, invocation: _Invocation, name: str) -> None:
+        self.invocation: _Invocation | None = invocation
         self.name = name
 
     def __del__(self) -> None:
-        if self.lease:
-            self.lease.never_awaited = self.name
+        if self.invocation:
+            self.invocation.never_awaited = self.name
 
 
 def must_be_awaited(
@@ -30,7 +34,7 @@ def must_be_awaited(
     """For the methods of a context."""
 
     async def run(promise: _Promise, arguments: Any, options: Any) -> T:
-        promise.lease = None
+        promise.invocation = None
         return await method(*arguments, **options)
 
     # Python's own warning names the coroutine.
@@ -38,6 +42,22 @@ def must_be_awaited(
 
     @wraps(method)
     def call(*arguments: P.args, **options: P.kwargs) -> Coroutine[Any, Any, T]:
-        return run(_Promise(cast(Any, arguments[0])._lease, method.__name__), arguments, options)
+        return run(_Promise(cast(Any, arguments[0])._replay, method.__name__), arguments, options)
 
     return call
+
+
+def excuse(coroutine: object) -> None:
+    """A call that is part of a task has not been forgotten, even if it is cancelled unstarted."""
+    if isinstance(coroutine, CoroutineType) and coroutine.cr_frame:
+        for value in coroutine.cr_frame.f_locals.values():
+            if type(value) is _Promise:
+                value.invocation = None
+            elif type(value) is CoroutineType and not value.cr_running and not value.cr_await:
+                excuse(value)
+
+
+def disown(task: asyncio.Task[Any] | None) -> None:
+    """Leave a task that will not be cancelled to itself, or `asyncio.run` would wait for ever."""
+    if task:
+        asyncio._unregister_task(task)

@@ -6,29 +6,35 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property, lru_cache, partial
-from typing import Any, Unpack
+from operator import itemgetter
+from typing import Any, NoReturn, Unpack
 
-from tasktrail.adapters.sdk.connection import Fields
+from tasktrail.adapters.sdk.connection import Fields, validated
 from tasktrail.adapters.sdk.exceptions import DependencyFailed, SignalTimeout
 from tasktrail.adapters.sdk.options import SpawnOptions
 from tasktrail.adapters.sdk.trees.files import Files
-from tasktrail.adapters.worker import sending
 from tasktrail.adapters.worker.awaiting import must_be_awaited
+from tasktrail.adapters.worker.calls import Call
+from tasktrail.adapters.worker.causes import cause_of
 from tasktrail.adapters.worker.job_tasks import JobTasks
 from tasktrail.adapters.worker.job_trees import JobTrees
 from tasktrail.adapters.worker.keyed import Keyed
-from tasktrail.adapters.worker.lease import Lease
-from tasktrail.adapters.worker.steps import Step, StepCall, Steps
+from tasktrail.adapters.worker.replay import Replay
+from tasktrail.adapters.worker.sending import Sends
+from tasktrail.adapters.worker.steps import Attempts, Step, StepCall, Steps, read
 from tasktrail.commands.jobs import control, spawning, waits
+from tasktrail.commands.jobs.notes import DecidePatch
 from tasktrail.commands.trees import running
 from tasktrail.commands.usage import RecordUsage
 from tasktrail.domain.access import destination_of
+from tasktrail.domain.annotations import Codec, codec_of
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs.events import Condition, FailurePolicy
 from tasktrail.domain.jobs.retry import Retry
 from tasktrail.domain.jobs.views import JobResult
 from tasktrail.domain.messages import parse
 from tasktrail.domain.tasks.views import RunContext
+from tasktrail.domain.values import checked
 
 logger = logging.getLogger(__name__)
 
@@ -50,10 +56,17 @@ class Batch:
     job_ids: list[str]
 
 
-class Context(Keyed):
-    """One invocation of one job. A wait that cannot be answered ends the invocation."""
+class ContinueAsNew(BaseException):
+    """Leaves the handler. `except Exception` does not catch it."""
 
-    def __init__(self, lease: Lease, threads: Executor, dependencies: dict[str, JobResult]) -> None:
+
+class Context(Keyed):
+    """One invocation of one job. Its calls may be open together, under any asyncio construct."""
+
+    def __init__(
+        self, replay: Replay, threads: Executor, dependencies: dict[str, JobResult]
+    ) -> None:
+        lease = replay.lease
         claim = lease.claim
         self.job_id: str = lease.job_id
         self.owner: str = claim["owner"]
@@ -66,18 +79,22 @@ class Context(Keyed):
         """The results of the dependencies that the job was spawned with, by alias."""
         self.run: RunContext | None = lease.run
         """The run of a task that the job is part of."""
-        self._lease = lease
-        self._threads = threads
-        self._steps = Steps(lease, threads)
-        self._latest_step: Fields = {}
+        self._lease, self._replay, self._threads = lease, replay, threads
+        self._attempts = Attempts(replay, threads)
+        self._steps = Steps(replay, self._attempts)
+        replay.branches.context = self
+
+    @cached_property
+    def _sends(self) -> Sends:
+        return Sends(self._replay, self._attempts)
 
     @cached_property
     def trees(self) -> JobTrees:
-        return JobTrees(self._lease)
+        return JobTrees(self._replay)
 
     @cached_property
     def tasks(self) -> JobTasks:
-        return JobTasks(self._lease)
+        return JobTasks(self._replay)
 
     @cached_property
     def files(self) -> Files:
@@ -93,10 +110,15 @@ class Context(Keyed):
         input_schema: Mapping[str, Any] | bool | None = None,
         output_schema: Mapping[str, Any] | bool | None = None,
         retry: Retry | None = None,
+        *,
+        timeout_s: float | None = None,
+        returns: Any = None,
+        record_input: bool = False,
     ) -> Any:
         """Run `callback` until its output is recorded, and from then on return that output.
 
-        It runs at least once: a crash between its effect and the commit repeats the effect.
+        It runs at least once: a crash between its effect and the commit repeats the effect. The
+        output is plain JSON, or of the type `returns`. An attempt that outlasts `timeout_s` fails.
         """
         if not callable(callback):
             raise TypeError(
@@ -104,9 +126,9 @@ class Context(Keyed):
             )
         fields = {"key": key, "version": version, "input": input, "retry": retry}
         schemas = {"input_schema": input_schema, "output_schema": output_schema}
-        call = parse(StepCall, fields | schemas)
-        self._latest_step = {"step_key": call.key, "step_version": call.version}
-        return await self._steps.run(call, callback)
+        options = {"timeout_s": timeout_s, "record_input": record_input}
+        call = parse(StepCall, fields | schemas | options)
+        return await self._steps.run(call, callback, _codec(returns))
 
     @must_be_awaited
     async def spawn(
@@ -117,23 +139,29 @@ class Context(Keyed):
             spawning.SpawnChild, {"handler": handler, "key": key, **options, **self._lease.proof}
         )
         fingerprint = command.content_fingerprint(without=spawning.NOT_IDENTITY)
-        if entry := self._earlier("child", key, fingerprint):
-            return spawning.SpawnResult(job_id=await self._lease.value(entry), key=key)
-        result = await self._send("spawn", command)
-        if not result["handler_known"]:
-            _warn_once_of(handler)
-        child = {"kind": "child", "key": key, "fingerprint": fingerprint, "value": result["job_id"]}
-        self._lease.journal.add(child)
-        return spawning.SpawnResult(**result)
+
+        def child_id(result: Fields) -> str:
+            if not result["handler_known"]:
+                _warn_once_of(handler)
+            return str(result["job_id"])
+
+        child = await self._send("spawn", command, "child", key, fingerprint, child_id)
+        return spawning.SpawnResult(job_id=child.value(), key=key)
 
     @must_be_awaited
-    async def send_once(self, key: str, callback: Callable[[Step], Any], input: Any = None) -> Any:
+    async def send_once(
+        self, key: str, callback: Callable[[Step], Any], input: Any = None, *, returns: Any = None
+    ) -> Any:
         """Run `callback` at most once for this key, among all the jobs of one run, or root.
 
-        Later calls return its output, or raise `SendFailed`. After a crash between the reservation
-        and the record they raise `SendPending`, until a person has settled it.
+        Later calls with the same input return its output, or raise `SendFailed`. After a crash
+        between the reservation and the record they raise `SendPending`, until a person settles it.
         """
-        return await sending.send_once(self._lease, self._threads, key, callback, input)
+        if not callable(callback):
+            raise TypeError(
+                f"send {key!r} needs a function to call, not a {type(callback).__name__}"
+            )
+        return await self._sends.run(key, callback, input, _codec(returns))
 
     @must_be_awaited
     async def record_usage(
@@ -151,8 +179,11 @@ class Context(Keyed):
         """
         tokens = {"input_tokens": input_tokens, "output_tokens": output_tokens}
         fields = {"key": key, "model": model, "cached_tokens": cached_tokens, **tokens}
-        command = parse(RecordUsage, fields | self._latest_step | self._lease.proof)
-        await self._send("record_usage", command)
+        if step := self._replay.scope.step or self._replay.latest_step:
+            fields |= {"step_key": step[1], "step_version": step[2]}
+        await self._lease.command(
+            "record_usage", validated(RecordUsage, fields | self._lease.proof)
+        )
 
     @must_be_awaited
     async def call_tool(
@@ -162,6 +193,7 @@ class Context(Keyed):
         arguments: Mapping[str, Any] | None = None,
         *,
         once: str | None = None,
+        returns: Any = None,
     ) -> Any:
         """Run a tool as a child job, and give its value. Raises `DependencyFailed` if it fails.
 
@@ -170,25 +202,24 @@ class Context(Keyed):
         given = dict(arguments) if isinstance(arguments, Mapping) else arguments
         fields = {"key": key, "name": name, "arguments": given, "once": once}
         command = parse(running.CallTool, fields | self._lease.proof)
-        child = {"kind": "child", "key": key, "fingerprint": command.identity()}
-        entry = self._earlier("child", key, child["fingerprint"])
-        if entry is None:
-            job_id = (await self._send("call_tool", command))["job_id"]
-            entry = self._lease.journal.add({**child, "value": job_id})
-        job_id = await self._lease.value(entry)
-        return (await self._join(f"tool/{job_id}", {name: job_id}, {}))[name].output
+        codec, identity = _codec(returns), command.identity()
+        child = await self._send("call_tool", command, "child", key, identity, itemgetter("job_id"))
+        job_id = child.value()
+        output = (await self._join(f"tool/{job_id}", {name: job_id}, {}))[name].output
+        return codec.read(output, "output") if codec else output
 
     @must_be_awaited
     async def cancel(self, job_id: str) -> control.Cancellation:
         """Cancel a job and all that it spawned. A re-entry gets the first result."""
         command = parse(control.CancelFromJob, {"target_id": job_id, **self._lease.proof})
-        entry = self._earlier("cancel", job_id)
-        if entry is None:
-            result = await self._send("cancel", command)
+
+        def result_of(result: Fields) -> Fields:
             if self.job_id in result["cancelled_job_ids"]:
                 self._lease.stop()
-            entry = self._lease.journal.add({"kind": "cancel", "key": job_id, "value": result})
-        return control.Cancellation(**await self._lease.value(entry))
+            return result
+
+        cancelled = await self._send("cancel", command, "cancel", job_id, None, result_of)
+        return control.Cancellation(**cancelled.value())
 
     @must_be_awaited
     async def wait_for_dependencies(
@@ -217,29 +248,56 @@ class Context(Keyed):
         prompt: str | None = None,
         schema: Mapping[str, Any] | bool | None = None,
         senders: Sequence[str] | None = None,
+        *,
+        returns: Any = None,
     ) -> Signal:
-        """Wait for `job.signal`, or raise `SignalTimeout`. With `senders`, only theirs count."""
+        """Wait for `job.signal`, or raise `SignalTimeout`. With `senders`, only theirs count.
+
+        With `returns`, the payload has that type, which is also the default `schema`.
+        """
+        codec = _codec(returns)
         fields = {
             "key": key,
             "name": name,
             "timeout_s": timeout_s,
             "prompt": prompt,
-            "payload_schema": schema,
+            "payload_schema": codec.input_schema() if codec and schema is None else schema,
             "senders": list(senders) if isinstance(senders, tuple) else senders,
         }
-        entry = await self._wait("wait_for_signal", waits.WaitForSignal, fields)
-        if entry.fields["outcome"] == "timed_out":
+        wait = await self._wait("wait_for_signal", waits.WaitForSignal, fields)
+        if wait.fields["outcome"] == "timed_out":
+            self._replay.went_wrong(wait)
             raise SignalTimeout(f"no signal {name!r} came within {timeout_s:g} s")
-        sent_at = datetime.fromisoformat(entry.fields["at"])
-        return Signal(await self._lease.value(entry), entry.fields["principal"], sent_at)
+        sent_at = datetime.fromisoformat(wait.fields["at"])
+        return Signal(read(wait, codec, "payload"), wait.fields["principal"], sent_at)
 
     @must_be_awaited
     async def now(self, key: str) -> datetime:
         """The time at which the job first reached this key."""
         command = parse(waits.RecordTime, {"key": key, **self._lease.proof})
-        entry = self._earlier("time", key)
-        entry = entry or self._lease.journal.add((await self._send("now", command))["entry"])
-        return datetime.fromisoformat(entry.fields["at"])
+        recorded = await self._send("now", command, "time", key, None)
+        return datetime.fromisoformat(recorded.fields["at"])
+
+    @must_be_awaited
+    async def patched(self, key: str) -> bool:
+        """False for a job that has passed this point on older code, and true otherwise."""
+        lease, replay = self._lease, self._replay
+        parse(DecidePatch, {"key": key, "applies": True, **lease.proof})
+
+        async def decide(call: Call) -> None:
+            # Older code has been here if it has recorded something that this entry has yet to do.
+            applies = not any(replay.notes.missing(after=replay.conductor.replayed))
+            await lease.record("patch", {"key": key, "applies": applies}, itemgetter("entry"))
+
+        return bool((await replay.call(("patch", key, ""), None, decide)).value())
+
+    def continue_as_new(self, input: Any = None) -> NoReturn:
+        """Start the handler afresh with this input and an empty history, under the same job id."""
+        if step := self._replay.scope.call_id:
+            message = f"ctx.continue_as_new was called inside {step[0]} {step[1]!r}; call it after"
+            raise TasktrailError("invalid", message)
+        self._replay.continuation = {"input": checked(input, "input")}
+        raise ContinueAsNew
 
     @must_be_awaited
     async def spawn_children(
@@ -249,12 +307,9 @@ class Context(Keyed):
         specs = [_child_spec(number, child) for number, child in enumerate(children)]
         fields = {"key": key, "children": specs, "max_concurrency": max_concurrency}
         command = parse(spawning.SpawnChildren, fields | self._lease.proof)
-        if entry := self._earlier(
-            "batch", key, command.content_fingerprint(without=spawning.NOT_IDENTITY)
-        ):
-            batch_id = entry.fields["batch_id"]
-        else:
-            batch_id = await self._lease.spawn_batch(command.model_dump(exclude_defaults=True))
+        identity = command.content_fingerprint(without=spawning.NOT_IDENTITY)
+        batch = await self._send("spawn_children", command, "batch", key, identity)
+        batch_id = batch.fields["batch_id"]
         return Batch(batch_id, list(self._lease.journal.batches[batch_id]))
 
     @must_be_awaited
@@ -282,11 +337,23 @@ class Context(Keyed):
     ) -> dict[str, JobResult]:
         aliases = dict(dependencies) if isinstance(dependencies, Mapping) else dependencies
         fields = {"key": key, "dependencies": aliases, **settings}
-        entry = await self._wait("wait_for_dependencies", waits.WaitForDependencies, fields)
-        results = await self._lease.results(entry)
-        if entry.fields["outcome"] == "join_failed":
-            raise DependencyFailed(*results.popitem())
+        wait = await self._wait("wait_for_dependencies", waits.WaitForDependencies, fields)
+        results = by_alias(wait.value())
+        if any(result.status != "succeeded" for result in results.values()):
+            self._replay.went_wrong(wait)
+        if wait.fields["outcome"] == "join_failed":
+            alias, result = results.popitem()
+            cause = cause_of(result.error) if result.error else None
+            raise DependencyFailed(alias, result) from cause
         return {alias: results[alias] for alias in aliases if alias in results}
+
+
+def by_alias(results: list[Fields]) -> dict[str, JobResult]:
+    return {result["alias"]: JobResult.model_validate(result) for result in results}
+
+
+def _codec(returns: Any) -> Codec | None:
+    return None if returns is None else codec_of(returns)
 
 
 @lru_cache(maxsize=256)

@@ -1,6 +1,7 @@
 """How an exception becomes a recorded failure."""
 
 import traceback
+from types import FrameType
 from typing import Any
 
 from tasktrail.adapters.sdk.exceptions import (
@@ -13,6 +14,7 @@ from tasktrail.adapters.sdk.exceptions import (
     SubprocessEnded,
     Unrecoverable,
 )
+from tasktrail.adapters.worker.causes import record_of
 from tasktrail.domain import limits, quotas
 from tasktrail.domain.errors import TasktrailError, shorten
 from tasktrail.domain.trees.tools import BAD_ARGUMENTS, UNRECOVERABLE
@@ -36,8 +38,26 @@ def _trace(error: BaseException) -> str:
     return "".join(traceback.format_exception(type(error), error, frames))
 
 
+def call_site() -> str:
+    """The user's frames that have led here, for an error that is never raised through them."""
+    frames: list[tuple[FrameType, int]] = []
+    for frame, line in traceback.walk_stack(None):
+        module = frame.f_globals.get("__name__", "")
+        if module.startswith("asyncio.") or (frames and module.endswith("worker.invocation")):
+            break
+        if not module.startswith(_PLUMBING):
+            frames.append((frame, line))
+    lines = traceback.StackSummary.extract(reversed(frames)).format()
+    return shorten("".join(lines), limits.TEXT_CHARS)
+
+
 def as_failure(error: BaseException, code: str = "exception") -> dict[str, Any]:
     """The `error` of `lease.fail` and `lease.fail_step`."""
+    if isinstance(error, BaseExceptionGroup):
+        # A task group wraps what its tasks raise, and that should fail the job as it would bare.
+        inside = [as_failure(one, code) for one in error.exceptions]
+        retryable = all(one["retryable"] for one in inside)
+        return inside[0] | {"retryable": retryable, "raised": record_of(error)}
     retryable = not isinstance(error, NonRetryable)
     if isinstance(error, TasktrailError):
         if code == "exception":
@@ -52,10 +72,14 @@ def as_failure(error: BaseException, code: str = "exception") -> dict[str, Any]:
     inner = error.error.code if isinstance(error, StepFailed | SendFailed) else None
     if isinstance(error, Unrecoverable) or inner == UNRECOVERABLE:
         code = UNRECOVERABLE
-    trace = _trace((error.__cause__ or error) if isinstance(error, StepFailed) else error)
+    trace, raised = _trace(error), record_of(error)
+    if isinstance(error, StepFailed | SendFailed):
+        trace = error.error.traceback or trace
+        raised = error.error.raised.model_dump() if error.error.raised else raised
     return {
         "code": code,
         "message": shorten(message, limits.TEXT_CHARS // 4),
         "retryable": retryable,
         "traceback": shorten(trace, limits.TEXT_CHARS),
+        "raised": raised,
     }

@@ -1,4 +1,4 @@
-"""Keeping a worker's leases alive, and hearing at once of those that were cancelled or paused."""
+"""Keeping a worker's leases alive, and hearing at once of jobs cancelled, paused or answered."""
 
 import asyncio
 import logging
@@ -25,13 +25,15 @@ class Heartbeats:
 
     async def beat(self, connection: Connection) -> None:
         paused: list[str] = []
+        answered: dict[str, int] = {}
         lost: dict[str, int] = {}
         while True:
             # A handler that blocks the worker's loop keeps its lost lease in `held` meanwhile.
             held = self.held.copy()
             lost = {job_id: token for job_id, token in lost.items() if held.get(job_id) == token}
             leases = {job_id: token for job_id, token in held.items() if job_id not in lost}
-            beat = {"worker_id": self._worker_id, "leases": leases, "paused": paused}
+            beat: Fields = {"worker_id": self._worker_id, "leases": leases, "paused": paused}
+            beat["answered"] = {job_id: answered[job_id] for job_id in answered.keys() & leases}
             try:
                 news = await connection.call(
                     "command.worker.heartbeat", beat | {"timeout_s": limits.WAIT_S}
@@ -40,7 +42,7 @@ class Heartbeats:
                 logger.error("a heartbeat was refused: %s", error)
                 await asyncio.sleep(1)
                 continue
-            paused = news["paused"]
+            paused, answered = news["paused"], news["answered"]
             lost |= news["lost"]
             self._loop.call_soon_threadsafe(self._on_news, news, leases)
 

@@ -1,66 +1,144 @@
 """One run of a handler from its top, and the report of how it ended."""
 
 import asyncio
+import contextvars
 import logging
+from collections.abc import Callable
 from concurrent.futures import Executor
 from contextlib import suppress
 
 from tasktrail.adapters.sdk import tracing
 from tasktrail.adapters.sdk.connection import Fields
-from tasktrail.adapters.worker.failures import as_failure
+from tasktrail.adapters.worker.calls import Call
+from tasktrail.adapters.worker.failures import as_failure, call_site
 from tasktrail.adapters.worker.lease import Lease
+from tasktrail.adapters.worker.loop_hooks import WATCHER, LoopHooks
 from tasktrail.adapters.worker.offers import Offer
+from tasktrail.adapters.worker.replay import Replay
 from tasktrail.domain.errors import TasktrailError, shorten
 
 logger = logging.getLogger(__name__)
 
+Report = tuple[str, Fields]
+"""The lease command that ends an invocation."""
 
-async def run(lease: Lease, offer: Offer, threads: Executor) -> None:
-    try:
-        with suppress(asyncio.CancelledError), tracing.invocation(lease.claim):
-            outcome = await _outcome(lease, offer, threads)
-            # News of the lease's end can overtake the reply, and that interrupts no handler.
-            with suppress(asyncio.CancelledError):
-                await _report(lease, *outcome)
-    except TasktrailError as error:
+
+class Invocation:
+    def __init__(
+        self,
+        lease: Lease,
+        offer: Offer,
+        threads: Executor,
+        hooks: LoopHooks,
+        hold: Callable[["Invocation"], bool],
+    ) -> None:
+        """`hold` is asked when the job suspends. If it says no, the invocation ends."""
+        self.lease = lease
+        self.offer = offer
+        self._threads = threads
+        self.task = asyncio.create_task(self._run())
+        self.replay = Replay(lease, self.task, hooks, lambda: hold(self), self._fail_now)
+        self.failing: asyncio.Task[None] | None = None
+
+    async def _run(self) -> None:
+        lease = self.lease
+        try:
+            with suppress(asyncio.CancelledError), tracing.invocation(lease.claim):
+                report = await self.outcome()
+                # News of the lease's end can overtake the reply, and that interrupts no handler.
+                with suppress(asyncio.CancelledError):
+                    await self._report(*report)
+        except TasktrailError as error:
+            self._could_not_report(error)
+        finally:
+            lease.end()
+
+    async def outcome(self) -> Report:
+        lease, replay = self.lease, self.replay
+        try:
+            await lease.read_run()
+            await lease.catch_up(lease.claim["journal_end"])
+            WATCHER.set(replay.top)
+            returned = await self.offer.run(replay, self._threads)
+            lease.require_held()
+            replay.require_awaited()
+        except (KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as error:
+            # Even SystemExit, or a cancellation that is not the lease's, fails only this job.
+            lease.require_held()
+            if isinstance(error, asyncio.CancelledError) and self.task.cancelling():
+                raise
+            if replay.continuation is None:
+                return await self._failure(as_failure(error))
+        WATCHER.set(None)
+        await replay.conductor.finish(_was_left_to_run)
+        replay.conductor.abandon_all()
+        await replay.notes.send()
+        if replay.continuation:
+            return "continue", replay.continuation
+        try:
+            return self.offer.report(lease, returned)
+        except TasktrailError as error:
+            return "fail", {"error": as_failure(error, "invalid_output")}
+
+    async def _failure(self, error: Fields) -> Report:
+        """What was given up on the way here is not noted, so that another attempt can try it."""
+        WATCHER.set(None)
+        conductor = self.replay.conductor
+        await conductor.finish(_is_being_sent)
+        conductor.stop()
+        acted_on = sorted(self.replay.acted_on) if conductor.has_conducted else None
+        return "fail", {"error": error, "acted_on": acted_on}
+
+    async def _report(self, name: str, fields: Fields) -> None:
+        if name == "fail":
+            self._log_failure(fields["error"])
+        try:
+            await self.lease.command(name, fields)
+        except TasktrailError as error:
+            tracing.failed(error.code)
+            await self.lease.command("fail", {"error": as_failure(error)})
+
+    def _fail_now(self, error: TasktrailError) -> None:
+        """From a task of its own, because the handler may never give its task back."""
+        failure = as_failure(error)
+        failure["traceback"] = call_site() or failure["traceback"]
+        self._log_failure(failure)
+
+        async def report() -> None:
+            try:
+                await self.lease.send("fail", {"error": failure})
+            except TasktrailError as refusal:
+                self._could_not_report(refusal)
+
+        self.failing = asyncio.create_task(report(), context=contextvars.Context())
+
+    def _log_failure(self, error: Fields) -> None:
+        lease, message = self.lease, "job %s of %r failed: %r"
+        cause = shorten(error["message"])
+        logger.warning(
+            message, lease.job_id, lease.claim["handler"], cause, extra=self._log_fields()
+        )
+        tracing.failed(error["code"])
+
+    def _could_not_report(self, error: TasktrailError) -> None:
         # The lease will run out, and the job's count of lost leases keeps this from looping.
         message = "could not report the end of job %s: %s"
-        logger.error(message, lease.job_id, error, extra=_log_fields(lease))
-    finally:
-        lease.over = True
+        logger.error(message, self.lease.job_id, error, extra=self._log_fields())
+
+    def _log_fields(self) -> dict[str, str]:
+        return {"job_id": self.lease.job_id, "handler": self.lease.claim["handler"]}
 
 
-def _log_fields(lease: Lease) -> dict[str, str]:
-    return {"job_id": lease.job_id, "handler": lease.claim["handler"]}
+def _is_being_sent(call: Call) -> bool:
+    """Cut short, it would be pending until a person has settled it."""
+    return call.id[0] == "send" and call.state == "performing"
 
 
-async def _outcome(lease: Lease, offer: Offer, threads: Executor) -> tuple[str, Fields]:
-    try:
-        await lease.catch_up()
-        returned = await offer.run(lease, threads)
-        lease.require_running()
-    except (KeyboardInterrupt, GeneratorExit):
-        raise
-    except BaseException as error:
-        # Even SystemExit, or a cancellation that did not come from the lease, fails only this job.
-        lease.require_held()
-        if isinstance(error, asyncio.CancelledError) and lease.task and lease.task.cancelling():
-            raise
-        return "fail", {"error": as_failure(error)}
-    try:
-        return offer.report(lease, returned)
-    except TasktrailError as error:
-        return "fail", {"error": as_failure(error, "invalid_output")}
-
-
-async def _report(lease: Lease, name: str, fields: Fields) -> None:
-    if name == "fail":
-        handler, cause = lease.claim["handler"], shorten(fields["error"]["message"])
-        message = "job %s of %r failed: %r"
-        logger.warning(message, lease.job_id, handler, cause, extra=_log_fields(lease))
-        tracing.failed(fields["error"]["code"])
-    try:
-        await lease.command(name, fields)
-    except TasktrailError as error:
-        tracing.failed(error.code)
-        await lease.command("fail", {"error": as_failure(error)})
+def _was_left_to_run(call: Call) -> bool:
+    """An effect in a task that nothing has awaited. The loser of a race is not wanted any more."""
+    if call.id[0] in ("wait", "timeout") or call.state not in ("new", "performing", "ready"):
+        return False
+    was_awaited = call.branch is not None and all(one.was_awaited for one in call.branch.lineage())
+    return _is_being_sent(call) or not was_awaited

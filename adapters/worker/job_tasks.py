@@ -6,7 +6,7 @@ from tasktrail.adapters.sdk.tasks.options import TaskChanges, TaskOptions
 from tasktrail.adapters.sdk.tasks.reading import TaskReader
 from tasktrail.adapters.worker.awaiting import must_be_awaited
 from tasktrail.adapters.worker.keyed import Keyed
-from tasktrail.adapters.worker.lease import Lease
+from tasktrail.adapters.worker.replay import Replay
 from tasktrail.commands.tasks.defining import TaskSaved
 from tasktrail.commands.tasks.firing import RunStarted
 from tasktrail.commands.tasks.from_jobs import CommandFromJob
@@ -15,9 +15,9 @@ from tasktrail.commands.tasks.from_jobs import CommandFromJob
 class JobTasks(TaskReader, Keyed):
     """Reads see the present, so put in a step what a re-entry must see unchanged."""
 
-    def __init__(self, lease: Lease) -> None:
-        super().__init__(lease)
-        self._lease = lease
+    def __init__(self, replay: Replay) -> None:
+        super().__init__(replay.lease)
+        self._lease, self._replay = replay.lease, replay
 
     @must_be_awaited
     async def command(self, key: str, name: str, /, **fields: Any) -> dict[str, Any]:

@@ -1,13 +1,14 @@
 """`ctx.trees`: a job's keyed commands on trees, as its owner."""
 
 from collections.abc import Sequence
-from typing import Unpack
+from typing import Any, Unpack
 
+from tasktrail.adapters.sdk.connection import Fields
 from tasktrail.adapters.sdk.options import TreeOptions
 from tasktrail.adapters.sdk.trees.reading import TreeReader
 from tasktrail.adapters.worker.awaiting import must_be_awaited
 from tasktrail.adapters.worker.keyed import Keyed
-from tasktrail.adapters.worker.lease import Lease
+from tasktrail.adapters.worker.replay import Replay
 from tasktrail.commands.trees import from_jobs
 from tasktrail.commands.trees.appending import Appended, OnError
 from tasktrail.commands.trees.saying import OnBusy
@@ -18,9 +19,9 @@ from tasktrail.domain.trees.views import Node, Turn
 class JobTrees(TreeReader, Keyed):
     """Reads see the tree as it is now, so put in a step what a re-entry must see unchanged."""
 
-    def __init__(self, lease: Lease) -> None:
-        super().__init__(lease)
-        self._lease = lease
+    def __init__(self, replay: Replay) -> None:
+        super().__init__(replay.lease)
+        self._lease, self._replay = replay.lease, replay
 
     @must_be_awaited
     async def append(
@@ -54,16 +55,20 @@ class JobTrees(TreeReader, Keyed):
         fields = {"text": text, "files": files and list(files), **where, **options}
         said = await self._once("say", from_jobs.SayFromJob, fields)
         awaited = {"key": f"turn/{key}", "tree_id": said["tree_id"], "turn": said["turn"]}
-        await self._wait("wait_for_tree", from_jobs.WaitForTreeFromJob, awaited)
+        await self._wait_for_tree(awaited)
         return await self._turn(said["tree_id"], said["turn"], 0)
 
     @must_be_awaited
     async def wait(self, key: str, tree_id: str) -> Node | None:
         """Wait until no call is open. Gives the last value under the call that finished last."""
         fields = {"key": key, "tree_id": tree_id}
-        entry = await self._wait("wait_for_tree", from_jobs.WaitForTreeFromJob, fields)
-        answer_id = await self._lease.value(entry)
+        answer_id = await self._wait_for_tree(fields)
         return next(iter(await self.get(tree_id, [answer_id] if answer_id else [])), None)
+
+    async def _wait_for_tree(self, fields: Fields) -> Any:
+        wait = await self._wait("wait_for_tree", from_jobs.WaitForTreeFromJob, fields)
+        self._replay.went_wrong(wait)  # A tree that has finished may have failed.
+        return wait.value()
 
     @must_be_awaited
     async def cancel(self, key: str, tree_id: str, node_id: str | None = None) -> int:

@@ -1,41 +1,63 @@
 """A job's keyed calls: answered from its journal where they were made before, and else sent."""
 
+from collections.abc import Callable
 from typing import Any
 
 from tasktrail.adapters.sdk.connection import Fields
-from tasktrail.adapters.worker.journal import Entry
+from tasktrail.adapters.worker.calls import Call
 from tasktrail.adapters.worker.lease import Lease
-from tasktrail.commands.jobs.guards import key_conflict
-from tasktrail.commands.jobs.waits import KeyedCall
+from tasktrail.adapters.worker.replay import Replay
+from tasktrail.commands.jobs.waits import KeyedCall, OpenWait
 from tasktrail.domain.messages import Message, parse
+
+_ONCE_ONLY = {"sleep": "sleep", "wait_for_signal": "wait for a signal"}
+"""Asked again, a join gives the same results. These would return at once, with nothing new."""
 
 
 class Keyed:
     _lease: Lease
+    _replay: Replay
 
-    async def _wait(self, name: str, model: type[KeyedCall], fields: Fields) -> Entry:
-        command = parse(model, fields | self._lease.proof)
-        if entry := self._earlier("wait", command.key, command.identity()):
-            return entry
-        answer = await self._send(name, command)
-        if answer["entry"] is None:
-            self._lease.suspended(answer["journal_end"])
-        return self._lease.journal.add(answer["entry"])
+    async def _wait(self, name: str, model: type[OpenWait], fields: Fields) -> Call:
+        lease, replay = self._lease, self._replay
+        command = parse(model, fields | lease.proof)
+        fingerprint, what = command.identity(), _ONCE_ONLY.get(name)
+        if what:
+            replay.use_once(("wait", command.key, ""), what)
+        key = replay.wait_key(command.key, may_repeat=what is None)
+        opened = {"kind": "open", "call": "wait", "key": key, "fingerprint": fingerprint}
+
+        async def perform(call: Call) -> None:
+            sent = command.model_dump(exclude_defaults=True) | {"key": key}
+            await replay.conductor.send_wait(
+                call, name, sent, lambda got: not got["entry"], lambda got: got["entry"] or opened
+            )
+
+        return await replay.call(("wait", key, ""), fingerprint, perform)
 
     async def _once(self, name: str, model: type[KeyedCall], fields: Fields) -> Any:
         """The result of a command on something other than a job."""
         command = parse(model, fields | self._lease.proof)
-        sent = {"kind": "command", "key": command.key, "fingerprint": command.identity()}
-        entry = self._earlier("command", command.key, sent["fingerprint"])
-        entry = entry or self._lease.journal.add({**sent, "value": await self._send(name, command)})
-        return await self._lease.value(entry)
+        sent = await self._send(name, command, "command", command.key, command.identity(), dict)
+        return sent.value()
 
-    def _earlier(self, kind: str, key: str, fingerprint: str | None = None) -> Entry | None:
-        self._lease.require_running()
-        entry = self._lease.journal.get(kind, key)
-        if entry and entry.fields.get("fingerprint") != fingerprint:
-            raise key_conflict(kind, key)
-        return entry
+    async def _send(
+        self,
+        name: str,
+        command: Message,
+        kind: str,
+        key: str,
+        fingerprint: str | None,
+        value_of: Callable[[Fields], Any] | None = None,
+    ) -> Call:
+        """A call that one command answers. `value_of` gives its entry's value from the result."""
 
-    async def _send(self, name: str, command: Message) -> Any:
-        return await self._lease.command(name, command.model_dump(exclude_defaults=True))
+        def made(result: Fields) -> Fields | None:
+            if value_of is None:
+                return result.get("entry")
+            return {"kind": kind, "key": key, "fingerprint": fingerprint, "value": value_of(result)}
+
+        async def perform(call: Call) -> None:
+            await self._lease.record(name, command.model_dump(exclude_defaults=True), made)
+
+        return await self._replay.call((kind, key, ""), fingerprint, perform)

@@ -1,49 +1,89 @@
 """A worker's hold on one job: the calls made under its token, and how that hold ends."""
 
 import asyncio
-from collections.abc import Awaitable
+import contextvars
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NoReturn, TypeVar
 
-import orjson
-
-from tasktrail.adapters.sdk.connection import Connection, Fields
+from tasktrail.adapters.sdk.connection import Connection, Fields, with_values
 from tasktrail.adapters.sdk.fetching import all_items
 from tasktrail.adapters.worker.journal import Entry, Journal
-from tasktrail.domain.caches import SizedCache
+from tasktrail.adapters.worker.loop_hooks import WATCHER
+from tasktrail.domain import limits
 from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.jobs.views import JobResult
 from tasktrail.domain.tasks.views import RunContext
+from tasktrail.domain.values import compact_json
 
 T = TypeVar("T")
 
 
 class Lease:
-    """When it ends, the handler's task is cancelled, which `except Exception` does not catch."""
+    """One invocation keeps one of these, through each claim of its job that it goes on under."""
 
-    def __init__(
-        self, connection: Connection, claim: Fields, journals: SizedCache[Journal]
-    ) -> None:
-        self.claim = claim
+    is_dry = False
+    """True if the handler is only being checked, and nothing may take effect."""
+
+    def __init__(self, connection: Connection, claim: Fields, journal: Journal) -> None:
         self.job_id: str = claim["job_id"]
-        self.token: int = claim["token"]
-        self.proof: Fields = {"job_id": self.job_id, "token": self.token}
-        self.journal = journals.take(self.job_id) or Journal()
-        self.task: asyncio.Task[None] | None = None
+        self.journal = journal
         self.run: RunContext | None = None
         self.over = self.paused = self.draining = False
-        self.never_awaited: str | None = None
+        self.answered = 0
+        """The last journal entry that a heartbeat has told of."""
+        self.on_end: Callable[[], None] = lambda: None
+        self.is_suspending = False
+        self.after_suspending: list[Callable[[], None]] = []
         self.contexts = connection.contexts
         self._connection = connection
-        self._journals = journals
-        self._unanswered = 0
+        self._renewed: asyncio.Event | None = None
+        self._fetching = asyncio.Lock()
+        self.renew(claim)
+
+    def renew(self, claim: Fields) -> None:
+        self.claim = claim
+        self.token: int = claim["token"]
+        self.proof: Fields = {"job_id": self.job_id, "token": self.token}
+        self.paused = False
+        if self._renewed:
+            self._renewed.set()
+            self._renewed = None
+
+    @contextmanager
+    def suspending(self) -> Iterator[None]:
+        """Around a command that may suspend the job. Its reply says what becomes of the lease."""
+        self.is_suspending = True
+        try:
+            yield
+        finally:
+            self.is_suspending = False
+            while self.after_suspending:
+                then = self.after_suspending.pop(0)
+                asyncio.get_running_loop().call_soon(then, context=contextvars.Context())
+
+    def lapse(self) -> None:
+        """The job is suspended, and the invocation is held for its next claim."""
+        self._renewed = asyncio.Event()
+
+    @property
+    def has_lapsed(self) -> bool:
+        return self._renewed is not None
+
+    async def renewal(self) -> None:
+        while self._renewed:
+            await self._renewed.wait()
+        self.require_held()
 
     def end(self) -> None:
         if not self.over:
             self.over = True
-            if self.task and self.task is not asyncio.current_task():
-                self.task.cancel()
+            if self._renewed:
+                self._renewed.set()
+                self._renewed = None
+            self.on_end()
 
     def stop(self) -> NoReturn:
+        """`except Exception` does not catch this."""
         self.end()
         raise asyncio.CancelledError
 
@@ -51,91 +91,101 @@ class Lease:
         if self.over:
             raise asyncio.CancelledError
 
-    def require_running(self) -> None:
-        """Before the handler goes any further, or is said to have succeeded."""
-        self.require_held()
-        if self.never_awaited:
-            message = f"ctx.{self.never_awaited}(…) was called without `await`, so it did nothing"
-            raise TasktrailError("invalid", message)
+    # Commands
 
     async def command(self, name: str, fields: Fields) -> Any:
         """Each lease command is safe to repeat."""
-        self.require_held()
-        # If the caller is cancelled meanwhile, this stays raised: the journal may have a gap.
-        self._unanswered += 1
-        try:
-            result = await self._connection.call(f"command.lease.{name}", fields | self.proof)
-        except TasktrailError as error:
-            self._unanswered -= 1
-            self._refused(error)
-        self._unanswered -= 1
+        if self._renewed or self.over:
+            await self.renewal()
+        return await self._ask(self.send(name, fields))
+
+    def send(self, name: str, fields: Fields) -> Awaitable[Any]:
+        """As `command`, whatever has become of the invocation."""
+        return self._connection.call(f"command.lease.{name}", fields | self.proof)
+
+    async def record(
+        self, name: str, fields: Fields, made: Callable[[Any], Fields | None] | None = None
+    ) -> Any:
+        """Send a command that adds to the journal, and bring the journal up to date.
+
+        `made` gives the entry that the result stands for, which saves reading it back.
+        """
+        result = await self.command(name, fields | {"with_journal": True})
+        (before, end), journal = result.pop("journal"), self.journal
+        if before == journal.end < end and (entry := made and made(result)):
+            journal.add(entry | {"entry": end})
+            journal.end = end
+        elif journal.end < end and not result.get("suspended"):
+            await self.catch_up(end)
         return result
-
-    def _refused(self, error: TasktrailError) -> NoReturn:
-        if error.code == "stale":
-            self.stop()
-        raise error
-
-    async def _read(self, reading: Awaitable[T]) -> T:
-        try:
-            return await reading
-        except TasktrailError as error:
-            self._refused(error)
-
-    def suspended(self, journal_end: int | None = None) -> NoReturn:
-        """The server has taken the job back. Keep the journal for its return."""
-        if journal_end is not None and not self._unanswered:
-            self.journal.end = journal_end
-        self._journals.put(self.job_id, self.journal, self.journal.size)
-        self.stop()
 
     async def yield_if_asked(self) -> None:
         """Between steps, a paused job or a stopping worker hands the job back."""
         if self.paused or self.draining:
             await self.command("release", {})
-            self.suspended()
+            self.stop()
 
-    async def spawn_batch(self, fields: Fields) -> str:
-        started = await self.command("spawn_children", fields)
-        self._unanswered += 1
-        await self._fetch_journal(started["after"])
-        self._unanswered -= 1
-        return str(started["batch_id"])
+    async def _ask(self, asking: Awaitable[T]) -> T:
+        # The connection's own tasks and timers are none of the handler's.
+        watcher = WATCHER.set(None)
+        try:
+            return await asking
+        except TasktrailError as error:
+            if error.code == "stale" and error.field == "token":
+                self.stop()
+            raise
+        finally:
+            WATCHER.reset(watcher)
 
-    async def catch_up(self) -> None:
+    # Reading
+
+    async def read_run(self) -> None:
         if self.claim["scope"]:
             self.run = RunContext(**await self.filled_in(await self.query("lease.run", {})))
-        if self.claim["journal_end"] > self.journal.end:
-            await self._fetch_journal(self.journal.end)
-            self.journal.end = self.claim["journal_end"]
 
-    async def _fetch_journal(self, after: int) -> None:
-        for fields in await all_items(self, "lease.journal", {"after": after}):
-            self.journal.add(fields)
+    async def catch_up(self, end: int) -> None:
+        """Read the journal, at least up to this entry."""
+        journal = self.journal
+        if journal.end >= end:
+            return
+        async with self._fetching:
+            if journal.end >= end:
+                return
+            for fields in await all_items(self, "lease.journal", {"after": journal.end}):
+                if fields["entry"] > journal.end:
+                    journal.add(fields)
+                    journal.end = fields["entry"]
+            journal.end = max(journal.end, end)
 
     async def query(self, name: str, fields: Fields, wait_s: float = 0) -> Any:
-        self.require_held()
-        return await self._read(self._connection.query(name, fields | self.proof, wait_s))
+        if self._renewed or self.over:
+            await self.renewal()
+        return await self._ask(self._connection.query(name, fields | self.proof, wait_s))
 
     async def download(self, ref: Fields) -> bytes:
-        return await self._read(self._connection.download(ref, self.proof))
+        await self.renewal()
+        return await self._ask(self._connection.download(ref, self.proof))
 
     async def upload(self, data: bytes) -> str:
-        return await self._connection.upload(data)
+        return await self._ask(self._connection.upload(data))
 
     async def filled_in(self, item: Fields) -> Fields:
-        return await self._read(self._connection.fill_in(item, self.proof))
+        return await with_values(item, self.download)
 
-    async def value(self, entry: Entry) -> Any:
-        text = entry.text
-        if text is None:
-            text = self.journal.keep(entry, (await self.filled_in(dict(entry.fields)))["value"])
-        return orjson.loads(text)
+    async def load(self, entry: Entry) -> bytes:
+        """An outcome's value as JSON. That of a join is the list of its results."""
+        if entry.fields.get("outcome") in ("joined", "join_failed"):
+            text = compact_json(await self.results(entry.fields["entry"]))
+        elif ref := entry.fields.get("value_blob"):
+            text = await self.download(ref)
+        else:
+            return b"null"
+        # Large values are fetched again, so that a long history of them fits in memory.
+        if len(text) <= limits.INLINE_VALUE_BYTES:
+            entry.text = text
+            self.journal.size += len(text)
+        return text
 
-    async def results(self, entry: Entry) -> dict[str, JobResult]:
-        """The results of the join that `entry` resolved, by alias."""
-        text = entry.text
-        if text is None:
-            items = await all_items(self, "lease.results", {"entry": entry.fields["entry"]})
-            text = self.journal.keep(entry, [await self.filled_in(item) for item in items])
-        return {item["alias"]: JobResult.model_validate(item) for item in orjson.loads(text)}
+    async def results(self, entry: int) -> list[Fields]:
+        items = await all_items(self, "lease.results", {"entry": entry})
+        return [await self.filled_in(item) for item in items]

@@ -12,9 +12,10 @@ from tasktrail.adapters.sdk.connection import Fields, validated
 from tasktrail.adapters.sdk.model import Model, from_environment
 from tasktrail.adapters.worker import tool_jobs
 from tasktrail.adapters.worker.app import App, JobHandler, McpServer
-from tasktrail.adapters.worker.context import Context
+from tasktrail.adapters.worker.context import Context, by_alias
 from tasktrail.adapters.worker.lease import Lease
-from tasktrail.adapters.worker.steps import invoke
+from tasktrail.adapters.worker.replay import Replay
+from tasktrail.adapters.worker.threads import invoke
 from tasktrail.adapters.worker.tools import Tool, from_function
 from tasktrail.commands.trees.tools import RegisterTool
 from tasktrail.domain.errors import TasktrailError
@@ -26,9 +27,11 @@ from tasktrail.domain.values import checked
 class Offer:
     command: str
     registration: Fields
-    run: Callable[[Lease, Executor], Awaitable[Any]]
+    run: Callable[[Replay, Executor], Awaitable[Any]]
     report: Callable[[Lease, Any], tuple[str, Fields]]
     """The lease command that ends the job with what `run` has returned."""
+    may_be_held: bool = True
+    """False if an invocation ties up something scarce, which a suspension must give back."""
 
 
 @asynccontextmanager
@@ -80,13 +83,14 @@ async def _mcp_tools(stack: AsyncExitStack, server: McpServer) -> list[Tool]:
 
 def _tool(tool: Any, options: Fields) -> Offer:
     registration = validated(RegisterTool, options)
-    return Offer("tool.register", registration, partial(tool_jobs.run, tool), tool_jobs.report)
+    run = partial(tool_jobs.run, tool)
+    return Offer("tool.register", registration, run, tool_jobs.report, options["name"] != SANDBOX)
 
 
 def _job(handler: JobHandler) -> Offer:
-    async def run(lease: Lease, threads: Executor) -> Any:
-        joined = lease.journal.get("wait", "")
-        context = Context(lease, threads, await lease.results(joined) if joined else {})
+    async def run(replay: Replay, threads: Executor) -> Any:
+        lease, joined = replay.lease, replay.lease.claim["joined"]
+        context = Context(replay, threads, by_alias(await lease.results(joined)) if joined else {})
         arguments = handler.arguments((await lease.filled_in(lease.claim))["input"])
         return await invoke(threads, handler.function, context, *arguments)
 

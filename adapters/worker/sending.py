@@ -1,50 +1,65 @@
 """`ctx.send_once`: reserve, send, record."""
 
-from collections.abc import Callable
-from concurrent.futures import Executor
+import asyncio
 from typing import Any
 
-from tasktrail.adapters.sdk.connection import Fields, with_command_id
+from tasktrail.adapters.sdk.connection import Fields, validated
 from tasktrail.adapters.sdk.exceptions import SendFailed, SendPending
-from tasktrail.adapters.worker.failures import as_failure
-from tasktrail.adapters.worker.lease import Lease
-from tasktrail.adapters.worker.steps import Step, invoke
+from tasktrail.adapters.worker.calls import Call
+from tasktrail.adapters.worker.causes import cause_of
+from tasktrail.adapters.worker.replay import Replay
+from tasktrail.adapters.worker.steps import Attempts, Callback, Step, read
 from tasktrail.commands.outbound import ReserveSend
-from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.annotations import Codec
 from tasktrail.domain.jobs.views import ErrorInfo
-from tasktrail.domain.values import checked
+from tasktrail.domain.values import checked, fingerprint
+
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.01, 1.0
 
 
-async def send_once(
-    lease: Lease, threads: Executor, key: str, callback: Callable[[Step], Any], input: Any
-) -> Any:
-    if not callable(callback):
-        raise TypeError(f"send {key!r} needs a function to call, not a {type(callback).__name__}")
-    # With an id, a reservation whose reply was lost is still known to be this call's own.
-    reserve = with_command_id(ReserveSend, {"key": key, **lease.proof})
-    input = checked(input, "input")
-    lease.require_running()
-    await lease.yield_if_asked()
-    found = await lease.command("reserve_send", reserve)
-    operation: Fields = {"send_id": found["send_id"]}
-    if not found["reserved"]:
-        if found["status"] == "pending":
-            raise SendPending(key, found["send_id"])
-        if found["error"]:
-            raise SendFailed(key, ErrorInfo(**found["error"]))
-        return (await lease.filled_in(found))["output"]
+class Sends:
+    def __init__(self, replay: Replay, attempts: Attempts) -> None:
+        self._replay = replay
+        self._lease = replay.lease
+        self._attempts = attempts
+        self._under_way: dict[str, asyncio.Lock] = {}
 
-    try:
-        returned = await invoke(threads, callback, Step(input, 1, found["send_id"]))
-    except Exception as error:
-        cause, failure = error, as_failure(error)
-    else:
+    async def run(self, key: str, callback: Callback, input: Any, codec: Codec | None) -> Any:
+        replay = self._replay
+        validated(ReserveSend, {"key": key, **self._lease.proof})
+        input, use = checked(input, "input"), replay.scope.next_use("send", key)
+        reserve = {"key": key, "fingerprint": fingerprint(input), "use": use}
+
+        async def perform(call: Call) -> None:
+            # The server would take this job's own send, if it is under way, for an interrupted one.
+            async with self._under_way.setdefault(key, asyncio.Lock()):
+                found = await self._reserve(reserve)
+                if found["reserved"]:
+                    step = Step(input, 1, found["send_id"])
+                    outcome = await self._attempts.run(call, callback, step, codec)
+                    await self._record(outcome | {"send_id": found["send_id"]})
+
+        call = await replay.call(("send", key, use), reserve["fingerprint"], perform)
+        if call.fields["status"] == "pending":
+            raise SendPending(key, call.fields["send_id"])
+        if call.fields["error"]:
+            error = ErrorInfo(**call.fields["error"])
+            raise SendFailed(key, error) from cause_of(error, callback)
+        return read(call, codec)
+
+    async def _reserve(self, fields: Fields) -> Any:
+        """If another job is sending the same thing now, wait for what comes of that."""
+        pause = _FIRST_PAUSE_S
+        while (found := await self._lease.record("reserve_send", fields)).get("under_way"):
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE_S)
+        return found
+
+    async def _record(self, fields: Fields) -> None:
         try:
-            output = checked(returned, "output")
-        except TasktrailError as error:
-            cause, failure = error, as_failure(error, "invalid_output")
-        else:
-            await lease.command("record_send", operation | {"output": output})
-            return output
-    await lease.command("record_send", operation | {"error": failure})
-    raise SendFailed(key, ErrorInfo(**failure)) from cause
+            await self._lease.record("record_send", fields)
+        except asyncio.CancelledError:
+            # It has gone out, and without the record a person would have to find that out.
+            if not self._lease.over:
+                await self._lease.record("record_send", fields)
+            raise

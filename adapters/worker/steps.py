@@ -1,28 +1,30 @@
 """Running one named step, or answering it from the journal."""
 
 import asyncio
-import contextvars
-import inspect
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NoReturn
+from operator import itemgetter
+from typing import Any
 
 import orjson
 
 from tasktrail.adapters.sdk import tracing
 from tasktrail.adapters.sdk.connection import Fields
 from tasktrail.adapters.sdk.exceptions import StepFailed
+from tasktrail.adapters.worker.calls import Call
+from tasktrail.adapters.worker.causes import cause_of
 from tasktrail.adapters.worker.failures import as_failure
-from tasktrail.adapters.worker.lease import Lease
-from tasktrail.commands.jobs.running import step_conflict
+from tasktrail.adapters.worker.replay import Replay
+from tasktrail.adapters.worker.threads import invoke
 from tasktrail.domain import schemas
+from tasktrail.domain.annotations import Codec
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs.job import derived_id
 from tasktrail.domain.jobs.retry import RetryField
 from tasktrail.domain.jobs.views import ErrorInfo
-from tasktrail.domain.messages import Message, Name, Schema, Value
+from tasktrail.domain.messages import Message, Name, Schema, Timeout, Value
 from tasktrail.domain.values import checked, fingerprint
 
 
@@ -37,6 +39,9 @@ class Step:
     """The same across attempts, crashes, waits and `job.retry`. For services that accept one."""
 
 
+Callback = Callable[[Step], Any]
+
+
 class StepCall(Message):
     key: Name
     version: Name
@@ -44,25 +49,8 @@ class StepCall(Message):
     input_schema: Schema = None
     output_schema: Schema = None
     retry: RetryField | None = None
-
-
-async def invoke(threads: Executor, function: Callable[..., Any], *arguments: Any) -> Any:
-    """Plain functions get a thread, so that they can block without holding up other jobs."""
-    if inspect.iscoroutinefunction(function):
-        return await function(*arguments)
-    run = contextvars.copy_context().run
-    result = await asyncio.get_running_loop().run_in_executor(
-        threads, run, _call, function, arguments
-    )
-    return await result if inspect.isawaitable(result) else result
-
-
-def _call(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-    try:
-        return function(*arguments)
-    except StopIteration as error:
-        # A future cannot carry this one, and its waiter would hang.
-        raise RuntimeError("the function raised StopIteration") from error
+    timeout_s: Timeout | None = None
+    record_input: bool = False
 
 
 def _require_match(schema: Any, value: Any, where: str) -> None:
@@ -73,95 +61,134 @@ def _require_match(schema: Any, value: Any, where: str) -> None:
             raise violation
 
 
-class Steps:
-    def __init__(self, lease: Lease, threads: Executor) -> None:
-        self._lease = lease
-        self._threads = threads
-        self._active: str | None = None
-        self._unfinished_report: asyncio.Task[None] | None = None
+class Attempts:
+    """Calls back, and says what came of it: an `output` or an `error`."""
 
-    async def run(self, call: StepCall, callback: Callable[[Step], Any]) -> Any:
-        if self._active is not None:
+    def __init__(self, replay: Replay, threads: Executor) -> None:
+        self._replay = replay
+        self._threads = threads
+
+    async def run(
+        self,
+        call: Call,
+        callback: Callback,
+        step: Step,
+        codec: Codec | None,
+        output_schema: Any = None,
+        timeout_s: float | None = None,
+    ) -> Fields:
+        task = asyncio.current_task()
+        assert task
+        cancellations, deadline = task.cancelling(), None
+        try:
+            with self._replay.attempt(call, step.attempt):
+                if timeout_s is None:
+                    returned = await invoke(self._threads, callback, step)
+                else:
+                    deadline = asyncio.timeout(timeout_s)
+                    returned = await self._within(deadline, callback, step)
+        except (Exception, asyncio.CancelledError) as error:
+            outcome = {"error": as_failure(error)}
+            if deadline and deadline.expired():
+                late = TimeoutError(f"the step ran for longer than its timeout_s of {timeout_s:g}")
+                outcome = {"error": as_failure(late.with_traceback(error.__traceback__), "timeout")}
+        else:
+            outcome = _written(returned, codec, output_schema)
+        # A callback that swallows its cancellation is given up all the same, as a re-entry's is.
+        if task.cancelling() > cancellations or self._replay.lease.over:
+            raise asyncio.CancelledError
+        return outcome
+
+    async def _within(self, deadline: asyncio.Timeout, callback: Callback, step: Step) -> Any:
+        deadlines = self._replay.step_deadlines
+        async with deadline:
+            deadlines.add(deadline)
+            try:
+                return await invoke(self._threads, callback, step)
+            finally:
+                deadlines.remove(deadline)
+
+
+def _written(returned: Any, codec: Codec | None, schema: Any) -> Fields:
+    try:
+        if codec is None:
+            output = checked(returned, "output")
+        else:
+            output = codec.write(returned, "output")
+            # Once it is recorded, a value that cannot be read would fail every entry.
+            codec.read(output, "output")
+        _require_match(schema, output, "output")
+    except TasktrailError as error:
+        return {"error": as_failure(error, "invalid_output")}
+    return {"output": output}
+
+
+def read(call: Call, codec: Codec | None, where: str = "output") -> Any:
+    return codec.read(call.value(), where) if codec else call.value()
+
+
+class Steps:
+    def __init__(self, replay: Replay, attempts: Attempts) -> None:
+        self._replay = replay
+        self._lease = replay.lease
+        self._attempts = attempts
+
+    async def run(self, step: StepCall, callback: Callback, codec: Codec | None) -> Any:
+        replay, call_id = self._replay, ("step", step.key, step.version)
+        if outer := replay.scope.step:
             message = (
-                f"step {call.key!r} was started while step {self._active!r} is active; a job runs "
-                "one step at a time, so use ctx.spawn for parallel work"
+                f"step {step.key!r} was started while step {outer[1]!r} is active, inside its "
+                "callback; start it from the handler, or use ctx.spawn for work that has steps"
             )
             raise TasktrailError("conflict", message, "key")
-        self._active = call.key
-        try:
-            return await self._run(call, callback)
-        finally:
-            self._active = None
+        replay.use_once(call_id, "step")
+        retry = None
+        if step.retry:
+            retry = step.model_dump(include={"retry"}, exclude_defaults=True)["retry"]
+        identity = fingerprint([step.input, step.input_schema, step.output_schema, retry])
+        if call_id not in self._lease.journal.outcomes:
+            _require_match(step.input_schema, step.input, "input")
 
-    async def _run(self, call: StepCall, callback: Callable[[Step], Any]) -> Any:
-        lease = self._lease
-        if self._unfinished_report:
-            await asyncio.shield(self._unfinished_report)
-            self._unfinished_report = None
-        lease.require_running()
-        retry = (
-            call.model_dump(include={"retry"}, exclude_defaults=True)["retry"]
-            if call.retry
-            else None
+        call = await replay.call(
+            call_id, identity, partial(self._attempt, step, callback, codec, retry)
         )
-        identity = {
-            "key": call.key,
-            "version": call.version,
-            "fingerprint": fingerprint([call.input, call.input_schema, call.output_schema, retry]),
-        }
-        attempt = 1
-        if entry := lease.journal.get("step", call.key, call.version):
-            past = entry.fields
-            if past["fingerprint"] != identity["fingerprint"]:
-                raise step_conflict(call.key, call.version)
-            if "error" not in past:
-                return await lease.value(entry)
-            if past["final"]:
-                raise StepFailed(call.key, past["attempt"], ErrorInfo(**past["error"]))
-            attempt = past["attempt"] + 1
+        replay.latest_step = call_id
+        if "error" not in call.fields:
+            return read(call, codec)
+        replay.went_wrong(call)
+        error = ErrorInfo(**call.fields["error"])
+        raise StepFailed(step.key, call.fields["attempt"], error) from cause_of(error, callback)
 
-        _require_match(call.input_schema, call.input, "input")
-        await lease.yield_if_asked()
-        first_id = lease.claim.get("first_id") or lease.job_id
-        step = Step(call.input, attempt, derived_id("step", first_id, call.key, call.version))
-        with tracing.step(lease.claim, call.key, attempt):
-            try:
-                returned = await invoke(self._threads, callback, step)
-            except Exception as error:
-                await self._fail(identity | {"attempt": attempt}, retry, error, "exception")
-            try:
-                output = checked(returned, "output")
-                _require_match(call.output_schema, output, "output")
-            except TasktrailError as error:
-                await self._fail(identity | {"attempt": attempt}, retry, error, "invalid_output")
-            await self._report(partial(self._record_output, identity, output))
-        return output
-
-    async def _fail(
-        self, attempt: Fields, retry: Fields | None, cause: Exception, code: str
-    ) -> NoReturn:
-        report: Fields = attempt | {"error": as_failure(cause, code)}
-        tracing.failed(report["error"]["code"])
-        await self._report(partial(self._record_failure, report, retry))
-        raise StepFailed(report["key"], report["attempt"], ErrorInfo(**report["error"])) from cause
-
-    async def _report(self, record: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        try:
-            await record()
-        except asyncio.CancelledError:
-            # The handler has stopped waiting, as `asyncio.timeout` does, but the commit may land.
-            # The next step must know, or it would run a committed step again.
-            if not self._lease.over:
-                self._unfinished_report = asyncio.create_task(record())
-            raise
-
-    async def _record_output(self, identity: Fields, output: Any) -> None:
-        recorded = await self._lease.command("complete_step", identity | {"output": output})
-        self._lease.paused = recorded["paused"]
-        self._lease.journal.add({"kind": "step", **identity, "value": output})
-
-    async def _record_failure(self, report: Fields, retry: Fields | None) -> None:
-        recorded = await self._lease.command("fail_step", report | {"retry": retry})
-        self._lease.journal.add({"kind": "step", **report, "final": not recorded["suspended"]})
-        if recorded["suspended"]:
-            self._lease.suspended(recorded["journal_end"])
+    async def _attempt(
+        self,
+        step: StepCall,
+        callback: Callback,
+        codec: Codec | None,
+        retry: Fields | None,
+        call: Call,
+    ) -> None:
+        lease, named = self._lease, {"key": step.key, "version": step.version}
+        past = lease.journal.outcomes.get(call.id)
+        attempt = past.fields["attempt"] + 1 if past else 1
+        if step.record_input:
+            await lease.command("record_input", named | {"input": step.input})
+        first_id = lease.claim["first_id"] or lease.job_id
+        # An attempt may change its input, and the next must not see that.
+        input = orjson.loads(orjson.dumps(step.input)) if retry else step.input
+        given = Step(input, attempt, derived_id("step", first_id, step.key, step.version))
+        with tracing.step(lease.claim, step.key, attempt):
+            outcome = await self._attempts.run(
+                call, callback, given, codec, step.output_schema, step.timeout_s
+            )
+            report = named | {"fingerprint": call.fingerprint}
+            if "output" in outcome:
+                entry = {"kind": "step", **report, "value": outcome["output"]}
+                recorded = await lease.record("complete_step", report | outcome, lambda _: entry)
+                lease.paused = recorded["paused"]
+                return
+            tracing.failed(outcome["error"]["code"])
+        failure = report | outcome | {"attempt": attempt, "retry": retry}
+        conductor = self._replay.conductor
+        recorded = await conductor.send_wait(call, "fail_step", failure, itemgetter("suspended"))
+        if not recorded["suspended"]:
+            lease.paused = recorded["paused"]

@@ -9,7 +9,7 @@ from tasktrail.adapters.sdk.fetching import all_items
 from tasktrail.adapters.sdk.trees import drafts
 from tasktrail.adapters.sdk.trees.reading import Selection
 from tasktrail.adapters.worker.context import Context
-from tasktrail.adapters.worker.lease import Lease
+from tasktrail.adapters.worker.replay import Replay
 from tasktrail.commands.trees.appending import OnError
 from tasktrail.commands.trees.running import CallBegun
 from tasktrail.domain import limits
@@ -39,8 +39,8 @@ class ToolContext(Context):
     error = staticmethod(drafts.error)
     chain_end = staticmethod(drafts.chain_end)
 
-    def __init__(self, lease: Lease, threads: Executor, call: CallBegun) -> None:
-        super().__init__(lease, threads, {})
+    def __init__(self, replay: Replay, threads: Executor, call: CallBegun) -> None:
+        super().__init__(replay, threads, {})
         self.tree_id: str | None = call.tree_id
         self.node_id: str | None = call.node_id
         self.entry_node: str | None = call.entry_node

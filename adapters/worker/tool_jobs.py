@@ -8,17 +8,20 @@ import orjson
 
 from tasktrail.adapters.sdk.connection import Fields, validated
 from tasktrail.adapters.worker.lease import Lease
+from tasktrail.adapters.worker.replay import Replay
 from tasktrail.adapters.worker.tool_context import Subtasks, ToolContext
 from tasktrail.adapters.worker.tools import Tool
 from tasktrail.commands.trees.running import CallBegun, EndCall
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.trees.tools import BAD_ARGUMENTS
+from tasktrail.domain.values import fingerprint
 
 if TYPE_CHECKING:
     from tasktrail.adapters.sandbox.runner import Sandbox
 
 
-async def run(tool: "Tool | Sandbox", lease: Lease, threads: Executor) -> Any:
+async def run(tool: "Tool | Sandbox", replay: Replay, threads: Executor) -> Any:
+    lease = replay.lease
     try:
         call = CallBegun(**await lease.command("begin_call", {}))
     except TasktrailError as error:
@@ -28,14 +31,17 @@ async def run(tool: "Tool | Sandbox", lease: Lease, threads: Executor) -> Any:
     arguments = await _fetched(lease, call.parts) if call.arguments is None else call.arguments
     if lease.run and call.tree_id is None and call.code is not None:
         arguments["run"] = lease.run.model_dump(mode="json")  # For a task's stored function.
-    context = ToolContext(lease, threads, call)
+    context = ToolContext(replay, threads, call)
 
     async def execute(_: object = None) -> Any:
         if isinstance(tool, Tool):
             return await tool.run(context, arguments)
         return await tool.run(context, call.code or "", arguments)
 
-    return await (context.send_once(call.once, execute) if call.once else execute())
+    if call.once is None:
+        return await execute()
+    sent = {"tool": call.name, "arguments": arguments}
+    return await context.send_once(call.once, execute, fingerprint(sent))
 
 
 async def _fetched(lease: Lease, parts: int) -> Any:

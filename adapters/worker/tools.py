@@ -14,7 +14,7 @@ from pydantic.fields import FieldInfo
 from tasktrail.adapters.sdk.connection import Fields
 from tasktrail.adapters.worker.context import Context
 from tasktrail.adapters.worker.signatures import Signature
-from tasktrail.adapters.worker.steps import invoke
+from tasktrail.adapters.worker.threads import invoke
 from tasktrail.adapters.worker.tool_context import Subtasks, ToolContext
 from tasktrail.domain.annotations import Codec, UndefinedName
 from tasktrail.domain.errors import Code, TasktrailError

@@ -7,20 +7,22 @@ import secrets
 import socket
 import time
 from collections.abc import Coroutine
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 from typing import Any, Self
 
 from tasktrail.adapters.sdk.connection import Connection, Fields, validated
-from tasktrail.adapters.worker import invocation
+from tasktrail.adapters.worker import awaiting
 from tasktrail.adapters.worker.app import App
 from tasktrail.adapters.worker.heartbeats import Connect, Heartbeats
-from tasktrail.adapters.worker.journal import Journal
+from tasktrail.adapters.worker.held import Held
+from tasktrail.adapters.worker.invocation import Invocation
 from tasktrail.adapters.worker.lease import Lease
+from tasktrail.adapters.worker.loop_hooks import unwatched, watching
 from tasktrail.adapters.worker.offers import Offer, offers_of
+from tasktrail.adapters.worker.threads import Threads
 from tasktrail.commands.jobs.workers import Claim
 from tasktrail.domain import limits
-from tasktrail.domain.caches import SizedCache
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.trees.tools import handler_of
 
@@ -31,9 +33,11 @@ DEFAULT_DRAIN_S = 25.0
 _CLEAR_LINE_BYTES = 8 * limits.KIB
 _POLL_S = 4
 """Under half of the default lease, so that what a poll brings is sure to be fresh."""
+STOP_S = 5
+"""The most that stopping takes after the drain."""
 _FAREWELL_S = 3
-_SPARE_THREADS = 1000
-"""A thread cannot be interrupted, so those of cancelled jobs must not use up the slots."""
+_SPARE_THREADS = 4 * limits.PARALLEL_STEPS
+"""For steps that run side by side, and for those of cancelled jobs, which cannot be interrupted."""
 
 
 class Worker:
@@ -44,6 +48,7 @@ class Worker:
         *,
         concurrency: int = DEFAULT_CONCURRENCY,
         drain_s: float = DEFAULT_DRAIN_S,
+        hold_s: float = limits.HELD_S,
         connect_apart: Connect | None = None,
         is_client: bool = False,
         lane: str | None = None,
@@ -63,53 +68,85 @@ class Worker:
         self._connect_apart = connect_apart
         poll = {"worker_id": self.worker_id, "handlers": {}, "concurrency": concurrency}
         self._poll = validated(Claim, poll | {"timeout_s": _POLL_S, "lane": lane})
-        self._threads = ThreadPoolExecutor(concurrency + _SPARE_THREADS, "tasktrail-step")
+        self._threads = Threads(concurrency + _SPARE_THREADS)
         self._heartbeats = Heartbeats(self.worker_id, self._hear)
-        self._journals = SizedCache[Journal](limits.CACHED_JOURNAL_BYTES)
-        """Those of suspended jobs, which may well come back to this worker."""
-        self._leases: dict[str, Lease] = {}
+        self._held = Held(hold_s)
+        self._invocations: set[Invocation] = set()
+        self._running: dict[str, Invocation] = {}
+        """Those that have a lease, by job id."""
+        self._is_idle = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
-        self._draining = False
+        self._draining = self._is_stopped = False
         self._lease_s = 0.0
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
+            self._hooks = stack.enter_context(watching())
             client_id = self.worker_id if self._is_client else None
             offers = self._app
             if isinstance(offers, App):
                 offers = await stack.enter_async_context(offers_of(offers, client_id))
-            # To register again would make an old worker's versions the current ones.
+            # A lane's supervisor has registered the same app, and this worker only claims.
             await self._register(offers, tell="lane" not in self._poll)
             self._resources = stack.pop_all()
         self._connection = self._connection.patient()
         heartbeats, apart = self._heartbeats, self._connect_apart
         beating = heartbeats.beat_apart(apart) if apart else heartbeats.beat(self._connection)
-        self._beating = asyncio.create_task(beating)
-        self.claiming = asyncio.create_task(self._claim())
+        with unwatched():
+            self._beating = asyncio.create_task(beating)
+            self.claiming = asyncio.create_task(self._claim())
         """Ends early, with the error, if the server refuses this worker."""
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        """Drain: claim no more, let each job reach its next step, and hand back what is left."""
+        """Drain: claim no more, let each job reach its next step, and hand back what is left.
+
+        It ends within `drain_s` and `STOP_S`, whatever handlers do with their cancellation.
+        """
         self._draining = True
-        for lease in self._leases.values():
-            lease.draining = True
+        for invocation in self._running.values():
+            invocation.lease.draining = True
+            invocation.replay.conductor.hear()
+        self._held.drop_all()
         self.claiming.cancel()
-        await self._say("worker.claim", self._poll | {"concurrency": 0, "timeout_s": 0})
+        stopping = self._start(
+            self._say("worker.claim", self._poll | {"concurrency": 0, "timeout_s": 0})
+        )
         with suppress(TimeoutError):
             async with asyncio.timeout(self._drain_s):
-                while self._tasks:
-                    await asyncio.wait(self._tasks)
-        for lease in self._leases.values():
-            lease.end()
-        for task in self._tasks:
+                while self._tasks or self._running:
+                    self._is_idle.clear()
+                    await (asyncio.wait(self._tasks) if self._tasks else self._is_idle.wait())
+        self._is_stopped = True
+        for invocation in list(self._invocations):
+            invocation.lease.end()
+        await self._leave(stopping)
+        self._threads.shutdown()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(STOP_S - _FAREWELL_S - 0.5):
+                await self._resources.aclose()
+
+    async def _leave(self, stopping: asyncio.Task[None]) -> None:
+        async def say_farewell() -> None:
+            await asyncio.wait([stopping])
+            farewell = "tool.withdraw" if self._is_client else "worker.leave"
+            await self._say(farewell, {"worker_id": self.worker_id})
+            self._beating.cancel()
+
+        for task in self._tasks - {stopping}:
             task.cancel()
-        farewell = "tool.withdraw" if self._is_client else "worker.leave"
-        await self._say(farewell, {"worker_id": self.worker_id})
-        self._beating.cancel()
-        await asyncio.wait([self._beating, self.claiming, *self._tasks], timeout=_FAREWELL_S)
-        self._threads.shutdown(wait=False, cancel_futures=True)
-        await self._resources.aclose()
+        handlers = [
+            one for invocation in self._invocations for one in invocation.replay.branches.live
+        ]
+        own = [self._start(say_farewell()), self._beating, self.claiming, *self._tasks]
+        ending = [task for task in handlers if task.cancelling()]
+        await asyncio.wait([*own, *ending], timeout=_FAREWELL_S)
+        for task in own:
+            task.cancel()
+        for task in ending:
+            if not task.done():
+                logger.warning("a handler has ignored its cancellation, and is left behind")
+                awaiting.disown(task)
 
     async def _say(self, name: str, fields: Fields) -> None:
         """If the server does not hear this, the leases run out instead."""
@@ -169,7 +206,7 @@ class Worker:
             self._lease_s = news["lease_s"]
         except TasktrailError as error:
             logger.error("could not confirm %d claims: %s", len(claims), error)
-            news = {"lost": tokens, "paused": []}
+            news = {"lost": tokens, "paused": [], "answered": {}}
         for claim in () if start_now else claims:
             if claim["job_id"] not in news["lost"]:
                 self._run(claim)
@@ -177,30 +214,79 @@ class Worker:
 
     def _run(self, claim: Fields) -> None:
         job_id, token = claim["job_id"], claim["token"]
-        if self._heartbeats.held.get(job_id) != token:
+        if self._is_stopped or self._heartbeats.held.get(job_id) != token:
             return
-        if earlier := self._leases.get(job_id):
-            earlier.end()
-        lease = self._leases[job_id] = Lease(self._connection, claim, self._journals)
-        lease.draining = self._draining
-        lease.task = self._start(
-            invocation.run(lease, self.offers[claim["handler"]], self._threads)
-        )
-        lease.task.add_done_callback(lambda _: self._let_go(job_id, token))
+        earlier = self._running.get(job_id)
+        if earlier and earlier.lease.is_suspending:
+            # A short wait's end, and this claim, can overtake the reply that suspends the job.
+            earlier.lease.after_suspending.append(partial(self._run, claim))
+            return
+        if earlier:
+            self._let_go(earlier)
+            earlier.lease.end()
+        if invocation := self._held.invocation_for(claim):
+            invocation.lease.renew(claim)
+            invocation.replay.conductor.resume()
+        else:
+            lease = Lease(self._connection, claim, self._held.journal_for(claim))
+            offer = self.offers[claim["handler"]]
+            invocation = Invocation(lease, offer, self._threads, self._hooks, self._hold)
+            self._invocations.add(invocation)
+            invocation.task.add_done_callback(partial(self._ended, invocation))
+        invocation.lease.draining = self._draining
+        self._running[job_id] = invocation
 
-    def _let_go(self, job_id: str, token: int) -> None:
-        if self._heartbeats.held.get(job_id) == token:
-            del self._heartbeats.held[job_id]
-        lease = self._leases.get(job_id)
-        if lease and lease.token == token:
-            del self._leases[job_id]
-            lease.end()
+    def _hold(self, invocation: Invocation) -> bool:
+        self._let_go(invocation)
+        return self._held.keep(invocation)
+
+    def _ended(self, invocation: Invocation, _: object) -> None:
+        self._invocations.discard(invocation)
+        if invocation.failing and not invocation.failing.done():
+            invocation.failing.add_done_callback(partial(self._ended, invocation))
+            return
+        self._let_go(invocation)
+        invocation.lease.end()
+
+    def _let_go(self, invocation: Invocation) -> None:
+        lease = invocation.lease
+        if self._heartbeats.held.get(lease.job_id) == lease.token:
+            del self._heartbeats.held[lease.job_id]
+        if self._running.get(lease.job_id) is invocation:
+            del self._running[lease.job_id]
+            if self._draining and not self._running:
+                self._is_idle.set()
 
     def _hear(self, news: Fields, about: dict[str, int]) -> None:
-        for job_id, token in news["lost"].items():
-            self._let_go(job_id, token)
         paused = set(news["paused"])
         for job_id, token in about.items():
-            lease = self._leases.get(job_id)
-            if lease and lease.token == token:
-                lease.paused = job_id in paused
+            invocation = self._running.get(job_id)
+            if invocation and invocation.lease.token == token:
+                self._tell(invocation, job_id in paused, news["answered"].get(job_id, 0))
+        for job_id, token in news["lost"].items():
+            self._lose(job_id, token)
+
+    def _tell(self, invocation: Invocation, paused: bool, answered: int) -> None:
+        lease = invocation.lease
+        if paused != lease.paused or answered > lease.answered:
+            lease.paused, lease.answered = paused, max(answered, lease.answered)
+            invocation.replay.conductor.hear()
+
+    def _lose(self, job_id: str, token: int) -> None:
+        invocation = self._running.get(job_id)
+        if invocation is None or invocation.lease.token != token:
+            if self._heartbeats.held.get(job_id) == token:
+                del self._heartbeats.held[job_id]
+        elif invocation.lease.is_suspending:
+            # A suspension ends a lease too, and this news can overtake the reply that says so.
+            invocation.lease.after_suspending.append(partial(self._lose, job_id, token))
+        else:
+            self._let_go(invocation)
+            invocation.lease.end()
+
+    def hasten(self, seconds: float) -> None:
+        """For a test's clock: the steps that are running have been running this much longer."""
+        for invocation in self._running.values():
+            for deadline in list(invocation.replay.step_deadlines):
+                if not deadline.expired() and (when := deadline.when()) is not None:
+                    deadline.reschedule(when - seconds)

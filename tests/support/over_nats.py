@@ -35,9 +35,8 @@ class EngineOverNats(testing.Engine):
             name: await enter(connect(self.url, principal=name)) for name in PRINCIPALS
         }
         identity = {"namespace": "default", "principal": "local"}
-        await enter(
-            working(self._app, self.url, **identity, concurrency=options["concurrency"], drain_s=0)
-        )
+        settings = {"concurrency": options["concurrency"], "drain_s": 0, "hold_s": 0}
+        self._workers.append(await enter(working(self._app, self.url, **identity, **settings)))
         return server
 
 

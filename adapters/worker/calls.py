@@ -1,0 +1,72 @@
+"""One call of a context, from the moment that it is made until the handler has its outcome."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+import orjson
+
+from tasktrail.adapters.worker.branches import Branch, Turn
+from tasktrail.adapters.worker.journal import CallId, Entry, Rank
+from tasktrail.domain.errors import TasktrailError
+
+if TYPE_CHECKING:
+    from tasktrail.adapters.worker.scopes import Scope
+
+State = Literal["new", "performing", "waiting", "ready", "abandoned", "over"]
+"""
+    new ──▶ performing ──▶ ready ──▶ over
+     ▲          │            ▲
+     └──────  waiting ───────┘
+
+A call whose outcome is in the journal begins as ready. One that waits has an open wait on the
+server. After the wait of a step's backoff, the step is new again. One that an earlier entry has
+abandoned stays so until the handler cancels it once more.
+"""
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    id: CallId
+    """Of its outcome in the journal."""
+    fingerprint: str | None
+    perform: Callable[["Call"], Awaitable[None]]
+    """Does what the call stands for, until the journal has its outcome or its open wait."""
+    use: CallId
+    """As `id`, but it tells apart the calls that share one outcome. Notes are about this."""
+    scope: "Scope"
+    branch: Branch | None = None
+    state: State = "new"
+    turn: Turn | None = None
+    rank: Rank | None = None
+    entry: Entry | None = None
+    text: bytes = b"null"
+    refusal: TasktrailError | None = None
+    inner: "Scope | None" = None
+    """While its callback runs."""
+    fire: Callable[[], None] | None = None
+    """For a timeout, which has no task waiting for it."""
+
+    @property
+    def runs_callback(self) -> bool:
+        return self.id[0] in ("step", "send")
+
+    @property
+    def is_parked(self) -> bool:
+        """Whether it is a step that may be doing nothing but wait for calls of its own.
+
+        A send is never parked: it could not be taken up again after a suspension.
+        """
+        return self.id[0] == "step" and self.inner is not None and self.inner.open_calls > 0
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        assert self.entry
+        return self.entry.fields
+
+    def value(self) -> Any:
+        return orjson.loads(self.text)
+
+    def wake(self) -> None:
+        if self.turn and not self.turn.done():
+            self.turn.set_result(None)

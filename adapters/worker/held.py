@@ -1,0 +1,72 @@
+"""What a worker keeps of suspended jobs, which may well come back to it."""
+
+import asyncio
+
+from tasktrail.adapters.sdk.connection import Fields
+from tasktrail.adapters.worker.invocation import Invocation
+from tasktrail.adapters.worker.journal import Journal
+from tasktrail.domain import limits
+from tasktrail.domain.caches import SizedCache
+
+
+class Held:
+    """A held invocation goes on where it was, so a job's many waits cost no replay each.
+
+    If another worker has had the job meanwhile, it replays only what that one has added.
+    """
+
+    def __init__(self, hold_s: float) -> None:
+        self._hold_s = hold_s
+        self._invocations: dict[str, tuple[Invocation, asyncio.TimerHandle, int]] = {}
+        self._bytes = 0
+        self._journals = SizedCache[Journal](limits.CACHED_JOURNAL_BYTES)
+
+    def keep(self, invocation: Invocation) -> bool:
+        """Keep the invocation, or else its journal alone. True for the former."""
+        lease, replay = invocation.lease, invocation.replay
+        # A short history replays quickly, and ending frees whatever the handler has acquired.
+        is_worth_it = replay.calls_made >= limits.HELD_AFTER_CALLS or len(replay.branches.live) > 1
+        if not (self._hold_s and is_worth_it and invocation.offer.may_be_held) or lease.draining:
+            self._journals.put(lease.job_id, lease.journal, lease.journal.size)
+            return False
+        lease.lapse()
+        expiry = asyncio.get_running_loop().call_later(self._hold_s, self.drop, lease.job_id)
+        self._invocations[lease.job_id] = invocation, expiry, lease.journal.size
+        self._bytes += lease.journal.size
+        while len(self._invocations) > 1 and (
+            len(self._invocations) > limits.HELD_INVOCATIONS
+            or self._bytes > limits.CACHED_JOURNAL_BYTES
+        ):
+            self.drop(next(iter(self._invocations)))
+        return True
+
+    def _take(self, job_id: str) -> Invocation:
+        invocation, expiry, size = self._invocations.pop(job_id)
+        expiry.cancel()
+        self._bytes -= size
+        return invocation
+
+    def drop(self, job_id: str) -> None:
+        lease = self._take(job_id).lease
+        lease.end()
+        self._journals.put(job_id, lease.journal, lease.journal.size)
+
+    def drop_all(self) -> None:
+        for job_id in list(self._invocations):
+            self.drop(job_id)
+
+    def invocation_for(self, claim: Fields) -> Invocation | None:
+        job_id = claim["job_id"]
+        if job_id not in self._invocations:
+            return None
+        lease = self._invocations[job_id][0].lease
+        is_same_run = all(lease.claim[name] == claim[name] for name in ("attempt", "journal_start"))
+        if is_same_run and not lease.over:
+            return self._take(job_id)
+        self.drop(job_id)
+        return None
+
+    def journal_for(self, claim: Fields) -> Journal:
+        journal = self._journals.take(claim["job_id"])
+        is_current = journal and journal.start == claim["journal_start"]
+        return journal if journal and is_current else Journal(claim["journal_start"])

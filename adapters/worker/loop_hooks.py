@@ -1,0 +1,142 @@
+"""Watching what a handler does on the event loop, which it shares with everything else.
+
+Replay has to know a handler's tasks and timeouts, and when the handler has run as far as it can.
+asyncio has no interface for that, so while a worker runs, some methods of its loop are wrapped.
+A context variable says whose code is calling. For all other code the wrappers only pass it on.
+"""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import Context, ContextVar
+from typing import Any, Protocol
+
+_TIMEOUT_MODULES = ("asyncio.timeouts", "asyncio.tasks", "anyio.", "async_timeout")
+_MOST_TURNS = 1_000
+"""A task that spins on `asyncio.sleep(0)` never comes to rest, and must not stop the others."""
+
+
+class Watcher(Protocol):
+    """A handler, or one attempt of its step."""
+
+    def stir(self) -> None:
+        """Its code has more to run in the loop's next turn."""
+
+    def task_created(self, task: asyncio.Task[Any]) -> None: ...
+
+    def timeout_set(self, when: float, callback: Callable[..., Any], args: Any) -> Any | None:
+        """The handle of a timer that it takes charge of. With None, the loop sets the timer."""
+
+
+WATCHER: ContextVar[Watcher | None] = ContextVar("tasktrail_watcher", default=None)
+
+
+def _watcher(context: Context | None) -> Watcher | None:
+    return WATCHER.get() if context is None else context.get(WATCHER)
+
+
+def _is_timeout(callback: Callable[..., Any]) -> bool:
+    """Whether a timer ends some wait. `asyncio.sleep` and libraries' housekeeping do not."""
+    if isinstance(getattr(callback, "__self__", None), asyncio.Future | asyncio.Event):
+        return True
+    if (getattr(callback, "__module__", None) or "").startswith(_TIMEOUT_MODULES):
+        return True
+    return getattr(callback, "__name__", "") == "<lambda>"
+
+
+class LoopHooks:
+    """The wrappers on one loop. Its workers share them."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._loop = loop
+        self._users = self._settling = 0
+        self._own = dict(vars(loop))
+        """What the loop itself had, in case another library has wrapped a method too."""
+        self._create_task, self._call_soon = loop.create_task, loop.call_soon
+        self._call_at, self._call_later = loop.call_at, loop.call_later
+
+    def _wrap(self, name: str) -> None:
+        setattr(self._loop, name, getattr(self, name))
+
+    def _unwrap(self, name: str) -> None:
+        if name in self._own:
+            setattr(self._loop, name, self._own[name])
+        else:
+            delattr(self._loop, name)
+
+    def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
+        task: asyncio.Task[Any] = self._create_task(coro, **options)
+        if watcher := _watcher(options.get("context")):
+            watcher.task_created(task)
+        return task
+
+    def call_at(self, when: float, callback: Any, *args: Any, context: Any = None) -> Any:
+        watcher = WATCHER.get()
+        handle = watcher and _is_timeout(callback) and watcher.timeout_set(when, callback, args)
+        return handle or self._call_at(when, callback, *args, context=context)
+
+    def call_later(self, delay: float, callback: Any, *args: Any, context: Any = None) -> Any:
+        if WATCHER.get() and _is_timeout(callback):
+            when, watcher = self._loop.time() + delay, WATCHER.get()
+            if handle := watcher and watcher.timeout_set(when, callback, args):
+                return handle
+        return self._call_later(delay, callback, *args, context=context)
+
+    def call_soon(self, callback: Any, *args: Any, context: Any = None) -> asyncio.Handle:
+        if watcher := _watcher(context):
+            watcher.stir()
+        return self._call_soon(callback, *args, context=context)
+
+    async def settle(self, was_stirred: Callable[[], bool]) -> None:
+        """Wait for a whole turn of the loop in which a handler has scheduled nothing.
+
+        The loop runs callbacks in order, so all that the handler had scheduled has run by then.
+        `call_soon` is the loop's busiest method, and is wrapped only for this long.
+        """
+        self._settling += 1
+        if self._settling == 1:
+            self._wrap("call_soon")
+        try:
+            was_stirred()
+            for _ in range(_MOST_TURNS):
+                await asyncio.sleep(0)
+                if not was_stirred():
+                    return
+        finally:
+            self._settling -= 1
+            if not self._settling:
+                self._unwrap("call_soon")
+
+
+_HOOKS: dict[asyncio.AbstractEventLoop, LoopHooks] = {}
+_ALWAYS_WRAPPED = ("create_task", "call_at", "call_later")
+
+
+@contextmanager
+def watching() -> Iterator[LoopHooks]:
+    """Wrap the running loop's methods, for as long as anyone is inside this block."""
+    loop = asyncio.get_running_loop()
+    if loop not in _HOOKS:
+        _HOOKS[loop] = LoopHooks(loop)
+        for name in _ALWAYS_WRAPPED:
+            _HOOKS[loop]._wrap(name)
+    hooks = _HOOKS[loop]
+    hooks._users += 1
+    try:
+        yield hooks
+    finally:
+        hooks._users -= 1
+        if not hooks._users:
+            del _HOOKS[loop]
+            for name in _ALWAYS_WRAPPED:
+                hooks._unwrap(name)
+
+
+@contextmanager
+def unwatched() -> Iterator[None]:
+    """For our own work inside a handler's task, such as talking to the server."""
+    token = WATCHER.set(None)
+    try:
+        yield
+    finally:
+        WATCHER.reset(token)

@@ -1,0 +1,223 @@
+"""The calls of one invocation, and the one order in which its handler gets their outcomes.
+
+The rule: what a handler sees from its context is the same on every entry. So a first run and a
+re-entry work alike. A call never returns just because its work is done. Its outcome goes to the
+journal, and outcomes are handed over in the journal's order, one at a time. After each, the handler
+runs until it comes to rest. A re-entry differs only in that the journal is full from the start.
+
+Most handlers make one call at a time, from one task. Such a call is *alone*: there is no order to
+keep, and it runs straight through. Otherwise `Conductor` takes charge.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from itertools import count
+from typing import NoReturn
+
+from tasktrail.adapters.sdk.connection import Fields
+from tasktrail.adapters.worker import awaiting
+from tasktrail.adapters.worker.branches import Turn
+from tasktrail.adapters.worker.calls import Call
+from tasktrail.adapters.worker.conductor import Conductor
+from tasktrail.adapters.worker.journal import CallId
+from tasktrail.adapters.worker.lease import Lease
+from tasktrail.adapters.worker.loop_hooks import WATCHER, LoopHooks
+from tasktrail.adapters.worker.scopes import Scope, same_callback
+from tasktrail.commands.jobs.guards import key_conflict
+from tasktrail.commands.jobs.running import step_conflict
+from tasktrail.domain import limits
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.values import fingerprint
+
+_CALLS_PER_TURN = 16
+_CALLS_AFTER_THE_END = 100
+_SHARED_OUTCOMES = ("child", "batch", "time", "cancel", "command", "patch")
+_EFFECTS = ("step", "send", "child", "batch", "cancel", "command")
+
+
+class Replay:
+    def __init__(
+        self,
+        lease: Lease,
+        task: asyncio.Task[None],
+        hooks: LoopHooks,
+        hold: Callable[[], bool],
+        on_failure: Callable[[TasktrailError], None],
+    ) -> None:
+        """`task` runs the handler. `hold` may keep the invocation through a suspension."""
+        self.lease = lease
+        self._on_failure = on_failure
+        self.conductor = Conductor(lease, task, hooks, hold, self.fail)
+        self.notes, self.branches = self.conductor.notes, self.conductor.branches
+        self.top = Scope(self.conductor)
+        self.calls_made = 0
+        self.latest_step: CallId | None = None
+        self.conflicts: list[TasktrailError] = []
+        self.continuation: Fields | None = None
+        self.never_awaited: str | None = None
+        self.step_deadlines: set[asyncio.Timeout] = set()
+        self.acted_on: set[CallId] = set()
+        self._late_calls = 0
+
+    @property
+    def scope(self) -> Scope:
+        scope = WATCHER.get()
+        if not (isinstance(scope, Scope) and scope.owner is self.conductor):
+            return self.top
+        while scope.ended and scope.outer:
+            scope = scope.outer
+        return scope
+
+    def fail(self, error: TasktrailError) -> NoReturn:
+        """End the job at once. A handler that caught this would go wrong in silence."""
+        if not self.lease.over:
+            self.conflicts.append(error)
+            self._on_failure(error)
+        self.lease.stop()
+
+    def require_awaited(self) -> None:
+        if self.never_awaited:
+            message = f"ctx.{self.never_awaited}(…) was called without `await`, so it did nothing"
+            raise TasktrailError("invalid", message)
+
+    # Keys
+
+    def use_once(self, call_id: CallId, what: str) -> None:
+        """Only another attempt of the same step may come to a key again."""
+        within, asked, inner = self.scope.within, self.notes.asked, self.lease.journal.inner
+        if call_id in asked:
+            is_repeat = asked[call_id] == within or not same_callback(asked[call_id], within)
+        else:
+            is_repeat = call_id in inner and not same_callback(inner[call_id], within)
+        if is_repeat and not self.lease.over:
+            key = call_id[1]
+            message = (
+                f"the key {key!r} of this {what} was already used in this run of the handler; "
+                f'give each call a key of its own, such as f"{key}-{{n}}"'
+            )
+            advice = ", or a step that has changed a new version" if what == "step" else ""
+            self.fail(TasktrailError("conflict", message + advice, "key"))
+
+    def wait_key(self, key: str, *, may_repeat: bool) -> str:
+        """The key, or one that follows from it if a wait under it has been given up or is open."""
+        within, notes = self.scope.within, self.lease.journal.notes
+        for number in count(1):
+            suffix = f"#{number}" if number > 1 else ""
+            stem = key if len(key + suffix) <= limits.NAME_CHARS else fingerprint(key)
+            call_id = ("wait", stem + suffix, "")
+            noted = notes.get(("abandoned", call_id)) or notes.get(("refused", call_id))
+            by = noted.fields.get("within") if noted else self.notes.given_up.get(call_id)
+            is_taken = call_id in self.notes.given_up or call_id in self.conductor.calls
+            if not ((may_repeat and is_taken) or by not in (None, within)):
+                break
+        return call_id[1]
+
+    # Calls
+
+    async def call(
+        self, call_id: CallId, fingerprint: str | None, perform: Callable[[Call], Awaitable[None]]
+    ) -> Call:
+        """The call with its outcome, once that is the next in order."""
+        if self.lease.over:
+            await self._refuse_late_call()
+        self.require_awaited()
+        call = self._begin(call_id, fingerprint, perform)
+        conductor = self.conductor
+        try:
+            conductor.open(call)
+            if conductor.is_alone(call):
+                await self._run_alone(call)
+            while call.state != "over":
+                await self._take_turn(call)
+        except asyncio.CancelledError:
+            if not self.lease.over:
+                self.notes.add("abandoned", call.use, call.scope.within)
+                self.went_wrong(call, call.use)
+            raise
+        finally:
+            conductor.close(call)
+        if call.refusal:
+            self.went_wrong(call, call.use)
+            raise call.refusal
+        return call
+
+    def _begin(
+        self, call_id: CallId, fingerprint: str | None, perform: Callable[[Call], Awaitable[None]]
+    ) -> Call:
+        (kind, key, version), journal, scope = call_id, self.lease.journal, self.scope
+        self.notes.asked[call_id] = scope.within
+        earlier = journal.outcomes.get(call_id) or (kind == "wait" and journal.open.get(call_id))
+        if earlier and (earlier.fields.get("fingerprint") or None) != fingerprint:
+            conflict = step_conflict(key, version) if kind == "step" else key_conflict(kind, key)
+            self.conflicts.append(conflict)
+            raise conflict
+        use = (kind, key, scope.next_use(kind, key)) if kind in _SHARED_OUTCOMES else call_id
+        self.notes.asked[use] = scope.within
+        call = Call(call_id, fingerprint, perform, use, scope, self.branches.current())
+        if branch := call.branch:
+            branch.move_to(use)
+            if branch.mishaps and kind in _EFFECTS:
+                self.acted_on.update(branch.mishaps)
+                branch.mishaps.clear()
+        self.calls_made += 1
+        return call
+
+    def went_wrong(self, call: Call, call_id: CallId | None = None) -> None:
+        """The next effect of this branch, or of one that started it, may be a fallback for it."""
+        if call.branch:
+            call.branch.saw_mishap(call_id or call.id)
+
+    async def _run_alone(self, call: Call) -> None:
+        """As far as the call stays alone."""
+        lease, conductor = self.lease, self.conductor
+        if call.state == "new":
+            if call.runs_callback:
+                await lease.yield_if_asked()
+            await self._perform(call)
+        elif self.calls_made % _CALLS_PER_TURN == 0:
+            # A long replay must not keep the loop from other jobs, or from a cancellation.
+            await asyncio.sleep(0)
+        if call.state == "ready" and conductor.is_alone(call):
+            await conductor.hand_over(call)
+
+    async def _take_turn(self, call: Call) -> None:
+        call.turn = Turn()
+        self.conductor.offer(call)
+        await call.turn
+        if call.state == "performing":
+            await self._perform(call)
+
+    async def _perform(self, call: Call) -> None:
+        self.conductor.performs(call)
+        try:
+            await call.perform(call)
+        except TasktrailError as error:
+            call.refusal = error
+        self.conductor.has_performed(call)
+
+    async def _refuse_late_call(self) -> NoReturn:
+        """A loop that swallows its cancellation must neither freeze the worker nor spin."""
+        self._late_calls += 1
+        if self._late_calls > _CALLS_AFTER_THE_END:
+            awaiting.disown(asyncio.current_task())
+            await asyncio.get_running_loop().create_future()
+        await asyncio.sleep(0)
+        raise asyncio.CancelledError
+
+    @contextmanager
+    def attempt(self, call: Call, number: int) -> Iterator[None]:
+        """Around the callback of a step or a send."""
+        scope = call.inner = Scope(self.conductor, call.scope, call.id, number)
+        if call.branch:
+            call.branch.move_to((*call.id, number))
+        watcher = WATCHER.set(scope)
+        try:
+            yield
+        finally:
+            WATCHER.reset(watcher)
+            call.inner, scope.ended = None, True
+            self.conductor.forget(scope)
+            if call.branch:
+                # A re-entry skips the callback, and has to name what follows in the same way.
+                call.branch.move_to(call.use)

@@ -1,0 +1,78 @@
+"""Whose code is running: the handler's own, or that of one attempt of a step or a send."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from tasktrail.adapters.worker.journal import CallId
+from tasktrail.domain.errors import shorten
+
+
+class Owner(Protocol):
+    is_stirred: bool
+
+    def task_created(self, scope: "Scope", task: asyncio.Task[Any]) -> None: ...
+
+    def timeout_set(
+        self, scope: "Scope", when: float, callback: Callable[..., Any], args: Any
+    ) -> Any | None: ...
+
+
+class Scope:
+    """The event loop's hooks report to this."""
+
+    __slots__ = ("_uses", "attempt", "call_id", "ended", "open_calls", "outer", "owner", "tasks")
+
+    def __init__(
+        self,
+        owner: Owner,
+        outer: "Scope | None" = None,
+        call_id: CallId | None = None,
+        attempt: int = 1,
+    ) -> None:
+        self.owner, self.outer, self.call_id, self.attempt = owner, outer, call_id, attempt
+        self.open_calls = 0
+        self.ended = False
+        self.tasks: list[asyncio.Task[Any]] = []
+        self._uses: Counter[tuple[str, str]] | None = None
+
+    @property
+    def within(self) -> str | None:
+        """The attempt, as notes name it. What comes before the last `#` is the same for all."""
+        if self.call_id is None:
+            return None
+        kind, key, version = self.call_id
+        return f"{kind}/{shorten(key)}#{shorten(version, 100).replace('#', '')}/{self.attempt}"
+
+    @property
+    def step(self) -> CallId | None:
+        """The step that it is inside, if any."""
+        if self.call_id and self.call_id[0] == "step":
+            return self.call_id
+        return self.outer.step if self.outer else None
+
+    def next_use(self, kind: str, key: str) -> str:
+        self._uses = self._uses or Counter()
+        self._uses[kind, key] += 1
+        return f"{self.within or ''}/{self._uses[kind, key]}"
+
+    def stir(self) -> None:
+        # What a callback does by itself cannot change the order that the handler sees.
+        if self.call_id is None or self._uses is not None:
+            self.owner.is_stirred = True
+
+    def note_call(self) -> None:
+        self._uses = self._uses or Counter()
+
+    def task_created(self, task: asyncio.Task[Any]) -> None:
+        if not self.ended:
+            self.owner.task_created(self, task)
+
+    def timeout_set(self, when: float, callback: Callable[..., Any], args: Any) -> Any | None:
+        return None if self.ended else self.owner.timeout_set(self, when, callback, args)
+
+
+def same_callback(within: str | None, other: str | None) -> bool:
+    """Whether two attempts are of the same step."""
+    return bool(within and other and within.rpartition("#")[0] == other.rpartition("#")[0])
