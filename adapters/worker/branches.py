@@ -8,6 +8,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from types import FrameType
 from typing import Any, Literal
@@ -102,7 +103,8 @@ def _is_combined(future: asyncio.Future[Any]) -> bool:
 
 
 def _callbacks(future: asyncio.Future[Any]) -> list[Any]:
-    return [callback for callback, _ in future._callbacks or ()]
+    callbacks = (callback for callback, _ in future._callbacks or ())
+    return [one.func if isinstance(one, partial) else one for one in callbacks]
 
 
 def _is_awaited(task: asyncio.Task[Any]) -> bool:
@@ -117,7 +119,7 @@ class Branches:
     def __init__(self, root: asyncio.Task[Any]) -> None:
         self.root = Branch(root, None, (), was_awaited=True)
         self.live = {root: self.root}
-        self.context: object = None
+        self.context = object()
         """The handler's `ctx`. A task that has it at hand may yet make a call."""
         self._unawaited: dict[Branch, None] = {}
 
@@ -161,8 +163,12 @@ class Branches:
         return states if "primitive" in found.values() else found
 
     def can_call(self, branch: Branch) -> bool:
-        values = (value for frame in _frames(branch.task) for value in frame.f_locals.values())
-        return any(value is self.context for value in values)
+        for frame in _frames(branch.task):
+            names = frame.f_locals
+            members = getattr(names.get("self"), "__dict__", {})
+            if any(value is self.context for value in (*names.values(), *members.values())):
+                return True
+        return False
 
     def is_busy(self, besides: set[asyncio.Task[Any]]) -> bool:
         """Whether the handler can go on without any outcome from its context."""

@@ -28,7 +28,7 @@ from tasktrail.adapters.worker.journal import TIMEOUT_KEY, CallId, Rank
 from tasktrail.adapters.worker.lease import Lease
 from tasktrail.adapters.worker.loop_hooks import LoopHooks
 from tasktrail.adapters.worker.notes import Notes
-from tasktrail.adapters.worker.scopes import Scope
+from tasktrail.adapters.worker.scopes import Scope, is_attempt_of
 from tasktrail.adapters.worker.timeouts import Timeout
 from tasktrail.domain import limits
 from tasktrail.domain.errors import TasktrailError
@@ -473,14 +473,10 @@ class Conductor:
     def _abandon_unwanted_waits(self) -> bool:
         """Those that older code has left open. A step that is to run again may yet want its own."""
         journal = self._lease.journal
-        has_steps = any(call_id[0] == "step" for call_id in self.calls)
-        unwanted = [
-            call_id
-            for call_id in journal.open
-            if call_id not in self.calls and not (has_steps and call_id in journal.inner)
-        ]
-        for call_id in unwanted:
-            self.notes.add("abandoned", call_id, journal.inner.get(call_id))
+        for call_id in [one for one in journal.open if one not in self.calls]:
+            within = journal.inner.get(call_id)
+            if not (within and any(is_attempt_of(within, one) for one in self.calls)):
+                self.notes.add("abandoned", call_id, within)
         return bool(self.notes.unsent)
 
     async def _suspend(self) -> None:
@@ -564,7 +560,7 @@ class Conductor:
         self.stop()
         for call in self._each_call():
             if not call.id[1].startswith(TIMEOUT_KEY):
-                self.notes.add("abandoned", call.use, call.scope.within)
+                self.notes.add_abandonment(call)
 
     def _end(self) -> None:
         # A task that has nothing to do with the job may be a library's, which others now use too.

@@ -12,6 +12,7 @@ from tasktrail.adapters.sdk.connection import Fields
 from tasktrail.adapters.worker.calls import Call
 from tasktrail.adapters.worker.journal import TIMEOUT_KEY, CallId, Entry, Rank
 from tasktrail.adapters.worker.lease import Lease
+from tasktrail.adapters.worker.scopes import is_attempt_of
 from tasktrail.domain import limits
 from tasktrail.domain.errors import shorten
 
@@ -34,6 +35,20 @@ class Notes:
             call, key, version = call_id
             about = {"call": call, "key": key, "version": version or None, "within": within}
             self.unsent.append({"kind": kind, **about, "seen": self.seen, **more})
+
+    def add_abandonment(self, call: Call) -> None:
+        """With a step go its callback's waits, which this entry may not have come to."""
+        self.add("abandoned", call.use, call.scope.within)
+        journal = self._lease.journal
+        for call_id, within in journal.inner.items() if call.runs_callback else ():
+            if (
+                call_id[0] == "wait"
+                and is_attempt_of(within, call.id)
+                and call_id not in self.given_up
+            ):
+                answer = journal.answer(call_id)
+                if call_id in journal.open or (answer and answer.fields["entry"] > self.seen):
+                    self.add("abandoned", call_id, within)
 
     def add_refusal(self, call: Call) -> None:
         assert call.refusal

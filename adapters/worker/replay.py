@@ -132,7 +132,7 @@ class Replay:
                 await self._take_turn(call)
         except asyncio.CancelledError:
             if not self.lease.over:
-                self.notes.add("abandoned", call.use, call.scope.within)
+                self.notes.add_abandonment(call)
                 self.went_wrong(call, call.use)
             raise
         finally:

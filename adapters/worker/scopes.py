@@ -42,8 +42,8 @@ class Scope:
         """The attempt, as notes name it. What comes before the last `#` is the same for all."""
         if self.call_id is None:
             return None
-        kind, key, version = self.call_id
-        return f"{kind}/{shorten(key)}#{shorten(version, 100).replace('#', '')}/{self.attempt}"
+        version = shorten(self.call_id[2], 100).replace("#", "")
+        return f"{_callback(self.call_id)}#{version}/{self.attempt}"
 
     @property
     def step(self) -> CallId | None:
@@ -71,6 +71,14 @@ class Scope:
 
     def timeout_set(self, when: float, callback: Callable[..., Any], args: Any) -> Any | None:
         return None if self.ended else self.owner.timeout_set(self, when, callback, args)
+
+
+def _callback(call_id: CallId) -> str:
+    return f"{call_id[0]}/{shorten(call_id[1])}"
+
+
+def is_attempt_of(within: str, call_id: CallId) -> bool:
+    return within.rpartition("#")[0] == _callback(call_id)
 
 
 def same_callback(within: str | None, other: str | None) -> bool:
