@@ -42,6 +42,8 @@ class Page:
             )
         if values := schema.get("enum") or ("const" in schema and [schema["const"]]):
             return " or ".join(f"`{value}`" for value in values)
+        if "prefixItems" in schema:
+            return f"[{', '.join(map(self._type, schema['prefixItems']))}]"
         if schema.get("type") == "array":
             return f"list of {self._type(schema['items'])}"
         members = schema.get("additionalProperties") or next(
@@ -54,7 +56,7 @@ class Page:
     def _fields(self, schema: Schema, *, is_request: bool) -> str:
         described = []
         for name, field in schema.get("properties", {}).items():
-            if is_request and name in ("command_id", "traceparent", "stale"):
+            if is_request and name in ("command_id", "traceparent", "stale", "with_journal"):
                 continue
             label = (
                 f"**`{name}`**"

@@ -14,6 +14,7 @@ from tasktrail.adapters.cli import (
     access,
     audit,
     conversing,
+    job_check,
     jobs,
     nats_config,
     output,
@@ -48,6 +49,7 @@ for command in (
 app.command(hidden=True)(processes.offline_run)
 for command in (conversing.ask, conversing.update):
     tasks.app.command()(command)
+jobs.app.command()(job_check.check)
 app.add_typer(jobs.app, name="job")
 app.add_typer(trees.app, name="tree")
 app.add_typer(tasks.app, name="task")

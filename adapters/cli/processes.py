@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 from typing import Annotated, Any
@@ -23,7 +23,12 @@ from tasktrail.adapters.sdk import remote
 from tasktrail.adapters.sdk.client import Client
 from tasktrail.adapters.sdk.embedding import DEFAULT_DB, embedded
 from tasktrail.adapters.sdk.exceptions import JobFailed
-from tasktrail.adapters.worker.worker import DEFAULT_CONCURRENCY, DEFAULT_DRAIN_S
+from tasktrail.adapters.worker.worker import (
+    DEFAULT_CONCURRENCY,
+    DEFAULT_DRAIN_S,
+    EMBEDDED_DRAIN_S,
+    STOP_S,
+)
 from tasktrail.domain import limits
 from tasktrail.domain.access import USUAL_WORKER
 from tasktrail.domain.errors import TasktrailError
@@ -37,36 +42,51 @@ Concurrency = Annotated[
 ]
 
 
-def run_until_signalled(work: Coroutine[Any, Any, None]) -> bool:
-    """SIGTERM or Ctrl-C cancels `work`, which then drains. A second signal ends the process."""
+def run_until_signalled(
+    work: Coroutine[Any, Any, None], on_stop: Callable[[], None] = lambda: None
+) -> bool:
+    """SIGTERM or Ctrl-C cancels `work`, which then drains. A second signal ends the process.
+
+    `on_stop` is called at the first signal, or when the work has ended without one.
+    """
     gc.freeze()  # What is loaded by now stays, so no collection need look at it.
+    signals: list[int] = []
 
     async def supervised() -> bool:
         loop, task = asyncio.get_running_loop(), asyncio.create_task(work)
 
-        def on_signal(number: int) -> None:
-            if task.cancelling():
+        # Not the loop's own handler, which would not run while a job's code blocks the loop.
+        def on_signal(number: int, _: object) -> None:
+            if signals:
                 os._exit(128 + number)
-            task.cancel()
+            signals.append(number)
+            on_stop()
+            with suppress(RuntimeError):  # The loop has closed.
+                loop.call_soon_threadsafe(task.cancel)
 
         for number in (signal.SIGTERM, signal.SIGINT):
-            loop.add_signal_handler(number, on_signal, number)
-        with suppress(asyncio.CancelledError):
-            await task
+            signal.signal(number, on_signal)
+        try:
+            with suppress(asyncio.CancelledError):
+                await task
+        finally:
+            if not signals:
+                on_stop()
         return task.cancelled()
 
     return uvloop.run(supervised())
 
 
-def _leave_steps_behind(code: int) -> None:
-    """A step that still blocks its thread has lost its lease, and must not hold up the exit."""
-    steps = [thread for thread in threading.enumerate() if thread.name.startswith("tasktrail-step")]
-    for thread in steps:
-        thread.join(0.1)
-        if thread.is_alive():
-            sys.stdout.flush()
-            os._exit(code)
-    raise typer.Exit(code)
+def _exit_after(seconds: float, code: Callable[[], int]) -> None:
+    """Users' code can block the loop, or leave a task or a thread that never ends."""
+
+    def leave() -> None:
+        sys.stdout.flush()
+        os._exit(code())
+
+    timer = threading.Timer(seconds, leave)
+    timer.daemon = True
+    timer.start()
 
 
 def worker(
@@ -91,7 +111,10 @@ def worker(
     logs.begin(log_format)
     loaded, url = loading.load_app(app), nats_url(nats) or link.DEFAULT_URL
 
+    is_refused = False
+
     async def work_until_stopped() -> None:
+        nonlocal is_refused
         working = partial(remote.working, url=url, namespace=namespace, principal=principal)
         async with AsyncExitStack() as stack:
             enter = stack.enter_async_context
@@ -107,10 +130,11 @@ def worker(
             refused, _ = await asyncio.wait(
                 [one.claiming for one in workers], return_when=asyncio.FIRST_COMPLETED
             )
+            is_refused = True
             await refused.pop()
 
-    run_until_signalled(work_until_stopped())
-    _leave_steps_behind(0)
+    stop_in_time = partial(_exit_after, drain_s + STOP_S, lambda: int(is_refused))
+    run_until_signalled(work_until_stopped(), stop_in_time)
 
 
 def offline_run(log_format: logs.LogFormat = logs.Format.text) -> None:
@@ -132,8 +156,7 @@ def offline_run(log_format: logs.LogFormat = logs.Format.text) -> None:
         ) as running:
             await asyncio.shield(running.claiming)
 
-    run_until_signalled(work_until_stopped())
-    _leave_steps_behind(0)
+    run_until_signalled(work_until_stopped(), partial(_exit_after, 1 + STOP_S, lambda: 0))
 
 
 async def _wait_aloud(client: Client, job_id: str) -> JobInfo:
@@ -169,24 +192,24 @@ def run(
         message = f"{app} has no handler {handler!r}; it has {known}"
         raise TasktrailError("not_found", message, "handler")
     url = database_url(db) or DEFAULT_DB
-    succeeded = False
+    code = 130
     logs.begin(logs.Format.text)
 
     async def run_to_result() -> None:
-        nonlocal succeeded
+        nonlocal code
         async with embedded(
             loaded, url, namespace=namespace, principal=principal, concurrency=concurrency
         ) as client:
             spawned = await client.jobs.spawn(handler, key=key, input=value, tags=tags)
             output.complain(f"job {spawned.job_id}")
             job = await _wait_aloud(client, spawned.job_id)
-        succeeded = job.status == "succeeded"
+        succeeded, code = job.status == "succeeded", int(job.status != "succeeded")
         if as_json or succeeded:
             output.print_json(job.model_dump(mode="json") if as_json else job.output)
         elif job.error:
             output.complain(f"{job.error.traceback or ''}{JobFailed(job)}")
 
-    interrupted = run_until_signalled(run_to_result())
-    if interrupted:
+    stop_in_time = partial(_exit_after, EMBEDDED_DRAIN_S + STOP_S, lambda: code)
+    if run_until_signalled(run_to_result(), stop_in_time):
         output.complain("Stopped. Unfinished jobs go on when this log next has a worker.")
-    _leave_steps_behind(130 if interrupted else int(not succeeded))
+    raise typer.Exit(code)

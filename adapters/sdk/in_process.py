@@ -11,7 +11,7 @@ from tasktrail.adapters.server.server import Server
 from tasktrail.adapters.server.writer_thread import Clock, wall_clock
 from tasktrail.adapters.store.database import Store
 from tasktrail.adapters.worker.app import App
-from tasktrail.adapters.worker.worker import DEFAULT_CONCURRENCY, Worker
+from tasktrail.adapters.worker.worker import DEFAULT_CONCURRENCY, EMBEDDED_DRAIN_S, Worker
 from tasktrail.commands.settings import Settings
 from tasktrail.domain import limits
 from tasktrail.domain.errors import TasktrailError
@@ -52,7 +52,7 @@ async def running(
     namespace: str,
     principal: str,
     concurrency: int = DEFAULT_CONCURRENCY,
-    drain_s: float = 5,
+    drain_s: float = EMBEDDED_DRAIN_S,
     hold_s: float = limits.HELD_S,
     on_worker: Callable[[Worker], None] = lambda worker: None,
     judge: str | None = None,

@@ -58,6 +58,13 @@ def excuse(coroutine: object) -> None:
 
 
 def disown(task: asyncio.Task[Any] | None) -> None:
-    """Leave a task that will not be cancelled to itself, or `asyncio.run` would wait for ever."""
+    """Leave behind a task that swallows whatever is thrown into it.
+
+    `asyncio.run` would wait for it for ever. So would the garbage collector, at the latest when the
+    process ends, since it closes a coroutine by throwing into it. So it is never freed.
+    """
     if task:
+        import ctypes
+
         asyncio._unregister_task(task)
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(task))

@@ -26,7 +26,7 @@ from tasktrail.adapters.worker.branches import Branches, Turn, blocked_on
 from tasktrail.adapters.worker.calls import Call
 from tasktrail.adapters.worker.journal import TIMEOUT_KEY, CallId, Rank
 from tasktrail.adapters.worker.lease import Lease
-from tasktrail.adapters.worker.loop_hooks import LoopHooks
+from tasktrail.adapters.worker.loop_hooks import LoopHooks, unwatched
 from tasktrail.adapters.worker.notes import Notes
 from tasktrail.adapters.worker.scopes import Scope, is_attempt_of
 from tasktrail.adapters.worker.timeouts import Timeout
@@ -89,7 +89,7 @@ class Conductor:
         )
 
     def open(self, call: Call) -> None:
-        if call.scope.call_id or (self._open_calls and not self._is_reacting):
+        if call.scope.call_id or (self._has_others() and not self._is_reacting):
             self.notes.add("begun", call.use, call.scope.within)
         self._register(call)
         call.scope.open_calls += 1
@@ -98,6 +98,15 @@ class Conductor:
             call.scope.note_call()
         if call.branch:
             call.branch.is_calling = True
+
+    def _has_others(self) -> bool:
+        return bool(self._open_calls or self._timeouts)
+
+    def _expect_calls(self) -> None:
+        """With nothing open, no outcome can come between now and the calls that follow at once."""
+        if not self._has_others():
+            self._is_reacting = True
+            self.tell()
 
     def _register(self, call: Call) -> None:
         self.calls.setdefault(call.id, []).append(call)
@@ -198,10 +207,8 @@ class Conductor:
         task.add_done_callback(self._task_ended, context=contextvars.Context())
         if scope.call_id:
             scope.tasks.append(task)
-        elif not self._open_calls:
-            # No outcome can come between this and the calls that the new tasks begin with.
-            self._is_reacting = True
-            self.tell()
+        else:
+            self._expect_calls()
 
     def _task_ended(self, task: asyncio.Task[Any]) -> None:
         self.branches.discard(task)
@@ -222,6 +229,8 @@ class Conductor:
         if branch is None or self._lease.over:
             return None
         timeout = Timeout(scope, branch, when, callback, args, self._timeout_ended)
+        if scope.call_id is None:
+            self._expect_calls()
         self._timeouts[timeout] = None
         if journal.has_timeouts and (fired := journal.notes.get(("fired", _fired_id(timeout)))):
             self._rank(self._call_of(timeout, _fired_id(timeout)), fired.rank)
@@ -484,6 +493,8 @@ class Conductor:
         with lease.suspending():
             result = await lease.record("suspend", {"journal_end": lease.journal.end})
             if result["suspended"]:
+                if self._has_gone_on():
+                    await self._wake_job()
                 self._lapse()
 
     def _lapse(self) -> None:
@@ -506,7 +517,12 @@ class Conductor:
         if not self.is_alone(call):
             return await lease.record(name, fields | {"stay": True}, made)
         with lease.suspending():
-            result = await lease.record(name, fields, made)
+            try:
+                result = await lease.record(name, fields, made)
+            except asyncio.CancelledError:
+                if not lease.over:
+                    await self._wake_job()
+                raise
             if not stays_open(result):
                 return result
             self._lapse()
@@ -514,12 +530,19 @@ class Conductor:
         await lease.catch_up(lease.claim["journal_end"])
         return result
 
+    def _has_gone_on(self) -> bool:
+        """A task that seemed idle may go on after all, say when another job releases a lock."""
+        has_new_calls = any(call.state == "new" for call in self._each_call())
+        return bool(self._finishing or self.notes.unsent or has_new_calls)
+
+    async def _wake_job(self) -> None:
+        with suppress(TasktrailError), unwatched():
+            await self._lease.send("wake", {})
+
     async def _rest_while_held(self) -> None:
         lease = self._lease
-        if self._finishing or self.notes.unsent or any(c.state == "new" for c in self._each_call()):
-            # A task that seemed idle has gone on, say because another job has released a lock.
-            with suppress(TasktrailError):
-                await lease.send("wake", {})
+        if self._has_gone_on():
+            await self._wake_job()
             known = len(lease.journal.entries)
             await lease.renewal()
             await lease.catch_up(lease.claim["journal_end"])

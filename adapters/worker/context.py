@@ -140,13 +140,17 @@ class Context(Keyed):
         )
         fingerprint = command.content_fingerprint(without=spawning.NOT_IDENTITY)
 
-        def child_id(result: Fields) -> str:
+        def child_id(result: Fields) -> str | None:
             if not result["handler_known"]:
                 _warn_once_of(handler)
-            return str(result["job_id"])
+            is_usual = result["handler_known"] and result["status"] == "queued"
+            return result["job_id"] if is_usual and not command.dependencies else None
 
         child = await self._send("spawn", command, "child", key, fingerprint, child_id)
-        return spawning.SpawnResult(job_id=child.value(), key=key)
+        status, is_known = child.fields.get("status"), not child.fields.get("handler_unknown")
+        return spawning.SpawnResult(
+            job_id=child.value(), key=key, status=status or "queued", handler_known=is_known
+        )
 
     @must_be_awaited
     async def send_once(

@@ -10,7 +10,7 @@ from tasktrail.adapters.worker.replay import Replay
 from tasktrail.commands.jobs.waits import KeyedCall, OpenWait
 from tasktrail.domain.messages import Message, parse
 
-_ONCE_ONLY = {"sleep": "sleep", "wait_for_signal": "wait for a signal"}
+_ONCE_ONLY = {"sleep": "sleep", "wait_for_signal": "signal wait"}
 """Asked again, a join gives the same results. These would return at once, with nothing new."""
 
 
@@ -50,12 +50,21 @@ class Keyed:
         fingerprint: str | None,
         value_of: Callable[[Fields], Any] | None = None,
     ) -> Call:
-        """A call that one command answers. `value_of` gives its entry's value from the result."""
+        """A call that one command answers.
+
+        `value_of` gives its entry's value from the result, or None to have the entry read back.
+        """
 
         def made(result: Fields) -> Fields | None:
             if value_of is None:
                 return result.get("entry")
-            return {"kind": kind, "key": key, "fingerprint": fingerprint, "value": value_of(result)}
+            entry = {
+                "kind": kind,
+                "key": key,
+                "fingerprint": fingerprint,
+                "value": value_of(result),
+            }
+            return None if entry["value"] is None else entry
 
         async def perform(call: Call) -> None:
             await self._lease.record(name, command.model_dump(exclude_defaults=True), made)

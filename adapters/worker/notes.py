@@ -65,7 +65,7 @@ class Notes:
     # What a re-entry still has to do
 
     def expect(self, entry: Entry) -> None:
-        if entry.fields["kind"] != "open" and self._is_missing(entry):
+        if self._is_missing(entry):
             heapq.heappush(self._expected, (entry.rank, entry.fields["entry"], entry))
 
     def is_missing_before(self, rank: Rank) -> bool:

@@ -19,7 +19,7 @@ from tasktrail.adapters.worker.threads import invoke
 from tasktrail.adapters.worker.tools import Tool, from_function
 from tasktrail.commands.trees.tools import RegisterTool
 from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.trees.tools import SANDBOX
+from tasktrail.domain.trees.tools import SANDBOX, handler_of
 from tasktrail.domain.values import checked
 
 
@@ -62,6 +62,13 @@ async def offers_of(app: App, client_id: str | None = None) -> AsyncIterator[lis
             stack.push_async_callback(sandbox.close)
             offers.append(_tool(sandbox, {"name": SANDBOX}))
         yield offers
+
+
+def own_offers(app: App) -> dict[str, Offer]:
+    """The handlers and tools that are the app's own functions, by their jobs' handler name."""
+    tools = [from_function(*declared) for declared in app._tools.values()]
+    offers = {handler_of(tool.options["name"]): _tool(tool, tool.options) for tool in tools}
+    return {name: _job(handler) for name, handler in app._handlers.items()} | offers
 
 
 async def _agent(stack: AsyncExitStack, model: Model) -> tuple[list[Tool], dict[str, JobHandler]]:

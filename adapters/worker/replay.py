@@ -93,10 +93,10 @@ class Replay:
         if is_repeat and not self.lease.over:
             key = call_id[1]
             message = (
-                f"the key {key!r} of this {what} was already used in this run of the handler; "
+                f"{what} {key!r} has a key that was already used in this run of the handler; "
                 f'give each call a key of its own, such as f"{key}-{{n}}"'
             )
-            advice = ", or a step that has changed a new version" if what == "step" else ""
+            advice = ", and a step that has changed a new version" if what == "step" else ""
             self.fail(TasktrailError("conflict", message + advice, "key"))
 
     def wait_key(self, key: str, *, may_repeat: bool) -> str:

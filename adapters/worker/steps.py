@@ -1,6 +1,7 @@
 """Running one named step, or answering it from the journal."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from tasktrail.adapters.worker.causes import cause_of
 from tasktrail.adapters.worker.failures import as_failure
 from tasktrail.adapters.worker.replay import Replay
 from tasktrail.adapters.worker.threads import invoke
-from tasktrail.domain import schemas
+from tasktrail.domain import schemas, times
 from tasktrail.domain.annotations import Codec
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs.job import derived_id
@@ -176,11 +177,15 @@ class Steps:
         # An attempt may change its input, and the next must not see that.
         input = orjson.loads(orjson.dumps(step.input)) if retry else step.input
         given = Step(input, attempt, derived_id("step", first_id, step.key, step.version))
+        began = time.monotonic()
         with tracing.step(lease.claim, step.key, attempt):
             outcome = await self._attempts.run(
                 call, callback, given, codec, step.output_schema, step.timeout_s
             )
-            report = named | {"fingerprint": call.fingerprint}
+            report: Fields = named | {"fingerprint": call.fingerprint}
+            if self._replay.conductor.has_conducted:
+                # Otherwise it began with the job's event before it.
+                report["ran_us"] = times.span(time.monotonic() - began)
             if "output" in outcome:
                 entry = {"kind": "step", **report, "value": outcome["output"]}
                 recorded = await lease.record("complete_step", report | outcome, lambda _: entry)

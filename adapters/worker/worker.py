@@ -30,6 +30,7 @@ logger = logging.getLogger(__name__)
 
 DEFAULT_CONCURRENCY = 256
 DEFAULT_DRAIN_S = 25.0
+EMBEDDED_DRAIN_S = 5.0
 _CLEAR_LINE_BYTES = 8 * limits.KIB
 _POLL_S = 4
 """Under half of the default lease, so that what a poll brings is sure to be fresh."""

@@ -12,7 +12,7 @@ from tasktrail.commands.jobs.lifecycle import settle_join
 from tasktrail.commands.unit import Unit
 from tasktrail.domain.events import Body, Event
 from tasktrail.domain.jobs import events as e
-from tasktrail.domain.jobs.job import Job, Mark, derived_id, mark_key, successor_id
+from tasktrail.domain.jobs.job import Job, Mark, derived_id, first_status, mark_key, successor_id
 from tasktrail.domain.values import canonical
 
 
@@ -125,6 +125,11 @@ def record(unit: Unit, parent: Job, child: Newcomer, fingerprint: str) -> Job:
     note = e.ChildSpawned(
         key=key, child_id=child.job_id, fingerprint=fingerprint, batch_id=batch_id
     )
+    status = unit.known_job(child.job_id).status if child.exists else first_status(child.spawned)
+    if status != "queued":
+        note.status = status
+    if not child.spawned.handler_known:
+        note.handler_unknown = True
     noted = unit.record(parent, note)
     return unit.known_job(child.job_id) if child.exists else start(unit, child, noted)
 

@@ -84,7 +84,7 @@ class SpawnChildren(LeaseCommand):
 
 
 class SpawnResult(Result):
-    """A job that exists. `status` is as of the reply; a re-entry, which asks nobody, has None."""
+    """A job that exists. `status` is as of the reply, and from `ctx.spawn`, as of the spawn."""
 
     job_id: str
     key: str | None = None

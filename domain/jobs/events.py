@@ -165,10 +165,15 @@ class StepInputRecorded(Body, event="job.step_input_recorded"):
 
 
 class ChildSpawned(Body, event="job.child_spawned"):
+    upcasters = (unchanged,)
+
     key: str
     child_id: str
     fingerprint: str
     batch_id: str | None = None
+    status: Status | None = None
+    """The child's at that moment, unless it was `queued`."""
+    handler_unknown: bool | None = None
 
 
 class BatchSpawned(Body, event="job.batch_spawned"):

@@ -53,6 +53,7 @@ class JournalEntry(Result):
     within: str | None = None
     send_id: str | None = None
     status: str | None = None
+    handler_unknown: bool | None = None
 
 
 NOTES: dict[str, type[e.Note]] = {
@@ -80,6 +81,7 @@ def _fields(event: Event, recall: Callable[[int], Event]) -> View | None:
             return {"kind": "step", **_step(body), **failure}
         case e.ChildSpawned():
             child = {"value": body.child_id, "batch_id": body.batch_id}
+            child |= body.model_dump(include={"status", "handler_unknown"}, exclude_none=True)
             return {"kind": "child", "key": body.key, "fingerprint": body.fingerprint, **child}
         case e.BatchSpawned():
             batch = {"fingerprint": body.fingerprint, "batch_id": body.batch_id}

@@ -18,8 +18,8 @@ def main() -> None:
         print(f"seed {seed}, {difference}")
     print(
         f"{totals.programs:,} programs with {totals.moves:,} moves: "
-        f"{totals.entries['straight']:,} entries straight through, {totals.entries['cold']:,} cold, "
-        f"{len(totals.differences):,} differences"
+        f"{totals.entries['straight']:,} entries straight through, "
+        f"{totals.entries['cold']:,} cold, {len(totals.differences):,} differences"
     )
     sys.exit(bool(totals.differences))
 

@@ -27,7 +27,7 @@ from tasktrail.domain.caches import SizedCache
 from tasktrail.domain.jobs.events import CallAbandoned
 from tasktrail.domain.jobs.job import Job, Wait, mark_key, note_key, stream
 
-PATIENCE_S = 8
+PATIENCE_S = 90
 """Only turns a hang into a failure."""
 
 

@@ -7,11 +7,9 @@ from tasktrail.adapters.sdk.connection import Connection
 from tasktrail.adapters.sdk.fetching import all_items
 from tasktrail.adapters.worker.app import App
 from tasktrail.adapters.worker.heartbeats import Connect
-from tasktrail.adapters.worker.worker import DEFAULT_CONCURRENCY, Worker
+from tasktrail.adapters.worker.worker import DEFAULT_CONCURRENCY, EMBEDDED_DRAIN_S, Worker
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.trees.views import ToolInfo
-
-_DRAIN_S = 5
 
 
 class Tools:
@@ -30,7 +28,7 @@ class Tools:
             app,
             self._connection,
             concurrency=concurrency,
-            drain_s=_DRAIN_S,
+            drain_s=EMBEDDED_DRAIN_S,
             connect_apart=self._connect_apart,
             is_client=True,
         ):

@@ -175,19 +175,13 @@ async def test_a_wait_inside_a_step_suspends_and_the_callback_runs_again(app, st
     assert entries == [(1, entries[0][1])] * 2
 
 
-async def test_a_second_step_while_one_is_active_points_to_spawn(app, start):
-    @app.job
-    async def gathered(ctx):
-        await asyncio.gather(ctx.step("a", lambda step: 1), ctx.step("b", lambda step: 2))
-
+async def test_a_step_inside_a_step_points_to_spawn(app, start):
     @app.job
     async def nested(ctx):
         await ctx.step("a", lambda step: ctx.step("b", lambda step: 2), retry=Retry(5))
 
-    client = (await start()).client
-    for handler in ("gathered", "nested"):
-        message = (await ended(client, handler)).error.message
-        assert "step 'b' was started while step 'a' is active" in message and "ctx.spawn" in message
+    message = (await ended((await start()).client, "nested")).error.message
+    assert "step 'b' was started while step 'a' is active" in message and "ctx.spawn" in message
 
 
 async def test_a_step_checks_its_input_and_output(app, start):
@@ -283,9 +277,16 @@ async def test_a_step_whose_caller_gave_up_on_its_commit_is_not_run_again(app, s
     async def work(ctx):
         nonlocal deadline
         with pytest.raises(TimeoutError):
-            async with asyncio.timeout(None) as deadline:
+            async with asyncio.timeout(0.05 if calls else None) as deadline:
                 await ctx.step("pay", pay)
-        return await ctx.step("pay", pay)
+        await ctx.sleep("re-enter", 1)
+        return "gave up"
 
     deadline = None
-    assert (await output_of((await start()).client, "work"), calls) == (1, [1])
+    engine = await start()
+    job_id = await spawned(engine.client, "work")
+    await engine.advance(1)
+    assert (await engine.client.jobs.result(job_id), calls) == ("gave up", [1])
+    assert [step.status for step in await everything(engine.client.jobs.steps, job_id)] == [
+        "abandoned"
+    ]

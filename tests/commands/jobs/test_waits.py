@@ -61,7 +61,7 @@ async def test_a_handler_cannot_swallow_its_suspension(app, start):
     job_id = await spawned(engine.client, "stubborn")
     await engine.advance(60)
     assert await status_of(engine.client, job_id) == "succeeded"
-    assert steps == [began + timedelta(seconds=10)]
+    assert steps == [began + timedelta(seconds=5)]
 
 
 async def test_now_is_the_time_at_which_its_key_was_first_reached(app, start):

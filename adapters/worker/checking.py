@@ -1,0 +1,169 @@
+"""Replaying live jobs against new code, with no effect, to find those that it would not suit."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from tasktrail.adapters.sdk.connection import Connection, Fields
+from tasktrail.adapters.sdk.fetching import all_items
+from tasktrail.adapters.worker.app import App
+from tasktrail.adapters.worker.invocation import Invocation, Report
+from tasktrail.adapters.worker.journal import CallId, Journal
+from tasktrail.adapters.worker.lease import Lease
+from tasktrail.adapters.worker.loop_hooks import LoopHooks, watching
+from tasktrail.adapters.worker.offers import Offer, own_offers
+from tasktrail.adapters.worker.threads import Threads
+from tasktrail.domain import limits
+from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.jobs.job import LIVE
+
+Verdict = Literal["fits", "conflict", "other_path", "unchecked"]
+
+_READS = {"lease.journal": "job.journal", "lease.results": "job.results"}
+_HARMLESS = ("record_usage", "stream")
+_THREADS = 8
+
+
+@dataclass(frozen=True)
+class Finding:
+    job_id: str
+    handler: str
+    handler_version: str | None
+    verdict: Verdict
+    detail: str | None = None
+
+
+class _DryLease(Lease):
+    """Reads as the caller, and sends no command."""
+
+    is_dry = True
+
+    def __init__(self, connection: Connection, beginning: Fields) -> None:
+        claim = beginning["claim"]
+        super().__init__(connection, claim, Journal(claim["journal_start"]))
+        self._beginning = beginning
+        self.obstacle: str | None = None
+
+    async def command(self, name: str, fields: Fields) -> Any:
+        self.require_held()
+        if name == "begin_call" and self._beginning["call"]["arguments"] is not None:
+            return self._beginning["call"]
+        if name in _HARMLESS:
+            return {}
+        is_large = name == "begin_call"
+        self.obstacle = "its arguments are too large" if is_large else f"it sends lease.{name}"
+        return self.stop()
+
+    async def record(self, name: str, fields: Fields, made: Any = None) -> Any:
+        assert name == "patch", "a check starts no other call"
+        entry = {"kind": "patch", "key": fields["key"], "value": fields["applies"]}
+        self.journal.add(entry | {"entry": self.journal.end})
+
+    async def query(self, name: str, fields: Fields, wait_s: float = 0) -> Any:
+        self.require_held()
+        if name == "lease.run":
+            return self._beginning["run"]
+        if name in _READS:
+            name, fields = _READS[name], fields | {"job_id": self.job_id}
+        return await self._ask(self._connection.query(name, fields, wait_s))
+
+    async def download(self, ref: Fields) -> bytes:
+        return await self._ask(self._connection.download(ref))
+
+    async def upload(self, data: bytes) -> str:
+        return str(await self.command("register_file", {}))
+
+
+class _DryInvocation(Invocation):
+    report: Report | None = None
+
+    async def _run(self) -> None:
+        try:
+            self.report = await self.outcome()
+        except asyncio.CancelledError:
+            pass
+        finally:
+            self.lease.end()
+
+    def _fail_now(self, error: TasktrailError) -> None:
+        """The replay has noted it among its conflicts."""
+
+
+def _named(call_id: CallId) -> str:
+    kind, key, version = call_id
+    is_versioned = kind == "step" and version != "1"
+    what = {"child": "spawn", "time": "ctx.now"}.get(kind, kind)
+    if kind == "timeout":
+        return "an asyncio timeout"
+    return f"{what} {key!r}" + (f" (version {version})" if is_versioned else "")
+
+
+def _judge(
+    invocation: _DryInvocation, lease: _DryLease, stopped_at: list[CallId]
+) -> tuple[Verdict, str | None]:
+    replay, report = invocation.replay, invocation.report
+    failure = report[1]["error"] if report and report[0] == "fail" else None
+    if replay.conflicts:
+        return "conflict", replay.conflicts[0].message
+    if lease.obstacle:
+        return "unchecked", lease.obstacle
+    if failure and not replay.calls_made and failure["code"] in ("invalid", "bad_arguments"):
+        return "conflict", failure["message"]
+    missing = list(replay.notes.missing())
+    if not missing:
+        return "fits", None
+    past = _named(missing[-1].call_id)
+    if failure:
+        return "other_path", f"it fails before the recorded {past}: {failure['message']}"
+    if stopped_at:
+        return (
+            "other_path",
+            f"it comes to the new {_named(stopped_at[0])}, where the job has {past}",
+        )
+    return "other_path", f"it no longer comes to the recorded {past}"
+
+
+async def _check(
+    connection: Connection, job_id: str, offer: Offer, threads: Threads, hooks: LoopHooks
+) -> tuple[Verdict, str | None]:
+    beginning = await connection.query("job.beginning", {"job_id": job_id})
+    if offer.command == "tool.register" and beginning["call"] is None:
+        return "fits", None
+    lease = _DryLease(connection, beginning)
+    invocation = _DryInvocation(lease, offer, threads, hooks, lambda _: False)
+    ended, stopped_at, end = asyncio.Event(), list[CallId](), lease.on_end
+
+    def on_end() -> None:
+        calls = invocation.replay.conductor.calls
+        stopped_at.extend(one for one in calls if calls[one][0].state == "new")
+        end()
+        ended.set()
+
+    lease.on_end = on_end
+    try:
+        await asyncio.wait_for(ended.wait(), limits.REPLAY_PATIENCE_S)
+    except TimeoutError:
+        lease.obstacle = f"its code has not come to rest within {limits.REPLAY_PATIENCE_S} s"
+        lease.end()
+    return _judge(invocation, lease, stopped_at)
+
+
+async def check(
+    connection: Connection, app: App, handler: str | None = None, version: str | None = None
+) -> AsyncIterator[Finding]:
+    """Each live job of the app's handlers and tools that the caller may read."""
+    offers, threads = own_offers(app), Threads(_THREADS)
+    if handler is not None and handler not in offers:
+        message = f"the app has no handler {handler!r}; it has {', '.join(offers) or 'none'}"
+        raise TasktrailError("not_found", message, "handler")
+    with watching() as hooks, threads:
+        for name in [handler] if handler else offers:
+            jobs: dict[str, str | None] = {}
+            for status in sorted(LIVE):
+                found = await all_items(connection, "job.list", {"handler": name, "status": status})
+                jobs |= {job["job_id"]: job["handler_version"] for job in found}
+            for job_id, pinned in jobs.items():
+                if version in (None, pinned):
+                    verdict = await _check(connection, job_id, offers[name], threads, hooks)
+                    yield Finding(job_id, name, pinned, *verdict)
