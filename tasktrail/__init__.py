@@ -25,8 +25,8 @@ from tasktrail.adapters.sdk.tasks.conversation import Conversation
 from tasktrail.adapters.sdk.tasks.handle import RunHandle
 from tasktrail.adapters.sdk.trees.settlement import Settlement, TreeFailed
 from tasktrail.adapters.worker.app import App
+from tasktrail.adapters.worker.attempts import Step
 from tasktrail.adapters.worker.context import Batch, Context, Signal
-from tasktrail.adapters.worker.steps import Step
 from tasktrail.adapters.worker.tool_context import Subtasks, ToolContext
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs.retry import Retry

@@ -12,7 +12,7 @@ from tasktrail.adapters.agent.replies import ModelError
 from tasktrail.adapters.agent.transcript import FORMAT, function_name
 from tasktrail.adapters.sdk.exceptions import Unrecoverable
 from tasktrail.adapters.sdk.trees.reading import Selection
-from tasktrail.adapters.worker.steps import Step
+from tasktrail.adapters.worker.attempts import Step
 from tasktrail.adapters.worker.tool_context import Subtasks, ToolContext
 from tasktrail.domain import agent, limits, schemas
 from tasktrail.domain.trees.drafts import NO_ENTRY

@@ -9,8 +9,8 @@ from tasktrail.adapters.agent.review import run_of
 from tasktrail.adapters.agent.transcript import cut
 from tasktrail.adapters.sdk.exceptions import NonRetryable
 from tasktrail.adapters.sdk.trees import drafts
+from tasktrail.adapters.worker.attempts import Step
 from tasktrail.adapters.worker.context import Context
-from tasktrail.adapters.worker.steps import Step
 from tasktrail.domain import agent
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.trees.drafts import Draft

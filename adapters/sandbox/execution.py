@@ -21,7 +21,7 @@ from tasktrail.adapters.sandbox import prelude
 from tasktrail.adapters.sandbox.failures import SandboxError, explained
 from tasktrail.adapters.sandbox.values import received
 from tasktrail.adapters.sdk.exceptions import DependencyFailed, NonRetryable, StepFailed
-from tasktrail.adapters.worker.steps import Step
+from tasktrail.adapters.worker.attempts import Step
 from tasktrail.domain import limits
 from tasktrail.domain.errors import TasktrailError, shorten
 

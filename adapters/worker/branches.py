@@ -27,6 +27,10 @@ _SAMPLED = 64
 class Turn(asyncio.Future[None]):
     """What a call of the context waits on."""
 
+    def give(self) -> None:
+        if not self.done():
+            self.set_result(None)
+
 
 @dataclass(slots=True, eq=False)
 class Branch:
@@ -169,10 +173,3 @@ class Branches:
             if any(value is self.context for value in (*names.values(), *members.values())):
                 return True
         return False
-
-    def is_busy(self, besides: set[asyncio.Task[Any]]) -> bool:
-        """Whether the handler can go on without any outcome from its context."""
-        return any(
-            state == "outside" and branch.task not in besides
-            for branch, state in self.that_matter().items()
-        )

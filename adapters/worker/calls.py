@@ -68,5 +68,5 @@ class Call:
         return orjson.loads(self.text)
 
     def wake(self) -> None:
-        if self.turn and not self.turn.done():
-            self.turn.set_result(None)
+        if self.turn:
+            self.turn.give()

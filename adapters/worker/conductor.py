@@ -95,7 +95,7 @@ class Conductor:
         call.scope.open_calls += 1
         self._open_calls += 1
         if call.scope.call_id:
-            call.scope.note_call()
+            call.scope.watch()
         if call.branch:
             call.branch.is_calling = True
 
@@ -352,7 +352,9 @@ class Conductor:
             return self._start(first)
         if first and can_hand_over and (first.rank or _FIRST)[0] <= lease.claim["journal_end"]:
             return await self._give(first)
-        if self.notes.unsent:
+        if self.notes.unsent and (
+            first or self._new or self._new_callbacks or self.notes.closes_a_wait()
+        ):
             return await self.notes.send()
         if first and first.state == "performing" and first.id[0] == "patch":
             return await self._rest()
@@ -407,8 +409,14 @@ class Conductor:
         return False
 
     def _is_busy(self) -> bool:
-        working = (call.branch for call in self._performing if not call.is_parked)
-        return self.branches.is_busy({branch.task for branch in working if branch})
+        """Whether the handler's own code can go on without any outcome from its context."""
+        working = [call for call in self._performing if not call.is_parked]
+        callers = {call.branch for call in working}
+        callbacks = {call.inner.branch for call in working if call.inner}
+        return any(
+            state == "outside" and branch not in callers and callbacks.isdisjoint(branch.lineage())
+            for branch, state in self.branches.that_matter().items()
+        )
 
     async def _give(self, call: Call) -> None:
         self.branches.note_awaited()
@@ -449,6 +457,7 @@ class Conductor:
         if not self._open_calls or not all(call.is_parked for call in self._performing):
             return await self._rest()
         if self._new_callbacks and (lease.paused or lease.draining):
+            await self.notes.send()
             return await lease.yield_if_asked()
         if self._is_busy():
             return await self._rest(looks_again=True)
@@ -457,6 +466,8 @@ class Conductor:
         if self._finishing:
             _wake(self._finishing[1])
             return await self._rest()
+        if self.notes.unsent:
+            return await self.notes.send()
         matter = self.branches.that_matter()
         timeouts = [one for one in self._timeouts if one.branch in matter and not one.call]
         if any(one.left_s() <= limits.SHORT_TIMEOUT_S for one in timeouts):

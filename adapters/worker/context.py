@@ -13,6 +13,7 @@ from tasktrail.adapters.sdk.connection import Fields, validated
 from tasktrail.adapters.sdk.exceptions import DependencyFailed, SignalTimeout
 from tasktrail.adapters.sdk.options import SpawnOptions
 from tasktrail.adapters.sdk.trees.files import Files
+from tasktrail.adapters.worker.attempts import Attempts, Step
 from tasktrail.adapters.worker.awaiting import must_be_awaited
 from tasktrail.adapters.worker.calls import Call
 from tasktrail.adapters.worker.causes import cause_of
@@ -21,7 +22,7 @@ from tasktrail.adapters.worker.job_trees import JobTrees
 from tasktrail.adapters.worker.keyed import Keyed
 from tasktrail.adapters.worker.replay import Replay
 from tasktrail.adapters.worker.sending import Sends
-from tasktrail.adapters.worker.steps import Attempts, Step, StepCall, Steps, read
+from tasktrail.adapters.worker.steps import StepCall, Steps, read
 from tasktrail.commands.jobs import control, spawning, waits
 from tasktrail.commands.jobs.notes import DecidePatch
 from tasktrail.commands.trees import running

@@ -29,9 +29,11 @@ class Notes:
         self._expected: list[tuple[Rank, int, Entry]] = []
 
     def add(self, kind: str, call_id: CallId, within: str | None, **more: object) -> None:
+        is_known = (kind, call_id) in self._lease.journal.notes
         if kind in ("abandoned", "refused"):
+            is_known |= call_id in self.given_up
             self.given_up[call_id] = within
-        if not ((kind, call_id) in self._lease.journal.notes or self._lease.is_dry):
+        if not (is_known or self._lease.is_dry):
             call, key, version = call_id
             about = {"call": call, "key": key, "version": version or None, "within": within}
             self.unsent.append({"kind": kind, **about, "seen": self.seen, **more})
@@ -56,6 +58,10 @@ class Notes:
         del refusal["retryable"]
         refusal["message"] = shorten(refusal["message"], limits.TEXT_CHARS)
         self.add("refused", call.use, call.scope.within, refusal=refusal)
+
+    def closes_a_wait(self) -> bool:
+        """Other notes can stay unsent until the handler does more, since it may only fail."""
+        return any(note["kind"] == "abandoned" and note["call"] == "wait" for note in self.unsent)
 
     async def send(self) -> None:
         while notes := self.unsent[: limits.NOTES_AT_ONCE]:

@@ -209,8 +209,9 @@ class Replay:
     def attempt(self, call: Call, number: int) -> Iterator[None]:
         """Around the callback of a step or a send."""
         scope = call.inner = Scope(self.conductor, call.scope, call.id, number)
-        if call.branch:
-            call.branch.move_to((*call.id, number))
+        if branch := self.branches.current():
+            scope.branch, branch.is_calling = branch, True
+            branch.move_to((*call.id, number))
         watcher = WATCHER.set(scope)
         try:
             yield
@@ -218,6 +219,3 @@ class Replay:
             WATCHER.reset(watcher)
             call.inner, scope.ended = None, True
             self.conductor.forget(scope)
-            if call.branch:
-                # A re-entry skips the callback, and has to name what follows in the same way.
-                call.branch.move_to(call.use)

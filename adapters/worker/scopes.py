@@ -1,10 +1,10 @@
 """Whose code is running: the handler's own, or that of one attempt of a step or a send."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Callable
 from typing import Any, Protocol
 
+from tasktrail.adapters.worker.branches import Branch
 from tasktrail.adapters.worker.journal import CallId
 from tasktrail.domain.errors import shorten
 
@@ -22,8 +22,6 @@ class Owner(Protocol):
 class Scope:
     """The event loop's hooks report to this."""
 
-    __slots__ = ("_uses", "attempt", "call_id", "ended", "open_calls", "outer", "owner", "tasks")
-
     def __init__(
         self,
         owner: Owner,
@@ -35,7 +33,10 @@ class Scope:
         self.open_calls = 0
         self.ended = False
         self.tasks: list[asyncio.Task[Any]] = []
-        self._uses: Counter[tuple[str, str]] | None = None
+        self.branch: Branch | None = None
+        """The one that runs the callback."""
+        self._is_watched = call_id is None
+        self._uses: dict[tuple[str, str], int] = {}
 
     @property
     def within(self) -> str | None:
@@ -53,17 +54,17 @@ class Scope:
         return self.outer.step if self.outer else None
 
     def next_use(self, kind: str, key: str) -> str:
-        self._uses = self._uses or Counter()
-        self._uses[kind, key] += 1
-        return f"{self.within or ''}/{self._uses[kind, key]}"
+        number = self._uses[kind, key] = self._uses.get((kind, key), 0) + 1
+        return f"{self.within or ''}/{number}"
 
     def stir(self) -> None:
         # What a callback does by itself cannot change the order that the handler sees.
-        if self.call_id is None or self._uses is not None:
+        if self._is_watched:
             self.owner.is_stirred = True
 
-    def note_call(self) -> None:
-        self._uses = self._uses or Counter()
+    def watch(self) -> None:
+        """Its callback has made a call, or is being cancelled, and now bears on the order."""
+        self._is_watched = True
 
     def task_created(self, task: asyncio.Task[Any]) -> None:
         if not self.ended:

@@ -5,10 +5,11 @@ from typing import Any
 
 from tasktrail.adapters.sdk.connection import Fields, validated
 from tasktrail.adapters.sdk.exceptions import SendFailed, SendPending
+from tasktrail.adapters.worker.attempts import Attempts, Callback, Step
 from tasktrail.adapters.worker.calls import Call
 from tasktrail.adapters.worker.causes import cause_of
 from tasktrail.adapters.worker.replay import Replay
-from tasktrail.adapters.worker.steps import Attempts, Callback, Step, read
+from tasktrail.adapters.worker.steps import read
 from tasktrail.commands.outbound import ReserveSend
 from tasktrail.domain.annotations import Codec
 from tasktrail.domain.jobs.views import ErrorInfo

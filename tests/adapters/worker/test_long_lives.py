@@ -139,7 +139,7 @@ async def test_a_job_that_continues_as_new_starts_afresh_and_keeps_its_ties(app,
         await ctx.step("charge", lambda step: keys.append(step.idempotency_key))
         child = await ctx.spawn("child", key="child")
         await ctx.step("note", lambda step: children.append(child.job_id))
-        loser = asyncio.create_task(ctx.wait_for_signal("early", "mail"))
+        loser = asyncio.create_task(ctx.wait_for_signal("early", "other" if month == 2 else "mail"))
         await ctx.sleep("month", 30)
         if month < 3:
             await ctx.continue_as_new(month + 1)

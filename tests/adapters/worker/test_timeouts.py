@@ -263,3 +263,29 @@ async def test_timeout_s_ends_a_plain_callbacks_attempt_and_a_wait_inside_a_step
     await engine.advance(150)
     await engine.client.jobs.signal(job_id, "ok", "yes")
     assert await engine.client.jobs.result(job_id, timeout=90) == [2, "yes"]
+
+
+async def test_a_cancellation_is_recorded_before_the_step_has_cleaned_up(app, start):
+    began, cleaned = asyncio.Event(), asyncio.Event()
+
+    async def slow(step):
+        began.set()
+        try:
+            await asyncio.Event().wait()
+        finally:
+            await cleaned.wait()
+
+    @app.job
+    async def work(ctx):
+        async def backup(step):
+            statuses = [one.status for one in await everything(client.jobs.steps, ctx.job_id)]
+            cleaned.set()
+            return statuses
+
+        primary = asyncio.create_task(ctx.step("primary", slow))
+        await began.wait()
+        primary.cancel()
+        return await ctx.step("backup", backup)
+
+    client = (await start()).client
+    assert (await ended(client, "work")).output == ["abandoned"]
