@@ -6,9 +6,11 @@ Kill that at any moment and give the same command again: it goes on where it was
 """
 
 import ast
+import asyncio
 import os
 import threading
 from collections import Counter
+from collections.abc import Awaitable
 from pathlib import Path
 from urllib.parse import quote, unquote_to_bytes
 
@@ -81,11 +83,14 @@ async def report(ctx: Context, input: Request) -> Report:
 
 @app.job
 async def analyse(ctx: Context, input: File) -> Figures:
-    """Count one file's lines and, if it is Python, its definitions."""
-    figures = await ctx.step("count", count_lines, input=input.model_dump())
-    if input.name.endswith(".py") and "problem" not in figures:
-        figures = figures | await ctx.step("parse", count_definitions, input=input.model_dump())
-    return Figures(**figures)
+    """Count one file's lines and, if it is Python, its definitions, both at once."""
+    steps: list[Awaitable[Figures]] = [ctx.step("count", count_lines, input=input, returns=Figures)]
+    if input.name.endswith(".py"):
+        steps.append(ctx.step("parse", count_definitions, input=input, returns=Figures))
+    counted, *parsed = await asyncio.gather(*steps)
+    if counted.problem or not parsed:
+        return counted
+    return parsed[0].model_copy(update={"lines": counted.lines})
 
 
 def list_files(step: Step) -> list[str]:
@@ -120,11 +125,13 @@ def count_lines(step: Step) -> dict[str, int | str]:
 
 def count_definitions(step: Step) -> dict[str, int | str]:
     path = path_of(step)
-    if path.stat().st_size > LARGEST_PARSED_BYTES:
-        return {"problem": "too large to parse"}
     try:
+        if path.stat().st_size > LARGEST_PARSED_BYTES:
+            return {"problem": "too large to parse"}
         with parser_lock:
             nodes: list[ast.AST] = [ast.parse(path.read_bytes())]
+    except OSError:
+        return {"problem": "unreadable"}
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return {"problem": "not valid Python"}
     # Definitions are statements, so this leaves out the expressions that make ast.walk slow.

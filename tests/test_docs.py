@@ -57,7 +57,21 @@ async def test_the_readmes_steps_over_nats(processes, nats):
     assert roles == {"local": ["admin"], "worker": ["worker"]}
 
 
-@pytest.mark.parametrize("page", ["concepts", "jobs", "trees", "tools", "tasks", "agent", "load"])
+@pytest.mark.parametrize(
+    "page",
+    [
+        "concepts",
+        "jobs",
+        "trees",
+        "tools",
+        "tasks",
+        "agent",
+        "load",
+        "values",
+        "asyncio",
+        "deploys",
+    ],
+)
 async def test_the_code_of_a_page(page):
     names = {}
     exec("\n".join(blocks(f"docs/{page}.md", "python")), names)
@@ -96,7 +110,7 @@ def test_the_table_of_limits_is_true():
 
 
 def test_links_between_pages_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+    for page in [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md")]:
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / file if file else page
             assert target.exists(), (page, file)

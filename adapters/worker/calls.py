@@ -60,6 +60,11 @@ class Call:
         return self.id[0] == "step" and self.inner is not None and self.inner.open_calls > 0
 
     @property
+    def is_cancelled(self) -> bool:
+        """Its task hears of that only in the loop's next turn."""
+        return self.turn is not None and self.turn.cancelled()
+
+    @property
     def fields(self) -> dict[str, Any]:
         assert self.entry
         return self.entry.fields

@@ -135,7 +135,7 @@ async def _check(
     ended, stopped_at, end = asyncio.Event(), list[CallId](), lease.on_end
 
     def on_end() -> None:
-        calls = invocation.replay.conductor.calls
+        calls = invocation.replay.calls.by_id
         stopped_at.extend(one for one in calls if calls[one][0].state == "new")
         end()
         ended.set()

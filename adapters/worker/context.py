@@ -291,7 +291,7 @@ class Context(Keyed):
 
         async def decide(call: Call) -> None:
             # Older code has been here if it has recorded something that this entry has yet to do.
-            applies = not any(replay.notes.missing(after=replay.conductor.replayed))
+            applies = not any(replay.notes.missing(after=replay.calls.replayed))
             await lease.record("patch", {"key": key, "applies": applies}, itemgetter("entry"))
 
         return bool((await replay.call(("patch", key, ""), None, decide)).value())

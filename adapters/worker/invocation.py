@@ -73,8 +73,8 @@ class Invocation:
                 return await self._failure(as_failure(error))
         WATCHER.set(None)
         await replay.conductor.finish(_was_left_to_run)
-        replay.conductor.abandon_all()
-        await replay.notes.send()
+        if replay.calls.count or replay.notes.unsent:
+            await replay.abandon_open_calls()
         if replay.continuation:
             return "continue", replay.continuation
         try:
@@ -87,7 +87,6 @@ class Invocation:
         WATCHER.set(None)
         conductor = self.replay.conductor
         await conductor.finish(_is_being_sent)
-        conductor.stop()
         acted_on = sorted(self.replay.acted_on) if conductor.has_conducted else None
         return "fail", {"error": error, "acted_on": acted_on}
 

@@ -29,7 +29,7 @@ class Keyed:
 
         async def perform(call: Call) -> None:
             sent = command.model_dump(exclude_defaults=True) | {"key": key}
-            await replay.conductor.send_wait(
+            await replay.send_wait(
                 call, name, sent, lambda got: not got["entry"], lambda got: got["entry"] or opened
             )
 

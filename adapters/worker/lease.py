@@ -29,8 +29,8 @@ class Lease:
         self.journal = journal
         self.run: RunContext | None = None
         self.over = self.paused = self.draining = False
-        self.answered = 0
-        """The last journal entry that a heartbeat has told of."""
+        self.answered: int = 0
+        """The last journal entry that a claim or a heartbeat has told of."""
         self.on_end: Callable[[], None] = lambda: None
         self.is_suspending = False
         self.after_suspending: list[Callable[[], None]] = []
@@ -44,7 +44,7 @@ class Lease:
         self.claim = claim
         self.token: int = claim["token"]
         self.proof: Fields = {"job_id": self.job_id, "token": self.token}
-        self.paused = False
+        self.paused, self.answered = False, claim["journal_end"]
         if self._renewed:
             self._renewed.set()
             self._renewed = None

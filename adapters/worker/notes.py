@@ -60,8 +60,8 @@ class Notes:
         self.add("refused", call.use, call.scope.within, refusal=refusal)
 
     def closes_a_wait(self) -> bool:
-        """Other notes can stay unsent until the handler does more, since it may only fail."""
-        return any(note["kind"] == "abandoned" and note["call"] == "wait" for note in self.unsent)
+        noted = ((note["call"], note["key"], note["version"] or "") for note in self.unsent)
+        return any(call_id in self._lease.journal.open for call_id in noted)
 
     async def send(self) -> None:
         while notes := self.unsent[: limits.NOTES_AT_ONCE]:

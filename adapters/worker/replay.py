@@ -13,7 +13,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from tasktrail.adapters.sdk.connection import Fields
 from tasktrail.adapters.worker import awaiting
@@ -50,6 +50,7 @@ class Replay:
         self._on_failure = on_failure
         self.conductor = Conductor(lease, task, hooks, hold, self.fail)
         self.notes, self.branches = self.conductor.notes, self.conductor.branches
+        self.calls = self.conductor.calls
         self.top = Scope(self.conductor)
         self.calls_made = 0
         self.latest_step: CallId | None = None
@@ -108,7 +109,7 @@ class Replay:
             call_id = ("wait", stem + suffix, "")
             noted = notes.get(("abandoned", call_id)) or notes.get(("refused", call_id))
             by = noted.fields.get("within") if noted else self.notes.given_up.get(call_id)
-            is_taken = call_id in self.notes.given_up or call_id in self.conductor.calls
+            is_taken = call_id in self.notes.given_up or call_id in self.calls.by_id
             if not ((may_repeat and is_taken) or by not in (None, within)):
                 break
         return call_id[1]
@@ -174,27 +175,47 @@ class Replay:
         if call.state == "new":
             if call.runs_callback:
                 await lease.yield_if_asked()
+            self.calls.start(call)
             await self._perform(call)
         elif self.calls_made % _CALLS_PER_TURN == 0:
             # A long replay must not keep the loop from other jobs, or from a cancellation.
             await asyncio.sleep(0)
         if call.state == "ready" and conductor.is_alone(call):
-            await conductor.hand_over(call)
+            await self.calls.hand_over(call)
 
     async def _take_turn(self, call: Call) -> None:
         call.turn = Turn()
-        self.conductor.offer(call)
+        self.calls.enqueue(call)
+        self.conductor.tell()
         await call.turn
         if call.state == "performing":
             await self._perform(call)
 
     async def _perform(self, call: Call) -> None:
-        self.conductor.performs(call)
         try:
             await call.perform(call)
         except TasktrailError as error:
             call.refusal = error
-        self.conductor.has_performed(call)
+        self.calls.has_performed(call)
+
+    async def send_wait(
+        self,
+        call: Call,
+        name: str,
+        fields: Fields,
+        has_suspended: Callable[[Fields], bool],
+        made: Callable[[Fields], Fields] | None = None,
+    ) -> Any:
+        """Send a command that may open a wait."""
+        if self.conductor.is_alone(call):
+            return await self.conductor.suspension.suspend_with(name, fields, has_suspended, made)
+        return await self.lease.record(name, fields | {"stay": True}, made)
+
+    async def abandon_open_calls(self) -> None:
+        for call in self.calls.all():
+            if call.fire is None:
+                self.notes.add_abandonment(call)
+        await self.notes.send()
 
     async def _refuse_late_call(self) -> NoReturn:
         """A loop that swallows its cancellation must neither freeze the worker nor spin."""

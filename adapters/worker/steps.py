@@ -104,7 +104,6 @@ class Steps:
                 return
             tracing.failed(outcome["error"]["code"])
         failure = report | outcome | {"attempt": attempt, "retry": retry}
-        conductor = self._replay.conductor
-        recorded = await conductor.send_wait(call, "fail_step", failure, itemgetter("suspended"))
+        recorded = await self._replay.send_wait(call, "fail_step", failure, itemgetter("suspended"))
         if not recorded["suspended"]:
             lease.paused = recorded["paused"]

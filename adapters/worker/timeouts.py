@@ -7,27 +7,36 @@ becomes a durable sleep.
 
 import asyncio
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextvars import copy_context
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import count
 from types import FrameType
 from typing import Any
 
-from tasktrail.adapters.worker.branches import Branch
+from tasktrail.adapters.worker.branches import Branch, blocked_on
 from tasktrail.adapters.worker.calls import Call
-from tasktrail.adapters.worker.journal import TIMEOUT_KEY
+from tasktrail.adapters.worker.journal import TIMEOUT_KEY, CallId, Rank
+from tasktrail.adapters.worker.lease import Lease
 from tasktrail.adapters.worker.loop_hooks import unwatched
+from tasktrail.adapters.worker.notes import Notes
+from tasktrail.adapters.worker.open_calls import OpenCalls
 from tasktrail.adapters.worker.scopes import Scope
+from tasktrail.domain import limits
 from tasktrail.domain.values import fingerprint
 
 _PLUMBING = ("asyncio.", "anyio.", "async_timeout", "contextlib", "tasktrail.adapters.worker.")
+
+
+_OUTERMOST = ("Handle._run", "Runner.run", "Attempts._call_back")
+"""What lies beyond these depends on the event loop, or on whether a step has a task of its own."""
 
 
 def _site() -> str:
     """The function that sets the timeout, so that those of libraries do not shift its number."""
     frame: FrameType | None = sys._getframe(1)
     while frame and frame.f_globals.get("__name__", "").startswith(_PLUMBING):
-        if frame.f_code.co_qualname in ("Handle._run", "Runner.run"):
+        if frame.f_code.co_qualname in _OUTERMOST:
             return ""
         frame = frame.f_back
     return frame.f_code.co_qualname if frame else ""
@@ -100,3 +109,116 @@ class Timeout:
 
     def when(self) -> float:
         return self._when
+
+
+class Timeouts:
+    """Those of one invocation that have neither fired nor been cancelled."""
+
+    def __init__(
+        self,
+        lease: Lease,
+        notes: Notes,
+        calls: OpenCalls,
+        tell: Callable[[], None],
+        is_reacting: Callable[[], bool],
+    ) -> None:
+        self._lease, self._notes, self._calls = lease, notes, calls
+        self._tell, self._is_reacting = tell, is_reacting
+        self.pending: dict[Timeout, None] = {}
+
+    def set(
+        self, scope: Scope, branch: Branch, when: float, callback: Callable[..., Any], args: Any
+    ) -> Timeout:
+        timeout, journal = (
+            Timeout(scope, branch, when, callback, args, self._ended),
+            self._lease.journal,
+        )
+        self.pending[timeout] = None
+        if not journal.has_timeouts:
+            timeout.start(self._is_due)
+        elif fired := journal.notes.get(("fired", ("timeout", timeout.key, ""))):
+            self._take_turn(timeout, fired.rank)
+        elif (sleep_id := self._sleep_id(timeout)) in journal.open or journal.answer(sleep_id):
+            self._sleep_for(timeout)
+        else:
+            timeout.start(self._is_due)
+        return timeout
+
+    def _is_due(self, timeout: Timeout) -> None:
+        scope, branch, is_reacting = timeout.scope, timeout.branch, self._is_reacting()
+        has_calls = scope.open_calls if scope.call_id else self._calls.count or is_reacting
+        guards_a_call = is_reacting or branch.is_calling or blocked_on(branch.task) != "outside"
+        if has_calls and guards_a_call and timeout in self.pending and not self._lease.over:
+            self._take_turn(timeout, self._calls.after_the_journal())
+        else:
+            timeout.fire()
+
+    def _take_turn(self, timeout: Timeout, rank: Rank) -> None:
+        call = self._call_of(timeout, ("timeout", timeout.key, ""))
+        call.state = "ready"
+        self._calls.rank(call, rank)
+        self._tell()
+
+    def _call_of(self, timeout: Timeout, call_id: CallId) -> Call:
+        perform = partial(self._send_sleep, timeout)
+        call = timeout.call = Call(call_id, None, perform, call_id, timeout.scope, timeout.branch)
+        call.fire = partial(self._fire, timeout, call)
+        self._notes.asked[call_id] = timeout.scope.within
+        self._calls.add(call)
+        return call
+
+    def _fire(self, timeout: Timeout, call: Call) -> None:
+        if timeout.call is call:
+            if call.id[0] == "timeout":
+                self._notes.add("fired", call.id, call.scope.within)
+            timeout.branch.saw_mishap(call.id)
+            self._calls.remove(call)
+            timeout.fire()
+
+    def _ended(self, timeout: Timeout) -> None:
+        self.pending.pop(timeout, None)
+        if call := timeout.call:
+            if call.id[0] == "wait" and call.state != "ready" and not self._lease.over:
+                self._notes.add("abandoned", call.id, timeout.scope.within)
+            timeout.call = None
+            self._calls.remove(call)
+            self._tell()
+
+    # Through a suspension
+
+    def of(self, branches: Container[Branch]) -> list[Timeout]:
+        """Those that a suspension would lose."""
+        return [one for one in self.pending if one.branch in branches and not one.call]
+
+    async def make_durable(self, timeouts: list[Timeout]) -> None:
+        calls = [self._sleep_for(one) for one in timeouts]
+        await asyncio.gather(*(call.perform(call) for call in calls if call.state == "new"))
+
+    def _sleep_id(self, timeout: Timeout) -> CallId:
+        ids = (("wait", f"{timeout.key}/{number}", "") for number in count(1))
+        return next(one for one in ids if ("abandoned", one) not in self._lease.journal.notes)
+
+    def _sleep_for(self, timeout: Timeout) -> Call:
+        timeout.stop_timer()
+        call = self._call_of(timeout, self._sleep_id(timeout))
+        self._calls.enqueue(call)
+        self._tell()
+        return call
+
+    async def _send_sleep(self, timeout: Timeout, call: Call) -> None:
+        seconds = min(timeout.left_s(), limits.DELAY_S)
+        await self._lease.record("sleep", {"key": call.id[1], "seconds": seconds, "stay": True})
+
+    # Letting go
+
+    def forget(self, scope: Scope) -> None:
+        for timeout in [one for one in self.pending if one.scope is scope and not one.call]:
+            del self.pending[timeout]
+
+    def give_back(self) -> None:
+        """The invocation has ended. Its code may be in a `finally` block, and need its timeouts."""
+        for timeout in list(self.pending):
+            if timeout.call:
+                self._calls.remove(timeout.call)
+                timeout.call = None
+                timeout.start(self._is_due)

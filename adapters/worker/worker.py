@@ -227,7 +227,7 @@ class Worker:
             earlier.lease.end()
         if invocation := self._held.invocation_for(claim):
             invocation.lease.renew(claim)
-            invocation.replay.conductor.resume()
+            invocation.replay.conductor.hear()
         else:
             lease = Lease(self._connection, claim, self._held.journal_for(claim))
             offer = self.offers[claim["handler"]]

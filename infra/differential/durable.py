@@ -81,7 +81,7 @@ class Runner:
             world.unreported.discard(fields["key"])
         is_sending = any(
             call_id[0] == "send" and calls[0].state == "performing"
-            for call_id, calls in invocation.replay.conductor.calls.items()
+            for call_id, calls in invocation.replay.calls.by_id.items()
         )
         if world.unreported or is_sending:
             return

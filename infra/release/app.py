@@ -1,8 +1,10 @@
 """The program whose work is in the stored logs. It goes on from each, so only add to it."""
 
+import asyncio
+from contextlib import suppress
 from typing import Any
 
-from tasktrail import App, Context, Retry, Step, ToolContext
+from tasktrail import App, Context, Retry, Step, TasktrailError, ToolContext
 
 app = App(sandbox=False)
 TWICE = Retry(max_attempts=2, initial_backoff_ms=0)
@@ -76,3 +78,39 @@ async def assistant(ctx: ToolContext) -> Any:
     """An entry node that asks a person for each answer."""
     answer = await ctx.wait_for_signal("ask", "answer", prompt="What shall I say?")
     return ctx.create_subtasks_result([ctx.message(answer.payload), ctx.chain_end()])
+
+
+@app.job
+async def race(ctx: Context, round: int) -> Any:
+    """Calls side by side, each way in which one is given up, a new round, and then two waits."""
+    ran: list[str] = []
+    if round == 1:
+        ctx.continue_as_new(2)
+
+    async def never(step: Step) -> None:
+        await asyncio.Event().wait()
+
+    async def noted(step: Step) -> str:
+        ran.append(step.input)
+        return f"{step.input} at {await ctx.now(step.input)}"
+
+    pair = await asyncio.gather(*(ctx.step(one, noted, one, record_input=True) for one in "ab"))
+    try:
+        await asyncio.wait_for(ctx.step("slow", never), 0.05)
+    except TimeoutError:
+        await ctx.step("backup", noted, "backup")
+    with suppress(TasktrailError):
+        await ctx.cancel("no such job")
+    is_patched = await ctx.patched("patch")
+    waits = [asyncio.create_task(ctx.wait_for_signal(name, name)) for name in ("yes", "no")]
+    [first], _ = await asyncio.wait(
+        waits, timeout=365 * 24 * 3600, return_when=asyncio.FIRST_COMPLETED
+    )
+    return {"pair": pair, "patched": is_patched, "won": first.result().payload, "ran_again": ran}
+
+
+@app.job
+async def doomed_fan_out(ctx: Context) -> None:
+    await asyncio.gather(*(ctx.spawn("echo", key=key) for key in "ab"))
+    await ctx.step("first", lambda step: "done")
+    raise ValueError("no luck")

@@ -34,6 +34,9 @@ async def tell(db: str) -> dict[str, Any]:
     async with engine(app, db=db, now=START) as running:
         await _access(running.client)
         ids = await _jobs(running) | await _trees(running) | await _tasks(running)
+        ids |= await _side_by_side(running)
+        await _across_versions(running.client)
+        await _privately(running)
         await _lose_a_lease(running)
         ids |= await _parked_reactions(running)
         client = running.client
@@ -168,6 +171,33 @@ async def _certify_and_delete(client: Client) -> None:
     await tasks.submit_certification(task_id, _EVIDENCE, promotion_rationale="It only reads.")
     await tasks.cancel(task_id)
     await tasks.delete(task_id)
+
+
+async def _side_by_side(running: Engine) -> Ids:
+    jobs = running.client.jobs
+    race = await jobs.spawn("race", input=1, tags=PINNED)
+    doomed = await jobs.spawn("doomed_fan_out")
+    await running.settle()
+    await jobs.retry(doomed.job_id)
+    await running.settle()
+    return {"race": race.job_id}
+
+
+async def _across_versions(client: Client) -> None:
+    for version in "12":
+        await client.command("handler.register", name="versioned", version=version)
+    await client.jobs.roll_back("versioned", "1")
+    await client.jobs.move([(await client.jobs.spawn("versioned")).job_id], to_version="2")
+
+
+async def _privately(running: Engine) -> None:
+    """A call with an `acl`, and a message that has more tags than the task that it is for."""
+    alice = running.client_for("alice")
+    call = drafts.tool_call("weather", {"city": "Tromsø"}, acl=["alice"])
+    await alice.trees.append(call, destination="team:ops")
+    await alice.tasks.create("Texts", "Answer it.", trigger={"medium": "sms"}, entrypoint="echo")
+    await alice.command("inbound.receive", medium="sms", source_ref="t1", tags={"customer": "x"})
+    await running.settle()
 
 
 async def _lose_a_lease(running: Engine) -> None:

@@ -67,6 +67,13 @@ async def assert_jobs_go_on(client, ids):
     assert await client.jobs.result(ids["stuck"], timeout=60) == "woken"
 
 
+async def assert_a_race_goes_on(client, job_id):
+    await client.jobs.signal(job_id, "no", "declined", wait_key="no")
+    output = await client.jobs.result(job_id, timeout=60)
+    assert [text[0] for text in output.pop("pair")] == ["a", "b"]
+    assert output == {"patched": True, "won": "declined", "ran_again": []}
+
+
 async def assert_the_tree_goes_on(engine, tree_id):
     client = engine.client
     await client.jobs.signal((await client.trees.turn(tree_id, 2)).wait.job_id, "answer", "Bye")
@@ -110,6 +117,8 @@ async def test_a_stored_log_opens_whole_and_its_work_goes_on(log, stored, reques
         await assert_repeats_are_recognized(client, ids)
         await assert_values_are_whole(client, ids)
         await assert_jobs_go_on(client, ids)
+        if "race" in ids:
+            await assert_a_race_goes_on(client, ids["race"])
         await assert_the_tree_goes_on(engine, ids["chat"])
         await assert_tasks_and_timers_go_on(engine, ids)
         assert (await client.audit.verify(head=notes["head"])).ok
