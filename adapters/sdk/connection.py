@@ -24,6 +24,10 @@ logger = logging.getLogger(__name__)
 
 Fields = dict[str, Any]
 
+_BLOB_FIELDS = [
+    (name, f"{name}_blob") for name in ("input", "output", "value", "content", "overrides")
+]
+
 
 class Transport(Protocol):
     @property
@@ -62,9 +66,9 @@ def with_command_id(model: type[Message], fields: Fields) -> Fields:
 
 async def with_values(item: Fields, download: Callable[[Fields], Awaitable[bytes]]) -> Fields:
     """Replace each `x_blob` of a result with the value of `x`."""
-    for name in ("input", "output", "value", "content", "overrides"):
-        if ref := item.get(f"{name}_blob"):
-            item[name], item[f"{name}_blob"] = orjson.loads(await download(ref)), None
+    for name, blob in _BLOB_FIELDS:
+        if ref := item.get(blob):
+            item[name], item[blob] = orjson.loads(await download(ref)), None
     return item
 
 
@@ -94,8 +98,11 @@ class Connection:
         """The same line, for calls that wait for the server as long as it takes."""
         return Connection(self._transport, None, self._is_gone)
 
-    async def exchange(self, route: str, fields: Fields, wait_s: float = 0) -> Fields:
+    def exchange(self, route: str, fields: Fields, wait_s: float = 0) -> Awaitable[Fields]:
         """The whole reply. `fields` must be valid JSON values, and safe to send more than once."""
+        return (self._traced if tracing.is_on() else self._exchange)(route, fields, wait_s)
+
+    async def _traced(self, route: str, fields: Fields, wait_s: float) -> Fields:
         with tracing.request(route) as traceparent:
             if traceparent and not fields.get("traceparent"):
                 fields = fields | {"traceparent": traceparent}

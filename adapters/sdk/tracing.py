@@ -12,7 +12,7 @@ _UNTRACED = nullcontext()
 _HOUSEKEEPING = ("query.", "command.worker.", "command.blob.", "command.handler.", "command.tool.")
 
 
-def _is_on() -> bool:
+def is_on() -> bool:
     # Whoever has set a provider has imported this, so nobody else pays for the import.
     trace = sys.modules.get("opentelemetry.trace")
     if trace is None or not hasattr(trace, "get_tracer_provider"):
@@ -23,7 +23,7 @@ def _is_on() -> bool:
 
 def request(route: str) -> AbstractContextManager[str | None]:
     """Gives the traceparent to send. A job's own commands are part of its span, and get none."""
-    if not _is_on() or route.startswith(_HOUSEKEEPING):
+    if not is_on() or route.startswith(_HOUSEKEEPING):
         return _UNTRACED
     if route.startswith("command.lease."):
         return nullcontext(_traceparent())
@@ -31,7 +31,7 @@ def request(route: str) -> AbstractContextManager[str | None]:
 
 
 def invocation(claim: dict[str, Any]) -> AbstractContextManager[None]:
-    if not _is_on():
+    if not is_on():
         return _UNTRACED
     from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
@@ -43,7 +43,7 @@ def invocation(claim: dict[str, Any]) -> AbstractContextManager[None]:
 
 
 def step(claim: dict[str, Any], key: str, attempt: int) -> AbstractContextManager[None]:
-    if not _is_on():
+    if not is_on():
         return _UNTRACED
     facts = _about(claim) | {"step.key": key, "step.attempt": attempt}
     return _span(f"step {key}", "INTERNAL", facts)
@@ -51,7 +51,7 @@ def step(claim: dict[str, Any], key: str, attempt: int) -> AbstractContextManage
 
 def failed(code: str) -> None:
     """Mark the current span. An error's message may quote a value, so it gets only the code."""
-    if _is_on():
+    if is_on():
         from opentelemetry import trace
 
         trace.get_current_span().set_status(trace.StatusCode.ERROR, code)

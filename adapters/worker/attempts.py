@@ -12,6 +12,7 @@ from tasktrail.adapters.sdk.connection import Fields
 from tasktrail.adapters.worker.branches import Turn
 from tasktrail.adapters.worker.calls import Call
 from tasktrail.adapters.worker.failures import as_failure
+from tasktrail.adapters.worker.loop_hooks import WATCHER
 from tasktrail.adapters.worker.replay import Replay
 from tasktrail.adapters.worker.threads import invoke
 from tasktrail.domain import schemas
@@ -63,14 +64,13 @@ class Attempts:
         timeout_s: float | None = None,
     ) -> Fields:
         """The `output`, or the `error`."""
-        replay, task = self._replay, asyncio.current_task()
+        replay, is_alone = self._replay, self._replay.conductor.is_alone(call)
+        task = call.branch.task if call.branch else asyncio.current_task()
         assert task
         cancellations = task.cancelling()
-        work = self._call_back(call, callback, step, timeout_s)
+        work = self._call_back(call, callback, step, timeout_s, is_alone)
         try:
-            returned, error = await (
-                work if replay.conductor.is_alone(call) else self._apart(call, work)
-            )
+            returned, error = await (work if is_alone else self._apart(call, work))
         finally:
             if call.branch:
                 # A re-entry skips the callback, and has to name what follows in the same way.
@@ -104,17 +104,23 @@ class Attempts:
         return task.result()
 
     async def _call_back(
-        self, call: Call, callback: Callback, step: Step, timeout_s: float | None
+        self, call: Call, callback: Callback, step: Step, timeout_s: float | None, is_alone: bool
     ) -> _Ending:
+        replay = self._replay
+        branch = call.branch if is_alone else replay.branches.current()
+        scope = replay.begin_attempt(call, step.attempt, branch)
+        watcher = WATCHER.set(scope)
         try:
-            with self._replay.attempt(call, step.attempt):
-                if timeout_s is None:
-                    return await invoke(self._threads, callback, step), None
-                return await self._in_time(callback, step, timeout_s), None
+            if timeout_s is None:
+                return await invoke(self._threads, callback, step), None
+            return await self._in_time(callback, step, timeout_s), None
         except (KeyboardInterrupt, GeneratorExit):
             raise
         except BaseException as error:
             return None, error
+        finally:
+            WATCHER.reset(watcher)
+            replay.end_attempt(call, scope)
 
     async def _in_time(self, callback: Callback, step: Step, timeout_s: float) -> Any:
         deadline, deadlines = asyncio.timeout(timeout_s), self._replay.step_deadlines

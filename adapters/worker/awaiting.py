@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable, Coroutine
 from functools import wraps
-from types import CoroutineType
 from typing import Any, ParamSpec, Protocol, TypeVar, cast
 
 P = ParamSpec("P")
@@ -11,7 +10,7 @@ T = TypeVar("T")
 
 
 class _Invocation(Protocol):
-    never_awaited: str | None
+    def note_unawaited(self, name: str) -> None: ...
 
 
 class _Promise:
@@ -25,7 +24,7 @@ class _Promise:
 
     def __del__(self) -> None:
         if self.invocation:
-            self.invocation.never_awaited = self.name
+            self.invocation.note_unawaited(self.name)
 
 
 def must_be_awaited(
@@ -45,16 +44,6 @@ def must_be_awaited(
         return run(_Promise(cast(Any, arguments[0])._replay, method.__name__), arguments, options)
 
     return call
-
-
-def excuse(coroutine: object) -> None:
-    """A call that is part of a task has not been forgotten, even if it is cancelled unstarted."""
-    if isinstance(coroutine, CoroutineType) and coroutine.cr_frame:
-        for value in coroutine.cr_frame.f_locals.values():
-            if type(value) is _Promise:
-                value.invocation = None
-            elif type(value) is CoroutineType and not value.cr_running and not value.cr_await:
-                excuse(value)
 
 
 def disown(task: asyncio.Task[Any] | None) -> None:

@@ -5,7 +5,6 @@ public says what a task waits for. `tests/adapters/worker/test_concurrency.py` f
 """
 
 import asyncio
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -40,7 +39,7 @@ class Branch:
     parent: "Branch | None"
     place: tuple[Any, ...]
     """Where it is in the code, in terms that every entry shares. What it starts is named so."""
-    started: Counter[str] = field(default_factory=Counter)
+    started: dict[str, int] | None = None
     mishaps: list[CallId] = field(default_factory=list)
     """What has gone wrong in its sight, with no effect of its own since."""
     is_calling: bool = False
@@ -48,11 +47,12 @@ class Branch:
 
     def move_to(self, place: tuple[Any, ...]) -> None:
         self.place = place
-        self.started.clear()
+        self.started = None
 
     def name_next(self, what: str) -> tuple[Any, ...]:
-        self.started[what] += 1
-        return (*self.place, what, self.started[what])
+        started = self.started = self.started or {}
+        started[what] = started.get(what, 0) + 1
+        return (self.place, what, started[what])
 
     def saw_mishap(self, call_id: CallId) -> None:
         for branch in self.lineage():
@@ -120,15 +120,17 @@ def _is_awaited(task: asyncio.Task[Any]) -> bool:
 
 
 class Branches:
-    def __init__(self, root: asyncio.Task[Any]) -> None:
+    def __init__(self, root: asyncio.Task[Any], loop: asyncio.AbstractEventLoop) -> None:
+        self._loop = loop
+        self._has_lost_one = False
         self.root = Branch(root, None, (), was_awaited=True)
         self.live = {root: self.root}
-        self.context = object()
+        self.context: object = None
         """The handler's `ctx`. A task that has it at hand may yet make a call."""
         self._unawaited: dict[Branch, None] = {}
 
     def current(self) -> Branch | None:
-        task = asyncio.current_task()
+        task = asyncio.current_task(self._loop)
         return self.live.get(task) if task else None
 
     def add(self, task: asyncio.Task[Any]) -> Branch:
@@ -142,9 +144,16 @@ class Branches:
     def discard(self, task: asyncio.Task[Any]) -> None:
         if branch := self.live.pop(task, None):
             self._unawaited.pop(branch, None)
+            self._has_lost_one |= task.cancelled()
+
+    def has_lost_one(self) -> bool:
+        """Whether any task of the handler has been cancelled."""
+        return self._has_lost_one or any(task.cancelling() for task in list(self.live))
 
     def note_awaited(self) -> None:
         """A race's loser differs from work that was left to run only in having been awaited."""
+        if not self._unawaited:
+            return
         for branch in list(islice(self._unawaited, _SAMPLED)):
             if _is_awaited(branch.task):
                 branch.was_awaited = True
@@ -167,7 +176,7 @@ class Branches:
         return states if "primitive" in found.values() else found
 
     def can_call(self, branch: Branch) -> bool:
-        for frame in _frames(branch.task):
+        for frame in _frames(branch.task) if self.context else ():
             names = frame.f_locals
             members = getattr(names.get("self"), "__dict__", {})
             if any(value is self.context for value in (*names.values(), *members.values())):

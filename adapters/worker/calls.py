@@ -40,7 +40,8 @@ class Call:
     turn: Turn | None = None
     rank: Rank | None = None
     entry: Entry | None = None
-    text: bytes = b"null"
+    text: bytes | None = None
+    """Its outcome's value, as JSON."""
     refusal: TasktrailError | None = None
     inner: "Scope | None" = None
     """While its callback runs."""
@@ -65,11 +66,16 @@ class Call:
         return self.turn is not None and self.turn.cancelled()
 
     @property
+    def needs_loading(self) -> bool:
+        return self.text is None and self.entry is not None and self.refusal is None
+
+    @property
     def fields(self) -> dict[str, Any]:
         assert self.entry
         return self.entry.fields
 
     def value(self) -> Any:
+        assert self.text
         return orjson.loads(self.text)
 
     def wake(self) -> None:

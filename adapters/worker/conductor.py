@@ -15,7 +15,6 @@ import logging
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from tasktrail.adapters.worker import awaiting
 from tasktrail.adapters.worker.branches import Branches, Turn
 from tasktrail.adapters.worker.calls import Call
 from tasktrail.adapters.worker.lease import Lease
@@ -44,14 +43,16 @@ class Conductor:
         fail: Callable[[TasktrailError], NoReturn],
     ) -> None:
         self._lease, self._hooks, self._fail = lease, hooks, fail
-        self.branches = Branches(root)
+        self.branches = Branches(root, hooks.loop)
         self.notes = Notes(lease)
         self.calls = OpenCalls(lease, self.notes)
         self.suspension = Suspension(lease, self.notes, self.calls, hold)
         self._timeouts = Timeouts(lease, self.notes, self.calls, self.tell, self._reacts)
         self.is_stirred = False
+        self._outside = contextvars.Context()
         self._is_reacting = False
         """True while the handler runs on from what it was last given, as any entry would."""
+        self._is_fanning_out = False
         self._behind_since: float | None = None
         self._task: asyncio.Task[None] | None = None
         self._news: Turn | None = None
@@ -88,6 +89,24 @@ class Conductor:
         if call.branch:
             call.branch.is_calling = True
 
+    def can_start_at_once(self, call: Call) -> bool:
+        """A command of a fresh fan-out, with no replay ahead, has nothing to wait for."""
+        return (
+            self._is_fanning_out
+            and call.state == "new"
+            and call.rank is None
+            and not (call.runs_callback or self.notes.unsent or self._lease.is_dry)
+            and not any(self.notes.missing(after=self.calls.replayed))
+            and self.calls.first() is None
+        )
+
+    def turn_of(self, call: Call) -> Turn:
+        """Ends when the call is to be performed, or has been given its outcome."""
+        call.turn = Turn(loop=self._hooks.loop)
+        self.calls.enqueue(call)
+        self.tell()
+        return call.turn
+
     def close(self, call: Call) -> None:
         self.calls.remove(call)
         call.scope.open_calls -= 1
@@ -105,11 +124,10 @@ class Conductor:
     # What the event loop reports
 
     def task_created(self, scope: Scope, task: asyncio.Task[Any]) -> None:
-        awaiting.excuse(task.get_coro())
         if self._lease.over or task.done():
             return
         self.branches.add(task)
-        task.add_done_callback(self._task_ended, context=contextvars.Context())
+        task.add_done_callback(self._task_ended, context=self._outside)
         if scope.call_id:
             scope.tasks.append(task)
         else:
@@ -132,7 +150,7 @@ class Conductor:
     def _expect_calls(self) -> None:
         """With nothing open, no outcome can come between now and the calls that follow at once."""
         if not self._has_others():
-            self._is_reacting = True
+            self._is_reacting = self._is_fanning_out = True
             self.tell()
 
     def forget(self, scope: Scope) -> None:
@@ -162,7 +180,7 @@ class Conductor:
         try:
             while True:
                 await self._hooks.settle(self._was_stirred)
-                self._is_reacting = self._has_news = False
+                self._is_reacting = self._is_fanning_out = self._has_news = False
                 await self._act()
         except TasktrailError as error:
             self._fail(error)
@@ -247,10 +265,11 @@ class Conductor:
 
     async def _give(self, call: Call) -> None:
         self.branches.note_awaited()
-        await self.calls.hand_over(call)
+        if call.needs_loading:
+            return await self.calls.load(call)
+        self.calls.hand_over(call)
         self._is_reacting = True
-        if call.fire:
-            call.fire()
+        return call.fire() if call.fire else None
 
     async def _when_nothing_is_ready(self) -> None:
         lease, calls = self._lease, self.calls
@@ -300,9 +319,15 @@ class Conductor:
         if self._task:
             self._task.cancel()
 
+    def let_go(self) -> None:
+        if not (self._task or self._timeouts.pending):
+            vars(self._timeouts).clear()
+            self._timeouts.pending = {}
+            del self.suspension, self._fail
+
     def _end(self) -> None:
         # A task that has nothing to do with the job may be a library's, which others now use too.
-        current, branches = asyncio.current_task(), self.branches
+        current, branches = asyncio.current_task(self._hooks.loop), self.branches
         tasks = [
             branch.task
             for branch in branches.live.values()

@@ -36,7 +36,7 @@ class Invocation:
         self.lease = lease
         self.offer = offer
         self._threads = threads
-        self.task = asyncio.create_task(self._run())
+        self.task = hooks.loop.create_task(self._run())
         self.replay = Replay(lease, self.task, hooks, lambda: hold(self), self._fail_now)
         self.failing: asyncio.Task[None] | None = None
 
@@ -52,12 +52,14 @@ class Invocation:
             self._could_not_report(error)
         finally:
             lease.end()
+            self.replay.let_go()
 
     async def outcome(self) -> Report:
         lease, replay = self.lease, self.replay
         try:
-            await lease.read_run()
-            await lease.catch_up(lease.claim["journal_end"])
+            if lease.claim["scope"] or lease.claim["journal_end"]:
+                await lease.read_run()
+                await lease.catch_up(lease.claim["journal_end"])
             WATCHER.set(replay.top)
             returned = await self.offer.run(replay, self._threads)
             lease.require_held()

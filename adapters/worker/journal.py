@@ -21,13 +21,9 @@ _ENTRY_BYTES = 400
 @dataclass(slots=True)
 class Entry:
     fields: Fields
+    call_id: CallId
     text: bytes | None = None
     """Its value as JSON, so that each reader gets a copy of its own."""
-
-    @property
-    def call_id(self) -> CallId:
-        fields = self.fields
-        return fields.get("call") or fields["kind"], fields["key"], fields.get("version") or ""
 
     @property
     def rank(self) -> Rank:
@@ -62,11 +58,13 @@ class Journal:
         return entry if entry and entry.answers else None
 
     def add(self, fields: Fields) -> None:
-        entry = Entry(fields)
-        kind, call_id = fields["kind"], entry.call_id
+        kind = fields["kind"]
+        call_id = fields.get("call") or kind, fields["key"], fields.get("version") or ""
+        entry = Entry(fields, call_id)
         self.entries.append(entry)
         self.size += _ENTRY_BYTES
-        self.has_timeouts |= call_id[1].startswith(TIMEOUT_KEY)
+        if call_id[0] in ("wait", "timeout") and call_id[1].startswith(TIMEOUT_KEY):
+            self.has_timeouts = True
         if kind == "open":
             self.open[call_id] = entry
         elif kind == "closed":

@@ -18,6 +18,10 @@ from tasktrail.domain.values import compact_json
 T = TypeVar("T")
 
 
+def _nothing() -> None:
+    pass
+
+
 class Lease:
     """One invocation keeps one of these, through each claim of its job that it goes on under."""
 
@@ -31,13 +35,13 @@ class Lease:
         self.over = self.paused = self.draining = False
         self.answered: int = 0
         """The last journal entry that a claim or a heartbeat has told of."""
-        self.on_end: Callable[[], None] = lambda: None
+        self.on_end: Callable[[], None] = _nothing
         self.is_suspending = False
         self.after_suspending: list[Callable[[], None]] = []
         self.contexts = connection.contexts
         self._connection = connection
         self._renewed: asyncio.Event | None = None
-        self._fetching = asyncio.Lock()
+        self._fetching: asyncio.Lock | None = None
         self.renew(claim)
 
     def renew(self, claim: Fields) -> None:
@@ -80,7 +84,8 @@ class Lease:
             if self._renewed:
                 self._renewed.set()
                 self._renewed = None
-            self.on_end()
+            on_end, self.on_end = self.on_end, _nothing
+            on_end()
 
     def stop(self) -> NoReturn:
         """`except Exception` does not catch this."""
@@ -97,7 +102,15 @@ class Lease:
         """Each lease command is safe to repeat."""
         if self._renewed or self.over:
             await self.renewal()
-        return await self._ask(self.send(name, fields))
+        watcher = WATCHER.set(None)
+        try:
+            return (await self._connection.exchange(f"command.lease.{name}", fields | self.proof))[
+                "result"
+            ]
+        except TasktrailError as error:
+            self._refused(error)
+        finally:
+            WATCHER.reset(watcher)
 
     def send(self, name: str, fields: Fields) -> Awaitable[Any]:
         """As `command`, whatever has become of the invocation."""
@@ -131,11 +144,14 @@ class Lease:
         try:
             return await asking
         except TasktrailError as error:
-            if error.code == "stale" and error.field == "token":
-                self.stop()
-            raise
+            self._refused(error)
         finally:
             WATCHER.reset(watcher)
+
+    def _refused(self, error: TasktrailError) -> NoReturn:
+        if error.code == "stale" and error.field == "token":
+            self.stop()
+        raise error
 
     # Reading
 
@@ -148,6 +164,7 @@ class Lease:
         journal = self.journal
         if journal.end >= end:
             return
+        self._fetching = self._fetching or asyncio.Lock()
         async with self._fetching:
             if journal.end >= end:
                 return
@@ -169,8 +186,8 @@ class Lease:
     async def upload(self, data: bytes) -> str:
         return await self._ask(self._connection.upload(data))
 
-    async def filled_in(self, item: Fields) -> Fields:
-        return await with_values(item, self.download)
+    def filled_in(self, item: Fields) -> Awaitable[Fields]:
+        return with_values(item, self.download)
 
     async def load(self, entry: Entry) -> bytes:
         """An outcome's value as JSON. That of a join is the list of its results."""
@@ -188,4 +205,4 @@ class Lease:
 
     async def results(self, entry: int) -> list[Fields]:
         items = await all_items(self, "lease.results", {"entry": entry})
-        return [await self.filled_in(item) for item in items]
+        return [await self.filled_in(item) if item["output_blob"] else item for item in items]

@@ -48,7 +48,7 @@ class LoopHooks:
     """The wrappers on one loop. Its workers share them."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self._loop = loop
+        self.loop = loop
         self._users = self._settling = 0
         self._own = dict(vars(loop))
         """What the loop itself had, in case another library has wrapped a method too."""
@@ -56,13 +56,13 @@ class LoopHooks:
         self._call_at, self._call_later = loop.call_at, loop.call_later
 
     def _wrap(self, name: str) -> None:
-        setattr(self._loop, name, getattr(self, name))
+        setattr(self.loop, name, getattr(self, name))
 
     def _unwrap(self, name: str) -> None:
         if name in self._own:
-            setattr(self._loop, name, self._own[name])
+            setattr(self.loop, name, self._own[name])
         else:
-            delattr(self._loop, name)
+            delattr(self.loop, name)
 
     def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
         task: asyncio.Task[Any] = self._create_task(coro, **options)
@@ -77,7 +77,7 @@ class LoopHooks:
 
     def call_later(self, delay: float, callback: Any, *args: Any, context: Any = None) -> Any:
         if WATCHER.get() and _is_timeout(callback):
-            when, watcher = self._loop.time() + delay, WATCHER.get()
+            when, watcher = self.loop.time() + delay, WATCHER.get()
             if handle := watcher and watcher.timeout_set(when, callback, args):
                 return handle
         return self._call_later(delay, callback, *args, context=context)

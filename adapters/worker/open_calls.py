@@ -1,7 +1,7 @@
 """The calls that a handler has open: which may start, and whose outcome is next."""
 
 import heapq
-from collections import deque
+from collections import OrderedDict
 from itertools import count
 
 from tasktrail.adapters.worker.calls import Call
@@ -27,8 +27,8 @@ class OpenCalls:
         self._absorbed = self._callbacks = 0
         self._ranked: list[tuple[Rank, int, Call]] = []
         self._order = count()
-        self._new: deque[Call] = deque()
-        self._new_callbacks: deque[Call] = deque()
+        self._new: OrderedDict[Call, None] = OrderedDict()
+        self._new_callbacks: OrderedDict[Call, None] = OrderedDict()
 
     def all(self) -> list[Call]:
         return [call for calls in self.by_id.values() for call in calls]
@@ -48,12 +48,14 @@ class OpenCalls:
             self._look_up(call)
 
     def remove(self, call: Call) -> None:
-        self._stops_performing(call)
+        if call.state == "performing":
+            self._stops_performing(call)
+        self._dequeue(call)
         call.state = "over"
         self.count -= call.fire is None
-        self.by_id[call.id].remove(call)
-        if not self.by_id[call.id]:
-            del self.by_id[call.id]
+        if len(calls := self.by_id.pop(call.id)) > 1:
+            calls.remove(call)
+            self.by_id[call.id] = calls
 
     # Following the journal
 
@@ -64,6 +66,7 @@ class OpenCalls:
         call.rank = FIRST if call.id[0] == "patch" else placed.rank if placed else None
         if entry := journal.answer(call.id):
             call.state, call.entry, call.rank = "ready", entry, call.rank or entry.rank
+            call.text = entry.text
         elif call.id in journal.open:
             call.state, call.rank = "waiting", None
         else:
@@ -83,6 +86,7 @@ class OpenCalls:
                     before = call.state
                     self._look_up(call)
                     if call.state != before:
+                        self._dequeue(call)
                         self.enqueue(call)
         self._absorbed = len(journal.entries)
 
@@ -96,7 +100,7 @@ class OpenCalls:
             self.rank(call, call.rank)
         if call.state == "new" and call.fire is None:
             is_limited = call.runs_callback and call.scope.call_id is None
-            (self._new_callbacks if is_limited else self._new).append(call)
+            (self._new_callbacks if is_limited else self._new)[call] = None
 
     @property
     def has_new(self) -> bool:
@@ -115,17 +119,23 @@ class OpenCalls:
         return not (lease.paused or lease.draining) and self._callbacks < limits.PARALLEL_STEPS
 
     def start(self, call: Call) -> None:
+        self._dequeue(call)
         if call.state == "new":
             call.state, self.performing[call] = "performing", None
             self._callbacks += call.runs_callback
             call.wake()
 
+    def _dequeue(self, call: Call) -> None:
+        if call.turn:
+            self._new.pop(call, None)
+            self._new_callbacks.pop(call, None)
+
     def start_new(self) -> bool:
         """True if any has started."""
         before = len(self.performing)
         for queue in (self._new, self._new_callbacks):
-            while queue and (queue[0].state != "new" or self.can_start(queue[0])):
-                self.start(queue.popleft())
+            while queue and self.can_start(call := next(iter(queue))):
+                self.start(call)
         return len(self.performing) > before
 
     def has_performed(self, call: Call) -> None:
@@ -136,9 +146,8 @@ class OpenCalls:
             self._look_up(call)
 
     def _stops_performing(self, call: Call) -> None:
-        if call in self.performing:
-            del self.performing[call]
-            self._callbacks -= call.runs_callback
+        del self.performing[call]
+        self._callbacks -= call.runs_callback
 
     # Handing over
 
@@ -159,11 +168,12 @@ class OpenCalls:
             heapq.heappop(self._ranked)
         return None
 
-    async def hand_over(self, call: Call) -> None:
-        if entry := None if call.refusal else call.entry:
-            call.text = entry.text or await self._lease.load(entry)
-            if call.state != "ready" or call.is_cancelled:
-                return
+    async def load(self, call: Call) -> None:
+        """Ahead of its turn, or how long that takes would decide the order."""
+        assert call.entry
+        call.text = await self._lease.load(call.entry)
+
+    def hand_over(self, call: Call) -> None:
         assert call.rank
         notes, (place, within_place) = self._notes, call.rank
         if call.refusal:

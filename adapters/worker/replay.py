@@ -10,14 +10,13 @@ keep, and it runs straight through. Otherwise `Conductor` takes charge.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable
 from itertools import count
 from typing import Any, NoReturn
 
 from tasktrail.adapters.sdk.connection import Fields
 from tasktrail.adapters.worker import awaiting
-from tasktrail.adapters.worker.branches import Turn
+from tasktrail.adapters.worker.branches import Branch
 from tasktrail.adapters.worker.calls import Call
 from tasktrail.adapters.worker.conductor import Conductor
 from tasktrail.adapters.worker.journal import CallId
@@ -56,7 +55,7 @@ class Replay:
         self.latest_step: CallId | None = None
         self.conflicts: list[TasktrailError] = []
         self.continuation: Fields | None = None
-        self.never_awaited: str | None = None
+        self._never_awaited: str | None = None
         self.step_deadlines: set[asyncio.Timeout] = set()
         self.acted_on: set[CallId] = set()
         self._late_calls = 0
@@ -77,20 +76,28 @@ class Replay:
             self._on_failure(error)
         self.lease.stop()
 
+    def note_unawaited(self, name: str) -> None:
+        # A task that is cancelled before it begins takes its calls with it, and none was forgotten.
+        if not (self.lease.over or self.branches.has_lost_one()):
+            self._never_awaited = name
+
     def require_awaited(self) -> None:
-        if self.never_awaited:
-            message = f"ctx.{self.never_awaited}(…) was called without `await`, so it did nothing"
+        if self._never_awaited:
+            message = f"ctx.{self._never_awaited}(…) was called without `await`, so it did nothing"
             raise TasktrailError("invalid", message)
 
     # Keys
 
     def use_once(self, call_id: CallId, what: str) -> None:
         """Only another attempt of the same step may come to a key again."""
-        within, asked, inner = self.scope.within, self.notes.asked, self.lease.journal.inner
+        asked, inner = self.notes.asked, self.lease.journal.inner
+        if call_id not in asked and call_id not in inner:
+            return
+        within = self.scope.within
         if call_id in asked:
             is_repeat = asked[call_id] == within or not same_callback(asked[call_id], within)
         else:
-            is_repeat = call_id in inner and not same_callback(inner[call_id], within)
+            is_repeat = not same_callback(inner[call_id], within)
         if is_repeat and not self.lease.over:
             key = call_id[1]
             message = (
@@ -122,15 +129,35 @@ class Replay:
         """The call with its outcome, once that is the next in order."""
         if self.lease.over:
             await self._refuse_late_call()
-        self.require_awaited()
+        if self._never_awaited:
+            self.require_awaited()
         call = self._begin(call_id, fingerprint, perform)
-        conductor = self.conductor
+        lease, conductor = self.lease, self.conductor
         try:
             conductor.open(call)
             if conductor.is_alone(call):
-                await self._run_alone(call)
+                if call.state == "new":
+                    if call.runs_callback and (lease.paused or lease.draining):
+                        await lease.yield_if_asked()
+                    self.calls.start(call)
+                elif self.calls_made % _CALLS_PER_TURN == 0:
+                    # A long replay must not keep the loop from other jobs, or from a cancellation.
+                    await asyncio.sleep(0)
+            elif conductor.can_start_at_once(call):
+                self.calls.start(call)
             while call.state != "over":
-                await self._take_turn(call)
+                if call.state == "performing":
+                    try:
+                        await perform(call)
+                    except TasktrailError as error:
+                        call.refusal = error
+                    self.calls.has_performed(call)
+                elif call.state == "ready" and conductor.is_alone(call):
+                    if call.needs_loading:
+                        await self.calls.load(call)
+                    self.calls.hand_over(call)
+                else:
+                    await conductor.turn_of(call)
         except asyncio.CancelledError:
             if not self.lease.over:
                 self.notes.add_abandonment(call)
@@ -153,8 +180,10 @@ class Replay:
             conflict = step_conflict(key, version) if kind == "step" else key_conflict(kind, key)
             self.conflicts.append(conflict)
             raise conflict
-        use = (kind, key, scope.next_use(kind, key)) if kind in _SHARED_OUTCOMES else call_id
-        self.notes.asked[use] = scope.within
+        use = call_id
+        if kind in _SHARED_OUTCOMES:
+            use = (kind, key, scope.next_use(kind, key))
+            self.notes.asked[use] = scope.within
         call = Call(call_id, fingerprint, perform, use, scope, self.branches.current())
         if branch := call.branch:
             branch.move_to(use)
@@ -168,35 +197,6 @@ class Replay:
         """The next effect of this branch, or of one that started it, may be a fallback for it."""
         if call.branch:
             call.branch.saw_mishap(call_id or call.id)
-
-    async def _run_alone(self, call: Call) -> None:
-        """As far as the call stays alone."""
-        lease, conductor = self.lease, self.conductor
-        if call.state == "new":
-            if call.runs_callback:
-                await lease.yield_if_asked()
-            self.calls.start(call)
-            await self._perform(call)
-        elif self.calls_made % _CALLS_PER_TURN == 0:
-            # A long replay must not keep the loop from other jobs, or from a cancellation.
-            await asyncio.sleep(0)
-        if call.state == "ready" and conductor.is_alone(call):
-            await self.calls.hand_over(call)
-
-    async def _take_turn(self, call: Call) -> None:
-        call.turn = Turn()
-        self.calls.enqueue(call)
-        self.conductor.tell()
-        await call.turn
-        if call.state == "performing":
-            await self._perform(call)
-
-    async def _perform(self, call: Call) -> None:
-        try:
-            await call.perform(call)
-        except TasktrailError as error:
-            call.refusal = error
-        self.calls.has_performed(call)
 
     async def send_wait(
         self,
@@ -226,17 +226,24 @@ class Replay:
         await asyncio.sleep(0)
         raise asyncio.CancelledError
 
-    @contextmanager
-    def attempt(self, call: Call, number: int) -> Iterator[None]:
-        """Around the callback of a step or a send."""
+    def begin_attempt(self, call: Call, number: int, branch: Branch | None) -> Scope:
+        """`branch` is about to run the callback of a step or a send."""
         scope = call.inner = Scope(self.conductor, call.scope, call.id, number)
-        if branch := self.branches.current():
+        if branch:
             scope.branch, branch.is_calling = branch, True
-            branch.move_to((*call.id, number))
-        watcher = WATCHER.set(scope)
-        try:
-            yield
-        finally:
-            WATCHER.reset(watcher)
-            call.inner, scope.ended = None, True
-            self.conductor.forget(scope)
+            branch.move_to((call.id, number))
+        return scope
+
+    def end_attempt(self, call: Call, scope: Scope) -> None:
+        call.inner, scope.ended = None, True
+        self.conductor.forget(scope)
+
+    def let_go(self) -> None:
+        """Cut the references that go in circles, so that all this is freed with no collection."""
+        self._on_failure = _ignore
+        self.branches.context = None
+        self.conductor.let_go()
+
+
+def _ignore(error: TasktrailError) -> None:
+    pass
