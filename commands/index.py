@@ -183,11 +183,13 @@ class Index:
         if (live := job.live) != (job.id in self._counted_jobs):
             (self._counted_jobs.add if live else self._counted_jobs.remove)(job.id)
             self._live_jobs.change(job.owner, 1 if live else -1)
-            self._track_waits(job)
-        if not live:
-            self.joins.track_end(job.id)
-        version = job.handler_version if live else None
-        self.pinned.place(job.id, version and pin(job.handler, version))
+            if job.waits:
+                self._track_waits(job)
+            if not live:
+                self.joins.track_end(job.id)
+        if job.version > 1:
+            version = job.handler_version if live else None
+            self.pinned.place(job.id, version and pin(job.handler, version))
         self.leases.track(job)
         if job.scope:
             self.scoped_jobs.place(job.id, job.scope if job.live else None)

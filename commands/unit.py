@@ -172,6 +172,11 @@ class Unit:
     def violations(self, checks: Iterable[Check]) -> list[TasktrailError | None]:
         """The verdict on each check. Call it before emitting anything: it may start over."""
         checks = list(checks)
+        if len(checks) == 1 and not self.verdicts:
+            # As for most commands, which have just their handler's schema to meet.
+            cost = schemas.cost(checks[0].schema, checks[0].value)
+            if cost is not None and cost <= _INLINE_CHECK_BUDGET:
+                return [schemas.violation(*checks[0])]
         budget = _INLINE_CHECK_BUDGET
         costly = []
         for check in dict.fromkeys(checks):
@@ -242,9 +247,9 @@ class Unit:
         aggregate = state.stage(event)
         world.staged_bytes += len(event.state)
         if isinstance(aggregate, Job):
-            if isinstance(body, e.WaitStarted):
+            if type(body) is e.WaitStarted:
                 world.index.track_wait(aggregate, event.version)
-            elif isinstance(body, e.WaitResolved):
+            elif type(body) is e.WaitResolved:
                 world.index.track_wait(aggregate, body.asked_version)
             elif type(body) not in _NO_EFFECT_ON_INDEX:
                 world.index.track(aggregate)

@@ -60,7 +60,7 @@ def encode(event: Event, salt: bytes) -> bytes:
     return b"%b\n%b\n%b" % (
         orjson.dumps(envelope),
         salt.hex().encode(),
-        orjson.dumps(body, default=_present),
+        orjson.dumps(_present(body), default=_present),
     )
 
 

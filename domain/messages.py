@@ -120,9 +120,12 @@ class Message(BaseModel):
         fields = self.model_dump(
             exclude_defaults=not self.keeps_nulls, exclude_unset=self.keeps_nulls
         )
-        for name in ("command_id", *without):
-            fields.pop(name, None)
-        return fingerprint(fields)
+        return fingerprint_of(fields, without)
+
+
+def fingerprint_of(dumped: dict[str, Any], without: frozenset[str]) -> str:
+    """As `Message.content_fingerprint`, for a caller that has dumped the message already."""
+    return fingerprint({k: v for k, v in dumped.items() if k != "command_id" and k not in without})
 
 
 class Command(Message):

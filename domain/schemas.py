@@ -21,9 +21,12 @@ _UNBOUNDED = re.compile(
 
 def cost(schema: bytes, value: bytes | None) -> int | None:
     """A bound on the work of one check, or None where the schema's text gives no bound."""
-    if schema == PYTHON or _UNBOUNDED.search(schema):
-        return None
-    return len(schema) * (len(value or b"") + 200)
+    return len(schema) * (len(value or b"") + 200) if _is_bounded(schema) else None
+
+
+@lru_cache(maxsize=256)
+def _is_bounded(schema: bytes) -> bool:
+    return schema != PYTHON and not _UNBOUNDED.search(schema)
 
 
 @lru_cache(maxsize=256)

@@ -32,6 +32,8 @@ from tasktrail.projections.projection import (
 from tasktrail.projections.reading import Reading, with_tags
 
 _JOBS_AT_ONCE = 100
+_CHANGING = TRANSITIONS.keys() - {e.StepCompleted, e.ChildSpawned}
+"""The two commonest events leave a job's row as it is."""
 
 
 class Jobs(Projection):
@@ -88,20 +90,20 @@ class Jobs(Projection):
         )
 
     def apply(self, rows: Rows, event: Event) -> None:
-        match body := event.body:
-            case e.Spawned():
-                self._insert(rows, event, body)
-                if body.join:
-                    self._open_wait(rows, event, "dependencies", None)
-            case e.WaitStarted():
-                self._open_wait(rows, event, body.kind, body.name)
-                for sender in body.senders or ():
-                    row = {"wait_position": event.position, "sender": sender}
-                    rows.insert(self.senders, (event.position, sender), row)
-            case e.WaitResolved():
-                rows.delete(self.waits, f"{event.subject}/{body.asked_version}")
-            case _ if type(body) in TRANSITIONS and (changes := _changes(event)):
-                rows.update(self.jobs, event.subject, changes)
+        body = event.body
+        if type(body) is e.Spawned:
+            self._insert(rows, event, body)
+            if body.join:
+                self._open_wait(rows, event, "dependencies", None)
+        elif type(body) is e.WaitStarted:
+            self._open_wait(rows, event, body.kind, body.name)
+            for sender in body.senders or ():
+                row = {"wait_position": event.position, "sender": sender}
+                rows.insert(self.senders, (event.position, sender), row)
+        elif type(body) is e.WaitResolved:
+            rows.delete(self.waits, f"{event.subject}/{body.asked_version}")
+        elif type(body) in _CHANGING and (changes := _changes(event)):
+            rows.update(self.jobs, event.subject, changes)
 
     def _open_wait(self, rows: Rows, event: Event, kind: str, signal: str | None) -> None:
         wait_id = f"{event.subject}/{event.version}"
@@ -142,11 +144,11 @@ def _changes(event: Event) -> Row | None:
     body = event.body
     if status := TRANSITIONS[type(body)][1]:
         changes: Row = {"status": status}
-        if isinstance(body, e.Claimed):
+        if type(body) is e.Claimed:
             changes["handler_version"] = body.handler_version
             if body.number == 1:
                 changes["started_at"] = event.at
-        elif isinstance(body, e.LeaseExpired) and body.never_started:
+        elif type(body) is e.LeaseExpired and body.never_started:
             changes |= {"handler_version": None, "started_at": None}
         elif type(body) in e.ENDS:
             changes |= {"ending": as_json(views.of_end(event)), "paused": False}
@@ -154,8 +156,6 @@ def _changes(event: Event) -> Row | None:
                 changes["held"] = False
         return changes
     match body:
-        case e.StepCompleted() | e.ChildSpawned():
-            return None
         case e.Continued():
             return {"round": as_json(views.of_round(event)), "attempt": 1, "handler_version": None}
         case e.Moved():

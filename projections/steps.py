@@ -10,13 +10,15 @@ from sqlalchemy import Row as StoredRow
 from tasktrail.domain.events import Event
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import views
-from tasktrail.domain.jobs.job import derived_id
+from tasktrail.domain.jobs.job import TRANSITIONS, derived_id
 from tasktrail.domain.messages import ListQuery, Name
 from tasktrail.domain.paging import numeric_cursor, page
 from tasktrail.domain.times import rfc3339
 from tasktrail.projections.jobs import Jobs
 from tasktrail.projections.projection import Int64, Key, Projection, Rows, as_json
 from tasktrail.projections.reading import Reading
+
+_STATUS_CHANGES = {e.Spawned, *(kind for kind, (_, status) in TRANSITIONS.items() if status)}
 
 
 class Steps(Projection):
@@ -55,7 +57,7 @@ class Steps(Projection):
                 rows = Rows()
                 for table in (self.steps, self.inputs):
                     connection.execute(table.delete().filter_by(job_id=event.subject))
-            else:
+            elif type(event.body) not in _STATUS_CHANGES:
                 self.apply(rows, event)
         rows.write(connection)
 

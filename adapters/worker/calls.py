@@ -36,6 +36,7 @@ class Call:
     """As `id`, but it tells apart the calls that share one outcome. Notes are about this."""
     scope: "Scope"
     branch: Branch | None = None
+    runs_callback: bool = False
     state: State = "new"
     turn: Turn | None = None
     rank: Rank | None = None
@@ -47,10 +48,6 @@ class Call:
     """While its callback runs."""
     fire: Callable[[], None] | None = None
     """For a timeout, which has no task waiting for it."""
-
-    @property
-    def runs_callback(self) -> bool:
-        return self.id[0] in ("step", "send")
 
     @property
     def is_parked(self) -> bool:

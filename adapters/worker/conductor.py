@@ -42,14 +42,12 @@ class Conductor:
         hold: Callable[[], bool],
         fail: Callable[[TasktrailError], NoReturn],
     ) -> None:
-        self._lease, self._hooks, self._fail = lease, hooks, fail
+        self._lease, self._hooks, self._hold, self._fail = lease, hooks, hold, fail
         self.branches = Branches(root, hooks.loop)
         self.notes = Notes(lease)
         self.calls = OpenCalls(lease, self.notes)
-        self.suspension = Suspension(lease, self.notes, self.calls, hold)
-        self._timeouts = Timeouts(lease, self.notes, self.calls, self.tell, self._reacts)
+        self._timeouts: Timeouts | None = None
         self.is_stirred = False
-        self._outside = contextvars.Context()
         self._is_reacting = False
         """True while the handler runs on from what it was last given, as any entry would."""
         self._is_fanning_out = False
@@ -60,6 +58,10 @@ class Conductor:
         self._look_s = _FIRST_LOOK_S
         self._finishing: tuple[Callable[[Call], bool], Turn] | None = None
         lease.on_end = self._end
+
+    @property
+    def suspension(self) -> Suspension:
+        return Suspension(self._lease, self.notes, self.calls, self._hold)
 
     @property
     def has_conducted(self) -> bool:
@@ -74,7 +76,7 @@ class Conductor:
             and len(self.branches.live) == 1
             and call.branch is self.branches.root
             and call.scope.call_id is None
-            and not (self._timeouts.pending or self.notes.unsent)
+            and not (self._timeouts or self.notes.unsent)
             and not (lease.is_dry or lease.has_lapsed)
             and (call.state == "ready" or not lease.journal.open)
         )
@@ -116,7 +118,7 @@ class Conductor:
             self.tell()
 
     def _has_others(self) -> bool:
-        return bool(self.calls.count or self._timeouts.pending)
+        return bool(self.calls.count or self._timeouts)
 
     def _reacts(self) -> bool:
         return self._is_reacting
@@ -127,7 +129,7 @@ class Conductor:
         if self._lease.over or task.done():
             return
         self.branches.add(task)
-        task.add_done_callback(self._task_ended, context=self._outside)
+        task.add_done_callback(self._task_ended, context=self._hooks.outside)
         if scope.call_id:
             scope.tasks.append(task)
         else:
@@ -145,6 +147,8 @@ class Conductor:
             return None
         if scope.call_id is None:
             self._expect_calls()
+        if self._timeouts is None:
+            self._timeouts = Timeouts(self._lease, self.notes, self.calls, self.tell, self._reacts)
         return self._timeouts.set(scope, branch, when, callback, args)
 
     def _expect_calls(self) -> None:
@@ -157,7 +161,7 @@ class Conductor:
         """What a callback leaves running, such as a client's connection, is not the handler's."""
         for task in scope.tasks:
             self.branches.discard(task)
-        if self._timeouts.pending:
+        if self._timeouts:
             self._timeouts.forget(scope)
 
     # Conducting
@@ -287,10 +291,10 @@ class Conductor:
         return await self._suspend()
 
     async def _suspend(self) -> None:
-        timeouts = self._timeouts.of(self.branches.that_matter()) if self._timeouts.pending else []
+        timeouts = self._timeouts.of(self.branches.that_matter()) if self._timeouts else []
         if any(one.left_s() <= limits.SHORT_TIMEOUT_S for one in timeouts):
             return await self._rest(looks_again=True)
-        if timeouts and not self.notes.unsent:
+        if self._timeouts and timeouts and not self.notes.unsent:
             return await self._timeouts.make_durable(timeouts)
         if not timeouts:
             self.suspension.abandon_unwanted_waits()
@@ -320,14 +324,14 @@ class Conductor:
             self._task.cancel()
 
     def let_go(self) -> None:
-        if not (self._task or self._timeouts.pending):
-            vars(self._timeouts).clear()
-            self._timeouts.pending = {}
-            del self.suspension, self._fail
+        if self._task is None:
+            del self._hold, self._fail
 
     def _end(self) -> None:
         # A task that has nothing to do with the job may be a library's, which others now use too.
         current, branches = asyncio.current_task(self._hooks.loop), self.branches
+        if current is branches.root.task and not (self._task or self.calls.count):
+            return
         tasks = [
             branch.task
             for branch in branches.live.values()
@@ -339,4 +343,5 @@ class Conductor:
         for call in self.calls.all():
             if call.turn:
                 call.turn.cancel()
-        self._timeouts.give_back()
+        if self._timeouts:
+            self._timeouts.give_back()

@@ -19,7 +19,7 @@ from tasktrail.adapters.worker.calls import Call
 from tasktrail.adapters.worker.causes import cause_of
 from tasktrail.adapters.worker.job_tasks import JobTasks
 from tasktrail.adapters.worker.job_trees import JobTrees
-from tasktrail.adapters.worker.keyed import Keyed
+from tasktrail.adapters.worker.keyed import Keyed, dumped
 from tasktrail.adapters.worker.replay import Replay
 from tasktrail.adapters.worker.sending import Sends
 from tasktrail.adapters.worker.steps import StepCall, Steps, read
@@ -33,7 +33,7 @@ from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs.events import Condition, FailurePolicy
 from tasktrail.domain.jobs.retry import Retry
 from tasktrail.domain.jobs.views import JobResult
-from tasktrail.domain.messages import parse
+from tasktrail.domain.messages import fingerprint_of, parse
 from tasktrail.domain.tasks.views import RunContext
 from tasktrail.domain.values import checked
 
@@ -139,7 +139,8 @@ class Context(Keyed):
         command = parse(
             spawning.SpawnChild, {"handler": handler, "key": key, **options, **self._lease.proof}
         )
-        fingerprint = command.content_fingerprint(without=spawning.NOT_IDENTITY)
+        fields = dumped(command)
+        fingerprint = fingerprint_of(fields, spawning.NOT_IDENTITY)
 
         def child_id(result: Fields) -> str | None:
             if not result["handler_known"]:
@@ -147,7 +148,7 @@ class Context(Keyed):
             is_usual = result["handler_known"] and result["status"] == "queued"
             return result["job_id"] if is_usual and not command.dependencies else None
 
-        child = await self._send("spawn", command, "child", key, fingerprint, child_id)
+        child = await self._send("spawn", fields, "child", key, fingerprint, child_id)
         status, is_known = child.fields.get("status"), not child.fields.get("handler_unknown")
         return spawning.SpawnResult(
             job_id=child.value(), key=key, status=status or "queued", handler_known=is_known
@@ -208,7 +209,9 @@ class Context(Keyed):
         fields = {"key": key, "name": name, "arguments": given, "once": once}
         command = parse(running.CallTool, fields | self._lease.proof)
         codec, identity = _codec(returns), command.identity()
-        child = await self._send("call_tool", command, "child", key, identity, itemgetter("job_id"))
+        child = await self._send(
+            "call_tool", dumped(command), "child", key, identity, itemgetter("job_id")
+        )
         job_id = child.value()
         output = (await self._join(f"tool/{job_id}", {name: job_id}, {}))[name].output
         return codec.read(output, "output") if codec else output
@@ -223,7 +226,7 @@ class Context(Keyed):
                 self._lease.stop()
             return result
 
-        cancelled = await self._send("cancel", command, "cancel", job_id, None, result_of)
+        cancelled = await self._send("cancel", dumped(command), "cancel", job_id, None, result_of)
         return control.Cancellation(**cancelled.value())
 
     @must_be_awaited
@@ -280,7 +283,7 @@ class Context(Keyed):
     async def now(self, key: str) -> datetime:
         """The time at which the job first reached this key."""
         command = parse(waits.RecordTime, {"key": key, **self._lease.proof})
-        recorded = await self._send("now", command, "time", key, None)
+        recorded = await self._send("now", dumped(command), "time", key, None)
         return datetime.fromisoformat(recorded.fields["at"])
 
     @must_be_awaited
@@ -310,10 +313,11 @@ class Context(Keyed):
     ) -> Batch:
         """Spawn all of these or none. Each has `worker_kind`, its handler, and any spawn option."""
         specs = [_child_spec(number, child) for number, child in enumerate(children)]
-        fields = {"key": key, "children": specs, "max_concurrency": max_concurrency}
+        fields: Fields = {"key": key, "children": specs, "max_concurrency": max_concurrency}
         command = parse(spawning.SpawnChildren, fields | self._lease.proof)
-        identity = command.content_fingerprint(without=spawning.NOT_IDENTITY)
-        batch = await self._send("spawn_children", command, "batch", key, identity)
+        fields = dumped(command)
+        identity = fingerprint_of(fields, spawning.NOT_IDENTITY)
+        batch = await self._send("spawn_children", fields, "batch", key, identity)
         batch_id = batch.fields["batch_id"]
         return Batch(batch_id, list(self._lease.journal.batches[batch_id]))
 

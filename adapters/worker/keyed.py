@@ -14,6 +14,10 @@ _ONCE_ONLY = {"sleep": "sleep", "wait_for_signal": "signal wait"}
 """Asked again, a join gives the same results. These would return at once, with nothing new."""
 
 
+def dumped(command: Message) -> Fields:
+    return command.model_dump(exclude_defaults=True)
+
+
 class Keyed:
     _lease: Lease
     _replay: Replay
@@ -28,7 +32,7 @@ class Keyed:
         opened = {"kind": "open", "call": "wait", "key": key, "fingerprint": fingerprint}
 
         async def perform(call: Call) -> None:
-            sent = command.model_dump(exclude_defaults=True) | {"key": key}
+            sent = dumped(command) | {"key": key}
             await replay.send_wait(
                 call, name, sent, lambda got: not got["entry"], lambda got: got["entry"] or opened
             )
@@ -38,13 +42,15 @@ class Keyed:
     async def _once(self, name: str, model: type[KeyedCall], fields: Fields) -> Any:
         """The result of a command on something other than a job."""
         command = parse(model, fields | self._lease.proof)
-        sent = await self._send(name, command, "command", command.key, command.identity(), dict)
+        sent = await self._send(
+            name, dumped(command), "command", command.key, command.identity(), dict
+        )
         return sent.value()
 
     async def _send(
         self,
         name: str,
-        command: Message,
+        fields: Fields,
         kind: str,
         key: str,
         fingerprint: str | None,
@@ -67,6 +73,6 @@ class Keyed:
             return None if entry["value"] is None else entry
 
         async def perform(call: Call) -> None:
-            await self._lease.record(name, command.model_dump(exclude_defaults=True), made)
+            await self._lease.record(name, fields, made)
 
         return await self._replay.call((kind, key, ""), fingerprint, perform)

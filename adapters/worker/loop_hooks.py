@@ -31,10 +31,6 @@ class Watcher(Protocol):
 WATCHER: ContextVar[Watcher | None] = ContextVar("tasktrail_watcher", default=None)
 
 
-def _watcher(context: Context | None) -> Watcher | None:
-    return WATCHER.get() if context is None else context.get(WATCHER)
-
-
 def _is_timeout(callback: Callable[..., Any]) -> bool:
     """Whether a timer ends some wait. `asyncio.sleep` and libraries' housekeeping do not."""
     if isinstance(getattr(callback, "__self__", None), asyncio.Future | asyncio.Event):
@@ -49,6 +45,8 @@ class LoopHooks:
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
+        self.outside = Context()
+        """For callbacks of ours that are no handler's doing."""
         self._users = self._settling = 0
         self._own = dict(vars(loop))
         """What the loop itself had, in case another library has wrapped a method too."""
@@ -66,7 +64,8 @@ class LoopHooks:
 
     def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
         task: asyncio.Task[Any] = self._create_task(coro, **options)
-        if watcher := _watcher(options.get("context")):
+        context = options.get("context")
+        if watcher := WATCHER.get() if context is None else context.get(WATCHER):
             watcher.task_created(task)
         return task
 
@@ -83,7 +82,7 @@ class LoopHooks:
         return self._call_later(delay, callback, *args, context=context)
 
     def call_soon(self, callback: Any, *args: Any, context: Any = None) -> asyncio.Handle:
-        if watcher := _watcher(context):
+        if watcher := WATCHER.get() if context is None else context.get(WATCHER):
             watcher.stir()
         return self._call_soon(callback, *args, context=context)
 

@@ -32,6 +32,7 @@ from tasktrail.domain.values import fingerprint
 _CALLS_PER_TURN = 16
 _CALLS_AFTER_THE_END = 100
 _SHARED_OUTCOMES = ("child", "batch", "time", "cancel", "command", "patch")
+_CALLBACKS = ("step", "send")
 _EFFECTS = ("step", "send", "child", "batch", "cancel", "command")
 
 
@@ -184,7 +185,9 @@ class Replay:
         if kind in _SHARED_OUTCOMES:
             use = (kind, key, scope.next_use(kind, key))
             self.notes.asked[use] = scope.within
-        call = Call(call_id, fingerprint, perform, use, scope, self.branches.current())
+        call = Call(
+            call_id, fingerprint, perform, use, scope, self.branches.current(), kind in _CALLBACKS
+        )
         if branch := call.branch:
             branch.move_to(use)
             if branch.mishaps and kind in _EFFECTS:

@@ -22,6 +22,20 @@ class Owner(Protocol):
 class Scope:
     """The event loop's hooks report to this."""
 
+    __slots__ = (
+        "_is_watched",
+        "_uses",
+        "attempt",
+        "branch",
+        "call_id",
+        "ended",
+        "open_calls",
+        "outer",
+        "owner",
+        "step",
+        "tasks",
+    )
+
     def __init__(
         self,
         owner: Owner,
@@ -30,6 +44,10 @@ class Scope:
         attempt: int = 1,
     ) -> None:
         self.owner, self.outer, self.call_id, self.attempt = owner, outer, call_id, attempt
+        self.step: CallId | None = outer.step if outer else None
+        """The step that it is inside, if any."""
+        if call_id and call_id[0] == "step":
+            self.step = call_id
         self.open_calls = 0
         self.ended = False
         self.tasks: list[asyncio.Task[Any]] = []
@@ -45,13 +63,6 @@ class Scope:
             return None
         version = shorten(self.call_id[2], 100).replace("#", "")
         return f"{_callback(self.call_id)}#{version}/{self.attempt}"
-
-    @property
-    def step(self) -> CallId | None:
-        """The step that it is inside, if any."""
-        if self.call_id and self.call_id[0] == "step":
-            return self.call_id
-        return self.outer.step if self.outer else None
 
     def next_use(self, kind: str, key: str) -> str:
         number = self._uses[kind, key] = self._uses.get((kind, key), 0) + 1

@@ -58,7 +58,7 @@ class Steps:
         if step.retry:
             retry = step.model_dump(include={"retry"}, exclude_defaults=True)["retry"]
         identity = fingerprint([step.input, step.input_schema, step.output_schema, retry])
-        if call_id not in self._lease.journal.outcomes:
+        if step.input_schema is not None and call_id not in self._lease.journal.outcomes:
             require_match(step.input_schema, step.input, "input")
 
         call = await replay.call(

@@ -8,10 +8,13 @@ from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from functools import partial
 from queue import SimpleQueue
+from types import FunctionType
 from typing import Any, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_ASYNC = inspect.CO_COROUTINE
 
 
 class Threads(Executor):
@@ -59,7 +62,8 @@ def _run(future: Future[Any], function: Callable[[], Any]) -> None:
 
 async def invoke(threads: Executor, function: Callable[..., Any], *arguments: Any) -> Any:
     """Plain functions get a thread, so that they can block without holding up other jobs."""
-    if inspect.iscoroutinefunction(function):
+    is_plainly_async = type(function) is FunctionType and function.__code__.co_flags & _ASYNC
+    if is_plainly_async or inspect.iscoroutinefunction(function):
         return await function(*arguments)
     run = contextvars.copy_context().run
     result = await asyncio.get_running_loop().run_in_executor(threads, run, function, *arguments)

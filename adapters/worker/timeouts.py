@@ -126,6 +126,9 @@ class Timeouts:
         self._tell, self._is_reacting = tell, is_reacting
         self.pending: dict[Timeout, None] = {}
 
+    def __bool__(self) -> bool:
+        return bool(self.pending)
+
     def set(
         self, scope: Scope, branch: Branch, when: float, callback: Callable[..., Any], args: Any
     ) -> Timeout:

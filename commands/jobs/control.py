@@ -141,7 +141,8 @@ def wait_for_job(unit: Unit, query: WaitForJob) -> Reply | Hold:
     if job and caller.may_read(job.owner, job.restriction):
         if job.live and not unit.time_is_up:
             return Hold(job.stream)
-        unit.world.state.prefetch((job.stream, wait.asked) for wait in job.open_waits)
+        if job.waits:
+            unit.world.state.prefetch((job.stream, wait.asked) for wait in job.open_waits)
         return views.describe(job, partial(unit.recall, job))
     if job and (asking := waits_asking(caller, job)):
         waits = [views.of_wait(unit.recall(job, wait.asked)) for wait in asking]

@@ -82,8 +82,8 @@ def ended_by(unit: Unit, command: LeaseCommand) -> Job | None:
 
 
 def workable_job(unit: Unit, command: LeaseCommand) -> Job | None:
-    job = unit.job(command.job_id)
-    if not (job and client_of(job.handler) == unit.principal):
+    job, roles = unit.job(command.job_id), unit.world.access.roles.get(unit.principal, ())
+    if "worker" not in roles and not (job and client_of(job.handler) == unit.principal):
         require_worker(unit)
     return job
 

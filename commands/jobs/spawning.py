@@ -61,7 +61,7 @@ class JobSpec(JoinFields):
     concurrency_limit: Concurrency | None = None
     retry: RetryField | None = None
     timeout_s: Timeout | None = None
-    tags: Tags = Field(default={})
+    tags: Tags = Field(default_factory=dict, json_schema_extra={"default": {}})
     destination: Destination | None = None
 
 

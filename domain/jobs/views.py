@@ -186,9 +186,9 @@ def of_end(event: Event) -> View:
 def outcome(event: Event) -> View:
     body = event.body
     error = None
-    if isinstance(body, e.Failed):
+    if type(body) is e.Failed:
         error = body.error.model_dump()
-    elif isinstance(body, e.Cancelled):
+    elif type(body) is e.Cancelled:
         message = f"cancelled by {event.principal}"
         error = {"code": "cancelled", "message": message, "retryable": False, "traceback": None}
     return {
@@ -216,14 +216,16 @@ def of_wait(event: Event) -> View:
 
 def of_waits(waits: Sequence[View], held: bool = False) -> View:
     """The fields of a job that has these open waits. `held` says that its batch has no room."""
-    waits = waits or ([WAITING_FOR_SLOT] if held else [])
+    if not (waits or held):
+        return {"waiting_for": None, "waits": [], "wait_count": 0}
+    waits = waits or [WAITING_FOR_SLOT]
     listed, room = [], _WAITS_BYTES
     for wait in waits[: limits.LISTED_WAITS]:
         if room < 0:
             break
         listed.append(wait)
         room -= len(orjson.dumps(wait))
-    first = next((wait for wait in waits if wait["kind"] == "signal"), waits[0] if waits else None)
+    first = next((wait for wait in waits if wait["kind"] == "signal"), waits[0])
     return {"waiting_for": first, "waits": listed, "wait_count": len(waits)}
 
 
@@ -254,7 +256,8 @@ def for_sender(job_id: str, status: str, waits: Sequence[View], sender: Caller) 
 
 def of_claim(job: Job, recall: Callable[[int], Event]) -> View:
     """What a worker needs to enter the job's handler."""
-    spawned, given = recall(1).body_as(e.Spawned), recall(job.input_version)
+    spawn = recall(1)
+    spawned, given = spawn.body_as(e.Spawned), recall(job.input_version) if job.round else spawn
     assert isinstance(given.body, e.Spawned | e.Continued)
     joined = job.marks.get(SPAWN_JOIN)
     return {

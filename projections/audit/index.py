@@ -62,7 +62,7 @@ class AuditIndex(Projection):
             "type": body.event_name,
             "principal": event.principal,
             "owner": event.owner,
-            "restriction": restriction_text(event.restriction),
+            "restriction": event.restriction and restriction_text(event.restriction),
             "at": event.at,
             "cause": event.cause,
         }
@@ -76,6 +76,8 @@ class AuditIndex(Projection):
 
 def subject_stream(name: str) -> str:
     """A node is listed under its tree, a slot under its task, a preparation under its job."""
+    if name.startswith("job/"):
+        return name
     if name.startswith("activation/"):
         return task.stream(name.split("/")[1])
     if name.startswith("node/"):
