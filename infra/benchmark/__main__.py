@@ -18,6 +18,7 @@ MEASURES: dict[str, Measure] = {
     "history": history.measure,
     "context": growth.context,
     "scale": growth.scale,
+    "waits": growth.waits,
     "tasks": growth.armed_tasks,
     "suspended": growth.suspended_jobs,
     "lateness": growth.lateness,

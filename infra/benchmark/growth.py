@@ -17,6 +17,7 @@ from tasktrail.domain.caches import SizedCache
 
 _READS = 200
 _TAIL = 50
+_WAITS = 150
 _NODES_AT_ONCE = 2_000
 _DUE_AT_ONCE = 1_000
 _SPAWNS_AT_ONCE = 1_000
@@ -91,6 +92,21 @@ async def scale(client: Client, parts: Running, args: argparse.Namespace) -> lis
         row = f"{workload.upper()} at {10 * size:,}, against {size:,}"
         figures.append(at_most(row, large / small, 12, f"{large:.1f} s"))
     return figures
+
+
+@on_a_new_server
+async def waits(client: Client, parts: Running, args: argparse.Namespace) -> list[Figure]:
+    """The processor time of the worker and the server together, for one job of many sleeps."""
+    await tasktrail_client.warm_up(client)
+    size, pids = args.size or _WAITS, (parts.worker.pid, parts.server.pid)
+    seconds: dict[int, list[float]] = {size: [], 10 * size: []}
+    for count in [*seconds] * args.growth_rounds:
+        before = sum(map(machine.processor_s, pids))
+        await tasktrail_client.run_job(client, "naps", count)
+        seconds[count].append(sum(map(machine.processor_s, pids)) - before)
+    small, large = map(statistics.median, seconds.values())
+    row = f"The processor time of a job of {10 * size:,} sleeps, against one of {size:,}"
+    return [at_most(row, large / max(small, machine.TICK_S), 13, f"{large:.1f} s")]
 
 
 async def arm(client: Client, count: int, start_at: datetime) -> None:

@@ -14,6 +14,9 @@ import psycopg
 
 from infra.servers import Postgres, find_program
 
+TICK_S = 1 / os.sysconf("SC_CLK_TCK")
+"""The least processor time that can be seen."""
+
 
 def versions(postgres: Postgres) -> dict[str, str]:
     with psycopg.connect(postgres.url()) as connection:
@@ -44,7 +47,7 @@ def processor_s(pid: int) -> float:
         fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     except FileNotFoundError:
         return 0
-    return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+    return sum(map(int, fields[11:15])) * TICK_S
 
 
 def resident_bytes(pid: int, which: str = "VmRSS") -> int:

@@ -20,6 +20,14 @@ async def chain(ctx: Context, steps: int) -> int:
 
 
 @app.job
+async def naps(ctx: Context, count: int) -> int:
+    """Each is long enough that the job is suspended in it."""
+    for number in range(count):
+        await ctx.sleep(f"nap-{number}", 0.02)
+    return count
+
+
+@app.job
 async def approval(ctx: Context) -> None:
     await ctx.step("prepare", noop, input=0)
     await ctx.wait_for_signal("approved", "approve", timeout_s=86_400)

@@ -29,6 +29,7 @@ def test_growth_is_measured():
     assert ran.returncode == 0, ran.stderr
     assert re.search(r"from 300 events, against W1 \| [\d.]+x \([\d,]+/s\)", ran.stdout)
     assert re.search(r"a tree of 120, against one of 100 \| [\d.]+x", ran.stdout)
+    assert re.search(r"a job of 50 sleeps, against one of 5 \| [\d.]+x", ran.stdout)
     assert re.search(r"with 120 suspended jobs \| \d+ MB", ran.stdout)
     assert re.search(r"A step of W3: worker \| [\d.]+ ms", ran.stdout)
 
