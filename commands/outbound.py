@@ -60,7 +60,7 @@ def _find(unit: Unit, send_id: str) -> outbound.Operation | None:
 def reserve(unit: Unit, command: ReserveSend) -> Reply:
     job = leased_job(unit, command)
     scope = job.scope or jobs.stream(unit.known_job(job.root_id).identity)
-    send_id = jobs.derived_id("outbound", scope, job.owner, command.key)
+    send_id = outbound.id_in(scope, job.owner, command.key)
     stream, operation = outbound.stream(send_id), _find(unit, send_id)
     reply: Reply = {"send_id": send_id, "reserved": True, "status": "pending"}
     if operation is None or _is_free_again(operation, job):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from tasktrail.domain.events import Blob, Body, Event, unchanged
+from tasktrail.domain.jobs import job as jobs
 from tasktrail.domain.jobs.retry import Failure
 from tasktrail.domain.restrictions import Restriction
 
@@ -12,6 +13,10 @@ Status = Literal["pending", "sent", "failed"]
 
 def stream(send_id: str) -> str:
     return f"outbound/{send_id}"
+
+
+def id_in(scope: str, owner: str, key: str) -> str:
+    return jobs.derived_id("outbound", scope, owner, key)
 
 
 class Reserved(Body, event="outbound.reserved"):

@@ -5,10 +5,10 @@ from typing import Any
 
 import orjson
 
-from tasktrail.domain import limits
+from tasktrail.domain import limits, outbound
 from tasktrail.domain.events import Event
 from tasktrail.domain.jobs import views
-from tasktrail.domain.jobs.events import Spawned
+from tasktrail.domain.jobs.events import SendEnded, SendReserved, Spawned
 from tasktrail.domain.jobs.handlers import RESERVED
 from tasktrail.domain.jobs.job import Job, stream
 from tasktrail.domain.messages import Name, Query, Result
@@ -33,17 +33,41 @@ class Beginning(Result):
     claim: views.ClaimedJob
     run: RunContext | None
     call: dict[str, Any] | None
+    sends: dict[str, dict[str, Any]]
+    """By key, the outcomes of its sends that only the ledger holds, as in format 1."""
 
 
 def get(reading: Reading, query: GetBeginning) -> views.View:
     require_readable(reading, query.job_id)
-    job = Job()
+    job, unnoted = Job(), set[str]()
     for event in reading.log.stream(stream(query.job_id)):
         job.apply(event)
+        if isinstance(event.body, SendReserved):
+            unnoted.add(event.body.key)
+        elif isinstance(event.body, SendEnded):
+            unnoted.discard(event.body.key)
     claim = views.of_claim(job, lambda version: _event(reading, job.stream, version))
     run = run_context(reading, job.scope) if job.scope else None
     call = _call(reading, job) if job.handler.startswith(RESERVED) and job.claims else None
-    return {"claim": claim, "run": run, "call": call}
+    sends = {key: sent for key in sorted(unnoted) if (sent := _send(reading, job, key))}
+    return {"claim": claim, "run": run, "call": call, "sends": sends}
+
+
+def _send(reading: Reading, job: Job, key: str) -> views.View | None:
+    root = Job()
+    root.apply(_event(reading, stream(job.root_id)))
+    send_id = outbound.id_in(job.scope or stream(root.identity), job.owner, key)
+    *_, last = reading.log.stream(outbound.stream(send_id))
+    if not (isinstance(last.body, outbound.Recorded) and reading.caller.may_see(last)):
+        return None
+    outcome = last.body.model_dump()
+    return {
+        "send_id": send_id,
+        "status": "failed" if outcome["error"] else "sent",
+        "error": outcome["error"],
+        "value": outcome["output"],
+        "value_blob": views.blob_ref(last),
+    }
 
 
 def _event(reading: Reading, name: str, version: int = 1) -> Event:

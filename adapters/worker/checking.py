@@ -55,10 +55,18 @@ class _DryLease(Lease):
         self.obstacle = "its arguments are too large" if is_large else f"it sends lease.{name}"
         return self.stop()
 
+    def can_pretend(self, call_id: CallId) -> bool:
+        kind, key, _ = call_id
+        return kind == "patch" or (kind == "send" and key in self._beginning["sends"])
+
     async def record(self, name: str, fields: Fields, made: Any = None) -> Any:
-        assert name == "patch", "a check starts no other call"
-        entry = {"kind": "patch", "key": fields["key"], "value": fields["applies"]}
-        self.journal.add(entry | {"entry": self.journal.end})
+        if name == "patch":
+            entry = {"kind": "patch", "value": fields["applies"]}
+        else:
+            entry = {"kind": "send", "version": fields["use"], "fingerprint": fields["fingerprint"]}
+            entry |= self._beginning["sends"][fields["key"]]
+        self.journal.add(entry | {"key": fields["key"], "entry": self.journal.end})
+        return {"reserved": False}
 
     async def query(self, name: str, fields: Fields, wait_s: float = 0) -> Any:
         self.require_held()
@@ -95,7 +103,7 @@ def _named(call_id: CallId) -> str:
     is_versioned = kind == "step" and version != "1"
     what = {"child": "spawn", "time": "ctx.now"}.get(kind, kind)
     if kind == "timeout":
-        return "an asyncio timeout"
+        return "asyncio timeout"
     return f"{what} {key!r}" + (f" (version {version})" if is_versioned else "")
 
 

@@ -8,7 +8,7 @@ from typing import Any, NoReturn, TypeVar
 
 from tasktrail.adapters.sdk.connection import Connection, Fields, with_values
 from tasktrail.adapters.sdk.fetching import all_items
-from tasktrail.adapters.worker.journal import Entry, Journal
+from tasktrail.adapters.worker.journal import CallId, Entry, Journal
 from tasktrail.adapters.worker.loop_hooks import WATCHER
 from tasktrail.domain import limits
 from tasktrail.domain.errors import TasktrailError
@@ -43,6 +43,10 @@ class Lease:
         self._renewed: asyncio.Event | None = None
         self._fetching: asyncio.Lock | None = None
         self.renew(claim)
+
+    def can_pretend(self, call_id: CallId) -> bool:
+        """Whether a dry lease knows what this new call would give."""
+        return False
 
     def renew(self, claim: Fields) -> None:
         self.claim = claim

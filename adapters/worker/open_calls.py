@@ -113,7 +113,7 @@ class OpenCalls:
     def can_start(self, call: Call) -> bool:
         lease = self._lease
         if lease.is_dry:
-            return call.id[0] == "patch"
+            return lease.can_pretend(call.id)
         if not call.runs_callback or call.scope.call_id:
             return True
         return not (lease.paused or lease.draining) and self._callbacks < limits.PARALLEL_STEPS

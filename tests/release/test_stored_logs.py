@@ -11,6 +11,7 @@ from infra.release.app import app
 from infra.release.releases import Releases, is_current
 from tasktrail import testing
 from tasktrail.adapters.store.archive import check_export
+from tasktrail.adapters.worker import checking
 from tests.support.database import on_log
 
 LOGS = stored_logs.stored_logs()
@@ -122,6 +123,15 @@ async def test_a_stored_log_opens_whole_and_its_work_goes_on(log, stored, reques
         await assert_the_tree_goes_on(engine, ids["chat"])
         await assert_tasks_and_timers_go_on(engine, ids)
         assert (await client.audit.verify(head=notes["head"])).ok
+
+
+@each_log
+async def test_the_live_jobs_of_a_stored_log_fit_the_code_that_made_them(log, tmp_path):
+    notes, db = log.notes(), log.restore_sqlite(tmp_path)
+    async with testing.engine(app, db=db, now=datetime.fromisoformat(notes["now"])) as engine:
+        findings = {one.job_id: one async for one in checking.check(engine.client._connection, app)}
+    assert notes["ids"]["order"] in findings
+    assert [one for one in findings.values() if one.verdict != "fits"] == []
 
 
 @each_log
