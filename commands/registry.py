@@ -99,6 +99,7 @@ QUERIES = [
         "job.wait", control.WaitForJob, JobInfo, control.wait_for_job, reads_job, may_hold=True
     ),
     Decision("job.limit", control.GetLimit, control.JobLimit, control.limit_on_job, reads_job),
+    Decision("lease.unread", signals.GetUnread, signals.Unread, signals.unread),
     Decision("quota.list", quotas.ListQuotas, Page[QuotaInfo], quotas.list_quotas),
     *trees.QUERIES,
     *tasks.QUERIES,

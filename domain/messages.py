@@ -150,6 +150,11 @@ class Leased(Query):
     token: Count | None = None
 
 
+class LeaseQuery(Leased):
+    job_id: Name
+    token: Count
+
+
 class Identity(Message):
     """Where a caller is and who it is. Both become tokens of a NATS subject."""
 

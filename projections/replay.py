@@ -8,16 +8,11 @@ from tasktrail.domain.events import Event
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import journal, views
 from tasktrail.domain.jobs.job import stream
-from tasktrail.domain.messages import Count, Leased, ListQuery, Name
+from tasktrail.domain.messages import Count, LeaseQuery, ListQuery, Name
 from tasktrail.domain.paging import chunks, numeric_cursor, page
 from tasktrail.projections.reading import Reading
 
 _RESULTS_AT_ONCE = 200
-
-
-class LeaseQuery(Leased):
-    job_id: Name
-    token: Count
 
 
 class ReadJournal(ListQuery, LeaseQuery):

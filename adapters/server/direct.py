@@ -13,9 +13,9 @@ from tasktrail.commands.settings import Settings
 from tasktrail.domain import access, limits
 from tasktrail.domain.access import Caller
 from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.messages import LeaseQuery
 from tasktrail.projections import reading
 from tasktrail.projections.projector import Projector
-from tasktrail.projections.replay import LeaseQuery
 
 
 def _needs_server(endpoint: registry.Endpoint) -> TasktrailError:

@@ -75,6 +75,10 @@ class Attempts:
             if call.branch:
                 # A re-entry skips the callback, and has to name what follows in the same way.
                 call.branch.move_to(call.use)
+        if is_alone and not isinstance(error, asyncio.CancelledError):
+            # No other task has cancelled it. In Python 3.11 a failed task group leaves this raised.
+            while task.cancelling() > cancellations and not replay.lease.over:
+                task.uncancel()
         # A callback that swallows its cancellation is given up all the same, as a re-entry's is.
         if task.cancelling() > cancellations or replay.lease.over:
             raise error if isinstance(error, asyncio.CancelledError) else asyncio.CancelledError

@@ -5,11 +5,13 @@ public says what a task waits for. `tests/adapters/worker/test_concurrency.py` f
 """
 
 import asyncio
+import gc
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
-from types import FrameType
+from types import AsyncGeneratorType, CoroutineType, FrameType, GeneratorType
 from typing import Any, Literal
 
 from tasktrail.adapters.worker.journal import CallId
@@ -20,6 +22,14 @@ Blocked = Literal["call", "tasks", "primitive", "outside"]
 _JOINS = ("asyncio.tasks", "asyncio.taskgroups")
 _PRIMITIVES = ("asyncio.locks", "asyncio.queues")
 _ANYIO_INNER = ("TaskGroup.", "Event.", "Lock.", "Semaphore.", "CapacityLimiter.")
+_PLUMBING = ("asyncio.", "anyio.", "async_timeout", "contextlib", "tasktrail.adapters.worker.")
+_WRAPPERS = (
+    "async_generator_asend",
+    "async_generator_athrow",
+    "anext_awaitable",
+    "coroutine_wrapper",
+)
+"""Only the garbage collector can say what these stand for."""
 _SAMPLED = 64
 
 
@@ -40,9 +50,13 @@ class Branch:
     place: tuple[Any, ...]
     """Where it is in the code, in terms that every entry shares. What it starts is named so."""
     started: dict[str, int] | None = None
-    mishaps: list[CallId] = field(default_factory=list)
+    mishaps: set[CallId] = field(default_factory=set)
     """What has gone wrong in its sight, with no effect of its own since."""
+    is_own: bool = True
+    """False if a library has started it."""
     is_calling: bool = False
+    awaits_its_turn: bool = False
+    """True if it is in an `asyncio.sleep` that ends as soon as the conductor says."""
     was_awaited: bool = False
 
     def move_to(self, place: tuple[Any, ...]) -> None:
@@ -56,7 +70,7 @@ class Branch:
 
     def saw_mishap(self, call_id: CallId) -> None:
         for branch in self.lineage():
-            branch.mishaps.append(call_id)
+            branch.mishaps.add(call_id)
 
     def lineage(self) -> Iterator["Branch"]:
         branch: Branch | None = self
@@ -68,15 +82,29 @@ class Branch:
 def _frames(task: asyncio.Task[Any]) -> list[FrameType]:
     """From the task's coroutine to the one that is waiting."""
     frames: list[FrameType] = []
-    coroutine: object = task.get_coro()
-    while frame := getattr(coroutine, "cr_frame", None):
-        frames.append(frame)
-        coroutine = getattr(coroutine, "cr_await", None)
+    awaited: object = task.get_coro()
+    while awaited is not None and not isinstance(awaited, asyncio.Future):
+        if isinstance(awaited, CoroutineType):
+            frame, awaited = awaited.cr_frame, awaited.cr_await
+        elif isinstance(awaited, AsyncGeneratorType):
+            frame, awaited = awaited.ag_frame, awaited.ag_await
+        elif isinstance(awaited, GeneratorType):
+            frame, awaited = awaited.gi_frame, awaited.gi_yieldfrom
+        elif type(awaited).__name__ in _WRAPPERS:
+            frame, awaited = None, next(iter(gc.get_referents(awaited)), None)
+        else:
+            break
+        if frame:
+            frames.append(frame)
     return frames
 
 
 def _module(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__"))
+
+
+def _package(module: str) -> str:
+    return module.partition(".")[0]
 
 
 def blocked_on(task: asyncio.Task[Any]) -> Blocked:
@@ -99,6 +127,11 @@ def blocked_on(task: asyncio.Task[Any]) -> Blocked:
         if module not in _PRIMITIVES:
             return "outside" if frame is frames[-1] else "primitive"
     return "primitive" if frames else "outside"
+
+
+def _at_hand(frame: FrameType) -> tuple[object, ...]:
+    names = frame.f_locals
+    return (*names.values(), *getattr(names.get("self"), "__dict__", {}).values())
 
 
 def _is_combined(future: asyncio.Future[Any]) -> bool:
@@ -128,6 +161,11 @@ class Branches:
         self.context: object = None
         """The handler's `ctx`. A task that has it at hand may yet make a call."""
         self._unawaited: dict[Branch, None] = {}
+        self._package: str | None = None
+
+    def handler_is(self, function: object) -> None:
+        """All code of its package is the handler's own, and no library's."""
+        self._package = _package(getattr(function, "__module__", None) or "")
 
     def current(self) -> Branch | None:
         task = asyncio.current_task(self._loop)
@@ -137,7 +175,8 @@ class Branches:
         parent = self.current() or self.root
         name = getattr(task.get_coro(), "__qualname__", "")
         branch = self.live[task] = Branch(task, parent, parent.name_next(name))
-        branch.mishaps += parent.mishaps
+        branch.mishaps |= parent.mishaps
+        branch.is_own = not self.site()
         self._unawaited[branch] = None
         return branch
 
@@ -175,10 +214,34 @@ class Branches:
         # Nothing tells who will release a lock or fill a queue.
         return states if "primitive" in found.values() else found
 
-    def can_call(self, branch: Branch) -> bool:
-        for frame in _frames(branch.task) if self.context else ():
-            names = frame.f_locals
-            members = getattr(names.get("self"), "__dict__", {})
-            if any(value is self.context for value in (*names.values(), *members.values())):
+    def matters(self, branch: Branch) -> bool:
+        """As `that_matter`, for one task, and without a look at all the others."""
+        for one in branch.lineage():
+            if one is self.root or self.can_call(one):
                 return True
+            if not (one.was_awaited or _is_awaited(one.task)):
+                break
         return False
+
+    def can_call(self, branch: Branch) -> bool:
+        return any(map(self._has_context, _frames(branch.task)))
+
+    def _has_context(self, frame: FrameType) -> bool:
+        return bool(self.context) and any(value is self.context for value in _at_hand(frame))
+
+    def site(self) -> str:
+        """The function that is starting a task or a timer. It is empty for the handler's own code.
+
+        So a library's timers do not shift the numbers of the handler's, nor does a renaming.
+        """
+        frame: FrameType | None = sys._getframe(1)
+        while frame and _module(frame).startswith(_PLUMBING):
+            # What lies beyond these depends on the loop, or on whether a step has its own task.
+            if frame.f_code.co_qualname == "Attempts._call_back":
+                return ""
+            if frame.f_code.co_qualname in ("Handle._run", "Runner.run"):
+                return "" if (self.current() or self.root).is_own else "task"
+            frame = frame.f_back
+        if frame is None or _package(_module(frame)) == self._package or self._has_context(frame):
+            return ""
+        return frame.f_code.co_qualname

@@ -37,6 +37,8 @@ class Call:
     scope: "Scope"
     branch: Branch | None = None
     runs_callback: bool = False
+    signal: str | None = None
+    """The name that it waits for."""
     state: State = "new"
     turn: Turn | None = None
     rank: Rank | None = None
@@ -47,7 +49,7 @@ class Call:
     inner: "Scope | None" = None
     """While its callback runs."""
     fire: Callable[[], None] | None = None
-    """For a timeout, which has no task waiting for it."""
+    """For a timer, which has no task waiting for it."""
 
     @property
     def is_parked(self) -> bool:

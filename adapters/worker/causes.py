@@ -9,15 +9,22 @@ import copy
 import inspect
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from enum import Enum
+from types import MemberDescriptorType
+from typing import Any, TypeVar
 
 import orjson
+from pydantic import ValidationError
+from pydantic_core import PydanticCustomError
 
 from tasktrail.adapters.sdk.connection import Fields
 from tasktrail.domain import limits
 from tasktrail.domain.errors import shorten
 from tasktrail.domain.jobs.views import ErrorInfo, RaisedInfo
 
+T = TypeVar("T")
+
+_MOST_PARTS, _PART_BYTES = 100, 200
 _SCALARS = (str, int, float, bool, type(None))
 _LOCAL = "<locals>"
 
@@ -35,38 +42,82 @@ def _is_exact(value: Any, depth: int = 0) -> bool:
     return type(value) in _SCALARS
 
 
-def _fits(value: Any) -> bool:
+def _fits(value: Any, size: int = limits.ERROR_STATE_BYTES) -> bool:
     try:
         text = orjson.dumps(value) if _is_exact(value) else b""
     except TypeError:
         return False
-    return 0 < len(text) <= limits.ERROR_STATE_BYTES and orjson.loads(text) == value
+    return 0 < len(text) <= size and orjson.loads(text) == value
+
+
+def _state_of(error: BaseException) -> Iterator[tuple[str, Any]]:
+    """Its public attributes. Built-in classes, and those with slots, keep some outside `vars`."""
+    slots = [
+        name
+        for kind in type(error).__mro__
+        for name, member in vars(kind).items()
+        if isinstance(member, MemberDescriptorType) and not issubclass(kind, BaseExceptionGroup)
+    ]
+    for name in [*vars(error), *slots]:
+        if not name.startswith("_") and (
+            name in vars(error) or getattr(error, name, None) is not None
+        ):
+            yield name, getattr(error, name)
+
+
+def _parts_of(error: BaseException) -> Iterator[Fields]:
+    if isinstance(error, BaseExceptionGroup):
+        yield from map(record_of, error.exceptions)
+    elif isinstance(error, ValidationError):
+        for one in error.errors():
+            given = one["input"] if _fits([one["input"]], _PART_BYTES) else None
+            yield {"type": one["type"], "loc": [*one["loc"]], "msg": one["msg"], "input": given}
+
+
+def _that_fit(parts: list[Fields]) -> list[Fields]:
+    """In their order. Where not all fit, one of each kind goes before the repeats."""
+    firsts = {repr(part.get("classes")): place for place, part in reversed([*enumerate(parts)])}
+    kept: dict[int, Fields] = {}
+    for place in [*sorted(firsts.values()), *range(min(len(parts), _MOST_PARTS))]:
+        whole = parts[place]
+        bare = {"classes": whole["classes"]} if "classes" in whole else whole
+        for part in (whole, bare):
+            if place not in kept and _fits([*kept.values(), part]):
+                kept[place] = part
+    return [kept[place] for place in sorted(kept)]
 
 
 def record_of(error: BaseException) -> Fields:
     """The `raised` of a failure."""
     classes = [_name(kind) for kind in type(error).__mro__ if issubclass(kind, BaseException)]
-    arguments = list(error.args)
-    if isinstance(error, OSError) and error.filename is not None:
-        arguments.append(error.filename)
+    arguments = [error.message] if isinstance(error, BaseExceptionGroup) else list(error.args)
+    if isinstance(error, ValidationError):
+        arguments = [error.title]
     if not _fits(arguments):
         arguments = []
         with suppress(Exception):
             arguments = [shorten(str(error), limits.ERROR_STATE_BYTES // 8)]
     attributes: Fields = {}
-    for name, value in vars(error).items():
-        if not name.startswith("_") and _fits(attributes | {name: value}):
-            attributes[name] = value
-    return {
-        "classes": classes[: limits.ERROR_CLASSES],
+    enums: dict[str, str] = {}
+    for name, value in _state_of(error):
+        kind = {name: _name(type(value))} if isinstance(value, Enum) else {}
+        plain = value.value if kind else value
+        if _fits(attributes | {name: plain}) and _fits(enums | kind):
+            attributes[name] = plain
+            enums |= kind
+    state = {
         "arguments": arguments,
         "attributes": attributes,
+        "enums": enums,
+        "parts": _that_fit(list(_parts_of(error))),
     }
+    classes = classes[: limits.ERROR_CLASSES]
+    return {"classes": classes} | {name: value for name, value in state.items() if value}
 
 
-def _known_classes() -> Iterator[type[BaseException]]:
-    found: dict[type[BaseException], None] = {}
-    unvisited: list[type[BaseException]] = [BaseException]
+def _known_classes(base: type[T]) -> Iterator[type[T]]:
+    found: dict[type[T], None] = {}
+    unvisited = [base]
     while unvisited:
         kind = unvisited.pop()
         if kind not in found and "_stands_in" not in vars(kind):
@@ -88,7 +139,7 @@ def _in_reach(near: Any) -> Iterator[Any]:
 def _find(names: list[str], near: Any) -> list[type[BaseException]]:
     """Those of the named classes that this process has, in the same order."""
     endings = {name.rpartition(":")[2] for name in names}
-    candidates = [kind for kind in _known_classes() if kind.__qualname__ in endings]
+    candidates = [kind for kind in _known_classes(BaseException) if kind.__qualname__ in endings]
     found = []
     for name in names:
         named = [kind for kind in candidates if _name(kind) == name]
@@ -102,24 +153,54 @@ def _find(names: list[str], near: Any) -> list[type[BaseException]]:
 def _guess(error: ErrorInfo) -> RaisedInfo:
     """A failure with no record of its exception has the class's name before its message."""
     name, _, text = error.message.partition(": ")
-    named = [kind for kind in _known_classes() if kind.__qualname__ == name]
+    named = [kind for kind in _known_classes(BaseException) if kind.__qualname__ == name]
     if error.code != "exception" or not name.replace(_LOCAL, "").replace(".", "").isidentifier():
         return RaisedInfo(classes=[_name(Exception)], arguments=[error.message])
     first = _name(named[0]) if len(set(map(_name, named))) == 1 else f"builtins:{name}"
     return RaisedInfo(classes=[first, _name(Exception)], arguments=[text] if text else [])
 
 
-def _instance(kind: type[BaseException], raised: RaisedInfo, message: str) -> BaseException | None:
+def _attributes(raised: RaisedInfo) -> Fields:
+    """A member of an enum that this process does not have stays its value."""
+    attributes = copy.deepcopy(raised.attributes)
+    for name, enum_name in raised.enums.items():
+        kinds = (kind for kind in _known_classes(Enum) if _name(kind) == enum_name)
+        members = (one for kind in kinds for one in kind if one.value == attributes.get(name))
+        attributes[name] = next(members, attributes.get(name))
+    return attributes
+
+
+def _new(kind: type[BaseException], raised: RaisedInfo, message: str, near: Any) -> BaseException:
     arguments = copy.deepcopy(raised.arguments)
-    # A group, and a class that is written in C or Rust, may insist on more than a text.
-    for given in (arguments, [message, [Exception(message)]], [message, []]):
-        with suppress(Exception):
-            error = kind.__new__(kind, *given)
-            if not error.args and given is arguments:
-                error.args = tuple(arguments)
-            vars(error).update(copy.deepcopy(raised.attributes))
-            str(error)
-            return error
+    title = str(arguments[0]) if arguments else message
+    if issubclass(kind, BaseExceptionGroup):
+        members = [_rebuilt(RaisedInfo(**part), "", near) for part in raised.parts]
+        return BaseExceptionGroup.__new__(kind, title, members or [Exception(message)])
+    if kind is ValidationError:
+        problems: Any = [
+            {**one, "type": PydanticCustomError(one["type"], one["msg"]), "loc": (*one["loc"],)}
+            for one in raised.parts
+        ]
+        return ValidationError.from_exception_data(title, problems)
+    error = kind.__new__(kind, *arguments)
+    error.args = error.args or tuple(arguments)
+    return error
+
+
+def _instance(
+    kind: type[BaseException], raised: RaisedInfo, message: str, near: Any
+) -> BaseException | None:
+    """None if the class insists on more than the record has, or cannot be shown without it."""
+    with suppress(Exception):
+        error = _new(kind, raised, message, near)
+        for name, value in _attributes(raised).items():
+            slot = inspect.getattr_static(kind, name, None)
+            if isinstance(slot, MemberDescriptorType):
+                slot.__set__(error, value)
+            else:
+                vars(error)[name] = value
+        str(error)
+        return error
     return None
 
 
@@ -136,12 +217,17 @@ def cause_of(error: ErrorInfo, near: Any = None) -> BaseException:
 
     `near` is the callback that raised it.
     """
-    raised = error.raised or _guess(error)
-    known, name = _find(raised.classes, near), raised.classes[0]
     text = error.message.partition(": ")[2] or error.message
-    cause = _instance(known[0], raised, text) if known and _name(known[0]) == name else None
+    return _rebuilt(error.raised or _guess(error), text, near)
+
+
+def _rebuilt(raised: RaisedInfo, text: str, near: Any) -> BaseException:
+    known, name = _find(raised.classes, near), raised.classes[0]
+    is_known = known and _name(known[0]) == name
+    cause = _instance(known[0], raised, text, near) if is_known else None
+    text = text or " ".join(map(str, raised.arguments))
     while cause is None:
         with suppress(TypeError):
-            cause = _instance(_stand_in(name, known or [Exception], text), raised, text)
+            cause = _instance(_stand_in(name, known or [Exception], text), raised, text, near)
         known = known[1:]
     return cause

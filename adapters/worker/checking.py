@@ -9,7 +9,7 @@ from tasktrail.adapters.sdk.connection import Connection, Fields
 from tasktrail.adapters.sdk.fetching import all_items
 from tasktrail.adapters.worker.app import App
 from tasktrail.adapters.worker.invocation import Invocation, Report
-from tasktrail.adapters.worker.journal import CallId, Journal
+from tasktrail.adapters.worker.journal import PAUSE_KEY, CallId, Journal
 from tasktrail.adapters.worker.lease import Lease
 from tasktrail.adapters.worker.loop_hooks import LoopHooks, watching
 from tasktrail.adapters.worker.offers import Offer, own_offers
@@ -103,7 +103,7 @@ def _named(call_id: CallId) -> str:
     is_versioned = kind == "step" and version != "1"
     what = {"child": "spawn", "time": "ctx.now"}.get(kind, kind)
     if kind == "timeout":
-        return "asyncio timeout"
+        return "asyncio.sleep" if key.startswith(PAUSE_KEY) else "asyncio timeout"
     return f"{what} {key!r}" + (f" (version {version})" if is_versioned else "")
 
 
@@ -119,6 +119,8 @@ def _judge(
     if failure and not replay.calls_made and failure["code"] in ("invalid", "bad_arguments"):
         return "conflict", failure["message"]
     missing = list(replay.notes.missing())
+    if not missing and replay.notes.lost_timeouts():
+        return "other_path", "an asyncio timeout that is running would be dropped, or begin again"
     if not missing:
         return "fits", None
     past = _named(missing[-1].call_id)

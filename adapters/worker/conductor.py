@@ -18,12 +18,15 @@ from typing import Any, NoReturn
 from tasktrail.adapters.worker.branches import Branches, Turn
 from tasktrail.adapters.worker.calls import Call
 from tasktrail.adapters.worker.lease import Lease
-from tasktrail.adapters.worker.loop_hooks import LoopHooks
+from tasktrail.adapters.worker.loop_hooks import LoopHooks, is_sleep
 from tasktrail.adapters.worker.notes import Notes
-from tasktrail.adapters.worker.open_calls import FIRST, OpenCalls
+from tasktrail.adapters.worker.open_calls import FIRST, OpenCalls, has_an_entry
+from tasktrail.adapters.worker.pauses import Pauses
 from tasktrail.adapters.worker.scopes import Scope
 from tasktrail.adapters.worker.suspension import Suspension
-from tasktrail.adapters.worker.timeouts import Timeout, Timeouts
+from tasktrail.adapters.worker.timeouts import Timeouts
+from tasktrail.adapters.worker.timers import Timer
+from tasktrail.adapters.worker.unread_signals import UnreadSignals
 from tasktrail.domain import limits
 from tasktrail.domain.errors import TasktrailError
 
@@ -47,6 +50,8 @@ class Conductor:
         self.notes = Notes(lease)
         self.calls = OpenCalls(lease, self.notes)
         self._timeouts: Timeouts | None = None
+        self._pauses: Pauses | None = None
+        self._unread: UnreadSignals | None = None
         self.is_stirred = False
         self._is_reacting = False
         """True while the handler runs on from what it was last given, as any entry would."""
@@ -83,6 +88,9 @@ class Conductor:
 
     def open(self, call: Call) -> None:
         scope = call.scope
+        self.notes.note_repeated_pauses()
+        if self._timeouts and call.id[0] != "patch":
+            self._timeouts.cover(call)
         if scope.call_id or (self._has_others() and not self._is_reacting):
             self.notes.add("begun", call.use, scope.within)
         self.calls.add(call)
@@ -97,7 +105,7 @@ class Conductor:
             self._is_fanning_out
             and call.state == "new"
             and call.rank is None
-            and not (call.runs_callback or self.notes.unsent or self._lease.is_dry)
+            and not (call.runs_callback or call.signal or self.notes.unsent or self._lease.is_dry)
             and not any(self.notes.missing(after=self.calls.replayed))
             and self.calls.first() is None
         )
@@ -139,17 +147,27 @@ class Conductor:
         self.branches.discard(task)
         self.hear()
 
-    def timeout_set(
+    def timer_set(
         self, scope: Scope, when: float, callback: Callable[..., Any], args: Any
-    ) -> Timeout | None:
-        branch = self.branches.current()
-        if branch is None or self._lease.over:
+    ) -> Timer | None:
+        lease, branches, branch = self._lease, self.branches, self.branches.current()
+        if branch is None or lease.over or (scope.call_id and is_sleep(callback)):
             return None
+        timer = Timer(scope, branch, when, callback, args)
+        if is_sleep(callback):
+            self._pauses = self._pauses or Pauses(
+                lease, self.notes, self.calls, branches, self.tell
+            )
+            has_rivals = len(branches.live) > 1 or bool(self._timeouts)
+            return (
+                timer if self._pauses.set(timer, branches.site(), has_rivals=has_rivals) else None
+            )
         if scope.call_id is None:
             self._expect_calls()
         if self._timeouts is None:
-            self._timeouts = Timeouts(self._lease, self.notes, self.calls, self.tell, self._reacts)
-        return self._timeouts.set(scope, branch, when, callback, args)
+            self._timeouts = Timeouts(lease, self.notes, self.calls, self.tell, self._reacts)
+        self._timeouts.set(timer, branches.site())
+        return timer
 
     def _expect_calls(self) -> None:
         """With nothing open, no outcome can come between now and the calls that follow at once."""
@@ -234,6 +252,10 @@ class Conductor:
             return calls.start(due)
         if due and due.state == "performing" and due.rank == FIRST:
             return await self._rest()
+        if self._unread or len(calls.new_signal_waits()) > 1:
+            self._unread = self._unread or await UnreadSignals.read(lease, calls.new_signal_waits())
+            if self._unread.start_next(calls):
+                return await self._rest()
         if calls.start_new():
             return None
         if due and due.state == "ready":
@@ -253,7 +275,10 @@ class Conductor:
             self._behind_since = self._behind_since or now
             if self._is_busy() and now - self._behind_since < limits.REPLAY_PATIENCE_S:
                 return True
-            self.notes.pass_over(first.rank)
+
+            # A timer that has only now run out may be just what the handler is waiting for.
+            if has_an_entry(first.rank) or self._is_busy():
+                self.notes.pass_over(first.rank)
         self._behind_since = None
         return False
 
@@ -263,7 +288,10 @@ class Conductor:
         callers = {call.branch for call in working}
         callbacks = {call.inner.branch for call in working if call.inner}
         return any(
-            state == "outside" and branch not in callers and callbacks.isdisjoint(branch.lineage())
+            state == "outside"
+            and not branch.awaits_its_turn
+            and branch not in callers
+            and callbacks.isdisjoint(branch.lineage())
             for branch, state in self.branches.that_matter().items()
         )
 
@@ -292,7 +320,7 @@ class Conductor:
 
     async def _suspend(self) -> None:
         timeouts = self._timeouts.of(self.branches.that_matter()) if self._timeouts else []
-        if any(one.left_s() <= limits.SHORT_TIMEOUT_S for one in timeouts):
+        if any(one.timer.left_s() <= limits.SHORT_TIMEOUT_S for one in timeouts):
             return await self._rest(looks_again=True)
         if self._timeouts and timeouts and not self.notes.unsent:
             return await self._timeouts.make_durable(timeouts)
@@ -307,7 +335,8 @@ class Conductor:
             kind, key, _ = hopeless.id
             message = (
                 f"the handler waits for the {kind} {key!r}, which it has cancelled on an earlier "
-                "entry and which never answers; cancel it as before, or give it another key"
+                "entry or attempt, and which never answers; cancel it as before, give it another "
+                f"key, or retry the job with from_step={key!r}"
             )
             self._fail(TasktrailError("conflict", message, "key"))
         return await self._rest()
@@ -345,3 +374,5 @@ class Conductor:
                 call.turn.cancel()
         if self._timeouts:
             self._timeouts.give_back()
+        if self._pauses:
+            self._pauses.give_back()

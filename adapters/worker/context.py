@@ -6,6 +6,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property, lru_cache, partial
+from itertools import count
 from operator import itemgetter
 from typing import Any, NoReturn, Unpack
 
@@ -29,7 +30,7 @@ from tasktrail.commands.trees import running
 from tasktrail.commands.usage import RecordUsage
 from tasktrail.domain.access import destination_of
 from tasktrail.domain.annotations import Codec, codec_of
-from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.errors import TasktrailError, shorten
 from tasktrail.domain.jobs.events import Condition, FailurePolicy
 from tasktrail.domain.jobs.retry import Retry
 from tasktrail.domain.jobs.views import JobResult
@@ -261,7 +262,8 @@ class Context(Keyed):
     ) -> Signal:
         """Wait for `job.signal`, or raise `SignalTimeout`. With `senders`, only theirs count.
 
-        With `returns`, the payload has that type, which is also the default `schema`.
+        With `returns`, the payload has that type, which is also the default `schema`. A payload
+        that passes the schema and is not of the type is passed over, and the wait opens again.
         """
         codec = _codec(returns)
         fields = {
@@ -272,12 +274,20 @@ class Context(Keyed):
             "payload_schema": codec.input_schema() if codec and schema is None else schema,
             "senders": list(senders) if isinstance(senders, tuple) else senders,
         }
-        wait = await self._wait("wait_for_signal", waits.WaitForSignal, fields)
-        if wait.fields["outcome"] == "timed_out":
-            self._replay.went_wrong(wait)
-            raise SignalTimeout(f"no signal {name!r} came within {timeout_s:g} s")
-        sent_at = datetime.fromisoformat(wait.fields["at"])
-        return Signal(read(wait, codec, "payload"), wait.fields["principal"], sent_at)
+        tries = count(2)
+        while True:
+            wait = await self._wait("wait_for_signal", waits.WaitForSignal, fields)
+            if wait.fields["outcome"] == "timed_out":
+                self._replay.went_wrong(wait)
+                raise SignalTimeout(f"no signal {name!r} came within {timeout_s:g} s")
+            sender, sent_at = wait.fields["principal"], datetime.fromisoformat(wait.fields["at"])
+            try:
+                return Signal(read(wait, codec, "payload"), sender, sent_at)
+            except TasktrailError as error:
+                # A schema cannot say all that a type demands, and a typo must not end the job.
+                reason = f"The answer of {sender} was not accepted: {error.message}"
+                fields |= {"key": f"{shorten(key, 400)}~{next(tries)}", "asks_again": wait.id[1]}
+                fields["reason"] = shorten(reason, 1000)
 
     @must_be_awaited
     async def now(self, key: str) -> datetime:

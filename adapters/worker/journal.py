@@ -13,7 +13,8 @@ Rank = tuple[int, int]
 """A place in the order in which the handler met things."""
 
 TIMEOUT_KEY = "asyncio-timeout/"
-"""Begins the keys that stand for a handler's own timeouts."""
+PAUSE_KEY = "asyncio-sleep/"
+"""These begin the keys that stand for a handler's own timeouts, and for its `asyncio.sleep`."""
 
 _ENTRY_BYTES = 400
 
@@ -50,6 +51,8 @@ class Journal:
         """The calls that were made inside a step, each with that step's attempt."""
         self.batches: dict[str, dict[str, None]] = {}
         """The children of each batch, in order."""
+        self.pauses: dict[str, list[Entry]] = {}
+        """The notes on each series of pauses, in order."""
         self.has_timeouts = False
         self.size = _ENTRY_BYTES
 
@@ -71,6 +74,8 @@ class Journal:
             self.open.pop(call_id, None)
         elif fields.get("call"):
             self.notes[kind, call_id] = entry
+            if kind == "fired" and call_id[1].startswith(PAUSE_KEY):
+                self.pauses.setdefault(call_id[1], []).append(entry)
             if kind == "begun" and (within := fields.get("within")):
                 self.inner[call_id] = self.inner[call_id[0], call_id[1], ""] = within
         else:

@@ -37,7 +37,7 @@ class Keyed:
                 call, name, sent, lambda got: not got["entry"], lambda got: got["entry"] or opened
             )
 
-        return await replay.call(("wait", key, ""), fingerprint, perform)
+        return await replay.call(("wait", key, ""), fingerprint, perform, fields.get("name"))
 
     async def _once(self, name: str, model: type[KeyedCall], fields: Fields) -> Any:
         """The result of a command on something other than a job."""

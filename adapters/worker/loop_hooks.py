@@ -24,20 +24,24 @@ class Watcher(Protocol):
 
     def task_created(self, task: asyncio.Task[Any]) -> None: ...
 
-    def timeout_set(self, when: float, callback: Callable[..., Any], args: Any) -> Any | None:
+    def timer_set(self, when: float, callback: Callable[..., Any], args: Any) -> Any | None:
         """The handle of a timer that it takes charge of. With None, the loop sets the timer."""
 
 
 WATCHER: ContextVar[Watcher | None] = ContextVar("tasktrail_watcher", default=None)
 
 
-def _is_timeout(callback: Callable[..., Any]) -> bool:
-    """Whether a timer ends some wait. `asyncio.sleep` and libraries' housekeeping do not."""
+def is_sleep(callback: Callable[..., Any]) -> bool:
+    return getattr(callback, "__module__", None) == "asyncio.futures"
+
+
+def _ends_a_wait(callback: Callable[..., Any]) -> bool:
+    """Whether a timer is a timeout or a sleep, and not some library's housekeeping."""
     if isinstance(getattr(callback, "__self__", None), asyncio.Future | asyncio.Event):
         return True
     if (getattr(callback, "__module__", None) or "").startswith(_TIMEOUT_MODULES):
         return True
-    return getattr(callback, "__name__", "") == "<lambda>"
+    return is_sleep(callback) or getattr(callback, "__name__", "") == "<lambda>"
 
 
 class LoopHooks:
@@ -71,14 +75,16 @@ class LoopHooks:
 
     def call_at(self, when: float, callback: Any, *args: Any, context: Any = None) -> Any:
         watcher = WATCHER.get()
-        handle = watcher and _is_timeout(callback) and watcher.timeout_set(when, callback, args)
+        handle = watcher and _ends_a_wait(callback) and watcher.timer_set(when, callback, args)
         return handle or self._call_at(when, callback, *args, context=context)
 
     def call_later(self, delay: float, callback: Any, *args: Any, context: Any = None) -> Any:
-        if WATCHER.get() and _is_timeout(callback):
-            when, watcher = self.loop.time() + delay, WATCHER.get()
-            if handle := watcher and watcher.timeout_set(when, callback, args):
+        if (watcher := WATCHER.get()) and _ends_a_wait(callback):
+            if handle := watcher.timer_set(self.loop.time() + delay, callback, args):
                 return handle
+            # asyncio's own loop goes on to `call_at`, and the watcher is to be asked only once.
+            with unwatched():
+                return self._call_later(delay, callback, *args, context=context)
         return self._call_later(delay, callback, *args, context=context)
 
     def call_soon(self, callback: Any, *args: Any, context: Any = None) -> asyncio.Handle:

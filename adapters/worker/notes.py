@@ -26,9 +26,28 @@ class Notes:
         self.given_up: dict[CallId, str | None] = {}
         """The calls that it has made, and those abandoned or refused, each with its `within`."""
         self.unsent: list[Fields] = []
+        self._repeated_pauses: dict[str, CallId] = {}
+        """The latest of each series, until something happens that may depend on it."""
         self._expected: list[tuple[Rank, int, Entry]] = []
 
+    def add_pause(self, call_id: CallId) -> None:
+        _, series, number = call_id
+        if number == "1":
+            self.asked[call_id] = None
+            self.add("fired", call_id, None)
+        else:
+            self._repeated_pauses.pop(series, None)
+            self._repeated_pauses[series] = call_id
+
+    def note_repeated_pauses(self) -> None:
+        if self._repeated_pauses:
+            pauses, self._repeated_pauses = self._repeated_pauses, {}
+            for call_id in pauses.values():
+                self.asked[call_id] = None
+                self.add("fired", call_id, None)
+
     def add(self, kind: str, call_id: CallId, within: str | None, **more: object) -> None:
+        self.note_repeated_pauses()
         is_known = (kind, call_id) in self._lease.journal.notes
         if kind in ("abandoned", "refused"):
             is_known |= call_id in self.given_up
@@ -93,6 +112,14 @@ class Notes:
                 return
             if entry.call_id not in self.asked and self._is_missing(entry):
                 yield entry
+
+    def lost_timeouts(self) -> list[CallId]:
+        """The durable sleeps of earlier entries' timeouts that no timeout of this one has taken."""
+        return [
+            call_id
+            for call_id in self._lease.journal.open
+            if call_id[1].startswith(TIMEOUT_KEY) and call_id not in self.asked
+        ]
 
     def _is_missing(self, entry: Entry) -> bool:
         fields, call_id = entry.fields, entry.call_id

@@ -99,6 +99,7 @@ def _job(handler: JobHandler) -> Offer:
         lease, joined = replay.lease, replay.lease.claim["joined"]
         context = Context(replay, threads, by_alias(await lease.results(joined)) if joined else {})
         arguments = handler.arguments((await lease.filled_in(lease.claim))["input"])
+        replay.branches.handler_is(handler.function)
         return await invoke(threads, handler.function, context, *arguments)
 
     def report(lease: Lease, returned: Any) -> tuple[str, Fields]:

@@ -15,6 +15,10 @@ FIRST: Rank = (0, 0)
 _LAST_AT_A_PLACE = 2**62
 
 
+def has_an_entry(rank: Rank) -> bool:
+    return rank[1] != _LAST_AT_A_PLACE
+
+
 class OpenCalls:
     def __init__(self, lease: Lease, notes: Notes) -> None:
         self._lease, self._notes = lease, notes
@@ -106,6 +110,9 @@ class OpenCalls:
     def has_new(self) -> bool:
         return bool(self._new or self._new_callbacks)
 
+    def new_signal_waits(self) -> list[Call]:
+        return [call for call in self._new if call.signal and self.can_start(call)]
+
     def has_startable(self) -> bool:
         queued = (*self._new, *self._new_callbacks)
         return any(call.state == "new" and self.can_start(call) for call in queued)
@@ -176,6 +183,8 @@ class OpenCalls:
     def hand_over(self, call: Call) -> None:
         assert call.rank
         notes, (place, within_place) = self._notes, call.rank
+        if not within_place:
+            notes.note_repeated_pauses()
         if call.refusal:
             notes.add_refusal(call)
         elif not within_place:

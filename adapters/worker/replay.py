@@ -125,7 +125,11 @@ class Replay:
     # Calls
 
     async def call(
-        self, call_id: CallId, fingerprint: str | None, perform: Callable[[Call], Awaitable[None]]
+        self,
+        call_id: CallId,
+        fingerprint: str | None,
+        perform: Callable[[Call], Awaitable[None]],
+        signal: str | None = None,
     ) -> Call:
         """The call with its outcome, once that is the next in order."""
         if self.lease.over:
@@ -133,7 +137,7 @@ class Replay:
         if self._never_awaited:
             self.require_awaited()
         call = self._begin(call_id, fingerprint, perform)
-        lease, conductor = self.lease, self.conductor
+        lease, conductor, call.signal = self.lease, self.conductor, signal
         try:
             conductor.open(call)
             if conductor.is_alone(call):
@@ -189,7 +193,9 @@ class Replay:
             call_id, fingerprint, perform, use, scope, self.branches.current(), kind in _CALLBACKS
         )
         if branch := call.branch:
-            branch.move_to(use)
+            # A patch guards new code, so it must not change the names of what follows.
+            if kind != "patch":
+                branch.move_to(use)
             if branch.mishaps and kind in _EFFECTS:
                 self.acted_on.update(branch.mishaps)
                 branch.mishaps.clear()

@@ -14,7 +14,7 @@ class Owner(Protocol):
 
     def task_created(self, scope: "Scope", task: asyncio.Task[Any]) -> None: ...
 
-    def timeout_set(
+    def timer_set(
         self, scope: "Scope", when: float, callback: Callable[..., Any], args: Any
     ) -> Any | None: ...
 
@@ -81,8 +81,8 @@ class Scope:
         if not self.ended:
             self.owner.task_created(self, task)
 
-    def timeout_set(self, when: float, callback: Callable[..., Any], args: Any) -> Any | None:
-        return None if self.ended else self.owner.timeout_set(self, when, callback, args)
+    def timer_set(self, when: float, callback: Callable[..., Any], args: Any) -> Any | None:
+        return None if self.ended else self.owner.timer_set(self, when, callback, args)
 
 
 def _callback(call_id: CallId) -> str:

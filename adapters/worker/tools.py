@@ -97,6 +97,7 @@ class FunctionTool:
         if overridden := [name for name in given if name in self._signature.bound]:
             field = f"arguments.{overridden[0]}"
             raise TasktrailError("invalid", f"{field} cannot be given", field, BAD_ARGUMENTS)
+        ctx._replay.branches.handler_is(function)
         returned = await invoke(ctx._threads, partial(function, **given))
         if isinstance(returned, Subtasks):
             return returned

@@ -13,7 +13,7 @@ from tasktrail.domain.jobs import journal
 from tasktrail.domain.jobs.handlers import client_of
 from tasktrail.domain.jobs.job import Job, Mark, mark_key, stream
 from tasktrail.domain.jobs.views import View, no_such_job
-from tasktrail.domain.messages import Command, Count, Name, Result
+from tasktrail.domain.messages import Command, Count, LeaseQuery, Name, Result
 
 
 class JobCommand(Command):
@@ -58,7 +58,7 @@ def still_live(job: Job) -> Job:
     return job
 
 
-def leased_job(unit: Unit, command: LeaseCommand) -> Job:
+def leased_job(unit: Unit, command: LeaseCommand | LeaseQuery) -> Job:
     """The job, if the sender holds its lease under this token. The claim is then the cause."""
     job = workable_job(unit, command)
     lease = job.lease if job else None
@@ -81,7 +81,7 @@ def ended_by(unit: Unit, command: LeaseCommand) -> Job | None:
     return job if same else None
 
 
-def workable_job(unit: Unit, command: LeaseCommand) -> Job | None:
+def workable_job(unit: Unit, command: LeaseCommand | LeaseQuery) -> Job | None:
     job, roles = unit.job(command.job_id), unit.world.access.roles.get(unit.principal, ())
     if "worker" not in roles and not (job and client_of(job.handler) == unit.principal):
         require_worker(unit)

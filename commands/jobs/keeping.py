@@ -35,6 +35,8 @@ class _Mishaps(NamedTuple):
 
     def stands(self, place: int, call: Call | None) -> bool:
         """Whether what went badly at this place has to happen again as it did."""
+        if call and call[0] == "timeout":
+            call = (*call[:2], "")  # The pauses of one series count as one.
         was_acted_on = call is None or self.acted_on is None or call in self.acted_on
         return place <= self.last_effect and was_acted_on
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import model_validator
 
-from tasktrail.commands.jobs.guards import JobCommand, changeable_job, still_live
+from tasktrail.commands.jobs.guards import JobCommand, changeable_job, leased_job, still_live
 from tasktrail.commands.jobs.lifecycle import resolve
 from tasktrail.commands.requests import Reply
 from tasktrail.commands.unit import Check, Unit, schema_json, value_check
@@ -13,7 +13,7 @@ from tasktrail.domain.access import Caller
 from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.job import Job, Wait, mark_key
-from tasktrail.domain.messages import Count, Name, Value
+from tasktrail.domain.messages import Count, LeaseQuery, Name, Result, Value
 from tasktrail.domain.paging import chunks
 from tasktrail.domain.values import BadValue
 
@@ -37,6 +37,19 @@ class SendSignal(JobCommand):
         if self.wait_position is not None and self.wait_key is None:
             raise BadValue("needs a wait_key to go with its wait_position")
         return self
+
+
+class GetUnread(LeaseQuery):
+    """The signals that the leased job keeps, and that no wait has taken."""
+
+
+class Unread(Result):
+    names: list[str]
+    """One for each signal, oldest first."""
+
+
+def unread(unit: Unit, query: GetUnread) -> Reply:
+    return {"names": [name for name, _ in leased_job(unit, query).signals.values()]}
 
 
 def waits_asking(caller: Caller, job: Job) -> list[Wait]:

@@ -28,7 +28,7 @@ class KeyedCall(LeaseCommand):
     key: Name
 
     def identity(self) -> str:
-        return self.content_fingerprint(without=NOT_IDENTITY | {"suspend", "stay"})
+        return self.content_fingerprint(without=NOT_IDENTITY | {"suspend", "stay", "reason"})
 
 
 class OpenWait(KeyedCall):
@@ -50,6 +50,10 @@ class WaitForSignal(OpenWait):
     prompt: Text | None = None
     payload_schema: Schema = None
     senders: Parties | None = None
+    asks_again: Name | None = None
+    """The key of a wait whose answer the handler could not use. This one keeps its deadline."""
+    reason: Text | None = None
+    """Why it could not be used. It is added to the prompt."""
 
 
 class WaitForDependencies(JoinFields, OpenWait):
@@ -110,7 +114,7 @@ def wait_for_signal(unit: Unit, command: WaitForSignal) -> Reply:
     if is_new(job, command, fingerprint):
         unit.require(schema_check(command.payload_schema, "payload_schema"))
         kept = signals.oldest_kept(unit, job, command.name, command.senders, command.payload_schema)
-        timeout, run = command.timeout_s, scopes.active_run(unit, job.scope)
+        until, run = _deadline(unit, job, command), scopes.active_run(unit, job.scope)
         if run and run.mode == "offline" and (command.prompt or command.senders) and not kept:
             message = f"wait {command.key!r} asks a person, and an offline run has nobody to ask"
             raise TasktrailError("forbidden", message, reason="offline")
@@ -118,18 +122,25 @@ def wait_for_signal(unit: Unit, command: WaitForSignal) -> Reply:
             kind="signal",
             key=command.key,
             fingerprint=fingerprint,
-            until=None if timeout is None else unit.now + times.span(timeout),
+            until=until,
             name=command.name,
-            prompt=command.prompt,
+            prompt="\n\n".join(filter(None, [command.prompt, command.reason])) or command.prompt,
             payload_schema=command.payload_schema,
             senders=command.senders,
         )
         wait = begin_wait(unit, job, started)
         if kept:
             signals.take_kept(unit, job, wait, kept)
-        elif timeout == 0:
+        elif until is not None and until <= unit.now:
             resolve(unit, job, wait, "timed_out")
     return answer(unit, job, command)
+
+
+def _deadline(unit: Unit, job: Job, command: WaitForSignal) -> int | None:
+    mark = job.marks.get(mark_key("wait", command.asks_again)) if command.asks_again else None
+    if mark and isinstance(answered := unit.recall(job, mark.version).body, e.WaitResolved):
+        return unit.recall(job, answered.asked_version).body_as(e.WaitStarted).until
+    return None if command.timeout_s is None else unit.now + times.span(command.timeout_s)
 
 
 def wait_for_dependencies(unit: Unit, command: WaitForDependencies) -> Reply:

@@ -35,12 +35,16 @@ class Raised(Message):
     """The exception behind a failure.
 
     `classes` has its class and then that class's bases, each as `module:name`. `arguments` and
-    `attributes` are there as far as they are JSON, and small.
+    `attributes` are there as far as they are JSON, and small. `enums` names the class of each
+    attribute that is given by its value. `parts` has a group's members, each in this same form, or
+    the errors of a validation.
     """
 
     classes: list[Name] = Field(min_length=1, max_length=limits.ERROR_CLASSES)
     arguments: Annotated[list[Any], AfterValidator(_small)] = Field(default=[])
     attributes: Annotated[dict[str, Any], AfterValidator(_small)] = Field(default={})
+    enums: Annotated[dict[str, str], AfterValidator(_small)] = Field(default={})
+    parts: Annotated[list[dict[str, Any]], AfterValidator(_small)] = Field(default=[])
 
 
 class Failure(Message):

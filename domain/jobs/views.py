@@ -33,6 +33,8 @@ class RaisedInfo(Result):
     classes: list[str]
     arguments: list[Any] = []  # noqa: RUF012 - pydantic copies defaults
     attributes: dict[str, Any] = {}  # noqa: RUF012
+    enums: dict[str, str] = {}  # noqa: RUF012
+    parts: list[dict[str, Any]] = []  # noqa: RUF012
 
 
 class ErrorInfo(Result):

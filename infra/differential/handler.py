@@ -1,6 +1,7 @@
 """What each construct does. It is ordinary asyncio, and does not know whose `ctx` it has."""
 
 import asyncio
+import time
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -29,6 +30,8 @@ class World:
     gates: dict[tuple[str, int], asyncio.Event] = field(
         default_factory=lambda: defaultdict(asyncio.Event)
     )
+    quick: set[str] = field(default_factory=set)
+    """The stalls whose fallback has ended."""
     entries: list[list[str]] = field(default_factory=list)
     """For each entry of the handler, the outcomes that it saw, in order."""
 
@@ -125,6 +128,13 @@ class Handler:
     async def _pause(self, part: Part) -> None:
         await asyncio.sleep(self.pause_s())
 
+    async def _stall(self, part: Part) -> Any:
+        """As a request outside any step, which outlasts its timeout and is quick on a re-entry."""
+        if part.key not in self._world.quick:
+            await asyncio.get_running_loop().create_future()
+        await asyncio.to_thread(time.sleep, self.pause_s())
+        return await self.run(part.parts[0])
+
     # Constructs
 
     async def _sequence(self, part: Part) -> Any:
@@ -177,7 +187,9 @@ class Handler:
         try:
             return await self.limited(part, lambda: self.run(body))
         except TimeoutError:
-            return ["late", await self.run(fallback)]
+            instead = await self.run(fallback)
+            self._world.quick.add(body.key)
+            return ["late", instead]
 
     async def _short(self, part: Part) -> Any:
         if part.option != "timeout_s":

@@ -69,7 +69,10 @@ class _Writer:
             case "short":
                 how = dice.choice(["timeout", "wait_for", "wait", "timeout_s", "race"])
                 slow = "step" if how == "timeout_s" else dice.choice(["step", "signal", "sleep"])
-                return self._part("short", how, self._part(slow, "never"), self.leaf())
+                late = self._part(slow, "never")
+                if how != "timeout_s" and dice.random() < 0.3:
+                    late = self._part("stall", None, self._part("send"))
+                return self._part("short", how, late, self.leaf())
             case kind:
                 return self._part(kind, None, *branches)
 

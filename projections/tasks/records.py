@@ -6,10 +6,9 @@ from tasktrail.domain.events import Event
 from tasktrail.domain.jobs import job
 from tasktrail.domain.jobs.events import Spawned
 from tasktrail.domain.jobs.views import View, blob_ref
-from tasktrail.domain.messages import Leased, Name
+from tasktrail.domain.messages import Leased, LeaseQuery, Name
 from tasktrail.domain.tasks import functions, inbound, run, views
 from tasktrail.projections.reading import Reading
-from tasktrail.projections.replay import LeaseQuery
 
 
 class GetFunction(Leased):

@@ -10,14 +10,21 @@ from tasktrail.domain.events import Event
 from tasktrail.domain.jobs import job
 from tasktrail.domain.jobs.events import Spawned
 from tasktrail.domain.jobs.handlers import RESERVED, client_of
-from tasktrail.domain.messages import Base64Digest, Count, Leased, ListQuery, Name, Party
+from tasktrail.domain.messages import (
+    Base64Digest,
+    Count,
+    Leased,
+    LeaseQuery,
+    ListQuery,
+    Name,
+    Party,
+)
 from tasktrail.domain.paging import page
 from tasktrail.domain.trees import files, node, tools, views
 from tasktrail.domain.trees.events import CallPrepared, NodeAppended
 from tasktrail.domain.trees.inputs import Inputs
 from tasktrail.projections.handlers import current_registrations, registration_at
 from tasktrail.projections.reading import Reading
-from tasktrail.projections.replay import LeaseQuery
 
 
 class ListTools(ListQuery, Leased):

@@ -234,6 +234,7 @@ def _of_the_worker(t):
         "command.tool.register": {"name": "other", "render_options": {"hideChat": True}},
         "command.worker.heartbeat": {"worker_id": "w", "leases": {t.job: t.token}} | AT_ONCE,
         "query.lease.journal": lease,
+        "query.lease.unread": lease,
         "query.lease.results": lease | {"entry": t.entry},
         "query.lease.arguments": call,
         "query.lease.run": {"job_id": t.run_job, "token": t.run_token},

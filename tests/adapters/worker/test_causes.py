@@ -1,10 +1,12 @@
 """What a handler sees of a failure, and of a typed value, is the same on every entry."""
 
 import asyncio
+import enum
 import json
 import subprocess
 import sys
 from datetime import date
+from http import HTTPStatus
 
 import pytest
 from pydantic import BaseModel, Field, ValidationError
@@ -124,6 +126,48 @@ def test_any_exception_comes_back_as_its_class(error):
     assert isinstance(cause, type(error)) and type(cause).__name__ == type(error).__name__
     if isinstance(error, KeyError | OSError | subprocess.CalledProcessError | NeedsItsResponse):
         assert str(cause) == str(error)
+
+
+class Reason(enum.StrEnum):
+    FUNDS = "funds"
+
+
+def test_a_cause_keeps_what_handlers_branch_on():
+    declined = rebuilt(Declined(code=Reason.FUNDS, response=HTTPStatus.GONE))
+    assert declined.code is Reason.FUNDS and declined.response is HTTPStatus.GONE
+    assert rebuilt(ModuleNotFoundError("no", name="yaml")).name == "yaml"
+    assert rebuilt(UnicodeDecodeError("utf-8", b"\xff", 0, 1, "bad")).reason == "bad"
+    invalid = _validation_error()
+    assert rebuilt(invalid).errors() == invalid.errors(include_url=False)
+
+
+@pytest.mark.parametrize("repeats", [1, 500])
+def test_a_group_keeps_each_kind_of_member(repeats):
+    inner = ExceptionGroup("inner", [Declined(code=402)])
+    group = rebuilt(ExceptionGroup("outer", [KeyError("card")] * repeats + [inner]))
+    assert (group.message, group.exceptions[0].args) == ("outer", ("card",))
+    assert group.subgroup(PaymentError).exceptions[0].exceptions[0].code == 402
+
+
+async def test_an_answer_that_is_not_of_the_type_is_asked_for_again(app, start):
+    @app.job
+    async def work(ctx):
+        asked = ctx.wait_for_signal("ask", "when", timeout_s=100, prompt="When?", returns=date)
+        return (await asked).payload.day
+
+    engine = await start()
+    jobs = engine.client.jobs
+    answered, unanswered = [await spawned(engine.client, "work") for _ in range(2)]
+    await engine.advance(60)
+    for job_id in (answered, unanswered):
+        await jobs.signal(job_id, "when", "tomorrow")
+    await engine.settle()
+    prompt = (await jobs.get(answered)).waiting_for.prompt
+    assert prompt.startswith("When?\n\nThe answer of local was not accepted: payload: Input should")
+    await jobs.signal(answered, "when", "2027-01-02")
+    await engine.advance(40)
+    assert (await jobs.get(answered)).output == 2
+    assert (await jobs.get(unanswered)).error.code == "signal_timeout"
 
 
 def test_a_class_that_is_not_imported_gets_a_stand_in_and_is_not_imported(tmp_path, monkeypatch):

@@ -39,7 +39,9 @@ def declared(change=None):
         if change == "repeated":
             await ctx.step("price", note, "gross")
         prompt = "Ship it?" if change == "prompt" else "Ship?"
-        await asyncio.gather(ctx.wait_for_signal("ask", "ok", prompt=prompt), ctx.sleep("nap", 60))
+        async with asyncio.timeout(None if change == "unlimited" else 3600):
+            asked = ctx.wait_for_signal("ask", "ok", prompt=prompt)
+            await asyncio.gather(asked, ctx.sleep("nap", 60))
         await ctx.step("later" if change == "later" else "ship", note)
 
     @app.tool
@@ -64,6 +66,7 @@ VERDICTS = {
     "repeated": ("order", "conflict", "already used"),
     "added": ("order", "other_path", "new step 'added', where the job has step 'price'"),
     "removed": ("order", "other_path", "no longer comes to the recorded send 'mail'"),
+    "unlimited": ("order", "other_path", "asyncio timeout that is running"),
     "raises": ("order", "other_path", "ValueError: no"),
     "tool": ("tool:approve", "other_path", "new wait 'renamed'"),
 }

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from contextlib import asynccontextmanager
 
 import anyio
 import pytest
@@ -466,3 +467,122 @@ async def test_a_deploy_that_removes_a_step_and_a_wait_does_not_hang_the_job(app
     assert await _waits(engine, job_id) == ["new"]
     await engine.client.jobs.signal(job_id, "mail", "hello")
     assert await engine.client.jobs.result(job_id, timeout=90) == ["a", "c", "hello"]
+
+
+@pytest.mark.parametrize("call", ["step", "send_once"])
+async def test_a_callback_may_use_a_task_group_that_fails(app, start, call):
+    ran = []
+
+    async def fail():
+        raise ValueError("one of several")
+
+    async def pay(step):
+        ran.append(1)
+        try:
+            async with asyncio.TaskGroup() as group:
+                group.create_task(fail())
+        except* ValueError:
+            pass
+        return "paid"
+
+    app.job(name="work")(lambda ctx: getattr(ctx, call)("pay", pay))
+    assert (await output_of((await start()).client, "work"), ran) == ("paid", [1])
+
+
+@everywhere
+@pytest.mark.parametrize("sent", ["abc", "cab", "bca"])
+async def test_of_signals_that_came_early_the_first_wins(app, start, sent):
+    @app.job
+    async def work(ctx):
+        async def named(name):
+            await ctx.wait_for_signal(name, name)
+            return name
+
+        await ctx.sleep("busy", 1)
+        tasks = [asyncio.create_task(named(name)) for name in "xabc"]
+        ended = asyncio.as_completed(tasks)
+        return "".join([await next(ended) for _ in sent])
+
+    engine = await start()
+    job_id = await spawned(engine.client, "work")
+    await engine.settle()
+    for name in sent:
+        await engine.client.jobs.signal(job_id, name)
+    await engine.advance(1)
+    assert await engine.client.jobs.result(job_id, timeout=90) == sent
+
+
+async def _in_a_context_manager(call):
+    @asynccontextmanager
+    async def group():
+        async with asyncio.TaskGroup() as tasks:
+            yield tasks
+
+    async with group() as tasks:
+        task = tasks.create_task(call)
+    return task.result()
+
+
+async def _through_a_generator(call):
+    async def results():
+        for one in asyncio.as_completed([call]):
+            yield await one
+
+    return [one async for one in results()][0]  # noqa: RUF015
+
+
+async def _through_a_queue(call):
+    queue = asyncio.Queue()
+
+    async def fill():
+        await queue.put(await call)
+
+    async def items():
+        yield await queue.get()
+
+    task = asyncio.create_task(fill())
+    item = await anext(items(), None)
+    await task
+    return item
+
+
+@pytest.mark.parametrize("way", [_in_a_context_manager, _through_a_generator, _through_a_queue])
+async def test_a_job_suspends_inside_an_async_generator(app, start, way):
+    @app.job
+    async def work(ctx):
+        return (await way(ctx.wait_for_signal("ask", "ok"))).payload
+
+    engine = await start()
+    job_id = await spawned(engine.client, "work")
+    await engine.settle()
+    assert await status_of(engine.client, job_id) == "suspended"
+    await engine.client.jobs.signal(job_id, "ok", "yes")
+    assert await engine.client.jobs.result(job_id, timeout=90) == "yes"
+
+
+async def test_a_step_given_up_before_a_clean_up_needs_a_retry_from_it(app, start):
+    began, failures = asyncio.Event(), [ValueError("passing trouble")]
+
+    async def slow(step):
+        began.set()
+        return await asyncio.Event().wait() if failures else "done"
+
+    async def shaky():
+        await began.wait()
+        if failures:
+            raise failures[0]
+
+    @app.job(retry=Retry(2, 0))
+    async def work(ctx):
+        try:
+            async with asyncio.TaskGroup() as group:
+                task = group.create_task(ctx.step("slow", slow))
+                group.create_task(shaky())
+        finally:
+            await ctx.step("clean up", lambda step: failures.clear())
+        return task.result()
+
+    client = (await start()).client
+    failed = await ended(client, "work")
+    assert "retry the job with from_step='slow'" in failed.error.message
+    assert (await retried(client, failed.job_id, from_step="slow")).output == "done"

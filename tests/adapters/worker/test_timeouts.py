@@ -289,3 +289,74 @@ async def test_a_cancellation_is_recorded_before_the_step_has_cleaned_up(app, st
 
     client = (await start()).client
     assert (await ended(client, "work")).output == ["abandoned"]
+
+
+@each_way
+@pytest.mark.parametrize("has_a_step_first", [False, True])
+async def test_a_timeout_that_fires_between_calls_fires_there_again(
+    app, through_a_restart, limited, has_a_step_first
+):
+    acted, late = [], []
+
+    @app.job
+    async def work(ctx):
+        async def body():
+            if has_a_step_first:
+                await ctx.step("first", lambda step: None)
+            # Stands for a request outside a step, which is slow the first time only.
+            await asyncio.to_thread(time.sleep, 0 if late else 1)
+            await ctx.step("primary", lambda step: acted.append("primary"))
+
+        try:
+            await limited(body(), 3600 if late else 0.2)
+        except TimeoutError:
+            late.append(1)
+            await ctx.step("backup", lambda step: acted.append("backup"))
+        await ctx.sleep("nap", 1)
+
+    assert (await through_a_restart("work")).status == "succeeded"
+    assert acted == ["backup"]
+
+
+def _approval(change=None):
+    """The first timeout fires, though its step ends later. The second runs for a day."""
+    app, seconds = App(), 3600 if change else 0.05
+
+    async def ask(ctx):
+        if change == "step":
+            await ctx.step("added", lambda step: None)
+        return await ctx.wait_for_signal("ask", "ok")
+
+    async def renamed(ctx):
+        async with asyncio.timeout(86400):
+            return await ask(ctx)
+
+    @app.job
+    async def work(ctx):
+        may_end = asyncio.Event()
+        if change == "patched" and await ctx.patched("added"):
+            await ctx.step("added", lambda step: None)
+        if change == "step":
+            await asyncio.wait_for(ctx.step("before", lambda step: None), 60)
+        slow = asyncio.create_task(ctx.step("slow", lambda step: may_end.wait()))
+        in_time, _ = await asyncio.wait([slow], timeout=seconds)
+        may_end.set()
+        await slow
+        try:
+            await (renamed(ctx) if change == "renamed" else asyncio.wait_for(ask(ctx), 86400))
+        except TimeoutError:
+            return [bool(in_time), "expired"]
+        return [bool(in_time), "answered"]
+
+    return app
+
+
+@pytest.mark.parametrize("change", ["patched", "step", "renamed"])
+async def test_timeouts_outlive_a_deploy(start, change):
+    engine = await start()
+    await engine.restart(_approval())
+    job_id = await spawned(engine.client, "work")
+    await engine.advance(86000)
+    await engine.restart(_approval(change))
+    await engine.advance(401)
+    assert (await engine.client.jobs.get(job_id)).output == [False, "expired"]
