@@ -1,14 +1,14 @@
 """What follows from what. A reaction runs in the unit of its event, so no crash parts the two."""
 
+from tasktrail.commands.engine.staging import Reactions
 from tasktrail.commands.jobs import reactions as jobs
-from tasktrail.commands.staging import Reactions
-from tasktrail.commands.tasks import ending
+from tasktrail.commands.tasks import run_end
 from tasktrail.commands.trees import reactions as trees
 from tasktrail.domain.jobs import events as job
 from tasktrail.domain.jobs.handlers import HandlerRegistered
 from tasktrail.domain.trees import events as tree
 
-_JOB_ENDED = [jobs.wake_waiters, jobs.admit_from_batch, ending.end_run_of_job]
+_JOB_ENDED = [jobs.wake_waiters, jobs.admit_from_batch, run_end.end_run_of_job]
 
 REACTIONS: Reactions = {
     job.Succeeded: _JOB_ENDED,
@@ -19,5 +19,5 @@ REACTIONS: Reactions = {
     tree.CallOpened: [trees.advance_tree],
     tree.CallEnded: [trees.advance_tree],
     tree.TurnEnded: [trees.wake_tree_waiters],
-    tree.Finished: [trees.wake_tree_waiters, ending.end_run_of_tree],
+    tree.Finished: [trees.wake_tree_waiters, run_end.end_run_of_tree],
 }

@@ -1,28 +1,31 @@
 """Everything that the writer decides, by wire name."""
 
-from tasktrail.commands import access, outbound, parking, quotas, tokens, usage
+from tasktrail.commands.access import quotas, roles, tokens
+from tasktrail.commands.engine import parking
+from tasktrail.commands.engine.requests import Decision
 from tasktrail.commands.jobs import (
     control,
     expiry,
     notes,
+    outbound,
     retrying,
     running,
     signals,
     spawning,
+    usage,
     versions,
     waits,
     workers,
 )
-from tasktrail.commands.jobs.guards import Done, reads_job
+from tasktrail.commands.jobs.guards import reads_job
 from tasktrail.commands.jobs.journaling import journaled
-from tasktrail.commands.requests import Decision
 from tasktrail.commands.tasks import from_jobs
 from tasktrail.commands.tasks import registry as tasks
 from tasktrail.commands.trees import registry as trees
-from tasktrail.domain.access import TokenInfo
+from tasktrail.domain.access.quotas import QuotaInfo
+from tasktrail.domain.access.tokens import TokenInfo
 from tasktrail.domain.jobs.views import JobInfo
-from tasktrail.domain.messages import Page
-from tasktrail.domain.quotas import QuotaInfo
+from tasktrail.domain.wire.messages import Done, Page
 
 _KEYED_CALLS = [
     Decision(
@@ -83,10 +86,10 @@ COMMANDS = [
     *trees.COMMANDS,
     *tasks.OPEN_TO_JOBS,
     *tasks.CLOSED_TO_JOBS,
-    Decision("role.grant", access.GrantRole, Done, access.grant_role),
-    Decision("role.revoke", access.RevokeRole, Done, access.revoke_role),
-    Decision("team.add_member", access.AddMember, Done, access.add_member),
-    Decision("team.remove_member", access.RemoveMember, Done, access.remove_member),
+    Decision("role.grant", roles.GrantRole, Done, roles.grant_role),
+    Decision("role.revoke", roles.RevokeRole, Done, roles.revoke_role),
+    Decision("team.add_member", roles.AddMember, Done, roles.add_member),
+    Decision("team.remove_member", roles.RemoveMember, Done, roles.remove_member),
     Decision("token.add", tokens.AddToken, TokenInfo, tokens.add),
     Decision("token.revoke", tokens.RevokeToken, Done, tokens.revoke),
     Decision("quota.set", quotas.SetQuota, QuotaInfo, quotas.set_quota),
@@ -107,7 +110,7 @@ QUERIES = [
 ]
 
 # Only the server itself sends these.
-APPOINT_FIRST_ADMIN = Decision("serve", access.AppointFirstAdmin, Done, access.appoint_first_admin)
+APPOINT_FIRST_ADMIN = Decision("serve", roles.AppointFirstAdmin, Done, roles.appoint_first_admin)
 ADD_SIGN_IN_LINK = Decision("serve", tokens.AddToken, TokenInfo, tokens.add_sign_in_link)
 EXPIRE_LEASE = Decision("lease_expiry", expiry.LostLease, Done, expiry.expire)
 TIME_OUT = Decision("timer", expiry.TimeOut, Done, expiry.time_out)

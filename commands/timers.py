@@ -1,9 +1,9 @@
 """What happens when the time of a task, a waiting job, or a call without a tool has come."""
 
+from tasktrail.commands.engine.unit import Unit, World
 from tasktrail.commands.jobs.lifecycle import resolve
 from tasktrail.commands.tasks import firing
-from tasktrail.commands.trees import starting
-from tasktrail.commands.unit import Unit, World
+from tasktrail.commands.trees import call_jobs
 from tasktrail.domain.tasks.task import Task
 from tasktrail.domain.trees import node
 
@@ -26,7 +26,7 @@ def fire(unit: Unit, timer: str) -> None:
         firing.on_timer(unit, task)
         return
     if place := node.called_at(timer):
-        starting.try_again(unit, *place)
+        call_jobs.try_again(unit, *place)
         return
     job_id, _, asked = timer.partition("/")[2].partition("#")
     job = unit.known_job(job_id)

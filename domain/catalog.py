@@ -1,13 +1,14 @@
 """Every kind of stream. Importing this module makes every event name known."""
 
-from tasktrail.domain import receipts, usage  # noqa: F401
-from tasktrail.domain.access import Access
-from tasktrail.domain.events import Aggregate, Fact
+from tasktrail.domain.access.access import Access
+from tasktrail.domain.access.quotas import Quota
+from tasktrail.domain.jobs import usage  # noqa: F401
 from tasktrail.domain.jobs.handlers import Handler
 from tasktrail.domain.jobs.job import Job
-from tasktrail.domain.outbound import Operation
-from tasktrail.domain.parking import Parking
-from tasktrail.domain.quotas import Quota
+from tasktrail.domain.jobs.outbound import Operation
+from tasktrail.domain.log import receipts  # noqa: F401
+from tasktrail.domain.log.events import Aggregate, Fact
+from tasktrail.domain.log.parking import Parking
 from tasktrail.domain.tasks import functions  # noqa: F401
 from tasktrail.domain.tasks.contacts import Directory
 from tasktrail.domain.tasks.inbound import Inbound

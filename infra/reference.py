@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from tasktrail.adapters.server.registry import ENDPOINTS, Endpoint
-from tasktrail.domain import events
+from tasktrail.domain.log import events
 
 PATH = Path(__file__).parent.parent / "docs" / "reference.md"
 Schema = dict[str, Any]

@@ -2,27 +2,27 @@
 
 from collections.abc import Sequence
 
-from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.audit.views import EventInfo, Head, Shown
 from tasktrail.domain.jobs.journal import JournalEntry
-from tasktrail.domain.jobs.views import JobInfo
-from tasktrail.domain.messages import Page
-from tasktrail.domain.reports import EventInfo, HandlerInfo, Head, Shown, StepInfo
-from tasktrail.domain.tasks.views import Figure
-from tasktrail.domain.usage import Usage
-from tasktrail.projections import (
+from tasktrail.domain.jobs.usage import Usage
+from tasktrail.domain.jobs.views import HandlerInfo, JobInfo, StepInfo
+from tasktrail.domain.projections.views import Figure
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import Page
+from tasktrail.projections.audit import queries as audit
+from tasktrail.projections.audit.index import AuditIndex
+from tasktrail.projections.engine.projection import Projection
+from tasktrail.projections.engine.reading import Lookup
+from tasktrail.projections.jobs import (
     beginnings,
+    graph,
     handlers,
-    job_graph,
-    job_stats,
     jobs,
-    replay,
+    journals,
+    stats,
     steps,
     usage,
 )
-from tasktrail.projections.audit import queries as audit
-from tasktrail.projections.audit.index import AuditIndex
-from tasktrail.projections.projection import Projection
-from tasktrail.projections.reading import Lookup
 from tasktrail.projections.tasks import registry as tasks
 from tasktrail.projections.trees import registry as trees
 from tasktrail.projections.trees.index import ContextIndex
@@ -47,14 +47,12 @@ QUERIES = [
     Lookup(
         "job.steps", steps.ListSteps, Page[StepInfo], steps.list_steps, (jobs.Jobs, steps.Steps)
     ),
-    Lookup(
-        "job.graph", job_graph.GetGraph, job_graph.Graph, job_graph.get_graph, _JOBS_AND_HISTORY
-    ),
+    Lookup("job.graph", graph.GetGraph, graph.Graph, graph.get_graph, _JOBS_AND_HISTORY),
     Lookup(
         "job.stats",
-        job_stats.GetJobStats,
-        job_stats.JobStats,
-        job_stats.get_stats,
+        stats.GetJobStats,
+        stats.JobStats,
+        stats.get_stats,
         _JOBS_AND_HISTORY,
     ),
     Lookup(
@@ -64,11 +62,13 @@ QUERIES = [
         handlers.list_handlers,
         (handlers.Handlers, jobs.Jobs),
     ),
-    Lookup("lease.journal", replay.ReadJournal, Page[JournalEntry], replay.read_journal),
-    Lookup("lease.results", replay.ReadResults, Page[replay.AliasedResult], replay.read_results),
+    Lookup("lease.journal", journals.ReadJournal, Page[JournalEntry], journals.read_journal),
+    Lookup(
+        "lease.results", journals.ReadResults, Page[journals.AliasedResult], journals.read_results
+    ),
     Lookup("job.beginning", beginnings.GetBeginning, beginnings.Beginning, beginnings.get),
-    Lookup("job.journal", replay.GetJournal, Page[JournalEntry], replay.get_journal),
-    Lookup("job.results", replay.GetResults, Page[replay.AliasedResult], replay.get_results),
+    Lookup("job.journal", journals.GetJournal, Page[JournalEntry], journals.get_journal),
+    Lookup("job.results", journals.GetResults, Page[journals.AliasedResult], journals.get_results),
     *trees.QUERIES,
     *tasks.QUERIES,
     Lookup("usage.get", usage.GetUsage, Usage, usage.get_usage, (usage.Usage,)),

@@ -4,10 +4,7 @@ The names here, in `tasktrail.drafts` and in `tasktrail.testing` are the public 
 else may change.
 """
 
-from tasktrail.adapters.sdk.blocking import BlockingClient, connect_blocking
-from tasktrail.adapters.sdk.client import Client
-from tasktrail.adapters.sdk.embedding import embedded
-from tasktrail.adapters.sdk.exceptions import (
+from tasktrail.adapters.client.exceptions import (
     DependencyFailed,
     JobFailed,
     NonRetryable,
@@ -19,22 +16,25 @@ from tasktrail.adapters.sdk.exceptions import (
     TurnFailed,
     Unrecoverable,
 )
-from tasktrail.adapters.sdk.model import Model
+from tasktrail.adapters.client.tasks.conversation import Conversation
+from tasktrail.adapters.client.tasks.handle import RunHandle
+from tasktrail.adapters.client.trees.settlement import Settlement, TreeFailed
+from tasktrail.adapters.sdk.blocking import BlockingClient, connect_blocking
+from tasktrail.adapters.sdk.client import Client
+from tasktrail.adapters.sdk.embedding import embedded
 from tasktrail.adapters.sdk.remote import connect
-from tasktrail.adapters.sdk.tasks.conversation import Conversation
-from tasktrail.adapters.sdk.tasks.handle import RunHandle
-from tasktrail.adapters.sdk.trees.settlement import Settlement, TreeFailed
 from tasktrail.adapters.worker.app import App
-from tasktrail.adapters.worker.attempts import Step
-from tasktrail.adapters.worker.context import Batch, Context, Signal
-from tasktrail.adapters.worker.tool_context import Subtasks, ToolContext
-from tasktrail.domain.errors import TasktrailError
+from tasktrail.adapters.worker.context.attempts import Step
+from tasktrail.adapters.worker.context.context import Batch, Context, Signal
+from tasktrail.adapters.worker.model import Model
+from tasktrail.adapters.worker.tools.tool_context import Subtasks, ToolContext
+from tasktrail.domain.audit.views import EventInfo
 from tasktrail.domain.jobs.retry import Retry
 from tasktrail.domain.jobs.views import JobInfo, JobResult
-from tasktrail.domain.own_projection import Rows, projection
-from tasktrail.domain.reports import EventInfo
+from tasktrail.domain.projections.own import Rows, projection
 from tasktrail.domain.tasks.views import RunContext, RunInfo, TaskInfo
 from tasktrail.domain.trees.views import Node, Turn
+from tasktrail.domain.wire.errors import TasktrailError
 
 __all__ = [
     "App",

@@ -1,6 +1,6 @@
 """Builders of the drafts that `client.trees.append` and a tool's subtasks take."""
 
-from tasktrail.adapters.sdk.trees.drafts import (
+from tasktrail.adapters.client.trees.drafts import (
     attachments,
     chain_end,
     error,

@@ -15,7 +15,7 @@ ROOT = Path(__file__).parent.parent
 JOBS = """
 from pydantic import BaseModel
 
-import tasktrail.domain.chain
+import tasktrail.domain.log.chain
 import tasktrail.testing
 from tasktrail import App
 
@@ -33,7 +33,8 @@ class Order(BaseModel):
 @app.job
 async def ship(ctx, input: Order) -> dict:
     city = await ctx.step("label", lambda step: input.address.city.upper())
-    return {"city": city, "files": [tasktrail.testing.__file__, tasktrail.domain.chain.__file__]}
+    files = [tasktrail.testing.__file__, tasktrail.domain.log.chain.__file__]
+    return {"city": city, "files": files}
 """
 
 
@@ -114,7 +115,7 @@ def test_it_installs_as_one_package_and_runs_a_job_anywhere(make_source, checkou
     refusal = call(*run, '{"address": {"city": 7}}', cwd=project, code=1).stderr
 
     package = site_packages / "tasktrail"
-    files = [str(package / "testing.py"), str(package / "domain/chain.py")]
+    files = [str(package / "testing.py"), str(package / "domain/log/chain.py")]
     assert shipped == {"city": "OSLO", "files": files}
     assert "address.city" in refusal
     assert (package / "py.typed").is_file()

@@ -3,9 +3,9 @@
 from typing import Any
 
 from tasktrail.adapters.agent import schemas as s
-from tasktrail.adapters.sdk.exceptions import SignalTimeout
-from tasktrail.adapters.worker.tool_context import ToolContext
-from tasktrail.domain.agent import ANSWERS
+from tasktrail.adapters.client.exceptions import SignalTimeout
+from tasktrail.adapters.worker.tools.tool_context import ToolContext
+from tasktrail.domain.trees.agent import ANSWERS
 
 _PATIENCE_S = 7 * 86400
 _PATIENCE_IN_A_RUN_S = 86400

@@ -10,12 +10,14 @@ from tasktrail.adapters.agent.gateway import Gateway, Reply
 from tasktrail.adapters.agent.recipes import Recipe, Request, Shelf
 from tasktrail.adapters.agent.replies import ModelError
 from tasktrail.adapters.agent.transcript import FORMAT, function_name
-from tasktrail.adapters.sdk.exceptions import Unrecoverable
-from tasktrail.adapters.sdk.trees.reading import Selection
-from tasktrail.adapters.worker.attempts import Step
-from tasktrail.adapters.worker.tool_context import Subtasks, ToolContext
-from tasktrail.domain import agent, limits, schemas
+from tasktrail.adapters.client.exceptions import Unrecoverable
+from tasktrail.adapters.client.trees.reading import Selection
+from tasktrail.adapters.worker.context.attempts import Step
+from tasktrail.adapters.worker.tools.tool_context import Subtasks, ToolContext
+from tasktrail.domain import limits
+from tasktrail.domain.trees import agent
 from tasktrail.domain.trees.drafts import NO_ENTRY
+from tasktrail.domain.wire import schemas
 
 Arguments = dict[str, Any]
 

@@ -5,10 +5,10 @@ from functools import cache
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from tasktrail.adapters.sdk.model import Model, from_environment
-from tasktrail.domain.errors import TasktrailError, shorten
-from tasktrail.domain.paging import chunks
-from tasktrail.projections.search import Embedder
+from tasktrail.adapters.worker.model import Model, from_environment
+from tasktrail.domain.wire.errors import TasktrailError, shorten
+from tasktrail.domain.wire.paging import chunks
+from tasktrail.projections.search.index import Embedder
 
 if TYPE_CHECKING:
     import openai

@@ -7,15 +7,16 @@ import orjson
 
 from tasktrail.adapters.agent import completion, progress, prompts, task_tools, toolset
 from tasktrail.adapters.agent import schemas as s
-from tasktrail.adapters.sdk.exceptions import Unrecoverable
-from tasktrail.adapters.worker.tool_context import Subtasks, ToolContext
-from tasktrail.domain import agent, times
-from tasktrail.domain.errors import TasktrailError, shorten
-from tasktrail.domain.schemas import violation
+from tasktrail.adapters.client.exceptions import Unrecoverable
+from tasktrail.adapters.worker.tools.tool_context import Subtasks, ToolContext
 from tasktrail.domain.tasks.run import SILENT
+from tasktrail.domain.trees import agent
 from tasktrail.domain.trees.placeholders import as_text
 from tasktrail.domain.trees.settings import require_known
 from tasktrail.domain.trees.views import ToolInfo
+from tasktrail.domain.wire import times
+from tasktrail.domain.wire.errors import TasktrailError, shorten
+from tasktrail.domain.wire.schemas import violation
 
 Settings = dict[str, Any]
 

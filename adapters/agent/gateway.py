@@ -9,10 +9,10 @@ from urllib.parse import urlsplit
 
 import openai
 
-from tasktrail.adapters.masking import masked, secrets_in_url
-from tasktrail.adapters.sdk.model import Model
+from tasktrail.adapters.client.masking import masked, secrets_in_url
+from tasktrail.adapters.worker.model import Model
 from tasktrail.domain import limits
-from tasktrail.domain.errors import shorten
+from tasktrail.domain.wire.errors import shorten
 
 _FLUSH_S = 0.05
 _LONGEST_WAIT_S = 24 * 3600

@@ -7,15 +7,15 @@ from tasktrail.adapters.agent import prompts
 from tasktrail.adapters.agent import schemas as s
 from tasktrail.adapters.agent.review import run_of
 from tasktrail.adapters.agent.transcript import cut
-from tasktrail.adapters.sdk.exceptions import NonRetryable
-from tasktrail.adapters.sdk.trees import drafts
-from tasktrail.adapters.worker.attempts import Step
-from tasktrail.adapters.worker.context import Context
-from tasktrail.domain import agent
-from tasktrail.domain.errors import TasktrailError
+from tasktrail.adapters.client.exceptions import NonRetryable
+from tasktrail.adapters.client.trees import drafts
+from tasktrail.adapters.worker.context.attempts import Step
+from tasktrail.adapters.worker.context.context import Context
+from tasktrail.domain.trees import agent
 from tasktrail.domain.trees.drafts import Draft
 from tasktrail.domain.trees.placeholders import as_text
 from tasktrail.domain.trees.views import Node
+from tasktrail.domain.wire.errors import TasktrailError
 
 _SUMMARIZED_NODES = 30
 _QUOTED_CHARS = 600

@@ -7,10 +7,10 @@ from functools import partial
 from tasktrail.adapters.agent import clarification, completion, entry, jobs, review, task_tools
 from tasktrail.adapters.agent.gateway import Gateway
 from tasktrail.adapters.agent.task_tools import BuiltIn
-from tasktrail.adapters.sdk.model import Model
 from tasktrail.adapters.worker.app import App, JobHandler
-from tasktrail.adapters.worker.tools import Tool
-from tasktrail.domain import agent
+from tasktrail.adapters.worker.model import Model
+from tasktrail.adapters.worker.tools.tools import Tool
+from tasktrail.domain.trees import agent
 from tasktrail.domain.trees.drafts import render_options
 
 _HANDLERS = {

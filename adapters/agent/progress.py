@@ -10,8 +10,8 @@ from typing import Any
 import orjson
 
 from tasktrail.adapters.agent.recipes import Shelf
-from tasktrail.adapters.worker.tool_context import ToolContext
-from tasktrail.domain import agent
+from tasktrail.adapters.worker.tools.tool_context import ToolContext
+from tasktrail.domain.trees import agent
 from tasktrail.domain.trees.arguments import USE
 from tasktrail.domain.trees.views import Node
 

@@ -11,13 +11,14 @@ from typing import Any, NamedTuple, TypedDict
 import orjson
 
 from tasktrail.adapters.agent.transcript import FORMAT, Attachment, Transcript
+from tasktrail.adapters.client.trees.files import Files
+from tasktrail.adapters.client.trees.reading import Selection, TreeReader
 from tasktrail.adapters.sdk.client import Client
-from tasktrail.adapters.sdk.trees.files import Files
-from tasktrail.adapters.sdk.trees.reading import Selection, TreeReader
-from tasktrail.domain import agent, limits
-from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain import limits
+from tasktrail.domain.trees import agent
 from tasktrail.domain.trees.drafts import base64url
 from tasktrail.domain.trees.node import job_id_of
+from tasktrail.domain.wire.errors import TasktrailError
 
 Prompt = str | dict[str, str]
 """Text, or `{"file_id": …}`."""

@@ -6,13 +6,14 @@ from typing import Any
 import orjson
 
 from tasktrail.adapters.agent.gateway import Reply
-from tasktrail.adapters.sdk.exceptions import NonRetryable
-from tasktrail.adapters.sdk.trees import drafts
-from tasktrail.domain import agent, schemas
-from tasktrail.domain.errors import TasktrailError, shorten
+from tasktrail.adapters.client.exceptions import NonRetryable
+from tasktrail.adapters.client.trees import drafts
+from tasktrail.domain.trees import agent
 from tasktrail.domain.trees.arguments import USE
 from tasktrail.domain.trees.drafts import NO_ENTRY, Draft
-from tasktrail.domain.values import checked, parse_json
+from tasktrail.domain.wire import schemas
+from tasktrail.domain.wire.errors import TasktrailError, shorten
+from tasktrail.domain.wire.values import checked, parse_json
 
 
 class ModelError(NonRetryable):

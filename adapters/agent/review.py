@@ -7,13 +7,13 @@ from typing import Any
 from tasktrail.adapters.agent import prompts, toolset
 from tasktrail.adapters.agent import schemas as s
 from tasktrail.adapters.agent.task_tools import Arguments, BuiltIn
-from tasktrail.adapters.sdk.exceptions import NonRetryable
-from tasktrail.adapters.sdk.trees import drafts
-from tasktrail.adapters.worker.context import Context
-from tasktrail.adapters.worker.tool_context import ToolContext
-from tasktrail.domain import agent
-from tasktrail.domain.errors import TasktrailError
+from tasktrail.adapters.client.exceptions import NonRetryable
+from tasktrail.adapters.client.trees import drafts
+from tasktrail.adapters.worker.context.context import Context
+from tasktrail.adapters.worker.tools.tool_context import ToolContext
 from tasktrail.domain.tasks.views import RunContext
+from tasktrail.domain.trees import agent
+from tasktrail.domain.wire.errors import TasktrailError
 
 _ROUNDS = 8
 

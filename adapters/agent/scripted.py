@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from tasktrail.adapters.agent.strictness import flaws
-from tasktrail.adapters.sdk.model import Model
+from tasktrail.adapters.worker.model import Model
 
 Request = dict[str, Any]
 

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, get_args
 from pydantic import BaseModel
 
 from tasktrail.adapters.agent import schemas as s
-from tasktrail.adapters.worker.tool_context import ToolContext
-from tasktrail.domain import agent
-from tasktrail.domain.messages import Page
+from tasktrail.adapters.worker.tools.tool_context import ToolContext
 from tasktrail.domain.tasks import definition, events, patterns, run
+from tasktrail.domain.trees import agent
+from tasktrail.domain.wire.messages import Page
 
 Arguments = dict[str, Any]
 

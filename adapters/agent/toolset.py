@@ -3,9 +3,9 @@
 from typing import Any
 
 from tasktrail.adapters.agent import task_tools
-from tasktrail.adapters.sdk.exceptions import Unrecoverable
-from tasktrail.adapters.worker.tool_context import ToolContext
-from tasktrail.domain import agent
+from tasktrail.adapters.client.exceptions import Unrecoverable
+from tasktrail.adapters.worker.tools.tool_context import ToolContext
+from tasktrail.domain.trees import agent
 from tasktrail.domain.trees.views import ToolInfo
 
 FOR_REVIEWS = STORE, ATTACH, SUBMIT = "storeFunction", "attachEntrypoint", "submitCertification"

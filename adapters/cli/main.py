@@ -10,25 +10,14 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from tasktrail.adapters.cli import (
-    access,
-    audit,
-    conversing,
-    job_check,
-    jobs,
-    nats_config,
-    output,
-    processes,
-    projections,
-    proof,
-    quotas,
-    serving,
-    tasks,
-    tokens,
-    trees,
-    wire,
-)
-from tasktrail.domain.errors import TasktrailError
+from tasktrail.adapters.cli import output, projections, wire
+from tasktrail.adapters.cli.access import nats_config, quotas, roles, tokens
+from tasktrail.adapters.cli.audit import history, proof
+from tasktrail.adapters.cli.jobs import check, jobs
+from tasktrail.adapters.cli.processes import serve, workers
+from tasktrail.adapters.cli.tasks import tasks
+from tasktrail.adapters.cli.trees import chat, trees
+from tasktrail.domain.wire.errors import TasktrailError
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -37,28 +26,28 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
-    serving.serve,
-    processes.worker,
-    processes.run,
-    conversing.chat,
+    serve.serve,
+    workers.worker,
+    workers.run,
+    chat.chat,
     wire.send,
     wire.query,
     nats_config.nats_config,
 ):
     app.command()(command)
-app.command(hidden=True)(processes.offline_run)
-for command in (conversing.ask, conversing.update):
+app.command(hidden=True)(workers.offline_run)
+for command in (chat.ask, chat.update):
     tasks.app.command()(command)
-jobs.app.command()(job_check.check)
+jobs.app.command()(check.check)
 app.add_typer(jobs.app, name="job")
 app.add_typer(trees.app, name="tree")
 app.add_typer(tasks.app, name="task")
-app.add_typer(access.app, name="access")
+app.add_typer(roles.app, name="access")
 app.add_typer(quotas.app, name="quota")
 app.add_typer(tokens.app, name="token")
 app.add_typer(projections.app, name="projections")
-audit.app.add_typer(proof.app)
-app.add_typer(audit.app, name="audit")
+history.app.add_typer(proof.app)
+app.add_typer(history.app, name="audit")
 
 
 def _print_version(wanted: bool) -> None:

@@ -7,15 +7,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tasktrail.adapters.cli import loading, logs, output
-from tasktrail.adapters.cli import options as o
-from tasktrail.adapters.cli.processes import run_until_signalled
+from tasktrail.adapters.cli import output
+from tasktrail.adapters.cli.input import loading
+from tasktrail.adapters.cli.input import options as o
+from tasktrail.adapters.cli.processes import logs
+from tasktrail.adapters.cli.processes.workers import run_until_signalled
 from tasktrail.adapters.cli.target import Target, open_store, with_target
-from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.wire.errors import TasktrailError
 
 if TYPE_CHECKING:
     from tasktrail.adapters.store.database import Store
-    from tasktrail.projections.projection import Projection
+    from tasktrail.projections.engine.projection import Projection
 
 app = typer.Typer(help="Check and rebuild the tables that queries read.", no_args_is_help=True)
 
@@ -52,7 +54,7 @@ def _without_older(store: "Store", kinds: list["type[Projection]"]) -> list["typ
 def status(target: Target, as_json: o.AsJson = False) -> None:
     """Show how far each projection is. Exits with 1 if one has an error."""
     if target.db:
-        from tasktrail.projections import inspection
+        from tasktrail.projections.engine import inspection
 
         with target.store() as store:
             statuses = inspection.status(store.generations, _chosen(target, store))
@@ -73,7 +75,7 @@ def rebuild(target: Target, names: Names = None, as_json: o.AsJson = False) -> N
     """Rebuild the tables from the log. The live ones serve meanwhile. It can be interrupted."""
     with output.progress_bar("Rebuilding") as progress:
         if target.db:
-            from tasktrail.projections import projector
+            from tasktrail.projections.engine import projector
 
             with target.store() as store:
                 position = projector.rebuild(
@@ -95,7 +97,7 @@ def verify(target: Target, names: Names = None, as_json: o.AsJson = False) -> No
     """Compare the live tables with a fresh rebuild. Exits with 1 if a row differs."""
     with output.progress_bar("Verifying") as progress:
         if target.db:
-            from tasktrail.projections import inspection
+            from tasktrail.projections.engine import inspection
 
             with target.store() as store:
                 kinds = _without_older(store, _chosen(target, store, names))
@@ -126,11 +128,12 @@ def run(
     log_format: logs.LogFormat = logs.Format.text,
 ) -> None:
     """Keep the projections up with the log, for `serve --no-projecting`."""
-    from tasktrail.adapters.server.follower import Follower
-    from tasktrail.projections import own, registry
+    from tasktrail.adapters.server.reading.projector_thread import ProjectorThread
+    from tasktrail.projections import registry
+    from tasktrail.projections.engine import own
 
     async def follow() -> None:
-        followers = [Follower(store.generations, kinds) for kinds in groups if kinds]
+        followers = [ProjectorThread(store.generations, kinds) for kinds in groups if kinds]
         try:
             for follower in followers:
                 follower.start(0)

@@ -8,21 +8,21 @@ from contextlib import asynccontextmanager
 from functools import wraps
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from tasktrail.adapters.cli import loading
-from tasktrail.adapters.cli import options as o
+from tasktrail.adapters.cli.input import loading
+from tasktrail.adapters.cli.input import options as o
+from tasktrail.adapters.client.connection import Connection
 from tasktrail.adapters.nats.link import DEFAULT_URL
 from tasktrail.adapters.sdk.client import Client
-from tasktrail.adapters.sdk.connection import Connection
 from tasktrail.adapters.sdk.embedding import DEFAULT_DB
-from tasktrail.adapters.sdk.model import from_environment
 from tasktrail.adapters.sdk.remote import connect
 from tasktrail.adapters.worker.app import App
+from tasktrail.adapters.worker.model import from_environment
 from tasktrail.domain import limits
-from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.wire.errors import TasktrailError
 
 if TYPE_CHECKING:
     from tasktrail.adapters.store.database import Store
-    from tasktrail.projections.projection import Projection
+    from tasktrail.projections.engine.projection import Projection
 
 T = TypeVar("T")
 _RETRY_S = 3
@@ -118,11 +118,13 @@ class Target:
     def projections(self, names: Sequence[str] | None = None) -> list["type[Projection]"]:
         """For work on the database itself, where no server says which there are."""
         from tasktrail.adapters.agent.embeddings import embedder_for
-        from tasktrail.projections import own, registry, search
+        from tasktrail.projections import registry
+        from tasktrail.projections.engine import own
+        from tasktrail.projections.search import index
 
         setting = embeddings_setting()
         extra: list[type[Projection]] = (
-            [search.search_with(embedder_for(setting))] if setting else []
+            [index.search_with(embedder_for(setting))] if setting else []
         )
         users = loading.load_projections(os.environ.get("TASKTRAIL_PROJECTIONS", "").split())
         extra += own.kinds_of(users, registry.RESERVED_NAMES)

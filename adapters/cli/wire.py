@@ -4,10 +4,10 @@ from typing import Annotated, Any
 
 import typer
 
-from tasktrail.adapters.cli import options as o
 from tasktrail.adapters.cli import output
+from tasktrail.adapters.cli.input import options as o
 from tasktrail.adapters.cli.target import Target, with_target
-from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.wire.errors import TasktrailError
 
 Command = Annotated[str, typer.Argument(metavar="NAME", help="As on the wire, such as job.spawn.")]
 Query = Annotated[str, typer.Argument(metavar="NAME", help="As on the wire, such as job.get.")]

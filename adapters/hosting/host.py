@@ -12,7 +12,7 @@ from nats.aio.client import Client
 from tasktrail.adapters.nats.service import serving
 from tasktrail.adapters.server.server import Server
 from tasktrail.adapters.store.database import Store
-from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.wire.errors import TasktrailError
 
 logger = logging.getLogger(__name__)
 

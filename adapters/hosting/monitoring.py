@@ -14,7 +14,7 @@ from prometheus_client.registry import Collector
 
 from tasktrail.adapters.hosting.host import Host
 from tasktrail.adapters.server.server import Server
-from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.wire.errors import TasktrailError
 
 _PATIENCE_S = 5
 Read = Callable[[Server], Any]
@@ -28,12 +28,12 @@ _GAUGES: list[tuple[str, str, str | None, Read]] = [
     ("stranded_jobs", "On a version that no worker offers", None, lambda s: s.stranded_jobs),
     ("workers", "Heard from lately", None, lambda s: s.leases.counts()[1]),
     ("projection_lag", "Events not yet applied", "projection", lambda s: s.lags()),
-    ("feed_position", "Of the newest event on JetStream", None, lambda s: s.tally.fed),
+    ("feed_position", "Of the newest event on JetStream", None, lambda s: s.counters.fed),
 ]
 _COUNTERS: list[tuple[str, str, str | None, Read]] = [
-    ("requests", "Received", "route", lambda s: s.tally.requests),
-    ("errors", "Replies that were errors", "code", lambda s: s.tally.errors),
-    ("events", "Committed", "type", lambda s: s.tally.events),
+    ("requests", "Received", "route", lambda s: s.counters.requests),
+    ("errors", "Replies that were errors", "code", lambda s: s.counters.errors),
+    ("events", "Committed", "type", lambda s: s.counters.events),
     ("writer_busy_seconds", "Spent deciding and committing", None, lambda s: s.busy_s),
 ]
 

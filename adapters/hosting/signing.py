@@ -12,7 +12,7 @@ from nats.aio.client import Client
 
 from tasktrail.adapters.nats import subjects
 from tasktrail.adapters.server.server import Server
-from tasktrail.adapters.store.heads import signed_head
+from tasktrail.adapters.store.exports.heads import signed_head
 
 logger = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from starlette.requests import Request
 
 from tasktrail.adapters.server.server import Server
-from tasktrail.domain.access import BAD_TOKEN, token_digest
-from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.access.tokens import BAD_TOKEN, token_digest
+from tasktrail.domain.wire.errors import TasktrailError
 
 FindServer = Callable[[str], Server | None]
 """Of a namespace. It raises `unavailable` for one whose writer is elsewhere."""
@@ -51,7 +51,7 @@ class Bearer:
         reply: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
         self.server.handle(self.principal(), route, body, reply.set_result, self.digest)
         answer = await asyncio.shield(reply)
-        self.server.tally.count_reply(answer)
+        self.server.counters.count_reply(answer)
         if route.startswith("query."):
             # A query can wait for a minute, and the token be revoked meanwhile.
             self.principal()

@@ -10,7 +10,7 @@ from starlette.requests import Request
 
 from tasktrail.adapters.http.bearers import Bearer
 from tasktrail.domain import limits
-from tasktrail.domain.errors import TasktrailError, shorten
+from tasktrail.domain.wire.errors import TasktrailError, shorten
 
 FILTERS = ("job_id", "tree_id", "task_id", "run_key", "by")
 _GATHER_S = 0.1

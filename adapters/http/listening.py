@@ -9,7 +9,7 @@ import uvicorn
 
 from tasktrail.adapters.http import routes
 from tasktrail.adapters.http.bearers import FindServer
-from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.wire.errors import TasktrailError
 
 _DRAIN_S = 2
 

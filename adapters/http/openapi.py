@@ -8,9 +8,9 @@ from pydantic.json_schema import models_json_schema
 
 from tasktrail.adapters.http.events import FILTERS
 from tasktrail.adapters.server.registry import ENDPOINTS
-from tasktrail.domain.errors import Code
-from tasktrail.domain.events import event_types
-from tasktrail.domain.messages import SLUG, Refusal
+from tasktrail.domain.log.events import event_types
+from tasktrail.domain.wire.errors import Code
+from tasktrail.domain.wire.messages import SLUG, Refusal
 from tasktrail.projections.audit.index import BOOKKEEPING
 
 STATUSES: dict[Code, int] = {

@@ -18,8 +18,8 @@ from tasktrail.adapters.http import events, openapi
 from tasktrail.adapters.http.bearers import Bearer, FindServer
 from tasktrail.adapters.server.decoding import encode_error, request_too_large
 from tasktrail.domain import limits
-from tasktrail.domain.access import BAD_TOKEN
-from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.access.tokens import BAD_TOKEN
+from tasktrail.domain.wire.errors import TasktrailError
 
 _CONSOLE = Path(__file__).parent / "console"
 _JSON = "application/json"

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from typing import Any
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
-from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.wire.errors import TasktrailError
 
 _TLS_FILES = ("ca", "cert", "key")
 _KEY_FILES = {"creds": "user_credentials", "seed": "nkeys_seed"}

@@ -14,7 +14,7 @@ from nats.aio.msg import Msg
 
 from tasktrail.adapters.nats import subjects
 from tasktrail.adapters.server.server import Server
-from tasktrail.domain import times
+from tasktrail.domain.wire import times
 
 _NAME = "tasktrail"
 
@@ -27,8 +27,8 @@ async def be_discoverable(server: Server, client: Client) -> None:
     endpoint = {"name": "requests", **place, **metadata}
 
     def stats() -> dict[str, Any]:
-        requests, busy_ns = server.tally.requests.total(), round(server.busy_s * 1e9)
-        counts = {"num_requests": requests, "num_errors": server.tally.errors.total()}
+        requests, busy_ns = server.counters.requests.total(), round(server.busy_s * 1e9)
+        counts = {"num_requests": requests, "num_errors": server.counters.errors.total()}
         spent = {"processing_time": busy_ns, "average_processing_time": busy_ns // (requests or 1)}
         return {
             "started": started,

@@ -14,9 +14,9 @@ from nats.js.errors import NotFoundError
 
 from tasktrail.adapters.nats import subjects
 from tasktrail.adapters.server.server import Server
-from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.events import Event
-from tasktrail.domain.paging import chunks
+from tasktrail.domain.log.events import Event
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.paging import chunks
 from tasktrail.projections.audit.queries import describe
 
 logger = logging.getLogger(__name__)
@@ -43,19 +43,19 @@ async def feed(replicas: int, server: Server, client: Client) -> None:
 
 async def _resume(server: Server, client: Client, replicas: int) -> None:
     """Returns after a quiet while, so that a stream that has been lost is noticed."""
-    server.tally.fed = await _last_fed(server, client, replicas)
+    server.counters.fed = await _last_fed(server, client, replicas)
     quiet_s = 0.0
     while quiet_s < _IDLE_CHECK_S:
-        if server.tally.fed >= server.position:
+        if server.counters.fed >= server.position:
             await asyncio.sleep(_GATHER_S)
             quiet_s += _GATHER_S
             continue
         events = await asyncio.to_thread(
-            server.store.log.commits, server.tally.fed, server.position
+            server.store.log.commits, server.counters.fed, server.position
         )
         for some in chunks(events, _IN_FLIGHT):
             await _publish(client, server.store.namespace, some)
-            server.tally.fed, quiet_s = some[-1].position, 0
+            server.counters.fed, quiet_s = some[-1].position, 0
 
 
 async def _last_fed(server: Server, client: Client, replicas: int) -> int:

@@ -11,7 +11,7 @@ import nats.errors
 from tasktrail.adapters.nats import subjects
 from tasktrail.adapters.nats.address import Address
 from tasktrail.adapters.nats.client import Outgoing, PromptClient
-from tasktrail.domain.errors import Code, TasktrailError
+from tasktrail.domain.wire.errors import Code, TasktrailError
 
 logger = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ import asyncio
 from tasktrail.adapters.nats import link, subjects
 from tasktrail.adapters.nats.address import Address, is_loopback
 from tasktrail.adapters.nats.client import PromptClient
-from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.wire.errors import TasktrailError
 
 _PATIENCE_S = 1
 

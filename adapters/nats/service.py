@@ -17,11 +17,11 @@ from tasktrail.adapters.nats.client import PromptClient
 from tasktrail.adapters.nats.discovery import be_discoverable
 from tasktrail.adapters.server.decoding import encode_error
 from tasktrail.adapters.server.server import Server
-from tasktrail.adapters.store.election import TAKEN_OVER
-from tasktrail.commands.access import APPOINT_WORKER, AppointWorker
-from tasktrail.commands.committing import Deposed
-from tasktrail.domain.errors import TasktrailError, shorten
-from tasktrail.domain.messages import SLUG
+from tasktrail.adapters.store.postgres.election import TAKEN_OVER
+from tasktrail.commands.access.roles import APPOINT_WORKER, AppointWorker
+from tasktrail.commands.engine.committing import Deposed
+from tasktrail.domain.wire.errors import TasktrailError, shorten
+from tasktrail.domain.wire.messages import SLUG
 
 logger = logging.getLogger(__name__)
 
@@ -81,7 +81,7 @@ class _Listener:
             await self._client.flush(2)
 
     def _fitting(self, reply: bytes) -> bytes:
-        self._server.tally.count_reply(reply)
+        self._server.counters.count_reply(reply)
         if len(reply) + _LINE_ID_BYTES < self._client.max_payload:
             return reply
         problem = f"the reply has {len(reply)} bytes; give NATS a max_payload of 1 MiB or more"

@@ -13,7 +13,7 @@ from nats.aio.msg import Msg
 
 from tasktrail.adapters.nats import link, subjects
 from tasktrail.adapters.nats.client import PromptClient
-from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.wire.errors import TasktrailError
 
 _SWEEP_S = 0.5
 _REPLY_S = 20

@@ -1,1 +1,1 @@
-"""The Python SDK: the client, and the worker that runs handlers."""
+"""The ways in from Python: `connect`, `embedded` and `testing`. They join the other parts."""

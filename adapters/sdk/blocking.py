@@ -8,18 +8,18 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, contextmanag
 from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, overload
 
+from tasktrail.adapters.client.audit import Audit
+from tasktrail.adapters.client.jobs import Jobs
+from tasktrail.adapters.client.projections import Projections
+from tasktrail.adapters.client.tasks.client import Tasks
+from tasktrail.adapters.client.tasks.conversation import Conversation
+from tasktrail.adapters.client.tasks.handle import RunHandle
+from tasktrail.adapters.client.trees.client import Trees
+from tasktrail.adapters.client.trees.files import Files
 from tasktrail.adapters.nats.link import DEFAULT_URL
-from tasktrail.adapters.sdk.audit import Audit
 from tasktrail.adapters.sdk.client import Client
-from tasktrail.adapters.sdk.jobs import Jobs
-from tasktrail.adapters.sdk.projections import Projections
+from tasktrail.adapters.sdk.client_tools import Tools
 from tasktrail.adapters.sdk.remote import connect
-from tasktrail.adapters.sdk.tasks.client import Tasks
-from tasktrail.adapters.sdk.tasks.conversation import Conversation
-from tasktrail.adapters.sdk.tasks.handle import RunHandle
-from tasktrail.adapters.sdk.trees.client import Trees
-from tasktrail.adapters.sdk.trees.client_tools import Tools
-from tasktrail.adapters.sdk.trees.files import Files
 from tasktrail.adapters.worker.app import App
 from tasktrail.adapters.worker.worker import DEFAULT_CONCURRENCY
 

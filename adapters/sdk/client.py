@@ -4,20 +4,20 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from tasktrail.adapters.sdk import fetching
-from tasktrail.adapters.sdk.audit import Audit
-from tasktrail.adapters.sdk.connection import Connection, Fields, new_command_id
-from tasktrail.adapters.sdk.jobs import Jobs
-from tasktrail.adapters.sdk.projections import Projections
-from tasktrail.adapters.sdk.tasks.client import Tasks
-from tasktrail.adapters.sdk.trees.client import Trees
-from tasktrail.adapters.sdk.trees.client_tools import Tools
-from tasktrail.adapters.sdk.trees.files import Files
+from tasktrail.adapters.client import fetching
+from tasktrail.adapters.client.audit import Audit
+from tasktrail.adapters.client.connection import Connection, Fields, new_command_id
+from tasktrail.adapters.client.jobs import Jobs
+from tasktrail.adapters.client.projections import Projections
+from tasktrail.adapters.client.tasks.client import Tasks
+from tasktrail.adapters.client.trees.client import Trees
+from tasktrail.adapters.client.trees.files import Files
+from tasktrail.adapters.sdk.client_tools import Tools
 from tasktrail.adapters.worker.heartbeats import Connect
 from tasktrail.domain import limits
-from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.usage import Usage
-from tasktrail.domain.values import checked
+from tasktrail.domain.jobs.usage import Usage
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.values import checked
 
 
 class Client:

@@ -4,10 +4,10 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
 from tasktrail.adapters.sdk.client import Client
-from tasktrail.adapters.sdk.model import Model
 from tasktrail.adapters.worker.app import App
+from tasktrail.adapters.worker.model import Model
 from tasktrail.adapters.worker.worker import DEFAULT_CONCURRENCY
-from tasktrail.domain.own_projection import OwnProjection
+from tasktrail.domain.projections.own import OwnProjection
 
 DEFAULT_DB = "sqlite:///trail.db"
 

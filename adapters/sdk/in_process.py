@@ -5,18 +5,18 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 
 from tasktrail.adapters.agent.embeddings import embedder_for
-from tasktrail.adapters.sdk.connection import Connection
-from tasktrail.adapters.sdk.model import Model
+from tasktrail.adapters.client.connection import Connection
 from tasktrail.adapters.server.server import Server
-from tasktrail.adapters.server.writer_thread import Clock, wall_clock
+from tasktrail.adapters.server.writing.writer_thread import Clock, wall_clock
 from tasktrail.adapters.store.database import Store
 from tasktrail.adapters.worker.app import App
+from tasktrail.adapters.worker.model import Model
 from tasktrail.adapters.worker.worker import DEFAULT_CONCURRENCY, EMBEDDED_DRAIN_S, Worker
-from tasktrail.commands.settings import Settings
+from tasktrail.commands.engine.settings import Settings
 from tasktrail.domain import limits
-from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.messages import Identity, parse
-from tasktrail.domain.own_projection import OwnProjection
+from tasktrail.domain.projections.own import OwnProjection
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import Identity, parse
 
 
 class _Transport:

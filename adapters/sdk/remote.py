@@ -4,15 +4,15 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 
+from tasktrail.adapters.client.connection import Connection
 from tasktrail.adapters.nats import transport
 from tasktrail.adapters.nats.link import DEFAULT_URL
 from tasktrail.adapters.sdk.client import Client
-from tasktrail.adapters.sdk.connection import Connection
 from tasktrail.adapters.worker.app import App
 from tasktrail.adapters.worker.offers import Offer
 from tasktrail.adapters.worker.worker import Worker
 from tasktrail.domain import limits
-from tasktrail.domain.messages import Identity, parse
+from tasktrail.domain.wire.messages import Identity, parse
 
 
 @asynccontextmanager

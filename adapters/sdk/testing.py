@@ -11,15 +11,15 @@ from pydantic import BaseModel
 
 from tasktrail.adapters.sdk import in_process
 from tasktrail.adapters.sdk.client import Client
-from tasktrail.adapters.sdk.model import Model
 from tasktrail.adapters.server.server import Server
-from tasktrail.adapters.server.writer_thread import wall_clock
+from tasktrail.adapters.server.writing.writer_thread import wall_clock
 from tasktrail.adapters.worker.app import App
+from tasktrail.adapters.worker.model import Model
 from tasktrail.adapters.worker.worker import DEFAULT_CONCURRENCY, Worker
-from tasktrail.commands.requests import Decision, Reply
-from tasktrail.commands.unit import Unit
-from tasktrail.domain import times
-from tasktrail.domain.own_projection import OwnProjection
+from tasktrail.commands.engine.requests import Decision, Reply
+from tasktrail.commands.engine.unit import Unit
+from tasktrail.domain.projections.own import OwnProjection
+from tasktrail.domain.wire import times
 
 
 class _Look(BaseModel):

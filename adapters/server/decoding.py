@@ -8,9 +8,9 @@ from pydantic import BaseModel
 
 from tasktrail.adapters.store.blobs import Blobs
 from tasktrail.domain import limits
-from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.messages import Digest, Message, parse
-from tasktrail.domain.values import parse_json
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import Digest, Message, parse
+from tasktrail.domain.wire.values import parse_json
 
 logger = logging.getLogger(__name__)
 

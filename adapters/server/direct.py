@@ -3,19 +3,21 @@
 import asyncio
 from typing import Any
 
-from tasktrail.adapters.server import decoding, registry, rights, uploads
+from tasktrail.adapters.server import decoding, registry
 from tasktrail.adapters.server.server import Server
-from tasktrail.adapters.server.services import GetBlob, read_blob_part
-from tasktrail.adapters.server.writer_thread import wall_clock
+from tasktrail.adapters.server.services import rights, uploads
+from tasktrail.adapters.server.services.services import GetBlob, read_blob_part
+from tasktrail.adapters.server.writing.writer_thread import wall_clock
 from tasktrail.adapters.store.database import Store
-from tasktrail.commands.requests import Decision
-from tasktrail.commands.settings import Settings
-from tasktrail.domain import access, limits
-from tasktrail.domain.access import Caller
-from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.messages import LeaseQuery
-from tasktrail.projections import reading
-from tasktrail.projections.projector import Projector
+from tasktrail.commands.engine.requests import Decision
+from tasktrail.commands.engine.settings import Settings
+from tasktrail.domain import limits
+from tasktrail.domain.access import access
+from tasktrail.domain.access.callers import Caller
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import LeaseQuery
+from tasktrail.projections.engine import reading
+from tasktrail.projections.engine.projector import Projector
 
 
 def _needs_server(endpoint: registry.Endpoint) -> TasktrailError:

@@ -2,12 +2,12 @@
 
 from difflib import get_close_matches
 
-from tasktrail.adapters.server import services
+from tasktrail.adapters.server.services import services
 from tasktrail.commands import registry as commands
-from tasktrail.commands.requests import Decision
-from tasktrail.domain.errors import TasktrailError, shorten
+from tasktrail.commands.engine.requests import Decision
+from tasktrail.domain.wire.errors import TasktrailError, shorten
 from tasktrail.projections import registry as projections
-from tasktrail.projections.reading import Lookup
+from tasktrail.projections.engine.reading import Lookup
 
 Endpoint = Decision | Lookup | services.Service
 

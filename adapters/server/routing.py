@@ -4,15 +4,16 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from tasktrail.adapters.server import decoding, registry, uploads
-from tasktrail.adapters.server.errands import STOPPED, Errands, Respond
-from tasktrail.adapters.server.gate import Gate
-from tasktrail.adapters.server.leases import Heartbeat
-from tasktrail.adapters.server.lookups import Lookups
-from tasktrail.adapters.server.services import Service
+from tasktrail.adapters.server import decoding, registry
+from tasktrail.adapters.server.reading.lookups import Lookups
+from tasktrail.adapters.server.request_tasks import STOPPED, RequestTasks, Respond
+from tasktrail.adapters.server.services import uploads
+from tasktrail.adapters.server.services.services import Service
+from tasktrail.adapters.server.writing.inbox import Inbox
+from tasktrail.adapters.server.writing.leases import Heartbeat
+from tasktrail.commands.access.tokens import AddToken, AddTokenAsBearer
+from tasktrail.commands.engine.requests import Decision, Request
 from tasktrail.commands.jobs.workers import Claim, Leave
-from tasktrail.commands.requests import Decision, Request
-from tasktrail.commands.tokens import AddToken, AddTokenAsBearer
 from tasktrail.commands.trees.files import RegisterFile, RegisterFileFromJob
 
 if TYPE_CHECKING:
@@ -24,8 +25,8 @@ _FILES = (RegisterFile, RegisterFileFromJob)
 @dataclass
 class Router:
     server: "Server"
-    gate: Gate
-    errands: Errands
+    inbox: Inbox
+    tasks: RequestTasks
     lookups: Lookups
 
     def handle(
@@ -37,16 +38,16 @@ class Router:
             if not server.accepting:
                 raise server.failure.result() if server.failure.done() else STOPPED
             endpoint = registry.find(route)
-            server.tally.requests[route] += 1
+            server.counters.requests[route] += 1
             is_quick = endpoint.message not in _FILES and decoding.is_quick(body)
             if is_quick and isinstance(endpoint, Decision):
                 message = decoding.decode(endpoint.message, body)
                 self._submit(endpoint, principal, message, len(body), respond, bearer)
                 return
             if endpoint.message is not Heartbeat:
-                self.errands.require_room()
+                self.tasks.require_room()
             answering = self._answer(endpoint, principal, body, respond, bearer)
-            self.errands.start(answering, respond, len(body))
+            self.tasks.start(answering, respond, len(body))
         except Exception as error:
             respond(decoding.encode_failure(error))
 
@@ -66,7 +67,7 @@ class Router:
         request = Request(decision, principal, message, message.__dict__.get("command_id"))
         if type(message) is Leave:
             leases.lose_unconfirmed((principal, message.worker_id))
-        self.gate.admit(request, size, respond, wait_s)
+        self.inbox.admit(request, size, respond, wait_s)
         if type(message) in (Claim, Leave):
             offered = message.wanted() if isinstance(message, Claim) and message.concurrency else {}
             leases.offer(self.server.access.caller(principal), message.worker_id, offered)

@@ -13,39 +13,40 @@ from typing import Any, Self, TypeVar
 import orjson
 from pydantic import BaseModel
 
-from tasktrail.adapters.server.errands import STOPPED, Errands
-from tasktrail.adapters.server.follower import Follower
-from tasktrail.adapters.server.gate import Gate
-from tasktrail.adapters.server.leases import Leases, Loss
-from tasktrail.adapters.server.lookups import Lookups
-from tasktrail.adapters.server.observer import Observer
-from tasktrail.adapters.server.operations import Operations
+from tasktrail.adapters.server.counters import Counters
+from tasktrail.adapters.server.reading.checkpoint_watcher import CheckpointWatcher
+from tasktrail.adapters.server.reading.lookups import Lookups
+from tasktrail.adapters.server.reading.projector_thread import ProjectorThread
+from tasktrail.adapters.server.request_tasks import STOPPED, RequestTasks
 from tasktrail.adapters.server.routing import Router
-from tasktrail.adapters.server.schema_checks import SchemaChecker
-from tasktrail.adapters.server.searching import Searcher
-from tasktrail.adapters.server.streams import Streams
-from tasktrail.adapters.server.tally import Tally
-from tasktrail.adapters.server.watchdog import Watchdog
-from tasktrail.adapters.server.writer_thread import Clock, WriterThread, wall_clock
+from tasktrail.adapters.server.services.operations import Operations
+from tasktrail.adapters.server.services.search import Searcher
+from tasktrail.adapters.server.services.streams import Streams
+from tasktrail.adapters.server.writing.inbox import Inbox
+from tasktrail.adapters.server.writing.leases import Leases, Loss
+from tasktrail.adapters.server.writing.schema_checks import SchemaChecker
+from tasktrail.adapters.server.writing.watchdog import Watchdog
+from tasktrail.adapters.server.writing.writer_thread import Clock, WriterThread, wall_clock
 from tasktrail.adapters.store.database import Store
-from tasktrail.commands.access import AppointFirstAdmin
-from tasktrail.commands.committing import Deposed
+from tasktrail.commands.access.roles import AppointFirstAdmin
+from tasktrail.commands.engine.committing import Deposed
+from tasktrail.commands.engine.requests import Commit, Decision, Request
+from tasktrail.commands.engine.settings import DEFAULTS, Settings
 from tasktrail.commands.jobs.expiry import LostLease, TimeOut
 from tasktrail.commands.registry import APPOINT_FIRST_ADMIN, EXPIRE_LEASE, TIME_OUT
-from tasktrail.commands.requests import Commit, Decision, Request
-from tasktrail.commands.settings import DEFAULTS, Settings
 from tasktrail.commands.trees.registry import LOSE_CLIENT
 from tasktrail.commands.trees.tools import LostClient
 from tasktrail.domain import limits
-from tasktrail.domain.access import Access, Caller
-from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.events import ENGINE, Event
-from tasktrail.domain.messages import Leased, parse
-from tasktrail.domain.own_projection import OwnProjection
-from tasktrail.projections.own import kinds_of
-from tasktrail.projections.projection import Projection
+from tasktrail.domain.access.access import Access
+from tasktrail.domain.access.callers import Caller
+from tasktrail.domain.log.events import ENGINE, Event
+from tasktrail.domain.projections.own import OwnProjection
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import Leased, parse
+from tasktrail.projections.engine.own import kinds_of
+from tasktrail.projections.engine.projection import Projection
 from tasktrail.projections.registry import PROJECTIONS, RESERVED_NAMES
-from tasktrail.projections.search import Embedder
+from tasktrail.projections.search.index import Embedder
 
 T = TypeVar("T")
 
@@ -73,7 +74,7 @@ class Server:
         self.access = Access()
         self.seal: Event
         """The newest. Everything that was acknowledged is before it."""
-        self.tally = Tally()
+        self.counters = Counters()
         self.is_reachable = False
         self.listening_since = time.monotonic()
         self.leases = Leases(lease_s, self._take_back)
@@ -90,16 +91,18 @@ class Server:
         self.own_lookups = self._follow(users, projects) if users else self._lookups
         self.projections = [*PROJECTIONS, *users, *([self.searcher.kind] if self.searcher else [])]
         self._checker = SchemaChecker()
-        self._errands = Errands()
-        self._gate = Gate(self._writer, self._checker, self._errands)
-        self.handle = Router(self, self._gate, self._errands, self._lookups).handle
+        self._tasks = RequestTasks()
+        self._inbox = Inbox(self._writer, self._checker, self._tasks)
+        self.handle = Router(self, self._inbox, self._tasks, self._lookups).handle
         self._readers = ThreadPoolExecutor(_READERS, "tasktrail-reader")
         self._news = asyncio.Event()
         self._is_drained = False
         self.accepting = False
 
     def _follow(self, kinds: Sequence[type[Projection]], projects: bool) -> Lookups:
-        follower = (Follower if projects else Observer)(self.store.generations, kinds)
+        follower = (ProjectorThread if projects else CheckpointWatcher)(
+            self.store.generations, kinds
+        )
         self._followers.append(follower)
         return Lookups(
             self.store,
@@ -137,20 +140,18 @@ class Server:
         self.accepting, self._is_drained = False, True
         self._lease_watch.cancel()
         self._news.set()
-        self._gate.hurry()
+        self._inbox.hurry()
         self._lookups.hurry()
         self.streams.hurry()
         self.leases.release_heartbeats()
         deadline = time.monotonic() + _DRAIN_S
         while (
-            (self._gate or self._errands)
-            and time.monotonic() < deadline
-            and not self.failure.done()
+            (self._inbox or self._tasks) and time.monotonic() < deadline and not self.failure.done()
         ):
             await asyncio.sleep(0.005)
-        self._errands.cancel()
+        self._tasks.cancel()
         await asyncio.to_thread(self._stop_threads)
-        self._gate.abandon(STOPPED)
+        self._inbox.abandon(STOPPED)
 
     def _stop_threads(self) -> None:
         self._writer.stop(_DRAIN_S)
@@ -208,26 +209,26 @@ class Server:
     async def decide(self, decision: Decision, message: BaseModel) -> Any:
         """Send the writer a request of the server's own."""
         replied: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
-        self._gate.push(Request(decision, ENGINE, message), replied.set_result)
+        self._inbox.push(Request(decision, ENGINE, message), replied.set_result)
         reply = orjson.loads(await asyncio.shield(replied))
         if "error" in reply:
             raise TasktrailError.from_wire(reply["error"])
         return reply["result"]
 
     def _take_back(self, loss: Loss) -> None:
-        self._gate.push(Request(_TAKING_BACK[type(loss)], ENGINE, loss), lambda _: None)
+        self._inbox.push(Request(_TAKING_BACK[type(loss)], ENGINE, loss), lambda _: None)
 
     def _committed(self, commit: Commit, access: Access | None) -> None:
         self.access = access or self.access
         if commit.events:
             self.seal = commit.events[-1]
-            self.tally.events.update([event.body.event_name for event in commit.events])
+            self.counters.events.update([event.body.event_name for event in commit.events])
             self.leases.observe(commit.events)
             for follower in self._followers:
                 follower.hint(self.position)
             self._lookups.observe(commit.events)
             self._news.set()
-        self._gate.deliver(commit.outcomes)
+        self._inbox.deliver(commit.outcomes)
 
     def fail(self, error: BaseException) -> None:
         if self.failure.done():
@@ -237,7 +238,7 @@ class Server:
         failure = TasktrailError("unavailable", f"the writer has stopped: {error}", reason=reason)
         self.failure.set_result(failure)
         self._news.set()
-        self._gate.abandon(failure)
+        self._inbox.abandon(failure)
 
     def reader(self, principal: str, query: BaseModel) -> Caller:
         """Whose rights a query is answered with: under a lease, those of the job's code."""

@@ -7,8 +7,9 @@ from sqlalchemy import Connection, func, select
 
 from tasktrail.adapters.store.tables import BLOBS, UPLOADS
 from tasktrail.adapters.store.transactions import EngineTransactions
-from tasktrail.domain import limits, times
-from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain import limits
+from tasktrail.domain.wire import times
+from tasktrail.domain.wire.errors import TasktrailError
 
 
 def parts_of(data: bytes) -> Iterator[tuple[int, bytes]]:

@@ -13,19 +13,20 @@ from sqlalchemy import Connection, inspect, select
 from sqlalchemy.exc import DatabaseError
 from sqlalchemy.schema import CreateSchema
 
-from tasktrail.adapters.store import format_1, postgres, sqlite
+from tasktrail.adapters.store import format_1, sqlite
 from tasktrail.adapters.store.blobs import Blobs
 from tasktrail.adapters.store.failures import cause_of
 from tasktrail.adapters.store.log import EventLog
+from tasktrail.adapters.store.postgres import recorder as postgres
+from tasktrail.adapters.store.postgres.sessions import Sessions
 from tasktrail.adapters.store.recorder import LogRecorder
-from tasktrail.adapters.store.sessions import Sessions
 from tasktrail.adapters.store.snapshots import StoredSnapshots
 from tasktrail.adapters.store.tables import META, METADATA
 from tasktrail.adapters.store.transactions import EngineTransactions
-from tasktrail.domain.chain import FORMAT_VERSION
-from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.messages import Identity, parse
-from tasktrail.projections.generations import Generations
+from tasktrail.domain.log.chain import FORMAT_VERSION
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import Identity, parse
+from tasktrail.projections.engine.generations import Generations
 from tasktrail.projections.registry import PROJECTIONS
 
 _LOCK_PATIENCE_S = 2

@@ -6,7 +6,7 @@ import psycopg
 import sqlalchemy.exc
 from eventsourcing import persistence
 
-from tasktrail.domain.errors import TasktrailError, shorten
+from tasktrail.domain.wire.errors import TasktrailError, shorten
 
 _PASSING = (
     persistence.OperationalError,

@@ -7,9 +7,9 @@ from sqlalchemy import Connection, func, select
 
 from tasktrail.adapters.store.log import EventLog
 from tasktrail.adapters.store.tables import EVENTS, META
-from tasktrail.domain import chain, restrictions
-from tasktrail.domain.events import Event
-from tasktrail.domain.restrictions import Restriction
+from tasktrail.domain.log import chain, restrictions
+from tasktrail.domain.log.events import Event
+from tasktrail.domain.log.restrictions import Restriction
 from tasktrail.domain.trees.events import NodeAppended
 from tasktrail.domain.trees.format_1 import derive_restrictions
 

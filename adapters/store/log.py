@@ -11,12 +11,16 @@ from tasktrail.adapters.store.blobs import Blobs
 from tasktrail.adapters.store.failures import database_failures
 from tasktrail.adapters.store.recent import RecentEvents
 from tasktrail.adapters.store.recorder import LogRecorder
-from tasktrail.domain import catalog, chain, limits  # noqa: F401 - catalog makes events known
-from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.events import Event
-from tasktrail.domain.log import Ref, Row
-from tasktrail.domain.paging import chunk_sizes
-from tasktrail.domain.restrictions import Restriction
+from tasktrail.domain import (
+    catalog,  # noqa: F401 - catalog makes events known
+    limits,
+)
+from tasktrail.domain.log import chain
+from tasktrail.domain.log.events import Event
+from tasktrail.domain.log.reader import Ref, Row
+from tasktrail.domain.log.restrictions import Restriction
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.paging import chunk_sizes
 
 _PAGE_ROWS = 500
 

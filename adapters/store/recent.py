@@ -4,8 +4,8 @@ from collections import deque
 from collections.abc import Sequence
 
 from tasktrail.domain import limits
-from tasktrail.domain.events import Event
-from tasktrail.domain.log import Ref
+from tasktrail.domain.log.events import Event
+from tasktrail.domain.log.reader import Ref
 
 
 class RecentEvents:

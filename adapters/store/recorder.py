@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 import orjson
 from eventsourcing.persistence import ApplicationRecorder, Notification
 
-from tasktrail.domain.log import Ref, Row
+from tasktrail.domain.log.reader import Ref, Row
 
 Tenure = Literal["held", "doubtful", "lost"]
 

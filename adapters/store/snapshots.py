@@ -9,9 +9,9 @@ from sqlalchemy import Connection, select
 
 from tasktrail.adapters.store.tables import CHECKPOINT, SNAPSHOTS
 from tasktrail.adapters.store.transactions import EngineTransactions
-from tasktrail.commands.ports import Checkpoint, Snapshot
-from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.paging import chunks
+from tasktrail.commands.engine.storage import Checkpoint, Snapshot
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.paging import chunks
 
 logger = logging.getLogger(__name__)
 _STREAMS_AT_ONCE = 500

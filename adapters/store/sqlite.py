@@ -18,9 +18,9 @@ from sqlalchemy import URL, Connection, Engine, ExceptionContext, create_engine,
 from tasktrail.adapters.store.failures import database_failures
 from tasktrail.adapters.store.recorder import LogRecorder
 from tasktrail.adapters.store.transactions import EngineTransactions
-from tasktrail.commands.ports import Collision
-from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.log import Row
+from tasktrail.commands.engine.storage import Collision
+from tasktrail.domain.log.reader import Row
+from tasktrail.domain.wire.errors import TasktrailError
 
 _BUSY_TIMEOUT_S = 30
 _COLUMNS = "notification_id, originator_id, originator_version, topic, CAST(state AS BLOB)"

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Boolean, Column, Index, LargeBinary, MetaData, Table, Text
 
-from tasktrail.projections.projection import Int64, Key
+from tasktrail.projections.engine.projection import Int64, Key
 
 METADATA = MetaData()
 

@@ -6,18 +6,18 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar, overload
 
-from tasktrail.adapters.sdk.connection import Fields, validated
-from tasktrail.adapters.sdk.model import Model
+from tasktrail.adapters.client.connection import Fields, validated
+from tasktrail.adapters.worker.model import Model
 from tasktrail.adapters.worker.signatures import Signature
-from tasktrail.adapters.worker.tools import FunctionTool
+from tasktrail.adapters.worker.tools.tools import FunctionTool
 from tasktrail.commands.jobs.workers import HandlerSettings, Register
 from tasktrail.commands.trees.tools import RegisterTool
 from tasktrail.domain import limits
-from tasktrail.domain.annotations import Codec, UndefinedName
-from tasktrail.domain.errors import shorten
 from tasktrail.domain.jobs.retry import Retry
 from tasktrail.domain.trees.drafts import Audience, render_options
 from tasktrail.domain.trees.tools import SANDBOX
+from tasktrail.domain.wire.annotations import Codec, UndefinedName
+from tasktrail.domain.wire.errors import shorten
 
 F = TypeVar("F", bound=Callable[..., Any])
 

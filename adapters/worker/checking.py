@@ -5,18 +5,18 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from tasktrail.adapters.sdk.connection import Connection, Fields
-from tasktrail.adapters.sdk.fetching import all_items
+from tasktrail.adapters.client.connection import Connection, Fields
+from tasktrail.adapters.client.fetching import all_items
 from tasktrail.adapters.worker.app import App
 from tasktrail.adapters.worker.invocation import Invocation, Report
-from tasktrail.adapters.worker.journal import PAUSE_KEY, CallId, Journal
-from tasktrail.adapters.worker.lease import Lease
-from tasktrail.adapters.worker.loop_hooks import LoopHooks, watching
 from tasktrail.adapters.worker.offers import Offer, own_offers
+from tasktrail.adapters.worker.replay.journal import PAUSE_KEY, CallId, Journal
+from tasktrail.adapters.worker.replay.lease import Lease
+from tasktrail.adapters.worker.replay.loop_hooks import LoopHooks, watching
 from tasktrail.adapters.worker.threads import Threads
 from tasktrail.domain import limits
-from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.jobs.job import LIVE
+from tasktrail.domain.jobs.events import LIVE
+from tasktrail.domain.wire.errors import TasktrailError
 
 Verdict = Literal["fits", "conflict", "other_path", "unchecked"]
 

@@ -6,9 +6,9 @@ import threading
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, suppress
 
-from tasktrail.adapters.sdk.connection import Connection, Fields
+from tasktrail.adapters.client.connection import Connection, Fields
 from tasktrail.domain import limits
-from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.wire.errors import TasktrailError
 
 logger = logging.getLogger(__name__)
 

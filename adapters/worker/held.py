@@ -2,9 +2,9 @@
 
 import asyncio
 
-from tasktrail.adapters.sdk.connection import Fields
+from tasktrail.adapters.client.connection import Fields
 from tasktrail.adapters.worker.invocation import Invocation
-from tasktrail.adapters.worker.journal import Journal
+from tasktrail.adapters.worker.replay.journal import Journal
 from tasktrail.domain import limits
 from tasktrail.domain.caches import SizedCache
 

@@ -7,15 +7,15 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from contextlib import suppress
 
-from tasktrail.adapters.sdk import tracing
-from tasktrail.adapters.sdk.connection import Fields
-from tasktrail.adapters.worker.calls import Call
-from tasktrail.adapters.worker.failures import as_failure, call_site
-from tasktrail.adapters.worker.lease import Lease
-from tasktrail.adapters.worker.loop_hooks import WATCHER, LoopHooks
+from tasktrail.adapters.client import tracing
+from tasktrail.adapters.client.connection import Fields
+from tasktrail.adapters.worker.context.failures import as_failure, call_site
 from tasktrail.adapters.worker.offers import Offer
-from tasktrail.adapters.worker.replay import Replay
-from tasktrail.domain.errors import TasktrailError, shorten
+from tasktrail.adapters.worker.replay.calls import Call
+from tasktrail.adapters.worker.replay.lease import Lease
+from tasktrail.adapters.worker.replay.loop_hooks import WATCHER, LoopHooks
+from tasktrail.adapters.worker.replay.replay import Replay
+from tasktrail.domain.wire.errors import TasktrailError, shorten
 
 logger = logging.getLogger(__name__)
 

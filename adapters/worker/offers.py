@@ -8,19 +8,19 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
-from tasktrail.adapters.sdk.connection import Fields, validated
-from tasktrail.adapters.sdk.model import Model, from_environment
-from tasktrail.adapters.worker import tool_jobs
+from tasktrail.adapters.client.connection import Fields, validated
 from tasktrail.adapters.worker.app import App, JobHandler, McpServer
-from tasktrail.adapters.worker.context import Context, by_alias
-from tasktrail.adapters.worker.lease import Lease
-from tasktrail.adapters.worker.replay import Replay
+from tasktrail.adapters.worker.context.context import Context, by_alias
+from tasktrail.adapters.worker.model import Model, from_environment
+from tasktrail.adapters.worker.replay.lease import Lease
+from tasktrail.adapters.worker.replay.replay import Replay
 from tasktrail.adapters.worker.threads import invoke
-from tasktrail.adapters.worker.tools import Tool, from_function
+from tasktrail.adapters.worker.tools import tool_jobs
+from tasktrail.adapters.worker.tools.tools import Tool, from_function
 from tasktrail.commands.trees.tools import RegisterTool
-from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.trees.tools import SANDBOX, handler_of
-from tasktrail.domain.values import checked
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.values import checked
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ async def offers_of(app: App, client_id: str | None = None) -> AsyncIterator[lis
             offers += map(_job, handlers.values())
         # Last, so that no stored tool runs in the place of one that is about to be registered.
         if client_id is None and app._sandbox and find_spec("pydantic_monty"):
-            from tasktrail.adapters.sandbox.runner import Sandbox
+            from tasktrail.adapters.worker.sandbox.runner import Sandbox
 
             sandbox = Sandbox()
             stack.push_async_callback(sandbox.close)
@@ -82,7 +82,7 @@ async def _agent(stack: AsyncExitStack, model: Model) -> tuple[list[Tool], dict[
 async def _mcp_tools(stack: AsyncExitStack, server: McpServer) -> list[Tool]:
     if not find_spec("mcp"):
         raise TasktrailError("invalid", "an MCP server's tools need the extra: tasktrail[mcp]")
-    from tasktrail.adapters.mcp.tools import offered_tools
+    from tasktrail.adapters.worker.mcp.tools import offered_tools
 
     tools = await stack.enter_async_context(offered_tools(server.address, **server.connecting))
     return [Tool(tool.options | server.options, tool.run) for tool in tools]

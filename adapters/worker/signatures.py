@@ -6,7 +6,7 @@ from functools import partial
 from types import FrameType, SimpleNamespace
 from typing import Any, get_args, get_origin, get_type_hints
 
-from tasktrail.domain.annotations import UndefinedName
+from tasktrail.domain.wire.annotations import UndefinedName
 
 
 class Signature:

@@ -11,20 +11,20 @@ from contextlib import AsyncExitStack, suppress
 from functools import partial
 from typing import Any, Self
 
-from tasktrail.adapters.sdk.connection import Connection, Fields, validated
-from tasktrail.adapters.worker import awaiting
+from tasktrail.adapters.client.connection import Connection, Fields, validated
 from tasktrail.adapters.worker.app import App
 from tasktrail.adapters.worker.heartbeats import Connect, Heartbeats
 from tasktrail.adapters.worker.held import Held
 from tasktrail.adapters.worker.invocation import Invocation
-from tasktrail.adapters.worker.lease import Lease
-from tasktrail.adapters.worker.loop_hooks import unwatched, watching
 from tasktrail.adapters.worker.offers import Offer, offers_of
+from tasktrail.adapters.worker.replay import awaiting
+from tasktrail.adapters.worker.replay.lease import Lease
+from tasktrail.adapters.worker.replay.loop_hooks import unwatched, watching
 from tasktrail.adapters.worker.threads import Threads
 from tasktrail.commands.jobs.workers import Claim
 from tasktrail.domain import limits
-from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.trees.tools import handler_of
+from tasktrail.domain.wire.errors import TasktrailError
 
 logger = logging.getLogger(__name__)
 

@@ -6,18 +6,17 @@ from dataclasses import dataclass
 from itertools import count, filterfalse
 from typing import Any
 
-from tasktrail.commands import scopes
-from tasktrail.commands.jobs import keeping
+from tasktrail.commands.engine.unit import Unit
+from tasktrail.commands.jobs import kept_outcomes, scopes
 from tasktrail.commands.jobs.lifecycle import settle_join
-from tasktrail.commands.unit import Unit
-from tasktrail.domain.events import Body, Event
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.job import Job, Mark, derived_id, first_status, mark_key, successor_id
-from tasktrail.domain.values import canonical
+from tasktrail.domain.log.events import Body, Event
+from tasktrail.domain.wire.values import canonical
 
 
 @dataclass(slots=True)
-class Newcomer:
+class NewJob:
     """A job that is decided on, and not yet recorded."""
 
     job_id: str
@@ -29,7 +28,7 @@ class Newcomer:
     """True for a child that a retry takes over as it is."""
 
 
-def start(unit: Unit, new: Newcomer, cause: Event | None = None) -> Job:
+def start(unit: Unit, new: NewJob, cause: Event | None = None) -> Job:
     event = scopes.record_spawn(unit, new.job_id, new.spawned, new.owner, new.tags, cause)
     job = unit.known_job(new.job_id)
     for kept in new.kept:
@@ -51,9 +50,9 @@ def prefetch(unit: Unit, parent: Job, keys: Iterable[str]) -> None:
         unit.world.state.prefetch((job.stream, 1) for job in map(unit.job, first_ids) if job)
 
 
-def plan(unit: Unit, parent: Job, spawned: e.Spawned, owner: str, tags: dict[str, str]) -> Newcomer:
+def plan(unit: Unit, parent: Job, spawned: e.Spawned, owner: str, tags: dict[str, str]) -> NewJob:
     assert spawned.key
-    child = Newcomer(_first_id(parent, spawned.key), spawned, owner, tags)
+    child = NewJob(_first_id(parent, spawned.key), spawned, owner, tags)
     if not (tries := _tries(unit, parent, spawned.key)):
         return child
     child.job_id, work = successor_id(tries[-1].id), _work(unit, spawned)
@@ -66,7 +65,7 @@ def plan(unit: Unit, parent: Job, spawned: e.Spawned, owner: str, tags: dict[str
         child.job_id, child.exists = earlier.id, True
     else:
         spawned.retry_of, spawned.first_id = earlier.id, earlier.identity
-        child.kept = keeping.kept_of(unit, earlier)
+        child.kept = kept_outcomes.kept_of(unit, earlier)
         if child.kept:
             # What is kept may rest on the results that the child began with.
             spawned.join = _spawn(unit, earlier).join
@@ -120,7 +119,7 @@ def _work(unit: Unit, spawned: e.Spawned) -> Any:
     return spawned.handler, spawned.objective, frozenset(needs.items()), canonical(input)
 
 
-def record(unit: Unit, parent: Job, child: Newcomer, fingerprint: str) -> Job:
+def record(unit: Unit, parent: Job, child: NewJob, fingerprint: str) -> Job:
     key, batch_id = child.spawned.key or "", child.spawned.batch_id
     note = e.ChildSpawned(
         key=key, child_id=child.job_id, fingerprint=fingerprint, batch_id=batch_id

@@ -2,6 +2,9 @@
 
 from functools import partial
 
+from tasktrail.commands.engine.index.ready import Limit
+from tasktrail.commands.engine.requests import Hold, Reply
+from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs.guards import (
     JobCommand,
     LeaseCommand,
@@ -12,15 +15,12 @@ from tasktrail.commands.jobs.guards import (
     still_live,
 )
 from tasktrail.commands.jobs.signals import waits_asking
-from tasktrail.commands.ready import Limit
-from tasktrail.commands.requests import Hold, Reply
-from tasktrail.commands.unit import Unit
 from tasktrail.domain import limits
-from tasktrail.domain.events import Event
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import views
 from tasktrail.domain.jobs.job import Job, mark_key
-from tasktrail.domain.messages import Name, Query, Result, WaitTimeout
+from tasktrail.domain.log.events import Event
+from tasktrail.domain.wire.messages import Name, Query, Result, WaitTimeout
 
 
 class Cancel(JobCommand):

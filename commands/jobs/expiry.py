@@ -2,9 +2,9 @@
 
 from pydantic import BaseModel
 
+from tasktrail.commands.engine.requests import Reply
+from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs import lifecycle
-from tasktrail.commands.requests import Reply
-from tasktrail.commands.unit import Unit
 from tasktrail.domain import limits
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.job import Job, Lease

@@ -6,14 +6,14 @@ from typing import Any
 
 from pydantic import Field
 
-from tasktrail.commands.unit import Unit
-from tasktrail.domain.access import Caller
-from tasktrail.domain.errors import TasktrailError
+from tasktrail.commands.engine.unit import Unit
+from tasktrail.domain.access.callers import Caller
 from tasktrail.domain.jobs import journal
 from tasktrail.domain.jobs.handlers import client_of
 from tasktrail.domain.jobs.job import Job, Mark, mark_key, stream
 from tasktrail.domain.jobs.views import View, no_such_job
-from tasktrail.domain.messages import Command, Count, LeaseQuery, Name, Result
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import Command, Count, LeaseQuery, Name
 
 
 class JobCommand(Command):
@@ -24,10 +24,6 @@ class LeaseCommand(JobCommand):
     token: Count
     # It asks for more in the reply, and changes nothing, so no dump or fingerprint has it.
     with_journal: bool = Field(default=False, exclude=True)
-
-
-class Done(Result):
-    """An empty result."""
 
 
 def reads_job(log_id: str, principal: str, message: Any) -> Iterable[str]:

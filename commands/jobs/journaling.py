@@ -6,10 +6,10 @@ from typing import Any
 
 from pydantic import BaseModel, create_model
 
-from tasktrail.commands.requests import Decision, Hold, Poll, Reply
-from tasktrail.commands.unit import Unit
+from tasktrail.commands.engine.requests import Decision, Hold, Poll, Reply
+from tasktrail.commands.engine.unit import Unit
 from tasktrail.domain.jobs.job import Job, stream
-from tasktrail.domain.messages import Result
+from tasktrail.domain.wire.messages import Result
 
 
 class Journaled(Result):

@@ -1,11 +1,11 @@
 """The moves between statuses that several commands, timers and reactions share."""
 
-from tasktrail.commands.unit import Unit
-from tasktrail.domain.events import Event
+from tasktrail.commands.engine.unit import Unit
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import joins
 from tasktrail.domain.jobs.job import Job, Wait
 from tasktrail.domain.jobs.retry import Failure, backoff
+from tasktrail.domain.log.events import Event
 
 
 def lease_age(unit: Unit, job: Job) -> int:

@@ -4,19 +4,19 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
+from tasktrail.commands.engine.requests import Reply
+from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs import signals
 from tasktrail.commands.jobs.guards import LeaseCommand, leased_job, marked_entry
 from tasktrail.commands.jobs.lifecycle import resolve
 from tasktrail.commands.jobs.waits import answer_from
-from tasktrail.commands.requests import Reply
-from tasktrail.commands.unit import Unit
 from tasktrail.domain import limits
-from tasktrail.domain.errors import Code
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.job import Job, mark_key, note_key
 from tasktrail.domain.jobs.journal import NOTES
-from tasktrail.domain.messages import Count, Message, Name, Nested, Text
-from tasktrail.domain.values import BadValue
+from tasktrail.domain.wire.errors import Code
+from tasktrail.domain.wire.messages import Count, Message, Name, Nested, Text
+from tasktrail.domain.wire.values import BadValue
 
 
 class RefusalFields(Message):

@@ -1,10 +1,10 @@
 """What follows when a job ends. Each looks at state, so it is safe to run late or twice."""
 
+from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs.lifecycle import settle_join
-from tasktrail.commands.unit import Unit
-from tasktrail.domain.events import Event
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.joins import is_decisive
+from tasktrail.domain.log.events import Event
 
 
 def wake_waiters(unit: Unit, ended: Event) -> None:

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable
 
-from tasktrail.commands import quotas
-from tasktrail.commands.jobs import children, keeping, spawning
+from tasktrail.commands.access import quotas
+from tasktrail.commands.engine.requests import Reply
+from tasktrail.commands.engine.unit import Unit
+from tasktrail.commands.jobs import children, kept_outcomes, spawning
 from tasktrail.commands.jobs.guards import JobCommand, changeable_job
-from tasktrail.commands.requests import Reply
-from tasktrail.commands.unit import Unit
-from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.handlers import OFFLINE, RESERVED
 from tasktrail.domain.jobs.job import Job, stream, successor_id
-from tasktrail.domain.messages import Name
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import Name
 
 _NOT_INHERITED = dict.fromkeys(("fingerprint", "lane", "batch_id", "max_concurrency", "held"))
 
@@ -61,7 +61,7 @@ def _start(unit: Unit, failed: Job, from_step: str | None) -> Job:
     if failed.owner in unit.caller.parties:
         spawned.spawned_by = unit.caller.name
     spawning.require_caller(unit, unit.world.access.acting_for(spawned.spawned_by), failed.handler)
-    kept = keeping.kept_of(unit, failed, from_step)
+    kept = kept_outcomes.kept_of(unit, failed, from_step)
     if spawned.join:
         # What is kept may rest on the results that the job began with.
         join = spawned.join if kept else _followed(unit, spawned.join)
@@ -72,7 +72,7 @@ def _start(unit: Unit, failed: Job, from_step: str | None) -> Job:
     else:
         spawned.key = None
     quotas.require_jobs(unit, failed.owner)
-    new = children.Newcomer(successor_id(failed.id), spawned, failed.owner, failed.tags, kept)
+    new = children.NewJob(successor_id(failed.id), spawned, failed.owner, failed.tags, kept)
     return children.start(unit, new, unit.recall(failed, failed.version))
 
 

@@ -4,17 +4,17 @@ from typing import Annotated
 
 from pydantic import Field, Strict
 
-from tasktrail.commands import outbound
-from tasktrail.commands.jobs import lifecycle
+from tasktrail.commands.engine.checks import value_check
+from tasktrail.commands.engine.requests import Reply
+from tasktrail.commands.engine.unit import Unit
+from tasktrail.commands.jobs import lifecycle, outbound
 from tasktrail.commands.jobs.guards import LeaseCommand, ended_by, leased_job, marked_entry
-from tasktrail.commands.requests import Reply
-from tasktrail.commands.unit import Unit, value_check
-from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.handlers import RESERVED
 from tasktrail.domain.jobs.job import Job, Mark, mark_key, note_key
 from tasktrail.domain.jobs.retry import Failure, FailureField, RetryField, backoff
-from tasktrail.domain.messages import Count, Line, Name, Result, Value
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import Count, Line, Name, Result, Value
 
 
 class StepReport(LeaseCommand):

@@ -4,18 +4,19 @@ from typing import Any
 
 from pydantic import model_validator
 
+from tasktrail.commands.engine.checks import Check, schema_json, value_check
+from tasktrail.commands.engine.requests import Reply
+from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs.guards import JobCommand, changeable_job, leased_job, still_live
 from tasktrail.commands.jobs.lifecycle import resolve
-from tasktrail.commands.requests import Reply
-from tasktrail.commands.unit import Check, Unit, schema_json, value_check
 from tasktrail.domain import limits
-from tasktrail.domain.access import Caller
-from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.access.callers import Caller
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.job import Job, Wait, mark_key
-from tasktrail.domain.messages import Count, LeaseQuery, Name, Result, Value
-from tasktrail.domain.paging import chunks
-from tasktrail.domain.values import BadValue
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import Count, LeaseQuery, Name, Result, Value
+from tasktrail.domain.wire.paging import chunks
+from tasktrail.domain.wire.values import BadValue
 
 _SIGNALS_AT_ONCE = 1024
 

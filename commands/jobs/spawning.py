@@ -6,19 +6,20 @@ from typing import Annotated
 
 from pydantic import Field
 
-from tasktrail.commands import quotas
+from tasktrail.commands.access import quotas
+from tasktrail.commands.engine.checks import Check, schema_check, value_check
+from tasktrail.commands.engine.requests import Reply
+from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs import children
 from tasktrail.commands.jobs.guards import LeaseCommand, earlier_mark, leased_job, readable_job
-from tasktrail.commands.requests import Reply
-from tasktrail.commands.unit import Check, Unit, schema_check, value_check
 from tasktrail.domain import limits
-from tasktrail.domain.access import Caller
-from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.access.callers import Caller
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.handlers import Handler, SpawnableName
 from tasktrail.domain.jobs.job import Job, derived_id, keyed_id, mark_key, stream
 from tasktrail.domain.jobs.retry import RetryField
-from tasktrail.domain.messages import (
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import (
     Command,
     Concurrency,
     Destination,
@@ -34,7 +35,7 @@ from tasktrail.domain.messages import (
     Value,
     small_tags,
 )
-from tasktrail.domain.values import BadValue
+from tasktrail.domain.wire.values import BadValue
 
 NOT_IDENTITY = frozenset({"job_id", "token", "key"})
 """The fields of a keyed call that say where it is made, not what it asks for."""
@@ -118,7 +119,7 @@ def spawn(unit: Unit, command: Spawn) -> Reply:
     unit.require(_vet(unit, plan))
     quotas.require_jobs(unit, plan.owner)
     spawned = _spawned(unit, plan, command.key, fingerprint)
-    job = children.start(unit, children.Newcomer(job_id, spawned, plan.owner, plan.tags))
+    job = children.start(unit, children.NewJob(job_id, spawned, plan.owner, plan.tags))
     return result_of(unit, job, command.key)
 
 

@@ -4,17 +4,17 @@ from collections.abc import Iterable
 
 from pydantic import Field, model_validator
 
+from tasktrail.commands.engine.requests import Reply
+from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs.guards import changeable_job, still_live
 from tasktrail.commands.jobs.spawning import may_call
-from tasktrail.commands.requests import Reply
-from tasktrail.commands.unit import Unit
 from tasktrail.domain import limits
-from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import handlers
 from tasktrail.domain.jobs.job import Job, stream
-from tasktrail.domain.messages import Command, Name, Result
-from tasktrail.domain.values import BadValue
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import Command, Name, Result
+from tasktrail.domain.wire.values import BadValue
 
 
 class RollBack(Command):

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 
-from tasktrail.commands import scopes
-from tasktrail.commands.jobs import signals
+from tasktrail.commands.engine.checks import schema_check
+from tasktrail.commands.engine.requests import Reply
+from tasktrail.commands.engine.unit import Unit
+from tasktrail.commands.jobs import scopes, signals
 from tasktrail.commands.jobs.guards import (
     LeaseCommand,
     earlier_mark,
@@ -13,15 +15,13 @@ from tasktrail.commands.jobs.guards import (
 )
 from tasktrail.commands.jobs.lifecycle import begin_wait, resolve, settle_join, suspend
 from tasktrail.commands.jobs.spawning import NOT_IDENTITY, JoinFields, vet_join
-from tasktrail.commands.requests import Reply
-from tasktrail.commands.unit import Unit, schema_check
-from tasktrail.domain import times
-from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import journal
 from tasktrail.domain.jobs.job import Job, Mark, mark_key, note_key
 from tasktrail.domain.jobs.joins import judge
-from tasktrail.domain.messages import Count, Delay, Name, Parties, Result, Schema, Text
+from tasktrail.domain.wire import times
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import Count, Delay, Name, Parties, Result, Schema, Text
 
 
 class KeyedCall(LeaseCommand):

@@ -4,19 +4,21 @@ from typing import Annotated
 
 from pydantic import Field
 
-from tasktrail.commands.index import WorkerKey
+from tasktrail.commands.engine.checks import schema_check
+from tasktrail.commands.engine.index.index import WorkerKey
+from tasktrail.commands.engine.requests import Poll, Reply
+from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs import lifecycle
 from tasktrail.commands.jobs.guards import require_worker
 from tasktrail.commands.jobs.spawning import may_call
-from tasktrail.commands.requests import Poll, Reply
-from tasktrail.commands.unit import Unit, schema_check
-from tasktrail.domain import limits, times
-from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain import limits
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import handlers, views
 from tasktrail.domain.jobs.job import Job
 from tasktrail.domain.jobs.retry import Failure, RetryField
-from tasktrail.domain.messages import (
+from tasktrail.domain.wire import times
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import (
     Command,
     Concurrency,
     Name,
@@ -27,7 +29,7 @@ from tasktrail.domain.messages import (
     Timeout,
     WaitTimeout,
 )
-from tasktrail.domain.values import canonical
+from tasktrail.domain.wire.values import canonical
 
 Offered = Annotated[dict[Name, Name], Field(max_length=limits.WORKER_HANDLERS)]
 

@@ -4,13 +4,13 @@ from typing import Annotated
 
 from pydantic import Field
 
-from tasktrail.commands.requests import Reply
-from tasktrail.commands.unit import Unit
+from tasktrail.commands.engine.requests import Reply
+from tasktrail.commands.engine.unit import Unit
 from tasktrail.domain import limits
-from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.messages import Command, Destination, Name, OneOrMany, Result, Text
 from tasktrail.domain.tasks import contacts
 from tasktrail.domain.tasks.definition import ContactId
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import Command, Destination, Name, OneOrMany, Result, Text
 
 
 class SaveContact(Command):

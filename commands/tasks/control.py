@@ -2,8 +2,9 @@
 
 from typing import Annotated, ClassVar, Literal
 
-from tasktrail.commands.requests import Reply
-from tasktrail.commands.tasks import arming, ending, revising
+from tasktrail.commands.engine.requests import Reply
+from tasktrail.commands.engine.unit import Unit
+from tasktrail.commands.tasks import instances, revisions, run_end
 from tasktrail.commands.tasks.guards import (
     TaskCommand,
     changeable_task,
@@ -11,13 +12,12 @@ from tasktrail.commands.tasks.guards import (
     readable_run,
     record,
 )
-from tasktrail.commands.unit import Unit
-from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.messages import AnyCase, Count, Name, Result, Text, Value
 from tasktrail.domain.tasks import events as e
 from tasktrail.domain.tasks import moments, series
 from tasktrail.domain.tasks.definition import Description, Priority
 from tasktrail.domain.tasks.task import Instance, Task, revision_after
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import AnyCase, Count, Name, Result, Text, Value
 
 
 class PauseTask(TaskCommand):
@@ -70,9 +70,9 @@ def cancel(unit: Unit, command: CancelTask) -> Reply:
     stopped = list(task.active.values()) if command.stop_active else []
     if task.armed or (stopped and not task.cancelled):
         unit.cause = record(unit, task, e.Cancelled()).position
-        arming.disarm(unit, task, f"cancelled by {unit.caller.name}")
+        instances.disarm(unit, task, f"cancelled by {unit.caller.name}")
     for run_key in stopped:
-        ending.stop(unit, readable_run(unit, run_key), None)
+        run_end.stop(unit, readable_run(unit, run_key), None)
     return {"status": task.status, "stopped_count": len(stopped)}
 
 
@@ -81,7 +81,7 @@ def delete(unit: Unit, command: DeleteTask) -> Reply:
     if task.active:
         message = f"task {task.id} has an active run; wait for its end, or stop it first"
         raise TasktrailError("conflict", message, "task_id", "active")
-    arming.disarm(unit, task, f"deleted by {unit.caller.name}")
+    instances.disarm(unit, task, f"deleted by {unit.caller.name}")
     record(unit, task, e.Deleted())
     return {}
 
@@ -100,13 +100,13 @@ def update_instance(unit: Unit, command: UpdateInstance) -> Reply:
     due, slot = armed.due, armed.slot
     if "start_at" in changes:
         due, slot = _moved(unit, task, armed, changes.pop("start_at"))
-    before = arming.overrides_of(unit, task)
+    before = instances.overrides_of(unit, task)
     overrides = {name: value for name, value in (before | changes).items() if value is not None}
     # The run has the author's rights, so whoever shapes it must have them too.
-    as_run = revising.vet(unit, task.id, task.owner, task, revising.merged(unit, task, overrides))
+    as_run = revisions.vet(unit, task.id, task.owner, task, revisions.merged(unit, task, overrides))
     unit.require(as_run.checks)
     if (due, overrides) != (armed.due, before):
-        arming.rearm(unit, task, due, slot, overrides, revision_after(task.revision))
+        instances.rearm(unit, task, due, slot, overrides, revision_after(task.revision))
     return {}
 
 
@@ -133,8 +133,8 @@ def _moved(
 
 
 def _pass_over(unit: Unit, task: Task, armed: Instance) -> None:
-    arming.disarm(unit, task, f"cancelled by {unit.caller.name}")
-    timing = arming.series_of(unit, task)
+    instances.disarm(unit, task, f"cancelled by {unit.caller.name}")
+    timing = instances.series_of(unit, task)
     due = timing.next_after(armed.slot or armed.due or 0, task.started) if timing else None
     if due or not timing:
-        arming.arm(unit, task, due)
+        instances.arm(unit, task, due)

@@ -6,19 +6,19 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from tasktrail.commands import quotas
+from tasktrail.commands.access import quotas
+from tasktrail.commands.engine.requests import Reply
+from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs.spawning import inherited_tags
-from tasktrail.commands.requests import Reply
-from tasktrail.commands.tasks import revising
+from tasktrail.commands.tasks import revisions as revising
 from tasktrail.commands.tasks.guards import TaskCommand, changeable_task, find_task, known_task
-from tasktrail.commands.unit import Unit
 from tasktrail.domain import limits
-from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.messages import Command, Destination, Name, Nested, Result
 from tasktrail.domain.tasks import events as e
 from tasktrail.domain.tasks.definition import Definition, Description, Details
 from tasktrail.domain.tasks.task import Task, keyed_id, stream
-from tasktrail.domain.values import fingerprint
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import Command, Destination, Name, Nested, Result
+from tasktrail.domain.wire.values import fingerprint
 
 
 class NewTask(Definition):

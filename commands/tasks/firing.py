@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Mapping
 from typing import Annotated
 
-from tasktrail.commands import quotas
+from tasktrail.commands.access import quotas
+from tasktrail.commands.engine.requests import Reply
+from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs.spawning import inherited_tags
-from tasktrail.commands.requests import Reply
-from tasktrail.commands.tasks import arming, launching
-from tasktrail.commands.tasks.attempts import agreeing_tags, attempts_of
+from tasktrail.commands.tasks import instances, run_start
+from tasktrail.commands.tasks.candidates import agreeing_tags, attempts_of
 from tasktrail.commands.tasks.guards import (
     TaskCommand,
     changeable_task,
@@ -19,16 +20,16 @@ from tasktrail.commands.tasks.guards import (
     record,
     require_change,
 )
-from tasktrail.commands.tasks.launching import Firing
-from tasktrail.commands.unit import Unit
-from tasktrail.domain import limits, times
-from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.events import Event
-from tasktrail.domain.messages import AnyCase, Name, Result, Tags, Time
+from tasktrail.commands.tasks.run_start import Firing
+from tasktrail.domain import limits
+from tasktrail.domain.log.events import Event
 from tasktrail.domain.tasks import events as e
 from tasktrail.domain.tasks import inbound, run
 from tasktrail.domain.tasks.definition import NO_JUDGE
 from tasktrail.domain.tasks.task import Task, mode_of, slot_stream, stream
+from tasktrail.domain.wire import times
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import AnyCase, Name, Result, Tags, Time
 
 REVOKED: e.SkipReason = "destination_membership_revoked"
 _STALE = {
@@ -106,9 +107,9 @@ def execute(unit: Unit, command: Execute) -> Reply:
 
 def _start_on_request(unit: Unit, task: Task, tags: Mapping[str, str]) -> str:
     assert task.armed
-    armed, timing = task.armed, arming.series_of(unit, task)
+    armed, timing = task.armed, instances.series_of(unit, task)
     goes_on = timing is None or bool(timing.patterns)
-    return launching.start(
+    return run_start.start(
         unit, task, Firing("explicit", goes_on, armed.due, armed.slot, tags=tags)
     )
 
@@ -149,7 +150,7 @@ def start_for(unit: Unit, task: Task, received: Event, tags: Mapping[str, str]) 
     # It names the run, so it has only those of the message's tags that the run will have.
     of_both = agreeing_tags(received.tags, {**tags, **task.tags})
     with unit.because(unit.emit(received.stream, used, received.owner, of_both, cause)):
-        return launching.start(
+        return run_start.start(
             unit, task, Firing("trigger", True, received=received, tags={**received.tags, **tags})
         )
 
@@ -202,7 +203,7 @@ def _staleness(unit: Unit, task: Task, revision: str, slot: int | None) -> str |
 
 
 def _fire(unit: Unit, task: Task, visibility: str, skipped: e.SkipReason | None) -> None:
-    armed, timing, now = task.armed, arming.series_of(unit, task), unit.now
+    armed, timing, now = task.armed, instances.series_of(unit, task), unit.now
     assert armed and armed.due and timing
     policy = defined(unit, task).definition["missed"]
     on_time = now - times.span(limits.MISSED_AFTER_S)
@@ -223,9 +224,9 @@ def _fire(unit: Unit, task: Task, visibility: str, skipped: e.SkipReason | None)
             through = max(passed, (on_time if skipped == "missed" else now) - 1)
             record(unit, task, e.Skipped(reason=skipped, first=armed.due, through=through))
             if following := timing.next_after(through, task.started):
-                arming.rearm(unit, task, following)
+                instances.rearm(unit, task, following)
             else:
-                arming.disarm(unit, task, f"skipped: {skipped}")
+                instances.disarm(unit, task, f"skipped: {skipped}")
             return
         following = timing.next_after(passed, task.started + 1)
         missed = timing.next_after(armed.slot, task.started + 1) if armed.slot else following
@@ -233,6 +234,6 @@ def _fire(unit: Unit, task: Task, visibility: str, skipped: e.SkipReason | None)
         if following and following <= now and not catches_up:
             following = timing.next_after(now, task.started + 1)
         firing = Firing("schedule", bool(following), following, late=late, visibility=visibility)
-        launching.start(unit, task, firing)
+        run_start.start(unit, task, firing)
         if missed != following:
             record(unit, task, e.Skipped(reason="missed", first=missed, through=max(passed, now)))

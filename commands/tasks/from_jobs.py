@@ -4,15 +4,15 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
+from tasktrail.commands.engine.requests import Reply
+from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs import waits
-from tasktrail.commands.requests import Reply
 from tasktrail.commands.tasks.registry import OPEN_TO_JOBS
-from tasktrail.commands.unit import Unit
-from tasktrail.domain import restrictions
-from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs.job import Job
-from tasktrail.domain.messages import Name, Result, parse
-from tasktrail.domain.values import plain
+from tasktrail.domain.log import restrictions
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import Name, Result, parse
+from tasktrail.domain.wire.values import plain
 
 _DECISIONS = {decision.name: decision for decision in OPEN_TO_JOBS}
 _WORDLESS = frozenset(

@@ -2,13 +2,22 @@
 
 from pydantic import Field
 
-from tasktrail.commands.requests import Reply
-from tasktrail.commands.unit import Check, Unit, schema_check
-from tasktrail.domain import schemas
-from tasktrail.domain.messages import Command, Destination, Name, Result, Schema, Text, ToolName
+from tasktrail.commands.engine.checks import Check, schema_check
+from tasktrail.commands.engine.requests import Reply
+from tasktrail.commands.engine.unit import Unit
 from tasktrail.domain.tasks import functions
 from tasktrail.domain.tasks.definition import Description
-from tasktrail.domain.values import compact_json
+from tasktrail.domain.wire import schemas
+from tasktrail.domain.wire.messages import (
+    Command,
+    Destination,
+    Name,
+    Result,
+    Schema,
+    Text,
+    ToolName,
+)
+from tasktrail.domain.wire.values import compact_json
 
 
 class StoreFunction(Command):

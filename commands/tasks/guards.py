@@ -3,15 +3,15 @@
 from collections.abc import Iterable
 from typing import Any
 
-from tasktrail.commands import scopes
-from tasktrail.commands.unit import Unit
-from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.events import Body, Event
-from tasktrail.domain.messages import Command, Name
+from tasktrail.commands.engine.unit import Unit
+from tasktrail.commands.jobs import scopes
+from tasktrail.domain.log.events import Body, Event
 from tasktrail.domain.tasks import events as e
 from tasktrail.domain.tasks import run, task, views
 from tasktrail.domain.tasks.run import Run
 from tasktrail.domain.tasks.task import Task
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import Command, Name
 
 
 class TaskCommand(Command):

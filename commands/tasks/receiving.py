@@ -8,24 +8,25 @@ from typing import Any
 import orjson
 from pydantic import model_validator
 
-from tasktrail.commands import quotas
+from tasktrail.commands.access import quotas
+from tasktrail.commands.engine.requests import Reply
+from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs.spawning import inherited_tags
-from tasktrail.commands.requests import Reply
-from tasktrail.commands.tasks import contacts, firing, launching
-from tasktrail.commands.tasks.attempts import agreeing_tags, attempts_of, record_message
+from tasktrail.commands.tasks import contacts, firing, run_start
+from tasktrail.commands.tasks.candidates import agreeing_tags, attempts_of, record_message
 from tasktrail.commands.tasks.guards import defined, is_own, is_revoked, known_task, record
-from tasktrail.commands.unit import Unit
-from tasktrail.domain import limits, times
-from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.events import Event
+from tasktrail.domain import limits
 from tasktrail.domain.jobs import events as jobs
 from tasktrail.domain.jobs.job import derived_id
-from tasktrail.domain.messages import Command, Destination, Name, Result, Tags, Value
+from tasktrail.domain.log.events import Event
 from tasktrail.domain.tasks import events as e
 from tasktrail.domain.tasks import inbound
 from tasktrail.domain.tasks.definition import NO_JUDGE, ContactId, Medium
 from tasktrail.domain.tasks.task import Task
-from tasktrail.domain.values import BadValue
+from tasktrail.domain.wire import times
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import Command, Destination, Name, Result, Tags, Value
+from tasktrail.domain.wire.values import BadValue
 
 
 class Receive(Command):
@@ -183,7 +184,7 @@ def _ask(
         origin=received.stream,
         input={"message": message | {"content": command.content}, "candidates": candidates},
     )
-    launching.spawn(unit, _judge_id(received, judge, 0), spawned, owner, tags)
+    run_start.spawn(unit, _judge_id(received, judge, 0), spawned, owner, tags)
 
 
 def _judge_id(received: Event, judge: str, number: int) -> str:
@@ -204,7 +205,7 @@ def _ask_again(unit: Unit, name: str) -> None:
         if last and last.status == "failed" and unit.now < body.expires:
             spawned = unit.recall(last, 1).body_as(jobs.Spawned).model_copy()
             with unit.because(received):
-                launching.spawn(unit, ids[len(earlier)], spawned, last.owner, last.tags)
+                run_start.spawn(unit, ids[len(earlier)], spawned, last.owner, last.tags)
 
 
 def _candidates(unit: Unit, name: str) -> Iterator[Reply]:

@@ -1,7 +1,6 @@
 """What the writer decides about tasks, by wire name."""
 
-from tasktrail.commands.jobs.guards import Done
-from tasktrail.commands.requests import Decision
+from tasktrail.commands.engine.requests import Decision
 from tasktrail.commands.tasks import (
     contacts,
     control,
@@ -10,12 +9,13 @@ from tasktrail.commands.tasks import (
     functions,
     receiving,
     reviews,
-    steering,
+    run_control,
 )
 from tasktrail.commands.tasks.defining import TaskSaved, TasksSaved
 from tasktrail.commands.tasks.guards import reads_task
-from tasktrail.commands.tasks.steering import reads_run
+from tasktrail.commands.tasks.run_control import reads_run
 from tasktrail.domain.tasks.views import RunInfo
+from tasktrail.domain.wire.messages import Done
 
 OPEN_TO_JOBS = [
     Decision("task.create", defining.Create, TaskSaved, defining.create),
@@ -28,10 +28,10 @@ OPEN_TO_JOBS = [
     Decision("task.cancel", control.CancelTask, control.TaskCancellation, control.cancel),
     Decision("task.delete", control.DeleteTask, Done, control.delete, reads_task),
     Decision("task.execute", firing.Execute, firing.RunStarted, firing.execute, reads_task),
-    Decision("run.pause", steering.PauseRun, Done, steering.set_paused, reads_run),
-    Decision("run.resume", steering.ResumeRun, Done, steering.set_paused, reads_run),
-    Decision("run.interject", steering.Interject, Done, steering.interject, reads_run),
-    Decision("run.stop", steering.StopRun, steering.RunStopped, steering.stop, reads_run),
+    Decision("run.pause", run_control.PauseRun, Done, run_control.set_paused, reads_run),
+    Decision("run.resume", run_control.ResumeRun, Done, run_control.set_paused, reads_run),
+    Decision("run.interject", run_control.Interject, Done, run_control.interject, reads_run),
+    Decision("run.stop", run_control.StopRun, run_control.RunStopped, run_control.stop, reads_run),
     Decision("inbound.receive", receiving.Receive, receiving.Candidates, receiving.receive),
     Decision("contact.save", contacts.SaveContact, contacts.ContactSaved, contacts.save),
     Decision("contact.remove", contacts.RemoveContact, Done, contacts.remove),
@@ -50,5 +50,7 @@ CLOSED_TO_JOBS = [
 ]
 
 QUERIES = [
-    Decision("run.wait", steering.WaitForRun, RunInfo, steering.wait, reads_run, may_hold=True)
+    Decision(
+        "run.wait", run_control.WaitForRun, RunInfo, run_control.wait, reads_run, may_hold=True
+    )
 ]

@@ -4,17 +4,17 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
-from tasktrail.commands.requests import Reply
-from tasktrail.commands.tasks import arming, revising
+from tasktrail.commands.engine.requests import Reply
+from tasktrail.commands.engine.unit import Unit
+from tasktrail.commands.tasks import instances, revisions
 from tasktrail.commands.tasks.guards import TaskCommand, changeable_task, defined, record
-from tasktrail.commands.unit import Unit
-from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs.handlers import SpawnableName
-from tasktrail.domain.messages import Result, inline_value
 from tasktrail.domain.tasks import certification
 from tasktrail.domain.tasks import events as e
 from tasktrail.domain.tasks.definition import Description
 from tasktrail.domain.tasks.task import Task
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import Result, inline_value
 
 _Inline = AfterValidator(inline_value)
 
@@ -82,12 +82,12 @@ def close_review(unit: Unit, command: CloseReview) -> Reply:
 
 def attach(unit: Unit, command: AttachEntrypoint) -> Reply:
     task = _in_review(unit, command.task_id)
-    definition = revising.merged(unit, task, {"entrypoint": command.entrypoint})
-    revision = revising.vet(unit, task.id, task.owner, task, definition)
+    definition = revisions.merged(unit, task, {"entrypoint": command.entrypoint})
+    revision = revisions.vet(unit, task.id, task.owner, task, definition)
     unit.require(revision.checks)
     attached = e.EntrypointAttached(**command.model_dump(exclude={"task_id", "command_id"}))
     with unit.because(record(unit, task, attached)):
-        revising.update(unit, task, revision, in_review=True)
+        revisions.update(unit, task, revision, in_review=True)
     return {}
 
 
@@ -108,7 +108,7 @@ def submit(unit: Unit, command: SubmitCertification) -> Reply:
     )
     with unit.because(record(unit, task, submitted)):
         if not reasons:
-            arming.move_offline(unit, task, "certificate", command.promotion_rationale)
+            instances.move_offline(unit, task, "certificate", command.promotion_rationale)
         if not left:
             record(unit, task, e.ReviewEnded(status="rejected" if reasons else "certified"))
     return {"certified": not reasons, "reasons": reasons, "submissions_left": left}
@@ -117,5 +117,5 @@ def submit(unit: Unit, command: SubmitCertification) -> Reply:
 def waive(unit: Unit, command: WaiveCertification) -> Reply:
     task = changeable_task(unit, command.task_id)
     unit.caller.require("admin", "task.waive_certification")
-    arming.move_offline(unit, task, "waiver", command.reason)
+    instances.move_offline(unit, task, "waiver", command.reason)
     return {}

@@ -4,17 +4,15 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator
 
-from tasktrail.commands import quotas
+from tasktrail.commands.access import quotas
+from tasktrail.commands.engine.requests import Reply
+from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs.spawning import NOT_IDENTITY
-from tasktrail.commands.requests import Reply
-from tasktrail.commands.trees.growth import Growth
+from tasktrail.commands.trees.creation import NewTree, Opening, opening
 from tasktrail.commands.trees.guards import find_node, known_node, readable_node
-from tasktrail.commands.trees.opening import NewTree, Opening, opening
-from tasktrail.commands.trees.vetting import vet, vet_references
-from tasktrail.commands.unit import Unit
+from tasktrail.commands.trees.new_nodes import Growth
+from tasktrail.commands.trees.validation import vet, vet_references
 from tasktrail.domain import limits
-from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.messages import Base64Digest, Command, Name, Result
 from tasktrail.domain.trees import events as e
 from tasktrail.domain.trees.drafts import (
     AppendedChains,
@@ -26,7 +24,9 @@ from tasktrail.domain.trees.drafts import (
     require_at_most,
 )
 from tasktrail.domain.trees.linking import Linked, Linker, link_imported
-from tasktrail.domain.values import spell_path
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import Base64Digest, Command, Name, Result
+from tasktrail.domain.wire.values import spell_path
 
 OnError = Literal["continue", "stop"]
 

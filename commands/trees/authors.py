@@ -1,11 +1,11 @@
 """The keys under which signatures on nodes are checked."""
 
-from tasktrail.commands.requests import Reply
-from tasktrail.commands.unit import Unit
+from tasktrail.commands.engine.requests import Reply
+from tasktrail.commands.engine.unit import Unit
 from tasktrail.domain import limits
-from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.messages import Base64Digest, Command
 from tasktrail.domain.trees import authors
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import Base64Digest, Command
 
 
 class RegisterKey(Command):

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from tasktrail.commands.engine.requests import Hold, Reply
+from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs.control import cancel_family
-from tasktrail.commands.requests import Hold, Reply
 from tasktrail.commands.trees import outcomes
 from tasktrail.commands.trees.guards import (
     TreeCommand,
@@ -12,16 +13,15 @@ from tasktrail.commands.trees.guards import (
     readable_tree,
     record,
 )
-from tasktrail.commands.unit import Unit
 from tasktrail.domain import limits
-from tasktrail.domain.access import Caller
-from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.access.callers import Caller
 from tasktrail.domain.jobs import events as jobs
 from tasktrail.domain.jobs.job import Job
-from tasktrail.domain.messages import Base64Digest, Name, Query, Result, WaitTimeout
 from tasktrail.domain.trees import events as e
 from tasktrail.domain.trees.node import job_id_of
 from tasktrail.domain.trees.tree import Tree
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import Base64Digest, Name, Query, Result, WaitTimeout
 
 
 class CancelTree(TreeCommand):

@@ -4,18 +4,18 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from pydantic import PrivateAttr, model_validator
 
+from tasktrail.commands.engine.requests import Reply
+from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs.guards import LeaseCommand, leased_job
-from tasktrail.commands.requests import Reply
-from tasktrail.commands.unit import Unit
-from tasktrail.domain import restrictions
-from tasktrail.domain.access import Caller
-from tasktrail.domain.events import Blob, Event
-from tasktrail.domain.messages import Command, Destination, Digest, Name
-from tasktrail.domain.restrictions import Restriction
+from tasktrail.domain.access.callers import Caller
+from tasktrail.domain.log import restrictions
+from tasktrail.domain.log.events import Blob, Event
+from tasktrail.domain.log.restrictions import Restriction
 from tasktrail.domain.trees import files, views
 from tasktrail.domain.trees.drafts import base64url
 from tasktrail.domain.trees.tree import Tree
-from tasktrail.domain.values import BadValue
+from tasktrail.domain.wire.messages import Command, Destination, Digest, Name
+from tasktrail.domain.wire.values import BadValue
 
 
 class RegisterFile(Command):

@@ -1,19 +1,19 @@
 """A job's keyed commands on trees. They act for its owner, and a repeat gives the first result."""
 
+from tasktrail.commands.engine.requests import Reply
+from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs import waits
 from tasktrail.commands.jobs.guards import leased_job
 from tasktrail.commands.jobs.lifecycle import begin_wait, resolve
 from tasktrail.commands.jobs.spawning import inherited_tags
-from tasktrail.commands.requests import Reply
-from tasktrail.commands.trees import appending, control, saying
+from tasktrail.commands.trees import appending, control, messages
+from tasktrail.commands.trees.creation import Opening, opening
 from tasktrail.commands.trees.guards import readable_tree
-from tasktrail.commands.trees.opening import Opening, opening
-from tasktrail.commands.unit import Unit
-from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.job import Job
-from tasktrail.domain.messages import Count, Name
 from tasktrail.domain.trees import node, views
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import Count, Name
 
 
 class AppendFromJob(appending.Append, waits.KeyedCall):
@@ -22,7 +22,7 @@ class AppendFromJob(appending.Append, waits.KeyedCall):
     key: Name
 
 
-class SayFromJob(saying.Say, waits.KeyedCall):
+class SayFromJob(messages.Say, waits.KeyedCall):
     """As `tree.say`. A new tree is cancelled with the job."""
 
     key: Name
@@ -56,7 +56,7 @@ def append(unit: Unit, command: AppendFromJob) -> Reply:
 
 def say(unit: Unit, command: SayFromJob) -> Reply:
     return waits.once(
-        unit, command, lambda job: saying.say_to(unit, _opening(unit, job, command), command)
+        unit, command, lambda job: messages.say_to(unit, _opening(unit, job, command), command)
     )
 
 

@@ -3,15 +3,15 @@
 from collections.abc import Iterable
 from typing import Any
 
-from tasktrail.commands.unit import Unit
-from tasktrail.domain.access import Caller
-from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.events import Body, Event
-from tasktrail.domain.messages import Command, Name
-from tasktrail.domain.restrictions import Restriction
+from tasktrail.commands.engine.unit import Unit
+from tasktrail.domain.access.callers import Caller
+from tasktrail.domain.log.events import Body, Event
+from tasktrail.domain.log.restrictions import Restriction
 from tasktrail.domain.trees import node, tree, views
 from tasktrail.domain.trees.node import Node
 from tasktrail.domain.trees.tree import Tree
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import Command, Name
 
 
 class TreeCommand(Command):

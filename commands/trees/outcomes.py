@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tasktrail.commands.trees.growth import Growth
+from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.trees.guards import record
-from tasktrail.commands.unit import Unit
+from tasktrail.commands.trees.new_nodes import Growth
 from tasktrail.domain import limits
 from tasktrail.domain.trees import events as e
 from tasktrail.domain.trees import tools
@@ -13,7 +13,7 @@ from tasktrail.domain.trees.drafts import VALUE_TYPES, Draft, call_draft, draft_
 from tasktrail.domain.trees.linking import Linked, Linker
 from tasktrail.domain.trees.settings import BAD_SETTINGS
 from tasktrail.domain.trees.tree import Tree
-from tasktrail.domain.values import fingerprint
+from tasktrail.domain.wire.values import fingerprint
 
 
 def conclude(

@@ -1,19 +1,19 @@
 """What follows for trees. Each looks at state, so it is safe to run late or twice."""
 
+from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs.lifecycle import resolve
-from tasktrail.commands.trees import control, outcomes, progress, starting
+from tasktrail.commands.trees import advancing, call_jobs, control, outcomes
 from tasktrail.commands.trees.from_jobs import turn_subject
 from tasktrail.commands.trees.guards import known_tree, record
-from tasktrail.commands.unit import Unit
-from tasktrail.domain.events import Event
 from tasktrail.domain.jobs import events as jobs
 from tasktrail.domain.jobs.handlers import RESERVED
+from tasktrail.domain.log.events import Event
 from tasktrail.domain.trees import events as e
 from tasktrail.domain.trees import node, tools
 
 
 def advance_tree(unit: Unit, event: Event) -> None:
-    progress.advance(unit, known_tree(unit, event.subject))
+    advancing.advance(unit, known_tree(unit, event.subject))
 
 
 def close_call(unit: Unit, ended: Event) -> None:
@@ -43,7 +43,7 @@ def start_stalled_calls(unit: Unit, registered: Event) -> None:
         return
     tool, stalled = tools.tool_of(registered.subject), unit.index.stalled_calls
     for tree_id, node_id in stalled.everyone() if tool == tools.SANDBOX else stalled.of(tool):
-        starting.try_again(unit, tree_id, node_id)
+        call_jobs.try_again(unit, tree_id, node_id)
 
 
 def note_open_wait(unit: Unit, started: Event) -> None:

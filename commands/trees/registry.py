@@ -1,26 +1,26 @@
 """What the writer decides about trees, tools and files, by wire name."""
 
-from tasktrail.commands.jobs.guards import Done
+from tasktrail.commands.engine.requests import Decision
 from tasktrail.commands.jobs.running import LeaseEnded
 from tasktrail.commands.jobs.spawning import SpawnResult
 from tasktrail.commands.jobs.waits import WaitAnswer
-from tasktrail.commands.requests import Decision
 from tasktrail.commands.trees import (
     appending,
     authors,
     control,
     files,
     from_jobs,
-    running,
-    saying,
+    messages,
+    tool_calls,
     tools,
 )
 from tasktrail.commands.trees.guards import reads_tree
 from tasktrail.domain.trees.views import FileInfo
+from tasktrail.domain.wire.messages import Done
 
 COMMANDS = [
     Decision("tree.append", appending.Append, appending.Appended, appending.append, reads_tree),
-    Decision("tree.say", saying.Say, saying.Said, saying.say, reads_tree),
+    Decision("tree.say", messages.Say, messages.Said, messages.say, reads_tree),
     Decision("tree.import", appending.Import, appending.Imported, appending.import_tree),
     Decision(
         "tree.cancel", control.CancelTree, control.TreeCancellation, control.cancel, reads_tree
@@ -34,19 +34,19 @@ COMMANDS = [
     Decision("tool.withdraw", tools.WithdrawTools, Done, tools.withdraw),
     Decision(
         "lease.begin_call",
-        running.BeginCall,
-        running.CallBegun,
-        running.begin_call,
-        running.reads_preparation,
+        tool_calls.BeginCall,
+        tool_calls.CallBegun,
+        tool_calls.begin_call,
+        tool_calls.reads_preparation,
     ),
-    Decision("lease.end_call", running.EndCall, LeaseEnded, running.end_call),
+    Decision("lease.end_call", tool_calls.EndCall, LeaseEnded, tool_calls.end_call),
     Decision("lease.register_file", files.RegisterFileFromJob, FileInfo, files.register_from_job),
 ]
 
 KEYED_CALLS = [
-    Decision("lease.call_tool", running.CallTool, SpawnResult, running.call_tool),
+    Decision("lease.call_tool", tool_calls.CallTool, SpawnResult, tool_calls.call_tool),
     Decision("lease.append", from_jobs.AppendFromJob, appending.Appended, from_jobs.append),
-    Decision("lease.say", from_jobs.SayFromJob, saying.Said, from_jobs.say),
+    Decision("lease.say", from_jobs.SayFromJob, messages.Said, from_jobs.say),
     Decision(
         "lease.cancel_tree", from_jobs.CancelTreeFromJob, control.TreeCancellation, from_jobs.cancel
     ),

@@ -3,15 +3,15 @@
 from collections.abc import Iterable
 from typing import Any
 
+from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs.spawning import may_call
-from tasktrail.commands.unit import Unit
-from tasktrail.domain.access import Caller
-from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.access.callers import Caller
 from tasktrail.domain.jobs import handlers
 from tasktrail.domain.trees import events as e
 from tasktrail.domain.trees import settings, tools
 from tasktrail.domain.trees.linking import Linked
 from tasktrail.domain.trees.tree import Tree
+from tasktrail.domain.wire.errors import TasktrailError
 
 _FIELD = "tool_settings"
 _MISSPELLING = 0.8

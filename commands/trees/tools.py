@@ -4,19 +4,20 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ValidatorFunctionWrapHandler, WrapValidator
 
+from tasktrail.commands.engine.checks import schema_check
+from tasktrail.commands.engine.requests import Reply
+from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs.guards import require_worker
 from tasktrail.commands.jobs.workers import HandlerSettings, hand_back, record_registration
-from tasktrail.commands.requests import Reply
-from tasktrail.commands.unit import Unit, schema_check
 from tasktrail.domain import limits
-from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs import events as jobs
 from tasktrail.domain.jobs import handlers
 from tasktrail.domain.jobs.job import Job
 from tasktrail.domain.jobs.retry import Failure
-from tasktrail.domain.messages import Command, Name, Result, Schema, Timeout, ToolName
 from tasktrail.domain.trees import tools
 from tasktrail.domain.trees.drafts import RenderOptions
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import Command, Name, Result, Schema, Timeout, ToolName
 
 
 def _or_sandbox(name: Any, as_tool_name: ValidatorFunctionWrapHandler) -> Any:

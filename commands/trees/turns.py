@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from tasktrail.commands.trees.growth import Growth
+from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.trees.guards import find_node, known_node, record
-from tasktrail.commands.unit import Unit
-from tasktrail.domain import restrictions
-from tasktrail.domain.access import Caller
-from tasktrail.domain.restrictions import Restriction
+from tasktrail.commands.trees.new_nodes import Growth
+from tasktrail.domain.access.callers import Caller
+from tasktrail.domain.log import restrictions
+from tasktrail.domain.log.restrictions import Restriction
 from tasktrail.domain.trees import events as e
 from tasktrail.domain.trees.drafts import Draft, call_draft, draft_of
 from tasktrail.domain.trees.linking import Linker

@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from tasktrail.domain.events import Blob, Body, unchanged
 from tasktrail.domain.jobs.retry import Failure, Retry
+from tasktrail.domain.log.events import Blob, Body, unchanged
 
 Status = Literal["blocked", "queued", "running", "suspended", "succeeded", "failed", "cancelled"]
 Condition = Literal["all", "any"]
@@ -381,3 +381,52 @@ class Cancelled(Body, event="job.cancelled"):
 
 ENDS: dict[type[Body], Status] = {Succeeded: "succeeded", Failed: "failed", Cancelled: "cancelled"}
 """An end is the last event of its stream."""
+
+
+LIVE: frozenset[Status] = frozenset({"blocked", "queued", "running", "suspended"})
+
+
+_RUNNING: frozenset[Status] = frozenset({"running"})
+
+
+_RUNNING_OR_RETRIED: frozenset[Status] = frozenset({"running", "blocked", "queued"})
+"""A retry takes these events over before its first claim."""
+
+
+# event: (the statuses in which it can happen, the status that it leads to or None for the same)
+TRANSITIONS: dict[type[Body], tuple[frozenset[Status], Status | None]] = {
+    Kept: (frozenset({"blocked", "queued"}), None),
+    Admitted: (frozenset({"blocked"}), None),
+    Queued: (frozenset({"blocked", "suspended"}), "queued"),
+    Claimed: (frozenset({"queued"}), "running"),
+    Released: (_RUNNING, "queued"),
+    LeaseExpired: (_RUNNING, "queued"),
+    StepCompleted: (_RUNNING, None),
+    StepAttemptFailed: (_RUNNING, None),
+    ChildSpawned: (_RUNNING, None),
+    BatchSpawned: (_RUNNING, None),
+    TimeRecorded: (_RUNNING, None),
+    CancelRequested: (_RUNNING, None),
+    CommandSent: (_RUNNING, None),
+    SendReserved: (_RUNNING, None),
+    SendEnded: (_RUNNING, None),
+    StepInputRecorded: (_RUNNING, None),
+    PatchDecided: (_RUNNING_OR_RETRIED, None),
+    CallBegun: (_RUNNING_OR_RETRIED, None),
+    CallPlaced: (_RUNNING_OR_RETRIED, None),
+    CallRefused: (_RUNNING_OR_RETRIED, None),
+    CallAbandoned: (_RUNNING_OR_RETRIED, None),
+    TimeoutFired: (_RUNNING_OR_RETRIED, None),
+    Continued: (_RUNNING_OR_RETRIED, None),
+    Moved: (LIVE, None),
+    AttemptFailed: (_RUNNING, None),
+    WaitStarted: (_RUNNING, None),
+    Suspended: (_RUNNING, "suspended"),
+    WaitResolved: (LIVE, None),
+    Signalled: (LIVE, None),
+    Paused: (LIVE, None),
+    Resumed: (LIVE, None),
+    Succeeded: (_RUNNING, "succeeded"),
+    Failed: (LIVE, "failed"),
+    Cancelled: (LIVE, "cancelled"),
+}

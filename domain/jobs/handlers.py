@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
-from tasktrail.domain.events import Body, Event
 from tasktrail.domain.jobs.retry import Retry
-from tasktrail.domain.messages import Name
-from tasktrail.domain.values import BadValue
+from tasktrail.domain.log.events import Body, Event
+from tasktrail.domain.wire.messages import Name
+from tasktrail.domain.wire.values import BadValue
 
 RESERVED = "tool:"
 """Begins the names of the handlers whose jobs only the engine spawns."""

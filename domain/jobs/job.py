@@ -10,53 +10,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tasktrail.domain import limits
-from tasktrail.domain.events import Body, Event
 from tasktrail.domain.jobs import events as e
+from tasktrail.domain.jobs.events import LIVE, TRANSITIONS
 from tasktrail.domain.jobs.retry import Retry
-from tasktrail.domain.restrictions import Restriction
-
-LIVE: frozenset[e.Status] = frozenset({"blocked", "queued", "running", "suspended"})
-_RUNNING: frozenset[e.Status] = frozenset({"running"})
-_RUNNING_OR_RETRIED: frozenset[e.Status] = frozenset({"running", "blocked", "queued"})
-"""A retry takes these events over before its first claim."""
-
-# event: (the statuses in which it can happen, the status that it leads to or None for the same)
-TRANSITIONS: dict[type[Body], tuple[frozenset[e.Status], e.Status | None]] = {
-    e.Kept: (frozenset({"blocked", "queued"}), None),
-    e.Admitted: (frozenset({"blocked"}), None),
-    e.Queued: (frozenset({"blocked", "suspended"}), "queued"),
-    e.Claimed: (frozenset({"queued"}), "running"),
-    e.Released: (_RUNNING, "queued"),
-    e.LeaseExpired: (_RUNNING, "queued"),
-    e.StepCompleted: (_RUNNING, None),
-    e.StepAttemptFailed: (_RUNNING, None),
-    e.ChildSpawned: (_RUNNING, None),
-    e.BatchSpawned: (_RUNNING, None),
-    e.TimeRecorded: (_RUNNING, None),
-    e.CancelRequested: (_RUNNING, None),
-    e.CommandSent: (_RUNNING, None),
-    e.SendReserved: (_RUNNING, None),
-    e.SendEnded: (_RUNNING, None),
-    e.StepInputRecorded: (_RUNNING, None),
-    e.PatchDecided: (_RUNNING_OR_RETRIED, None),
-    e.CallBegun: (_RUNNING_OR_RETRIED, None),
-    e.CallPlaced: (_RUNNING_OR_RETRIED, None),
-    e.CallRefused: (_RUNNING_OR_RETRIED, None),
-    e.CallAbandoned: (_RUNNING_OR_RETRIED, None),
-    e.TimeoutFired: (_RUNNING_OR_RETRIED, None),
-    e.Continued: (_RUNNING_OR_RETRIED, None),
-    e.Moved: (LIVE, None),
-    e.AttemptFailed: (_RUNNING, None),
-    e.WaitStarted: (_RUNNING, None),
-    e.Suspended: (_RUNNING, "suspended"),
-    e.WaitResolved: (LIVE, None),
-    e.Signalled: (LIVE, None),
-    e.Paused: (LIVE, None),
-    e.Resumed: (LIVE, None),
-    e.Succeeded: (_RUNNING, "succeeded"),
-    e.Failed: (LIVE, "failed"),
-    e.Cancelled: (LIVE, "cancelled"),
-}
+from tasktrail.domain.log.events import Event
+from tasktrail.domain.log.restrictions import Restriction
 
 
 def stream(job_id: str) -> str:

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any, Literal
 
-from tasktrail.domain.events import Event
 from tasktrail.domain.jobs import events as e
-from tasktrail.domain.jobs.views import BlobRef, ErrorInfo, View, blob_ref
-from tasktrail.domain.messages import Result
-from tasktrail.domain.times import rfc3339
+from tasktrail.domain.jobs.views import ErrorInfo, View, blob_ref
+from tasktrail.domain.log.events import Event
+from tasktrail.domain.wire.blobs import BlobRef
+from tasktrail.domain.wire.messages import Result
+from tasktrail.domain.wire.times import rfc3339
 
 
 class JournalEntry(Result):

@@ -8,8 +8,8 @@ from pydantic import AfterValidator, ConfigDict, Field
 from pydantic.dataclasses import dataclass
 
 from tasktrail.domain import limits
-from tasktrail.domain.messages import Message, Name, Nested, Text
-from tasktrail.domain.values import BadValue, plain
+from tasktrail.domain.wire.messages import Message, Name, Nested, Text
+from tasktrail.domain.wire.values import BadValue, plain
 
 _Backoff = Annotated[int, Field(strict=True, ge=0, le=limits.DELAY_S * 1000)]
 

@@ -8,23 +8,17 @@ from typing import Any, Literal
 import orjson
 
 from tasktrail.domain import limits
-from tasktrail.domain.access import Caller
-from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.events import Event
+from tasktrail.domain.access.callers import Caller
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.job import SPAWN_JOIN, Job
-from tasktrail.domain.messages import Result
-from tasktrail.domain.times import rfc3339
+from tasktrail.domain.jobs.retry import Retry
+from tasktrail.domain.log.events import Event
+from tasktrail.domain.wire.blobs import BlobRef
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import Result
+from tasktrail.domain.wire.times import rfc3339
 
 View = dict[str, Any]
-
-
-class BlobRef(Result):
-    """Stands in for a large value. Pass `digest` and `position` to `blob.get`."""
-
-    digest: str
-    size: int
-    position: int
 
 
 class RaisedInfo(Result):
@@ -281,3 +275,45 @@ def of_claim(job: Job, recall: Callable[[int], Event]) -> View:
         "journal_start": job.input_version if job.round else 0,
         "journal_end": job.journal_end,
     }
+
+
+class StepInfo(Result):
+    """A step, as of its latest attempt. A `kept` one ran in a job that this one retries.
+
+    `input` is there if the step was called with `record_input`.
+    """
+
+    key: str
+    version: str
+    status: Literal["completed", "retrying", "failed", "abandoned"]
+    attempt: int
+    at: datetime
+    output: Any = None
+    output_blob: BlobRef | None = None
+    error: ErrorInfo | None = None
+    kept: bool = False
+    input: Any = None
+    input_blob: BlobRef | None = None
+
+
+class HandlerInfo(Result):
+    """One version of a handler. The `current` one judges new spawns.
+
+    `live_jobs` counts the caller's readable jobs that stay with this version. They are
+    `stranded_jobs` if no worker offers it. That and `workers` are null without a running server.
+    """
+
+    name: str
+    version: str
+    current: bool
+    registered_at: datetime
+    description: str | None = None
+    input_schema: Any = None
+    output_schema: Any = None
+    retry: Retry | None = None
+    timeout_s: float | None = None
+    callers: list[str] | None = None
+    concurrency: int | None = None
+    live_jobs: int = 0
+    workers: int | None = None
+    stranded_jobs: int | None = None

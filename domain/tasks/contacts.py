@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.events import Body, Event
+from tasktrail.domain.log.events import Body, Event
+from tasktrail.domain.wire.errors import TasktrailError
 
 
 def stream(owner: str) -> str:

@@ -9,7 +9,7 @@ from operator import sub
 from cronsim import CronSim, CronSimError
 
 from tasktrail.domain import limits
-from tasktrail.domain.values import BadValue
+from tasktrail.domain.wire.values import BadValue
 
 _SHORTHANDS = {
     "@hourly": "0 * * * *",

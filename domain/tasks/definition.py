@@ -7,7 +7,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from tasktrail.domain import limits
 from tasktrail.domain.jobs.handlers import SpawnableName
-from tasktrail.domain.messages import (
+from tasktrail.domain.tasks import moments
+from tasktrail.domain.tasks.moments import Moment, ZoneName
+from tasktrail.domain.tasks.patterns import Repeat
+from tasktrail.domain.wire.messages import (
     AnyCase,
     Message,
     Name,
@@ -19,10 +22,7 @@ from tasktrail.domain.messages import (
     ToolName,
     Value,
 )
-from tasktrail.domain.tasks import moments
-from tasktrail.domain.tasks.moments import Moment, ZoneName
-from tasktrail.domain.tasks.patterns import Repeat
-from tasktrail.domain.values import BadValue
+from tasktrail.domain.wire.values import BadValue
 
 Priority = Literal["low", "normal", "high", "urgent"]
 Missed = Literal["once", "skip", "all"]

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from tasktrail.domain.events import Blob, Body
+from tasktrail.domain.log.events import Blob, Body
 
 Waiting = Literal["scheduled", "triggerable"]
 Ending = Literal["completed", "failed", "cancelled"]

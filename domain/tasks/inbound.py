@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from tasktrail.domain.events import Blob, Body, Event
 from tasktrail.domain.jobs.job import derived_id
+from tasktrail.domain.log.events import Blob, Body, Event
 
 
 def inbound_id(owner: str, medium: str, source_ref: str) -> str:

@@ -9,10 +9,10 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator
 
-from tasktrail.domain import times
-from tasktrail.domain.errors import shorten
-from tasktrail.domain.messages import Line
-from tasktrail.domain.values import BadValue
+from tasktrail.domain.wire import times
+from tasktrail.domain.wire.errors import shorten
+from tasktrail.domain.wire.messages import Line
+from tasktrail.domain.wire.values import BadValue
 
 FIRST_YEAR, LAST_YEAR = 1971, 9000
 _TIME_OF_DAY = re.compile(r"([01]?[0-9]|2[0-3]):([0-5][0-9])(?::([0-5][0-9]))?")

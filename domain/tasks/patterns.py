@@ -7,11 +7,11 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, model_validator
 
 from tasktrail.domain import limits
-from tasktrail.domain.errors import shorten
-from tasktrail.domain.messages import AnyCase, Message, Name, Nested, OneOrMany
 from tasktrail.domain.tasks.cron import checked as checked_cron
 from tasktrail.domain.tasks.moments import Moment, TimeOfDay
-from tasktrail.domain.values import BadValue
+from tasktrail.domain.wire.errors import shorten
+from tasktrail.domain.wire.messages import AnyCase, Message, Name, Nested, OneOrMany
+from tasktrail.domain.wire.values import BadValue
 
 Pattern = Mapping[str, Any]
 """A `RepeatPattern` as it is stored."""

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from tasktrail.domain.events import Body, Event
 from tasktrail.domain.jobs.retry import Failure
+from tasktrail.domain.log.events import Body, Event
 from tasktrail.domain.tasks.events import Ending, Mode, Source
 
 State = Literal["running", Ending]

@@ -11,10 +11,11 @@ from datetime import date, datetime, time, timedelta, tzinfo
 from itertools import count
 from typing import Any, NamedTuple
 
-from tasktrail.domain import limits, times
-from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain import limits
 from tasktrail.domain.tasks import cron, moments
 from tasktrail.domain.tasks.patterns import ELAPSED, WEEKDAYS, Pattern, collapsed
+from tasktrail.domain.wire import times
+from tasktrail.domain.wire.errors import TasktrailError
 
 _END = times.from_datetime(datetime(moments.LAST_YEAR + 1, 1, 1))
 _DAY = times.span(86_400)

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tasktrail.domain import limits
-from tasktrail.domain.events import Event
 from tasktrail.domain.jobs.job import derived_id
+from tasktrail.domain.log.events import Event
 from tasktrail.domain.tasks import events as e
 
 # An instance's status: those that it can move to. The three ends have none.

@@ -3,16 +3,16 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from tasktrail.domain import outbound
-from tasktrail.domain.access import destination_of
-from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.events import Event
-from tasktrail.domain.jobs.views import BlobRef, ErrorInfo, View
-from tasktrail.domain.messages import Result
+from tasktrail.domain.access.callers import destination_of
+from tasktrail.domain.jobs.views import ErrorInfo, View
+from tasktrail.domain.log.events import Event
 from tasktrail.domain.tasks import events as e
 from tasktrail.domain.tasks import run
 from tasktrail.domain.tasks.definition import Missed, Overlap, Priority
-from tasktrail.domain.times import SECOND, rfc3339
+from tasktrail.domain.wire.blobs import BlobRef
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import Result
+from tasktrail.domain.wire.times import SECOND, rfc3339
 
 Kind = Literal["scheduled", "triggered"]
 
@@ -147,23 +147,6 @@ class RunInfo(_RunFacts):
     error: ErrorInfo | None
 
 
-class SendInfo(Result):
-    """One entry of the outbound ledger."""
-
-    send_id: str
-    key: str
-    status: outbound.Status
-    job_id: str
-    run_key: str | None
-    task_id: str | None
-    reserved_at: datetime
-    recorded_at: datetime | None
-    recorded_by: str | None
-    output: Any
-    output_blob: BlobRef | None
-    error: ErrorInfo | None
-
-
 class ContactInfo(Result):
     contact_id: str
     name: str
@@ -180,13 +163,6 @@ class FunctionInfo(Result):
     input_schema: Any
     tools: list[str] | None
     destination: str
-
-
-class Figure(Result):
-    """The `value` of one `group` of rows."""
-
-    group: dict[str, Any]
-    value: Any
 
 
 NOT_ENDED: View = {"state": "running"} | dict.fromkeys(

@@ -6,8 +6,6 @@ from typing import Any, Literal
 from pydantic import Field
 
 from tasktrail.domain import limits
-from tasktrail.domain.errors import shorten
-from tasktrail.domain.messages import Base64Digest, Message, Name, parse
 from tasktrail.domain.trees.drafts import (
     Draft,
     checked_draft,
@@ -15,7 +13,9 @@ from tasktrail.domain.trees.drafts import (
     refusal,
     require_at_most,
 )
-from tasktrail.domain.values import BadValue, compact_json
+from tasktrail.domain.wire.errors import shorten
+from tasktrail.domain.wire.messages import Base64Digest, Message, Name, parse
+from tasktrail.domain.wire.values import BadValue, compact_json
 
 
 class PackedFile(Message):

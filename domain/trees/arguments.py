@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from tasktrail.domain import limits
-from tasktrail.domain.errors import TasktrailError, shorten
 from tasktrail.domain.trees.drafts import Path, refusal
+from tasktrail.domain.wire.errors import TasktrailError, shorten
 
 USE = "$use"
 _REFERENCE = re.compile(r"_t:([A-Za-z0-9_-]{43})")

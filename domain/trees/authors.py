@@ -3,7 +3,7 @@
 import base64
 from dataclasses import dataclass, field
 
-from tasktrail.domain.events import Body, Event
+from tasktrail.domain.log.events import Body, Event
 
 
 def stream(principal: str) -> str:

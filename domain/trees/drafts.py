@@ -12,8 +12,8 @@ import orjson
 from pydantic import AfterValidator, Field
 
 from tasktrail.domain import limits
-from tasktrail.domain.errors import Code, TasktrailError
-from tasktrail.domain.messages import (
+from tasktrail.domain.wire.errors import Code, TasktrailError
+from tasktrail.domain.wire.messages import (
     Base64Digest,
     Line,
     Message,
@@ -25,7 +25,7 @@ from tasktrail.domain.messages import (
     parse,
     without_nulls,
 )
-from tasktrail.domain.values import BadValue, canonical, plain, spell_path
+from tasktrail.domain.wire.values import BadValue, canonical, plain, spell_path
 
 Draft = dict[str, Any]
 Path = tuple[str | int, ...]

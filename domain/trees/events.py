@@ -6,9 +6,9 @@ of its tree.
 
 from typing import Any, Literal
 
-from tasktrail.domain import restrictions
-from tasktrail.domain.events import Blob, Body
-from tasktrail.domain.restrictions import Restriction
+from tasktrail.domain.log import restrictions
+from tasktrail.domain.log.events import Blob, Body
+from tasktrail.domain.log.restrictions import Restriction
 from tasktrail.domain.trees.drafts import Audience, ContentType
 
 Outcome = Literal["result", "subtasks", "error", "cancelled", "skipped"]

@@ -3,8 +3,8 @@
 It has one event, and more only if the earlier ones are restricted to other readers.
 """
 
-from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.events import Blob, Body
+from tasktrail.domain.log.events import Blob, Body
+from tasktrail.domain.wire.errors import TasktrailError
 
 
 def stream(owner: str, file_id: str) -> str:

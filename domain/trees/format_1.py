@@ -5,15 +5,15 @@ They only ever shut readers out: nobody outside a tree's owner gains anything by
 
 from collections.abc import Iterable
 
-from tasktrail.domain import restrictions
-from tasktrail.domain.events import Event
 from tasktrail.domain.jobs import events as jobs
 from tasktrail.domain.jobs import job
-from tasktrail.domain.outbound import Reserved
-from tasktrail.domain.restrictions import Restriction, narrowed
+from tasktrail.domain.jobs.outbound import Reserved
+from tasktrail.domain.jobs.usage import UsageRecorded
+from tasktrail.domain.log import restrictions
+from tasktrail.domain.log.events import Event
+from tasktrail.domain.log.restrictions import Restriction, narrowed
 from tasktrail.domain.trees import events as e
 from tasktrail.domain.trees import node, tree
-from tasktrail.domain.usage import UsageRecorded
 
 
 def derive_restrictions(events: Iterable[Event]) -> dict[int, Restriction]:

@@ -6,8 +6,8 @@ from typing import Any
 
 import orjson
 
-from tasktrail.domain.events import Blob, Event
 from tasktrail.domain.jobs.events import Spawned
+from tasktrail.domain.log.events import Blob, Event
 from tasktrail.domain.trees import arguments, node, tree
 from tasktrail.domain.trees.events import CallPrepared, Created, NodeAppended
 

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from tasktrail.domain.access import Caller
-from tasktrail.domain.events import Event
+from tasktrail.domain.access.callers import Caller
 from tasktrail.domain.jobs.job import derived_id
-from tasktrail.domain.restrictions import Restriction
+from tasktrail.domain.log.events import Event
+from tasktrail.domain.log.restrictions import Restriction
 from tasktrail.domain.trees.drafts import Audience, ContentType
 from tasktrail.domain.trees.events import NodeAppended
 

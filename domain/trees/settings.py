@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any
 
-from tasktrail.domain.errors import TasktrailError, shorten
 from tasktrail.domain.trees.drafts import Path, refusal
+from tasktrail.domain.wire.errors import TasktrailError, shorten
 
 BAD_SETTINGS = "bad_settings"
 _LISTED = 20

@@ -3,7 +3,7 @@
 import re
 
 from tasktrail.domain.jobs.handlers import RESERVED
-from tasktrail.domain.values import fingerprint
+from tasktrail.domain.wire.values import fingerprint
 
 SANDBOX = "*"
 """The name under which a worker offers to run stored definitions."""

@@ -14,9 +14,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from tasktrail.domain import limits
-from tasktrail.domain.events import Event
 from tasktrail.domain.jobs.job import derived_id
-from tasktrail.domain.restrictions import Restriction
+from tasktrail.domain.log.events import Event
+from tasktrail.domain.log.restrictions import Restriction
 from tasktrail.domain.trees import events as e
 
 

@@ -3,15 +3,16 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.events import Event
-from tasktrail.domain.jobs.views import BlobRef, View, WaitInfo, blob_ref
-from tasktrail.domain.messages import Page, Result
-from tasktrail.domain.times import rfc3339
+from tasktrail.domain.jobs.views import View, WaitInfo, blob_ref
+from tasktrail.domain.log.events import Event
 from tasktrail.domain.trees import events as e
 from tasktrail.domain.trees.drafts import ContentType, Role
 from tasktrail.domain.trees.files import FileRegistered
 from tasktrail.domain.trees.node import identity
+from tasktrail.domain.wire.blobs import BlobRef
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import Page, Result
+from tasktrail.domain.wire.times import rfc3339
 
 TreeStatus = Literal["busy", "idle"]
 CallState = Literal[

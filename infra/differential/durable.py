@@ -16,16 +16,17 @@ from infra.differential.plain import Open, Script
 from infra.differential.programs import Part
 from tasktrail import App, Context, TasktrailError
 from tasktrail.adapters.sdk.testing import Engine
-from tasktrail.adapters.server.writer_thread import wall_clock
-from tasktrail.adapters.worker.journal import TIMEOUT_KEY
-from tasktrail.adapters.worker.lease import Lease
+from tasktrail.adapters.server.writing.writer_thread import wall_clock
+from tasktrail.adapters.worker.replay.journal import TIMEOUT_KEY
+from tasktrail.adapters.worker.replay.lease import Lease
 from tasktrail.commands import timers
-from tasktrail.commands.requests import Decision, Reply
-from tasktrail.commands.unit import Unit
-from tasktrail.domain import limits, times
+from tasktrail.commands.engine.requests import Decision, Reply
+from tasktrail.commands.engine.unit import Unit
+from tasktrail.domain import limits
 from tasktrail.domain.caches import SizedCache
 from tasktrail.domain.jobs.events import CallAbandoned
 from tasktrail.domain.jobs.job import Job, Wait, mark_key, note_key, stream
+from tasktrail.domain.wire import times
 
 PATIENCE_S = 90
 """Only turns a hang into a failure."""

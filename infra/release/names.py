@@ -15,7 +15,8 @@ from tasktrail.adapters.http import events, openapi, routes
 from tasktrail.adapters.nats import permissions, subjects
 from tasktrail.commands.reactions import REACTIONS
 from tasktrail.commands.tasks import firing
-from tasktrail.domain import errors, limits
+from tasktrail.domain import limits
+from tasktrail.domain.wire import errors
 
 _ROOT = Path(__file__).parent.parent.parent
 _REASON_AT = {"TasktrailError": 3, "refusal": 2}

@@ -12,7 +12,8 @@ from infra.release.surface import Surface, from_text, to_text
 from tasktrail import drafts, testing
 from tasktrail.adapters.cli.main import app
 from tasktrail.adapters.server.registry import ENDPOINTS
-from tasktrail.domain import events, messages
+from tasktrail.domain.log import events
+from tasktrail.domain.wire import messages
 
 CONSTRUCTED = ("App", "Model", "Reply", "Retry", "TasktrailError")
 _STORED = "reactions"

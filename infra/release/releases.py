@@ -11,7 +11,7 @@ from typing import Any
 from infra.release import recording, stored_logs
 from infra.release.changelog import Changelog
 from infra.release.stored_logs import StoredLog
-from tasktrail.domain.chain import FORMAT_VERSION
+from tasktrail.domain.log.chain import FORMAT_VERSION
 
 
 class Refused(Exception):

@@ -14,9 +14,9 @@ from typing import Any
 from infra.release import story
 from infra.release.app import app
 from infra.servers import Postgres, program
-from tasktrail.adapters.store.archive import export_log, import_log
 from tasktrail.adapters.store.database import Store
-from tasktrail.domain.events import event_types
+from tasktrail.adapters.store.exports.archive import export_log, import_log
+from tasktrail.domain.log.events import event_types
 from tasktrail.testing import engine
 
 FOLDER = Path(__file__).parent / "logs"

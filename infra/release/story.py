@@ -7,7 +7,7 @@ from unittest.mock import patch
 
 from infra.release.app import app, weather
 from tasktrail import App, Client, drafts
-from tasktrail.commands import staging
+from tasktrail.commands.engine import staging
 from tasktrail.commands.jobs.reactions import wake_waiters
 from tasktrail.commands.reactions import REACTIONS
 from tasktrail.domain import limits

@@ -9,7 +9,7 @@ from pydantic import BaseModel, TypeAdapter
 from pydantic.json_schema import models_json_schema
 
 from infra.release.surface import UNSTATED, Member, Shape, Surface, bounded, union
-from tasktrail.domain import messages
+from tasktrail.domain.wire import messages
 
 Schema = dict[str, Any]
 Model = type[BaseModel]

@@ -6,13 +6,13 @@ from collections.abc import Hashable, Iterable
 from infra.simulation import occupancy
 from infra.simulation.contents import contents
 from infra.simulation.history import History
-from tasktrail.commands.index import Index
-from tasktrail.commands.requests import Commit, Request
-from tasktrail.commands.unit import World
-from tasktrail.domain import chain
-from tasktrail.domain.events import Event
+from tasktrail.commands.engine.index.index import Index
+from tasktrail.commands.engine.requests import Commit, Request
+from tasktrail.commands.engine.unit import World
 from tasktrail.domain.jobs import events as jobs
 from tasktrail.domain.jobs.job import Job
+from tasktrail.domain.log import chain
+from tasktrail.domain.log.events import Event
 from tasktrail.domain.tasks import events as tasks
 from tasktrail.domain.tasks.definition import TIMING
 from tasktrail.domain.tasks.run import Run

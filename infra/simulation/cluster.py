@@ -15,11 +15,11 @@ from infra.simulation.scene import Fields
 from tasktrail.adapters.server import decoding
 from tasktrail.adapters.server.registry import ENDPOINTS
 from tasktrail.adapters.store.database import Store
-from tasktrail.commands.committing import Deposed
+from tasktrail.commands.engine.committing import Deposed
+from tasktrail.commands.engine.requests import Commit, Reply, Request
+from tasktrail.commands.engine.writer import Writer
 from tasktrail.commands.registry import APPOINT_FIRST_ADMIN, EXPIRE_LEASE, TIME_OUT
-from tasktrail.commands.requests import Commit, Reply, Request
-from tasktrail.commands.writer import Writer
-from tasktrail.domain.events import ENGINE
+from tasktrail.domain.log.events import ENGINE
 
 _SENT_BY_THE_SERVER = {
     f"engine.{decision.name}": decision

@@ -5,10 +5,10 @@ from dataclasses import fields, is_dataclass
 from itertools import count
 from typing import Any
 
-from tasktrail.commands.index import Index
-from tasktrail.commands.keyed_heap import KeyedHeap
-from tasktrail.commands.ready import Queue
-from tasktrail.commands.state import State
+from tasktrail.commands.engine.index.index import Index
+from tasktrail.commands.engine.index.keyed_heap import KeyedHeap
+from tasktrail.commands.engine.index.ready import Queue
+from tasktrail.commands.engine.state import State
 
 _PLAIN = (str, int, tuple, set, type(None))
 

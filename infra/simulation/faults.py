@@ -10,14 +10,14 @@ from typing import Any, NoReturn
 from tasktrail.adapters.store.database import Store
 from tasktrail.adapters.store.log import EventLog
 from tasktrail.adapters.store.snapshots import StoredSnapshots
-from tasktrail.commands.committing import WriterStopped
-from tasktrail.commands.ports import Checkpoint, Collision, Snapshot
+from tasktrail.commands.engine.committing import WriterStopped
+from tasktrail.commands.engine.requests import Decision
+from tasktrail.commands.engine.staging import Reactions
+from tasktrail.commands.engine.storage import Checkpoint, Collision, Snapshot
+from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.reactions import REACTIONS
-from tasktrail.commands.requests import Decision
-from tasktrail.commands.staging import Reactions
-from tasktrail.commands.unit import Unit
-from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.events import Event
+from tasktrail.domain.log.events import Event
+from tasktrail.domain.wire.errors import TasktrailError
 
 LOG_ID = "51" * 16
 

@@ -8,9 +8,9 @@ from typing import TypeVar
 from infra.simulation.faults import LOG_ID
 from tasktrail.adapters.store.database import Store
 from tasktrail.adapters.store.log import EventLog
-from tasktrail.commands.state import State
-from tasktrail.domain import chain
-from tasktrail.domain.events import Aggregate, Event
+from tasktrail.commands.engine.state import State
+from tasktrail.domain.log import chain
+from tasktrail.domain.log.events import Aggregate, Event
 
 T = TypeVar("T")
 

@@ -5,9 +5,10 @@ from typing import Any
 
 from infra.simulation.scene import Fields, Scene, lease_of
 from tasktrail import drafts
-from tasktrail.domain import limits, times
+from tasktrail.domain import limits
 from tasktrail.domain.jobs.handlers import OFFLINE, Handler
 from tasktrail.domain.jobs.job import Job
+from tasktrail.domain.wire import times
 
 Mix = dict[str, tuple[float, Callable[[Scene], Fields]]]
 

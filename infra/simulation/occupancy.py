@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from tasktrail.domain import quotas
-from tasktrail.domain.events import Event
+from tasktrail.domain.access import quotas
 from tasktrail.domain.jobs import events as jobs
 from tasktrail.domain.jobs.handlers import OFFLINE, HandlerRegistered, HandlerRolledBack
+from tasktrail.domain.log.events import Event
 from tasktrail.domain.tasks import events as tasks
 from tasktrail.domain.tasks.task import Task
 

@@ -9,13 +9,13 @@ from infra.simulation.checks import PROJECTED, Violation
 from infra.simulation.history import History
 from tasktrail.adapters.server.registry import ENDPOINTS
 from tasktrail.adapters.store.database import Store
-from tasktrail.domain.access import Caller
+from tasktrail.domain.access.callers import Caller
 from tasktrail.domain.jobs import views
 from tasktrail.domain.jobs.job import Job
 from tasktrail.domain.tasks.task import Task
-from tasktrail.projections import inspection, reading
-from tasktrail.projections.generations import Generations
-from tasktrail.projections.projector import Projector
+from tasktrail.projections.engine import inspection, reading
+from tasktrail.projections.engine.generations import Generations
+from tasktrail.projections.engine.projector import Projector
 from tasktrail.projections.registry import PROJECTIONS
 
 _AUDITOR = Caller("local", frozenset(["local"]), frozenset(["auditor"]))

@@ -5,12 +5,12 @@ from random import Random
 from typing import Any, TypeVar
 
 from infra.simulation.history import History
-from tasktrail.domain import times
 from tasktrail.domain.jobs.handlers import RESERVED
 from tasktrail.domain.jobs.job import Job
 from tasktrail.domain.tasks.run import Run
 from tasktrail.domain.tasks.task import Task
 from tasktrail.domain.trees.tree import Tree
+from tasktrail.domain.wire import times
 
 T = TypeVar("T")
 Fields = dict[str, Any]

@@ -15,14 +15,15 @@ from infra.simulation.history import History
 from infra.simulation.projected import Projected
 from infra.simulation.scene import NothingFits, Scene, lease_of
 from tasktrail.adapters.store.database import Store
-from tasktrail.commands.requests import Request
-from tasktrail.domain import limits, times
+from tasktrail.commands.engine.requests import Request
+from tasktrail.domain import limits
+from tasktrail.domain.access.quotas import Quota
 from tasktrail.domain.jobs.handlers import OFFLINE, RESERVED
 from tasktrail.domain.jobs.job import Job
-from tasktrail.domain.quotas import Quota
 from tasktrail.domain.tasks.run import Run
 from tasktrail.domain.tasks.task import Task
 from tasktrail.domain.trees.tree import Tree
+from tasktrail.domain.wire import times
 
 TURNS = 24
 _DRAINING_TURNS = 1000

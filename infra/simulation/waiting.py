@@ -4,9 +4,9 @@ from collections import defaultdict
 
 from infra.simulation.checks import Violation
 from infra.simulation.history import History
-from tasktrail.domain.events import Event
 from tasktrail.domain.jobs import events as jobs
 from tasktrail.domain.jobs.job import Job
+from tasktrail.domain.log.events import Event
 
 CAN_WAKE = "a waiting job has an open wait, and wakes when one resolves"
 FULL_BACKOFF = "a job's backoff is not cut short"

@@ -2,17 +2,24 @@
 
 from sqlalchemy import Column, Text
 
-from tasktrail.domain.chain import Sealed
-from tasktrail.domain.events import Event
 from tasktrail.domain.jobs.events import Spawned
 from tasktrail.domain.jobs.job import stream
-from tasktrail.domain.outbound import Reserved
-from tasktrail.domain.receipts import CommandAccepted
+from tasktrail.domain.jobs.outbound import Reserved
+from tasktrail.domain.jobs.usage import UsageRecorded
+from tasktrail.domain.log.chain import Sealed
+from tasktrail.domain.log.events import Event
+from tasktrail.domain.log.receipts import CommandAccepted
 from tasktrail.domain.tasks import run, task
 from tasktrail.domain.trees import node, tree
 from tasktrail.domain.trees.events import Created, Grew
-from tasktrail.domain.usage import UsageRecorded
-from tasktrail.projections.projection import Int64, Key, Projection, Rows, restriction_text, tag_ids
+from tasktrail.projections.engine.projection import (
+    Int64,
+    Key,
+    Projection,
+    Rows,
+    restriction_text,
+    tag_ids,
+)
 
 BOOKKEEPING = (Sealed, CommandAccepted, Grew)
 """Events that only sum up those beside them. They are not indexed, and listed only on request."""

@@ -10,12 +10,17 @@ import orjson
 from pydantic import Field, model_validator
 from sqlalchemy import Select, select
 
-from tasktrail.domain import catalog, chain, limits, times
-from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.events import Event, event_types
+from tasktrail.domain import catalog, limits
 from tasktrail.domain.jobs import views
 from tasktrail.domain.jobs.job import Job, stream
-from tasktrail.domain.messages import (
+from tasktrail.domain.log import chain
+from tasktrail.domain.log.events import Event, event_types
+from tasktrail.domain.tasks import run, task
+from tasktrail.domain.trees import node, tree
+from tasktrail.domain.trees import views as tree_views
+from tasktrail.domain.wire import times
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import (
     Base64Digest,
     Count,
     ListQuery,
@@ -25,13 +30,10 @@ from tasktrail.domain.messages import (
     Tags,
     Time,
 )
-from tasktrail.domain.paging import chunks, numeric_cursor, page
-from tasktrail.domain.tasks import run, task
-from tasktrail.domain.trees import node, tree
-from tasktrail.domain.trees import views as tree_views
-from tasktrail.domain.values import BadValue
+from tasktrail.domain.wire.paging import chunks, numeric_cursor, page
+from tasktrail.domain.wire.values import BadValue
 from tasktrail.projections.audit.index import BOOKKEEPING, AuditIndex
-from tasktrail.projections.reading import Reading, with_tags
+from tasktrail.projections.engine.reading import Reading, with_tags
 from tasktrail.projections.tasks import rows as task_rows
 
 _EVENTS_AT_ONCE = 256

@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NoReturn
 
-from tasktrail.domain import chain
-from tasktrail.domain.errors import TasktrailError, shorten
-from tasktrail.domain.events import Event
-from tasktrail.domain.heads import SignedHead
-from tasktrail.domain.log import Log, Row
-from tasktrail.domain.reports import Fault, LogReport
-from tasktrail.projections.generations import Progress
+from tasktrail.domain.audit.views import Fault, LogReport
+from tasktrail.domain.log import chain
+from tasktrail.domain.log.events import Event
+from tasktrail.domain.log.heads import SignedHead
+from tasktrail.domain.log.reader import Log, Row
+from tasktrail.domain.wire.errors import TasktrailError, shorten
+from tasktrail.projections.engine.generations import Progress
 
 _PROGRESS_EVERY = 5000
 

@@ -1,1 +1,1 @@
-"""Tasks, Activations, Runs and OutboundOperations, and the queries on them."""
+"""The projections of tasks, activations and runs, and the queries on them."""

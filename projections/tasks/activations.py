@@ -6,20 +6,20 @@ import orjson
 from sqlalchemy import Boolean, Column, Select, Text
 from sqlalchemy import Row as StoredRow
 
-from tasktrail.domain.access import destination_of
-from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.events import Event
+from tasktrail.domain.access.callers import destination_of
 from tasktrail.domain.jobs.views import View
-from tasktrail.domain.messages import AnyCase
+from tasktrail.domain.log.events import Event
 from tasktrail.domain.tasks import events as e
 from tasktrail.domain.tasks.definition import Medium
 from tasktrail.domain.tasks.task import mode_of
 from tasktrail.domain.tasks.views import Kind
-from tasktrail.domain.times import rfc3339
-from tasktrail.projections import filtering
-from tasktrail.projections.filtering import field
-from tasktrail.projections.projection import Int64, Projection, Row, Rows, as_json
-from tasktrail.projections.reading import Reading
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import AnyCase
+from tasktrail.domain.wire.times import rfc3339
+from tasktrail.projections.engine import filtering
+from tasktrail.projections.engine.filtering import field
+from tasktrail.projections.engine.projection import Int64, Projection, Row, Rows, as_json
+from tasktrail.projections.engine.reading import Reading
 
 _SHOWN = ("task_id", "instance_id", "kind", "execution_mode", "destination", "activation_revision")
 

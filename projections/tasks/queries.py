@@ -9,19 +9,20 @@ from pydantic import Field, model_validator
 from sqlalchemy import Row as StoredRow
 from sqlalchemy import Select, and_, not_
 
-from tasktrail.domain import limits, times
-from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain import limits
 from tasktrail.domain.jobs.views import View
-from tasktrail.domain.messages import AnyCase, Destination, Leased, ListQuery, Name
-from tasktrail.domain.paging import numeric_cursor, page
 from tasktrail.domain.tasks import contacts, moments, series, views
 from tasktrail.domain.tasks import events as e
 from tasktrail.domain.tasks.definition import ContactId, Priority, require_open_ends
 from tasktrail.domain.tasks.patterns import Repeat
 from tasktrail.domain.tasks.task import keyed_id
-from tasktrail.domain.values import BadValue
-from tasktrail.projections import filtering
-from tasktrail.projections.reading import Reading
+from tasktrail.domain.wire import times
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import AnyCase, Destination, Leased, ListQuery, Name
+from tasktrail.domain.wire.paging import numeric_cursor, page
+from tasktrail.domain.wire.values import BadValue
+from tasktrail.projections.engine import filtering
+from tasktrail.projections.engine.reading import Reading
 from tasktrail.projections.tasks import rows
 from tasktrail.projections.tasks.tasks import Tasks
 

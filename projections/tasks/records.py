@@ -1,14 +1,14 @@
 """What never changes is read from the log itself: a stored function, and a run's context."""
 
-from tasktrail.domain.access import destination_of
-from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.events import Event
+from tasktrail.domain.access.callers import destination_of
 from tasktrail.domain.jobs import job
 from tasktrail.domain.jobs.events import Spawned
 from tasktrail.domain.jobs.views import View, blob_ref
-from tasktrail.domain.messages import Leased, LeaseQuery, Name
+from tasktrail.domain.log.events import Event
 from tasktrail.domain.tasks import functions, inbound, run, views
-from tasktrail.projections.reading import Reading
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import Leased, LeaseQuery, Name
+from tasktrail.projections.engine.reading import Reading
 
 
 class GetFunction(Leased):

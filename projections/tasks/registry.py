@@ -1,15 +1,18 @@
 """The projections of tasks, and the queries on them by wire name."""
 
-from tasktrail.domain.messages import Page
+from tasktrail.domain.jobs.outbound import SendInfo
+from tasktrail.domain.projections.views import Figure
 from tasktrail.domain.tasks import views
-from tasktrail.projections.projection import Projection
-from tasktrail.projections.reading import Lookup
-from tasktrail.projections.tasks import activations, queries, records, runs, sends
+from tasktrail.domain.wire.messages import Page
+from tasktrail.projections.engine.projection import Projection
+from tasktrail.projections.engine.reading import Lookup
+from tasktrail.projections.jobs import outbound
+from tasktrail.projections.tasks import activations, queries, records, runs
 from tasktrail.projections.tasks.tasks import Tasks
 
 _TASKS, _ACTIVATIONS = (Tasks,), (activations.Activations,)
-_RUNS, _SENDS = (runs.Runs,), (sends.OutboundOperations,)
-_Figures = Page[views.Figure]
+_RUNS, _SENDS = (runs.Runs,), (outbound.OutboundOperations,)
+_Figures = Page[Figure]
 
 PROJECTIONS: list[type[Projection]] = [*_TASKS, *_ACTIVATIONS, *_RUNS, *_SENDS]
 
@@ -48,8 +51,8 @@ QUERIES = [
     Lookup("run.get", runs.GetRun, views.RunInfo, runs.get_run, _RUNS),
     Lookup("run.list", runs.ListRuns, Page[views.RunInfo], runs.list_runs, _RUNS),
     Lookup("run.aggregate", runs.MeasureRuns, _Figures, runs.measure_runs, _RUNS),
-    Lookup("outbound.list", sends.ListSends, Page[views.SendInfo], sends.list_sends, _SENDS),
-    Lookup("outbound.aggregate", sends.MeasureSends, _Figures, sends.measure_sends, _SENDS),
+    Lookup("outbound.list", outbound.ListSends, Page[SendInfo], outbound.list_sends, _SENDS),
+    Lookup("outbound.aggregate", outbound.MeasureSends, _Figures, outbound.measure_sends, _SENDS),
     Lookup("contact.get", queries.GetContact, views.ContactInfo, queries.get_contact, _TASKS),
     Lookup(
         "contact.list", queries.ListContacts, Page[views.ContactInfo], queries.list_contacts, _TASKS

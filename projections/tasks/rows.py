@@ -6,16 +6,16 @@ from typing import Any
 import orjson
 
 from tasktrail.domain import limits
-from tasktrail.domain.access import destination_of
-from tasktrail.domain.events import Event
+from tasktrail.domain.access.callers import destination_of
 from tasktrail.domain.jobs.views import View, blob_ref
+from tasktrail.domain.log.events import Event
 from tasktrail.domain.tasks import events as e
 from tasktrail.domain.tasks import moments, series
 from tasktrail.domain.tasks.definition import Definition
 from tasktrail.domain.tasks.task import mode_of
-from tasktrail.domain.times import rfc3339
-from tasktrail.projections.filtering import tags_text
-from tasktrail.projections.projection import Row, as_json
+from tasktrail.domain.wire.times import rfc3339
+from tasktrail.projections.engine.filtering import tags_text
+from tasktrail.projections.engine.projection import Row, as_json
 
 OPEN = ("scheduled", "triggerable", "active")
 _DISARMED = {"instance_id": None, "next_due_at": None}

@@ -6,15 +6,15 @@ import orjson
 from sqlalchemy import Column, Text
 from sqlalchemy import Row as StoredRow
 
-from tasktrail.domain.events import Event
 from tasktrail.domain.jobs.views import View
-from tasktrail.domain.messages import AnyCase, Leased, Name
+from tasktrail.domain.log.events import Event
 from tasktrail.domain.tasks import events as e
 from tasktrail.domain.tasks import run, views
-from tasktrail.projections import filtering
-from tasktrail.projections.filtering import field
-from tasktrail.projections.projection import Int64, Projection, Rows, as_json
-from tasktrail.projections.reading import Reading
+from tasktrail.domain.wire.messages import AnyCase, Leased, Name
+from tasktrail.projections.engine import filtering
+from tasktrail.projections.engine.filtering import field
+from tasktrail.projections.engine.projection import Int64, Projection, Rows, as_json
+from tasktrail.projections.engine.reading import Reading
 
 _FROM_START = (
     *("task_id", "name", "source_type", "execution_mode", "activation_revision", "destination"),

@@ -2,13 +2,13 @@
 
 from sqlalchemy import Boolean, Column, Text
 
-from tasktrail.domain.access import destination_of
-from tasktrail.domain.events import Event
+from tasktrail.domain.access.callers import destination_of
 from tasktrail.domain.jobs.views import blob_ref
+from tasktrail.domain.log.events import Event
 from tasktrail.domain.tasks import contacts
 from tasktrail.domain.tasks import events as e
-from tasktrail.projections.filtering import field
-from tasktrail.projections.projection import Int64, Key, Projection, Rows, as_json
+from tasktrail.projections.engine.filtering import field
+from tasktrail.projections.engine.projection import Int64, Key, Projection, Rows, as_json
 from tasktrail.projections.tasks.rows import changes, searchable
 
 

@@ -12,16 +12,16 @@ from pydantic import Field
 
 from tasktrail.domain import limits
 from tasktrail.domain.caches import SizedCache
-from tasktrail.domain.errors import TasktrailError
 from tasktrail.domain.jobs.views import View
-from tasktrail.domain.messages import Base64Digest, Count, Leased, Name
 from tasktrail.domain.trees.drafts import Audience, Strategy, SubtaskResults, hidden_from
 from tasktrail.domain.trees.tools import handler_of
-from tasktrail.domain.values import fingerprint
-from tasktrail.projections import bulk
-from tasktrail.projections.handlers import registration_at
-from tasktrail.projections.projection import as_json, restriction_in
-from tasktrail.projections.reading import Reading
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import Base64Digest, Count, Leased, Name
+from tasktrail.domain.wire.values import fingerprint
+from tasktrail.projections.engine import bulk
+from tasktrail.projections.engine.projection import as_json, restriction_in
+from tasktrail.projections.engine.reading import Reading
+from tasktrail.projections.jobs.handlers import registration_at
 from tasktrail.projections.trees import selection
 from tasktrail.projections.trees.index import ContextIndex
 from tasktrail.projections.trees.nodes import nodes_at, readable_node, rights_of_call
@@ -122,7 +122,7 @@ def _select(reading: Reading, query: SelectContext, upto: int) -> list[Step]:
 
     @cache
     def is_hidden(tool: str, by_definition: str | None) -> bool:
-        """The options are of the tool that would run: see `commands/trees/starting.py`."""
+        """The options are of the tool that would run: see `commands/trees/call_jobs.py`."""
         registered = registration_at(reading, handler_of(tool), upto)
         if registered is None and by_definition is not None:
             return query.audience in by_definition.split()

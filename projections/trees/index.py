@@ -11,14 +11,21 @@ from typing import Any, NamedTuple
 import orjson
 from sqlalchemy import Column, Connection, Text
 
-from tasktrail.domain import restrictions
-from tasktrail.domain.events import Event
+from tasktrail.domain.log import restrictions
+from tasktrail.domain.log.events import Event
 from tasktrail.domain.trees import views
 from tasktrail.domain.trees.drafts import VALUE_TYPES
 from tasktrail.domain.trees.events import NodeAppended
 from tasktrail.domain.trees.node import identity
-from tasktrail.projections import bulk
-from tasktrail.projections.projection import Int64, Key, Projection, Rows, as_json, restriction_text
+from tasktrail.projections.engine import bulk
+from tasktrail.projections.engine.projection import (
+    Int64,
+    Key,
+    Projection,
+    Rows,
+    as_json,
+    restriction_text,
+)
 
 NodeKey = tuple[str, str]
 

@@ -9,11 +9,14 @@ from sqlalchemy import Row as StoredRow
 from sqlalchemy import select
 
 from tasktrail.domain import limits
-from tasktrail.domain.access import Access, Caller
-from tasktrail.domain.errors import TasktrailError
+from tasktrail.domain.access.access import Access
+from tasktrail.domain.access.callers import Caller
 from tasktrail.domain.jobs import job
 from tasktrail.domain.jobs.views import View
-from tasktrail.domain.messages import (
+from tasktrail.domain.trees import tree, views
+from tasktrail.domain.trees.node import job_id_of
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import (
     Base64Digest,
     Count,
     Leased,
@@ -23,12 +26,10 @@ from tasktrail.domain.messages import (
     Result,
     WaitTimeout,
 )
-from tasktrail.domain.paging import chunks, numeric_cursor, page
-from tasktrail.domain.trees import tree, views
-from tasktrail.domain.trees.node import job_id_of
-from tasktrail.projections import bulk
-from tasktrail.projections.projection import restriction_in
-from tasktrail.projections.reading import Reading
+from tasktrail.domain.wire.paging import chunks, numeric_cursor, page
+from tasktrail.projections.engine import bulk
+from tasktrail.projections.engine.projection import restriction_in
+from tasktrail.projections.engine.reading import Reading
 from tasktrail.projections.trees.index import ContextIndex, is_node
 
 

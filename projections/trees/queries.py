@@ -10,17 +10,17 @@ from sqlalchemy import Row as StoredRow
 from sqlalchemy import select
 
 from tasktrail.domain import limits
-from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.jobs.job import LIVE
+from tasktrail.domain.jobs.events import LIVE
 from tasktrail.domain.jobs.views import View
-from tasktrail.domain.messages import Count, Leased, ListQuery, Name, Tags, WaitTimeout
-from tasktrail.domain.paging import chunks, numeric_cursor, page
 from tasktrail.domain.trees import views
 from tasktrail.domain.trees.node import job_id_of
 from tasktrail.domain.trees.tree import keyed_id
-from tasktrail.domain.values import BadValue
-from tasktrail.projections.jobs import Jobs
-from tasktrail.projections.reading import Reading, with_tags
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import Count, Leased, ListQuery, Name, Tags, WaitTimeout
+from tasktrail.domain.wire.paging import chunks, numeric_cursor, page
+from tasktrail.domain.wire.values import BadValue
+from tasktrail.projections.engine.reading import Reading, with_tags
+from tasktrail.projections.jobs.jobs import Jobs
 from tasktrail.projections.trees.nodes import readable_rows, with_nodes
 from tasktrail.projections.trees.states import Trees, turn_key
 

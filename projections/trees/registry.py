@@ -1,20 +1,20 @@
 """The queries on trees, tools and files, by wire name."""
 
-from tasktrail.domain.messages import Page
-from tasktrail.domain.reports import BlobPart
 from tasktrail.domain.trees import events as e
 from tasktrail.domain.trees import tree, views
-from tasktrail.projections.handlers import Handlers
-from tasktrail.projections.jobs import Jobs
-from tasktrail.projections.reading import Lookup, Patience
+from tasktrail.domain.wire.blobs import BlobPart
+from tasktrail.domain.wire.messages import Page
+from tasktrail.projections.engine.reading import LongPoll, Lookup
+from tasktrail.projections.jobs.handlers import Handlers
+from tasktrail.projections.jobs.jobs import Jobs
 from tasktrail.projections.trees import context, nodes, queries, resources
 from tasktrail.projections.trees.index import ContextIndex
 from tasktrail.projections.trees.states import Trees
 
-_FOR_NODES = Patience(
+_FOR_NODES = LongPoll(
     lambda query: tree.stream(query.tree_id), (e.Grew,), lambda found: bool(found["items"])
 )
-_FOR_TURN = Patience(
+_FOR_TURN = LongPoll(
     lambda query: tree.stream(query.tree_id),
     (e.TurnEnded, e.CallAsked),
     lambda turn: turn["status"] not in ("queued", "running"),
@@ -36,7 +36,7 @@ QUERIES = [
         views.NewNodes,
         nodes.watch_nodes,
         (ContextIndex,),
-        patience=_FOR_NODES,
+        long_poll=_FOR_NODES,
     ),
     Lookup("tree.locate", nodes.LocateNode, nodes.Located, nodes.locate_node, (ContextIndex,)),
     Lookup("tree.info", queries.GetTree, views.TreeInfo, queries.get_tree, (Trees,)),
@@ -54,7 +54,7 @@ QUERIES = [
         views.Turn,
         queries.get_turn,
         (ContextIndex, Trees, Jobs),
-        patience=_FOR_TURN,
+        long_poll=_FOR_TURN,
     ),
     Lookup(
         "tool.list", resources.ListTools, Page[views.ToolInfo], resources.list_tools, (Handlers,)

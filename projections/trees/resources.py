@@ -5,12 +5,15 @@ import heapq
 from typing import Any
 
 from tasktrail.domain import limits
-from tasktrail.domain.errors import TasktrailError
-from tasktrail.domain.events import Event
 from tasktrail.domain.jobs import job
 from tasktrail.domain.jobs.events import Spawned
 from tasktrail.domain.jobs.handlers import RESERVED, client_of
-from tasktrail.domain.messages import (
+from tasktrail.domain.log.events import Event
+from tasktrail.domain.trees import files, node, tools, views
+from tasktrail.domain.trees.events import CallPrepared, NodeAppended
+from tasktrail.domain.trees.inputs import Inputs
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import (
     Base64Digest,
     Count,
     Leased,
@@ -19,12 +22,9 @@ from tasktrail.domain.messages import (
     Name,
     Party,
 )
-from tasktrail.domain.paging import page
-from tasktrail.domain.trees import files, node, tools, views
-from tasktrail.domain.trees.events import CallPrepared, NodeAppended
-from tasktrail.domain.trees.inputs import Inputs
-from tasktrail.projections.handlers import current_registrations, registration_at
-from tasktrail.projections.reading import Reading
+from tasktrail.domain.wire.paging import page
+from tasktrail.projections.engine.reading import Reading
+from tasktrail.projections.jobs.handlers import current_registrations, registration_at
 
 
 class ListTools(ListQuery, Leased):

@@ -2,11 +2,11 @@
 
 from sqlalchemy import Boolean, Column, Text
 
-from tasktrail.domain.events import Event
+from tasktrail.domain.log.events import Event
 from tasktrail.domain.trees import events as e
 from tasktrail.domain.trees import views
 from tasktrail.domain.trees.node import job_id_of
-from tasktrail.projections.projection import (
+from tasktrail.projections.engine.projection import (
     Int64,
     Key,
     Projection,

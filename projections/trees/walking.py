@@ -13,9 +13,9 @@ from sqlalchemy import Connection
 
 from tasktrail.domain import limits
 from tasktrail.domain.caches import SizedCache
-from tasktrail.domain.log import Log
-from tasktrail.projections import bulk
-from tasktrail.projections.projection import as_json
+from tasktrail.domain.log.reader import Log
+from tasktrail.projections.engine import bulk
+from tasktrail.projections.engine.projection import as_json
 from tasktrail.projections.trees.index import ContextIndex
 
 _LONGEST_STRETCH = 16_384

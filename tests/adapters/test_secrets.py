@@ -8,8 +8,8 @@ import pytest
 from tasktrail import Model
 from tasktrail.adapters.agent.gateway import scrubbed
 from tasktrail.adapters.nats.address import Address
-from tasktrail.adapters.store.heads import load_signing_key
-from tasktrail.adapters.store.sessions import connection_options
+from tasktrail.adapters.store.exports.heads import load_signing_key
+from tasktrail.adapters.store.postgres.sessions import connection_options
 from tests.support.expecting import refused
 
 HEAD, TAIL = "4711", "hunter"

@@ -4,8 +4,8 @@ import pytest
 
 from infra.differential import durable
 from infra.differential.comparing import compare
-from tasktrail.adapters.worker.journal import Entry
-from tasktrail.adapters.worker.notes import Notes
+from tasktrail.adapters.worker.replay.journal import Entry
+from tasktrail.adapters.worker.replay.notes import Notes
 
 
 async def test_a_few_programs_do_the_same_in_every_way():

@@ -17,22 +17,25 @@ from infra.simulation.simulation import Simulation
 from infra.simulation.sweep import simulations
 from tasktrail import TasktrailError
 from tasktrail.adapters.store.database import Store
-from tasktrail.commands import index, quotas, staging, writer
-from tasktrail.commands.committing import PatientLog
-from tasktrail.commands.jobs import control, keeping, lifecycle, notes, running, signals
+from tasktrail.commands.access import quotas
+from tasktrail.commands.engine import staging, writer
+from tasktrail.commands.engine.committing import RetryingLog
+from tasktrail.commands.engine.index import index
+from tasktrail.commands.engine.index.ready import ReadyJobs
+from tasktrail.commands.engine.state import State
+from tasktrail.commands.engine.unit import Unit
+from tasktrail.commands.jobs import control, kept_outcomes, lifecycle, notes, running, signals
 from tasktrail.commands.jobs import reactions as job_reactions
 from tasktrail.commands.reactions import REACTIONS
-from tasktrail.commands.ready import ReadyJobs
-from tasktrail.commands.state import State
-from tasktrail.commands.tasks import firing, launching
-from tasktrail.commands.unit import Unit
-from tasktrail.domain import chain
-from tasktrail.domain.events import event_types
+from tasktrail.commands.tasks import firing, run_start
 from tasktrail.domain.jobs import events as jobs
-from tasktrail.domain.jobs.job import LIVE, TRANSITIONS, Job, Mark, Wait
+from tasktrail.domain.jobs.events import LIVE, TRANSITIONS
+from tasktrail.domain.jobs.job import Job, Mark, Wait
+from tasktrail.domain.log import chain
+from tasktrail.domain.log.events import event_types
 from tasktrail.domain.trees import events as trees
 from tasktrail.domain.trees.tree import Tree
-from tasktrail.projections.projection import Rows
+from tasktrail.projections.engine.projection import Rows
 
 
 def test_the_seeds_pass_and_reach_every_fault_and_most_events_of_jobs_trees_and_tasks():
@@ -94,7 +97,7 @@ def a_failed_commit_taken_for_stored(patch):
 
     around(
         patch,
-        PatientLog,
+        RetryingLog,
         "commit",
         lambda real, self, events, blobs: (commit if events[1:] else real)(self, events, blobs),
     )
@@ -158,14 +161,14 @@ def a_call_that_ignores_its_prior(patch):
 
 def a_slot_that_stays_armed(patch):
     def on_timer(real, unit, task):
-        launching.start(unit, task, launching.Firing("schedule", True, task.due))
+        run_start.start(unit, task, run_start.Firing("schedule", True, task.due))
         real(unit, task)
 
     around(patch, firing, "on_timer", on_timer)
 
 
 def a_retry_that_keeps_nothing(patch):
-    patch.setattr(keeping, "kept_of", lambda *_: [])
+    patch.setattr(kept_outcomes, "kept_of", lambda *_: [])
 
 
 def a_suspension_with_no_open_wait(patch):

@@ -10,7 +10,7 @@ from infra.release import stored_logs, story
 from infra.release.app import app
 from infra.release.releases import Releases, is_current
 from tasktrail import testing
-from tasktrail.adapters.store.archive import check_export
+from tasktrail.adapters.store.exports.archive import check_export
 from tasktrail.adapters.worker import checking
 from tests.support.database import on_log
 

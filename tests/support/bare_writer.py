@@ -8,12 +8,13 @@ import orjson
 from tasktrail import TasktrailError
 from tasktrail.adapters.server import decoding, registry
 from tasktrail.adapters.store.database import Store
-from tasktrail.commands.access import AppointFirstAdmin
+from tasktrail.commands.access.roles import AppointFirstAdmin
+from tasktrail.commands.engine.requests import Request
+from tasktrail.commands.engine.writer import Writer
 from tasktrail.commands.jobs.expiry import LostLease
 from tasktrail.commands.registry import APPOINT_FIRST_ADMIN, EXPIRE_LEASE
-from tasktrail.commands.requests import Request
-from tasktrail.commands.writer import Writer
-from tasktrail.domain import chain, times
+from tasktrail.domain.log import chain
+from tasktrail.domain.wire import times
 from tasktrail.projections.audit import verification
 
 

@@ -21,7 +21,7 @@ _FORKS.set_forkserver_preload(
         "tasktrail.adapters.hosting.host",
         "tasktrail.adapters.nats.transport",
         "tasktrail.adapters.sdk.in_process",
-        "tasktrail.adapters.store.postgres",
+        "tasktrail.adapters.store.postgres.recorder",
     ]
 )
 # An exit code can be read only once, and starting a process reads those of all the others.

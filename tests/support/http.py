@@ -4,9 +4,9 @@ from contextlib import asynccontextmanager
 
 import httpx2
 
-from tasktrail.adapters.cli.tokens import new_secret
+from tasktrail.adapters.cli.access.tokens import new_secret
 from tasktrail.adapters.http.listening import listen, serving_http
-from tasktrail.domain.access import token_digest
+from tasktrail.domain.access.tokens import token_digest
 from tests.support.populated import wire_to
 
 

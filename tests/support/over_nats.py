@@ -7,10 +7,10 @@ from tasktrail.adapters.agent.embeddings import embedder_for
 from tasktrail.adapters.nats.service import serving
 from tasktrail.adapters.sdk.remote import working
 from tasktrail.adapters.server.server import Server
-from tasktrail.adapters.server.writer_thread import wall_clock
+from tasktrail.adapters.server.writing.writer_thread import wall_clock
 from tasktrail.adapters.store.database import Store
-from tasktrail.commands.settings import Settings
-from tasktrail.domain import times
+from tasktrail.commands.engine.settings import Settings
+from tasktrail.domain.wire import times
 
 PRINCIPALS = ("local", "alice", "bob", "carol")
 

@@ -12,10 +12,12 @@ import orjson
 from tasktrail import drafts, projection
 from tasktrail.adapters.server.server import Server
 from tasktrail.adapters.store.database import Store
-from tasktrail.commands.jobs.guards import Done
-from tasktrail.commands.requests import Decision
-from tasktrail.domain import limits, parking, times
+from tasktrail.commands.engine.requests import Decision
+from tasktrail.domain import limits
+from tasktrail.domain.log import parking
 from tasktrail.domain.trees.node import job_id_of
+from tasktrail.domain.wire import times
+from tasktrail.domain.wire.messages import Done
 
 SECRET = "hush"
 """It is in every name, text, tag and value of the things."""

@@ -1,7 +1,7 @@
 """Ways to say what a tree holds."""
 
 from tasktrail import drafts
-from tasktrail.adapters.sdk.trees.nesting import in_reading_order
+from tasktrail.adapters.client.trees.nesting import in_reading_order
 from tasktrail.domain.trees.placeholders import as_text
 
 call = drafts.tool_call

@@ -3,7 +3,7 @@ import socket
 import pytest
 
 from tasktrail import Model
-from tasktrail.adapters.sdk.model import from_environment
+from tasktrail.adapters.worker.model import from_environment
 from tasktrail.testing import Reply
 from tests.support.agent import calling, dialogue, offered, say, told
 from tests.support.expecting import everything, refused

@@ -6,7 +6,8 @@ import sys
 import pytest
 
 from tasktrail import connect_blocking, testing
-from tasktrail.adapters.cli import conversing, target
+from tasktrail.adapters.cli import target
+from tasktrail.adapters.cli.trees import chat as conversing
 from tests.adapters.cli.conftest import HOSTILE
 from tests.support.agent import calling, dialogue
 

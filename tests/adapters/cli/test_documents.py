@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tasktrail.adapters.cli import documents
+from tasktrail.adapters.cli.input import documents
 from tests.support.expecting import refused
 
 

@@ -2,7 +2,7 @@ import asyncio
 import json
 
 from tasktrail import App, testing
-from tasktrail.adapters.cli import logs
+from tasktrail.adapters.cli.processes import logs
 from tests.support.expecting import ended
 from tests.support.wire import wire_to
 

@@ -61,7 +61,7 @@ async def test_with_the_generated_configuration_each_user_is_only_itself(cli, tm
             with refused("forbidden", "NATS refuses"):
                 async with connect(url["LOGIN_BOB"], principal="alice") as posing:
                     await posing.jobs.cancel(job_id)
-            await eventually(lambda: server.tally.fed == server.position)
+            await eventually(lambda: server.counters.fed == server.position)
             events = await carol.jetstream().pull_subscribe(
                 "tasktrail-feed.default.job.spawned", "mine", "TASKTRAIL_default"
             )

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from tasktrail.adapters.store.database import Store
-from tasktrail.adapters.store.heads import load_signing_key, signed_head
+from tasktrail.adapters.store.exports.heads import load_signing_key, signed_head
 from tests.support.database import on_log
 
 ACME = ("--tag", "customer=acme")

@@ -3,10 +3,10 @@
 import asyncio
 import json
 
-from tasktrail.adapters.cli.tokens import new_secret
+from tasktrail.adapters.cli.access.tokens import new_secret
+from tasktrail.commands.access.tokens import AddToken
 from tasktrail.commands.registry import ADD_SIGN_IN_LINK
-from tasktrail.commands.tokens import AddToken
-from tasktrail.domain.access import token_digest, token_id
+from tasktrail.domain.access.tokens import token_digest, token_id
 
 
 def digest_of(headers):

@@ -27,7 +27,7 @@ async def fed(url):
 async def test_the_feed_is_the_log_after_any_outage(sqlite_db, tmp_path, caplog):
     async def caught_up(wire):
         await wire.ask("command.job.spawn", handler="h", input="x" * 200_000)
-        await eventually(lambda: wire.server.tally.fed == wire.server.position)
+        await eventually(lambda: wire.server.counters.fed == wire.server.position)
         log = await whole_log(client)
         assert len(log) > 300 and await fed(nats.url) == log
 

@@ -253,7 +253,7 @@ async def test_a_flood_is_refused_in_flat_memory_and_leaves_room_for_others(
             tracemalloc.stop()
             assert second - first < 500_000 and codes == {"overloaded": 10_000 - 300}
             other = asyncio.create_task(wire.ask("command.job.spawn", handler="h"))
-            await eventually(lambda: len(wire.server._gate) == 301)
+            await eventually(lambda: len(wire.server._inbox) == 301)
         assert await other and await eventually(lambda: codes[None] == 300)
 
 

@@ -7,9 +7,9 @@ import orjson
 from tasktrail import drafts
 from tasktrail.adapters.server.registry import ENDPOINTS
 from tasktrail.domain import limits
-from tasktrail.domain.messages import Leased
 from tasktrail.domain.tasks import functions
 from tasktrail.domain.trees.node import job_id_of
+from tasktrail.domain.wire.messages import Leased
 from tests.support.populated import SECRET, TEAM, Things, encoded, wire_to
 from tests.support.samples import Sample, samples
 

@@ -7,8 +7,8 @@ import orjson
 import pytest
 
 from tasktrail.adapters.server.registry import ENDPOINTS
-from tasktrail.domain.messages import Leased
 from tasktrail.domain.tasks import functions
+from tasktrail.domain.wire.messages import Leased
 from tests.support.populated import SECRET, TEAM, Things, wire_to
 from tests.support.samples import samples
 

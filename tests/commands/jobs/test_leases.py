@@ -1,6 +1,7 @@
 import pytest
 
-from tasktrail.domain import limits, times
+from tasktrail.domain import limits
+from tasktrail.domain.wire import times
 from tests.support.bare_writer import expiry, request
 from tests.support.expecting import refused
 

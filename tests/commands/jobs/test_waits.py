@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from tasktrail import SignalTimeout
-from tasktrail.adapters.sdk.connection import Connection
+from tasktrail.adapters.client.connection import Connection
 from tasktrail.domain import limits
 from tests.support.expecting import ended, everything, refused, spawned, status_of
 

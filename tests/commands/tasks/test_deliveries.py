@@ -4,8 +4,8 @@ from contextlib import closing
 
 import pytest
 
-from tasktrail.commands.settings import Settings
-from tasktrail.domain import times
+from tasktrail.commands.engine.settings import Settings
+from tasktrail.domain.wire import times
 from tests.support.bare_writer import BareWriter
 from tests.support.expecting import refused
 from tests.support.tasks import DAY

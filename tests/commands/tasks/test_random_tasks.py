@@ -6,12 +6,12 @@ from collections import Counter
 import orjson
 
 from tasktrail import TasktrailError
-from tasktrail.commands.index import Index
-from tasktrail.domain import times
-from tasktrail.domain.access import Caller
+from tasktrail.commands.engine.index.index import Index
+from tasktrail.domain.access.callers import Caller
 from tasktrail.domain.tasks.task import Task
-from tasktrail.projections import reading
-from tasktrail.projections.projector import Projector
+from tasktrail.domain.wire import times
+from tasktrail.projections.engine import reading
+from tasktrail.projections.engine.projector import Projector
 from tasktrail.projections.registry import PROJECTIONS, QUERIES
 from tests.support.bare_writer import request
 from tests.support.tasks import EVIDENCE

@@ -3,8 +3,8 @@
 import gzip
 
 from tasktrail import testing
-from tasktrail.adapters.store.archive import import_log
 from tasktrail.adapters.store.database import Store
+from tasktrail.adapters.store.exports.archive import import_log
 from tests.support.expecting import everything
 from tests.support.format_1_trees import EXPORT, NOW, app
 from tests.support.trees import shape, words

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tasktrail.adapters.cli import tree_display
+from tasktrail.adapters.cli.trees import display
 from tasktrail.testing import engine as running
 from tests.support.bare_writer import BareWriter, request
 from tests.support.trees import call, user
@@ -46,7 +46,7 @@ async def test_a_huge_tree_runs_is_cancelled_shown_and_rebuilt(app, sqlite_db, c
     async with running(app, db=sqlite_db) as engine:
         client = engine.client
         await client.projections.rebuild()
-        tree_display.draw(await client.trees.view(tree_id))
+        display.draw(await client.trees.view(tree_id))
         lines = capsys.readouterr().out.splitlines()
         assert len(lines) == size and max(map(len, lines)) < 200
         assert sum("[finished: cancelled]" in line for line in lines) == cancelled

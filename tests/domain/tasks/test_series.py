@@ -7,11 +7,11 @@ from dateutil import rrule
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tasktrail.domain import times
-from tasktrail.domain.messages import parse
 from tasktrail.domain.tasks import moments
 from tasktrail.domain.tasks.definition import Definition
 from tasktrail.domain.tasks.series import Anchor, Series, anchor_for
+from tasktrail.domain.wire import times
+from tasktrail.domain.wire.messages import parse
 from tests.support.expecting import refused
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tasktrail.domain import chain
+from tasktrail.domain.log import chain
 from tests.support.bare_writer import request
 from tests.support.database import on_log
 from tests.support.expecting import refused

@@ -9,8 +9,8 @@ from playwright.sync_api import expect
 from infra.browser import chromium
 from infra.showcase import site
 from tasktrail import connect_blocking
-from tasktrail.adapters.cli.tokens import new_secret
-from tasktrail.domain.access import token_digest
+from tasktrail.adapters.cli.access.tokens import new_secret
+from tasktrail.domain.access.tokens import token_digest
 
 PATIENCE_MS = 60_000
 expect.set_options(timeout=PATIENCE_MS)

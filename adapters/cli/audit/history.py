@@ -1,0 +1,242 @@
+"""`tasktrail audit log | why | show | head`: reading history."""
+
+import asyncio
+import re
+import textwrap
+from collections.abc import AsyncIterator
+from typing import Annotated, Any
+
+import orjson
+import typer
+
+from tasktrail.adapters.cli import output
+from tasktrail.adapters.cli.input import options as o
+from tasktrail.adapters.cli.jobs import display
+from tasktrail.adapters.cli.target import Listing, Target, with_target
+from tasktrail.adapters.cli.tasks import display as task_display
+from tasktrail.adapters.cli.trees import display as tree_display
+from tasktrail.adapters.cli.trees.trees import whole_node_id
+from tasktrail.adapters.sdk.client import Client
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.times import rfc3339
+
+app = typer.Typer(help="Ask what happened and why, and prove it.", no_args_is_help=True)
+
+Since = Annotated[
+    str | None, typer.Option(metavar="TIME", help="From 2026-03-01 or 2026-03-01T09:00Z on; UTC.")
+]
+Until = Annotated[str | None, typer.Option(metavar="TIME", help="Before this time.")]
+
+_FOLLOW_PAUSE_S = 0.5
+_ONE_LINE_WIDTH = 140
+# Times are printed to the second, so such a time takes in all that happened during it.
+_WHOLE_SECOND = re.compile(r"[Tt ]\d\d:\d\d:\d\d(?![.,])")
+_TIMES = ("until", "due", "slot", "scheduled_for", "first", "through", "expires")
+_LEFT_OUT = {
+    "fingerprint",
+    "spawned_by",
+    "handler_known",
+    "root_id",
+    "ran_us",
+    "time_left_us",
+    "asked_version",
+    "marks",
+}
+
+
+def _is_position(text: str) -> bool:
+    # A job's id has 32 characters, and may happen to be all digits.
+    return text.isascii() and text.isdigit() and len(text) < 19
+
+
+def _details(event: dict[str, Any]) -> str:
+    body = event["body"]
+    if body is None:
+        return f"({event['body_bytes']:,} bytes)"
+    if isinstance(body.get("error"), dict):
+        body = body | {"error": body["error"]["message"]}
+    body = body | {name: rfc3339(body[name]) for name in _TIMES if name in body}
+    shown = ((name, value) for name, value in body.items() if name not in _LEFT_OUT)
+    return " ".join(
+        f"{name}={output.brief(value, 240 if name == 'error' else 48)}" for name, value in shown
+    )
+
+
+def _print_event(event: dict[str, Any]) -> None:
+    """One line, except on a terminal that is too narrow for it."""
+    what = f"{event['position']:>7}  {output.moment(event['at'])}  {event['type']:<20}"
+    subject, by = event["stream"].removeprefix("job/"), f"by {event['by']}"
+    if (width := output.width()) >= _ONE_LINE_WIDTH:
+        output.say(f"{what}  {subject}  {by}  {_details(event)}".rstrip())
+        return
+    output.say(f"{what}  {by}")
+    for line in textwrap.wrap(output.escape(f"{subject}  {_details(event)}"), max(width - 9, 32)):
+        output.say(f"{'':9}{line}")
+
+
+async def _print_events(listing: Listing, as_json: bool) -> None:
+    """As they come, since a log may be larger than memory."""
+    if not as_json:
+        async for event in listing:
+            _print_event(event)
+        return
+    # Nothing is printed before the first answer, so that a refusal is the only JSON there is.
+    opening = '{"items": [\n'
+    lead = opening
+    async for event in listing:
+        print(lead + output.as_json(event), end="")
+        lead = ",\n"
+    print(opening if lead == opening else "\n", end="")
+    print(f'], "next": {output.as_json(listing.next)}}}')
+
+
+async def _follow(client: Client, after: int, **filters: Any) -> AsyncIterator[dict[str, Any]]:
+    """Once it has had an answer, it outlasts a restart of the server or the database."""
+    answered = warned = False
+    while True:
+        listing = Listing(client, "audit.log", after=after, **filters)
+        try:
+            async for event in listing:
+                after = event["position"]
+                yield event
+        except TasktrailError as error:
+            if not (answered and error.retryable):
+                raise
+            if not warned:
+                output.complain(f"{error}; still trying")
+            warned = True
+        else:
+            after, answered, warned = max(after, listing.position), True, False
+        await asyncio.sleep(_FOLLOW_PAUSE_S)
+
+
+@app.command()
+@with_target
+def log(
+    target: Target,
+    job: Annotated[
+        str | None, typer.Option(metavar="JOB_ID", help="This job and what it spawned.")
+    ] = None,
+    tree: Annotated[
+        str | None, typer.Option(metavar="TREE_ID", help="This tree and the jobs of its calls.")
+    ] = None,
+    task: Annotated[
+        str | None, typer.Option(metavar="TASK_ID", help="This task and its runs.")
+    ] = None,
+    run: Annotated[
+        str | None, typer.Option(metavar="RUN_KEY", help="This run and its work.")
+    ] = None,
+    tag: o.TagList = None,
+    by: Annotated[str | None, typer.Option(metavar="PRINCIPAL", help="Who did it.")] = None,
+    type: Annotated[str | None, typer.Option(metavar="NAME", help="Such as job.failed.")] = None,
+    since: Since = None,
+    until: Until = None,
+    after: Annotated[int, typer.Option(min=0, metavar="POSITION", help="Only later events.")] = 0,
+    bookkeeping: Annotated[
+        bool, typer.Option("--bookkeeping", help="Seals, receipts and tree.grew too.")
+    ] = False,
+    follow: Annotated[bool, typer.Option("--follow", help="Keep printing new events.")] = False,
+    limit: o.Limit = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """List events in order. With --follow, --json prints one event a line."""
+    filters: dict[str, Any] = {"job_id": job, "tree_id": tree, "tags": o.read_tags(tag)}
+    filters |= {"task_id": task, "run_key": run, "by": by, "type": type}
+    filters |= {"since": since, "until": until, "after": after, "bookkeeping": bookkeeping}
+
+    async def print_so_far(client: Client) -> None:
+        listing = Listing(client, "audit.log", limit, **filters)
+        await _print_events(listing, as_json)
+        if listing.next and not as_json:
+            output.complain(f"There are more: raise --limit, or go on with --after {listing.next}")
+
+    async def keep_printing(client: Client) -> None:
+        printed = 0
+        async for event in _follow(client, **filters):
+            if as_json:
+                output.say(output.as_json(event))
+            else:
+                _print_event(event)
+            printed += 1
+            if printed == limit:
+                return
+
+    target.run(keep_printing if follow else print_so_far)
+
+
+@app.command()
+@with_target
+def why(
+    target: Target,
+    subject: Annotated[
+        str, typer.Argument(metavar="ID", help="Of a job, tree, task or run, or a position.")
+    ],
+    node: o.NodeId = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Show the chain of causes. It leads from an event back to the command that began it."""
+    start: dict[str, Any] = {"position": int(subject)} if _is_position(subject) else {"id": subject}
+
+    async def explain(client: Client) -> None:
+        start["node_id"] = node and await whole_node_id(client, subject, node)
+        await _print_events(Listing(client, "audit.why", None, **start), as_json)
+
+    target.run(explain)
+
+
+@app.command()
+@with_target
+def show(
+    target: Target,
+    subject: Annotated[str, typer.Argument(metavar="ID", help="Of a job, a tree or a task.")],
+    at: Annotated[
+        str | None, typer.Option(metavar="POSITION|TIME", help="The default is now.")
+    ] = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Show a job, a tree or a task as it was, folded from the log."""
+    when = at and (int(at) if _is_position(at) else _WHOLE_SECOND.sub(r"\g<0>.999999", at, 1))
+    shown = target.run(lambda client: client.audit.show(subject, at=when)).model_dump(mode="json")
+    if as_json:
+        output.print_json({name: part for name, part in shown.items() if part is not None})
+    elif shown["job"]:
+        display.print_job(shown["job"])
+    elif shown["task"]:
+        task_display.print_task(shown["task"])
+    else:
+        tree_display.print_info(shown["tree"])
+        output.print_fields((f"call {call}", state) for call, state in shown["open_calls"].items())
+
+
+@app.command()
+@with_target
+def request(
+    target: Target,
+    node: Annotated[str, typer.Argument(metavar="NODE_ID", help="A model call, or its reply.")],
+    tree: Annotated[
+        str | None,
+        typer.Option(metavar="TREE_ID", help="With it, NODE_ID may be just the beginning."),
+    ] = None,
+    raw: Annotated[bool, typer.Option("--raw", help="The very bytes that were sent.")] = False,
+    as_json: o.AsJson = False,
+) -> None:
+    """Rebuild what a model was sent, and check it against the digest that the call recorded."""
+    from tasktrail.adapters.agent.recipes import sent_for
+
+    async def rebuild(client: Client) -> bytes:
+        tree_id = tree or (await client.query("tree.locate", node_id=node))["tree_id"]
+        return await sent_for(client, tree_id, await whole_node_id(client, tree_id, node))
+
+    body = target.run(rebuild)
+    if raw:
+        print(body.decode(), end="", flush=True)
+    else:
+        output.print_json(orjson.loads(body))
+
+
+@app.command()
+@with_target
+def head(target: Target, as_json: o.AsJson = False) -> None:
+    """Print the newest seal. Keep it elsewhere, and give it to `verify --head` later."""
+    newest = target.run(lambda client: client.query("audit.head"))
+    output.print_either(newest, as_json, newest["head"])

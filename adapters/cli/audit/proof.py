@@ -1,0 +1,280 @@
+"""`tasktrail audit verify | export | import | keygen`: proving what the log holds."""
+
+import io
+import os
+import sys
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import IO, TYPE_CHECKING, Annotated
+
+import typer
+
+from tasktrail.adapters.cli import output
+from tasktrail.adapters.cli.audit.history import Since, Until
+from tasktrail.adapters.cli.input import options as o
+from tasktrail.adapters.cli.target import Target, open_store, required_database_url
+from tasktrail.domain.audit.views import LogReport
+from tasktrail.domain.wire.errors import TasktrailError, shorten
+from tasktrail.domain.wire.messages import parse
+
+if TYPE_CHECKING:
+    from tasktrail.adapters.store.exports.extract_checks import ExtractReport
+    from tasktrail.domain.log.heads import SignedHead
+
+app = typer.Typer()
+
+KeptHead = Annotated[
+    str | None,
+    typer.Option("--head", metavar="HEAD", help="A head that `audit head` gave earlier."),
+]
+Heads = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The heads that the server signed.")
+]
+
+_PROGRESS_LINES = 200
+
+
+def _summary(report: LogReport) -> str:
+    return f"{report.events:,} events in {report.commits:,} commits, and {report.blobs:,} blobs"
+
+
+def _extract_summary(report: "ExtractReport") -> str:
+    return f"{report.events:,} events and {report.blobs:,} blobs"
+
+
+@app.command()
+def keygen(
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A new file for the private key.")
+    ] = Path("signing.key"),
+    as_json: o.AsJson = False,
+) -> None:
+    """Make a key for signing heads. The public key goes to FILE.pub."""
+    from tasktrail.adapters.store.exports.heads import generate_keys
+
+    public = generate_keys(file)
+    text = f"Wrote {file} for `serve --signing-key`, and {public} for those who verify."
+    output.print_either({"signing_key": str(file), "public_key": str(public)}, as_json, text)
+
+
+@app.command()
+def verify(
+    file: Annotated[
+        str | None,
+        typer.Argument(metavar="[FILE]", help="An extract, or - for standard input."),
+    ] = None,
+    head: KeptHead = None,
+    heads: Heads = None,
+    public_key: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="The server's. May be repeated."),
+    ] = None,
+    db: o.Db = None,
+    nats: o.Nats = None,
+    namespace: o.Namespace = "default",
+    principal: o.Principal = "local",
+    as_json: o.AsJson = False,
+) -> None:
+    """Check the log's chain and blobs, or else an extract. Exits with 1 at the first fault."""
+    if public_key and file is None and heads is None:
+        raise TasktrailError("invalid", "--public-key needs an extract to check, or --heads FILE")
+    if not public_key and (file is not None or heads):
+        raise TasktrailError("invalid", "name the key that checks the heads with --public-key FILE")
+    if file is not None:
+        if any(option is not None for option in (head, heads, db, nats)):
+            message = "an extract is checked by itself; leave out --db, --nats, --head and --heads"
+            raise TasktrailError("invalid", message)
+        _verify_extract(file, public_key or (), as_json)
+        return
+    if heads and nats:
+        message = "--heads needs --db, since over NATS the server would be checking itself"
+        raise TasktrailError("invalid", message)
+    target = Target(required_database_url(db) if heads else db, nats, namespace, principal)
+    report, signed = _verify_log(target, head, heads, public_key or ())
+    _print_verdict(report, signed, as_json)
+    raise typer.Exit(not report.ok)
+
+
+def _verify_log(
+    target: Target, head: str | None, heads: Path | None, keys: Sequence[Path]
+) -> tuple[LogReport, Sequence["SignedHead"]]:
+    with output.progress_bar("Verifying") as progress:
+        if not target.db:
+            return target.run(lambda client: client.audit.verify(head=head, progress=progress)), ()
+        from tasktrail.adapters.store.exports.heads import load_public_key, read_heads
+        from tasktrail.projections.audit import verification
+
+        kept = None if head is None else verification.KeptHead.parse(head)
+        with target.store() as store:
+            log, trusted = store.log, [load_public_key(key) for key in keys]
+            signed = read_heads(heads, log.log_id, store.namespace, trusted) if heads else []
+            return verification.verify(log, log.log_id, log.size(), kept, progress, signed), signed
+
+
+def _print_verdict(report: LogReport, signed: Sequence["SignedHead"], as_json: bool) -> None:
+    newest = signed[-1] if signed and report.ok else None
+    if as_json:
+        coverage = newest and {
+            "signed_heads": len(signed),
+            "signed_position": newest.position,
+            "signed_at": newest.signed_at,
+        }
+        output.print_json(report.model_dump() | (coverage or {}))
+    elif report.fault:
+        output.say(f"The log fails at {report.fault.message}")
+    else:
+        output.say(f"The log is intact: {_summary(report)}.")
+        output.say(f"Head: {report.head}")
+        if newest:
+            when = output.moment(newest.signed_at)
+            output.say(
+                f"It agrees with every signed head ({len(signed):,}), the newest from {when}."
+            )
+            if unsigned := report.events - newest.position:
+                output.say(f"No signature covers its last {unsigned:,} events.")
+
+
+def _verify_extract(file: str, keys: Sequence[Path], as_json: bool) -> None:
+    from tasktrail.adapters.store.exports.extract_checks import check_extract
+    from tasktrail.adapters.store.exports.heads import load_public_key
+
+    trusted = [load_public_key(key) for key in keys]
+    with open(sys.stdin.fileno() if file == "-" else file, "rb") as source:
+        report = check_extract(source, trusted)
+    if as_json:
+        output.print_json({"ok": True} | report.model_dump())
+        return
+    output.say(f"The extract is genuine and unaltered: {_extract_summary(report)}.")
+    output.print_fields(
+        [
+            ("log", f"{report.log_id} (namespace {report.namespace})"),
+            ("events", f"{output.moment(report.first_at)} to {output.moment(report.last_at)}"),
+            ("tags on all", output.tags(report.tags) or "none"),
+            ("last signed", output.moment(report.signed_at)),
+        ]
+    )
+    output.say("Only the whole log can prove that no event was left out.")
+
+
+@contextmanager
+def _whole_or_nothing(file: str) -> Iterator[IO[bytes]]:
+    if file == "-":
+        # An export holds users' text as it is stored, control characters and all.
+        if sys.stdout.isatty():
+            raise TasktrailError("invalid", "name a file for the export, or send it into a pipe")
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+        return
+    path = Path(file)
+    if path.exists():
+        raise TasktrailError("conflict", f"{file} exists; remove it, or name another file")
+    if not path.parent.is_dir():
+        raise TasktrailError("invalid", f"the folder {path.parent} does not exist")
+    with NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.", delete=False) as partial:
+        try:
+            yield partial
+            partial.flush()
+            os.fsync(partial.fileno())
+            os.replace(partial.name, path)
+        finally:
+            Path(partial.name).unlink(missing_ok=True)
+
+
+@app.command()
+def export(
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="A new file, or - for standard output.")
+    ] = "-",
+    proof: Annotated[
+        bool, typer.Option("--proof", help="Write an extract, tied to signed heads.")
+    ] = False,
+    heads: Heads = None,
+    tag: o.TagList = None,
+    since: Since = None,
+    until: Until = None,
+    db: o.Db = None,
+    namespace: o.Namespace = "default",
+    as_json: o.AsJson = False,
+) -> None:
+    """Write the whole log as JSON Lines, or with --proof an extract that outsiders can verify."""
+    from tasktrail.adapters.store.exports.archive import export_log
+    from tasktrail.adapters.store.exports.extract_writer import Selection, write_extract
+    from tasktrail.adapters.store.exports.heads import read_heads
+
+    selection = parse(Selection, {"tags": o.read_tags(tag), "since": since, "until": until})
+    if proof and not heads:
+        raise TasktrailError("invalid", "--proof needs --heads FILE, as `serve --heads` writes it")
+    if not proof and (heads or selection != Selection()):
+        message = "--tag, --since, --until and --heads make an extract; add --proof"
+        raise TasktrailError("invalid", message)
+    report: LogReport | ExtractReport
+    withheld: list[int] = []
+    with (
+        open_store(db, namespace) as store,
+        _whole_or_nothing(file) as out,
+        output.progress_bar("Exporting") as progress,
+    ):
+        if heads:
+            signed = read_heads(heads, store.log.log_id, store.namespace)
+            report = write_extract(store.log, selection, signed, out, progress, withheld.append)
+            summary = f"an extract of {_extract_summary(report)}"
+        else:
+            report = export_log(store, out, progress)
+            summary = _summary(report)
+    if withheld:
+        output.complain(
+            f"Left out {len(withheld):,} events that name work with another value for the tag, "
+            f"at positions {shorten(', '.join(map(str, withheld)))}."
+        )
+    if as_json and file != "-":
+        output.print_json(report.model_dump())
+    else:
+        output.complain(f"Exported {summary}.")
+
+
+def _lines(source: io.TextIOWrapper, name: str, label: str) -> Generator[str]:
+    total = os.fstat(source.fileno()).st_size if source.seekable() else 0
+    with output.progress_bar(label) as progress:
+        try:
+            for number, line in enumerate(source):
+                if total and number % _PROGRESS_LINES == 0:
+                    progress(os.lseek(source.fileno(), 0, os.SEEK_CUR), total)
+                yield line
+        except UnicodeDecodeError:
+            raise o.not_utf8(name) from None
+        progress(total, total)
+
+
+@app.command("import")
+def import_(
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="An export, or - for standard input.")
+    ],
+    head: KeptHead = None,
+    db: o.Db = None,
+    namespace: o.Namespace = "default",
+    as_json: o.AsJson = False,
+) -> None:
+    """Load an export into an empty store of either kind. It is verified, and all or nothing."""
+    from tasktrail.adapters.store.exports.archive import check_export, import_log
+    from tasktrail.projections.audit import verification
+
+    kept = None if head is None else verification.KeptHead.parse(head)
+    url, name = required_database_url(db), "standard input" if file == "-" else file
+    with open(sys.stdin.fileno() if file == "-" else file, encoding="utf-8-sig") as source:
+        # A first pass, so that a bad file does not even make a store. A pipe is read only once.
+        if source.seekable():
+            with closing(_lines(source, name, "Checking")) as lines:
+                check_export(lines, kept)
+            source.seek(0)
+        with (
+            open_store(url, namespace, create=True) as store,
+            closing(_lines(source, name, "Importing")) as lines,
+        ):
+            report = import_log(store, lines, kept)
+    if as_json:
+        output.print_json(report.model_dump())
+    else:
+        output.say(f"Imported {_summary(report)}.")

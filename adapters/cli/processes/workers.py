@@ -1,0 +1,218 @@
+"""`worker` and `run`, and how a command that keeps running is stopped."""
+
+import asyncio
+import gc
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Coroutine
+from contextlib import AsyncExitStack, suppress
+from functools import partial
+from typing import Annotated, Any
+
+import typer
+import uvloop
+
+from tasktrail.adapters.cli import output
+from tasktrail.adapters.cli.input import loading
+from tasktrail.adapters.cli.input import options as o
+from tasktrail.adapters.cli.jobs import display
+from tasktrail.adapters.cli.processes import logs
+from tasktrail.adapters.cli.target import database_url, nats_url
+from tasktrail.adapters.client.exceptions import JobFailed
+from tasktrail.adapters.nats import link
+from tasktrail.adapters.sdk import remote
+from tasktrail.adapters.sdk.client import Client
+from tasktrail.adapters.sdk.embedding import DEFAULT_DB, embedded
+from tasktrail.adapters.worker.offline import contract, lifeline, supervisor
+from tasktrail.adapters.worker.worker import (
+    DEFAULT_CONCURRENCY,
+    DEFAULT_DRAIN_S,
+    EMBEDDED_DRAIN_S,
+    STOP_S,
+)
+from tasktrail.domain import limits
+from tasktrail.domain.access.access import USUAL_WORKER
+from tasktrail.domain.jobs.events import LIVE
+from tasktrail.domain.jobs.views import JobInfo
+from tasktrail.domain.trees.tools import SANDBOX, handler_of
+from tasktrail.domain.wire.errors import TasktrailError
+
+Concurrency = Annotated[
+    int,
+    typer.Option(min=1, max=limits.WORKER_CONCURRENCY, metavar="N", help="Jobs to run at once."),
+]
+
+
+def run_until_signalled(
+    work: Coroutine[Any, Any, None], on_stop: Callable[[], None] = lambda: None
+) -> bool:
+    """SIGTERM or Ctrl-C cancels `work`, which then drains. A second signal ends the process.
+
+    `on_stop` is called at the first signal, or when the work has ended without one.
+    """
+    gc.freeze()  # What is loaded by now stays, so no collection need look at it.
+    signals: list[int] = []
+
+    async def supervised() -> bool:
+        loop, task = asyncio.get_running_loop(), asyncio.create_task(work)
+
+        # Not the loop's own handler, which would not run while a job's code blocks the loop.
+        def on_signal(number: int, _: object) -> None:
+            if signals:
+                os._exit(128 + number)
+            signals.append(number)
+            on_stop()
+            with suppress(RuntimeError):  # The loop has closed.
+                loop.call_soon_threadsafe(task.cancel)
+
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, on_signal)
+        try:
+            with suppress(asyncio.CancelledError):
+                await task
+        finally:
+            if not signals:
+                on_stop()
+        return task.cancelled()
+
+    return uvloop.run(supervised())
+
+
+def _exit_after(seconds: float, code: Callable[[], int]) -> None:
+    """Users' code can block the loop, or leave a task or a thread that never ends."""
+
+    def leave() -> None:
+        sys.stdout.flush()
+        os._exit(code())
+
+    timer = threading.Timer(seconds, leave)
+    timer.daemon = True
+    timer.start()
+
+
+def worker(
+    app: o.AppPath,
+    nats: o.Nats = None,
+    namespace: o.Namespace = "default",
+    principal: o.Principal = USUAL_WORKER,
+    concurrency: Concurrency = DEFAULT_CONCURRENCY,
+    drain_s: Annotated[
+        float,
+        typer.Option(min=0, metavar="SECONDS", help="On SIGTERM, the time for steps to finish."),
+    ] = DEFAULT_DRAIN_S,
+    offline: Annotated[
+        bool, typer.Option("--offline", help="Take offline runs too, each in a subprocess.")
+    ] = False,
+    subprocesses: Annotated[
+        int, typer.Option(min=1, max=1000, metavar="N", help="Offline runs at once.")
+    ] = 8,
+    log_format: logs.LogFormat = logs.Format.text,
+) -> None:
+    """Run a worker for an app's handlers and tools. The current folder is importable."""
+    logs.begin(log_format)
+    loaded, url = loading.load_app(app), nats_url(nats) or link.DEFAULT_URL
+
+    is_refused = False
+
+    async def work_until_stopped() -> None:
+        nonlocal is_refused
+        working = partial(remote.working, url=url, namespace=namespace, principal=principal)
+        async with AsyncExitStack() as stack:
+            enter = stack.enter_async_context
+            running = await enter(working(loaded, concurrency=concurrency, drain_s=drain_s))
+            workers = [running]
+            if offline:
+                home = contract.Home(app, url, namespace, principal)
+                offers = supervisor.offers(home, running.offers)
+                workers.append(await enter(working(offers, concurrency=subprocesses, drain_s=0)))
+            names = [name.replace(handler_of(SANDBOX), "stored tools") for name in running.offers]
+            text = f"Worker {running.worker_id} offers {', '.join(names)}"
+            logs.announce(text, namespace=namespace, worker_id=running.worker_id)
+            refused, _ = await asyncio.wait(
+                [one.claiming for one in workers], return_when=asyncio.FIRST_COMPLETED
+            )
+            is_refused = True
+            await refused.pop()
+
+    stop_in_time = partial(_exit_after, drain_s + STOP_S, lambda: int(is_refused))
+    run_until_signalled(work_until_stopped(), stop_in_time)
+
+
+def offline_run(log_format: logs.LogFormat = logs.Format.text) -> None:
+    """The subprocess of one offline run. A worker starts it, with its contract in variables."""
+    lifeline.hold()
+    logs.begin(log_format)
+    home = contract.home_in(os.environ)
+    loaded, lane = loading.load_app(home.app), os.environ[contract.RUN_KEY]
+
+    async def work_until_stopped() -> None:
+        async with remote.working(
+            loaded,
+            home.nats,
+            namespace=home.namespace,
+            principal=home.principal,
+            concurrency=DEFAULT_CONCURRENCY,
+            drain_s=1,
+            lane=lane,
+        ) as running:
+            await asyncio.shield(running.claiming)
+
+    run_until_signalled(work_until_stopped(), partial(_exit_after, 1 + STOP_S, lambda: 0))
+
+
+async def _wait_aloud(client: Client, job_id: str) -> JobInfo:
+    """No signal can reach this process, so a wait for one must not look like a hang."""
+    told = set()
+    while (job := await client.query("job.wait", job_id=job_id, timeout_s=1))["status"] in LIVE:
+        for wait in job["waits"]:
+            if wait["kind"] == "signal" and wait["position"] not in told:
+                told.add(wait["position"])
+                output.complain(output.escape(f"Waiting for {display.describe_wait(wait)}"))
+                advice = f"press Ctrl-C and use `{display.signal_command(job_id, wait)}`"
+                output.complain(output.escape(f"To send it, {advice} with --db."))
+    return await client.jobs.wait(job_id)
+
+
+def run(
+    app: o.AppPath,
+    handler: o.Handler,
+    input: o.Input = None,
+    key: o.Key = None,
+    tag: o.TagList = None,
+    db: o.Db = None,
+    namespace: o.Namespace = "default",
+    principal: o.Principal = "local",
+    concurrency: Concurrency = DEFAULT_CONCURRENCY,
+    as_json: o.AsJson = False,
+) -> None:
+    """Run one job in this process, and print its output. With --key, a second run resumes it."""
+    o.check_identity(namespace, principal)
+    loaded, value, tags = loading.load_app(app), o.read_json(input), o.read_tags(tag)
+    if handler not in loaded._handlers:
+        known = ", ".join(loaded._handlers) or "none"
+        message = f"{app} has no handler {handler!r}; it has {known}"
+        raise TasktrailError("not_found", message, "handler")
+    url = database_url(db) or DEFAULT_DB
+    code = 130
+    logs.begin(logs.Format.text)
+
+    async def run_to_result() -> None:
+        nonlocal code
+        async with embedded(
+            loaded, url, namespace=namespace, principal=principal, concurrency=concurrency
+        ) as client:
+            spawned = await client.jobs.spawn(handler, key=key, input=value, tags=tags)
+            output.complain(f"job {spawned.job_id}")
+            job = await _wait_aloud(client, spawned.job_id)
+        succeeded, code = job.status == "succeeded", int(job.status != "succeeded")
+        if as_json or succeeded:
+            output.print_json(job.model_dump(mode="json") if as_json else job.output)
+        elif job.error:
+            output.complain(f"{job.error.traceback or ''}{JobFailed(job)}")
+
+    stop_in_time = partial(_exit_after, EMBEDDED_DRAIN_S + STOP_S, lambda: code)
+    if run_until_signalled(run_to_result(), stop_in_time):
+        output.complain("Stopped. Unfinished jobs go on when this log next has a worker.")
+    raise typer.Exit(code)

@@ -1,0 +1,1 @@
+"""`tasktrail task …`"""

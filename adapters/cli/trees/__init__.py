@@ -1,0 +1,1 @@
+"""`tasktrail tree …` and `tasktrail chat`."""

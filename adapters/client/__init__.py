@@ -1,0 +1,1 @@
+"""Sending commands and queries, over any transport. It knows nothing of workers."""

@@ -1,0 +1,186 @@
+"""Calling the server: retries, large values and errors, over any transport."""
+
+import asyncio
+import base64
+import hashlib
+import logging
+import random
+import secrets
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any, Protocol
+
+import orjson
+
+from tasktrail.adapters.client import tracing
+from tasktrail.adapters.client.trees.contexts import KnownContext
+from tasktrail.domain import limits
+from tasktrail.domain.access import quotas
+from tasktrail.domain.caches import SizedCache
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import Message, parse
+from tasktrail.domain.wire.values import checked
+
+logger = logging.getLogger(__name__)
+
+Fields = dict[str, Any]
+
+_BLOB_FIELDS = [
+    (name, f"{name}_blob") for name in ("input", "output", "value", "content", "overrides")
+]
+
+
+class Transport(Protocol):
+    @property
+    def max_body(self) -> int: ...
+
+    def send(self, route: str, body: bytes, wait_s: float = 0) -> Awaitable[bytes]:
+        """The reply. `wait_s` is how long the request asks the server to wait."""
+
+
+class Source(Protocol):
+    """Where reads go: a connection, or a lease, which reads as its job's owner."""
+
+    contexts: SizedCache[KnownContext]
+
+    async def query(self, name: str, fields: Fields, wait_s: float = 0) -> Any: ...
+
+    async def download(self, ref: Fields) -> bytes: ...
+
+    async def upload(self, data: bytes) -> str: ...
+
+
+def validated(model: type[Message], fields: Fields) -> Fields:
+    """Refuse here what the server would, since encoding could silently change it."""
+    return parse(model, fields).model_dump(exclude_defaults=True)
+
+
+def new_command_id() -> str:
+    """128 random bits, spelled short: each event of the command stores it."""
+    return secrets.token_urlsafe(16)
+
+
+def with_command_id(model: type[Message], fields: Fields) -> Fields:
+    """As `validated`, with an id, so that the command happens once however often it is sent."""
+    return {"command_id": new_command_id(), **validated(model, fields)}
+
+
+async def with_values(item: Fields, download: Callable[[Fields], Awaitable[bytes]]) -> Fields:
+    """Replace each `x_blob` of a result with the value of `x`."""
+    for name, blob in _BLOB_FIELDS:
+        if ref := item.get(blob):
+            item[name], item[blob] = orjson.loads(await download(ref)), None
+    return item
+
+
+class Connection:
+    def __init__(
+        self,
+        transport: Transport,
+        retry_for_s: float | None,
+        is_gone: Callable[[], bool] = lambda: False,
+    ) -> None:
+        """A retryable failure is retried for `retry_for_s`, or for ever, until `is_gone`."""
+        self._transport = transport
+        self._retry_for_s = retry_for_s
+        self._is_gone = is_gone
+        self._quiet_until = 0.0
+        self.unanswered_bytes = 0
+        self.contexts = SizedCache[KnownContext](limits.CACHED_CONTEXT_BYTES)
+
+    async def call(self, route: str, fields: Fields, wait_s: float = 0) -> Any:
+        return (await self.exchange(route, fields, wait_s))["result"]
+
+    async def query(self, name: str, fields: Fields, wait_s: float = 0) -> Any:
+        given = {field: checked(value, field) for field, value in fields.items()}
+        return await self.call(f"query.{name}", given, wait_s)
+
+    def patient(self) -> "Connection":
+        """The same line, for calls that wait for the server as long as it takes."""
+        return Connection(self._transport, None, self._is_gone)
+
+    def exchange(self, route: str, fields: Fields, wait_s: float = 0) -> Awaitable[Fields]:
+        """The whole reply. `fields` must be valid JSON values, and safe to send more than once."""
+        return (self._traced if tracing.is_on() else self._exchange)(route, fields, wait_s)
+
+    async def _traced(self, route: str, fields: Fields, wait_s: float) -> Fields:
+        with tracing.request(route) as traceparent:
+            if traceparent and not fields.get("traceparent"):
+                fields = fields | {"traceparent": traceparent}
+            return await self._exchange(route, fields, wait_s)
+
+    async def _exchange(self, route: str, fields: Fields, wait_s: float) -> Fields:
+        body = orjson.dumps(fields)
+        if len(body) > self._transport.max_body:
+            body = await self._send_ahead(route, fields, len(body))
+        failing_since = None
+        pause = 0.02
+        while True:
+            self.unanswered_bytes += len(body)
+            try:
+                reply: Fields = orjson.loads(await self._transport.send(route, body, wait_s))
+                if "error" not in reply:
+                    return reply
+                raise TasktrailError.from_wire(reply["error"])
+            except TasktrailError as error:
+                failing_since = failing_since or time.monotonic()
+                if not (error.retryable and self._is_patient(failing_since, error)):
+                    raise
+            finally:
+                self.unanswered_bytes -= len(body)
+            await asyncio.sleep(pause * random.uniform(0.5, 1))
+            pause = min(2 * pause, 0.5)
+
+    def _is_patient(self, failing_since: float, error: TasktrailError) -> bool:
+        # A quota can stay full for days, and its caller should hear of that now.
+        if self._is_gone() or error.reason == quotas.REASON:
+            return False
+        failing_s = time.monotonic() - failing_since
+        if self._retry_for_s is not None:
+            return failing_s < self._retry_for_s
+        if failing_s > 2 and time.monotonic() > self._quiet_until:
+            logger.warning("%s; still trying", error)
+            self._quiet_until = time.monotonic() + 60
+        return True
+
+    async def _send_ahead(self, route: str, fields: Fields, size: int) -> bytes:
+        """Upload the largest fields, until the rest fits in one message."""
+        if size > limits.REQUEST_BYTES:
+            message = f"the request has {size:,} bytes, and {limits.REQUEST_BYTES:,} is the most"
+            raise TasktrailError("too_large", message)
+        if route == "command.blob.put":
+            raise TasktrailError(
+                "too_large", "large values need a NATS max_payload of 1 MiB or more"
+            )
+        fields = dict(fields)
+        texts = {name: orjson.dumps(value) for name, value in fields.items()}
+        for name in sorted(texts, key=lambda name: -len(texts[name])):
+            del fields[name]
+            fields[f"{name}_blob"] = await self.upload(texts[name])
+            if len(body := orjson.dumps(fields)) <= self._transport.max_body:
+                break
+        return body
+
+    async def upload(self, whole: bytes) -> str:
+        """Returns the digest."""
+        digest = hashlib.sha256(whole).hexdigest()
+        for part, start in enumerate(range(0, len(whole), limits.BLOB_PART_BYTES)):
+            data = base64.b64encode(whole[start : start + limits.BLOB_PART_BYTES]).decode()
+            await self.call("command.blob.put", {"digest": digest, "part": part, "data": data})
+        return digest
+
+    async def fill_in(self, item: Fields, lease: Fields | None = None) -> Fields:
+        return await with_values(item, lambda ref: self.download(ref, lease))
+
+    async def download(self, ref: Fields, lease: Fields | None = None) -> bytes:
+        wanted = {"digest": ref["digest"], "position": ref["position"], **(lease or {})}
+        data = bytearray()
+        for part in range(-(-ref["size"] // limits.BLOB_PART_BYTES)):
+            data += base64.b64decode(
+                (await self.call("query.blob.get", {**wanted, "part": part}))["data"]
+            )
+        if hashlib.sha256(data).hexdigest() != ref["digest"]:
+            raise TasktrailError(
+                "internal", f"blob {ref['digest']} is damaged; run `tasktrail audit verify`"
+            )
+        return bytes(data)

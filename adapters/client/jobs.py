@@ -1,0 +1,193 @@
+"""`client.jobs`."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
+
+from tasktrail.adapters.client import fetching
+from tasktrail.adapters.client.connection import new_command_id, validated
+from tasktrail.adapters.client.deadlines import deadline_in, next_wait_s
+from tasktrail.adapters.client.exceptions import JobFailed
+from tasktrail.adapters.client.options import SpawnOptions
+from tasktrail.commands.jobs.control import Cancellation
+from tasktrail.commands.jobs.spawning import Spawn, SpawnResult
+from tasktrail.domain.jobs.events import LIVE, Status
+from tasktrail.domain.jobs.views import HandlerInfo, JobInfo, StepInfo, WaitInfo
+from tasktrail.domain.wire.annotations import codec_of
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import Page
+
+if TYPE_CHECKING:
+    from tasktrail.adapters.sdk.client import Client
+
+T = TypeVar("T")
+
+
+class Jobs:
+    def __init__(self, client: "Client") -> None:
+        self._client = client
+        self._connection = client._connection
+
+    async def spawn(
+        self,
+        handler: str,
+        *,
+        key: str | None = None,
+        command_id: str | None = None,
+        **options: Unpack[SpawnOptions],
+    ) -> SpawnResult:
+        """Start a job. With a `key`, the same request always gives the same job."""
+        # A key already makes a repeat harmless, and for ever.
+        if key is None and command_id is None:
+            command_id = new_command_id()
+        fields = validated(
+            Spawn, {"handler": handler, "key": key, "command_id": command_id, **options}
+        )
+        return SpawnResult(**await self._connection.call("command.job.spawn", fields))
+
+    async def get(
+        self, job_id: str | None = None, *, key: str | None = None, stale: bool = False
+    ) -> JobInfo:
+        return await fetching.one(
+            self._connection, JobInfo, "job.get", job_id=job_id, key=key, stale=stale
+        )
+
+    async def wait(self, job_id: str, *, timeout: float | None = None) -> JobInfo:
+        """The job as soon as it has ended, or as it is when `timeout` seconds have passed."""
+        deadline = deadline_in(timeout)
+        while True:
+            wait_s = next_wait_s(deadline)
+            fields = {"job_id": job_id, "timeout_s": wait_s}
+            job = await self._connection.query("job.wait", fields, wait_s)
+            if job["status"] not in LIVE or not next_wait_s(deadline):
+                return JobInfo.model_validate(await self._connection.fill_in(job))
+            if "handler" not in job:
+                raise TasktrailError("forbidden", f"you may answer job {job_id}, but not await it")
+
+    @overload
+    async def result(self, job_id: str, *, returns: type[T], timeout: float | None = None) -> T: ...
+
+    @overload
+    async def result(
+        self, job_id: str, *, returns: Any = Any, timeout: float | None = None
+    ) -> Any: ...
+
+    async def result(self, job_id: str, *, returns: Any = Any, timeout: float | None = None) -> Any:
+        """The job's output: plain JSON, or a value of the type that `returns` names.
+
+        Raises `JobFailed`, or `TimeoutError` while the job goes on.
+        """
+        codec = codec_of(returns)
+        job = await self.wait(job_id, timeout=timeout)
+        if job.status in LIVE:
+            kinds = ", ".join(dict.fromkeys(wait.kind for wait in job.waits))
+            why = f"; it waits for: {kinds}" if kinds else ""
+            if (
+                job.status == "queued"
+                and not (await self.handlers(name=job.handler, limit=1)).items
+            ):
+                why = f"; no worker has ever offered handler {job.handler!r}"
+            raise TimeoutError(f"job {job_id} is still {job.status} after {timeout:g} s{why}")
+        if job.status != "succeeded":
+            raise JobFailed(job)
+        return codec.read(job.output, "output")
+
+    async def cancel(self, job_id: str) -> Cancellation:
+        """Cancel the job and all that it spawned. The result's `status` is how it has ended."""
+        return Cancellation(**await self._client.command("job.cancel", job_id=job_id))
+
+    async def retry(self, job_id: str, *, from_step: str | None = None) -> SpawnResult:
+        """Start a new job from a failed one. It keeps the completed steps before `from_step`."""
+        fields = {"job_id": job_id, "from_step": from_step}
+        return SpawnResult(**await self._client.command("job.retry", **fields))
+
+    async def signal(
+        self,
+        job_id: str,
+        name: str,
+        payload: Any = None,
+        *,
+        wait_key: str | None = None,
+        command_id: str | None = None,
+    ) -> None:
+        """With `wait_key` it answers that wait alone, and is `stale` unless the wait is open."""
+        fields = {"job_id": job_id, "name": name, "payload": payload, "wait_key": wait_key}
+        await self._client.command("job.signal", **fields, command_id=command_id)
+
+    async def answer(self, job_id: str, wait: WaitInfo, payload: Any = None) -> None:
+        """Answer one of the job's `waits`, and never a later one. It is `stale` once closed."""
+        if wait.kind != "signal":
+            message = f"wait {wait.key!r} is of kind {wait.kind}; only a signal can be answered"
+            raise TasktrailError("invalid", message, "wait")
+        asked = {"name": wait.name, "wait_key": wait.key, "wait_position": wait.position}
+        await self._client.command("job.signal", job_id=job_id, payload=payload, **asked)
+
+    async def move(
+        self,
+        job_ids: str | Sequence[str] | None = None,
+        *,
+        to_version: str,
+        handler: str | None = None,
+        version: str | None = None,
+    ) -> int:
+        """Give live jobs to another version of their handler, and return how many have moved.
+
+        Name them by their ids, or take all of one `handler` and `version` that you may change.
+        """
+        ids = [job_ids] if isinstance(job_ids, str) else job_ids
+        chosen = {"job_ids": ids, "handler": handler, "version": version}
+        moved = await self._client.command("job.move", to_version=to_version, **chosen)
+        count: int = moved["moved_count"]
+        return count
+
+    async def roll_back(self, name: str, version: str) -> None:
+        """Make a registered version of a handler judge new spawns again. For admins."""
+        await self._client.command("handler.rollback", name=name, version=version)
+
+    async def pause(self, job_id: str) -> None:
+        await self._client.command("job.pause", job_id=job_id)
+
+    async def resume(self, job_id: str) -> None:
+        await self._client.command("job.resume", job_id=job_id)
+
+    async def list(
+        self,
+        *,
+        status: Status | None = None,
+        handler: str | None = None,
+        parent_id: str | None = None,
+        tags: Mapping[str, str] | None = None,
+        waiting_for: str | None = None,
+        newest_first: bool = False,
+        cursor: str | None = None,
+        limit: int | None = None,
+        stale: bool = False,
+    ) -> Page[JobInfo]:
+        filters = {"status": status, "handler": handler, "parent_id": parent_id, "tags": tags}
+        paging = {"newest_first": newest_first, "cursor": cursor, "limit": limit, "stale": stale}
+        return await fetching.page(
+            self._connection,
+            Page[JobInfo],
+            "job.list",
+            waiting_for=waiting_for,
+            **filters,
+            **paging,
+        )
+
+    async def steps(
+        self, job_id: str, *, cursor: str | None = None, limit: int | None = None
+    ) -> Page[StepInfo]:
+        return await fetching.page(
+            self._connection, Page[StepInfo], "job.steps", job_id=job_id, cursor=cursor, limit=limit
+        )
+
+    async def handlers(
+        self, *, name: str | None = None, cursor: str | None = None, limit: int | None = None
+    ) -> Page[HandlerInfo]:
+        return await fetching.page(
+            self._connection,
+            Page[HandlerInfo],
+            "handler.list",
+            name=name,
+            cursor=cursor,
+            limit=limit,
+        )

@@ -1,0 +1,52 @@
+"""`client.projections`."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from tasktrail.adapters.client import fetching
+from tasktrail.adapters.client.operations import Progress, operate
+from tasktrail.domain.projections.own import ProjectedRow
+from tasktrail.domain.projections.views import ProjectionsReport, ProjectionStatus
+from tasktrail.domain.wire.messages import Page
+
+if TYPE_CHECKING:
+    from tasktrail.adapters.sdk.client import Client
+
+
+class Projections:
+    def __init__(self, client: "Client") -> None:
+        self._client = client
+        self._connection = client._connection
+
+    async def rows(
+        self,
+        name: str,
+        *,
+        owner: str | None = None,
+        prefix: str | None = None,
+        cursor: str | None = None,
+        limit: int | None = None,
+    ) -> Page[ProjectedRow]:
+        """Of a projection of your own, by owner and then by key."""
+        fields = {"name": name, "owner": owner, "prefix": prefix, "cursor": cursor, "limit": limit}
+        return Page[ProjectedRow](**await self._client.query("projections.rows", **fields))
+
+    async def status(self) -> list[ProjectionStatus]:
+        return (
+            await fetching.page(self._connection, Page[ProjectionStatus], "projections.status")
+        ).items
+
+    async def rebuild(
+        self, names: Sequence[str] | None = None, *, progress: Progress | None = None
+    ) -> int:
+        """Rebuild from the log while the server goes on. Returns the position that was reached."""
+        return int(
+            (await operate(self._client, "projections.rebuild", progress, names=names))["position"]
+        )
+
+    async def verify(
+        self, names: Sequence[str] | None = None, *, progress: Progress | None = None
+    ) -> ProjectionsReport:
+        return ProjectionsReport(
+            **await operate(self._client, "projections.verify", progress, names=names)
+        )

@@ -1,0 +1,109 @@
+"""Answering a query from the projections: waiting for them, and for what the query waits for."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any
+
+from tasktrail.adapters.server.reading.projector_thread import ProjectorThread
+from tasktrail.adapters.store.database import Store
+from tasktrail.commands.engine.requests import Reply
+from tasktrail.domain import limits
+from tasktrail.domain.access.callers import Caller
+from tasktrail.domain.log.events import Body, Event
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.projections.engine import reading
+
+Answer = tuple[Reply, int]
+
+
+class Lookups:
+    def __init__(
+        self,
+        store: Store,
+        follower: ProjectorThread,
+        off_loop: Callable[[Callable[[], Answer]], Awaitable[Answer]],
+        position: Callable[[], int],
+        clock: Callable[[], int],
+        workers: Callable[[str], Mapping[str, int]],
+    ) -> None:
+        self._store = store
+        self._follower = follower
+        self._off_loop = off_loop
+        self._position = position
+        self._clock = clock
+        self._workers = workers
+        self._watchers: dict[str, dict[asyncio.Event, tuple[type[Body], ...]]] = {}
+        self._hurrying = False
+
+    def observe(self, events: Iterable[Event]) -> None:
+        for event in events if self._watchers else ():
+            for news, kinds in self._watchers.get(event.stream, {}).items():
+                if isinstance(event.body, kinds):
+                    news.set()
+
+    def hurry(self) -> None:
+        """Have every waiting query answered now, as the server is stopping."""
+        self._hurrying = True
+        for watchers in self._watchers.values():
+            for news in watchers:
+                news.set()
+
+    async def answer(
+        self, lookup: reading.Lookup, query: Any, caller: Callable[[], Caller]
+    ) -> Answer:
+        """`caller` is asked at each reading, since rights can change during a wait."""
+        long_poll = lookup.long_poll
+        if long_poll is None:
+            return await self._read(lookup, query, caller())
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + query.timeout_s
+        with self._watching(long_poll.stream(query), long_poll.events) as news:
+            while True:
+                news.clear()
+                found = await self._read(lookup, query, caller())
+                if long_poll.is_met(found[0]) or loop.time() >= deadline or self._hurrying:
+                    return found
+                with suppress(TimeoutError):
+                    async with asyncio.timeout_at(deadline):
+                        await news.wait()
+                query = query.model_copy(update={"stale": False})
+
+    @contextmanager
+    def _watching(self, stream: str, kinds: tuple[type[Body], ...]) -> Iterator[asyncio.Event]:
+        news = asyncio.Event()
+        self._watchers.setdefault(stream, {})[news] = kinds
+        try:
+            yield news
+        finally:
+            del self._watchers[stream][news]
+            if not self._watchers[stream]:
+                del self._watchers[stream]
+
+    async def _read(self, lookup: reading.Lookup, query: Any, caller: Caller) -> Answer:
+        position, log, kinds = self._position(), self._store.log, lookup.projections(query)
+        deadline = asyncio.get_running_loop().time() + limits.PROJECTION_WAIT_S
+        trouble: TasktrailError | None = None
+        while True:
+            try:
+                async with asyncio.timeout_at(deadline):
+                    if trouble:
+                        self._follower.doubt()
+                        await asyncio.sleep(0.05)
+                    if not query.stale:
+                        await self._follower.reach(kinds, position)
+            except TimeoutError:
+                lags = self._follower.lag(kinds, position)
+                raise (trouble if trouble and not lags else reading.lagging(lags)) from None
+            context = reading.Reading(
+                caller, log, log.log_id, position, self._clock(), self._workers
+            )
+            try:
+                return await self._off_loop(
+                    partial(reading.run, self._store.generations, lookup, query, context)
+                )
+            except TasktrailError as error:
+                if not error.retryable or error.reason == "newer_projection":
+                    raise
+                trouble = error

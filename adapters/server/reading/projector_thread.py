@@ -1,0 +1,128 @@
+"""The thread that keeps the projections up with the log."""
+
+import asyncio
+import logging
+import threading
+import time
+from collections.abc import Container, Sequence
+
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.projections.engine.generations import Generations
+from tasktrail.projections.engine.projection import Projection
+from tasktrail.projections.engine.projector import Projector
+
+logger = logging.getLogger(__name__)
+
+_GATHER_S = 0.5
+_GATHER_EVENTS = 3_000
+"""While no query is waiting for them, commits pile up into one batch for so long, or so far."""
+_POLL_S = 1.0
+
+
+class ProjectorThread:
+    def __init__(self, generations: Generations, kinds: Sequence[type[Projection]]) -> None:
+        self.kinds = kinds
+        self._log = generations.log
+        self._projector = Projector(generations, kinds)
+        self._loop = asyncio.get_running_loop()
+        self._head = self._due_at = 0
+        self._positions: dict[str, int] = {}
+        self._moved = asyncio.Event()
+        self._hinted = threading.Event()
+        self._awaited = threading.Event()
+        self._wanted: set[type[Projection]] = set()
+        self._doubted = self._stopping = False
+        self._thread = threading.Thread(target=self._run, name="tasktrail-projector", daemon=True)
+
+    def start(self, head: int) -> None:
+        self.hint(head)
+        self._thread.start()
+
+    def hint(self, head: int) -> None:
+        self._head = head
+        if not self._hinted.is_set():
+            self._hinted.set()
+        if head >= self._due_at:
+            self._awaited.set()
+
+    def doubt(self) -> None:
+        """A query did not find the tables as they were thought to be."""
+        self._doubted = True
+        self._hurry()
+
+    def lag(self, kinds: Sequence[type[Projection]], position: int) -> dict[str, int]:
+        lags = {kind.name: position - self._positions.get(kind.name, 0) for kind in kinds}
+        return {name: lag for name, lag in lags.items() if lag > 0}
+
+    async def reach(self, kinds: Sequence[type[Projection]], position: int) -> None:
+        while self.lag(kinds, position):
+            for kind in kinds:
+                error = self._projector.errors.get(kind)
+                if isinstance(error, TasktrailError) and error.reason == "newer_projection":
+                    raise error.with_traceback(None)
+            self._wanted.update(kinds)
+            self._hurry()
+            await self._moved.wait()
+
+    def stop(self, patience_s: float) -> None:
+        self._stopping = True
+        self._hurry()
+        if self._thread.is_alive():
+            self._thread.join(patience_s)
+
+    def _hurry(self) -> None:
+        self._awaited.set()
+        self._hinted.set()
+
+    def _publish(self, positions: dict[str, int]) -> None:
+        if positions != self._positions:
+            self._positions = positions
+            self._moved.set()
+            self._moved = asyncio.Event()
+
+    def _run(self) -> None:
+        next_poll = time.monotonic() + _POLL_S
+        is_behind = False
+        while not self._stopping:
+            self._hinted.wait(max(0, next_poll - time.monotonic()))
+            if not is_behind:
+                self._gather()
+            self._hinted.clear()
+            head, polling = self._head, time.monotonic() >= next_poll
+            self._due_at = head + _GATHER_EVENTS
+            if self._doubted:
+                self._doubted = False
+                self._projector.open.clear()
+            if polling:
+                next_poll = time.monotonic() + _POLL_S
+                head = max(head, self._poll())
+            is_behind = self._step(head, retry_failed=polling)
+
+    def _gather(self) -> None:
+        """Let commits pile up, and meanwhile feed only the projections that queries wait for."""
+        until = time.monotonic() + _GATHER_S
+        while (left := until - time.monotonic()) > 0 and self._awaited.wait(left):
+            self._awaited.clear()
+            wanted, self._wanted = self._wanted, set()
+            if not wanted or self._head >= self._due_at or self._doubted or self._stopping:
+                return
+            self._step(self._head, only=wanted)
+
+    def _step(
+        self, head: int, *, retry_failed: bool = False, only: Container[type[Projection]] = ()
+    ) -> bool:
+        if more := self._projector.step(head, retry_failed=retry_failed, only=only):
+            self._hurry()
+        if not self._stopping:
+            self._loop.call_soon_threadsafe(self._publish, self._projector.positions())
+        return more
+
+    def _poll(self) -> int:
+        """Hints are only hints: this finds what they missed."""
+        try:
+            self._projector.refresh()
+            seal = self._log.head()
+        except Exception as error:
+            logger.debug("could not poll the log: %s", error)
+            return 0
+        return seal.position if seal else 0

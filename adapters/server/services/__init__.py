@@ -1,0 +1,1 @@
+"""The requests that the server answers itself, without the writer."""

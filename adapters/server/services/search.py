@@ -1,0 +1,44 @@
+"""Search has threads of its own, so that a slow model holds up no other query or projection."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING
+
+from tasktrail.adapters.server.reading.projector_thread import ProjectorThread
+from tasktrail.commands.engine.requests import Reply
+from tasktrail.domain import limits
+from tasktrail.domain.access.callers import Caller
+from tasktrail.domain.search.views import Hits
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.projections.engine import reading
+from tasktrail.projections.engine.generations import Generations
+from tasktrail.projections.search import index
+
+if TYPE_CHECKING:
+    from tasktrail.adapters.server.server import Server
+
+
+class Searcher:
+    def __init__(self, generations: Generations, embedder: index.Embedder) -> None:
+        self.kind = index.search_with(embedder)
+        self.follower = ProjectorThread(generations, [self.kind])
+        self.threads = ThreadPoolExecutor(2, "tasktrail-search")
+
+
+async def find(server: "Server", caller: Caller, query: index.FindSimilar) -> Reply:
+    if (searcher := server.searcher) is None:
+        message = "search is off; install tasktrail[search], and give the server --embeddings local"
+        raise TasktrailError("invalid", message, reason="search_off")
+    position, log, kind = server.position, server.store.log, searcher.kind
+    with suppress(TimeoutError):
+        async with asyncio.timeout(0 if query.stale else limits.SEARCH_WAIT_S):
+            await searcher.follower.reach([kind], position)
+    lookup = reading.Lookup("search.find", type(query), Hits, partial(index.find, kind), (kind,))
+    reader = server.reader(caller.name, query)
+    context = reading.Reading(reader, log, log.log_id, position, server.clock())
+    as_it_is = query.model_copy(update={"stale": True})
+    run = partial(reading.run, server.store.generations, lookup, as_it_is, context)
+    found, reached = await asyncio.get_running_loop().run_in_executor(searcher.threads, run)
+    return found | {"lag": max(0, position - reached)}

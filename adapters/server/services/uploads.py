@@ -1,0 +1,51 @@
+"""Bytes that arrive ahead of the command that names them: large values, and files."""
+
+import base64
+import hashlib
+
+from pydantic import Field
+
+from tasktrail.adapters.store.blobs import Blobs
+from tasktrail.commands.trees.files import RegisterFile
+from tasktrail.domain import limits
+from tasktrail.domain.log.events import Blob
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import Command, Digest
+
+
+class PutBlob(Command):
+    """Upload one part, in base64, of the JSON text or the file whose SHA-256 is `digest`.
+
+    For a day, the uploader can then send any field `x` of a command as `"x_blob": digest`.
+    """
+
+    digest: Digest
+    part: int = Field(ge=0, lt=limits.FILE_BYTES // limits.BLOB_PART_BYTES)
+    data: str
+
+
+def _decoded(data: str) -> bytes:
+    try:
+        return base64.b64decode(data, validate=True)
+    except ValueError:
+        raise TasktrailError("invalid", "data is not base64", "data") from None
+
+
+def put(blobs: Blobs, principal: str, command: PutBlob, now: int) -> None:
+    data = _decoded(command.data)
+    if len(data) > limits.BLOB_PART_BYTES:
+        message = f"a part holds {limits.BLOB_PART_BYTES} bytes at most"
+        raise TasktrailError("too_large", message, "data")
+    blobs.upload(principal, command.digest, command.part, data, now)
+
+
+def store_file(blobs: Blobs, principal: str, command: RegisterFile) -> None:
+    """Before the writer hears of the command, so that a large file never holds it up."""
+    if command.digest:
+        data = blobs.uploaded(principal, command.digest, limits.FILE_BYTES)
+    else:
+        data = _decoded(command.data or "")
+    digest = command.digest or hashlib.sha256(data).hexdigest()
+    if data:
+        blobs.store({digest: data})
+    command._stored = Blob(digest=digest, size=len(data))

@@ -1,0 +1,117 @@
+"""The bounded way into the writer, and the way back for its answers."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from tasktrail.adapters.server.decoding import encode_error, encode_result
+from tasktrail.adapters.server.request_tasks import RequestTasks, Respond
+from tasktrail.adapters.server.writing.schema_checks import SchemaChecker
+from tasktrail.adapters.server.writing.writer_thread import WriterThread
+from tasktrail.commands.engine.checks import Check, NeedsChecks
+from tasktrail.commands.engine.requests import Outcome, Request
+from tasktrail.domain import limits
+from tasktrail.domain.wire.errors import TasktrailError
+
+
+@dataclass(slots=True)
+class _Caller:
+    respond: Respond
+    size: int
+    timer: asyncio.TimerHandle | None = None
+    is_counted: bool = False
+
+
+class Inbox:
+    def __init__(self, writer: WriterThread, checker: SchemaChecker, tasks: RequestTasks) -> None:
+        self._writer = writer
+        self._checker = checker
+        self._tasks = tasks
+        self._loop = asyncio.get_running_loop()
+        self._waiting: dict[Request, _Caller] = {}
+        self._bytes = 0
+        self._shares: Counter[str] = Counter()
+        self._hurrying = False
+
+    def __len__(self) -> int:
+        return len(self._waiting)
+
+    def admit(self, request: Request, size: int, respond: Respond, wait_s: float | None) -> None:
+        """`wait_s` is for a request that the writer may hold: a poll or a wait."""
+        if self._writer.is_stuck:
+            message = "the database is taking no writes; the server's log has the cause"
+            raise TasktrailError("unavailable", message, reason="database")
+        # The last quarter is kept for other principals, and for the work that drains the queue.
+        is_greedy = self._shares[request.principal] >= limits.QUEUED_REQUESTS * 3 / 4
+        if (
+            len(self._writer.queue) >= limits.QUEUED_REQUESTS
+            or (is_greedy and not request.decision.name.startswith(("lease.", "worker.")))
+            or self._bytes + size > limits.QUEUED_BYTES
+            or (wait_s and len(self._waiting) >= limits.HELD_REQUESTS)
+        ):
+            raise TasktrailError("overloaded", "the server's queue is full; try again shortly")
+        self.push(request, respond, size)
+        if wait_s is None:
+            self._waiting[request].is_counted = True
+            self._shares[request.principal] += 1
+        elif wait_s and not self._hurrying:
+            self._waiting[request].timer = self._loop.call_later(wait_s, self._time_is_up, request)
+        else:
+            self._time_is_up(request)
+
+    def push(self, request: Request, respond: Respond, size: int = 0) -> None:
+        """Without regard to the bounds: for the server's own requests, and for second tries."""
+        self._waiting[request] = _Caller(respond, size)
+        self._bytes += size
+        self._writer.submit(request)
+
+    def _time_is_up(self, request: Request) -> None:
+        request.time_is_up = True
+        self._writer.submit(request)
+
+    def deliver(self, outcomes: Iterable[Outcome]) -> None:
+        for request, answer, position in outcomes:
+            caller = self._forget(request)
+            if caller is None:
+                continue
+            if isinstance(answer, dict):
+                caller.respond(encode_result(answer, position))
+            elif isinstance(answer, NeedsChecks):
+                self._tasks.start(
+                    self._check_and_retry(request, answer.checks, caller), caller.respond
+                )
+            else:
+                caller.respond(encode_error(answer))
+
+    async def _check_and_retry(
+        self, request: Request, checks: list[Check], caller: _Caller
+    ) -> None:
+        self._bytes += caller.size
+        try:
+            request.verdicts |= await self._checker.check(checks)
+        finally:
+            self._bytes -= caller.size
+        self.push(replace(request, answered=False), caller.respond, caller.size)
+
+    def _forget(self, request: Request) -> _Caller | None:
+        caller = self._waiting.pop(request, None)
+        if caller:
+            self._bytes -= caller.size
+            if caller.timer:
+                caller.timer.cancel()
+            if caller.is_counted:
+                self._shares[request.principal] -= 1
+                if not self._shares[request.principal]:
+                    del self._shares[request.principal]
+        return caller
+
+    def hurry(self) -> None:
+        """Have every held request answered now, as the server is stopping."""
+        self._hurrying = True
+        for request, caller in self._waiting.items():
+            if caller.timer:
+                self._time_is_up(request)
+
+    def abandon(self, error: TasktrailError) -> None:
+        self.deliver([Outcome(request, error, 0) for request in self._waiting])

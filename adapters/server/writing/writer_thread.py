@@ -1,0 +1,148 @@
+"""The writer's thread. A slow commit or a huge cancel never keeps the server from answering."""
+
+import asyncio
+import io
+import logging
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+
+from tasktrail.adapters.store.database import Store
+from tasktrail.commands.engine.committing import RetryingLog, WriterStopped
+from tasktrail.commands.engine.requests import Commit, Request
+from tasktrail.commands.engine.settings import Settings
+from tasktrail.commands.engine.writer import Writer
+from tasktrail.domain.access import access
+from tasktrail.domain.wire import times
+
+logger = logging.getLogger(__name__)
+
+Clock = Callable[[], int]
+
+_ENTROPY_BYTES = 65_536
+_RETRY_PAUSE_S = 0.2
+_LONGEST_NAP_S = 1.0
+"""The wall clock can jump, so the writer never trusts it for longer than this."""
+
+
+def wall_clock() -> int:
+    return time.time_ns() // 1000
+
+
+class _Entropy:
+    """Random bytes, fetched in bulk: each call to the system hands the GIL to another thread."""
+
+    def __init__(self) -> None:
+        self._pool = io.BytesIO()
+
+    def __call__(self, size: int) -> bytes:
+        if len(drawn := self._pool.read(size)) < size:
+            self._pool = io.BytesIO(os.urandom(_ENTROPY_BYTES))
+            drawn = self._pool.read(size)
+        return drawn
+
+
+class WriterThread:
+    def __init__(
+        self,
+        store: Store,
+        clock: Clock,
+        settings: Settings,
+        on_commit: Callable[[Commit, access.Access | None], None],
+        on_failure: Callable[[BaseException], None],
+    ) -> None:
+        """The callbacks run on the event loop. A commit that changed access brings a copy of it."""
+        self._store = store
+        self._clock = clock
+        self._settings = settings
+        self._on_commit = on_commit
+        self._on_failure = on_failure
+        self._loop = asyncio.get_running_loop()
+        self.queue: deque[Request] = deque()
+        self._bell: SimpleQueue[None] = SimpleQueue()
+        self._rung = False
+        self.batch_began: tuple[float, int] | None = None
+        """While a batch is under way: when it began, by the real clock and the engine's."""
+        self.busy_s = 0.0
+        self.is_stuck = False
+        """Whether the database has refused the batch that is under way."""
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="tasktrail-writer", daemon=True)
+
+    def load(self) -> Writer:
+        """Blocks. The writer may be looked at until `start`, and then belongs to its thread."""
+        self._store.become_writer()
+        log, snapshots = self._store.log, self._store.snapshots
+        RetryingLog(log, self._pause).persist(self._store.raise_format)
+        self._writer = Writer(
+            log,
+            snapshots,
+            now=self._clock(),
+            entropy=_Entropy(),
+            pause=self._pause,
+            settings=self._settings,
+        )
+        return self._writer
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def submit(self, request: Request) -> None:
+        self.queue.append(request)
+        if not self._rung:
+            self._rung = True
+            self._bell.put(None)
+
+    def stop(self, patience_s: float) -> None:
+        """Blocks. What is still queued is not decided, and so was never acknowledged."""
+        self._stopping.set()
+        self._bell.put(None)
+        if self._thread.is_alive():
+            self._thread.join(patience_s)
+
+    def _pause(self) -> None:
+        self.is_stuck = self.batch_began is not None
+        if self._stopping.wait(_RETRY_PAUSE_S):
+            raise WriterStopped("stopped while the database was away")
+
+    def _run(self) -> None:
+        writer = self._writer
+        access_version = writer.world.access.version
+        try:
+            while self._wait_for_work():
+                self.batch_began = (time.monotonic(), self._clock())
+                commit = writer.run_batch(self.queue, self.batch_began[1])
+                self.busy_s += time.monotonic() - self.batch_began[0]
+                self.batch_began, self.is_stuck = None, False
+                changed = None
+                if writer.world.access.version != access_version:
+                    changed = writer.world.access.copy()
+                    access_version = changed.version
+                if commit.events or commit.outcomes:
+                    self._loop.call_soon_threadsafe(self._on_commit, commit, changed)
+                writer.checkpoint()
+            writer.checkpoint(force=True)
+        except BaseException as error:
+            if not isinstance(error, WriterStopped):
+                logger.exception("the writer crashed")
+            with suppress(RuntimeError):  # The loop has closed, so nobody is left to tell.
+                self._loop.call_soon_threadsafe(self._on_failure, error)
+
+    def _wait_for_work(self) -> bool:
+        while not self._stopping.is_set():
+            self._rung = False
+            if self.queue or self._writer.has_backlog:
+                return True
+            due = self._writer.next_timer()
+            nap = _LONGEST_NAP_S if due is None else (due - self._clock()) / times.SECOND
+            if nap <= 0:
+                return True
+            try:
+                self._bell.get(timeout=min(nap, _LONGEST_NAP_S))
+            except Empty:
+                continue
+        return False

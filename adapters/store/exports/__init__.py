@@ -1,0 +1,1 @@
+"""What leaves the database as a file: exports, extracts and signed heads."""

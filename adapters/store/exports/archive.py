@@ -1,0 +1,239 @@
+"""A whole log as JSON Lines: a header, each event after the blobs that it names, and an end."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from typing import IO, Literal
+
+from pydantic import BaseModel, Field
+from sqlalchemy import Connection, select
+from sqlalchemy.exc import DataError, IntegrityError
+
+from tasktrail.adapters.store.blobs import insert_blob
+from tasktrail.adapters.store.database import Store
+from tasktrail.adapters.store.exports.records import (
+    BlobRecord,
+    EventRecord,
+    blob_line,
+    event_line,
+    line_of,
+)
+from tasktrail.adapters.store.failures import cause_of
+from tasktrail.adapters.store.tables import BLOBS, CHECKPOINT, EVENTS, META, SNAPSHOTS
+from tasktrail.domain.audit.views import LogReport
+from tasktrail.domain.log import chain
+from tasktrail.domain.log.reader import Row
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import Message, parse
+from tasktrail.domain.wire.values import parse_json
+from tasktrail.projections.audit.verification import Broken, ChainCheck, KeptHead
+from tasktrail.projections.engine.generations import Progress
+
+_ROWS_AT_ONCE = 500
+
+
+class _Header(Message):
+    record: Literal["header"]
+    format_version: int = Field(ge=1)
+    log_id: str
+
+
+class _End(Message):
+    record: Literal["end"]
+    head: str | None = None
+
+
+_RECORDS: dict[str, type[BaseModel]] = {
+    "header": _Header,
+    "blob": BlobRecord,
+    "event": EventRecord,
+    "end": _End,
+}
+
+
+def export_log(store: Store, out: IO[bytes], progress: Progress | None = None) -> LogReport:
+    """Write the log up to its present head. A damaged one is refused, as import would refuse it."""
+    log = store.log
+    total = log.size()
+    # After the size, so that no event of the export is of a later format than its header says.
+    version = store.format_version()
+    intact: dict[str, bool] = {}
+    check = ChainCheck(log.log_id, intact.__getitem__)
+    out.write(line_of(record="header", format_version=version, log_id=log.log_id))
+    try:
+        for row in log.rows():
+            position, _, _, _, state = row
+            if position > total:
+                break
+            check.add(row)
+            for digest in chain.named_blobs(state):
+                if digest not in intact:
+                    data = log.blob(digest) or b""
+                    intact[digest] = hashlib.sha256(data).hexdigest() == digest
+                    out.write(blob_line(digest, data))
+            out.write(event_line(row))
+            if progress and (position % _ROWS_AT_ONCE == 0 or position == total):
+                progress(position, total)
+        check.finish()
+    except Broken as broken:
+        raise TasktrailError("conflict", f"the log does not verify: {broken}") from None
+    report = check.report()
+    out.write(line_of(record="end", head=report.head))
+    return report
+
+
+def check_export(lines: Iterable[str], kept: KeptHead | None = None) -> LogReport:
+    """Verify an export as `import_log` would, with no store."""
+    return _Reader(kept, None).read(lines)
+
+
+def import_log(store: Store, lines: Iterable[str], kept: KeptHead | None = None) -> LogReport:
+    """Verify and store an export in one transaction, so that a bad file leaves nothing behind."""
+    store.become_writer()
+    with store.transactions.writing() as connection:
+        if connection.execute(select(EVENTS.c.notification_id).limit(1)).first():
+            message = f"{store.place} already holds events; import needs an empty store"
+            raise TasktrailError("conflict", message, "db")
+        return _Reader(kept, _Loader(connection)).read(lines)
+
+
+def _parse(line: str) -> BaseModel:
+    try:
+        fields = parse_json(line.rstrip().encode())
+    except TasktrailError as error:
+        if not line.endswith("\n") and "EOF" in error.message:
+            raise ValueError("the file is cut short in the middle of this line") from None
+        problem = error.message.replace(" at line 1 column", " at column")
+        raise ValueError(f"{problem}; each line of an export is one JSON object") from None
+    kind = fields.get("record") if isinstance(fields, dict) else None
+    if kind == "extract":
+        raise ValueError("this is an extract, and only an export of the whole log can be imported")
+    if not isinstance(kind, str) or kind not in _RECORDS:
+        problem = f'its "record" is not one of {", ".join(_RECORDS)}'
+        raise ValueError(f"this line is not from `tasktrail audit export`: {problem}")
+    version = fields.get("format_version")
+    if isinstance(version, int) and version > chain.FORMAT_VERSION:
+        message = f"format version {version} is from a newer Tasktrail; upgrade this one"
+        raise TasktrailError("conflict", message)
+    return parse(_RECORDS[kind], fields)
+
+
+class _Loader:
+    """Puts what was read into the tables of an empty store."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._rows: list[Row] = []
+
+    def begin(self, log_id: str) -> None:
+        for table in (BLOBS, SNAPSHOTS, CHECKPOINT):
+            self._connection.execute(table.delete())
+        for name, value in {"log_id": log_id, "format_version": str(chain.FORMAT_VERSION)}.items():
+            self._connection.execute(META.update().filter_by(name=name).values(value=value))
+
+    def add_blob(self, digest: str, data: bytes) -> None:
+        insert_blob(self._connection, digest, data)
+
+    def add_event(self, row: Row) -> None:
+        self._rows.append(row)
+        # Only up to a seal, so that the database never sees a row that the chain would refuse.
+        if len(self._rows) >= _ROWS_AT_ONCE and row[1] == chain.SEALS:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._rows:
+            names = EVENTS.columns.keys()
+            rows = [dict(zip(names, row, strict=True)) for row in self._rows]
+            self._connection.execute(EVENTS.insert(), rows)
+            self._rows = []
+
+
+class _Reader:
+    """Verifies the records of an export, and hands them to a loader if there is one."""
+
+    def __init__(self, kept: KeptHead | None, loader: _Loader | None) -> None:
+        self._kept = kept
+        self._loader = loader
+        self._check: ChainCheck | None = None
+        self._blobs: set[str] = set()
+        self._unnamed_blobs: set[str] = set()
+        self._lines_in_commit: dict[int, int] = {}
+        """By position. An edit shows only at the commit's seal, some lines further on."""
+        self._report: LogReport | None = None
+
+    def read(self, lines: Iterable[str]) -> LogReport:
+        number = 0
+        for number, line in enumerate(lines, 1):
+            try:
+                if line.strip():
+                    self._add(_parse(line), number)
+            except Broken as broken:
+                place = self._lines_in_commit.get(broken.fault.position, number)
+                raise TasktrailError("invalid", f"line {place}: {broken}") from None
+            except TasktrailError as error:
+                raise TasktrailError(error.code, f"line {number}: {error}") from None
+            except ValueError as error:
+                raise TasktrailError("invalid", f"line {number}: {error}") from None
+            except (DataError, IntegrityError) as error:
+                raise TasktrailError("invalid", f"near line {number}: {cause_of(error)}") from None
+        if self._check is None:
+            raise TasktrailError("invalid", "the file is empty")
+        if self._report is None:
+            message = f"the file is cut short: it stops at line {number}, with no end record"
+            raise TasktrailError("invalid", message)
+        return self._report
+
+    def _add(self, record: BaseModel, line_number: int) -> None:
+        if self._report:
+            raise ValueError("there is more after the end record")
+        if self._check is None:
+            self._check = self._begin(record)
+        elif isinstance(record, EventRecord):
+            self._add_event(self._check, record.row(), line_number)
+        elif isinstance(record, BlobRecord):
+            self._add_blob(record)
+        elif isinstance(record, _End):
+            self._report = self._end(self._check, record)
+        else:
+            raise ValueError("there is a second header")
+
+    def _begin(self, record: BaseModel) -> ChainCheck:
+        if not isinstance(record, _Header):
+            raise ValueError("the file does not begin with a header")
+        if not re.fullmatch("[0-9a-f]{32}", record.log_id):
+            raise ValueError("log_id must be 32 digits of lower-case hex")
+        if self._kept and self._kept.log_id != record.log_id:
+            raise ValueError(f"the kept head is of log {self._kept.log_id}, not {record.log_id}")
+        if self._loader:
+            self._loader.begin(record.log_id)
+        return ChainCheck(record.log_id, self._blobs.__contains__, self._kept)
+
+    def _add_event(self, check: ChainCheck, row: Row, line_number: int) -> None:
+        position, stream, _, _, state = row
+        self._lines_in_commit[position] = line_number
+        check.add(row)
+        if stream == chain.SEALS:
+            self._lines_in_commit.clear()
+        elif self._unnamed_blobs:
+            self._unnamed_blobs -= set(map(str, chain.named_blobs(state)))
+        if self._loader:
+            self._loader.add_event(row)
+
+    def _add_blob(self, record: BlobRecord) -> None:
+        data = record.content()
+        if record.digest not in self._blobs:
+            self._blobs.add(record.digest)
+            self._unnamed_blobs.add(record.digest)
+            if self._loader:
+                self._loader.add_blob(record.digest, data)
+
+    def _end(self, check: ChainCheck, record: _End) -> LogReport:
+        check.finish()
+        report = check.report()
+        if record.head != report.head:
+            raise ValueError("the events do not lead to the head that the end record names")
+        if self._unnamed_blobs:
+            raise ValueError(f"no event names blob {min(self._unnamed_blobs)}: it was inserted")
+        if self._loader:
+            self._loader.flush()
+        return report

@@ -1,0 +1,1 @@
+"""The log on PostgreSQL, and the election of its writer."""

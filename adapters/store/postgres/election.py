@@ -1,0 +1,95 @@
+"""Which of the servers on one PostgreSQL writes a namespace.
+
+The writer holds an advisory lock, and renews a lease by the database's clock. A killed writer loses
+its lock at once. A frozen one keeps it, and its uncommitted keys too, so when its lease has lapsed
+a standby ends all its sessions. None of this is needed for safety: the seal is the fence.
+"""
+
+import select
+import threading
+import time
+from contextlib import closing, suppress
+
+import psycopg
+
+from tasktrail.adapters.store.postgres.sessions import Session, Sessions
+from tasktrail.commands.engine.committing import Deposed
+
+TAKEN_OVER = "another writer has taken over"
+_LEASE_S = 5
+_RENEW_S = 1
+_NOW = "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
+_EXPIRY = f"{_NOW} + {_LEASE_S * 1_000_000}"
+# One statement, so that nobody sees the lock taken and the lease still lapsed.
+_TAKE = f"""
+    INSERT INTO writer_lease SELECT 1, %(token)s, {_EXPIRY} WHERE pg_try_advisory_lock(%(lock)s)
+    ON CONFLICT (id) DO UPDATE SET token = excluded.token, expires = excluded.expires"""
+_RENEW = f"UPDATE writer_lease SET expires = {_EXPIRY} WHERE token = %s"
+_END_HOLDERS = """
+    SELECT pg_terminate_backend(pid) FROM pg_locks
+    WHERE locktype = 'advisory' AND objsubid = 1 AND pid <> pg_backend_pid()
+      AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+      AND (classid::bigint << 32 | objid::bigint) = %s"""
+
+
+class Election:
+    def __init__(self, sessions: Sessions) -> None:
+        self._sessions = sessions
+        self._lock_id = sessions.lock_id("writer")
+        self._valid_until = 0.0
+        self._ended = threading.Event()
+        self.has_won = False
+
+    @property
+    def is_valid(self) -> bool:
+        return time.monotonic() < self._valid_until
+
+    @property
+    def is_lost(self) -> bool:
+        return self._ended.is_set()
+
+    def contend(self, session: Session) -> bool:
+        """Try to lock on the session that will commit. A winner does so on each new session."""
+        began, mine = time.monotonic(), self._sessions.token
+        lease = session.execute(f"SELECT token, expires < {_NOW} FROM writer_lease").fetchone()
+        holder, has_lapsed = lease or (None, False)
+        if self.has_won and holder != mine:
+            self.resign()
+            raise Deposed(TAKEN_OVER)
+        is_taken = session.execute(_TAKE, {"token": mine, "lock": self._lock_id}).rowcount == 1
+        if holder not in (None, mine) and (is_taken or has_lapsed):
+            # A live holder learns from this, before we can serve, that it is to stop.
+            with suppress(psycopg.errors.InsufficientPrivilege):
+                session.execute(_END_HOLDERS, [holder])
+        elif holder == mine and not is_taken:
+            # Our last session broke without PostgreSQL noticing, and still has the lock.
+            session.execute(_END_HOLDERS, [self._lock_id])
+        if is_taken and not self.has_won:
+            self.has_won, self._valid_until = True, began + _LEASE_S
+            threading.Thread(target=self._keep, name="tasktrail-lease", daemon=True).start()
+        return is_taken
+
+    def resign(self) -> None:
+        self._valid_until = 0
+        self._ended.set()
+
+    def _keep(self) -> None:
+        while not self._ended.is_set():
+            try:
+                with closing(self._sessions.open("synchronous_commit = off")) as session:
+                    self._renew_on(session)
+            except psycopg.Error:
+                self._valid_until = 0
+                self._ended.wait(_RENEW_S / 5)
+
+    def _renew_on(self, session: Session) -> None:
+        poller = select.poll()
+        poller.register(session, select.POLLIN)
+        while not self._ended.is_set():
+            began = time.monotonic()
+            if not session.execute(_RENEW, [self._sessions.token]).rowcount:
+                return self.resign()
+            self._valid_until = began + _LEASE_S
+            # PostgreSQL says nothing unasked, unless it is ending the session.
+            poller.poll(1000 * _RENEW_S)
+        return None

@@ -1,0 +1,1 @@
+"""What a handler can do through its `ctx`."""

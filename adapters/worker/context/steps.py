@@ -1,0 +1,109 @@
+"""Running one named step, or answering it from the journal."""
+
+import time
+from functools import partial
+from operator import itemgetter
+from typing import Any
+
+import orjson
+
+from tasktrail.adapters.client import tracing
+from tasktrail.adapters.client.connection import Fields
+from tasktrail.adapters.client.exceptions import StepFailed
+from tasktrail.adapters.worker.context.attempts import Attempts, Callback, Step, require_match
+from tasktrail.adapters.worker.context.causes import cause_of
+from tasktrail.adapters.worker.replay.calls import Call
+from tasktrail.adapters.worker.replay.replay import Replay
+from tasktrail.domain.jobs.job import derived_id
+from tasktrail.domain.jobs.retry import RetryField
+from tasktrail.domain.jobs.views import ErrorInfo
+from tasktrail.domain.wire import times
+from tasktrail.domain.wire.annotations import Codec
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import Message, Name, Schema, Timeout, Value
+from tasktrail.domain.wire.values import fingerprint
+
+
+class StepCall(Message):
+    key: Name
+    version: Name
+    input: Value = None
+    input_schema: Schema = None
+    output_schema: Schema = None
+    retry: RetryField | None = None
+    timeout_s: Timeout | None = None
+    record_input: bool = False
+
+
+def read(call: Call, codec: Codec | None, where: str = "output") -> Any:
+    return codec.read(call.value(), where) if codec else call.value()
+
+
+class Steps:
+    def __init__(self, replay: Replay, attempts: Attempts) -> None:
+        self._replay = replay
+        self._lease = replay.lease
+        self._attempts = attempts
+
+    async def run(self, step: StepCall, callback: Callback, codec: Codec | None) -> Any:
+        replay, call_id = self._replay, ("step", step.key, step.version)
+        if outer := replay.scope.step:
+            message = (
+                f"step {step.key!r} was started while step {outer[1]!r} is active, inside its "
+                "callback; start it from the handler, or use ctx.spawn for work that has steps"
+            )
+            raise TasktrailError("conflict", message, "key")
+        replay.use_once(call_id, "step")
+        retry = None
+        if step.retry:
+            retry = step.model_dump(include={"retry"}, exclude_defaults=True)["retry"]
+        identity = fingerprint([step.input, step.input_schema, step.output_schema, retry])
+        if step.input_schema is not None and call_id not in self._lease.journal.outcomes:
+            require_match(step.input_schema, step.input, "input")
+
+        call = await replay.call(
+            call_id, identity, partial(self._attempt, step, callback, codec, retry)
+        )
+        replay.latest_step = call_id
+        if "error" not in call.fields:
+            return read(call, codec)
+        replay.went_wrong(call)
+        error = ErrorInfo(**call.fields["error"])
+        raise StepFailed(step.key, call.fields["attempt"], error) from cause_of(error, callback)
+
+    async def _attempt(
+        self,
+        step: StepCall,
+        callback: Callback,
+        codec: Codec | None,
+        retry: Fields | None,
+        call: Call,
+    ) -> None:
+        lease, named = self._lease, {"key": step.key, "version": step.version}
+        past = lease.journal.outcomes.get(call.id)
+        attempt = past.fields["attempt"] + 1 if past else 1
+        if step.record_input:
+            await lease.command("record_input", named | {"input": step.input})
+        first_id = lease.claim["first_id"] or lease.job_id
+        # An attempt may change its input, and the next must not see that.
+        input = orjson.loads(orjson.dumps(step.input)) if retry else step.input
+        given = Step(input, attempt, derived_id("step", first_id, step.key, step.version))
+        began = time.monotonic()
+        with tracing.step(lease.claim, step.key, attempt):
+            outcome = await self._attempts.run(
+                call, callback, given, codec, step.output_schema, step.timeout_s
+            )
+            report: Fields = named | {"fingerprint": call.fingerprint}
+            if self._replay.conductor.has_conducted:
+                # Otherwise it began with the job's event before it.
+                report["ran_us"] = times.span(time.monotonic() - began)
+            if "output" in outcome:
+                entry = {"kind": "step", **report, "value": outcome["output"]}
+                recorded = await lease.record("complete_step", report | outcome, lambda _: entry)
+                lease.paused = recorded["paused"]
+                return
+            tracing.failed(outcome["error"]["code"])
+        failure = report | outcome | {"attempt": attempt, "retry": retry}
+        recorded = await self._replay.send_wait(call, "fail_step", failure, itemgetter("suspended"))
+        if not recorded["suspended"]:
+            lease.paused = recorded["paused"]

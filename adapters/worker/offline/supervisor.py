@@ -1,0 +1,59 @@
+"""The job that keeps an offline run's subprocess.
+
+It never returns. The engine ends it together with the run, and that ends the subprocess. If the
+subprocess goes first, the job fails, and so does the run. If the whole worker dies, the job is
+claimed again like any other, and a new subprocess goes on from the run's last step.
+"""
+
+import asyncio
+import os
+import signal
+import sys
+from collections.abc import Iterable
+from concurrent.futures import Executor
+from contextlib import suppress
+from functools import partial
+from typing import NoReturn
+
+from tasktrail.adapters.client.exceptions import SubprocessEnded
+from tasktrail.adapters.worker.offers import Offer, report_output
+from tasktrail.adapters.worker.offline.contract import Home, environment
+from tasktrail.adapters.worker.replay.replay import Replay
+from tasktrail.domain.jobs.handlers import OFFLINE
+
+_FAREWELL_S = 2
+
+
+def offers(home: Home, handlers: Iterable[str]) -> list[Offer]:
+    """One for each handler that a run could begin with."""
+    run = partial(_supervise, home)
+    return [
+        Offer("handler.register", {"name": OFFLINE + name}, run, report_output) for name in handlers
+    ]
+
+
+async def _supervise(home: Home, replay: Replay, threads: Executor) -> NoReturn:
+    lease = replay.lease
+    assert lease.run
+    process = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-m", "tasktrail", "offline-run"),
+        env=os.environ | environment(home, lease.run),
+        stdin=asyncio.subprocess.PIPE,
+        start_new_session=True,
+    )
+    assert process.stdin
+    try:
+        code = await process.wait()
+    finally:
+        # The pipe closes too if this process is killed, so no subprocess outlives its worker.
+        process.stdin.close()
+        try:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(process.wait(), _FAREWELL_S)
+        finally:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+    # A service manager signals every process at once, and that is no fault of the run.
+    await lease.yield_if_asked()
+    how = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
+    raise SubprocessEnded(f"the run's subprocess {how}; its output is in the worker's")

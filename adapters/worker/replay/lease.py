@@ -1,0 +1,212 @@
+"""A worker's hold on one job: the calls made under its token, and how that hold ends."""
+
+import asyncio
+import contextvars
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn, TypeVar
+
+from tasktrail.adapters.client.connection import Connection, Fields, with_values
+from tasktrail.adapters.client.fetching import all_items
+from tasktrail.adapters.worker.replay.journal import CallId, Entry, Journal
+from tasktrail.adapters.worker.replay.loop_hooks import WATCHER
+from tasktrail.domain import limits
+from tasktrail.domain.tasks.views import RunContext
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.values import compact_json
+
+T = TypeVar("T")
+
+
+def _nothing() -> None:
+    pass
+
+
+class Lease:
+    """One invocation keeps one of these, through each claim of its job that it goes on under."""
+
+    is_dry = False
+    """True if the handler is only being checked, and nothing may take effect."""
+
+    def __init__(self, connection: Connection, claim: Fields, journal: Journal) -> None:
+        self.job_id: str = claim["job_id"]
+        self.journal = journal
+        self.run: RunContext | None = None
+        self.over = self.paused = self.draining = False
+        self.answered: int = 0
+        """The last journal entry that a claim or a heartbeat has told of."""
+        self.on_end: Callable[[], None] = _nothing
+        self.is_suspending = False
+        self.after_suspending: list[Callable[[], None]] = []
+        self.contexts = connection.contexts
+        self._connection = connection
+        self._renewed: asyncio.Event | None = None
+        self._fetching: asyncio.Lock | None = None
+        self.renew(claim)
+
+    def can_pretend(self, call_id: CallId) -> bool:
+        """Whether a dry lease knows what this new call would give."""
+        return False
+
+    def renew(self, claim: Fields) -> None:
+        self.claim = claim
+        self.token: int = claim["token"]
+        self.proof: Fields = {"job_id": self.job_id, "token": self.token}
+        self.paused, self.answered = False, claim["journal_end"]
+        if self._renewed:
+            self._renewed.set()
+            self._renewed = None
+
+    @contextmanager
+    def suspending(self) -> Iterator[None]:
+        """Around a command that may suspend the job. Its reply says what becomes of the lease."""
+        self.is_suspending = True
+        try:
+            yield
+        finally:
+            self.is_suspending = False
+            while self.after_suspending:
+                then = self.after_suspending.pop(0)
+                asyncio.get_running_loop().call_soon(then, context=contextvars.Context())
+
+    def lapse(self) -> None:
+        """The job is suspended, and the invocation is held for its next claim."""
+        self._renewed = asyncio.Event()
+
+    @property
+    def has_lapsed(self) -> bool:
+        return self._renewed is not None
+
+    async def renewal(self) -> None:
+        while self._renewed:
+            await self._renewed.wait()
+        self.require_held()
+
+    def end(self) -> None:
+        if not self.over:
+            self.over = True
+            if self._renewed:
+                self._renewed.set()
+                self._renewed = None
+            on_end, self.on_end = self.on_end, _nothing
+            on_end()
+
+    def stop(self) -> NoReturn:
+        """`except Exception` does not catch this."""
+        self.end()
+        raise asyncio.CancelledError
+
+    def require_held(self) -> None:
+        if self.over:
+            raise asyncio.CancelledError
+
+    # Commands
+
+    async def command(self, name: str, fields: Fields) -> Any:
+        """Each lease command is safe to repeat."""
+        if self._renewed or self.over:
+            await self.renewal()
+        watcher = WATCHER.set(None)
+        try:
+            return (await self._connection.exchange(f"command.lease.{name}", fields | self.proof))[
+                "result"
+            ]
+        except TasktrailError as error:
+            self._refused(error)
+        finally:
+            WATCHER.reset(watcher)
+
+    def send(self, name: str, fields: Fields) -> Awaitable[Any]:
+        """As `command`, whatever has become of the invocation."""
+        return self._connection.call(f"command.lease.{name}", fields | self.proof)
+
+    async def record(
+        self, name: str, fields: Fields, made: Callable[[Any], Fields | None] | None = None
+    ) -> Any:
+        """Send a command that adds to the journal, and bring the journal up to date.
+
+        `made` gives the entry that the result stands for, which saves reading it back.
+        """
+        result = await self.command(name, fields | {"with_journal": True})
+        (before, end), journal = result.pop("journal"), self.journal
+        if before == journal.end < end and (entry := made and made(result)):
+            journal.add(entry | {"entry": end})
+            journal.end = end
+        elif journal.end < end and not result.get("suspended"):
+            await self.catch_up(end)
+        return result
+
+    async def yield_if_asked(self) -> None:
+        """Between steps, a paused job or a stopping worker hands the job back."""
+        if self.paused or self.draining:
+            await self.command("release", {})
+            self.stop()
+
+    async def _ask(self, asking: Awaitable[T]) -> T:
+        # The connection's own tasks and timers are none of the handler's.
+        watcher = WATCHER.set(None)
+        try:
+            return await asking
+        except TasktrailError as error:
+            self._refused(error)
+        finally:
+            WATCHER.reset(watcher)
+
+    def _refused(self, error: TasktrailError) -> NoReturn:
+        if error.code == "stale" and error.field == "token":
+            self.stop()
+        raise error
+
+    # Reading
+
+    async def read_run(self) -> None:
+        if self.claim["scope"]:
+            self.run = RunContext(**await self.filled_in(await self.query("lease.run", {})))
+
+    async def catch_up(self, end: int) -> None:
+        """Read the journal, at least up to this entry."""
+        journal = self.journal
+        if journal.end >= end:
+            return
+        self._fetching = self._fetching or asyncio.Lock()
+        async with self._fetching:
+            if journal.end >= end:
+                return
+            for fields in await all_items(self, "lease.journal", {"after": journal.end}):
+                if fields["entry"] > journal.end:
+                    journal.add(fields)
+                    journal.end = fields["entry"]
+            journal.end = max(journal.end, end)
+
+    async def query(self, name: str, fields: Fields, wait_s: float = 0) -> Any:
+        if self._renewed or self.over:
+            await self.renewal()
+        return await self._ask(self._connection.query(name, fields | self.proof, wait_s))
+
+    async def download(self, ref: Fields) -> bytes:
+        await self.renewal()
+        return await self._ask(self._connection.download(ref, self.proof))
+
+    async def upload(self, data: bytes) -> str:
+        return await self._ask(self._connection.upload(data))
+
+    def filled_in(self, item: Fields) -> Awaitable[Fields]:
+        return with_values(item, self.download)
+
+    async def load(self, entry: Entry) -> bytes:
+        """An outcome's value as JSON. That of a join is the list of its results."""
+        if entry.fields.get("outcome") in ("joined", "join_failed"):
+            text = compact_json(await self.results(entry.fields["entry"]))
+        elif ref := entry.fields.get("value_blob"):
+            text = await self.download(ref)
+        else:
+            return b"null"
+        # Large values are fetched again, so that a long history of them fits in memory.
+        if len(text) <= limits.INLINE_VALUE_BYTES:
+            entry.text = text
+            self.journal.size += len(text)
+        return text
+
+    async def results(self, entry: int) -> list[Fields]:
+        items = await all_items(self, "lease.results", {"entry": entry})
+        return [await self.filled_in(item) if item["output_blob"] else item for item in items]

@@ -1,0 +1,98 @@
+"""Whose code is running: the handler's own, or that of one attempt of a step or a send."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from tasktrail.adapters.worker.replay.branches import Branch
+from tasktrail.adapters.worker.replay.journal import CallId
+from tasktrail.domain.wire.errors import shorten
+
+
+class Owner(Protocol):
+    is_stirred: bool
+
+    def task_created(self, scope: "Scope", task: asyncio.Task[Any]) -> None: ...
+
+    def timer_set(
+        self, scope: "Scope", when: float, callback: Callable[..., Any], args: Any
+    ) -> Any | None: ...
+
+
+class Scope:
+    """The event loop's hooks report to this."""
+
+    __slots__ = (
+        "_is_watched",
+        "_uses",
+        "attempt",
+        "branch",
+        "call_id",
+        "ended",
+        "open_calls",
+        "outer",
+        "owner",
+        "step",
+        "tasks",
+    )
+
+    def __init__(
+        self,
+        owner: Owner,
+        outer: "Scope | None" = None,
+        call_id: CallId | None = None,
+        attempt: int = 1,
+    ) -> None:
+        self.owner, self.outer, self.call_id, self.attempt = owner, outer, call_id, attempt
+        self.step: CallId | None = outer.step if outer else None
+        """The step that it is inside, if any."""
+        if call_id and call_id[0] == "step":
+            self.step = call_id
+        self.open_calls = 0
+        self.ended = False
+        self.tasks: list[asyncio.Task[Any]] = []
+        self.branch: Branch | None = None
+        """The one that runs the callback."""
+        self._is_watched = call_id is None
+        self._uses: dict[tuple[str, str], int] = {}
+
+    @property
+    def within(self) -> str | None:
+        """The attempt, as notes name it. What comes before the last `#` is the same for all."""
+        if self.call_id is None:
+            return None
+        version = shorten(self.call_id[2], 100).replace("#", "")
+        return f"{_callback(self.call_id)}#{version}/{self.attempt}"
+
+    def next_use(self, kind: str, key: str) -> str:
+        number = self._uses[kind, key] = self._uses.get((kind, key), 0) + 1
+        return f"{self.within or ''}/{number}"
+
+    def stir(self) -> None:
+        # What a callback does by itself cannot change the order that the handler sees.
+        if self._is_watched:
+            self.owner.is_stirred = True
+
+    def watch(self) -> None:
+        """Its callback has made a call, or is being cancelled, and now bears on the order."""
+        self._is_watched = True
+
+    def task_created(self, task: asyncio.Task[Any]) -> None:
+        if not self.ended:
+            self.owner.task_created(self, task)
+
+    def timer_set(self, when: float, callback: Callable[..., Any], args: Any) -> Any | None:
+        return None if self.ended else self.owner.timer_set(self, when, callback, args)
+
+
+def _callback(call_id: CallId) -> str:
+    return f"{call_id[0]}/{shorten(call_id[1])}"
+
+
+def is_attempt_of(within: str, call_id: CallId) -> bool:
+    return within.rpartition("#")[0] == _callback(call_id)
+
+
+def same_callback(within: str | None, other: str | None) -> bool:
+    """Whether two attempts are of the same step."""
+    return bool(within and other and within.rpartition("#")[0] == other.rpartition("#")[0])

@@ -1,0 +1,1 @@
+"""Tools: functions that a tree or a job calls by name."""

@@ -1,0 +1,1 @@
+"""The commands on roles, teams, tokens and quotas."""

@@ -1,0 +1,87 @@
+"""Setting and reading quotas, and refusing the work that would pass one."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import ClassVar, get_args
+
+from tasktrail.commands.engine.requests import Reply
+from tasktrail.commands.engine.unit import Unit
+from tasktrail.domain.access import quotas
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import Command, Count, ListQuery, Party
+from tasktrail.domain.wire.paging import page
+
+_KINDS: tuple[quotas.Kind, ...] = get_args(quotas.Kind)
+
+
+class SetQuota(Command):
+    """Limit a principal or `team:<id>`. Null lifts a limit, and one left out stays. For admins."""
+
+    keeps_nulls: ClassVar[bool] = True
+
+    owner: Party
+    live_jobs: Count | None = None
+    running_jobs: Count | None = None
+    live_tasks: Count | None = None
+
+
+class ListQuotas(ListQuery):
+    """Of one `owner`, or of the caller, its teams, and each owner with a quota that it may read."""
+
+    owner: Party | None = None
+
+
+def set_quota(unit: Unit, command: SetQuota) -> Reply:
+    unit.caller.require("admin", unit.command)
+    found = unit.world.state.find(quotas.stream(command.owner))
+    before = found.limits if isinstance(found, quotas.Quota) else {}
+    given = command.model_dump(exclude_unset=True)
+    wanted = {kind: given.get(kind, before.get(kind)) for kind in _KINDS}
+    limits = {kind: limit for kind, limit in wanted.items() if limit is not None}
+    if limits != before:
+        unit.emit(quotas.stream(command.owner), quotas.QuotaSet(limits=limits), command.owner)
+    return _describe(unit, command.owner)
+
+
+def list_quotas(unit: Unit, query: ListQuotas) -> Reply:
+    caller = unit.caller
+    owners = {query.owner} if query.owner else {*caller.parties, *unit.index.quotas}
+    visible = (one for one in sorted(owners) if one > (query.cursor or "") and caller.may_read(one))
+    return page(((owner, _describe(unit, owner)) for owner in visible), query.limit)
+
+
+def _describe(unit: Unit, owner: str) -> Reply:
+    limits = unit.index.quotas.get(owner, {})
+    return {"owner": owner} | {
+        kind: {"used": unit.index.used(owner, kind), "limit": limits.get(kind)} for kind in _KINDS
+    }
+
+
+def has_room(unit: Unit, owner: str, kind: quotas.Kind = "live_jobs", count: int = 1) -> bool:
+    limits = unit.index.quotas.get(owner)
+    if not (limits and count and kind in limits):
+        return True
+    return unit.index.used(owner, kind) + count <= limits[kind]
+
+
+def require_jobs(unit: Unit, owner: str, count: int = 1) -> None:
+    if not has_room(unit, owner, "live_jobs", count):
+        raise _refusal(unit, owner, "live_jobs", count)
+
+
+def require_each(unit: Unit, kind: quotas.Kind, owners: Iterable[str]) -> None:
+    """Room for one more job or task each time that an owner is named."""
+    for owner, count in Counter(owners).items():
+        if not has_room(unit, owner, kind, count):
+            raise _refusal(unit, owner, kind, count)
+
+
+def _refusal(unit: Unit, owner: str, kind: quotas.Kind, count: int) -> TasktrailError:
+    message = (
+        f"{owner} uses {unit.index.used(owner, kind):,} of its {kind} quota of "
+        f"{unit.index.quotas[owner][kind]:,}, which leaves no room for {count:,} more; "
+        "wait for some to end, or ask an admin to raise the quota"
+    )
+    # Workers repeat a retryable command for ever, and the job itself may be what fills the quota.
+    in_job = unit.command.startswith("lease.")
+    return TasktrailError("too_large" if in_job else "overloaded", message, reason=quotas.REASON)

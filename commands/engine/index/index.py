@@ -1,0 +1,266 @@
+"""The writer's index over live jobs, trees and tasks.
+
+All of it follows from the aggregates: `track` brings it up to date with one job, and a new index
+over the same state is equal to the old one. So it is never stored and never rolled back. Only
+whose turn it is among the owners begins afresh.
+"""
+
+from collections import Counter, defaultdict
+
+from tasktrail.commands.engine.index.counts import Counts
+from tasktrail.commands.engine.index.groups import Groups
+from tasktrail.commands.engine.index.joins import Joins, WaitId
+from tasktrail.commands.engine.index.keyed_heap import KeyedHeap
+from tasktrail.commands.engine.index.ready import ReadyJobs
+from tasktrail.commands.engine.index.triggers import Triggers
+from tasktrail.commands.engine.state import State
+from tasktrail.domain.access import quotas
+from tasktrail.domain.jobs.handlers import RESERVED, Handler, pin
+from tasktrail.domain.jobs.job import Job, stream
+from tasktrail.domain.log import parking
+from tasktrail.domain.tasks.task import Task
+from tasktrail.domain.trees import node, tree
+
+WorkerKey = tuple[str, str]
+"""A principal and a worker id."""
+
+
+class Leases:
+    def __init__(self) -> None:
+        self._held: dict[WorkerKey, dict[str, None]] = defaultdict(dict)
+        self._holder: dict[str, WorkerKey] = {}
+
+    def track(self, job: Job) -> None:
+        if job.lease:
+            worker = self._holder[job.id] = (job.lease.principal, job.lease.worker_id)
+            self._held[worker][job.id] = None
+        elif former := self._holder.pop(job.id, None):
+            del self._held[former][job.id]
+            if not self._held[former]:
+                del self._held[former]
+
+    def held_by(self, worker: WorkerKey) -> dict[str, None]:
+        return self._held.get(worker, {})
+
+    def running(self) -> list[str]:
+        return list(self._holder)
+
+
+class Families:
+    """Who spawned whom: the live jobs, and the ended ones that still have a live descendant."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._children: dict[str, dict[str, None]] = defaultdict(dict)
+        self._parent: dict[str, str] = {}
+        self.live_under: Counter[str] = Counter()
+
+    def track(self, job: Job) -> None:
+        if job.live and job.id not in self._parent:
+            self.live_under[job.root_id] += 1
+            self._link(job)
+        elif not job.live:
+            self.live_under[job.root_id] -= 1
+            if not self.live_under[job.root_id]:
+                del self.live_under[job.root_id]
+            self._unlink(job.id)
+
+    def _link(self, job: Job) -> None:
+        while job.parent_id and job.id not in self._parent:
+            self._parent[job.id] = job.parent_id
+            self._children[job.parent_id][job.id] = None
+            parent = self._state.find(stream(job.parent_id))
+            assert isinstance(parent, Job)
+            if parent.live:
+                return
+            job = parent
+
+    def _unlink(self, job_id: str) -> None:
+        while job_id in self._parent and job_id not in self._children:
+            if stream(job_id) in self._state.live:
+                return
+            parent_id = self._parent.pop(job_id)
+            del self._children[parent_id][job_id]
+            if not self._children[parent_id]:
+                del self._children[parent_id]
+            job_id = parent_id
+
+    def subtree(self, job_id: str) -> list[str]:
+        """The job, then every descendant that is live or leads to one."""
+        found = [job_id]
+        for one in found:
+            found.extend(self._children.get(one, ()))
+        return found
+
+
+class Batches:
+    """The children of each batch that has a `max_concurrency`."""
+
+    def __init__(self) -> None:
+        self._held: dict[str, KeyedHeap] = defaultdict(KeyedHeap)
+        self._admitted: dict[str, set[str]] = defaultdict(set)
+
+    def track(self, job: Job) -> None:
+        if job.batch_id is None or job.max_concurrency is None:
+            return
+        held, admitted = self._held[job.batch_id], self._admitted[job.batch_id]
+        if job.held:
+            held.set(job.id, (job.position, 0))
+        else:
+            held.discard(job.id)
+            (admitted.add if job.live else admitted.discard)(job.id)
+        if not held and not admitted:
+            del self._held[job.batch_id], self._admitted[job.batch_id]
+
+    def is_full(self, batch_id: str, max_concurrency: int) -> bool:
+        return len(self._admitted.get(batch_id, ())) >= max_concurrency
+
+    def next_to_admit(self, batch_id: str, max_concurrency: int) -> str | None:
+        if batch_id not in self._held or self.is_full(batch_id, max_concurrency):
+            return None
+        first = self._held[batch_id].first()
+        return first[1] if first else None
+
+
+class Index:
+    def __init__(self, state: State, *, schedules: bool = True) -> None:
+        self.schedules = schedules
+        """Whether tasks have timers. If not, an outside scheduler fires them."""
+        self.triggers = Triggers()
+        self.scoped_jobs: Groups[str] = Groups()
+        self.scoped_trees: Groups[str] = Groups()
+        """The live jobs and the busy trees of each run, by its stream."""
+        self.ready = ReadyJobs()
+        self.timers = KeyedHeap()
+        """By the stream of the call or task, or by a job's stream, `#` and its wait's version."""
+        self.leases = Leases()
+        self.families = Families(state)
+        self.joins = Joins(state)
+        self.batches = Batches()
+        self.waiters: Groups[WaitId] = Groups()
+        """The waits for something other than jobs, by its id."""
+        self.pinned: Groups[str] = Groups()
+        """The live jobs that stay with one version of their handler, by `pin`."""
+        self.started_trees: Groups[str] = Groups()
+        """The busy trees that jobs have created, by job id."""
+        self.stalled_calls: Groups[tuple[str, str]] = Groups()
+        """The tree and node of each call that waits for its tool to be offered, by that tool."""
+        self.tools: set[str] = set()
+        """The handlers of tools, among them some whose client has left."""
+        self.quotas: dict[str, dict[quotas.Kind, int]] = {}
+        self._counted_jobs: set[str] = set()
+        self._live_jobs = Counts()
+        self._live_tasks: Groups[str] = Groups()
+        self._waiting_calls: Groups[tuple[str, str]] = Groups()
+        """All three by owner. A call that waits for its turn will be a job."""
+        self._parked: set[tuple[str, str]] = set()
+        self._state = state
+        jobs = [job for job in state.live.values() if isinstance(job, Job)]
+        state.load(stream(job.parent_id) for job in jobs if job.parent_id)
+        for job in sorted(jobs, key=lambda job: job.position):
+            self.track(job)
+        for one in [one for one in state.live.values() if isinstance(one, tree.Tree)]:
+            for node_id in one.calls:
+                self.track_tree(one, node_id)
+        for other in state.live.values():
+            if isinstance(other, Task):
+                self.track_task(other)
+            elif isinstance(other, Handler):
+                self.track_handler(other)
+            elif isinstance(other, quotas.Quota):
+                self.track_quota(other)
+        if isinstance(parked := state.live.get(parking.STREAM), parking.Parking):
+            self.track_parked(parked)
+
+    def used(self, owner: str, kind: quotas.Kind) -> int:
+        if kind == "running_jobs":
+            return self.ready.running_of_owner[owner]
+        if kind == "live_jobs":
+            return self._live_jobs[owner] + self._waiting_calls.size(owner)
+        return self._live_tasks.size(owner)
+
+    def track(self, job: Job) -> None:
+        self.ready.track(job, ("claim", job.stream) in self._parked)
+        if (live := job.live) != (job.id in self._counted_jobs):
+            (self._counted_jobs.add if live else self._counted_jobs.remove)(job.id)
+            self._live_jobs.change(job.owner, 1 if live else -1)
+            if job.waits:
+                self._track_waits(job)
+            if not live:
+                self.joins.track_end(job.id)
+        if job.version > 1:
+            version = job.handler_version if live else None
+            self.pinned.place(job.id, version and pin(job.handler, version))
+        self.leases.track(job)
+        if job.scope:
+            self.scoped_jobs.place(job.id, job.scope if job.live else None)
+        if job.parent_id:
+            self.families.track(job)
+            self.batches.track(job)
+
+    def _track_waits(self, job: Job) -> None:
+        for asked in job.waits:
+            self.track_wait(job, asked)
+
+    def track_wait(self, job: Job, asked: int) -> None:
+        """Follow the one wait that has begun or ended, since a job can have thousands."""
+        wait_id, wait = WaitId(job.id, asked), job.waits.get(asked) if job.live else None
+        is_timed = wait and ("timer", job.stream) not in self._parked
+        due = wait.until if wait and is_timed else None
+        self._set_timer(f"{job.stream}#{asked}", due, wait.position if wait else 0)
+        self.waiters.place(wait_id, wait.subject if wait else None)
+        self.joins.track(wait_id, wait.dependencies if wait else ())
+
+    def track_tree(self, one: tree.Tree, node_id: str | None) -> None:
+        """Follow a tree, and the one call of it that has changed."""
+        self.started_trees.place(one.id, one.parent_job_id if one.live else None)
+        self.scoped_trees.place(one.id, one.scope if one.live else None)
+        if not node_id:
+            return
+        call = one.calls.get(node_id)
+        waits = call and call.state in ("pending", "stalled")
+        self._waiting_calls.place((one.id, node_id), one.owner if waits else None)
+        if call and call.stalled_at:
+            stalled = call.state == "stalled"
+            self.stalled_calls.place((one.id, node_id), call.tool if stalled else None)
+            due = call.stalled_until if stalled else None
+            self._set_timer(node.stream(one.id, node_id), due, call.since)
+
+    def track_task(self, task: Task) -> None:
+        self.triggers.track(task)
+        self._live_tasks.place(task.id, task.owner if task.live else None)
+        self._set_timer(task.stream, task.due if self.schedules else None, 0)
+
+    def track_handler(self, handler: Handler) -> None:
+        if handler.name.startswith(RESERVED):
+            self.tools.add(handler.name)
+        self.ready.limit_handler(
+            handler.name, handler.current.concurrency if handler.live else None
+        )
+
+    def track_quota(self, quota: quotas.Quota) -> None:
+        if quota.live:
+            self.quotas[quota.owner] = quota.limits
+        else:
+            self.quotas.pop(quota.owner, None)
+        self.ready.limit_owner(quota.owner, quota.limits.get("running_jobs"))
+
+    def _set_timer(self, name: str, due: int | None, position: int) -> None:
+        if due is None or ("timer", name) in self._parked:
+            self.timers.discard(name)
+        else:
+            self.timers.set(name, (due, position))
+
+    def track_parked(self, parked: parking.Parking) -> None:
+        before = self._parked
+        self._parked = {(entry.kind, entry.stream) for entry in parked.entries.values()}
+        for _, changed in before ^ self._parked:
+            if isinstance(found := self._state.live.get(changed), Job):
+                self.track(found)
+                self._track_waits(found)
+            elif isinstance(found, Task):
+                self.track_task(found)
+            elif place := node.called_at(changed):
+                one = self._state.live.get(tree.stream(place[0]))
+                if isinstance(one, tree.Tree):
+                    self.track_tree(one, place[1])

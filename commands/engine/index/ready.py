@@ -1,0 +1,225 @@
+"""The queued jobs, arranged so that choosing one never looks at a job that a limit holds back.
+
+Each queue has a heap of jobs for each owner, and the owners stand in a rota. A limit takes out a
+whole part at once: a handler's its queues, a quota the owner's place in each rota, and a key's its
+line. Of a line, only the first job is ever in the owner's heap.
+
+Which jobs can be claimed follows from the state. The order of a rota does not: a new index begins
+with the owner of the oldest job.
+"""
+
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Literal
+
+from tasktrail.commands.engine.index.counts import Counts
+from tasktrail.commands.engine.index.keyed_heap import KeyedHeap
+from tasktrail.domain.jobs.handlers import OFFLINE, in_lane
+from tasktrail.domain.jobs.job import Job
+
+Limit = Literal["handler", "concurrency_key", "running_jobs"]
+
+QueueName = tuple[str, str | None, bool]
+"""A handler, the version that its jobs are pinned to if any, and whether they are suspects."""
+
+
+@dataclass(slots=True, eq=False)
+class Queue:
+    handler: str
+    size: int = 0
+    rota: OrderedDict[str, int] = field(default_factory=OrderedDict)
+    """The owners that can be served, each with the moment since which it has waited."""
+
+
+@dataclass(slots=True)
+class _Line:
+    """The jobs of one queue that have the same owner, concurrency key and limit."""
+
+    jobs: KeyedHeap = field(default_factory=KeyedHeap)
+    shown: str | None = None
+
+
+def _key(job: Job) -> str:
+    return f"{job.owner}\0{job.concurrency_key}"
+
+
+class ReadyJobs:
+    def __init__(self) -> None:
+        self._queues: dict[QueueName, Queue] = {}
+        self._queue_of: dict[str, QueueName] = {}
+        self._heaps: dict[str, dict[Queue, KeyedHeap]] = {}
+        self._lines: dict[tuple[str, int], dict[Queue, _Line]] = defaultdict(dict)
+        self._moments = count()
+        self._running: set[str] = set()
+        self._of_handler = Counts()
+        self._of_key = Counts()
+        self.running_of_owner = Counts()
+        self._handler_limits: dict[str, int] = {}
+        self._owner_limits: dict[str, int] = {}
+
+    def __len__(self) -> int:
+        return len(self._queue_of)
+
+    # Choosing
+
+    def queues_for(self, offered: dict[str, str], takes_suspect: Callable[[], bool]) -> list[Queue]:
+        """Those with a job for a worker that offers these handlers, by name and version."""
+        names: Iterable[QueueName] = self._queues
+        if len(self._queues) > 4 * len(offered):
+            pins = [(name, pin) for name, version in offered.items() for pin in (None, version)]
+            names = [(*pin, suspect) for pin in pins for suspect in (False, True)]
+        return [
+            queue
+            for name, pin, suspect in names
+            if name in offered
+            and pin in (None, offered[name])
+            and (queue := self._queues.get((name, pin, suspect)))
+            and queue.rota
+            and not self._is_handler_full(queue.handler)
+            and (not suspect or takes_suspect())
+        ]
+
+    def first(self, queues: list[Queue]) -> str:
+        """The best job of the owner that has waited longest."""
+        if len(queues) == 1:
+            best = self._heaps[next(iter(queues[0].rota))][queues[0]].first()
+            assert best
+            return best[1]
+        turns = [next(iter(queue.rota.items())) for queue in queues]
+        heaps = self._heaps[min([(since, owner) for owner, since in turns])[1]]
+        return min(filter(None, [heaps[queue].first() for queue in queues if queue in heaps]))[1]
+
+    def end_turn(self, owner: str, queues: list[Queue]) -> None:
+        """Only in these queues, so that being served by one kind of worker costs no other turn."""
+        for queue in queues:
+            if owner in queue.rota:
+                queue.rota[owner] = next(self._moments)
+                queue.rota.move_to_end(owner)
+
+    def limit_on(self, job: Job) -> Limit | None:
+        if self._is_owner_full(job.owner):
+            return "running_jobs"
+        if self._is_handler_full(job.handler):
+            return "handler"
+        if job.concurrency_key and self._of_key[_key(job)] >= job.concurrency_limit:
+            return "concurrency_key"
+        return None
+
+    def _is_handler_full(self, handler: str) -> bool:
+        limit = self._handler_limits.get(handler)
+        return limit is not None and self._of_handler[handler] >= limit
+
+    def _is_owner_full(self, owner: str) -> bool:
+        limit = self._owner_limits.get(owner)
+        return limit is not None and self.running_of_owner[owner] >= limit
+
+    # Following the state
+
+    def limit_handler(self, handler: str, limit: int | None) -> None:
+        if limit is None:
+            self._handler_limits.pop(handler, None)
+        else:
+            self._handler_limits[handler] = limit
+
+    def limit_owner(self, owner: str, limit: int | None) -> None:
+        if limit is None:
+            self._owner_limits.pop(owner, None)
+        else:
+            self._owner_limits[owner] = limit
+        self._seat(owner)
+
+    def track(self, job: Job, parked: bool) -> None:
+        if job.status == "queued" and not job.paused and not parked:
+            queue = self._queue_of.get(job.id)
+            if queue and queue[1] != job.handler_version:
+                self._leave(job)
+            if job.id not in self._queue_of:
+                self._enter(job)
+        elif job.id in self._queue_of:
+            self._leave(job)
+        if (job.lease is not None) != (job.id in self._running):
+            self._count(job, job.lease is not None)
+
+    def _enter(self, job: Job) -> None:
+        name = (in_lane(job.handler, job.lane), job.handler_version, job.is_suspect)
+        self._queue_of[job.id] = name
+        queue = self._queues.get(name) or self._queues.setdefault(name, Queue(job.handler))
+        queue.size += 1
+        rank = (-job.priority, job.position)
+        if job.concurrency_key:
+            lines = self._lines[_key(job), job.concurrency_limit]
+            lines.setdefault(queue, _Line()).jobs.set(job.id, rank)
+            self._advance(job.owner, _key(job), job.concurrency_limit, queue)
+        else:
+            self._show(job.owner, queue, job.id, rank)
+
+    def _leave(self, job: Job) -> None:
+        name = self._queue_of.pop(job.id)
+        queue = self._queues[name]
+        if job.concurrency_key:
+            self._lines[_key(job), job.concurrency_limit][queue].jobs.discard(job.id)
+            self._advance(job.owner, _key(job), job.concurrency_limit, queue)
+        else:
+            self._hide(job.owner, queue, job.id)
+        queue.size -= 1
+        if not queue.size:
+            del self._queues[name]
+
+    def _count(self, job: Job, runs: bool) -> None:
+        (self._running.add if runs else self._running.discard)(job.id)
+        change = 1 if runs else -1
+        self._of_handler.change(job.handler, change)
+        # A supervisor only waits for the jobs of its run, and must not take the place they need.
+        if not job.handler.startswith(OFFLINE):
+            self.running_of_owner.change(job.owner, change)
+            if job.owner in self._owner_limits:
+                self._seat(job.owner)
+        if job.concurrency_key:
+            key = _key(job)
+            self._of_key.change(key, change)
+            # Only the lines with this limit have just been closed or opened.
+            crossed = self._of_key[key] + (not runs)
+            for queue in list(self._lines.get((key, crossed), ())):
+                self._advance(job.owner, key, crossed, queue)
+
+    def _advance(self, owner: str, key: str, limit: int, queue: Queue) -> None:
+        """Put the first job of a line in its owner's heap, if the key has room, and no other."""
+        lines = self._lines[key, limit]
+        line = lines[queue]
+        first = line.jobs.first() if self._of_key[key] < limit else None
+        former, line.shown = line.shown, first[1] if first else None
+        if first:
+            self._show(owner, queue, first[1], first[0])
+        if former and former != line.shown:
+            self._hide(owner, queue, former)
+        if not line.jobs:
+            del lines[queue]
+            if not lines:
+                del self._lines[key, limit]
+
+    def _show(self, owner: str, queue: Queue, job_id: str, rank: tuple[int, int]) -> None:
+        heaps = self._heaps.setdefault(owner, {})
+        if queue not in heaps:
+            heaps[queue] = KeyedHeap()
+            if not self._is_owner_full(owner):
+                queue.rota[owner] = next(self._moments)
+        heaps[queue].set(job_id, rank)
+
+    def _hide(self, owner: str, queue: Queue, job_id: str) -> None:
+        heaps = self._heaps[owner]
+        heaps[queue].discard(job_id)
+        if not heaps[queue]:
+            del heaps[queue]
+            queue.rota.pop(owner, None)
+            if not heaps:
+                del self._heaps[owner]
+
+    def _seat(self, owner: str) -> None:
+        is_full = self._is_owner_full(owner)
+        for queue in self._heaps.get(owner, ()):
+            if is_full:
+                queue.rota.pop(owner, None)
+            elif owner not in queue.rota:
+                queue.rota[owner] = next(self._moments)

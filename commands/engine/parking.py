@@ -1,0 +1,58 @@
+"""Listing and retrying what was parked because it kept crashing."""
+
+from tasktrail.commands.engine.requests import Reply
+from tasktrail.commands.engine.unit import Unit
+from tasktrail.commands.reactions import REACTIONS
+from tasktrail.domain.log import parking
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import Command, Count, ListQuery, Result
+from tasktrail.domain.wire.paging import numeric_cursor, page
+
+
+class ListParked(ListQuery):
+    """The timers, claims and reactions that were set aside after crashing. For admins."""
+
+
+class ParkedInfo(Result):
+    parked_id: int
+    kind: parking.Kind
+    stream: str
+    reaction: str | None
+    error: str
+
+
+class RetryParked(Command):
+    """Run something parked again. For admins."""
+
+    parked_id: Count
+
+
+def _entries(unit: Unit) -> dict[int, parking.Parked]:
+    unit.caller.require("admin", unit.command)
+    found = unit.world.state.live.get(parking.STREAM)
+    return found.entries if isinstance(found, parking.Parking) else {}
+
+
+def list_parked(unit: Unit, query: ListParked) -> Reply:
+    after = numeric_cursor(query.cursor) or 0
+    items = (
+        (parked_id, {"parked_id": parked_id, **entry.model_dump(exclude={"trigger_version"})})
+        for parked_id, entry in _entries(unit).items()
+        if parked_id > after
+    )
+    return page(items, query.limit)
+
+
+def retry_parked(unit: Unit, command: RetryParked) -> Reply:
+    entry = _entries(unit).get(command.parked_id)
+    if entry is None:
+        raise TasktrailError("not_found", f"nothing is parked as {command.parked_id}", "parked_id")
+    # For a timer or a claim this is all: the index takes it up again.
+    unit.emit(parking.STREAM, parking.Unparked(parked_id=command.parked_id))
+    if entry.trigger_version is not None:
+        trigger = unit.world.state.recall(entry.stream, entry.trigger_version)
+        unit.cause = trigger.position
+        for reaction in REACTIONS.get(type(trigger.body), ()):
+            if reaction.__name__ == entry.reaction:
+                reaction(unit, trigger)
+    return {}

@@ -1,0 +1,68 @@
+"""What goes into the writer, and what comes out."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel
+
+from tasktrail.commands.engine.checks import NeedsChecks, Verdicts
+from tasktrail.commands.engine.unit import Unit
+from tasktrail.domain.log.events import Event
+from tasktrail.domain.wire.errors import TasktrailError
+
+Reply = dict[str, Any]
+
+
+class Hold(NamedTuple):
+    """A handler's answer that means: ask me again when `stream` ends, or the time is up."""
+
+    stream: str
+
+
+class Poll:
+    """A handler's answer that means: give this worker jobs when there are some."""
+
+
+def _no_streams(log_id: str, principal: str, message: Any) -> Iterable[str]:
+    return ()
+
+
+@dataclass(frozen=True)
+class Decision:
+    """One kind of request that the writer decides."""
+
+    name: str
+    message: type[BaseModel]
+    result: type[BaseModel]
+    handler: Callable[[Unit, Any], Reply | Hold | Poll]
+    reads: Callable[[str, str, Any], Iterable[str]] = _no_streams
+    """The streams that it may need from the log, so that a batch can look them up together."""
+    may_hold: bool = False
+    """Whether the answer can be `Hold` or `Poll`. The message then has a `timeout_s`."""
+
+
+@dataclass(slots=True, eq=False)
+class Request:
+    decision: Decision
+    principal: str
+    message: Any
+    command_id: str | None = None
+    verdicts: Verdicts = field(default_factory=dict)
+    time_is_up: bool = False
+    """A held request is submitted a second time, with this set, when its caller stops waiting."""
+    answered: bool = False
+    held_on: str | None = None
+
+
+class Outcome(NamedTuple):
+    request: Request
+    answer: Reply | TasktrailError | NeedsChecks
+    position: int
+
+
+class Commit(NamedTuple):
+    """A batch once it is durable. `events` ends with the seal, or is empty."""
+
+    events: list[Event]
+    outcomes: list[Outcome]

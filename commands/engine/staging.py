@@ -1,0 +1,118 @@
+"""Running a unit with its reactions, and containing a crash in either."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
+
+from tasktrail.commands.engine.index.index import Index
+from tasktrail.commands.engine.unit import Unit, Work, World
+from tasktrail.domain.log import parking
+from tasktrail.domain.log.events import ENGINE, Body, Event
+from tasktrail.domain.wire.errors import shorten
+
+logger = logging.getLogger(__name__)
+
+Reaction = Callable[[Unit, Event], None]
+Reactions = Mapping[type[Body], Sequence[Reaction]]
+T = TypeVar("T")
+
+TRIES = 2
+_RERUNS_BEFORE_PARKING_ALL = 20
+
+
+class _ReactionCrashed(Exception):
+    def __init__(self, name: str, offset: int) -> None:
+        self.name = name
+        self.offset = offset
+
+
+class _Crashes:
+    """The reactions that have crashed in one unit, each known by its event's offset in the unit."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[tuple[str, int]] = Counter()
+        self.errors: dict[str, str] = {}
+
+    def add(self, crash: _ReactionCrashed) -> None:
+        self._counts[crash.name, crash.offset] += 1
+        self.errors[crash.name] = shorten(repr(crash.__cause__), 2000)
+
+    def should_park(self, name: str, offset: int) -> bool:
+        if self._counts[name, offset] >= TRIES:
+            return True
+        # Each crash reruns the unit, so a reaction that fails on every event is parked for all.
+        return name in self.errors and self._counts.total() >= _RERUNS_BEFORE_PARKING_ALL
+
+
+def run(world: World, reactions: Reactions, unit: Unit, work: Work[T]) -> T:
+    """Stage `work` and its reactions. If this raises, it has left no trace."""
+    start, staged_bytes, cause = len(world.state.staged), world.staged_bytes, unit.cause
+    crashes: _Crashes | None = None
+    while True:
+        try:
+            result = work(unit)
+            _react(world, reactions, unit, start, crashes)
+        except Exception as error:
+            if len(world.state.staged) > start:
+                world.state.discard(start)
+                world.index = Index(world.state, schedules=world.index.schedules)
+            world.staged_bytes, unit.cause, unit.blobs = staged_bytes, cause, {}
+            if not isinstance(error, _ReactionCrashed):
+                raise
+            logger.error("reaction %s crashed", error.name, exc_info=error.__cause__)
+            crashes = crashes or _Crashes()
+            crashes.add(error)
+        else:
+            if unit.blobs:
+                world.blobs |= unit.blobs
+                world.staged_bytes += sum(map(len, unit.blobs.values()))
+            return result
+
+
+def _react(
+    world: World, reactions: Reactions, unit: Unit, start: int, crashes: _Crashes | None
+) -> None:
+    staged = world.state.staged
+    offset = 0
+    while start + offset < len(staged):
+        event = staged[start + offset]
+        for reaction in reactions.get(type(event.body), ()):
+            name = reaction.__name__
+            unit.cause = event.position
+            if crashes and crashes.should_park(name, offset):
+                parked = parking.Parked(
+                    kind="reaction",
+                    stream=event.stream,
+                    reaction=name,
+                    trigger_version=event.version,
+                    error=crashes.errors[name],
+                )
+                unit.emit(parking.STREAM, parked)
+                continue
+            try:
+                reaction(unit, event)
+            except Exception as error:
+                raise _ReactionCrashed(name, offset) from error
+        offset += 1
+
+
+def run_or_park(
+    world: World,
+    reactions: Reactions,
+    unit: Unit,
+    work: Work[T],
+    kind: parking.Kind,
+    stream: str,
+) -> T | None:
+    """Run work that has no caller to refuse, and park it if it keeps crashing."""
+    crash = ""
+    for _ in range(TRIES):
+        try:
+            return run(world, reactions, unit, work)
+        except Exception as error:
+            logger.exception("the %s of %s crashed", kind, stream)
+            crash = shorten(repr(error), 2000)
+    parked = parking.Parked(kind=kind, stream=stream, error=crash)
+    Unit(world, ENGINE, kind).emit(parking.STREAM, parked)
+    return None

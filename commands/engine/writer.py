@@ -1,0 +1,253 @@
+"""The one writer of a namespace.
+
+It takes whatever requests have arrived and decides each in turn against aggregates in memory.
+Each request or timer is a unit, staged together with its reactions. The batch then commits in one
+transaction, closed by a seal, and only after that does anyone hear of it: refusals and repeats
+wait too, since they may rest on an event of the same batch.
+
+One writer means no locks and no conflicts, and one commit for many commands means that the cost
+of durability falls as load rises. The seal is what makes "one" true: it takes the next version of
+a single stream, so of two writers that believe the same past, only one can commit.
+
+The writer has no thread, clock or randomness of its own. Its caller brings all three.
+"""
+
+import logging
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+
+from tasktrail.commands import timers
+from tasktrail.commands.engine import staging
+from tasktrail.commands.engine.checks import NeedsChecks
+from tasktrail.commands.engine.committing import Deposed, RetryingLog
+from tasktrail.commands.engine.index.index import Index
+from tasktrail.commands.engine.requests import Commit, Hold, Outcome, Poll, Reply, Request
+from tasktrail.commands.engine.settings import DEFAULTS, Settings
+from tasktrail.commands.engine.state import State
+from tasktrail.commands.engine.storage import Snapshots, WritableLog
+from tasktrail.commands.engine.unit import Unit, World
+from tasktrail.commands.jobs.dispatch import Dispatcher
+from tasktrail.commands.reactions import REACTIONS
+from tasktrail.domain import limits
+from tasktrail.domain.jobs.downtime import Downtime
+from tasktrail.domain.log import chain, receipts
+from tasktrail.domain.log.events import ENGINE, Event
+from tasktrail.domain.wire.errors import TasktrailError
+
+logger = logging.getLogger(__name__)
+
+CHECKPOINT_EVENTS = 20_000
+
+
+class Writer:
+    def __init__(
+        self,
+        log: WritableLog,
+        snapshots: Snapshots,
+        *,
+        now: int,
+        entropy: Callable[[int], bytes],
+        pause: Callable[[], None],
+        reactions: staging.Reactions = REACTIONS,
+        settings: Settings = DEFAULTS,
+    ) -> None:
+        """Begin a new epoch, and only then load: a predecessor can no longer add to the log."""
+        self._log = RetryingLog(log, pause)
+        self._snapshots = snapshots
+        self._reactions = reactions
+        head = self._begin_epoch(log.log_id, now)
+        self._epoch = head.body_as(chain.Sealed).epoch
+        state = State(self._log, snapshots)
+        checkpoint = self._log.persist(lambda: snapshots.take_over(self._epoch))
+        self._log.persist(lambda: state.recover(checkpoint, head.position))
+        index = Index(state, schedules=settings.scheduler == "internal")
+        self.world = World(
+            self._log, log.log_id, entropy, state, index, head, Downtime(now), settings
+        )
+        self._dispatcher = Dispatcher(self.world, reactions)
+        self._held: dict[str, dict[Request, None]] = {}
+        self._outcomes: list[Outcome] = []
+        self.has_backlog = False
+        """Whether the last batch closed at its budget, so another should follow at once."""
+
+    def _begin_epoch(self, log_id: str, now: int) -> Event:
+        for tries_left in reversed(range(3)):
+            previous = self._log.head()
+            epoch = previous.body_as(chain.Sealed).epoch + 1 if previous else 1
+            seal = chain.seal(previous, [], log_id, epoch, now)
+            try:
+                self._log.commit([seal], {})
+            except Deposed:
+                # The last commit of a dead writer can land after we have read the head.
+                if not tries_left:
+                    raise
+            else:
+                break
+        return seal
+
+    def next_timer(self) -> int | None:
+        first = self.world.index.timers.first()
+        return first[0][0] if first else None
+
+    def run_batch(self, queue: deque[Request], now: int) -> Commit:
+        """Decide and commit one batch from the front of `queue`, which others may append to."""
+        world = self.world
+        world.now, world.staged_bytes = now, 0
+        self._outcomes = []
+        batch = [queue.popleft() for _ in range(min(len(queue), limits.BATCH_REQUESTS))]
+        if reads := self._reads(batch):
+            world.state.load(reads)
+        for taken, request in enumerate(batch):
+            if taken and self._is_full():
+                queue.extendleft(reversed(batch[taken:]))
+                break
+            self._decide(request)
+        # After the requests: a signal that waited out a slow commit did arrive in time.
+        if (due := self.next_timer()) is not None and due <= now:
+            self._fire_timers()
+        for poll, reply in self._dispatcher.dispatch(self._is_full):
+            self._answer_poll(poll, reply)
+        self._wake_held()
+        self.has_backlog = self._is_full()
+        return Commit(self._commit(), self._outcomes)
+
+    def _is_full(self) -> bool:
+        world = self.world
+        too_many = len(world.state.staged) >= limits.BATCH_EVENTS
+        return too_many or world.staged_bytes >= limits.BATCH_BYTES
+
+    def _reads(self, batch: list[Request]) -> list[str]:
+        streams: list[str] = []
+        for request in batch:
+            streams += request.decision.reads(self.world.log_id, request.principal, request.message)
+            if request.command_id:
+                streams.append(receipts.stream(request.principal, request.command_id))
+        return streams
+
+    def _fire_timers(self) -> None:
+        world = self.world
+        # Timers have a budget of their own, so that neither they nor commands starve the other.
+        budget = len(world.state.staged) + limits.BATCH_EVENTS // 2 + 1
+        timers.prefetch(world)
+        while len(world.state.staged) < budget:
+            first = world.index.timers.first()
+            if first is None or first[0][0] > world.now:
+                return
+            work = partial(timers.fire, timer=first[1])
+            unit = Unit(world, ENGINE, "timer")
+            staging.run_or_park(
+                world, self._reactions, unit, work, "timer", timers.subject(first[1])
+            )
+
+    def _decide(self, request: Request) -> None:
+        if request.answered:
+            return
+        if request.held_on:
+            self._unhold(request, request.held_on)
+        name, message = request.decision.name, request.message
+        unit = Unit(self.world, request.principal, name, request.command_id, request.verdicts)
+        unit.time_is_up = request.time_is_up
+        unit.traceparent = getattr(message, "traceparent", None)
+        try:
+            if request.command_id and self._answer_from_receipt(request):
+                return
+            handler = request.decision.handler
+            answer = staging.run(self.world, self._reactions, unit, lambda u: handler(u, message))
+        except (TasktrailError, NeedsChecks) as refusal:
+            self._answer(request, refusal)
+        except Exception:
+            logger.exception("%s crashed", name)
+            apology = f"{name} crashed and changed nothing; the server's log has the cause"
+            self._answer(request, TasktrailError("internal", apology))
+        else:
+            self._route(request, answer)
+
+    def _route(self, request: Request, answer: Reply | Hold | Poll) -> None:
+        if isinstance(answer, Poll):
+            if replaced := self._dispatcher.add(request):
+                self._answer(replaced, {"jobs": []})
+        elif isinstance(answer, Hold):
+            request.held_on = answer.stream
+            self._held.setdefault(answer.stream, {})[request] = None
+        else:
+            self._write_receipt(request, answer)
+            self._answer(request, answer)
+
+    def _answer(
+        self,
+        request: Request,
+        answer: Reply | TasktrailError | NeedsChecks,
+        position: int | None = None,
+    ) -> None:
+        request.answered = True
+        self._outcomes.append(Outcome(request, answer, position or self.world.position))
+
+    def _answer_poll(self, poll: Request, reply: Reply) -> None:
+        if poll.answered:
+            return
+        if not self._receipt(poll):
+            self._write_receipt(poll, reply)
+        self._answer(poll, reply)
+
+    def _unhold(self, request: Request, stream: str) -> None:
+        del self._held[stream][request]
+        if not self._held[stream]:
+            del self._held[stream]
+        request.held_on = None
+
+    def _wake_held(self) -> None:
+        state, held = self.world.state, self._held
+        for name in [event.stream for event in state.staged if event.stream in held]:
+            if name in held and name not in state.live:
+                for request in list(held[name]):
+                    self._decide(request)
+
+    def _receipt(self, request: Request) -> Event | None:
+        if request.command_id is None:
+            return None
+        name = receipts.stream(request.principal, request.command_id)
+        return self.world.state.recall(name, 1) if self.world.state.find(name) else None
+
+    def _answer_from_receipt(self, request: Request) -> bool:
+        event = self._receipt(request)
+        if event is None:
+            return False
+        receipt = event.body_as(receipts.CommandAccepted)
+        same_content = receipt.fingerprint == request.message.content_fingerprint()
+        if event.command != request.decision.name or not same_content:
+            message = (
+                f"command_id {request.command_id!r} was used before, for a different "
+                f"{event.command} command; give this one an id of its own"
+            )
+            raise TasktrailError("conflict", message, "command_id")
+        self._answer(request, receipt.result, event.position)
+        return True
+
+    def _write_receipt(self, request: Request, reply: Reply) -> None:
+        if request.command_id is not None:
+            fingerprint = request.message.content_fingerprint()
+            receipt = receipts.CommandAccepted(fingerprint=fingerprint, result=reply)
+            unit = Unit(self.world, request.principal, request.decision.name, request.command_id)
+            unit.emit(receipts.stream(request.principal, request.command_id), receipt)
+
+    def _commit(self) -> list[Event]:
+        world = self.world
+        events = world.state.staged
+        if events:
+            digests = [
+                chain.digest(e.position, e.stream, e.version, e.body.event_name, e.state)
+                for e in events
+            ]
+            seal = chain.seal(world.head, digests, world.log_id, self._epoch, world.now)
+            events.append(seal)
+            self._log.commit(events, world.blobs)
+            world.head, world.blobs = seal, {}
+        world.state.committed()
+        return events
+
+    def checkpoint(self, *, force: bool = False) -> None:
+        """Between batches: hand the snapshots what has changed, if that is worth it by now."""
+        behind = self.world.head.position - self.world.state.checkpointed
+        if behind >= (1 if force else CHECKPOINT_EVENTS):
+            self._snapshots.save(self._epoch, *self.world.state.checkpoint(self.world.head))

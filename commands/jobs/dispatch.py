@@ -1,0 +1,94 @@
+"""The last reaction of a batch: work is ready and a worker is waiting, so it is claimed."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from tasktrail.commands.engine import staging
+from tasktrail.commands.engine.index.index import WorkerKey
+from tasktrail.commands.engine.requests import Reply, Request
+from tasktrail.commands.engine.unit import Unit, World
+from tasktrail.commands.jobs import workers
+from tasktrail.domain import limits
+from tasktrail.domain.jobs import views
+from tasktrail.domain.jobs.events import LeaseExpired
+from tasktrail.domain.jobs.handlers import client_of
+from tasktrail.domain.jobs.job import Job
+
+_CLAIM_OVERHEAD_BYTES = 512
+
+
+class Dispatcher:
+    """The workers that are waiting for jobs, longest-waiting first. Each has one poll."""
+
+    def __init__(self, world: World, reactions: staging.Reactions) -> None:
+        self._world = world
+        self._reactions = reactions
+        self._polls: dict[WorkerKey, Request] = {}
+
+    def __len__(self) -> int:
+        return len(self._polls)
+
+    def add(self, poll: Request) -> Request | None:
+        """Returns the worker's earlier poll, which this one replaces."""
+        replaced = self._polls.pop(_worker(poll), None)
+        self._polls[_worker(poll)] = poll
+        return replaced if replaced is not poll else None
+
+    def dispatch(self, is_full: Callable[[], bool]) -> Iterator[tuple[Request, Reply]]:
+        """Deal out ready jobs one by one, and give the polls that are now answered."""
+        claimed: dict[Request, list[Job]] = {}
+        room: dict[Request, int] = {}
+        world, state = self._world, self._world.state
+        # A dead worker's poll outlives it, and must not be handed back the jobs that it just lost.
+        lost = {one.body.worker_id for one in state.staged if type(one.body) is LeaseExpired}
+        if world.index.ready:
+            hungry = [poll for (_, worker_id), poll in self._polls.items() if worker_id not in lost]
+            while hungry and world.index.ready:
+                hungry = [poll for poll in hungry if self._deal(poll, claimed, room)]
+                # A full batch still deals one round, so a flood of commands cannot starve workers.
+                if is_full():
+                    break
+            state.prefetch((job.stream, 1) for jobs in claimed.values() for job in jobs)
+        for worker, poll in list(self._polls.items()):
+            if poll in claimed or poll.time_is_up or worker[1] in lost:
+                del self._polls[worker]
+                jobs = claimed.get(poll, [])
+                claims = [views.of_claim(job, partial(state.recall, job.stream)) for job in jobs]
+                yield poll, {"jobs": claims}
+
+    def _deal(
+        self, poll: Request, claimed: dict[Request, list[Job]], room: dict[Request, int]
+    ) -> bool:
+        """Give the poll one job. False if it can take no more."""
+        world = self._world
+        message: workers.Claim = poll.message
+        held = world.index.leases.held_by(_worker(poll))
+        if len(held) >= message.concurrency:
+            return False
+        unit = Unit(world, poll.principal, poll.decision.name, poll.command_id)
+
+        def takes_suspect() -> bool:
+            # One at a time, so that the job that kills its worker does not take others with it.
+            return not any(unit.known_job(job_id).is_suspect for job_id in held)
+
+        ready = world.index.ready
+        queues = ready.queues_for(message.wanted(), takes_suspect)
+        if not queues:
+            return False
+        job_id = ready.first(queues)
+        job = unit.known_job(job_id)
+        if not (unit.caller.has("worker") or client_of(job.handler) == poll.principal):
+            return False
+        size = job.spawn_bytes + job.input_bytes + _CLAIM_OVERHEAD_BYTES
+        room[poll] = room.get(poll, limits.PAGE_BYTES) - size
+        if room[poll] < 0 and poll in claimed:
+            return False
+        ready.end_turn(job.owner, queues)
+        work = partial(workers.claim_job, job_id=job_id, poll=message)
+        if taken := staging.run_or_park(world, self._reactions, unit, work, "claim", job.stream):
+            claimed.setdefault(poll, []).append(taken)
+        return True
+
+
+def _worker(poll: Request) -> WorkerKey:
+    return poll.principal, poll.message.worker_id

@@ -1,0 +1,179 @@
+"""The outbound ledger: reserve, send, record. What may have gone out is never sent again."""
+
+from typing import Any
+
+from tasktrail.commands.engine.requests import Reply
+from tasktrail.commands.engine.unit import Unit
+from tasktrail.commands.jobs.guards import LeaseCommand, leased_job
+from tasktrail.domain.jobs import job as jobs
+from tasktrail.domain.jobs import outbound
+from tasktrail.domain.jobs.events import CallAbandoned, SendEnded, SendReserved
+from tasktrail.domain.jobs.retry import FailureField
+from tasktrail.domain.jobs.views import ErrorInfo, blob_ref
+from tasktrail.domain.wire.blobs import BlobRef
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import Command, Message, Name, Result, Value
+
+
+class ReserveSend(LeaseCommand):
+    """Reserve `key` in the leased job's run, or root. Give a `command_id`; send if `reserved`.
+
+    The same key with another `fingerprint` is a `conflict`. `use` names this call among the job's
+    calls with that key. It takes the place of a `command_id`, and puts the outcome in the journal.
+    """
+
+    key: Name
+    fingerprint: Name | None = None
+    use: Name | None = None
+
+
+class Reservation(Result):
+    """`under_way` says that another job is sending it now, so ask again a little later."""
+
+    send_id: str
+    reserved: bool
+    under_way: bool = False
+    status: outbound.Status
+    output: Any = None
+    output_blob: BlobRef | None = None
+    error: ErrorInfo | None = None
+
+
+class _Outcome(Message):
+    send_id: Name
+    output: Value = None
+    error: FailureField | None = None
+
+
+class RecordSend(_Outcome, LeaseCommand):
+    """Record what came of a send that this lease reserved."""
+
+
+class Settle(_Outcome, Command):
+    """Say what came of a `pending` send: its `output`, or with `error`, that it did not go out."""
+
+
+def _find(unit: Unit, send_id: str) -> outbound.Operation | None:
+    found = unit.world.state.find(outbound.stream(send_id))
+    return found if isinstance(found, outbound.Operation) else None
+
+
+def reserve(unit: Unit, command: ReserveSend) -> Reply:
+    job = leased_job(unit, command)
+    scope = job.scope or jobs.stream(unit.known_job(job.root_id).identity)
+    send_id = outbound.id_in(scope, job.owner, command.key)
+    stream, operation = outbound.stream(send_id), _find(unit, send_id)
+    reply: Reply = {"send_id": send_id, "reserved": True, "status": "pending"}
+    if operation is None or _is_free_again(operation, job):
+        about = command.model_dump(include={"key", "fingerprint", "use"})
+        unit.record_beside(job, stream, outbound.Reserved(**about, scope=scope, job_id=job.id))
+        unit.record(job, SendReserved(key=command.key))
+        return reply
+    if not unit.acting_for(job).may_read(operation.owner, operation.restriction):
+        message = f"send {command.key!r} was used by a call with other readers; use another key"
+        raise TasktrailError("conflict", message, "key")
+    if len({operation.fingerprint, command.fingerprint} - {None}) > 1:
+        message = (
+            f"send {command.key!r} was used before with other input, by job {operation.job_id}; "
+            "all jobs of one run or root share their keys, so put what differs in the key, as in "
+            f'f"{command.key}-{{recipient}}"'
+        )
+        raise TasktrailError("conflict", message, "key")
+    if operation.status != "pending":
+        event = unit.world.state.recall(stream, operation.version)
+        reply |= event.body.model_dump() | {"output_blob": blob_ref(event)}
+    elif command.use and (operation.token, operation.use) == (command.token, command.use):
+        return reply
+    elif operation.job_id != job.id and _is_still_leased(unit, operation):
+        return reply | {"reserved": False, "under_way": True}
+    _note_outcome(unit, job, send_id, command.key, command.use, command.fingerprint)
+    return reply | {"reserved": False, "status": operation.status}
+
+
+def _is_free_again(operation: outbound.Operation, job: jobs.Job) -> bool:
+    """Whether a person has said that it did not go out.
+
+    A job whose journal has no outcomes of sends may have acted on that already, so for such a send
+    only a job that was started since, such as a retry, makes it anew.
+    """
+    settled = operation.unsent_since
+    return settled is not None and (operation.use is not None or job.position > settled)
+
+
+def _is_still_leased(unit: Unit, operation: outbound.Operation) -> bool:
+    sender = unit.known_job(operation.job_id)
+    if sender.lease is None or sender.lease.token != operation.token:
+        return False
+    return jobs.note_key(CallAbandoned, "send", operation.key, operation.use) not in sender.marks
+
+
+def _note_outcome(
+    unit: Unit, job: jobs.Job, send_id: str, key: str, use: str | None, fingerprint: str | None
+) -> None:
+    """Put what the ledger says now in the job's journal, unless it has this call's outcome."""
+    operation = _find(unit, send_id)
+    if use is None or operation is None:
+        return
+    mark = job.marks.get(jobs.mark_key("send", key, use))
+    if mark and unit.recall(job, mark.version).body_as(SendEnded).status != "settled":
+        return
+    ended = SendEnded(
+        key=key, use=use, fingerprint=fingerprint or "", send_id=send_id, status=operation.status
+    )
+    latest = unit.world.state.recall(outbound.stream(send_id), operation.version).body
+    if isinstance(latest, outbound.Recorded):
+        ended.output, ended.output_blob, ended.error = (
+            latest.output,
+            latest.output_blob,
+            latest.error,
+        )
+    unit.record(job, ended)
+
+
+def take_back_pending(unit: Unit, job: jobs.Job) -> bool:
+    """For a job that is about to fail on a pending send. True if one has been settled meanwhile."""
+    marks = [
+        mark for key, mark in job.marks.items() if key.startswith("send\0") and not mark.settled
+    ]
+    journal_end = job.journal_end
+    for ended in [unit.recall(job, mark.version).body_as(SendEnded) for mark in marks]:
+        operation = _find(unit, ended.send_id)
+        if ended.status == "pending" and operation and operation.status != "pending":
+            unit.record(job, ended.model_copy(update={"status": "settled"}))
+    return job.journal_end > journal_end
+
+
+def record(unit: Unit, command: RecordSend) -> Reply:
+    job = leased_job(unit, command)
+    operation = _find(unit, command.send_id)
+    if operation is None or operation.token != command.token:
+        raise _no_such_operation(command)
+    if operation.status == "pending":
+        _record(unit, command, operation)
+    _note_outcome(unit, job, command.send_id, operation.key, operation.use, operation.fingerprint)
+    return {}
+
+
+def settle(unit: Unit, command: Settle) -> Reply:
+    operation = _find(unit, command.send_id)
+    if operation is None or not unit.caller.may_read(operation.owner, operation.restriction):
+        raise _no_such_operation(command)
+    if not unit.caller.may_change(operation.owner):
+        raise TasktrailError("forbidden", f"only {operation.owner} or an admin may settle it")
+    if operation.status != "pending":
+        message = f"send {command.send_id} is already recorded as {operation.status}"
+        raise TasktrailError("conflict", message, "send_id", operation.status)
+    _record(unit, command, operation)
+    return {}
+
+
+def _no_such_operation(command: _Outcome) -> TasktrailError:
+    return TasktrailError("not_found", f"there is no send {command.send_id!r}", "send_id")
+
+
+def _record(unit: Unit, command: _Outcome, operation: outbound.Operation) -> None:
+    stream = outbound.stream(command.send_id)
+    reserved = unit.world.state.recall(stream, 1)
+    inline, blob = unit.keep(command.output)
+    recorded = outbound.Recorded(output=inline, output_blob=blob, error=command.error)
+    unit.emit(stream, recorded, reserved.owner, reserved.tags, restriction=operation.restriction)

@@ -1,0 +1,45 @@
+"""The jobs by which a language model helps with a run, if any worker offers them."""
+
+from typing import Any
+
+from tasktrail.commands.engine.unit import Unit
+from tasktrail.commands.tasks import run_start
+from tasktrail.domain.jobs import events as jobs
+from tasktrail.domain.jobs.job import derived_id
+from tasktrail.domain.tasks.run import Run
+from tasktrail.domain.trees import agent
+from tasktrail.domain.trees.tree import Tree
+
+
+def summary_id(run: Run, tree: Tree) -> str:
+    """An interjection can make the tree go on, and then this summary is not the last."""
+    return derived_id("run summary", run.key, str(tree.size))
+
+
+def summarize(unit: Unit, run: Run, tree: Tree) -> bool:
+    """True if the run is to end with that job, since an ended instance never changes."""
+    if tree.entry_node != agent.ENTRY_NODE or not unit.handler(agent.SUMMARIZE):
+        return False
+    if not unit.job(summary_id(run, tree)):
+        _spawn(unit, run, summary_id(run, tree), agent.SUMMARIZE, {"node_id": tree.answer})
+    return True
+
+
+def review(unit: Unit, run: Run, tree: Tree) -> None:
+    if tree.entry_node == agent.ENTRY_NODE and unit.handler(agent.REVIEW):
+        _spawn(unit, run, derived_id("run review", run.key), agent.REVIEW, {"node_id": tree.tip})
+
+
+def classify(unit: Unit, run: Run, message: str) -> None:
+    """The message has been passed on already, so a failure here loses nothing."""
+    if unit.handler(agent.CLASSIFY):
+        _spawn(unit, run, unit.new_id(), agent.CLASSIFY, {"run_key": run.key, "message": message})
+
+
+def _spawn(unit: Unit, run: Run, job_id: str, handler: str, input: dict[str, Any]) -> None:
+    spawned = jobs.Spawned(handler=handler, spawned_by=run.owner, handler_known=True, input=input)
+    spawned.origin = run.stream
+    # The classifier stands outside the run, which may be paused, and which it may stop.
+    if handler != agent.CLASSIFY:
+        spawned.scope = run.stream
+    run_start.spawn(unit, job_id, spawned, run.owner, run.tags)

@@ -1,0 +1,45 @@
+"""Recording a message's candidates so that no tag of the message shows another's task."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from tasktrail.commands.engine.unit import Unit
+from tasktrail.commands.tasks.guards import known_task
+from tasktrail.domain.log.events import Event
+from tasktrail.domain.tasks.inbound import Attempt, Inbound, Offered, Received
+
+
+def record_message(
+    unit: Unit, stream: str, message: Received, owner: str, tags: Mapping[str, str]
+) -> Event:
+    """An extract chooses events by tag, so a task's id goes only under tags that the task has."""
+    by_shared_tags: dict[frozenset[tuple[str, str]], list[Attempt]] = defaultdict(list)
+    for attempt in message.attempts:
+        shared = tags.items() & known_task(unit, attempt.task_id).tags.items()
+        by_shared_tags[frozenset(shared)].append(attempt)
+    with_all_tags = by_shared_tags.pop(frozenset(tags.items()), [])
+    body = message.model_copy(update={"attempts": with_all_tags})
+    received = unit.emit(stream, body, owner, tags)
+    for pairs, attempts in by_shared_tags.items():
+        unit.emit(stream, Offered(attempts=attempts), owner, dict(sorted(pairs)), received)
+    return received
+
+
+def attempts_of(unit: Unit, stream: str) -> dict[str, Attempt]:
+    """By task id. A message that was never received has none."""
+    state = unit.world.state
+    if not isinstance(message := state.find(stream), Inbound):
+        return {}
+    refs = [(stream, version) for version in range(1, message.offered_through + 1)]
+    state.prefetch(refs)
+    attempts: dict[str, Attempt] = {}
+    for ref in refs:
+        body = state.recall(*ref).body
+        assert isinstance(body, Received | Offered)
+        attempts |= {attempt.task_id: attempt for attempt in body.attempts}
+    return attempts
+
+
+def agreeing_tags(tags: Mapping[str, str], others: Mapping[str, str]) -> dict[str, str]:
+    """Those of `tags` for which `others` has no other value."""
+    return {name: value for name, value in tags.items() if others.get(name, value) == value}

@@ -1,0 +1,34 @@
+"""Moving a tree as far as it can go. It is a loop, so the depth of a tree does not matter."""
+
+from tasktrail.commands.engine.unit import Unit
+from tasktrail.commands.trees import call_jobs, outcomes, turns
+from tasktrail.commands.trees.guards import record
+from tasktrail.domain.trees import events as e
+from tasktrail.domain.trees.tree import Tree
+
+
+def advance(unit: Unit, tree: Tree) -> None:
+    outer = unit.cause
+    while tree.movable or (tree.busy and not tree.calls):
+        for node_id in list(tree.movable):
+            _move(unit, tree, node_id)
+        if not tree.calls and tree.queued_turns:
+            turns.begin_queued(unit, tree)
+        elif not tree.calls:
+            record(unit, tree, e.Finished())
+    unit.cause = outer
+
+
+def _move(unit: Unit, tree: Tree, node_id: str) -> None:
+    call = tree.calls[node_id]
+    unit.cause = call.since
+    if call.state == "ended":
+        finished = record(unit, tree, e.CallFinished(node_id=node_id, answer=call.answer))
+        unit.cause = finished.position
+        for turn in [turn for turn, last in tree.turn_calls.items() if last == node_id]:
+            turns.end(unit, tree, turn, call.answer)
+    elif call.doomed:
+        message = "not executed, since an earlier call in its chain failed"
+        outcomes.fail(unit, tree, node_id, "skipped", message, "skipped")
+    else:
+        call_jobs.start(unit, tree, node_id)

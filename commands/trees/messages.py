@@ -1,0 +1,96 @@
+"""`tree.say`: a user's message at the tip of a conversation, and a call of the entry node."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from tasktrail.commands.access import quotas
+from tasktrail.commands.engine.requests import Reply
+from tasktrail.commands.engine.unit import Unit
+from tasktrail.commands.jobs.signals import deliver
+from tasktrail.commands.trees import advancing, control, files, turns
+from tasktrail.commands.trees.creation import NewTree, Opening, opening
+from tasktrail.commands.trees.guards import record_for
+from tasktrail.domain import limits
+from tasktrail.domain.log import restrictions
+from tasktrail.domain.log.restrictions import Restriction
+from tasktrail.domain.trees import agent
+from tasktrail.domain.trees import events as e
+from tasktrail.domain.trees.node import job_id_of
+from tasktrail.domain.trees.tree import Tree
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import Base64Digest, Command, Name, Result
+from tasktrail.domain.wire.values import plain
+
+OnBusy = Literal["queue", "interject", "cancel", "fork"]
+
+
+class Say(NewTree, Command):
+    """Append `[files?, message, entry call]` at the tip of the tree with this `tree_id` or `key`.
+
+    While it is busy, `on_busy` queues the turn, cancels the work, or forks from the last answer.
+    `interject` queues it too, but lets the next call that takes interjections have it.
+    """
+
+    text: Annotated[str, AfterValidator(plain)]
+    tree_id: Name | None = None
+    files: list[Base64Digest] | None = Field(default=None, max_length=limits.FILES_IN_NODE)
+    on_busy: OnBusy = "queue"
+
+
+class Said(Result):
+    """`node_ids` has one chain, or none while the turn is queued. Follow it with `tree.turn`."""
+
+    tree_id: str
+    node_ids: list[list[str]]
+    turn: int
+
+
+def say(unit: Unit, command: Say) -> Reply:
+    return say_to(unit, opening(unit, unit.caller, command, command.tree_id), command)
+
+
+def _close_questions(unit: Unit, tree: Tree, restriction: Restriction | None) -> None:
+    for node_id, call in list(tree.calls.items()):
+        is_asking = call.tool == agent.CLARIFY and call.state == "started"
+        if is_asking and turns.is_heard_by(call.restriction, tree, restriction):
+            job = unit.known_job(job_id_of(tree.id, node_id))
+            if job.live and not job.signals:
+                deliver(unit, job, agent.ANSWERS, None)
+
+
+def say_to(unit: Unit, target: Opening, command: Say) -> Reply:
+    caller, file_ids = target.caller, command.files or None
+    fields = {file_id: f"files[{number}]" for number, file_id in enumerate(file_ids or ())}
+    files.require_registered(unit, caller, target.owner, fields)
+    queues = bool(target.tree and target.tree.busy and command.on_busy in ("queue", "interject"))
+    if queues and target.tree and len(target.tree.queued_turns) >= limits.QUEUED_TURNS:
+        message = f"tree {target.tree_id} already has {limits.QUEUED_TURNS} turns queued"
+        raise TasktrailError("too_large", message)
+    if not (target.tree and target.tree.busy and command.on_busy != "fork"):
+        quotas.require_jobs(unit, target.owner)
+
+    tree = target.open(unit)
+    turn, content = tree.turns + 1, {"type": "message", "data": command.text}
+    if queues:
+        restriction = restrictions.narrowed(tree.restriction, caller.restriction)
+        files.share(unit, caller, tree, fields, restriction)
+        inline, blob = unit.keep(content)
+        queued = e.TurnQueued(
+            turn=turn,
+            author=target.author,
+            content=inline,
+            content_blob=blob,
+            files=file_ids,
+            interjects=command.on_busy == "interject" or None,
+        )
+        with unit.because(record_for(unit, tree, queued, restriction)):
+            if queued.interjects:
+                _close_questions(unit, tree, restriction)
+        return {"tree_id": tree.id, "node_ids": [], "turn": turn}
+    if tree.busy and command.on_busy == "cancel":
+        control.cancel_all(unit, tree, caller.name)
+        advancing.advance(unit, tree)
+    after = tree.last_rest if tree.busy else tree.tip
+    node_ids = turns.begin(unit, tree, turn, caller, target.author, content, file_ids, after)
+    return {"tree_id": tree.id, "node_ids": [node_ids], "turn": turn}

@@ -1,0 +1,186 @@
+"""Recording nodes that have been linked and vetted. Nothing here refuses."""
+
+from collections.abc import Sequence
+
+from tasktrail.commands.engine.unit import Unit
+from tasktrail.commands.trees import files
+from tasktrail.commands.trees.guards import known_node, record, record_for
+from tasktrail.commands.trees.node_readers import Inheritance
+from tasktrail.domain.access.callers import Caller
+from tasktrail.domain.log import restrictions
+from tasktrail.domain.log.events import Event
+from tasktrail.domain.log.restrictions import Restriction
+from tasktrail.domain.trees import events as e
+from tasktrail.domain.trees.drafts import NO_ENTRY, Audience, Draft, hidden_from, other_fields
+from tasktrail.domain.trees.linking import Linked
+from tasktrail.domain.trees.node import Node, identity, stream
+from tasktrail.domain.trees.tools import handler_of
+from tasktrail.domain.trees.tree import Tree
+
+
+class Scopes:
+    """The stored definitions that a node can see. Each names the one before it."""
+
+    def __init__(self, unit: Unit, tree_id: str) -> None:
+        self._unit = unit
+        self._tree_id = tree_id
+        self._found: dict[tuple[str, str], Node | None] = {}
+
+    def nearest(self, scope: str | None, tool: str) -> Node | None:
+        start, found = scope, None
+        while scope and found is None:
+            if (scope, tool) in self._found:
+                found = self._found[scope, tool]
+                break
+            definition = known_node(self._unit, self._tree_id, scope)
+            scope, found = definition.scope, definition if definition.tool == tool else None
+        if start:
+            self._found[start, tool] = found
+        return found
+
+
+class Growth:
+    """The nodes that one append, outcome or import adds."""
+
+    def __init__(self, unit: Unit, tree: Tree, caller: Caller) -> None:
+        self._unit = unit
+        self._tree = tree
+        self._caller = caller
+        self._scopes = Scopes(unit, tree.id)
+        self._inheritance = Inheritance(unit, tree, caller)
+        self._size = tree.size
+        self._user_spoke = False
+
+    def add_chains(
+        self,
+        chains: Sequence[Sequence[Linked]],
+        author: str,
+        *,
+        stops: bool = False,
+        turn: int | None = None,
+    ) -> None:
+        """Chains that begin at one place, with calls that will run. None is empty."""
+        added = {node["id"]: node for chain in chains for _, node in chain}
+        for chain in chains:
+            has_call = False
+            for _, node in chain:
+                event = self._add(node, self._inheritance.of_node(node, author))
+                if node["content"]["type"] == "functioncall":
+                    restriction = self._inheritance.of_effects(event, node, author, added)
+                    self._open(event, restriction, author, stops and has_call, turn)
+                    has_call = True
+        end, path = self._known(chains[-1][-1].node["id"]), self._tree.tip_path
+        if self._known(chains[0][0].node["id"]).is_head:
+            moves = len(chains) == 1 and self._tree.tip == end.parent_id
+        else:
+            # A path that stops at the parent does so because that has several chains.
+            moves = not end.depth or (
+                len(path) > end.depth and path[end.depth - 1] == end.parent_id
+            )
+        self._close(end.depth, [end.id] if moves else [])
+
+    def add_history(self, nodes: Sequence[Linked]) -> None:
+        """The nodes of a new tree, whose calls are not to run."""
+        newest: dict[str | None, str] = {}
+        heads: dict[str | None, int] = {}
+        beneath: dict[str | None, Restriction | None] = {}
+        author = self._caller.name
+        for _, node in nodes:
+            parent_id = node.get("parentID")
+            # An archive does not say which nodes under a call are its outcome, so all count.
+            restriction = self._inheritance.of_node(node, author, beneath.get(parent_id))
+            event = self._add(node, restriction, imported=True)
+            if node["content"]["type"] == "functioncall":
+                effects = self._inheritance.of_effects(event, node, author, {})
+                beneath[node["id"]] = restrictions.within(effects, self._tree.owner)
+            newest[parent_id] = node["id"]
+            heads[parent_id] = heads.get(parent_id, 0) + ("priorID" not in node)
+        path = [newest[None]]
+        while heads.get(path[-1]) == 1:
+            path.append(newest[path[-1]])
+        self._close(0, path)
+
+    def _known(self, node_id: str) -> Node:
+        return known_node(self._unit, self._tree.id, node_id)
+
+    def _add(
+        self, node: Draft, restriction: Restriction | None, *, imported: bool = False
+    ) -> Event:
+        unit, tree, content = self._unit, self._tree, node["content"]
+        inline, blob = unit.keep(content)
+        body = e.NodeAppended(
+            node=other_fields(node), type=content["type"], content=inline, content_blob=blob
+        )
+        prior = self._known(node["priorID"]) if "priorID" in node else None
+        if prior:
+            body.depth, body.inbox, body.scope = (
+                prior.depth or None,
+                prior.gate_after,
+                prior.scope_after,
+            )
+        elif "parentID" in node:
+            parent = self._known(node["parentID"])
+            body.depth, body.scope = parent.depth + 1, parent.scope
+        if "acl" in node:
+            body.keeper = tree.keeper
+
+        match body.type:
+            case "message":
+                self._user_spoke |= node["role"] == "user"
+            case "tooldefinition":
+                body.tool = content["data"]["name"]
+                body.hidden_from = hidden_from(content["data"].get("renderOptions")) or None
+            case "functioncall":
+                body.tool = content["data"]["name"]
+                if definition := self._scopes.nearest(body.scope, content["data"]["name"]):
+                    body.definition, body.hidden_from = definition.id, definition.hidden_from
+                body.unsearchable = "vector" in self._hidden_from(body) or None
+                # An archive need not say what its entry node is, but shows it by its place.
+                follows_outcome = prior and prior.is_head and prior.type in ("toolresult", "error")
+                unnamed = imported and not tree.entry_node and follows_outcome
+                body.entry = (body.tool == tree.entry_node or bool(unnamed)) or None
+            case "files":
+                files.share(unit, self._caller, tree, content["data"], restriction)
+        self._size += 1
+        name = stream(tree.id, node["id"])
+        return unit.emit(name, body, tree.owner, tree.tags, restriction=restriction)
+
+    def _hidden_from(self, call: e.NodeAppended) -> list[Audience]:
+        """By the options of the tool that would run now."""
+        name, handler = call.tool or "", self._unit.handler(handler_of(call.tool or ""))
+        if handler is None and call.definition:
+            return call.hidden_from or []
+        handler = handler or self._unit.handler(handler_of(name, self._tree.owner))
+        return hidden_from(handler.current.render_options if handler else None)
+
+    def _open(
+        self,
+        appended: Event,
+        restriction: Restriction | None,
+        author: str,
+        stops: bool,
+        turn: int | None,
+    ) -> None:
+        body, unfinished = appended.body_as(e.NodeAppended), self._tree.calls
+        parent_id = body.node.get("parentID")
+        inherits = parent_id in unfinished and unfinished[parent_id].no_entry
+        opened = e.CallOpened(
+            node_id=identity(appended.stream)[1],
+            tool=body.tool or "",
+            author=author,
+            under=parent_id if parent_id in unfinished else None,
+            after=body.inbox if body.inbox in unfinished else None,
+            stops=stops or None,
+            no_entry=inherits or NO_ENTRY in body.node.get("label", ()) or None,
+            turn=turn,
+        )
+        record_for(self._unit, self._tree, opened, restriction, appended)
+
+    def _close(self, depth: int, tip_path: list[str]) -> None:
+        grew = e.Grew(
+            size=self._size,
+            tip_depth=(depth or None) if tip_path else None,
+            tip_path=tip_path or None,
+            user_spoke=self._user_spoke or None,
+        )
+        record(self._unit, self._tree, grew)

@@ -1,0 +1,65 @@
+"""What can refuse a linked node: its author, its files, its schema and its references."""
+
+from collections.abc import Iterable, Sequence
+
+from tasktrail.commands.engine.checks import Check, schema_check
+from tasktrail.commands.engine.unit import Unit
+from tasktrail.commands.trees.files import require_registered
+from tasktrail.commands.trees.guards import readable_node
+from tasktrail.domain.access.callers import Caller
+from tasktrail.domain.trees import arguments, authors
+from tasktrail.domain.trees.drafts import Draft, Path, refusal
+from tasktrail.domain.trees.linking import Linked
+from tasktrail.domain.trees.node import stream
+from tasktrail.domain.wire.values import spell_path
+
+
+def vet(unit: Unit, caller: Caller, owner: str, nodes: Iterable[Linked]) -> None:
+    checks: list[Check] = []
+    files: dict[str, str] = {}
+    for where, node in nodes:
+        if "authorId" in node or "sig" in node:
+            _require_author(unit, caller, where, node)
+        content, inside = node["content"], (*where, "content", "data")
+        if content["type"] == "files":
+            for number, file_id in enumerate(content["data"]):
+                files.setdefault(file_id, spell_path((*inside, number)))
+        elif content["type"] == "tooldefinition":
+            field = spell_path((*inside, "parameters"))
+            checks += schema_check(content["data"]["parameters"], field)
+    require_registered(unit, caller, owner, files)
+    unit.require(checks)
+
+
+def _require_author(unit: Unit, caller: Caller, where: Path, node: Draft) -> None:
+    name = node.get("authorId")
+    if name is None:
+        raise refusal((*where, "sig"), "needs the authorId of its signer", "bad_signature")
+    if "sig" not in node:
+        if name != caller.name:
+            problem = f"is not {caller.name}, so it needs that author's sig"
+            raise refusal((*where, "authorId"), problem, "unproven_author", "forbidden")
+        return
+    author = unit.world.state.find(authors.stream(name))
+    if not (isinstance(author, authors.Author) and author.keys):
+        problem = f"cannot be checked, since {name!r} has registered no key"
+        raise refusal((*where, "sig"), problem, "bad_signature")
+    if not author.has_signed(node["id"], node["sig"]):
+        problem = f"is not a signature of id {node['id']} under a key of {name!r}"
+        raise refusal((*where, "sig"), problem, "bad_signature")
+
+
+def vet_references(unit: Unit, author: Caller, tree_id: str, nodes: Sequence[Linked]) -> None:
+    """A caller hears of a bad reference at once. In a tool's subtasks, it fails only its call."""
+    wanted: dict[str, str] = {}
+    for where, node in nodes:
+        if node["content"]["type"] == "functioncall":
+            inside = (*where, "content", "data", "arguments")
+            own = node["content"]["data"].get("arguments", {})
+            for path, node_id in arguments.references(own, inside).items():
+                wanted.setdefault(node_id, spell_path((*inside, arguments.USE, path)))
+    for _, node in nodes if wanted else ():
+        wanted.pop(node["id"], None)
+    unit.world.state.load(stream(tree_id, node_id) for node_id in wanted)
+    for node_id, field in wanted.items():
+        readable_node(unit, author, tree_id, node_id, field)

@@ -1,0 +1,69 @@
+"""Events, heads and verifications, as an auditor sees them."""
+
+from datetime import datetime
+from typing import Any
+
+from tasktrail.domain.jobs.views import JobInfo
+from tasktrail.domain.tasks.views import TaskInfo
+from tasktrail.domain.trees.views import TreeInfo
+from tasktrail.domain.wire.messages import Result
+
+
+class EventInfo(Result):
+    """One event. A body that is too large for a message is left out, and `body_bytes` says so."""
+
+    position: int
+    type: str
+    stream: str
+    version: int
+    at: datetime
+    by: str
+    command: str
+    command_id: str | None = None
+    cause: int | None = None
+    owner: str | None = None
+    tags: dict[str, str]
+    readers: list[list[str]] | None = None
+    """If an `acl` restricts it: lists, of which a reader must be on every one."""
+    body: dict[str, Any] | None = None
+    body_bytes: int | None = None
+
+
+class Shown(Result):
+    """One of the three. `open_calls` has the state of a tree's first 1,000 unfinished calls."""
+
+    job: JobInfo | None = None
+    tree: TreeInfo | None = None
+    task: TaskInfo | None = None
+    open_calls: dict[str, str] | None = None
+
+
+class Head(Result):
+    """The newest seal. Keep `head` somewhere else, and give it to `verify` later."""
+
+    head: str
+    log_id: str
+    position: int
+    commit: int
+    epoch: int
+    hash: str
+    at: datetime
+
+
+class Fault(Result):
+    """Where the chain first fails."""
+
+    commit: int
+    position: int
+    message: str
+
+
+class LogReport(Result):
+    """What `verify` found. The counts and `head` are of the part that is intact."""
+
+    ok: bool
+    events: int
+    commits: int
+    blobs: int
+    head: str | None
+    fault: Fault | None = None

@@ -1,0 +1,100 @@
+"""The outbound ledger: one stream for each thing that must be sent at most once."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from tasktrail.domain.jobs import job as jobs
+from tasktrail.domain.jobs import outbound
+from tasktrail.domain.jobs.retry import Failure
+from tasktrail.domain.jobs.views import ErrorInfo
+from tasktrail.domain.log.events import Blob, Body, Event, unchanged
+from tasktrail.domain.log.restrictions import Restriction
+from tasktrail.domain.wire.blobs import BlobRef
+from tasktrail.domain.wire.messages import Result
+
+Status = Literal["pending", "sent", "failed"]
+
+
+def stream(send_id: str) -> str:
+    return f"outbound/{send_id}"
+
+
+def id_in(scope: str, owner: str, key: str) -> str:
+    return jobs.derived_id("outbound", scope, owner, key)
+
+
+class Reserved(Body, event="outbound.reserved"):
+    """It comes again if a person has settled the send as not sent."""
+
+    upcasters = (unchanged,)
+
+    key: str
+    fingerprint: str | None = None
+    """Of what is to be sent."""
+    use: str | None = None
+    """Which of its job's calls with this key has reserved it."""
+    scope: str
+    """The stream of what the key belongs to."""
+    job_id: str
+
+
+class Recorded(Body, event="outbound.recorded"):
+    """By the job that sent it, or by a person who settled it."""
+
+    output: Any = None
+    output_blob: Blob | None = None
+    error: Failure | None = None
+
+    def blob(self) -> Blob | None:
+        return self.output_blob
+
+
+@dataclass(slots=True)
+class Operation:
+    version: int = 0
+    owner: str = ""
+    restriction: Restriction | None = None
+    status: Status = "pending"
+    token: int | None = None
+    """Of the lease that reserved it."""
+    job_id: str = ""
+    key: str = ""
+    use: str | None = None
+    fingerprint: str | None = None
+    unsent_since: int | None = None
+    """The position at which a person said that it had not gone out."""
+
+    @property
+    def live(self) -> bool:
+        return False
+
+    def apply(self, event: Event) -> None:
+        self.version = event.version
+        match body := event.body:
+            case Recorded():
+                self.status = "failed" if body.error else "sent"
+                if body.error and event.command == "outbound.settle":
+                    self.unsent_since = event.position
+            case Reserved():
+                self.owner, self.token = event.owner or "", event.cause
+                self.job_id, self.use, self.fingerprint = body.job_id, body.use, body.fingerprint
+                self.key, self.status, self.unsent_since = body.key, "pending", None
+                self.restriction = event.restriction
+
+
+class SendInfo(Result):
+    """One entry of the outbound ledger."""
+
+    send_id: str
+    key: str
+    status: outbound.Status
+    job_id: str
+    run_key: str | None
+    task_id: str | None
+    reserved_at: datetime
+    recorded_at: datetime | None
+    recorded_by: str | None
+    output: Any
+    output_blob: BlobRef | None
+    error: ErrorInfo | None

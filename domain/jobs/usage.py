@@ -1,0 +1,30 @@
+"""What model calls have cost."""
+
+from tasktrail.domain.jobs.job import derived_id
+from tasktrail.domain.log.events import Body
+from tasktrail.domain.wire.messages import Result
+
+
+def stream(job_id: str, key: str) -> str:
+    return f"usage/{derived_id('usage', job_id, key)}"
+
+
+class UsageRecorded(Body, event="usage.recorded"):
+    model: str
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int
+    """Those of the input that the provider had cached."""
+    job_id: str
+    tree_id: str | None = None
+    run_key: str | None = None
+    inbound_id: str | None = None
+    judge: str | None = None
+    """With `inbound_id`, the handler that was judging that message."""
+
+
+class Usage(Result):
+    calls: int
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int

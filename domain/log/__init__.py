@@ -1,0 +1,1 @@
+"""Events, their stored bytes, and the hash chain over them."""

@@ -1,0 +1,145 @@
+"""The stored bytes of an event, and the hash chain over them. `docs/log-format.md` is the spec."""
+
+import struct
+from collections.abc import Sequence
+from hashlib import sha256
+from typing import Any
+
+import orjson
+from pydantic import BaseModel
+
+from tasktrail.domain.log import restrictions
+from tasktrail.domain.log.events import ENGINE, Body, Event, load_body
+
+FORMAT_VERSION = 2
+"""Of a store and of its export."""
+SEALS = "seal"
+SALT_BYTES = 16
+MARK_BYTES = 4
+GENESIS = "00" * 32
+
+_NUMBERS = struct.Struct(">QQIII").pack
+_SEAL_NUMBERS = struct.Struct(">QQQq").pack
+
+
+class Sealed(Body, event="log.sealed"):
+    """Ends a commit. Its version in the seal stream is the commit's number."""
+
+    log_id: str
+    epoch: int
+    hash: str
+    marks: str
+    """The first bytes of each event's digest. They only locate a fault; `hash` is the proof."""
+
+
+def _present(model: BaseModel) -> dict[str, Any]:
+    return {name: value for name, value in model.__dict__.items() if value is not None}
+
+
+def encode(event: Event, salt: bytes) -> bytes:
+    """Three lines: the envelope, the salt and the body."""
+    body = event.body
+    envelope: dict[str, Any] = {
+        "v": len(body.upcasters) + 1,
+        "at": event.at,
+        "by": event.principal,
+        "command": event.command,
+    }
+    if event.command_id is not None:
+        envelope["command_id"] = event.command_id
+    if event.cause is not None:
+        envelope["cause"] = event.cause
+    if event.owner is not None:
+        envelope["owner"] = event.owner
+    if event.tags:
+        envelope["tags"] = event.tags
+    if event.restriction:
+        envelope["readers"] = event.restriction
+    if blob := body.blob():
+        envelope["blobs"] = [blob.digest]
+    return b"%b\n%b\n%b" % (
+        orjson.dumps(envelope),
+        salt.hex().encode(),
+        orjson.dumps(_present(body), default=_present),
+    )
+
+
+def decode(position: int, stream: str, version: int, name: str, state: bytes) -> Event:
+    envelope_text, _, body_text = state.split(b"\n", 2)
+    envelope = orjson.loads(envelope_text)
+    body = load_body(name, envelope["v"], orjson.loads(body_text))
+    owner, readers = envelope.get("owner"), envelope.get("readers")
+    return Event(
+        position,
+        stream,
+        version,
+        body,
+        envelope["at"],
+        envelope["by"],
+        envelope["command"],
+        envelope.get("command_id"),
+        envelope.get("cause"),
+        owner,
+        envelope.get("tags", {}),
+        restrictions.of_json(readers) if readers else body.restriction(owner),
+        state,
+    )
+
+
+def stored_body(state: bytes) -> bytes:
+    return state.split(b"\n", 2)[2]
+
+
+def stored_envelope(state: bytes) -> dict[str, Any]:
+    envelope: dict[str, Any] = orjson.loads(state[: state.find(b"\n")])
+    return envelope
+
+
+def named_blobs(state: bytes) -> list[str]:
+    """The digests that an event names, read without knowing its kind."""
+    envelope = state[: state.find(b"\n")]
+    return orjson.loads(envelope).get("blobs", []) if b'"blobs"' in envelope else []
+
+
+def digest(position: int, stream: str, version: int, name: str, state: bytes) -> bytes:
+    envelope, _, salted_body = state.partition(b"\n")
+    stream_bytes, name_bytes = stream.encode(), name.encode()
+    numbers = _NUMBERS(position, version, len(stream_bytes), len(name_bytes), len(envelope))
+    body_hash = sha256(salted_body).digest()
+    return sha256(b"".join((b"E", numbers, stream_bytes, name_bytes, envelope, body_hash))).digest()
+
+
+def marks(digests: Sequence[bytes]) -> str:
+    return b"".join([one[:MARK_BYTES] for one in digests]).hex()
+
+
+def commit_hash(
+    log_id: str, epoch: int, number: int, position: int, at: int, digests: Sequence[bytes]
+) -> bytes:
+    """With it, a proof can pass over a commit and reveal nothing of it."""
+    header = b"C" + bytes.fromhex(log_id) + _SEAL_NUMBERS(epoch, number, position, at)
+    return sha256(header + b"".join(digests)).digest()
+
+
+def link(previous_hash: str, commit: bytes) -> str:
+    return sha256(b"S" + bytes.fromhex(previous_hash) + commit).hexdigest()
+
+
+def seal(
+    previous: Event | None, digests: Sequence[bytes], log_id: str, epoch: int, at: int
+) -> Event:
+    """The event that closes the commit of `digests`, which follows the seal `previous`."""
+    position = (previous.position if previous else 0) + len(digests) + 1
+    number = (previous.version if previous else 0) + 1
+    before = previous.body_as(Sealed).hash if previous else GENESIS
+    chained = link(before, commit_hash(log_id, epoch, number, position, at, digests))
+    body = Sealed(log_id=log_id, epoch=epoch, hash=chained, marks=marks(digests))
+    event = Event(position, SEALS, number, body, at, ENGINE, "commit", None, None, None, {})
+    event.state = encode(event, b"")
+    return event
+
+
+def spell_head(newest_seal: Event) -> str:
+    """What a user keeps elsewhere, to check the log against later."""
+    body = newest_seal.body_as(Sealed)
+    return f"{body.log_id}:{newest_seal.position}:{body.hash}"

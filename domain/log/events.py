@@ -1,0 +1,139 @@
+"""What an event is: a typed body, and the record of where it stands and what caused it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from tasktrail.domain.log.restrictions import Restriction
+from tasktrail.domain.wire.errors import TasktrailError
+
+ENGINE = "@engine"
+"""The principal of timers and lease expiries. No caller can have this name."""
+
+_BODIES: dict[str, type["Body"]] = {}
+
+
+class Blob(BaseModel):
+    """A value that is too large for its event, and is stored under its SHA-256."""
+
+    digest: str
+    size: int
+
+
+class Body(BaseModel):
+    """The facts of one kind of event. A subclass gives its stable name as `event=`.
+
+    To change a released body, append to `upcasters` a function from the old fields to the new.
+    Its schema version is one more than their number.
+    """
+
+    model_config = ConfigDict(extra="forbid")
+
+    event_name: ClassVar[str]
+    upcasters: ClassVar[tuple[Callable[[dict[str, Any]], dict[str, Any]], ...]] = ()
+
+    def __init_subclass__(cls, event: str | None = None, **options: Any) -> None:
+        """Without a name, it is only a base of other bodies."""
+        super().__init_subclass__(**options)
+        if event:
+            cls.event_name = event
+            _BODIES[event] = cls
+
+    def blob(self) -> Blob | None:
+        return None
+
+    def restriction(self, owner: str) -> Restriction | None:
+        """What the body itself asks for. An envelope of format 1 does not repeat it."""
+        return None
+
+
+def unchanged(fields: dict[str, Any]) -> dict[str, Any]:
+    """The upcaster to a version that has only gained optional fields."""
+    return fields
+
+
+def event_types() -> Mapping[str, type[Body]]:
+    return _BODIES
+
+
+def load_body(name: str, schema_version: int, fields: dict[str, Any]) -> Body:
+    kind = _BODIES.get(name)
+    if kind is None or schema_version > len(kind.upcasters) + 1:
+        message = f"event {name} (version {schema_version}) is from a newer Tasktrail; upgrade"
+        raise TasktrailError("conflict", message, reason="newer_format")
+    for upcast in kind.upcasters[schema_version - 1 :]:
+        fields = upcast(fields)
+    body: Body = kind.__pydantic_validator__.validate_python(fields)
+    return body
+
+
+B = TypeVar("B", bound=Body)
+
+
+@dataclass(slots=True)
+class Event:
+    position: int
+    stream: str
+    version: int
+    body: Body
+    at: int
+    principal: str
+    command: str
+    command_id: str | None
+    cause: int | None
+    owner: str | None
+    tags: Mapping[str, str]
+    restriction: Restriction | None = None
+    state: bytes = b""
+    """The stored bytes, which the chain covers."""
+
+    @property
+    def name(self) -> str:
+        return self.body.event_name
+
+    @property
+    def subject(self) -> str:
+        """The id of what the event is about: its stream without the kind."""
+        return self.stream.partition("/")[2]
+
+    def body_as(self, kind: type[B]) -> B:
+        assert isinstance(self.body, kind), f"event {self.position} is not {kind.event_name}"
+        return self.body
+
+    # The event store knows streams and versions by these two names.
+
+    @property
+    def originator_id(self) -> str:
+        return self.stream
+
+    @property
+    def originator_version(self) -> int:
+        return self.version
+
+
+class Aggregate(Protocol):
+    """The fold of one stream."""
+
+    version: int
+
+    @property
+    def live(self) -> bool:
+        """Whether it has work under way. The writer keeps what is live in memory."""
+
+    def apply(self, event: Event) -> None: ...
+
+
+@dataclass(slots=True)
+class Fact:
+    """The aggregate of a stream of one event. The writer needs to know only that it exists."""
+
+    version: int = 0
+
+    @property
+    def live(self) -> bool:
+        return False
+
+    def apply(self, event: Event) -> None:
+        self.version = event.version

@@ -1,0 +1,55 @@
+"""A head that a server has signed. `docs/log-format.md` is the spec."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Annotated, ClassVar, Self
+
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from pydantic import Field
+
+from tasktrail.domain.log import chain
+from tasktrail.domain.log.events import Event
+from tasktrail.domain.wire import times
+from tasktrail.domain.wire.messages import Count, Digest, Message, Slug
+
+LogId = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
+
+# So that nothing else that the key signs can pass for a head.
+_PREFIX = "tasktrail signed head 1"
+
+
+def _statement(log_id: str, namespace: str, position: int, seal_hash: str, at: str) -> bytes:
+    return "\n".join((_PREFIX, log_id, namespace, str(position), seal_hash, at)).encode()
+
+
+class SignedHead(Message):
+    kind: ClassVar[str] = "signed head"
+
+    log_id: LogId
+    namespace: Slug
+    position: Count
+    hash: Digest
+    signed_at: Annotated[str, Field(pattern="^[0-9-]{10}T[0-9:.]{15}Z$")]
+    signature: Annotated[str, Field(pattern="^[0-9a-f]{128}$")]
+
+    @classmethod
+    def of(cls, seal: Event, namespace: str, key: Ed25519PrivateKey, now: int) -> Self:
+        body, at = seal.body_as(chain.Sealed), str(times.rfc3339(now))
+        signature = key.sign(_statement(body.log_id, namespace, seal.position, body.hash, at))
+        return cls(
+            log_id=body.log_id,
+            namespace=namespace,
+            position=seal.position,
+            hash=body.hash,
+            signed_at=at,
+            signature=signature.hex(),
+        )
+
+    def check_signature(self, keys: Iterable[Ed25519PublicKey]) -> None:
+        """Raises `ValueError` unless one of the keys signed it."""
+        text = _statement(self.log_id, self.namespace, self.position, self.hash, self.signed_at)
+        for key in keys:
+            with suppress(InvalidSignature):
+                return key.verify(bytes.fromhex(self.signature), text)
+        raise ValueError("the signature is wrong: the head was changed, or another key signed it")

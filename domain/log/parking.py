@@ -1,0 +1,42 @@
+"""Timers, claims and reactions that kept crashing, set aside until an admin retries them."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from tasktrail.domain.log.events import Body, Event
+
+STREAM = "parking"
+Kind = Literal["timer", "claim", "reaction"]
+
+
+class Parked(Body, event="engine.parked"):
+    kind: Kind
+    stream: str
+    """What it was working on."""
+    reaction: str | None = None
+    trigger_version: int | None = None
+    """For a reaction, the version in `stream` of the event that it was reacting to."""
+    error: str
+
+
+class Unparked(Body, event="engine.unparked"):
+    parked_id: int
+
+
+@dataclass(slots=True)
+class Parking:
+    version: int = 0
+    entries: dict[int, Parked] = field(default_factory=dict)
+    """By id, which is the position of the event that parked it."""
+
+    @property
+    def live(self) -> bool:
+        return True
+
+    def apply(self, event: Event) -> None:
+        self.version = event.version
+        match event.body:
+            case Parked() as parked:
+                self.entries[event.position] = parked
+            case Unparked(parked_id=parked_id):
+                del self.entries[parked_id]

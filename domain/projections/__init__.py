@@ -1,0 +1,1 @@
+"""Users' own projections, and what is reported about all projections."""

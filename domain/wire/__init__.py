@@ -1,0 +1,1 @@
+"""What crosses the wire: messages, values, times and errors."""

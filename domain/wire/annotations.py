@@ -1,0 +1,117 @@
+"""Writing a value as JSON by its type annotation, and reading it back equal."""
+
+import inspect
+import re
+from collections.abc import Mapping
+from functools import cached_property, lru_cache
+from typing import Any, Never, NoReturn
+
+import orjson
+from pydantic import PydanticUserError, ValidationError
+
+from tasktrail.domain.wire import schemas, values
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.typed.flaws import flaws, no_json_form
+from tasktrail.domain.wire.typed.json_schemas import json_schema
+from tasktrail.domain.wire.values import BadValue, checked, spell_path
+
+
+class UndefinedName(TypeError):
+    """An annotation names a type that is not defined, or not yet."""
+
+    def __init__(self, subject: str, name: str | None) -> None:
+        super().__init__(
+            f"{subject} needs the type {name}, which is not defined when the program runs. "
+            "Define or import it at the top level of the module, and not under TYPE_CHECKING"
+        )
+
+
+class Codec:
+    """The JSON form of one annotation's values. `where` begins the path in an error.
+
+    Raises `TypeError`, which begins with `subject`, if they cannot come back equal. `is_read` is
+    false for a handler's or a tool's output: most of its readers take it as JSON, so it may leave
+    fields out. `names` are the local names that annotations in strings may use.
+    """
+
+    def __init__(
+        self,
+        annotation: Any,
+        subject: str | None = None,
+        *,
+        is_read: bool = True,
+        names: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._is_read = is_read
+        self._form = None
+        if annotation is Any or annotation is NoReturn or annotation is Never:
+            return
+        subject = subject or inspect.formatannotation(annotation)
+        try:
+            self._form = values.form_of(annotation, names or {})
+            flaw = next(flaws(self._form.schema, is_read=is_read), None)
+            if flaw is None:
+                # Pydantic finds some faults only when it is asked for a schema.
+                (self.input_schema if is_read else self.output_schema)()
+        except NameError as error:
+            raise UndefinedName(subject, error.name) from None
+        except PydanticUserError as error:
+            raise _unusable(subject, error) from None
+        if flaw:
+            raise TypeError(f"{subject} cannot be kept as JSON: {flaw}")
+
+    def write(self, value: Any, where: str) -> Any:
+        """As plain JSON. A value that is plain JSON already need only be readable."""
+        if self._form is None:
+            return checked(value, where)
+        try:
+            return values.plain_as(self._form, value, self._fits, exact=self._is_read)
+        except BadValue as bad:
+            raise bad.refusal(where) from None
+
+    def read(self, value: Any, where: str) -> Any:
+        if self._form is None:
+            return value
+        try:
+            return self._form.read(value)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            field = spell_path([where, *problem["loc"]])
+            raise TasktrailError("invalid", f"{field}: {problem['msg']}", field) from None
+
+    def input_schema(self) -> dict[str, Any] | None:
+        """What `read` accepts, or None if that is any value."""
+        return json_schema(self._form.reader_schema, "validation") if self._form else None
+
+    def output_schema(self) -> dict[str, Any] | None:
+        """What `write` gives, or None if that is any value."""
+        return json_schema(self._form.schema, "serialization") if self._form else None
+
+    @cached_property
+    def _output_schema_text(self) -> bytes:
+        return orjson.dumps(self.output_schema())
+
+    def _fits(self, written: Any) -> bool:
+        return not schemas.violation(self._output_schema_text, orjson.dumps(written), "output")
+
+
+def _unusable(subject: str, error: PydanticUserError) -> TypeError:
+    """Pydantic's own advice, `arbitrary_types_allowed`, would not help here."""
+    unknown = re.match(r"Unable to generate .*? for (?:<class ')?(.+?)(?:'>)?\. ", error.message)
+    cause = f"a part of it {no_json_form(unknown[1])}" if unknown else error.message
+    return TypeError(f"{subject} cannot be kept as JSON: {cause}")
+
+
+def codec_of(annotation: Any) -> Codec:
+    """Raises `TypeError` if the annotation's values cannot come back equal."""
+    try:
+        hash(annotation)
+    except TypeError:
+        return Codec(annotation)
+    return _cached(annotation, repr(annotation))
+
+
+@lru_cache(maxsize=1024)
+def _cached(annotation: Any, spelling: str) -> Codec:
+    """`A | B` equals `B | A`, and may be read differently, so the spelling is part of the key."""
+    return Codec(annotation)

@@ -1,0 +1,51 @@
+"""Lists are paged by count and by bytes, so that a page always fits in one NATS message."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any, TypeVar
+
+import orjson
+
+from tasktrail.domain import limits
+from tasktrail.domain.wire.errors import TasktrailError
+
+T = TypeVar("T")
+
+
+def page(items: Iterable[tuple[int | str, Any]], limit: int) -> dict[str, Any]:
+    """Take from (cursor, item) pairs. Offer one more than `limit`, if there is one."""
+    taken: list[orjson.Fragment] = []
+    room = limits.PAGE_BYTES
+    last: int | str = ""
+    for cursor, item in items:
+        text = orjson.dumps(item)
+        room -= len(text) + 1
+        if len(taken) == limit or (taken and room < 0):
+            return {"items": taken, "next": str(last)}
+        taken.append(orjson.Fragment(text))
+        last = cursor
+    return {"items": taken, "next": None}
+
+
+def numeric_cursor(cursor: str | None) -> int | None:
+    if cursor is None:
+        return None
+    if not (cursor.isascii() and cursor.isdigit() and len(cursor) <= 18):
+        raise TasktrailError("invalid", "cursor must be the `next` of an earlier page", "cursor")
+    return int(cursor)
+
+
+def chunk_sizes(largest: int) -> Iterator[int]:
+    """How many rows to fetch each time. It starts small, since a few large ones fill a page."""
+    size = 4
+    while True:
+        yield min(size, largest)
+        size = min(4 * size, largest)
+
+
+def chunks(items: Iterable[T], largest: int) -> Iterator[list[T]]:
+    remaining = iter(items)
+    for size in chunk_sizes(largest):
+        if not (chunk := list(islice(remaining, size))):
+            return
+        yield chunk

@@ -1,0 +1,372 @@
+"""JSON values: what is allowed, and when two are the same."""
+
+import dataclasses
+import hashlib
+import math
+import re
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from contextvars import ContextVar
+from datetime import date, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from functools import lru_cache, partial
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+import jiter
+import orjson
+import rfc8785
+from pydantic import AnyUrl, BaseModel, ValidationError
+from pydantic_core import to_jsonable_python
+
+from tasktrail.domain import limits
+from tasktrail.domain.wire.errors import Code, TasktrailError, shorten
+from tasktrail.domain.wire.typed.comparing import differences
+from tasktrail.domain.wire.typed.form import Form
+
+_SPELLED_AS_TEXT = (date, time, timedelta, UUID, Decimal, PurePath, AnyUrl)
+_outcomes: ContextVar[dict[int, tuple[Any, Any]] | None] = ContextVar("outcomes", default=None)
+
+
+class BadValue(ValueError):
+    """Something that JSON cannot carry exactly. The path is filled in on the way out."""
+
+    def __init__(self, problem: str, code: Code = "invalid") -> None:
+        super().__init__(problem)
+        self.code = code
+        self.path: list[str | int] = []
+
+    def at(self, *path: str | int) -> "BadValue":
+        self.path = list(path)
+        return self
+
+    def again(self) -> "BadValue":
+        return type(self)(str(self), self.code).at(*self.path)
+
+    def refusal(self, *where: str | int) -> TasktrailError:
+        field = spell_path([*where, *self.path])
+        return TasktrailError(self.code, f"{field or 'the request'} {self}", field or None)
+
+
+class _NeedsAnnotation(BadValue):
+    """Something that JSON can carry only if an annotation says how to read it, such as a set."""
+
+
+def spell_path(path: Iterable[str | int]) -> str:
+    parts = (f"[{part}]" if isinstance(part, int) else f".{part}" for part in path)
+    return shorten("".join(parts).removeprefix("."))
+
+
+def parse_json(text: bytes) -> Any:
+    """Refuse duplicate keys, and round no integer. NaN is let through for `plain` to locate."""
+    try:
+        return jiter.from_json(text, catch_duplicate_keys=True)
+    except ValueError as error:
+        if "recursion limit" in str(error):
+            message = f"the JSON is nested deeper than {limits.NESTING} levels"
+            raise TasktrailError("too_large", message) from None
+        hint = " (half of a surrogate pair?)" if "hex escape" in str(error) else ""
+        raise TasktrailError("invalid", f"malformed JSON: {shorten(str(error))}{hint}") from None
+
+
+def compact_json(value: Any) -> bytes:
+    """For text that is kept: orjson's own result holds on to kilobytes of spare buffer."""
+    return bytes(memoryview(orjson.dumps(value)))
+
+
+def plain(value: Any) -> Any:
+    """A copy of `value` in JSON's own types, as it will come back. Raises `BadValue`."""
+    return _within_limit(_plain(value, 0, [limits.VALUE_BYTES]))
+
+
+def plain_as(form: Form, value: Any, fits: Callable[[Any], bool], *, exact: bool) -> Any:
+    """As `plain`, for a value with an annotation. `fits` says whether JSON matches its schema.
+
+    With `exact`, a value is refused unless it comes back equal.
+    """
+    return _within_limit(_typed(form, value, partial(plain, value), fits, exact))
+
+
+def form_of(annotation: Any, names: Mapping[str, Any]) -> Form:
+    return Form(annotation, _plain_or_null, names)
+
+
+def _within_limit(copy: Any) -> Any:
+    if isinstance(copy, str | list | dict) and len(orjson.dumps(copy)) > limits.VALUE_BYTES:
+        raise _too_large()
+    return copy
+
+
+def checked(value: Any, where: str) -> Any:
+    """As `plain`, with a coded error whose path starts at `where`."""
+    try:
+        return plain(value)
+    except BadValue as bad:
+        raise bad.refusal(where) from None
+
+
+def _too_large() -> BadValue:
+    return BadValue(f"is larger than {limits.VALUE_BYTES // limits.MIB} MiB as JSON", "too_large")
+
+
+def _text(text: str) -> str:
+    if not text.isascii():
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            raise BadValue("holds half of a surrogate pair, which is not Unicode text") from None
+    return text
+
+
+def _plain(value: Any, depth: int, room: list[int]) -> Any:
+    kind = type(value)
+    if kind is str:
+        room[0] -= len(value)
+        return _text(value)
+    if value is None or kind is bool:
+        return value
+    if kind is int:
+        if not -(2**63) <= value < 2**64:
+            raise BadValue("is an integer beyond 64 bits; send it as a string")
+        return value
+    if kind is float:
+        if not math.isfinite(value):
+            raise BadValue(f"is {value}, and JSON has only finite numbers")
+        return value
+    if kind is dict or kind is list:
+        return _container(value, depth, room)
+    if isinstance(value, BaseModel) or dataclasses.is_dataclass(kind):
+        return _instance(value, depth, room)
+    return _plain(_convert(value), depth, room)
+
+
+def _container(value: dict[Any, Any] | list[Any], depth: int, room: list[int]) -> Any:
+    if depth >= limits.NESTING:
+        raise BadValue(f"is nested deeper than {limits.NESTING} levels", "too_large")
+    # Each item takes two bytes or more, so an oversized value is refused before it is walked.
+    room[0] -= 2 * len(value)
+    if room[0] < 0:
+        raise _too_large()
+    place: Any = None
+    try:
+        if isinstance(value, list):
+            items = []
+            for place, item in enumerate(value):  # noqa: B007 - read when an item is bad
+                items.append(_plain(item, depth + 1, room))
+            return items
+        members = {}
+        for place, item in value.items():
+            if not isinstance(place, str):
+                place = repr(place)
+                raise _NeedsAnnotation("has a key that is not a string")
+            members[_text(str.__str__(place))] = _plain(item, depth + 1, room)
+        return members
+    except BadValue as bad:
+        bad.path.insert(0, place)
+        raise
+
+
+def _convert(value: Any) -> Any:
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, BaseModel):
+        try:
+            return value.model_dump(by_alias=True)
+        except (TypeError, ValueError) as error:
+            # A set of models is one such case: as dictionaries they have no hash.
+            raise _NeedsAnnotation(f"cannot be written: {shorten(str(error))}") from None
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, list | tuple):
+        return list(value)
+    if isinstance(value, _SPELLED_AS_TEXT):
+        return to_jsonable_python(value)
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, float):
+        return float(value)
+    advice = "; is an `await` missing?" if isinstance(value, Awaitable) else ""
+    refusal = BadValue if isinstance(value, Awaitable | Iterator) else _NeedsAnnotation
+    raise refusal(f"is of type {type(value).__name__}, which is not JSON{advice}")
+
+
+def _instance(value: Any, depth: int, room: list[int]) -> Any:
+    """A model or a dataclass. Its outcome is remembered until the outermost one is written.
+
+    Choosing and checking its JSON visits its parts again, which would double at each level.
+    """
+    outcomes = _outcomes.get()
+    if outcomes is None:
+        token = _outcomes.set({})
+        try:
+            return _instance(value, depth, room)
+        except RecursionError:
+            raise BadValue("is nested too deeply to be written", "too_large") from None
+        finally:
+            _outcomes.reset(token)
+    if id(value) in outcomes:
+        _, outcome = outcomes[id(value)]
+        if isinstance(outcome, BadValue):
+            raise outcome.again()
+        return _plain(outcome, depth, room)
+    # Each is kept beside its outcome, so that its id is not used again.
+    outcomes[id(value)] = value, BadValue("holds itself, so it is nested without end", "too_large")
+    try:
+        written = _by_class(value, depth, room)
+    except BadValue as bad:
+        outcomes[id(value)] = value, bad.again()
+        raise
+    outcomes[id(value)] = value, written
+    return written
+
+
+def _by_class(value: Any, depth: int, room: list[int]) -> Any:
+    before = room[0]
+    made = None
+
+    def by_types() -> Any:
+        nonlocal made
+        made = _plain(_convert(value), depth, room)
+        return made
+
+    kind: type = type(value)
+    form = _form_of_class(kind)
+    written = by_types() if form is None else _typed(form, value, by_types)
+    if written is made:
+        return written
+    room[0] = before
+    return _plain(written, depth, room)
+
+
+@lru_cache(maxsize=1024)
+def _form_of_class(kind: type) -> Form | None:
+    try:
+        return form_of(kind, {})
+    except Exception:
+        # Nothing checks a dataclass's annotations, so they may be anything.
+        return None
+
+
+def _typed(
+    form: Form,
+    value: Any,
+    by_types: Callable[[], Any],
+    fits: Callable[[Any], bool] = lambda written: True,
+    exact: bool = False,
+) -> Any:
+    """Choose between the JSON that the value's own types give, and that of its annotation.
+
+    The first is preferred. Suspended jobs hold fingerprints of it, and it keeps all the fields
+    of a subclass.
+    """
+    try:
+        written = by_types()
+    except _NeedsAnnotation:
+        written, exact = _by_annotation(form, value), True
+    else:
+        if form.has_own_spelling:
+            with suppress(BadValue):
+                other = _by_annotation(form, value)
+                if other != written:
+                    written = max(written, other, key=partial(_merit, form, value, fits))
+    if exact and (loss := _loss(form, value, written)):
+        raise loss
+    return written
+
+
+def _merit(form: Form, value: Any, fits: Callable[[Any], bool], written: Any) -> tuple[bool, ...]:
+    try:
+        back = form.read(written)
+    except Exception:
+        return fits(written), False, False
+    unequal = any(differences(value, back, partial(_is_untyped_copy, form)))
+    return fits(written), True, not unequal
+
+
+def _by_annotation(form: Form, value: Any) -> Any:
+    try:
+        return plain(form.write(value))
+    except BadValue:
+        raise
+    except UnicodeDecodeError:
+        raise BadValue(
+            "holds bytes that are not UTF-8; annotate them with pydantic's Base64Bytes"
+        ) from None
+    except Exception as error:
+        raise BadValue(f"cannot be written as JSON: {shorten(str(error))}") from None
+
+
+def _plain_or_null(value: Any) -> Any:
+    """Pydantic would lose a refusal's path. `_loss` finds the null, and refuses it there."""
+    try:
+        return plain(value)
+    except BadValue:
+        return None
+
+
+def _is_untyped_copy(form: Form, given: Any, back: Any) -> bool:
+    """Under `Any`, a date comes back as text, as it does with no annotation."""
+    try:
+        return form.has_untyped_parts and bool(plain(given) == back)
+    except BadValue:
+        return False
+
+
+def _loss(form: Form, value: Any, written: Any) -> BadValue | None:
+    """Why `written` does not stand for `value`, if it does not."""
+    try:
+        back = form.read(written)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        return BadValue(f"does not fit its annotation: {problem['msg']}").at(*problem["loc"])
+    except Exception as error:
+        return BadValue(f"cannot be read back: {shorten(repr(error))}")
+    for path, given, other in differences(value, back, partial(_is_untyped_copy, form)):
+        try:
+            copy = plain(given)
+        except BadValue as bad:
+            if other is None or not isinstance(bad, _NeedsAnnotation):
+                return bad.at(*path, *bad.path)
+        else:
+            if given is None or type(given) is type(copy):
+                continue  # JSON that the annotation turns into a type, as it was asked to.
+        kinds = type(given).__name__, type(other).__name__
+        change = "with another value" if kinds[0] == kinds[1] else f"as {kinds[1]}"
+        return BadValue(f"is of type {kinds[0]}, and would come back {change}").at(*path)
+    return None
+
+
+# orjson's sorted output is already canonical, unless a number is a float or a key reaches beyond
+# U+FFFF, where UTF-16 order differs from code point order. A pattern that begins with one set of
+# bytes lets `re` skip through long text.
+_MAY_DIFFER = re.compile(rb"[:,\[\xf0-\xf4](?:(?<=[\xf0-\xf4])|-?\d+[.e])")
+
+
+def canonical(value: Any) -> bytes:
+    """RFC 8785, except that integers beyond 2^53 are written exactly."""
+    text = orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
+    may_differ = isinstance(value, float) or _MAY_DIFFER.search(text)
+    return orjson.dumps(_respell(value)) if may_differ else text
+
+
+def _respell(value: Any) -> Any:
+    if isinstance(value, float):
+        spelled_alike = 1e-4 <= abs(value) < 1e15 and not value.is_integer()
+        return value if spelled_alike else orjson.Fragment(rfc8785.dumps(value))
+    if isinstance(value, list | tuple):
+        return [_respell(item) for item in value]
+    if isinstance(value, dict):
+        keys = sorted(value, key=lambda key: key.encode("utf-16-be"))
+        return {key: _respell(value[key]) for key in keys}
+    return value
+
+
+def fingerprint(value: Any) -> str:
+    """128 bits that are equal exactly when the values are, whatever the order of their keys."""
+    return hashlib.sha256(canonical(value)).hexdigest()[:32]

@@ -1,0 +1,1 @@
+"""Feeding, rebuilding and querying projections. It knows none of them by name."""

@@ -1,0 +1,217 @@
+"""Generations of projection tables, their checkpoints, and the pointer to the live one."""
+
+import secrets
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import compress
+from typing import Any, Literal, Protocol
+
+from sqlalchemy import (
+    Column,
+    Connection,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+    bindparam,
+    inspect,
+)
+from sqlalchemy import Row as StoredRow
+
+from tasktrail.domain.log.chain import GENESIS, Sealed
+from tasktrail.domain.log.events import Event
+from tasktrail.domain.log.reader import Log, has_seal
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.projections.engine.projection import TABLE_PREFIX, Int64, Projection
+
+State = Literal["live", "building"]
+Progress = Callable[[int, int], None]
+"""Told how much is done, of how much."""
+
+GENERATIONS = Table(
+    "projection_generations",
+    MetaData(),
+    Column("generation", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("version", Int64, nullable=False),
+    Column("position", Int64, nullable=False),
+    Column("seal_hash", Text, nullable=False),
+    Column("error", Text),
+    UniqueConstraint("name", "state"),
+)
+_MOVE = (
+    GENERATIONS.update()
+    .where(GENERATIONS.c.generation.in_(bindparam("ids", expanding=True)))
+    .where(GENERATIONS.c.position == bindparam("start"))
+    .values(error=None)
+)
+
+
+class Transactions(Protocol):
+    """The database that holds the projections."""
+
+    @property
+    def has_own_process(self) -> bool: ...
+
+    def reading(self) -> AbstractContextManager[Connection]:
+        """One snapshot. It may write temporary tables, and is rolled back."""
+
+    def writing(self) -> AbstractContextManager[Connection]: ...
+
+    def altering(self) -> AbstractContextManager[Connection]:
+        """As `writing`, for one process at a time: to create and drop tables."""
+
+
+@lru_cache(maxsize=64)
+def tables_of(kind: type[Projection], generation: str) -> Projection:
+    return kind(generation)
+
+
+@dataclass
+class Generation:
+    kind: type[Projection]
+    id: str
+    position: int
+
+    @property
+    def projection(self) -> Projection:
+        return tables_of(self.kind, self.id)
+
+
+def newer_version(kind: type[Projection]) -> TasktrailError:
+    message = f"a newer Tasktrail has rebuilt the {kind.name} projection; upgrade this one"
+    return TasktrailError("unavailable", message, reason="newer_projection")
+
+
+def _has_newer(kind: type[Projection], rows: Iterable[StoredRow[Any]]) -> bool:
+    return any(row.version > kind.version for row in rows)
+
+
+def _shares(events: Sequence[Event], kinds: Sequence[type[Projection]]) -> list[Sequence[Event]]:
+    """The events that each projection follows."""
+    stream_kinds = [event.stream.partition("/")[0] for event in events]
+    present = set(stream_kinds)
+
+    def share(followed: frozenset[str] | None) -> Sequence[Event]:
+        if followed is None:
+            return events
+        if followed.isdisjoint(present):
+            return ()
+        return list(compress(events, map(followed.__contains__, stream_kinds)))
+
+    return [share(kind.follows) for kind in kinds]
+
+
+class Generations:
+    def __init__(self, transactions: Transactions, log: Log) -> None:
+        self.transactions = transactions
+        self.log = log
+
+    def rows(self, connection: Connection) -> Sequence[StoredRow[Any]]:
+        if not inspect(connection).has_table(GENERATIONS.name):
+            return []
+        return connection.execute(GENERATIONS.select()).all()
+
+    def sound(
+        self, kinds: Sequence[type[Projection]], state: State
+    ) -> dict[type[Projection], Generation]:
+        """Those that `open` would give as they are. This finds them together, and takes no lock."""
+        with self.transactions.reading() as connection:
+            rows, tables = self.rows(connection), inspect(connection).get_table_names()
+        found = {}
+        for kind in kinds:
+            own = {row.state: row for row in rows if row.name == kind.name}
+            row = own.get(state)
+            if row and not _has_newer(kind, own.values()) and self._is_sound(kind, row, tables):
+                found[kind] = Generation(kind, row.generation, row.position)
+        return found
+
+    def open(self, kind: type[Projection], state: State = "live") -> Generation:
+        """The generation in this state. One that is missing or unsound starts again from empty."""
+        with self._altering() as connection:
+            rows = {row.state: row for row in self.rows(connection) if row.name == kind.name}
+            if _has_newer(kind, rows.values()):
+                raise newer_version(kind)
+            row = rows.get(state)
+            if row and self._is_sound(kind, row, inspect(connection).get_table_names()):
+                return Generation(kind, row.generation, row.position)
+            if row:
+                connection.execute(GENERATIONS.delete().filter_by(generation=row.generation))
+            generation = Generation(kind, secrets.token_hex(4), 0)
+            generation.projection.metadata.create_all(connection, checkfirst=False)
+            fresh = {"generation": generation.id, "name": kind.name, "version": kind.version}
+            start = {"state": state, "position": 0, "seal_hash": GENESIS}
+            connection.execute(GENERATIONS.insert().values(fresh | start))
+        self._drop_orphans()
+        return generation
+
+    def _is_sound(self, kind: type[Projection], row: StoredRow[Any], existing: list[str]) -> bool:
+        """Of this version, with all its tables, and made from this log rather than another."""
+        tables = tables_of(kind, row.generation).metadata.tables
+        if row.version != kind.version or not set(tables) <= set(existing):
+            return False
+        return row.position == 0 or has_seal(self.log, row.position, row.seal_hash)
+
+    def advance(self, generations: Sequence[Generation], events: Sequence[Event]) -> bool:
+        """Apply whole commits to generations that stand at one position, in one transaction.
+
+        False, with nothing changed, if someone else has moved or replaced any of them.
+        """
+        seal = events[-1]
+        move = {
+            "ids": [generation.id for generation in generations],
+            "start": generations[0].position,
+            "position": seal.position,
+            "seal_hash": seal.body_as(Sealed).hash,
+        }
+        shares = _shares(events, [generation.kind for generation in generations])
+        writes = [
+            generation.projection.prepare(share)
+            for generation, share in zip(generations, shares, strict=True)
+            if share
+        ]
+        with self.transactions.writing() as connection:
+            if connection.execute(_MOVE, move).rowcount != len(generations):
+                connection.rollback()
+                return False
+            for write in writes:
+                write(connection)
+        for generation in generations:
+            generation.position = seal.position
+        return True
+
+    def report_error(self, kind: type[Projection], error: str) -> None:
+        report = GENERATIONS.update().filter_by(name=kind.name, state="live", version=kind.version)
+        with self.transactions.writing() as connection:
+            connection.execute(report.values(error=error))
+
+    def promote(self, generation: Generation) -> None:
+        """Make a building generation the live one, unless another rebuild just has."""
+        with self._altering() as connection:
+            building = {row.generation for row in self.rows(connection) if row.state == "building"}
+            if generation.id in building:
+                connection.execute(
+                    GENERATIONS.delete().filter_by(name=generation.kind.name, state="live")
+                )
+                pointer = GENERATIONS.update().filter_by(generation=generation.id)
+                connection.execute(pointer.values(state="live"))
+        self._drop_orphans()
+
+    @contextmanager
+    def _altering(self) -> Iterator[Connection]:
+        with self.transactions.altering() as connection:
+            GENERATIONS.create(connection, checkfirst=True)
+            yield connection
+
+    def _drop_orphans(self) -> None:
+        """A drop waits for whoever still reads the table. If that is long, it is left for now."""
+        with suppress(TasktrailError), self._altering() as connection:
+            if connection.dialect.name == "postgresql":
+                connection.exec_driver_sql("SET LOCAL lock_timeout = '2s'")
+            known = {row.generation for row in self.rows(connection)}
+            for name in inspect(connection).get_table_names():
+                if name.startswith(TABLE_PREFIX) and name.rpartition("_")[2] not in known:
+                    Table(name, MetaData()).drop(connection)

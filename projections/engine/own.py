@@ -1,0 +1,94 @@
+"""The tables of users' own projections, and the query that reads them."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar
+
+import orjson
+from sqlalchemy import Column, Connection, Text, bindparam, func, select
+
+from tasktrail.domain.audit.views import EventInfo
+from tasktrail.domain.log import restrictions
+from tasktrail.domain.log.events import Event
+from tasktrail.domain.projections.own import OwnProjection, Place, Rows
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import ListQuery, Name
+from tasktrail.domain.wire.paging import page
+from tasktrail.projections.audit.queries import describe
+from tasktrail.projections.engine import bulk
+from tasktrail.projections.engine.projection import Key, Projection
+from tasktrail.projections.engine.reading import Reading
+
+
+def kinds_of(own: Sequence[OwnProjection], taken: Iterable[str]) -> list[type["Folded"]]:
+    names = set(taken)
+    kinds = [
+        type("Folded", (Folded,), {"name": p.name, "version": p.version, "own": p}) for p in own
+    ]
+    for kind in own:
+        if kind.name in names:
+            raise TasktrailError("invalid", f"there is a projection {kind.name!r} already", "name")
+        names.add(kind.name)
+    return kinds
+
+
+class Folded(Projection):
+    own: ClassVar[OwnProjection]
+
+    def define(self) -> None:
+        # Its version is the user's. To have it rebuilt for a change of ours, rename the table.
+        self.rows = self.table(
+            f"own2_{self.name}",
+            Column("place", Key, primary_key=True),
+            Column("owner", Key),
+            Column("key", Key),
+            Column("value", Text),
+            indexes=[["owner", "place"]],
+        )
+
+    def project(self, connection: Connection, events: Sequence[Event]) -> None:
+        table, changed = self.rows, dict[Place, str | None]()
+        value = select(table.c.value).filter_by(place=bindparam("at"))
+
+        def read(place: Place) -> str | None:
+            text: str | None = connection.scalar(value, {"at": " ".join(place)})
+            return text
+
+        for event in events:
+            owner = event.owner or ""
+            if event.name not in self.own.events or event.body.restriction(owner):
+                continue
+            # Rows are read by the whole of an owner, and an acl may hide work from part of it.
+            if not restrictions.hides_from(event.restriction, owner):
+                self.own.fold(_public(event), Rows(owner, read, changed))
+        if changed:
+            old = table.delete().filter_by(place=bindparam("at"))
+            connection.execute(old, [{"at": " ".join(place)} for place in changed])
+        if rows := [(" ".join(at), *at, text) for at, text in changed.items() if text is not None]:
+            bulk.insert(connection, table, rows)
+
+
+def _public(event: Event) -> EventInfo:
+    fields = describe(event) | {"body": event.body.model_dump(mode="json"), "body_bytes": None}
+    return EventInfo.model_validate(fields)
+
+
+class ListRows(ListQuery):
+    """The rows of a user's own projection that the caller may read, by owner and then by key."""
+
+    name: Name
+    prefix: Name | None = None
+    owner: Name | None = None
+
+
+def list_rows(kind: type[Folded], reading: Reading, query: ListRows) -> dict[str, Any]:
+    table = reading.projection(kind).rows
+    wanted = table.select().where(reading.visible(table))
+    if query.owner:
+        wanted = wanted.filter_by(owner=query.owner)
+    if query.prefix:
+        wanted = wanted.where(func.substr(table.c.key, 1, len(query.prefix)) == query.prefix)
+    items = (
+        (row.place, {"owner": row.owner, "key": row.key, "value": orjson.Fragment(row.value)})
+        for row in reading.scan(wanted, table.c.place, query.cursor)
+    )
+    return page(items, query.limit)

@@ -1,0 +1,157 @@
+"""What a projection is: some tables, and how each event changes their rows."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, ClassVar
+
+import orjson
+from sqlalchemy import BigInteger, Column, Connection, Index, Integer, MetaData, Table, Text
+
+from tasktrail.domain.log.events import Event
+from tasktrail.domain.log.restrictions import Restriction
+from tasktrail.domain.wire.paging import chunks
+from tasktrail.domain.wire.values import fingerprint
+from tasktrail.projections.engine import bulk
+
+Row = dict[str, Any]
+
+# SQLite keys a table by its row id only if the key is spelled INTEGER.
+Int64 = BigInteger().with_variant(Integer(), "sqlite")
+# Compared as bytes, which is faster than by locale and does not change with the C library.
+Key = Text().with_variant(Text(collation="C"), "postgresql")
+TABLE_PREFIX = "projected_"
+
+
+def as_json(value: Any) -> str:
+    """Values and free text are stored as JSON text, which keeps key order and U+0000."""
+    return orjson.dumps(value).decode()
+
+
+def restriction_text(restriction: Restriction | None) -> str | None:
+    """For a column named `restriction`. Spaces surround each reader, so that SQL can find one."""
+    return as_json([f" {' '.join(readers)} " for readers in restriction]) if restriction else None
+
+
+def restriction_in(text: str | None) -> Restriction | None:
+    return tuple(tuple(readers.split()) for readers in orjson.loads(text)) if text else None
+
+
+_DELETED_AT_ONCE = 500
+
+
+def tag_ids(tags: Mapping[str, str]) -> list[str]:
+    return [_tag_id(name, value) for name, value in tags.items()]
+
+
+@lru_cache(maxsize=4096)
+def _tag_id(name: str, value: str) -> str:
+    return fingerprint([name, value])
+
+
+class Rows:
+    """The changes of one batch. A row that changes many times in it is written once."""
+
+    def __init__(self) -> None:
+        self._inserts: dict[Table, dict[Any, Row]] = defaultdict(dict)
+        self._updates: dict[Table, dict[Any, Row]] = defaultdict(dict)
+        self._deletes: dict[Table, list[Any]] = defaultdict(list)
+
+    def insert(self, table: Table, key: Any, row: Row) -> None:
+        """`row` has every column, in the table's order."""
+        self._inserts[table][key] = row
+
+    def begin(self, table: Table, key: Any, /, **values: Any) -> None:
+        """Insert a row whose first column is its key, and whose other columns are null."""
+        names = table.columns.keys()
+        self.insert(table, key, dict.fromkeys(names) | {names[0]: key} | values)
+
+    def update(self, table: Table, key: Any, changes: Row) -> None:
+        """`key` is the value of the table's one primary key column."""
+        row = self._inserts[table].get(key)
+        if row is None:
+            row = self._updates[table].setdefault(key, {})
+        row.update(changes)
+
+    def delete(self, table: Table, key: Any) -> None:
+        """`key` is as for `update`, and is never used again."""
+        if self._inserts[table].pop(key, None) is None:
+            self._deletes[table].append(key)
+
+    def write(self, connection: Connection) -> None:
+        for table, rows in self._inserts.items():
+            if rows:
+                bulk.insert(connection, table, [tuple(row.values()) for row in rows.values()])
+        for table, rows in self._updates.items():
+            [key_column] = table.primary_key
+            alike: dict[frozenset[str], list[Row]] = defaultdict(list)
+            for key, changes in rows.items():
+                alike[frozenset(changes)].append({str(key_column.name): key, **changes})
+            for group in alike.values():
+                bulk.update(connection, table, group)
+        for table, keys in self._deletes.items():
+            [key_column] = table.primary_key
+            for some in chunks(keys, _DELETED_AT_ONCE):
+                connection.execute(table.delete().where(key_column.in_(some)))
+
+
+class Projection(ABC):
+    """One generation of a projection's tables. It keeps no state: `apply` sees only the event."""
+
+    name: ClassVar[str]
+    version: ClassVar[int]
+    """Raise it when the tables or their meaning change, and the projection rebuilds by itself."""
+    follows: ClassVar[frozenset[str] | None] = None
+    """The kinds of stream whose events it is given, such as `job`. None means all.
+
+    `verify` gives it every event, and so finds a kind that is missing here.
+    """
+
+    def __init__(self, generation: str, *, temporary: bool = False) -> None:
+        self.metadata = MetaData()
+        self._generation = generation
+        self._prefixes = ["TEMPORARY"] if temporary else []
+        self.tables: dict[str, Table] = {}
+        self.define()
+
+    def table(
+        self,
+        name: str,
+        *columns: Column[Any],
+        indexes: Sequence[Sequence[str]] = (),
+        ranges: Sequence[str] = (),
+    ) -> Table:
+        """`ranges` are columns that rise with the log, for which PostgreSQL has a cheaper index."""
+        full_name = f"{TABLE_PREFIX}{name}_{self._generation}"
+        table = self.tables[name] = Table(
+            full_name, self.metadata, *columns, prefixes=self._prefixes
+        )
+        for number, names in enumerate(() if self._prefixes else indexes):
+            Index(f"{full_name}_{number}", *(table.c[column] for column in names))
+        for column in () if self._prefixes else ranges:
+            Index(
+                f"{full_name}_{column}",
+                table.c[column],
+                postgresql_using="brin",
+                postgresql_with={"autosummarize": "on"},
+            )
+        return table
+
+    @abstractmethod
+    def define(self) -> None:
+        """Make the tables, with `self.table`."""
+
+    def apply(self, rows: Rows, event: Event) -> None:
+        """Say how one event changes the rows. To read rows as well, override `project` instead."""
+        raise NotImplementedError
+
+    def prepare(self, events: Sequence[Event]) -> Callable[[Connection], None]:
+        """Gives what writes a batch. Override it to do slow work ahead of the transaction."""
+        return lambda connection: self.project(connection, events)
+
+    def project(self, connection: Connection, events: Sequence[Event]) -> None:
+        rows = Rows()
+        for event in events:
+            self.apply(rows, event)
+        rows.write(connection)

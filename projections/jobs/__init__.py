@@ -1,0 +1,1 @@
+"""The projections of jobs, steps, handlers, sends and usage, and the queries on them."""

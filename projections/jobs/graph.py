@@ -1,0 +1,165 @@
+"""The query `job.graph`: the jobs around one job, and the two kinds of edge between them."""
+
+from collections.abc import Collection, Iterator
+from itertools import islice
+from typing import Any
+
+import orjson
+from pydantic import Field
+from sqlalchemy import Row as StoredRow
+from sqlalchemy import Select, exists, func, select
+
+from tasktrail.domain.jobs import events as e
+from tasktrail.domain.jobs.events import TRANSITIONS
+from tasktrail.domain.jobs.job import first_status, stream
+from tasktrail.domain.jobs.views import View, no_such_job
+from tasktrail.domain.log.events import Event
+from tasktrail.domain.wire.messages import Count, Name, Query, Result
+from tasktrail.domain.wire.paging import chunks, numeric_cursor
+from tasktrail.projections.audit.index import AuditIndex
+from tasktrail.projections.engine.reading import Reading
+from tasktrail.projections.jobs.jobs import Jobs
+
+_CHILDREN = 100
+_OTHERS = 20
+_WAITS = 200
+_EVENTS_AT_ONCE = 32
+_LOOKED_UP = 500
+_STATUS_AFTER = {kind.event_name: to for kind, (_, to) in TRANSITIONS.items() if to}
+Row = StoredRow[Any]
+
+
+class GetGraph(Query):
+    """A job, a page of its children, its parent, and up to 20 other jobs that they depend on.
+
+    `status` filters the children. With `position`, all is as it was then, and has no `counts`.
+    """
+
+    job_id: Name
+    status: e.Status | None = None
+    position: Count | None = None
+    cursor: Name | None = None
+    limit: int = Field(default=_CHILDREN, ge=1, le=_CHILDREN)
+
+
+class GraphJob(Result):
+    """`parent_id` is its owner among jobs. `depends_on` has those of its joins that are listed."""
+
+    job_id: str
+    handler: str
+    key: str | None
+    title: str | None
+    status: e.Status
+    parent_id: str | None
+    has_children: bool
+    depends_on: list[str]
+
+
+class Graph(Result):
+    """`counts` has the number of children in each status."""
+
+    job: GraphJob
+    items: list[GraphJob]
+    next: str | None
+    others: list[GraphJob]
+    counts: dict[e.Status, int] | None
+
+
+def get_graph(reading: Reading, query: GetGraph) -> View:
+    jobs = reading.projection(Jobs).jobs
+    upto = reading.position if query.position is None else query.position
+    readable = _readable(reading, upto)
+    job = reading.connection.execute(readable.where(jobs.c.job_id == query.job_id)).first()
+    if job is None:
+        raise no_such_job(query.job_id)
+    wanted = readable.where(jobs.c.parent_id == job.job_id)
+    if query.status:
+        wanted = wanted.where(jobs.c.status == query.status)
+    found = reading.scan(wanted, jobs.c.position, numeric_cursor(query.cursor))
+    children = list(islice(found, query.limit))
+    has_more = next(found, None) is not None
+
+    joins = _joins(reading, [job, *children], upto)
+    outside = [one for named in joins.values() for one in named if one not in joins]
+    candidates = [*filter(None, [job.parent_id]), *outside[:_LOOKED_UP]]
+    strangers = readable.where(
+        jobs.c.job_id.in_(candidates), jobs.c.parent_id.is_distinct_from(job.job_id)
+    ).order_by(jobs.c.job_id != (job.parent_id or ""), jobs.c.position)
+    others = list(reading.connection.execute(strangers.limit(_OTHERS + 1)))
+
+    listed = {row.job_id: row for row in (job, *children, *others)}
+    then = {} if query.position is None else _statuses(reading, listed.values(), upto)
+
+    def view(row: Row) -> View:
+        spawn, named = orjson.loads(row.spawn), joins.get(row.job_id, ())
+        return {
+            name: spawn[name] for name in ("job_id", "handler", "key", "title", "parent_id")
+        } | {
+            "status": then.get(row.job_id, row.status),
+            "has_children": bool(row.has_children),
+            "depends_on": [one for one in listed if one in named],
+        }
+
+    return {
+        "job": view(job),
+        "items": [view(row) for row in children],
+        "next": str(children[-1].position) if has_more else None,
+        "others": [view(row) for row in others],
+        "counts": _counts(reading, job.job_id) if query.position is None else None,
+    }
+
+
+def _readable(reading: Reading, upto: int) -> Select[Any]:
+    jobs = reading.projection(Jobs).jobs
+    child = jobs.alias()
+    has_children = exists().where(
+        child.c.parent_id == jobs.c.job_id, child.c.position <= upto, reading.readable(child)
+    )
+    columns = jobs.c["job_id", "position", "parent_id", "status", "spawn"]
+    wanted = select(*columns, has_children.label("has_children"))
+    return wanted.where(reading.readable(jobs), jobs.c.position <= upto)
+
+
+def _counts(reading: Reading, job_id: str) -> dict[str, int]:
+    jobs = reading.projection(Jobs).jobs
+    wanted = select(jobs.c.status, func.count()).where(
+        jobs.c.parent_id == job_id, reading.readable(jobs)
+    )
+    return dict(reading.connection.execute(wanted.group_by(jobs.c.status)).all())
+
+
+def _events(reading: Reading, positions: list[int]) -> Iterator[Event]:
+    for some in chunks(positions, _EVENTS_AT_ONCE):
+        yield from reading.log.at(some)
+
+
+def _joins(reading: Reading, rows: list[Row], upto: int) -> dict[str, dict[str, None]]:
+    """What each job has joined, at its spawn and in the latest of their waits."""
+    events = reading.projection(AuditIndex).events
+    waits = select(events.c.position).where(
+        events.c.stream.in_([stream(row.job_id) for row in rows]),
+        events.c.type + "" == e.WaitStarted.event_name,
+        events.c.position <= upto,
+    )
+    latest = sorted(reading.connection.scalars(waits))[-_WAITS:]
+    joins: dict[str, dict[str, None]] = {row.job_id: {} for row in rows}
+    for event in _events(reading, [*(row.position for row in rows), *latest]):
+        if isinstance(event.body, e.Spawned | e.WaitStarted) and event.body.join:
+            joins[event.subject] |= dict.fromkeys(event.body.join.dependencies.values())
+    return joins
+
+
+def _statuses(reading: Reading, rows: Collection[Row], upto: int) -> dict[str, e.Status]:
+    events = reading.projection(AuditIndex).events
+    changes = select(func.max(events.c.position)).where(
+        events.c.stream.in_([stream(row.job_id) for row in rows]),
+        (events.c.type + "").in_([e.Spawned.event_name, *_STATUS_AFTER]),
+        events.c.position <= upto,
+    )
+    latest = list(reading.connection.scalars(changes.group_by(events.c.stream)))
+    return {
+        event.subject: first_status(event.body)
+        if isinstance(event.body, e.Spawned)
+        else _STATUS_AFTER[event.name]
+        for event in _events(reading, latest)
+    }

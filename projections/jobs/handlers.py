@@ -1,0 +1,171 @@
+"""The handlers projection, and the query `handler.list`."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import orjson
+from sqlalchemy import Column, ColumnElement, Connection, Text, exists, func, select
+from sqlalchemy import Row as StoredRow
+
+from tasktrail.domain.jobs.events import LIVE
+from tasktrail.domain.jobs.handlers import (
+    RESERVED,
+    HandlerRegistered,
+    HandlerRolledBack,
+    HandlerWithdrawn,
+    takes_over,
+)
+from tasktrail.domain.jobs.job import derived_id
+from tasktrail.domain.log.events import Event
+from tasktrail.domain.wire.messages import ListQuery, Name
+from tasktrail.domain.wire.paging import numeric_cursor, page
+from tasktrail.domain.wire.times import rfc3339
+from tasktrail.projections.engine.projection import Int64, Key, Projection, Row, as_json
+from tasktrail.projections.engine.reading import Reading
+from tasktrail.projections.jobs.jobs import Jobs
+
+
+class Handlers(Projection):
+    name = "handlers"
+    version = 2
+    follows = frozenset({"handler"})
+
+    def define(self) -> None:
+        self.registrations = self.table(
+            "handlers",
+            Column("position", Int64, primary_key=True),
+            Column("name", Key, nullable=False),
+            Column("version_id", Key, nullable=False),
+            Column("at", Int64, nullable=False),
+            # Null for a rollback, and where a client's handler was withdrawn.
+            Column("registration", Text),
+            # The registration that judges spawns after this event, if any does.
+            Column("judging", Text),
+            indexes=[["name", "position"], ["version_id", "position"]],
+        )
+
+    def project(self, connection: Connection, events: Sequence[Event]) -> None:
+        """Each row depends on those before it, and there are few, so it is written at once."""
+        for event in events:
+            if row := self._row(connection, event):
+                connection.execute(self.registrations.insert(), row)
+
+    def _row(self, connection: Connection, event: Event) -> Row | None:
+        table, name = self.registrations, event.subject
+        version, registration, judging = "", None, None
+
+        def latest(column: Column[Any], *conditions: ColumnElement[bool]) -> Any:
+            wanted = select(column).where(*conditions).order_by(table.c.position.desc())
+            return connection.scalar(wanted.limit(1))
+
+        match body := event.body:
+            case HandlerRegistered():
+                version, registration = (
+                    body.version,
+                    as_json(body.model_dump(exclude={"worker_id"})),
+                )
+                known = latest(table.c.position, table.c.version_id == derived_id(name, version))
+                judging = latest(table.c.judging, table.c.name == name)
+                if takes_over(name, bool(known)) or orjson.loads(judging)["version"] == version:
+                    judging = registration
+            case HandlerRolledBack():
+                version_id = derived_id(name, body.version)
+                judging = latest(table.c.registration, table.c.version_id == version_id)
+            case HandlerWithdrawn(last=True):
+                pass
+            case _:
+                return None
+        return {
+            "position": event.position,
+            "name": name,
+            "version_id": derived_id(name, version),
+            "at": event.at,
+            "registration": registration,
+            "judging": judging,
+        }
+
+
+def registration_at(reading: Reading, name: str, position: int) -> dict[str, Any] | None:
+    """The one that judged at a position, even if the handler was withdrawn by then."""
+    table = reading.projection(Handlers).registrations
+    wanted = select(table.c.judging).where(
+        table.c.name == name, table.c.position <= position, table.c.judging.is_not(None)
+    )
+    text = reading.connection.scalar(wanted.order_by(table.c.position.desc()).limit(1))
+    return orjson.loads(text) if text else None
+
+
+def current_registrations(
+    reading: Reading, prefix: str, after: str | None
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """By name, of the handlers with this prefix that are offered and that the caller may call."""
+    table = reading.projection(Handlers).registrations
+    later = table.alias()
+    replaced = exists().where(later.c.name == table.c.name, later.c.position > table.c.position)
+    wanted = table.select().where(
+        func.substr(table.c.name, 1, len(prefix)) == prefix,
+        table.c.judging.is_not(None),
+        ~replaced,
+    )
+    for row in reading.scan(wanted, table.c.name, after):
+        registration = orjson.loads(row.judging)
+        if _may_see(reading, registration["callers"]):
+            yield row.name, registration
+
+
+class ListHandlers(ListQuery):
+    """Each version of each handler that the caller may call."""
+
+    name: Name | None = None
+
+
+def list_handlers(reading: Reading, query: ListHandlers) -> dict[str, Any]:
+    table = reading.projection(Handlers).registrations
+    later = table.alias()
+    replaced = exists().where(
+        later.c.version_id == table.c.version_id, later.c.position > table.c.position
+    )
+    wanted = table.select().where(~replaced, table.c.registration.is_not(None))
+    wanted = wanted.where(func.substr(table.c.name, 1, len(RESERVED)) != RESERVED)
+    if query.name:
+        wanted = wanted.where(table.c.name == query.name)
+    rows = reading.scan(wanted, table.c.position, numeric_cursor(query.cursor))
+    live_jobs = _live_jobs(reading, query.name)
+    items = ((row.position, _view(reading, row, live_jobs)) for row in rows)
+    return page((item for item in items if _may_see(reading, item[1]["callers"])), query.limit)
+
+
+def _live_jobs(reading: Reading, name: str | None) -> dict[tuple[str, str], int]:
+    jobs = reading.projection(Jobs).jobs
+    pin = (jobs.c.handler, jobs.c.handler_version)
+    wanted = select(*pin, func.count()).where(
+        jobs.c.status.in_(sorted(LIVE)), reading.visible(jobs)
+    )
+    if name:
+        wanted = wanted.where(jobs.c.handler == name)
+    counts = reading.connection.execute(wanted.group_by(*pin))
+    return {(handler, version): count for handler, version, count in counts}
+
+
+def _may_see(reading: Reading, callers: list[str] | None) -> bool:
+    return callers is None or bool(reading.caller.roles) or reading.caller.is_among(callers)
+
+
+def _view(
+    reading: Reading, row: StoredRow[Any], live_jobs: dict[tuple[str, str], int]
+) -> dict[str, Any]:
+    registration = orjson.loads(row.registration)
+    del registration["render_options"]
+    version = registration["version"]
+    judging = registration_at(reading, row.name, reading.position)
+    live = live_jobs.get((row.name, version), 0)
+    workers = reading.workers(row.name).get(version, 0) if reading.workers else None
+    return {
+        "name": row.name,
+        "current": judging is not None and judging["version"] == version,
+        "registered_at": rfc3339(row.at),
+        **registration,
+        "live_jobs": live,
+        "workers": workers,
+        "stranded_jobs": None if workers is None else 0 if workers else live,
+    }

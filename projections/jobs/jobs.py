@@ -1,0 +1,286 @@
+"""The jobs projection, and the queries `job.get` and `job.list`."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, get_args
+
+import orjson
+from pydantic import model_validator
+from sqlalchemy import Boolean, Column, ColumnElement, Text, and_, exists, or_, select
+from sqlalchemy import Row as StoredRow
+
+from tasktrail.domain.jobs import events as e
+from tasktrail.domain.jobs import views
+from tasktrail.domain.jobs.events import LIVE, TRANSITIONS
+from tasktrail.domain.jobs.handlers import RESERVED
+from tasktrail.domain.jobs.job import first_status, keyed_id
+from tasktrail.domain.log.events import Event
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import ListQuery, Name, Query, Tags
+from tasktrail.domain.wire.paging import chunks, numeric_cursor, page
+from tasktrail.domain.wire.times import rfc3339
+from tasktrail.domain.wire.values import BadValue
+from tasktrail.projections.engine.projection import (
+    Int64,
+    Key,
+    Projection,
+    Row,
+    Rows,
+    as_json,
+    restriction_text,
+    tag_ids,
+)
+from tasktrail.projections.engine.reading import Reading, with_tags
+
+_JOBS_AT_ONCE = 100
+_CHANGING = TRANSITIONS.keys() - {e.StepCompleted, e.ChildSpawned}
+"""The two commonest events leave a job's row as it is."""
+
+
+class Jobs(Projection):
+    name = "jobs"
+    version = 4
+    follows = frozenset({"job"})
+
+    def define(self) -> None:
+        self.jobs = self.table(
+            "jobs",
+            Column("job_id", Key, primary_key=True),
+            Column("position", Int64, nullable=False),
+            Column("handler", Key, nullable=False),
+            Column("owner", Key, nullable=False),
+            Column("restriction", Text),
+            Column("parent_id", Key),
+            Column("spawn", Text, nullable=False),
+            Column("status", Key, nullable=False),
+            Column("paused", Boolean, nullable=False),
+            Column("held", Boolean, nullable=False),
+            Column("attempt", Int64, nullable=False),
+            Column("handler_version", Text),
+            Column("started_at", Int64),
+            Column("ending", Text),
+            Column("round", Text),
+            indexes=[
+                ["position"],
+                ["status", "position"],
+                ["handler", "position"],
+                ["owner", "position"],
+                ["parent_id", "position"],
+            ],
+        )
+        self.tags = self.table(
+            "job_tags",
+            Column("tag", Key, primary_key=True),
+            Column("position", Int64, primary_key=True),
+        )
+        # A job's end leaves its open waits here, so a query also asks whether the job is live.
+        self.waits = self.table(
+            "job_waits",
+            Column("wait_id", Key, primary_key=True),
+            Column("job_id", Key, nullable=False),
+            Column("position", Int64, nullable=False),
+            Column("kind", Text, nullable=False),
+            Column("signal", Text),
+            Column("view", Text, nullable=False),
+            indexes=[["job_id", "position"]],
+        )
+        self.senders = self.table(
+            "job_senders",
+            Column("wait_position", Int64, primary_key=True),
+            Column("sender", Key, primary_key=True),
+        )
+
+    def apply(self, rows: Rows, event: Event) -> None:
+        body = event.body
+        if type(body) is e.Spawned:
+            self._insert(rows, event, body)
+            if body.join:
+                self._open_wait(rows, event, "dependencies", None)
+        elif type(body) is e.WaitStarted:
+            self._open_wait(rows, event, body.kind, body.name)
+            for sender in body.senders or ():
+                row = {"wait_position": event.position, "sender": sender}
+                rows.insert(self.senders, (event.position, sender), row)
+        elif type(body) is e.WaitResolved:
+            rows.delete(self.waits, f"{event.subject}/{body.asked_version}")
+        elif type(body) in _CHANGING and (changes := _changes(event)):
+            rows.update(self.jobs, event.subject, changes)
+
+    def _open_wait(self, rows: Rows, event: Event, kind: str, signal: str | None) -> None:
+        wait_id = f"{event.subject}/{event.version}"
+        row = {
+            "wait_id": wait_id,
+            "job_id": event.subject,
+            "position": event.position,
+            "kind": kind,
+            "signal": signal,
+            "view": as_json(views.of_wait(event)),
+        }
+        rows.insert(self.waits, wait_id, row)
+
+    def _insert(self, rows: Rows, event: Event, body: e.Spawned) -> None:
+        row = {
+            "job_id": event.subject,
+            "position": event.position,
+            "handler": body.handler,
+            "owner": event.owner,
+            "restriction": restriction_text(event.restriction),
+            "parent_id": body.parent_id,
+            "spawn": as_json(views.of_spawn(event)),
+            "status": first_status(body),
+            "paused": False,
+            "held": bool(body.held),
+            "attempt": 1,
+            "handler_version": None,
+            "started_at": None,
+            "ending": None,
+            "round": None,
+        }
+        rows.insert(self.jobs, event.subject, row)
+        for tag in tag_ids(event.tags):
+            rows.insert(self.tags, (tag, event.position), {"tag": tag, "position": event.position})
+
+
+def _changes(event: Event) -> Row | None:
+    body = event.body
+    if status := TRANSITIONS[type(body)][1]:
+        changes: Row = {"status": status}
+        if type(body) is e.Claimed:
+            changes["handler_version"] = body.handler_version
+            if body.number == 1:
+                changes["started_at"] = event.at
+        elif type(body) is e.LeaseExpired and body.never_started:
+            changes |= {"handler_version": None, "started_at": None}
+        elif type(body) in e.ENDS:
+            changes |= {"ending": as_json(views.of_end(event)), "paused": False}
+            if not isinstance(body, e.Succeeded):
+                changes["held"] = False
+        return changes
+    match body:
+        case e.Continued():
+            return {"round": as_json(views.of_round(event)), "attempt": 1, "handler_version": None}
+        case e.Moved():
+            return {"handler_version": body.handler_version}
+        case e.AttemptFailed():
+            return {"attempt": body.attempt + 1}
+        case e.Paused() | e.Resumed():
+            return {"paused": isinstance(body, e.Paused)}
+        case e.Admitted():
+            return {"held": False}
+    return None
+
+
+class GetJob(Query):
+    """One job, by its `job_id` or by the `key` that the caller spawned it under."""
+
+    job_id: Name | None = None
+    key: Name | None = None
+
+    @model_validator(mode="after")
+    def _one_of_them(self) -> "GetJob":
+        if (self.job_id is None) == (self.key is None):
+            raise BadValue("needs either job_id or key, and not both")
+        return self
+
+
+class ListJobs(ListQuery):
+    """Jobs in the order of their spawn. `waiting_for` is a kind of wait, or a signal's name.
+
+    `roots` keeps those that no job has spawned, and that are no tree's tool calls.
+    """
+
+    status: e.Status | None = None
+    handler: Name | None = None
+    parent_id: Name | None = None
+    tags: Tags | None = None
+    waiting_for: Name | None = None
+    roots: bool = False
+    newest_first: bool = False
+
+
+def _views(reading: Reading, rows: Sequence[StoredRow[Any]]) -> Iterator[views.View]:
+    waits = reading.projection(Jobs).waits
+    open_waits: dict[str, list[views.View]] = defaultdict(list)
+    if live := [row.job_id for row in rows if row.status in LIVE]:
+        wanted = select(waits.c.job_id, waits.c.view).where(waits.c.job_id.in_(live))
+        for job_id, view in reading.connection.execute(wanted.order_by(waits.c.position)):
+            open_waits[job_id].append(orjson.loads(view))
+    for row in rows:
+        if reading.may_read(row.owner, row.restriction):
+            yield _view(row, open_waits[row.job_id])
+        else:
+            yield views.for_sender(row.job_id, row.status, open_waits[row.job_id], reading.caller)
+
+
+def _view(row: StoredRow[Any], waits: list[views.View]) -> views.View:
+    return {
+        **orjson.loads(row.spawn),
+        **(orjson.loads(row.round) if row.round else {}),
+        "status": row.status,
+        "handler_version": row.handler_version,
+        "paused": row.paused,
+        "attempt": row.attempt,
+        **views.of_waits(waits, row.held),
+        "started_at": rfc3339(row.started_at),
+        **(orjson.loads(row.ending) if row.ending else views.NOT_ENDED),
+    }
+
+
+def _waiting(reading: Reading, what: str | None, *, asking_caller: bool) -> ColumnElement[bool]:
+    """Whether a job has an open wait: of this kind or signal, and for this caller to answer."""
+    tables = reading.projection(Jobs)
+    jobs, waits, senders = tables.jobs, tables.waits, tables.senders
+    found = exists().where(waits.c.job_id == jobs.c.job_id)
+    if what:
+        found = found.where(
+            (waits.c.kind if what in get_args(e.WaitKind) else waits.c.signal) == what
+        )
+    if asking_caller:
+        parties = sorted(reading.caller.parties)
+        found = found.where(
+            senders.c.wait_position == waits.c.position, senders.c.sender.in_(parties)
+        )
+    return and_(jobs.c.status.in_(sorted(LIVE)), found)
+
+
+def get_job(reading: Reading, query: GetJob) -> views.View:
+    jobs = reading.projection(Jobs).jobs
+    job_id = query.job_id or keyed_id(reading.log_id, reading.caller.name, query.key or "")
+    is_asked = _waiting(reading, None, asking_caller=True)
+    wanted = jobs.select().where(jobs.c.job_id == job_id, or_(reading.readable(jobs), is_asked))
+    if row := reading.connection.execute(wanted).first():
+        return next(_views(reading, [row]))
+    if query.key:
+        message = f"{reading.caller.name} has spawned no job with key {query.key!r}"
+        raise TasktrailError("not_found", message, "key")
+    raise views.no_such_job(job_id)
+
+
+def list_jobs(reading: Reading, query: ListJobs) -> views.View:
+    tables = reading.projection(Jobs)
+    jobs = tables.jobs
+    equal = query.model_dump(include={"status", "handler", "parent_id"}, exclude_none=True)
+    wanted = jobs.select().filter_by(**equal)
+    if query.roots:
+        wanted = wanted.where(jobs.c.parent_id.is_(None), ~jobs.c.handler.startswith(RESERVED))
+    if query.waiting_for == views.WAITING_FOR_SLOT["kind"]:
+        wanted = wanted.where(jobs.c.status == "blocked", jobs.c.held.is_(True))
+    elif query.waiting_for:
+        wanted = wanted.where(_waiting(reading, query.waiting_for, asking_caller=False))
+    # A sender may find the waits that ask for it, but not probe their jobs with other filters.
+    if query.waiting_for and not (query.handler or query.parent_id or query.tags or query.roots):
+        is_asked = _waiting(reading, query.waiting_for, asking_caller=True)
+        wanted = wanted.where(or_(reading.visible(jobs), is_asked))
+    else:
+        wanted = wanted.where(reading.visible(jobs))
+    after = numeric_cursor(query.cursor)
+    wanted = with_tags(wanted, tables.tags, query.tags)
+    rows = reading.scan(
+        wanted, wanted.selected_columns.position, after, backwards=query.newest_first
+    )
+    items = (
+        (row.position, view)
+        for some in chunks(rows, min(query.limit + 1, _JOBS_AT_ONCE))
+        for row, view in zip(some, _views(reading, some), strict=True)
+    )
+    return page(items, query.limit)

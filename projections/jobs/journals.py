@@ -1,0 +1,98 @@
+"""What is read to re-enter a job. It comes straight from the log, so it never lags."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from tasktrail.domain.jobs import events as e
+from tasktrail.domain.jobs import journal, views
+from tasktrail.domain.jobs.job import stream
+from tasktrail.domain.log.events import Event
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.messages import Count, LeaseQuery, ListQuery, Name
+from tasktrail.domain.wire.paging import chunks, numeric_cursor, page
+from tasktrail.projections.engine.reading import Reading
+
+_RESULTS_AT_ONCE = 200
+
+
+class ReadJournal(ListQuery, LeaseQuery):
+    """The leased job's journal entries past `after`."""
+
+    after: Count = 0
+
+
+class ReadResults(ListQuery, LeaseQuery):
+    """The results of the join that journal entry `entry` resolved, in the order asked."""
+
+    entry: Count
+
+
+class GetJournal(ListQuery):
+    """As `lease.journal`, for whoever may read the job."""
+
+    job_id: Name
+    after: Count = 0
+
+
+class GetResults(ListQuery):
+    """As `lease.results`, for whoever may read the job."""
+
+    job_id: Name
+    entry: Count
+
+
+class AliasedResult(views.JobResult):
+    alias: str
+
+
+def _recall(reading: Reading, job_id: str, version: int) -> Event:
+    ref = (stream(job_id), version)
+    return reading.log.recall([ref])[ref]
+
+
+def require_readable(reading: Reading, job_id: str) -> None:
+    spawn = reading.log.recall([(stream(job_id), 1)])
+    if not any(map(reading.caller.may_see, spawn.values())):
+        raise views.no_such_job(job_id)
+
+
+def get_journal(reading: Reading, query: GetJournal) -> dict[str, Any]:
+    require_readable(reading, query.job_id)
+    return read_journal(reading, query)
+
+
+def get_results(reading: Reading, query: GetResults) -> dict[str, Any]:
+    require_readable(reading, query.job_id)
+    return read_results(reading, query)
+
+
+def read_journal(reading: Reading, query: ReadJournal | GetJournal) -> dict[str, Any]:
+    events = reading.log.stream(stream(query.job_id), numeric_cursor(query.cursor) or query.after)
+    entries = (
+        journal.entry(event, lambda v: _recall(reading, query.job_id, v)) for event in events
+    )
+    return page(((entry["entry"], entry) for entry in entries if entry), query.limit)
+
+
+def read_results(reading: Reading, query: ReadResults | GetResults) -> dict[str, Any]:
+    found = reading.log.recall([(stream(query.job_id), query.entry)])
+    resolved = next((event.body for event in found.values()), None)
+    if not (isinstance(resolved, e.WaitResolved) and resolved.outcome in ("joined", "join_failed")):
+        raise TasktrailError("not_found", f"entry {query.entry} did not resolve a join", "entry")
+    asked = _recall(reading, query.job_id, resolved.asked_version).body
+    assert isinstance(asked, e.Spawned | e.WaitStarted) and asked.join
+    wanted = list(asked.join.dependencies.items())
+    if resolved.decided_by:
+        wanted = [next(pair for pair in wanted if pair[1] == resolved.decided_by)]
+    return page(_results(reading, wanted, numeric_cursor(query.cursor) or 0), query.limit)
+
+
+def _results(
+    reading: Reading, wanted: list[tuple[str, str]], done: int
+) -> Iterator[tuple[int, views.View]]:
+    for chunk in chunks(enumerate(wanted[done:], done + 1), _RESULTS_AT_ONCE):
+        ends = reading.log.newest({stream(job_id) for _, (_, job_id) in chunk})
+        for number, (alias, job_id) in chunk:
+            end = ends[stream(job_id)]
+            result = {"alias": alias, "job_id": job_id, "status": e.ENDS[type(end.body)]}
+            yield number, result | views.outcome(end)

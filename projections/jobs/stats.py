@@ -1,0 +1,74 @@
+"""The query `job.stats`: how many jobs are live, and how many have ended lately."""
+
+from bisect import bisect_left
+from datetime import datetime
+
+from pydantic import Field
+from sqlalchemy import func, select
+
+from tasktrail.domain.jobs import events as e
+from tasktrail.domain.jobs.events import LIVE
+from tasktrail.domain.jobs.views import View
+from tasktrail.domain.wire import times
+from tasktrail.domain.wire.messages import Query, Result
+from tasktrail.projections.audit.index import AuditIndex
+from tasktrail.projections.engine.reading import Reading
+from tasktrail.projections.jobs.jobs import Jobs
+
+_ENDS = {kind.event_name: status for kind, status in e.ENDS.items()}
+
+
+class GetJobStats(Query):
+    """Of the jobs that the caller may read: the live ones, and the ends in the latest periods."""
+
+    period_s: int = Field(default=60, ge=1, le=86_400)
+    periods: int = Field(default=60, ge=1, le=200)
+
+
+class Period(Result):
+    start: datetime
+    succeeded: int
+    failed: int
+    cancelled: int
+
+
+class JobStats(Result):
+    """`periods` runs from the oldest to the one that is under way."""
+
+    live: dict[e.Status, int]
+    periods: list[Period]
+
+
+def get_stats(reading: Reading, query: GetJobStats) -> View:
+    jobs, events = reading.projection(Jobs).jobs, reading.projection(AuditIndex).events
+    live = select(jobs.c.status, func.count()).where(
+        jobs.c.status.in_(sorted(LIVE)), reading.visible(jobs)
+    )
+    counts = reading.connection.execute(live.group_by(jobs.c.status)).all()
+
+    length = times.span(query.period_s)
+    start = (reading.now // length - query.periods + 1) * length
+    periods: list[View] = [
+        {"start": times.rfc3339(start + number * length), **dict.fromkeys(_ENDS.values(), 0)}
+        for number in range(query.periods)
+    ]
+    ends = select(((events.c.at - start) // length).label("period"), events.c.type).where(
+        events.c.type.in_(_ENDS),
+        events.c.position >= _first_position_from(reading, start),
+        events.c.at.between(start, start + query.periods * length - 1),
+        reading.visible(events),
+    )
+    period, end = ends.subquery().c
+    counted = select(period, end, func.count()).group_by(period, end)
+    for number, kind, count in reading.connection.execute(counted):
+        periods[number][_ENDS[kind]] = count
+    return {"live": dict.fromkeys(sorted(LIVE), 0) | dict(counts), "periods": periods}
+
+
+def _first_position_from(reading: Reading, start: int) -> int:
+    """Time rises with the log, so the count need not look at all of history."""
+
+    def time_at(position: int) -> int:
+        return reading.log.at([position])[0].at
+
+    return 1 + bisect_left(range(1, reading.position + 1), start, key=time_at)

@@ -1,0 +1,1 @@
+"""Search by meaning, over tasks and nodes."""
