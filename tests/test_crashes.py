@@ -14,7 +14,7 @@ from tasktrail.domain import limits
 from tests.support.expecting import eventually, everything, history, spawned
 from tests.support.trees import call, shape
 
-APP = "tests.support.witnessed_jobs:app"
+APP = "tests.support.jobs_app:app"
 JOBS = 70
 postgres_only_if_full = pytest.mark.parametrize(
     "db", ["sqlite", pytest.param("postgres", marks=pytest.mark.full)], indirect=True
@@ -277,7 +277,7 @@ async def test_after_a_kill_in_mid_tool_each_call_has_one_outcome(cluster, clien
 async def test_the_calls_of_a_client_that_dies_fail(processes, sqlite_db, nats):
     await asyncio.to_thread(processes.serve, sqlite_db, nats, "--lease-s", 1)
     script = (
-        "import time, tasktrail, tests.support.witnessed_jobs as jobs\n"
+        "import time, tasktrail, tests.support.jobs_app as jobs\n"
         f"with tasktrail.connect_blocking({nats.url!r}, principal='alice').tools.offer(jobs.app):\n"
         "    time.sleep(600)"
     )

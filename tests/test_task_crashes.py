@@ -8,7 +8,7 @@ from tasktrail import connect
 from tests.support.expecting import eventually, everything
 from tests.support.tasks import created, runs_of
 
-APP = "tests.support.witnessed_tasks:app"
+APP = "tests.support.tasks_app:app"
 
 
 async def test_each_slot_starts_one_run_however_the_server_dies(processes, nats, db):

@@ -31,7 +31,7 @@ def dialogue(request):
     return [line(message) for message in request["messages"] if message["role"] != "system"]
 
 
-def told(request):
+def system_prompt(request):
     return "\n".join(one["content"] for one in request["messages"] if one["role"] == "system")
 
 

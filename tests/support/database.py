@@ -1,8 +1,12 @@
-"""Reaching into a store behind the engine's back, as an operator or an intruder could."""
+"""Choose a test's databases, and run SQL on a store directly, as an operator could."""
 
+import pytest
 from sqlalchemy import inspect, text
 
 from tasktrail.adapters.store.database import Store
+
+# Runs a test on both databases, in a folder whose `db` fixture is SQLite alone.
+on_both_databases = pytest.mark.parametrize("db", ["sqlite", "postgres"], indirect=True)
 
 
 def on_log(db, *statements, **parameters):

@@ -66,9 +66,5 @@ async def retried(client, job_id, **options):
     return await client.jobs.wait((await client.jobs.retry(job_id, **options)).job_id, timeout=90)
 
 
-everywhere = pytest.mark.parametrize("db", ["sqlite", "postgres"], indirect=True)
-"""For a folder whose `db` is SQLite alone."""
-
-
 def open_keys(job):
     return [wait.key for wait in job.waits]

@@ -2,8 +2,6 @@
 
 from datetime import UTC, datetime
 
-import pytest
-
 from tests.support.expecting import everything
 
 MONDAY = datetime(2027, 3, 1, tzinfo=UTC)
@@ -64,6 +62,3 @@ async def certify(client, task_id):
     await client.tasks.open_review(task_id)
     verdict = await client.tasks.submit_certification(task_id, EVIDENCE, promotion_rationale="ok")
     assert verdict.certified
-
-
-on_both_databases = pytest.mark.parametrize("db", ["sqlite", "postgres"], indirect=True)

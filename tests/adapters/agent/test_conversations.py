@@ -6,9 +6,10 @@ import pytest
 from tasktrail import JobFailed, drafts
 from tasktrail.adapters.agent.recipes import sent_for
 from tasktrail.testing import Reply
-from tests.support.agent import calling, dialogue, offered, say, told
+from tests.support.agent import calling, dialogue, offered, say, system_prompt
+from tests.support.database import on_both_databases
 from tests.support.expecting import everything, output_of, refused
-from tests.support.tasks import DAY, on_both_databases
+from tests.support.tasks import DAY
 from tests.support.trees import call, calls_of, finished, outcome_of, shape, user
 
 
@@ -157,7 +158,7 @@ async def test_the_shortlist_can_only_narrow_and_later_calls_inherit_the_turns_s
         ("trees", ["askClarifyingQuestions", "echo", "weather"]),
     ]
     assert model.requests[0]["tool_choice"]["function"] == {"name": "entryNode"}
-    assert "- weather: The weather of a city." in told(model.requests[0])
+    assert "- weather: The weather of a city." in system_prompt(model.requests[0])
     assert "structured" not in {node.content.type for node in await client.trees.get(tree_id)}
 
 

@@ -5,7 +5,7 @@ import pytest
 from tasktrail import Model
 from tasktrail.adapters.worker.model import from_environment
 from tasktrail.testing import Reply
-from tests.support.agent import calling, dialogue, offered, say, told
+from tests.support.agent import calling, dialogue, offered, say, system_prompt
 from tests.support.expecting import everything, refused
 
 
@@ -60,7 +60,7 @@ async def test_a_bad_reply_becomes_an_error_node_and_then_a_recovery(client, mod
         ]
         assert (len(errors), turn.answer.content.data) == (1, "Recovered."), saying
         assert saying in dialogue(model.requests[-1])[-1]
-        assert "The last step failed" in told(model.requests[-1])
+        assert "The last step failed" in system_prompt(model.requests[-1])
 
 
 async def test_an_ignored_forced_choice_is_recovered_from(client, model):
@@ -89,7 +89,7 @@ async def test_when_retries_or_rounds_are_used_up_the_model_explains(
         ["gave-up"],
         requests,
     )
-    assert why in told(model.requests[-1])
+    assert why in system_prompt(model.requests[-1])
 
 
 async def test_a_model_that_never_makes_sense_ends_in_an_error(client, model):

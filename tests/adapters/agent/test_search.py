@@ -4,8 +4,8 @@ from tasktrail import drafts
 from tasktrail.adapters.agent import scripted
 from tasktrail.domain import limits
 from tests.support.agent import calling, dialogue
+from tests.support.database import on_both_databases
 from tests.support.expecting import eventually, output_of, refused
-from tests.support.tasks import on_both_databases
 from tests.support.trees import call, finished, user
 
 

@@ -24,7 +24,7 @@ from tasktrail.adapters.nats.service import serving
 from tasktrail.adapters.server.server import Server
 from tasktrail.adapters.store.database import Store
 from tests.support.expecting import eventually, refused, spawned
-from tests.support.wire import wire_to
+from tests.support.nats_wire import wire_to
 
 
 async def test_with_the_generated_configuration_each_user_is_only_itself(cli, tmp_path, sqlite_db):

@@ -7,8 +7,8 @@ from pydantic import BaseModel
 
 from tasktrail import App, testing
 from tests.support.agent import calling, dialogue
-from tests.support.by_hand import claim_with
 from tests.support.expecting import refused, spawned
+from tests.support.manual_worker import claim_with
 
 
 class Stock(BaseModel):

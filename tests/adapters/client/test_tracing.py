@@ -7,8 +7,8 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from tasktrail import Retry, connect_blocking
+from tests.support.database import on_both_databases
 from tests.support.expecting import ended, everything, output_of, refused, spawned
-from tests.support.tasks import on_both_databases
 from tests.support.trees import call, finished
 
 TRACE, SPAN = "1" * 32, "2" * 16

@@ -15,7 +15,7 @@ from infra.servers import Nats
 from tasktrail import connect
 from tasktrail.domain import limits
 from tests.support.expecting import eventually, refused
-from tests.support.wire import wire_to
+from tests.support.nats_wire import wire_to
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from tasktrail import App, JobFailed, TasktrailError, connect_blocking, embedded
 from tasktrail.adapters.sdk import blocking
 from tests.support.expecting import ended, everything, output_of, refused, spawned
 
-APP = "tests.support.witnessed_jobs:app"
+APP = "tests.support.jobs_app:app"
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

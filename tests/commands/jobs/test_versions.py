@@ -3,8 +3,8 @@
 import pytest
 
 from tasktrail import drafts
-from tests.support.by_hand import claim_all, claim_one, started
 from tests.support.expecting import refused
+from tests.support.manual_worker import claim_all, claim_one, started
 
 
 @pytest.fixture

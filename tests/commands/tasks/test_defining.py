@@ -1,6 +1,7 @@
 from datetime import timedelta
 
 from tasktrail.domain import limits
+from tests.support.database import on_both_databases
 from tests.support.expecting import everything, refused
 from tests.support.tasks import (
     CASE,
@@ -9,7 +10,6 @@ from tests.support.tasks import (
     HOUR,
     MONDAY,
     created,
-    on_both_databases,
     result_of,
     runs_of,
     slots_of,

@@ -4,6 +4,7 @@ import pytest
 
 from tasktrail import TasktrailError
 from tasktrail.domain.tasks import certification
+from tests.support.database import on_both_databases
 from tests.support.expecting import everything, refused
 from tests.support.tasks import (
     CASE,
@@ -12,7 +13,6 @@ from tests.support.tasks import (
     EVIDENCE,
     certify,
     created,
-    on_both_databases,
     result_of,
     runs_of,
 )

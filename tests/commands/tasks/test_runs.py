@@ -1,13 +1,13 @@
 import pytest
 
 from tasktrail import RunFailed, SendFailed, Unrecoverable
+from tests.support.database import on_both_databases
 from tests.support.expecting import everything, refused
 from tests.support.tasks import (
     DAILY,
     DAY,
     MONDAY,
     created,
-    on_both_databases,
     result_of,
     runs_of,
     statuses_of,

@@ -4,6 +4,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from tasktrail.domain import limits
+from tests.support.database import on_both_databases
 from tests.support.expecting import everything, refused
 from tests.support.tasks import (
     DAILY,
@@ -11,7 +12,6 @@ from tests.support.tasks import (
     HOUR,
     MONDAY,
     created,
-    on_both_databases,
     result_of,
     runs_of,
     slots_of,

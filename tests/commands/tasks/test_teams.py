@@ -1,7 +1,8 @@
 import pytest
 
+from tests.support.database import on_both_databases
 from tests.support.expecting import everything, refused
-from tests.support.tasks import DAILY, DAY, created, on_both_databases, result_of, runs_of, slots_of
+from tests.support.tasks import DAILY, DAY, created, result_of, runs_of, slots_of
 
 OPS = {"destination": "team:ops"}
 

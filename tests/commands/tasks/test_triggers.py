@@ -1,8 +1,9 @@
 import asyncio
 
 from tasktrail.domain import limits
+from tests.support.database import on_both_databases
 from tests.support.expecting import output_of, refused
-from tests.support.tasks import DAY, created, on_both_databases, result_of, runs_of, statuses_of
+from tests.support.tasks import DAY, created, result_of, runs_of, statuses_of
 
 
 async def listening(client, entrypoint="echo", medium="email", **trigger):

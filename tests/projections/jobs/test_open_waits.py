@@ -1,8 +1,8 @@
 """What queries say of waits, rounds and versions: live, after a rebuild and after a restart."""
 
 from tasktrail import App, testing
-from tests.support.by_hand import claim_with
 from tests.support.expecting import refused, spawned
+from tests.support.manual_worker import claim_with
 
 
 async def in_every_state(engine):

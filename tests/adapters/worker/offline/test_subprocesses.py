@@ -8,7 +8,7 @@ from tasktrail import RunFailed, connect
 from tests.support.expecting import eventually, everything
 from tests.support.tasks import certify, created, result_of
 
-APP = "tests.support.witnessed_tasks:app"
+APP = "tests.support.tasks_app:app"
 
 
 @pytest.fixture

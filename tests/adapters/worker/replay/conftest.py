@@ -5,7 +5,7 @@ from tests.support.expecting import spawned
 
 @pytest.fixture
 def db(request, sqlite_db):
-    """Replay knows nothing of the database. The tests marked `everywhere` also run over NATS."""
+    """Replay does not depend on the database. Tests marked `on_both_databases` also use NATS."""
     return request.getfixturevalue(f"{getattr(request, 'param', 'sqlite')}_db")
 
 

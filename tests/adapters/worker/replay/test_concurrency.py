@@ -9,11 +9,11 @@ import pytest
 
 from tasktrail import App, NonRetryable, Retry
 from tasktrail.domain import limits
+from tests.support.database import on_both_databases
 from tests.support.expecting import (
     ended,
     eventually,
     everything,
-    everywhere,
     history,
     open_keys,
     output_of,
@@ -23,7 +23,7 @@ from tests.support.expecting import (
 )
 
 
-@everywhere
+@on_both_databases
 async def test_gathered_steps_run_once_and_together(app, through_a_restart):
     ran, meeting, entries = [], threading.Barrier(3, timeout=60), []
 
@@ -63,7 +63,7 @@ async def test_steps_end_in_the_same_order_on_every_entry(app, through_a_restart
     assert orders == [["c", "a", "b"]] * 2
 
 
-@everywhere
+@on_both_databases
 @pytest.mark.parametrize("first", ["yes", "no"])
 async def test_the_first_of_two_signals_wins(app, start, first):
     @app.job
@@ -85,7 +85,7 @@ async def test_the_first_of_two_signals_wins(app, start, first):
     assert await engine.client.jobs.result(job_id) == first
 
 
-@everywhere
+@on_both_databases
 async def test_a_wait_resolves_while_a_step_runs_and_the_loser_is_cancelled(app, start):
     began, stopped = asyncio.Event(), []
 
@@ -489,7 +489,7 @@ async def test_a_callback_may_use_a_task_group_that_fails(app, start, call):
     assert (await output_of((await start()).client, "work"), ran) == ("paid", [1])
 
 
-@everywhere
+@on_both_databases
 @pytest.mark.parametrize("sent", ["abc", "cab", "bca"])
 async def test_of_signals_that_came_early_the_first_wins(app, start, sent):
     @app.job

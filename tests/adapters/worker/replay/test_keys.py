@@ -5,10 +5,11 @@ import asyncio
 import pytest
 
 from tasktrail import Retry, TasktrailError
-from tests.support.expecting import ended, everything, everywhere, output_of, spawned
+from tests.support.database import on_both_databases
+from tests.support.expecting import ended, everything, output_of, spawned
 
 
-@everywhere
+@on_both_databases
 async def test_a_polling_loop_with_one_key_fails_at_the_repeat(app, through_a_restart):
     polls = []
 

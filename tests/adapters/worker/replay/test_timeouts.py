@@ -7,7 +7,8 @@ import anyio
 import pytest
 
 from tasktrail import App, Retry, StepFailed
-from tests.support.expecting import ended, everything, everywhere, spawned, status_of
+from tests.support.database import on_both_databases
+from tests.support.expecting import ended, everything, spawned, status_of
 
 
 async def _wait_for(call, seconds):
@@ -75,7 +76,7 @@ async def test_only_the_backup_pays_and_a_re_entry_does_not_wait_again(
     assert paid == ["backup"] and len(began) <= 1
 
 
-@everywhere
+@on_both_databases
 async def test_an_abandonment_is_recorded_before_the_fallback_takes_effect(app, start):
     @app.job
     async def work(ctx):
@@ -215,7 +216,7 @@ async def test_code_that_waits_for_an_abandoned_step_fails_and_says_why(app, sta
     assert error.code == "conflict" and "step 'primary', which it has cancelled" in error.message
 
 
-@everywhere
+@on_both_databases
 async def test_timeout_s_fails_an_attempt_and_replays_at_once(app, start):
     attempts, caught, began = [], [], asyncio.Event()
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.by_hand import started
+from tests.support.manual_worker import started
 
 
 @pytest.fixture

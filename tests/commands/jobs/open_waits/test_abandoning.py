@@ -1,7 +1,7 @@
 """A call that the handler has cancelled never runs or answers again."""
 
-from tests.support.by_hand import claim_one, open_keys
 from tests.support.expecting import refused
+from tests.support.manual_worker import claim_one, open_keys
 
 
 def signal(writer, lease, payload, **options):

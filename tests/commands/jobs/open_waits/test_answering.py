@@ -1,7 +1,7 @@
 """Which wait a signal answers, and what its sender sees."""
 
-from tests.support.by_hand import claim_one, open_keys
 from tests.support.expecting import refused
+from tests.support.manual_worker import claim_one, open_keys
 
 
 def signal(writer, lease, sender="local", **fields):

@@ -1,8 +1,8 @@
 """A job that starts afresh under the same id."""
 
 from tasktrail import drafts
-from tests.support.by_hand import claim_all, claim_one, error, started
 from tests.support.expecting import refused
+from tests.support.manual_worker import claim_all, claim_one, error, started
 
 
 def next_round(writer, lease, input=None):

@@ -7,8 +7,8 @@ import pytest
 from tasktrail import drafts
 from tasktrail.domain import limits
 from tests.support.bare_writer import request
-from tests.support.by_hand import Lease, claim_all, claim_one, error, open_keys, started
 from tests.support.expecting import refused
+from tests.support.manual_worker import Lease, claim_all, claim_one, error, open_keys, started
 
 KINDS = {
     "nap": "sleep",

@@ -5,7 +5,8 @@ import pytest
 
 from tasktrail import RunFailed, TurnFailed
 from tasktrail.testing import Reply
-from tests.support.agent import calling, dialogue, offered, say, told
+from tests.support.agent import calling, dialogue, offered, say, system_prompt
+from tests.support.database import on_both_databases
 from tests.support.expecting import everything
 from tests.support.tasks import (
     CASE,
@@ -14,7 +15,6 @@ from tests.support.tasks import (
     EVIDENCE,
     MONDAY,
     created,
-    on_both_databases,
     runs_of,
     statuses_of,
 )
@@ -130,7 +130,7 @@ async def test_update_asks_when_unsure_takes_interjections_and_meets_the_same_ch
     await request.resume()
     assert await request.result() == "Moved."
     assert dialogue(model.requests[1])[-1] == "user: And pause it"
-    assert "Monday, 2027-03-01 at 00:00 UTC" in told(model.requests[1])
+    assert "Monday, 2027-03-01 at 00:00 UTC" in system_prompt(model.requests[1])
     assert "repeat[0].time_of_day is '8pm'" in dialogue(model.requests[2])[-1]
     task = await client.tasks.get(task_id)
     assert (task.next_due_at.hour, task.deadline, task.paused) == (20, None, True)
@@ -158,7 +158,7 @@ async def test_update_creates_many_changes_one_instance_and_may_have_nobody_to_a
     model.script += [Reply(calls=changes), "Done."]
     assert await (await client.tasks.update("Tidy up", clarify=False)).result() == "Done."
     assert not {"askClarifyingQuestions", "executeTask"} & set(offered(model.requests[0]))
-    assert "Nobody is there" in told(model.requests[0])
+    assert "Nobody is there" in system_prompt(model.requests[0])
     moved, ended, *made = await everything(client.tasks.list)
     assert await statuses_of(client, daily) == ["cancelled", "scheduled"]
     assert (f"{moved.next_due_at:%d %H}", ended.status) == ("02 20", "cancelled")
@@ -225,7 +225,7 @@ async def test_a_scheduled_run_is_told_to_be_silent_and_an_offline_one_cannot_as
     await client.tasks.waive_certification(task_id, "a trial")
     await engine.advance(DAY)
     live, offline = model.requests[0], model.requests[3]
-    assert "Work silently" in told(live) and "Nobody is there" in told(offline)
+    assert "Work silently" in system_prompt(live) and "Nobody is there" in system_prompt(offline)
     assert set(offered(live)) - set(offered(offline)) == {"askClarifyingQuestions"}
     assert {job.status for job in await everything(client.jobs.list)} == {"succeeded"}
 

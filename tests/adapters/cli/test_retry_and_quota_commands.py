@@ -4,7 +4,7 @@ import json
 from tasktrail import App, testing
 from tasktrail.adapters.cli.processes import logs
 from tests.support.expecting import ended
-from tests.support.wire import wire_to
+from tests.support.nats_wire import wire_to
 
 
 def test_a_failed_job_is_retried_and_shows_what_it_follows(cli, history):

@@ -10,7 +10,7 @@ from tasktrail import connect_blocking
 from tests.adapters.cli.conftest import HOSTILE
 from tests.adapters.hosting.test_failover import metrics
 from tests.support.bare_writer import BareWriter
-from tests.support.by_hand import claim_one, started
+from tests.support.manual_worker import claim_one, started
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ import pytest
 
 from tasktrail import TurnFailed, drafts
 from tasktrail.testing import Reply
-from tests.adapters.agent.test_on_tasks import CASE, last_result
-from tests.support.agent import calling, dialogue, offered, say, told
+from tests.adapters.agent.test_task_tools import CASE, last_result
+from tests.support.agent import calling, dialogue, offered, say, system_prompt
 from tests.support.expecting import eventually
 from tests.support.tasks import DAY, runs_of
 from tests.support.trees import call, finished, user
@@ -111,5 +111,7 @@ async def test_an_update_that_gave_up_has_failed(client, model):
 async def test_settings_hold_through_a_recovery(client, model):
     model.script += [Reply(status=400), "Found."]
     await say(client, role="ask", websearch=True, prompts={"recover": "Again."})
-    assert "web_search_options" in model.requests[1] and "Again." in told(model.requests[1])
-    assert "tasks" in told(model.requests[1])
+    assert "web_search_options" in model.requests[1] and "Again." in system_prompt(
+        model.requests[1]
+    )
+    assert "tasks" in system_prompt(model.requests[1])

@@ -5,8 +5,8 @@ from collections import Counter
 from tasktrail.commands.engine.requests import Request
 from tasktrail.domain.jobs.job import Job
 from tests.support.bare_writer import expiry, request
+from tests.support.database import on_both_databases
 from tests.support.expecting import output_of, refused, spawned
-from tests.support.tasks import on_both_databases
 
 
 def ids(leases):

@@ -1,8 +1,9 @@
 import orjson
 
 from tasktrail import Retry
+from tests.support.database import on_both_databases
 from tests.support.expecting import ended, everything, refused, spawned
-from tests.support.tasks import DAILY, DAY, MONDAY, created, on_both_databases, runs_of
+from tests.support.tasks import DAILY, DAY, MONDAY, created, runs_of
 from tests.support.trees import call, user
 
 

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tasktrail import drafts
-from tests.support.by_hand import claim_one, offer
+from tests.support.manual_worker import claim_one, offer
 
 MARKUP = "<b>budget</b>"
 TEXT = {"type": "string"}

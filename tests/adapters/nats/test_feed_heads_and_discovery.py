@@ -12,7 +12,7 @@ from infra.servers import Nats
 from tasktrail import connect
 from tasktrail.adapters.nats.feed import feed
 from tests.support.expecting import eventually, spawned
-from tests.support.wire import wire_to
+from tests.support.nats_wire import wire_to
 
 STREAM = "TASKTRAIL_default"
 

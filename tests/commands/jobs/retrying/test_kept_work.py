@@ -1,8 +1,9 @@
 import asyncio
 
 from tasktrail import App, DependencyFailed, NonRetryable, Retry, SignalTimeout, StepFailed
+from tests.support.database import on_both_databases
 from tests.support.expecting import ended, everything, history, refused, retried, spawned, status_of
-from tests.support.tasks import created, on_both_databases, runs_of
+from tests.support.tasks import created, runs_of
 from tests.support.trees import call
 
 

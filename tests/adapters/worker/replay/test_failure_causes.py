@@ -17,7 +17,8 @@ from tasktrail.adapters.worker.context.failures import as_failure
 from tasktrail.domain.jobs.retry import Failure
 from tasktrail.domain.jobs.views import ErrorInfo
 from tasktrail.domain.wire.messages import parse
-from tests.support.expecting import ended, everywhere, refused, spawned
+from tests.support.database import on_both_databases
+from tests.support.expecting import ended, refused, spawned
 
 
 class PaymentError(Exception):
@@ -49,7 +50,7 @@ def rebuilt(error):
     return cause_of(ErrorInfo(**json.loads(stored)))
 
 
-@everywhere
+@on_both_databases
 async def test_a_branch_on_the_cause_is_the_same_on_every_entry(app, through_a_restart):
     acted, causes = [], []
 

@@ -10,11 +10,11 @@ from tasktrail.adapters.sdk import in_process
 from tasktrail.adapters.sdk.client import Client
 from tasktrail.adapters.worker.worker import Worker
 from tasktrail.domain import limits
+from tests.support.database import on_both_databases
 from tests.support.expecting import (
     ended,
     eventually,
     everything,
-    everywhere,
     output_of,
     retried,
     spawned,
@@ -129,7 +129,7 @@ async def test_a_branch_that_gets_a_lock_from_another_job_wakes_its_own(app, db)
         assert await eventually(lambda: everything(client.jobs.steps, job_id))
 
 
-@everywhere
+@on_both_databases
 async def test_a_job_that_continues_as_new_starts_afresh_and_keeps_its_ties(app, start):
     keys, children = [], []
     app.job(name="child")(lambda ctx: ctx.wait_for_signal("end", "end"))
