@@ -8,15 +8,17 @@ import time
 import traceback
 from collections import Counter
 
+from infra.simulation.seeds import PROJECT_EVERY, simulations
 from infra.simulation.simulation import TURNS
-from infra.simulation.sweep import PROJECT_EVERY, simulations
 
 
 def _arguments(argv: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m infra.simulation", description=__doc__)
     parser.add_argument("--seeds", type=int, default=100, help="how many to run")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
-    parser.add_argument("--turns", type=int, default=TURNS, help="of 1 to 6 commands, in a seed")
+    parser.add_argument(
+        "--turns", type=int, default=TURNS, help="in a seed; each has 1 to 6 commands"
+    )
     parser.add_argument(
         "--project-every",
         type=int,
@@ -38,7 +40,7 @@ def main(argv: list[str]) -> int:
         except Exception:
             failed.append(seed)
             print(f"seed {seed} failed:\n{traceback.format_exc()}", file=sys.stderr)
-        faults += simulation.faults.struck
+        faults += simulation.faults.counts
         events += len(simulation.history.events)
         digest.update(b"".join(event.state for event in simulation.history.events))
     for kind, count in sorted(faults.items()):

@@ -1,4 +1,4 @@
-"""What goes wrong: in the database, in the writer's process, and inside one unit."""
+"""The injected faults: in the database, in the writer's process, and inside one command."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -35,7 +35,7 @@ CHANCES = {
     "clock leaps ahead": 0.05,
     "clock steps back": 0.03,
 }
-"""Each is the chance at one opportunity: a commit, a read, a command or a turn."""
+"""The chance of each fault, for each commit, read, command or turn at which it can occur."""
 
 
 class Crash(WriterStopped):
@@ -43,49 +43,49 @@ class Crash(WriterStopped):
 
 
 class Faults:
-    def __init__(self, dice: Random) -> None:
-        self._dice = dice
+    def __init__(self, rng: Random) -> None:
+        self._rng = rng
         self.enabled = False
-        self.struck: Counter[str] = Counter()
+        self.counts: Counter[str] = Counter()
         self.in_flight: list[Sequence[Event]] = []
         """Commits that their writer has given up on, and that the database may yet store."""
-        self._tripped: Unit | None = None
+        self._crashed_unit: Unit | None = None
 
-    def strikes(self, kind: str) -> bool:
-        if self.enabled and self._dice.random() < CHANCES[kind]:
-            self.struck[kind] += 1
+    def occurs(self, kind: str) -> bool:
+        if self.enabled and self._rng.random() < CHANCES[kind]:
+            self.counts[kind] += 1
             return True
         return False
 
     def pause(self) -> None:
-        if self.strikes("crash while retrying"):
+        if self.occurs("crash while retrying"):
             raise Crash
 
     def reactions(self) -> Reactions:
-        return {kind: [*reactions, self._trip] for kind, reactions in REACTIONS.items()}
+        return {kind: [*reactions, self._maybe_crash] for kind, reactions in REACTIONS.items()}
 
-    def _trip(self, unit: Unit, event: Event) -> None:
-        # Once in a unit, so that it is run again and not parked.
-        if unit is not self._tripped and self.strikes("crashing reaction"):
-            self._tripped = unit
-            raise Planned
+    def _maybe_crash(self, unit: Unit, event: Event) -> None:
+        # A unit crashes only once, so the writer runs the reaction again and does not park it.
+        if unit is not self._crashed_unit and self.occurs("crashing reaction"):
+            self._crashed_unit = unit
+            raise InjectedError
 
 
-class Planned(Exception):
+class InjectedError(Exception):
     """A crash that the simulation has caused."""
 
 
 def crashing(decision: Decision) -> Decision:
-    """It does all that the command does, and then crashes."""
+    """A copy of the command that does all of its work, and then crashes."""
 
     def handler(unit: Unit, message: Any) -> NoReturn:
         decision.handler(unit, message)
-        raise Planned
+        raise InjectedError
 
     return replace(decision, handler=handler)
 
 
-def _away() -> TasktrailError:
+def _unavailable() -> TasktrailError:
     return TasktrailError("unavailable", "the database is unavailable")
 
 
@@ -101,28 +101,28 @@ class FaultyLog(EventLog):
         while faults.in_flight:
             with suppress(Collision):
                 super().append(faults.in_flight.pop(), {})
-        if faults.strikes("crash before commit"):
+        if faults.occurs("crash before commit"):
             raise Crash
-        if faults.strikes("failed commit"):
-            raise _away()
-        if faults.strikes("late commit"):
+        if faults.occurs("failed commit"):
+            raise _unavailable()
+        if faults.occurs("late commit"):
             self._blobs.store(blobs)
             faults.in_flight.append(events)
-            raise _away()
+            raise _unavailable()
         super().append(events, blobs)
-        if faults.strikes("crash after commit"):
+        if faults.occurs("crash after commit"):
             raise Crash
-        if faults.strikes("lost acknowledgement"):
-            raise _away()
+        if faults.occurs("lost acknowledgement"):
+            raise _unavailable()
 
     def openings(self, streams: Collection[str], length: int) -> Sequence[Event]:
-        if self._faults.strikes("failed read"):
-            raise _away()
+        if self._faults.occurs("failed read"):
+            raise _unavailable()
         return super().openings(streams, length)
 
 
-class PromptSnapshots(StoredSnapshots):
-    """Saved at once, since a thread would make a seed's course depend on timing."""
+class SynchronousSnapshots(StoredSnapshots):
+    """Saves without a background thread, which would make a seed depend on timing."""
 
     def save(
         self, epoch: int, checkpoint: Checkpoint, changed: Mapping[str, Snapshot | None]

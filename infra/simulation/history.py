@@ -1,4 +1,4 @@
-"""The log as the database holds it, and what follows from it alone. Checks trust nothing else."""
+"""The stored log, and the aggregates rebuilt from it. The checks rely on nothing else."""
 
 import sys
 from collections import defaultdict
@@ -20,7 +20,7 @@ class History:
         self.log = EventLog(store.log.recorder, store.blobs, LOG_ID)
         self.events: list[Event] = []
         self.state = State(self.log, store.snapshots)
-        """Never told of a commit, so it forgets nothing."""
+        """Events are staged here and never committed, so no aggregate is evicted."""
         self._by_name: dict[str, list[Event]] = defaultdict(list)
         self._by_kind: dict[type, list[Aggregate]] = defaultdict(list)
 
@@ -41,7 +41,10 @@ class History:
         return sorted(found, key=lambda event: event.position) if len(names) > 1 else found
 
     def in_rounds(self, *names: str) -> Iterator[tuple[tuple[str, int], Event]]:
-        """These events of jobs, each after its job's id and round, in which a key is used once."""
+        """Yields `((job_id, round), event)` for the events with these names.
+
+        A job starts a new round when it continues as new, and may then use its keys again.
+        """
         rounds: dict[str, int] = defaultdict(int)
         for event in self.named("job.continued", *names):
             if event.name == "job.continued":

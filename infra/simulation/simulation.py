@@ -1,4 +1,4 @@
-"""One seed: random commands amid faults, then calm workers who finish the work, then the checks."""
+"""One seed: send random commands while faults occur, finish the work without faults, and check."""
 
 import logging
 from collections.abc import Iterator
@@ -7,13 +7,17 @@ from itertools import count
 from random import Random
 from unittest.mock import patch
 
-from infra.simulation import checks, mix, waiting
-from infra.simulation.checks import Violation
-from infra.simulation.cluster import Cluster, again, request
-from infra.simulation.faults import Faults, Planned, crashing
+from infra.simulation.checks import jobs, tasks, trees, waits, writer
+from infra.simulation.checks.limits import limits_hold
+from infra.simulation.checks.projections import ProjectionChecks
+from infra.simulation.checks.violations import NO_CRASH, Violation
+from infra.simulation.driver import WriterDriver, request, resent
+from infra.simulation.faults import Faults, InjectedError, crashing
 from infra.simulation.history import History
-from infra.simulation.projected import Projected
-from infra.simulation.scene import NothingFits, Scene, lease_of
+from infra.simulation.mixes.always import ALWAYS
+from infra.simulation.mixes.fields import HANDLERS, MEMBER, SUPERVISORS, WORKERS, claim_in_lane
+from infra.simulation.mixes.themes import THEMES
+from infra.simulation.picker import NothingFits, Picker, lease_of
 from tasktrail.adapters.store.database import Store
 from tasktrail.commands.engine.requests import Request
 from tasktrail.domain import limits
@@ -27,51 +31,67 @@ from tasktrail.domain.wire import times
 
 TURNS = 24
 _DRAINING_TURNS = 1000
+_FINAL_CHECKS = [
+    writer.commands_take_effect_once,
+    jobs.jobs_end_once,
+    jobs.steps_have_one_result,
+    jobs.retries_keep_their_steps,
+    jobs.jobs_stay_with_their_version,
+    limits_hold,
+    trees.calls_have_one_result,
+    trees.calls_run_in_order,
+    tasks.slots_run_once,
+    writer.chain_verifies,
+    waits.jobs_wake_on_time,
+    waits.signals_are_read_once,
+    waits.signals_reach_their_waits,
+    waits.abandoned_calls_stay_so,
+]
 
 
-class _Crashes(logging.Handler):
-    """The writer contains a crash and logs it. Here, only a planned one may happen."""
+class _LoggedCrashes(logging.Handler):
+    """Collects the crashes that the writer catches and logs, except for the injected ones."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.unplanned: list[BaseException] = []
+        self.unexpected: list[BaseException] = []
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.exc_info and not isinstance(error := record.exc_info[1], Planned | None):
-            self.unplanned.append(error)
+        if record.exc_info and not isinstance(error := record.exc_info[1], InjectedError | None):
+            self.unexpected.append(error)
 
 
 @contextmanager
 def _no_crash() -> Iterator[None]:
-    crashes = _Crashes()
+    crashes = _LoggedCrashes()
     with patch.multiple(logging.getLogger("tasktrail"), handlers=[crashes], propagate=False):
         try:
             yield
         finally:
-            if crashes.unplanned:
-                first = crashes.unplanned[0]
-                raise Violation(checks.NO_CRASH, repr(first)) from first
+            if crashes.unexpected:
+                first = crashes.unexpected[0]
+                raise Violation(NO_CRASH, repr(first)) from first
 
 
 class Simulation:
     def __init__(self, seed: int, store: Store, *, project: bool, turns: int = TURNS) -> None:
-        """The log of `store` must be empty, and with `project`, its projections too."""
-        self._dice = dice = Random(seed)
+        """The log of `store` must be empty. With `project`, its projections must be empty too."""
+        self._rng = rng = Random(seed)
         self._turns = turns
         self.history = History(store)
-        self.faults = Faults(dice)
-        self._scene = Scene(dice, self.history)
-        self._cluster = Cluster(store, self.history, self.faults, dice)
-        self._projected = Projected(store, self.history) if project else None
-        self._mix = mix.WORK | mix.THEMES[seed % len(mix.THEMES)]
+        self.faults = Faults(rng)
+        self._pick = Picker(rng, self.history)
+        self._driver = WriterDriver(store, self.history, self.faults, rng)
+        self._projections = ProjectionChecks(store, self.history) if project else None
+        self._mix = ALWAYS | THEMES[seed % len(THEMES)]
         self._command_ids = map(str, count())
 
     def run(self) -> None:
         """Raises `Violation` at the first finding."""
-        # Small limits bring full batches, evictions and blobs within reach of a short history.
+        # With small limits, even a short history has full batches, evictions and blobs.
         small = {
-            "BATCH_EVENTS": self._dice.choice([12, 5000, 5000]),
-            "CACHED_AGGREGATES": self._dice.choice([0, 20, 5000]),
+            "BATCH_EVENTS": self._rng.choice([12, 5000, 5000]),
+            "CACHED_AGGREGATES": self._rng.choice([0, 20, 5000]),
             "INLINE_VALUE_BYTES": 4000,
         }
         with patch.multiple(limits, **small), _no_crash():
@@ -79,67 +99,67 @@ class Simulation:
             self.faults.enabled = True
             for turn in range(self._turns):
                 self._turn()
-                if self._projected and turn % 8 == 7:
-                    self._projected.agrees_with_the_aggregates()
+                if self._projections and turn % 8 == 7:
+                    self._projections.compare_with_aggregates()
             self.faults.enabled = False
             self._drain()
-            checks.nothing_is_stuck(self.history, self._cluster.unanswered)
+            writer.nothing_is_stuck(self.history, self._driver.unanswered)
             self._repeat_after_a_restart()
-            for check in (*checks.AT_THE_END, *waiting.AT_THE_END):
+            for check in _FINAL_CHECKS:
                 check(self.history)
-            if self._projected:
-                self._projected.agrees_with_the_aggregates()
-                self._projected.agrees_with_a_rebuild()
+            if self._projections:
+                self._projections.compare_with_aggregates()
+                self._projections.compare_with_a_rebuild()
 
     def _send(self, requests: list[Request]) -> None:
-        self._cluster.send(requests, self._scene.now)
-        checks.no_timer_is_overdue(self.history, self._scene.now)
-        waiting.waiting_jobs_can_wake(self.history)
+        self._driver.send(requests, self._pick.now)
+        writer.no_timer_is_overdue(self.history, self._pick.now)
+        waits.waiting_jobs_can_wake(self.history)
 
     def _set_up(self) -> None:
-        handlers = ("h", "judge", *mix.SUPERVISORS)
+        handlers = ("h", "judge", *SUPERVISORS)
         self._send(
             [
                 request("engine.serve", {"principal": "local"}),
-                request("command.team.add_member", mix.MEMBER),
+                request("command.team.add_member", MEMBER),
                 request("command.tool.register", {"name": "t"}),
                 *(request("command.handler.register", {"name": name}) for name in handlers),
             ]
         )
 
     def _turn(self) -> None:
-        dice = self._dice
-        seconds = dice.choice([0, 0.3, 2, 20])
-        if self.faults.strikes("clock leaps ahead"):
-            seconds = dice.choice([70, 400, 90_000])
-        elif self.faults.strikes("clock steps back"):
-            seconds = -dice.choice([1, 200])
-        self._scene.now += times.span(seconds)
-        self._send([self._random_request() for _ in range(dice.randint(1, 6))])
-        if dice.random() < 0.05:
-            self._cluster.checkpoint()
+        rng = self._rng
+        seconds = rng.choice([0, 0.3, 2, 20])
+        if self.faults.occurs("clock leaps ahead"):
+            seconds = rng.choice([70, 400, 90_000])
+        elif self.faults.occurs("clock steps back"):
+            seconds = -rng.choice([1, 200])
+        self._pick.now += times.span(seconds)
+        self._send([self._random_request() for _ in range(rng.randint(1, 6))])
+        if rng.random() < 0.05:
+            self._driver.checkpoint()
 
     def _random_request(self) -> Request:
-        dice, acknowledged = self._dice, self._cluster.acknowledged
-        if acknowledged and dice.random() < 0.04:
-            return again(dice.choice(list(acknowledged.values()))[0])
+        rng, acknowledged = self._rng, self._driver.acknowledged
+        if acknowledged and rng.random() < 0.04:
+            return resent(rng.choice(list(acknowledged.values()))[0])
         weights = [weight for weight, _ in self._mix.values()]
         while True:
-            [(entry, (_, make_fields))] = dice.choices(list(self._mix.items()), weights)
+            [(entry, (_, make_fields))] = rng.choices(list(self._mix.items()), weights)
             try:
-                fields = make_fields(self._scene)
+                fields = make_fields(self._pick)
             except NothingFits:
                 continue
-            command_id = next(self._command_ids) if dice.random() < 0.5 else None
+            command_id = next(self._command_ids) if rng.random() < 0.5 else None
             made = request(entry.split()[0], fields, command_id)
-            if self.faults.strikes("crashing command"):
+            if self.faults.occurs("crashing command"):
                 made.decision = crashing(made.decision)
             return made
 
     def _drain(self) -> None:
-        """Disarm the tasks, resume what is paused, and do each job. Nothing else is cancelled.
+        """Cancels the tasks, resumes whatever is paused, and runs every job to its end.
 
-        Limits and quotas stay, but for one that lets no job run.
+        Limits and quotas stay as they are, except that a quota of no running jobs is raised to one.
         """
         live = self.history.live
         halted = [one.owner for one in live(Quota) if one.limits.get("running_jobs") == 0]
@@ -152,8 +172,8 @@ class Simulation:
         )
         for _ in range(_DRAINING_TURNS):
             before = len(self.history.events)
-            self._scene.now += times.span(100)
-            self._send([*map(_finish, filter(_is_at_work, live(Job))), *self._claims()])
+            self._pick.now += times.span(100)
+            self._send([*map(_finish, filter(_needs_finishing, live(Job))), *self._claims()])
             has_timer = any(wait.until for job in live(Job) for wait in job.open_waits)
             has_stalled = any(
                 one.state == "stalled" for t in live(Tree) for one in t.calls.values()
@@ -165,9 +185,9 @@ class Simulation:
         return [tree for tree in self.history.all(Tree) if tree.paused]
 
     def _claims(self) -> list[Request]:
-        offer = {"handlers": mix.HANDLERS | mix.SUPERVISORS, "timeout_s": 0}
-        polls = [offer | {"worker_id": worker_id} for worker_id in mix.WORKERS]
-        polls += map(mix.in_lane, dict.fromkeys(j.lane for j in self.history.live(Job) if j.lane))
+        offer = {"handlers": HANDLERS | SUPERVISORS, "timeout_s": 0}
+        polls = [offer | {"worker_id": worker_id} for worker_id in WORKERS]
+        polls += map(claim_in_lane, dict.fromkeys(j.lane for j in self.history.live(Job) if j.lane))
         pins = ((job.handler, job.handler_version, job.lane) for job in self.history.live(Job))
         for name, version, lane in dict.fromkeys(pins):
             if version not in (None, "1"):
@@ -176,13 +196,13 @@ class Simulation:
         return [request("command.worker.claim", poll | {"concurrency": 1000}) for poll in polls]
 
     def _repeat_after_a_restart(self) -> None:
-        self._cluster.stop()
-        acknowledged = list(self._cluster.acknowledged.values())
-        self._send([again(sent) for sent, _ in acknowledged[:: len(acknowledged) // 6 + 1]])
+        self._driver.stop()
+        acknowledged = list(self._driver.acknowledged.values())
+        self._send([resent(sent) for sent, _ in acknowledged[:: len(acknowledged) // 6 + 1]])
 
 
-def _is_at_work(job: Job) -> bool:
-    """A supervisor only waits, and ends with its run."""
+def _needs_finishing(job: Job) -> bool:
+    """The supervisor job of an offline run needs no finishing, because it ends with its run."""
     return bool(job.lease) and not job.handler.startswith(OFFLINE)
 
 

@@ -1,3 +1,5 @@
+"""The simulation passes, gives the same log for a seed, and catches each planted fault."""
+
 import os
 import subprocess
 import sys
@@ -10,11 +12,19 @@ import pytest
 
 from infra.cli_process import ROOT
 from infra.simulation import __main__ as program
-from infra.simulation import checks, mix, waiting
-from infra.simulation.checks import Violation
+from infra.simulation.checks import violations
+from infra.simulation.checks.violations import Violation
 from infra.simulation.faults import CHANCES
+from infra.simulation.mixes.deploys import DEPLOYS
+from infra.simulation.mixes.jobs import JOBS
+from infra.simulation.mixes.limits import LIMITS
+from infra.simulation.mixes.retries import RETRIES
+from infra.simulation.mixes.tasks import TASKS
+from infra.simulation.mixes.themes import EVERYTHING, THEMES
+from infra.simulation.mixes.trees import TREES
+from infra.simulation.mixes.waits import WAITS
+from infra.simulation.seeds import simulations
 from infra.simulation.simulation import Simulation
-from infra.simulation.sweep import simulations
 from tasktrail import TasktrailError
 from tasktrail.adapters.store.database import Store
 from tasktrail.commands.access import quotas
@@ -40,22 +50,22 @@ from tasktrail.projections.engine.projection import Rows
 
 def test_the_seeds_pass_and_reach_every_fault_and_most_events_of_jobs_trees_and_tasks():
     faults, events = Counter(), set()
-    for _, simulation in simulations(range(1, 1 + 2 * len(mix.THEMES))):
+    for _, simulation in simulations(range(1, 1 + 2 * len(THEMES))):
         simulation.run()
-        faults += simulation.faults.struck
+        faults += simulation.faults.counts
         events |= {event.name for event in simulation.history.events}
     assert faults.keys() == CHANCES.keys()
     kinds = ("job.", "tree.", "node.", "task.", "run.", "activation.", "inbound.")
     possible = {name for name in event_types() if name.startswith(kinds)}
-    # Any change to the writer shifts the dice, so which rare events these few seeds meet is chance.
+    # A change to the writer changes the random draws, so these few seeds may miss any rare event.
     assert len(possible - events) < len(possible) / 6, possible - events
 
 
 def test_a_seed_passes_on_each_database(db):
     with Store(db, create=True) as store:
-        simulation = Simulation(mix.THEMES.index(mix.EVERYTHING), store, project=True, turns=40)
+        simulation = Simulation(THEMES.index(EVERYTHING), store, project=True, turns=40)
         simulation.run()
-    assert simulation.history.named("job.succeeded") and simulation.faults.struck
+    assert simulation.history.named("job.succeeded") and simulation.faults.counts
 
 
 def test_a_seed_gives_the_same_log_after_any_other_seed():
@@ -299,39 +309,39 @@ def a_seal_over_other_bytes(patch):
 
 
 PLANTED = {
-    a_release_that_crashes: (checks.NO_CRASH, mix.JOBS),
-    a_failed_commit_taken_for_stored: (checks.NOTHING_LOST, mix.JOBS),
-    receipts_that_hold_no_result: (checks.NOTHING_LOST, mix.JOBS),
-    a_repeat_that_is_executed: (checks.ONCE, mix.JOBS),
-    an_ended_job_that_is_cancelled: (checks.ONE_END, mix.JOBS),
-    a_step_that_is_forgotten: (checks.ONE_STEP_RESULT, mix.JOBS),
-    a_call_that_finishes_twice: (checks.ONE_CALL_RESULT, mix.TREES),
-    a_call_that_ignores_its_prior: (checks.IN_ORDER, mix.TREES),
-    a_slot_that_stays_armed: (checks.ONE_RUN, mix.TASKS),
-    a_retry_that_keeps_nothing: (checks.KEPT, mix.JOBS | mix.RETRIES),
-    a_suspension_with_no_open_wait: (waiting.CAN_WAKE, mix.JOBS),
-    a_job_that_wakes_only_for_its_last_wait: (waiting.CAN_WAKE, mix.JOBS | mix.WAITS),
-    a_returned_signal_that_is_not_offered: (waiting.CAN_WAKE, mix.JOBS | mix.WAITS),
-    a_backoff_that_any_wait_ends: (waiting.FULL_BACKOFF, mix.JOBS | mix.WAITS),
-    a_signal_that_stays_unread: (waiting.READ_ONCE, mix.JOBS | mix.WAITS),
-    a_late_answer_that_is_kept: (waiting.RIGHT_WAIT, mix.JOBS | mix.WAITS),
-    an_abandoned_step_that_goes_on: (waiting.ABANDONED, mix.JOBS | mix.WAITS),
-    a_move_that_is_forgotten: (checks.SAME_VERSION, mix.JOBS | mix.DEPLOYS),
-    a_handler_that_runs_one_too_many: (checks.WITHIN_LIMITS, mix.JOBS | mix.LIMITS),
-    an_owner_who_runs_one_too_many: (checks.WITHIN_LIMITS, mix.JOBS | mix.LIMITS),
-    a_concurrency_key_that_is_ignored: (checks.WITHIN_LIMITS, mix.JOBS),
-    a_batch_that_is_never_full: (checks.WITHIN_LIMITS, mix.JOBS),
-    a_quota_of_jobs_that_is_ignored: (checks.WITHIN_LIMITS, mix.JOBS | mix.LIMITS),
-    a_quota_of_tasks_that_is_ignored: (checks.WITHIN_LIMITS, mix.TASKS | mix.LIMITS),
-    an_owner_who_is_not_seated_again: (checks.REBUILT, mix.JOBS | mix.LIMITS),
-    a_waiter_that_is_not_woken: (checks.NOTHING_STUCK, mix.JOBS),
-    a_timer_that_is_not_set: (checks.NOTHING_STUCK, mix.JOBS),
-    a_held_query_that_is_not_woken: (checks.NOTHING_STUCK, mix.JOBS),
-    a_discarded_unit_that_leaves_a_trace: (checks.REBUILT, mix.JOBS),
-    an_index_that_keeps_ended_leases: (checks.REBUILT, mix.JOBS),
-    a_projection_with_a_state_of_its_own: (checks.PROJECTED, mix.JOBS),
-    a_projection_that_misses_changes: (checks.PROJECTED, mix.JOBS),
-    a_seal_over_other_bytes: (checks.CHAIN, mix.JOBS),
+    a_release_that_crashes: (violations.NO_CRASH, JOBS),
+    a_failed_commit_taken_for_stored: (violations.NOTHING_LOST, JOBS),
+    receipts_that_hold_no_result: (violations.NOTHING_LOST, JOBS),
+    a_repeat_that_is_executed: (violations.ONCE, JOBS),
+    an_ended_job_that_is_cancelled: (violations.ONE_END, JOBS),
+    a_step_that_is_forgotten: (violations.ONE_STEP_RESULT, JOBS),
+    a_call_that_finishes_twice: (violations.ONE_CALL_RESULT, TREES),
+    a_call_that_ignores_its_prior: (violations.IN_ORDER, TREES),
+    a_slot_that_stays_armed: (violations.ONE_RUN, TASKS),
+    a_retry_that_keeps_nothing: (violations.KEPT, JOBS | RETRIES),
+    a_suspension_with_no_open_wait: (violations.CAN_WAKE, JOBS),
+    a_job_that_wakes_only_for_its_last_wait: (violations.CAN_WAKE, JOBS | WAITS),
+    a_returned_signal_that_is_not_offered: (violations.CAN_WAKE, JOBS | WAITS),
+    a_backoff_that_any_wait_ends: (violations.FULL_BACKOFF, JOBS | WAITS),
+    a_signal_that_stays_unread: (violations.READ_ONCE, JOBS | WAITS),
+    a_late_answer_that_is_kept: (violations.RIGHT_WAIT, JOBS | WAITS),
+    an_abandoned_step_that_goes_on: (violations.ABANDONED, JOBS | WAITS),
+    a_move_that_is_forgotten: (violations.SAME_VERSION, JOBS | DEPLOYS),
+    a_handler_that_runs_one_too_many: (violations.WITHIN_LIMITS, JOBS | LIMITS),
+    an_owner_who_runs_one_too_many: (violations.WITHIN_LIMITS, JOBS | LIMITS),
+    a_concurrency_key_that_is_ignored: (violations.WITHIN_LIMITS, JOBS),
+    a_batch_that_is_never_full: (violations.WITHIN_LIMITS, JOBS),
+    a_quota_of_jobs_that_is_ignored: (violations.WITHIN_LIMITS, JOBS | LIMITS),
+    a_quota_of_tasks_that_is_ignored: (violations.WITHIN_LIMITS, TASKS | LIMITS),
+    an_owner_who_is_not_seated_again: (violations.REBUILT, JOBS | LIMITS),
+    a_waiter_that_is_not_woken: (violations.NOTHING_STUCK, JOBS),
+    a_timer_that_is_not_set: (violations.NOTHING_STUCK, JOBS),
+    a_held_query_that_is_not_woken: (violations.NOTHING_STUCK, JOBS),
+    a_discarded_unit_that_leaves_a_trace: (violations.REBUILT, JOBS),
+    an_index_that_keeps_ended_leases: (violations.REBUILT, JOBS),
+    a_projection_with_a_state_of_its_own: (violations.PROJECTED, JOBS),
+    a_projection_that_misses_changes: (violations.PROJECTED, JOBS),
+    a_seal_over_other_bytes: (violations.CHAIN, JOBS),
 }
 
 
@@ -339,8 +349,8 @@ PLANTED = {
 def test_a_planted_fault_is_caught_by_its_check(monkeypatch, plant):
     check, theme = PLANTED[plant]
     plant(monkeypatch)
-    seeds = range(mix.THEMES.index(theme), 1000, len(mix.THEMES))[1:]
+    seeds = range(THEMES.index(theme), 1000, len(THEMES))[1:]
     with pytest.raises(Violation) as caught:
-        for _, simulation in simulations(seeds, 1 if check == checks.PROJECTED else 1000):
+        for _, simulation in simulations(seeds, 1 if check == violations.PROJECTED else 1000):
             simulation.run()
     assert caught.value.check == check

@@ -14,7 +14,7 @@ _PLAIN = (str, int, tuple, set, type(None))
 
 
 def contents(index: Index) -> dict[str, Any]:
-    """Order and empty entries do not count, nor does whose turn it is among the owners."""
+    """Leaves out what may differ after a rebuild: order, empty entries and which owner is next."""
     return _plain(index, {queue: name for name, queue in index.ready._queues.items()})
 
 

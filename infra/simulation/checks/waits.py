@@ -1,19 +1,19 @@
-"""What must hold for jobs with several open waits: for waking, signals and abandoned calls."""
+"""Checks on jobs that have several open waits: waking, signals and abandoned calls."""
 
 from collections import defaultdict
 
-from infra.simulation.checks import Violation
+from infra.simulation.checks.violations import (
+    ABANDONED,
+    CAN_WAKE,
+    FULL_BACKOFF,
+    READ_ONCE,
+    RIGHT_WAIT,
+    Violation,
+)
 from infra.simulation.history import History
 from tasktrail.domain.jobs import events as jobs
 from tasktrail.domain.jobs.job import Job
 from tasktrail.domain.log.events import Event
-
-CAN_WAKE = "a waiting job has an open wait, and wakes when one resolves"
-FULL_BACKOFF = "a job's backoff is not cut short"
-READ_ONCE = "a signal is read at most once"
-RIGHT_WAIT = "a signal answers a wait that it is for"
-ABANDONED = "an abandoned call never runs or answers"
-
 
 # After each batch
 
@@ -22,7 +22,7 @@ def waiting_jobs_can_wake(history: History) -> None:
     for job in history.live(Job):
         if job.status in ("suspended", "blocked") and not (job.waits or job.held):
             raise Violation(CAN_WAKE, f"{job.stream} is {job.status}, and waits for nothing")
-        # What a named sender has sent counts for no later wait, so it may lie unread.
+        # A signal from a named sender never answers a later wait, so it may stay unread.
         unread = {name for name, _ in job.signals.values()} - job.asked_senders.keys()
         if any(wait.signal_name in unread for wait in job.open_waits):
             raise Violation(CAN_WAKE, f"{job.stream} waits for a signal that it has")
@@ -32,7 +32,7 @@ def waiting_jobs_can_wake(history: History) -> None:
 
 
 def jobs_wake_on_time(history: History) -> None:
-    """At once when a wait resolves, unless the whole job backs off: then when that is over."""
+    """A job wakes in the commit that resolves one of its waits, or else when its backoff ends."""
     suspended: set[str] = set()
     backoffs: dict[str, Event] = {}
     owed: set[str] = set()
@@ -56,11 +56,11 @@ def jobs_wake_on_time(history: History) -> None:
                 suspended.discard(job_id)
                 owed.discard(job_id)
             case _ if owed and event.name == "log.sealed":
-                raise Violation(CAN_WAKE, f"these have slept on: {sorted(owed)}")
+                raise Violation(CAN_WAKE, f"these were not woken: {sorted(owed)}")
 
 
 def signals_are_read_once(history: History) -> None:
-    """Only the abandonment of the wait that holds a signal makes it unread again."""
+    """A signal can be read again only after the wait that read it has been abandoned."""
     readers: dict[tuple[str, int], tuple[int, str]] = {}
     for (job_id, round), event in history.in_rounds("job.wait_resolved", "job.call_abandoned"):
         match body := event.body:
@@ -74,7 +74,7 @@ def signals_are_read_once(history: History) -> None:
 
 
 def signals_reach_their_waits(history: History) -> None:
-    """One that names a wait, or whose sender has been asked, answers at once or is refused."""
+    """A signal that names a wait, or comes from a named sender, answers at once or is refused."""
     asked: dict[tuple[str, str], set[str]] = defaultdict(set)
     sent: dict[tuple[str, int], Event] = {}
     waits: dict[tuple[str, int], jobs.WaitStarted] = {}
@@ -116,11 +116,3 @@ def abandoned_calls_stay_so(history: History) -> None:
         call = (round, "wait" if is_wait else "step", body.key)
         if call in abandoned and getattr(body, "outcome", None) != "abandoned":
             raise Violation(ABANDONED, event)
-
-
-AT_THE_END = [
-    jobs_wake_on_time,
-    signals_are_read_once,
-    signals_reach_their_waits,
-    abandoned_calls_stay_so,
-]

@@ -1,4 +1,4 @@
-"""Many seeds in one process. They share one store, since opening it costs as much as a seed."""
+"""Runs many seeds in one process. They share a store, as opening one takes as long as a seed."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -22,7 +22,10 @@ def _store(folder: str) -> Store:
 def simulations(
     seeds: Iterable[int], project_every: int = PROJECT_EVERY, turns: int = TURNS
 ) -> Iterator[tuple[int, Simulation]]:
-    """Run each before asking for the next. A multiple of `project_every` checks the projections."""
+    """Yields a simulation for each seed. Run it before taking the next, which empties the store.
+
+    A seed that is a multiple of `project_every` has its own store, and also checks projections.
+    """
     with _folder() as folder, _store(folder) as shared:
         for seed in seeds:
             if seed % project_every == 0:

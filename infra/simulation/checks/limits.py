@@ -1,9 +1,11 @@
-"""How full each limit and quota was when work came in under it, counted afresh from the log."""
+"""Checks that no limit or quota was exceeded, by counting their use from the log alone."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from infra.simulation.checks.violations import WITHIN_LIMITS, require_none
+from infra.simulation.history import History
 from tasktrail.domain.access import quotas
 from tasktrail.domain.jobs import events as jobs
 from tasktrail.domain.jobs.handlers import OFFLINE, HandlerRegistered, HandlerRolledBack
@@ -15,7 +17,10 @@ _LOSSES_OF_A_LEASE = (jobs.Released, jobs.LeaseExpired, jobs.Suspended, *jobs.EN
 
 
 class Admission(NamedTuple):
-    """`used` includes the newcomer. A limit can be lowered under what is there already."""
+    """A job or task was let in under a limit. `used` includes it.
+
+    Only these moments are checked, because a limit may be lowered below what is already in use.
+    """
 
     position: int
     kind: str
@@ -23,17 +28,19 @@ class Admission(NamedTuple):
     limit: int | None
 
 
-def admissions(events: Iterable[Event]) -> list[Admission]:
-    occupancy = _Occupancy()
-    return [admission for event in events for admission in occupancy.follow(event)]
+def limits_hold(history: History) -> None:
+    usage = _Usage()
+    admissions = (one for event in history.events for one in usage.follow(event))
+    excesses = (one for one in admissions if one.limit is not None and one.used > one.limit)
+    require_none(WITHIN_LIMITS, "let in", excesses)
 
 
-class _Occupancy:
+class _Usage:
     def __init__(self) -> None:
         self._limits: dict[tuple[str, str], int | None] = {}
         self._members: dict[tuple[str, str], set[str]] = defaultdict(set)
         self._versions: dict[str, dict[str, int | None]] = defaultdict(dict)
-        """Each handler's limit in each of its versions. That of the current one holds."""
+        """Each handler's limit in each of its versions. The current version's limit applies."""
         self._current: dict[str, str] = {}
         self._spawns: dict[str, jobs.Spawned] = {}
         self._tasks: dict[str, Task] = defaultdict(Task)
@@ -57,7 +64,7 @@ class _Occupancy:
             case jobs.Spawned():
                 self._spawns[event.subject] = body
                 admission = self._enter(event, "live_jobs", owner)
-                # A tree or a run that was let in may go on, whatever the quota.
+                # The quota does not stop the jobs of a tree or a run that has already started.
                 if body.origin is None or body.retry_of:
                     yield admission
             case tasks.Fired() if body.run_key:
@@ -93,7 +100,7 @@ class _Occupancy:
             self._ended_at[event.subject] = event.position
         elif task.live and event.subject not in live:
             admission = self._enter(event, "live_tasks", owner)
-            # An instance that ends and is replaced at once has kept its task's place.
+            # A task whose instance ends and is replaced at once is not admitted anew.
             if self._ended_at.get(event.subject) != event.position - 1:
                 yield admission
 

@@ -1,4 +1,4 @@
-"""The real writer, restarted whenever it dies, and callers that send again until they hear."""
+"""Drives the real writer: restarts it when it dies, and resends requests until it answers."""
 
 from collections import deque
 from contextlib import suppress
@@ -7,11 +7,11 @@ from random import Random
 
 import orjson
 
-from infra.simulation import checks
-from infra.simulation.checks import Violation
-from infra.simulation.faults import Crash, Faults, FaultyLog, PromptSnapshots
+from infra.simulation.checks.violations import NOTHING_LOST, Violation
+from infra.simulation.checks.writer import is_stored, memory_follows_the_log
+from infra.simulation.faults import Crash, Faults, FaultyLog, SynchronousSnapshots
 from infra.simulation.history import History
-from infra.simulation.scene import Fields
+from infra.simulation.picker import Fields
 from tasktrail.adapters.server import decoding
 from tasktrail.adapters.server.registry import ENDPOINTS
 from tasktrail.adapters.store.database import Store
@@ -26,7 +26,7 @@ _SENT_BY_THE_SERVER = {
     for decision in (APPOINT_FIRST_ADMIN, EXPIRE_LEASE, TIME_OUT)
 }
 _NO_JOBS = {"jobs": []}
-"""A claim that a later one has replaced gets this, and no receipt."""
+"""The reply to a claim that a later claim has replaced. It has no receipt, so it may not repeat."""
 
 
 def request(route: str, fields: Fields, command_id: str | None = None) -> Request:
@@ -41,16 +41,16 @@ def request(route: str, fields: Fields, command_id: str | None = None) -> Reques
     return Request(decision, principal, message, fields.get("command_id"), time_is_up=time_is_up)
 
 
-def again(sent: Request) -> Request:
+def resent(sent: Request) -> Request:
     return replace(sent, answered=False, held_on=None)
 
 
-class Cluster:
-    def __init__(self, store: Store, history: History, faults: Faults, dice: Random) -> None:
+class WriterDriver:
+    def __init__(self, store: Store, history: History, faults: Faults, rng: Random) -> None:
         self._store = store
         self._history = history
         self._faults = faults
-        self._entropy = dice.randbytes
+        self._entropy = rng.randbytes
         self._writer: Writer | None = None
         self.unanswered: list[Request] = []
         self.acknowledged: dict[str, tuple[Request, Reply]] = {}
@@ -64,54 +64,54 @@ class Cluster:
             self._writer.checkpoint(force=True)
 
     def send(self, requests: list[Request], now: int) -> None:
-        """Until each is answered or held, and no timer is due."""
+        """Runs batches until each request is answered or held, and no timer is due."""
         self.unanswered += requests
         queue = deque(requests)
         while True:
             try:
                 if self._writer is None:
-                    self.unanswered = list(map(again, self.unanswered))
+                    self.unanswered = list(map(resent, self.unanswered))
                     queue = deque(self.unanswered)
                     self._writer = self._start(now)
-                elif self._faults.strikes("rival writer"):
+                elif self._faults.occurs("rival writer"):
                     self._depose(self._writer, queue, now)
                     continue
-                self._hear(self._writer.run_batch(queue, now))
+                self._check_commit(self._writer.run_batch(queue, now))
             except (Crash, Deposed):
                 self.stop()
                 continue
             if not (queue or self._writer.has_backlog or self._is_due(self._writer, now)):
-                checks.memory_follows_the_log(self._history, self._writer.world)
+                memory_follows_the_log(self._history, self._writer.world)
                 return
 
     def _start(self, now: int) -> Writer:
         return Writer(
             FaultyLog(self._store, self._faults),
-            PromptSnapshots(self._store.transactions),
+            SynchronousSnapshots(self._store.transactions),
             now=now,
             entropy=self._entropy,
             pause=self._faults.pause,
             reactions=self._faults.reactions(),
         )
 
-    def _depose(self, unaware: Writer, queue: deque[Request], now: int) -> None:
-        """Another writer begins, and this one still tries its batch."""
+    def _depose(self, deposed: Writer, queue: deque[Request], now: int) -> None:
+        """Starts a rival writer, and then lets the old one try to commit its batch."""
         with suppress(Crash):
             self._start(now)
-        self._hear(unaware.run_batch(queue, now))
+        self._check_commit(deposed.run_batch(queue, now))
         self.stop()
 
     def _is_due(self, writer: Writer, now: int) -> bool:
         due = writer.next_timer()
         return due is not None and due <= now
 
-    def _hear(self, commit: Commit) -> None:
-        checks.is_stored(self._history, commit)
+    def _check_commit(self, commit: Commit) -> None:
+        is_stored(self._history, commit)
         for sent, answer, _ in commit.outcomes:
             self.unanswered.remove(sent)
             if sent.command_id in self.acknowledged:
                 if answer != (first := self.acknowledged[sent.command_id][1]):
                     finding = f"{sent.decision.name} gave {first}, and its repeat {answer!r}"
-                    raise Violation(checks.NOTHING_LOST, finding)
+                    raise Violation(NOTHING_LOST, finding)
             elif sent.command_id and isinstance(answer, dict) and answer != _NO_JOBS:
                 self.acknowledged[sent.command_id] = sent, answer

@@ -1,4 +1,4 @@
-"""What a random command can be about: mostly what is live, and now and then what once was."""
+"""Picks the job, tree, task or run for a random command: usually a live one, sometimes any."""
 
 from collections.abc import Callable, Sequence
 from random import Random
@@ -15,39 +15,39 @@ from tasktrail.domain.wire import times
 T = TypeVar("T")
 Fields = dict[str, Any]
 
-_CHANCE_OF_THE_PAST = 0.12
+_CHANCE_OF_STALE = 0.12
 _RECENT = 8
 
 
 class NothingFits(Exception):
-    """The command has nothing to be about yet."""
+    """The log holds nothing yet that this command could act on."""
 
 
-class Scene:
-    def __init__(self, dice: Random, history: History) -> None:
-        self.dice = dice
+class Picker:
+    def __init__(self, rng: Random, history: History) -> None:
+        self.rng = rng
         self.history = history
         self.now = times.span(1_800_000_000)
 
     def one_of(self, *choices: T) -> T:
-        return self.dice.choice(choices)
+        return self.rng.choice(choices)
 
     def recent(self, choices: Sequence[T]) -> T:
         if not choices:
             raise NothingFits
-        return self.dice.choice(choices[-_RECENT:])
+        return self.rng.choice(choices[-_RECENT:])
 
     def _pick(self, kind: type[T], fits: Callable[[T], object] = lambda one: True) -> T:
-        from_the_past = self.dice.random() < _CHANCE_OF_THE_PAST
-        among = self.history.all(kind) if from_the_past else self.history.live(kind)
+        ended_too = self.rng.random() < _CHANCE_OF_STALE
+        among = self.history.all(kind) if ended_too else self.history.live(kind)
         return self.recent([one for one in among if fits(one)])
 
     def job(self, fits: Callable[[Job], object] = lambda job: True) -> Job:
         return self._pick(Job, fits)
 
     def leased(self, *, tool: bool | None = None) -> Job:
-        """A job that is running, or else one whose lease has gone stale."""
-        stale_too = self.dice.random() < _CHANCE_OF_THE_PAST
+        """Usually a running job, and sometimes one whose lease is stale."""
+        stale_too = self.rng.random() < _CHANCE_OF_STALE
         return self.job(
             lambda job: (
                 (job.last_token if stale_too else job.lease)
@@ -59,7 +59,7 @@ class Scene:
         return lease_of(self.leased(tool=tool))
 
     def keyed(self) -> Fields:
-        """Few keys, so that calls repeat and conflict."""
+        """A lease and a key. There are few keys, so that calls repeat and conflict."""
         return self.lease() | {"key": self.one_of(*"abcd")}
 
     def tree(self, fits: Callable[[Tree], object] = lambda tree: True) -> Tree:
@@ -77,7 +77,7 @@ class Scene:
 
     def time(self, minutes_from: int, minutes_to: int) -> str | None:
         minute = times.span(60)
-        offset = self.dice.randint(minutes_from, minutes_to)
+        offset = self.rng.randint(minutes_from, minutes_to)
         return times.rfc3339((self.now // minute + offset) * minute)
 
 

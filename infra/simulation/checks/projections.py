@@ -1,11 +1,11 @@
-"""The SQL projections of a simulated log, held against a rebuild and against the aggregates."""
+"""Checks that the SQL projections agree with a rebuild, and with the aggregates."""
 
 from functools import partial
 from typing import Any
 
 import orjson
 
-from infra.simulation.checks import PROJECTED, Violation
+from infra.simulation.checks.violations import PROJECTED, Violation
 from infra.simulation.history import History
 from tasktrail.adapters.server.registry import ENDPOINTS
 from tasktrail.adapters.store.database import Store
@@ -21,12 +21,12 @@ from tasktrail.projections.registry import PROJECTIONS
 _AUDITOR = Caller("local", frozenset(["local"]), frozenset(["auditor"]))
 
 
-class Projected:
+class ProjectionChecks:
     def __init__(self, store: Store, history: History) -> None:
         self._history = history
         self._generations = Generations(store.generations.transactions, history.log)
 
-    def agrees_with_the_aggregates(self) -> None:
+    def compare_with_aggregates(self) -> None:
         Projector(self._generations, PROJECTIONS).catch_up()
         state = self._history.state
         rows = self._listed("job.list", "job_id")
@@ -42,7 +42,7 @@ class Projected:
             _require_equal(task.stream, shown, None if task.deleted else held)
             _require_equal(task.stream, task.id in activations, bool(task.due or task.listens_for))
 
-    def agrees_with_a_rebuild(self) -> None:
+    def compare_with_a_rebuild(self) -> None:
         if differences := inspection.verify(self._generations, PROJECTIONS).differences:
             raise Violation(PROJECTED, differences[0])
 
