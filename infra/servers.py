@@ -19,14 +19,14 @@ from typing import Any, Self
 
 import psycopg
 
-# Debian's packages, and the programs that make each needless. The headless shell is the same
-# Chromium without its windows, which takes half the time.
+# The headless shell is Chromium without its windows, and takes half the time.
 BROWSERS = ("chromium-headless-shell", "chromium")
+# A Debian package need not be installed if any of its programs here is found.
 PROGRAMS = {"postgresql": ("initdb",), "nats-server": ("nats-server",), BROWSERS[0]: BROWSERS}
 
 
 def find_program(*names: str) -> str | None:
-    """The first that is installed."""
+    """The path of the first of these programs that is installed."""
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
     path = os.pathsep.join([*os.get_exec_path(), *map(str, debian), "/usr/sbin"])
     return next(filter(None, (shutil.which(name, path=path) for name in names)), None)
@@ -40,7 +40,7 @@ def program(name: str, *others: str) -> str:
 
 
 def free_port() -> int:
-    # Below the range that the kernel hands to clients, so that it is still free after a restart.
+    # The kernel gives clients higher ports, so none of them takes this one during a restart.
     while True:
         port = 10_000 + secrets.randbelow(20_000)
         try:
@@ -51,6 +51,8 @@ def free_port() -> int:
 
 
 class _Server:
+    _stop_signal = signal.SIGKILL
+
     def __init__(self) -> None:
         self.port = free_port()
         self.folder = Path(tempfile.mkdtemp(prefix="tasktrail-server-"))
@@ -74,17 +76,15 @@ class _Server:
         raise RuntimeError(f"{command[0]} did not start:\n{log.read_text()}")
 
     def pids(self) -> list[int]:
-        """Its own, and then its children's."""
+        """The id of the server's process, followed by those of its children."""
         assert self._process
         found = Path(f"/proc/{self._process.pid}/task/{self._process.pid}/children").read_text()
         return [self._process.pid, *map(int, found.split())]
 
     def stop(self) -> None:
-        """Abruptly. PostgreSQL takes SIGQUIT as a crash, and recovers from it at its next start."""
+        """Stops the server abruptly, as a crash would."""
         if self._process:
-            self._process.send_signal(
-                signal.SIGQUIT if isinstance(self, Postgres) else signal.SIGKILL
-            )
+            self._process.send_signal(self._stop_signal)
             self._process.wait()
             self._process = None
 
@@ -98,7 +98,10 @@ class _Server:
 
 
 class Postgres(_Server):
-    """Under root it runs as `nobody`, since it refuses to run as root."""
+    """PostgreSQL refuses to run as root, so root runs it as the user `nobody`."""
+
+    # It ends its child processes too, and recovers as from a crash at its next start.
+    _stop_signal = signal.SIGQUIT
 
     def __init__(self, *settings: str) -> None:
         """Each setting is NAME=VALUE. Without any, it has the default durability."""
@@ -138,7 +141,7 @@ class Postgres(_Server):
         self._launch(command, lambda: psycopg.connect(self.url()).close(), **self._user)
 
     def new_database(self, like: str = "template1") -> str:
-        """The URL of a copy of the database with that name or URL, by default an empty one."""
+        """Creates a database and returns its URL. `like` is the name or URL of one to copy."""
         name = f"db_{secrets.token_hex(6)}"
         with psycopg.connect(self.url(), autocommit=True) as connection:
             template = like.rpartition("/")[2]

@@ -11,7 +11,8 @@ from infra.benchmark.arguments import positive, some_of
 from infra.benchmark.figures import Measure
 from infra.benchmark.measuring import SIZES
 from infra.benchmark.systems import SYSTEMS, Bench
-from infra.cli_process import ROOT, Failure, exit_on_signals
+from infra.cli_process import ROOT
+from infra.exiting import clean_exit
 from infra.servers import Postgres
 
 MEASURES: dict[str, Measure] = {
@@ -73,16 +74,12 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     args = parse_arguments()
-    exit_on_signals()
     report = {}
-    try:
-        with Postgres() as postgres:
-            for part in args.parts:
-                report[part] = measure(Bench(postgres, args.peers.absolute()), part, args)
-                if args.write:
-                    publishing.write(ROOT, part, report[part])
-    except Failure as failure:
-        sys.exit(f"The benchmark failed: {failure}")
+    with clean_exit("The benchmark failed: "), Postgres() as postgres:
+        for part in args.parts:
+            report[part] = measure(Bench(postgres, args.peers.absolute()), part, args)
+            if args.write:
+                publishing.write(ROOT, part, report[part])
     tables = publishing.tables(report).values()
     print(json.dumps(report, indent=2) if args.json else "\n\n".join(tables))
 

@@ -9,7 +9,7 @@ from playwright.sync_api import Browser
 
 from infra.benchmark.arguments import positive
 from infra.browser import chromium
-from infra.cli_process import Failure, exit_on_signals
+from infra.exiting import Failure, clean_exit
 from infra.servers import Postgres
 from infra.showcase import site, work
 from tasktrail import BlockingClient, connect_blocking
@@ -74,7 +74,6 @@ def main() -> None:
     parser.add_argument("--size", type=positive, default=10_000, help="children, and nodes")
     parser.add_argument("--events", type=positive, default=1_000_000, help="the least in the log")
     args = parser.parse_args()
-    exit_on_signals()
     with Postgres() as postgres:
         on_postgres = _measure(postgres.url(), args)
     on_sqlite = _measure(None, args)
@@ -84,7 +83,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
+    with clean_exit():
         main()
-    except Failure as failure:
-        sys.exit(str(failure))

@@ -11,7 +11,7 @@ from infra.benchmark import machine, tasktrail_client
 from infra.benchmark.figures import Figure, at_least, at_most, memory
 from infra.benchmark.measuring import SIZES
 from infra.benchmark.systems import Bench, running, stored_bytes
-from infra.cli_process import Tasktrail
+from infra.cli_process import TasktrailProcess
 from tasktrail import connect
 
 
@@ -54,7 +54,7 @@ def _fill(db: str, events: int, jobs_at_once: int) -> tuple[int, int]:
 def _command(*arguments: str) -> tuple[float, int]:
     """Its seconds, from the start of its process, and the most memory that it held."""
     began = time.perf_counter()
-    with Tasktrail(*arguments) as process:
+    with TasktrailProcess(*arguments) as process:
         peak = 0
         while process.is_running():
             peak = max(peak, machine.resident_bytes(process.pid, "VmHWM"))

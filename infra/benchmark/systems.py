@@ -7,7 +7,6 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -16,7 +15,9 @@ from typing import Any, NamedTuple
 
 import psycopg
 
-from infra.cli_process import ROOT, Failure, Tasktrail
+from infra.cli_process import ROOT, TasktrailProcess
+from infra.deployment import Deployment
+from infra.exiting import Failure
 from infra.servers import Nats, Postgres
 
 _RUN_S = 1800
@@ -27,7 +28,7 @@ class System:
     title: str
     script: str
     options: Mapping[str, str]
-    """By workload: for a peer, the fastest settings that were found. One left out is not run."""
+    """The workloads that it runs, each with the fastest options that were found for its script."""
     is_peer: bool = True
 
 
@@ -86,27 +87,22 @@ class Bench:
 
 class Running(NamedTuple):
     nats: Nats
-    server: Tasktrail
-    worker: Tasktrail
+    server: TasktrailProcess
+    worker: TasktrailProcess
     start_s: float
-    """From the start of the server's process until it serves."""
+    """The time from starting the server's process until it was ready."""
 
 
 @contextmanager
 def running(db: str) -> Iterator[Running]:
-    with Nats() as nats:
-        began = time.perf_counter()
-        with Tasktrail("serve", "--db", db, "--nats", nats.url) as server:
-            server.wait_until_ready()
-            start_s = time.perf_counter() - began
-            app = "infra.benchmark.tasktrail_app:app"
-            with Tasktrail("worker", app, "--nats", nats.url) as worker:
-                worker.wait_until_ready()
-                yield Running(nats, server, worker, start_s)
+    with Deployment(db) as deployment:
+        worker = deployment.start("worker", "infra.benchmark.tasktrail_app:app")
+        worker.wait_until_ready()
+        yield Running(deployment.nats, deployment.server, worker, deployment.server_start_s)
 
 
 def stored_bytes(db: str) -> int:
-    """Every table that the system has made, with its indexes. The write-ahead log is left out."""
+    """The size of all the system's tables and indexes, without the write-ahead log."""
     if db.startswith("sqlite:"):
         stored = 0
         for file in (db.removeprefix("sqlite:///") + ending for ending in ("", "-projections")):
@@ -136,7 +132,7 @@ def _execute(command: list[str]) -> str:
         except subprocess.TimeoutExpired:
             raise Failure(f"`{' '.join(command)}` did not end in {_RUN_S} s") from None
         finally:
-            # The whole group: a peer's polling workers must not take time from the next run.
+            # Kill the whole group, or a peer's polling workers would slow down the next run.
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()

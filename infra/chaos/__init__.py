@@ -1,1 +1,1 @@
-"""Killing and freezing every part of a real cluster under load, and then checking the log."""
+"""Kill and freeze each part of a real cluster under load, and then check the log."""

@@ -1,4 +1,4 @@
-"""What must hold when the harm is over."""
+"""What must be true after the last fault."""
 
 import asyncio
 from collections import Counter
@@ -12,7 +12,7 @@ import orjson
 from infra.chaos.load import SLOTS, Load
 from tasktrail import Client
 
-_PATIENCE_S = 90
+_TIMEOUT_S = 90
 _ENDS = ("job.succeeded", "job.failed", "job.cancelled")
 Event = dict[str, Any]
 
@@ -34,7 +34,7 @@ async def whole_log(client: Client) -> list[Event]:
             return events
 
 
-def in_the_log(events: list[Event], load: Load) -> Iterator[str]:
+def problems_in_log(events: list[Event], load: Load) -> Iterator[str]:
     def of(*types: str) -> list[Event]:
         return [event for event in events if event["type"] in types]
 
@@ -60,11 +60,11 @@ def in_the_log(events: list[Event], load: Load) -> Iterator[str]:
         yield "a slot has no run, or several"
 
 
-async def _fed(url: str, wanted: int) -> list[Event]:
+async def _read_feed(url: str, wanted: int) -> list[Event]:
     events: list[Event] = []
     async with await nats.connect(url.split(",")) as connection:
         with suppress(TimeoutError):
-            async with asyncio.timeout(_PATIENCE_S):
+            async with asyncio.timeout(_TIMEOUT_S):
                 feed = None
                 while len(events) < wanted:
                     # The stream may still be choosing its leader.
@@ -79,16 +79,16 @@ async def _fed(url: str, wanted: int) -> list[Event]:
 
 
 async def problems(load: Load, url: str) -> AsyncIterator[str]:
-    client, deadline = load.client, asyncio.get_running_loop().time() + _PATIENCE_S
+    client, deadline = load.client, asyncio.get_running_loop().time() + _TIMEOUT_S
     while stuck := await _unfinished(client):
         if asyncio.get_running_loop().time() > deadline:
             yield f"{len(stuck)} jobs or tasks are stuck, such as {stuck[0]}"
             break
         await asyncio.sleep(0.2)
     events = await whole_log(client)
-    for problem in in_the_log(events, load):
+    for problem in problems_in_log(events, load):
         yield problem
-    if await _fed(url, len(events)) != events:
+    if await _read_feed(url, len(events)) != events:
         yield "the feed is not the log"
     if not (await client.projections.verify()).ok:
         yield "the projections differ from a rebuild"

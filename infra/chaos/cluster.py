@@ -1,4 +1,4 @@
-"""One PostgreSQL, three NATS nodes, two servers and two workers, each of which can be harmed."""
+"""One PostgreSQL, three NATS nodes, two servers and two workers, to kill or to freeze."""
 
 import os
 import signal
@@ -9,12 +9,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from typing import Self
 
-from infra.cli_process import Failure, Tasktrail
+from infra.cli_process import TasktrailProcess
+from infra.exiting import Failure
 from infra.servers import Nats, Postgres, free_port
 
 PARTS = ("server", "worker", "nats", "postgres")
-HARMS = ("kill", "freeze")
-_PATIENCE_S = 90
+ACTIONS = ("kill", "freeze")
+_TIMEOUT_S = 90
 _WORKER_LEASE_S = 3
 
 
@@ -41,30 +42,32 @@ class Cluster:
             self._servers = [self._serve(number) for number in range(2)]
             self._workers = [self._work() for _ in range(2)]
             self._turns = {part: count() for part in PARTS}
-            self.wait_until_whole()
+            self.wait_until_ready()
             self._stack = self._stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def _serve(self, number: int) -> Tasktrail:
+    def _serve(self, number: int) -> TasktrailProcess:
         options = ["--db", self._postgres.url(), "--nats", self.url, "--feed", "--feed-replicas=3"]
         options += [f"--lease-s={_WORKER_LEASE_S}", f"--metrics=127.0.0.1:{self._ports[number]}"]
-        return self._stack.enter_context(Tasktrail("serve", *options))
+        return self._stack.enter_context(TasktrailProcess("serve", *options))
 
-    def _work(self) -> Tasktrail:
-        return self._stack.enter_context(Tasktrail("worker", "infra.chaos.app", "--nats", self.url))
+    def _work(self) -> TasktrailProcess:
+        return self._stack.enter_context(
+            TasktrailProcess("worker", "infra.chaos.app", "--nats", self.url)
+        )
 
-    def wait_until_whole(self) -> None:
-        """Nothing may have exited by itself."""
+    def wait_until_ready(self) -> None:
+        """Waits for the servers and the workers. Raises if one has exited by itself."""
         for process in (*self._servers, *self._workers):
             process.wait_until_ready()
             if not process.is_running():
                 raise process.failure()
 
     def _writer(self) -> int:
-        deadline = time.monotonic() + _PATIENCE_S
+        deadline = time.monotonic() + _TIMEOUT_S
         while time.monotonic() < deadline:
             for number, port in enumerate(self._ports):
                 with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/readyz"):
@@ -73,8 +76,11 @@ class Cluster:
         raise Failure("no server has become the writer")
 
     @contextmanager
-    def harmed(self, part: str, harm: str) -> Iterator[None]:
-        """Of the servers it takes the writer, and of the workers and NATS nodes each in turn."""
+    def fault(self, part: str, action: str) -> Iterator[None]:
+        """Keeps one part killed or frozen during the block.
+
+        The server that it picks is always the writer. Workers and NATS nodes take turns.
+        """
         turn = next(self._turns[part])
         if part in ("server", "worker"):
             processes = self._servers if part == "server" else self._workers
@@ -87,7 +93,7 @@ class Cluster:
         else:
             service = self._postgres if part == "postgres" else self._nats[turn % len(self._nats)]
             pids, kill, start = service.pids(), service.stop, service.start
-        with _frozen(pids) if harm == "freeze" else _killed(kill, start):
+        with _frozen(pids) if action == "freeze" else _killed(kill, start):
             yield
 
 

@@ -1,4 +1,4 @@
-"""Steady work of all three kinds, with a record of what was acknowledged."""
+"""Submits a steady flow of jobs, trees and tasks, and records which were acknowledged."""
 
 import asyncio
 import time
@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import count
 
 from infra.chaos.app import STEPS
-from infra.cli_process import Failure
+from infra.exiting import Failure
 from tasktrail import Client, drafts
 
 SLOTS = 2
@@ -21,15 +21,15 @@ class Load:
     tasks: list[str] = field(default_factory=list)
     times: list[tuple[float, float]] = field(default_factory=list)
     """When each job was submitted, and when its result was read."""
-    is_ending: bool = False
+    is_stopping: bool = False
 
     async def run(self, lanes: int, pause_s: float) -> None:
-        """Each lane waits for its work to end, so one that is stuck shows in the amount done."""
+        """A lane submits more only when its last work has ended, so stuck work stops the lane."""
         await asyncio.gather(*(self._lane(pause_s) for _ in range(lanes)))
 
     async def _lane(self, pause_s: float) -> None:
         for number in count():
-            if self.is_ending:
+            if self.is_stopping:
                 return
             await self._job(number)
             if number % 5 == 0:
@@ -42,7 +42,7 @@ class Load:
         job_id = (await self.client.jobs.spawn("parent", input=n)).job_id
         self.jobs.append(job_id)
         if (output := await self.client.jobs.result(job_id)) != 2 * (n + STEPS):
-            raise Failure(f"job {job_id} has made {output} of {n}")
+            raise Failure(f"job {job_id} returned {output} for the input {n}")
         self.times.append((began, time.monotonic()))
 
     async def _tree(self) -> None:
@@ -61,8 +61,11 @@ class Load:
         task = {"name": "n", "description": "d", "entrypoint": "double", "input": 1, **series}
         self.tasks += [saved.task_id for saved in await self.client.tasks.create_many([task])]
 
-    def recovery_s(self, harmed: float, mended: float, has_spare: bool) -> float:
-        """Until the jobs that were under way, and one submitted since, have all ended."""
-        first = min(ended for began, ended in self.times if began >= harmed)
-        caught = [ended for began, ended in self.times if began < harmed < ended]
-        return max(0, max([first, *caught]) - (harmed if has_spare else mended))
+    def recovery_s(self, fault_began: float, fault_ended: float, has_spare: bool) -> float:
+        """The time until the jobs that the fault caught, and one submitted since, had all ended.
+
+        It counts from the start of the fault. For a part with no spare, it counts from the end.
+        """
+        first = min(ended for began, ended in self.times if began >= fault_began)
+        caught = [ended for began, ended in self.times if began < fault_began < ended]
+        return max(0, max([first, *caught]) - (fault_began if has_spare else fault_ended))

@@ -2,9 +2,8 @@
 
 import argparse
 import signal
-import sys
 
-from infra.cli_process import Failure, exit_on_signals
+from infra.exiting import clean_exit
 from infra.showcase import site, work
 from tasktrail import connect_blocking
 
@@ -13,7 +12,6 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m infra.showcase", description=__doc__)
     parser.add_argument("--http", default="0", metavar="[HOST:]PORT", help="default: a free port")
     http = parser.parse_args().http
-    exit_on_signals()
     with site.running(http) as shop:
         with connect_blocking(shop.nats_url) as client:
             work.fill(client)
@@ -22,7 +20,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
+    with clean_exit():
         main()
-    except Failure as failure:
-        sys.exit(str(failure))

@@ -11,7 +11,9 @@ app = App()
 SOURCES = {"orders": 0.12, "tickets": 0.3, "reviews": 0.2}
 
 
-def taking(seconds: float, output: Any) -> Callable[[Step], Awaitable[Any]]:
+def slow_call(seconds: float, output: Any) -> Callable[[Step], Awaitable[Any]]:
+    """A step's callback that takes this long, and then returns `output`."""
+
     async def call(step: Step) -> Any:
         await asyncio.sleep(seconds)
         return output
@@ -21,7 +23,7 @@ def taking(seconds: float, output: Any) -> Callable[[Step], Awaitable[Any]]:
 
 @app.job
 async def weekly_report(ctx: Context, input: dict[str, Any]) -> str:
-    sources = await ctx.step("plan", taking(0.08, list(SOURCES)))
+    sources = await ctx.step("plan", slow_call(0.08, list(SOURCES)))
     found = {one: (await ctx.spawn("collect", key=one, input=one)).job_id for one in sources}
     sales = await ctx.spawn("analyse", key="sales", dependencies={"orders": found.pop("orders")})
     mood = await ctx.spawn("analyse", key="mood", dependencies=found)
@@ -38,18 +40,18 @@ async def weekly_report(ctx: Context, input: dict[str, Any]) -> str:
     approval = await ctx.wait_for_signal("approval", "approval", None, prompt, {"type": "boolean"})
     if not approval.payload:
         return "withheld"
-    return str(await ctx.send_once("email", taking(0.1, "sent to 14 people")))
+    return str(await ctx.send_once("email", slow_call(0.1, "sent to 14 people")))
 
 
 @app.job
 async def collect(ctx: Context, source: str) -> int:
-    return int(await ctx.step("fetch", taking(SOURCES[source], 100 * len(source))))
+    return int(await ctx.step("fetch", slow_call(SOURCES[source], 100 * len(source))))
 
 
 @app.job
 async def analyse(ctx: Context) -> int:
     rows = sum(result.output for result in ctx.dependencies.values())
-    return int(await ctx.step("count", taking(0.15, rows)))
+    return int(await ctx.step("count", slow_call(0.15, rows)))
 
 
 @app.job
@@ -74,7 +76,7 @@ async def index_item(ctx: Context, number: int) -> int:
 
 @app.job
 async def digest(ctx: Context) -> str:
-    return str(await ctx.send_once("digest", taking(0.05, "12 open tickets, 2 of them urgent")))
+    return str(await ctx.send_once("digest", slow_call(0.05, "12 open tickets, 2 of them urgent")))
 
 
 @app.tool

@@ -1,12 +1,11 @@
 """The shop's processes: NATS, a server with its console, a worker, and the scripted model."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from tempfile import TemporaryDirectory
 
-from infra.cli_process import Tasktrail
-from infra.servers import Nats
+from infra.deployment import Deployment
 from infra.showcase.work import reply_to
 from tasktrail.testing import scripted_model
 
@@ -15,7 +14,7 @@ from tasktrail.testing import scripted_model
 class Site:
     nats_url: str
     link: str
-    """It signs in as the admin."""
+    """A link to the console that signs in as the admin."""
 
     @property
     def console(self) -> str:
@@ -24,12 +23,13 @@ class Site:
 
 @contextmanager
 def running(http: str = "0", db: str | None = None) -> Iterator[Site]:
-    with ExitStack() as stack:
-        enter = stack.enter_context
-        folder, nats, model = enter(TemporaryDirectory()), enter(Nats()), enter(scripted_model())
+    with (
+        TemporaryDirectory() as folder,
+        scripted_model() as model,
+        Deployment(db or f"sqlite:///{folder}/trail.db", "--http", http) as deployment,
+    ):
         model.otherwise = reply_to
-        on, db = ("--nats", nats.url), db or f"sqlite:///{folder}/trail.db"
-        server = enter(Tasktrail("serve", *on, "--db", db, "--http", http))
-        worker = Tasktrail("worker", "infra.showcase.app:app", *on, variables=model.environment)
-        enter(worker).wait_until_ready()
-        yield Site(nats.url, server.wait_until_ready(r"http://\S+token=\S+(?= )"))
+        worker = deployment.start("worker", "infra.showcase.app:app", variables=model.environment)
+        worker.wait_until_ready()
+        link = deployment.server.wait_until_ready(r"http://\S+token=\S+(?= )")
+        yield Site(deployment.nats.url, link)

@@ -2,13 +2,13 @@
 
 import asyncio
 import json
-import os
 import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
+from infra.cli_process import environment_without_settings
 from tasktrail import connect
 from tests.support.expecting import ended, everything, history
 from tests.support.processes import PATIENCE_S, Process
@@ -21,8 +21,7 @@ def node(nats):
     """The options that run a script of the example against `nats`."""
     assert shutil.which("node"), "node is not installed; infra/check installs it"
     assert (EXAMPLE / "node_modules/nats").is_dir(), "run infra/check, or npm ci in examples/node"
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith("TASKTRAIL_")}
-    return {"cwd": EXAMPLE, "env": inherited | {"TASKTRAIL_NATS": nats.url}}
+    return {"cwd": EXAMPLE, "env": environment_without_settings() | {"TASKTRAIL_NATS": nats.url}}
 
 
 @pytest.fixture

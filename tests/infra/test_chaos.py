@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from infra.chaos.checks import in_the_log
+from infra.chaos.checks import problems_in_log
 
 
 @pytest.mark.timeout(400)
@@ -15,7 +15,7 @@ def test_a_cluster_survives_each_fault_once():
     assert "8 faults" in ran.stdout and "Every check has passed." in ran.stdout
 
 
-SOUND = [
+VALID_LOG = [
     {"type": type, "stream": stream, "body": body}
     for type, stream, body in [
         ("job.spawned", "job/j", {"handler": "parent"}),
@@ -29,9 +29,9 @@ SOUND = [
 ]
 
 
-@pytest.mark.parametrize("number", range(len(SOUND)))
+@pytest.mark.parametrize("number", range(len(VALID_LOG)))
 def test_the_checks_find_any_event_that_is_lost_or_repeated(number):
     load = SimpleNamespace(jobs=["j"], trees=["t"], tasks=["k"])
-    assert not list(in_the_log(SOUND, load))
-    assert list(in_the_log(SOUND[:number] + SOUND[number + 1 :], load))
-    assert list(in_the_log([*SOUND, SOUND[number]], load))
+    assert not list(problems_in_log(VALID_LOG, load))
+    assert list(problems_in_log(VALID_LOG[:number] + VALID_LOG[number + 1 :], load))
+    assert list(problems_in_log([*VALID_LOG, VALID_LOG[number]], load))

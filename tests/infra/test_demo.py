@@ -1,4 +1,4 @@
-"""The demo, run as a user runs it, and its proof shown to be able to fail."""
+"""The demo works when it is run as a user runs it, and its checks fail when they should."""
 
 import os
 import re
@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from infra import demo
-from infra.cli_process import Failure
-from infra.demo_witness import Note
+from infra.demonstration.app import Note
+from infra.demonstration.stages import check_steps
+from infra.exiting import Failure
 
 SHAPES = """\
 class Circle:
@@ -38,9 +38,9 @@ def folder(tmp_path: Path) -> Path:
 
 @contextmanager
 def started(tmp_path: Path, *arguments: str) -> Iterator[subprocess.Popen[str]]:
-    """The block waits for the demo's end, after which none of its processes may be left."""
+    """The block must wait for the demo to end. After that, none of its processes may be left."""
     with subprocess.Popen(
-        [sys.executable, demo.__file__, *arguments],
+        [sys.executable, "-P", "-m", "infra.demonstration", *arguments],
         cwd=tmp_path,
         env={**os.environ, "TMPDIR": str(tmp_path), "PYTHONIOENCODING": "utf-8"},
         stdout=subprocess.PIPE,
@@ -164,7 +164,7 @@ COUNT = Note("child", "count", "b", held=False)
     [
         ([LIST, COUNT], [LIST, COUNT], "1 committed step ran again"),
         ([LIST, COUNT], [], "1 uncommitted step never ran again"),
-        ([COUNT], [COUNT], "the witness never saw"),
+        ([COUNT], [COUNT], "no callback noted"),
         ([LIST, COUNT], [Note("child", "count", "c", False)], "another idempotency key"),
         ([LIST, COUNT], [COUNT, Note("twin", "count", "d", False)], "3 jobs ran steps"),
     ],
@@ -173,4 +173,4 @@ def test_the_proof_fails_when_the_engine_misbehaves(
     before: list[Note], after: list[Note], complaint: str
 ) -> None:
     with pytest.raises(Failure, match=complaint):
-        demo.check_steps({("parent", "list")}, before, after, files=1)
+        check_steps({("parent", "list")}, before, after, files=1)

@@ -7,6 +7,7 @@ import signal
 import time
 from types import SimpleNamespace
 
+from infra.cli_process import environment_without_settings
 from tests.support.forked import Forked
 
 PATIENCE_S = 90
@@ -51,10 +52,8 @@ class Processes:
         return path
 
     def _fork(self, arguments, env, *streams):
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith("TASKTRAIL_")}
-        process = Process(
-            Forked(arguments, self.folder, inherited | (env or {}), streams), streams[1]
-        )
+        environment = environment_without_settings() | (env or {})
+        process = Process(Forked(arguments, self.folder, environment, streams), streams[1])
         self._started.append(process)
         return process
 

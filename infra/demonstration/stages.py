@@ -1,27 +1,20 @@
-"""Report on a folder, kill the process halfway, and show that no finished step runs again."""
+"""The six stages of the demo, and the checks that make it a proof."""
 
-import argparse
-import os
-import shlex
-import sys
-import sysconfig
-import tempfile
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from infra.cli_process import Failure, exit_on_signals
-from infra.demo_display import History, counted, heading, print_report, printable, say
-from infra.demo_engines import Embedded, Engine, OverNats
-from infra.demo_witness import HOLD_VARIABLE, NOTES_VARIABLE, Note, read_notes
+from infra.demonstration.app import HOLD_VARIABLE, NOTES_VARIABLE, Note, read_notes
+from infra.demonstration.display import History, counted, heading, print_report, say
+from infra.demonstration.engines import Engine
+from infra.exiting import Failure
 
 StepId = tuple[str, str]
 """A job's id and a step's key."""
 
 POLL_S = 0.1
-COMMIT_PATIENCE_S = 60
+COMMIT_TIMEOUT_S = 60
 
 
 def committed_steps(engine: Engine) -> set[StepId]:
@@ -34,7 +27,7 @@ def steps_of(notes: Sequence[Note]) -> set[StepId]:
 
 
 def work_until_killed(engine: Engine, notes: Path) -> set[StepId]:
-    """Gives the steps that had been committed when the process died."""
+    """Returns the steps that had been committed when the process died."""
     process = engine.start_work({NOTES_VARIABLE: str(notes), HOLD_VARIABLE: "1"})
     while not any(note.held for note in read_notes(notes)):
         if engine.has_ended():
@@ -45,7 +38,7 @@ def work_until_killed(engine: Engine, notes: Path) -> set[StepId]:
 
     # In a small folder nothing may be committed yet, and then there would be nothing to prove.
     let_through = steps_of([note for note in read_notes(notes) if not note.held])
-    deadline = time.monotonic() + COMMIT_PATIENCE_S
+    deadline = time.monotonic() + COMMIT_TIMEOUT_S
     while missing := let_through - committed_steps(engine):
         if time.monotonic() > deadline:
             raise Failure(f"{counted(len(missing), 'step')} ran and never reached the log")
@@ -69,7 +62,7 @@ def work_to_the_end(engine: Engine, notes: Path) -> dict[str, Any]:
 def check_steps(
     committed: set[StepId], before: Sequence[Note], after: Sequence[Note], files: int
 ) -> None:
-    """`before` and `after` are what the witness saw in the first process and in the second."""
+    """`before` and `after` are the callbacks that ran in the first process and in the second."""
     both = [*before, *after]
     twice = steps_of(before) & steps_of(after)
     say(f"   Callbacks run: {len(before):,} by the first process, {len(after):,} by the second")
@@ -77,7 +70,7 @@ def check_steps(
     say(f"   Uncommitted steps that ran again, as they must: {len(twice - committed):,}")
 
     if unseen := committed - steps_of(before):
-        raise Failure(f"the log has {counted(len(unseen), 'step')} that the witness never saw")
+        raise Failure(f"the log has {counted(len(unseen), 'step')} that no callback noted")
     if twice & committed:
         raise Failure(f"{counted(len(twice & committed), 'committed step')} ran again")
     if lost := steps_of(before) - committed - twice:
@@ -107,7 +100,7 @@ def show_history(engine: Engine, job_id: str) -> None:
 
 def rebuild_and_verify(engine: Engine, job: dict[str, Any]) -> None:
     for command in ("projections rebuild", "projections verify", "audit verify"):
-        say(f"   {command + ':':<21}{engine.ask(*command.split()).splitlines()[0]}")
+        say(f"   {command + ':':<21}{engine.run(*command.split()).splitlines()[0]}")
     if engine.job() != job:
         raise Failure("the rebuilt projections show the job differently")
 
@@ -128,59 +121,3 @@ def demonstrate(engine: Engine, place: Path) -> None:
 
     heading("6. Rebuild the projections from the log, and verify both")
     rebuild_and_verify(engine, job)
-
-
-def name_for_json(folder: Path, place: Path) -> str:
-    """A job's input is text, so a folder whose name is not goes by a link."""
-    try:
-        str(folder).encode()
-    except UnicodeEncodeError:
-        (place / "folder").symlink_to(folder)
-        return str(place / "folder")
-    return str(folder)
-
-
-def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="infra/demo", description=__doc__, allow_abbrev=False)
-    parser.add_argument(
-        "folder",
-        metavar="FOLDER",
-        nargs="?",
-        default=sysconfig.get_path("stdlib"),
-        help="default: the source of Python's standard library",
-    )
-    parser.add_argument("--nats", action="store_true", help="use a server and a worker over NATS")
-    arguments = parser.parse_args()
-    try:
-        os.scandir(arguments.folder).close()
-    except OSError as error:
-        parser.error(printable(f"cannot read the folder '{arguments.folder}': {error.strerror}"))
-    return arguments
-
-
-def main() -> None:
-    arguments = parse_arguments()
-    exit_on_signals()
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    folder = Path(arguments.folder).resolve()
-    place = Path(tempfile.mkdtemp(prefix="tasktrail-demo-"))
-    db = f"sqlite:///{place / 'trail.db'}"
-    kind = OverNats if arguments.nats else Embedded
-    say(f"Folder:   {folder}")
-    say(f"Engine:   {kind.description}")
-    say(f"Database: {db}")
-    try:
-        with ExitStack() as processes:
-            demonstrate(kind(processes, db, name_for_json(folder, place)), place)
-    except Failure as failure:
-        sys.exit("\n".join(map(printable, f"\nThe demo failed: {failure}".split("\n"))))
-
-    heading("Every check passed. The database is kept, for you to explore:")
-    say(f"   export TASKTRAIL_DB={shlex.quote(db)}")
-    program = shlex.quote(str(Path(sys.executable).with_name("tasktrail")))
-    say(f"   {program} job list")
-    say(f"   {program} audit log --limit 20")
-
-
-if __name__ == "__main__":
-    main()

@@ -1,4 +1,4 @@
-"""What the demo prints. A file's name stays text: it is never a terminal's control code."""
+"""What the demo prints. Control codes in file names are escaped, so the terminal ignores them."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -54,7 +54,7 @@ class History:
                 self._names[event["stream"]] = file_name(event["body"]["input"]["name"])
 
     def print_abridged(self) -> None:
-        """The parent's own events, with those of its children only counted."""
+        """Prints the job's own events, and only counts those of its children."""
         own = [event for event in self._events if event["stream"] == self._root]
         for _, run in groupby(own, lambda event: event["type"]):
             first, *more = run

@@ -1,6 +1,6 @@
-"""The example's handlers, with a witness that notes every callback in a file outside the database.
+"""The example's handlers, wrapped so that each step's callback notes in a file that it has run.
 
-The engine's own records could not show that it ran a step twice, so the proof rests on this file.
+If the engine ran a step twice, its own log would not show it. So the demo checks this file.
 """
 
 import json
@@ -38,7 +38,7 @@ def read_notes(path: Path) -> list[Note]:
 
 
 class Halfway:
-    """Tells when half of the files have been begun.
+    """Tells when half of the files have been started.
 
     A few files are done in milliseconds, sooner than any kill could arrive. So from halfway on,
     the process that is to be killed holds each step between its work and its commit.
@@ -60,7 +60,9 @@ class Halfway:
 halfway = Halfway()
 
 
-class WitnessedContext:
+class NotingContext:
+    """A `Context` whose steps write a `Note` each time that they run."""
+
     def __init__(self, context: Context) -> None:
         self._context = context
 
@@ -68,7 +70,7 @@ class WitnessedContext:
         return getattr(self._context, name)
 
     async def step(self, key: str, callback: Callable[[Step], Any], **options: Any) -> Any:
-        def witnessed(step: Step) -> Any:
+        def run_and_note(step: Step) -> Any:
             output = callback(step)
             held = HOLD_VARIABLE in os.environ and halfway.is_passed_by(key, output)
             with open(os.environ[NOTES_VARIABLE], "a") as notes:
@@ -77,14 +79,14 @@ class WitnessedContext:
                 threading.Event().wait()
             return output
 
-        return await self._context.step(key, witnessed, **options)
+        return await self._context.step(key, run_and_note, **options)
 
 
 @app.job
 async def report(ctx: Context, input: Request) -> Report:
-    return await source_report.report(cast(Context, WitnessedContext(ctx)), input)
+    return await source_report.report(cast(Context, NotingContext(ctx)), input)
 
 
 @app.job
 async def analyse(ctx: Context, input: File) -> Figures:
-    return await source_report.analyse(cast(Context, WitnessedContext(ctx)), input)
+    return await source_report.analyse(cast(Context, NotingContext(ctx)), input)
