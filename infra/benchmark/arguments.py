@@ -1,4 +1,4 @@
-"""The types of the benchmarks' arguments."""
+"""Parsers for the values of the benchmarks' options."""
 
 import argparse
 from collections.abc import Callable, Collection

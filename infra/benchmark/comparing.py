@@ -1,4 +1,4 @@
-"""W1 to W5: each system in turn, round after round."""
+"""Runs the workloads W1 to W5 on each system in turn, for several rounds."""
 
 import argparse
 import sys

@@ -18,7 +18,10 @@ _OPENINGS = 5
 
 
 def _fill(client: BlockingClient, size: int, events: int) -> dict[str, str]:
-    """Gives each page's path. Most are of the oldest things, which a scan would reach last."""
+    """Fills the log, and returns the path of each page to measure.
+
+    Most of the pages show the oldest work, which a query that scans would reach last.
+    """
     work.fill(client)
     job_id, tree_id = work.run_reindex(client, size), work.write_transcript(client, size)
     node_id, task_id = client.trees.info(tree_id).tip, client.tasks.list().items[0].task_id

@@ -1,4 +1,4 @@
-"""What the measures of Tasktrail alone give, and their table."""
+"""The results that are measured for Tasktrail alone, with their targets, and their table."""
 
 import argparse
 from collections.abc import Callable, Mapping, Sequence

@@ -40,7 +40,7 @@ def on_a_new_server(
 
 
 async def conversation(client: Client, length: int) -> tuple[str, str]:
-    """The ids of a new tree of so many messages, and of its last one."""
+    """Makes a tree of `length` messages. Returns its id, and the id of its last node."""
     tree_id = None
     for done in range(0, length, _NODES_AT_ONCE):
         count = min(_NODES_AT_ONCE, length - done)
@@ -52,7 +52,7 @@ async def conversation(client: Client, length: int) -> tuple[str, str]:
 
 
 async def first_read_s(url: str, tree_id: str, last: str, count: int, limit: int | None) -> float:
-    """The median, by a client that remembers no context."""
+    """The median time to read a context, for a client that caches no contexts."""
     seconds = []
     async with connect(url) as client:
         client._connection.contexts = SizedCache(0)
@@ -66,7 +66,7 @@ async def first_read_s(url: str, tree_id: str, last: str, count: int, limit: int
 
 @on_a_new_server
 async def context(client: Client, parts: Running, args: argparse.Namespace) -> list[Figure]:
-    """The small tree is read while it is alone, so a cost that follows the store shows too."""
+    """The small tree is read first, so that a cost that grows with the whole store shows too."""
     url, whole = parts.nats.url, args.size or measuring.SIZES["w5"]
     small = await first_read_s(url, *await conversation(client, 100), _TAIL, _TAIL)
     early = await conversation(client, whole)
@@ -110,7 +110,7 @@ async def waits(client: Client, parts: Running, args: argparse.Namespace) -> lis
 
 
 async def arm(client: Client, count: int, start_at: datetime) -> None:
-    """Daily tasks, each with a description of 500 bytes."""
+    """Creates `count` daily tasks, each with a description of 500 bytes."""
     task = {"name": "daily", "entrypoint": "chain", "input": 0, "timezone": "Europe/Berlin"}
     task |= {"schedule": {"start_at": start_at}, "repeat": {"frequency": "daily"}}
     for done in range(0, count, limits.TASKS_AT_ONCE):
@@ -141,7 +141,7 @@ async def armed_tasks(client: Client, parts: Running, args: argparse.Namespace) 
 
 @on_a_new_server
 async def suspended_jobs(client: Client, parts: Running, args: argparse.Namespace) -> list[Figure]:
-    """Each has done a step, and waits for a signal with a timeout."""
+    """Measures an idle server whose jobs have each done a step and now wait for a signal."""
     for done in range(0, args.many, _SPAWNS_AT_ONCE):
         count = min(_SPAWNS_AT_ONCE, args.many - done)
         await asyncio.gather(*(client.jobs.spawn("approval") for _ in range(count)))
@@ -154,7 +154,7 @@ async def suspended_jobs(client: Client, parts: Running, args: argparse.Namespac
 
 @on_a_new_server
 async def lateness(client: Client, parts: Running, args: argparse.Namespace) -> list[Figure]:
-    """A run starts when its commit is decided, and its job when a worker claims it."""
+    """Measures how late runs start, and their jobs are claimed, when many tasks are due at once."""
     count = min(args.many, _DUE_AT_ONCE)
     due = datetime.now(UTC) + timedelta(seconds=1 + count / 250)
     await arm(client, count, due)

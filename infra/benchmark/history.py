@@ -22,7 +22,7 @@ class _Round(NamedTuple):
 
 
 def _round(db: str, jobs: int) -> _Round:
-    """The server before this one was killed, so the start includes recovery."""
+    """Starts a server and runs W1. The last server was killed, so the start includes recovery."""
 
     async def w1(url: str) -> tuple[float, float]:
         async with connect(url) as client:
@@ -36,7 +36,7 @@ def _round(db: str, jobs: int) -> _Round:
 
 
 def _fill(db: str, events: int, jobs_at_once: int) -> tuple[int, int]:
-    """With W1's jobs. Gives how many events and how many jobs the log then has."""
+    """Fills the log with W1's jobs. Returns how many events and how many jobs it then has."""
 
     async def fill(url: str) -> tuple[int, int]:
         async with connect(url) as client:
@@ -52,7 +52,7 @@ def _fill(db: str, events: int, jobs_at_once: int) -> tuple[int, int]:
 
 
 def _command(*arguments: str) -> tuple[float, int]:
-    """Its seconds, from the start of its process, and the most memory that it held."""
+    """Runs a `tasktrail` command. Returns its seconds, start-up included, and its peak memory."""
     began = time.perf_counter()
     with TasktrailProcess(*arguments) as process:
         peak = 0

@@ -1,12 +1,11 @@
-"""LangGraph with the Postgres saver, workloads w1-w5. Give it an empty database.
+"""LangGraph with the Postgres saver, workloads w1-w3 and w5. Give it an empty database.
 
 A workflow is one invoke on a new thread and a step is one superstep. The library has no
-queue or worker: everything runs in the caller. In w4 the children are Send tasks.
+queue or worker: everything runs in the caller. It has no child jobs, and so no w4.
 """
 
 import argparse
 import asyncio
-import operator
 import time
 import uuid
 from collections.abc import Sequence
@@ -19,7 +18,6 @@ from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.graph import END, START, MessagesState, StateGraph
-from langgraph.types import Send
 
 from infra.benchmark import measuring
 
@@ -28,11 +26,6 @@ Builder = StateGraph[Any, Any, Any, Any]
 
 class Chain(TypedDict):
     left: int
-
-
-class FanOut(TypedDict):
-    n: int
-    joined: Annotated[int, operator.add]
 
 
 def append(messages: list[AnyMessage], writes: Sequence[list[AnyMessage]]) -> list[AnyMessage]:
@@ -60,23 +53,12 @@ def chain(aio: bool) -> Builder:
     return graph.add_conditional_edges("step", aroute if aio else route)
 
 
-def fan_out(aio: bool) -> Builder:
-    def child(state: FanOut) -> dict[str, int]:
-        return {"joined": 1}
-
-    async def achild(state: FanOut) -> dict[str, int]:
-        return child(state)
-
-    graph = StateGraph(FanOut).add_node("child", achild if aio else child)
-    return graph.add_conditional_edges(START, lambda s: [Send("child", s) for _ in range(s["n"])])
-
-
 def new_thread(args: argparse.Namespace) -> RunnableConfig:
     return {"configurable": {"thread_id": str(uuid.uuid4())}, "recursion_limit": args.size + 10}
 
 
 def run_sync(args: argparse.Namespace, saver: PostgresSaver) -> dict[str, float]:
-    graph, parent = chain(False).compile(saver), fan_out(False).compile(saver)
+    graph = chain(False).compile(saver)
 
     def timed(steps: int) -> float:
         began = time.perf_counter()
@@ -88,20 +70,14 @@ def run_sync(args: argparse.Namespace, saver: PostgresSaver) -> dict[str, float]
     if alone := measuring.warm_up_and_time_alone(args, timed):
         return alone
     began = time.perf_counter()
-    if args.workload == "w1":
-        with ThreadPoolExecutor(args.concurrency) as pool:
-            list(pool.map(timed, [3] * args.size))
-    else:
-        measuring.expect(
-            parent.invoke({"n": args.size}, new_thread(args), durability=args.durability)["joined"],
-            args.size,
-        )
+    with ThreadPoolExecutor(args.concurrency) as pool:
+        list(pool.map(timed, [3] * args.size))
     return measuring.elapsed(time.perf_counter() - began)
 
 
 async def run_async(args: argparse.Namespace) -> dict[str, float]:
     async with AsyncPostgresSaver.from_conn_string(args.target) as saver:
-        graph, parent = chain(True).compile(saver), fan_out(True).compile(saver)
+        graph = chain(True).compile(saver)
         gate = asyncio.Semaphore(args.concurrency)
 
         async def timed(steps: int) -> float:
@@ -120,13 +96,7 @@ async def run_async(args: argparse.Namespace) -> dict[str, float]:
         if args.workload == "w3":
             return measuring.elapsed(await timed(args.size))
         began = time.perf_counter()
-        if args.workload == "w1":
-            await asyncio.gather(*(timed(3) for _ in range(args.size)))
-        else:
-            out = await parent.ainvoke(
-                {"n": args.size}, new_thread(args), durability=args.durability
-            )
-            measuring.expect(out["joined"], args.size)
+        await asyncio.gather(*(timed(3) for _ in range(args.size)))
         return measuring.elapsed(time.perf_counter() - began)
 
 
@@ -149,8 +119,8 @@ def grow_thread(args: argparse.Namespace, saver: PostgresSaver) -> dict[str, flo
 
 
 def main() -> None:
-    parser = measuring.parser(__doc__, ["w1", "w2", "w3", "w4", "w5"])
-    parser.add_argument("--aio", action="store_true", help="async graph and saver (w1-w4)")
+    parser = measuring.parser(__doc__, ["w1", "w2", "w3", "w5"])
+    parser.add_argument("--aio", action="store_true", help="async graph and saver (w1-w3)")
     parser.add_argument("--durability", choices=["sync", "async", "exit"], default="sync")
     parser.add_argument("--concurrency", type=int, default=8)
     parser.add_argument("--delta", action="store_true", help="w5: DeltaChannel, not add_messages")

@@ -1,4 +1,4 @@
-"""What the figures were measured on, and what a process has used of it."""
+"""Describes the machine, and reads how much processor time and memory a process has used."""
 
 import os
 import platform
@@ -15,7 +15,7 @@ import psycopg
 from infra.servers import Postgres, find_program
 
 TICK_S = 1 / os.sysconf("SC_CLK_TCK")
-"""The least processor time that can be seen."""
+"""The resolution of `processor_s`."""
 
 
 def versions(postgres: Postgres) -> dict[str, str]:
@@ -42,7 +42,7 @@ def hardware(data_folder: Path) -> str:
 
 
 def processor_s(pid: int) -> float:
-    """On Linux. It includes children that have ended."""
+    """The processor time of a process and of its children that have ended. Linux only."""
     try:
         fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     except FileNotFoundError:
@@ -51,7 +51,7 @@ def processor_s(pid: int) -> float:
 
 
 def resident_bytes(pid: int, which: str = "VmRSS") -> int:
-    """On Linux. `VmHWM` is the most so far. A process that is ending has none."""
+    """The memory in use, or with `VmHWM` its peak. It is 0 for a process that ends. Linux only."""
     found = re.search(rf"{which}:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())
     return int(found[1]) * 1024 if found else 0
 
@@ -63,7 +63,7 @@ def _processor() -> str:
 
 
 def _fsync_seconds(folder: Path) -> float:
-    """It tells whether the figures mostly measure the disk or the processor."""
+    """The median time of an fsync, which shows whether the disk or the processor is the limit."""
     times = []
     with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
         for _ in range(100):

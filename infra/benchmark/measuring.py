@@ -30,7 +30,7 @@ def parse(arguments: argparse.ArgumentParser) -> argparse.Namespace:
 
 
 def expect(found: object, wanted: object) -> None:
-    """Not an `assert`, which `python -O` would drop together with the work inside it."""
+    """Checks a result. An `assert` would not do, as `python -O` drops it and the work inside it."""
     if found != wanted:
         raise RuntimeError(f"wrong result: {found!r:.200}, and not {wanted!r:.200}")
 
@@ -40,7 +40,7 @@ def elapsed(seconds: float) -> dict[str, float]:
 
 
 def percentiles(seconds: Sequence[float]) -> dict[str, float]:
-    """By nearest rank. `seconds` is the median."""
+    """The median, as `seconds`, and the 99th percentile, both by nearest rank."""
     ordered = sorted(seconds)
     p50, p99 = (ordered[math.ceil(len(ordered) * rank / 100) - 1] for rank in (50, 99))
     return {"seconds": p50, "p99_seconds": p99}
@@ -58,7 +58,10 @@ def last_turns(seconds: Sequence[float]) -> dict[str, float]:
 def warm_up_and_time_alone(
     args: argparse.Namespace, timed: Callable[[int], float]
 ) -> dict[str, float] | None:
-    """`timed` runs one job of so many steps. None means that the workload is not w2 or w3."""
+    """Warms up, and then measures w2 or w3. For any other workload it returns None.
+
+    `timed(steps)` runs one job with that many steps, and returns how long it took.
+    """
     for _ in range(WARMUP):
         timed(1)
     if args.workload == "w2":

@@ -1,4 +1,4 @@
-"""Putting the results into the docs. Parts that were measured at other times stay."""
+"""Writes results into the docs, and keeps the parts that were measured earlier."""
 
 import json
 from collections.abc import Mapping

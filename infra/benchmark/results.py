@@ -1,4 +1,4 @@
-"""From the rounds' times to medians, ratios and a table."""
+"""Turns the times of the workloads' rounds into medians, ratios and a table."""
 
 import statistics
 from collections.abc import Mapping, Sequence
@@ -20,7 +20,7 @@ class Workload:
         return self.unit.endswith("/s")
 
     def figure(self, size: int, amount: float) -> float:
-        """From seconds, or from bytes."""
+        """Converts `amount`, which is in seconds or bytes, to this workload's unit."""
         if self.is_rate:
             return size / amount
         return amount * {"s": 1, "ms": 1000, "MB": 1e-6}[self.unit]

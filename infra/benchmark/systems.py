@@ -1,4 +1,7 @@
-"""The systems that are measured, and one run of one workload on an empty database."""
+"""The systems that are measured, and one run of one workload on an empty database.
+
+The peers' scripts have more options than are used here, so that anyone can look for faster ones.
+"""
 
 import json
 import os
@@ -46,7 +49,7 @@ SYSTEMS = {
         "dbos_peer",
         {"w1": "--threads 2 --submitters 2", "w2": "", "w3": "", "w4": "--threads 2"},
     ),
-    # Its children are not durable jobs of their own, so w4 would not compare like with like.
+    # LangGraph has no durable child jobs, so it does not run w4.
     "langgraph": System(
         "LangGraph", "langgraph_peer", {"w1": "--aio", "w2": "", "w3": "--aio", "w5": "--delta"}
     ),

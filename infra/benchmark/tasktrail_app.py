@@ -21,7 +21,7 @@ async def chain(ctx: Context, steps: int) -> int:
 
 @app.job
 async def naps(ctx: Context, count: int) -> int:
-    """Each is long enough that the job is suspended in it."""
+    """Sleeps `count` times, each time for long enough that the job is suspended."""
     for number in range(count):
         await ctx.sleep(f"nap-{number}", 0.02)
     return count

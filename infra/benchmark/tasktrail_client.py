@@ -8,7 +8,7 @@ from infra.benchmark import measuring
 from tasktrail import Client, connect, drafts
 
 TASK_PROJECTIONS = {"tasks", "activations", "runs", "outbound", "usage"}
-# No query reads them all, and a projection that is not waited for would go unmeasured.
+# `wait_for_projections` waits for these. `warm_up` fails if there are others, which it would miss.
 AWAITED_PROJECTIONS = {"jobs", "steps", "audit", "handlers", "trees", "context"} | TASK_PROJECTIONS
 
 
@@ -52,7 +52,7 @@ async def converse(client: Client, tree_id: str, size: int) -> list[float]:
 
 
 async def warm_up(client: Client) -> str:
-    """Gives the id of an empty tree."""
+    """Runs a few jobs before the clock starts. Returns the id of an empty tree, for `measure`."""
     measuring.expect({one.name for one in await client.projections.status()}, AWAITED_PROJECTIONS)
     tree_id = (await client.trees.append([])).tree_id
     for _ in range(measuring.WARMUP):
