@@ -1,4 +1,4 @@
-"""`python -m infra.differential --seeds 10000`"""
+"""Compares a range of seeds: `python -m infra.differential --seeds 10000`."""
 
 import argparse
 import sys

@@ -1,4 +1,4 @@
-"""Running seeds in all three ways, and saying where they differ."""
+"""Runs each seed's program in all three ways, and reports where they differ."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from infra.differential import durable, plain, programs
 from infra.differential.durable import Difference, Runner
-from infra.differential.handler import World
+from infra.differential.handler import Trace
 
 _AT_ONCE = 16
 
@@ -19,9 +19,9 @@ class Totals:
     differences: dict[int, str] = field(default_factory=dict)
 
 
-def _require_same_entries(world: World) -> None:
-    """Each entry sees what the one before it saw, as far as both have come."""
-    for earlier, later in pairwise(sorted(world.entries, key=len)):
+def _require_same_entries(trace: Trace) -> None:
+    """Each entry of the handler must see the same outcomes in the same order, as far as it gets."""
+    for earlier, later in pairwise(sorted(trace.entries, key=len)):
         if earlier != later[: len(earlier)]:
             raise Difference(f"one entry saw {earlier}, and another {later}")
 
@@ -34,13 +34,13 @@ async def _compare(seed: int, runners: list[Runner], totals: Totals) -> None:
     for runner in runners:
         way = "cold" if runner.cold else "straight"
         try:
-            result, world = await runner.run(seed, program, script)
-            totals.entries[way] += len(world.entries)
+            result, trace = await runner.run(seed, program, script)
+            totals.entries[way] += len(trace.entries)
             if result != script.result:
                 raise Difference(f"the result is {result}, and should be {script.result}")
-            if world.effects != script.effects:
-                raise Difference(f"the effects are {world.effects}, and should be {script.effects}")
-            _require_same_entries(world)
+            if trace.effects != script.effects:
+                raise Difference(f"the effects are {trace.effects}, and should be {script.effects}")
+            _require_same_entries(trace)
         except Difference as difference:
             totals.differences[seed] = f"{way}: {difference}"
 

@@ -1,4 +1,4 @@
-"""The program as a job of the real engine, with the world moving as its script says."""
+"""Runs a program as a job of the real engine, and ends its calls in the order of the script."""
 
 import asyncio
 import contextvars
@@ -11,8 +11,8 @@ from unittest.mock import patch
 
 from pydantic import BaseModel
 
-from infra.differential.handler import LONG_S, Handler, World, outcome
-from infra.differential.plain import Open, Script
+from infra.differential.handler import LONG_S, Handler, Trace, outcome
+from infra.differential.plain import OpenCall, Script
 from infra.differential.programs import Part
 from tasktrail import App, Context, TasktrailError
 from tasktrail.adapters.sdk.testing import Engine
@@ -28,8 +28,8 @@ from tasktrail.domain.jobs.events import CallAbandoned
 from tasktrail.domain.jobs.job import Job, Wait, mark_key, note_key, stream
 from tasktrail.domain.wire import times
 
-PATIENCE_S = 90
-"""Only turns a hang into a failure."""
+TIMEOUT_S = 90
+"""After this long, a hang counts as a difference. No passing run depends on the value."""
 
 
 class Difference(AssertionError):
@@ -46,24 +46,28 @@ def _fire(unit: Unit, timer: _Timer) -> Reply:
 
 
 _FIRE = Decision("timer", _Timer, _Timer, _fire)
-"""The clock stands still, so that many programs can share it. Each fires its own timers."""
+"""Fires one timer. The clock stands still, so that many programs can share one engine."""
 
 
 class Runner:
-    """A `cold` one ends each invocation after each thing that it records, and keeps nothing."""
+    """Runs programs on an engine of its own.
+
+    A `cold` runner stops the handler each time that it records something, and caches no journal.
+    So the job must be replayed from the log again and again.
+    """
 
     def __init__(self, db: str, *, cold: bool) -> None:
         self.cold = cold
-        self._runs: dict[int, tuple[Part, World]] = {}
-        self._worlds: dict[str, World] = {}
+        self._runs: dict[int, tuple[Part, Trace]] = {}
+        self._traces: dict[str, Trace] = {}
         self._releases: set[asyncio.Task[None]] = set()
         app = App(sandbox=False)
 
         @app.job
         async def program(ctx: Context, seed: int) -> Any:
-            part, world = self._runs[seed]
-            self._worlds[ctx.job_id] = world
-            return await outcome(Handler(ctx, world), part)
+            part, trace = self._runs[seed]
+            self._traces[ctx.job_id] = trace
+            return await outcome(Handler(ctx, trace), part)
 
         @app.job
         async def child(ctx: Context) -> Any:
@@ -73,18 +77,21 @@ class Runner:
         self.engine = Engine(app, db, wall_clock(), options)
 
     def interrupt(self, lease: Lease, name: str, fields: Any) -> None:
-        """Unless that would repeat an effect, as any crash between it and its record does."""
-        world = self._worlds.get(lease.job_id)
+        """Stops the handler and releases its job, unless an effect has not been recorded yet.
+
+        Stopping between an effect and its record would repeat the effect, as any crash there does.
+        """
+        trace = self._traces.get(lease.job_id)
         invocation = self.engine._workers[0]._running.get(lease.job_id)
-        if world is None or invocation is None or invocation.lease is not lease:
+        if trace is None or invocation is None or invocation.lease is not lease:
             return
         if name in ("complete_step", "fail_step"):
-            world.unreported.discard(fields["key"])
+            trace.unreported.discard(fields["key"])
         is_sending = any(
             call_id[0] == "send" and calls[0].state == "performing"
             for call_id, calls in invocation.replay.calls.by_id.items()
         )
-        if world.unreported or is_sending:
+        if trace.unreported or is_sending:
             return
 
         async def release() -> None:
@@ -96,34 +103,34 @@ class Runner:
         task.add_done_callback(self._releases.discard)
         lease.stop()
 
-    async def run(self, seed: int, program: Part, script: Script) -> tuple[Any, World]:
-        world, jobs = World(), self.engine.client.jobs
-        self._runs[seed] = program, world
+    async def run(self, seed: int, program: Part, script: Script) -> tuple[Any, Trace]:
+        trace, jobs = Trace(), self.engine.client.jobs
+        self._runs[seed] = program, trace
         job_id = (await jobs.spawn("program", input=seed)).job_id
         for when_open, what in script.moves:
             if when_open is not None:
                 await self._until(
                     job_id,
-                    world,
-                    lambda found, wanted=when_open: _steady(found) == wanted,
+                    trace,
+                    lambda found, wanted=when_open: _without_timeouts(found) == wanted,
                     when_open,
                 )
-            wanted = Open("timeout", "", what.number) if what.kind == "timeout" else what
+            wanted = OpenCall("timeout", "", what.number) if what.kind == "timeout" else what
             wait = (
-                await self._until(job_id, world, lambda found, one=wanted: one in found, {wanted})
+                await self._until(job_id, trace, lambda found, one=wanted: one in found, {wanted})
             )[wanted]
-            await self._move(job_id, world, what, wait)
-        job = await jobs.wait(job_id, timeout=PATIENCE_S)
+            await self._move(job_id, trace, what, wait)
+        job = await jobs.wait(job_id, timeout=TIMEOUT_S)
         await jobs.cancel(job_id)
-        del self._runs[seed], self._worlds[job_id]
+        del self._runs[seed], self._traces[job_id]
         if job.status != "succeeded":
             raise Difference(f"the job is {job.status}: {job.error or job.waits}")
-        return job.output, world
+        return job.output, trace
 
-    async def _move(self, job_id: str, world: World, what: Open, wait: Wait | None) -> None:
+    async def _move(self, job_id: str, trace: Trace, what: OpenCall, wait: Wait | None) -> None:
         jobs = self.engine.client.jobs
         if wait is None:
-            world.gates[what.key, what.number].set()
+            trace.gates[what.key, what.number].set()
         elif what.kind == "signal":
             await jobs.signal(job_id, what.key, what.key)
         elif what.kind == "dependencies":
@@ -132,45 +139,47 @@ class Runner:
             await self.engine._server.decide(_FIRE, _Timer(name=f"{stream(job_id)}#{wait.asked}"))
 
     async def _until(
-        self, job_id: str, world: World, is_met: Callable[[Any], bool], wanted: Any
-    ) -> dict[Open, Wait | None]:
-        deadline = time.monotonic() + PATIENCE_S
+        self, job_id: str, trace: Trace, is_met: Callable[[Any], bool], wanted: Any
+    ) -> dict[OpenCall, Wait | None]:
+        deadline = time.monotonic() + TIMEOUT_S
         while True:
             job = self.engine._server._world.state.live.get(stream(job_id))
             if not isinstance(job, Job):
                 ended = await self.engine.client.jobs.get(job_id)
                 raise Difference(f"the job has ended early, with {ended.error or ended.output}")
-            if is_met(found := self._open(job, world)):
+            if is_met(found := self._open(job, trace)):
                 return found
             if time.monotonic() > deadline:
                 raise Difference(f"{sorted(wanted)} should be open, and {sorted(found)} are")
             await asyncio.sleep(0.01)
 
-    def _open(self, job: Job, world: World) -> dict[Open, Wait | None]:
-        """By the log, so that an invocation's end in between changes nothing."""
-        found: dict[Open, Wait | None] = {}
-        for key, attempt in world.started:
+    def _open(self, job: Job, trace: Trace) -> dict[OpenCall, Wait | None]:
+        """The job's open calls according to the log, whether or not its handler is running now."""
+        found: dict[OpenCall, Wait | None] = {}
+        for key, attempt in trace.started:
             mark = job.marks.get(mark_key("step", key, "1"))
             is_over = mark and (mark.settled or mark.failures >= attempt)
             if not (is_over or note_key(CallAbandoned, "step", key, "1") in job.marks):
-                found[Open("step", key, attempt)] = None
+                found[OpenCall("step", key, attempt)] = None
         for wait in list(job.waits.values()):
             key = wait.key or ""
             if key.startswith(TIMEOUT_KEY):
                 left_s = ((wait.until or 0) - self.engine._now) / times.span(1)
-                found[Open("timeout", "", round(left_s / LONG_S) * LONG_S)] = wait
+                found[OpenCall("timeout", "", round(left_s / LONG_S) * LONG_S)] = wait
             else:
-                found[Open("expiry" if wait.signal_name and wait.until else wait.kind, key)] = wait
+                found[OpenCall("expiry" if wait.signal_name and wait.until else wait.kind, key)] = (
+                    wait
+                )
         return found
 
 
-def _steady(found: dict[Open, Wait | None]) -> set[Open]:
+def _without_timeouts(found: dict[OpenCall, Wait | None]) -> set[OpenCall]:
     return {one for one in found if one.kind != "timeout"}
 
 
 @asynccontextmanager
 async def runners() -> AsyncIterator[list[Runner]]:
-    """One that runs straight through, and a cold one."""
+    """Yields a runner that never interrupts a handler, and a cold one."""
     record = Lease.record
 
     async def record_and_interrupt(lease: Lease, name: str, fields: Any, made: Any = None) -> Any:

@@ -1,4 +1,4 @@
-"""What each construct does. It is ordinary asyncio, and does not know whose `ctx` it has."""
+"""Runs a generated program in ordinary asyncio, with either the real `ctx` or the plain one."""
 
 import asyncio
 import time
@@ -11,8 +11,9 @@ from infra.differential.programs import Part
 from tasktrail import Retry, SignalTimeout, StepFailed, TasktrailError
 
 SHORT_S = 0.004
+_PAUSE_S = SHORT_S / 2
 LONG_S = 1000
-"""Times a timeout's number, which tells its durable sleep from the others."""
+"""A long timeout lasts this times its number, so its durable sleep is known by its length."""
 _FAILURES = (StepFailed, SignalTimeout, ExceptionGroup)
 
 
@@ -21,7 +22,7 @@ class Declined(Exception):
 
 
 @dataclass
-class World:
+class Trace:
     """What one run of a program has done, and the gates at which its steps wait."""
 
     effects: Counter[str] = field(default_factory=Counter)
@@ -30,8 +31,8 @@ class World:
     gates: dict[tuple[str, int], asyncio.Event] = field(
         default_factory=lambda: defaultdict(asyncio.Event)
     )
-    quick: set[str] = field(default_factory=set)
-    """The stalls whose fallback has ended."""
+    recovered_stalls: set[str] = field(default_factory=set)
+    """The keys of the stalls whose fallback has ended. On a later entry they do not stall."""
     entries: list[list[str]] = field(default_factory=list)
     """For each entry of the handler, the outcomes that it saw, in order."""
 
@@ -40,17 +41,17 @@ def long_s(part: Part) -> int:
     return LONG_S * int(part.key.rpartition("-")[2])
 
 
-def _told(error: BaseException) -> str:
+def _describe(error: BaseException) -> str:
     if isinstance(error, ExceptionGroup):
-        return " and ".join(map(_told, error.exceptions))
+        return " and ".join(map(_describe, error.exceptions))
     return f"{type(error).__name__} from {error.__cause__!r}"
 
 
 class Handler:
-    def __init__(self, ctx: Any, world: World) -> None:
-        self._ctx, self._world = ctx, world
+    def __init__(self, ctx: Any, trace: Trace) -> None:
+        self._ctx, self._trace = ctx, trace
         self._seen: list[str] = []
-        world.entries.append(self._seen)
+        trace.entries.append(self._seen)
 
     async def run(self, part: Part) -> Any:
         return await getattr(self, f"_{part.kind.replace(' ', '_')}")(part)
@@ -59,30 +60,24 @@ class Handler:
         try:
             value = await call
         except Exception as error:
-            self._seen.append(f"{part.key}: {_told(error)}")
+            self._seen.append(f"{part.key}: {_describe(error)}")
             raise
         self._seen.append(f"{part.key}: {value!r}")
         return value
 
-    def seconds(self, part: Part) -> float:
-        return SHORT_S if part.kind == "short" else long_s(part)
-
-    def pause_s(self) -> float:
-        return SHORT_S / 2
-
     # Calls
 
     async def _step(self, part: Part, **options: Any) -> Any:
-        world = self._world
+        trace = self._trace
 
         async def callback(step: Any) -> Any:
             # A re-entry skips a finished step, so what it sees inside is not compared.
-            inside = Handler(self._ctx, World())
+            inside = Handler(self._ctx, Trace())
             asked = [await inside.run(one) for one in part.parts]
-            world.started.add((part.key, step.attempt))
-            await world.gates[part.key, step.attempt].wait()
-            world.effects[f"{part.key}/{step.attempt}"] += 1
-            world.unreported.add(part.key)
+            trace.started.add((part.key, step.attempt))
+            await trace.gates[part.key, step.attempt].wait()
+            trace.effects[f"{part.key}/{step.attempt}"] += 1
+            trace.unreported.add(part.key)
             if part.option == "declines":
                 raise Declined(part.key, 402)
             if part.option == "fails" or (part.option == "flaky" and step.attempt == 1):
@@ -111,7 +106,7 @@ class Handler:
 
     async def _send(self, part: Part) -> Any:
         async def send(step: Any) -> str:
-            self._world.effects[part.key] += 1
+            self._trace.effects[part.key] += 1
             return "sent"
 
         return await self._call(part, self._ctx.send_once(part.key, send))
@@ -126,13 +121,13 @@ class Handler:
             return error.code
 
     async def _pause(self, part: Part) -> None:
-        await asyncio.sleep(self.pause_s())
+        await asyncio.sleep(_PAUSE_S)
 
     async def _stall(self, part: Part) -> Any:
-        """As a request outside any step, which outlasts its timeout and is quick on a re-entry."""
-        if part.key not in self._world.quick:
+        """Acts like a request outside any step that first times out, and is fast on a re-entry."""
+        if part.key not in self._trace.recovered_stalls:
             await asyncio.get_running_loop().create_future()
-        await asyncio.to_thread(time.sleep, self.pause_s())
+        await asyncio.to_thread(time.sleep, _PAUSE_S)
         return await self.run(part.parts[0])
 
     # Constructs
@@ -149,7 +144,7 @@ class Handler:
 
         branches = map(in_turn, part.parts)
         results = await asyncio.gather(*branches, return_exceptions=part.option != "raises")
-        return [_told(one) if isinstance(one, Exception) else one for one in results]
+        return [_describe(one) if isinstance(one, Exception) else one for one in results]
 
     async def _group(self, part: Part) -> Any:
         async with asyncio.TaskGroup() as group:
@@ -180,15 +175,15 @@ class Handler:
             return await self.run(body)
         except _FAILURES as error:
             is_declined = isinstance(error.__cause__, Declined)
-            return [_told(error), await self.run(if_declined if is_declined else otherwise)]
+            return [_describe(error), await self.run(if_declined if is_declined else otherwise)]
 
     async def _long(self, part: Part) -> Any:
         body, fallback = part.parts
         try:
-            return await self.limited(part, lambda: self.run(body))
+            return await self.with_timeout(part, lambda: self.run(body))
         except TimeoutError:
             instead = await self.run(fallback)
-            self._world.quick.add(body.key)
+            self._trace.recovered_stalls.add(body.key)
             return ["late", instead]
 
     async def _short(self, part: Part) -> Any:
@@ -199,8 +194,8 @@ class Handler:
         except StepFailed as failed:
             return [failed.error.code, await self.run(part.parts[1])]
 
-    async def limited(self, part: Part, body: Callable[[], Any]) -> Any:
-        seconds = self.seconds(part)
+    async def with_timeout(self, part: Part, body: Callable[[], Any]) -> Any:
+        seconds = SHORT_S if part.kind == "short" else long_s(part)
         if part.option == "timeout":
             async with asyncio.timeout(seconds):
                 return await body()
@@ -225,4 +220,4 @@ async def outcome(handler: Handler, program: Part) -> Any:
     try:
         return await handler.run(program)
     except _FAILURES as error:
-        return _told(error)
+        return _describe(error)

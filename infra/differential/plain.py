@@ -1,4 +1,8 @@
-"""The program with no Tasktrail: a `ctx` of bare futures. This run writes the world's script."""
+"""Runs a program without Tasktrail, on a `ctx` of bare futures, and ends its calls at random.
+
+The order in which they end is the script that the other runs follow, and the result is the one that
+they must reach.
+"""
 
 import asyncio
 from collections import Counter
@@ -9,16 +13,16 @@ from random import Random
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from infra.differential.handler import Handler, World, long_s, outcome
+from infra.differential.handler import Handler, Trace, long_s, outcome
 from infra.differential.programs import Part
 from tasktrail import SignalTimeout, Step, StepFailed, TasktrailError
 from tasktrail.domain.jobs.views import ErrorInfo
 
-_TURNS_TO_REST = 40
+_LOOP_TURNS_UNTIL_IDLE = 40
 
 
-class Open(NamedTuple):
-    """Something that the world can move."""
+class OpenCall(NamedTuple):
+    """A call or a timeout that waits for the script to end it."""
 
     kind: str
     key: str
@@ -27,9 +31,11 @@ class Open(NamedTuple):
 
 
 class Move(NamedTuple):
-    when_open: frozenset[Open] | None
-    """None if it follows the last move at once, before the handler has reacted to that."""
-    what: Open
+    """Ends the call `what`, as soon as exactly the calls `when_open` are open."""
+
+    when_open: frozenset[OpenCall] | None
+    """None means right after the previous move, before the handler has reacted to that one."""
+    what: OpenCall
 
 
 @dataclass
@@ -42,9 +48,9 @@ class Script:
 class _PlainContext:
     def __init__(self, never: set[str]) -> None:
         self.never = never
-        self.open: dict[Open, asyncio.Future[None]] = {}
+        self.open: dict[OpenCall, asyncio.Future[None]] = {}
 
-    async def until(self, what: Open) -> None:
+    async def until(self, what: OpenCall) -> None:
         future = self.open[what] = asyncio.get_running_loop().create_future()
         try:
             await future
@@ -53,27 +59,27 @@ class _PlainContext:
 
     async def step(self, key: str, callback: Any, retry: Any, timeout_s: Any = None) -> Any:
         if timeout_s:
-            await self.until(Open("at once", key))
+            await self.until(OpenCall("at once", key))
             raise StepFailed(key, 1, ErrorInfo(code="timeout", message=""))
         try:
             return await callback(Step(None, 1, key))
         except Exception as error:
             if retry is None:
                 raise StepFailed(key, 1, ErrorInfo(code="exception", message="")) from error
-        await self.until(Open("retry", key))
+        await self.until(OpenCall("retry", key))
         return await callback(Step(None, 2, key))
 
     async def wait_for_signal(self, key: str, name: str, timeout_s: Any) -> Any:
-        await self.until(Open("expiry" if timeout_s else "signal", key))
+        await self.until(OpenCall("expiry" if timeout_s else "signal", key))
         if timeout_s:
             raise SignalTimeout
         return SimpleNamespace(payload=key)
 
     async def sleep(self, key: str, seconds: float) -> None:
-        await self.until(Open("sleep", key))
+        await self.until(OpenCall("sleep", key))
 
     async def wait_for_dependencies(self, key: str, dependencies: Any) -> Any:
-        await self.until(Open("dependencies", key))
+        await self.until(OpenCall("dependencies", key))
         return {"it": SimpleNamespace(output=key)}
 
     async def spawn(self, handler: str, key: str) -> Any:
@@ -81,7 +87,7 @@ class _PlainContext:
         return SimpleNamespace(job_id=key)
 
     async def now(self, key: str) -> None:
-        await self.until(Open("at once", key))
+        await self.until(OpenCall("at once", key))
 
     patched = now
 
@@ -96,25 +102,32 @@ class _PlainContext:
 
 class _Gate:
     def __init__(self, ctx: _PlainContext, step: tuple[str, int]) -> None:
-        self.wait = partial(ctx.until, Open("step", *step))
+        self.wait = partial(ctx.until, OpenCall("step", *step))
 
 
 class _Gates(dict[tuple[str, int], Any]):
-    ctx: _PlainContext
+    """Stands in for `Trace.gates`, so that a step waits for the script like any other call."""
+
+    def __init__(self, ctx: _PlainContext) -> None:
+        self._ctx = ctx
 
     def __missing__(self, step: tuple[str, int]) -> _Gate:
-        return _Gate(self.ctx, step)
+        return _Gate(self._ctx, step)
 
 
 class _PlainHandler(Handler):
-    """Time does not pass here. The world says when a timeout has run out."""
+    """Time does not pass here. The script says when a timeout has run out."""
 
     async def _pause(self, part: Part) -> None:
         await self._ctx.now(part.key)
 
-    async def limited(self, part: Part, body: Callable[[], Any]) -> Any:
+    async def with_timeout(self, part: Part, body: Callable[[], Any]) -> Any:
         is_short = part.kind == "short"
-        due = Open("at once", part.key) if is_short else Open("timeout", part.key, long_s(part))
+        due = (
+            OpenCall("at once", part.key)
+            if is_short
+            else OpenCall("timeout", part.key, long_s(part))
+        )
         work, timer = asyncio.create_task(body()), asyncio.create_task(self._ctx.until(due))
         try:
             await asyncio.wait([work, timer], return_when=asyncio.FIRST_COMPLETED)
@@ -126,20 +139,25 @@ class _PlainHandler(Handler):
             timer.cancel()
 
 
-def _never(part: Part) -> set[str]:
+def _keys_that_never_end(part: Part) -> set[str]:
     own = {part.key} if part.option == "never" else set()
-    return own.union(*map(_never, part.parts))
+    return own.union(*map(_keys_that_never_end, part.parts))
+
+
+async def _until_idle() -> None:
+    for _ in range(_LOOP_TURNS_UNTIL_IDLE):
+        await asyncio.sleep(0)
 
 
 async def write_script(program: Part, seed: int) -> Script:
-    dice, ctx, gates = Random(seed), _PlainContext(_never(program)), _Gates()
-    gates.ctx = ctx
-    world, moves = World(gates=gates), list[Move]()
-    running = asyncio.create_task(outcome(_PlainHandler(ctx, world), program))
-    before: frozenset[Open] = frozenset()
+    rng = Random(seed)
+    ctx = _PlainContext(_keys_that_never_end(program))
+    trace = Trace(gates=_Gates(ctx))
+    moves: list[Move] = []
+    running = asyncio.create_task(outcome(_PlainHandler(ctx, trace), program))
+    before: frozenset[OpenCall] = frozenset()
     while True:
-        for _ in range(_TURNS_TO_REST):
-            await asyncio.sleep(0)
+        await _until_idle()
         if running.done():
             break
         if at_once := [one for one in ctx.open if one.kind == "at once"]:
@@ -149,17 +167,16 @@ async def write_script(program: Part, seed: int) -> Script:
         # A long timeout has a durable sleep only once its job has nothing else to do.
         has_steps = any(one.kind == "step" for one in ctx.open)
         choices = sorted(one for one in ctx.open if not (has_steps and one.kind == "timeout"))
-        what = dice.choice([one for one in choices if one.key not in ctx.never])
+        what = rng.choice([one for one in choices if one.key not in ctx.never])
         is_open = frozenset(one for one in ctx.open if one.kind != "timeout")
-        can_follow = what in before and what.kind in ("signal", "sleep", "expiry")
-        moves.append(Move(None if can_follow and dice.random() < 0.5 else is_open, what))
-        before = is_open if what.kind in ("signal", "sleep", "expiry") else frozenset()
-        if moves[-1].when_open is None:
-            before = frozenset()
+        # Two simple waits that were both open may end back to back, but never three.
+        is_simple_wait = what.kind in ("signal", "sleep", "expiry")
+        follows_at_once = is_simple_wait and what in before and rng.random() < 0.5
+        moves.append(Move(None if follows_at_once else is_open, what))
+        before = is_open if is_simple_wait and not follows_at_once else frozenset()
         ctx.open[what].set_result(None)
     while ctx.open:
         for future in list(ctx.open.values()):
             future.cancel()
-        for _ in range(_TURNS_TO_REST):
-            await asyncio.sleep(0)
-    return Script(moves, running.result(), world.effects.copy())
+        await _until_idle()
+    return Script(moves, running.result(), trace.effects.copy())

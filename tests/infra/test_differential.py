@@ -30,5 +30,5 @@ async def test_ten_thousand_programs_do_the_same_in_every_way(first):
 )
 async def test_a_planted_fault_is_found(monkeypatch, owner, name, fault):
     monkeypatch.setattr(owner, name, fault)
-    monkeypatch.setattr(durable, "PATIENCE_S", 1)
+    monkeypatch.setattr(durable, "TIMEOUT_S", 1)
     assert (await compare(range(12))).differences
