@@ -1,4 +1,4 @@
-"""The tool behind docs/compatibility.md."""
+"""Checks the public surface, writes a version's log, and releases. See docs/compatibility.md."""
 
 import argparse
 import logging

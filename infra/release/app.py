@@ -1,4 +1,8 @@
-"""The program whose work is in the stored logs. It goes on from each, so only add to it."""
+"""The handlers and tools whose work is in the stored logs.
+
+The tests resume the unfinished jobs of every release on this code. So only ever add to it.
+The logs also hold the docstrings of these functions, as their descriptions.
+"""
 
 import asyncio
 from contextlib import suppress

@@ -1,7 +1,8 @@
-"""What a new surface breaks of an old one.
+"""Finds the changes between two surfaces that would break a user's program.
 
-What a user's program gives may only become freer, and what it gets may only become surer. So the
-comparison walks from each public shape, and keeps track of which way the values flow.
+An input, which the program gives, may accept more values than before, but not fewer. An output,
+which the program gets, may not take a form that it never had. So the comparison starts at each
+public shape, and keeps track of whether it is looking at an input or an output.
 """
 
 from collections.abc import Iterator, Sequence
@@ -32,40 +33,44 @@ def breaks(old: Surface, new: Surface) -> list[Break]:
         if shape.public and name not in new:
             found.append(Break(name, None, "is gone"))
         elif shape.public:
-            found += comparison.shapes(name, name, given=False)
+            found += comparison.shapes(name, name, is_input=False)
     return found
 
 
 class _Comparison:
-    """`given` says that the user's program gives the value, rather than gets it."""
+    """In each method, `is_input` says whether the user's program gives the value or gets it."""
 
     def __init__(self, old: Surface, new: Surface) -> None:
         self._old = old
         self._new = new
         self._compared: set[tuple[str, str, bool]] = set()
 
-    def shapes(self, old_name: str, new_name: str, given: bool) -> Iterator[Break]:
-        if (old_name, new_name, given) in self._compared:
+    def shapes(self, old_name: str, new_name: str, is_input: bool) -> Iterator[Break]:
+        if (old_name, new_name, is_input) in self._compared:
             return
-        self._compared.add((old_name, new_name, given))
+        self._compared.add((old_name, new_name, is_input))
         old, new = self._old[old_name], self._new[new_name]
         for name, member in old.members.items():
             place = old_name, name
             if name in new.members:
-                is_given = _is_given(old, name, given)
-                yield from _uses(place, member, new.members[name], is_given)
+                member_is_input = _member_is_input(old, name, is_input)
+                yield from _default_and_position(place, member, new.members[name], member_is_input)
                 types = parse(member.type), parse(new.members[name].type)
-                yield from self._types(place, *types, is_given)
+                yield from self._types(place, *types, member_is_input)
             else:
                 yield Break(*place, "is gone")
         for name, member in new.members.items():
-            if name not in old.members and member.default is None and _is_given(new, name, given):
+            if (
+                name not in old.members
+                and member.default is None
+                and _member_is_input(new, name, is_input)
+            ):
                 yield Break(old_name, name, "is new and required")
 
-    def _types(self, path: Place, old: Terms, new: Terms, given: bool) -> Iterator[Break]:
-        return self._given_types(path, old, new) if given else self._got_types(path, old, new)
+    def _types(self, path: Place, old: Terms, new: Terms, is_input: bool) -> Iterator[Break]:
+        return self._input_types(path, old, new) if is_input else self._output_types(path, old, new)
 
-    def _given_types(self, path: Place, old: Terms, new: Terms) -> Iterator[Break]:
+    def _input_types(self, path: Place, old: Terms, new: Terms) -> Iterator[Break]:
         for before in old:
             now = self._match(before, self._old, new, self._new)
             if now is None:
@@ -73,24 +78,24 @@ class _Comparison:
             elif is_tighter(now, before):
                 yield Break(*path, f"is narrowed from {before.text} to {now.text}")
             else:
-                yield from self._insides(path, before, now, given=True)
+                yield from self._nested(path, before, now, is_input=True)
 
-    def _got_types(self, path: Place, old: Terms, new: Terms) -> Iterator[Break]:
+    def _output_types(self, path: Place, old: Terms, new: Terms) -> Iterator[Break]:
         for before in old:
             if before.is_literal and before.text not in [now.text for now in new]:
                 yield Break(*path, f"is no longer ever {before.text}")
         for now in new:
-            # A set of words, such as the statuses, may gain one.
+            # Adding a value to an enumeration, such as the statuses, is not a break.
             if now.is_literal and any(one.is_literal for one in old):
                 continue
             if earlier := self._match(now, self._new, old, self._old):
-                yield from self._insides(path, earlier, now, given=False)
+                yield from self._nested(path, earlier, now, is_input=False)
             else:
                 yield Break(*path, f"can now be {now.text}")
 
     @staticmethod
     def _match(term: Term, its: Surface, candidates: Terms, theirs: Surface) -> Term | None:
-        """The candidate that stands for the term: one that covers it, or else a renamed shape."""
+        """The candidate that corresponds to `term`: one that covers it, or else a renamed shape."""
         fitting = [one for one in candidates if one.text == term.text]
         fitting += [one for one in candidates if covers(one, term)]
         if term.name in its:
@@ -98,26 +103,26 @@ class _Comparison:
             fitting += [one for one in candidates if one.name in theirs]
         return next(iter(fitting), None)
 
-    def _insides(self, path: Place, old: Term, new: Term, given: bool) -> Iterator[Break]:
+    def _nested(self, path: Place, old: Term, new: Term, is_input: bool) -> Iterator[Break]:
         if old.name in self._old and new.name in self._new:
-            yield from self.shapes(old.name, new.name, given)
+            yield from self.shapes(old.name, new.name, is_input)
         elif "Any" in (old.name, new.name):
             return
         elif len(old.arguments) != len(new.arguments):
             yield Break(*path, f"has changed from {old.text} to {new.text}")
         else:
-            # A callback gets what the engine gives.
-            flow = not given if old.name == "parameters" else given
+            # The direction reverses for a callback's parameters, which the engine supplies.
+            flow = not is_input if old.name == "parameters" else is_input
             for before, now in zip(old.arguments, new.arguments, strict=True):
                 yield from self._types(path, before, now, flow)
 
 
-def _is_given(shape: Shape, member: str, given: bool) -> bool:
-    return {"call": member != "return", "record": given, "class": False}[shape.kind]
+def _member_is_input(shape: Shape, member: str, is_input: bool) -> bool:
+    return {"call": member != "return", "record": is_input, "class": False}[shape.kind]
 
 
-def _uses(path: Place, old: Member, new: Member, given: bool) -> Iterator[Break]:
-    if not given:
+def _default_and_position(path: Place, old: Member, new: Member, is_input: bool) -> Iterator[Break]:
+    if not is_input:
         if old.default is None and new.default is not None:
             yield Break(*path, "can now be absent")
         return

@@ -19,28 +19,22 @@ from tasktrail.domain import limits
 from tasktrail.domain.wire import errors
 
 _ROOT = Path(__file__).parent.parent.parent
-_REASON_AT = {"TasktrailError": 3, "refusal": 2}
-_MOST_SENT = (
+_REASON_POSITION = {"TasktrailError": 3, "refusal": 2}
+_REQUEST_LIMITS = (
     *("VALUE_BYTES", "FILE_BYTES", "REQUEST_BYTES", "SCHEMA_BYTES", "ARGUMENT_BYTES", "NESTING"),
     *("TAGS", "TAGS_BYTES", "JOIN_SIZE", "LIVE_JOBS_UNDER_ROOT", "KEPT_SIGNALS", "REFERENCES"),
     *("APPENDED_NODES", "NODES_AT_ONCE", "LABELS", "FILES_IN_NODE", "BLOB_PART_BYTES"),
 )
-"""The limits on requests that code enforces, and that no schema shows."""
+"""The limits on requests that are enforced in code, and so appear in no schema."""
 
 
 def describe() -> Surface:
     statuses = {code: Member(str(openapi.STATUSES[code])) for code in get_args(errors.Code)}
-    most = {
+    maximums = {
         name: Member(bounded("int", {"maximum": getattr(limits, name)}), UNSTATED)
-        for name in _MOST_SENT
+        for name in _REQUEST_LIMITS
     }
-    variables = _literals(
-        "TASK(TRAIL)?_[A-Z_]+",
-        "adapters/cli",
-        "adapters/sdk",
-        "adapters/worker",
-        "adapters/offline",
-    )
+    variables = _literals("TASK(TRAIL)?_[A-Z_]+", "adapters")
     return {
         "error codes, with their HTTP statuses": Shape("class", statuses, public=True),
         "error reasons": set_of([*_reasons(), *firing._STALE]),
@@ -48,14 +42,14 @@ def describe() -> Surface:
         "HTTP routes": set_of(_routes()),
         "monitoring paths": set_of(_literals(r"/\w+", "adapters/hosting")),
         "variables": set_of(variables),
-        "limits": Shape("call", most, public=True),
+        "limits": Shape("call", maximums, public=True),
         # A parked reaction is stored under its function's name.
         "reactions": set_of(one.__name__ for some in REACTIONS.values() for one in some),
     }
 
 
 def _subjects() -> Iterator[str]:
-    """Users write them into their NATS permissions, as `tasktrail nats-config` does."""
+    """Subjects are public, because users write them into their NATS permissions."""
     passwords = {subjects.SERVER: "", "<principal>": ""}
     configuration = permissions.authorization(passwords, ["<principal>"], ["<namespace>"])
     for user in orjson.loads(configuration.removeprefix("authorization:"))["users"]:
@@ -88,7 +82,7 @@ def _literals(pattern: str, *folders: str) -> Iterator[str]:
 
 
 def _reasons() -> Iterator[str]:
-    """Those that are written, or named by a constant, where their error is made."""
+    """Finds each error's `reason` in the source, where it is a literal or a constant."""
     folders = ("domain", "commands", "projections", "adapters")
     for path, tree in _sources(r"\b(TasktrailError|refusal)\(", *folders):
         module = ".".join(("tasktrail", *path.relative_to(_ROOT).with_suffix("").parts))
@@ -102,6 +96,6 @@ def _reasons() -> Iterator[str]:
 def _reason_arguments(tree: ast.Module) -> Iterator[ast.expr]:
     for node in ast.walk(tree):
         match node:
-            case ast.Call(func=ast.Name(id=name)) if name in _REASON_AT:
-                yield from node.args[_REASON_AT[name] :][:1]
+            case ast.Call(func=ast.Name(id=name)) if name in _REASON_POSITION:
+                yield from node.args[_REASON_POSITION[name] :][:1]
                 yield from (one.value for one in node.keywords if one.arg == "reason")

@@ -17,7 +17,7 @@ from tasktrail.domain.wire import messages
 
 CONSTRUCTED = ("App", "Model", "Reply", "Retry", "TasktrailError")
 _STORED = "reactions"
-"""Names that logs hold. No step of a user's can make up for the loss of one."""
+"""Stored logs hold these names. No upgrade step can make up for removing one."""
 
 
 class Broken(Exception):
@@ -41,12 +41,12 @@ class Part:
     abbreviations: Callable[[], Mapping[str, str]] = dict
 
     def present(self) -> str:
-        """As it would be recorded."""
+        """The current surface, as the text that a release would record."""
         return to_text(self.describe(), self.abbreviations())
 
 
 def check(parts: Sequence[Part], folder: Path, changelog: Changelog) -> None:
-    """Raises `Broken` for each break of what `folder` records that the changelog leaves out."""
+    """Raises `Broken` if the surface breaks the one in `folder`, unless the changelog says so."""
     found = [
         one
         for part in parts
@@ -58,7 +58,7 @@ def check(parts: Sequence[Part], folder: Path, changelog: Changelog) -> None:
 
 
 def record(parts: Sequence[Part], folder: Path) -> None:
-    """All or none."""
+    """Describes every part before writing any, so that a failure leaves the folder as it was."""
     for name, text in [(part.file_name, part.present()) for part in parts]:
         (folder / name).write_text(text)
 

@@ -21,7 +21,7 @@ class Refused(Exception):
 @dataclass(frozen=True)
 class Releases:
     root: Path = Path(__file__).parents[2]
-    """Of the checkout."""
+    """The root folder of the checkout."""
 
     @property
     def _folder(self) -> Path:
@@ -44,7 +44,7 @@ class Releases:
         return version in self._pins()["logs"] or version in self.changelog().released()
 
     def faults(self) -> Iterator[str]:
-        """Each way in which the records of releases are not as they were released."""
+        """Describes each change to the records of a release since it was released."""
         pins, changelog = self._pins(), self.changelog()
         for version in sorted(set(pins["logs"]) ^ set(changelog.released())):
             yield f"released.json and CHANGELOG.md disagree on whether {version} is released"
@@ -92,7 +92,7 @@ class Releases:
 
 
 def is_current(log: StoredLog) -> bool:
-    """Whether it has the format and the events that are written now."""
+    """Whether the log has the format and the event types that the current code writes."""
     if not log.folder.exists():
         return False
     stored_format = json.loads(log.export()[0])["format_version"]

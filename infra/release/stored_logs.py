@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from infra.release import story
+from infra.release import scenario
 from infra.release.app import app
 from infra.servers import Postgres, program
 from tasktrail.adapters.store.database import Store
@@ -31,7 +31,7 @@ class StoredLog:
         return gzip.decompress((self.folder / f"{name}.gz").read_bytes())
 
     def notes(self) -> Any:
-        """What `story.tell` returned, and the `event_forms` of that release as `events`."""
+        """What `scenario.run` returned, and the `event_forms` of that release as `events`."""
         return json.loads((self.folder / "notes.json").read_bytes())
 
     def export(self) -> list[str]:
@@ -63,13 +63,13 @@ def event_forms() -> list[list[Any]]:
 
 
 def write(folder: Path) -> None:
-    """Tell the story on SQLite, and move that log to PostgreSQL as a user would.
+    """Run the scenario on SQLite, and move that log to PostgreSQL as a user would.
 
     It replaces what is in the folder. `Releases.write_log` knows whether that is allowed.
     """
     with TemporaryDirectory() as scratch:
         db = f"sqlite:///{scratch}/{_SQLITE_FILES[0]}"
-        notes = asyncio.run(story.tell(db))
+        notes = asyncio.run(scenario.run(db))
         export = io.BytesIO()
         with Store(db) as store:
             export_log(store, export)
@@ -80,7 +80,7 @@ def write(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name, data in files.items():
         (folder / f"{name}.gz").write_bytes(gzip.compress(data, mtime=0))
-    (folder / "notes.json").write_text(_by_lines(notes | {"events": event_forms()}))
+    (folder / "notes.json").write_text(_one_item_a_line(notes | {"events": event_forms()}))
 
 
 def _as_postgres_dump(export: bytes, now: str) -> bytes:
@@ -96,13 +96,13 @@ def _as_postgres_dump(export: bytes, now: str) -> bytes:
         return subprocess.check_output([program("pg_dump"), "--no-owner", db])
 
 
-def _by_lines(notes: dict[str, Any]) -> str:
+def _one_item_a_line(notes: dict[str, Any]) -> str:
     """JSON in which each item of a list has a line."""
 
-    def spelled(value: Any) -> str:
+    def as_json(value: Any) -> str:
         if isinstance(value, list):
             return "[\n" + ",\n".join(map(json.dumps, value)) + "\n]"
         return json.dumps(value)
 
-    members = (f'"{name}": {spelled(value)}' for name, value in notes.items())
+    members = (f'"{name}": {as_json(value)}' for name, value in notes.items())
     return "{\n" + ",\n".join(members) + "\n}\n"

@@ -16,10 +16,10 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, cast
 
 Kind = Literal["call", "record", "class"]
-"""A call takes its members, and gives `return`. A class gives them. A record goes either way."""
+"""A call's members are inputs, except `return`. A class's are outputs. A record's can be either."""
 
 UNSTATED = "..."
-"""The default of a member that may be left out, and has no value of its own then."""
+"""The `default` of a member that is optional, but has no default value."""
 
 _ABBREVIATION = re.compile(r"(\$\w+) = (.+)")
 _HEADING = re.compile(r"(public )?(call|record|class) (.+)")
@@ -32,7 +32,7 @@ class Member:
     default: str | None = None
     """None if the member is required."""
     position: int | None = None
-    """From 1, if it can be given by position."""
+    """Its position, counted from 1, if it can be passed by position."""
     by_name: bool = True
 
 

@@ -1,4 +1,4 @@
-"""A member's type, taken apart for comparing."""
+"""Parses a member's type into terms, and compares two terms."""
 
 import ast
 from dataclasses import dataclass, field, replace
@@ -16,7 +16,7 @@ _INFINITY = float("inf")
 
 @dataclass(frozen=True)
 class Term:
-    """One alternative of a type. That of a literal has the name of its value's class."""
+    """One alternative of a union type. For a literal, `name` is the class of its value."""
 
     text: str
     name: str
@@ -59,7 +59,7 @@ def covers(wide: Term, narrow: Term) -> bool:
 
 
 def is_tighter(new: Term, old: Term) -> bool:
-    """Whether the new bounds may refuse a value. Of two different patterns, either may."""
+    """Whether the new bounds may refuse a value that was valid. Any change of pattern counts."""
     (old_low, old_high), (new_low, new_high) = _range(old), _range(new)
     if new_low > old_low or new_high < old_high:
         return True
@@ -69,7 +69,10 @@ def is_tighter(new: Term, old: Term) -> bool:
 
 
 def _range(term: Term) -> tuple[tuple[float, int], tuple[float, int]]:
-    """Of the value, or of its length. An exclusive end lies just inside its number."""
+    """The lower and upper bound of the value, or of its length.
+
+    Each is a number and an offset, which sorts an exclusive bound just inside an inclusive one.
+    """
     low, high = (-_INFINITY, 0), (_INFINITY, 0)
     for key, number in term.bounds.items():
         if key.startswith("min") or key == "exclusiveMinimum":

@@ -19,7 +19,7 @@ _BOUND = re.compile(r"(min|max|exclusive)\w+|pattern|format")
 
 
 def describe(calls: Mapping[str, tuple[Model, Model]], sent: Mapping[str, Model]) -> Surface:
-    """`calls` have a request and a result. What is `sent` only comes from the server."""
+    """Each of `calls` has a request and a result. `sent` has what only the server sends."""
     models = dict.fromkeys([*(one for pair in calls.values() for one in pair), *sent.values()])
     references, whole = models_json_schema([(model, "validation") for model in models])
     reader = _Reader(whole["$defs"])
@@ -34,7 +34,7 @@ def describe(calls: Mapping[str, tuple[Model, Model]], sent: Mapping[str, Model]
 
 
 def abbreviations() -> dict[str, str]:
-    """The bounded field types of `domain.messages`, by their names."""
+    """The bounded field types of `domain.wire.messages`, by their names."""
     types = {
         name: _Reader({}).type(TypeAdapter(hint).json_schema())
         for name, hint in vars(messages).items()

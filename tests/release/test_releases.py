@@ -1,4 +1,4 @@
-"""The records of a release are pinned. Each check fails on a copy of them with no git history."""
+"""The records of a release cannot change. The tests alter a copy, which has no git history."""
 
 import json
 import shutil

@@ -1,4 +1,4 @@
-"""What each release has stored opens whole, gives the same answers, and its work goes on."""
+"""Each release's stored log still opens and gives the same answers, and its work can resume."""
 
 import asyncio
 import json
@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from infra.release import stored_logs, story
+from infra.release import scenario, stored_logs
 from infra.release.app import app
 from infra.release.releases import Releases, is_current
 from tasktrail import testing
@@ -37,15 +37,15 @@ async def assert_answers(client, notes):
 async def assert_repeats_are_recognized(client, ids):
     again = await client.jobs.spawn("order", key="order", input="tea")
     once = await client.jobs.spawn(
-        "echo", command_id="once", input=story.AWKWARD, tags=story.PINNED
+        "echo", command_id="once", input=scenario.AWKWARD, tags=scenario.PINNED
     )
     assert (again.job_id, once.job_id) == (ids["order"], ids["awkward"])
     assert (await client.tasks.get(key="daily")).task_id == ids["daily"]
 
 
 async def assert_values_are_whole(client, ids):
-    assert json.dumps(await client.jobs.result(ids["awkward"])) == json.dumps(story.AWKWARD)
-    assert await client.jobs.result(ids["large"]) == story.LARGE
+    assert json.dumps(await client.jobs.result(ids["awkward"])) == json.dumps(scenario.AWKWARD)
+    assert await client.jobs.result(ids["large"]) == scenario.LARGE
     assert await client.files.read(ids["file"]) == b"a note"
 
 
@@ -55,7 +55,7 @@ async def assert_jobs_go_on(client, ids):
     assert await client.jobs.result(ids["order"], timeout=60) == {
         "key": reserve.output,
         "price": {"net": 12.5, "currency": "EUR"},
-        "began": story.START.isoformat(),
+        "began": scenario.START.isoformat(),
         "receipt": "sent",
         "packed": [1, 2],
         "forecast": "4 C in Oslo",
@@ -89,7 +89,7 @@ async def assert_tasks_and_timers_go_on(engine, ids):
     client = engine.client
     await engine.advance(timedelta(days=1))
     _, run = (await client.tasks.runs(task_id=ids["daily"])).items
-    assert run.scheduled_for == story.START + timedelta(days=2, hours=1)
+    assert run.scheduled_for == scenario.START + timedelta(days=2, hours=1)
     assert await client.tasks.run(run.run_key).result() == "morning"
     [candidate] = await client.tasks.receive("email", "m2", address="ann@example.com")
     assert candidate.task_id == ids["mail"]
@@ -143,13 +143,13 @@ def test_every_event_type_is_in_a_stored_log_in_its_present_version():
     events = [json.loads(line) for log in LOGS for line in log.export()]
     stored = {(one["name"], json.loads(one["envelope"])["v"]) for one in events if "name" in one}
     present = {(name, version) for name, version, _ in stored_logs.event_forms()}
-    advice = "add them to infra/release/story.py, and run python -m infra.release log VERSION"
+    advice = "add them to infra/release/scenario.py, and run python -m infra.release log VERSION"
     assert present - stored == set(), advice
 
 
 @pytest.mark.parametrize("log", RELEASED, ids=lambda log: log.folder.name)
 def test_an_event_whose_fields_have_changed_has_a_new_version(log):
-    """An older release then asks for an upgrade, where it would take a new field for damage."""
+    """With a new version, an older release asks for an upgrade and does not report damage."""
     present = {(name, version): fields for name, version, fields in stored_logs.event_forms()}
     changed = [
         name

@@ -1,4 +1,4 @@
-"""The public surface keeps that of the last release, but for what the changelog explains."""
+"""Nothing public in the last release is broken, unless the changelog explains it."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""Work that leaves an event of every type in a log, and some jobs, a tree and a task under way."""
+"""The work in a stored log. It writes every event type, and leaves some work unfinished."""
 
 from datetime import UTC, datetime, timedelta
 from functools import wraps
@@ -29,26 +29,26 @@ _EVIDENCE = {
 Ids = dict[str, str]
 
 
-async def tell(db: str) -> dict[str, Any]:
-    """Returns the time at the end, the head, the ids of what was made, and some answers."""
+async def run(db: str) -> dict[str, Any]:
+    """Does the work. Returns the final time and head, the ids that it made, and query results."""
     async with engine(app, db=db, now=START) as running:
         await _access(running.client)
         ids = await _jobs(running) | await _trees(running) | await _tasks(running)
-        ids |= await _side_by_side(running)
+        ids |= await _parallel_calls(running)
         await _across_versions(running.client)
-        await _privately(running)
+        await _restricted_access(running)
         await _lose_a_lease(running)
         ids |= await _parked_reactions(running)
         client = running.client
         answers = [
             {"query": name, "fields": fields, "result": await client.query(name, **fields)}
-            for name, fields in _questions(ids)
+            for name, fields in _queries(ids)
         ]
         head = (await client.audit.head()).head
         return {"now": running.now.isoformat(), "head": head, "ids": ids, "answers": answers}
 
 
-def _questions(ids: Ids) -> list[tuple[str, dict[str, Any]]]:
+def _queries(ids: Ids) -> list[tuple[str, dict[str, Any]]]:
     return [
         ("access.list", {}),
         ("token.list", {}),
@@ -145,12 +145,12 @@ async def _tasks(running: Engine) -> Ids:
     trigger = {"medium": "email", "from_contact_ids": [contact_id]}
     mail = await tasks.create("Mail", "Answer it.", trigger=trigger, entry_node="assistant")
     [offer] = await tasks.receive("email", "m1", address="ann@example.com", content="Hello")
-    run = await tasks.execute(mail.task_id, trigger_attempt_token=offer.trigger_attempt_token)
+    handle = await tasks.execute(mail.task_id, trigger_attempt_token=offer.trigger_attempt_token)
     await running.settle()
-    await run.pause()
-    await run.resume()
-    await run.interject("Be brief.")
-    await run.stop("enough")
+    await handle.pause()
+    await handle.resume()
+    await handle.interject("Be brief.")
+    await handle.stop("enough")
     await _certify_and_delete(running.client)
     await running.settle()
     return {"daily": daily.task_id, "mail": mail.task_id}
@@ -173,7 +173,7 @@ async def _certify_and_delete(client: Client) -> None:
     await tasks.delete(task_id)
 
 
-async def _side_by_side(running: Engine) -> Ids:
+async def _parallel_calls(running: Engine) -> Ids:
     jobs = running.client.jobs
     race = await jobs.spawn("race", input=1, tags=PINNED)
     doomed = await jobs.spawn("doomed_fan_out")
@@ -190,7 +190,7 @@ async def _across_versions(client: Client) -> None:
     await client.jobs.move([(await client.jobs.spawn("versioned")).job_id], to_version="2")
 
 
-async def _privately(running: Engine) -> None:
+async def _restricted_access(running: Engine) -> None:
     """A call with an `acl`, and a message that has more tags than the task that it is for."""
     alice = running.client_for("alice")
     call = drafts.tool_call("weather", {"city": "Tromsø"}, acl=["alice"])
@@ -213,7 +213,7 @@ async def _lose_a_lease(running: Engine) -> None:
 
 
 async def _parked_reactions(running: Engine) -> Ids:
-    """Only a fault in the engine parks anything, so one is planted. The second stays parked."""
+    """Plants a fault that parks two reactions. One is retried, and the other stays parked."""
 
     @wraps(wake_waiters)
     def crash(*_: object) -> None:
