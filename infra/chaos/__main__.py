@@ -29,7 +29,7 @@ class Fault(NamedTuple):
 
 
 async def _wait_for_new_jobs(load: Load, running: asyncio.Task[None], jobs: int) -> None:
-    """The jobs_between_faults on work: after each fault, this many new jobs must end."""
+    """Waits until this many jobs, submitted from now on, have ended. That shows recovery."""
     since = time.monotonic()
     while sum(began > since for began, _ in load.times[-10 * jobs :]) < jobs:
         if running.done():
@@ -69,16 +69,16 @@ def _report(load: Load, faults: list[Fault], seconds: float) -> None:
     recoveries = defaultdict(list)
     for part, action, began, ended in faults:
         recoveries[action, part].append(load.recovery_s(began, ended, has_spare=part != "postgres"))
-    for (action, part), all_s in recoveries.items():
-        print(
-            f"| {action} {part} | {len(all_s)} | {statistics.median(all_s):.1f} | {max(all_s):.1f} |"
-        )
+    for (action, part), times in recoveries.items():
+        median, longest = statistics.median(times), max(times)
+        print(f"| {action} {part} | {len(times)} | {median:.1f} | {longest:.1f} |")
 
 
 async def _run(cluster: Cluster, options: argparse.Namespace) -> int:
     async with connect(cluster.url, retry_for=_TIMEOUT_S) as client:
         load, began = Load(client), time.monotonic()
-        _report(load, await _inject_faults(cluster, load, options), time.monotonic() - began)
+        faults = await _inject_faults(cluster, load, options)
+        _report(load, faults, time.monotonic() - began)
         found = [problem async for problem in checks.problems(load, cluster.url)]
     cluster.wait_until_ready()
     print("", *(found or ["Every check has passed."]), sep="\n")

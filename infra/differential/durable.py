@@ -116,10 +116,10 @@ class Runner:
                     when_open,
                 )
             wanted = OpenCall("timeout", "", what.number) if what.kind == "timeout" else what
-            wait = (
-                await self._until(job_id, trace, lambda found, one=wanted: one in found, {wanted})
-            )[wanted]
-            await self._move(job_id, trace, what, wait)
+            waits = await self._until(
+                job_id, trace, lambda found, one=wanted: one in found, {wanted}
+            )
+            await self._move(job_id, trace, what, waits[wanted])
         job = await jobs.wait(job_id, timeout=TIMEOUT_S)
         await jobs.cancel(job_id)
         del self._runs[seed], self._traces[job_id]
@@ -167,9 +167,8 @@ class Runner:
                 left_s = ((wait.until or 0) - self.engine._now) / times.span(1)
                 found[OpenCall("timeout", "", round(left_s / LONG_S) * LONG_S)] = wait
             else:
-                found[OpenCall("expiry" if wait.signal_name and wait.until else wait.kind, key)] = (
-                    wait
-                )
+                kind = "expiry" if wait.signal_name and wait.until else wait.kind
+                found[OpenCall(kind, key)] = wait
         return found
 
 

@@ -22,7 +22,7 @@ _IMPORTED_FOR_TYPING = {"Ed25519PrivateKey": Ed25519PrivateKey}
 
 
 def describe(modules: Sequence[ModuleType], constructed: Collection[str]) -> Surface:
-    """Only the classes in `constructed` have a public constructor. Users never create the others."""
+    """Only the classes in `constructed` have a public constructor. Users create no others."""
     reader = _Reader(modules, constructed)
     for module in modules:
         members = {name: Member(reader.value(getattr(module, name))) for name in module.__all__}
