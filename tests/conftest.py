@@ -49,7 +49,7 @@ def pytest_collection_modifyitems(config, items):
 
 
 def pytest_collection_finish():
-    """As in a server: the collector leaves the loaded modules alone, and runs seldom."""
+    """Tunes the garbage collector as a server does: it skips loaded modules, and runs seldom."""
     gc.freeze()
     gc.set_threshold(50_000, 20, 100)
 
@@ -61,7 +61,7 @@ def full(request):
 
 @pytest.fixture(scope="session")
 def postgres():
-    """The tests end processes and never the machine, so the page cache is as good as a disk."""
+    """It runs without fsync, which is safe because the tests crash processes, not the machine."""
     with Postgres("fsync=off", "autovacuum=off") as server:
         yield server
 
@@ -93,7 +93,7 @@ def nats():
 
 @pytest.fixture
 def sqlite_db(request, tmp_path):
-    """Making the tables takes longer than most tests, so those that `start` get a copy."""
+    """Creating the tables takes longer than most tests, so a test that uses `start` copies them."""
     if "start" in request.fixturenames:
         shutil.copytree(request.getfixturevalue("_sqlite_tables"), tmp_path, dirs_exist_ok=True)
     return f"sqlite:///{tmp_path}/trail.db"
@@ -115,7 +115,7 @@ def db(request):
 
 @pytest.fixture
 def usual_umask():
-    """Under it a new file is readable by all, unless the product sees to that."""
+    """With this umask, everyone can read a new file unless Tasktrail restricts it."""
     before = os.umask(0o022)
     yield
     os.umask(before)
@@ -128,7 +128,10 @@ def app():
 
 @pytest.fixture
 async def start(request, app, db):
-    """`await start()` runs `app`, clock stopped: embedded on SQLite, over NATS on PostgreSQL."""
+    """`await start()` gives an engine that runs `app`, with a clock that stands still.
+
+    The engine is embedded on SQLite, and runs over NATS on PostgreSQL.
+    """
     nats = None if db.startswith("sqlite") else request.getfixturevalue("nats")
     async with AsyncExitStack() as stack:
 
@@ -151,5 +154,6 @@ def processes(tmp_path):
 
 @pytest.fixture
 def writer(db):
+    """The writer alone, with no server around it."""
     with closing(BareWriter(db)) as bare:
         yield bare

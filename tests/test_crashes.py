@@ -1,4 +1,4 @@
-"""Real processes, killed, frozen and restarted for real."""
+"""Jobs and trees survive when real processes are killed, frozen and restarted."""
 
 import asyncio
 import signal
@@ -144,8 +144,8 @@ async def test_a_crash_of_postgresql_with_the_worker_lost_meanwhile(processes, n
 
 
 @pytest.fixture
-def small(processes, sqlite_db, nats):
-    """For what does not depend on the database."""
+def sqlite_cluster(processes, sqlite_db, nats):
+    """For the tests that do not depend on the kind of database."""
     return Cluster(processes, sqlite_db, nats)
 
 
@@ -156,7 +156,7 @@ async def run_gated(cluster, client, block_the_loop=False, **options):
 
 
 async def let_a_lease_run_out(client):
-    """Claim a job as a worker that then says nothing. Its expiry shows that a lease has passed."""
+    """Waits for the length of one lease, by claiming a job and sending no heartbeat for it."""
     await client.command("handler.register", name="canary")
     job_id = await spawned(client, "canary")
     await client.command("worker.claim", worker_id="silent", handlers={"canary": "1"})
@@ -167,45 +167,47 @@ async def let_a_lease_run_out(client):
     return expiry
 
 
-async def test_a_handler_that_blocks_its_thread_keeps_its_lease(small, client):
-    await asyncio.gather(small.serve(3), small.work())
-    job_id = await run_gated(small, client, block_the_loop=True)
+async def test_a_handler_that_blocks_its_thread_keeps_its_lease(sqlite_cluster, client):
+    await asyncio.gather(sqlite_cluster.serve(3), sqlite_cluster.work())
+    job_id = await run_gated(sqlite_cluster, client, block_the_loop=True)
     assert (await let_a_lease_run_out(client)).body["counted"] is False
-    small.open_gate()
+    sqlite_cluster.open_gate()
     await client.jobs.result(job_id)
     assert (await history(client, job_id)).count("claimed") == 1
 
 
-async def test_time_while_the_server_is_frozen_does_not_count_against_a_lease(small, client):
-    await asyncio.gather(small.serve(3), small.work())
-    job_id = await run_gated(small, client)
-    small.server.send_signal(signal.SIGSTOP)
+async def test_time_while_the_server_is_frozen_does_not_count_against_a_lease(
+    sqlite_cluster, client
+):
+    await asyncio.gather(sqlite_cluster.serve(3), sqlite_cluster.work())
+    job_id = await run_gated(sqlite_cluster, client)
+    sqlite_cluster.server.send_signal(signal.SIGSTOP)
     await asyncio.sleep(4)
-    small.server.send_signal(signal.SIGCONT)
-    small.open_gate()
+    sqlite_cluster.server.send_signal(signal.SIGCONT)
+    sqlite_cluster.open_gate()
     await client.jobs.result(job_id)
     assert (await history(client, job_id)).count("claimed") == 1
 
 
-async def test_a_frozen_worker_that_wakes_is_fenced_off(small, client):
-    await asyncio.gather(small.serve(), small.work())
-    job_id = await run_gated(small, client)
-    frozen = small.worker
+async def test_a_frozen_worker_that_wakes_is_fenced_off(sqlite_cluster, client):
+    await asyncio.gather(sqlite_cluster.serve(), sqlite_cluster.work())
+    job_id = await run_gated(sqlite_cluster, client)
+    frozen = sqlite_cluster.worker
     frozen.send_signal(signal.SIGSTOP)
-    small.open_gate()
-    await small.work()
-    assert await client.jobs.result(job_id) == small.worker.pid
+    sqlite_cluster.open_gate()
+    await sqlite_cluster.work()
+    assert await client.jobs.result(job_id) == sqlite_cluster.worker.pid
     frozen.send_signal(signal.SIGCONT)
     frozen.terminate()
     assert await asyncio.to_thread(frozen.wait) == 0
-    first, again, second = small.effects()
+    first, again, second = sqlite_cluster.effects()
     assert (again, second) == (first, "second")
     [expiry] = await everything(client.audit.log, type="job.lease_expired")
     assert expiry.body["counted"] is True
 
 
-async def test_a_job_given_to_a_dead_worker_neither_times_out_nor_counts_it(small, client):
-    await small.serve()
+async def test_a_job_given_to_a_dead_worker_neither_times_out_nor_counts_it(sqlite_cluster, client):
+    await sqlite_cluster.serve()
     await client.command("handler.register", name="double")
     job_id = await spawned(client, "double", input=1, timeout_s=0.1)
     await client.command("worker.claim", worker_id="dead", handlers={"double": "1"})
@@ -214,29 +216,29 @@ async def test_a_job_given_to_a_dead_worker_neither_times_out_nor_counts_it(smal
     assert (job.status, job.started_at) == ("queued", None)
 
 
-async def test_on_sigterm_a_worker_finishes_its_step_and_hands_the_job_back(small, client):
-    await asyncio.gather(small.serve(10), small.work())
-    job_id = await run_gated(small, client)
-    small.worker.terminate()
+async def test_on_sigterm_a_worker_finishes_its_step_and_hands_the_job_back(sqlite_cluster, client):
+    await asyncio.gather(sqlite_cluster.serve(10), sqlite_cluster.work())
+    job_id = await run_gated(sqlite_cluster, client)
+    sqlite_cluster.worker.terminate()
     await eventually(lambda: offer_is_withdrawn(client))
-    small.open_gate()
-    assert await asyncio.to_thread(small.worker.wait) == 0
+    sqlite_cluster.open_gate()
+    assert await asyncio.to_thread(sqlite_cluster.worker.wait) == 0
     assert await history(client, job_id) == ["spawned", "claimed", "step_completed", "released"]
 
-    await small.work()
+    await sqlite_cluster.work()
     await client.jobs.result(job_id)
-    assert len(small.effects()) == 2
+    assert len(sqlite_cluster.effects()) == 2
 
 
 async def offer_is_withdrawn(client):
     return not (await client.query("handler.workers", name="gated"))["versions"]
 
 
-async def test_a_step_that_outlasts_the_drain_is_handed_back_unfinished(small, client):
-    await asyncio.gather(small.serve(10), small.work("--drain-s", 0.1))
-    job_id = await run_gated(small, client)
-    small.worker.terminate()
-    assert await asyncio.to_thread(small.worker.wait) == 0
+async def test_a_step_that_outlasts_the_drain_is_handed_back_unfinished(sqlite_cluster, client):
+    await asyncio.gather(sqlite_cluster.serve(10), sqlite_cluster.work("--drain-s", 0.1))
+    job_id = await run_gated(sqlite_cluster, client)
+    sqlite_cluster.worker.terminate()
+    assert await asyncio.to_thread(sqlite_cluster.worker.wait) == 0
     assert await history(client, job_id) == ["spawned", "claimed", "released"]
 
 

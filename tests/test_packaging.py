@@ -1,4 +1,4 @@
-"""What a user installs is tested as installed: outside the checkout, which it cannot see."""
+"""The package is built, installed into a new environment, and run without the checkout."""
 
 import json
 import os
@@ -80,7 +80,7 @@ def git_url(checkout, tmp_path):
 
 
 def new_environment(folder):
-    """Gives its site-packages. It borrows this environment's packages, so it needs no network."""
+    """Returns its site-packages. It links to this environment's packages, to need no network."""
     call(sys.executable, "-m", "venv", "--without-pip", folder, cwd=folder.parent)
     borrowed = folder / "borrowed"
     borrowed.mkdir()

@@ -1,4 +1,4 @@
-"""Real processes, killed around due times and in the middle of a send."""
+"""Tasks survive when real processes are killed around due times, or in the middle of a send."""
 
 import asyncio
 import random
@@ -12,7 +12,7 @@ APP = "tests.support.tasks_app:app"
 
 
 async def test_each_slot_starts_one_run_however_the_server_dies(processes, nats, db):
-    server, dice = processes.serve(db, nats), random.Random(4)
+    server, rng = processes.serve(db, nats), random.Random(4)
     processes.worker(APP, nats)
     async with connect(nats.url, retry_for=90) as client:
         first = datetime.now(UTC).replace(microsecond=0) + timedelta(seconds=1)
@@ -25,7 +25,7 @@ async def test_each_slot_starts_one_run_however_the_server_dies(processes, nats,
         task = {"name": "n", "description": "d", "entrypoint": "tick", **series}
         saved = await client.tasks.create_many([task] * 20)
         for _ in range(3):
-            await asyncio.sleep(1 - datetime.now().microsecond / 1e6 + dice.uniform(-0.005, 0.03))
+            await asyncio.sleep(1 - datetime.now().microsecond / 1e6 + rng.uniform(-0.005, 0.03))
             server.kill_9()
             server = processes.serve(db, nats, "--lease-s", "1.5")
 

@@ -11,7 +11,7 @@ import pytest
 from infra.cli_process import environment_without_settings
 from tasktrail import connect
 from tests.support.expecting import ended, everything, history
-from tests.support.processes import PATIENCE_S, Process
+from tests.support.processes import TIMEOUT_S, Process
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "node"
 
@@ -41,7 +41,7 @@ def worker(node, nats, processes, sqlite_db, tmp_path):
 async def test_node_submits_jobs_and_works_on_them(node, nats, worker):
     async def submit(value):
         command = ["node", "submit.js", "count_words", json.dumps(value)]
-        options = {"capture_output": True, "text": True, "timeout": PATIENCE_S, **node}
+        options = {"capture_output": True, "text": True, "timeout": TIMEOUT_S, **node}
         return await asyncio.to_thread(subprocess.run, command, **options)
 
     counted, failed = await submit("otters hold hands"), await submit(7)

@@ -1,4 +1,4 @@
-"""Ways to talk to the agent, and to say what its model was sent."""
+"""Talks to the agent, and reads the requests that its scripted model has received."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -22,7 +22,7 @@ def offered(request):
 
 
 def dialogue(request):
-    """Each message but the system's, as `role: content`, with the names of its calls."""
+    """The messages other than system ones, each as `role: content` and the names of its calls."""
 
     def line(message):
         calls = [f"{call['function']['name']}()" for call in message.get("tool_calls", ())]
@@ -42,13 +42,13 @@ def _types():
     return TypeAdapter(CompletionCreateParamsStreaming)
 
 
-def _spelled_out(value):
-    """The SDK's lists are `Iterable`, which pydantic checks only as they are read."""
+def _with_real_lists(value):
+    """OpenAI's types declare lists as `Iterable`, which pydantic checks only when they are read."""
     if isinstance(value, dict):
-        return {name: _spelled_out(member) for name, member in value.items()}
-    return list(map(_spelled_out, value)) if isinstance(value, list | Iterator) else value
+        return {name: _with_real_lists(member) for name, member in value.items()}
+    return list(map(_with_real_lists, value)) if isinstance(value, list | Iterator) else value
 
 
 def require_openais_types(request):
-    """A field that the types do not have would be dropped, and so make the two differ."""
-    assert _spelled_out(_types().validate_python(request)) == request
+    """Checks a request against OpenAI's types. Validation drops unknown fields, so those fail."""
+    assert _with_real_lists(_types().validate_python(request)) == request

@@ -1,4 +1,4 @@
-"""The real writer on a real store, driven by hand: each call is one batch at a chosen time."""
+"""The real writer on a real store, with no server. The test runs each batch and sets the time."""
 
 import random
 from collections import deque
@@ -41,7 +41,7 @@ class BareWriter:
         self.send("handler.register", name="h")
 
     def restart(self):
-        """As after a crash: no checkpoint is taken."""
+        """Restarts the writer without taking a checkpoint, as a crash would."""
         self.close()
         self.store = Store(self.db, create=True)
         self.writer = Writer(
@@ -58,7 +58,7 @@ class BareWriter:
             self.store.close()
 
     def batch(self, *requests):
-        """The answer to each request: a result, or an error."""
+        """Runs the requests together, and returns the result or the error of each."""
         queue, answers = deque(requests), {}
         while True:
             self.commit = self.writer.run_batch(queue, self.now)
@@ -80,7 +80,7 @@ class BareWriter:
         return self.send("job.spawn", **{"handler": "h", **fields})["job_id"]
 
     def claim(self, worker_id="w", concurrency=100):
-        """The lease of each job that the worker gets."""
+        """Claims jobs of the handler `h`, and returns their leases."""
         claims = self.send(
             "worker.claim", worker_id=worker_id, handlers={"h": "1"}, concurrency=concurrency
         )

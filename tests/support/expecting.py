@@ -1,4 +1,4 @@
-"""Ways to say what a test expects."""
+"""Expects a refusal, waits for a condition, and runs a job to see how it ends."""
 
 import asyncio
 import inspect
@@ -20,18 +20,20 @@ def refused(code, saying="", *, field=None, reason=None):
 
 
 async def eventually(look):
-    """The first truthy result of `look`. The deadline only turns a hang into a failure."""
+    """Calls `look` until its result is truthy, and returns that. After 90 seconds it fails."""
     deadline = time.monotonic() + 90
     while True:
         seen = look()
-        if seen := await seen if inspect.isawaitable(seen) else seen:
+        if inspect.isawaitable(seen):
+            seen = await seen
+        if seen:
             return seen
         assert time.monotonic() < deadline, "it never happened"
         await asyncio.sleep(0.01)
 
 
 async def everything(list_page, *arguments, **filters):
-    """The items of all pages."""
+    """Calls a paged query until its last page, and returns all the items."""
     items, cursor = [], None
     while True:
         page = await list_page(*arguments, cursor=cursor, **filters)

@@ -1,7 +1,7 @@
 """`tasktrail` in a process of its own, forked from one that has already imported it.
 
-Importing takes longer than most of these processes live. The demo's, the benchmark's and the
-packaging tests start it from nothing.
+Importing Tasktrail takes longer than most of these processes run, so forking saves much time. The
+tests of the demo, the benchmark and the packaging cover an ordinary start.
 """
 
 import multiprocessing
@@ -28,7 +28,7 @@ _FORKS.set_forkserver_preload(
 _EXIT_CODES = threading.Lock()
 
 
-def _become(arguments, folder, environment, streams):
+def _run_tasktrail(arguments, folder, environment, streams):
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
@@ -40,11 +40,11 @@ def _become(arguments, folder, environment, streams):
 
 
 class Forked:
-    """As much of `subprocess.Popen` as the tests use. The three streams are files that exist."""
+    """Like `subprocess.Popen`. `streams` names existing files for stdin, stdout and stderr."""
 
     def __init__(self, arguments, folder, environment, streams):
         self._process = _FORKS.Process(
-            target=_become, args=(list(map(str, arguments)), folder, environment, streams)
+            target=_run_tasktrail, args=(list(map(str, arguments)), folder, environment, streams)
         )
         with _EXIT_CODES:
             self._process.start()

@@ -1,4 +1,4 @@
-"""The app and the story of `format_1_trees.jsonl.gz`, which a release of format 1 exported."""
+"""The app and the work behind `format_1_trees.jsonl.gz`, which a release of format 1 exported."""
 
 from datetime import UTC, datetime
 from pathlib import Path
@@ -34,7 +34,8 @@ async def work(ctx, word, fails=False):
     return (await ctx.trees.get(made.tree_id))[0].content.data
 
 
-async def tell(engine):
+async def make_trees(engine):
+    """Shows how the export was made. No test calls it, since only format 1 can write that log."""
     for name in ("alice", "bob", "carol"):
         await engine.client.command("team.add_member", team="ops", principal=name)
     trees, team = engine.client_for("carol").trees, {"destination": "team:ops"}

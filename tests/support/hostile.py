@@ -40,37 +40,35 @@ def _places(value):
             yield from _places(value[key])
 
 
-def _like(dice, original, ids):
-    """Mostly of the same type, since only that gets past the first check."""
-    if dice.random() < 0.3 or not isinstance(original, str | int | float):
-        return dice.choice(VALUES)
+def _replacement(rng, original, ids):
+    """Usually a value of the original's type, since any other is refused by the first check."""
+    if rng.random() < 0.3 or not isinstance(original, str | int | float):
+        return rng.choice(VALUES)
     if isinstance(original, str):
-        return dice.choice(_TIMES if original[:4].isdigit() else dice.choice([_TEXTS, _TEXTS, ids]))
-    return dice.choice(_NUMBERS)
+        return rng.choice(_TIMES if original[:4].isdigit() else rng.choice([_TEXTS, _TEXTS, ids]))
+    return rng.choice(_NUMBERS)
 
 
-def mutated(dice, fields, names, ids):
+def mutated(rng, fields, names, ids):
     """The JSON of `fields` with one member changed, dropped, repeated or added from `names`."""
     fields = orjson.loads(orjson.dumps(fields))
     places = list(_places(fields))
-    if not places or dice.random() < 0.35:
-        fields[dice.choice(names)] = _like(dice, dice.choice([None, "", "2027", 1]), ids)
+    if not places or rng.random() < 0.35:
+        fields[rng.choice(names)] = _replacement(rng, rng.choice([None, "", "2027", 1]), ids)
         return orjson.dumps(fields)
-    holder, key = dice.choice(places)
-    match dice.randrange(10):
+    holder, key = rng.choice(places)
+    match rng.randrange(10):
         case 0:
             del holder[key]
         case 1:
             holder[key] = [holder[key]] * 2
         case 2 if isinstance(holder, dict):
-            holder[dice.choice([*_TEXTS, f"{key}_blob"])] = holder.pop(key)
+            holder[rng.choice([*_TEXTS, f"{key}_blob"])] = holder.pop(key)
         case _:
-            holder[key] = _like(dice, holder[key], ids)
+            holder[key] = _replacement(rng, holder[key], ids)
     return orjson.dumps(fields)
 
 
-def damaged(dice, body):
-    start = dice.randrange(len(body))
-    return (
-        body[:start] + dice.randbytes(dice.randrange(3)) + body[start + dice.choice([1, 9, 999]) :]
-    )
+def damaged(rng, body):
+    start = rng.randrange(len(body))
+    return body[:start] + rng.randbytes(rng.randrange(3)) + body[start + rng.choice([1, 9, 999]) :]

@@ -7,7 +7,7 @@ import httpx2
 from tasktrail.adapters.cli.access.tokens import new_secret
 from tasktrail.adapters.http.listening import listen, serving_http
 from tasktrail.domain.access.tokens import token_digest
-from tests.support.populated import wire_to
+from tests.support.direct_wire import wire_to
 
 
 class Api:

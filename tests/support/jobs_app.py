@@ -1,4 +1,4 @@
-"""Handlers for real worker processes. Each effect is a line in a file that no crash takes back."""
+"""Handlers for real worker processes. They note each effect in a file, which survives a crash."""
 
 import asyncio
 import os
@@ -11,7 +11,7 @@ from tasktrail import App
 app = App()
 
 
-def witness(text):
+def note_effect(text):
     with open("effects", "a") as effects:
         effects.write(f"{text}\n")
 
@@ -19,7 +19,7 @@ def witness(text):
 @app.job
 async def load(ctx, n):
     async def add(step):
-        witness(f"{n}:{step.input[0]}")
+        note_effect(f"{n}:{step.input[0]}")
         await asyncio.sleep(0.01)
         return sum(step.input)
 
@@ -40,18 +40,18 @@ async def gated(ctx, block_the_loop):
     """Its first step lasts until the file `gate` exists."""
 
     async def first(step):
-        witness(f"first {step.attempt} {step.idempotency_key}")
+        note_effect(f"first {step.attempt} {step.idempotency_key}")
         while not Path("gate").exists():
             time.sleep(0.02) if block_the_loop else await asyncio.sleep(0.02)
 
     await ctx.step("first", first)
-    await ctx.step("second", lambda step: witness("second"))
+    await ctx.step("second", lambda step: note_effect("second"))
     return os.getpid()
 
 
 @app.job
 async def poison(ctx):
-    witness("poison")
+    note_effect("poison")
     os.kill(os.getpid(), signal.SIGKILL)
 
 
@@ -62,8 +62,8 @@ def fan_out(ctx, count):
 
 @app.tool
 async def slow(ctx, n):
-    await ctx.step("begin", lambda step: witness(f"step {n}"))
-    witness(f"tool {n}")
+    await ctx.step("begin", lambda step: note_effect(f"step {n}"))
+    note_effect(f"tool {n}")
     while not Path("gate").exists():
         await asyncio.sleep(0.02)
     return n

@@ -1,7 +1,7 @@
 """A worker that a test drives command by command, through a bare writer or any client."""
 
 LATEST = 2**31
-"""A `journal_end` that no journal has passed."""
+"""A `journal_end` that is beyond the end of any journal."""
 
 
 class Lease:
@@ -47,13 +47,13 @@ def error(retryable=True):
 
 
 def offer(handler="h", version="1"):
-    """The fields of a claim that answers at once."""
+    """The fields of a `worker.claim` that does not wait for work."""
     worker_id = f"{handler}-{version}"
     return {"worker_id": worker_id, "handlers": {handler: version}, "timeout_s": 0}
 
 
 def claim_all(send, handler="h", version="1"):
-    """The lease of each job that is queued, by its id. `send` is not async."""
+    """Claims every queued job, and returns the leases by job id. `send` must not be async."""
     claims = send("worker.claim", **offer(handler, version), concurrency=100)["jobs"]
     return {claim["job_id"]: Lease(send, claim) for claim in claims}
 

@@ -11,7 +11,7 @@ from tasktrail.adapters.server.server import Server
 from tasktrail.adapters.store.database import Store
 
 
-class Wire:
+class NatsWire:
     def __init__(self, server, link, client):
         self.server = server
         self.link = link
@@ -24,7 +24,7 @@ class Wire:
         return json.loads(reply.data)
 
     async def ask(self, route, **fields):
-        """A result, which must be as the registry describes it."""
+        """Sends a request, and returns its result after checking it against the route's model."""
         reply = await self.raw(route, json.dumps(fields).encode())
         assert list(reply) == ["result", "position"], reply
         model = ENDPOINTS[route].result
@@ -41,4 +41,4 @@ async def wire_to(db, url, **options):
             serving(server, url) as link,
             await nats_py.connect(url) as client,
         ):
-            yield Wire(server, link, client)
+            yield NatsWire(server, link, client)

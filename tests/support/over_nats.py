@@ -1,4 +1,4 @@
-"""`tasktrail.testing`'s engine with a real NATS between its parts, so one suite tests both."""
+"""The engine of `tasktrail.testing` over a real NATS, so the same tests can run on either."""
 
 from contextlib import asynccontextmanager
 

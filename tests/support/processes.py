@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from infra.cli_process import environment_without_settings
 from tests.support.forked import Forked
 
-PATIENCE_S = 90
+TIMEOUT_S = 90
 
 
 class Process:
@@ -25,7 +25,7 @@ class Process:
         return self.log.read_text()
 
     def wait_for_output(self, text):
-        deadline = time.monotonic() + PATIENCE_S
+        deadline = time.monotonic() + TIMEOUT_S
         while text not in self.output:
             assert self.poll() is None or text in self.output, f"it has ended:\n{self.output}"
             assert time.monotonic() < deadline, f"it never printed {text!r}:\n{self.output}"
@@ -70,9 +70,9 @@ class Processes:
         return self.start("worker", app, "--nats", nats.url, *arguments).wait_for_output("offers")
 
     def run(self, *arguments, code=0, stdin="", env=None):
-        """To its end, which must come with this exit code."""
+        """Runs a command to its end, checks its exit code, and returns what it printed."""
         out, errors = self._file(), self._file()
-        exited = self._fork(arguments, env, self._file(stdin), out, errors).wait(PATIENCE_S)
+        exited = self._fork(arguments, env, self._file(stdin), out, errors).wait(TIMEOUT_S)
         done = SimpleNamespace(stdout=out.read_text(), stderr=errors.read_text())
         assert exited == code, f"exit {exited}\n{done.stdout}\n{done.stderr}"
         return done

@@ -1,4 +1,7 @@
-"""Valid requests for every route, each aimed at somebody's things, and who may send it."""
+"""Valid requests for every route, each with a principal who may send it.
+
+Throughout, `t` is the `Things` that the requests are about.
+"""
 
 import hashlib
 from typing import NamedTuple
@@ -22,7 +25,7 @@ class Sample(NamedTuple):
 
 
 def samples(t):
-    """In the same order for any things."""
+    """The order of the samples is the same for any `t`."""
     return [
         Sample(route, by, fields)
         for by, table in (

@@ -43,7 +43,7 @@ async def runs_of(client, task_id=None):
 
 
 async def slots_of(client, task_id):
-    """As `1 09:00`: the day of the month and the time, in UTC."""
+    """The slots that have run, each as a day of the month and a time in UTC, such as `1 09:00`."""
     runs = await runs_of(client, task_id)
     return [
         f"{run.scheduled_for.day} {run.scheduled_for:%H:%M}" for run in runs if run.scheduled_for

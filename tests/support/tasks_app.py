@@ -1,4 +1,4 @@
-"""An app for workers in real processes. What it does is written to files in its folder."""
+"""The entrypoints of tasks, for real worker processes. They note their effects in files."""
 
 import asyncio
 import os

@@ -1,4 +1,4 @@
-"""Ways to say what a tree holds."""
+"""Describes a tree as a short string, which a test can compare with what it expects."""
 
 from tasktrail import drafts
 from tasktrail.adapters.client.trees.nesting import in_reading_order
@@ -12,7 +12,7 @@ def user(text, **fields):
 
 
 def word(node):
-    """A call is its tool's name, an error its code, and any other node its data."""
+    """One word for a node: a call's tool, an error's code, or any other node's data."""
     kind, data = node.content.type, node.content.data
     if kind == "error" and isinstance(data, dict):
         return f"!{data['code']}"
@@ -25,18 +25,18 @@ def words(nodes):
     return " ".join(map(word, nodes))
 
 
-def _spelled(chains):
+def _as_string(chains):
     def one(view):
-        children = f"{{{_spelled(view.children)}}}" if view.children else ""
-        forks = f"<{_spelled(view.forks)}>" if view.forks else ""
+        children = f"{{{_as_string(view.children)}}}" if view.children else ""
+        forks = f"<{_as_string(view.forks)}>" if view.forks else ""
         return word(view.node) + children + forks
 
     return " | ".join(" ".join(map(one, chain)) for chain in chains)
 
 
 async def shape(client, tree_id):
-    """As in `U P{a | b} V`, with a node's forks in angle brackets."""
-    return _spelled(await client.trees.view(tree_id))
+    """For example `U P{a | b} V`. A node's child chains are in braces, and its forks in `<>`."""
+    return _as_string(await client.trees.view(tree_id))
 
 
 async def calls_of(client, tree_id):
@@ -49,14 +49,14 @@ async def states(client, tree_id):
 
 
 async def finished(client, chains, **options):
-    """The id of the tree, once it has no open call."""
+    """Appends the chains, waits until no call is open, and returns the tree's id."""
     tree_id = (await client.trees.append(chains, **options)).tree_id
     assert await client.trees.wait(tree_id, timeout=90)
     return tree_id
 
 
 async def outcome_of(client, chains, **options):
-    """The data of the last node, once the tree has no open call."""
+    """Appends the chains, waits until no call is open, and returns the last node's data."""
     return (await client.trees.get(await finished(client, chains, **options)))[-1].content.data
 
 

@@ -8,12 +8,12 @@ from urllib.parse import urlsplit
 import pytest
 
 from tasktrail.adapters.nats import private
-from tests.support.processes import PATIENCE_S
+from tests.support.processes import TIMEOUT_S
 
 
 @contextmanager
 def greeted_by_nats(url):
-    with socket.create_connection(("127.0.0.1", urlsplit(url).port), PATIENCE_S) as connection:
+    with socket.create_connection(("127.0.0.1", urlsplit(url).port), TIMEOUT_S) as connection:
         assert connection.recv(4, socket.MSG_WAITALL) == b"INFO"
         yield connection
 

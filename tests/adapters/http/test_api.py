@@ -4,7 +4,7 @@ import pytest
 
 from tasktrail.adapters.server.registry import ENDPOINTS
 from tasktrail.domain import limits
-from tests.support.populated import SECRET
+from tests.support.populated import SECRET, populate
 from tests.support.samples import samples
 
 
@@ -14,7 +14,7 @@ def refusal(response):
 
 
 async def test_every_query_answers_as_it_does_on_the_wire(api):
-    things = await api.wire.populate("personal")
+    things = await populate(api.wire, "personal")
     headers = {name: await api.headers_of(name) for name in ("alice", "worker", "local", "bob")}
     queries = [one for one in samples(things) if one.route.startswith("query.")]
     for route, by, fields in queries:

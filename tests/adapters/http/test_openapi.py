@@ -7,6 +7,7 @@ import jsonschema_rs
 import pytest
 
 from tasktrail.adapters.server.registry import ENDPOINTS
+from tests.support.populated import populate
 from tests.support.samples import AT_ONCE, samples
 
 
@@ -23,7 +24,7 @@ async def test_the_document_has_every_route_and_describes_real_replies(api):
         schema = described["content"]["application/json"]["schema"]
         jsonschema_rs.validate(schema | {"components": document["components"]}, value)
 
-    for route, by, fields in samples(await api.wire.populate("personal")):
+    for route, by, fields in samples(await populate(api.wire, "personal")):
         if route.startswith("query."):
             check(posts[route]["responses"]["200"], await api.wire.send(by, route, fields))
 
@@ -38,7 +39,7 @@ async def test_schemathesis_finds_no_server_error(api, tmp_path, full):
     """Fuzzing only: the coverage phase takes over half an hour to generate its cases."""
     examples = "25" if full else "2"
     [token] = (await api.headers_of("local")).values()
-    things = await api.wire.populate("personal")
+    things = await populate(api.wire, "personal")
     fields = {one.route: fixed_fields(one) for one in reversed(samples(things))}
     (tmp_path / "fields.json").write_text(json.dumps(fields))
     process = await asyncio.create_subprocess_exec(

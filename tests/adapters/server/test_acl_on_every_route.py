@@ -10,7 +10,8 @@ from tasktrail.domain import limits
 from tasktrail.domain.tasks import functions
 from tasktrail.domain.trees.node import job_id_of
 from tasktrail.domain.wire.messages import Leased
-from tests.support.populated import SECRET, TEAM, Things, encoded, wire_to
+from tests.support.direct_wire import wire_to
+from tests.support.populated import SECRET, TEAM, Things, encoded
 from tests.support.samples import Sample, samples
 
 SHOW_THE_SECRET = {

@@ -10,8 +10,9 @@ from tasktrail.adapters.server import decoding
 from tasktrail.adapters.server.registry import ENDPOINTS
 from tasktrail.adapters.server.services.operations import OperationStarted
 from tasktrail.domain.wire.errors import Code
+from tests.support.direct_wire import wire_to
 from tests.support.hostile import BODIES, VALUES, damaged, mutated
-from tests.support.populated import TEAM, wire_to
+from tests.support.populated import TEAM, populate
 from tests.support.samples import samples
 
 REFUSALS = set(get_args(Code)) - {"internal", "unavailable", "overloaded"}
@@ -47,12 +48,12 @@ async def code_of(wire, principal, route, body):
 async def fuzz(wire, seed, tries):
     """The codes of the replies to `tries` variations of each sample."""
     dice, codes = Random(seed), []
-    things = await wire.populate(TEAM)
+    things = await populate(wire, TEAM)
     for number in range(len(samples(things))):
         is_used_up = False
         for _ in range(tries):
             if is_used_up:
-                things = await wire.populate(TEAM)
+                things = await populate(wire, TEAM)
             route, by, fields = samples(things)[number]
             names = list(ENDPOINTS[route].message.model_fields)
             body = mutated(dice, fields, names, [*asdict(things).values()])

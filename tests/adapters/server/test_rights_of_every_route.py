@@ -9,7 +9,8 @@ import pytest
 from tasktrail.adapters.server.registry import ENDPOINTS
 from tasktrail.domain.tasks import functions
 from tasktrail.domain.wire.messages import Leased
-from tests.support.populated import SECRET, TEAM, Things, wire_to
+from tests.support.direct_wire import wire_to
+from tests.support.populated import SECRET, TEAM, Things, populate
 from tests.support.samples import samples
 
 
@@ -50,13 +51,13 @@ def test_every_route_has_a_sample():
 
 @pytest.mark.parametrize("destination", ["personal", TEAM])
 async def test_every_sample_is_accepted_from_its_rightful_sender(wire, destination):
-    things = await wire.populate(destination)
+    things = await populate(wire, destination)
     routes = [one.route for one in samples(things)]
     for number in sorted(range(len(routes)), key=lambda n: routes[n].startswith("command")):
         route, by, fields = samples(things)[number]
         if "error" in await wire.send(by, route, fields):
             # An earlier sample may have used up what this one is about.
-            things = await wire.populate(destination)
+            things = await populate(wire, destination)
             route, by, fields = samples(things)[number]
             reply = await wire.send(by, route, fields)
             assert "result" in reply, (route, fields, reply)
@@ -125,7 +126,7 @@ async def test_an_intruder_can_neither_read_nor_change_anything(wire, intruder, 
     await wire.claim("worker", "h", "tool:t")  # Or else populating would start the intruder's jobs.
     queries = await attempts(wire, intruder, "query", replace(unreal, key="unused"), lease)
 
-    things = await wire.populate(destination)
+    things = await populate(wire, destination)
     before = await as_the_owner_sees_them(wire, things)
     assert differing(await attempts(wire, intruder, "query", things, lease), queries) == []
     assert differing(await attempts(wire, intruder, "command", things), commands) == []
