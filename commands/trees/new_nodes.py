@@ -113,7 +113,7 @@ class Growth:
         )
         prior = self._known(node["priorID"]) if "priorID" in node else None
         if prior:
-            body.depth, body.inbox, body.scope = (
+            body.depth, body.gate, body.scope = (
                 prior.depth or None,
                 prior.gate_after,
                 prior.scope_after,
@@ -169,7 +169,7 @@ class Growth:
             tool=body.tool or "",
             author=author,
             under=parent_id if parent_id in unfinished else None,
-            after=body.inbox if body.inbox in unfinished else None,
+            after=body.gate if body.gate in unfinished else None,
             stops=stops or None,
             no_entry=inherits or NO_ENTRY in body.node.get("label", ()) or None,
             turn=turn,
