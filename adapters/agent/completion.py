@@ -1,11 +1,10 @@
 """The tool `chatCompletion`."""
 
-from typing import Any
-
 import orjson
 
 from tasktrail.adapters.agent import prompts, recipes, replies
 from tasktrail.adapters.agent import schemas as s
+from tasktrail.adapters.agent.built_in import Arguments
 from tasktrail.adapters.agent.gateway import Gateway, Reply
 from tasktrail.adapters.agent.recipes import Recipe, Request, Shelf
 from tasktrail.adapters.agent.replies import ModelError
@@ -18,8 +17,6 @@ from tasktrail.domain import limits
 from tasktrail.domain.trees import agent
 from tasktrail.domain.trees.drafts import NO_ENTRY
 from tasktrail.domain.wire import schemas
-
-Arguments = dict[str, Any]
 
 _PROMPTS = s.list_of({"anyOf": [s.TEXT, s.fields("file_id", file_id=s.TEXT)]})
 OPTIONS = {

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import openai
 
-from tasktrail.adapters.client.masking import masked, secrets_in_url
+from tasktrail.adapters.worker.masking import masked, secrets_in_url
 from tasktrail.adapters.worker.model import Model
 from tasktrail.domain import limits
 from tasktrail.domain.wire.errors import shorten

@@ -6,7 +6,7 @@ from typing import Any
 
 from tasktrail.adapters.agent import prompts, toolset
 from tasktrail.adapters.agent import schemas as s
-from tasktrail.adapters.agent.task_tools import Arguments, BuiltIn
+from tasktrail.adapters.agent.built_in import Arguments, BuiltIn
 from tasktrail.adapters.client.exceptions import NonRetryable
 from tasktrail.adapters.client.trees import drafts
 from tasktrail.adapters.worker.context.context import Context

@@ -1,24 +1,16 @@
 """The tools by which a model reads, changes and runs tasks. Each is an ordinary request."""
 
 from collections.abc import Awaitable, Callable
-from typing import Any, NamedTuple, get_args
+from typing import Any, get_args
 
 from pydantic import BaseModel
 
 from tasktrail.adapters.agent import schemas as s
+from tasktrail.adapters.agent.built_in import Arguments, BuiltIn
 from tasktrail.adapters.worker.tools.tool_context import ToolContext
 from tasktrail.domain.tasks import definition, events, patterns, run
 from tasktrail.domain.trees import agent
 from tasktrail.domain.wire.messages import Page
-
-Arguments = dict[str, Any]
-
-
-class BuiltIn(NamedTuple):
-    description: str
-    parameters: s.Schema
-    run: Callable[[ToolContext, Arguments], Awaitable[Any]]
-
 
 _LISTED = 20
 _TIME = s.of("string", "As 2027-03-31T09:00, in the task's timezone")

@@ -177,7 +177,7 @@ class Listing:
         while self._left != 0:
             size = min(self._left or limits.PAGE_ITEMS, limits.PAGE_ITEMS)
             fields = {**self._fields, "limit": size, "cursor": self.next}
-            reply = await self._client._exchange("query", self._name, fields)
+            reply = await self._client._connection.request("query", self._name, fields)
             page, self.position = reply["result"], reply["position"]
             for item in page["items"]:
                 yield item

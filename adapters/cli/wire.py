@@ -27,11 +27,13 @@ def _fields(body: str) -> dict[str, Any]:
 def send(target: Target, name: Command, body: Body = "{}", as_json: o.AsJson = False) -> None:
     """Send any command, and print its reply."""
     fields = _fields(body)
-    output.print_json(target.run(lambda client: client._exchange("command", name, fields)))
+    output.print_json(
+        target.run(lambda client: client._connection.request("command", name, fields))
+    )
 
 
 @with_target
 def query(target: Target, name: Query, body: Body = "{}", as_json: o.AsJson = False) -> None:
     """Ask any query, and print its reply."""
     fields = _fields(body)
-    output.print_json(target.run(lambda client: client._exchange("query", name, fields)))
+    output.print_json(target.run(lambda client: client._connection.request("query", name, fields)))

@@ -2,21 +2,17 @@
 
 from collections.abc import Mapping
 from datetime import datetime
-from typing import TYPE_CHECKING
 
 from tasktrail.adapters.client import fetching
+from tasktrail.adapters.client.connection import Connection
 from tasktrail.adapters.client.operations import Progress, operate
 from tasktrail.domain.audit.views import EventInfo, Head, LogReport, Shown
 from tasktrail.domain.wire.messages import Page
 
-if TYPE_CHECKING:
-    from tasktrail.adapters.sdk.client import Client
-
 
 class Audit:
-    def __init__(self, client: "Client") -> None:
-        self._client = client
-        self._connection = client._connection
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
 
     async def log(
         self,
@@ -68,7 +64,7 @@ class Audit:
     async def show(self, id: str, *, at: int | datetime | str | None = None) -> Shown:
         """The job, tree or task as it was at a position or a time."""
         when = {"position" if isinstance(at, int) else "time": at}
-        shown = await self._client.query("audit.show", id=id, **when)
+        shown = await self._connection.query("audit.show", {"id": id, **when})
         await self._connection.fill_in(shown.get("job") or shown.get("task") or {})
         return Shown.model_validate(shown)
 
@@ -79,4 +75,4 @@ class Audit:
         self, *, head: str | None = None, progress: Progress | None = None
     ) -> LogReport:
         """Recompute the hash chain, and check it against a `head` that was kept elsewhere."""
-        return LogReport(**await operate(self._client, "audit.verify", progress, head=head))
+        return LogReport(**await operate(self._connection, "audit.verify", progress, head=head))

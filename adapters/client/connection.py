@@ -7,13 +7,13 @@ import logging
 import random
 import secrets
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, Protocol
 
 import orjson
 
 from tasktrail.adapters.client import tracing
-from tasktrail.adapters.client.trees.contexts import KnownContext
+from tasktrail.adapters.client.context_cache import KnownContext
 from tasktrail.domain import limits
 from tasktrail.domain.access import quotas
 from tasktrail.domain.caches import SizedCache
@@ -94,6 +94,23 @@ class Connection:
     async def query(self, name: str, fields: Fields, wait_s: float = 0) -> Any:
         given = {field: checked(value, field) for field, value in fields.items()}
         return await self.call(f"query.{name}", given, wait_s)
+
+    async def command(self, name: str, /, **fields: Any) -> Fields:
+        """Send a command under a new id, so that it happens once, and return its result."""
+        result: Fields = (await self.request("command", name, fields))["result"]
+        return result
+
+    async def request(self, kind: str, name: str, fields: Mapping[str, Any]) -> Fields:
+        """Check and send a command or query that a user has named, and return the whole reply."""
+        if not name.replace(".", "").replace("_", "").isalnum():
+            raise TasktrailError("invalid", f"there is no {kind} {name!r}", reason="unknown_name")
+        sent = {field: checked(value, field) for field, value in fields.items()}
+        if kind == "command" and name != "worker.claim" and sent.get("command_id") is None:
+            sent["command_id"] = new_command_id()
+        may_wait = name.endswith((".wait", ".claim", ".heartbeat")) or (
+            "timeout_s" in sent and kind == "query"
+        )
+        return await self.exchange(f"{kind}.{name}", sent, limits.WAIT_S if may_wait else 0)
 
     def patient(self) -> "Connection":
         """The same line, for calls that wait for the server as long as it takes."""

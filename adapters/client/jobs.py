@@ -1,31 +1,45 @@
 """`client.jobs`."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar, Unpack, overload
+from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from tasktrail.adapters.client import fetching
-from tasktrail.adapters.client.connection import new_command_id, validated
+from tasktrail.adapters.client.connection import Connection, new_command_id, validated
 from tasktrail.adapters.client.deadlines import deadline_in, next_wait_s
 from tasktrail.adapters.client.exceptions import JobFailed
-from tasktrail.adapters.client.options import SpawnOptions
 from tasktrail.commands.jobs.control import Cancellation
 from tasktrail.commands.jobs.spawning import Spawn, SpawnResult
-from tasktrail.domain.jobs.events import LIVE, Status
+from tasktrail.domain.jobs.events import LIVE, Condition, FailurePolicy, Status
+from tasktrail.domain.jobs.retry import Retry
 from tasktrail.domain.jobs.views import HandlerInfo, JobInfo, StepInfo, WaitInfo
 from tasktrail.domain.wire.annotations import codec_of
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Page
 
-if TYPE_CHECKING:
-    from tasktrail.adapters.sdk.client import Client
-
 T = TypeVar("T")
 
 
+class SpawnOptions(TypedDict, total=False):
+    input: Any
+    title: str | None
+    objective: str | None
+    input_schema: Mapping[str, Any] | bool | None
+    output_schema: Mapping[str, Any] | bool | None
+    dependencies: dict[str, str] | None
+    condition: Condition
+    failure_policy: FailurePolicy
+    priority: int
+    concurrency_key: str | None
+    concurrency_limit: int | None
+    retry: Retry | None
+    timeout_s: float | None
+    tags: dict[str, str] | None
+    destination: str | None
+
+
 class Jobs:
-    def __init__(self, client: "Client") -> None:
-        self._client = client
-        self._connection = client._connection
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
 
     async def spawn(
         self,
@@ -93,12 +107,12 @@ class Jobs:
 
     async def cancel(self, job_id: str) -> Cancellation:
         """Cancel the job and all that it spawned. The result's `status` is how it has ended."""
-        return Cancellation(**await self._client.command("job.cancel", job_id=job_id))
+        return Cancellation(**await self._connection.command("job.cancel", job_id=job_id))
 
     async def retry(self, job_id: str, *, from_step: str | None = None) -> SpawnResult:
         """Start a new job from a failed one. It keeps the completed steps before `from_step`."""
         fields = {"job_id": job_id, "from_step": from_step}
-        return SpawnResult(**await self._client.command("job.retry", **fields))
+        return SpawnResult(**await self._connection.command("job.retry", **fields))
 
     async def signal(
         self,
@@ -111,7 +125,7 @@ class Jobs:
     ) -> None:
         """With `wait_key` it answers that wait alone, and is `stale` unless the wait is open."""
         fields = {"job_id": job_id, "name": name, "payload": payload, "wait_key": wait_key}
-        await self._client.command("job.signal", **fields, command_id=command_id)
+        await self._connection.command("job.signal", **fields, command_id=command_id)
 
     async def answer(self, job_id: str, wait: WaitInfo, payload: Any = None) -> None:
         """Answer one of the job's `waits`, and never a later one. It is `stale` once closed."""
@@ -119,7 +133,7 @@ class Jobs:
             message = f"wait {wait.key!r} is of kind {wait.kind}; only a signal can be answered"
             raise TasktrailError("invalid", message, "wait")
         asked = {"name": wait.name, "wait_key": wait.key, "wait_position": wait.position}
-        await self._client.command("job.signal", job_id=job_id, payload=payload, **asked)
+        await self._connection.command("job.signal", job_id=job_id, payload=payload, **asked)
 
     async def move(
         self,
@@ -135,19 +149,19 @@ class Jobs:
         """
         ids = [job_ids] if isinstance(job_ids, str) else job_ids
         chosen = {"job_ids": ids, "handler": handler, "version": version}
-        moved = await self._client.command("job.move", to_version=to_version, **chosen)
+        moved = await self._connection.command("job.move", to_version=to_version, **chosen)
         count: int = moved["moved_count"]
         return count
 
     async def roll_back(self, name: str, version: str) -> None:
         """Make a registered version of a handler judge new spawns again. For admins."""
-        await self._client.command("handler.rollback", name=name, version=version)
+        await self._connection.command("handler.rollback", name=name, version=version)
 
     async def pause(self, job_id: str) -> None:
-        await self._client.command("job.pause", job_id=job_id)
+        await self._connection.command("job.pause", job_id=job_id)
 
     async def resume(self, job_id: str) -> None:
-        await self._client.command("job.resume", job_id=job_id)
+        await self._connection.command("job.resume", job_id=job_id)
 
     async def list(
         self,

@@ -1,23 +1,22 @@
 """Following a rebuild or a verification, which goes on after its command is answered."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from tasktrail.adapters.client.connection import Fields
+from tasktrail.adapters.client.connection import Connection, Fields
+from tasktrail.domain import limits
 from tasktrail.domain.wire.errors import TasktrailError
-
-if TYPE_CHECKING:
-    from tasktrail.adapters.sdk.client import Client
 
 Progress = Callable[[int, int], None]
 
 
 async def operate(
-    client: "Client", name: str, progress: Progress | None, /, **fields: Any
+    connection: Connection, name: str, progress: Progress | None, /, **fields: Any
 ) -> Fields:
-    started = await client.command(name, **fields)
+    started = await connection.command(name, **fields)
+    poll = started | {"timeout_s": 0.2 if progress else 5}
     while True:
-        operation = await client.query("operation.get", **started, timeout_s=0.2 if progress else 5)
+        operation = await connection.query("operation.get", poll, limits.WAIT_S)
         if progress:
             progress(operation["done"], operation["total"])
         if error := operation["error"]:

@@ -1,22 +1,18 @@
 """`client.projections`."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from tasktrail.adapters.client import fetching
+from tasktrail.adapters.client.connection import Connection
 from tasktrail.adapters.client.operations import Progress, operate
 from tasktrail.domain.projections.own import ProjectedRow
 from tasktrail.domain.projections.views import ProjectionsReport, ProjectionStatus
 from tasktrail.domain.wire.messages import Page
 
-if TYPE_CHECKING:
-    from tasktrail.adapters.sdk.client import Client
-
 
 class Projections:
-    def __init__(self, client: "Client") -> None:
-        self._client = client
-        self._connection = client._connection
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
 
     async def rows(
         self,
@@ -29,24 +25,22 @@ class Projections:
     ) -> Page[ProjectedRow]:
         """Of a projection of your own, by owner and then by key."""
         fields = {"name": name, "owner": owner, "prefix": prefix, "cursor": cursor, "limit": limit}
-        return Page[ProjectedRow](**await self._client.query("projections.rows", **fields))
+        return Page[ProjectedRow](**await self._connection.query("projections.rows", fields))
 
     async def status(self) -> list[ProjectionStatus]:
-        return (
-            await fetching.page(self._connection, Page[ProjectionStatus], "projections.status")
-        ).items
+        page = await fetching.page(self._connection, Page[ProjectionStatus], "projections.status")
+        return page.items
 
     async def rebuild(
         self, names: Sequence[str] | None = None, *, progress: Progress | None = None
     ) -> int:
         """Rebuild from the log while the server goes on. Returns the position that was reached."""
-        return int(
-            (await operate(self._client, "projections.rebuild", progress, names=names))["position"]
-        )
+        result = await operate(self._connection, "projections.rebuild", progress, names=names)
+        return int(result["position"])
 
     async def verify(
         self, names: Sequence[str] | None = None, *, progress: Progress | None = None
     ) -> ProjectionsReport:
         return ProjectionsReport(
-            **await operate(self._client, "projections.verify", progress, names=names)
+            **await operate(self._connection, "projections.verify", progress, names=names)
         )

@@ -4,7 +4,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from tasktrail.adapters.client.connection import Connection
-from tasktrail.adapters.client.fetching import all_items
+from tasktrail.adapters.client.trees.tools import list_tools
+from tasktrail.adapters.sdk.offers import tools_of
 from tasktrail.adapters.worker.app import App
 from tasktrail.adapters.worker.heartbeats import Connect
 from tasktrail.adapters.worker.worker import DEFAULT_CONCURRENCY, EMBEDDED_DRAIN_S, Worker
@@ -25,7 +26,7 @@ class Tools:
         if not (app._tools or app._mcp_servers):
             raise TasktrailError("invalid", "the app has no tool; declare one with @app.tool")
         async with Worker(
-            app,
+            tools_of(app),
             self._connection,
             concurrency=concurrency,
             drain_s=EMBEDDED_DRAIN_S,
@@ -36,5 +37,4 @@ class Tools:
 
     async def list(self) -> list[ToolInfo]:
         """The tools that the caller may call, by name."""
-        found = await all_items(self._connection, "tool.list", {})
-        return [ToolInfo(**tool) for tool in found]
+        return await list_tools(self._connection)

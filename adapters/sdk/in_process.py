@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 
 from tasktrail.adapters.agent.embeddings import embedder_for
 from tasktrail.adapters.client.connection import Connection
+from tasktrail.adapters.sdk.offers import offers_of
 from tasktrail.adapters.server.server import Server
 from tasktrail.adapters.server.writing.writer_thread import Clock, wall_clock
 from tasktrail.adapters.store.database import Store
@@ -83,7 +84,7 @@ async def running(
             server.leases.lose_all()
             connection = connection_to(server, principal, None)
             async with Worker(
-                app, connection, concurrency=concurrency, drain_s=drain_s, hold_s=hold_s
+                offers_of(app), connection, concurrency=concurrency, drain_s=drain_s, hold_s=hold_s
             ) as worker:
                 on_worker(worker)
                 yield server

@@ -1,13 +1,14 @@
 """Reaching a server over NATS."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from functools import partial
 
 from tasktrail.adapters.client.connection import Connection
 from tasktrail.adapters.nats import transport
 from tasktrail.adapters.nats.link import DEFAULT_URL
 from tasktrail.adapters.sdk.client import Client
+from tasktrail.adapters.sdk.offers import offers_of
 from tasktrail.adapters.worker.app import App
 from tasktrail.adapters.worker.offers import Offer
 from tasktrail.adapters.worker.worker import Worker
@@ -55,7 +56,7 @@ async def working(
     async with (
         dial() as connection,
         Worker(
-            app,
+            offers_of(app) if isinstance(app, App) else nullcontext(app),
             connection,
             concurrency=concurrency,
             drain_s=drain_s,

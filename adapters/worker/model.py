@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass, field
 
-from tasktrail.adapters.client import masking
+from tasktrail.adapters.worker import masking
 from tasktrail.domain.wire.errors import TasktrailError
 
 OPENAI_URL = "https://api.openai.com/v1"

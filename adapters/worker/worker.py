@@ -7,16 +7,15 @@ import secrets
 import socket
 import time
 from collections.abc import Coroutine
-from contextlib import AsyncExitStack, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from functools import partial
 from typing import Any, Self
 
 from tasktrail.adapters.client.connection import Connection, Fields, validated
-from tasktrail.adapters.worker.app import App
 from tasktrail.adapters.worker.heartbeats import Connect, Heartbeats
 from tasktrail.adapters.worker.held import Held
 from tasktrail.adapters.worker.invocation import Invocation
-from tasktrail.adapters.worker.offers import Offer, offers_of
+from tasktrail.adapters.worker.offers import Offer
 from tasktrail.adapters.worker.replay import awaiting
 from tasktrail.adapters.worker.replay.lease import Lease
 from tasktrail.adapters.worker.replay.loop_hooks import unwatched, watching
@@ -44,7 +43,7 @@ _SPARE_THREADS = 4 * limits.PARALLEL_STEPS
 class Worker:
     def __init__(
         self,
-        app: App | list[Offer],
+        offers: AbstractAsyncContextManager[list[Offer]],
         connection: Connection,
         *,
         concurrency: int = DEFAULT_CONCURRENCY,
@@ -60,7 +59,7 @@ class Worker:
         worker serves one offline run, for a supervisor that has registered the same app.
         """
         self.worker_id = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(3)}"
-        self._app = app
+        self._open_offers = offers
         self._is_client = is_client
         self.offers: dict[str, Offer] = {}
         """By the name of the handler."""
@@ -83,10 +82,7 @@ class Worker:
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
             self._hooks = stack.enter_context(watching())
-            client_id = self.worker_id if self._is_client else None
-            offers = self._app
-            if isinstance(offers, App):
-                offers = await stack.enter_async_context(offers_of(offers, client_id))
+            offers = await stack.enter_async_context(self._open_offers)
             # A lane's supervisor has registered the same app, and this worker only claims.
             await self._register(offers, tell="lane" not in self._poll)
             self._resources = stack.pop_all()
@@ -156,10 +152,13 @@ class Worker:
                 await self._connection.call(f"command.{name}", fields)
 
     async def _register(self, offers: list[Offer], *, tell: bool = True) -> None:
+        # A client's tools are registered under its worker id, which keeps them to its own trees.
+        owner = {"worker_id": self.worker_id} if self._is_client else {}
         for offer in offers:
             name = offer.registration["name"]
             if tell:
-                result = await self._connection.call(f"command.{offer.command}", offer.registration)
+                registration = offer.registration | owner
+                result = await self._connection.call(f"command.{offer.command}", registration)
                 name = result.get("handler") or name
             elif offer.command == "tool.register":
                 name = handler_of(name)

@@ -221,7 +221,7 @@ def request(
     as_json: o.AsJson = False,
 ) -> None:
     """Rebuild what a model was sent, and check it against the digest that the call recorded."""
-    from tasktrail.adapters.agent.recipes import sent_for
+    from tasktrail.adapters.sdk.model_requests import sent_for
 
     async def rebuild(client: Client) -> bytes:
         tree_id = tree or (await client.query("tree.locate", node_id=node))["tree_id"]

@@ -163,7 +163,9 @@ def retry(
 
 
 def _act(target: Target, as_json: bool, name: str, done: str, fields: dict[str, Any]) -> None:
-    result = target.run(lambda client: client._exchange("command", name, fields))["result"]
+    result = target.run(lambda client: client._connection.request("command", name, fields))[
+        "result"
+    ]
     output.print_either(result, as_json, done)
 
 

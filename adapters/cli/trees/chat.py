@@ -13,7 +13,8 @@ from tasktrail.adapters.cli import output
 from tasktrail.adapters.cli.input import loading
 from tasktrail.adapters.cli.input import options as o
 from tasktrail.adapters.cli.target import Target, with_target
-from tasktrail.adapters.client.tasks.conversation import has_succeeded, require_model
+from tasktrail.adapters.client.tasks.conversation import has_succeeded
+from tasktrail.adapters.client.trees.tools import require_model
 from tasktrail.adapters.sdk.client import Client
 from tasktrail.adapters.worker.app import App
 from tasktrail.domain.jobs.views import WaitInfo
@@ -224,7 +225,7 @@ def chat(
     }
 
     async def converse(client: Client) -> bool:
-        parameters = (await require_model(client)).parameters or {}
+        parameters = (await require_model(client._connection)).parameters or {}
         require_known(parameters, own, ("settings",))
         if flaw := schemas.violation(orjson.dumps(parameters), orjson.dumps(own), "settings"):
             raise flaw
@@ -232,7 +233,7 @@ def chat(
         if key and settings is None:
             with suppress(TasktrailError):
                 fields = {"tree_id": (await client.trees.info(key=key)).tree_id}
-        made = await client._exchange("command", "tree.append", {"chains": [], **fields})
+        made = await client._connection.request("command", "tree.append", {"chains": [], **fields})
         tree_id, answered = made["result"]["tree_id"], True
         screen = _Screen(client, tree_id, made["position"], quiet=False)
         await screen.skip_earlier_text()

@@ -2,28 +2,31 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
-from tasktrail.adapters.client.tasks import conversation
+from tasktrail.adapters.client.connection import Connection
+from tasktrail.adapters.client.jobs import Jobs
 from tasktrail.adapters.client.tasks.conversation import Conversation
 from tasktrail.adapters.client.tasks.handle import RunHandle
 from tasktrail.adapters.client.tasks.options import InstanceChanges, TaskChanges, TaskOptions
 from tasktrail.adapters.client.tasks.reading import TaskReader
+from tasktrail.adapters.client.trees.client import Trees
+from tasktrail.adapters.client.trees.tools import require_model
 from tasktrail.commands.tasks.control import TaskCancellation
 from tasktrail.commands.tasks.defining import TaskSaved, TasksSaved
 from tasktrail.commands.tasks.firing import Delivered
 from tasktrail.commands.tasks.receiving import Candidate, Candidates
 from tasktrail.commands.tasks.reviews import Verdict
-
-if TYPE_CHECKING:
-    from tasktrail.adapters.sdk.client import Client
+from tasktrail.domain.trees import agent
 
 
 class Tasks(TaskReader):
-    def __init__(self, client: "Client") -> None:
-        super().__init__(client._connection)
-        self._client = client
-        self._command = client.command
+    def __init__(self, connection: Connection, jobs: Jobs, trees: Trees) -> None:
+        super().__init__(connection)
+        self._connection = connection
+        self._command = connection.command
+        self._jobs = jobs
+        self._trees = trees
 
     async def create(
         self, name: str, description: str, **options: Unpack[TaskOptions]
@@ -53,7 +56,7 @@ class Tasks(TaskReader):
 
     async def ask(self, text: str, *, destination: str | None = None) -> Conversation:
         """Have a model answer a question about tasks and runs. It can change nothing."""
-        return await conversation.begin(self._client, text, destination, role="ask")
+        return await self._converse(text, destination, role="ask")
 
     async def update(
         self, text: str, *, destination: str | None = None, clarify: bool = True
@@ -62,9 +65,15 @@ class Tasks(TaskReader):
 
         Without `clarify` it asks no questions, for a caller that has nobody to answer them.
         """
-        return await conversation.begin(
-            self._client, text, destination, role="update", use_clarification=clarify
-        )
+        return await self._converse(text, destination, role="update", use_clarification=clarify)
+
+    async def _converse(
+        self, text: str, destination: str | None, **settings: str | bool
+    ) -> Conversation:
+        await require_model(self._connection)
+        tree = {"entry_node": agent.ENTRY_NODE, "tool_settings": {agent.ENTRY_NODE: settings}}
+        said = await self._command("tree.say", text=text, destination=destination, **tree)
+        return Conversation(self._connection, self._jobs, self._trees, said["tree_id"])
 
     async def pause(self, task_id: str) -> None:
         await self._command("task.pause", task_id=task_id)
@@ -96,7 +105,7 @@ class Tasks(TaskReader):
         return self.run((await self._command("task.execute", task_id=task_id, **fields))["run_key"])
 
     def run(self, run_key: str) -> RunHandle:
-        return RunHandle(self._client, run_key)
+        return RunHandle(self._connection, self._jobs, self._trees, run_key)
 
     async def due(
         self,

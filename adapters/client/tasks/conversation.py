@@ -1,23 +1,15 @@
 """The steerable handle of `client.tasks.ask` and `update`."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+from tasktrail.adapters.client.connection import Connection
 from tasktrail.adapters.client.exceptions import TurnFailed
+from tasktrail.adapters.client.jobs import Jobs
+from tasktrail.adapters.client.trees.client import Trees
 from tasktrail.domain.trees import agent
 from tasktrail.domain.trees.placeholders import as_text
-from tasktrail.domain.trees.views import OpenWait, ToolInfo, Turn
+from tasktrail.domain.trees.views import OpenWait, Turn
 from tasktrail.domain.wire.errors import TasktrailError
-
-if TYPE_CHECKING:
-    from tasktrail.adapters.sdk.client import Client
-
-
-async def require_model(client: "Client") -> ToolInfo:
-    for tool in await client.tools.list():
-        if tool.name == agent.ENTRY_NODE:
-            return tool
-    raise TasktrailError("not_found", agent.NO_MODEL, reason="no_model")
 
 
 def has_succeeded(turn: Turn) -> bool:
@@ -25,20 +17,15 @@ def has_succeeded(turn: Turn) -> bool:
     return turn.status == "answered" and agent.GAVE_UP not in (labels or ())
 
 
-async def begin(
-    client: "Client", text: str, destination: str | None, **settings: str | bool
-) -> "Conversation":
-    await require_model(client)
-    tree = {"entry_node": agent.ENTRY_NODE, "tool_settings": {agent.ENTRY_NODE: settings}}
-    said = await client.command("tree.say", text=text, destination=destination, **tree)
-    return Conversation(client, said["tree_id"])
-
-
 class Conversation:
     """A request that a model works on, in a tree. It goes on whether or not anyone waits."""
 
-    def __init__(self, client: "Client", tree_id: str) -> None:
-        self._client = client
+    tree_id: str
+
+    def __init__(self, connection: Connection, jobs: Jobs, trees: Trees, tree_id: str) -> None:
+        self._connection = connection
+        self._jobs = jobs
+        self._trees = trees
         self.tree_id = tree_id
         self._turn = 1
         self._question: OpenWait | None = None
@@ -50,10 +37,10 @@ class Conversation:
         return turn
 
     async def _latest_turn(self, timeout: float | None) -> Turn:
-        first = await self._client.trees.turn(self.tree_id, 1, timeout=timeout)
+        first = await self._trees.turn(self.tree_id, 1, timeout=timeout)
         if self._turn == 1 or first.status in ("running", "waiting"):
             return first
-        return await self._client.trees.turn(self.tree_id, self._turn, timeout=timeout)
+        return await self._trees.turn(self.tree_id, self._turn, timeout=timeout)
 
     async def answer(self, answers: Sequence[str], *, to: OpenWait | None = None) -> None:
         """One answer for each question that `wait` last gave, or that `to` holds.
@@ -62,11 +49,11 @@ class Conversation:
         """
         if (asked := to or self._question or (await self.wait(timeout=0)).wait) is None:
             raise TasktrailError("conflict", f"tree {self.tree_id} has no open question")
-        await self._client.jobs.answer(asked.job_id, asked.waiting_for, answers)
+        await self._jobs.answer(asked.job_id, asked.waiting_for, answers)
 
     async def result(self, *, timeout: float | None = None) -> str:
         """The answer's text, after any open question. Raises `TurnFailed` or `TimeoutError`."""
-        if not await self._client.trees.wait(self.tree_id, timeout=timeout):
+        if not await self._trees.wait(self.tree_id, timeout=timeout):
             raise TimeoutError(f"tree {self.tree_id} has no answer after {timeout:g} s")
         turn = await self.wait(timeout=0)
         if turn.answer is None or not has_succeeded(turn):
@@ -76,13 +63,13 @@ class Conversation:
     async def interject(self, message: str) -> None:
         """The next model call sees it."""
         fields = {"tree_id": self.tree_id, "text": message, "on_busy": "interject"}
-        self._turn = (await self._client.command("tree.say", **fields))["turn"]
+        self._turn = (await self._connection.command("tree.say", **fields))["turn"]
 
     async def pause(self) -> None:
-        await self._client.trees.pause(self.tree_id)
+        await self._trees.pause(self.tree_id)
 
     async def resume(self) -> None:
-        await self._client.trees.resume(self.tree_id)
+        await self._trees.resume(self.tree_id)
 
     async def stop(self) -> None:
-        await self._client.trees.cancel(self.tree_id)
+        await self._trees.cancel(self.tree_id)

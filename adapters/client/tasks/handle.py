@@ -1,39 +1,43 @@
 """The steerable handle of a run."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from tasktrail.adapters.client.connection import Connection
 from tasktrail.adapters.client.deadlines import deadline_in, next_wait_s
 from tasktrail.adapters.client.exceptions import RunFailed
+from tasktrail.adapters.client.jobs import Jobs
+from tasktrail.adapters.client.trees.client import Trees
 from tasktrail.domain.tasks.run import State
 from tasktrail.domain.tasks.views import RunInfo
-
-if TYPE_CHECKING:
-    from tasktrail.adapters.sdk.client import Client
 
 
 class RunHandle:
     """It holds nothing but the key. The run goes on, and its end is recorded, without it."""
 
-    def __init__(self, client: "Client", run_key: str) -> None:
-        self._client = client
+    run_key: str
+
+    def __init__(self, connection: Connection, jobs: Jobs, trees: Trees, run_key: str) -> None:
+        self._connection = connection
+        self._jobs = jobs
+        self._trees = trees
         self.run_key = run_key
 
     async def get(self) -> RunInfo:
-        return RunInfo(**await self._client.query("run.get", run_key=self.run_key))
+        return RunInfo(**await self._connection.query("run.get", {"run_key": self.run_key}))
 
     async def pause(self) -> None:
-        await self._client.command("run.pause", run_key=self.run_key)
+        await self._connection.command("run.pause", run_key=self.run_key)
 
     async def resume(self) -> None:
-        await self._client.command("run.resume", run_key=self.run_key)
+        await self._connection.command("run.resume", run_key=self.run_key)
 
     async def interject(self, message: str) -> None:
         """For an agentic run's next model call, or the signal `interject` to a symbolic one."""
-        await self._client.command("run.interject", run_key=self.run_key, message=message)
+        await self._connection.command("run.interject", run_key=self.run_key, message=message)
 
     async def stop(self, reason: str | None = None) -> State:
         """Returns how the run has ended, which is not `cancelled` if it had ended before."""
-        stopped = await self._client.command("run.stop", run_key=self.run_key, reason=reason)
+        stopped = await self._connection.command("run.stop", run_key=self.run_key, reason=reason)
         state: State = stopped["state"]
         return state
 
@@ -43,7 +47,7 @@ class RunHandle:
         while True:
             wait_s = next_wait_s(deadline)
             fields = {"run_key": self.run_key, "timeout_s": wait_s}
-            run = RunInfo(**await self._client._connection.query("run.wait", fields, wait_s))
+            run = RunInfo(**await self._connection.query("run.wait", fields, wait_s))
             if run.state != "running" or not next_wait_s(deadline):
                 return run
 
@@ -55,8 +59,8 @@ class RunHandle:
         if run.state != "completed":
             raise RunFailed(run)
         if run.job_id:
-            return await self._client.jobs.result(run.job_id)
+            return await self._jobs.result(run.job_id)
         if run.answer_id is None:
             return None
-        [answer] = await self._client.trees.context(run.tree_id or "", run.answer_id, limit=1)
+        [answer] = await self._trees.context(run.tree_id or "", run.answer_id, limit=1)
         return answer.content.data

@@ -18,8 +18,9 @@ from tasktrail.domain.tasks.definition import Priority
 from tasktrail.domain.wire.messages import Page
 
 Subject = Literal["task", "activation", "run", "outbound", "usage"]
-_Times = list[datetime]
-_Figures = list[Figure]
+# Inside `TaskReader`, the name `list` is its method.
+Times = list[datetime]
+Figures = list[Figure]
 
 
 class TaskReader:
@@ -117,7 +118,7 @@ class TaskReader:
         *,
         group_by: str | Sequence[str] = (),
         **filters: Any,
-    ) -> _Figures:
+    ) -> Figures:
         """One figure for each group, over what the list of that name gives for these filters."""
         fields = {"metric": metric, "field": field, "group_by": group_by, **filters}
         found = await all_items(self._source, f"{of}.aggregate", fields)
@@ -132,7 +133,7 @@ class TaskReader:
         timezone: str | None = None,
         after: When | None = None,
         limit: int | None = None,
-    ) -> _Times:
+    ) -> Times:
         """The next times of a task, or of a pattern."""
         pattern = {"start_at": start_at, "repeat": repeat, "timezone": timezone}
         fields = {"task_id": task_id, "after": after, "limit": limit, **pattern}

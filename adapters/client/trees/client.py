@@ -6,10 +6,10 @@ from typing import Any, Unpack
 from tasktrail.adapters.client.connection import Connection, Fields, with_command_id
 from tasktrail.adapters.client.deadlines import deadline_in, next_wait_s
 from tasktrail.adapters.client.fetching import all_items
-from tasktrail.adapters.client.options import AppendOptions, SettleOptions, TreeOptions
 from tasktrail.adapters.client.trees import archives, markdown, reading, settlement
 from tasktrail.adapters.client.trees.files import Files
 from tasktrail.adapters.client.trees.nesting import NodeView, nest
+from tasktrail.adapters.client.trees.options import AppendOptions, SettleOptions, TreeOptions
 from tasktrail.adapters.client.trees.settlement import QuitCondition, Settlement, TreeFailed
 from tasktrail.commands.trees import appending, authors, control, messages
 from tasktrail.domain import limits

@@ -7,8 +7,8 @@ import orjson
 from pydantic import TypeAdapter
 
 from tasktrail.adapters.client.connection import Fields, Source
+from tasktrail.adapters.client.context_cache import KnownContext
 from tasktrail.adapters.client.fetching import all_items
-from tasktrail.adapters.client.trees.contexts import KnownContext
 from tasktrail.domain import limits
 from tasktrail.domain.search.views import Hits
 from tasktrail.domain.trees import placeholders

@@ -12,7 +12,7 @@ from typing import Any, NoReturn, Unpack
 
 from tasktrail.adapters.client.connection import Fields, validated
 from tasktrail.adapters.client.exceptions import DependencyFailed, SignalTimeout
-from tasktrail.adapters.client.options import SpawnOptions
+from tasktrail.adapters.client.jobs import SpawnOptions
 from tasktrail.adapters.client.trees.files import Files
 from tasktrail.adapters.worker.context.attempts import Attempts, Step
 from tasktrail.adapters.worker.context.causes import cause_of

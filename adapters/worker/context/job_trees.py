@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Unpack
 
 from tasktrail.adapters.client.connection import Fields
-from tasktrail.adapters.client.options import TreeOptions
+from tasktrail.adapters.client.trees.options import TreeOptions
 from tasktrail.adapters.client.trees.reading import TreeReader
 from tasktrail.adapters.worker.context.keyed import Keyed
 from tasktrail.adapters.worker.replay.awaiting import must_be_awaited

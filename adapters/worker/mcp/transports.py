@@ -16,7 +16,7 @@ import httpx2
 from mcp import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
-from tasktrail.adapters.client import masking
+from tasktrail.adapters.worker import masking
 from tasktrail.domain import limits
 from tasktrail.domain.wire.errors import TasktrailError
 

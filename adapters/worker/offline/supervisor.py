@@ -13,13 +13,16 @@ from collections.abc import Iterable
 from concurrent.futures import Executor
 from contextlib import suppress
 from functools import partial
-from typing import NoReturn
+from typing import Any, NoReturn
 
+from tasktrail.adapters.client.connection import Fields
 from tasktrail.adapters.client.exceptions import SubprocessEnded
-from tasktrail.adapters.worker.offers import Offer, report_output
+from tasktrail.adapters.worker.offers import Offer
 from tasktrail.adapters.worker.offline.contract import Home, environment
+from tasktrail.adapters.worker.replay.lease import Lease
 from tasktrail.adapters.worker.replay.replay import Replay
 from tasktrail.domain.jobs.handlers import OFFLINE
+from tasktrail.domain.wire.values import checked
 
 _FAREWELL_S = 2
 
@@ -27,9 +30,7 @@ _FAREWELL_S = 2
 def offers(home: Home, handlers: Iterable[str]) -> list[Offer]:
     """One for each handler that a run could begin with."""
     run = partial(_supervise, home)
-    return [
-        Offer("handler.register", {"name": OFFLINE + name}, run, report_output) for name in handlers
-    ]
+    return [Offer("handler.register", {"name": OFFLINE + name}, run, _report) for name in handlers]
 
 
 async def _supervise(home: Home, replay: Replay, threads: Executor) -> NoReturn:
@@ -57,3 +58,7 @@ async def _supervise(home: Home, replay: Replay, threads: Executor) -> NoReturn:
     await lease.yield_if_asked()
     how = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
     raise SubprocessEnded(f"the run's subprocess {how}; its output is in the worker's")
+
+
+def _report(lease: Lease, returned: Any) -> tuple[str, Fields]:
+    return "succeed", {"output": checked(returned, "output")}

@@ -2,16 +2,14 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import orjson
 
 from tasktrail.adapters.worker.replay.branches import Branch, Turn
 from tasktrail.adapters.worker.replay.journal import CallId, Entry, Rank
+from tasktrail.adapters.worker.replay.scopes import Scope
 from tasktrail.domain.wire.errors import TasktrailError
-
-if TYPE_CHECKING:
-    from tasktrail.adapters.worker.replay.scopes import Scope
 
 State = Literal["new", "performing", "waiting", "ready", "abandoned", "over"]
 """
@@ -34,7 +32,7 @@ class Call:
     """Does what the call stands for, until the journal has its outcome or its open wait."""
     use: CallId
     """As `id`, but it tells apart the calls that share one outcome. Notes are about this."""
-    scope: "Scope"
+    scope: Scope
     branch: Branch | None = None
     runs_callback: bool = False
     signal: str | None = None
@@ -46,7 +44,7 @@ class Call:
     text: bytes | None = None
     """Its outcome's value, as JSON."""
     refusal: TasktrailError | None = None
-    inner: "Scope | None" = None
+    inner: Scope | None = None
     """While its callback runs."""
     fire: Callable[[], None] | None = None
     """For a timer, which has no task waiting for it."""

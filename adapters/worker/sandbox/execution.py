@@ -5,7 +5,7 @@ cancellation, which is also how a job suspends, passes through here and never re
 """
 
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import orjson
 from pydantic_monty import (
@@ -22,11 +22,9 @@ from tasktrail.adapters.worker.context.attempts import Step
 from tasktrail.adapters.worker.sandbox import prelude
 from tasktrail.adapters.worker.sandbox.failures import SandboxError, explained
 from tasktrail.adapters.worker.sandbox.values import received
+from tasktrail.adapters.worker.tools.tool_context import ToolContext
 from tasktrail.domain import limits
 from tasktrail.domain.wire.errors import TasktrailError, shorten
-
-if TYPE_CHECKING:
-    from tasktrail.adapters.worker.tools.tool_context import ToolContext
 
 
 class CodeError(NonRetryable):
@@ -37,7 +35,7 @@ class Execution:
     _state: AsyncSnapshot
     """Where the code stands."""
 
-    def __init__(self, ctx: "ToolContext") -> None:
+    def __init__(self, ctx: ToolContext) -> None:
         self._ctx = ctx
         self._host_calls = 0
         self._step: str | None = None

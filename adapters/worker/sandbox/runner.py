@@ -3,16 +3,14 @@
 import asyncio
 import sys
 from contextlib import AsyncExitStack
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic_monty import AsyncMonty, MontyError, ResourceLimits
 
 from tasktrail.adapters.worker.sandbox.execution import Execution
 from tasktrail.adapters.worker.sandbox.failures import explained
+from tasktrail.adapters.worker.tools.tool_context import ToolContext
 from tasktrail.domain import limits
-
-if TYPE_CHECKING:
-    from tasktrail.adapters.worker.tools.tool_context import ToolContext
 
 PROCESSES = 8
 """Further runs wait. That cannot deadlock: a run that waits for a tool gives its process back."""
@@ -26,7 +24,7 @@ class Sandbox:
         self._starting = asyncio.Lock()
         self._open = AsyncExitStack()
 
-    async def run(self, ctx: "ToolContext", code: str, arguments: dict[str, Any]) -> Any:
+    async def run(self, ctx: ToolContext, code: str, arguments: dict[str, Any]) -> Any:
         """The value of the code's last expression. Cancelling this stops the code."""
         try:
             pool = await self._started()

@@ -2,7 +2,7 @@
 
 import base64
 from concurrent.futures import Executor
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import orjson
 
@@ -16,11 +16,14 @@ from tasktrail.domain.trees.tools import BAD_ARGUMENTS
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.values import fingerprint
 
-if TYPE_CHECKING:
-    from tasktrail.adapters.worker.sandbox.runner import Sandbox
+
+class CodeRunner(Protocol):
+    """Runs the code of a stored tool. The sandbox is one."""
+
+    async def run(self, ctx: ToolContext, code: str, arguments: dict[str, Any]) -> Any: ...
 
 
-async def run(tool: "Tool | Sandbox", replay: Replay, threads: Executor) -> Any:
+async def run(tool: Tool | CodeRunner, replay: Replay, threads: Executor) -> Any:
     lease = replay.lease
     try:
         call = CallBegun(**await lease.command("begin_call", {}))

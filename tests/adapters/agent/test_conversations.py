@@ -4,7 +4,7 @@ import json
 import pytest
 
 from tasktrail import JobFailed, drafts
-from tasktrail.adapters.agent.recipes import sent_for
+from tasktrail.adapters.sdk.model_requests import sent_for
 from tasktrail.testing import Reply
 from tests.support.agent import calling, dialogue, offered, say, system_prompt
 from tests.support.database import on_both_databases

@@ -2,7 +2,7 @@
 
 import orjson
 
-from tasktrail.adapters.agent.recipes import sent_for
+from tasktrail.adapters.sdk.model_requests import sent_for
 from tests.support.agent import dialogue, say
 from tests.support.expecting import refused
 from tests.support.trees import call, finished, outcome_of, user

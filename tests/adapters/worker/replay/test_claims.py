@@ -7,6 +7,7 @@ import pytest
 
 from tasktrail import App, testing
 from tasktrail.adapters.client.connection import Connection
+from tasktrail.adapters.sdk.offers import offers_of
 from tasktrail.adapters.worker.worker import Worker
 from tests.support.expecting import eventually
 
@@ -52,7 +53,7 @@ async def test_a_claim_waits_for_the_server_only_if_it_is_old_or_the_line_is_bus
     async with testing.engine(App()) as engine:
         jobs = engine.client.jobs
         line = Line(engine.client._connection._transport, lease_s)
-        async with Worker(app, Connection(line, None), drain_s=0) as worker:
+        async with Worker(offers_of(app), Connection(line, None), drain_s=0) as worker:
             await jobs.result((await jobs.spawn("work", input=0)).job_id)
             line.open.clear()
             query = worker._connection.query("job.get", {"key": "k" * bytes_ahead})

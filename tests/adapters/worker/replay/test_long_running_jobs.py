@@ -8,6 +8,7 @@ import pytest
 from tasktrail import App, embedded
 from tasktrail.adapters.sdk import in_process
 from tasktrail.adapters.sdk.client import Client
+from tasktrail.adapters.sdk.offers import offers_of
 from tasktrail.adapters.worker.worker import Worker
 from tasktrail.domain import limits
 from tests.support.database import on_both_databases
@@ -103,7 +104,7 @@ async def test_a_job_that_goes_back_and_forth_between_workers_enters_once_on_eac
     monkeypatch.setattr(limits, "HELD_AFTER_CALLS", 0)
     async with embedded(App(), db) as client, AsyncExitStack() as stack:
         for _ in range(2):
-            await stack.enter_async_context(Worker(app, client._connection, drain_s=0))
+            await stack.enter_async_context(Worker(offers_of(app), client._connection, drain_s=0))
         job_id = await spawned(client, "inbox", input=12)
         await _mail(client, job_id, range(12))
         assert await client.jobs.result(job_id) == list(range(12))
