@@ -19,10 +19,10 @@ from tasktrail.adapters.client.exceptions import (
 from tasktrail.adapters.client.tasks.conversation import Conversation
 from tasktrail.adapters.client.tasks.handle import RunHandle
 from tasktrail.adapters.client.trees.settlement import Settlement, TreeFailed
-from tasktrail.adapters.sdk.blocking import BlockingClient, connect_blocking
+from tasktrail.adapters.sdk.blocking import BlockingClient
 from tasktrail.adapters.sdk.client import Client
 from tasktrail.adapters.sdk.embedding import embedded
-from tasktrail.adapters.sdk.remote import connect
+from tasktrail.adapters.sdk.remote import connect, connect_blocking
 from tasktrail.adapters.worker.app import App
 from tasktrail.adapters.worker.context.attempts import Step
 from tasktrail.adapters.worker.context.context import Batch, Context, Signal

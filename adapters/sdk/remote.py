@@ -7,6 +7,7 @@ from functools import partial
 from tasktrail.adapters.client.connection import Connection
 from tasktrail.adapters.nats import transport
 from tasktrail.adapters.nats.link import DEFAULT_URL
+from tasktrail.adapters.sdk.blocking import BlockingClient
 from tasktrail.adapters.sdk.client import Client
 from tasktrail.adapters.sdk.offers import offers_of
 from tasktrail.adapters.worker.app import App
@@ -37,6 +38,19 @@ async def connect(
     """A client over NATS. While the server is away, a call is retried for `retry_for` seconds."""
     async with _connection(url, namespace, principal, retry_for) as connection:
         yield Client(connection, partial(_connection, url, namespace, principal, None))
+
+
+def connect_blocking(
+    url: str = DEFAULT_URL,
+    *,
+    namespace: str = "default",
+    principal: str = "local",
+    retry_for: float | None = 30,
+) -> BlockingClient:
+    """As `connect`, for code that is not async."""
+    return BlockingClient(
+        partial(connect, url, namespace=namespace, principal=principal, retry_for=retry_for)
+    )
 
 
 @asynccontextmanager

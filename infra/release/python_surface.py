@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from pydantic import BaseModel
 
 from infra.release.surface import UNSTATED, Member, Shape, Surface, union
-from tasktrail.adapters.sdk import blocking
+from tasktrail.adapters.sdk import mirrors
 
 _PROTOCOLS = ("__enter__", "__exit__", "__aenter__", "__aexit__", "__iter__", "__aiter__")
 _IMPORTED_FOR_TYPING = {"Ed25519PrivateKey": Ed25519PrivateKey}
@@ -85,7 +85,7 @@ class _Reader:
         """The blocking client wraps the async one's methods, so the two share their shapes."""
         inner = inspect.unwrap(function)
         name = self._shape(inner, inner.__qualname__, lambda: self._call(inner, is_method))
-        if inspect.iscoroutinefunction(inner) and function.__globals__ is not vars(blocking):
+        if inspect.iscoroutinefunction(inner) and function.__globals__ is not vars(mirrors):
             return f"awaited[{name}]"
         return name
 

@@ -1,12 +1,15 @@
 import asyncio
+import inspect
 import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import pytest
 
+from infra import blocking_stub
 from tasktrail import App, JobFailed, TasktrailError, connect_blocking, embedded, testing
 from tasktrail.adapters.sdk import blocking
+from tasktrail.adapters.sdk.mirrors import MIRRORS
 from tests.support.expecting import ended, everything, output_of, refused, spawned
 
 APP = "tests.support.jobs_app:app"
@@ -51,10 +54,38 @@ def test_the_blocking_client_serves_threads_and_forked_processes(processes, sqli
 )
 def test_the_blocking_client_has_every_method_of_the_async_one(name):
     def public(kind):
-        return {method for method in dir(kind) if not method.startswith("_")}
+        names = [*dir(kind), *inspect.get_annotations(kind)]
+        return {name for name in names if not name.startswith("_")}
 
     mirror = getattr(blocking, f"Blocking{name}")
     assert public(mirror) - {"close"} == public(getattr(blocking, name))
+
+
+def test_the_type_stub_of_the_blocking_client_is_current():
+    advice = "run `python -m infra.blocking_stub`"
+    assert blocking_stub.STUB.read_text() == blocking_stub.stub(), advice
+
+
+async def test_the_blocking_client_has_every_part_of_the_async_one(app):
+    async with testing.engine(app) as engine:
+        parts = {name: part for name, part in vars(engine.client).items() if name[0] != "_"}
+    client = connect_blocking()
+    assert "jobs" in parts
+    for name, part in parts.items():
+        assert type(getattr(client, name)) is MIRRORS[type(part)]
+
+
+def test_a_blocking_run_handle_still_works_after_its_client_has_reconnected(
+    processes, sqlite_db, nats
+):
+    processes.start("worker", APP, "--nats", nats.url)
+    processes.serve(sqlite_db, nats)
+    with connect_blocking(nats.url) as client:
+        task = client.tasks.create("Double", "Double a number.", entrypoint="double", input=4)
+        run = client.tasks.execute(task.task_id)
+        client.close()
+        assert run.result(timeout=90) == 8
+        assert client.tasks.run(run.run_key).get().state == "completed"
 
 
 async def test_the_client_retries_under_one_id_when_a_reply_is_lost(start):

@@ -1,0 +1,521 @@
+# Written by `python -m infra.blocking_stub` from the async client. Do not edit it.
+
+import builtins
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any, Literal, Unpack, overload
+
+from tasktrail.adapters.client.jobs import SpawnOptions, T
+from tasktrail.adapters.client.operations import Progress
+from tasktrail.adapters.client.tasks.options import (
+    Filters,
+    InstanceChanges,
+    Patterns,
+    TaskChanges,
+    TaskOptions,
+    When,
+)
+from tasktrail.adapters.client.tasks.reading import Figures, Subject, Times
+from tasktrail.adapters.client.trees.client import NestedChains
+from tasktrail.adapters.client.trees.options import AppendOptions, SettleOptions, TreeOptions
+from tasktrail.adapters.client.trees.reading import Selection
+from tasktrail.adapters.client.trees.settlement import QuitCondition, Settlement
+from tasktrail.adapters.sdk.mirrors import ClientMirror, Mirror
+from tasktrail.adapters.worker.app import App
+from tasktrail.adapters.worker.worker import DEFAULT_CONCURRENCY
+from tasktrail.commands.jobs.control import Cancellation
+from tasktrail.commands.jobs.spawning import SpawnResult
+from tasktrail.commands.tasks.control import TaskCancellation
+from tasktrail.commands.tasks.defining import TaskSaved
+from tasktrail.commands.tasks.firing import Delivered
+from tasktrail.commands.tasks.receiving import Candidate
+from tasktrail.commands.tasks.reviews import Verdict
+from tasktrail.commands.trees import appending, messages
+from tasktrail.domain import limits
+from tasktrail.domain.audit.views import EventInfo, Head, LogReport, Shown
+from tasktrail.domain.jobs import outbound as _outbound
+from tasktrail.domain.jobs.events import Status
+from tasktrail.domain.jobs.usage import Usage
+from tasktrail.domain.jobs.views import HandlerInfo, JobInfo, StepInfo, WaitInfo
+from tasktrail.domain.projections.own import ProjectedRow
+from tasktrail.domain.projections.views import ProjectionsReport, ProjectionStatus
+from tasktrail.domain.search.views import Hits
+from tasktrail.domain.tasks import events as e
+from tasktrail.domain.tasks import run as _run
+from tasktrail.domain.tasks import views
+from tasktrail.domain.tasks.definition import Priority
+from tasktrail.domain.tasks.run import State
+from tasktrail.domain.tasks.views import RunInfo
+from tasktrail.domain.trees.drafts import Chains
+from tasktrail.domain.trees.views import (
+    FileInfo,
+    NewNodes,
+    Node,
+    OpenWait,
+    Pieces,
+    ToolInfo,
+    TreeInfo,
+    TreeStatus,
+    Turn,
+)
+from tasktrail.domain.wire.messages import Page
+
+class BlockingJobs(Mirror):
+    """`Jobs` without `await`."""
+    def spawn(
+        self,
+        handler: str,
+        *,
+        key: str | None = None,
+        command_id: str | None = None,
+        **options: Unpack[SpawnOptions],
+    ) -> SpawnResult:
+        """Start a job. With a `key`, the same request always gives the same job."""
+    def get(
+        self, job_id: str | None = None, *, key: str | None = None, stale: bool = False
+    ) -> JobInfo: ...
+    def wait(self, job_id: str, *, timeout: float | None = None) -> JobInfo:
+        """The job as soon as it has ended, or as it is when `timeout` seconds have passed."""
+    @overload
+    def result(self, job_id: str, *, returns: type[T], timeout: float | None = None) -> T:
+        """The job's output: plain JSON, or a value of the type that `returns` names.
+
+        Raises `JobFailed`, or `TimeoutError` while the job goes on."""
+    @overload
+    def result(self, job_id: str, *, returns: Any = Any, timeout: float | None = None) -> Any:
+        """The job's output: plain JSON, or a value of the type that `returns` names.
+
+        Raises `JobFailed`, or `TimeoutError` while the job goes on."""
+    def cancel(self, job_id: str) -> Cancellation:
+        """Cancel the job and all that it spawned. The result's `status` is how it has ended."""
+    def retry(self, job_id: str, *, from_step: str | None = None) -> SpawnResult:
+        """Start a new job from a failed one. It keeps the completed steps before `from_step`."""
+    def signal(
+        self,
+        job_id: str,
+        name: str,
+        payload: Any = None,
+        *,
+        wait_key: str | None = None,
+        command_id: str | None = None,
+    ) -> None:
+        """With `wait_key` it answers that wait alone, and is `stale` unless the wait is open."""
+    def answer(self, job_id: str, wait: WaitInfo, payload: Any = None) -> None:
+        """Answer one of the job's `waits`, and never a later one. It is `stale` once closed."""
+    def move(
+        self,
+        job_ids: str | Sequence[str] | None = None,
+        *,
+        to_version: str,
+        handler: str | None = None,
+        version: str | None = None,
+    ) -> int:
+        """Give live jobs to another version of their handler, and return how many have moved.
+
+        Name them by their ids, or take all of one `handler` and `version` that you may change."""
+    def roll_back(self, name: str, version: str) -> None:
+        """Make a registered version of a handler judge new spawns again. For admins."""
+    def pause(self, job_id: str) -> None: ...
+    def resume(self, job_id: str) -> None: ...
+    def list(
+        self,
+        *,
+        status: Status | None = None,
+        handler: str | None = None,
+        parent_id: str | None = None,
+        tags: Mapping[str, str] | None = None,
+        waiting_for: str | None = None,
+        newest_first: bool = False,
+        cursor: str | None = None,
+        limit: int | None = None,
+        stale: bool = False,
+    ) -> Page[JobInfo]: ...
+    def steps(
+        self, job_id: str, *, cursor: str | None = None, limit: int | None = None
+    ) -> Page[StepInfo]: ...
+    def handlers(
+        self, *, name: str | None = None, cursor: str | None = None, limit: int | None = None
+    ) -> Page[HandlerInfo]: ...
+
+class BlockingTrees(Mirror):
+    """`Trees` without `await`."""
+    def append(self, chains: Chains, **options: Unpack[AppendOptions]) -> appending.Appended:
+        """Append a draft, a list of them, or a list of lists that run in parallel."""
+    def say(
+        self,
+        text: str,
+        *,
+        tree_id: str | None = None,
+        key: str | None = None,
+        files: Sequence[str] | None = None,
+        on_busy: messages.OnBusy = "queue",
+        command_id: str | None = None,
+        timeout: float | None = None,
+        **options: Unpack[TreeOptions],
+    ) -> Turn:
+        """Take a user's turn, and wait for its answer, its failure or a wait for a signal."""
+    def turn(self, tree_id: str, turn: int, *, timeout: float | None = None) -> Turn:
+        """The turn once it has ended or waits for a signal, or as it is after `timeout` seconds."""
+    def wait(self, tree_id: str, *, timeout: float | None = None) -> bool:
+        """True as soon as no call is open, or False after `timeout` seconds."""
+    def watch(
+        self, tree_id: str, position: int = 0, *, timeout: float = limits.DEFAULT_WAIT_S
+    ) -> NewNodes:
+        """The nodes appended after `position`, once there is one. Go on from the result's own."""
+    def stream(
+        self, tree_id: str, cursor: int = 0, *, timeout: float = limits.DEFAULT_WAIT_S
+    ) -> Pieces:
+        """The text that calls have streamed, once there is any. Go on from its `cursor`."""
+    def cancel(self, tree_id: str, node_id: str | None = None) -> int:
+        """Close the open calls: all, or one and those under it. Returns how many."""
+    def pause(self, tree_id: str) -> None: ...
+    def resume(self, tree_id: str) -> None: ...
+    def view(self, tree_id: str) -> NestedChains:
+        """The top-level chains, with each call's state and the chains under it."""
+    def export_archive(self, tree_id: str) -> dict[str, Any]:
+        """The tree as Taskyon's `{version, contents, tasks}`, with its files."""
+    def export_markdown(self, tree_id: str) -> str: ...
+    def import_archive(
+        self, archive: Any, *, key: str | None = None, **options: Unpack[TreeOptions]
+    ) -> appending.Imported:
+        """Make a tree from an export, or from a flat list of drafts. Nothing is executed."""
+    def register_key(self, public_key: str) -> None:
+        """Let nodes that are signed with this Ed25519 key name the caller as their author."""
+    def revoke_key(self, public_key: str) -> None: ...
+    def run_tasks(
+        self, chains: Chains, quit_condition: QuitCondition, **options: Unpack[SettleOptions]
+    ) -> Node:
+        """The first new descendant that matches. Raises `TreeFailed` or `TimeoutError`."""
+    def process_tasks_detailed(
+        self, chains: Chains, quit_condition: QuitCondition, **options: Unpack[SettleOptions]
+    ) -> Settlement:
+        """Append `chains`, and follow their new descendants until one matches or is an error."""
+    def list(
+        self,
+        *,
+        status: TreeStatus | None = None,
+        tags: Mapping[str, str] | None = None,
+        newest_first: bool = False,
+        cursor: str | None = None,
+        limit: int | None = None,
+    ) -> Page[TreeInfo]: ...
+    def info(self, tree_id: str | None = None, *, key: str | None = None) -> TreeInfo: ...
+    def get(self, tree_id: str, node_ids: Iterable[str] | None = None) -> builtins.list[Node]:
+        """Every node in the order of its appending, or those of `node_ids` that the tree has."""
+    def context(
+        self,
+        tree_id: str,
+        node_id: str,
+        *,
+        position: int | None = None,
+        **selection: Unpack[Selection],
+    ) -> builtins.list[Node]:
+        """The context of a node, oldest first. With `position`, as the tree was then."""
+    def search(self, text: str, *, tree_id: str | None = None, limit: int | None = None) -> Hits:
+        """The nodes that are nearest in meaning, in one tree or in all that the caller may read."""
+    def render(self, tree_id: str, nodes: Sequence[Node]) -> builtins.list[Node]:
+        """Copies for display, in whose messages each `{{_t:<id>}}` is filled in."""
+
+class BlockingFiles(Mirror):
+    """`Files` without `await`."""
+    def register(
+        self, data: bytes, *, name: str, type: str | None = None, destination: str | None = None
+    ) -> FileInfo:
+        """Store bytes, for `files` nodes to name. The same bytes always give the same id."""
+    def get(self, file_id: str, *, owner: str | None = None) -> FileInfo:
+        """Its name, type and size. An auditor can name another `owner`."""
+    def read(self, file_id: str, *, owner: str | None = None) -> bytes: ...
+
+class BlockingTools(Mirror):
+    """`Tools` without `await`."""
+    @contextmanager
+    def offer(self, app: App, *, concurrency: int = DEFAULT_CONCURRENCY) -> Iterator[None]:
+        """Inside this block, the app's tools run here, for the caller's own trees."""
+    def list(self) -> builtins.list[ToolInfo]:
+        """The tools that the caller may call, by name."""
+
+class BlockingAudit(Mirror):
+    """`Audit` without `await`."""
+    def log(
+        self,
+        *,
+        job_id: str | None = None,
+        tree_id: str | None = None,
+        task_id: str | None = None,
+        run_key: str | None = None,
+        tags: Mapping[str, str] | None = None,
+        by: str | None = None,
+        type: str | None = None,
+        since: datetime | str | None = None,
+        until: datetime | str | None = None,
+        after: int | None = None,
+        cursor: str | None = None,
+        limit: int | None = None,
+    ) -> Page[EventInfo]:
+        """Events in order. A job, tree, task or run includes all that it started."""
+    def why(
+        self,
+        subject: str | int,
+        node_id: str | None = None,
+        *,
+        cursor: str | None = None,
+        limit: int | None = None,
+    ) -> Page[EventInfo]:
+        """Causes, newest first: of a position, of the latest event of an id, or of a node."""
+    def show(self, id: str, *, at: int | datetime | str | None = None) -> Shown:
+        """The job, tree or task as it was at a position or a time."""
+    def head(self) -> Head: ...
+    def verify(self, *, head: str | None = None, progress: Progress | None = None) -> LogReport:
+        """Recompute the hash chain, and check it against a `head` that was kept elsewhere."""
+
+class BlockingProjections(Mirror):
+    """`Projections` without `await`."""
+    def rows(
+        self,
+        name: str,
+        *,
+        owner: str | None = None,
+        prefix: str | None = None,
+        cursor: str | None = None,
+        limit: int | None = None,
+    ) -> Page[ProjectedRow]:
+        """Of a projection of your own, by owner and then by key."""
+    def status(self) -> list[ProjectionStatus]: ...
+    def rebuild(
+        self, names: Sequence[str] | None = None, *, progress: Progress | None = None
+    ) -> int:
+        """Rebuild from the log while the server goes on. Returns the position that was reached."""
+    def verify(
+        self, names: Sequence[str] | None = None, *, progress: Progress | None = None
+    ) -> ProjectionsReport: ...
+
+class BlockingConversation(Mirror):
+    """`Conversation` without `await`."""
+
+    tree_id: str
+    def wait(self, *, timeout: float | None = None) -> Turn:
+        """Until it has ended, or is `waiting` with questions for `answer`."""
+    def answer(self, answers: Sequence[str], *, to: OpenWait | None = None) -> None:
+        """One answer for each question that `wait` last gave, or that `to` holds.
+
+        It is `stale` if those are no longer open, and never answers later ones."""
+    def result(self, *, timeout: float | None = None) -> str:
+        """The answer's text, after any open question. Raises `TurnFailed` or `TimeoutError`."""
+    def interject(self, message: str) -> None:
+        """The next model call sees it."""
+    def pause(self) -> None: ...
+    def resume(self) -> None: ...
+    def stop(self) -> None: ...
+
+class BlockingRunHandle(Mirror):
+    """`RunHandle` without `await`. It needs only its key, so it still works after a fork."""
+
+    run_key: str
+    def get(self) -> RunInfo: ...
+    def pause(self) -> None: ...
+    def resume(self) -> None: ...
+    def interject(self, message: str) -> None:
+        """For an agentic run's next model call, or the signal `interject` to a symbolic one."""
+    def stop(self, reason: str | None = None) -> State:
+        """Returns how the run has ended, which is not `cancelled` if it had ended before."""
+    def wait(self, *, timeout: float | None = None) -> RunInfo:
+        """The run as soon as it has ended, or as it is when `timeout` seconds have passed."""
+    def result(self, *, timeout: float | None = None) -> Any:
+        """Its job's output, or its answer's data. Raises `RunFailed`, or `TimeoutError`."""
+
+class BlockingTasks(Mirror):
+    """`Tasks` without `await`."""
+    def create(self, name: str, description: str, **options: Unpack[TaskOptions]) -> TaskSaved:
+        """With a `key`, the same request always gives the same task."""
+    def create_many(self, tasks: Sequence[Mapping[str, Any]]) -> builtins.list[TaskSaved]:
+        """All or none. Each has the arguments of `create`."""
+    def apply(self, tasks: Sequence[Mapping[str, Any]]) -> builtins.list[TaskSaved]:
+        """Create or update each so that it is as given, all or none. `key` defaults to `name`."""
+    def edit(self, task_id: str, **changes: Unpack[TaskChanges]) -> TaskSaved:
+        """Send `task.update`: change the definition and the armed instance. `None` clears."""
+    def edit_instance(
+        self, task_id: str, instance_id: int, **changes: Unpack[InstanceChanges]
+    ) -> None:
+        """Change the armed instance alone, or pass over it with `status="cancelled"`."""
+    def ask(self, text: str, *, destination: str | None = None) -> BlockingConversation:
+        """Have a model answer a question about tasks and runs. It can change nothing."""
+    def update(
+        self, text: str, *, destination: str | None = None, clarify: bool = True
+    ) -> BlockingConversation:
+        """Have a model create, change or cancel tasks. For given fields, use `edit`.
+
+        Without `clarify` it asks no questions, for a caller that has nobody to answer them."""
+    def pause(self, task_id: str) -> None: ...
+    def resume(self, task_id: str) -> None: ...
+    def cancel(self, task_id: str, *, stop_active: bool = False) -> TaskCancellation: ...
+    def delete(self, task_id: str) -> None: ...
+    def execute(
+        self,
+        task_id: str,
+        *,
+        trigger_attempt_token: str | None = None,
+        tags: Mapping[str, str] | None = None,
+        command_id: str | None = None,
+    ) -> BlockingRunHandle:
+        """Start a run now."""
+    def run(self, run_key: str) -> BlockingRunHandle: ...
+    def due(
+        self,
+        task_id: str,
+        scheduled_for: datetime | str,
+        activation_revision: str,
+        *,
+        visibility_policy: str | None = None,
+    ) -> Delivered:
+        """For an outside scheduler: say that a slot of `activations` has come."""
+    def receive(
+        self,
+        medium: str,
+        source_ref: str,
+        *,
+        contact_id: str | None = None,
+        address: str | None = None,
+        content: Any = None,
+        destination: str | None = None,
+        tags: Mapping[str, str] | None = None,
+    ) -> builtins.list[Candidate]:
+        """Offer an inbound message to the triggers. The same `source_ref` gives the same tokens."""
+    def save_contact(
+        self,
+        name: str,
+        addresses: str | Sequence[str] = (),
+        *,
+        contact_id: str | None = None,
+        response_policy: str | None = None,
+        destination: str | None = None,
+    ) -> str:
+        """Returns its id."""
+    def remove_contact(self, contact_id: str, *, destination: str | None = None) -> None: ...
+    def store_function(
+        self,
+        name: str,
+        code: str,
+        *,
+        description: str | None = None,
+        input_schema: Mapping[str, Any] | bool | None = None,
+        tools: Sequence[str] | None = None,
+        destination: str | None = None,
+    ) -> str:
+        """Returns its id, for use as an `entrypoint`. With `tools`, it can call no others."""
+    def open_review(self, task_id: str) -> None: ...
+    def close_review(self, task_id: str) -> None: ...
+    def attach_entrypoint(
+        self,
+        task_id: str,
+        entrypoint: str,
+        *,
+        rationale: str,
+        equivalence_manifest: Mapping[str, Any],
+        anti_oversimplification_checklist: Mapping[str, Any] | Sequence[Any],
+    ) -> None: ...
+    def submit_certification(
+        self, task_id: str, certification_evidence: Mapping[str, Any], *, promotion_rationale: str
+    ) -> Verdict:
+        """A rejection is a result, with every reason."""
+    def waive_certification(self, task_id: str, reason: str) -> None:
+        """For admins."""
+    def settle_send(self, send_id: str, output: Any = None, *, error: str | None = None) -> None:
+        """Say what came of a pending send: its output, or with `error`, that it did not go out."""
+    def get(
+        self, task_id: str | None = None, *, key: str | None = None, destination: str | None = None
+    ) -> views.TaskInfo: ...
+    def list(
+        self,
+        *,
+        status: e.Status | None = None,
+        priority: Priority | None = None,
+        paused: bool | None = None,
+        overdue: bool | None = None,
+        text: str | None = None,
+        **filters: Unpack[Filters],
+    ) -> Page[views.TaskInfo]: ...
+    def search(self, text: str, *, limit: int | None = None) -> Hits:
+        """The tasks that are nearest in meaning."""
+    def instances(
+        self,
+        task_id: str,
+        *,
+        newest_first: bool = False,
+        cursor: str | None = None,
+        limit: int | None = None,
+    ) -> Page[views.InstanceInfo]: ...
+    def activations(
+        self,
+        *,
+        kind: views.Kind | None = None,
+        execution_mode: e.Mode | None = None,
+        medium: str | None = None,
+        soonest: bool = False,
+        **filters: Unpack[Filters],
+    ) -> Page[views.ActivationInfo]: ...
+    def runs(
+        self,
+        *,
+        state: _run.State | None = None,
+        source_type: e.Source | None = None,
+        execution_mode: e.Mode | None = None,
+        **filters: Unpack[Filters],
+    ) -> Page[views.RunInfo]: ...
+    def outbound(
+        self,
+        *,
+        status: _outbound.Status | None = None,
+        run_key: str | None = None,
+        **filters: Unpack[Filters],
+    ) -> Page[_outbound.SendInfo]: ...
+    def aggregate(
+        self,
+        /,
+        of: Subject,
+        metric: Literal["count", "sum", "mean", "min", "max"] = "count",
+        field: str | None = None,
+        *,
+        group_by: str | Sequence[str] = (),
+        **filters: Any,
+    ) -> Figures:
+        """One figure for each group, over what the list of that name gives for these filters."""
+    def preview(
+        self,
+        task_id: str | None = None,
+        *,
+        start_at: When | None = None,
+        repeat: Patterns | None = None,
+        timezone: str | None = None,
+        after: When | None = None,
+        limit: int | None = None,
+    ) -> Times:
+        """The next times of a task, or of a pattern."""
+    def contacts(
+        self,
+        text: str | None = None,
+        *,
+        destination: str | None = None,
+        cursor: str | None = None,
+        limit: int | None = None,
+    ) -> Page[views.ContactInfo]: ...
+    def function(self, function_id: str) -> views.FunctionInfo: ...
+
+class BlockingClient(ClientMirror):
+    """`Client` without `await`. Threads may share it; it connects at first use and after a fork."""
+
+    jobs: BlockingJobs
+    files: BlockingFiles
+    trees: BlockingTrees
+    tools: BlockingTools
+    tasks: BlockingTasks
+    audit: BlockingAudit
+    projections: BlockingProjections
+    def command(self, name: str, /, **fields: Any) -> dict[str, Any]:
+        """Any command by its wire name. It is retried under one id, so it happens once."""
+    def query(self, name: str, /, **fields: Any) -> dict[str, Any]:
+        """Any query by its wire name. Large values stay as references."""
+    def usage(
+        self, *, tree_id: str | None = None, run_key: str | None = None, task_id: str | None = None
+    ) -> Usage:
+        """The tokens of the model calls of a tree, run or task, or of all that are visible."""
