@@ -6,9 +6,10 @@ from tasktrail.adapters.agent import prompts, recipes, replies
 from tasktrail.adapters.agent import schemas as s
 from tasktrail.adapters.agent.built_in import Arguments
 from tasktrail.adapters.agent.gateway import Gateway, Reply
-from tasktrail.adapters.agent.recipes import Recipe, Request, Shelf
+from tasktrail.adapters.agent.recipes import Recipe, Request
 from tasktrail.adapters.agent.replies import ModelError
 from tasktrail.adapters.agent.transcript import FORMAT, function_name
+from tasktrail.adapters.agent.tree_files import Shelf, shelf_of
 from tasktrail.adapters.client.exceptions import Unrecoverable
 from tasktrail.adapters.client.trees.reading import Selection
 from tasktrail.adapters.worker.context.attempts import Step
@@ -40,12 +41,6 @@ PARAMETERS = s.fields(
 _CHOICES = ("auto", "required", "none")
 _FUNCTIONS = 128
 _LONGEST_BACKOFF_S = 60
-
-
-def shelf_of(ctx: ToolContext) -> Shelf:
-    if ctx.tree_id is None:
-        raise Unrecoverable("this tool works on a tree, so append a call of it to one")
-    return Shelf(ctx.files, ctx.tree_id, ctx.owner)
 
 
 async def run(gateway: Gateway, ctx: ToolContext, arguments: Arguments) -> Subtasks:

@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from tasktrail.adapters.agent import completion, progress, prompts, task_tools, toolset
+from tasktrail.adapters.agent import completion, progress, prompts, task_tools, toolset, tree_files
 from tasktrail.adapters.agent import schemas as s
 from tasktrail.adapters.client.exceptions import Unrecoverable
 from tasktrail.adapters.worker.tools.tool_context import Subtasks, ToolContext
@@ -101,7 +101,7 @@ class _Turn:
     @classmethod
     async def of(cls, ctx: ToolContext, arguments: Settings) -> "_Turn":
         """Lowest first: defaults, the tree's settings, the turn's earlier calls, this call."""
-        past = await progress.read(ctx, completion.shelf_of(ctx))
+        past = await progress.read(ctx, tree_files.shelf_of(ctx))
         _require_valid(past.inherited)
         past.inherited |= {name: value for name, value in arguments.items() if name in past.own}
         given = arguments | past.inherited
@@ -135,7 +135,7 @@ class _Turn:
         return await self._ask(advice, arguments | schema)
 
     async def _ask(self, advice: str | None, arguments: Settings, **marks: bool) -> Subtasks:
-        ctx, shelf = self._ctx, completion.shelf_of(self._ctx)
+        ctx, shelf = self._ctx, tree_files.shelf_of(self._ctx)
         before, after = [self.prompt("base")], [advice] if advice else []
         if ctx.run and ctx.run.visibility_policy == SILENT:
             before.append(self.prompt("silent"))

@@ -142,10 +142,8 @@ class _Gathering:
                 "cached_tokens": int(cached or 0),
             }
         for choice in (chunk.get("choices") or ())[:1]:
-            delta, self._finish = (
-                choice.get("delta") or {},
-                choice.get("finish_reason") or self._finish,
-            )
+            delta = choice.get("delta") or {}
+            self._finish = choice.get("finish_reason") or self._finish
             if text := delta.get("content") or delta.get("refusal"):
                 self.unsent += self._counted(text)
                 self._texts.append(text)

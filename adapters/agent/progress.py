@@ -9,7 +9,7 @@ from typing import Any
 
 import orjson
 
-from tasktrail.adapters.agent.recipes import Shelf
+from tasktrail.adapters.agent.tree_files import Shelf
 from tasktrail.adapters.worker.tools.tool_context import ToolContext
 from tasktrail.domain.trees import agent
 from tasktrail.domain.trees.arguments import USE

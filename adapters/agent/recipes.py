@@ -4,26 +4,17 @@ It names the position at which the context was selected, and the files that hold
 """
 
 import hashlib
-from collections import OrderedDict
-from dataclasses import dataclass
-from typing import Any, NamedTuple, TypedDict
+from typing import NamedTuple, TypedDict
 
 import orjson
 
 from tasktrail.adapters.agent.transcript import FORMAT, Attachment, Transcript
-from tasktrail.adapters.client.trees.files import Files
+from tasktrail.adapters.agent.tree_files import Prompt, Shelf
 from tasktrail.adapters.client.trees.reading import Selection, TreeReader
 from tasktrail.domain import limits
-from tasktrail.domain.trees.drafts import base64url
 from tasktrail.domain.wire.errors import TasktrailError
 
-Prompt = str | dict[str, str]
-"""Text, or `{"file_id": …}`."""
 STEP = "request"
-
-_INLINE_CHARS = 80
-_CACHED_FILES = 256
-_cache: OrderedDict[tuple[str, str], bytes] = OrderedDict()
 
 
 class Recipe(TypedDict):
@@ -48,48 +39,6 @@ class Request(NamedTuple):
         return hashlib.sha256(self.body).hexdigest()
 
 
-@dataclass
-class Shelf:
-    """The files of a tree's owner. One that this process has seen is not fetched or sent again."""
-
-    files: Files
-    tree_id: str
-    owner: str
-
-    def _remember(self, file_id: str, data: bytes) -> bytes:
-        _cache[self.tree_id, file_id] = data
-        while len(_cache) > _CACHED_FILES:
-            _cache.popitem(last=False)
-        return data
-
-    async def put(self, value: Any) -> str:
-        data = value.encode() if isinstance(value, str) else orjson.dumps(value)
-        file_id = base64url(hashlib.sha256(data).digest())
-        if (self.tree_id, file_id) not in _cache:
-            kind = "text/plain" if isinstance(value, str) else "application/json"
-            registered = await self.files.register(data, name="model request", type=kind)
-            # A call with other readers has to register it for itself.
-            if not registered.restricted:
-                self._remember(file_id, data)
-        return file_id
-
-    async def get(self, file_id: str) -> bytes:
-        return _cache.get((self.tree_id, file_id)) or await self.files.read(
-            file_id, owner=self.owner
-        )
-
-    async def prompt(self, prompt: Prompt) -> Prompt:
-        is_long = isinstance(prompt, str) and len(prompt) > _INLINE_CHARS
-        return {"file_id": await self.put(prompt)} if is_long else prompt
-
-    async def system(self, prompts: list[Prompt]) -> list[dict[str, str]]:
-        texts = [
-            one if isinstance(one, str) else (await self.get(one["file_id"])).decode("utf-8-sig")
-            for one in prompts
-        ]
-        return [{"role": "system", "content": "\n\n".join(texts)}] if any(texts) else []
-
-
 async def cook(recipe: Recipe, trees: TreeReader, shelf: Shelf, node_id: str) -> Request:
     if recipe["format"] != FORMAT:
         raise TasktrailError("conflict", "a newer Tasktrail has made this request; upgrade")
@@ -104,10 +53,8 @@ async def cook(recipe: Recipe, trees: TreeReader, shelf: Shelf, node_id: str) ->
             if file_id not in files:
                 info = await shelf.files.get(file_id, owner=shelf.owner)
                 data = await shelf.get(file_id) if info.size <= room else None
-                files[file_id], room = (
-                    Attachment(info.name, info.type, data),
-                    room - len(data or b""),
-                )
+                files[file_id] = Attachment(info.name, info.type, data)
+                room -= len(data or b"")
     transcript = Transcript(await trees.render(tree_id, nodes), files, recipe["multimodal"])
     before, after = await shelf.system(recipe["before"]), await shelf.system(recipe["after"])
     fields = orjson.loads(await shelf.get(recipe["fields"]))

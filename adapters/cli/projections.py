@@ -11,7 +11,7 @@ from tasktrail.adapters.cli import output
 from tasktrail.adapters.cli.input import loading
 from tasktrail.adapters.cli.input import options as o
 from tasktrail.adapters.cli.processes import logs
-from tasktrail.adapters.cli.processes.workers import run_until_signalled
+from tasktrail.adapters.cli.processes.stopping import run_until_signalled
 from tasktrail.adapters.cli.target import Target, open_store, with_target
 from tasktrail.domain.wire.errors import TasktrailError
 

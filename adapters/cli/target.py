@@ -8,8 +8,9 @@ from contextlib import asynccontextmanager
 from functools import wraps
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from tasktrail.adapters.cli.input import loading
+from tasktrail.adapters.cli.input import loading, parsing
 from tasktrail.adapters.cli.input import options as o
+from tasktrail.adapters.cli.listing import Listing
 from tasktrail.adapters.client.connection import Connection
 from tasktrail.adapters.nats.link import DEFAULT_URL
 from tasktrail.adapters.sdk.client import Client
@@ -17,7 +18,6 @@ from tasktrail.adapters.sdk.embedding import DEFAULT_DB
 from tasktrail.adapters.sdk.remote import connect
 from tasktrail.adapters.worker.app import App
 from tasktrail.adapters.worker.model import from_environment
-from tasktrail.domain import limits
 from tasktrail.domain.wire.errors import TasktrailError
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ class Target:
         """A flag beats a variable. Between two variables, or with neither, NATS is used."""
         if db and nats:
             raise TasktrailError("invalid", "give --db or --nats, and not both")
-        o.check_identity(namespace, principal)
+        parsing.check_identity(namespace, principal)
         self._nats = nats_url(nats)
         self.db = None if db is None and self._nats else database_url(db)
         self._namespace = namespace
@@ -86,6 +86,10 @@ class Target:
                 return await work(client)
 
         return asyncio.run(connected())
+
+    def page(self, query: str, limit: int | None = None, /, **fields: Any) -> dict[str, Any]:
+        """The items of a list up to `limit`, and the cursor at which it goes on."""
+        return self.run(lambda client: Listing(client, query, limit, **fields).page())
 
     def run_with_worker(
         self, app: App, work: Callable[[Client], Awaitable[T]], scheduler: str
@@ -160,31 +164,3 @@ def with_target(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
-
-
-class Listing:
-    """The items of a list, page after page, up to `limit`. `next` is then where it goes on."""
-
-    def __init__(self, client: Client, name: str, limit: int | None = None, **fields: Any) -> None:
-        self._client = client
-        self._name = name
-        self._left = limit
-        self._fields = fields
-        self.next: str | None = fields.pop("cursor", None)
-        self.position = 0
-
-    async def __aiter__(self) -> AsyncIterator[dict[str, Any]]:
-        while self._left != 0:
-            size = min(self._left or limits.PAGE_ITEMS, limits.PAGE_ITEMS)
-            fields = {**self._fields, "limit": size, "cursor": self.next}
-            reply = await self._client._connection.request("query", self._name, fields)
-            page, self.position = reply["result"], reply["position"]
-            for item in page["items"]:
-                yield item
-            self._left = self._left and self._left - len(page["items"])
-            self.next = page["next"]
-            if self.next is None:
-                return
-
-    async def page(self) -> dict[str, Any]:
-        return {"items": [item async for item in self], "next": self.next}

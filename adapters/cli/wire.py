@@ -6,6 +6,7 @@ import typer
 
 from tasktrail.adapters.cli import output
 from tasktrail.adapters.cli.input import options as o
+from tasktrail.adapters.cli.input import parsing
 from tasktrail.adapters.cli.target import Target, with_target
 from tasktrail.domain.wire.errors import TasktrailError
 
@@ -17,7 +18,7 @@ Body = Annotated[
 
 
 def _fields(body: str) -> dict[str, Any]:
-    fields = o.read_json(body)
+    fields = parsing.read_json(body)
     if not isinstance(fields, dict):
         raise TasktrailError("invalid", "the body must be one JSON object")
     return fields

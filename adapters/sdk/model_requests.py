@@ -1,6 +1,7 @@
 """Rebuilding the exact request that a model was sent, for `tasktrail audit request`."""
 
-from tasktrail.adapters.agent.recipes import STEP, Recipe, Shelf, cook
+from tasktrail.adapters.agent.recipes import STEP, Recipe, cook
+from tasktrail.adapters.agent.tree_files import Shelf
 from tasktrail.adapters.client.trees.reading import TreeReader
 from tasktrail.adapters.sdk.client import Client
 from tasktrail.domain.trees import agent

@@ -16,7 +16,7 @@ from tasktrail.adapters.worker.heartbeats import Connect, Heartbeats
 from tasktrail.adapters.worker.held import Held
 from tasktrail.adapters.worker.invocation import Invocation
 from tasktrail.adapters.worker.offers import Offer
-from tasktrail.adapters.worker.replay import awaiting
+from tasktrail.adapters.worker.replay import disowning
 from tasktrail.adapters.worker.replay.lease import Lease
 from tasktrail.adapters.worker.replay.loop_hooks import unwatched, watching
 from tasktrail.adapters.worker.threads import Threads
@@ -143,7 +143,7 @@ class Worker:
         for task in ending:
             if not task.done():
                 logger.warning("a handler has ignored its cancellation, and is left behind")
-                awaiting.disown(task)
+                disowning.disown(task)
 
     async def _say(self, name: str, fields: Fields) -> None:
         """If the server does not hear this, the leases run out instead."""

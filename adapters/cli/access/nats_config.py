@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from tasktrail.adapters.cli import output
-from tasktrail.adapters.cli.input import options as o
+from tasktrail.adapters.cli.input import parsing
 from tasktrail.adapters.cli.private_files import write_private
 from tasktrail.adapters.nats import permissions, subjects
 from tasktrail.domain.wire.errors import TasktrailError
@@ -35,7 +35,7 @@ def nats_config(
     names, namespaces = [*principal, *(auditor or ())], namespace or ["default"]
     for name in names:
         for one in namespaces:
-            o.check_identity(one, name)
+            parsing.check_identity(one, name)
     if subjects.SERVER in names:
         raise TasktrailError("invalid", f"{subjects.SERVER} is the servers' own name", "principal")
     if output_file.resolve() == credentials.resolve():
@@ -61,7 +61,7 @@ def _logins(file: Path) -> dict[str, str]:
     try:
         lines = file.read_text("utf-8-sig").splitlines()
     except UnicodeDecodeError:
-        raise o.not_utf8(str(file)) from None
+        raise parsing.not_utf8(str(file)) from None
     for number, line in enumerate(map(str.strip, lines), 1):
         name, _, password = line.partition("=")[2].strip(" '\"").partition(":")
         if line.startswith("#") or not line:

@@ -6,7 +6,7 @@ import typer
 
 from tasktrail.adapters.cli import output
 from tasktrail.adapters.cli.input import options as o
-from tasktrail.adapters.cli.target import Listing, Target, with_target
+from tasktrail.adapters.cli.target import Target, with_target
 from tasktrail.domain.access.quotas import Kind
 from tasktrail.domain.wire.errors import TasktrailError, shorten
 
@@ -57,7 +57,7 @@ def list_quotas(
     target: Target, owner: Annotated[str | None, _OWNER] = None, as_json: o.AsJson = False
 ) -> None:
     """Show quotas, and how much of each is in use. It needs a running server."""
-    page = target.run(lambda client: Listing(client, "quota.list", owner=owner).page())
+    page = target.page("quota.list", owner=owner)
     output.print_page(page, as_json, _print_quotas)
 
 

@@ -6,7 +6,7 @@ import typer
 
 from tasktrail.adapters.cli import output
 from tasktrail.adapters.cli.input import options as o
-from tasktrail.adapters.cli.target import Listing, Target, with_target
+from tasktrail.adapters.cli.target import Target, with_target
 
 app = typer.Typer(help="Manage roles and teams.", no_args_is_help=True)
 
@@ -19,7 +19,7 @@ Team = Annotated[str, typer.Argument(metavar="TEAM", help="Its id.")]
 @with_target
 def list_(target: Target, as_json: o.AsJson = False) -> None:
     """Show roles and teams: everyone's to an auditor, and otherwise your own."""
-    page = target.run(lambda client: Listing(client, "access.list").page())
+    page = target.page("access.list")
     output.print_page(page, as_json, _print_principals)
 
 

@@ -7,7 +7,7 @@ import typer
 
 from tasktrail.adapters.cli import output
 from tasktrail.adapters.cli.input import options as o
-from tasktrail.adapters.cli.target import Listing, Target, with_target
+from tasktrail.adapters.cli.target import Target, with_target
 from tasktrail.domain.access.tokens import token_digest
 
 app = typer.Typer(help="Manage the tokens of the HTTP API and the console.", no_args_is_help=True)
@@ -44,7 +44,7 @@ def create(
 @with_target
 def list_(target: Target, as_json: o.AsJson = False) -> None:
     """Show tokens: everyone's to an auditor, and otherwise your own."""
-    page = target.run(lambda client: Listing(client, "token.list").page())
+    page = target.page("token.list")
     output.print_page(page, as_json, _print_tokens)
 
 

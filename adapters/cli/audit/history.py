@@ -11,8 +11,10 @@ import typer
 
 from tasktrail.adapters.cli import output
 from tasktrail.adapters.cli.input import options as o
+from tasktrail.adapters.cli.input import parsing
 from tasktrail.adapters.cli.jobs import display
-from tasktrail.adapters.cli.target import Listing, Target, with_target
+from tasktrail.adapters.cli.listing import Listing
+from tasktrail.adapters.cli.target import Target, with_target
 from tasktrail.adapters.cli.tasks import display as task_display
 from tasktrail.adapters.cli.trees import display as tree_display
 from tasktrail.adapters.cli.trees.trees import whole_node_id
@@ -140,7 +142,7 @@ def log(
     as_json: o.AsJson = False,
 ) -> None:
     """List events in order. With --follow, --json prints one event a line."""
-    filters: dict[str, Any] = {"job_id": job, "tree_id": tree, "tags": o.read_tags(tag)}
+    filters: dict[str, Any] = {"job_id": job, "tree_id": tree, "tags": parsing.read_tags(tag)}
     filters |= {"task_id": task, "run_key": run, "by": by, "type": type}
     filters |= {"since": since, "until": until, "after": after, "bookkeeping": bookkeeping}
 

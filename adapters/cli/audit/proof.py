@@ -14,6 +14,7 @@ import typer
 from tasktrail.adapters.cli import output
 from tasktrail.adapters.cli.audit.history import Since, Until
 from tasktrail.adapters.cli.input import options as o
+from tasktrail.adapters.cli.input import parsing
 from tasktrail.adapters.cli.target import Target, open_store, required_database_url
 from tasktrail.domain.audit.views import LogReport
 from tasktrail.domain.wire.errors import TasktrailError, shorten
@@ -203,7 +204,7 @@ def export(
     from tasktrail.adapters.store.exports.extract_writer import Selection, write_extract
     from tasktrail.adapters.store.exports.heads import read_heads
 
-    selection = parse(Selection, {"tags": o.read_tags(tag), "since": since, "until": until})
+    selection = parse(Selection, {"tags": parsing.read_tags(tag), "since": since, "until": until})
     if proof and not heads:
         raise TasktrailError("invalid", "--proof needs --heads FILE, as `serve --heads` writes it")
     if not proof and (heads or selection != Selection()):
@@ -243,7 +244,7 @@ def _lines(source: io.TextIOWrapper, name: str, label: str) -> Generator[str]:
                     progress(os.lseek(source.fileno(), 0, os.SEEK_CUR), total)
                 yield line
         except UnicodeDecodeError:
-            raise o.not_utf8(name) from None
+            raise parsing.not_utf8(name) from None
         progress(total, total)
 
 

@@ -12,7 +12,7 @@ from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from tasktrail.adapters.cli.input import options, yaml_scalars
+from tasktrail.adapters.cli.input import parsing, yaml_scalars
 from tasktrail.adapters.cli.private_files import write_private
 from tasktrail.domain import limits
 from tasktrail.domain.wire.errors import TasktrailError
@@ -34,14 +34,14 @@ def is_yaml(path: str) -> bool:
 def read(path: str) -> Any:
     """YAML if the name says so, and else JSON. `-` is standard input."""
     if not is_yaml(path):
-        return options.read_json(path if path == "-" else f"@{path}")
+        return parsing.read_json(path if path == "-" else f"@{path}")
     # The optional C parser gives other positions, and a value's position is needed here.
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor = _JsonConstructor
     try:
         source = Path(path).read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
-        raise options.not_utf8(path) from None
+        raise parsing.not_utf8(path) from None
     try:
         root = _only_document(yaml.compose_all(source), path)
         _spelled_out_size(root, {}, 0, path)

@@ -6,9 +6,10 @@ import typer
 
 from tasktrail.adapters.cli import output
 from tasktrail.adapters.cli.input import options as o
+from tasktrail.adapters.cli.input import parsing
 from tasktrail.adapters.cli.jobs import display
 from tasktrail.adapters.cli.jobs.delays import explain
-from tasktrail.adapters.cli.target import Listing, Target, with_target
+from tasktrail.adapters.cli.target import Target, with_target
 from tasktrail.adapters.sdk.client import Client
 from tasktrail.domain.jobs.events import LIVE, Status
 from tasktrail.domain.wire.errors import TasktrailError
@@ -30,7 +31,7 @@ def spawn(
     as_json: o.AsJson = False,
 ) -> None:
     """Start a job and print its id. `tasktrail send job.spawn` takes every field."""
-    value, tags = o.read_json(input), o.read_tags(tag)
+    value, tags = parsing.read_json(input), parsing.read_tags(tag)
     job = target.run(
         lambda client: client.jobs.spawn(
             handler, key=key, input=value, tags=tags, priority=priority
@@ -68,14 +69,10 @@ def list_jobs(
         "status": status and status.lower(),
         "handler": handler,
         "parent_id": parent,
-        "tags": o.read_tags(tag),
+        "tags": parsing.read_tags(tag),
         "waiting_for": waiting_for,
     }
-    page = target.run(
-        lambda client: Listing(
-            client, "job.list", limit, newest_first=True, cursor=cursor, **filters
-        ).page()
-    )
+    page = target.page("job.list", limit, newest_first=True, cursor=cursor, **filters)
     output.print_page(page, as_json, display.print_jobs)
 
 
@@ -105,9 +102,7 @@ def steps(
     as_json: o.AsJson = False,
 ) -> None:
     """List a job's steps."""
-    page = target.run(
-        lambda client: Listing(client, "job.steps", limit, job_id=job_id, cursor=cursor).page()
-    )
+    page = target.page("job.steps", limit, job_id=job_id, cursor=cursor)
     output.print_page(page, as_json, display.print_steps)
 
 
@@ -163,9 +158,7 @@ def retry(
 
 
 def _act(target: Target, as_json: bool, name: str, done: str, fields: dict[str, Any]) -> None:
-    result = target.run(lambda client: client._connection.request("command", name, fields))[
-        "result"
-    ]
+    result = target.run(lambda client: client.command(name, **fields))
     output.print_either(result, as_json, done)
 
 
@@ -185,7 +178,12 @@ def signal(
     as_json: o.AsJson = False,
 ) -> None:
     """Send a job a signal, such as an approval."""
-    fields = {"job_id": job_id, "name": name, "payload": o.read_json(payload), "wait_key": wait_key}
+    fields = {
+        "job_id": job_id,
+        "name": name,
+        "payload": parsing.read_json(payload),
+        "wait_key": wait_key,
+    }
     _act(target, as_json, "job.signal", "Sent.", fields)
 
 
@@ -207,7 +205,7 @@ def resume(target: Target, job_id: o.JobId, as_json: o.AsJson = False) -> None:
 @with_target
 def handlers(target: Target, as_json: o.AsJson = False) -> None:
     """List the handlers that workers have registered, and the live jobs of each version."""
-    page = target.run(lambda client: Listing(client, "handler.list").page())
+    page = target.page("handler.list")
     output.print_page(page, as_json, display.print_handlers)
     if not as_json and any(one["stranded_jobs"] for one in page["items"]):
         output.complain(

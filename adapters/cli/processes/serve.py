@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tasktrail.adapters.cli.access.tokens import new_secret
-from tasktrail.adapters.cli.input import loading
+from tasktrail.adapters.cli.input import loading, parsing
 from tasktrail.adapters.cli.input import options as o
 from tasktrail.adapters.cli.processes import logs
-from tasktrail.adapters.cli.processes.workers import run_until_signalled
+from tasktrail.adapters.cli.processes.stopping import run_until_signalled
 from tasktrail.adapters.cli.target import database_url, nats_url, open_store
 from tasktrail.adapters.nats import logins
 from tasktrail.adapters.nats.address import Address, is_loopback
@@ -103,7 +103,7 @@ def serve(
     # Whatever can be refused is refused before a new store is made.
     names, database = list(dict.fromkeys(namespace or ["default"])), database_url(db) or DEFAULT_DB
     for name in names:
-        o.check_identity(name, admin)
+        parsing.check_identity(name, admin)
     if len(names) > 1 and database.startswith("sqlite") and "{namespace}" not in database:
         message = "each namespace needs a file of its own, as in --db 'sqlite:///{namespace}.db'"
         raise TasktrailError("invalid", message, "db")
@@ -121,7 +121,7 @@ def serve(
         projects=projecting,
     )
     duties = _duties(feed_replicas if feed else 0, signing_key, heads, heads_every_s)
-    port = o.read_address(metrics, "metrics") if metrics else None
+    port = parsing.read_address(metrics, "metrics") if metrics else None
     logs.begin(log_format)
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(http)) if http else None
@@ -170,7 +170,7 @@ def _announce(admin: str, host: "Host") -> None:
 def _listen(address: str) -> socket:
     from tasktrail.adapters.http.listening import listen
 
-    host, port = o.read_address(address, "http", lowest_port=0)
+    host, port = parsing.read_address(address, "http", lowest_port=0)
     if not is_loopback(host):
         logger.warning("HTTP is open beyond loopback; put TLS in front, or tokens can be overheard")
     return listen(host, port)

@@ -1,24 +1,19 @@
 """`worker` and `run`, and how a command that keeps running is stopped."""
 
 import asyncio
-import gc
 import os
-import signal
-import sys
-import threading
-from collections.abc import Callable, Coroutine
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-import uvloop
 
 from tasktrail.adapters.cli import output
-from tasktrail.adapters.cli.input import loading
+from tasktrail.adapters.cli.input import loading, parsing
 from tasktrail.adapters.cli.input import options as o
 from tasktrail.adapters.cli.jobs import display
 from tasktrail.adapters.cli.processes import logs
+from tasktrail.adapters.cli.processes.stopping import exit_after, run_until_signalled
 from tasktrail.adapters.cli.target import database_url, nats_url
 from tasktrail.adapters.client.exceptions import JobFailed
 from tasktrail.adapters.nats import link
@@ -43,53 +38,6 @@ Concurrency = Annotated[
     int,
     typer.Option(min=1, max=limits.WORKER_CONCURRENCY, metavar="N", help="Jobs to run at once."),
 ]
-
-
-def run_until_signalled(
-    work: Coroutine[Any, Any, None], on_stop: Callable[[], None] = lambda: None
-) -> bool:
-    """SIGTERM or Ctrl-C cancels `work`, which then drains. A second signal ends the process.
-
-    `on_stop` is called at the first signal, or when the work has ended without one.
-    """
-    gc.freeze()  # What is loaded by now stays, so no collection need look at it.
-    signals: list[int] = []
-
-    async def supervised() -> bool:
-        loop, task = asyncio.get_running_loop(), asyncio.create_task(work)
-
-        # Not the loop's own handler, which would not run while a job's code blocks the loop.
-        def on_signal(number: int, _: object) -> None:
-            if signals:
-                os._exit(128 + number)
-            signals.append(number)
-            on_stop()
-            with suppress(RuntimeError):  # The loop has closed.
-                loop.call_soon_threadsafe(task.cancel)
-
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, on_signal)
-        try:
-            with suppress(asyncio.CancelledError):
-                await task
-        finally:
-            if not signals:
-                on_stop()
-        return task.cancelled()
-
-    return uvloop.run(supervised())
-
-
-def _exit_after(seconds: float, code: Callable[[], int]) -> None:
-    """Users' code can block the loop, or leave a task or a thread that never ends."""
-
-    def leave() -> None:
-        sys.stdout.flush()
-        os._exit(code())
-
-    timer = threading.Timer(seconds, leave)
-    timer.daemon = True
-    timer.start()
 
 
 def worker(
@@ -136,7 +84,7 @@ def worker(
             is_refused = True
             await refused.pop()
 
-    stop_in_time = partial(_exit_after, drain_s + STOP_S, lambda: int(is_refused))
+    stop_in_time = partial(exit_after, drain_s + STOP_S, lambda: int(is_refused))
     run_until_signalled(work_until_stopped(), stop_in_time)
 
 
@@ -159,7 +107,7 @@ def offline_run(log_format: logs.LogFormat = logs.Format.text) -> None:
         ) as running:
             await asyncio.shield(running.claiming)
 
-    run_until_signalled(work_until_stopped(), partial(_exit_after, 1 + STOP_S, lambda: 0))
+    run_until_signalled(work_until_stopped(), partial(exit_after, 1 + STOP_S, lambda: 0))
 
 
 async def _wait_aloud(client: Client, job_id: str) -> JobInfo:
@@ -188,8 +136,8 @@ def run(
     as_json: o.AsJson = False,
 ) -> None:
     """Run one job in this process, and print its output. With --key, a second run resumes it."""
-    o.check_identity(namespace, principal)
-    loaded, value, tags = loading.load_app(app), o.read_json(input), o.read_tags(tag)
+    parsing.check_identity(namespace, principal)
+    loaded, value, tags = loading.load_app(app), parsing.read_json(input), parsing.read_tags(tag)
     if handler not in loaded._handlers:
         known = ", ".join(loaded._handlers) or "none"
         message = f"{app} has no handler {handler!r}; it has {known}"
@@ -212,7 +160,7 @@ def run(
         elif job.error:
             output.complain(f"{job.error.traceback or ''}{JobFailed(job)}")
 
-    stop_in_time = partial(_exit_after, EMBEDDED_DRAIN_S + STOP_S, lambda: code)
+    stop_in_time = partial(exit_after, EMBEDDED_DRAIN_S + STOP_S, lambda: code)
     if run_until_signalled(run_to_result(), stop_in_time):
         output.complain("Stopped. Unfinished jobs go on when this log next has a worker.")
     raise typer.Exit(code)

@@ -6,9 +6,10 @@ from typing import Annotated, Any
 import typer
 
 from tasktrail.adapters.cli import output
-from tasktrail.adapters.cli.input import documents
+from tasktrail.adapters.cli.input import documents, parsing
 from tasktrail.adapters.cli.input import options as o
-from tasktrail.adapters.cli.target import Listing, Target, with_target
+from tasktrail.adapters.cli.listing import Listing
+from tasktrail.adapters.cli.target import Target, with_target
 from tasktrail.adapters.cli.tasks import display
 from tasktrail.adapters.sdk.client import Client
 from tasktrail.domain.trees import agent
@@ -93,9 +94,13 @@ def create(
 ) -> None:
     """Create a task, and print its id. With neither a time nor a medium, it runs on request."""
     fields: dict[str, Any] = {"name": name, "description": description, "key": key}
-    fields |= {"entrypoint": entrypoint, "input": o.read_json(input), "entry_node": entry_node}
+    fields |= {
+        "entrypoint": entrypoint,
+        "input": parsing.read_json(input),
+        "entry_node": entry_node,
+    }
     fields |= {"priority": priority, "deadline": deadline, "missed": missed, "overlap": overlap}
-    fields |= {"response_policy": response_policy, "tags": o.read_tags(tag)}
+    fields |= {"response_policy": response_policy, "tags": parsing.read_tags(tag)}
     fields |= {"schedule": _given(start_at=start_at), "timezone": timezone}
     rhythm = {"frequency": frequency, "interval": interval, "time_of_day": time_of_day}
     fields["repeat"] = _pattern(weekdays, **rhythm, cron=cron, count=count, until=until)
@@ -147,8 +152,8 @@ def list_tasks(
 ) -> None:
     """List tasks, newest first."""
     fields: dict[str, Any] = {"status": status, "text": text, "overdue": overdue or None}
-    fields |= {"tags": o.read_tags(tag), "newest_first": True, "cursor": cursor}
-    page = target.run(lambda client: Listing(client, "task.list", limit, **fields).page())
+    fields |= {"tags": parsing.read_tags(tag), "newest_first": True, "cursor": cursor}
+    page = target.page("task.list", limit, **fields)
     output.print_page(page, as_json, display.print_tasks)
 
 
@@ -242,9 +247,9 @@ def runs(
     as_json: o.AsJson = False,
 ) -> None:
     """List the runs of one task or of all, newest first."""
-    fields: dict[str, Any] = {"task_id": task_id, "state": state, "tags": o.read_tags(tag)}
+    fields: dict[str, Any] = {"task_id": task_id, "state": state, "tags": parsing.read_tags(tag)}
     fields |= {"newest_first": True, "cursor": cursor}
-    page = target.run(lambda client: Listing(client, "run.list", limit, **fields).page())
+    page = target.page("run.list", limit, **fields)
     output.print_page(page, as_json, display.print_runs)
 
 

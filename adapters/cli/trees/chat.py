@@ -2,7 +2,9 @@
 
 import asyncio
 import sys
+import threading
 from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import Annotated, Any
 
@@ -10,7 +12,7 @@ import orjson
 import typer
 
 from tasktrail.adapters.cli import output
-from tasktrail.adapters.cli.input import loading
+from tasktrail.adapters.cli.input import loading, parsing
 from tasktrail.adapters.cli.input import options as o
 from tasktrail.adapters.cli.target import Target, with_target
 from tasktrail.adapters.client.tasks.conversation import has_succeeded
@@ -39,7 +41,18 @@ async def _read_line(prompt: str) -> str | None:
     """None at the end of input. The engine goes on meanwhile, and Ctrl-C still works."""
     if sys.stdin.isatty():
         print(prompt, end="", file=sys.stderr, flush=True)
-    line = await o.in_a_daemon_thread(sys.stdin.readline)
+    typed: Future[str] = Future()
+    typed.set_running_or_notify_cancel()
+
+    def read() -> None:
+        try:
+            typed.set_result(sys.stdin.readline())
+        except Exception as error:
+            typed.set_exception(error)
+
+    # Not `asyncio.to_thread`: the process would wait for that thread, and so for a line, to exit.
+    threading.Thread(target=read, daemon=True).start()
+    line = await asyncio.wrap_future(typed)
     return line.strip().removeprefix("\ufeff") if line else None
 
 
@@ -216,7 +229,7 @@ def chat(
     destination: o.Destination = None,
 ) -> None:
     """Talk with the agent. Without --nats, the engine runs in this process. Ctrl-D ends it."""
-    own = {} if settings is None else o.read_json(settings)
+    own = {} if settings is None else parsing.read_json(settings)
     if not isinstance(own, dict):
         raise TasktrailError("invalid", "--settings must be a JSON object", "settings")
     entry = {

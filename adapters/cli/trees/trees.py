@@ -5,10 +5,11 @@ from typing import Annotated, Any
 import typer
 
 from tasktrail.adapters.cli import output
-from tasktrail.adapters.cli.input import documents
+from tasktrail.adapters.cli.input import documents, parsing
 from tasktrail.adapters.cli.input import options as o
+from tasktrail.adapters.cli.listing import Listing
 from tasktrail.adapters.cli.private_files import write_private
-from tasktrail.adapters.cli.target import Listing, Target, with_target
+from tasktrail.adapters.cli.target import Target, with_target
 from tasktrail.adapters.cli.trees import display
 from tasktrail.adapters.sdk.client import Client
 from tasktrail.domain.trees.views import no_such_node
@@ -48,8 +49,13 @@ def list_trees(
     as_json: o.AsJson = False,
 ) -> None:
     """List trees, newest first."""
-    fields = {"status": status, "tags": o.read_tags(tag), "newest_first": True, "cursor": cursor}
-    page = target.run(lambda client: Listing(client, "tree.list", limit, **fields).page())
+    fields = {
+        "status": status,
+        "tags": parsing.read_tags(tag),
+        "newest_first": True,
+        "cursor": cursor,
+    }
+    page = target.page("tree.list", limit, **fields)
     output.print_page(page, as_json, display.print_trees)
 
 
@@ -119,7 +125,7 @@ def import_tree(
     as_json: o.AsJson = False,
 ) -> None:
     """Make a tree from an export or a list of drafts, and print its id. Nothing is executed."""
-    document, tags = documents.read(file), o.read_tags(tag)
+    document, tags = documents.read(file), parsing.read_tags(tag)
     imported = target.run(
         lambda client: client.trees.import_archive(
             document, key=key, tags=tags, destination=destination

@@ -112,8 +112,7 @@ class Trees(reading.TreeReader):
         return nest(map(NodeInfo.model_validate, await self._flat_view(tree_id)))
 
     async def _flat_view(self, tree_id: str) -> list[Fields]:
-        fields = {"tree_id": tree_id}
-        items = await all_items(self._source, "tree.view", fields)
+        items = await all_items(self._source, "tree.view", {"tree_id": tree_id})
         await reading.with_contents(self._source, [item["node"] for item in items])
         return items
 

@@ -34,10 +34,11 @@ def nest(infos: Iterable[NodeInfo]) -> list[list[NodeView]]:
             chain = []
             if prior:
                 prior.forks.append(chain)
+            elif node.parentID in placed:
+                parent, _ = placed[node.parentID]
+                parent.children.append(chain)
             else:
-                (placed[node.parentID][0].children if node.parentID in placed else top).append(
-                    chain
-                )
+                top.append(chain)
         chain.append(view)
         placed[node.id] = view, chain
     return top

@@ -147,3 +147,7 @@ def _written(returned: Any, codec: Codec | None, schema: Any) -> Fields:
     except TasktrailError as error:
         return {"error": as_failure(error, "invalid_output")}
     return {"output": output}
+
+
+def read(call: Call, codec: Codec | None, where: str = "output") -> Any:
+    return codec.read(call.value(), where) if codec else call.value()

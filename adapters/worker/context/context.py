@@ -14,13 +14,13 @@ from tasktrail.adapters.client.connection import Fields, validated
 from tasktrail.adapters.client.exceptions import DependencyFailed, SignalTimeout
 from tasktrail.adapters.client.jobs import SpawnOptions
 from tasktrail.adapters.client.trees.files import Files
-from tasktrail.adapters.worker.context.attempts import Attempts, Step
+from tasktrail.adapters.worker.context.attempts import Attempts, Step, read
 from tasktrail.adapters.worker.context.causes import cause_of
 from tasktrail.adapters.worker.context.job_tasks import JobTasks
 from tasktrail.adapters.worker.context.job_trees import JobTrees
 from tasktrail.adapters.worker.context.keyed import Keyed, dumped
 from tasktrail.adapters.worker.context.sends import Sends
-from tasktrail.adapters.worker.context.steps import StepCall, Steps, read
+from tasktrail.adapters.worker.context.steps import StepCall, Steps
 from tasktrail.adapters.worker.replay.awaiting import must_be_awaited
 from tasktrail.adapters.worker.replay.calls import Call
 from tasktrail.adapters.worker.replay.replay import Replay

@@ -5,9 +5,8 @@ from typing import Any
 
 from tasktrail.adapters.client.connection import Fields, validated
 from tasktrail.adapters.client.exceptions import SendFailed, SendPending
-from tasktrail.adapters.worker.context.attempts import Attempts, Callback, Step
+from tasktrail.adapters.worker.context.attempts import Attempts, Callback, Step, read
 from tasktrail.adapters.worker.context.causes import cause_of
-from tasktrail.adapters.worker.context.steps import read
 from tasktrail.adapters.worker.replay.calls import Call
 from tasktrail.adapters.worker.replay.replay import Replay
 from tasktrail.commands.jobs.outbound import ReserveSend

@@ -10,7 +10,7 @@ import orjson
 from tasktrail.adapters.client import tracing
 from tasktrail.adapters.client.connection import Fields
 from tasktrail.adapters.client.exceptions import StepFailed
-from tasktrail.adapters.worker.context.attempts import Attempts, Callback, Step, require_match
+from tasktrail.adapters.worker.context.attempts import Attempts, Callback, Step, read, require_match
 from tasktrail.adapters.worker.context.causes import cause_of
 from tasktrail.adapters.worker.replay.calls import Call
 from tasktrail.adapters.worker.replay.replay import Replay
@@ -33,10 +33,6 @@ class StepCall(Message):
     retry: RetryField | None = None
     timeout_s: Timeout | None = None
     record_input: bool = False
-
-
-def read(call: Call, codec: Codec | None, where: str = "output") -> Any:
-    return codec.read(call.value(), where) if codec else call.value()
 
 
 class Steps:

@@ -1,6 +1,5 @@
 """Catching a forgotten `await`, which would silently skip a step or an approval."""
 
-import asyncio
 from collections.abc import Callable, Coroutine
 from functools import wraps
 from typing import Any, ParamSpec, Protocol, TypeVar, cast
@@ -44,16 +43,3 @@ def must_be_awaited(
         return run(_Promise(cast(Any, arguments[0])._replay, method.__name__), arguments, options)
 
     return call
-
-
-def disown(task: asyncio.Task[Any] | None) -> None:
-    """Leave behind a task that swallows whatever is thrown into it.
-
-    `asyncio.run` would wait for it for ever. So would the garbage collector, at the latest when the
-    process ends, since it closes a coroutine by throwing into it. So it is never freed.
-    """
-    if task:
-        import ctypes
-
-        asyncio._unregister_task(task)
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(task))

@@ -108,9 +108,8 @@ class Lease:
             await self.renewal()
         watcher = WATCHER.set(None)
         try:
-            return (await self._connection.exchange(f"command.lease.{name}", fields | self.proof))[
-                "result"
-            ]
+            reply = await self._connection.exchange(f"command.lease.{name}", fields | self.proof)
+            return reply["result"]
         except TasktrailError as error:
             self._refused(error)
         finally:

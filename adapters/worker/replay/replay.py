@@ -15,7 +15,7 @@ from itertools import count
 from typing import Any, NoReturn
 
 from tasktrail.adapters.client.connection import Fields
-from tasktrail.adapters.worker.replay import awaiting
+from tasktrail.adapters.worker.replay import disowning
 from tasktrail.adapters.worker.replay.branches import Branch
 from tasktrail.adapters.worker.replay.calls import Call
 from tasktrail.adapters.worker.replay.conductor import Conductor
@@ -230,7 +230,7 @@ class Replay:
         """A loop that swallows its cancellation must neither freeze the worker nor spin."""
         self._late_calls += 1
         if self._late_calls > _CALLS_AFTER_THE_END:
-            awaiting.disown(asyncio.current_task())
+            disowning.disown(asyncio.current_task())
             await asyncio.get_running_loop().create_future()
         await asyncio.sleep(0)
         raise asyncio.CancelledError
