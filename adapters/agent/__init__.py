@@ -1,1 +1,5 @@
-"""Everything that talks to a language model: ordinary tools and jobs, built on the SDK."""
+"""Everything that talks to a language model. The agent is a set of ordinary tools and jobs.
+
+`catalog.py` lists them. In a tree, `entry.py` decides what to ask, `completion.py` asks the model
+and appends its tool calls, and the entry node runs again after those.
+"""

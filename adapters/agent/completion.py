@@ -1,15 +1,15 @@
-"""The tool `chatCompletion`."""
+"""The tool `chatCompletion`: it sends one request to the model, and appends the reply."""
 
 import orjson
 
 from tasktrail.adapters.agent import prompts, recipes, replies
 from tasktrail.adapters.agent import schemas as s
 from tasktrail.adapters.agent.built_in import Arguments
-from tasktrail.adapters.agent.gateway import Gateway, Reply
+from tasktrail.adapters.agent.gateway import Gateway, ModelReply
 from tasktrail.adapters.agent.recipes import Recipe, Request
 from tasktrail.adapters.agent.replies import ModelError
 from tasktrail.adapters.agent.transcript import FORMAT, function_name
-from tasktrail.adapters.agent.tree_files import Shelf, shelf_of
+from tasktrail.adapters.agent.tree_files import TreeFiles, files_of
 from tasktrail.adapters.client.exceptions import Unrecoverable
 from tasktrail.adapters.client.trees.reading import Selection
 from tasktrail.adapters.worker.context.attempts import Step
@@ -29,7 +29,7 @@ OPTIONS = {
     "context_strategy": s.one_of("lineage", "flattened"),
     "context_size": s.of("integer", minimum=1),
 }
-"""Those that the entry node passes on."""
+"""The parameters that the entry node also has, and passes on."""
 PARAMETERS = s.fields(
     **OPTIONS,
     allowedTools=s.list_of(s.TEXT),
@@ -44,20 +44,23 @@ _LONGEST_BACKOFF_S = 60
 
 
 async def run(gateway: Gateway, ctx: ToolContext, arguments: Arguments) -> Subtasks:
-    shelf, request, turn = shelf_of(ctx), None, arguments.get("turn", {})
-    # Only an interjection can stand before this call, and it may need other tools.
+    tree_files, request, turn = files_of(ctx), None, arguments.get("turn", {})
+    # A node before this call can only be a user's interjection. That may need tools that are not on
+    # the shortlist, so have the entry node choose again.
     if turn.get("narrowed") and (await ctx.get_execution_task_chain(limit=1))[0].priorID:
         return ctx.create_subtasks_result(ctx.tool_call(agent.ENTRY_NODE, {"shortlist": None}))
 
     async def plan(step: Step) -> Recipe:
         nonlocal request
-        recipe = await _recipe(gateway, ctx, shelf, arguments)
-        request = await recipes.cook(recipe, ctx.trees, shelf, ctx.node_id or "")
+        recipe = await _recipe(gateway, ctx, tree_files, arguments)
+        request = await recipes.build_request(recipe, ctx.trees, tree_files, ctx.node_id or "")
         return recipe | {"digest": request.digest}
 
     recipe = await ctx.step(recipes.STEP, plan)
-    request = request or await recipes.cook(recipe, ctx.trees, shelf, ctx.node_id or "")
-    fields = orjson.loads(await shelf.get(recipe["fields"]))
+    request = request or await recipes.build_request(
+        recipe, ctx.trees, tree_files, ctx.node_id or ""
+    )
+    fields = orjson.loads(await tree_files.get(recipe["fields"]))
     reply = await _reply(gateway, ctx, request, fields["model"])
 
     choice = arguments.get("toolChoice", "auto")
@@ -80,13 +83,15 @@ async def run(gateway: Gateway, ctx: ToolContext, arguments: Arguments) -> Subta
     return ctx.create_subtasks_result(chain)
 
 
-async def _recipe(gateway: Gateway, ctx: ToolContext, shelf: Shelf, arguments: Arguments) -> Recipe:
+async def _recipe(
+    gateway: Gateway, ctx: ToolContext, tree_files: TreeFiles, arguments: Arguments
+) -> Recipe:
     fields: Arguments = {"model": arguments.get("model", gateway.model.name), "stream": True}
     fields["stream_options"] = {"include_usage": True}
     fields |= await _tool_fields(ctx, arguments)
     if "schema" in arguments:
-        if flaw := schemas.violation(orjson.dumps(arguments["schema"]), None, "schema"):
-            raise Unrecoverable(flaw.message)
+        if problem := schemas.violation(orjson.dumps(arguments["schema"]), None, "schema"):
+            raise Unrecoverable(problem.message)
         shape = {"name": "answer", "schema": replies.as_object(arguments["schema"])}
         fields["response_format"] = {"type": "json_schema", "json_schema": shape}
     if "reasoning_effort" in arguments:
@@ -106,9 +111,9 @@ async def _recipe(gateway: Gateway, ctx: ToolContext, shelf: Shelf, arguments: A
         "position": ctx.position,
         "selection": selection,
         "multimodal": arguments.get("use_multimodal", False),
-        "before": [await shelf.prompt(one) for one in before],
-        "after": [await shelf.prompt(one) for one in arguments.get("appendSystemPrompts", ())],
-        "fields": await shelf.put(fields),
+        "before": [await tree_files.prompt(one) for one in before],
+        "after": [await tree_files.prompt(one) for one in arguments.get("appendSystemPrompts", ())],
+        "fields": await tree_files.put(fields),
         "digest": "",
     }
 
@@ -142,14 +147,14 @@ async def _tool_fields(ctx: ToolContext, arguments: Arguments) -> Arguments:
     return {"tools": functions, "tool_choice": choice} if functions else {}
 
 
-async def _reply(gateway: Gateway, ctx: ToolContext, request: Request, model: str) -> Reply:
-    """Each attempt is a step, and the wait between two holds no worker."""
+async def _reply(gateway: Gateway, ctx: ToolContext, request: Request, model: str) -> ModelReply:
+    """Ask the model, with retries. Each attempt is a step, and each backoff a durable sleep."""
 
-    async def send(step: Step) -> Reply:
+    async def send(step: Step) -> ModelReply:
         return await gateway.complete(request.body, ctx.stream)
 
     for attempt in range(1, limits.MODEL_ATTEMPTS + 1):
-        reply: Reply = await ctx.step(f"reply {attempt}", send)
+        reply: ModelReply = await ctx.step(f"reply {attempt}", send)
         if "usage" in reply:
             await ctx.record_usage(f"reply {attempt}", model, **reply["usage"])
         if "problem" not in reply:
@@ -161,5 +166,5 @@ async def _reply(gateway: Gateway, ctx: ToolContext, request: Request, model: st
         if attempt < limits.MODEL_ATTEMPTS:
             backoff_s = min(2 ** (attempt - 1), _LONGEST_BACKOFF_S)
             await ctx.sleep(f"backoff {attempt}", reply.get("retry_after_s") or backoff_s)
-    # Recovery would only ask the same server again.
+    # This is unrecoverable, since the entry node could only ask the same server again.
     raise Unrecoverable(f"after {attempt} attempts, {reply['problem']}")

@@ -20,7 +20,7 @@ _TIMEOUT_S = 30
 
 
 def embedder_for(setting: str | Model) -> Embedder:
-    """`local`, `local:NAME`, `gateway:NAME`, or a `Model` that makes embeddings."""
+    """The embedder for `local`, `local:NAME`, `gateway:NAME`, or an embedding `Model`."""
     kind, _, name = ("gateway", "", "") if isinstance(setting, Model) else setting.partition(":")
     model = setting if isinstance(setting, Model) else from_environment(name) if name else None
     extras = {"local": ("search", "fastembed"), "gateway": ("agent,search", "openai", "numpy")}
@@ -35,7 +35,7 @@ def embedder_for(setting: str | Model) -> Embedder:
 
 @cache
 def _loaded(name: str) -> Any:
-    """The first use downloads the model."""
+    """Load a local model. The first use downloads it."""
     from fastembed import TextEmbedding
     from fastembed.common.model_description import ModelSource, PoolingType
 
@@ -57,7 +57,8 @@ class _Local:
             raise TasktrailError("invalid", message, "embeddings") from None
 
     def embed(self, texts: Sequence[str]) -> list[Sequence[float]]:
-        # One at a time: padding changes the last digits, and a rebuild must give the same rows.
+        # Embed one text at a time. In a batch, padding changes the last digits, and a rebuild must
+        # give the same rows.
         return [vector.tolist() for vector in self._model.embed(texts, batch_size=1)]
 
 
@@ -84,7 +85,7 @@ class _Remote:
             ) from None
 
     def _vectors(self, client: "openai.OpenAI", texts: Sequence[str]) -> list[Sequence[float]]:
-        """A text that is too long for the model must not hold up every later one."""
+        """Embed the texts, halving any that is too long, so that it does not hold up the others."""
         import openai
 
         try:

@@ -5,8 +5,9 @@ from typing import Any
 
 import orjson
 
-from tasktrail.adapters.agent import completion, progress, prompts, task_tools, toolset, tree_files
+from tasktrail.adapters.agent import completion, progress, prompts, task_tools, toolset
 from tasktrail.adapters.agent import schemas as s
+from tasktrail.adapters.agent.tree_files import files_of
 from tasktrail.adapters.client.exceptions import Unrecoverable
 from tasktrail.adapters.worker.tools.tool_context import Subtasks, ToolContext
 from tasktrail.domain.tasks.run import SILENT
@@ -20,7 +21,8 @@ from tasktrail.domain.wire.schemas import violation
 
 Settings = dict[str, Any]
 
-# No schema default: the server would merge it in, and it would pass for a choice.
+# The defaults are not in the schema. The server would add them to each call's arguments, where they
+# would override the settings that were chosen earlier in the turn.
 PARAMETERS = s.fields(
     **completion.OPTIONS,
     role=s.one_of("ask", "update"),
@@ -52,40 +54,45 @@ _ROLES: dict[str | None, Settings] = {
 
 
 async def run(ctx: ToolContext, arguments: Settings) -> Subtasks:
-    turn = await _Turn.of(ctx, arguments)
-    past, settings, tools = turn.past, turn.settings, list(turn.tools)
+    this_round = await _Round.of(ctx, arguments)
+    past, settings, tools = this_round.past, this_round.settings, list(this_round.tools)
 
     if past.gave_up and past.error:
         said = past.error.get("message") if isinstance(past.error, dict) else None
         raise Unrecoverable(f"the model could not go on: {as_text(said or past.error)}")
     if past.failures > settings["max_error_retries"]:
-        return await turn.give_up(f"{past.failures} attempts in a row have failed")
+        return await this_round.give_up(f"{past.failures} attempts in a row have failed")
     if past.rounds >= settings["max_rounds"]:
-        return await turn.give_up(f"its {past.rounds} rounds are used up")
-    advice = turn.prompt("recover") if past.error else None
+        return await this_round.give_up(f"its {past.rounds} rounds are used up")
+    advice = this_round.prompt("recover") if past.error else None
     if settings.get("websearch"):
-        return await turn.complete(advice, websearch=True)
+        return await this_round.complete(advice, websearch=True)
     if advice is not None:
-        return await turn.complete(advice, allowedTools=tools)
+        return await this_round.complete(advice, allowedTools=tools)
     is_many = settings["use_tool_chooser"] and len(tools) > settings["tool_chooser_min_tools"]
     if past.follows_user and is_many:
-        return await turn.shortlist()
-    return await turn.complete(None, allowedTools=tools)
+        return await this_round.shortlist()
+    return await this_round.complete(None, allowedTools=tools)
 
 
 def _require_valid(inherited: Settings) -> None:
-    """An entry call that was refused for its arguments must not be followed by one without them."""
+    """Check the arguments of the turn's earlier entry calls.
+
+    If one was refused for them, the turn must end. Going on without them could drop a restriction.
+    """
     try:
         require_known(PARAMETERS, inherited, ("arguments",))
     except TasktrailError as error:
         raise Unrecoverable(error.message) from None
     if inherited and (
-        flaw := violation(orjson.dumps(PARAMETERS), orjson.dumps(inherited), "arguments")
+        problem := violation(orjson.dumps(PARAMETERS), orjson.dumps(inherited), "arguments")
     ):
-        raise Unrecoverable(flaw.message)
+        raise Unrecoverable(problem.message)
 
 
-class _Turn:
+class _Round:
+    """One run of the entry node, with the settings and tools that apply to it."""
+
     def __init__(
         self,
         ctx: ToolContext,
@@ -99,9 +106,9 @@ class _Turn:
         self.tools = tools
 
     @classmethod
-    async def of(cls, ctx: ToolContext, arguments: Settings) -> "_Turn":
-        """Lowest first: defaults, the tree's settings, the turn's earlier calls, this call."""
-        past = await progress.read(ctx, tree_files.shelf_of(ctx))
+    async def of(cls, ctx: ToolContext, arguments: Settings) -> "_Round":
+        """Merge the settings, weakest first: defaults, the tree, earlier calls, this call."""
+        past = await progress.read(ctx, files_of(ctx))
         _require_valid(past.inherited)
         past.inherited |= {name: value for name, value in arguments.items() if name in past.own}
         given = arguments | past.inherited
@@ -135,20 +142,21 @@ class _Turn:
         return await self._ask(advice, arguments | schema)
 
     async def _ask(self, advice: str | None, arguments: Settings, **marks: bool) -> Subtasks:
-        ctx, shelf = self._ctx, tree_files.shelf_of(self._ctx)
+        ctx, tree_files = self._ctx, files_of(self._ctx)
         before, after = [self.prompt("base")], [advice] if advice else []
         if ctx.run and ctx.run.visibility_policy == SILENT:
             before.append(self.prompt("silent"))
         if not toolset.may_ask(ctx, self.settings):
             before.append(self.prompt("offline"))
         if self.tools.keys() & task_tools.TOOLS.keys():
-            # At the end, so that a new turn does not change what the provider has cached.
+            # The time goes last, so that a new turn does not change the prefix that the provider
+            # has cached.
             after.append(prompts.NOW.format(times.to_datetime(1000 * self.past.asked_at_ms)))
         passed_on = completion.OPTIONS.keys() - {"schema", "websearch"}
         fields = {name: value for name, value in self.settings.items() if name in passed_on}
-        fields["prependSystemPrompts"] = [await shelf.prompt(one) for one in before]
+        fields["prependSystemPrompts"] = [await tree_files.prompt(one) for one in before]
         if after:
-            fields["appendSystemPrompts"] = [await shelf.prompt(one) for one in after]
-        fields["turn"] = await progress.account(self.past, shelf, **marks)
+            fields["appendSystemPrompts"] = [await tree_files.prompt(one) for one in after]
+        fields["turn"] = await progress.turn_argument(self.past, tree_files, **marks)
         call = ctx.tool_call(agent.COMPLETION, fields | arguments)
         return ctx.create_subtasks_result(call, take_interjections="gave_up" not in marks)

@@ -1,4 +1,4 @@
-"""One request to the model, through the `openai` SDK. A failure is a value like a reply."""
+"""One request to the model, through the `openai` SDK. A failure is returned, and not raised."""
 
 import time
 from collections.abc import Awaitable, Callable, Mapping
@@ -16,7 +16,7 @@ from tasktrail.domain.wire.errors import shorten
 
 _FLUSH_S = 0.05
 _LONGEST_WAIT_S = 24 * 3600
-_PASSING = (408, 409, 429)
+_TEMPORARY_STATUSES = (408, 409, 429)
 _ADVICE = {
     401: "check TASKTRAIL_MODEL_KEY",
     402: "check the account's credit",
@@ -25,7 +25,9 @@ _ADVICE = {
 }
 
 
-class Reply(TypedDict, total=False):
+class ModelReply(TypedDict, total=False):
+    """Either what the model has said, or a `problem` and its `remedy`. A step records it."""
+
     text: str
     calls: list[dict[str, str]]
     sources: list[dict[str, Any]]
@@ -36,12 +38,12 @@ class Reply(TypedDict, total=False):
 
 
 def client_options(model: Model) -> dict[str, Any]:
-    # The SDK's own retries would hold a worker, and end with it.
+    # The SDK must not retry: its waits would occupy a worker, and be lost in a crash.
     return {"base_url": model.base_url, "api_key": model.api_key or "none", "max_retries": 0}
 
 
 def scrubbed(model: Model, text: str) -> str:
-    """Servers quote what they were sent, and this text goes into the log."""
+    """Remove the model's secrets from a server's error text, which will go into the log."""
     return shorten(masked(text, [model.api_key, *secrets_in_url(model.base_url)]), 1000)
 
 
@@ -55,8 +57,8 @@ class Gateway:
             return {"plugins": [{"id": "web"}]}
         return {"web_search_options": {}}
 
-    async def complete(self, body: bytes, on_text: Callable[[str], Awaitable[None]]) -> Reply:
-        """The body goes as it is, so that its digest is of what was sent."""
+    async def complete(self, body: bytes, on_text: Callable[[str], Awaitable[None]]) -> ModelReply:
+        """Send the body byte for byte, so that the recorded digest is of what was really sent."""
         try:
             stream = await self.client.post(
                 "/chat/completions",
@@ -71,35 +73,35 @@ class Gateway:
             cause = type(error.__cause__ or error).__name__
             problem = f"the model's server did not answer ({cause}); check TASKTRAIL_MODEL_URL"
             return {"problem": problem, "remedy": "retry"}
-        gathered, flushed = _Gathering(), 0.0
+        builder, flushed = _ReplyBuilder(), 0.0
         try:
             async with stream:
                 async for chunk in stream:
-                    gathered.add(cast(dict[str, Any], chunk))
-                    if gathered.unsent and time.monotonic() - flushed > _FLUSH_S:
-                        await on_text(gathered.take_unsent())
+                    builder.add(cast(dict[str, Any], chunk))
+                    if builder.unsent and time.monotonic() - flushed > _FLUSH_S:
+                        await on_text(builder.take_unsent())
                         flushed = time.monotonic()
         except (openai.APIError, AttributeError, KeyError, TypeError, ValueError) as error:
-            failed = gathered.failed(f"the reply broke off: {scrubbed(self.model, str(error))}")
+            failed = builder.failed(f"the reply broke off: {scrubbed(self.model, str(error))}")
             # OpenRouter reports a provider's status inside a stream that began with 200.
             code = str(getattr(error, "code", None))
-            if code.isdecimal() and (int(code) in _PASSING or int(code) >= 500):
+            if code.isdecimal() and (int(code) in _TEMPORARY_STATUSES or int(code) >= 500):
                 failed["remedy"] = "retry"
             return failed
-        if gathered.unsent:
-            await on_text(gathered.take_unsent())
-        return gathered.reply()
+        if builder.unsent:
+            await on_text(builder.take_unsent())
+        return builder.reply()
 
-    def _refused(self, error: openai.APIStatusError) -> Reply:
+    def _refused(self, error: openai.APIStatusError) -> ModelReply:
         status = 402 if error.code == "insufficient_quota" else error.status_code
         problem = f"the model's server answered {error.status_code}"
-        # A 401 can quote part of the key, which no replacing would find.
+        # The text of a 401 is dropped. It can quote part of the key, which masking would not find.
         if status != 401:
             said = error.body.get("message") if isinstance(error.body, dict) else None
             problem += f": {scrubbed(self.model, str(said or error.message))}"
         if status in _ADVICE:
             return {"problem": f"{problem}; {_ADVICE[status]}", "remedy": "none"}
-        if status in _PASSING or status >= 500:
+        if status in _TEMPORARY_STATUSES or status >= 500:
             wait_s = _retry_after_s(error.response.headers)
             return {"problem": problem, "remedy": "retry", "retry_after_s": wait_s}
         return {"problem": problem, "remedy": "recover"}
@@ -118,7 +120,9 @@ def _retry_after_s(headers: Mapping[str, str]) -> float | None:
     return None
 
 
-class _Gathering:
+class _ReplyBuilder:
+    """Puts a reply together from the chunks of a stream."""
+
     def __init__(self) -> None:
         self.unsent = ""
         self._texts: list[str] = []
@@ -160,7 +164,7 @@ class _Gathering:
         return text
 
     def _add_to_call(self, part: dict[str, Any]) -> None:
-        """Some servers give every call the same index, or none, so a new id begins a call too."""
+        """Some servers give all calls the same index, or none, so a new id also starts a call."""
         call, id = self._open.get(part.get("index")), part.get("id")
         if call is None or (id and id != call["id"]):
             call = self._open[part.get("index")] = {"id": id or "", "name": "", "arguments": ""}
@@ -169,10 +173,10 @@ class _Gathering:
         call["name"] = call["name"] or function.get("name") or ""
         call["arguments"] += self._counted(function.get("arguments") or "")
 
-    def failed(self, problem: str) -> Reply:
+    def failed(self, problem: str) -> ModelReply:
         return {"problem": problem, "remedy": "recover", "usage": self._usage}
 
-    def reply(self) -> Reply:
+    def reply(self) -> ModelReply:
         if self._finish is None:
             return self.failed("the reply broke off before its end")
         if self._finish in ("length", "content_filter", "error"):

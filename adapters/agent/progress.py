@@ -1,7 +1,7 @@
-"""Where a user's turn stands, as the entry node reads it from the tree.
+"""How far a user's turn has got, as the entry node reads it from the tree.
 
-Each model call carries the account so far in its argument `turn`. So the entry node looks back
-only as far as the last one, however long the turn has become.
+Each model call carries the counts so far in its argument `turn`. So the entry node reads back only
+as far as the last model call, however long the turn has become.
 """
 
 from dataclasses import dataclass, field
@@ -9,23 +9,23 @@ from typing import Any
 
 import orjson
 
-from tasktrail.adapters.agent.tree_files import Shelf
+from tasktrail.adapters.agent.tree_files import TreeFiles
 from tasktrail.adapters.worker.tools.tool_context import ToolContext
 from tasktrail.domain.trees import agent
 from tasktrail.domain.trees.arguments import USE
 from tasktrail.domain.trees.views import Node
 
-_FIRST_LOOK = 16
+_FIRST_LIMIT = 16
 
 
 @dataclass
 class Progress:
     own: set[str]
-    """The arguments that this entry call has itself."""
+    """The names of the arguments that were given to this entry call itself."""
     inherited: dict[str, Any] = field(default_factory=dict)
     rounds: int = 0
     failures: int = 0
-    """The rounds in a row that have ended in an error, with the last."""
+    """How many of the latest rounds in a row have ended in an error."""
     error: Any = None
     gave_up: bool = False
     follows_user: bool = False
@@ -40,35 +40,36 @@ def _arguments(node: Node) -> dict[str, Any]:
     return dict(node.content.data.get("arguments") or {})
 
 
-def _is_landmark(node: Node) -> bool:
+def _is_starting_point(node: Node) -> bool:
+    """Whether nothing before this node needs reading: it is a model call or a user's message."""
     if _called(node) == agent.COMPLETION:
         return "turn" in _arguments(node)
     return node.role == "user" and node.content.type == "message" and not node.result_of
 
 
-async def _since_landmark(ctx: ToolContext) -> list[Node]:
-    limit = _FIRST_LOOK
+async def _since_starting_point(ctx: ToolContext) -> list[Node]:
+    limit = _FIRST_LIMIT
     while True:
         nodes = await ctx.get_execution_task_chain(subtask_results="terminal-nested", limit=limit)
         for place in reversed(range(len(nodes))):
-            if _is_landmark(nodes[place]):
+            if _is_starting_point(nodes[place]):
                 return nodes[place:]
         if len(nodes) < limit:
             return nodes
         limit *= 8
 
 
-async def read(ctx: ToolContext, shelf: Shelf) -> Progress:
-    *earlier, this = await _since_landmark(ctx)
+async def read(ctx: ToolContext, tree_files: TreeFiles) -> Progress:
+    *earlier, this = await _since_starting_point(ctx)
     own = _arguments(this)
     progress = Progress({*own, *own.get(USE, ())}, asked_at_ms=this.created_at or 0)
-    if earlier and _called(earlier[0]) and _is_landmark(earlier[0]):
+    if earlier and _called(earlier[0]) and _is_starting_point(earlier[0]):
         turn = _arguments(earlier[0])["turn"]
         progress.rounds, progress.failures = turn["rounds"], turn["failures"]
         progress.gave_up = "gave_up" in turn
         progress.asked_at_ms = turn["asked_at_ms"]
         if "settings" in turn:
-            progress.inherited = orjson.loads(await shelf.get(turn["settings"]))
+            progress.inherited = orjson.loads(await tree_files.get(turn["settings"]))
     for node in earlier:
         if _called(node) == agent.ENTRY_NODE:
             progress.inherited |= _arguments(node)
@@ -77,15 +78,15 @@ async def read(ctx: ToolContext, shelf: Shelf) -> Progress:
     progress.inherited.pop(USE, None)
     progress.failures = progress.failures + 1 if progress.error else 0
     progress.follows_user = own.get("shortlist", ()) is None or (
-        bool(earlier) and _is_landmark(earlier[0]) and not any(map(_called, earlier))
+        bool(earlier) and _is_starting_point(earlier[0]) and not any(map(_called, earlier))
     )
     return progress
 
 
-async def account(progress: Progress, shelf: Shelf, **marks: bool) -> dict[str, Any]:
-    """The `turn` of the next model call."""
+async def turn_argument(progress: Progress, tree_files: TreeFiles, **marks: bool) -> dict[str, Any]:
+    """Build the argument `turn` for the next model call."""
     counts = {"rounds": progress.rounds + ("shortlist" not in marks), "failures": progress.failures}
-    settings = {"settings": await shelf.put(progress.inherited)} if progress.inherited else {}
+    settings = {"settings": await tree_files.put(progress.inherited)} if progress.inherited else {}
     if progress.inherited.get("shortlist") is not None:
         marks["narrowed"] = True
     return {**counts, "asked_at_ms": progress.asked_at_ms, **settings, **marks}

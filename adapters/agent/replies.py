@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from tasktrail.adapters.agent.gateway import Reply
+from tasktrail.adapters.agent.gateway import ModelReply
 from tasktrail.adapters.client.exceptions import NonRetryable
 from tasktrail.adapters.client.trees import drafts
 from tasktrail.domain.trees import agent
@@ -21,7 +21,7 @@ class ModelError(NonRetryable):
 
 
 def as_object(schema: Any) -> dict[str, Any]:
-    """Providers take only a schema of an object, so any other is asked for as its `value`."""
+    """Providers accept only an object's schema, so wrap any other in an object with a `value`."""
     if isinstance(schema, dict) and schema.get("type") == "object":
         return schema
     inner = dict(schema) if isinstance(schema, dict) else {}
@@ -36,7 +36,7 @@ def _json(text: str, what: str) -> Any:
         raise ModelError(f"{what}: {error}; it was {shorten(text)!r}") from None
 
 
-def answer(reply: Reply, schema: Any, label: list[str]) -> list[Draft]:
+def answer(reply: ModelReply, schema: Any, label: list[str]) -> list[Draft]:
     text = reply["text"]
     fields: drafts.NodeFields = {"label": label} if label else {}
     if not text.strip():
@@ -49,8 +49,11 @@ def answer(reply: Reply, schema: Any, label: list[str]) -> list[Draft]:
     return [drafts.structured(value if wrapped is schema else value["value"]), drafts.chain_end()]
 
 
-def calls(reply: Reply, offered: Mapping[str, str], aliases: Mapping[str, str]) -> list[Draft]:
-    """`offered` has each tool under the name that the model knows. One bad call stops them all."""
+def calls(reply: ModelReply, offered: Mapping[str, str], aliases: Mapping[str, str]) -> list[Draft]:
+    """Turn the reply's tool calls into drafts. If one is invalid, none is made.
+
+    `offered` maps each name that the model was given to the tool's real name.
+    """
     chain = [drafts.message(reply["text"])] if reply["text"].strip() else []
     for call in reply["calls"]:
         if (tool := offered.get(call["name"])) is None:
@@ -68,7 +71,7 @@ def calls(reply: Reply, offered: Mapping[str, str], aliases: Mapping[str, str]) 
 
 
 def _shortlist(arguments: dict[str, Any]) -> Draft:
-    """The model chooses tools, and can set nothing else of the entry node."""
+    """Keep only the model's choice of tools, so it cannot change any other setting."""
     chosen = arguments.get("allowedTools")
     if not (isinstance(chosen, list) and all(isinstance(one, str) for one in chosen)):
         raise ModelError("allowedTools must be a list of names")

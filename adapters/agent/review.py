@@ -25,7 +25,10 @@ def run_of(ctx: Context) -> RunContext:
 
 
 async def _tools_of_the_run(ctx: ToolContext) -> set[str]:
-    """The review has read what the run read, so its code must have no more than the run had."""
+    """The tools that the run was allowed.
+
+    The review reads the same untrusted text as the run, so the code that it stores gets no others.
+    """
     settings = (await ctx.trees.info(ctx.tree_id or "")).tool_settings.get(agent.ENTRY_NODE, {})
     return set(await toolset.allowed(ctx, settings))
 
@@ -82,6 +85,7 @@ async def review(ctx: Context, input: Any) -> None:
     turn = [drafts.message(prompts.REVIEW, "user"), drafts.tool_call(agent.ENTRY_NODE, settings)]
     await ctx.trees.append("review", turn, tree_id=tree_id, after=input["node_id"])
     await ctx.trees.wait("review", tree_id)
-    # So that the next successful run can open another. It has ended already if it certified.
+    # Close the review, so that the next successful run can open another. This fails harmlessly if a
+    # certification has closed it already.
     with suppress(TasktrailError):
         await ctx.tasks.command("close", "review.close", task_id=run.task_id)

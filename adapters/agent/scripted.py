@@ -1,4 +1,4 @@
-"""A model server for tests. It speaks real HTTP on loopback, and says what it is told to."""
+"""A model server for tests. It speaks real HTTP on loopback, and gives the replies of a script."""
 
 import json
 import threading
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from tasktrail.adapters.agent.strictness import flaws
+from tasktrail.adapters.agent.request_checks import problems_in
 from tasktrail.adapters.worker.model import Model
 
 Request = dict[str, Any]
@@ -29,7 +29,7 @@ class Reply:
     calls: Sequence[tuple[str, Mapping[str, Any] | str]] = ()
     sources: Sequence[str] = ()
     status: int = 200
-    """Any other is an error, with `text` as its message."""
+    """A status other than 200 is an error, with `text` as its message."""
     retry_after: str | None = None
     in_stream: bool = False
     """Whether the error comes inside a stream whose status is 200."""
@@ -51,24 +51,26 @@ class ScriptedModel:
             "TASKTRAIL_MODEL_KEY": _KEY,
         }
         self.script: deque[Line] = deque(script)
-        """Each request takes the first."""
+        """The replies that are left. Each request takes the first."""
         self.otherwise: Line | None = None
-        """For the requests that find the script empty."""
+        """The reply to give once the script is empty."""
         self.requests: list[Request] = []
         self.refused: list[str] = []
-        """Why each request was invalid or had no line. One that is left fails the test."""
+        """Why each refused request was refused. Unless the test clears this list, it fails at the
+        end.
+        """
 
     def _answer(self, request: Request) -> Reply:
         self.requests.append(request)
         try:
-            if not (flaw := next(flaws(request), None)):
+            if not (problem := next(problems_in(request), None)):
                 line = self.script.popleft() if self.script else self.otherwise
                 reply = line(request) if callable(line) else line
                 if reply is not None:
                     return Reply(reply) if isinstance(reply, str) else reply
         except Exception as error:
-            flaw = repr(error)
-        self.refused.append(flaw or "the script has run out")
+            problem = repr(error)
+        self.refused.append(problem or "the script has run out")
         return Reply(self.refused[-1], status=400)
 
 
@@ -93,7 +95,7 @@ def _deltas(reply: Reply) -> Iterator[Request]:
 
 
 def _chunks(request: Request, reply: Reply) -> Iterator[Request]:
-    """A message counts as ten tokens, and a delta as one."""
+    """The chunks of a streamed reply. For usage, a message counts ten tokens and a delta one."""
     head = {
         "id": "chat",
         "object": "chat.completion.chunk",
@@ -115,7 +117,7 @@ def _chunks(request: Request, reply: Reply) -> Iterator[Request]:
 
 
 def _embedding(text: str) -> list[float]:
-    """Texts are as near as the words that they share."""
+    """A vector of word counts, so texts that share words are near each other."""
     places = [zlib.crc32(word.encode()) % _DIMENSIONS for word in text.lower().split()]
     return [float(places.count(place)) for place in range(_DIMENSIONS)]
 

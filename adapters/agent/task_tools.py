@@ -1,4 +1,4 @@
-"""The tools by which a model reads, changes and runs tasks. Each is an ordinary request."""
+"""The tools with which a model reads, changes and runs tasks, through `ctx.tasks`."""
 
 from collections.abc import Awaitable, Callable
 from typing import Any, get_args
@@ -90,17 +90,17 @@ async def _contacts(ctx: ToolContext, arguments: Arguments) -> Any:
     return _listed(await ctx.tasks.contacts(arguments["text"], limit=_LISTED))
 
 
-def _judged(arguments: Arguments) -> Arguments:
+def _with_judge(arguments: Arguments) -> Arguments:
     trigger = arguments.get("trigger")
     return arguments | {"trigger": trigger | {"judge": agent.JUDGE}} if trigger else arguments
 
 
 async def _create(ctx: ToolContext, arguments: Arguments) -> Any:
-    return await ctx.tasks.command("create", "task.create", **_judged(arguments))
+    return await ctx.tasks.command("create", "task.create", **_with_judge(arguments))
 
 
 async def _create_many(ctx: ToolContext, arguments: Arguments) -> Any:
-    tasks = list(map(_judged, arguments["tasks"]))
+    tasks = list(map(_with_judge, arguments["tasks"]))
     return await ctx.tasks.command("create", "task.create_many", tasks=tasks)
 
 

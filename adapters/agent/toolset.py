@@ -20,7 +20,8 @@ async def allowed(ctx: ToolContext, settings: dict[str, Any]) -> dict[str, ToolI
     known = {tool.name: tool for tool in await ctx.available_tools()}
     named = settings.get("allowedTools", settings.get("default_tools"))
     if named is None:
-        # A run that any inbound message can start must not rewrite the schedule unasked.
+        # The task tools are not offered by default. Otherwise any inbound message that starts a run
+        # could have the model rewrite the schedule.
         special = {*task_tools.TOOLS, *FOR_REVIEWS}
         named = [
             n

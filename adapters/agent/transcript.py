@@ -1,8 +1,8 @@
-"""From nodes to the messages of a request. The same nodes always give the same bytes.
+"""Turning nodes into the messages of a request. The same nodes always give the same bytes.
 
-A call and its result are written together, so no cut, cancel or odd shape of a tree can leave a
-call unanswered or a result astray. Past requests are rebuilt with this code: to change what it
-writes, add a new `FORMAT` beside this one.
+A call and its result are written together, so no truncated context, cancellation or odd tree can
+leave one without the other. Past requests are rebuilt with this code. To change what it writes, add
+a new `FORMAT` beside this one.
 """
 
 import base64
@@ -35,7 +35,7 @@ class Attachment(NamedTuple):
 
 
 def function_name(tool: str) -> str:
-    """Providers take 64 characters, and a tool's name may have more."""
+    """The tool's name for the model. Providers allow 64 characters, so a longer one is cut."""
     if len(tool) <= _NAME_CHARS:
         return tool
     return f"{tool[: _NAME_CHARS - 9]}_{hashlib.sha256(tool.encode()).hexdigest()[:8]}"
@@ -55,7 +55,7 @@ class Transcript:
         self._multimodal = multimodal
         values = [node.id for node in nodes if node.content.type in _ALIASED]
         self.aliases = {id: f"result{number}" for number, id in enumerate(values, 1)}
-        """By node id."""
+        """The label of each value, such as `result1`, by its node's id."""
         calls = {node.id for node in nodes if node.content.type == "functioncall"}
         self._results: dict[str, list[Node]] = defaultdict(list)
         self._nodes: list[Node] = []
@@ -66,24 +66,24 @@ class Transcript:
 
     def messages(self) -> list[Message]:
         messages: list[Message] = []
-        turn: Message | None = None
-        """The assistant's message that a call following `last` would join."""
+        assistant: Message | None = None
+        """The assistant's latest message. A call that directly follows `last` is added to it."""
         last = None
         for node in self._nodes:
             if node.content.type == "functioncall":
                 if (
-                    not turn
+                    not assistant
                     or node.priorID != last
-                    or len(turn.get("tool_calls", ())) == _CALLS_IN_MESSAGE
+                    or len(assistant.get("tool_calls", ())) == _CALLS_IN_MESSAGE
                 ):
-                    messages.append(turn := {"role": "assistant", "content": None})
+                    messages.append(assistant := {"role": "assistant", "content": None})
                 call, result = self._exchange(node)
-                turn.setdefault("tool_calls", []).append(call)
+                assistant.setdefault("tool_calls", []).append(call)
                 messages.append(result)
             else:
                 message = self._message(node)
                 messages += [message] if message else []
-                turn = message if message and message["role"] == "assistant" else None
+                assistant = message if message and message["role"] == "assistant" else None
             last = node.id
         if not any(message["role"] == "user" for message in messages):
             messages.insert(0, {"role": "user", "content": "[Earlier messages are left out.]"})

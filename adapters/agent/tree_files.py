@@ -22,8 +22,8 @@ _cache: OrderedDict[tuple[str, str], bytes] = OrderedDict()
 
 
 @dataclass
-class Shelf:
-    """The files of a tree's owner. One that this process has seen is not fetched or sent again."""
+class TreeFiles:
+    """The files of a tree's owner, with a cache so that this process stores each only once."""
 
     files: Files
     tree_id: str
@@ -41,7 +41,8 @@ class Shelf:
         if (self.tree_id, file_id) not in _cache:
             kind = "text/plain" if isinstance(value, str) else "application/json"
             registered = await self.files.register(data, name="model request", type=kind)
-            # A call with other readers has to register it for itself.
+            # A restricted file is not cached, since a call with other readers must register it
+            # again.
             if not registered.restricted:
                 self._remember(file_id, data)
         return file_id
@@ -52,10 +53,12 @@ class Shelf:
         )
 
     async def prompt(self, prompt: Prompt) -> Prompt:
+        """Store a long prompt as a file, and return a reference. A short one stays inline."""
         is_long = isinstance(prompt, str) and len(prompt) > _INLINE_CHARS
         return {"file_id": await self.put(prompt)} if is_long else prompt
 
     async def system(self, prompts: list[Prompt]) -> list[dict[str, str]]:
+        """Join the prompts into one system message, or into none if they are empty."""
         texts = [
             one if isinstance(one, str) else (await self.get(one["file_id"])).decode("utf-8-sig")
             for one in prompts
@@ -63,7 +66,7 @@ class Shelf:
         return [{"role": "system", "content": "\n\n".join(texts)}] if any(texts) else []
 
 
-def shelf_of(ctx: ToolContext) -> Shelf:
+def files_of(ctx: ToolContext) -> TreeFiles:
     if ctx.tree_id is None:
         raise Unrecoverable("this tool works on a tree, so append a call of it to one")
-    return Shelf(ctx.files, ctx.tree_id, ctx.owner)
+    return TreeFiles(ctx.files, ctx.tree_id, ctx.owner)

@@ -8,7 +8,7 @@ from tasktrail.domain import limits
 
 
 class Listing:
-    """The items of a list, page after page, up to `limit`. `next` is then where it goes on."""
+    """Iterates over a list's items, up to `limit`. Afterwards `next` is the cursor for the rest."""
 
     def __init__(
         self, client: Client, name: str, limit: int | None = None, /, **fields: Any

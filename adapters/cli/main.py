@@ -52,7 +52,7 @@ app.add_typer(history.app, name="audit")
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        output.say(f"tasktrail {version('tasktrail')}")
+        output.print_line(f"tasktrail {version('tasktrail')}")
         raise typer.Exit
 
 
@@ -69,12 +69,13 @@ def _about(
 
 
 def main() -> None:
-    # Nearly all that is allocated dies by its reference count; collecting often only costs time.
+    # Reference counting frees nearly everything, so frequent garbage collection only costs time.
     gc.set_threshold(50_000, 20, 100)
     # The interpreter's last collections would take a fifth of a short command's time.
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        # JSON is UTF-8 whatever the locale, and by lines a failed write is seen where it happens.
+        # JSON is UTF-8 in every locale. Line buffering makes a failed write raise at once, and not
+        # at exit.
         sys.stdout.reconfigure(encoding="utf-8", line_buffering=True)
     try:
         app(prog_name="tasktrail")
@@ -83,7 +84,7 @@ def main() -> None:
     except OSError as error:
         if error.filename:
             _refuse(TasktrailError("invalid", f"{error.filename}: {error.strerror}"))
-        output.complain(f"error: {error.strerror or error}")
+        output.print_notice(f"error: {error.strerror or error}")
         # Standard output may be what failed, and an orderly exit would try it again.
         os._exit(1)
 
@@ -91,5 +92,5 @@ def main() -> None:
 def _refuse(error: TasktrailError) -> NoReturn:
     if "--json" in sys.argv:
         output.print_json({"error": error.to_wire()})
-    output.complain(f"error ({error.code}): {error.message}")
+    output.print_notice(f"error ({error.code}): {error.message}")
     sys.exit(1)

@@ -30,12 +30,12 @@ _STATUS_STYLES = {
 
 
 def width() -> int:
-    """Into a pipe, nothing is wrapped or cut to a terminal's width."""
+    """The terminal's width. For a pipe it is very large, so that nothing is wrapped or cut."""
     return shutil.get_terminal_size().columns if sys.stdout.isatty() else 10_000
 
 
 def escape(text: str) -> str:
-    """In JSON's own spelling, so that escaped JSON is still the same JSON."""
+    """Write unsafe characters as JSON escapes, so that escaped JSON still means the same."""
     return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
@@ -51,11 +51,12 @@ def print_json(value: Any) -> None:
     print(escape_lines(orjson.dumps(value, option=orjson.OPT_INDENT_2).decode()))
 
 
-def print_either(value: Any, as_json: bool, text: str) -> None:
+def print_result(value: Any, as_json: bool, text: str) -> None:
+    """Print `value` as JSON, or else `text` for people."""
     if as_json:
         print_json(value)
     else:
-        say(text)
+        print_line(text)
 
 
 def print_page(page: dict[str, Any], as_json: bool, display: Callable[[Any], None]) -> None:
@@ -64,7 +65,7 @@ def print_page(page: dict[str, Any], as_json: bool, display: Callable[[Any], Non
         return
     display(page["items"])
     if page["next"]:
-        complain(f"There are more: raise --limit, or go on with --cursor {page['next']}")
+        print_notice(f"There are more: raise --limit, or go on with --cursor {page['next']}")
 
 
 def tags(pairs: dict[str, str]) -> str:
@@ -75,8 +76,8 @@ def brief(value: Any, chars: int = 60) -> str:
     return shorten(as_json(value), chars)
 
 
-def moment(time: str | None) -> str:
-    """To the second, in UTC."""
+def timestamp(time: str | None) -> str:
+    """Shorten a time in UTC to whole seconds."""
     return f"{time[:19]}Z" if time else ""
 
 
@@ -115,9 +116,9 @@ def print_table(
     spare: Sequence[str] = (),
     cut: bool = False,
 ) -> None:
-    """Where a terminal is too narrow, empty columns go first, and then the `spare` ones in turn.
+    """Print a table. On a narrow terminal, empty columns are dropped, and then the `spare` ones.
 
-    What still does not fit is folded, or with `cut` shortened to one line.
+    What still does not fit is wrapped, or with `cut` shortened to one line.
     """
     columns = {name: [_cell(row[place]) for row in rows] for place, name in enumerate(headings)}
     widths = {
@@ -140,17 +141,18 @@ def print_table(
     _print(table)
 
 
-def say(text: str) -> None:
+def print_line(text: str) -> None:
     print(escape(text), flush=True)
 
 
-def complain(text: str) -> None:
+def print_notice(text: str) -> None:
+    """Print to standard error, which keeps the text out of a command's result."""
     print(escape_lines(text), file=sys.stderr, flush=True)
 
 
 @contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
-    """On standard error, and only if that is a terminal."""
+    """Show a bar on standard error, if that is a terminal."""
     columns = (label, BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
     hidden = not sys.stderr.isatty()
     with Progress(

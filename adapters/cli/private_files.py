@@ -5,7 +5,7 @@ from pathlib import Path
 
 
 def write_private(file: str | Path, data: bytes) -> None:
-    """Only its owner can read it, also if it takes the place of one that others could."""
+    """Write a file that only its owner can read, even if it replaces one that others could."""
     with open(file, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as out:
         os.fchmod(out.fileno(), 0o600)
         out.write(data)

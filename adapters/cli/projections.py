@@ -32,7 +32,7 @@ def _chosen(target: Target, store: "Store", names: Names = None) -> list["type[P
     with store.generations.transactions.reading() as connection:
         stored = {row.name for row in store.generations.rows(connection)}
     if not names and (unknown := sorted(stored - {kind.name for kind in kinds})):
-        output.complain(
+        output.print_notice(
             f"Left out: {', '.join(unknown)}. Set TASKTRAIL_PROJECTIONS or TASKTRAIL_EMBEDDINGS "
             "as for the server."
         )
@@ -42,7 +42,7 @@ def _chosen(target: Target, store: "Store", names: Names = None) -> list["type[P
 def _without_older(store: "Store", kinds: list["type[Projection]"]) -> list["type[Projection]"]:
     older = store.projections_of_older_release() & {kind.name for kind in kinds}
     if older:
-        output.complain(
+        output.print_notice(
             f"Left out: {', '.join(sorted(older))}. An older release made them, and the first "
             "writer of this one rebuilds them."
         )
@@ -88,7 +88,9 @@ def rebuild(target: Target, names: Names = None, as_json: o.AsJson = False) -> N
     if as_json:
         output.print_json({"position": position})
     else:
-        output.say(f"Rebuilt {', '.join(names or ['all projections'])} from {position:,} events.")
+        output.print_line(
+            f"Rebuilt {', '.join(names or ['all projections'])} from {position:,} events."
+        )
 
 
 @app.command()
@@ -107,14 +109,14 @@ def verify(target: Target, names: Names = None, as_json: o.AsJson = False) -> No
     if as_json:
         output.print_json(report.model_dump())
     elif report.ok:
-        output.say("Every row follows from the log.")
+        output.print_line("Every row follows from the log.")
     else:
         rows = [
             (d.projection, d.table, output.as_json(d.key), d.problem, ", ".join(d.columns))
             for d in report.differences
         ]
         output.print_table(("projection", "table", "row", "problem", "columns"), rows)
-        output.say(
+        output.print_line(
             f"Rows that differ: {report.difference_count:,}. `projections rebuild` mends them."
         )
     raise typer.Exit(not report.ok)
@@ -140,7 +142,7 @@ def run(
             logs.announce(f"Projecting {store.place}", namespace=namespace)
             while True:
                 await asyncio.sleep(_POLL_S)
-                # A follower says itself that the database is away.
+                # If the database is down, the followers already log that.
                 with suppress(TasktrailError):
                     head = await asyncio.to_thread(store.log.size)
                     for follower in followers:

@@ -68,7 +68,7 @@ class Target:
         namespace: o.Namespace = "default",
         principal: o.Principal = "local",
     ) -> None:
-        """A flag beats a variable. Between two variables, or with neither, NATS is used."""
+        """A flag wins over a variable. If both variables are set, or neither is, NATS is used."""
         if db and nats:
             raise TasktrailError("invalid", "give --db or --nats, and not both")
         parsing.check_identity(namespace, principal)
@@ -94,7 +94,7 @@ class Target:
     def run_with_worker(
         self, app: App, work: Callable[[Client], Awaitable[T]], scheduler: str
     ) -> T:
-        """Over NATS if that was named, and else with the whole engine in this process."""
+        """Run `work` over NATS if that was named, and else with an engine in this process."""
         if self._nats and not self.db:
             return self.run(work)
         if not (app.model or from_environment()):
@@ -120,7 +120,7 @@ class Target:
         return asyncio.run(here())
 
     def projections(self, names: Sequence[str] | None = None) -> list["type[Projection]"]:
-        """For work on the database itself, where no server says which there are."""
+        """The projections to work on with `--db`, where there is no server to list them."""
         from tasktrail.adapters.agent.embeddings import embedder_for
         from tasktrail.projections import registry
         from tasktrail.projections.engine import own

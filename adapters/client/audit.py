@@ -1,11 +1,11 @@
-"""`client.audit`."""
+"""`client.audit`: reading the log's history, and verifying it."""
 
 from collections.abc import Mapping
 from datetime import datetime
 
 from tasktrail.adapters.client import fetching
 from tasktrail.adapters.client.connection import Connection
-from tasktrail.adapters.client.operations import Progress, operate
+from tasktrail.adapters.client.operations import Progress, run_operation
 from tasktrail.domain.audit.views import EventInfo, Head, LogReport, Shown
 from tasktrail.domain.wire.messages import Page
 
@@ -55,7 +55,7 @@ class Audit:
         cursor: str | None = None,
         limit: int | None = None,
     ) -> Page[EventInfo]:
-        """Causes, newest first: of a position, of the latest event of an id, or of a node."""
+        """The chain of causes, newest first, of a position, an id's latest event, or a node."""
         start = {"position" if isinstance(subject, int) else "id": subject, "node_id": node_id}
         return await fetching.page(
             self._connection, Page[EventInfo], "audit.why", **start, cursor=cursor, limit=limit
@@ -75,4 +75,6 @@ class Audit:
         self, *, head: str | None = None, progress: Progress | None = None
     ) -> LogReport:
         """Recompute the hash chain, and check it against a `head` that was kept elsewhere."""
-        return LogReport(**await operate(self._connection, "audit.verify", progress, head=head))
+        return LogReport(
+            **await run_operation(self._connection, "audit.verify", progress, head=head)
+        )

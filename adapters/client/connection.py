@@ -13,7 +13,7 @@ from typing import Any, Protocol
 import orjson
 
 from tasktrail.adapters.client import tracing
-from tasktrail.adapters.client.context_cache import KnownContext
+from tasktrail.adapters.client.context_cache import CachedContext
 from tasktrail.domain import limits
 from tasktrail.domain.access import quotas
 from tasktrail.domain.caches import SizedCache
@@ -35,13 +35,13 @@ class Transport(Protocol):
     def max_body(self) -> int: ...
 
     def send(self, route: str, body: bytes, wait_s: float = 0) -> Awaitable[bytes]:
-        """The reply. `wait_s` is how long the request asks the server to wait."""
+        """Send a request and return its reply. `wait_s` is how long the server may hold it."""
 
 
 class Source(Protocol):
-    """Where reads go: a connection, or a lease, which reads as its job's owner."""
+    """Something to read from: a connection, or a job's lease, which reads as the job's owner."""
 
-    contexts: SizedCache[KnownContext]
+    contexts: SizedCache[CachedContext]
 
     async def query(self, name: str, fields: Fields, wait_s: float = 0) -> Any: ...
 
@@ -51,22 +51,22 @@ class Source(Protocol):
 
 
 def validated(model: type[Message], fields: Fields) -> Fields:
-    """Refuse here what the server would, since encoding could silently change it."""
+    """Validate the fields as the server would. Encoding them first could hide a bad value."""
     return parse(model, fields).model_dump(exclude_defaults=True)
 
 
 def new_command_id() -> str:
-    """128 random bits, spelled short: each event of the command stores it."""
+    """128 random bits in few characters, since every event of the command stores the id."""
     return secrets.token_urlsafe(16)
 
 
 def with_command_id(model: type[Message], fields: Fields) -> Fields:
-    """As `validated`, with an id, so that the command happens once however often it is sent."""
+    """Validate the fields and add an id, so the command happens once however often it is sent."""
     return {"command_id": new_command_id(), **validated(model, fields)}
 
 
 async def with_values(item: Fields, download: Callable[[Fields], Awaitable[bytes]]) -> Fields:
-    """Replace each `x_blob` of a result with the value of `x`."""
+    """Download the large values of a result: each `x_blob` becomes the value of `x`."""
     for name, blob in _BLOB_FIELDS:
         if ref := item.get(blob):
             item[name], item[blob] = orjson.loads(await download(ref)), None
@@ -80,15 +80,19 @@ class Connection:
         retry_for_s: float | None,
         is_gone: Callable[[], bool] = lambda: False,
     ) -> None:
-        """A retryable failure is retried for `retry_for_s`, or for ever, until `is_gone`."""
+        """A retryable failure is retried for `retry_for_s` seconds, or for ever if that is None.
+
+        Retrying stops early once `is_gone` says that the server will not come back.
+        """
         self._transport = transport
         self._retry_for_s = retry_for_s
         self._is_gone = is_gone
         self._quiet_until = 0.0
         self.unanswered_bytes = 0
-        self.contexts = SizedCache[KnownContext](limits.CACHED_CONTEXT_BYTES)
+        self.contexts = SizedCache[CachedContext](limits.CACHED_CONTEXT_BYTES)
 
     async def call(self, route: str, fields: Fields, wait_s: float = 0) -> Any:
+        """Like `exchange`, but return only the reply's result."""
         return (await self.exchange(route, fields, wait_s))["result"]
 
     async def query(self, name: str, fields: Fields, wait_s: float = 0) -> Any:
@@ -112,12 +116,15 @@ class Connection:
         )
         return await self.exchange(f"{kind}.{name}", sent, limits.WAIT_S if may_wait else 0)
 
-    def patient(self) -> "Connection":
-        """The same line, for calls that wait for the server as long as it takes."""
+    def retrying_forever(self) -> "Connection":
+        """A connection on the same transport that waits for the server as long as it takes."""
         return Connection(self._transport, None, self._is_gone)
 
     def exchange(self, route: str, fields: Fields, wait_s: float = 0) -> Awaitable[Fields]:
-        """The whole reply. `fields` must be valid JSON values, and safe to send more than once."""
+        """Send a request until it is answered, and return the whole reply.
+
+        `fields` must be valid JSON values, and safe to send more than once.
+        """
         return (self._traced if tracing.is_on() else self._exchange)(route, fields, wait_s)
 
     async def _traced(self, route: str, fields: Fields, wait_s: float) -> Fields:
@@ -129,9 +136,9 @@ class Connection:
     async def _exchange(self, route: str, fields: Fields, wait_s: float) -> Fields:
         body = orjson.dumps(fields)
         if len(body) > self._transport.max_body:
-            body = await self._send_ahead(route, fields, len(body))
+            body = await self._upload_large_fields(route, fields, len(body))
         failing_since = None
-        pause = 0.02
+        delay = 0.02
         while True:
             self.unanswered_bytes += len(body)
             try:
@@ -141,15 +148,15 @@ class Connection:
                 raise TasktrailError.from_wire(reply["error"])
             except TasktrailError as error:
                 failing_since = failing_since or time.monotonic()
-                if not (error.retryable and self._is_patient(failing_since, error)):
+                if not (error.retryable and self._should_retry(failing_since, error)):
                     raise
             finally:
                 self.unanswered_bytes -= len(body)
-            await asyncio.sleep(pause * random.uniform(0.5, 1))
-            pause = min(2 * pause, 0.5)
+            await asyncio.sleep(delay * random.uniform(0.5, 1))
+            delay = min(2 * delay, 0.5)
 
-    def _is_patient(self, failing_since: float, error: TasktrailError) -> bool:
-        # A quota can stay full for days, and its caller should hear of that now.
+    def _should_retry(self, failing_since: float, error: TasktrailError) -> bool:
+        # A quota can stay full for days, so tell the caller now.
         if self._is_gone() or error.reason == quotas.REASON:
             return False
         failing_s = time.monotonic() - failing_since
@@ -160,7 +167,7 @@ class Connection:
             self._quiet_until = time.monotonic() + 60
         return True
 
-    async def _send_ahead(self, route: str, fields: Fields, size: int) -> bytes:
+    async def _upload_large_fields(self, route: str, fields: Fields, size: int) -> bytes:
         """Upload the largest fields, until the rest fits in one message."""
         if size > limits.REQUEST_BYTES:
             message = f"the request has {size:,} bytes, and {limits.REQUEST_BYTES:,} is the most"
@@ -179,7 +186,7 @@ class Connection:
         return body
 
     async def upload(self, whole: bytes) -> str:
-        """Returns the digest."""
+        """Store bytes as a blob, and return their digest."""
         digest = hashlib.sha256(whole).hexdigest()
         for part, start in enumerate(range(0, len(whole), limits.BLOB_PART_BYTES)):
             data = base64.b64encode(whole[start : start + limits.BLOB_PART_BYTES]).decode()

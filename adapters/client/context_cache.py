@@ -1,7 +1,8 @@
-"""A context that was read before. A conversation's next one mostly begins the same.
+"""Caching a tree's context, since a conversation's next context mostly begins like its last.
 
-The server selects each context anew, with the caller's present rights, and says how much of it
-the remembered one already has. So nothing here can be out of date, or be shown to the wrong reader.
+The server still selects each context anew, with the caller's present rights. It only says whether
+the cached one is a prefix of it. So the cache cannot be out of date, or show a node to the wrong
+reader.
 """
 
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ _NODE_BYTES = 1_500
 
 
 @dataclass(frozen=True, slots=True)
-class KnownContext:
+class CachedContext:
     mark: str | None = None
     items: tuple[Node | bytes, ...] = ()
     """A node that holds a list or a dictionary is kept as JSON, so each reader gets its own."""
@@ -31,14 +32,14 @@ class KnownContext:
 
     def followed_by(
         self, mark: str, more: list[dict[str, Any]], nodes: list[Node]
-    ) -> "KnownContext":
-        """`nodes` are `more`, typed."""
+    ) -> "CachedContext":
+        """This context with more nodes. `more` and `nodes` are the same, as JSON and as models."""
         items, size = list(self.items), self.size
         for fields, node in zip(more, nodes, strict=True):
             text = compact_json(fields)
             items.append(node if _is_immutable(node) else text)
             size += len(text) + _NODE_BYTES
-        return KnownContext(mark, tuple(items), size)
+        return CachedContext(mark, tuple(items), size)
 
 
 def _is_immutable(node: Node) -> bool:

@@ -1,4 +1,4 @@
-"""A wait of any length, as requests that each wait a little."""
+"""Splitting a wait of any length into requests that each wait a short time."""
 
 import asyncio
 
@@ -6,7 +6,7 @@ from tasktrail.domain import limits
 
 
 def deadline_in(timeout: float | None) -> float | None:
-    """By the event loop's clock."""
+    """The deadline on the event loop's clock, or None for no deadline."""
     return None if timeout is None else asyncio.get_running_loop().time() + timeout
 
 

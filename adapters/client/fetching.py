@@ -1,4 +1,4 @@
-"""Answers to queries, whole: with their large values fetched, or with all their pages."""
+"""Fetching the complete answer to a query: its large values, or all of its pages."""
 
 from typing import Any, TypeVar
 

@@ -1,4 +1,4 @@
-"""`client.jobs`."""
+"""`client.jobs`: starting, awaiting, steering and listing jobs."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict, TypeVar, Unpack, overload
@@ -50,7 +50,7 @@ class Jobs:
         **options: Unpack[SpawnOptions],
     ) -> SpawnResult:
         """Start a job. With a `key`, the same request always gives the same job."""
-        # A key already makes a repeat harmless, and for ever.
+        # A key already makes a repeat harmless, so a command id is needed only without one.
         if key is None and command_id is None:
             command_id = new_command_id()
         fields = validated(
@@ -123,12 +123,12 @@ class Jobs:
         wait_key: str | None = None,
         command_id: str | None = None,
     ) -> None:
-        """With `wait_key` it answers that wait alone, and is `stale` unless the wait is open."""
+        """Send a signal. With `wait_key` it goes only to that wait, or fails as `stale`."""
         fields = {"job_id": job_id, "name": name, "payload": payload, "wait_key": wait_key}
         await self._connection.command("job.signal", **fields, command_id=command_id)
 
     async def answer(self, job_id: str, wait: WaitInfo, payload: Any = None) -> None:
-        """Answer one of the job's `waits`, and never a later one. It is `stale` once closed."""
+        """Answer one of the job's `waits`. If that wait has closed, this fails as `stale`."""
         if wait.kind != "signal":
             message = f"wait {wait.key!r} is of kind {wait.kind}; only a signal can be answered"
             raise TasktrailError("invalid", message, "wait")
@@ -154,7 +154,7 @@ class Jobs:
         return count
 
     async def roll_back(self, name: str, version: str) -> None:
-        """Make a registered version of a handler judge new spawns again. For admins."""
+        """Make an earlier version of a handler the one that validates new spawns. For admins."""
         await self._connection.command("handler.rollback", name=name, version=version)
 
     async def pause(self, job_id: str) -> None:

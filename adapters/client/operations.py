@@ -10,9 +10,10 @@ from tasktrail.domain.wire.errors import TasktrailError
 Progress = Callable[[int, int], None]
 
 
-async def operate(
+async def run_operation(
     connection: Connection, name: str, progress: Progress | None, /, **fields: Any
 ) -> Fields:
+    """Start an operation with the command `name`, wait for its end, and return its result."""
     started = await connection.command(name, **fields)
     poll = started | {"timeout_s": 0.2 if progress else 5}
     while True:

@@ -13,7 +13,8 @@ _HOUSEKEEPING = ("query.", "command.worker.", "command.blob.", "command.handler.
 
 
 def is_on() -> bool:
-    # Whoever has set a provider has imported this, so nobody else pays for the import.
+    # An application that has set a provider has imported this module. Looking it up, and not
+    # importing it, keeps start-up fast for everyone else.
     trace = sys.modules.get("opentelemetry.trace")
     if trace is None or not hasattr(trace, "get_tracer_provider"):
         return False
@@ -22,7 +23,10 @@ def is_on() -> bool:
 
 
 def request(route: str) -> AbstractContextManager[str | None]:
-    """Gives the traceparent to send. A job's own commands are part of its span, and get none."""
+    """Open a span for a command, and give the traceparent to send with it.
+
+    A job's own commands get no span, since they are part of the job's.
+    """
     if not is_on() or route.startswith(_HOUSEKEEPING):
         return _UNTRACED
     if route.startswith("command.lease."):
@@ -50,7 +54,7 @@ def step(claim: dict[str, Any], key: str, attempt: int) -> AbstractContextManage
 
 
 def failed(code: str) -> None:
-    """Mark the current span. An error's message may quote a value, so it gets only the code."""
+    """Mark the current span as failed. It gets only the code, since a message may quote a value."""
     if is_on():
         from opentelemetry import trace
 

@@ -1,4 +1,4 @@
-"""`GET /v1/<namespace>/events`: the query `audit.log`, as server-sent events that go on."""
+"""`GET /v1/<namespace>/events`: the query `audit.log` as a stream of server-sent events."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 from starlette.requests import Request
 
-from tasktrail.adapters.http.bearers import Bearer
+from tasktrail.adapters.http.authentication import Bearer
 from tasktrail.domain import limits
 from tasktrail.domain.wire.errors import TasktrailError, shorten
 
@@ -51,7 +51,7 @@ async def read(bearer: Bearer, query: dict[str, Any]) -> dict[str, Any]:
 async def stream(
     bearer: Bearer, query: dict[str, Any], reply: dict[str, Any]
 ) -> AsyncIterator[bytes]:
-    """From the first `reply` on. It reads no further than its client does."""
+    """Send the events of `reply`, and then all later ones. It reads only as fast as its client."""
     server, after = bearer.server, query["after"]
     try:
         while True:

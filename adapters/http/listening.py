@@ -8,16 +8,16 @@ from contextlib import asynccontextmanager, contextmanager
 import uvicorn
 
 from tasktrail.adapters.http import routes
-from tasktrail.adapters.http.bearers import FindServer
+from tasktrail.adapters.http.authentication import FindServer
 from tasktrail.domain.wire.errors import TasktrailError
 
 _DRAIN_S = 2
 
 
-class _Guest(uvicorn.Server):
+class _EmbeddedUvicorn(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """They are the process's to handle, which drains the writer first."""
+        """Leave signals to the `serve` command, which must drain the writer before it stops."""
         yield
 
 
@@ -28,7 +28,8 @@ def listen(host: str, port: int) -> socket.socket:
     except OSError as error:
         message = f"cannot listen on {host}:{port}: {error.strerror}"
         raise TasktrailError("invalid", message, "http") from None
-    # Connections inherit it. Without it, a reply's body waits 40 ms for its headers' ACK.
+    # Connections inherit this option. Without it, a reply's body waits 40 ms for the ACK of its
+    # headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
@@ -46,10 +47,10 @@ async def serving_http(listener: socket.socket, find_server: FindServer) -> Asyn
         headers=routes.HEADERS,
         timeout_graceful_shutdown=_DRAIN_S,
     )
-    guest = _Guest(config)
-    running = asyncio.create_task(guest.serve([listener]))
+    server = _EmbeddedUvicorn(config)
+    running = asyncio.create_task(server.serve([listener]))
     try:
         yield
     finally:
-        guest.should_exit = True
+        server.should_exit = True
         await running

@@ -15,7 +15,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import Receive, Scope, Send
 
 from tasktrail.adapters.http import events, openapi
-from tasktrail.adapters.http.bearers import Bearer, FindServer
+from tasktrail.adapters.http.authentication import Bearer, FindServer
 from tasktrail.adapters.server.decoding import encode_error, request_too_large
 from tasktrail.domain import limits
 from tasktrail.domain.access.tokens import BAD_TOKEN
@@ -23,7 +23,8 @@ from tasktrail.domain.wire.errors import TasktrailError
 
 _CONSOLE = Path(__file__).parent / "console"
 _JSON = "application/json"
-# With Trusted Types and no policy, the browser refuses to make markup of any string.
+# Requiring Trusted Types while allowing no policy makes the browser refuse to parse any string as
+# HTML.
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
@@ -91,7 +92,7 @@ class _Api:
             self._arriving_bytes -= len(body)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """The event stream, which is counted for as long as it is open."""
+        """Serve the event stream. As a raw ASGI app, it can count a stream until it closes."""
         request = Request(scope)
         bearer = Bearer.of(request, self._find_server)
         if self._streams >= limits.EVENT_STREAMS:

@@ -100,9 +100,9 @@ class BlockingJobs(Mirror):
         wait_key: str | None = None,
         command_id: str | None = None,
     ) -> None:
-        """With `wait_key` it answers that wait alone, and is `stale` unless the wait is open."""
+        """Send a signal. With `wait_key` it goes only to that wait, or fails as `stale`."""
     def answer(self, job_id: str, wait: WaitInfo, payload: Any = None) -> None:
-        """Answer one of the job's `waits`, and never a later one. It is `stale` once closed."""
+        """Answer one of the job's `waits`. If that wait has closed, this fails as `stale`."""
     def move(
         self,
         job_ids: str | Sequence[str] | None = None,
@@ -115,7 +115,7 @@ class BlockingJobs(Mirror):
 
         Name them by their ids, or take all of one `handler` and `version` that you may change."""
     def roll_back(self, name: str, version: str) -> None:
-        """Make a registered version of a handler judge new spawns again. For admins."""
+        """Make an earlier version of a handler the one that validates new spawns. For admins."""
     def pause(self, job_id: str) -> None: ...
     def resume(self, job_id: str) -> None: ...
     def list(
@@ -162,11 +162,11 @@ class BlockingTrees(Mirror):
     def watch(
         self, tree_id: str, position: int = 0, *, timeout: float = limits.DEFAULT_WAIT_S
     ) -> NewNodes:
-        """The nodes appended after `position`, once there is one. Go on from the result's own."""
+        """Wait for nodes after `position`. Pass the result's `position` to the next call."""
     def stream(
         self, tree_id: str, cursor: int = 0, *, timeout: float = limits.DEFAULT_WAIT_S
     ) -> Pieces:
-        """The text that calls have streamed, once there is any. Go on from its `cursor`."""
+        """Wait for text that calls have streamed. Pass the result's `cursor` to the next call."""
     def cancel(self, tree_id: str, node_id: str | None = None) -> int:
         """Close the open calls: all, or one and those under it. Returns how many."""
     def pause(self, tree_id: str) -> None: ...
@@ -186,7 +186,9 @@ class BlockingTrees(Mirror):
     def run_tasks(
         self, chains: Chains, quit_condition: QuitCondition, **options: Unpack[SettleOptions]
     ) -> Node:
-        """The first new descendant that matches. Raises `TreeFailed` or `TimeoutError`."""
+        """Append `chains`, and return the first new descendant that matches `quit_condition`.
+
+        Raises `TreeFailed` or `TimeoutError`."""
     def process_tasks_detailed(
         self, chains: Chains, quit_condition: QuitCondition, **options: Unpack[SettleOptions]
     ) -> Settlement:
@@ -224,7 +226,7 @@ class BlockingFiles(Mirror):
     ) -> FileInfo:
         """Store bytes, for `files` nodes to name. The same bytes always give the same id."""
     def get(self, file_id: str, *, owner: str | None = None) -> FileInfo:
-        """Its name, type and size. An auditor can name another `owner`."""
+        """A file's name, type and size. An auditor can name another `owner`."""
     def read(self, file_id: str, *, owner: str | None = None) -> bytes: ...
 
 class BlockingTools(Mirror):
@@ -262,7 +264,7 @@ class BlockingAudit(Mirror):
         cursor: str | None = None,
         limit: int | None = None,
     ) -> Page[EventInfo]:
-        """Causes, newest first: of a position, of the latest event of an id, or of a node."""
+        """The chain of causes, newest first, of a position, an id's latest event, or a node."""
     def show(self, id: str, *, at: int | datetime | str | None = None) -> Shown:
         """The job, tree or task as it was at a position or a time."""
     def head(self) -> Head: ...
@@ -280,7 +282,7 @@ class BlockingProjections(Mirror):
         cursor: str | None = None,
         limit: int | None = None,
     ) -> Page[ProjectedRow]:
-        """Of a projection of your own, by owner and then by key."""
+        """The rows of a projection of your own, sorted by owner and then by key."""
     def status(self) -> list[ProjectionStatus]: ...
     def rebuild(
         self, names: Sequence[str] | None = None, *, progress: Progress | None = None
@@ -295,15 +297,15 @@ class BlockingConversation(Mirror):
 
     tree_id: str
     def wait(self, *, timeout: float | None = None) -> Turn:
-        """Until it has ended, or is `waiting` with questions for `answer`."""
+        """Wait until the request has ended, or is `waiting` with questions to `answer`."""
     def answer(self, answers: Sequence[str], *, to: OpenWait | None = None) -> None:
-        """One answer for each question that `wait` last gave, or that `to` holds.
+        """Give one answer for each question that `wait` last returned, or that `to` holds.
 
-        It is `stale` if those are no longer open, and never answers later ones."""
+        If those questions have closed, this fails as `stale`. It never answers later ones."""
     def result(self, *, timeout: float | None = None) -> str:
-        """The answer's text, after any open question. Raises `TurnFailed` or `TimeoutError`."""
+        """Wait for the final answer's text. Raises `TurnFailed` or `TimeoutError`."""
     def interject(self, message: str) -> None:
-        """The next model call sees it."""
+        """Add a message, which the next model call will see."""
     def pause(self) -> None: ...
     def resume(self) -> None: ...
     def stop(self) -> None: ...
@@ -316,9 +318,9 @@ class BlockingRunHandle(Mirror):
     def pause(self) -> None: ...
     def resume(self) -> None: ...
     def interject(self, message: str) -> None:
-        """For an agentic run's next model call, or the signal `interject` to a symbolic one."""
+        """Give a message to an agentic run's next model call, or signal `interject` to a job."""
     def stop(self, reason: str | None = None) -> State:
-        """Returns how the run has ended, which is not `cancelled` if it had ended before."""
+        """Stop the run, and return its final state. One that had already ended keeps its state."""
     def wait(self, *, timeout: float | None = None) -> RunInfo:
         """The run as soon as it has ended, or as it is when `timeout` seconds have passed."""
     def result(self, *, timeout: float | None = None) -> Any:
@@ -329,7 +331,7 @@ class BlockingTasks(Mirror):
     def create(self, name: str, description: str, **options: Unpack[TaskOptions]) -> TaskSaved:
         """With a `key`, the same request always gives the same task."""
     def create_many(self, tasks: Sequence[Mapping[str, Any]]) -> builtins.list[TaskSaved]:
-        """All or none. Each has the arguments of `create`."""
+        """Create all of these tasks, or none. Each mapping has the arguments of `create`."""
     def apply(self, tasks: Sequence[Mapping[str, Any]]) -> builtins.list[TaskSaved]:
         """Create or update each so that it is as given, all or none. `key` defaults to `name`."""
     def edit(self, task_id: str, **changes: Unpack[TaskChanges]) -> TaskSaved:
@@ -337,7 +339,7 @@ class BlockingTasks(Mirror):
     def edit_instance(
         self, task_id: str, instance_id: int, **changes: Unpack[InstanceChanges]
     ) -> None:
-        """Change the armed instance alone, or pass over it with `status="cancelled"`."""
+        """Change only the task's next instance, or skip it with `status="cancelled"`."""
     def ask(self, text: str, *, destination: str | None = None) -> BlockingConversation:
         """Have a model answer a question about tasks and runs. It can change nothing."""
     def update(
@@ -390,7 +392,7 @@ class BlockingTasks(Mirror):
         response_policy: str | None = None,
         destination: str | None = None,
     ) -> str:
-        """Returns its id."""
+        """Create or update a contact, and return its id."""
     def remove_contact(self, contact_id: str, *, destination: str | None = None) -> None: ...
     def store_function(
         self,
@@ -402,7 +404,7 @@ class BlockingTasks(Mirror):
         tools: Sequence[str] | None = None,
         destination: str | None = None,
     ) -> str:
-        """Returns its id, for use as an `entrypoint`. With `tools`, it can call no others."""
+        """Store code, and return its id for an `entrypoint`. `tools` limits what it may call."""
     def open_review(self, task_id: str) -> None: ...
     def close_review(self, task_id: str) -> None: ...
     def attach_entrypoint(
@@ -417,9 +419,9 @@ class BlockingTasks(Mirror):
     def submit_certification(
         self, task_id: str, certification_evidence: Mapping[str, Any], *, promotion_rationale: str
     ) -> Verdict:
-        """A rejection is a result, with every reason."""
+        """Ask that the task may run offline. A rejection is a result, with its reasons."""
     def waive_certification(self, task_id: str, reason: str) -> None:
-        """For admins."""
+        """Let the task run offline without a certification. For admins."""
     def settle_send(self, send_id: str, output: Any = None, *, error: str | None = None) -> None:
         """Say what came of a pending send: its output, or with `error`, that it did not go out."""
     def get(
@@ -479,7 +481,7 @@ class BlockingTasks(Mirror):
         group_by: str | Sequence[str] = (),
         **filters: Any,
     ) -> Figures:
-        """One figure for each group, over what the list of that name gives for these filters."""
+        """Compute one figure for each group of the tasks, runs or other items that match."""
     def preview(
         self,
         task_id: str | None = None,

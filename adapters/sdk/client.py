@@ -28,12 +28,12 @@ class Client:
     audit: Audit
     projections: Projections
 
-    def __init__(self, connection: Connection, connect_apart: Connect | None = None) -> None:
+    def __init__(self, connection: Connection, connect_heartbeats: Connect | None = None) -> None:
         self._connection = connection
         self.jobs = Jobs(connection)
         self.files = Files(connection, partial(connection.call, "command.file.register"))
         self.trees = Trees(connection, self.files)
-        self.tools = Tools(connection, connect_apart)
+        self.tools = Tools(connection, connect_heartbeats)
         self.tasks = Tasks(connection, self.jobs, self.trees)
         self.audit = Audit(connection)
         self.projections = Projections(connection)

@@ -1,4 +1,4 @@
-"""`client.tools`."""
+"""`client.tools`: listing tools, and running an app's tools in the client's own process."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -14,9 +14,9 @@ from tasktrail.domain.wire.errors import TasktrailError
 
 
 class Tools:
-    def __init__(self, connection: Connection, connect_apart: Connect | None) -> None:
+    def __init__(self, connection: Connection, connect_heartbeats: Connect | None) -> None:
         self._connection = connection
-        self._connect_apart = connect_apart
+        self._connect_heartbeats = connect_heartbeats
 
     @asynccontextmanager
     async def offer(
@@ -30,7 +30,7 @@ class Tools:
             self._connection,
             concurrency=concurrency,
             drain_s=EMBEDDED_DRAIN_S,
-            connect_apart=self._connect_apart,
+            connect_heartbeats=self._connect_heartbeats,
             is_client=True,
         ):
             yield

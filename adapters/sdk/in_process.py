@@ -1,4 +1,4 @@
-"""A server and a worker on this event loop, talking the same bytes as they would over NATS."""
+"""A server and a worker on one event loop, which exchange the same bytes as over NATS."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -80,7 +80,8 @@ async def running(
                     f"{principal} may not run this log's jobs; use its admin as principal: {admins}"
                 )
                 raise TasktrailError("forbidden", message, "principal")
-            # No other worker can reach this server, so the leases that it found are dead.
+            # No other worker can reach this server, so any lease in the log is from an earlier
+            # process.
             server.leases.lose_all()
             connection = connection_to(server, principal, None)
             async with Worker(

@@ -22,8 +22,8 @@ async def _connection(
     url: str, namespace: str, principal: str, retry_for: float | None
 ) -> AsyncIterator[Connection]:
     parse(Identity, {"namespace": namespace, "principal": principal})
-    patience_s = None if retry_for is None else max(retry_for, 1)
-    async with transport.connected(url, namespace, principal, patience_s) as line:
+    timeout_s = None if retry_for is None else max(retry_for, 1)
+    async with transport.connected(url, namespace, principal, timeout_s) as line:
         yield Connection(line, retry_for)
 
 
@@ -75,7 +75,7 @@ async def working(
             concurrency=concurrency,
             drain_s=drain_s,
             hold_s=hold_s,
-            connect_apart=dial,
+            connect_heartbeats=dial,
             lane=lane,
         ) as worker,
     ):

@@ -22,11 +22,12 @@ from tasktrail.domain.projections.own import OwnProjection
 from tasktrail.domain.wire import times
 
 
-class _Look(BaseModel):
+class _Probe(BaseModel):
     offered: dict[str, str]
 
 
-def _look(unit: Unit, message: _Look) -> Reply:
+def _probe(unit: Unit, message: _Probe) -> Reply:
+    """Ask the writer whether any job can run or is running, and when the next timer is due."""
     index = unit.index
     timer = index.timers.first()
     due = timer[0][0] if timer else None
@@ -36,7 +37,7 @@ def _look(unit: Unit, message: _Look) -> Reply:
     return {"ready": ready, "running": index.leases.running(), "next_timer": due}
 
 
-_LOOK = Decision("look", _Look, _Look, _look)
+_PROBE = Decision("look", _Probe, _Probe, _probe)
 
 
 class Engine:
@@ -62,7 +63,7 @@ class Engine:
 
     @property
     def client(self) -> Client:
-        """A client that is `local`, the admin. After a `restart`, get it anew."""
+        """A client for `local`, who is the admin. Get a new one after a `restart`."""
         return self.client_for("local")
 
     def client_for(self, principal: str) -> Client:
@@ -87,7 +88,7 @@ class Engine:
         while settle and (due := await self._settled(timeout)) is not None and due <= target:
             self._move(due)
         self._move(target)
-        await self._look()
+        await self._probe()
 
     async def restart(self, app: App | None = None) -> None:
         """Interrupt what runs, and start again on the same log. With `app`, it is a deploy."""
@@ -114,22 +115,23 @@ class Engine:
         )
 
     def _move(self, now: int) -> None:
-        # Looking on both sides keeps the jump from being taken for a stall of the server.
+        # The watchdog reads the clock just before and after, so it does not take the jump for a
+        # stall.
         self._server.watchdog.look()
         for worker in self._workers:
-            worker.hasten((now - self._now) / times.span(1))
+            worker.advance_step_deadlines((now - self._now) / times.span(1))
         self._now = now
         self._server.watchdog.look()
 
-    async def _look(self) -> Reply:
+    async def _probe(self) -> Reply:
         offered = self._server.leases.offered()
-        seen: Reply = await self._server.decide(_LOOK, _Look(offered=offered))
+        seen: Reply = await self._server.decide(_PROBE, _Probe(offered=offered))
         return seen
 
     async def _settled(self, timeout: float) -> int | None:
-        """Returns the time of the next timer."""
+        """Wait until no job can run, and return the time of the next timer."""
         deadline = asyncio.get_running_loop().time() + timeout
-        while (seen := await self._look())["ready"] or seen["running"]:
+        while (seen := await self._probe())["ready"] or seen["running"]:
             if asyncio.get_running_loop().time() > deadline:
                 raise TimeoutError(
                     f"jobs are still running after {timeout:g} s: {seen['running'][:10]}"
@@ -154,7 +156,8 @@ async def engine(
     with TemporaryDirectory(prefix="tasktrail-test-") as folder:
         start = times.from_datetime(now) if now else wall_clock()
         options: dict[str, Any] = {"concurrency": concurrency, "projections": projections}
-        # With nothing held, every wait is followed by a re-entry, which finds what does not replay.
+        # No invocation is held, so every wait ends in a re-entry. That exposes handlers that do not
+        # replay correctly.
         options |= {"judge": judge, "embeddings": embeddings, "hold_s": 0}
         running = Engine(app, db or f"sqlite:///{folder}/trail.db", start, options)
         try:

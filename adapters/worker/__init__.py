@@ -1,1 +1,1 @@
-"""What runs handlers and tools: claims, replay and the context. It imports the client."""
+"""Running handlers and tools: claiming jobs, replaying them, and the `ctx` that they are given."""

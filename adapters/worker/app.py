@@ -30,7 +30,8 @@ class JobHandler:
         self.options = options
         self.input_parameter = _input_parameter(signature)
         self._signature = signature
-        # Annotations may refer forward. They are then read when the worker starts.
+        # An annotation may name a class that is defined later. It is then read when the worker
+        # starts.
         with suppress(UndefinedName):
             _ = self._codecs
 
@@ -55,14 +56,14 @@ class JobHandler:
         return validated(Register, self.options | schemas)
 
     def arguments(self, value: Any) -> tuple[Any, ...]:
-        """What follows the context in a call."""
+        """The arguments after `ctx` with which to call the handler, given the job's input."""
         parameter = self.input_parameter
         if parameter is None or (value is None and parameter.default is not parameter.empty):
             return ()
         return (self._codecs[0].read(value, "input"),)
 
     def output(self, returned: Any) -> Any:
-        """What the handler has returned, as plain JSON."""
+        """Convert what the handler has returned to plain JSON."""
         return self._codecs[1].write(returned, "output")
 
 
@@ -118,8 +119,8 @@ class App:
 
         def register(handler: F) -> F:
             signature = _signature("job", handler)
-            options = _described(signature, name) | {"version": version}
-            options |= _limited(retry, timeout_s, callers, concurrency)
+            options = _naming_options(signature, name) | {"version": version}
+            options |= _limit_options(retry, timeout_s, callers, concurrency)
             key = validated(Register, options)["name"]
             if key in self._handlers:
                 raise ValueError(f"this app already has a handler named {key!r}")
@@ -162,7 +163,9 @@ class App:
 
         def register(tool: F) -> F:
             signature = _signature("tool", tool)
-            options = _described(signature, name) | _limited(retry, timeout_s, callers, concurrency)
+            options = _naming_options(signature, name) | _limit_options(
+                retry, timeout_s, callers, concurrency
+            )
             options |= {"version": version, "render_options": render_options(hide_from)}
             key = validated(RegisterTool, options)["name"]
             if key in self._tools or key == SANDBOX:
@@ -193,7 +196,7 @@ class App:
             )
         if isinstance(only, str):
             raise TypeError(f"only takes a list of names, as in only=[{only!r}]")
-        options = _limited(None, timeout_s, callers, concurrency)
+        options = _limit_options(None, timeout_s, callers, concurrency)
         validated(HandlerSettings, options)
         connecting = {"env": env, "headers": headers, "prefix": prefix, "only": only}
         self._mcp_servers.append(McpServer(server, connecting, options))
@@ -205,14 +208,14 @@ def _signature(decorator: str, function: Callable[..., Any]) -> Signature:
     return Signature(function)
 
 
-def _described(signature: Signature, name: str | None) -> Fields:
+def _naming_options(signature: Signature, name: str | None) -> Fields:
     return {
         "name": signature.name if name is None else name,
         "description": shorten(signature.doc or "", limits.TEXT_CHARS) or None,
     }
 
 
-def _limited(
+def _limit_options(
     retry: Retry | None,
     timeout_s: float | None,
     callers: Sequence[str] | None,
@@ -225,11 +228,11 @@ def _limited(
 def _input_parameter(handler: Signature) -> inspect.Parameter | None:
     signature = handler.visible
     count = min(2, max(1, len(signature.parameters)))
-    misfit = TypeError(f"handler {handler.name} must take (ctx) or (ctx, input)")
+    wrong_parameters = TypeError(f"handler {handler.name} must take (ctx) or (ctx, input)")
     try:
         signature.bind(*[None] * count)
     except TypeError:
-        raise misfit from None
+        raise wrong_parameters from None
     if next(iter(signature.parameters)) == "input":
-        raise misfit
+        raise wrong_parameters
     return list(signature.parameters.values())[1] if count == 2 else None

@@ -1,4 +1,4 @@
-"""Replaying live jobs against new code, with no effect, to find those that it would not suit."""
+"""`job check`: replaying live jobs against new code, with no effect, to see if they still fit."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -10,7 +10,7 @@ from tasktrail.adapters.client.fetching import all_items
 from tasktrail.adapters.worker.app import App
 from tasktrail.adapters.worker.invocation import Invocation, Report
 from tasktrail.adapters.worker.offers import Offer, own_offers
-from tasktrail.adapters.worker.replay.journal import PAUSE_KEY, CallId, Journal
+from tasktrail.adapters.worker.replay.journal import SLEEP_KEY, CallId, Journal
 from tasktrail.adapters.worker.replay.lease import Lease
 from tasktrail.adapters.worker.replay.loop_hooks import LoopHooks, watching
 from tasktrail.adapters.worker.threads import Threads
@@ -35,7 +35,7 @@ class Finding:
 
 
 class _DryLease(Lease):
-    """Reads as the caller, and sends no command."""
+    """A lease that sends no command, and reads with the rights of whoever runs the check."""
 
     is_dry = True
 
@@ -46,7 +46,7 @@ class _DryLease(Lease):
         self.obstacle: str | None = None
 
     async def command(self, name: str, fields: Fields) -> Any:
-        self.require_held()
+        self.require_active()
         if name == "begin_call" and self._beginning["call"]["arguments"] is not None:
             return self._beginning["call"]
         if name in _HARMLESS:
@@ -55,7 +55,7 @@ class _DryLease(Lease):
         self.obstacle = "its arguments are too large" if is_large else f"it sends lease.{name}"
         return self.stop()
 
-    def can_pretend(self, call_id: CallId) -> bool:
+    def can_simulate(self, call_id: CallId) -> bool:
         kind, key, _ = call_id
         return kind == "patch" or (kind == "send" and key in self._beginning["sends"])
 
@@ -69,7 +69,7 @@ class _DryLease(Lease):
         return {"reserved": False}
 
     async def query(self, name: str, fields: Fields, wait_s: float = 0) -> Any:
-        self.require_held()
+        self.require_active()
         if name == "lease.run":
             return self._beginning["run"]
         if name in _READS:
@@ -95,7 +95,7 @@ class _DryInvocation(Invocation):
             self.lease.end()
 
     def _fail_now(self, error: TasktrailError) -> None:
-        """The replay has noted it among its conflicts."""
+        """Report nothing. The verdict finds the error in `replay.conflicts`."""
 
 
 def _named(call_id: CallId) -> str:
@@ -103,11 +103,11 @@ def _named(call_id: CallId) -> str:
     is_versioned = kind == "step" and version != "1"
     what = {"child": "spawn", "time": "ctx.now"}.get(kind, kind)
     if kind == "timeout":
-        return "asyncio.sleep" if key.startswith(PAUSE_KEY) else "asyncio timeout"
+        return "asyncio.sleep" if key.startswith(SLEEP_KEY) else "asyncio timeout"
     return f"{what} {key!r}" + (f" (version {version})" if is_versioned else "")
 
 
-def _judge(
+def _verdict(
     invocation: _DryInvocation, lease: _DryLease, stopped_at: list[CallId]
 ) -> tuple[Verdict, str | None]:
     replay, report = invocation.replay, invocation.report
@@ -156,13 +156,13 @@ async def _check(
     except TimeoutError:
         lease.obstacle = f"its code has not come to rest within {limits.REPLAY_PATIENCE_S} s"
         lease.end()
-    return _judge(invocation, lease, stopped_at)
+    return _verdict(invocation, lease, stopped_at)
 
 
 async def check(
     connection: Connection, app: App, handler: str | None = None, version: str | None = None
 ) -> AsyncIterator[Finding]:
-    """Each live job of the app's handlers and tools that the caller may read."""
+    """Check each live job of the app's handlers and tools that the caller may read."""
     offers, threads = own_offers(app), Threads(_THREADS)
     if handler is not None and handler not in offers:
         message = f"the app has no handler {handler!r}; it has {', '.join(offers) or 'none'}"

@@ -1,4 +1,8 @@
-"""Keeping a worker's leases alive, and hearing at once of jobs cancelled, paused or answered."""
+"""Keeping a worker's leases alive.
+
+A heartbeat is a long poll. Its reply comes as soon as one of the jobs is cancelled, is paused or
+has a wait resolved.
+"""
 
 import asyncio
 import logging
@@ -16,11 +20,11 @@ Connect = Callable[[], AbstractAsyncContextManager[Connection]]
 
 
 class Heartbeats:
-    def __init__(self, worker_id: str, on_news: Callable[[Fields, dict[str, int]], None]) -> None:
-        """`on_news` gets each reply, and the leases that it is about, on this event loop."""
-        self.held: dict[str, int] = {}
+    def __init__(self, worker_id: str, on_reply: Callable[[Fields, dict[str, int]], None]) -> None:
+        """`on_reply` gets each reply and the leases that it is about, on this event loop."""
+        self.leases: dict[str, int] = {}
         self._worker_id = worker_id
-        self._on_news = on_news
+        self._on_reply = on_reply
         self._loop = asyncio.get_running_loop()
 
     async def beat(self, connection: Connection) -> None:
@@ -28,26 +32,27 @@ class Heartbeats:
         answered: dict[str, int] = {}
         lost: dict[str, int] = {}
         while True:
-            # A handler that blocks the worker's loop keeps its lost lease in `held` meanwhile.
-            held = self.held.copy()
-            lost = {job_id: token for job_id, token in lost.items() if held.get(job_id) == token}
-            leases = {job_id: token for job_id, token in held.items() if job_id not in lost}
-            beat: Fields = {"worker_id": self._worker_id, "leases": leases, "paused": paused}
-            beat["answered"] = {job_id: answered[job_id] for job_id in answered.keys() & leases}
+            # A lost lease stays in `self.leases` while a handler blocks the worker's loop. Leave it
+            # out, or the server would answer every heartbeat at once.
+            leases = self.leases.copy()
+            lost = {job_id: token for job_id, token in lost.items() if leases.get(job_id) == token}
+            valid = {job_id: token for job_id, token in leases.items() if job_id not in lost}
+            beat: Fields = {"worker_id": self._worker_id, "leases": valid, "paused": paused}
+            beat["answered"] = {job_id: answered[job_id] for job_id in answered.keys() & valid}
             try:
-                news = await connection.call(
+                reply = await connection.call(
                     "command.worker.heartbeat", beat | {"timeout_s": limits.WAIT_S}
                 )
             except TasktrailError as error:
                 logger.error("a heartbeat was refused: %s", error)
                 await asyncio.sleep(1)
                 continue
-            paused, answered = news["paused"], news["answered"]
-            lost |= news["lost"]
-            self._loop.call_soon_threadsafe(self._on_news, news, leases)
+            paused, answered = reply["paused"], reply["answered"]
+            lost |= reply["lost"]
+            self._loop.call_soon_threadsafe(self._on_reply, reply, valid)
 
-    async def beat_apart(self, connect: Connect) -> None:
-        """On a thread and a connection of its own, which no handler can block."""
+    async def beat_on_own_thread(self, connect: Connect) -> None:
+        """Send heartbeats from another thread and connection, which no handler can block."""
         loop = asyncio.new_event_loop()
 
         async def beat() -> None:
@@ -67,6 +72,6 @@ class Heartbeats:
         try:
             await self._loop.create_future()
         finally:
-            with suppress(RuntimeError):  # The thread has crashed, and has said why.
+            with suppress(RuntimeError):  # The thread has crashed, and has printed its error.
                 loop.call_soon_threadsafe(task.cancel)
             await asyncio.to_thread(thread.join, 2)

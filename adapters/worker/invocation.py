@@ -20,7 +20,7 @@ from tasktrail.domain.wire.errors import TasktrailError, shorten
 logger = logging.getLogger(__name__)
 
 Report = tuple[str, Fields]
-"""The lease command that ends an invocation."""
+"""The name and the fields of the lease command that ends an invocation."""
 
 
 class Invocation:
@@ -45,16 +45,18 @@ class Invocation:
         try:
             with suppress(asyncio.CancelledError), tracing.invocation(lease.claim):
                 report = await self.outcome()
-                # News of the lease's end can overtake the reply, and that interrupts no handler.
+                # A heartbeat may report that the lease has ended before this reply arrives. The
+                # handler has finished by then, so the span must not count as interrupted.
                 with suppress(asyncio.CancelledError):
                     await self._report(*report)
         except TasktrailError as error:
             self._could_not_report(error)
         finally:
             lease.end()
-            self.replay.let_go()
+            self.replay.break_cycles()
 
     async def outcome(self) -> Report:
+        """Run the handler, and return the command that reports how it has ended."""
         lease, replay = self.lease, self.replay
         try:
             if lease.claim["scope"] or lease.claim["journal_end"]:
@@ -62,19 +64,20 @@ class Invocation:
                 await lease.catch_up(lease.claim["journal_end"])
             WATCHER.set(replay.top)
             returned = await self.offer.run(replay, self._threads)
-            lease.require_held()
+            lease.require_active()
             replay.require_awaited()
         except (KeyboardInterrupt, GeneratorExit):
             raise
         except BaseException as error:
-            # Even SystemExit, or a cancellation that is not the lease's, fails only this job.
-            lease.require_held()
+            # Whatever the handler raises fails only this job, even SystemExit or a stray
+            # cancellation.
+            lease.require_active()
             if isinstance(error, asyncio.CancelledError) and self.task.cancelling():
                 raise
             if replay.continuation is None:
                 return await self._failure(as_failure(error))
         WATCHER.set(None)
-        await replay.conductor.finish(_was_left_to_run)
+        await replay.sequencer.finish(_was_left_to_run)
         if replay.calls.count or replay.notes.unsent:
             await replay.abandon_open_calls()
         if replay.continuation:
@@ -85,11 +88,11 @@ class Invocation:
             return "fail", {"error": as_failure(error, "invalid_output")}
 
     async def _failure(self, error: Fields) -> Report:
-        """What was given up on the way here is not noted, so that another attempt can try it."""
+        """Report a failure. Cancelled calls are not noted, so a retry can make them again."""
         WATCHER.set(None)
-        conductor = self.replay.conductor
-        await conductor.finish(_is_being_sent)
-        acted_on = sorted(self.replay.acted_on) if conductor.has_conducted else None
+        sequencer = self.replay.sequencer
+        await sequencer.finish(_is_being_sent)
+        acted_on = sorted(self.replay.acted_on) if sequencer.has_started else None
         return "fail", {"error": error, "acted_on": acted_on}
 
     async def _report(self, name: str, fields: Fields) -> None:
@@ -102,7 +105,7 @@ class Invocation:
             await self.lease.command("fail", {"error": as_failure(error)})
 
     def _fail_now(self, error: TasktrailError) -> None:
-        """From a task of its own, because the handler may never give its task back."""
+        """Report a failure from a new task, since the handler's own task may never finish."""
         failure = as_failure(error)
         failure["traceback"] = call_site() or failure["traceback"]
         self._log_failure(failure)
@@ -124,7 +127,7 @@ class Invocation:
         tracing.failed(error["code"])
 
     def _could_not_report(self, error: TasktrailError) -> None:
-        # The lease will run out, and the job's count of lost leases keeps this from looping.
+        # The lease will expire and the job be claimed again, up to its limit of lost leases.
         message = "could not report the end of job %s: %s"
         logger.error(message, self.lease.job_id, error, extra=self._log_fields())
 
@@ -133,12 +136,16 @@ class Invocation:
 
 
 def _is_being_sent(call: Call) -> bool:
-    """Cut short, it would be pending until a person has settled it."""
+    """A send must not be interrupted, or it stays pending until a person settles it."""
     return call.id[0] == "send" and call.state == "performing"
 
 
 def _was_left_to_run(call: Call) -> bool:
-    """An effect in a task that nothing has awaited. The loser of a race is not wanted any more."""
+    """Whether the job must finish this call although its handler has returned.
+
+    That holds for an effect in a task that nothing has awaited. A task that was awaited and is
+    still running has lost a race, and is no longer wanted.
+    """
     if call.id[0] in ("wait", "timeout") or call.state not in ("new", "performing", "ready"):
         return False
     was_awaited = call.branch is not None and all(one.was_awaited for one in call.branch.lineage())

@@ -1,4 +1,4 @@
-"""Taking our own secrets out of what another program says, since servers quote what they get."""
+"""Removing our secrets from a server's error text, since servers quote what they are sent."""
 
 import re
 from base64 import b64encode
@@ -14,24 +14,25 @@ _AS_A_CREDENTIAL = (
 
 
 def masked(text: str, secrets: Iterable[str | None]) -> str:
-    # The longest first, since one may hold another.
+    # Replace the longest first, since one secret may contain another.
     for secret in sorted(set(filter(None, secrets)), key=len, reverse=True):
         if len(secret) >= _UNMISTAKABLE_CHARS:
             text = text.replace(secret, _MASK)
         else:
-            # A key such as `ollama` or `1` is also ordinary text, so its context must give it away.
+            # A short key such as `ollama` or `1` is also ordinary text, so it is masked only where
+            # the words before it show that it is a credential.
             lead = _AS_A_CREDENTIAL if secret.isalpha() or secret.isdigit() else r"(?<!\w)"
             text = re.sub(rf"({lead}){re.escape(secret)}(?!\w)", rf"\1{_MASK}", text)
     return text
 
 
 def sounds_secret(name: str) -> bool:
-    """Of a variable, an option or a parameter."""
+    """Whether the name of a variable, an option or a parameter suggests that it holds a secret."""
     return bool(_SECRET_NAME.search(name))
 
 
 def secrets_in_url(url: str) -> list[str]:
-    """Each as it was typed, and as a server gets it."""
+    """The secrets in a URL, both as they were typed and as a server receives them."""
     try:
         parts = urlsplit(url)
     except ValueError:
@@ -44,7 +45,11 @@ def secrets_in_url(url: str) -> list[str]:
 
 
 def has_readable_host(url: str) -> bool:
-    """A raw / ? or # in a password ends the host early, and errors then quote it as the port."""
+    """Whether the URL has a valid host and port.
+
+    An unescaped / ? or # in a password ends the host early, and a library's error would then quote
+    part of the password as the port.
+    """
     try:
         parts = urlsplit(url)
         return bool(parts.hostname) and parts.port != 0
@@ -53,5 +58,5 @@ def has_readable_host(url: str) -> bool:
 
 
 def fits_a_header(value: str) -> bool:
-    """An HTTP client refuses any other value with an error that quotes it."""
+    """Whether the value is valid in an HTTP header. A library's error would quote it if not."""
     return value.isascii() and value.isprintable() and value == value.strip()

@@ -1,4 +1,4 @@
-"""Which language model a worker uses. Nothing here reaches the log, or can be set from a tree."""
+"""Which language model a worker uses. These settings are never logged, and no tree can set them."""
 
 import os
 from dataclasses import dataclass, field
@@ -40,6 +40,6 @@ def from_environment(name: str | None = None) -> Model | None:
         return os.environ.get(variable, "").strip() or None
 
     name, url = name or setting("TASKTRAIL_MODEL"), setting("TASKTRAIL_MODEL_URL") or OPENAI_URL
-    # OpenAI's key goes to nobody else.
+    # OPENAI_API_KEY is used only with OpenAI's own URL, so that no other server gets it.
     usual = setting("OPENAI_API_KEY") if url.rstrip("/") == OPENAI_URL else None
     return Model(name, url, setting("TASKTRAIL_MODEL_KEY") or usual) if name else None

@@ -1,4 +1,4 @@
-"""What a worker offers: an app's handlers and tools, its MCP servers, the agent, the sandbox."""
+"""An offer is a handler or a tool as a worker sees it: how to register it, and how to run it."""
 
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Executor
@@ -24,9 +24,9 @@ class Offer:
     registration: Fields
     run: Callable[[Replay, Executor], Awaitable[Any]]
     report: Callable[[Lease, Any], tuple[str, Fields]]
-    """The lease command that ends the job with what `run` has returned."""
+    """Turns what `run` has returned into the lease command that ends the job."""
     may_be_held: bool = True
-    """False if an invocation ties up something scarce, which a suspension must give back."""
+    """False if an invocation uses something scarce, which it must free when its job suspends."""
 
 
 def own_offers(app: App) -> dict[str, Offer]:
@@ -53,7 +53,7 @@ def job_offer(handler: JobHandler) -> Offer:
         lease, joined = replay.lease, replay.lease.claim["joined"]
         context = Context(replay, threads, by_alias(await lease.results(joined)) if joined else {})
         arguments = handler.arguments((await lease.filled_in(lease.claim))["input"])
-        replay.branches.handler_is(handler.function)
+        replay.branches.set_handler(handler.function)
         return await invoke(threads, handler.function, context, *arguments)
 
     def report(lease: Lease, returned: Any) -> tuple[str, Fields]:

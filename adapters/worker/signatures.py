@@ -10,7 +10,7 @@ from tasktrail.domain.wire.annotations import UndefinedName
 
 
 class Signature:
-    """Make it while the function is being declared, when its local types are still in reach."""
+    """Create it while the function is being declared, when local types can still be found."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
@@ -26,10 +26,11 @@ class Signature:
         self.doc = inspect.getdoc(function if hasattr(function, "__name__") else named)
         self.doc = self.doc or inspect.getdoc(self._source)
         if isinstance(function, partial):
-            # Afresh, since `update_wrapper` makes a partial show the parameters that it has bound.
+            # Make a new partial, since after `update_wrapper` one shows the parameters that it has
+            # bound.
             function = partial(function.func, *function.args, **function.keywords)
         whole = inspect.signature(function)
-        # What a partial has bound, such as a connection or a key, is no caller's business.
+        # Callers must not see or set what a partial has bound, such as a connection or a key.
         free = [one for one in whole.parameters.values() if one.name not in self.bound]
         self.visible = whole.replace(parameters=free)
         self._frames = _enclosing_frames(self._source)
@@ -89,7 +90,7 @@ def _global_names(source: Any) -> dict[str, Any]:
 
 
 def _enclosing_frames(source: Any) -> list[FrameType]:
-    """The running functions and class bodies in which it was written, from the innermost."""
+    """The running functions and class bodies that enclose the function, innermost first."""
     frames = []
     frame = inspect.currentframe()
     while frame and inspect.isfunction(source):

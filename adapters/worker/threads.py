@@ -1,4 +1,4 @@
-"""Threads for users' plain functions. One that never returns does not hold up the process's end."""
+"""Threads for users' plain functions. A function that hangs does not stop the process exiting."""
 
 import asyncio
 import contextvars
@@ -18,7 +18,7 @@ _ASYNC = inspect.CO_COROUTINE
 
 
 class Threads(Executor):
-    """The standard pool joins its threads at exit, whatever they are doing. These are daemons."""
+    """A pool of daemon threads. The standard pool would wait for its threads at exit."""
 
     def __init__(self, most: int) -> None:
         self._most = most
@@ -52,7 +52,7 @@ def _run(future: Future[Any], function: Callable[[], Any]) -> None:
     try:
         future.set_result(function())
     except StopIteration as error:
-        # An asyncio future cannot carry this one, and its waiter would hang.
+        # An asyncio future cannot hold StopIteration, and whoever awaits it would hang.
         failure = RuntimeError("the function raised StopIteration")
         failure.__cause__ = error
         future.set_exception(failure)
@@ -61,7 +61,7 @@ def _run(future: Future[Any], function: Callable[[], Any]) -> None:
 
 
 async def invoke(threads: Executor, function: Callable[..., Any], *arguments: Any) -> Any:
-    """Plain functions get a thread, so that they can block without holding up other jobs."""
+    """Call a user's function. A plain one runs in a thread, so it cannot block other jobs."""
     is_plainly_async = type(function) is FunctionType and function.__code__.co_flags & _ASYNC
     if is_plainly_async or inspect.iscoroutinefunction(function):
         return await function(*arguments)

@@ -13,12 +13,12 @@ from typing import Any, Self
 
 from tasktrail.adapters.client.connection import Connection, Fields, validated
 from tasktrail.adapters.worker.heartbeats import Connect, Heartbeats
-from tasktrail.adapters.worker.held import Held
 from tasktrail.adapters.worker.invocation import Invocation
 from tasktrail.adapters.worker.offers import Offer
 from tasktrail.adapters.worker.replay import disowning
 from tasktrail.adapters.worker.replay.lease import Lease
 from tasktrail.adapters.worker.replay.loop_hooks import unwatched, watching
+from tasktrail.adapters.worker.suspended_jobs import SuspendedJobs
 from tasktrail.adapters.worker.threads import Threads
 from tasktrail.commands.jobs.workers import Claim
 from tasktrail.domain import limits
@@ -30,14 +30,14 @@ logger = logging.getLogger(__name__)
 DEFAULT_CONCURRENCY = 256
 DEFAULT_DRAIN_S = 25.0
 EMBEDDED_DRAIN_S = 5.0
-_CLEAR_LINE_BYTES = 8 * limits.KIB
+_IDLE_CONNECTION_BYTES = 8 * limits.KIB
 _POLL_S = 4
-"""Under half of the default lease, so that what a poll brings is sure to be fresh."""
+"""This is under half of the default lease, so a claim that a poll brings has not expired yet."""
 STOP_S = 5
-"""The most that stopping takes after the drain."""
-_FAREWELL_S = 3
+"""The longest time that stopping takes, after the drain."""
+_LEAVE_S = 3
 _SPARE_THREADS = 4 * limits.PARALLEL_STEPS
-"""For steps that run side by side, and for those of cancelled jobs, which cannot be interrupted."""
+"""Extra threads for parallel steps, and for the steps of cancelled jobs, which run to their end."""
 
 
 class Worker:
@@ -49,14 +49,15 @@ class Worker:
         concurrency: int = DEFAULT_CONCURRENCY,
         drain_s: float = DEFAULT_DRAIN_S,
         hold_s: float = limits.HELD_S,
-        connect_apart: Connect | None = None,
+        connect_heartbeats: Connect | None = None,
         is_client: bool = False,
         lane: str | None = None,
     ) -> None:
-        """`connect_apart` opens the connection for heartbeats, if the server is another process.
+        """`offers` is entered when the worker starts, and left when it stops.
 
-        A client offers only the app's tools, and only for its own trees. With a `lane`, the
-        worker serves one offline run, for a supervisor that has registered the same app.
+        `connect_heartbeats` opens a separate connection for heartbeats, if the server is in another
+        process. With `is_client`, the offers are tools that serve only the principal's own trees.
+        With a `lane`, the worker serves just that one offline run.
         """
         self.worker_id = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(3)}"
         self._open_offers = offers
@@ -65,15 +66,15 @@ class Worker:
         """By the name of the handler."""
         self._connection = connection
         self._drain_s = drain_s
-        self._connect_apart = connect_apart
+        self._connect_heartbeats = connect_heartbeats
         poll = {"worker_id": self.worker_id, "handlers": {}, "concurrency": concurrency}
         self._poll = validated(Claim, poll | {"timeout_s": _POLL_S, "lane": lane})
         self._threads = Threads(concurrency + _SPARE_THREADS)
-        self._heartbeats = Heartbeats(self.worker_id, self._hear)
-        self._held = Held(hold_s)
+        self._heartbeats = Heartbeats(self.worker_id, self._on_heartbeat_reply)
+        self._suspended = SuspendedJobs(hold_s)
         self._invocations: set[Invocation] = set()
         self._running: dict[str, Invocation] = {}
-        """Those that have a lease, by job id."""
+        """The invocations that have a lease now, by job id."""
         self._is_idle = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
         self._draining = self._is_stopped = False
@@ -83,16 +84,18 @@ class Worker:
         async with AsyncExitStack() as stack:
             self._hooks = stack.enter_context(watching())
             offers = await stack.enter_async_context(self._open_offers)
-            # A lane's supervisor has registered the same app, and this worker only claims.
-            await self._register(offers, tell="lane" not in self._poll)
+            # For an offline run, the supervising worker has already registered the same app.
+            await self._register(offers, send="lane" not in self._poll)
             self._resources = stack.pop_all()
-        self._connection = self._connection.patient()
-        heartbeats, apart = self._heartbeats, self._connect_apart
-        beating = heartbeats.beat_apart(apart) if apart else heartbeats.beat(self._connection)
+        self._connection = self._connection.retrying_forever()
+        heartbeats, connect = self._heartbeats, self._connect_heartbeats
+        beating = (
+            heartbeats.beat_on_own_thread(connect) if connect else heartbeats.beat(self._connection)
+        )
         with unwatched():
             self._beating = asyncio.create_task(beating)
             self.claiming = asyncio.create_task(self._claim())
-        """Ends early, with the error, if the server refuses this worker."""
+        """`claiming` ends with an error if the server refuses this worker."""
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -103,11 +106,11 @@ class Worker:
         self._draining = True
         for invocation in self._running.values():
             invocation.lease.draining = True
-            invocation.replay.conductor.hear()
-        self._held.drop_all()
+            invocation.replay.sequencer.notify_if_started()
+        self._suspended.drop_all()
         self.claiming.cancel()
         stopping = self._start(
-            self._say("worker.claim", self._poll | {"concurrency": 0, "timeout_s": 0})
+            self._try_to_send("worker.claim", self._poll | {"concurrency": 0, "timeout_s": 0})
         )
         with suppress(TimeoutError):
             async with asyncio.timeout(self._drain_s):
@@ -120,14 +123,16 @@ class Worker:
         await self._leave(stopping)
         self._threads.shutdown()
         with suppress(TimeoutError):
-            async with asyncio.timeout(STOP_S - _FAREWELL_S - 0.5):
+            async with asyncio.timeout(STOP_S - _LEAVE_S - 0.5):
                 await self._resources.aclose()
 
     async def _leave(self, stopping: asyncio.Task[None]) -> None:
-        async def say_farewell() -> None:
+        """Tell the server that this worker is gone, and give cancelled handlers a moment to end."""
+
+        async def leave() -> None:
             await asyncio.wait([stopping])
-            farewell = "tool.withdraw" if self._is_client else "worker.leave"
-            await self._say(farewell, {"worker_id": self.worker_id})
+            command = "tool.withdraw" if self._is_client else "worker.leave"
+            await self._try_to_send(command, {"worker_id": self.worker_id})
             self._beating.cancel()
 
         for task in self._tasks - {stopping}:
@@ -135,9 +140,9 @@ class Worker:
         handlers = [
             one for invocation in self._invocations for one in invocation.replay.branches.live
         ]
-        own = [self._start(say_farewell()), self._beating, self.claiming, *self._tasks]
+        own = [self._start(leave()), self._beating, self.claiming, *self._tasks]
         ending = [task for task in handlers if task.cancelling()]
-        await asyncio.wait([*own, *ending], timeout=_FAREWELL_S)
+        await asyncio.wait([*own, *ending], timeout=_LEAVE_S)
         for task in own:
             task.cancel()
         for task in ending:
@@ -145,18 +150,18 @@ class Worker:
                 logger.warning("a handler has ignored its cancellation, and is left behind")
                 disowning.disown(task)
 
-    async def _say(self, name: str, fields: Fields) -> None:
-        """If the server does not hear this, the leases run out instead."""
+    async def _try_to_send(self, name: str, fields: Fields) -> None:
+        """Send a command while stopping. If it fails, the leases simply expire."""
         with suppress(TasktrailError, TimeoutError):
-            async with asyncio.timeout(_FAREWELL_S):
+            async with asyncio.timeout(_LEAVE_S):
                 await self._connection.call(f"command.{name}", fields)
 
-    async def _register(self, offers: list[Offer], *, tell: bool = True) -> None:
+    async def _register(self, offers: list[Offer], *, send: bool = True) -> None:
         # A client's tools are registered under its worker id, which keeps them to its own trees.
         owner = {"worker_id": self.worker_id} if self._is_client else {}
         for offer in offers:
             name = offer.registration["name"]
-            if tell:
+            if send:
                 registration = offer.registration | owner
                 result = await self._connection.call(f"command.{offer.command}", registration)
                 name = result.get("handler") or name
@@ -174,7 +179,8 @@ class Worker:
             except TasktrailError as error:
                 if error.code != "not_found":
                     raise
-                # The server has come back on another log, or has given this client up for lost.
+                # The server does not know the offers. It has restarted on another log, or has
+                # dropped this client's tools after a silence.
                 await self._register(list(self.offers.values()))
                 continue
             if claims["jobs"]:
@@ -187,48 +193,51 @@ class Worker:
         return task
 
     async def _confirm(self, claims: list[Fields], asked: float) -> None:
-        """Tell the server that the claims arrived, before any of them can kill this process.
+        """Tell the server that the claims have arrived, and start their jobs.
 
-        A claim is younger than its poll. If that leaves no doubt that its lease still holds, and
-        the line is so clear that this leaves at once, the job starts as soon as this has been
-        sent. Otherwise it waits for the server's word.
+        The confirmation must leave before a handler runs, since a handler may crash the process,
+        and only a confirmed claim counts against the job's limit of lost leases.
+
+        Usually the jobs start without waiting for the reply. They do wait if the poll took so long
+        that the leases may have expired, or if the connection is too busy to send at once.
         """
         tokens = {claim["job_id"]: claim["token"] for claim in claims}
-        self._heartbeats.held |= tokens
+        self._heartbeats.leases |= tokens
         are_fresh = time.monotonic() - asked < self._lease_s / 2
-        start_now = are_fresh and self._connection.unanswered_bytes < _CLEAR_LINE_BYTES
+        start_now = are_fresh and self._connection.unanswered_bytes < _IDLE_CONNECTION_BYTES
         for claim in claims if start_now else ():
-            # Its handler begins two turns of the loop from now, and the message leaves in one.
+            # The confirmation is sent in the next loop iteration, and the handler starts in the one
+            # after.
             asyncio.get_running_loop().call_soon(self._run, claim)
         beat = {"worker_id": self.worker_id, "leases": tokens}
         try:
-            news = await self._connection.call("command.worker.heartbeat", beat)
-            self._lease_s = news["lease_s"]
+            reply = await self._connection.call("command.worker.heartbeat", beat)
+            self._lease_s = reply["lease_s"]
         except TasktrailError as error:
             logger.error("could not confirm %d claims: %s", len(claims), error)
-            news = {"lost": tokens, "paused": [], "answered": {}}
+            reply = {"lost": tokens, "paused": [], "answered": {}}
         for claim in () if start_now else claims:
-            if claim["job_id"] not in news["lost"]:
+            if claim["job_id"] not in reply["lost"]:
                 self._run(claim)
-        self._hear(news, tokens)
+        self._on_heartbeat_reply(reply, tokens)
 
     def _run(self, claim: Fields) -> None:
         job_id, token = claim["job_id"], claim["token"]
-        if self._is_stopped or self._heartbeats.held.get(job_id) != token:
+        if self._is_stopped or self._heartbeats.leases.get(job_id) != token:
             return
         earlier = self._running.get(job_id)
         if earlier and earlier.lease.is_suspending:
-            # A short wait's end, and this claim, can overtake the reply that suspends the job.
+            # After a short wait, this claim can arrive before the reply that suspended the job.
             earlier.lease.after_suspending.append(partial(self._run, claim))
             return
         if earlier:
-            self._let_go(earlier)
+            self._forget(earlier)
             earlier.lease.end()
-        if invocation := self._held.invocation_for(claim):
+        if invocation := self._suspended.invocation_for(claim):
             invocation.lease.renew(claim)
-            invocation.replay.conductor.hear()
+            invocation.replay.sequencer.notify_if_started()
         else:
-            lease = Lease(self._connection, claim, self._held.journal_for(claim))
+            lease = Lease(self._connection, claim, self._suspended.journal_for(claim))
             offer = self.offers[claim["handler"]]
             invocation = Invocation(lease, offer, self._threads, self._hooks, self._hold)
             self._invocations.add(invocation)
@@ -237,55 +246,55 @@ class Worker:
         self._running[job_id] = invocation
 
     def _hold(self, invocation: Invocation) -> bool:
-        self._let_go(invocation)
-        return self._held.keep(invocation)
+        self._forget(invocation)
+        return self._suspended.keep(invocation)
 
     def _ended(self, invocation: Invocation, _: object) -> None:
         self._invocations.discard(invocation)
         if invocation.failing and not invocation.failing.done():
             invocation.failing.add_done_callback(partial(self._ended, invocation))
             return
-        self._let_go(invocation)
+        self._forget(invocation)
         invocation.lease.end()
 
-    def _let_go(self, invocation: Invocation) -> None:
+    def _forget(self, invocation: Invocation) -> None:
         lease = invocation.lease
-        if self._heartbeats.held.get(lease.job_id) == lease.token:
-            del self._heartbeats.held[lease.job_id]
+        if self._heartbeats.leases.get(lease.job_id) == lease.token:
+            del self._heartbeats.leases[lease.job_id]
         if self._running.get(lease.job_id) is invocation:
             del self._running[lease.job_id]
             if self._draining and not self._running:
                 self._is_idle.set()
 
-    def _hear(self, news: Fields, about: dict[str, int]) -> None:
-        paused = set(news["paused"])
+    def _on_heartbeat_reply(self, reply: Fields, about: dict[str, int]) -> None:
+        paused = set(reply["paused"])
         for job_id, token in about.items():
             invocation = self._running.get(job_id)
             if invocation and invocation.lease.token == token:
-                self._tell(invocation, job_id in paused, news["answered"].get(job_id, 0))
-        for job_id, token in news["lost"].items():
+                self._update_lease(invocation, job_id in paused, reply["answered"].get(job_id, 0))
+        for job_id, token in reply["lost"].items():
             self._lose(job_id, token)
 
-    def _tell(self, invocation: Invocation, paused: bool, answered: int) -> None:
+    def _update_lease(self, invocation: Invocation, paused: bool, answered: int) -> None:
         lease = invocation.lease
         if paused != lease.paused or answered > lease.answered:
             lease.paused, lease.answered = paused, max(answered, lease.answered)
-            invocation.replay.conductor.hear()
+            invocation.replay.sequencer.notify_if_started()
 
     def _lose(self, job_id: str, token: int) -> None:
         invocation = self._running.get(job_id)
         if invocation is None or invocation.lease.token != token:
-            if self._heartbeats.held.get(job_id) == token:
-                del self._heartbeats.held[job_id]
+            if self._heartbeats.leases.get(job_id) == token:
+                del self._heartbeats.leases[job_id]
         elif invocation.lease.is_suspending:
-            # A suspension ends a lease too, and this news can overtake the reply that says so.
+            # A suspension also ends the lease, and the heartbeat may say so before the reply does.
             invocation.lease.after_suspending.append(partial(self._lose, job_id, token))
         else:
-            self._let_go(invocation)
+            self._forget(invocation)
             invocation.lease.end()
 
-    def hasten(self, seconds: float) -> None:
-        """For a test's clock: the steps that are running have been running this much longer."""
+    def advance_step_deadlines(self, seconds: float) -> None:
+        """For a test's clock: bring the timeouts of the running steps this much closer."""
         for invocation in self._running.values():
             for deadline in list(invocation.replay.step_deadlines):
                 if not deadline.expired() and (when := deadline.when()) is not None:

@@ -196,5 +196,5 @@ async def runners() -> AsyncIterator[list[Runner]]:
         async with straight.engine._running, cold.engine._running:
             for runner in (straight, cold):
                 runner.engine._server = await runner.engine._start()
-            cold.engine._workers[0]._held._journals = SizedCache(0)
+            cold.engine._workers[0]._suspended._journals = SizedCache(0)
             yield [straight, cold]

@@ -1,4 +1,4 @@
-"""`tasktrail nats-config`: the NATS configuration that proves who is who."""
+"""`tasktrail nats-config`: writing a NATS configuration that authenticates each principal."""
 
 import re
 import secrets
@@ -41,7 +41,7 @@ def nats_config(
     if output_file.resolve() == credentials.resolve():
         raise TasktrailError("invalid", "--output and --credentials must be two files", "output")
     kept = _logins(credentials) if credentials.exists() else {}
-    # Beginning with a letter, and of no character that a URL or a shell reads.
+    # A password begins with a letter, and has no character that is special in a URL or a shell.
     passwords = {n: kept.get(n) or f"p{secrets.token_hex(24)}" for n in (subjects.SERVER, *names)}
     holders: dict[str, str] = {}
     for name in passwords:
@@ -53,7 +53,9 @@ def nats_config(
     write_private(credentials, "".join(lines).encode())
     configuration = permissions.authorization(passwords, auditor or (), namespaces)
     write_private(output_file, configuration.encode())
-    output.say(f"Wrote {output_file}. Each line of {credentials} goes in a URL: nats://LOGIN@HOST")
+    output.print_line(
+        f"Wrote {output_file}. Each line of {credentials} goes in a URL: nats://LOGIN@HOST"
+    )
 
 
 def _logins(file: Path) -> dict[str, str]:

@@ -35,7 +35,7 @@ def _print_principals(principals: list[dict[str, Any]]) -> None:
 def grant(target: Target, who: Who, role: Role, as_json: o.AsJson = False) -> None:
     """Give a principal a role."""
     target.run(lambda client: client.command("role.grant", principal=who, role=role))
-    output.print_either({}, as_json, f"{who} has the role {role}.")
+    output.print_result({}, as_json, f"{who} has the role {role}.")
 
 
 @app.command()
@@ -43,7 +43,7 @@ def grant(target: Target, who: Who, role: Role, as_json: o.AsJson = False) -> No
 def revoke(target: Target, who: Who, role: Role, as_json: o.AsJson = False) -> None:
     """Take a role away."""
     target.run(lambda client: client.command("role.revoke", principal=who, role=role))
-    output.print_either({}, as_json, f"{who} lacks the role {role}.")
+    output.print_result({}, as_json, f"{who} lacks the role {role}.")
 
 
 @app.command()
@@ -52,7 +52,7 @@ def add_member(target: Target, who: Who, team: Team, as_json: o.AsJson = False) 
     """Add a principal to a team."""
     team = team.removeprefix("team:")
     target.run(lambda client: client.command("team.add_member", principal=who, team=team))
-    output.print_either({}, as_json, f"{who} is in team:{team}.")
+    output.print_result({}, as_json, f"{who} is in team:{team}.")
 
 
 @app.command()
@@ -61,4 +61,4 @@ def remove_member(target: Target, who: Who, team: Team, as_json: o.AsJson = Fals
     """Remove a principal from a team."""
     team = team.removeprefix("team:")
     target.run(lambda client: client.command("team.remove_member", principal=who, team=team))
-    output.print_either({}, as_json, f"{who} is not in team:{team}.")
+    output.print_result({}, as_json, f"{who} is not in team:{team}.")

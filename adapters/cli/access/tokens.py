@@ -14,7 +14,7 @@ app = typer.Typer(help="Manage the tokens of the HTTP API and the console.", no_
 
 
 def new_secret() -> str:
-    """The prefix lets a scanner recognize one that has leaked."""
+    """Make a token. Its prefix lets a secret scanner recognize one that has leaked."""
     return f"tt_{secrets.token_urlsafe(32)}"
 
 
@@ -37,7 +37,7 @@ def create(
     added = target.run(
         lambda client: client.command("token.add", **fields, expires_in_s=expires_in_s)
     )
-    output.print_either(added | {"token": secret}, as_json, secret)
+    output.print_result(added | {"token": secret}, as_json, secret)
 
 
 @app.command("list")
@@ -52,7 +52,7 @@ def _print_tokens(tokens: list[dict[str, Any]]) -> None:
     rows = [
         (
             *(token[name] for name in ("token_id", "principal", "name")),
-            *(output.moment(token[name]) for name in ("created_at", "expires_at")),
+            *(output.timestamp(token[name]) for name in ("created_at", "expires_at")),
         )
         for token in tokens
     ]
@@ -68,4 +68,4 @@ def revoke(
 ) -> None:
     """End a token, and the event streams that it has open."""
     target.run(lambda client: client.command("token.revoke", token_id=token_id))
-    output.print_either({}, as_json, f"Revoked {token_id}.")
+    output.print_result({}, as_json, f"Revoked {token_id}.")

@@ -29,9 +29,9 @@ Since = Annotated[
 ]
 Until = Annotated[str | None, typer.Option(metavar="TIME", help="Before this time.")]
 
-_FOLLOW_PAUSE_S = 0.5
+_FOLLOW_POLL_S = 0.5
 _ONE_LINE_WIDTH = 140
-# Times are printed to the second, so such a time takes in all that happened during it.
+# Times are printed to the second, so a time given in whole seconds includes all of that second.
 _WHOLE_SECOND = re.compile(r"[Tt ]\d\d:\d\d:\d\d(?![.,])")
 _TIMES = ("until", "due", "slot", "scheduled_for", "first", "through", "expires")
 _LEFT_OUT = {
@@ -65,24 +65,25 @@ def _details(event: dict[str, Any]) -> str:
 
 
 def _print_event(event: dict[str, Any]) -> None:
-    """One line, except on a terminal that is too narrow for it."""
-    what = f"{event['position']:>7}  {output.moment(event['at'])}  {event['type']:<20}"
+    """Print an event on one line, or on several if the terminal is narrow."""
+    what = f"{event['position']:>7}  {output.timestamp(event['at'])}  {event['type']:<20}"
     subject, by = event["stream"].removeprefix("job/"), f"by {event['by']}"
     if (width := output.width()) >= _ONE_LINE_WIDTH:
-        output.say(f"{what}  {subject}  {by}  {_details(event)}".rstrip())
+        output.print_line(f"{what}  {subject}  {by}  {_details(event)}".rstrip())
         return
-    output.say(f"{what}  {by}")
+    output.print_line(f"{what}  {by}")
     for line in textwrap.wrap(output.escape(f"{subject}  {_details(event)}"), max(width - 9, 32)):
-        output.say(f"{'':9}{line}")
+        output.print_line(f"{'':9}{line}")
 
 
 async def _print_events(listing: Listing, as_json: bool) -> None:
-    """As they come, since a log may be larger than memory."""
+    """Print the events as they arrive, since a log may be larger than memory."""
     if not as_json:
         async for event in listing:
             _print_event(event)
         return
-    # Nothing is printed before the first answer, so that a refusal is the only JSON there is.
+    # Nothing is printed before the first reply, so that after a refusal the output is still valid
+    # JSON.
     opening = '{"items": [\n'
     lead = opening
     async for event in listing:
@@ -93,7 +94,7 @@ async def _print_events(listing: Listing, as_json: bool) -> None:
 
 
 async def _follow(client: Client, after: int, **filters: Any) -> AsyncIterator[dict[str, Any]]:
-    """Once it has had an answer, it outlasts a restart of the server or the database."""
+    """Yield events for ever. After the first reply, it retries through any outage."""
     answered = warned = False
     while True:
         listing = Listing(client, "audit.log", after=after, **filters)
@@ -105,11 +106,11 @@ async def _follow(client: Client, after: int, **filters: Any) -> AsyncIterator[d
             if not (answered and error.retryable):
                 raise
             if not warned:
-                output.complain(f"{error}; still trying")
+                output.print_notice(f"{error}; still trying")
             warned = True
         else:
             after, answered, warned = max(after, listing.position), True, False
-        await asyncio.sleep(_FOLLOW_PAUSE_S)
+        await asyncio.sleep(_FOLLOW_POLL_S)
 
 
 @app.command()
@@ -150,13 +151,15 @@ def log(
         listing = Listing(client, "audit.log", limit, **filters)
         await _print_events(listing, as_json)
         if listing.next and not as_json:
-            output.complain(f"There are more: raise --limit, or go on with --after {listing.next}")
+            output.print_notice(
+                f"There are more: raise --limit, or go on with --after {listing.next}"
+            )
 
     async def keep_printing(client: Client) -> None:
         printed = 0
         async for event in _follow(client, **filters):
             if as_json:
-                output.say(output.as_json(event))
+                output.print_line(output.as_json(event))
             else:
                 _print_event(event)
             printed += 1
@@ -241,4 +244,4 @@ def request(
 def head(target: Target, as_json: o.AsJson = False) -> None:
     """Print the newest seal. Keep it elsewhere, and give it to `verify --head` later."""
     newest = target.run(lambda client: client.query("audit.head"))
-    output.print_either(newest, as_json, newest["head"])
+    output.print_result(newest, as_json, newest["head"])

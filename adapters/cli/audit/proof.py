@@ -57,7 +57,7 @@ def keygen(
 
     public = generate_keys(file)
     text = f"Wrote {file} for `serve --signing-key`, and {public} for those who verify."
-    output.print_either({"signing_key": str(file), "public_key": str(public)}, as_json, text)
+    output.print_result({"signing_key": str(file), "public_key": str(public)}, as_json, text)
 
 
 @app.command()
@@ -124,17 +124,17 @@ def _print_verdict(report: LogReport, signed: Sequence["SignedHead"], as_json: b
         }
         output.print_json(report.model_dump() | (coverage or {}))
     elif report.fault:
-        output.say(f"The log fails at {report.fault.message}")
+        output.print_line(f"The log fails at {report.fault.message}")
     else:
-        output.say(f"The log is intact: {_summary(report)}.")
-        output.say(f"Head: {report.head}")
+        output.print_line(f"The log is intact: {_summary(report)}.")
+        output.print_line(f"Head: {report.head}")
         if newest:
-            when = output.moment(newest.signed_at)
-            output.say(
+            when = output.timestamp(newest.signed_at)
+            output.print_line(
                 f"It agrees with every signed head ({len(signed):,}), the newest from {when}."
             )
             if unsigned := report.events - newest.position:
-                output.say(f"No signature covers its last {unsigned:,} events.")
+                output.print_line(f"No signature covers its last {unsigned:,} events.")
 
 
 def _verify_extract(file: str, keys: Sequence[Path], as_json: bool) -> None:
@@ -147,20 +147,24 @@ def _verify_extract(file: str, keys: Sequence[Path], as_json: bool) -> None:
     if as_json:
         output.print_json({"ok": True} | report.model_dump())
         return
-    output.say(f"The extract is genuine and unaltered: {_extract_summary(report)}.")
+    output.print_line(f"The extract is genuine and unaltered: {_extract_summary(report)}.")
     output.print_fields(
         [
             ("log", f"{report.log_id} (namespace {report.namespace})"),
-            ("events", f"{output.moment(report.first_at)} to {output.moment(report.last_at)}"),
+            (
+                "events",
+                f"{output.timestamp(report.first_at)} to {output.timestamp(report.last_at)}",
+            ),
             ("tags on all", output.tags(report.tags) or "none"),
-            ("last signed", output.moment(report.signed_at)),
+            ("last signed", output.timestamp(report.signed_at)),
         ]
     )
-    output.say("Only the whole log can prove that no event was left out.")
+    output.print_line("Only the whole log can prove that no event was left out.")
 
 
 @contextmanager
-def _whole_or_nothing(file: str) -> Iterator[IO[bytes]]:
+def _atomic_output(file: str) -> Iterator[IO[bytes]]:
+    """Open the output. A file appears under its name only once it is complete."""
     if file == "-":
         # An export holds users' text as it is stored, control characters and all.
         if sys.stdout.isatty():
@@ -214,7 +218,7 @@ def export(
     withheld: list[int] = []
     with (
         open_store(db, namespace) as store,
-        _whole_or_nothing(file) as out,
+        _atomic_output(file) as out,
         output.progress_bar("Exporting") as progress,
     ):
         if heads:
@@ -225,14 +229,14 @@ def export(
             report = export_log(store, out, progress)
             summary = _summary(report)
     if withheld:
-        output.complain(
+        output.print_notice(
             f"Left out {len(withheld):,} events that name work with another value for the tag, "
             f"at positions {shorten(', '.join(map(str, withheld)))}."
         )
     if as_json and file != "-":
         output.print_json(report.model_dump())
     else:
-        output.complain(f"Exported {summary}.")
+        output.print_notice(f"Exported {summary}.")
 
 
 def _lines(source: io.TextIOWrapper, name: str, label: str) -> Generator[str]:
@@ -265,7 +269,8 @@ def import_(
     kept = None if head is None else verification.KeptHead.parse(head)
     url, name = required_database_url(db), "standard input" if file == "-" else file
     with open(sys.stdin.fileno() if file == "-" else file, encoding="utf-8-sig") as source:
-        # A first pass, so that a bad file does not even make a store. A pipe is read only once.
+        # Check the file first, so that a bad one does not create a store. A pipe cannot be read
+        # twice, so it skips this.
         if source.seekable():
             with closing(_lines(source, name, "Checking")) as lines:
                 check_export(lines, kept)
@@ -278,4 +283,4 @@ def import_(
     if as_json:
         output.print_json(report.model_dump())
     else:
-        output.say(f"Imported {_summary(report)}.")
+        output.print_line(f"Imported {_summary(report)}.")

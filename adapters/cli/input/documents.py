@@ -21,7 +21,7 @@ _DEEPEST = limits.NESTING + 10
 
 
 class _JsonConstructor(SafeConstructor):
-    """JSON has no dates, so one stays the text that was typed."""
+    """Reads a YAML date as the text that was typed, since JSON has no dates."""
 
 
 _JsonConstructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
@@ -32,7 +32,7 @@ def is_yaml(path: str) -> bool:
 
 
 def read(path: str) -> Any:
-    """YAML if the name says so, and else JSON. `-` is standard input."""
+    """Read a file as YAML if its name says so, and otherwise as JSON. `-` is standard input."""
     if not is_yaml(path):
         return parsing.read_json(path if path == "-" else f"@{path}")
     # The optional C parser gives other positions, and a value's position is needed here.
@@ -76,7 +76,7 @@ def _parts(node: Node) -> list[Node]:
 
 
 def _nodes(root: Node) -> Iterator[Node]:
-    """In the order of the file, and each once, however many aliases it has."""
+    """Every node in the order of the file, and only once even if it has aliases."""
     waiting, seen = [root], set()
     while waiting:
         node = waiting.pop()
@@ -87,7 +87,10 @@ def _nodes(root: Node) -> Iterator[Node]:
 
 
 def _spelled_out_size(node: Node, known: dict[int, int], depth: int, path: str) -> int:
-    """Aliases let a few lines stand for gigabytes, or for a value that holds itself."""
+    """Measure the document with its aliases expanded, and refuse one that is too large or deep.
+
+    With aliases, a few lines can stand for gigabytes, or for a value that contains itself.
+    """
     if id(node) in known:
         return known[id(node)]
     if depth > _DEEPEST:
@@ -114,7 +117,8 @@ def write(path: str, value: Any) -> None:
         return
     yaml = YAML(typ="safe")
     yaml.default_flow_style, yaml.sort_base_mapping_type_on_output = False, False  # type: ignore[assignment]
-    # A folded line can come back with a space more or less, and its node with another id.
+    # Never fold lines. A folded text can be read back with different spaces, which would change its
+    # node's id.
     yaml.width = sys.maxsize
     written = io.BytesIO()
     yaml.dump(value, written)

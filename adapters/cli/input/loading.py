@@ -37,7 +37,7 @@ def _load(path: str, kind: type[T], what: str, default: str) -> T:
             f"{error.name}."
         ):
             raise TasktrailError("not_found", f"there is no module {module_name!r} here") from None
-        output.complain(_users_traceback(error))
+        output.print_notice(_users_traceback(error))
         raise TasktrailError("invalid", f"importing {module_name} failed") from None
     found = getattr(module, attribute or default, None)
     if not isinstance(found, kind):
@@ -47,7 +47,7 @@ def _load(path: str, kind: type[T], what: str, default: str) -> T:
 
 
 def _users_traceback(error: Exception) -> str:
-    """Without the frames of ours, and of the import system, that lead to the user's module."""
+    """Format the traceback from the user's module on, without our frames or importlib's."""
     frames = error.__traceback__
     while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(
         (__name__, "importlib")

@@ -1,10 +1,11 @@
-"""The options that commands share, and reading what people type into them."""
+"""The options and arguments that several commands share."""
 
 from typing import Annotated
 
 import typer
 
-# `--db` and `--nats` fall back on their variables in `Target`, since a flag must beat the other's.
+# `Target` reads the variables of `--db` and `--nats`, and not typer, because a flag for one must
+# win over the variable of the other.
 Db = Annotated[
     str | None,
     typer.Option(metavar="URL", help="sqlite:///FILE or postgresql://…  [env var: TASKTRAIL_DB]"),

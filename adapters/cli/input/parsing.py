@@ -15,7 +15,7 @@ def check_identity(namespace: str, principal: str) -> None:
 
 
 def read_json(argument: str | None) -> Any:
-    """JSON itself, `@file`, or `-` for standard input."""
+    """Parse an argument that is JSON, `@file`, or `-` for standard input."""
     if argument is None:
         return None
     if argument == "-":

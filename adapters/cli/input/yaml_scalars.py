@@ -1,4 +1,4 @@
-"""Refusing an unquoted YAML value that would not arrive as it was typed."""
+"""Refusing an unquoted YAML value that the parser would silently change."""
 
 import re
 from collections.abc import Iterator
@@ -9,14 +9,14 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 from tasktrail.domain.wire.errors import shorten
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]*")
-# As programs write a very large or small number. `12e3` is more likely a code.
+# The form in which programs write a very large or small number. `12e3` is more likely to be a code.
 _SCIENTIFIC = re.compile(r"-?[1-9](\.[0-9]+)?e[-+][0-9]+")
 _NO_BREAK_SPACE = re.compile(r"(^[ -]*|\w:)\N{NO-BREAK SPACE}", re.MULTILINE)
 _HASH_WORD = re.compile(r":? (#[^\s#]\S*)")
 
 
 def losses_in(node: Node, source: str) -> Iterator[tuple[int, str]]:
-    """The line, and what is wrong there and how to mend it. It does not look into nested nodes."""
+    """Yield the line and a message for each loss in this node, but not in those nested in it."""
     if isinstance(node, MappingNode):
         # The parser gives a missing value no position of its own, so this looks after its key.
         for key, value in node.value:
@@ -35,7 +35,7 @@ def losses_in(node: Node, source: str) -> Iterator[tuple[int, str]]:
 
 
 def hidden_cause(source: str) -> str:
-    """To follow a parser's error. Text that is copied from a web page looks right, and is not."""
+    """A hint to add to a parser's error, if the text has a no-break space from a web page."""
     if found := _NO_BREAK_SPACE.search(source):
         line = source.count("\n", 0, found.start()) + 1
         return f"; line {line} has a no-break space where YAML needs a plain one"
@@ -55,12 +55,12 @@ def _dropped_word(after: Node, source: str) -> Iterator[tuple[int, str]]:
 
 def _is_altered(text: str) -> bool:
     if text.lstrip("+-").lower() in (".inf", ".nan"):
-        return False  # No value may hold these, and that refusal says so.
+        return False  # These are refused later, with a better message.
     try:
         read = Decimal(repr(float(text)))
     except ValueError:
         return True
     if _SCIENTIFIC.fullmatch(text):
         return Decimal(text) != read
-    # So `.5` and `5.` pass, since 0.5 and 5.0 have all their characters.
+    # `.5` and `5.` pass this test, since 0.5 and 5.0 contain all their characters.
     return text not in f"{read:f}"

@@ -41,6 +41,6 @@ def check(
     else:
         for one in unfit:
             what = f"{one.job_id} of {one.handler}: {one.verdict.replace('_', ' ')}: {one.detail}"
-            output.say(what)
-        output.say(f"Live jobs checked: {len(findings)}. Not shown to fit: {len(unfit)}.")
+            output.print_line(what)
+        output.print_line(f"Live jobs checked: {len(findings)}. Not shown to fit: {len(unfit)}.")
     raise typer.Exit(bool(unfit))

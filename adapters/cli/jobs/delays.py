@@ -1,4 +1,4 @@
-"""Why a live job is not getting on, and what to do about it."""
+"""Explaining why a live job is not making progress, and what to do about it."""
 
 import shlex
 from typing import Any
@@ -16,7 +16,7 @@ _LIMITS = {
 
 
 async def explain(client: Client, job: dict[str, Any], *, server_runs: bool) -> dict[str, Any]:
-    """The fields `why_queued` and `stranded`. Only a running server knows its workers."""
+    """Work out `why_queued` and `stranded`. Only a running server knows which workers there are."""
     found: dict[str, Any] = {"why_queued": None, "stranded": None}
     # Someone who may only answer the job is not told its handler.
     if job["status"] not in LIVE or not job.get("handler"):
@@ -25,17 +25,17 @@ async def explain(client: Client, job: dict[str, Any], *, server_runs: bool) -> 
     if server_runs:
         offered = list((await client.query("handler.workers", name=job["handler"]))["versions"])
         if job["handler_version"] not in (None, *offered):
-            found["stranded"] = await _way_out(client, job, offered)
+            found["stranded"] = await _advice_for_stranded(client, job, offered)
     if job["status"] == "queued":
         found["why_queued"] = await _why_queued(client, job, offered)
     return found
 
 
-async def _way_out(client: Client, job: dict[str, Any], offered: list[str]) -> str:
+async def _advice_for_stranded(client: Client, job: dict[str, Any], offered: list[str]) -> str:
     name, version = job["handler"], job["handler_version"]
     registered = await all_items(client._connection, "handler.list", {"name": name})
     current = [one["version"] for one in registered if one["current"]]
-    # Best is the current version, unless only another one has a worker.
+    # Suggest the current version, unless only another one has a worker.
     choices = [*(one for one in current if one in offered), *offered, *current]
     advice = f"no worker offers version {version} of {name!r}; start one"
     if to_version := next((one for one in choices if one != version), None):

@@ -1,4 +1,4 @@
-"""A job, for people."""
+"""Printing jobs, steps and handlers for people to read."""
 
 import shlex
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ Item = dict[str, Any]
 
 def describe_wait(wait: Item, *, briefly: bool = False, with_key: bool = False) -> str:
     key = f" (key {wait['key']})" if with_key and wait.get("key") else ""
-    until = f" until {output.moment(wait['until'])}" if wait.get("until") else ""
+    until = f" until {output.timestamp(wait['until'])}" if wait.get("until") else ""
     match wait["kind"]:
         case "signal":
             senders = f" from {', '.join(wait['senders'])}" if wait.get("senders") else ""
@@ -36,7 +36,7 @@ def signal_command(job_id: str, wait: Item) -> str:
 
 
 def _summary_of_waits(job: Item) -> str:
-    """The count goes first, since a narrow terminal cuts off the end."""
+    """Describe the job's waits in a few words. The count goes first, as the end may be cut off."""
     if not job.get("waiting_for"):
         return ""
     count = f"{job['wait_count']:,} waits: " if job["wait_count"] > 1 else ""
@@ -83,7 +83,7 @@ def _rows(job: Item) -> Iterator[tuple[str, Any]]:
     yield "round", job.get("round")
     yield "attempt", job["attempt"] if job.get("attempt", 1) > 1 else None
     for name in ("created", "started", "ended"):
-        yield name, output.moment(job.get(f"{name}_at"))
+        yield name, output.timestamp(job.get(f"{name}_at"))
     yield "input", value(job, "input", 400)
     yield "output", value(job, "output", 400)
     if error := job.get("error"):
@@ -97,7 +97,7 @@ def print_jobs(jobs: list[Item]) -> None:
             job.get("handler"),
             output.status(job["status"], job.get("paused", False)),
             job.get("key"),
-            output.moment(job.get("created_at")),
+            output.timestamp(job.get("created_at")),
             _summary_of_waits(job),
         )
         for job in jobs
@@ -114,7 +114,7 @@ def print_steps(steps: list[Item]) -> None:
             step["version"],
             output.status(step["status"]),
             "kept" if step["kept"] else step["attempt"],
-            output.moment(step["at"]),
+            output.timestamp(step["at"]),
             *([value(step, "input", 60)] if has_inputs else []),
             shorten(step["error"]["message"], 60) if step["error"] else value(step, "output", 60),
         )
@@ -126,7 +126,7 @@ def print_steps(steps: list[Item]) -> None:
 
 
 def print_handlers(handlers: list[Item]) -> None:
-    """Only a running server knows its workers. Without one, their two columns are blank."""
+    """Print a table. Without a running server, the columns `workers` and `stranded` are blank."""
     rows = [
         (
             one["name"],

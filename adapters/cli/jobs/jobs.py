@@ -40,9 +40,9 @@ def spawn(
     if as_json:
         output.print_json(job.model_dump())
         return
-    output.say(job.job_id)
+    output.print_line(job.job_id)
     if not job.handler_known:
-        output.complain(f"No worker has ever offered {handler!r}, so the job stays queued.")
+        output.print_notice(f"No worker has ever offered {handler!r}, so the job stays queued.")
 
 
 @app.command("list")
@@ -125,7 +125,7 @@ def wait(
     job = target.run(follow)
     (output.print_json if as_json else display.print_job)(job)
     if job["status"] in LIVE:
-        output.complain(f"The job has not ended within {timeout:g} s.")
+        output.print_notice(f"The job has not ended within {timeout:g} s.")
     raise typer.Exit(job["status"] != "succeeded")
 
 
@@ -138,7 +138,7 @@ def cancel(target: Target, job_id: o.JobId, as_json: o.AsJson = False) -> None:
         output.print_json(result.model_dump())
     else:
         late = "" if result.status == "cancelled" else f"The job had already {result.status}. "
-        output.say(f"{late}Jobs cancelled: {result.cancelled_count}")
+        output.print_line(f"{late}Jobs cancelled: {result.cancelled_count}")
     raise typer.Exit(result.status != "cancelled")
 
 
@@ -154,12 +154,14 @@ def retry(
 ) -> None:
     """Start a new job from a failed or cancelled one, keeping what is done, and print its id."""
     job = target.run(lambda client: client.jobs.retry(job_id, from_step=from_step))
-    output.print_either(job.model_dump(), as_json, job.job_id)
+    output.print_result(job.model_dump(), as_json, job.job_id)
 
 
-def _act(target: Target, as_json: bool, name: str, done: str, fields: dict[str, Any]) -> None:
+def _send_and_print(
+    target: Target, as_json: bool, name: str, done: str, fields: dict[str, Any]
+) -> None:
     result = target.run(lambda client: client.command(name, **fields))
-    output.print_either(result, as_json, done)
+    output.print_result(result, as_json, done)
 
 
 @app.command()
@@ -184,21 +186,21 @@ def signal(
         "payload": parsing.read_json(payload),
         "wait_key": wait_key,
     }
-    _act(target, as_json, "job.signal", "Sent.", fields)
+    _send_and_print(target, as_json, "job.signal", "Sent.", fields)
 
 
 @app.command()
 @with_target
 def pause(target: Target, job_id: o.JobId, as_json: o.AsJson = False) -> None:
     """Hold a job at its next step."""
-    _act(target, as_json, "job.pause", "Paused.", {"job_id": job_id})
+    _send_and_print(target, as_json, "job.pause", "Paused.", {"job_id": job_id})
 
 
 @app.command()
 @with_target
 def resume(target: Target, job_id: o.JobId, as_json: o.AsJson = False) -> None:
     """Let a paused job go on."""
-    _act(target, as_json, "job.resume", "Resumed.", {"job_id": job_id})
+    _send_and_print(target, as_json, "job.resume", "Resumed.", {"job_id": job_id})
 
 
 @app.command()
@@ -208,7 +210,7 @@ def handlers(target: Target, as_json: o.AsJson = False) -> None:
     page = target.page("handler.list")
     output.print_page(page, as_json, display.print_handlers)
     if not as_json and any(one["stranded_jobs"] for one in page["items"]):
-        output.complain(
+        output.print_notice(
             "Stranded jobs stay with a version that no worker offers. Start such a worker, or use "
             "`tasktrail job move --handler NAME --from VERSION --to VERSION`."
         )
@@ -241,7 +243,7 @@ def move(
             job_ids or None, to_version=to_version, handler=handler, version=from_version
         )
     )
-    output.print_either({"moved_count": count}, as_json, f"Jobs moved: {count}")
+    output.print_result({"moved_count": count}, as_json, f"Jobs moved: {count}")
 
 
 @app.command()
@@ -254,4 +256,6 @@ def rollback(
 ) -> None:
     """Make an earlier version of a handler judge new spawns. No live job is moved."""
     done = f"Version {version} of {handler} judges new spawns."
-    _act(target, as_json, "handler.rollback", done, {"name": handler, "version": version})
+    _send_and_print(
+        target, as_json, "handler.rollback", done, {"name": handler, "version": version}
+    )

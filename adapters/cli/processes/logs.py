@@ -50,7 +50,7 @@ class _Json(logging.Formatter):
 
 
 def begin(format: Format) -> None:
-    """Warnings go to standard error. They may quote users' text."""
+    """Send warnings to standard error, escaped, since they may quote users' text."""
     handler, as_json = logging.StreamHandler(), format is Format.json
     handler.setFormatter(_Json() if as_json else _Text("%(asctime)s %(levelname)s %(message)s"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
@@ -58,7 +58,8 @@ def begin(format: Format) -> None:
 
 
 def announce(text: str, **fields: str) -> None:
+    """Say that something has started: as a log line if logs are JSON, and else as plain output."""
     if logger.isEnabledFor(logging.INFO):
         logger.info("%s", text, extra=fields)
     else:
-        output.say(text)
+        output.print_line(text)

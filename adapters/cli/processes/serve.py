@@ -100,7 +100,7 @@ def serve(
     from tasktrail.adapters.hosting.host import Host
     from tasktrail.adapters.server.server import Server
 
-    # Whatever can be refused is refused before a new store is made.
+    # Check all the options first, so that a mistake does not leave a new, empty store behind.
     names, database = list(dict.fromkeys(namespace or ["default"])), database_url(db) or DEFAULT_DB
     for name in names:
         parsing.check_identity(name, admin)
@@ -179,7 +179,10 @@ def _listen(address: str) -> socket:
 async def _announce_console(
     listener: socket, principal: str | None, server: "Server", _: object
 ) -> None:
-    """Logs in JSON are meant to be collected, so they get the address and no token."""
+    """Print the console's address, with a sign-in token if `principal` is given.
+
+    JSON logs get no token, since they are usually collected and kept.
+    """
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
     namespace = server.store.namespace

@@ -26,7 +26,8 @@ def run_until_signalled(
     async def supervised() -> bool:
         loop, task = asyncio.get_running_loop(), asyncio.create_task(work)
 
-        # Not the loop's own handler, which would not run while a job's code blocks the loop.
+        # This is a plain signal handler, since the loop's would not run while a job blocks the
+        # loop.
         def on_signal(number: int, _: object) -> None:
             if signals:
                 os._exit(128 + number)
@@ -49,7 +50,7 @@ def run_until_signalled(
 
 
 def exit_after(seconds: float, code: Callable[[], int]) -> None:
-    """Users' code can block the loop, or leave a task or a thread that never ends."""
+    """Exit by force after this time, since users' code can block the loop or leave a thread."""
 
     def leave() -> None:
         sys.stdout.flush()

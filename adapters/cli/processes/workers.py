@@ -1,4 +1,4 @@
-"""`worker` and `run`, and how a command that keeps running is stopped."""
+"""`tasktrail worker` and `tasktrail run`."""
 
 import asyncio
 import os
@@ -20,7 +20,7 @@ from tasktrail.adapters.nats import link
 from tasktrail.adapters.sdk import remote
 from tasktrail.adapters.sdk.client import Client
 from tasktrail.adapters.sdk.embedding import DEFAULT_DB, embedded
-from tasktrail.adapters.worker.offline import contract, lifeline, supervisor
+from tasktrail.adapters.worker.offline import parent_watch, supervisor, variables
 from tasktrail.adapters.worker.worker import (
     DEFAULT_CONCURRENCY,
     DEFAULT_DRAIN_S,
@@ -72,8 +72,8 @@ def worker(
             running = await enter(working(loaded, concurrency=concurrency, drain_s=drain_s))
             workers = [running]
             if offline:
-                home = contract.Home(app, url, namespace, principal)
-                offers = supervisor.offers(home, running.offers)
+                settings = variables.WorkerSettings(app, url, namespace, principal)
+                offers = supervisor.offers(settings, running.offers)
                 workers.append(await enter(working(offers, concurrency=subprocesses, drain_s=0)))
             names = [name.replace(handler_of(SANDBOX), "stored tools") for name in running.offers]
             text = f"Worker {running.worker_id} offers {', '.join(names)}"
@@ -89,18 +89,18 @@ def worker(
 
 
 def offline_run(log_format: logs.LogFormat = logs.Format.text) -> None:
-    """The subprocess of one offline run. A worker starts it, with its contract in variables."""
-    lifeline.hold()
+    """The subprocess of one offline run. A worker starts it, and sets its variables."""
+    parent_watch.start()
     logs.begin(log_format)
-    home = contract.home_in(os.environ)
-    loaded, lane = loading.load_app(home.app), os.environ[contract.RUN_KEY]
+    settings = variables.settings_from(os.environ)
+    loaded, lane = loading.load_app(settings.app), os.environ[variables.RUN_KEY]
 
     async def work_until_stopped() -> None:
         async with remote.working(
             loaded,
-            home.nats,
-            namespace=home.namespace,
-            principal=home.principal,
+            settings.nats,
+            namespace=settings.namespace,
+            principal=settings.principal,
             concurrency=DEFAULT_CONCURRENCY,
             drain_s=1,
             lane=lane,
@@ -110,16 +110,16 @@ def offline_run(log_format: logs.LogFormat = logs.Format.text) -> None:
     run_until_signalled(work_until_stopped(), partial(exit_after, 1 + STOP_S, lambda: 0))
 
 
-async def _wait_aloud(client: Client, job_id: str) -> JobInfo:
-    """No signal can reach this process, so a wait for one must not look like a hang."""
+async def _wait_and_report(client: Client, job_id: str) -> JobInfo:
+    """Wait for the job, and report each signal wait, which would otherwise look like a hang."""
     told = set()
     while (job := await client.query("job.wait", job_id=job_id, timeout_s=1))["status"] in LIVE:
         for wait in job["waits"]:
             if wait["kind"] == "signal" and wait["position"] not in told:
                 told.add(wait["position"])
-                output.complain(output.escape(f"Waiting for {display.describe_wait(wait)}"))
+                output.print_notice(output.escape(f"Waiting for {display.describe_wait(wait)}"))
                 advice = f"press Ctrl-C and use `{display.signal_command(job_id, wait)}`"
-                output.complain(output.escape(f"To send it, {advice} with --db."))
+                output.print_notice(output.escape(f"To send it, {advice} with --db."))
     return await client.jobs.wait(job_id)
 
 
@@ -152,15 +152,15 @@ def run(
             loaded, url, namespace=namespace, principal=principal, concurrency=concurrency
         ) as client:
             spawned = await client.jobs.spawn(handler, key=key, input=value, tags=tags)
-            output.complain(f"job {spawned.job_id}")
-            job = await _wait_aloud(client, spawned.job_id)
+            output.print_notice(f"job {spawned.job_id}")
+            job = await _wait_and_report(client, spawned.job_id)
         succeeded, code = job.status == "succeeded", int(job.status != "succeeded")
         if as_json or succeeded:
             output.print_json(job.model_dump(mode="json") if as_json else job.output)
         elif job.error:
-            output.complain(f"{job.error.traceback or ''}{JobFailed(job)}")
+            output.print_notice(f"{job.error.traceback or ''}{JobFailed(job)}")
 
     stop_in_time = partial(exit_after, EMBEDDED_DRAIN_S + STOP_S, lambda: code)
     if run_until_signalled(run_to_result(), stop_in_time):
-        output.complain("Stopped. Unfinished jobs go on when this log next has a worker.")
+        output.print_notice("Stopped. Unfinished jobs go on when this log next has a worker.")
     raise typer.Exit(code)

@@ -1,4 +1,4 @@
-"""Tasks and runs, for people."""
+"""Printing tasks and runs for people to read."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -46,7 +46,7 @@ def _status(task: View) -> Any:
 def print_tasks(tasks: Sequence[View]) -> None:
     rows = [
         (
-            *(task["task_id"], task["name"], _status(task), output.moment(task["next_due_at"])),
+            *(task["task_id"], task["name"], _status(task), output.timestamp(task["next_due_at"])),
             *(when(task), task["execution_mode"], task["owner"]),
         )
         for task in tasks
@@ -63,15 +63,15 @@ def print_task(task: View) -> None:
         "description": task["description"],
         "status": _status(task),
         "when": when(task),
-        "next": output.moment(task["next_due_at"]),
-        "deadline": output.moment(task["deadline"]),
+        "next": output.timestamp(task["next_due_at"]),
+        "deadline": output.timestamp(task["deadline"]),
         **{name: task[name] for name in ("key", "owner", "priority", "missed", "overlap")},
         **{name: task[name] for name in ("entrypoint", "entry_node", "response_policy")},
         "input": task["input"] is not None and output.brief(task["input"], 200),
         "lane": f"offline, by {basis}" if basis else "live",
         "review": review and "; ".join([review["status"], *review["reasons"]]),
         "last skip": skip
-        and f"{output.moment(skip['first']) or skip['source_ref']}: {skip['reason']}",
+        and f"{output.timestamp(skip['first']) or skip['source_ref']}: {skip['reason']}",
         "tags": output.tags(task["tags"]),
     }
     output.print_fields((name, value) for name, value in fields.items() if value)
@@ -81,7 +81,7 @@ def print_runs(runs: Sequence[View]) -> None:
     rows = [
         (
             *(run["run_key"], run["name"], output.status(run["state"], run["paused"])),
-            *(output.moment(run["started_at"]), run["execution_mode"]),
+            *(output.timestamp(run["started_at"]), run["execution_mode"]),
             run["job_id"] or run["tree_id"],
             output.brief(run["error"]["message"] if run["error"] else run["result_summary"] or ""),
         )
@@ -93,7 +93,7 @@ def print_runs(runs: Sequence[View]) -> None:
 
 def print_saved(names: Sequence[str], saved: Sequence[View]) -> None:
     rows = [
-        (one["task_id"], name, one["change"], one["status"], output.moment(one["next_due_at"]))
+        (one["task_id"], name, one["change"], one["status"], output.timestamp(one["next_due_at"]))
         for name, one in zip(names, saved, strict=True)
     ]
     output.print_table(("task", "name", "change", "status", "next"), rows, spare=("status",))

@@ -55,7 +55,9 @@ def _warn_of_unknown_handlers(
     for task, one in zip(tasks, saved, strict=True):
         if one["handler_known"] is False:
             wanted = task.get("entrypoint") or task.get("entry_node") or agent.ENTRY_NODE
-            output.complain(f"No worker has ever offered {wanted!r}, which {task['name']!r} runs.")
+            output.print_notice(
+                f"No worker has ever offered {wanted!r}, which {task['name']!r} runs."
+            )
 
 
 @app.command()
@@ -102,15 +104,15 @@ def create(
     fields |= {"priority": priority, "deadline": deadline, "missed": missed, "overlap": overlap}
     fields |= {"response_policy": response_policy, "tags": parsing.read_tags(tag)}
     fields |= {"schedule": _given(start_at=start_at), "timezone": timezone}
-    rhythm = {"frequency": frequency, "interval": interval, "time_of_day": time_of_day}
-    fields["repeat"] = _pattern(weekdays, **rhythm, cron=cron, count=count, until=until)
+    recurrence = {"frequency": frequency, "interval": interval, "time_of_day": time_of_day}
+    fields["repeat"] = _pattern(weekdays, **recurrence, cron=cron, count=count, until=until)
     fields["trigger"] = _given(
         medium=medium, from_contact_ids=from_contact, omit_contact_ids=omit_contact, judge=judge
     )
     saved = target.run(
         lambda client: client.command("task.create", **fields, destination=destination)
     )
-    output.print_either(saved, as_json, saved["task_id"])
+    output.print_result(saved, as_json, saved["task_id"])
     _warn_of_unknown_handlers([fields], [saved])
 
 
@@ -195,9 +197,9 @@ def preview(
     as_json: o.AsJson = False,
 ) -> None:
     """Print the next times of a task, or of a pattern."""
-    rhythm = {"frequency": frequency, "interval": interval, "time_of_day": time_of_day}
+    recurrence = {"frequency": frequency, "interval": interval, "time_of_day": time_of_day}
     fields: dict[str, Any] = {"task_id": task_id, "start_at": start_at, "timezone": timezone}
-    fields["repeat"] = _pattern(weekdays, **rhythm, cron=cron, count=count, until=until)
+    fields["repeat"] = _pattern(weekdays, **recurrence, cron=cron, count=count, until=until)
     page = target.run(
         lambda client: client.query("task.preview", **fields, after=after, limit=limit)
     )
@@ -219,15 +221,15 @@ def execute(
     async def start(client: Client) -> bool:
         started = await client.command("task.execute", task_id=task_id)
         if not wait:
-            output.print_either(started, as_json, started["run_key"])
+            output.print_result(started, as_json, started["run_key"])
             return True
         handle = client.tasks.run(started["run_key"])
-        output.complain(f"run {handle.run_key}")
+        output.print_notice(f"run {handle.run_key}")
         ended = await handle.wait()
         if as_json or not ended.error:
             output.print_json(ended.model_dump(mode="json") if as_json else await handle.result())
         else:
-            output.complain(f"The run has ended as {ended.state}: {ended.error.message}")
+            output.print_notice(f"The run has ended as {ended.state}: {ended.error.message}")
         return not ended.error
 
     raise typer.Exit(0 if target.run(start) else 1)
@@ -258,7 +260,7 @@ def runs(
 def pause(target: Target, task_id: TaskId, as_json: o.AsJson = False) -> None:
     """Stop new firings. Active runs go on."""
     target.run(lambda client: client.tasks.pause(task_id))
-    output.print_either({}, as_json, "Paused.")
+    output.print_result({}, as_json, "Paused.")
 
 
 @app.command()
@@ -266,7 +268,7 @@ def pause(target: Target, task_id: TaskId, as_json: o.AsJson = False) -> None:
 def resume(target: Target, task_id: TaskId, as_json: o.AsJson = False) -> None:
     """Let a paused task fire again."""
     target.run(lambda client: client.tasks.resume(task_id))
-    output.print_either({}, as_json, "Resumed.")
+    output.print_result({}, as_json, "Resumed.")
 
 
 @app.command()
@@ -280,4 +282,4 @@ def cancel(
     """Disarm a task. Its active runs go on, unless --stop-active is given."""
     done = target.run(lambda client: client.tasks.cancel(task_id, stop_active=stop_active))
     text = f"The task is {done.status}. Runs stopped: {done.stopped_count}"
-    output.print_either(done.model_dump(), as_json, text)
+    output.print_result(done.model_dump(), as_json, text)

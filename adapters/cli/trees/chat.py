@@ -38,7 +38,7 @@ _SILENCE_S = 2
 
 
 async def _read_line(prompt: str) -> str | None:
-    """None at the end of input. The engine goes on meanwhile, and Ctrl-C still works."""
+    """Read a line without blocking the event loop. Returns None at the end of input."""
     if sys.stdin.isatty():
         print(prompt, end="", file=sys.stderr, flush=True)
     typed: Future[str] = Future()
@@ -104,13 +104,15 @@ class _Screen:
             elif call["name"] != agent.ENTRY_NODE:
                 self._unseen[job_id_of(self._tree_id, node.id)] = call["name"]
                 self._end_line()
-                output.complain(f"· {call['name']} {output.brief(call.get('arguments', {}), 100)}")
+                output.print_notice(
+                    f"· {call['name']} {output.brief(call.get('arguments', {}), 100)}"
+                )
 
     async def _explain_silence(self) -> None:
         for job_id, tool in list(self._unseen.items()):
             with suppress(TasktrailError):  # It has no job until the call before it has finished.
                 if (await self._client.jobs.get(job_id)).status == "queued":
-                    output.complain(f"Waiting for a worker that offers {tool}. Ctrl-C cancels.")
+                    output.print_notice(f"Waiting for a worker that offers {tool}. Ctrl-C cancels.")
                 del self._unseen[job_id]
         if self._model_job_id:
             with suppress(TasktrailError):
@@ -124,7 +126,7 @@ class _Screen:
             if problem and (job_id, attempt.key) != self._last_problem:
                 self._last_problem = (job_id, attempt.key)
                 self._end_line()
-                output.complain(f"Trying again soon, since {problem}. Ctrl-C cancels.")
+                output.print_notice(f"Trying again soon, since {problem}. Ctrl-C cancels.")
 
     async def during(self, waiting: Awaitable[Turn]) -> Turn:
         async def repeat(look: Callable[[float], Awaitable[None]]) -> None:
@@ -146,18 +148,18 @@ class _Screen:
     def conclude(self, turn: Turn) -> None:
         data: Any = turn.answer.content.data if turn.answer else turn.status
         if turn.status != "answered":
-            output.complain(f"error: {data.get('message') if isinstance(data, dict) else data}")
+            output.print_notice(f"error: {data.get('message') if isinstance(data, dict) else data}")
         elif turn.answer and self._streamed.get(turn.answer.parentID) != data:
             print(output.escape_lines(as_text(data)), flush=True)
         for source in (turn.answer and turn.answer.content.ann) or ():
-            output.say(f"source: {source.get('url')}")
+            output.print_line(f"source: {source.get('url')}")
 
 
 async def _answers(form: list[dict[str, Any]]) -> list[str] | None:
     answers = []
     for question in form:
         options = {str(number): one for number, one in enumerate(question.get("examples", ()), 1)}
-        output.complain(
+        output.print_notice(
             "\n".join([question["title"], *(f"  {n}. {o}" for n, o in options.items())])
         )
         if (typed := await _read_line("? ")) is None:
@@ -167,7 +169,7 @@ async def _answers(form: list[dict[str, Any]]) -> list[str] | None:
 
 
 def _form_of(wait: WaitInfo) -> list[dict[str, Any]] | None:
-    """The questions, if they are for the person at this terminal."""
+    """The wait's questions, if they are for the person at this terminal."""
     if wait.name != agent.ANSWERS or wait.senders or not isinstance(wait.payload_schema, dict):
         return None
     return wait.payload_schema.get("prefixItems")
@@ -182,11 +184,11 @@ async def _fill_in(client: Client, job_id: str, wait: WaitInfo, form: list[dict[
     except TasktrailError as error:
         if error.code != "stale":
             raise
-        output.complain("That question is no longer open, so your answer was not delivered.")
+        output.print_notice("That question is no longer open, so your answer was not delivered.")
 
 
-async def _meet(client: Client, job_id: str, told: set[int | None]) -> None:
-    """Put the job's oldest form to the user, and say once whom each other question is for."""
+async def _handle_waits(client: Client, job_id: str, told: set[int | None]) -> None:
+    """Ask the user the job's oldest questions, and say once whom each other wait is for."""
     for wait in (await client.jobs.get(job_id)).waits:
         if form := _form_of(wait):
             await _fill_in(client, job_id, wait, form)
@@ -194,7 +196,7 @@ async def _meet(client: Client, job_id: str, told: set[int | None]) -> None:
         if wait.kind == "signal" and wait.position not in told:
             told.add(wait.position)
             who = ", ".join(wait.senders or ["someone"])
-            output.complain(
+            output.print_notice(
                 f"{wait.prompt or ''}\nWaiting for {who} to send {wait.name!r} to job {job_id}"
             )
     await asyncio.sleep(_RECHECK_S)
@@ -204,7 +206,7 @@ async def _follow(client: Client, tree_id: str, number: int, screen: _Screen) ->
     told: set[int | None] = set()
     try:
         while (turn := await screen.during(client.trees.turn(tree_id, number))).wait:
-            await _meet(client, turn.wait.job_id, told)
+            await _handle_waits(client, turn.wait.job_id, told)
     except asyncio.CancelledError:
         with suppress(TasktrailError):
             await client.trees.cancel(tree_id)
@@ -240,8 +242,8 @@ def chat(
     async def converse(client: Client) -> bool:
         parameters = (await require_model(client._connection)).parameters or {}
         require_known(parameters, own, ("settings",))
-        if flaw := schemas.violation(orjson.dumps(parameters), orjson.dumps(own), "settings"):
-            raise flaw
+        if problem := schemas.violation(orjson.dumps(parameters), orjson.dumps(own), "settings"):
+            raise problem
         fields: dict[str, Any] = {"key": key, "destination": destination, **entry}
         if key and settings is None:
             with suppress(TasktrailError):
@@ -250,10 +252,11 @@ def chat(
         tree_id, answered = made["result"]["tree_id"], True
         screen = _Screen(client, tree_id, made["position"], quiet=False)
         await screen.skip_earlier_text()
-        output.complain(f"tree {tree_id}")
+        output.print_notice(f"tree {tree_id}")
         while (text := await _read_line("> ")) is not None:
             if text:
-                # A question that an earlier sitting has left open would hold this turn for ever.
+                # Cancel what is open, since a question left from an earlier chat would block this
+                # turn for ever.
                 said = await client.command(
                     "tree.say", tree_id=tree_id, text=text, on_busy="cancel"
                 )

@@ -1,4 +1,4 @@
-"""A tree, for people."""
+"""Printing trees for people to read."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -11,7 +11,7 @@ from tasktrail.domain.wire.errors import shorten
 
 SHORT_ID = 8
 _DRAWN_LEVELS = 12
-"""Of a deeper node, only the innermost levels are drawn, after a count of the others."""
+"""For a deeper node only the innermost levels are drawn, after a count of the others."""
 _CHARS = 100
 
 Item = dict[str, Any]
@@ -26,7 +26,7 @@ def print_trees(trees: list[Item]) -> None:
             tree["key"],
             tree["entry_node"],
             tree["owner"],
-            output.moment(tree["created_at"]),
+            output.timestamp(tree["created_at"]),
         )
         for tree in trees
     ]
@@ -43,7 +43,7 @@ def print_info(tree: Item) -> None:
         ("started by job", tree["parent_job_id"]),
         ("entry node", tree["entry_node"]),
         ("tags", output.tags(tree["tags"])),
-        ("created", output.moment(tree["created_at"])),
+        ("created", output.timestamp(tree["created_at"])),
         ("nodes", str(tree["size"])),
     ]
     output.print_fields((label, shown) for label, shown in rows if shown)
@@ -64,12 +64,12 @@ def draw(top: list[list[NodeView]]) -> None:
         hidden = f"+{depth + 1 - _DRAWN_LEVELS} " if depth >= _DRAWN_LEVELS else ""
         fork = "fork: " if opens == "fork" else ""
         line = f"{hidden}{''.join(drawn)}{fork}{_summary(view.node, values, _CHARS)}{_state(view)}"
-        output.say(f"{view.node.id[:SHORT_ID]}  {line}")
+        output.print_line(f"{view.node.id[:SHORT_ID]}  {line}")
 
 
 def print_nodes(nodes: Iterable[Node]) -> None:
     for node in nodes:
-        output.say(f"{node.id[:SHORT_ID]}  {_summary(node, {}, 4 * _CHARS)}")
+        output.print_line(f"{node.id[:SHORT_ID]}  {_summary(node, {}, 4 * _CHARS)}")
 
 
 def _state(view: NodeView) -> str:

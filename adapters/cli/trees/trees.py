@@ -26,7 +26,7 @@ def _word(metavar: str, help: str) -> Any:
 
 
 async def whole_node_id(client: Client, tree_id: str, typed: str) -> str:
-    """`tree show` prints only the beginning of an id."""
+    """Complete a node's id from its beginning, which is all that `tree show` prints."""
     if len(typed) >= _ID_CHARS:
         return typed
     nodes = Listing(client, "tree.get", tree_id=tree_id)
@@ -131,7 +131,7 @@ def import_tree(
             document, key=key, tags=tags, destination=destination
         )
     )
-    output.print_either(imported.model_dump(), as_json, imported.tree_id)
+    output.print_result(imported.model_dump(), as_json, imported.tree_id)
 
 
 @app.command()
@@ -169,7 +169,7 @@ def cancel(
         )
 
     count = target.run(close)
-    output.print_either({"cancelled_count": count}, as_json, f"Calls cancelled: {count}")
+    output.print_result({"cancelled_count": count}, as_json, f"Calls cancelled: {count}")
 
 
 @app.command()
@@ -177,7 +177,7 @@ def cancel(
 def pause(target: Target, tree_id: TreeId, as_json: o.AsJson = False) -> None:
     """Hold each of the tree's calls at its next step."""
     target.run(lambda client: client.trees.pause(tree_id))
-    output.print_either({}, as_json, "Paused.")
+    output.print_result({}, as_json, "Paused.")
 
 
 @app.command()
@@ -185,4 +185,4 @@ def pause(target: Target, tree_id: TreeId, as_json: o.AsJson = False) -> None:
 def resume(target: Target, tree_id: TreeId, as_json: o.AsJson = False) -> None:
     """Let a paused tree go on."""
     target.run(lambda client: client.trees.resume(tree_id))
-    output.print_either({}, as_json, "Resumed.")
+    output.print_result({}, as_json, "Resumed.")

@@ -1,4 +1,4 @@
-"""`client.tasks`."""
+"""`client.tasks`: the commands on tasks, contacts, stored functions and reviews."""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -36,7 +36,7 @@ class Tasks(TaskReader):
         return TaskSaved(**await self._command("task.create", **fields))
 
     async def create_many(self, tasks: Sequence[Mapping[str, Any]]) -> list[TaskSaved]:
-        """All or none. Each has the arguments of `create`."""
+        """Create all of these tasks, or none. Each mapping has the arguments of `create`."""
         return TasksSaved(**await self._command("task.create_many", tasks=tasks)).tasks
 
     async def apply(self, tasks: Sequence[Mapping[str, Any]]) -> list[TaskSaved]:
@@ -50,7 +50,7 @@ class Tasks(TaskReader):
     async def edit_instance(
         self, task_id: str, instance_id: int, **changes: Unpack[InstanceChanges]
     ) -> None:
-        """Change the armed instance alone, or pass over it with `status="cancelled"`."""
+        """Change only the task's next instance, or skip it with `status="cancelled"`."""
         place = {"task_id": task_id, "instance_id": instance_id}
         await self._command("task.update_instance", **place, **changes)
 
@@ -145,7 +145,7 @@ class Tasks(TaskReader):
         response_policy: str | None = None,
         destination: str | None = None,
     ) -> str:
-        """Returns its id."""
+        """Create or update a contact, and return its id."""
         fields = {"name": name, "addresses": addresses, "response_policy": response_policy}
         place = {"contact_id": contact_id, "destination": destination}
         return str((await self._command("contact.save", **fields, **place))["contact_id"])
@@ -163,7 +163,7 @@ class Tasks(TaskReader):
         tools: Sequence[str] | None = None,
         destination: str | None = None,
     ) -> str:
-        """Returns its id, for use as an `entrypoint`. With `tools`, it can call no others."""
+        """Store code, and return its id for an `entrypoint`. `tools` limits what it may call."""
         about = {"description": description, "input_schema": input_schema, "tools": tools}
         fields = {"name": name, "code": code, "destination": destination, **about}
         return str((await self._command("function.store", **fields))["function_id"])
@@ -195,7 +195,7 @@ class Tasks(TaskReader):
     async def submit_certification(
         self, task_id: str, certification_evidence: Mapping[str, Any], *, promotion_rationale: str
     ) -> Verdict:
-        """A rejection is a result, with every reason."""
+        """Ask that the task may run offline. A rejection is a result, with its reasons."""
         verdict = await self._command(
             "review.submit_certification",
             task_id=task_id,
@@ -205,7 +205,7 @@ class Tasks(TaskReader):
         return Verdict(**verdict)
 
     async def waive_certification(self, task_id: str, reason: str) -> None:
-        """For admins."""
+        """Let the task run offline without a certification. For admins."""
         await self._command("task.waive_certification", task_id=task_id, reason=reason)
 
     async def settle_send(

@@ -1,4 +1,4 @@
-"""The steerable handle of `client.tasks.ask` and `update`."""
+"""The conversation that `client.tasks.ask` and `client.tasks.update` return."""
 
 from collections.abc import Sequence
 
@@ -31,7 +31,7 @@ class Conversation:
         self._question: OpenWait | None = None
 
     async def wait(self, *, timeout: float | None = None) -> Turn:
-        """Until it has ended, or is `waiting` with questions for `answer`."""
+        """Wait until the request has ended, or is `waiting` with questions to `answer`."""
         turn = await self._latest_turn(timeout)
         self._question = turn.wait or self._question
         return turn
@@ -43,16 +43,16 @@ class Conversation:
         return await self._trees.turn(self.tree_id, self._turn, timeout=timeout)
 
     async def answer(self, answers: Sequence[str], *, to: OpenWait | None = None) -> None:
-        """One answer for each question that `wait` last gave, or that `to` holds.
+        """Give one answer for each question that `wait` last returned, or that `to` holds.
 
-        It is `stale` if those are no longer open, and never answers later ones.
+        If those questions have closed, this fails as `stale`. It never answers later ones.
         """
         if (asked := to or self._question or (await self.wait(timeout=0)).wait) is None:
             raise TasktrailError("conflict", f"tree {self.tree_id} has no open question")
         await self._jobs.answer(asked.job_id, asked.waiting_for, answers)
 
     async def result(self, *, timeout: float | None = None) -> str:
-        """The answer's text, after any open question. Raises `TurnFailed` or `TimeoutError`."""
+        """Wait for the final answer's text. Raises `TurnFailed` or `TimeoutError`."""
         if not await self._trees.wait(self.tree_id, timeout=timeout):
             raise TimeoutError(f"tree {self.tree_id} has no answer after {timeout:g} s")
         turn = await self.wait(timeout=0)
@@ -61,7 +61,7 @@ class Conversation:
         return as_text(turn.answer.content.data)
 
     async def interject(self, message: str) -> None:
-        """The next model call sees it."""
+        """Add a message, which the next model call will see."""
         fields = {"tree_id": self.tree_id, "text": message, "on_busy": "interject"}
         self._turn = (await self._connection.command("tree.say", **fields))["turn"]
 

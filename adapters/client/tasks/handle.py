@@ -1,4 +1,4 @@
-"""The steerable handle of a run."""
+"""A handle with which to follow and steer one run of a task."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from tasktrail.domain.tasks.views import RunInfo
 
 
 class RunHandle:
-    """It holds nothing but the key. The run goes on, and its end is recorded, without it."""
+    """It holds only the run's key. The run goes on whether or not anyone keeps a handle."""
 
     run_key: str
 
@@ -32,11 +32,11 @@ class RunHandle:
         await self._connection.command("run.resume", run_key=self.run_key)
 
     async def interject(self, message: str) -> None:
-        """For an agentic run's next model call, or the signal `interject` to a symbolic one."""
+        """Give a message to an agentic run's next model call, or signal `interject` to a job."""
         await self._connection.command("run.interject", run_key=self.run_key, message=message)
 
     async def stop(self, reason: str | None = None) -> State:
-        """Returns how the run has ended, which is not `cancelled` if it had ended before."""
+        """Stop the run, and return its final state. One that had already ended keeps its state."""
         stopped = await self._connection.command("run.stop", run_key=self.run_key, reason=reason)
         state: State = stopped["state"]
         return state

@@ -119,7 +119,7 @@ class TaskReader:
         group_by: str | Sequence[str] = (),
         **filters: Any,
     ) -> Figures:
-        """One figure for each group, over what the list of that name gives for these filters."""
+        """Compute one figure for each group of the tasks, runs or other items that match."""
         fields = {"metric": metric, "field": field, "group_by": group_by, **filters}
         found = await all_items(self._source, f"{of}.aggregate", fields)
         return [Figure(**one) for one in found]

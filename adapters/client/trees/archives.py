@@ -47,7 +47,8 @@ async def read(connection: Connection, files: Files, document: Any, options: Fie
     try:
         return Imported(**await connection.call("command.tree.import", command))
     except TasktrailError as error:
-        # Files come last, so that an archive that is refused for its nodes registers none.
+        # Files are registered only once the nodes are known to be valid, so that a refused archive
+        # leaves none behind.
         if error.reason != "unknown_file" or not packed:
             raise
     for one, data in packed:

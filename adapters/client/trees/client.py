@@ -1,4 +1,4 @@
-"""`client.trees`."""
+"""`client.trees`: appending to trees, following them, and moving them between logs."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
@@ -82,7 +82,7 @@ class Trees(reading.TreeReader):
     async def watch(
         self, tree_id: str, position: int = 0, *, timeout: float = limits.DEFAULT_WAIT_S
     ) -> NewNodes:
-        """The nodes appended after `position`, once there is one. Go on from the result's own."""
+        """Wait for nodes after `position`. Pass the result's `position` to the next call."""
         fields: Fields = {"tree_id": tree_id, "position": position, "limit": limits.PAGE_ITEMS}
         found = await self._source.query("tree.watch", fields | {"timeout_s": timeout}, timeout)
         await reading.with_contents(self._source, found["items"])
@@ -91,7 +91,7 @@ class Trees(reading.TreeReader):
     async def stream(
         self, tree_id: str, cursor: int = 0, *, timeout: float = limits.DEFAULT_WAIT_S
     ) -> Pieces:
-        """The text that calls have streamed, once there is any. Go on from its `cursor`."""
+        """Wait for text that calls have streamed. Pass the result's `cursor` to the next call."""
         fields = {"tree_id": tree_id, "cursor": cursor, "timeout_s": timeout}
         return Pieces(**await self._source.query("tree.stream", fields, timeout))
 
@@ -139,7 +139,10 @@ class Trees(reading.TreeReader):
     async def run_tasks(
         self, chains: Chains, quit_condition: QuitCondition, **options: Unpack[SettleOptions]
     ) -> Node:
-        """The first new descendant that matches. Raises `TreeFailed` or `TimeoutError`."""
+        """Append `chains`, and return the first new descendant that matches `quit_condition`.
+
+        Raises `TreeFailed` or `TimeoutError`.
+        """
         settled = await self.process_tasks_detailed(chains, quit_condition, **options)
         if settled.status == "timeout":
             raise TimeoutError(
@@ -178,7 +181,7 @@ class Trees(reading.TreeReader):
 
     async def _cancel_submitted(self, chains: Chains, submitted: appending.Appended) -> None:
         for drafts, node_ids in zip(located(chains), submitted.node_ids, strict=True):
-            # From the end, so that cancelling one call does not start the next.
+            # Cancel from the end, so that cancelling one call does not start the next.
             for (_, draft), node_id in zip(reversed(drafts), reversed(node_ids), strict=True):
                 if draft["content"]["type"] == "functioncall":
                     await self.cancel(submitted.tree_id, node_id)

@@ -66,7 +66,7 @@ def tool_call(
     use: Mapping[str, str] | None = None,
     **fields: Unpack[NodeFields],
 ) -> Draft:
-    """`use` maps a dotted path among the arguments to the id of the node whose data goes there."""
+    """A call of a tool. `use` maps an argument's dotted path to the node whose data goes there."""
     given = dict(arguments or {})
     if use:
         given[USE] = {path: f"_t:{source}" for path, source in use.items()}
@@ -96,17 +96,17 @@ def tool_definition(
 
 
 def node_id(draft: Mapping[str, Any]) -> str:
-    """The draft's id as it stands. In a tree it keeps that id if it has its time and links."""
+    """The id of the draft as it is. A tree keeps that id if the draft has its time and links."""
     return drafts.node_id(drafts.checked_draft(dict(draft), ("draft",)))
 
 
 def public_key(key: "Ed25519PrivateKey") -> str:
-    """As `client.trees.register_key` takes it."""
+    """The key's public half, in the form that `client.trees.register_key` takes."""
     return drafts.base64url(key.public_key().public_bytes_raw())
 
 
 def sign(draft: Mapping[str, Any], author: str, key: "Ed25519PrivateKey") -> Draft:
-    """The signature covers the links, so give the draft its `priorID` and `parentID` first."""
+    """Sign a draft. The signature covers `priorID` and `parentID`, so set those first."""
     authored = {**draft, "authorId": author}
     signed_id = node_id(authored)
     return {**authored, "id": signed_id, "sig": drafts.base64url(key.sign(signed_id.encode()))}

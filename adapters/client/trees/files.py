@@ -34,7 +34,7 @@ class Files:
         return FileInfo(**await self._register(fields))
 
     async def get(self, file_id: str, *, owner: str | None = None) -> FileInfo:
-        """Its name, type and size. An auditor can name another `owner`."""
+        """A file's name, type and size. An auditor can name another `owner`."""
         fields = {"file_id": file_id, "owner": owner}
         return FileInfo(**await self._source.query("file.get", fields))
 

@@ -1,4 +1,4 @@
-"""A tree as a Markdown document. Whatever a user wrote stands in a code block, and stays text."""
+"""A tree as a Markdown document. Users' text goes in code blocks, so it is never read as markup."""
 
 import re
 from collections.abc import Iterator

@@ -23,7 +23,7 @@ class NodeView:
 
 
 def nest(infos: Iterable[NodeInfo]) -> list[list[NodeView]]:
-    """The top-level chains. So is a chain whose place is hidden from the reader."""
+    """Return the top-level chains. A chain whose parent the reader cannot see counts as one."""
     top: list[list[NodeView]] = []
     placed: dict[str | None, tuple[NodeView, list[NodeView]]] = {}
     for info in infos:

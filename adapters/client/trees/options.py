@@ -1,4 +1,4 @@
-"""The keyword options that several methods share."""
+"""The keyword options of the methods on trees."""
 
 import asyncio
 import threading
@@ -8,7 +8,7 @@ from tasktrail.commands.trees.appending import OnError
 
 
 class TreeOptions(TypedDict, total=False):
-    """Those of a new tree."""
+    """The options of a new tree."""
 
     entry_node: str | None
     tool_settings: dict[str, dict[str, Any]] | None

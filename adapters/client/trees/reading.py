@@ -7,7 +7,7 @@ import orjson
 from pydantic import TypeAdapter
 
 from tasktrail.adapters.client.connection import Fields, Source
-from tasktrail.adapters.client.context_cache import KnownContext
+from tasktrail.adapters.client.context_cache import CachedContext
 from tasktrail.adapters.client.fetching import all_items
 from tasktrail.domain import limits
 from tasktrail.domain.search.views import Hits
@@ -28,7 +28,7 @@ class Selection(TypedDict, total=False):
 
 
 async def with_contents(source: Source, nodes: list[Fields]) -> list[Fields]:
-    """The same nodes, each large content fetched."""
+    """Download the large contents of these nodes, in place."""
     for node in nodes:
         if "content_blob" in node:
             node["content"] = orjson.loads(await source.download(node.pop("content_blob")))
@@ -43,14 +43,14 @@ class TreeReader:
     def __init__(self, source: Source, seen_by: str | None = None) -> None:
         """With `seen_by`, nodes are left out that an `acl` hides from that call."""
         self._source = source
-        self._sight = {"seen_by": seen_by} if seen_by else {}
+        self._visibility = {"seen_by": seen_by} if seen_by else {}
 
     async def info(self, tree_id: str | None = None, *, key: str | None = None) -> TreeInfo:
         return TreeInfo(**await self._source.query("tree.info", {"tree_id": tree_id, "key": key}))
 
     async def get(self, tree_id: str, node_ids: Iterable[str] | None = None) -> list[Node]:
         """Every node in the order of its appending, or those of `node_ids` that the tree has."""
-        fields: Fields = {"tree_id": tree_id, **self._sight}
+        fields: Fields = {"tree_id": tree_id, **self._visibility}
         if node_ids is None:
             return await typed(self._source, await all_items(self._source, "tree.get", fields))
         wanted, nodes = list(node_ids), []
@@ -69,11 +69,11 @@ class TreeReader:
     ) -> list[Node]:
         """The context of a node, oldest first. With `position`, as the tree was then."""
         source, key = self._source, (tree_id, repr(selection))
-        known = source.contexts.get(key) or KnownContext()
+        known = source.contexts.get(key) or CachedContext()
         fields = {"tree_id": tree_id, "node_id": node_id, "position": position, **selection}
-        fields |= self._sight
+        fields |= self._visibility
         page = await source.query("tree.context", {**fields, "known": known.mark})
-        known, more = known if page["kept"] else KnownContext(), page["items"]
+        known, more = known if page["kept"] else CachedContext(), page["items"]
         while page["next"]:
             try:
                 page = await source.query("tree.context", {**fields, "cursor": page["next"]})

@@ -1,4 +1,4 @@
-"""Following submitted work until a node settles it."""
+"""Following appended chains until one of their new nodes matches, or is an error."""
 
 import asyncio
 import threading
@@ -73,7 +73,7 @@ async def settle(
             try:
                 news = await watch(position, next_wait_s(None))
             except TasktrailError as error:
-                # The caller's own timeout or signal says how long an outage is waited out.
+                # Keep trying through an outage. The caller's timeout or abort event ends the wait.
                 if not error.retryable:
                     raise
                 await asyncio.sleep(1)

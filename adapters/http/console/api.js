@@ -1,4 +1,4 @@
-// The HTTP API, as the holder of this namespace's token.
+// Calling the HTTP API with the token that is stored for this namespace.
 
 import { here } from "./place.js";
 
@@ -19,7 +19,7 @@ export const token = {
 /** The lowest position that a reply has had since this was last reset. */
 export const seen = { position: Infinity };
 
-/** JSON, with integers beyond 2^53 kept exact where the browser can. */
+/** Parses JSON, and keeps integers beyond 2^53 exact if the browser can. */
 export function parse(text) {
   return JSON.parse(text, (_, value, context) => {
     const isLong = Number.isInteger(value) && !Number.isSafeInteger(value) && /^-?\d+$/.test(context?.source);
@@ -51,7 +51,7 @@ export const command = (name, fields = {}) => ask(`command/${name}`, fields);
 
 export const description = async () => (await request("openapi.json")).json();
 
-/** For what may be missing, or closed to this principal. */
+/** Gives null in place of an error, for something that may be missing or forbidden. */
 export function orNull(error) {
   if (["not_found", "forbidden"].includes(error.code) && error.reason !== "bad_token") return null;
   throw error;

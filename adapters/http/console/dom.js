@@ -5,7 +5,7 @@ const HANDLERS = ["onclick", "onsubmit", "oninput", "onchange", "onkeydown"];
 function build(element, classes, props, children) {
   const names = [...classes, props.class].filter(Boolean).join(" ");
   if (names) element.setAttribute("class", names);
-  // What is absent keeps its place, so that `morph` pairs the elements after it correctly.
+  // An absent child leaves a placeholder, so that `morph` pairs the later elements correctly.
   for (const child of children.flat(Infinity)) {
     element.append(child == null || child === false ? document.createComment("") : child);
   }
@@ -33,7 +33,7 @@ export const svg = maker((tag) => document.createElementNS("http://www.w3.org/20
 
 const keyOf = (node) => node.dataset?.key;
 
-/** In a list whose members all have keys, each keeps its element when others come or go. */
+/** If all children have keys, each keeps its element when others are added or removed. */
 function lineUp(old, nexts) {
   const wanted = new Set(nexts.map(keyOf));
   for (const child of [...old.childNodes]) if (!wanted.has(keyOf(child))) child.remove();

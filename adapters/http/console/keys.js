@@ -1,4 +1,4 @@
-// The keyboard.
+// Keyboard shortcuts.
 
 import { orNull, query } from "./api.js";
 import { h, submitting } from "./dom.js";

@@ -10,9 +10,9 @@ function show(state) {
   document.documentElement.dataset.live = state;
 }
 
-/** `page.watch` has the filters of its events, and `page.beside` anything else that it follows. */
+/** Redraws when an event matches `page.watch`. `page.beside` may follow something else meanwhile. */
 export function follow(page, path) {
-  // A browser gives all tabs of one server six connections, so a hidden tab must hold none.
+  // A browser allows six connections to a server across all tabs, so a hidden tab must not use one.
   const isWanted = page.watch && !document.hidden;
   const key = isWanted ? JSON.stringify([path, page.watch, Boolean(page.beside)]) : null;
   if (key && current?.key === key) return;

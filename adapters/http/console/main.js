@@ -1,4 +1,4 @@
-// Drawing the page that the URL names, again and again.
+// Drawing the page that the URL names, and redrawing it when something changes.
 
 import { query, Refusal, seen, token } from "./api.js";
 import { morph } from "./dom.js";
@@ -16,7 +16,7 @@ import { treePage } from "./pages/tree.js";
 import { changed, here, refresh } from "./place.js";
 import { problemPage, shell, signIn } from "./shell.js";
 
-// A section's list, and the page of one of its things.
+// For each section: its list page, and the page of one item.
 const PAGES = new Map([
   ["", [overviewPage]],
   ["jobs", [jobsPage, jobPage]],
@@ -29,9 +29,9 @@ const PAGES = new Map([
 const LEAST_REST_MS = 250;
 const RETRY_MS = 2000;
 
-const state = { drawn: null, turn: 0, isBusy: false, isStale: false, timer: null };
+const state = { drawn: null, drawNumber: 0, isBusy: false, isStale: false, timer: null };
 
-/** For leaving out what the server would refuse. */
+/** The signed-in principal's rights, so that pages can hide what the server would refuse. */
 function caller({ principal, roles, teams }) {
   const parties = [principal, ...teams.map((team) => `team:${team}`)];
   const has = (role) => roles.includes(role) || roles.includes("admin");
@@ -86,13 +86,13 @@ function put({ element, page, path }) {
 }
 
 async function draw() {
-  const turn = ++state.turn;
+  const drawNumber = ++state.drawNumber;
   const began = performance.now();
   clearTimeout(state.timer);
   Object.assign(state, { isBusy: true, isStale: false });
   seen.position = Infinity;
   const drawing = await view(here());
-  if (turn !== state.turn) return;
+  if (drawNumber !== state.drawNumber) return;
   put(drawing);
   document.body.ariaBusy = "false";
   // A page that was slow to read is read less often, so that watching does not load the server.

@@ -1,4 +1,4 @@
-// What surrounds every page, and what stands in for one.
+// The frame around every page, and the sign-in and error pages.
 
 import { token } from "./api.js";
 import { h, submitting } from "./dom.js";

@@ -1,8 +1,8 @@
-"""An exception as a record, and made again from that record.
+"""Recording an exception as JSON, and rebuilding it from that record.
 
-The first run makes it from the record too, so that no entry sees more than another. Nothing is ever
-imported or called by a name from the log: a class is used only if this process has it already, and
-its `__init__` does not run.
+The first invocation gets the rebuilt exception too, so that a re-entry sees exactly the same.
+Nothing is ever imported or called by a name from the log: a class is used only if this process has
+it already, and its `__init__` does not run.
 """
 
 import copy
@@ -33,18 +33,18 @@ def _name(kind: type) -> str:
     return shorten(f"{kind.__module__}:{kind.__qualname__}", limits.NAME_CHARS)
 
 
-def _is_exact(value: Any, depth: int = 0) -> bool:
-    """Whether JSON gives it back as it is."""
+def _survives_json(value: Any, depth: int = 0) -> bool:
+    """Whether the value would come back from JSON with the same types."""
     if type(value) is list:
-        return depth < 10 and all(_is_exact(item, depth + 1) for item in value)
+        return depth < 10 and all(_survives_json(item, depth + 1) for item in value)
     if type(value) is dict:
-        return all(type(key) is str for key in value) and _is_exact([*value.values()], depth)
+        return all(type(key) is str for key in value) and _survives_json([*value.values()], depth)
     return type(value) in _SCALARS
 
 
 def _fits(value: Any, size: int = limits.ERROR_STATE_BYTES) -> bool:
     try:
-        text = orjson.dumps(value) if _is_exact(value) else b""
+        text = orjson.dumps(value) if _survives_json(value) else b""
     except TypeError:
         return False
     return 0 < len(text) <= size and orjson.loads(text) == value
@@ -74,8 +74,8 @@ def _parts_of(error: BaseException) -> Iterator[Fields]:
             yield {"type": one["type"], "loc": [*one["loc"]], "msg": one["msg"], "input": given}
 
 
-def _that_fit(parts: list[Fields]) -> list[Fields]:
-    """In their order. Where not all fit, one of each kind goes before the repeats."""
+def _parts_that_fit(parts: list[Fields]) -> list[Fields]:
+    """Keep as many parts as the size limit allows, preferring one of each class to repeats."""
     firsts = {repr(part.get("classes")): place for place, part in reversed([*enumerate(parts)])}
     kept: dict[int, Fields] = {}
     for place in [*sorted(firsts.values()), *range(min(len(parts), _MOST_PARTS))]:
@@ -88,7 +88,7 @@ def _that_fit(parts: list[Fields]) -> list[Fields]:
 
 
 def record_of(error: BaseException) -> Fields:
-    """The `raised` of a failure."""
+    """Describe an exception for the `raised` field of a failure."""
     classes = [_name(kind) for kind in type(error).__mro__ if issubclass(kind, BaseException)]
     arguments = [error.message] if isinstance(error, BaseExceptionGroup) else list(error.args)
     if isinstance(error, ValidationError):
@@ -109,7 +109,7 @@ def record_of(error: BaseException) -> Fields:
         "arguments": arguments,
         "attributes": attributes,
         "enums": enums,
-        "parts": _that_fit(list(_parts_of(error))),
+        "parts": _parts_that_fit(list(_parts_of(error))),
     }
     classes = classes[: limits.ERROR_CLASSES]
     return {"classes": classes} | {name: value for name, value in state.items() if value}
@@ -126,8 +126,12 @@ def _known_classes(base: type[T]) -> Iterator[type[T]]:
             yield kind
 
 
-def _in_reach(near: Any) -> Iterator[Any]:
-    """A class that is declared inside a function exists once for each time that this has run."""
+def _values_near(near: Any) -> Iterator[Any]:
+    """The values in the callback's closure and on the stack.
+
+    A class that is declared inside a function exists once for each call of that function. The one
+    that the handler means is likely to be among these values.
+    """
     for cell in getattr(near, "__closure__", None) or ():
         with suppress(ValueError):
             yield cell.cell_contents
@@ -144,14 +148,14 @@ def _find(names: list[str], near: Any) -> list[type[BaseException]]:
     for name in names:
         named = [kind for kind in candidates if _name(kind) == name]
         if len(named) > 1:
-            nearby = (one for one in _in_reach(near) if isinstance(one, type) and one in named)
+            nearby = (one for one in _values_near(near) if isinstance(one, type) and one in named)
             named = [next(nearby, named[0])]
         found += named
     return found
 
 
 def _guess(error: ErrorInfo) -> RaisedInfo:
-    """A failure with no record of its exception has the class's name before its message."""
+    """Make up the record for a failure that has none, from the class name in its message."""
     name, _, text = error.message.partition(": ")
     named = [kind for kind in _known_classes(BaseException) if kind.__qualname__ == name]
     if error.code != "exception" or not name.replace(_LOCAL, "").replace(".", "").isidentifier():
@@ -161,7 +165,7 @@ def _guess(error: ErrorInfo) -> RaisedInfo:
 
 
 def _attributes(raised: RaisedInfo) -> Fields:
-    """A member of an enum that this process does not have stays its value."""
+    """The recorded attributes. An enum member stays a plain value if its enum is not loaded."""
     attributes = copy.deepcopy(raised.attributes)
     for name, enum_name in raised.enums.items():
         kinds = (kind for kind in _known_classes(Enum) if _name(kind) == enum_name)
@@ -190,7 +194,7 @@ def _new(kind: type[BaseException], raised: RaisedInfo, message: str, near: Any)
 def _instance(
     kind: type[BaseException], raised: RaisedInfo, message: str, near: Any
 ) -> BaseException | None:
-    """None if the class insists on more than the record has, or cannot be shown without it."""
+    """Build the exception, or return None if its class needs more than the record has."""
     with suppress(Exception):
         error = _new(kind, raised, message, near)
         for name, value in _attributes(raised).items():
@@ -213,9 +217,10 @@ def _stand_in(name: str, bases: list[type[BaseException]], text: str) -> type[Ba
 
 
 def cause_of(error: ErrorInfo, near: Any = None) -> BaseException:
-    """As its own class if that is at hand, and else as a class of its name with its known bases.
+    """Rebuild the exception of a failure. `near` is the callback that raised it.
 
-    `near` is the callback that raised it.
+    If this process does not have its class, it gets a stand-in with the same name, and with those
+    of its base classes that are known.
     """
     text = error.message.partition(": ")[2] or error.message
     return _rebuilt(error.raised or _guess(error), text, near)

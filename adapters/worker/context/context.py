@@ -18,7 +18,7 @@ from tasktrail.adapters.worker.context.attempts import Attempts, Step, read
 from tasktrail.adapters.worker.context.causes import cause_of
 from tasktrail.adapters.worker.context.job_tasks import JobTasks
 from tasktrail.adapters.worker.context.job_trees import JobTrees
-from tasktrail.adapters.worker.context.keyed import Keyed, dumped
+from tasktrail.adapters.worker.context.journaled_calls import JournaledCalls, fields_of
 from tasktrail.adapters.worker.context.sends import Sends
 from tasktrail.adapters.worker.context.steps import StepCall, Steps
 from tasktrail.adapters.worker.replay.awaiting import must_be_awaited
@@ -59,10 +59,10 @@ class Batch:
 
 
 class ContinueAsNew(BaseException):
-    """Leaves the handler. `except Exception` does not catch it."""
+    """Raised by `ctx.continue_as_new` to leave the handler. `except Exception` lets it pass."""
 
 
-class Context(Keyed):
+class Context(JournaledCalls):
     """One invocation of one job. Its calls may be open together, under any asyncio construct."""
 
     def __init__(
@@ -138,9 +138,10 @@ class Context(Keyed):
     ) -> spawning.SpawnResult:
         """Start a child, or find the one that this key has started. Spawns may be gathered."""
         command = parse(
-            spawning.SpawnChild, {"handler": handler, "key": key, **options, **self._lease.proof}
+            spawning.SpawnChild,
+            {"handler": handler, "key": key, **options, **self._lease.credentials},
         )
-        fields = dumped(command)
+        fields = fields_of(command)
         fingerprint = fingerprint_of(fields, spawning.NOT_IDENTITY)
 
         def child_id(result: Fields) -> str | None:
@@ -186,10 +187,10 @@ class Context(Keyed):
         """
         tokens = {"input_tokens": input_tokens, "output_tokens": output_tokens}
         fields = {"key": key, "model": model, "cached_tokens": cached_tokens, **tokens}
-        if step := self._replay.scope.step or self._replay.latest_step:
+        if step := self._replay.region.step or self._replay.latest_step:
             fields |= {"step_key": step[1], "step_version": step[2]}
         await self._lease.command(
-            "record_usage", validated(RecordUsage, fields | self._lease.proof)
+            "record_usage", validated(RecordUsage, fields | self._lease.credentials)
         )
 
     @must_be_awaited
@@ -208,10 +209,10 @@ class Context(Keyed):
         """
         given = dict(arguments) if isinstance(arguments, Mapping) else arguments
         fields = {"key": key, "name": name, "arguments": given, "once": once}
-        command = parse(tool_calls.CallTool, fields | self._lease.proof)
+        command = parse(tool_calls.CallTool, fields | self._lease.credentials)
         codec, identity = _codec(returns), command.identity()
         child = await self._send(
-            "call_tool", dumped(command), "child", key, identity, itemgetter("job_id")
+            "call_tool", fields_of(command), "child", key, identity, itemgetter("job_id")
         )
         job_id = child.value()
         output = (await self._join(f"tool/{job_id}", {name: job_id}, {}))[name].output
@@ -220,14 +221,16 @@ class Context(Keyed):
     @must_be_awaited
     async def cancel(self, job_id: str) -> control.Cancellation:
         """Cancel a job and all that it spawned. A re-entry gets the first result."""
-        command = parse(control.CancelFromJob, {"target_id": job_id, **self._lease.proof})
+        command = parse(control.CancelFromJob, {"target_id": job_id, **self._lease.credentials})
 
         def result_of(result: Fields) -> Fields:
             if self.job_id in result["cancelled_job_ids"]:
                 self._lease.stop()
             return result
 
-        cancelled = await self._send("cancel", dumped(command), "cancel", job_id, None, result_of)
+        cancelled = await self._send(
+            "cancel", fields_of(command), "cancel", job_id, None, result_of
+        )
         return control.Cancellation(**cancelled.value())
 
     @must_be_awaited
@@ -278,13 +281,14 @@ class Context(Keyed):
         while True:
             wait = await self._wait("wait_for_signal", waits.WaitForSignal, fields)
             if wait.fields["outcome"] == "timed_out":
-                self._replay.went_wrong(wait)
+                self._replay.note_failure(wait)
                 raise SignalTimeout(f"no signal {name!r} came within {timeout_s:g} s")
             sender, sent_at = wait.fields["principal"], datetime.fromisoformat(wait.fields["at"])
             try:
                 return Signal(read(wait, codec, "payload"), sender, sent_at)
             except TasktrailError as error:
-                # A schema cannot say all that a type demands, and a typo must not end the job.
+                # A payload can pass the schema and still not fit the type. A sender's typo must not
+                # fail the job, so ask again under a new key.
                 reason = f"The answer of {sender} was not accepted: {error.message}"
                 fields |= {"key": f"{shorten(key, 400)}~{next(tries)}", "asks_again": wait.id[1]}
                 fields["reason"] = shorten(reason, 1000)
@@ -292,18 +296,19 @@ class Context(Keyed):
     @must_be_awaited
     async def now(self, key: str) -> datetime:
         """The time at which the job first reached this key."""
-        command = parse(waits.RecordTime, {"key": key, **self._lease.proof})
-        recorded = await self._send("now", dumped(command), "time", key, None)
+        command = parse(waits.RecordTime, {"key": key, **self._lease.credentials})
+        recorded = await self._send("now", fields_of(command), "time", key, None)
         return datetime.fromisoformat(recorded.fields["at"])
 
     @must_be_awaited
     async def patched(self, key: str) -> bool:
         """False for a job that has passed this point on older code, and true otherwise."""
         lease, replay = self._lease, self._replay
-        parse(DecidePatch, {"key": key, "applies": True, **lease.proof})
+        parse(DecidePatch, {"key": key, "applies": True, **lease.credentials})
 
         async def decide(call: Call) -> None:
-            # Older code has been here if it has recorded something that this entry has yet to do.
+            # If the journal has entries that this invocation has not reached, then older code has
+            # already gone past this point.
             applies = not any(replay.notes.missing(after=replay.calls.replayed))
             await lease.record("patch", {"key": key, "applies": applies}, itemgetter("entry"))
 
@@ -311,7 +316,7 @@ class Context(Keyed):
 
     def continue_as_new(self, input: Any = None) -> NoReturn:
         """Start the handler afresh with this input and an empty history, under the same job id."""
-        if step := self._replay.scope.call_id:
+        if step := self._replay.region.call_id:
             message = f"ctx.continue_as_new was called inside {step[0]} {step[1]!r}; call it after"
             raise TasktrailError("invalid", message)
         self._replay.continuation = {"input": checked(input, "input")}
@@ -324,8 +329,8 @@ class Context(Keyed):
         """Spawn all of these or none. Each has `worker_kind`, its handler, and any spawn option."""
         specs = [_child_spec(number, child) for number, child in enumerate(children)]
         fields: Fields = {"key": key, "children": specs, "max_concurrency": max_concurrency}
-        command = parse(spawning.SpawnChildren, fields | self._lease.proof)
-        fields = dumped(command)
+        command = parse(spawning.SpawnChildren, fields | self._lease.credentials)
+        fields = fields_of(command)
         identity = fingerprint_of(fields, spawning.NOT_IDENTITY)
         batch = await self._send("spawn_children", fields, "batch", key, identity)
         batch_id = batch.fields["batch_id"]
@@ -359,7 +364,7 @@ class Context(Keyed):
         wait = await self._wait("wait_for_dependencies", waits.WaitForDependencies, fields)
         results = by_alias(wait.value())
         if any(result.status != "succeeded" for result in results.values()):
-            self._replay.went_wrong(wait)
+            self._replay.note_failure(wait)
         if wait.fields["outcome"] == "join_failed":
             alias, result = results.popitem()
             cause = cause_of(result.error) if result.error else None

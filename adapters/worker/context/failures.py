@@ -20,7 +20,7 @@ from tasktrail.domain.access import quotas
 from tasktrail.domain.trees.tools import BAD_ARGUMENTS, UNRECOVERABLE
 from tasktrail.domain.wire.errors import TasktrailError, shorten
 
-_PLUMBING = ("tasktrail.", "concurrent.futures.")
+_INTERNAL_MODULES = ("tasktrail.", "concurrent.futures.")
 _CODES: dict[type[BaseException], str] = {
     StepFailed: "step_failed",
     DependencyFailed: "dependency_failed",
@@ -32,30 +32,31 @@ _CODES: dict[type[BaseException], str] = {
 
 
 def _trace(error: BaseException) -> str:
-    """From the user's first frame."""
+    """Format the traceback, starting at the first frame of the user's code."""
     frames = error.__traceback__
-    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(_PLUMBING):
+    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(_INTERNAL_MODULES):
         frames = frames.tb_next
     return "".join(traceback.format_exception(type(error), error, frames))
 
 
 def call_site() -> str:
-    """The user's frames that have led here, for an error that is never raised through them."""
+    """Format the user's part of the current stack, for an error that is reported but not raised."""
     frames: list[tuple[FrameType, int]] = []
     for frame, line in traceback.walk_stack(None):
         module = frame.f_globals.get("__name__", "")
         if module.startswith("asyncio.") or (frames and module.endswith("worker.invocation")):
             break
-        if not module.startswith(_PLUMBING):
+        if not module.startswith(_INTERNAL_MODULES):
             frames.append((frame, line))
     lines = traceback.StackSummary.extract(reversed(frames)).format()
     return shorten("".join(lines), limits.TEXT_CHARS)
 
 
 def as_failure(error: BaseException, code: str = "exception") -> dict[str, Any]:
-    """The `error` of `lease.fail` and `lease.fail_step`."""
+    """Describe an exception for the `error` field of `lease.fail` or `lease.fail_step`."""
     if isinstance(error, BaseExceptionGroup):
-        # A task group wraps what its tasks raise, and that should fail the job as it would bare.
+        # A task group wraps what its tasks raise. The job should fail as it would without the
+        # wrapper.
         inside = [as_failure(one, code) for one in error.exceptions]
         retryable = all(one["retryable"] for one in inside)
         return inside[0] | {"retryable": retryable, "raised": record_of(error)}

@@ -4,7 +4,7 @@ from typing import Any, Unpack
 
 from tasktrail.adapters.client.tasks.options import TaskChanges, TaskOptions
 from tasktrail.adapters.client.tasks.reading import TaskReader
-from tasktrail.adapters.worker.context.keyed import Keyed
+from tasktrail.adapters.worker.context.journaled_calls import JournaledCalls
 from tasktrail.adapters.worker.replay.awaiting import must_be_awaited
 from tasktrail.adapters.worker.replay.replay import Replay
 from tasktrail.commands.tasks.defining import TaskSaved
@@ -12,8 +12,8 @@ from tasktrail.commands.tasks.firing import RunStarted
 from tasktrail.commands.tasks.from_jobs import CommandFromJob
 
 
-class JobTasks(TaskReader, Keyed):
-    """Reads see the present, so put in a step what a re-entry must see unchanged."""
+class JobTasks(TaskReader, JournaledCalls):
+    """Reads are not replayed. Put one in a step if a re-entry must get the same answer."""
 
     def __init__(self, replay: Replay) -> None:
         super().__init__(replay.lease)

@@ -6,7 +6,7 @@ from typing import Any, Unpack
 from tasktrail.adapters.client.connection import Fields
 from tasktrail.adapters.client.trees.options import TreeOptions
 from tasktrail.adapters.client.trees.reading import TreeReader
-from tasktrail.adapters.worker.context.keyed import Keyed
+from tasktrail.adapters.worker.context.journaled_calls import JournaledCalls
 from tasktrail.adapters.worker.replay.awaiting import must_be_awaited
 from tasktrail.adapters.worker.replay.replay import Replay
 from tasktrail.commands.trees import from_jobs
@@ -16,8 +16,8 @@ from tasktrail.domain.trees.drafts import Chains
 from tasktrail.domain.trees.views import Node, Turn
 
 
-class JobTrees(TreeReader, Keyed):
-    """Reads see the tree as it is now, so put in a step what a re-entry must see unchanged."""
+class JobTrees(TreeReader, JournaledCalls):
+    """Reads are not replayed. Put one in a step if a re-entry must get the same answer."""
 
     def __init__(self, replay: Replay) -> None:
         super().__init__(replay.lease)
@@ -67,7 +67,8 @@ class JobTrees(TreeReader, Keyed):
 
     async def _wait_for_tree(self, fields: Fields) -> Any:
         wait = await self._wait("wait_for_tree", from_jobs.WaitForTreeFromJob, fields)
-        self._replay.went_wrong(wait)  # A tree that has finished may have failed.
+        # The tree may have failed, so what the handler does next may be a fallback.
+        self._replay.note_failure(wait)
         return wait.value()
 
     @must_be_awaited

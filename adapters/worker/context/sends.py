@@ -14,7 +14,7 @@ from tasktrail.domain.jobs.views import ErrorInfo
 from tasktrail.domain.wire.annotations import Codec
 from tasktrail.domain.wire.values import checked, fingerprint
 
-_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.01, 1.0
+_FIRST_DELAY_S, _LONGEST_DELAY_S = 0.01, 1.0
 
 
 class Sends:
@@ -26,12 +26,13 @@ class Sends:
 
     async def run(self, key: str, callback: Callback, input: Any, codec: Codec | None) -> Any:
         replay = self._replay
-        validated(ReserveSend, {"key": key, **self._lease.proof})
-        input, use = checked(input, "input"), replay.scope.next_use("send", key)
+        validated(ReserveSend, {"key": key, **self._lease.credentials})
+        input, use = checked(input, "input"), replay.region.next_use("send", key)
         reserve = {"key": key, "fingerprint": fingerprint(input), "use": use}
 
         async def perform(call: Call) -> None:
-            # The server would take this job's own send, if it is under way, for an interrupted one.
+            # Only one send with a key runs at a time in this job. The server would take a second
+            # reservation as a sign that the first was interrupted.
             async with self._under_way.setdefault(key, asyncio.Lock()):
                 found = await self._reserve(reserve)
                 if found["reserved"]:
@@ -48,18 +49,19 @@ class Sends:
         return read(call, codec)
 
     async def _reserve(self, fields: Fields) -> Any:
-        """If another job is sending the same thing now, wait for what comes of that."""
-        pause = _FIRST_PAUSE_S
+        """Reserve the send. If another job is making the same send now, wait for its result."""
+        delay = _FIRST_DELAY_S
         while (found := await self._lease.record("reserve_send", fields)).get("under_way"):
-            await asyncio.sleep(pause)
-            pause = min(2 * pause, _LONGEST_PAUSE_S)
+            await asyncio.sleep(delay)
+            delay = min(2 * delay, _LONGEST_DELAY_S)
         return found
 
     async def _record(self, fields: Fields) -> None:
         try:
             await self._lease.record("record_send", fields)
         except asyncio.CancelledError:
-            # It has gone out, and without the record a person would have to find that out.
-            if not self._lease.over:
+            # The message has gone out, so record it despite the cancellation. Otherwise a person
+            # would have to settle it.
+            if not self._lease.has_ended:
                 await self._lease.record("record_send", fields)
             raise

@@ -43,7 +43,7 @@ class Steps:
 
     async def run(self, step: StepCall, callback: Callback, codec: Codec | None) -> Any:
         replay, call_id = self._replay, ("step", step.key, step.version)
-        if outer := replay.scope.step:
+        if outer := replay.region.step:
             message = (
                 f"step {step.key!r} was started while step {outer[1]!r} is active, inside its "
                 "callback; start it from the handler, or use ctx.spawn for work that has steps"
@@ -63,7 +63,7 @@ class Steps:
         replay.latest_step = call_id
         if "error" not in call.fields:
             return read(call, codec)
-        replay.went_wrong(call)
+        replay.note_failure(call)
         error = ErrorInfo(**call.fields["error"])
         raise StepFailed(step.key, call.fields["attempt"], error) from cause_of(error, callback)
 
@@ -81,7 +81,7 @@ class Steps:
         if step.record_input:
             await lease.command("record_input", named | {"input": step.input})
         first_id = lease.claim["first_id"] or lease.job_id
-        # An attempt may change its input, and the next must not see that.
+        # A callback may change its input in place, so each attempt gets a copy.
         input = orjson.loads(orjson.dumps(step.input)) if retry else step.input
         given = Step(input, attempt, derived_id("step", first_id, step.key, step.version))
         began = time.monotonic()
@@ -90,8 +90,9 @@ class Steps:
                 call, callback, given, codec, step.output_schema, step.timeout_s
             )
             report: Fields = named | {"fingerprint": call.fingerprint}
-            if self._replay.conductor.has_conducted:
-                # Otherwise it began with the job's event before it.
+            if self._replay.sequencer.has_started:
+                # Only parallel steps need this. A step that is alone began at the job's previous
+                # event.
                 report["ran_us"] = times.span(time.monotonic() - began)
             if "output" in outcome:
                 entry = {"kind": "step", **report, "value": outcome["output"]}

@@ -21,7 +21,7 @@ START_S = 60.0
 
 
 class Sessions:
-    """All calls share one session. Its successor is started by the first call that needs it."""
+    """All calls share one session. If it is lost, the next call starts a new one."""
 
     def __init__(self, address: Address) -> None:
         self._address = address
@@ -30,11 +30,12 @@ class Sessions:
         self._closed = False
 
     async def ask(self, request: Request[T]) -> T:
-        """Raises `TasktrailError` if there is no answer, and `MCPError` if that is a refusal."""
+        """Raises `TasktrailError` if the server does not answer, and `MCPError` if it refuses."""
         try:
             return await self._session().ask(request)
         except SessionNotFoundError:
-            # The server has restarted and turned the request away, so this repeats nothing.
+            # The server has restarted and did not act on the request, so it is safe to send it
+            # again.
             return await self._session().ask(request)
 
     async def close(self) -> None:
@@ -55,23 +56,23 @@ class Sessions:
 
 
 class _Session:
-    """It lives in a task of its own, since anyio's scopes must be left where they were entered."""
+    """One session, in its own task: anyio needs a block to end in the task where it began."""
 
     def __init__(self, address: Address) -> None:
         self.retired = False
-        """It takes no new request, and closes after its last."""
+        """A retired session takes no new request, and closes when its last one ends."""
         self._address = address
         self._client: Client | None = None
         self._problem = f"it did not answer within {START_S:g} s"
         self._status = 200
         self._requests = 0
         self._settled = asyncio.Event()
-        # Cancelling the task itself would cut short the SDK's ending of the process.
-        self._life = anyio.CancelScope(deadline=anyio.current_time() + START_S)
+        # Cancelling the task itself would interrupt the SDK while it ends the server's process.
+        self._cancel_scope = anyio.CancelScope(deadline=anyio.current_time() + START_S)
         self.task = asyncio.create_task(self._hold())
 
     def close(self) -> None:
-        self._life.cancel()
+        self._cancel_scope.cancel()
 
     async def ask(self, request: Request[T]) -> T:
         self._requests += 1
@@ -96,10 +97,10 @@ class _Session:
 
     async def _hold(self) -> None:
         try:
-            with self._life:
+            with self._cancel_scope:
                 transport = self._address.transport(self._retire, self._note_status)
                 async with Client(transport, cache=None, validate_tool_results=False) as client:
-                    self._life.deadline = math.inf
+                    self._cancel_scope.deadline = math.inf
                     self._client = client
                     self._settled.set()
                     await anyio.sleep_forever()
@@ -127,7 +128,7 @@ class _Session:
 
 
 def _cause(error: BaseException) -> str:
-    """Other errors can quote a header or the environment, so only their type is given."""
+    """Describe an error. Unknown kinds may quote a secret, so only their type is named."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, ConnectionClosedError) and error.__cause__:

@@ -1,4 +1,4 @@
-"""What an MCP server lists, as tools: their names, their calls and their results."""
+"""Turning the tools that an MCP server lists into ours: their names, calls and results."""
 
 import asyncio
 import re

@@ -1,4 +1,4 @@
-"""The two ways to an MCP server: a command's pipes, and streamable HTTP."""
+"""The two ways to reach an MCP server: the pipes of a command, and streamable HTTP."""
 
 import re
 import shlex
@@ -46,10 +46,10 @@ class Address:
                 raise TasktrailError("invalid", message, "headers")
 
     def __str__(self) -> str:
-        """Errors reach whoever called the tool, and a URL's path or any argument may be a key."""
+        """A name that is safe to show in errors. A URL's path or an argument may be a secret."""
         if isinstance(self.server, str):
             parts = urlsplit(self.server)
-            # After a raw / in a login, what looks like the host is the beginning of that login.
+            # If a login has an unescaped /, what looks like the host is the start of that login.
             is_cut = "@" in parts.path + parts.query + parts.fragment
             name = f"{parts.scheme}://{'…' if is_cut else parts.netloc.rpartition('@')[2]}"
         else:
@@ -57,7 +57,7 @@ class Address:
         return f"MCP server `{name}`"
 
     def _naming_words(self) -> list[str]:
-        """The program, and the package or script if it is one that runs those."""
+        """The program, and for a launcher such as `uvx` also the package or script that it runs."""
         program, *arguments = map(str, self.server)
         if not _LAUNCHER.fullmatch(Path(program).name):
             return [program]
@@ -65,7 +65,7 @@ class Address:
         return [program] if _MAY_BE_SECRET.search(first) else [program, first]
 
     def masked(self, text: str) -> str:
-        """For the server's errors, which go into the log."""
+        """Remove this server's secrets from the text of an error, which will go into the log."""
         secrets: list[str] = []
         for value in (self.headers or {}).values():
             secrets += [value, value.partition(" ")[2]]  # With and without its `Bearer`.
@@ -86,7 +86,7 @@ class Address:
     def transport(
         self, on_exit: Callable[[], None], on_status: Callable[[int], None]
     ) -> AbstractAsyncContextManager[Streams]:
-        """The SDK tells of neither a process's exit nor an HTTP status, so both are watched."""
+        """The SDK reports neither a process's exit nor an HTTP status, so these callbacks do."""
         if isinstance(self.server, str):
             return _http(self.server, self.headers, on_status)
         return _pipes(self.server, self.env, on_exit)

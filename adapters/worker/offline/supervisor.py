@@ -18,27 +18,27 @@ from typing import Any, NoReturn
 from tasktrail.adapters.client.connection import Fields
 from tasktrail.adapters.client.exceptions import SubprocessEnded
 from tasktrail.adapters.worker.offers import Offer
-from tasktrail.adapters.worker.offline.contract import Home, environment
+from tasktrail.adapters.worker.offline.variables import WorkerSettings, environment
 from tasktrail.adapters.worker.replay.lease import Lease
 from tasktrail.adapters.worker.replay.replay import Replay
 from tasktrail.domain.jobs.handlers import OFFLINE
 from tasktrail.domain.wire.values import checked
 
-_FAREWELL_S = 2
+_GRACE_S = 2
 
 
-def offers(home: Home, handlers: Iterable[str]) -> list[Offer]:
-    """One for each handler that a run could begin with."""
-    run = partial(_supervise, home)
+def offers(settings: WorkerSettings, handlers: Iterable[str]) -> list[Offer]:
+    """One supervising offer for each handler with which a run could begin."""
+    run = partial(_supervise, settings)
     return [Offer("handler.register", {"name": OFFLINE + name}, run, _report) for name in handlers]
 
 
-async def _supervise(home: Home, replay: Replay, threads: Executor) -> NoReturn:
+async def _supervise(settings: WorkerSettings, replay: Replay, threads: Executor) -> NoReturn:
     lease = replay.lease
     assert lease.run
     process = await asyncio.create_subprocess_exec(
         *(sys.executable, "-m", "tasktrail", "offline-run"),
-        env=os.environ | environment(home, lease.run),
+        env=os.environ | environment(settings, lease.run),
         stdin=asyncio.subprocess.PIPE,
         start_new_session=True,
     )
@@ -50,11 +50,12 @@ async def _supervise(home: Home, replay: Replay, threads: Executor) -> NoReturn:
         process.stdin.close()
         try:
             with suppress(TimeoutError):
-                await asyncio.wait_for(process.wait(), _FAREWELL_S)
+                await asyncio.wait_for(process.wait(), _GRACE_S)
         finally:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
-    # A service manager signals every process at once, and that is no fault of the run.
+    # A service manager stops the worker and its subprocesses together. That must release the job,
+    # and not fail the run.
     await lease.yield_if_asked()
     how = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
     raise SubprocessEnded(f"the run's subprocess {how}; its output is in the worker's")

@@ -12,8 +12,8 @@ class _Invocation(Protocol):
     def note_unawaited(self, name: str) -> None: ...
 
 
-class _Promise:
-    """Dies with its coroutine, and tells the invocation if that never began."""
+class _AwaitGuard:
+    """It is freed with its coroutine, and tells the invocation if that coroutine never started."""
 
     __slots__ = ("invocation", "name")
 
@@ -29,17 +29,20 @@ class _Promise:
 def must_be_awaited(
     method: Callable[P, Coroutine[Any, Any, T]],
 ) -> Callable[P, Coroutine[Any, Any, T]]:
-    """For the methods of a context."""
+    """Decorate a method of a context, so that calling it without `await` fails the job."""
 
-    async def run(promise: _Promise, arguments: Any, options: Any) -> T:
-        promise.invocation = None
+    async def run(guard: _AwaitGuard, arguments: Any, options: Any) -> T:
+        guard.invocation = None
         return await method(*arguments, **options)
 
-    # Python's own warning names the coroutine.
+    # Python's own warning shows this name. It is also part of the stored key of a timeout in a task
+    # that runs the method, so renaming a decorated method or its class changes that key.
     run.__qualname__ = method.__qualname__
 
     @wraps(method)
     def call(*arguments: P.args, **options: P.kwargs) -> Coroutine[Any, Any, T]:
-        return run(_Promise(cast(Any, arguments[0])._replay, method.__name__), arguments, options)
+        return run(
+            _AwaitGuard(cast(Any, arguments[0])._replay, method.__name__), arguments, options
+        )
 
     return call

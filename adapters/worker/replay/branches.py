@@ -1,7 +1,10 @@
-"""A handler's asyncio tasks, and whether any of them is busy with something besides its context.
+"""A handler's asyncio tasks, and what each of them is waiting for.
 
 This reads two private attributes of `asyncio.Task`, `_fut_waiter` and `_callbacks`, because nothing
 public says what a task waits for. The tests of replay fail without them.
+
+It also recognizes code by the names of its modules and functions. If one of ours that is named here
+moves or is renamed, change the string too.
 """
 
 import asyncio
@@ -17,12 +20,20 @@ from typing import Any, Literal
 from tasktrail.adapters.worker.replay.journal import CallId
 
 Blocked = Literal["call", "tasks", "primitive", "outside"]
-"""On a call of its context, on other tasks, on a lock, event or queue, or on anything else."""
+"""What a task waits for: a call of its context, other tasks, a lock, event or queue, or anything
+else, such as a socket.
+"""
 
 _JOINS = ("asyncio.tasks", "asyncio.taskgroups")
 _PRIMITIVES = ("asyncio.locks", "asyncio.queues")
 _ANYIO_INNER = ("TaskGroup.", "Event.", "Lock.", "Semaphore.", "CapacityLimiter.")
-_PLUMBING = ("asyncio.", "anyio.", "async_timeout", "contextlib", "tasktrail.adapters.worker.")
+_INTERNAL_MODULES = (
+    "asyncio.",
+    "anyio.",
+    "async_timeout",
+    "contextlib",
+    "tasktrail.adapters.worker.",
+)
 _TOOL_SOURCES = ("tasktrail.adapters.worker.mcp.", "tasktrail.adapters.worker.sandbox.")
 _WRAPPERS = (
     "async_generator_asend",
@@ -30,14 +41,14 @@ _WRAPPERS = (
     "anext_awaitable",
     "coroutine_wrapper",
 )
-"""Only the garbage collector can say what these stand for."""
+"""Awaitables that wrap another one. Only `gc.get_referents` can find what is inside them."""
 _SAMPLED = 64
 
 
-class Turn(asyncio.Future[None]):
-    """What a call of the context waits on."""
+class Wakeup(asyncio.Future[None]):
+    """The future on which a call waits. Its class tells `blocked_on` that a task is in a call."""
 
-    def give(self) -> None:
+    def wake(self) -> None:
         if not self.done():
             self.set_result(None)
 
@@ -49,15 +60,17 @@ class Branch:
     task: asyncio.Task[Any]
     parent: "Branch | None"
     place: tuple[Any, ...]
-    """Where it is in the code, in terms that every entry shares. What it starts is named so."""
+    """Where the task is in the handler's code, in terms that are the same in every invocation. The
+    tasks and timers that it starts are named after this, and those names go into stored keys.
+    """
     started: dict[str, int] | None = None
-    mishaps: set[CallId] = field(default_factory=set)
-    """What has gone wrong in its sight, with no effect of its own since."""
+    failures_seen: set[CallId] = field(default_factory=set)
+    """The failures and timeouts that this task has seen since its last call with an effect."""
     is_own: bool = True
     """False if a library has started it."""
     is_calling: bool = False
-    awaits_its_turn: bool = False
-    """True if it is in an `asyncio.sleep` that ends as soon as the conductor says."""
+    awaits_sequencer: bool = False
+    """True while it is in an `asyncio.sleep` that only waits for the sequencer to end it."""
     was_awaited: bool = False
 
     def move_to(self, place: tuple[Any, ...]) -> None:
@@ -65,15 +78,17 @@ class Branch:
         self.started = None
 
     def name_next(self, what: str) -> tuple[Any, ...]:
+        """Name the next task or timer of this kind that starts at the present place."""
         started = self.started = self.started or {}
         started[what] = started.get(what, 0) + 1
         return (self.place, what, started[what])
 
-    def saw_mishap(self, call_id: CallId) -> None:
+    def saw_failure(self, call_id: CallId) -> None:
         for branch in self.lineage():
-            branch.mishaps.add(call_id)
+            branch.failures_seen.add(call_id)
 
     def lineage(self) -> Iterator["Branch"]:
+        """This branch, the one that started it, and so on up to the handler's own task."""
         branch: Branch | None = self
         while branch:
             yield branch
@@ -81,7 +96,7 @@ class Branch:
 
 
 def _frames(task: asyncio.Task[Any]) -> list[FrameType]:
-    """From the task's coroutine to the one that is waiting."""
+    """The task's stack, from its own coroutine to the innermost one, which is waiting."""
     frames: list[FrameType] = []
     awaited: object = task.get_coro()
     while awaited is not None and not isinstance(awaited, asyncio.Future):
@@ -104,8 +119,8 @@ def _module(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__"))
 
 
-def _is_plumbing(module: str) -> bool:
-    return module.startswith(_PLUMBING) and not module.startswith(_TOOL_SOURCES)
+def _is_internal(module: str) -> bool:
+    return module.startswith(_INTERNAL_MODULES) and not module.startswith(_TOOL_SOURCES)
 
 
 def _package(module: str) -> str:
@@ -116,7 +131,7 @@ def blocked_on(task: asyncio.Task[Any]) -> Blocked:
     waiter = task._fut_waiter  # type: ignore[attr-defined]
     if waiter is None or waiter.done():
         return "outside"
-    if isinstance(waiter, Turn):
+    if isinstance(waiter, Wakeup):
         return "call"
     frames = _frames(task)
     # `gather` gives a future of its own, and `shield` one that is told when the inner one ends.
@@ -127,14 +142,15 @@ def blocked_on(task: asyncio.Task[Any]) -> Blocked:
         if module in _JOINS:
             return "outside" if function == "sleep" else "tasks"
         if module.startswith("anyio._backends"):
-            # Its sockets wait on events too.
+            # anyio's sockets wait on events too, so only these classes count as primitives.
             return "primitive" if function.startswith(_ANYIO_INNER) else "outside"
         if module not in _PRIMITIVES:
             return "outside" if frame is frames[-1] else "primitive"
     return "primitive" if frames else "outside"
 
 
-def _at_hand(frame: FrameType) -> tuple[object, ...]:
+def _reachable_from(frame: FrameType) -> tuple[object, ...]:
+    """The frame's local variables, and the attributes of its `self`."""
     names = frame.f_locals
     return (*names.values(), *getattr(names.get("self"), "__dict__", {}).values())
 
@@ -158,18 +174,20 @@ def _is_awaited(task: asyncio.Task[Any]) -> bool:
 
 
 class Branches:
+    """All the tasks of one invocation."""
+
     def __init__(self, root: asyncio.Task[Any], loop: asyncio.AbstractEventLoop) -> None:
         self._loop = loop
-        self._has_lost_one = False
+        self._has_cancelled_task = False
         self.root = Branch(root, None, (), was_awaited=True)
         self.live = {root: self.root}
         self.context: object = None
-        """The handler's `ctx`. A task that has it at hand may yet make a call."""
+        """The handler's `ctx`. A task that can reach it may still make a call."""
         self._unawaited: dict[Branch, None] = {}
         self._package: str | None = None
 
-    def handler_is(self, function: object) -> None:
-        """All code of its package is the handler's own, and no library's."""
+    def set_handler(self, function: object) -> None:
+        """From now on, code in this function's package counts as the handler's, not a library's."""
         self._package = _package(getattr(function, "__module__", None) or "")
 
     def current(self) -> Branch | None:
@@ -180,7 +198,7 @@ class Branches:
         parent = self.current() or self.root
         name = getattr(task.get_coro(), "__qualname__", "")
         branch = self.live[task] = Branch(task, parent, parent.name_next(name))
-        branch.mishaps |= parent.mishaps
+        branch.failures_seen |= parent.failures_seen
         branch.is_own = not self.site()
         self._unawaited[branch] = None
         return branch
@@ -188,14 +206,18 @@ class Branches:
     def discard(self, task: asyncio.Task[Any]) -> None:
         if branch := self.live.pop(task, None):
             self._unawaited.pop(branch, None)
-            self._has_lost_one |= task.cancelled()
+            self._has_cancelled_task |= task.cancelled()
 
-    def has_lost_one(self) -> bool:
+    def has_cancelled_task(self) -> bool:
         """Whether any task of the handler has been cancelled."""
-        return self._has_lost_one or any(task.cancelling() for task in list(self.live))
+        return self._has_cancelled_task or any(task.cancelling() for task in list(self.live))
 
     def note_awaited(self) -> None:
-        """A race's loser differs from work that was left to run only in having been awaited."""
+        """Mark the tasks that something awaits now.
+
+        When the handler ends, this mark is all that tells the loser of a race from a task that was
+        left to run in the background.
+        """
         if not self._unawaited:
             return
         for branch in list(islice(self._unawaited, _SAMPLED)):
@@ -203,7 +225,7 @@ class Branches:
                 branch.was_awaited = True
                 del self._unawaited[branch]
 
-    def that_matter(self) -> dict[Branch, Blocked]:
+    def relevant(self) -> dict[Branch, Blocked]:
         """The tasks on which the handler may depend. A library's background task is not one."""
         states = {one: blocked_on(one.task) for one in self.live.values() if not one.task.done()}
         found: dict[Branch, Blocked] = {}
@@ -216,11 +238,11 @@ class Branches:
                 or self.can_call(branch)
             ):
                 found[branch] = state
-        # Nothing tells who will release a lock or fill a queue.
+        # Any task might release the lock or fill the queue, so then all of them are relevant.
         return states if "primitive" in found.values() else found
 
-    def matters(self, branch: Branch) -> bool:
-        """As `that_matter`, for one task, and without a look at all the others."""
+    def is_relevant(self, branch: Branch) -> bool:
+        """A cheaper form of `relevant` for one task, which does not look at all the others."""
         for one in branch.lineage():
             if one is self.root or self.can_call(one):
                 return True
@@ -232,16 +254,18 @@ class Branches:
         return any(map(self._has_context, _frames(branch.task)))
 
     def _has_context(self, frame: FrameType) -> bool:
-        return bool(self.context) and any(value is self.context for value in _at_hand(frame))
+        return bool(self.context) and any(value is self.context for value in _reachable_from(frame))
 
     def site(self) -> str:
-        """The function that is starting a task or a timer. It is empty for the handler's own code.
+        """Name the library function that is starting a task or a timer, or "" for the handler.
 
-        So a library's timers do not shift the numbers of the handler's, nor does a renaming.
+        Timers are numbered for each site. So a library's timers do not shift the numbers of the
+        handler's, and renaming a function of the handler changes no key.
         """
         frame: FrameType | None = sys._getframe(1)
-        while frame and _is_plumbing(_module(frame)):
-            # What lies beyond these depends on the loop, or on whether a step has its own task.
+        while frame and _is_internal(_module(frame)):
+            # Stop at these frames. The ones above them vary with the event loop, and with whether a
+            # step has a task of its own.
             if frame.f_code.co_qualname == "Attempts._call_back":
                 return ""
             if frame.f_code.co_qualname in ("Handle._run", "Runner.run"):

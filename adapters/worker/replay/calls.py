@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 import orjson
 
-from tasktrail.adapters.worker.replay.branches import Branch, Turn
+from tasktrail.adapters.worker.replay.branches import Branch, Wakeup
 from tasktrail.adapters.worker.replay.journal import CallId, Entry, Rank
-from tasktrail.adapters.worker.replay.scopes import Scope
+from tasktrail.adapters.worker.replay.regions import Region
 from tasktrail.domain.wire.errors import TasktrailError
 
 State = Literal["new", "performing", "waiting", "ready", "abandoned", "over"]
@@ -18,49 +18,49 @@ State = Literal["new", "performing", "waiting", "ready", "abandoned", "over"]
      └──────  waiting ───────┘
 
 A call whose outcome is in the journal begins as ready. One that waits has an open wait on the
-server. After the wait of a step's backoff, the step is new again. One that an earlier entry has
-abandoned stays so until the handler cancels it once more.
+server. After the wait of a step's backoff, the step is new again. One that an earlier invocation
+has abandoned stays abandoned until the handler cancels it again.
 """
 
 
 @dataclass(slots=True, eq=False)
 class Call:
     id: CallId
-    """Of its outcome in the journal."""
+    """The id of its outcome in the journal."""
     fingerprint: str | None
     perform: Callable[["Call"], Awaitable[None]]
-    """Does what the call stands for, until the journal has its outcome or its open wait."""
+    """Does the call's work, and returns when the journal has its outcome or its open wait."""
     use: CallId
-    """As `id`, but it tells apart the calls that share one outcome. Notes are about this."""
-    scope: Scope
+    """Like `id`, but different for each of the calls that share one outcome. Notes use this."""
+    region: Region
     branch: Branch | None = None
     runs_callback: bool = False
     signal: str | None = None
-    """The name that it waits for."""
+    """For a signal wait, the signal's name."""
     state: State = "new"
-    turn: Turn | None = None
+    wakeup: Wakeup | None = None
     rank: Rank | None = None
     entry: Entry | None = None
     text: bytes | None = None
     """Its outcome's value, as JSON."""
     refusal: TasktrailError | None = None
-    inner: Scope | None = None
-    """While its callback runs."""
+    inner: Region | None = None
+    """The region of its callback, while that runs."""
     fire: Callable[[], None] | None = None
-    """For a timer, which has no task waiting for it."""
+    """Set for a timer. No task waits in such a call, so handing it over means calling this."""
 
     @property
-    def is_parked(self) -> bool:
-        """Whether it is a step that may be doing nothing but wait for calls of its own.
+    def waits_for_inner_calls(self) -> bool:
+        """Whether this is a step whose callback has calls open, and may only be waiting for them.
 
-        A send is never parked: it could not be taken up again after a suspension.
+        A send never counts, because it could not be continued after a suspension.
         """
         return self.id[0] == "step" and self.inner is not None and self.inner.open_calls > 0
 
     @property
     def is_cancelled(self) -> bool:
-        """Its task hears of that only in the loop's next turn."""
-        return self.turn is not None and self.turn.cancelled()
+        """True as soon as it is cancelled. Its task learns of that one loop iteration later."""
+        return self.wakeup is not None and self.wakeup.cancelled()
 
     @property
     def needs_loading(self) -> bool:
@@ -76,5 +76,5 @@ class Call:
         return orjson.loads(self.text)
 
     def wake(self) -> None:
-        if self.turn:
-            self.turn.give()
+        if self.wakeup:
+            self.wakeup.wake()

@@ -5,10 +5,10 @@ from typing import Any
 
 
 def disown(task: asyncio.Task[Any] | None) -> None:
-    """Leave behind a task that swallows whatever is thrown into it.
+    """Leave behind a task that swallows every exception that is thrown into it.
 
-    `asyncio.run` would wait for it for ever. So would the garbage collector, at the latest when the
-    process ends, since it closes a coroutine by throwing into it. So it is never freed.
+    `asyncio.run` would wait for such a task for ever. So would the garbage collector, which closes
+    a coroutine by throwing into it. So the task is hidden from asyncio, and is never freed.
     """
     if task:
         import ctypes

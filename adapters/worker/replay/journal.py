@@ -1,4 +1,4 @@
-"""What a worker holds of a job's past, so that a re-entry asks the server for little."""
+"""The worker's copy of a job's journal. Keeping it saves reading it again at each re-entry."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,11 +10,11 @@ CallId = tuple[str, str, str]
 """A kind, a key and a version."""
 
 Rank = tuple[int, int]
-"""A place in the order in which the handler met things."""
+"""A position in the order in which the handler got outcomes and did the things that are noted."""
 
 TIMEOUT_KEY = "asyncio-timeout/"
-PAUSE_KEY = "asyncio-sleep/"
-"""These begin the keys that stand for a handler's own timeouts, and for its `asyncio.sleep`."""
+SLEEP_KEY = "asyncio-sleep/"
+"""The prefixes of the keys of a handler's asyncio timeouts and sleeps. They are stored in logs."""
 
 _ENTRY_BYTES = 400
 
@@ -28,20 +28,24 @@ class Entry:
 
     @property
     def rank(self) -> Rank:
-        """A note stands just after the last outcome that the handler had been given."""
+        """An outcome ranks by its number, and a note just after the last outcome seen."""
         seen = self.fields.get("seen")
         return (self.fields["entry"], 0) if seen is None else (seen, self.fields["entry"])
 
     @property
     def answers(self) -> bool:
-        """False for a failed attempt that is not the last, and for a send that is to be redone."""
+        """Whether it is the call's final outcome.
+
+        A failed attempt that will be retried is not, and neither is a send that is to be made
+        again.
+        """
         return self.fields.get("final") is not False and self.fields.get("status") != "settled"
 
 
 class Journal:
     def __init__(self, start: int = 0) -> None:
         self.start = self.end = start
-        """Every entry after the start, up to the end, is here."""
+        """The journal has every entry whose number is above `start`, up to and including `end`."""
         self.entries: list[Entry] = []
         self.outcomes: dict[CallId, Entry] = {}
         self.open: dict[CallId, Entry] = {}
@@ -51,8 +55,8 @@ class Journal:
         """The calls that were made inside a step, each with that step's attempt."""
         self.batches: dict[str, dict[str, None]] = {}
         """The children of each batch, in order."""
-        self.pauses: dict[str, list[Entry]] = {}
-        """The notes on each series of pauses, in order."""
+        self.sleeps: dict[str, list[Entry]] = {}
+        """The notes on each series of asyncio sleeps, in order."""
         self.has_timeouts = False
         self.size = _ENTRY_BYTES
 
@@ -74,8 +78,8 @@ class Journal:
             self.open.pop(call_id, None)
         elif fields.get("call"):
             self.notes[kind, call_id] = entry
-            if kind == "fired" and call_id[1].startswith(PAUSE_KEY):
-                self.pauses.setdefault(call_id[1], []).append(entry)
+            if kind == "fired" and call_id[1].startswith(SLEEP_KEY):
+                self.sleeps.setdefault(call_id[1], []).append(entry)
             if kind == "begun" and (within := fields.get("within")):
                 self.inner[call_id] = self.inner[call_id[0], call_id[1], ""] = within
         else:
@@ -88,7 +92,8 @@ class Journal:
         self.outcomes[call_id] = entry
         opened = self.open.pop(call_id, None)
         if opened and opened.fields["entry"] + 1 < fields["entry"]:
-            # It did not resolve at once, so it did not come where it had come in the retried job.
+            # `job.retry` kept a place for this wait. But it has not resolved at once, so its
+            # outcome belongs at its own rank and not at that place.
             self.notes.pop(("placed", call_id), None)
         if batch_id := fields.get("batch_id"):
             children = self.batches.setdefault(batch_id, {})

@@ -1,4 +1,4 @@
-"""A worker's hold on one job: the calls made under its token, and how that hold ends."""
+"""A worker's right to run one job: the requests made under its token, and how that right ends."""
 
 import asyncio
 import contextvars
@@ -23,7 +23,7 @@ def _nothing() -> None:
 
 
 class Lease:
-    """One invocation keeps one of these, through each claim of its job that it goes on under."""
+    """An invocation has one lease. If it is held through a suspension, the next claim renews it."""
 
     is_dry = False
     """True if the handler is only being checked, and nothing may take effect."""
@@ -32,9 +32,9 @@ class Lease:
         self.job_id: str = claim["job_id"]
         self.journal = journal
         self.run: RunContext | None = None
-        self.over = self.paused = self.draining = False
+        self.has_ended = self.paused = self.draining = False
         self.answered: int = 0
-        """The last journal entry that a claim or a heartbeat has told of."""
+        """The newest journal entry that the server has reported, in a claim or a heartbeat."""
         self.on_end: Callable[[], None] = _nothing
         self.is_suspending = False
         self.after_suspending: list[Callable[[], None]] = []
@@ -44,14 +44,14 @@ class Lease:
         self._fetching: asyncio.Lock | None = None
         self.renew(claim)
 
-    def can_pretend(self, call_id: CallId) -> bool:
-        """Whether a dry lease knows what this new call would give."""
+    def can_simulate(self, call_id: CallId) -> bool:
+        """Whether a dry lease can work out this new call's outcome without the server."""
         return False
 
     def renew(self, claim: Fields) -> None:
         self.claim = claim
         self.token: int = claim["token"]
-        self.proof: Fields = {"job_id": self.job_id, "token": self.token}
+        self.credentials: Fields = {"job_id": self.job_id, "token": self.token}
         self.paused, self.answered = False, claim["journal_end"]
         if self._renewed:
             self._renewed.set()
@@ -59,7 +59,11 @@ class Lease:
 
     @contextmanager
     def suspending(self) -> Iterator[None]:
-        """Around a command that may suspend the job. Its reply says what becomes of the lease."""
+        """Wrap a command that may suspend the job.
+
+        Only its reply says whether the lease goes on. So other news of the job waits meanwhile, in
+        `after_suspending`.
+        """
         self.is_suspending = True
         try:
             yield
@@ -69,22 +73,22 @@ class Lease:
                 then = self.after_suspending.pop(0)
                 asyncio.get_running_loop().call_soon(then, context=contextvars.Context())
 
-    def lapse(self) -> None:
-        """The job is suspended, and the invocation is held for its next claim."""
+    def mark_suspended(self) -> None:
+        """The job has suspended and is held. Requests now wait for the next claim."""
         self._renewed = asyncio.Event()
 
     @property
-    def has_lapsed(self) -> bool:
+    def is_suspended(self) -> bool:
         return self._renewed is not None
 
     async def renewal(self) -> None:
         while self._renewed:
             await self._renewed.wait()
-        self.require_held()
+        self.require_active()
 
     def end(self) -> None:
-        if not self.over:
-            self.over = True
+        if not self.has_ended:
+            self.has_ended = True
             if self._renewed:
                 self._renewed.set()
                 self._renewed = None
@@ -92,23 +96,25 @@ class Lease:
             on_end()
 
     def stop(self) -> NoReturn:
-        """`except Exception` does not catch this."""
+        """End the lease, and leave the handler. `except Exception` does not catch this."""
         self.end()
         raise asyncio.CancelledError
 
-    def require_held(self) -> None:
-        if self.over:
+    def require_active(self) -> None:
+        if self.has_ended:
             raise asyncio.CancelledError
 
     # Commands
 
     async def command(self, name: str, fields: Fields) -> Any:
-        """Each lease command is safe to repeat."""
-        if self._renewed or self.over:
+        """Send `lease.<name>`. It needs no command id, since each of these is safe to repeat."""
+        if self._renewed or self.has_ended:
             await self.renewal()
         watcher = WATCHER.set(None)
         try:
-            reply = await self._connection.exchange(f"command.lease.{name}", fields | self.proof)
+            reply = await self._connection.exchange(
+                f"command.lease.{name}", fields | self.credentials
+            )
             return reply["result"]
         except TasktrailError as error:
             self._refused(error)
@@ -116,15 +122,15 @@ class Lease:
             WATCHER.reset(watcher)
 
     def send(self, name: str, fields: Fields) -> Awaitable[Any]:
-        """As `command`, whatever has become of the invocation."""
-        return self._connection.call(f"command.lease.{name}", fields | self.proof)
+        """Like `command`, but it is sent even if the lease has ended or the job is suspended."""
+        return self._connection.call(f"command.lease.{name}", fields | self.credentials)
 
     async def record(
         self, name: str, fields: Fields, made: Callable[[Any], Fields | None] | None = None
     ) -> Any:
-        """Send a command that adds to the journal, and bring the journal up to date.
+        """Send a command that adds to the journal, and bring the worker's copy up to date.
 
-        `made` gives the entry that the result stands for, which saves reading it back.
+        `made` builds the new entry from the command's result, which saves reading it back.
         """
         result = await self.command(name, fields | {"with_journal": True})
         (before, end), journal = result.pop("journal"), self.journal
@@ -136,13 +142,13 @@ class Lease:
         return result
 
     async def yield_if_asked(self) -> None:
-        """Between steps, a paused job or a stopping worker hands the job back."""
+        """If the job is paused or the worker is stopping, release the job and leave the handler."""
         if self.paused or self.draining:
             await self.command("release", {})
             self.stop()
 
     async def _ask(self, asking: Awaitable[T]) -> T:
-        # The connection's own tasks and timers are none of the handler's.
+        # The connection's tasks and timers must not be taken for the handler's.
         watcher = WATCHER.set(None)
         try:
             return await asking
@@ -178,13 +184,13 @@ class Lease:
             journal.end = max(journal.end, end)
 
     async def query(self, name: str, fields: Fields, wait_s: float = 0) -> Any:
-        if self._renewed or self.over:
+        if self._renewed or self.has_ended:
             await self.renewal()
-        return await self._ask(self._connection.query(name, fields | self.proof, wait_s))
+        return await self._ask(self._connection.query(name, fields | self.credentials, wait_s))
 
     async def download(self, ref: Fields) -> bytes:
         await self.renewal()
-        return await self._ask(self._connection.download(ref, self.proof))
+        return await self._ask(self._connection.download(ref, self.credentials))
 
     async def upload(self, data: bytes) -> str:
         return await self._ask(self._connection.upload(data))
@@ -193,14 +199,14 @@ class Lease:
         return with_values(item, self.download)
 
     async def load(self, entry: Entry) -> bytes:
-        """An outcome's value as JSON. That of a join is the list of its results."""
+        """Fetch an outcome's value as JSON. The value of a join is the list of its results."""
         if entry.fields.get("outcome") in ("joined", "join_failed"):
             text = compact_json(await self.results(entry.fields["entry"]))
         elif ref := entry.fields.get("value_blob"):
             text = await self.download(ref)
         else:
             return b"null"
-        # Large values are fetched again, so that a long history of them fits in memory.
+        # A large value is not kept, so that a long history of them fits in memory.
         if len(text) <= limits.INLINE_VALUE_BYTES:
             entry.text = text
             self.journal.size += len(text)

@@ -12,20 +12,20 @@ from contextvars import Context, ContextVar
 from typing import Any, Protocol
 
 _TIMEOUT_MODULES = ("asyncio.timeouts", "asyncio.tasks", "anyio.", "async_timeout")
-_MOST_TURNS = 1_000
-"""A task that spins on `asyncio.sleep(0)` never comes to rest, and must not stop the others."""
+_MOST_ITERATIONS = 1_000
+"""A task that spins on `asyncio.sleep(0)` is never idle, and must not hold up the others."""
 
 
 class Watcher(Protocol):
-    """A handler, or one attempt of its step."""
+    """Is told what some code does on the loop. That code is a handler, or a step's callback."""
 
-    def stir(self) -> None:
-        """Its code has more to run in the loop's next turn."""
+    def note_activity(self) -> None:
+        """The watched code has scheduled something for the loop's next iteration."""
 
     def task_created(self, task: asyncio.Task[Any]) -> None: ...
 
     def timer_set(self, when: float, callback: Callable[..., Any], args: Any) -> Any | None:
-        """The handle of a timer that it takes charge of. With None, the loop sets the timer."""
+        """Return a handle to take charge of the timer, or None to leave it to the loop."""
 
 
 WATCHER: ContextVar[Watcher | None] = ContextVar("tasktrail_watcher", default=None)
@@ -36,7 +36,7 @@ def is_sleep(callback: Callable[..., Any]) -> bool:
 
 
 def _ends_a_wait(callback: Callable[..., Any]) -> bool:
-    """Whether a timer is a timeout or a sleep, and not some library's housekeeping."""
+    """Whether a timer is a timeout or a sleep, and not a library's background work."""
     if isinstance(getattr(callback, "__self__", None), asyncio.Future | asyncio.Event):
         return True
     if (getattr(callback, "__module__", None) or "").startswith(_TIMEOUT_MODULES):
@@ -50,10 +50,10 @@ class LoopHooks:
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
         self.outside = Context()
-        """For callbacks of ours that are no handler's doing."""
+        """A context without a watcher, for our own callbacks."""
         self._users = self._settling = 0
         self._own = dict(vars(loop))
-        """What the loop itself had, in case another library has wrapped a method too."""
+        """The loop's attributes from before, in case another library has wrapped a method too."""
         self._create_task, self._call_soon = loop.create_task, loop.call_soon
         self._call_at, self._call_later = loop.call_at, loop.call_later
 
@@ -82,30 +82,31 @@ class LoopHooks:
         if (watcher := WATCHER.get()) and _ends_a_wait(callback):
             if handle := watcher.timer_set(self.loop.time() + delay, callback, args):
                 return handle
-            # asyncio's own loop goes on to `call_at`, and the watcher is to be asked only once.
+            # asyncio's `call_later` calls `call_at`, and the watcher must not be asked twice.
             with unwatched():
                 return self._call_later(delay, callback, *args, context=context)
         return self._call_later(delay, callback, *args, context=context)
 
     def call_soon(self, callback: Any, *args: Any, context: Any = None) -> asyncio.Handle:
         if watcher := WATCHER.get() if context is None else context.get(WATCHER):
-            watcher.stir()
+            watcher.note_activity()
         return self._call_soon(callback, *args, context=context)
 
-    async def settle(self, was_stirred: Callable[[], bool]) -> None:
-        """Wait for a whole turn of the loop in which a handler has scheduled nothing.
+    async def settle(self, take_activity: Callable[[], bool]) -> None:
+        """Wait until a handler is idle: a whole loop iteration passes in which it schedules
+        nothing.
 
         The loop runs callbacks in order, so all that the handler had scheduled has run by then.
-        `call_soon` is the loop's busiest method, and is wrapped only for this long.
+        `call_soon` is the loop's busiest method, so it is wrapped only during this wait.
         """
         self._settling += 1
         if self._settling == 1:
             self._wrap("call_soon")
         try:
-            was_stirred()
-            for _ in range(_MOST_TURNS):
+            take_activity()
+            for _ in range(_MOST_ITERATIONS):
                 await asyncio.sleep(0)
-                if not was_stirred():
+                if not take_activity():
                     return
         finally:
             self._settling -= 1
@@ -139,7 +140,7 @@ def watching() -> Iterator[LoopHooks]:
 
 @contextmanager
 def unwatched() -> Iterator[None]:
-    """For our own work inside a handler's task, such as talking to the server."""
+    """Hide our own work inside a handler's task, such as talking to the server, from replay."""
     token = WATCHER.set(None)
     try:
         yield

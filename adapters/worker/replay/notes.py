@@ -1,8 +1,8 @@
-"""What a handler has done that no outcome shows: to be recorded, or to be done again.
+"""Notes: journal entries for what a handler has done that no outcome shows.
 
 A handler's path depends on more than the order of its outcomes. It also depends on when it gave up
-on a call, and on when it made one after some wait of its own. So those moments are in the journal
-too, and a re-entry hands over no later outcome until the handler has reached them.
+on a call, and on when it made one after a wait of its own. So those moments are recorded too, and a
+re-entry hands over no later outcome until the handler has reached them again.
 """
 
 import heapq
@@ -12,42 +12,46 @@ from tasktrail.adapters.client.connection import Fields
 from tasktrail.adapters.worker.replay.calls import Call
 from tasktrail.adapters.worker.replay.journal import TIMEOUT_KEY, CallId, Entry, Rank
 from tasktrail.adapters.worker.replay.lease import Lease
-from tasktrail.adapters.worker.replay.scopes import is_attempt_of
+from tasktrail.adapters.worker.replay.regions import is_attempt_of
 from tasktrail.domain import limits
 from tasktrail.domain.wire.errors import shorten
 
 
 class Notes:
+    """Collects an invocation's notes, and tracks the earlier entries that it has yet to reach."""
+
     def __init__(self, lease: Lease) -> None:
         self._lease = lease
         self.seen = 0
         """The latest journal entry that the handler has been given."""
         self.asked: dict[CallId, str | None] = {}
         self.given_up: dict[CallId, str | None] = {}
-        """The calls that it has made, and those abandoned or refused, each with its `within`."""
+        """`asked` has the calls made, and `given_up` those abandoned or refused. Each maps to the
+        `Region.within` of the code that made it.
+        """
         self.unsent: list[Fields] = []
-        self._repeated_pauses: dict[str, CallId] = {}
-        """The latest of each series, until something happens that may depend on it."""
+        self._repeated_sleeps: dict[str, CallId] = {}
+        """The latest sleep of each series. It is noted only when something may depend on it."""
         self._expected: list[tuple[Rank, int, Entry]] = []
 
-    def add_pause(self, call_id: CallId) -> None:
+    def add_sleep(self, call_id: CallId) -> None:
         _, series, number = call_id
         if number == "1":
             self.asked[call_id] = None
             self.add("fired", call_id, None)
         else:
-            self._repeated_pauses.pop(series, None)
-            self._repeated_pauses[series] = call_id
+            self._repeated_sleeps.pop(series, None)
+            self._repeated_sleeps[series] = call_id
 
-    def note_repeated_pauses(self) -> None:
-        if self._repeated_pauses:
-            pauses, self._repeated_pauses = self._repeated_pauses, {}
-            for call_id in pauses.values():
+    def note_repeated_sleeps(self) -> None:
+        if self._repeated_sleeps:
+            sleeps, self._repeated_sleeps = self._repeated_sleeps, {}
+            for call_id in sleeps.values():
                 self.asked[call_id] = None
                 self.add("fired", call_id, None)
 
     def add(self, kind: str, call_id: CallId, within: str | None, **more: object) -> None:
-        self.note_repeated_pauses()
+        self.note_repeated_sleeps()
         is_known = (kind, call_id) in self._lease.journal.notes
         if kind in ("abandoned", "refused"):
             is_known |= call_id in self.given_up
@@ -58,8 +62,12 @@ class Notes:
             self.unsent.append({"kind": kind, **about, "seen": self.seen, **more})
 
     def add_abandonment(self, call: Call) -> None:
-        """With a step go its callback's waits, which this entry may not have come to."""
-        self.add("abandoned", call.use, call.scope.within)
+        """Note that the handler has cancelled a call.
+
+        Cancelling a step also abandons the waits of its callback, including those that only an
+        earlier invocation has reached.
+        """
+        self.add("abandoned", call.use, call.region.within)
         journal = self._lease.journal
         for call_id, within in journal.inner.items() if call.runs_callback else ():
             if (
@@ -76,7 +84,7 @@ class Notes:
         refusal = call.refusal.to_wire()
         del refusal["retryable"]
         refusal["message"] = shorten(refusal["message"], limits.TEXT_CHARS)
-        self.add("refused", call.use, call.scope.within, refusal=refusal)
+        self.add("refused", call.use, call.region.within, refusal=refusal)
 
     def closes_a_wait(self) -> bool:
         noted = ((note["call"], note["key"], note["version"] or "") for note in self.unsent)
@@ -101,12 +109,12 @@ class Notes:
         return False
 
     def pass_over(self, rank: Rank) -> None:
-        """The code no longer does what came before this place. It still may, later."""
+        """Stop waiting for the entries before this rank, which the code no longer makes first."""
         while self._expected and self._expected[0][0] < rank:
             heapq.heappop(self._expected)
 
     def missing(self, after: int = 0) -> Iterator[Entry]:
-        """What an earlier entry has done past this journal entry, and this one has not."""
+        """The entries after this number that this invocation has not reached yet, newest first."""
         for entry in reversed(self._lease.journal.entries):
             if entry.fields["entry"] <= after:
                 return
@@ -114,7 +122,7 @@ class Notes:
                 yield entry
 
     def lost_timeouts(self) -> list[CallId]:
-        """The durable sleeps of earlier entries' timeouts that no timeout of this one has taken."""
+        """The durable sleeps that stand for earlier timeouts, and match no timeout of this run."""
         return [
             call_id
             for call_id in self._lease.journal.open
@@ -123,7 +131,8 @@ class Notes:
 
     def _is_missing(self, entry: Entry) -> bool:
         fields, call_id = entry.fields, entry.call_id
-        # These are no calls of the handler's own, or are made only while a step runs.
+        # A re-entry does not repeat these: the handler did not make them itself, or made them
+        # inside a step, whose callback is skipped.
         if (
             fields["kind"] in ("closed", "patch")
             or call_id[0] == "patch"

@@ -16,6 +16,7 @@ _LAST_AT_A_PLACE = 2**62
 
 
 def has_an_entry(rank: Rank) -> bool:
+    """False for a rank from `after_the_journal`, whose event is not recorded yet."""
     return rank[1] != _LAST_AT_A_PLACE
 
 
@@ -24,10 +25,10 @@ class OpenCalls:
         self._lease, self._notes = lease, notes
         self.by_id: dict[CallId, list[Call]] = {}
         self.count = 0
-        """Timeouts have a place here too, and are not counted."""
+        """The number of open calls. Timers are in `by_id` too, but are not counted."""
         self.performing: dict[Call, None] = {}
         self.replayed = 0
-        """The latest entry that the handler has been given of those from before its claim."""
+        """The latest entry from before this claim that has been handed over."""
         self._absorbed = self._callbacks = 0
         self._ranked: list[tuple[Rank, int, Call]] = []
         self._order = count()
@@ -64,9 +65,11 @@ class OpenCalls:
     # Following the journal
 
     def _look_up(self, call: Call) -> None:
+        """Set the call's state and rank from what the journal has about it."""
         journal = self._lease.journal
         placed = journal.notes.get(("placed", call.id)) if journal.notes else None
-        # A patch is decided in the middle of a replay, so its entry's own place means nothing.
+        # A patch is decided in the middle of a replay, so the number of its entry says nothing
+        # about when the handler needs it. It always goes first.
         call.rank = FIRST if call.id[0] == "patch" else placed.rank if placed else None
         if entry := journal.answer(call.id):
             call.state, call.entry, call.rank = "ready", entry, call.rank or entry.rank
@@ -77,7 +80,7 @@ class OpenCalls:
             call.state = "new"
 
     def absorb(self) -> None:
-        """Take in what is new in the journal."""
+        """Update the open calls from the entries that are new in the journal."""
         journal = self._lease.journal
         for entry in journal.entries[self._absorbed :]:
             self._notes.expect(entry)
@@ -97,13 +100,13 @@ class OpenCalls:
     # Starting
 
     def enqueue(self, call: Call) -> None:
-        """For a call that is about to wait for its turn."""
+        """Queue a call to be started or handed over, whichever its state asks for."""
         if call.state in ("new", "waiting"):
             self._look_up(call)
         if call.rank:
             self.rank(call, call.rank)
         if call.state == "new" and call.fire is None:
-            is_limited = call.runs_callback and call.scope.call_id is None
+            is_limited = call.runs_callback and call.region.call_id is None
             (self._new_callbacks if is_limited else self._new)[call] = None
 
     @property
@@ -120,8 +123,8 @@ class OpenCalls:
     def can_start(self, call: Call) -> bool:
         lease = self._lease
         if lease.is_dry:
-            return lease.can_pretend(call.id)
-        if not call.runs_callback or call.scope.call_id:
+            return lease.can_simulate(call.id)
+        if not call.runs_callback or call.region.call_id:
             return True
         return not (lease.paused or lease.draining) and self._callbacks < limits.PARALLEL_STEPS
 
@@ -133,12 +136,12 @@ class OpenCalls:
             call.wake()
 
     def _dequeue(self, call: Call) -> None:
-        if call.turn:
+        if call.wakeup:
             self._new.pop(call, None)
             self._new_callbacks.pop(call, None)
 
     def start_new(self) -> bool:
-        """True if any has started."""
+        """Start every new call that may start. Returns True if there was any."""
         before = len(self.performing)
         for queue in (self._new, self._new_callbacks):
             while queue and self.can_start(call := next(iter(queue))):
@@ -159,7 +162,7 @@ class OpenCalls:
     # Handing over
 
     def after_the_journal(self) -> Rank:
-        """The place of something that happens now, and has no entry yet."""
+        """The rank of something that happens now, and has no entry yet."""
         return max(self._lease.journal.end, self._lease.answered), _LAST_AT_A_PLACE
 
     def rank(self, call: Call, rank: Rank) -> None:
@@ -176,7 +179,7 @@ class OpenCalls:
         return None
 
     async def load(self, call: Call) -> None:
-        """Ahead of its turn, or how long that takes would decide the order."""
+        """Fetch a call's value in advance, so that download times cannot change the order."""
         assert call.entry
         call.text = await self._lease.load(call.entry)
 
@@ -184,7 +187,7 @@ class OpenCalls:
         assert call.rank
         notes, (place, within_place) = self._notes, call.rank
         if not within_place:
-            notes.note_repeated_pauses()
+            notes.note_repeated_sleeps()
         if call.refusal:
             notes.add_refusal(call)
         elif not within_place:

@@ -1,12 +1,12 @@
-"""The calls of one invocation, and the one order in which its handler gets their outcomes.
+"""The calls of one invocation, and the order in which its handler gets their outcomes.
 
-The rule: what a handler sees from its context is the same on every entry. So a first run and a
-re-entry work alike. A call never returns just because its work is done. Its outcome goes to the
-journal, and outcomes are handed over in the journal's order, one at a time. After each, the handler
-runs until it comes to rest. A re-entry differs only in that the journal is full from the start.
+The rule is that a handler sees the same things from its context in every invocation. So a first run
+and a re-entry work alike. A call does not return just because its work is done. Its outcome goes to
+the journal, and outcomes are handed over in the journal's order, one at a time. After each, the
+handler runs until it is idle. A re-entry differs only in that the journal is full from the start.
 
 Most handlers make one call at a time, from one task. Such a call is *alone*: there is no order to
-keep, and it runs straight through. Otherwise `Conductor` takes charge.
+keep, and it runs straight through. Otherwise the `Sequencer` takes charge.
 """
 
 import asyncio
@@ -18,18 +18,18 @@ from tasktrail.adapters.client.connection import Fields
 from tasktrail.adapters.worker.replay import disowning
 from tasktrail.adapters.worker.replay.branches import Branch
 from tasktrail.adapters.worker.replay.calls import Call
-from tasktrail.adapters.worker.replay.conductor import Conductor
 from tasktrail.adapters.worker.replay.journal import CallId
 from tasktrail.adapters.worker.replay.lease import Lease
 from tasktrail.adapters.worker.replay.loop_hooks import WATCHER, LoopHooks
-from tasktrail.adapters.worker.replay.scopes import Scope, same_callback
+from tasktrail.adapters.worker.replay.regions import Region, same_callback
+from tasktrail.adapters.worker.replay.sequencer import Sequencer
 from tasktrail.commands.jobs.guards import key_conflict
 from tasktrail.commands.jobs.running import step_conflict
 from tasktrail.domain import limits
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.values import fingerprint
 
-_CALLS_PER_TURN = 16
+_CALLS_BETWEEN_YIELDS = 16
 _CALLS_AFTER_THE_END = 100
 _SHARED_OUTCOMES = ("child", "batch", "time", "cancel", "command", "patch")
 _CALLBACKS = ("step", "send")
@@ -48,10 +48,10 @@ class Replay:
         """`task` runs the handler. `hold` may keep the invocation through a suspension."""
         self.lease = lease
         self._on_failure = on_failure
-        self.conductor = Conductor(lease, task, hooks, hold, self.fail)
-        self.notes, self.branches = self.conductor.notes, self.conductor.branches
-        self.calls = self.conductor.calls
-        self.top = Scope(self.conductor)
+        self.sequencer = Sequencer(lease, task, hooks, hold, self.fail)
+        self.notes, self.branches = self.sequencer.notes, self.sequencer.branches
+        self.calls = self.sequencer.calls
+        self.top = Region(self.sequencer)
         self.calls_made = 0
         self.latest_step: CallId | None = None
         self.conflicts: list[TasktrailError] = []
@@ -62,24 +62,25 @@ class Replay:
         self._late_calls = 0
 
     @property
-    def scope(self) -> Scope:
-        scope = WATCHER.get()
-        if not (isinstance(scope, Scope) and scope.owner is self.conductor):
+    def region(self) -> Region:
+        """The region of the code that is running now."""
+        region = WATCHER.get()
+        if not (isinstance(region, Region) and region.owner is self.sequencer):
             return self.top
-        while scope.ended and scope.outer:
-            scope = scope.outer
-        return scope
+        while region.ended and region.outer:
+            region = region.outer
+        return region
 
     def fail(self, error: TasktrailError) -> NoReturn:
-        """End the job at once. A handler that caught this would go wrong in silence."""
-        if not self.lease.over:
+        """Fail the job without raising the error, which the handler might catch and ignore."""
+        if not self.lease.has_ended:
             self.conflicts.append(error)
             self._on_failure(error)
         self.lease.stop()
 
     def note_unawaited(self, name: str) -> None:
-        # A task that is cancelled before it begins takes its calls with it, and none was forgotten.
-        if not (self.lease.over or self.branches.has_lost_one()):
+        # A task that is cancelled before it starts never awaits its calls, which is no mistake.
+        if not (self.lease.has_ended or self.branches.has_cancelled_task()):
             self._never_awaited = name
 
     def require_awaited(self) -> None:
@@ -90,16 +91,16 @@ class Replay:
     # Keys
 
     def use_once(self, call_id: CallId, what: str) -> None:
-        """Only another attempt of the same step may come to a key again."""
+        """Fail the job if a key is used twice, except by another attempt of the same step."""
         asked, inner = self.notes.asked, self.lease.journal.inner
         if call_id not in asked and call_id not in inner:
             return
-        within = self.scope.within
+        within = self.region.within
         if call_id in asked:
             is_repeat = asked[call_id] == within or not same_callback(asked[call_id], within)
         else:
             is_repeat = not same_callback(inner[call_id], within)
-        if is_repeat and not self.lease.over:
+        if is_repeat and not self.lease.has_ended:
             key = call_id[1]
             message = (
                 f"{what} {key!r} has a key that was already used in this run of the handler; "
@@ -109,8 +110,8 @@ class Replay:
             self.fail(TasktrailError("conflict", message + advice, "key"))
 
     def wait_key(self, key: str, *, may_repeat: bool) -> str:
-        """The key, or one that follows from it if a wait under it has been given up or is open."""
-        within, notes = self.scope.within, self.lease.journal.notes
+        """The key for a new wait. It gets a suffix such as `#2` if the plain key is taken."""
+        within, notes = self.region.within, self.lease.journal.notes
         for number in count(1):
             suffix = f"#{number}" if number > 1 else ""
             stem = key if len(key + suffix) <= limits.NAME_CHARS else fingerprint(key)
@@ -131,24 +132,26 @@ class Replay:
         perform: Callable[[Call], Awaitable[None]],
         signal: str | None = None,
     ) -> Call:
-        """The call with its outcome, once that is the next in order."""
-        if self.lease.over:
+        """Perform a call unless the journal has its outcome, and return it when it is next in
+        order.
+        """
+        if self.lease.has_ended:
             await self._refuse_late_call()
         if self._never_awaited:
             self.require_awaited()
         call = self._begin(call_id, fingerprint, perform)
-        lease, conductor, call.signal = self.lease, self.conductor, signal
+        lease, sequencer, call.signal = self.lease, self.sequencer, signal
         try:
-            conductor.open(call)
-            if conductor.is_alone(call):
+            sequencer.open(call)
+            if sequencer.is_alone(call):
                 if call.state == "new":
                     if call.runs_callback and (lease.paused or lease.draining):
                         await lease.yield_if_asked()
                     self.calls.start(call)
-                elif self.calls_made % _CALLS_PER_TURN == 0:
+                elif self.calls_made % _CALLS_BETWEEN_YIELDS == 0:
                     # A long replay must not keep the loop from other jobs, or from a cancellation.
                     await asyncio.sleep(0)
-            elif conductor.can_start_at_once(call):
+            elif sequencer.can_start_at_once(call):
                 self.calls.start(call)
             while call.state != "over":
                 if call.state == "performing":
@@ -157,29 +160,29 @@ class Replay:
                     except TasktrailError as error:
                         call.refusal = error
                     self.calls.has_performed(call)
-                elif call.state == "ready" and conductor.is_alone(call):
+                elif call.state == "ready" and sequencer.is_alone(call):
                     if call.needs_loading:
                         await self.calls.load(call)
                     self.calls.hand_over(call)
                 else:
-                    await conductor.turn_of(call)
+                    await sequencer.wait_for_order(call)
         except asyncio.CancelledError:
-            if not self.lease.over:
+            if not self.lease.has_ended:
                 self.notes.add_abandonment(call)
-                self.went_wrong(call, call.use)
+                self.note_failure(call, call.use)
             raise
         finally:
-            conductor.close(call)
+            sequencer.close(call)
         if call.refusal:
-            self.went_wrong(call, call.use)
+            self.note_failure(call, call.use)
             raise call.refusal
         return call
 
     def _begin(
         self, call_id: CallId, fingerprint: str | None, perform: Callable[[Call], Awaitable[None]]
     ) -> Call:
-        (kind, key, version), journal, scope = call_id, self.lease.journal, self.scope
-        self.notes.asked[call_id] = scope.within
+        (kind, key, version), journal, region = call_id, self.lease.journal, self.region
+        self.notes.asked[call_id] = region.within
         earlier = journal.outcomes.get(call_id) or (kind == "wait" and journal.open.get(call_id))
         if earlier and (earlier.fields.get("fingerprint") or None) != fingerprint:
             conflict = step_conflict(key, version) if kind == "step" else key_conflict(kind, key)
@@ -187,25 +190,29 @@ class Replay:
             raise conflict
         use = call_id
         if kind in _SHARED_OUTCOMES:
-            use = (kind, key, scope.next_use(kind, key))
-            self.notes.asked[use] = scope.within
+            use = (kind, key, region.next_use(kind, key))
+            self.notes.asked[use] = region.within
         call = Call(
-            call_id, fingerprint, perform, use, scope, self.branches.current(), kind in _CALLBACKS
+            call_id, fingerprint, perform, use, region, self.branches.current(), kind in _CALLBACKS
         )
         if branch := call.branch:
             # A patch guards new code, so it must not change the names of what follows.
             if kind != "patch":
                 branch.move_to(use)
-            if branch.mishaps and kind in _EFFECTS:
-                self.acted_on.update(branch.mishaps)
-                branch.mishaps.clear()
+            if branch.failures_seen and kind in _EFFECTS:
+                self.acted_on.update(branch.failures_seen)
+                branch.failures_seen.clear()
         self.calls_made += 1
         return call
 
-    def went_wrong(self, call: Call, call_id: CallId | None = None) -> None:
-        """The next effect of this branch, or of one that started it, may be a fallback for it."""
+    def note_failure(self, call: Call, call_id: CallId | None = None) -> None:
+        """Remember that the handler has seen this call fail.
+
+        The next effect of this branch, or of one that started it, may be a fallback for the
+        failure. If so, the failure joins `acted_on`, which is reported when the job fails.
+        """
         if call.branch:
-            call.branch.saw_mishap(call_id or call.id)
+            call.branch.saw_failure(call_id or call.id)
 
     async def send_wait(
         self,
@@ -216,8 +223,8 @@ class Replay:
         made: Callable[[Fields], Fields] | None = None,
     ) -> Any:
         """Send a command that may open a wait."""
-        if self.conductor.is_alone(call):
-            return await self.conductor.suspension.suspend_with(name, fields, has_suspended, made)
+        if self.sequencer.is_alone(call):
+            return await self.sequencer.suspension.suspend_with(name, fields, has_suspended, made)
         return await self.lease.record(name, fields | {"stay": True}, made)
 
     async def abandon_open_calls(self) -> None:
@@ -227,7 +234,11 @@ class Replay:
         await self.notes.send()
 
     async def _refuse_late_call(self) -> NoReturn:
-        """A loop that swallows its cancellation must neither freeze the worker nor spin."""
+        """Cancel a call that is made after the lease has ended.
+
+        A loop that swallows each cancellation would spin for ever, so in the end its task is
+        frozen.
+        """
         self._late_calls += 1
         if self._late_calls > _CALLS_AFTER_THE_END:
             disowning.disown(asyncio.current_task())
@@ -235,23 +246,23 @@ class Replay:
         await asyncio.sleep(0)
         raise asyncio.CancelledError
 
-    def begin_attempt(self, call: Call, number: int, branch: Branch | None) -> Scope:
-        """`branch` is about to run the callback of a step or a send."""
-        scope = call.inner = Scope(self.conductor, call.scope, call.id, number)
+    def begin_attempt(self, call: Call, number: int, branch: Branch | None) -> Region:
+        """Open the region in which `branch` runs the callback of a step or a send."""
+        region = call.inner = Region(self.sequencer, call.region, call.id, number)
         if branch:
-            scope.branch, branch.is_calling = branch, True
+            region.branch, branch.is_calling = branch, True
             branch.move_to((call.id, number))
-        return scope
+        return region
 
-    def end_attempt(self, call: Call, scope: Scope) -> None:
-        call.inner, scope.ended = None, True
-        self.conductor.forget(scope)
+    def end_attempt(self, call: Call, region: Region) -> None:
+        call.inner, region.ended = None, True
+        self.sequencer.forget(region)
 
-    def let_go(self) -> None:
-        """Cut the references that go in circles, so that all this is freed with no collection."""
+    def break_cycles(self) -> None:
+        """Break the reference cycles, so the invocation is freed without the garbage collector."""
         self._on_failure = _ignore
         self.branches.context = None
-        self.conductor.let_go()
+        self.sequencer.break_cycles()
 
 
 def _ignore(error: TasktrailError) -> None:

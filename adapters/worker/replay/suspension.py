@@ -1,4 +1,4 @@
-"""Giving a job back to the server while it only waits, and taking it up again."""
+"""Giving a job back to the server while it only waits, and continuing it afterwards."""
 
 import asyncio
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from tasktrail.adapters.worker.replay.lease import Lease
 from tasktrail.adapters.worker.replay.loop_hooks import unwatched
 from tasktrail.adapters.worker.replay.notes import Notes
 from tasktrail.adapters.worker.replay.open_calls import OpenCalls
-from tasktrail.adapters.worker.replay.scopes import is_attempt_of
+from tasktrail.adapters.worker.replay.regions import is_attempt_of
 from tasktrail.domain.wire.errors import TasktrailError
 
 
@@ -22,7 +22,10 @@ class Suspension:
         self._lease, self._notes, self._calls, self._hold = lease, notes, calls, hold
 
     def abandon_unwanted_waits(self) -> None:
-        """Those that older code has left open. A step that is to run again may yet want its own."""
+        """Abandon the waits that older code has left open, and that this code does not make.
+
+        The waits inside an open step are kept, since its callback may still come to them.
+        """
         journal, wanted = self._lease.journal, self._calls.by_id
         for call_id in [one for one in journal.open if one not in wanted]:
             within = journal.inner.get(call_id)
@@ -30,14 +33,14 @@ class Suspension:
                 self._notes.add("abandoned", call_id, within)
 
     async def suspend(self) -> None:
-        """The server declines if a wait has resolved meanwhile."""
+        """Ask the server to suspend the job. It declines if a wait has resolved meanwhile."""
         lease = self._lease
         with lease.suspending():
             result = await lease.record("suspend", {"journal_end": lease.journal.end})
             if result["suspended"]:
-                if self.has_gone_on():
+                if self.has_new_work():
                     await self._wake()
-                self._lapse()
+                self._hold_or_end()
 
     async def suspend_with(
         self,
@@ -46,35 +49,35 @@ class Suspension:
         has_suspended: Callable[[Fields], bool],
         made: Callable[[Fields], Fields] | None,
     ) -> Any:
-        """Send the command of a call that is alone, which suspends the job if it opens a wait.
+        """Send the command of a call that is alone. If that opens a wait, it also suspends the job.
 
-        It then returns at the job's next claim, if the invocation is held so long.
+        This then returns at the job's next claim, provided that the invocation is still held.
         """
         lease = self._lease
         with lease.suspending():
             try:
                 result = await lease.record(name, fields, made)
             except asyncio.CancelledError:
-                if not lease.over:
+                if not lease.has_ended:
                     await self._wake()
                 raise
             if not has_suspended(result):
                 return result
-            self._lapse()
+            self._hold_or_end()
         await lease.renewal()
         await lease.catch_up(lease.claim["journal_end"])
         return result
 
-    def _lapse(self) -> None:
+    def _hold_or_end(self) -> None:
         if not self._hold():
             self._lease.stop()
 
-    def has_gone_on(self) -> bool:
-        """A task that seemed idle may go on after all, say when another job releases a lock."""
+    def has_new_work(self) -> bool:
+        """Whether a task that seemed idle has moved on, as when another job has released a lock."""
         return bool(self._notes.unsent) or self._calls.has_startable()
 
-    async def take_up_again(self) -> None:
-        """For a held invocation that has gone on: have the job queued, and wait for its claim."""
+    async def reclaim(self) -> None:
+        """For a held invocation that has new work: have the job queued, and wait for its claim."""
         lease = self._lease
         known = len(lease.journal.entries)
         await self._wake()
@@ -82,7 +85,8 @@ class Suspension:
         await lease.catch_up(lease.claim["journal_end"])
         kinds = {entry.fields["kind"] for entry in lease.journal.entries[known:]}
         if self._notes.unsent and kinds - {"wait", "closed"}:
-            # Another worker has had the job meanwhile, and this invocation has parted from it.
+            # Another worker has run the job meanwhile, and this invocation no longer agrees with
+            # the journal. Release the job, so that it is replayed from the top.
             await lease.command("release", {})
             lease.stop()
 

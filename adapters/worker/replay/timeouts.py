@@ -1,10 +1,11 @@
-"""A handler's own asyncio timeouts, which decide its path just as outcomes do.
+"""Replaying a handler's own asyncio timeouts, which decide its path just as outcomes do.
 
-One that runs out takes its turn among the outcomes, and is noted. A re-entry fires it at the same
-place, without waiting. One that is running when the job could suspend becomes a durable sleep.
+A timeout that runs out is ordered among the outcomes, and is noted. A re-entry fires it at the same
+rank, without waiting. One that is still running when the job could suspend becomes a durable sleep.
 
 A timeout has no key, so it is named after the first call that is made under it, which a deploy
-seldom changes. Until there is such a call, it is named after the place where it was set.
+seldom changes. Until there is such a call, it is named after the place where it was set. The name's
+fingerprint is stored, so how names are built must not change.
 """
 
 import asyncio
@@ -20,7 +21,7 @@ from tasktrail.adapters.worker.replay.journal import TIMEOUT_KEY, CallId, Rank
 from tasktrail.adapters.worker.replay.lease import Lease
 from tasktrail.adapters.worker.replay.notes import Notes
 from tasktrail.adapters.worker.replay.open_calls import OpenCalls
-from tasktrail.adapters.worker.replay.scopes import Scope
+from tasktrail.adapters.worker.replay.regions import Region
 from tasktrail.adapters.worker.replay.timers import Timer
 from tasktrail.domain import limits
 from tasktrail.domain.wire.values import fingerprint
@@ -30,7 +31,7 @@ from tasktrail.domain.wire.values import fingerprint
 class Timeout:
     timer: Timer
     name: tuple[Any, ...]
-    bears_on_the_path: bool
+    affects_control_flow: bool
     """True if the handler's own code has set it, or its task has made a call under it."""
     has_covered_a_call: bool = False
     is_recorded: bool = False
@@ -41,18 +42,18 @@ def _key(name: tuple[Any, ...]) -> str:
 
 
 class Timeouts:
-    """Those of one invocation that have neither fired nor been cancelled."""
+    """The timeouts of one invocation that have neither fired nor been cancelled."""
 
     def __init__(
         self,
         lease: Lease,
         notes: Notes,
         calls: OpenCalls,
-        tell: Callable[[], None],
+        notify: Callable[[], None],
         is_reacting: Callable[[], bool],
     ) -> None:
         self._lease, self._notes, self._calls = lease, notes, calls
-        self._tell, self._is_reacting = tell, is_reacting
+        self._notify, self._is_reacting = notify, is_reacting
         self._pending: dict[Branch, list[Timeout]] = {}
 
     def __bool__(self) -> bool:
@@ -62,7 +63,7 @@ class Timeouts:
         return [one for timeouts in self._pending.values() for one in timeouts]
 
     def set(self, timer: Timer, site: str) -> None:
-        is_own = not site and timer.scope.call_id is None
+        is_own = not site and timer.region.call_id is None
         timeout = Timeout(timer, timer.branch.name_next(site), is_own)
         timer.on_end = partial(self._ended, timeout)
         self._pending.setdefault(timer.branch, []).append(timeout)
@@ -71,20 +72,24 @@ class Timeouts:
             timer.start(partial(self._is_due, timeout))
 
     def cover(self, call: Call) -> None:
-        """The handler makes this call. New code may have put others before it, so each is tried."""
+        """Match the timeouts around a new call with those that the journal has.
+
+        This is tried at every call, since new code may have put other calls before the one that a
+        timeout was named after.
+        """
         branches = call.branch.lineage() if call.branch else ()
         around = [one for branch in branches for one in self._pending.get(branch, ())]
-        for number, timeout in enumerate(one for one in around if one.timer.scope is call.scope):
-            name = (call.use, call.scope.within, number)
+        for number, timeout in enumerate(one for one in around if one.timer.region is call.region):
+            name = (call.use, call.region.within, number)
             if not (timeout.has_covered_a_call or timeout.is_recorded):
                 timeout.name = name
             timeout.has_covered_a_call = True
-            timeout.bears_on_the_path |= timeout.timer.branch is call.branch
+            timeout.affects_control_flow |= timeout.timer.branch is call.branch
             if not timeout.is_recorded:
                 self._look_up(timeout, name)
 
     def _look_up(self, timeout: Timeout, name: tuple[Any, ...]) -> None:
-        """Take up what an earlier entry has recorded under this name, if anything."""
+        """If an earlier invocation has recorded a timeout under this name, continue from that."""
         journal, timer = self._lease.journal, timeout.timer
         if not journal.has_timeouts:
             return
@@ -97,49 +102,54 @@ class Timeouts:
         if timer.call:
             self._calls.remove(timer.call)
         if fired:
-            self._take_turn(timeout, fired.rank)
+            self._join_order(timeout, fired.rank)
         else:
             self._sleep_for(timeout)
 
     def _is_due(self, timeout: Timeout) -> None:
         timer = timeout.timer
-        is_watched = timeout in self._pending.get(timer.branch, ()) and not self._lease.over
-        if is_watched and self._decides_the_path(timeout):
-            self._take_turn(timeout, self._calls.after_the_journal())
+        is_watched = timeout in self._pending.get(timer.branch, ()) and not self._lease.has_ended
+        if is_watched and self._decides_control_flow(timeout):
+            self._join_order(timeout, self._calls.after_the_journal())
         else:
             timer.fire()
 
-    def _decides_the_path(self, timeout: Timeout) -> bool:
-        """A library's timeout around a request of its own does not."""
-        scope, branch, is_reacting = timeout.timer.scope, timeout.timer.branch, self._is_reacting()
-        has_calls = scope.open_calls if scope.call_id else self._calls.count or is_reacting
+    def _decides_control_flow(self, timeout: Timeout) -> bool:
+        """Whether the timeout must be recorded. A library's own usually need not be."""
+        region, branch, is_reacting = (
+            timeout.timer.region,
+            timeout.timer.branch,
+            self._is_reacting(),
+        )
+        has_calls = region.open_calls if region.call_id else self._calls.count or is_reacting
         awaits_a_call = is_reacting or branch.is_calling or blocked_on(branch.task) != "outside"
         if has_calls and awaits_a_call:
             return True
-        if scope.call_id or self._lease.has_lapsed:
+        if region.call_id or self._lease.is_suspended:
             return False
-        return timeout.bears_on_the_path or (timeout.has_covered_a_call and awaits_a_call)
+        return timeout.affects_control_flow or (timeout.has_covered_a_call and awaits_a_call)
 
-    def _take_turn(self, timeout: Timeout, rank: Rank) -> None:
+    def _join_order(self, timeout: Timeout, rank: Rank) -> None:
+        """Make the timeout a ready call, which fires when the sequencer reaches this rank."""
         call = self._call_of(timeout, ("timeout", _key(timeout.name), ""))
         call.state = "ready"
         self._calls.rank(call, rank)
-        self._tell()
+        self._notify()
 
     def _call_of(self, timeout: Timeout, call_id: CallId) -> Call:
         timer = timeout.timer
         perform = partial(self._send_sleep, timer)
-        call = timer.call = Call(call_id, None, perform, call_id, timer.scope, timer.branch)
+        call = timer.call = Call(call_id, None, perform, call_id, timer.region, timer.branch)
         call.fire = partial(self._fire, timer, call)
-        self._notes.asked[call_id] = timer.scope.within
+        self._notes.asked[call_id] = timer.region.within
         self._calls.add(call)
         return call
 
     def _fire(self, timer: Timer, call: Call) -> None:
         if timer.call is call:
             if call.id[0] == "timeout":
-                self._notes.add("fired", call.id, call.scope.within)
-            timer.branch.saw_mishap(call.id)
+                self._notes.add("fired", call.id, call.region.within)
+            timer.branch.saw_failure(call.id)
             self._calls.remove(call)
             timer.fire()
 
@@ -147,11 +157,11 @@ class Timeouts:
         timer = timeout.timer
         self._drop(timeout)
         if call := timer.call:
-            if call.id[0] == "wait" and call.state != "ready" and not self._lease.over:
-                self._notes.add("abandoned", call.id, timer.scope.within)
+            if call.id[0] == "wait" and call.state != "ready" and not self._lease.has_ended:
+                self._notes.add("abandoned", call.id, timer.region.within)
             timer.call = None
             self._calls.remove(call)
-            self._tell()
+            self._notify()
 
     def _drop(self, timeout: Timeout) -> None:
         branch = timeout.timer.branch
@@ -163,7 +173,9 @@ class Timeouts:
     # Through a suspension
 
     def of(self, branches: Container[Branch]) -> list[Timeout]:
-        """Those that a suspension would lose."""
+        """The timeouts of these branches that exist only in memory, so a suspension would lose
+        them.
+        """
         return [one for one in self._all() if one.timer.branch in branches and not one.timer.call]
 
     async def make_durable(self, timeouts: list[Timeout]) -> None:
@@ -179,22 +191,22 @@ class Timeouts:
         timeout.is_recorded = True
         call = self._call_of(timeout, self._sleep_id(timeout.name))
         self._calls.enqueue(call)
-        self._tell()
+        self._notify()
         return call
 
     async def _send_sleep(self, timer: Timer, call: Call) -> None:
         seconds = min(timer.left_s(), limits.DELAY_S)
         await self._lease.record("sleep", {"key": call.id[1], "seconds": seconds, "stay": True})
 
-    # Letting go
+    # When a callback or the invocation ends
 
-    def forget(self, scope: Scope) -> None:
+    def forget(self, region: Region) -> None:
         for timeout in self._all():
-            if timeout.timer.scope is scope and not timeout.timer.call:
+            if timeout.timer.region is region and not timeout.timer.call:
                 self._drop(timeout)
 
-    def give_back(self) -> None:
-        """The invocation has ended. Its code may be in a `finally` block, and need its timeouts."""
+    def return_to_loop(self) -> None:
+        """Let the event loop fire the timeouts, since a `finally` block may still rely on them."""
         for timer in (one.timer for one in self._all()):
             if timer.call:
                 self._calls.remove(timer.call)

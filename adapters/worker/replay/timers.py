@@ -8,7 +8,7 @@ from typing import Any
 from tasktrail.adapters.worker.replay.branches import Branch
 from tasktrail.adapters.worker.replay.calls import Call
 from tasktrail.adapters.worker.replay.loop_hooks import unwatched
-from tasktrail.adapters.worker.replay.scopes import Scope
+from tasktrail.adapters.worker.replay.regions import Region
 
 
 class Timer:
@@ -16,20 +16,20 @@ class Timer:
 
     def __init__(
         self,
-        scope: Scope,
+        region: Region,
         branch: Branch,
         when: float,
         callback: Callable[..., Any],
         args: Any,
     ) -> None:
-        self.scope, self.branch = scope, branch
+        self.region, self.branch = region, branch
         self.call: Call | None = None
-        """Once it has a place among the outcomes, or a durable sleep."""
+        """Set once the timer has a rank among the outcomes, or has become a durable sleep."""
         self.on_end: Callable[[], None] | None = None
         self._when, self._callback, self._args = when, callback, args
         self._context = copy_context()
         self._handle: asyncio.TimerHandle | None = None
-        self._is_over = False
+        self._has_ended = False
 
     def start(self, on_due: Callable[[], None]) -> None:
         with unwatched():
@@ -43,14 +43,15 @@ class Timer:
         return max(0, self._when - asyncio.get_running_loop().time())
 
     def fire(self) -> None:
-        if self._is_over:
+        if self._has_ended:
             return
         self.call = None
         self.cancel()
         loop, owner = asyncio.get_running_loop(), getattr(self._callback, "__self__", None)
         try:
             if type(owner).__module__.startswith("anyio.") and self.left_s():
-                # Its callback would look at the clock, and go back to waiting.
+                # anyio's callback would see that its deadline has not come and wait again, so move
+                # the deadline instead.
                 self._context.run(setattr, owner, "deadline", loop.time())
             else:
                 self._context.run(self._callback, *self._args)
@@ -59,18 +60,18 @@ class Timer:
                 {"message": "a timer's callback failed", "exception": error}
             )
 
-    # As `asyncio.TimerHandle`
+    # The interface of `asyncio.TimerHandle`
 
     def cancel(self) -> None:
-        if not self._is_over:
-            self._is_over = True
+        if not self._has_ended:
+            self._has_ended = True
             self.stop()
             on_end, self.on_end = self.on_end, None
             if on_end:
                 on_end()
 
     def cancelled(self) -> bool:
-        return self._is_over
+        return self._has_ended
 
     def when(self) -> float:
         return self._when

@@ -1,6 +1,7 @@
-"""Opening several signal waits so that, of the signals that came early, the first one wins.
+"""Opening several signal waits so that the signal which arrived first wins.
 
-A wait takes an unread signal as soon as it opens. Left alone, the wait listed first would win.
+A wait takes an unread signal as soon as it opens. If the waits were opened in the handler's order,
+the one that is listed first would win, even with a later signal.
 """
 
 from collections import defaultdict, deque
@@ -28,7 +29,7 @@ class UnreadSignals:
         return bool(self._waits)
 
     def start_next(self, calls: OpenCalls) -> bool:
-        """True while one of them is being opened, and the others have to wait."""
+        """Open the next of these waits. Returns True while other new calls must wait for that."""
         while self._waits and self._waits[0].state not in ("new", "performing"):
             self._waits.popleft()
         if self._waits:

@@ -1,6 +1,6 @@
-"""One run of stored code from its top, and the host's answer to each thing that it asks.
+"""One run of stored code from its top, and the host's answer to each call that it makes.
 
-The code stands still at every host call, and the answer is worked out in the job's own task. So a
+The code is stopped during every host call, and the answer is worked out in the job's own task. So a
 cancellation, which is also how a job suspends, passes through here and never reaches the code.
 """
 
@@ -28,12 +28,12 @@ from tasktrail.domain.wire.errors import TasktrailError, shorten
 
 
 class CodeError(NonRetryable):
-    """What the function of a step has raised, as its record holds it."""
+    """The function of a step has raised an exception. This carries its text."""
 
 
 class Execution:
     _state: AsyncSnapshot
-    """Where the code stands."""
+    """The point at which the code has stopped."""
 
     def __init__(self, ctx: ToolContext) -> None:
         self._ctx = ctx
@@ -55,7 +55,8 @@ class Execution:
             function = _host_function(state)
             if function == "__end_step":
                 return
-            # Refusals count too: the time that they take is not the code's.
+            # Refused calls count too, because the time limit does not cover the host's work on
+            # them.
             self._host_calls += 1
             if self._host_calls > limits.SANDBOX_HOST_CALLS:
                 raise SandboxError(
@@ -66,7 +67,8 @@ class Execution:
             elif refusal := _refusal(state):
                 await self._resume({"exception": refusal})
             else:
-                # Given nothing to look in, this raises NameError or ModuleNotFoundError.
+                # The code wants an unknown name or module. This raises NameError or
+                # ModuleNotFoundError in it.
                 self._state = await state.resume_auto()
 
     async def _resume(self, answer: ExternalResult) -> None:
@@ -82,7 +84,7 @@ class Execution:
             raise TasktrailError("invalid", f"a value is not JSON: {error}") from None
 
     async def _answer(self, function: str) -> ExternalResult:
-        """The code can catch a failure only if a re-run would meet the same one."""
+        """Answer a host call. The code may catch only those failures that a re-run would repeat."""
         try:
             if function == "__begin_step":
                 return {"return_value": await self._run_step(*self._given())}
@@ -121,7 +123,11 @@ class Execution:
             raise _CallFailed(f"tool {name!r} failed: {cause}") from None
 
     async def _run_step(self, key: Any, input: Any) -> tuple[bool, str] | str:
-        """Answers `__begin_step` from the journal, or else runs on and answers `__end_step`."""
+        """Run a step, and return the answer to the host call at which the code then stands.
+
+        That is `__begin_step` if the journal had the output, and `__end_step` if the function has
+        run.
+        """
         key = _name(key, "key")
         if self._step is not None:
             raise TasktrailError("invalid", f"step {key!r} cannot run inside step {self._step!r}")

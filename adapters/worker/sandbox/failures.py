@@ -14,7 +14,8 @@ class SandboxError(NonRetryable):
 
 def explained(error: MontyError) -> SandboxError:
     if isinstance(error, MontyCrashedError):
-        # One long operation never reaches monty's own check, and its process is killed instead.
+        # Monty checks the time only between operations. In one long operation its process is killed
+        # instead.
         crash = f"the sandbox's process died: {error}"
         return SandboxError(_out_of_time() if error.timed_out else crash)
     if not isinstance(error, MontyRuntimeError | MontySyntaxError):
@@ -25,7 +26,7 @@ def explained(error: MontyError) -> SandboxError:
 
 
 def _cause(text: str) -> str:
-    """Monty's words for a limit hold measurements, and equal errors should read the same."""
+    """Reword monty's errors about limits, whose measurements would differ from run to run."""
     if text.startswith("TimeoutError: feed time limit"):
         return _out_of_time()
     if text.startswith("MemoryError") and "memory limit" in text:

@@ -45,7 +45,7 @@ _TAKEN = frozenset({"call_tool", "send_once", "step", "arguments"})
 
 
 def source(argument_names: Iterable[str]) -> str:
-    """To be fed with the arguments, as JSON text, in the input `__arguments`."""
+    """The prelude's code. It expects the arguments as JSON text, in the input `__arguments`."""
     variables = filter(_is_variable, argument_names)
     return _SOURCE + "".join(f"{name} = arguments['{name}']\n" for name in variables)
 
@@ -56,6 +56,6 @@ def _is_variable(name: str) -> bool:
         and not keyword.iskeyword(name)
         and name not in _TAKEN
         and not name.startswith("__")
-        # Python reads a name in its normal form, so another spelling could reach a taken one.
+        # Python normalizes names, so an unusual spelling could otherwise replace a reserved name.
         and unicodedata.is_normalized("NFKC", name)
     )

@@ -13,9 +13,9 @@ from tasktrail.adapters.worker.tools.tool_context import ToolContext
 from tasktrail.domain import limits
 
 PROCESSES = 8
-"""Further runs wait. That cannot deadlock: a run that waits for a tool gives its process back."""
+"""More runs than this wait. That cannot deadlock, as a run frees its process to wait for a tool."""
 _STALLED_S = 300
-"""For a process that neither computes nor answers."""
+"""How long to wait for a process that neither computes nor answers."""
 
 
 class Sandbox:
@@ -28,7 +28,8 @@ class Sandbox:
         """The value of the code's last expression. Cancelling this stops the code."""
         try:
             pool = await self._started()
-            # Left to monty, a sleep would hold the process without using up its time.
+            # Sleeps go to the host, which refuses them. In monty they would occupy the process and
+            # not count as time used.
             async with pool.checkout(limits=_limits(), os_policy={"sleep": "call_host"}) as session:
                 return await Execution(ctx).run(session, code, arguments)
         except MontyError as error:
@@ -56,6 +57,6 @@ def _limits() -> ResourceLimits:
     return {
         "max_feed_duration_secs": limits.SANDBOX_S,
         "max_memory": limits.SANDBOX_MEMORY_BYTES,
-        # Out of the way of our own count, in which a step's two calls are one.
+        # High enough that our own limit comes first. It counts a step's two host calls as one.
         "max_suspensions": 2 * limits.SANDBOX_HOST_CALLS + 1,
     }

@@ -12,7 +12,7 @@ from tasktrail.domain import limits
 from tasktrail.domain.wire.errors import TasktrailError, shorten
 from tasktrail.domain.wire.values import checked
 
-# Monty sends the `repr` of what it cannot convert, and nothing marks it off from other text.
+# Monty sends the `repr` of a value that it cannot convert, as if it were an ordinary string.
 _STAND_IN = re.compile(
     r"<function \S+ at 0x[0-9a-f]+>|<coroutine object \S+>|<[\w.]+ object>|<deeply nested>"
     r"|dict_(keys|values|items)\(\[.*\]\)|range\(-?\d+, -?\d+(, -?\d+)?\)"
@@ -20,14 +20,14 @@ _STAND_IN = re.compile(
 
 
 async def received(value: Any, where: str) -> Any:
-    """Raises `TasktrailError`. A large value takes a while, so it stays off the event loop."""
+    """Convert a value to JSON, or raise `TasktrailError`. It may be slow, so it uses a thread."""
     if value is None:
         return None
     return await asyncio.to_thread(_as_json, value, where)
 
 
 def _as_json(value: Any, where: str) -> Any:
-    """Measure before spelling anything out: `[text] * 100_000` is small only while it is shared."""
+    """Check the size before converting: `[text] * 100_000` is small in memory, and huge as JSON."""
     sizes: dict[int, int] = {}
 
     def not_json(what: str) -> TasktrailError:
@@ -46,7 +46,7 @@ def _as_json(value: Any, where: str) -> Any:
                 raise not_json(text)
             return len(text) + 2
         if not isinstance(item, list | tuple | dict):
-            raise not_json(_described(item))
+            raise not_json(_naming_options(item))
         if depth >= limits.NESTING:
             message = f"{where} is nested deeper than {limits.NESTING} levels"
             raise TasktrailError("too_large", message)
@@ -63,7 +63,7 @@ def _as_json(value: Any, where: str) -> Any:
     return checked(value, where)
 
 
-def _described(item: Any) -> str:
+def _naming_options(item: Any) -> str:
     if isinstance(item, MontyStdTypeProxy):
         return f"the {item.kind} {item.name}"
     kind = item.name if isinstance(item, MontyClassProxy) else type(item).__name__

@@ -45,7 +45,7 @@ class ToolContext(Context):
         self.node_id: str | None = call.node_id
         self.entry_node: str | None = call.entry_node
         self.position: int = call.position
-        """Of the log, when the call became ready."""
+        """The position of the log when the call became ready."""
 
     async def get_execution_task_chain(self, **selection: Unpack[Selection]) -> list[Node]:
         """The context of this call, as the tree was when the call became ready."""
@@ -56,7 +56,7 @@ class ToolContext(Context):
         )
 
     async def available_tools(self) -> list[ToolInfo]:
-        """Those that a call under this one could name, stored ones included."""
+        """The tools that this call's subtasks can call, including stored ones."""
         fields = {"tree_id": self.tree_id, "node_id": self.node_id}
         return [ToolInfo(**tool) for tool in await all_items(self._lease, "tool.list", fields)]
 
@@ -70,9 +70,10 @@ class ToolContext(Context):
     def create_subtasks_result(
         self, chains: Chains, *, on_error: OnError = "continue", take_interjections: bool = False
     ) -> Subtasks:
-        """Return this to append a draft, a list of them, or a list of parallel lists.
+        """Return this from a tool to append a draft, a list of them, or a list of parallel lists.
 
-        With `take_interjections`, the user's queued ones go ahead of one chain that ends in a call.
+        With `take_interjections`, any interjections that the user has queued are put before the
+        chain. It must then be a single chain that ends in a call.
         """
         return Subtasks(chains, on_error, take_interjections)
 

@@ -1,4 +1,4 @@
-"""The job of a tool: begin the call, run the tool, and say what it came to."""
+"""The job that runs a tool: it fetches the arguments, calls the tool, and reports the result."""
 
 import base64
 from concurrent.futures import Executor
@@ -61,4 +61,4 @@ def report(lease: Lease, returned: Any) -> tuple[str, Fields]:
             raise TasktrailError("invalid", "chains is required", "chains")
         outcome = {"chains": returned.chains, "on_error": returned.on_error}
         outcome["take_interjections"] = returned.take_interjections
-    return "end_call", validated(EndCall, outcome | lease.proof)
+    return "end_call", validated(EndCall, outcome | lease.credentials)

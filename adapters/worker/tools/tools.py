@@ -22,13 +22,13 @@ from tasktrail.domain.wire.errors import Code, TasktrailError
 
 _Parameter = inspect.Parameter
 _OUR_TYPES = {"Context": Context, "ToolContext": ToolContext, "Subtasks": Subtasks}
-"""They are known by name, so that they may be imported under TYPE_CHECKING."""
+"""Annotations may use these names even if the user imports them only under TYPE_CHECKING."""
 
 
 @dataclass(frozen=True)
 class Tool:
     options: Fields
-    """Those of `tool.register`."""
+    """The fields of `tool.register`."""
     run: Callable[[ToolContext, dict[str, Any]], Awaitable[Any]]
 
 
@@ -44,7 +44,8 @@ class FunctionTool:
         self._signature = signature
         self._name = name
         self._is_resolved = False
-        # Annotations may refer forward. They are then read when the worker starts.
+        # An annotation may name a class that is defined later. It is then read when the worker
+        # starts.
         with suppress(UndefinedName):
             self._resolve({})
 
@@ -55,7 +56,8 @@ class FunctionTool:
         hints = {one.name: signature.hint(one.name, fallback) for one in named if one.name != "ctx"}
         given = [one for one in named if one.name in hints and not _is_context(hints[one.name])]
         self._contexts = [one.name for one in named if one not in given]
-        # Under aliases, since a parameter may have a name that pydantic keeps for itself.
+        # The model's fields get neutral names, since pydantic reserves some that a parameter may
+        # have.
         self._parameters = {f"p{number}": one for number, one in enumerate(given)}
         fields: Fields = {
             key: _field(one, hints[one.name]) for key, one in self._parameters.items()
@@ -64,7 +66,7 @@ class FunctionTool:
         config = ConfigDict(extra=extra, defer_build=True)
         subject, names = f"the arguments of {self._name}", signature.local_names()
         for one in given:
-            # One by one, so that a refusal names the parameter.
+            # Check each type separately, so that an error names its parameter.
             Codec(_bare(hints[one.name]), f"the parameter {one.name} of {self._name}", names=names)
         model = create_model(self._name, __config__=config, **fields)
         self._arguments = Codec(model, subject, names=names)
@@ -97,14 +99,15 @@ class FunctionTool:
         if overridden := [name for name in given if name in self._signature.bound]:
             field = f"arguments.{overridden[0]}"
             raise TasktrailError("invalid", f"{field} cannot be given", field, BAD_ARGUMENTS)
-        ctx._replay.branches.handler_is(function)
+        ctx._replay.branches.set_handler(function)
         returned = await invoke(ctx._threads, partial(function, **given))
         if isinstance(returned, Subtasks):
             return returned
         try:
             return self._result.write(returned, "value")
         except TasktrailError as error:
-            # This only ever becomes the job's failure, which has more codes than the wire.
+            # This error never goes on the wire. It becomes the job's failure, which allows more
+            # codes.
             code = cast(Code, "invalid_output")
             raise TasktrailError(code, error.message, error.field) from None
 
@@ -118,7 +121,7 @@ def _choices(hint: Any) -> list[Any]:
 
 
 def _bare(hint: Any) -> Any:
-    """Without its `Field`s, whose aliases and defaults mean nothing outside a model."""
+    """The type without its `Field` annotations, which mean nothing outside a model."""
     base, *notes = get_args(hint) if get_origin(hint) is Annotated else [hint]
     kept = [note for note in notes if not isinstance(note, FieldInfo)]
     return _annotated(base, kept)
@@ -148,7 +151,8 @@ def _field(parameter: _Parameter, hint: Any) -> Any:
         notes.append(default)
         default = parameter.empty
     if default is None and base is not Any:
-        # An alias belongs to the whole field, and a validator must not be given the None.
+        # The parameter is optional. Its `Field`s apply to the whole union, but its validators stay
+        # on the inner type, so that they never get None.
         notes = [note for note in notes if isinstance(note, FieldInfo)]
         base = _bare(hint) | None
     name = parameter.name

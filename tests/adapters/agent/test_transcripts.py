@@ -6,7 +6,7 @@ import urllib.request
 import pytest
 
 from tasktrail import drafts, testing
-from tasktrail.adapters.agent.strictness import flaws
+from tasktrail.adapters.agent.request_checks import problems_in
 from tasktrail.adapters.agent.transcript import Transcript
 from tests.support.agent import dialogue, require_openais_types, say
 from tests.support.trees import call
@@ -71,7 +71,7 @@ async def test_any_tree_cancelled_or_cut_anywhere_renders_to_a_valid_request(app
                         "stream": True,
                         "messages": Transcript(context[cut:], {}, False).messages(),
                     }
-                    assert list(flaws(request)) == []
+                    assert list(problems_in(request)) == []
                     require_openais_types(request)
                     count = sum(one.content.type == "functioncall" for one in context[cut:])
                     assert sum(one["role"] == "tool" for one in request["messages"]) == count

@@ -1,6 +1,6 @@
 import { description, query, Refusal } from "../api.js";
 import { h } from "../dom.js";
-import { card, columns, empty, facts, filters, heading, pager, scope, table, tags, toneOf } from "../parts/basics.js";
+import { card, columns, empty, facts, filterChip, filters, heading, pager, table, tags, toneOf } from "../parts/basics.js";
 import { brief, moment, number, readTags, shortId } from "../parts/format.js";
 import { value } from "../parts/values.js";
 import { changed, hrefOfStream, position } from "../place.js";
@@ -71,7 +71,7 @@ export async function historyPage({ params }) {
   const subjects = Object.fromEntries(Object.entries(params).filter(([name]) => Object.hasOwn(SUBJECTS, name)));
   const narrowed = { type, by, tags: readTags(params.tag), since: time(params.since), until: time(params.until) };
   const selected = position(params.event);
-  // A filter that is refused leaves the form there to mend it.
+  // If the server refuses a filter, still show the form, so that it can be corrected.
   const refused = (error) => {
     if (error.code !== "invalid") throw error;
     return { items: [], problem: error.message };
@@ -82,7 +82,7 @@ export async function historyPage({ params }) {
     eventTypes ?? readEventTypes(),
   ]);
   const toolbar = h("div.toolbar",
-    Object.entries(SUBJECTS).map(([param, label]) => scope(param, label)),
+    Object.entries(SUBJECTS).map(([param, label]) => filterChip(param, label)),
     filters({
       type: ["Type", { list: "types" }],
       by: ["By"],
@@ -102,7 +102,7 @@ export async function historyPage({ params }) {
   const list = h("section.card.dense", { "aria-label": "Events" }, toolbar, events, pager(page));
   return {
     title: "History",
-    // Rows must not move from under someone who is reading one.
+    // Do not update live while someone is reading a row, or it would move away.
     watch: !cursor && !explanation && subjects,
     body: [
       heading({ title: "History", about: "Every change is an event. Select one to see why it happened." }),

@@ -2,7 +2,7 @@
 
 import { query } from "../api.js";
 import { h } from "../dom.js";
-import { empty, filters, heading, pager, rowLink, scope, statusOf, table, tabs, tags } from "../parts/basics.js";
+import { empty, filterChip, filters, heading, pager, rowLink, statusOf, table, tabs, tags } from "../parts/basics.js";
 import { moment, number, readTags, shortId, took } from "../parts/format.js";
 import { jobLink, problemOf, waitSummary } from "../parts/work.js";
 import { href } from "../place.js";
@@ -39,7 +39,7 @@ export async function jobsPage({ params }) {
   }, nothing(params, "jobs", "tasktrail job spawn HANDLER"));
   const toolbar = h("div.toolbar",
     statusTabs(roots || !(handler || parent || tag) ? "Top level" : "All", STATUSES),
-    scope("parent", "children of"),
+    filterChip("parent", "children of"),
     filters({ handler: ["Handler"], tag: TAG_FILTER }));
   const about = "Each is one durable execution of a handler";
   return { title: "Jobs", watch: {}, body: [heading({ title: "Jobs", about }), h("section.card", toolbar, jobs, pager(page))] };

@@ -56,7 +56,7 @@ function workersCard({ items }) {
 
 export async function overviewPage({ params, me }) {
   const period_s = PERIOD_S.get(params.window) ?? 60;
-  // The lag is read first, since the other queries wait until there is none.
+  // Read the lag first, since the other queries wait until the projections have caught up.
   const projections = me.has("auditor") && (await query("projections.status"));
   const [{ live, periods }, failures, asking, firings, workers] = await Promise.all([
     query("job.stats", { period_s, stale: true }),

@@ -9,7 +9,7 @@ import { changed, go } from "../place.js";
 const PROGRESS_MS = 200;
 const verdict = (isGood, ...text) => h("p.notice", { class: isGood ? "good" : "bad", role: "status" }, text);
 
-// By the parameter that holds an operation's id: its command, and how to tell its result.
+// For each URL parameter that holds an operation's id: its command, and how to describe its result.
 const OPERATIONS = {
   rebuild: ["projections.rebuild", ({ position }) => verdict(true, `Rebuilt up to position ${number(position)}.`)],
   compare: ["projections.verify", ({ ok, difference_count }) => ok

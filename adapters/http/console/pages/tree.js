@@ -25,7 +25,7 @@ async function followText(tree_id, signal) {
   }
 }
 
-/** What was said while the tree was busy, and has no node yet. */
+/** The messages that were sent while the tree was busy, and are not nodes yet. */
 async function queuedMessages(tree_id) {
   const type = ["tree.turn_queued", "tree.turn_started", "tree.turn_ended"];
   const { items } = await query("audit.log", { tree_id, nested: false, type, newest_first: true, limit: NODES });
@@ -107,18 +107,18 @@ function details(tree) {
   });
 }
 
-/** A call that was open then shows the state that it had, and not how it has ended since. */
+/** For a view of the past: a call that was open then shows its state at that time. */
 function asThen(view, openCalls) {
   const state = openCalls[view.node.id];
   if (!state) return view;
   return { ...view, state: state === "started" ? "active" : state, outcome: null };
 }
 
-/** A question can be open while its job runs a step, or is back in the queue for another wait. */
+/** The jobs that may have an open question. A running or queued job can have one too. */
 async function jobsThatMayAsk(views) {
   const latest = (...states) => views.filter((view) => states.includes(view.state)).slice(-ASKING_CALLS);
   const chosen = new Set([...latest("suspended"), ...latest("running", "queued")]);
-  // In the order of the tree, so that a form stays in its place when its job's status changes.
+  // Keep the tree's order, so that a form does not move when its job's status changes.
   const calls = views.filter((view) => chosen.has(view) && view.job_id);
   const jobs = await Promise.all(calls.map(({ job_id }) => query("job.get", { job_id }).catch(orNull)));
   return jobs.filter(Boolean);

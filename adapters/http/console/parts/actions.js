@@ -1,4 +1,4 @@
-// Buttons that send commands, and how they ask and report.
+// Buttons that send commands, with their confirmation dialogs and result messages.
 
 import { command } from "../api.js";
 import { h } from "../dom.js";

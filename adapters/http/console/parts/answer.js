@@ -42,11 +42,11 @@ function readJson({ text }) {
   }
 }
 
-/** It names its wait, so an answer that comes too late never reaches the job's next question. */
+/** The answer names its wait, so one that comes too late never reaches the job's next question. */
 async function answer(job_id, wait, payload) {
   const fields = { job_id, name: wait.name, payload, wait_key: wait.key, wait_position: wait.position };
   try {
-    // With an id, a double click is one answer, and no error. Another answer is then a conflict.
+    // The command id makes a double click count once. A different answer to the same wait is a conflict.
     await command("job.signal", { ...fields, command_id: `answer ${wait.position}` });
   } catch (error) {
     if (!["stale", "conflict"].includes(error.code)) throw error;
@@ -56,7 +56,7 @@ async function answer(job_id, wait, payload) {
 }
 
 function answerForm(job, wait, me) {
-  // Whoever is shown a wait without its job is one of its senders.
+  // Someone who sees a wait but not its job is shown it because they may answer it.
   const mayAnswer = !job.owner || (wait.senders ? me.isAmong(wait.senders) : me.mayChange(job));
   const prompt = wait.prompt ?? `The signal ${wait.name}`;
   const { inputs, buttons, read, titles } = inputsFor(wait.payload_schema);
@@ -73,7 +73,7 @@ function answerForm(job, wait, me) {
     h("div.line", mayAnswer && (buttons ?? h("button.primary", "Send answer")), h("span.quiet", terms.filter(Boolean).join(" "))));
 }
 
-/** A long list of waits is cut short, and `waiting_for` is then the one question that is sure to come. */
+/** A job's open questions. The server cuts a long list of waits short, but always sends `waiting_for`. */
 export function questionsOf({ waits, waiting_for }) {
   const listed = waits.filter((wait) => wait.kind === "signal");
   return listed.length || waiting_for?.kind !== "signal" ? listed : [waiting_for];

@@ -20,7 +20,7 @@ export const statusOf = (thing) => [badge(thing.status ?? thing.state), thing.pa
 export const idLink = (section, id) => id && h("a.id", { href: href(section, id) }, shortId(id));
 export const field = (label, input) => h("label.field", h("span", label), input);
 
-/** The link that leads a row. The keys j and k stop at these. */
+/** The main link of a row. The keys j and k move between these. */
 export function rowLink(target, text, detail) {
   return h("div.lead", h("a", { href: target, "data-row": true }, text), detail && h("span.quiet", detail));
 }
@@ -42,7 +42,7 @@ export function empty(title, ...advice) {
   return h("div.empty", h("strong", title), advice.map((line) => h("p.quiet", line)));
 }
 
-/** `cells` maps each heading to a function of the item. A heading that ends in # is of numbers. */
+/** `cells` maps each heading to a function of the item. A heading that ends in # is for numbers. */
 export function table(items, cells, whenEmpty) {
   if (!items.length) return whenEmpty;
   const kinds = Object.entries(cells).map(([name, cell]) => {
@@ -65,7 +65,7 @@ export function tags(map, section) {
   return pairs.length ? pairs.map(chip) : null;
 }
 
-/** Links that set one parameter. `usual` is the option that holds without it. */
+/** Links that set one URL parameter. `usual` is the option that applies when it is absent. */
 export function tabs(param, options, alsoChanges = {}, usual = Object.keys(options)[0]) {
   const links = Object.entries(options).map(([value, label]) => {
     const isCurrent = (here().params[param] ?? usual) === value;
@@ -91,9 +91,9 @@ export function filters(inputs) {
   return h("form.filters", { role: "search", onsubmit: submitting(apply) }, fields, h("button", "Filter"));
 }
 
-/** A filter that came with a link, and the way to drop it. */
-export function scope(param, label) {
+/** Shows a filter that is set in the URL, as a link that removes it. */
+export function filterChip(param, label) {
   const id = here().params[param];
   const target = changed({ [param]: null, cursor: null });
-  return id && h("a.chip.scope", { href: target, title: "Drop this filter" }, `${label} ${shortId(id)} ×`);
+  return id && h("a.chip.filter", { href: target, title: "Drop this filter" }, `${label} ${shortId(id)} ×`);
 }

@@ -33,7 +33,7 @@ const OTHER_DAY = new Intl.DateTimeFormat(undefined, { ...CLOCK, month: "short",
 const FULL = { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" };
 const OTHER_YEAR = new Intl.DateTimeFormat(undefined, FULL);
 
-/** In the browser's zone. */
+/** Formats a time in the browser's time zone. */
 export function clock(time) {
   const [date, now] = [new Date(time), new Date()];
   if (date.toDateString() === now.toDateString()) return TODAY.format(date);
@@ -50,7 +50,7 @@ export function upcoming(time) {
   return [moment(time), h("span.quiet", ms > 0 ? ` in ${duration(ms)}` : " overdue")];
 }
 
-/** A tag as `readTags` takes it. */
+/** Writes a tag in the form that `readTags` reads. */
 export function writeTag(pair) {
   return pair.map((text) => text.replace(/[,=%]|^ | $/g, encodeURIComponent)).join("=");
 }

@@ -1,8 +1,8 @@
-// Where the boxes and lines of a graph of jobs go: in columns, each job right of what it follows.
+// Laying out a graph of jobs in columns, with each job to the right of those that it depends on.
 
 export const BOX = { width: 176, height: 48 };
 const GAP = { x: 64, y: 12 };
-const LANE = 8;
+const LINE_HEIGHT = 8;
 const MARGIN = 12;
 
 function columnsOf(jobs) {
@@ -10,7 +10,7 @@ function columnsOf(jobs) {
   const isUnder = (job, top) => job && (job === top || isUnder(jobs.get(job.parent_id), top));
   const columnOf = (job) => {
     if (!columns.has(job)) {
-      columns.set(job, 0); // Two jobs may wait for each other.
+      columns.set(job, 0); // This ends the recursion if two jobs wait for each other.
       const needed = job.depends_on.map((id) => jobs.get(id)).filter((one) => !isUnder(one, job));
       const earlier = [jobs.get(job.parent_id), ...needed].filter(Boolean);
       columns.set(job, Math.max(-1, ...earlier.map(columnOf)) + 1);
@@ -23,7 +23,7 @@ function columnsOf(jobs) {
 
 const mean = (values) => values.reduce((sum, one) => sum + one, 0) / (values.length || 1);
 
-/** Each column's slots go near the mean of their predecessors, in that order, without overlap. */
+/** Places a column's slots near the mean height of their predecessors, without overlap. */
 function stack(slots) {
   for (const slot of slots) slot.wanted = mean(slot.before.map((one) => one.y));
   slots.sort((a, b) => a.wanted - b.wanted || a.leadsTo - b.leadsTo);
@@ -47,13 +47,13 @@ export function layOut(jobs) {
   const columnOf = columnsOf(jobs);
   const boxes = new Map([...jobs].map(([id, job]) => [id, slot(columnOf.get(job), BOX.height, job)]));
 
-  // A line that crosses a column gets a slot in it, and two lines between one pair share theirs.
+  // A line gets a slot in each column that it crosses. Two lines between the same jobs share slots.
   const routes = new Map();
   const route = (left, right) => {
     const key = `${left.job.job_id} ${right.job.job_id}`;
     if (!routes.has(key)) {
       const slots = [left];
-      while (slots.at(-1).column + 1 < right.column) slots.push(slot(slots.at(-1).column + 1, LANE));
+      while (slots.at(-1).column + 1 < right.column) slots.push(slot(slots.at(-1).column + 1, LINE_HEIGHT));
       slots.push(right);
       if (left.column < right.column) slots.slice(1).forEach((one, n) => one.before.push(slots[n]));
       routes.set(key, slots);

@@ -30,7 +30,7 @@ function stateOf({ state, outcome }) {
   return state && badge(state === "ended" ? "waiting" : state);
 }
 
-/** What makes a node a link that selects it, and shows whether it is in the selected context. */
+/** The properties that let a click select a node, and that mark it if it is in the selected context. */
 function selectable({ node }, { selected, context }) {
   const isSelected = node.id === selected;
   return {
@@ -48,7 +48,7 @@ function filledIn(text, contents) {
   });
 }
 
-/** `isHidden` says which tools keep out of a chat. `streamed` has the text of running calls. */
+/** `isHidden` says which tools a chat leaves out. `streamed` has the text of running calls. */
 export function conversation(views, marks, isHidden, streamed) {
   const hidden = new Set();
   const contents = new Map(views.map(({ node }) => [node.id, node.content_blob ? undefined : node.content.data]));
@@ -73,7 +73,7 @@ export function conversation(views, marks, isHidden, streamed) {
   return lines.length ? h("ol.conversation", lines) : empty("Nothing has been said", "The tree view shows every node.");
 }
 
-/** A call comes before its chains, and they before what follows it. */
+/** Orders nodes for reading: a call, then the chains under it, then the rest of its own chain. */
 function inReadingOrder(views, folded) {
   const ids = new Set(views.map(({ node }) => node.id));
   const placeOf = ({ node }) => {

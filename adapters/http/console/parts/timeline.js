@@ -30,7 +30,10 @@ function waitSpan(body) {
   return { label: waitLabel(body), status: "waiting", isWait: true, key: body.key, aside: !isInLabel && body.key };
 }
 
-/** Each open span has a lane: the queue, the lease, the pause, the batch's slot, or one wait. */
+/**
+ * Turns events into bars. At most one bar is open in each series: the queue, the lease, the pause,
+ * the batch's slot, and each wait.
+ */
 function spansOf(events) {
   const spans = [];
   const open = new Map();
@@ -40,14 +43,14 @@ function spansOf(events) {
   for (const { type, at, position, version, body: given, isContinued } of events) {
     const [name, time, body] = [type.slice("job.".length), Date.parse(at), given ?? {}];
     const add = (span) => spans[spans.push({ from: time, ...span }) - 1];
-    const begin = (lane, span) => open.set(lane, add(span));
-    const end = (lane, more) => {
-      if (open.has(lane)) Object.assign(open.get(lane), { to: time, ...more });
-      open.delete(lane);
+    const begin = (series, span) => open.set(series, add(span));
+    const end = (series, more) => {
+      if (open.has(series)) Object.assign(open.get(series), { to: time, ...more });
+      open.delete(series);
     };
     const enqueue = () => begin("queue", { label: "In the queue", status: "queued" });
     const stepId = JSON.stringify([body.key, body.version]);
-    // A worker that does not say how long a step took is taken to run one step at a time.
+    // If the worker has not reported how long a step took, assume that it began at the previous event.
     const began = body.ran_us == null ? previous : Math.max(open.get("lease")?.from ?? start, time - Math.floor(body.ran_us / 1000));
     const step = (status, note, outcome, from = began) => {
       const input = inputs.get(stepId);
@@ -58,7 +61,7 @@ function spansOf(events) {
     const tries = body.attempt > 1 || name === "step_failed" ? `attempt ${body.attempt}` : null;
 
     if (ENDS.includes(name)) {
-      for (const [lane, { isWait }] of open) end(lane, { status: isWait && name === "succeeded" ? "abandoned" : name });
+      for (const [series, { isWait }] of open) end(series, { status: isWait && name === "succeeded" ? "abandoned" : name });
     } else if (Object.hasOwn(LEASE_ENDS, name)) {
       end("lease", { status: LEASE_ENDS[name], detail: failure(body.error) });
       if (name === "released" || name === "lease_expired") enqueue();
@@ -72,12 +75,12 @@ function spansOf(events) {
       const label = `On a worker (claim ${body.number})`;
       begin("lease", { label, status: "running", title: body.worker_id, isWork: true, note: isContinued && "began earlier" });
     } else if (name === "wait_resolved") {
-      const lane = body.asked_version;
-      if (!open.has(lane)) begin(lane, { ...waitSpan(body), from: start, note: "began earlier" });
-      if (body.outcome === "abandoned") end(lane, { status: "abandoned" });
-      else end(lane, USUAL_OUTCOMES.includes(body.outcome) ? {} : { note: body.outcome });
+      const series = body.asked_version;
+      if (!open.has(series)) begin(series, { ...waitSpan(body), from: start, note: "began earlier" });
+      if (body.outcome === "abandoned") end(series, { status: "abandoned" });
+      else end(series, USUAL_OUTCOMES.includes(body.outcome) ? {} : { note: body.outcome });
     } else if (name === "call_abandoned") {
-      // An open wait has its bar, which the next event ends. Of other calls, the start is not known.
+      // An open wait already has a bar, which the next event ends. For other calls the start is unknown.
       const hasBar = body.call === "wait" && [...open.values()].some((span) => span.isWait && span.key === body.key);
       if (!hasBar) step("abandoned", body.call !== "step" && body.call, null, time);
     } else if (name === "continued") {
@@ -100,7 +103,7 @@ function spansOf(events) {
   return spans;
 }
 
-/** Where each moment goes, from 0 to 100. A month's wait must not squeeze the work into a line. */
+/** Maps times to positions from 0 to 100. Long waits are shortened, so that the work stays visible. */
 function scaleOf(spans, edge) {
   const marks = [...new Set(spans.flatMap((span) => [span.from, span.to ?? edge]))].sort((a, b) => a - b);
   const gaps = marks.slice(1).map((to, index) => {
@@ -139,7 +142,7 @@ function row(span, { place, shortened }, edge) {
   return h("li", props, h("details", { "data-key": span.label + span.to }, h("summary.span", line), span.detail));
 }
 
-/** A page may begin in the middle of a claim, which is then drawn from there on. */
+/** Finds the claim that was already running at a page's first event, so that it is drawn too. */
 async function claimUnderWay(job_id, first) {
   const type = [...Object.keys(LEASE_ENDS), "claimed"].map((name) => `job.${name}`);
   const asked = { job_id, nested: false, type, newest_first: true, limit: 1, before: first.position };

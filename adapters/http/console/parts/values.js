@@ -20,7 +20,7 @@ export function fileButton({ name, size, data_blob }) {
   return download(`${name} (${counted(size, "byte")})`, name, () => (data_blob ? readBlob(data_blob) : new Blob()));
 }
 
-/** The field `name` of `holder`, which may have been too large to come with it. */
+/** Shows the field `name` of `holder`. A large value is not inline, and has to be fetched. */
 export function value(holder, name) {
   const blob = holder[`${name}_blob`];
   if (blob) {

@@ -1,4 +1,4 @@
-"""What a worker keeps of suspended jobs, which may well come back to it."""
+"""What a worker keeps of its suspended jobs, in case it claims them again."""
 
 import asyncio
 
@@ -9,10 +9,11 @@ from tasktrail.domain import limits
 from tasktrail.domain.caches import SizedCache
 
 
-class Held:
-    """A held invocation goes on where it was, so a job's many waits cost no replay each.
+class SuspendedJobs:
+    """Keeps the whole invocation of some jobs, and only the journal of the others.
 
-    If another worker has had the job meanwhile, it replays only what that one has added.
+    A held invocation continues where it stopped, so a job with many waits is not replayed after
+    each one. If another worker has run the job meanwhile, it replays only what that one has added.
     """
 
     def __init__(self, hold_s: float) -> None:
@@ -22,14 +23,14 @@ class Held:
         self._journals = SizedCache[Journal](limits.CACHED_JOURNAL_BYTES)
 
     def keep(self, invocation: Invocation) -> bool:
-        """Keep the invocation, or else its journal alone. True for the former."""
+        """Hold the invocation and return True, or keep only its journal and return False."""
         lease, replay = invocation.lease, invocation.replay
         # A short history replays quickly, and ending frees whatever the handler has acquired.
         is_worth_it = replay.calls_made >= limits.HELD_AFTER_CALLS or len(replay.branches.live) > 1
         if not (self._hold_s and is_worth_it and invocation.offer.may_be_held) or lease.draining:
             self._journals.put(lease.job_id, lease.journal, lease.journal.size)
             return False
-        lease.lapse()
+        lease.mark_suspended()
         expiry = asyncio.get_running_loop().call_later(self._hold_s, self.drop, lease.job_id)
         self._invocations[lease.job_id] = invocation, expiry, lease.journal.size
         self._bytes += lease.journal.size
@@ -47,6 +48,7 @@ class Held:
         return invocation
 
     def drop(self, job_id: str) -> None:
+        """End a held invocation, and keep its journal."""
         lease = self._take(job_id).lease
         lease.end()
         self._journals.put(job_id, lease.journal, lease.journal.size)
@@ -61,7 +63,7 @@ class Held:
             return None
         lease = self._invocations[job_id][0].lease
         is_same_run = all(lease.claim[name] == claim[name] for name in ("attempt", "journal_start"))
-        if is_same_run and not lease.over:
+        if is_same_run and not lease.has_ended:
             return self._take(job_id)
         self.drop(job_id)
         return None

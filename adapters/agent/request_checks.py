@@ -1,4 +1,4 @@
-"""What the scripted server refuses, because OpenAI's API does."""
+"""The rules by which the scripted server refuses a request, as OpenAI's API would."""
 
 import re
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ _LONGEST_LIST = 128
 _ID_CHARS = 40
 
 
-def flaws(request: dict[str, Any]) -> Iterator[str]:
+def problems_in(request: dict[str, Any]) -> Iterator[str]:
     for name in request.keys() - _FIELDS:
         yield f"unknown field {name}"
     if not request.get("model") or not request.get("messages"):

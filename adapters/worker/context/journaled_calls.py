@@ -1,4 +1,4 @@
-"""A job's keyed calls: answered from its journal where they were made before, and else sent."""
+"""Making a call once for its key: a re-entry gets the answer from the journal."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,20 +11,25 @@ from tasktrail.commands.jobs.waits import KeyedCall, OpenWait
 from tasktrail.domain.wire.messages import Message, parse
 
 _ONCE_ONLY = {"sleep": "sleep", "wait_for_signal": "signal wait"}
-"""Asked again, a join gives the same results. These would return at once, with nothing new."""
+"""The waits whose key must not be used twice, with their names in the error. A second sleep or
+signal wait under the same key would return at once, whereas repeating a join is harmless.
+"""
 
 
-def dumped(command: Message) -> Fields:
+def fields_of(command: Message) -> Fields:
     return command.model_dump(exclude_defaults=True)
 
 
-class Keyed:
+class JournaledCalls:
+    """The base of `ctx`, `ctx.trees` and `ctx.tasks`."""
+
     _lease: Lease
     _replay: Replay
 
     async def _wait(self, name: str, model: type[OpenWait], fields: Fields) -> Call:
+        """Open a wait with the command `lease.<name>`, and return when it has resolved."""
         lease, replay = self._lease, self._replay
-        command = parse(model, fields | lease.proof)
+        command = parse(model, fields | lease.credentials)
         fingerprint, what = command.identity(), _ONCE_ONLY.get(name)
         if what:
             replay.use_once(("wait", command.key, ""), what)
@@ -32,7 +37,7 @@ class Keyed:
         opened = {"kind": "open", "call": "wait", "key": key, "fingerprint": fingerprint}
 
         async def perform(call: Call) -> None:
-            sent = dumped(command) | {"key": key}
+            sent = fields_of(command) | {"key": key}
             await replay.send_wait(
                 call, name, sent, lambda got: not got["entry"], lambda got: got["entry"] or opened
             )
@@ -40,10 +45,10 @@ class Keyed:
         return await replay.call(("wait", key, ""), fingerprint, perform, fields.get("name"))
 
     async def _once(self, name: str, model: type[KeyedCall], fields: Fields) -> Any:
-        """The result of a command on something other than a job."""
-        command = parse(model, fields | self._lease.proof)
+        """Send a command on a tree or a task once for its key, and return its result."""
+        command = parse(model, fields | self._lease.credentials)
         sent = await self._send(
-            name, dumped(command), "command", command.key, command.identity(), dict
+            name, fields_of(command), "command", command.key, command.identity(), dict
         )
         return sent.value()
 
@@ -56,9 +61,10 @@ class Keyed:
         fingerprint: str | None,
         value_of: Callable[[Fields], Any] | None = None,
     ) -> Call:
-        """A call that one command answers.
+        """Make a call that takes just one command.
 
-        `value_of` gives its entry's value from the result, or None to have the entry read back.
+        `value_of` works out the journal entry's value from the command's result. If it returns
+        None, the entry is read from the server.
         """
 
         def made(result: Fields) -> Fields | None:

@@ -1,4 +1,4 @@
-"""What a subprocess is told, all of it in environment variables."""
+"""The environment variables through which a worker tells a subprocess what to run."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -8,8 +8,8 @@ from tasktrail.domain.tasks.views import RunContext
 RUN_KEY = "TASK_RUN_KEY"
 
 
-class Home(NamedTuple):
-    """Where the worker's own code and server are."""
+class WorkerSettings(NamedTuple):
+    """What a subprocess needs to load the same app, and reach the same server, as its worker."""
 
     app: str
     nats: str
@@ -17,9 +17,9 @@ class Home(NamedTuple):
     principal: str
 
 
-def environment(home: Home, run: RunContext) -> dict[str, str]:
+def environment(settings: WorkerSettings, run: RunContext) -> dict[str, str]:
     return {
-        **{f"TASKTRAIL_{name.upper()}": value for name, value in home._asdict().items()},
+        **{f"TASKTRAIL_{name.upper()}": value for name, value in settings._asdict().items()},
         RUN_KEY: run.run_key,
         "TASK_ID": run.task_id,
         "TASK_INSTANCE_ID": str(run.instance_id),
@@ -30,5 +30,7 @@ def environment(home: Home, run: RunContext) -> dict[str, str]:
     }
 
 
-def home_in(variables: Mapping[str, str]) -> Home:
-    return Home(*(variables[f"TASKTRAIL_{name.upper()}"] for name in Home._fields))
+def settings_from(variables: Mapping[str, str]) -> WorkerSettings:
+    return WorkerSettings(
+        *(variables[f"TASKTRAIL_{name.upper()}"] for name in WorkerSettings._fields)
+    )

@@ -1,4 +1,4 @@
-"""Whose code is running: the handler's own, or that of one attempt of a step or a send."""
+"""Regions tell whose code is running: the handler's own, or one attempt of a callback."""
 
 import asyncio
 from collections.abc import Callable
@@ -10,17 +10,22 @@ from tasktrail.domain.wire.errors import shorten
 
 
 class Owner(Protocol):
-    is_stirred: bool
+    """What a region reports to. This is the sequencer, which imports this module."""
 
-    def task_created(self, scope: "Scope", task: asyncio.Task[Any]) -> None: ...
+    was_active: bool
+
+    def task_created(self, region: "Region", task: asyncio.Task[Any]) -> None: ...
 
     def timer_set(
-        self, scope: "Scope", when: float, callback: Callable[..., Any], args: Any
+        self, region: "Region", when: float, callback: Callable[..., Any], args: Any
     ) -> Any | None: ...
 
 
-class Scope:
-    """The event loop's hooks report to this."""
+class Region:
+    """The handler's own code if `call_id` is None, and else one attempt of that call's callback.
+
+    It is the `Watcher` to which the event loop's hooks report while that code runs.
+    """
 
     __slots__ = (
         "_is_watched",
@@ -39,7 +44,7 @@ class Scope:
     def __init__(
         self,
         owner: Owner,
-        outer: "Scope | None" = None,
+        outer: "Region | None" = None,
         call_id: CallId | None = None,
         attempt: int = 1,
     ) -> None:
@@ -52,29 +57,30 @@ class Scope:
         self.ended = False
         self.tasks: list[asyncio.Task[Any]] = []
         self.branch: Branch | None = None
-        """The one that runs the callback."""
+        """The branch that runs the callback."""
         self._is_watched = call_id is None
         self._uses: dict[tuple[str, str], int] = {}
 
     @property
     def within(self) -> str | None:
-        """The attempt, as notes name it. What comes before the last `#` is the same for all."""
+        """The attempt's name in notes. All attempts share the part before the last `#`."""
         if self.call_id is None:
             return None
         version = shorten(self.call_id[2], 100).replace("#", "")
         return f"{_callback(self.call_id)}#{version}/{self.attempt}"
 
     def next_use(self, kind: str, key: str) -> str:
+        """Number the calls that share a key, such as two spawns of the same child."""
         number = self._uses[kind, key] = self._uses.get((kind, key), 0) + 1
         return f"{self.within or ''}/{number}"
 
-    def stir(self) -> None:
+    def note_activity(self) -> None:
         # What a callback does by itself cannot change the order that the handler sees.
         if self._is_watched:
-            self.owner.is_stirred = True
+            self.owner.was_active = True
 
     def watch(self) -> None:
-        """Its callback has made a call, or is being cancelled, and now bears on the order."""
+        """Its callback has made a call or is being cancelled, so it can now affect the order."""
         self._is_watched = True
 
     def task_created(self, task: asyncio.Task[Any]) -> None:

@@ -1,4 +1,7 @@
-"""Who a request is from. There are no cookies, so another site's page can send nothing as you."""
+"""Finding out who has sent a request, from its bearer token.
+
+There are no cookies, so a page of another site cannot send a request in a user's name.
+"""
 
 import asyncio
 from collections.abc import Callable
@@ -11,7 +14,7 @@ from tasktrail.domain.access.tokens import BAD_TOKEN, token_digest
 from tasktrail.domain.wire.errors import TasktrailError
 
 FindServer = Callable[[str], Server | None]
-"""Of a namespace. It raises `unavailable` for one whose writer is elsewhere."""
+"""Finds a namespace's server. It raises `unavailable` if another process is the writer."""
 
 
 def _bad_token(message: str) -> TasktrailError:
@@ -23,6 +26,8 @@ _UNKNOWN = "the token is unknown in this namespace, has expired or was revoked"
 
 @dataclass(frozen=True)
 class Bearer:
+    """The holder of a token. The token is checked again at each use, since it can be revoked."""
+
     server: Server
     digest: str
 

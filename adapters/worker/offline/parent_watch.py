@@ -5,11 +5,11 @@ import signal
 import threading
 import time
 
-_FAREWELL_S = 3
+_GRACE_S = 3
 
 
-def hold() -> None:
-    """When standard input closes, stop as on SIGTERM, and by force if that is blocked."""
+def start() -> None:
+    """Watch standard input, which the worker closes. Then send SIGTERM, and later SIGKILL."""
     pipe = os.dup(0)
     with open(os.devnull) as nothing:
         os.dup2(nothing.fileno(), 0)
@@ -17,7 +17,7 @@ def hold() -> None:
     def watch() -> None:
         os.read(pipe, 1)
         os.kill(os.getpid(), signal.SIGTERM)
-        time.sleep(_FAREWELL_S)
+        time.sleep(_GRACE_S)
         os.killpg(os.getpid(), signal.SIGKILL)
 
     threading.Thread(target=watch, name="tasktrail-lifeline", daemon=True).start()

@@ -1,11 +1,11 @@
 """Keeping order among the calls of a handler that has several things going at once.
 
-Each time that the handler has come to rest, the conductor does the first of these that it can:
+Each time that the handler is idle, the sequencer does the first of these that it can:
 
-1. Hand over the next outcome of an earlier entry.
+1. Hand over the next outcome that was recorded before this claim.
 2. Send its notes, since no later call may take effect before they are recorded.
 3. Start the calls that have no outcome yet.
-4. Hand over the next outcome of this entry.
+4. Hand over the next outcome that was recorded since.
 5. If all that is left is waits, suspend the job.
 """
 
@@ -15,14 +15,14 @@ import logging
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from tasktrail.adapters.worker.replay.branches import Branches, Turn
+from tasktrail.adapters.worker.replay.asyncio_sleeps import AsyncioSleeps
+from tasktrail.adapters.worker.replay.branches import Branches, Wakeup
 from tasktrail.adapters.worker.replay.calls import Call
 from tasktrail.adapters.worker.replay.lease import Lease
 from tasktrail.adapters.worker.replay.loop_hooks import LoopHooks, is_sleep
 from tasktrail.adapters.worker.replay.notes import Notes
 from tasktrail.adapters.worker.replay.open_calls import FIRST, OpenCalls, has_an_entry
-from tasktrail.adapters.worker.replay.pauses import Pauses
-from tasktrail.adapters.worker.replay.scopes import Scope
+from tasktrail.adapters.worker.replay.regions import Region
 from tasktrail.adapters.worker.replay.suspension import Suspension
 from tasktrail.adapters.worker.replay.timeouts import Timeouts
 from tasktrail.adapters.worker.replay.timers import Timer
@@ -32,11 +32,14 @@ from tasktrail.domain.wire.errors import TasktrailError
 
 logger = logging.getLogger(__name__)
 
-_FIRST_LOOK_S, _LONGEST_LOOK_S = 0.002, 0.25
-"""Nothing announces that a task has stopped being busy, so the conductor looks again and again."""
+_FIRST_POLL_S, _LONGEST_POLL_S = 0.002, 0.25
+"""No event says that a task has stopped being busy, so the sequencer polls, at growing intervals.
+"""
 
 
-class Conductor:
+class Sequencer:
+    """Decides when each call of one invocation starts, and when the handler gets its outcome."""
+
     def __init__(
         self,
         lease: Lease,
@@ -50,18 +53,20 @@ class Conductor:
         self.notes = Notes(lease)
         self.calls = OpenCalls(lease, self.notes)
         self._timeouts: Timeouts | None = None
-        self._pauses: Pauses | None = None
+        self._sleeps: AsyncioSleeps | None = None
         self._unread: UnreadSignals | None = None
-        self.is_stirred = False
+        self.was_active = False
         self._is_reacting = False
-        """True while the handler runs on from what it was last given, as any entry would."""
+        """True from when the handler is given an outcome until it is idle again. What it does in
+        that time follows from the outcome, so every invocation does the same and no note is needed.
+        """
         self._is_fanning_out = False
         self._behind_since: float | None = None
         self._task: asyncio.Task[None] | None = None
-        self._news: Turn | None = None
-        self._has_news = False
-        self._look_s = _FIRST_LOOK_S
-        self._finishing: tuple[Callable[[Call], bool], Turn] | None = None
+        self._change: Wakeup | None = None
+        self._has_changed = False
+        self._poll_s = _FIRST_POLL_S
+        self._finishing: tuple[Callable[[Call], bool], Wakeup] | None = None
         lease.on_end = self._end
 
     @property
@@ -69,38 +74,42 @@ class Conductor:
         return Suspension(self._lease, self.notes, self.calls, self._hold)
 
     @property
-    def has_conducted(self) -> bool:
+    def has_started(self) -> bool:
         return self._task is not None
 
     # What the calls report
 
     def is_alone(self, call: Call) -> bool:
+        """Whether nothing else is going on in the handler, so the call needs no ordering."""
         lease = self._lease
         return (
             self.calls.count == 1
             and len(self.branches.live) == 1
             and call.branch is self.branches.root
-            and call.scope.call_id is None
+            and call.region.call_id is None
             and not (self._timeouts or self.notes.unsent)
-            and not (lease.is_dry or lease.has_lapsed)
+            and not (lease.is_dry or lease.is_suspended)
             and (call.state == "ready" or not lease.journal.open)
         )
 
     def open(self, call: Call) -> None:
-        scope = call.scope
-        self.notes.note_repeated_pauses()
+        region = call.region
+        self.notes.note_repeated_sleeps()
         if self._timeouts and call.id[0] != "patch":
             self._timeouts.cover(call)
-        if scope.call_id or (self._has_others() and not self._is_reacting):
-            self.notes.add("begun", call.use, scope.within)
+        if region.call_id or (self._has_others() and not self._is_reacting):
+            self.notes.add("begun", call.use, region.within)
         self.calls.add(call)
-        scope.open_calls += 1
-        scope.watch()
+        region.open_calls += 1
+        region.watch()
         if call.branch:
             call.branch.is_calling = True
 
     def can_start_at_once(self, call: Call) -> bool:
-        """A command of a fresh fan-out, with no replay ahead, has nothing to wait for."""
+        """Whether the call is one of several just started together, with nothing left to replay.
+
+        Such a call can be sent now, without waiting for the handler to become idle.
+        """
         return (
             self._is_fanning_out
             and call.state == "new"
@@ -110,20 +119,20 @@ class Conductor:
             and self.calls.first() is None
         )
 
-    def turn_of(self, call: Call) -> Turn:
-        """Ends when the call is to be performed, or has been given its outcome."""
-        call.turn = Turn(loop=self._hooks.loop)
+    def wait_for_order(self, call: Call) -> Wakeup:
+        """Queue the call. The future ends when it is to be performed, or has been handed over."""
+        call.wakeup = Wakeup(loop=self._hooks.loop)
         self.calls.enqueue(call)
-        self.tell()
-        return call.turn
+        self.notify()
+        return call.wakeup
 
     def close(self, call: Call) -> None:
         self.calls.remove(call)
-        call.scope.open_calls -= 1
-        if call.branch and call.scope.call_id is None:
+        call.region.open_calls -= 1
+        if call.branch and call.region.call_id is None:
             call.branch.is_calling = False
         if self._task or self.notes.unsent:
-            self.tell()
+            self.notify()
 
     def _has_others(self) -> bool:
         return bool(self.calls.count or self._timeouts)
@@ -133,76 +142,74 @@ class Conductor:
 
     # What the event loop reports
 
-    def task_created(self, scope: Scope, task: asyncio.Task[Any]) -> None:
-        if self._lease.over or task.done():
+    def task_created(self, region: Region, task: asyncio.Task[Any]) -> None:
+        if self._lease.has_ended or task.done():
             return
         self.branches.add(task)
         task.add_done_callback(self._task_ended, context=self._hooks.outside)
-        if scope.call_id:
-            scope.tasks.append(task)
+        if region.call_id:
+            region.tasks.append(task)
         else:
             self._expect_calls()
 
     def _task_ended(self, task: asyncio.Task[Any]) -> None:
         self.branches.discard(task)
-        self.hear()
+        self.notify_if_started()
 
     def timer_set(
-        self, scope: Scope, when: float, callback: Callable[..., Any], args: Any
+        self, region: Region, when: float, callback: Callable[..., Any], args: Any
     ) -> Timer | None:
         lease, branches, branch = self._lease, self.branches, self.branches.current()
-        if branch is None or lease.over or (scope.call_id and is_sleep(callback)):
+        if branch is None or lease.has_ended or (region.call_id and is_sleep(callback)):
             return None
-        timer = Timer(scope, branch, when, callback, args)
+        timer = Timer(region, branch, when, callback, args)
         if is_sleep(callback):
-            self._pauses = self._pauses or Pauses(
-                lease, self.notes, self.calls, branches, self.tell
+            self._sleeps = self._sleeps or AsyncioSleeps(
+                lease, self.notes, self.calls, branches, self.notify
             )
-            has_rivals = len(branches.live) > 1 or bool(self._timeouts)
-            return (
-                timer if self._pauses.set(timer, branches.site(), has_rivals=has_rivals) else None
-            )
-        if scope.call_id is None:
+            can_race = len(branches.live) > 1 or bool(self._timeouts)
+            return timer if self._sleeps.set(timer, branches.site(), can_race=can_race) else None
+        if region.call_id is None:
             self._expect_calls()
         if self._timeouts is None:
-            self._timeouts = Timeouts(lease, self.notes, self.calls, self.tell, self._reacts)
+            self._timeouts = Timeouts(lease, self.notes, self.calls, self.notify, self._reacts)
         self._timeouts.set(timer, branches.site())
         return timer
 
     def _expect_calls(self) -> None:
-        """With nothing open, no outcome can come between now and the calls that follow at once."""
+        """With no call open, no outcome can arrive before the handler's next calls."""
         if not self._has_others():
             self._is_reacting = self._is_fanning_out = True
-            self.tell()
+            self.notify()
 
-    def forget(self, scope: Scope) -> None:
-        """What a callback leaves running, such as a client's connection, is not the handler's."""
-        for task in scope.tasks:
+    def forget(self, region: Region) -> None:
+        """Stop tracking what a callback has left running, such as a client's connection."""
+        for task in region.tasks:
             self.branches.discard(task)
         if self._timeouts:
-            self._timeouts.forget(scope)
+            self._timeouts.forget(region)
 
-    # Conducting
+    # The sequencer's own task
 
-    def tell(self) -> None:
-        """Something has changed, so look again."""
-        self._has_news, self._look_s = True, _FIRST_LOOK_S
-        if self._news:
-            self._news.give()
-        elif self._task is None and not self._lease.over:
+    def notify(self) -> None:
+        """Something has changed. Wake the sequencer's task, and start it if there is none yet."""
+        self._has_changed, self._poll_s = True, _FIRST_POLL_S
+        if self._change:
+            self._change.wake()
+        elif self._task is None and not self._lease.has_ended:
             loop = asyncio.get_running_loop()
-            self._task = loop.create_task(self._conduct(), context=contextvars.Context())
+            self._task = loop.create_task(self._run(), context=contextvars.Context())
 
-    def hear(self) -> None:
-        """As `tell`, for news that a call which is alone does not need a conductor for."""
+    def notify_if_started(self) -> None:
+        """Like `notify`, for a change that is no reason to start the task."""
         if self._task:
-            self.tell()
+            self.notify()
 
-    async def _conduct(self) -> None:
+    async def _run(self) -> None:
         try:
             while True:
-                await self._hooks.settle(self._was_stirred)
-                self._is_reacting = self._is_fanning_out = self._has_news = False
+                await self._hooks.settle(self._take_activity)
+                self._is_reacting = self._is_fanning_out = self._has_changed = False
                 await self._act()
         except TasktrailError as error:
             self._fail(error)
@@ -210,65 +217,70 @@ class Conductor:
             logger.exception("the replay of job %s crashed", self._lease.job_id)
             self._fail(TasktrailError("internal", f"the worker's replay crashed: {error!r}"))
 
-    def _was_stirred(self) -> bool:
-        was_stirred, self.is_stirred = self.is_stirred, False
-        return was_stirred
+    def _take_activity(self) -> bool:
+        take_activity, self.was_active = self.was_active, False
+        return take_activity
 
-    async def _rest(self, *, looks_again: bool = False) -> None:
-        if self._has_news:
+    async def _wait_for_change(self, *, polls: bool = False) -> None:
+        if self._has_changed:
             return
-        news = self._news = Turn()
-        look = (
-            asyncio.get_running_loop().call_later(self._look_s, news.give) if looks_again else None
-        )
-        self._look_s = min(2 * self._look_s, _LONGEST_LOOK_S)
+        change = self._change = Wakeup()
+        poll = asyncio.get_running_loop().call_later(self._poll_s, change.wake) if polls else None
+        self._poll_s = min(2 * self._poll_s, _LONGEST_POLL_S)
         try:
-            await news
+            await change
         finally:
-            if look:
-                look.cancel()
+            if poll:
+                poll.cancel()
 
     async def _act(self) -> None:
+        """Do the first possible thing of the list at the top of this module."""
         lease, calls = self._lease, self.calls
-        if lease.has_lapsed:
-            has_gone_on = self._finishing or self.suspension.has_gone_on()
-            return await (self.suspension.take_up_again() if has_gone_on else self._rest())
+        if lease.is_suspended:
+            has_new_work = self._finishing or self.suspension.has_new_work()
+            return await (self.suspension.reclaim() if has_new_work else self._wait_for_change())
         if lease.answered > lease.journal.end:
             return await lease.catch_up(lease.answered)
         calls.absorb()
         if self._finishing and not any(map(self._finishing[0], calls.all())):
-            self._finishing[1].give()
-            return await self._rest()
+            self._finishing[1].wake()
+            return await self._wait_for_change()
 
         first = calls.first()
         is_behind = first is not None and self._is_behind(first)
         due = None if is_behind else first
         if due and due.state == "ready" and (due.rank or FIRST)[0] <= lease.claim["journal_end"]:
-            return await self._give(due)
+            return await self._hand_over(due)
         if self.notes.unsent and self._notes_are_due():
             return await self.notes.send()
-        # A call that has its place and no outcome yet goes first: a patch, or a retry's call.
+        # A call that has a rank but no outcome yet goes first. It is a patch, or a call that
+        # `job.retry` has kept a place for.
         if due and due.state == "new" and calls.can_start(due):
             return calls.start(due)
         if due and due.state == "performing" and due.rank == FIRST:
-            return await self._rest()
+            return await self._wait_for_change()
         if self._unread or len(calls.new_signal_waits()) > 1:
             self._unread = self._unread or await UnreadSignals.read(lease, calls.new_signal_waits())
             if self._unread.start_next(calls):
-                return await self._rest()
+                return await self._wait_for_change()
         if calls.start_new():
             return None
         if due and due.state == "ready":
-            return await self._give(due)
-        return await (self._rest(looks_again=True) if is_behind else self._when_nothing_is_ready())
+            return await self._hand_over(due)
+        return await (
+            self._wait_for_change(polls=True) if is_behind else self._when_nothing_is_ready()
+        )
 
     def _notes_are_due(self) -> bool:
-        """Not while the handler only cleans up: it may be about to fail, and be tried again."""
+        """Notes are held back while the handler only cleans up after calls that it has given up.
+
+        It may be about to fail, and its next attempt must be free to make those calls again.
+        """
         uses = (call.use for calls in self.calls.by_id.values() for call in calls)
         return any(use not in self.notes.given_up for use in uses) or self.notes.closes_a_wait()
 
     def _is_behind(self, first: Call) -> bool:
-        """Whether the handler is still on its way to something that came before this outcome."""
+        """Whether the handler has yet to repeat something that came before this call's outcome."""
         assert first.rank
         if self.notes.is_missing_before(first.rank):
             now = asyncio.get_running_loop().time()
@@ -284,18 +296,18 @@ class Conductor:
 
     def _is_busy(self) -> bool:
         """Whether the handler's own code can go on without any outcome from its context."""
-        working = [call for call in self.calls.performing if not call.is_parked]
+        working = [call for call in self.calls.performing if not call.waits_for_inner_calls]
         callers = {call.branch for call in working}
         callbacks = {call.inner.branch for call in working if call.inner}
         return any(
             state == "outside"
-            and not branch.awaits_its_turn
+            and not branch.awaits_sequencer
             and branch not in callers
             and callbacks.isdisjoint(branch.lineage())
-            for branch, state in self.branches.that_matter().items()
+            for branch, state in self.branches.relevant().items()
         )
 
-    async def _give(self, call: Call) -> None:
+    async def _hand_over(self, call: Call) -> None:
         self.branches.note_awaited()
         if call.needs_loading:
             return await self.calls.load(call)
@@ -305,23 +317,24 @@ class Conductor:
 
     async def _when_nothing_is_ready(self) -> None:
         lease, calls = self._lease, self.calls
-        if not calls.count or not all(call.is_parked for call in calls.performing):
-            return await self._rest()
+        if not calls.count or not all(call.waits_for_inner_calls for call in calls.performing):
+            return await self._wait_for_change()
         if calls.has_new and (lease.paused or lease.draining):
             return await lease.yield_if_asked()
         if self._is_busy():
-            return await self._rest(looks_again=True)
+            return await self._wait_for_change(polls=True)
         if lease.is_dry:
             lease.stop()
         if self._finishing:
-            self._finishing[1].give()
-            return await self._rest()
+            self._finishing[1].wake()
+            return await self._wait_for_change()
         return await self._suspend()
 
     async def _suspend(self) -> None:
-        timeouts = self._timeouts.of(self.branches.that_matter()) if self._timeouts else []
+        """Do the next of these: make timeouts durable, send the notes, suspend the job."""
+        timeouts = self._timeouts.of(self.branches.relevant()) if self._timeouts else []
         if any(one.timer.left_s() <= limits.SHORT_TIMEOUT_S for one in timeouts):
-            return await self._rest(looks_again=True)
+            return await self._wait_for_change(polls=True)
         if self._timeouts and timeouts and not self.notes.unsent:
             return await self._timeouts.make_durable(timeouts)
         if not timeouts:
@@ -331,33 +344,35 @@ class Conductor:
         calls = self.calls.all()
         if any(call.state == "waiting" for call in calls):
             return await self.suspension.suspend()
-        if hopeless := next((call for call in calls if call.state == "abandoned"), None):
-            kind, key, _ = hopeless.id
+        if abandoned := next((call for call in calls if call.state == "abandoned"), None):
+            kind, key, _ = abandoned.id
             message = (
                 f"the handler waits for the {kind} {key!r}, which it has cancelled on an earlier "
                 "entry or attempt, and which never answers; cancel it as before, give it another "
                 f"key, or retry the job with from_step={key!r}"
             )
             self._fail(TasktrailError("conflict", message, "key"))
-        return await self._rest()
+        return await self._wait_for_change()
 
     # Ending
 
     async def finish(self, is_awaited: Callable[[Call], bool]) -> None:
         """The handler has ended. Wait for those of its calls that the job must not cut short."""
-        if self.calls.count or len(self.branches.live) > 1 or self._lease.has_lapsed:
-            self._finishing = (is_awaited, Turn())
-            self.tell()
+        if self.calls.count or len(self.branches.live) > 1 or self._lease.is_suspended:
+            self._finishing = (is_awaited, Wakeup())
+            self.notify()
             await self._finishing[1]
         if self._task:
             self._task.cancel()
 
-    def let_go(self) -> None:
+    def break_cycles(self) -> None:
+        """See `Replay.break_cycles`."""
         if self._task is None:
             del self._hold, self._fail
 
     def _end(self) -> None:
-        # A task that has nothing to do with the job may be a library's, which others now use too.
+        # Cancel only the tasks that use the job. Any other may belong to a library, and be shared
+        # with other jobs by now.
         current, branches = asyncio.current_task(self._hooks.loop), self.branches
         if current is branches.root.task and not (self._task or self.calls.count):
             return
@@ -370,9 +385,9 @@ class Conductor:
             if task and task is not current:
                 task.cancel()
         for call in self.calls.all():
-            if call.turn:
-                call.turn.cancel()
+            if call.wakeup:
+                call.wakeup.cancel()
         if self._timeouts:
-            self._timeouts.give_back()
-        if self._pauses:
-            self._pauses.give_back()
+            self._timeouts.return_to_loop()
+        if self._sleeps:
+            self._sleeps.return_to_loop()
