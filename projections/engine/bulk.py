@@ -1,18 +1,23 @@
-"""Many rows at once. They go straight to and from the driver, which is several times faster."""
+"""Reading and writing many rows at once, directly through the database's driver.
 
-import re
+That is several times faster than executing the same statements through SQLAlchemy.
+"""
+
 from functools import lru_cache
 from typing import Any
 
 import orjson
 from psycopg import ClientCursor
-from sqlalchemy import JSON, ColumnElement, Connection, Table, TableValuedAlias, cast, func
+from sqlalchemy import JSON, ColumnElement, Connection, Table, TableValuedAlias, cast, func, text
+from sqlalchemy.engine.default import DefaultDialect
 
 from tasktrail.domain.wire.values import fingerprint
 
-EACH = "json_each"
-"""With a parameter that is a JSON list of strings, a table that has each as its `value`."""
-_KEY_PLANS = {"enable_seqscan": "off", "plan_cache_mode": "force_generic_plan"}
+_PREPARE_DIALECT = DefaultDialect(paramstyle="numeric_dollar")
+"""Writes parameters as $1, $2 and so on, which is what PREPARE takes."""
+
+_INDEX_PLAN_SETTINGS = {"enable_seqscan": "off", "plan_cache_mode": "force_generic_plan"}
+"""With these, PostgreSQL plans a statement once, and uses indexes even while a table is small."""
 
 
 def _driver(connection: Connection) -> Any:
@@ -52,47 +57,54 @@ def update(connection: Connection, table: Table, rows: list[dict[str, Any]]) -> 
 
 
 def fetch(connection: Connection, statement: str, **parameters: Any) -> list[Any]:
-    """The rows of plain SQL that finds them by key, as tuples.
+    """Run SQL that finds rows by key, and return them as tuples. Parameters are written `:name`.
 
-    It may use `:name`, `EACH` and what `among` gives. PostgreSQL takes longer to plan such a
-    statement than to run it, so it keeps one plan, which must suit tables of any size.
+    PostgreSQL takes longer to plan such a statement than to run it, so each connection prepares
+    it once.
     """
     driver = _driver(connection)
     if connection.dialect.name == "sqlite":
         return list(driver.execute(statement, parameters))
-    preparation, execution = _for_postgres(statement)
-    if preparation not in connection.info:
-        driver.execute(preparation)
-        connection.info[preparation] = True
-    # The client binds the parameters, so that all of it takes one round trip.
+    prepare, execute = _prepare_and_execute(statement)
+    if prepare not in connection.info:
+        driver.execute(prepare)
+        connection.info[prepare] = True
+    # A client cursor can send the settings and the statement together, in one round trip.
     with ClientCursor(driver) as cursor:
-        return cursor.execute(execution, parameters).set_result(len(_KEY_PLANS)).fetchall()
+        cursor.execute(execute, parameters)
+        return cursor.set_result(len(_INDEX_PLAN_SETTINGS)).fetchall()
+
+
+@lru_cache(maxsize=256)
+def _prepare_and_execute(statement: str) -> tuple[bytes, bytes]:
+    """Return the SQL that prepares `statement` on PostgreSQL, and the SQL that then runs it."""
+    name = f"look_up_{fingerprint(statement)}"
+    compiled = text(statement).compile(dialect=_PREPARE_DIALECT)
+    arguments = ", ".join(f"%({parameter})s" for parameter in compiled.positiontup or ())
+    execute = [
+        *(f"SET LOCAL {setting} = {value}" for setting, value in _INDEX_PLAN_SETTINGS.items()),
+        f"EXECUTE {name}({arguments})",
+        *(f"SET LOCAL {setting} = DEFAULT" for setting in _INDEX_PLAN_SETTINGS),
+    ]
+    return f"PREPARE {name} AS {compiled}".encode(), "; ".join(execute).encode()
 
 
 def each(connection: Connection, column: ColumnElement[str]) -> TableValuedAlias:
-    """As `EACH`, for a column in one of SQLAlchemy's statements."""
+    """A table with one `value` for each string in a column that holds a JSON list."""
     if connection.dialect.name == "sqlite":
         return func.json_each(column).table_valued("value")
     return func.json_array_elements_text(cast(column, JSON)).table_valued("value")
 
 
+def each_in_parameter(connection: Connection, parameter: str) -> str:
+    """SQL for `fetch`: a table with one `value` for each string in a JSON list."""
+    if connection.dialect.name == "sqlite":
+        return f"json_each(:{parameter})"
+    return f"json_array_elements_text(CAST(:{parameter} AS json))"
+
+
 def among(connection: Connection, column: str, parameter: str) -> str:
-    """Whether a column is one of the integers in a parameter, which is a JSON list."""
+    """SQL for `fetch`: whether a column is one of the integers in a JSON list."""
     if connection.dialect.name == "sqlite":
         return f"{column} IN (SELECT value FROM json_each(:{parameter}))"
     return f"{column} = ANY(CAST(translate(:{parameter}, '[]', '{{}}') AS BIGINT[]))"
-
-
-@lru_cache(maxsize=256)
-def _for_postgres(statement: str) -> tuple[bytes, bytes]:
-    name = f"look_up_{fingerprint(statement)}"
-    names = list(dict.fromkeys(re.findall(r":(\w+)", statement)))
-    text = re.sub(rf"{EACH}\((:\w+)\)", r"json_array_elements_text(CAST(\1 AS json))", statement)
-    text = re.sub(r":(\w+)", lambda found: f"${names.index(found[1]) + 1}", text)
-    arguments = ", ".join(f"%({one})s" for one in names)
-    execution = [
-        *(f"SET LOCAL {setting} = {value}" for setting, value in _KEY_PLANS.items()),
-        f"EXECUTE {name}({arguments})",
-        *(f"SET LOCAL {setting} = DEFAULT" for setting in _KEY_PLANS),
-    ]
-    return f"PREPARE {name} AS {text}".encode(), "; ".join(execution).encode()

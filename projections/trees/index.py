@@ -5,7 +5,6 @@ ever added, so the index can be read as it was at any position. Contents stay in
 """
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import orjson
@@ -105,14 +104,15 @@ class ContextIndex(Projection):
         wanted -= {identity(event.stream) for event in appended}
         placed, ends = {}, {}
         keys = as_json(["/".join(key) for key in wanted])
-        for row in bulk.fetch(connection, self._find_linked, keys=keys) if wanted else ():
+        for row in (
+            bulk.fetch(connection, self._find_linked(connection), keys=keys) if wanted else ()
+        ):
             tree_id, node_id, position, head, branch, terminal, end = row
             placed[tree_id, node_id] = _Placed(position, head, branch, terminal)
             ends[branch] = end
         return placed, ends
 
-    @cached_property
-    def _find_linked(self) -> str:
+    def _find_linked(self, connection: Connection) -> str:
         return f"""
             SELECT tree_id, node_id, position, head, branch, terminal,
                 (SELECT max(position) FROM {self.nodes.name} WHERE branch = n.branch)
@@ -121,7 +121,7 @@ class ContextIndex(Projection):
                 SELECT (
                     SELECT position FROM {self.nodes.name}
                     WHERE {is_node("substr(value, 1, 32)", "substr(value, 34)")}
-                ) FROM {bulk.EACH}(:keys)
+                ) FROM {bulk.each_in_parameter(connection, "keys")}
             )"""
 
     def _add(
