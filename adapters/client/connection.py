@@ -11,12 +11,12 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, Protocol
 
 import orjson
+from cachetools import LRUCache
 
 from tasktrail.adapters.client import tracing
 from tasktrail.adapters.client.context_cache import CachedContext
 from tasktrail.domain import limits
 from tasktrail.domain.access import quotas
-from tasktrail.domain.caches import SizedCache
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Message, parse
 from tasktrail.domain.wire.values import checked
@@ -41,7 +41,7 @@ class Transport(Protocol):
 class Source(Protocol):
     """Something to read from: a connection, or a job's lease, which reads as the job's owner."""
 
-    contexts: SizedCache[CachedContext]
+    contexts: LRUCache[tuple[str, str], CachedContext]
 
     async def query(self, name: str, fields: Fields, wait_s: float = 0) -> Any: ...
 
@@ -89,7 +89,9 @@ class Connection:
         self._is_gone = is_gone
         self._quiet_until = 0.0
         self.unanswered_bytes = 0
-        self.contexts = SizedCache[CachedContext](limits.CACHED_CONTEXT_BYTES)
+        self.contexts: LRUCache[tuple[str, str], CachedContext] = LRUCache(
+            limits.CACHED_CONTEXT_BYTES, getsizeof=lambda context: context.size
+        )
 
     async def call(self, route: str, fields: Fields, wait_s: float = 0) -> Any:
         """Like `exchange`, but return only the reply's result."""

@@ -2,11 +2,12 @@
 
 import asyncio
 
+from cachetools import LRUCache
+
 from tasktrail.adapters.client.connection import Fields
 from tasktrail.adapters.worker.invocation import Invocation
 from tasktrail.adapters.worker.replay.journal import Journal
 from tasktrail.domain import limits
-from tasktrail.domain.caches import SizedCache
 
 
 class SuspendedJobs:
@@ -20,7 +21,9 @@ class SuspendedJobs:
         self._hold_s = hold_s
         self._invocations: dict[str, tuple[Invocation, asyncio.TimerHandle, int]] = {}
         self._bytes = 0
-        self._journals = SizedCache[Journal](limits.CACHED_JOURNAL_BYTES)
+        self._journals: LRUCache[str, Journal] = LRUCache(
+            limits.CACHED_JOURNAL_BYTES, getsizeof=lambda journal: journal.size
+        )
 
     def keep(self, invocation: Invocation) -> bool:
         """Hold the invocation and return True, or keep only its journal and return False."""
@@ -28,7 +31,7 @@ class SuspendedJobs:
         # A short history replays quickly, and ending frees whatever the handler has acquired.
         is_worth_it = replay.calls_made >= limits.HELD_AFTER_CALLS or len(replay.branches.live) > 1
         if not (self._hold_s and is_worth_it and invocation.offer.may_be_held) or lease.draining:
-            self._journals.put(lease.job_id, lease.journal, lease.journal.size)
+            self._keep_journal(lease.job_id, lease.journal)
             return False
         lease.mark_suspended()
         expiry = asyncio.get_running_loop().call_later(self._hold_s, self.drop, lease.job_id)
@@ -41,6 +44,12 @@ class SuspendedJobs:
             self.drop(next(iter(self._invocations)))
         return True
 
+    def _keep_journal(self, job_id: str, journal: Journal) -> None:
+        if journal.size <= self._journals.maxsize:
+            self._journals[job_id] = journal
+        else:
+            self._journals.pop(job_id, None)
+
     def _take(self, job_id: str) -> Invocation:
         invocation, expiry, size = self._invocations.pop(job_id)
         expiry.cancel()
@@ -51,7 +60,7 @@ class SuspendedJobs:
         """End a held invocation, and keep its journal."""
         lease = self._take(job_id).lease
         lease.end()
-        self._journals.put(job_id, lease.journal, lease.journal.size)
+        self._keep_journal(job_id, lease.journal)
 
     def drop_all(self) -> None:
         for job_id in list(self._invocations):
@@ -69,6 +78,6 @@ class SuspendedJobs:
         return None
 
     def journal_for(self, claim: Fields) -> Journal:
-        journal = self._journals.take(claim["job_id"])
+        journal = self._journals.pop(claim["job_id"], None)
         is_current = journal and journal.start == claim["journal_start"]
         return journal if journal and is_current else Journal(claim["journal_start"])

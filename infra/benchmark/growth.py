@@ -8,12 +8,13 @@ from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime, timedelta
 from functools import wraps
 
+from cachetools import LRUCache
+
 from infra.benchmark import machine, measuring, tasktrail_client
 from infra.benchmark.figures import Figure, Measure, at_most, memory
 from infra.benchmark.systems import Bench, Running, running
 from tasktrail import Client, connect, drafts
 from tasktrail.domain import limits
-from tasktrail.domain.caches import SizedCache
 
 _READS = 200
 _TAIL = 50
@@ -55,7 +56,7 @@ async def first_read_s(url: str, tree_id: str, last: str, count: int, limit: int
     """The median time to read a context, for a client that caches no contexts."""
     seconds = []
     async with connect(url) as client:
-        client._connection.contexts = SizedCache(0)
+        client._connection.contexts = LRUCache(0)
         for _ in range(_READS if limit else _READS // 10):
             began = time.perf_counter()
             nodes = await client.trees.context(tree_id, last, limit=limit)

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
 
+from cachetools import LRUCache
 from pydantic import BaseModel
 
 from infra.differential.handler import LONG_S, Handler, Trace, outcome
@@ -23,7 +24,6 @@ from tasktrail.commands import timers
 from tasktrail.commands.engine.requests import Decision, Reply
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.domain import limits
-from tasktrail.domain.caches import SizedCache
 from tasktrail.domain.jobs.events import CallAbandoned
 from tasktrail.domain.jobs.job import Job, Wait, mark_key, note_key, stream
 from tasktrail.domain.wire import times
@@ -196,5 +196,7 @@ async def runners() -> AsyncIterator[list[Runner]]:
         async with straight.engine._running, cold.engine._running:
             for runner in (straight, cold):
                 runner.engine._server = await runner.engine._start()
-            cold.engine._workers[0]._suspended._journals = SizedCache(0)
+            cold.engine._workers[0]._suspended._journals = LRUCache(
+                0, getsizeof=lambda journal: journal.size
+            )
             yield [straight, cold]

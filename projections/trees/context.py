@@ -2,16 +2,18 @@
 
 import hashlib
 import re
+from collections.abc import Hashable
 from functools import cache
 from itertools import islice
+from threading import Lock
 from typing import Any
 from weakref import ref
 
 import orjson
+from cachetools import LRUCache
 from pydantic import Field
 
 from tasktrail.domain import limits
-from tasktrail.domain.caches import SizedCache
 from tasktrail.domain.jobs.views import View
 from tasktrail.domain.trees.drafts import Audience, Strategy, SubtaskResults, hidden_from
 from tasktrail.domain.trees.tools import handler_of
@@ -56,7 +58,13 @@ class SelectContext(Leased):
 
 # A selection is found backwards and read forwards, so each of its pages would cost the whole.
 # What is kept here can always be found again, since the cursor names the position.
-_unread = SizedCache[list[Step]](limits.CACHED_PATH_STEPS)
+# A very long selection counts as shorter than it is, so that it always fits. If it were not kept,
+# reading it would take quadratic time.
+_unread: LRUCache[Hashable, list[Step]] = LRUCache(
+    limits.CACHED_PATH_STEPS,
+    getsizeof=lambda steps: min(len(steps), limits.CACHED_PATH_STEPS // _LONG_SELECTIONS),
+)
+_unread_lock = Lock()
 
 
 def select_context(reading: Reading, query: SelectContext) -> dict[str, Any]:
@@ -73,7 +81,9 @@ def select_context(reading: Reading, query: SelectContext) -> dict[str, Any]:
     upto = min(upto, reading.position)
     asked = query.model_dump(exclude={"cursor", "position", "stale", "known"}).values()
     key = (ref(reading.log), reading.caller, upto, *asked)
-    chosen = _unread.take(key) or _select(reading, query, upto)[::-1]
+    with _unread_lock:
+        unread = _unread.pop(key, None)
+    chosen = unread or _select(reading, query, upto)[::-1]
     is_nested = query.subtask_results == "terminal-nested"
     kept = 0
     known = None if query.cursor else _MARK.fullmatch(query.known or "")
@@ -88,8 +98,8 @@ def select_context(reading: Reading, query: SelectContext) -> dict[str, Any]:
     done += len(steps)
     is_last = done >= len(chosen)
     if not is_last:
-        # However long it is, it must stay, or reading it would take quadratic time.
-        _unread.put(key, chosen, min(len(chosen), limits.CACHED_PATH_STEPS // _LONG_SELECTIONS))
+        with _unread_lock:
+            _unread[key] = chosen
     return {
         "items": _nodes(reading, steps, is_nested),
         "next": None if is_last else f"{upto}:{done}:{_rights(reading)}",

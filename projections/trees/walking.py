@@ -3,16 +3,17 @@
 Each walk is one recursive query of key look-ups, so its cost follows its length and not the tree.
 """
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from itertools import islice, starmap
+from threading import Lock
 from typing import NamedTuple
 from weakref import ref
 
+from cachetools import LRUCache
 from sqlalchemy import Connection
 
 from tasktrail.domain import limits
-from tasktrail.domain.caches import SizedCache
 from tasktrail.domain.log.reader import Log
 from tasktrail.projections.engine import bulk
 from tasktrail.projections.engine.projection import as_json
@@ -36,7 +37,8 @@ class Step(NamedTuple):
 
 
 # A conversation's next path runs into its last one, and links never change.
-_last_paths = SizedCache[list[Step]](limits.CACHED_PATH_STEPS)
+_last_paths: LRUCache[Hashable, list[Step]] = LRUCache(limits.CACHED_PATH_STEPS, getsizeof=len)
+_last_paths_lock = Lock()
 
 
 @dataclass
@@ -66,14 +68,18 @@ class Walker:
             return
         # By the open log, since copies of a database share their ids and then grow apart.
         key = (ref(self.log), self.tree_id)
-        last, steps = _last_paths.get(key) or [], []
+        with _last_paths_lock:
+            last = _last_paths.get(key) or []
+        steps: list[Step] = []
         junction = last[0].position if last else 0
         for stretch in self._stretches(start, descend=False, end=junction):
             if stretch[-1].position == junction:
                 stretch += islice(last, 1, None)
             steps += stretch
             yield stretch
-        _last_paths.put(key, steps, len(steps))
+        if len(steps) <= _last_paths.maxsize:
+            with _last_paths_lock:
+                _last_paths[key] = steps
 
     def _stretches(self, start: int, *, descend: bool, end: int = 0) -> Iterator[list[Step]]:
         nodes, branches = self.index.nodes.name, self.index.branches.name

@@ -84,7 +84,8 @@ class TreeReader:
             more += page["items"]
         nodes = await typed(source, more)
         whole = known.followed_by(page["mark"], more, nodes)
-        source.contexts.put(key, whole, whole.size)
+        if whole.size <= source.contexts.maxsize:
+            source.contexts[key] = whole
         return known.nodes() + nodes
 
     async def search(
