@@ -1,4 +1,8 @@
-"""One namespace in a server's process: it stands by, serves, and stands by again if deposed."""
+"""One namespace in a server's process.
+
+The host waits as a standby until it becomes the writer, and then serves. If another server takes
+over, it goes back to being a standby.
+"""
 
 import asyncio
 import logging
@@ -16,8 +20,8 @@ from tasktrail.domain.wire.errors import TasktrailError
 
 logger = logging.getLogger(__name__)
 
-Duty = Callable[[Server, Client], Coroutine[Any, Any, None]]
-"""Begins when this process becomes the writer, and is cancelled when it no longer is."""
+BackgroundTask = Callable[[Server, Client], Coroutine[Any, Any, None]]
+"""Background work, such as the feed, that runs only while this process is the writer."""
 T = TypeVar("T")
 _POLL_S = 0.25
 
@@ -29,9 +33,9 @@ class Host:
     new_server: Callable[[Store], Server]
     url: str = field(repr=False)
     allow_open: bool
-    duties: Sequence[Duty]
+    background: Sequence[BackgroundTask]
     announce: Callable[["Host"], None]
-    """Told when it begins to stand by, and to serve."""
+    """Called when the host begins to stand by, and when it begins to serve."""
     server: Server | None = None
 
     @property
@@ -39,7 +43,7 @@ class Host:
         return bool(self.server and self.server.accepting and self.server.is_reachable)
 
     def writer(self) -> Server:
-        if self.server is None or self.store.log.recorder.tenure != "held":
+        if self.server is None or self.store.log.recorder.lease_state != "held":
             message = "this server is not the namespace's writer at present; try the others"
             raise TasktrailError("unavailable", message, reason="standby")
         return self.server
@@ -59,32 +63,34 @@ class Host:
 
     async def _stand_by(self) -> None:
         if not self.store.has_standbys:
-            return await asyncio.to_thread(self.store.become_writer)
-        contend = self.store.log.recorder.lock_out_other_writers
-        if not await _once_available(contend):
+            await asyncio.to_thread(self.store.become_writer)
+            return
+        try_lock = self.store.log.recorder.try_writer_lock
+        if not await _once_available(try_lock):
             self.announce(self)
-            while not await _once_available(contend):
+            while not await _once_available(try_lock):
                 await asyncio.sleep(_POLL_S)
-        return None
 
     async def _serve(self) -> TasktrailError:
+        """Serve until the server fails, and return the reason."""
         server = self.new_server(self.store)
         async with AsyncExitStack() as stack:
             stack.callback(setattr, self, "server", None)
             subscribed = serving(server, self.url, self.allow_open, appoints_worker=True)
             client = await stack.enter_async_context(subscribed)
             self.server = server
-            duties = [asyncio.create_task(duty(server, client)) for duty in self.duties]
-            stack.push_async_callback(_cancel, duties)
-            stack.push_async_callback(server.drain)  # So that the last signed head covers it all.
+            background = [asyncio.create_task(task(server, client)) for task in self.background]
+            stack.push_async_callback(_cancel, background)
+            # Drain before the tasks are cancelled, so the last signed head covers every commit.
+            stack.push_async_callback(server.drain)
             self.announce(self)
-            waits: set[asyncio.Future[Any]] = {server.failure, *duties}
+            waits: set[asyncio.Future[Any]] = {server.failure, *background}
             while True:
                 ended, waits = await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
                 if server.failure.done():
                     return server.failure.result()
-                for duty in ended:
-                    duty.result()
+                for task in ended:
+                    task.result()
 
 
 async def _cancel(tasks: list[asyncio.Task[None]]) -> None:
@@ -94,14 +100,15 @@ async def _cancel(tasks: list[asyncio.Task[None]]) -> None:
 
 
 async def _once_available(action: Callable[[], T]) -> T:
-    told = False
+    """Run `action` in a thread, and repeat it for as long as the database is unavailable."""
+    has_warned = False
     while True:
         try:
             return await asyncio.to_thread(action)
         except TasktrailError as error:
             if not error.retryable:
                 raise
-            if not told:
+            if not has_warned:
                 logger.warning("%s; trying until it works", error.message)
-            told = True
+            has_warned = True
             await asyncio.sleep(_POLL_S)

@@ -1,4 +1,4 @@
-"""`/metrics`, `/healthz` and `/readyz`. They hold counts, and nothing of any user's."""
+"""`/metrics`, `/healthz` and `/readyz`. They show counts, and never users' data."""
 
 import asyncio
 import threading
@@ -16,10 +16,11 @@ from tasktrail.adapters.hosting.host import Host
 from tasktrail.adapters.server.server import Server
 from tasktrail.domain.wire.errors import TasktrailError
 
-_PATIENCE_S = 5
+_TIMEOUT_S = 5
 Read = Callable[[Server], Any]
 
-# A metric with a label reads as a mapping from that label's values.
+# Each has a name, a description, a label or None, and a function that reads it. With a label, the
+# function returns a number for each value of the label.
 _GAUGES: list[tuple[str, str, str | None, Read]] = [
     ("position", "Of the newest seal", None, lambda s: s.position),
     ("queued_requests", "Waiting for the writer", None, lambda s: s.queued),
@@ -52,7 +53,8 @@ class _Hosts(Collector):
                 labels = ["namespace", label] if label else ["namespace"]
                 family = kind(f"tasktrail_{name}", about, labels=labels)
                 for server in (host.server for host in self._hosts if host.server):
-                    for key, value in read(server).items() if label else [("", read(server))]:
+                    values = read(server) if label else {"": read(server)}
+                    for key, value in values.items():
                         family.add_metric([server.store.namespace, key], value)
                 yield family
 
@@ -60,7 +62,7 @@ class _Hosts(Collector):
 async def _answer(
     hosts: Sequence[Host], registry: CollectorRegistry, path: str
 ) -> tuple[int, bytes]:
-    """On the event loop, so that a loop that is stuck is not called healthy."""
+    """This runs on the event loop, so a server whose loop is stuck does not pass as healthy."""
     match path.partition("?")[0]:
         case "/metrics":
             return 200, generate_latest(registry)
@@ -79,12 +81,12 @@ def monitoring(hosts: Sequence[Host], address: tuple[str, int]) -> Iterator[None
     registry.register(_Hosts(hosts))
 
     class Handler(BaseHTTPRequestHandler):
-        timeout = _PATIENCE_S
+        timeout = _TIMEOUT_S
 
         def do_GET(self) -> None:
             answer = asyncio.run_coroutine_threadsafe(_answer(hosts, registry, self.path), loop)
             try:
-                status, body = answer.result(_PATIENCE_S)
+                status, body = answer.result(_TIMEOUT_S)
             except TimeoutError:
                 status, body = 503, b"the event loop is stuck\n"
             self.send_response(status)
@@ -93,7 +95,7 @@ def monitoring(hosts: Sequence[Host], address: tuple[str, int]) -> Iterator[None
             self.wfile.write(body)
 
         def log_message(self, *_: Any) -> None:
-            """A probe every few seconds is not news."""
+            """Log nothing, since probes come every few seconds."""
 
     try:
         http = ThreadingHTTPServer(address, Handler)

@@ -1,4 +1,7 @@
-"""Signing the head at intervals, and putting it where the database's owner cannot reach."""
+"""Signing the log's head at intervals.
+
+Each signed head goes to NATS and to a file, where someone who can edit the database cannot edit it.
+"""
 
 import asyncio
 import logging
@@ -24,7 +27,7 @@ async def sign_heads(
 
     async def sign() -> None:
         nonlocal signed
-        # The writer's own seal, and not the database's, which is what is in doubt.
+        # Sign the seal in the writer's memory. The one in the database could have been changed.
         if (seal := server.seal).position > signed:
             line = signed_head(key, namespace, seal, server.clock())
             with suppress(nats.errors.Error):
@@ -46,7 +49,7 @@ async def sign_heads(
 
 def _append(file: Path, line: bytes) -> None:
     with file.open("a+b") as heads:
-        # An editor or a full disk may have left the last line without its end.
+        # An editor or a full disk may have left the last line without its line feed.
         heads.seek(max(0, heads.tell() - 1))
         lead = b"" if heads.read(1) in (b"", b"\n") else b"\n"
         heads.write(lead + line + b"\n")

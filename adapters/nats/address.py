@@ -10,6 +10,8 @@ from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
 from tasktrail.domain.wire.errors import TasktrailError
 
+DEFAULT_PORT = 4222
+
 _TLS_FILES = ("ca", "cert", "key")
 _KEY_FILES = {"creds": "user_credentials", "seed": "nkeys_seed"}
 _FORM = "a NATS URL is nats://HOST:PORT, or nats://USER:PASSWORD@HOST:PORT, percent-encoded"
@@ -29,9 +31,14 @@ def is_loopback(host: str) -> bool:
 def _split(url: str) -> SplitResult:
     try:
         parts = urlsplit(url if "://" in url else f"nats://{url}")
-        # After a raw / or # in a login, its beginning would be printed as the host.
-        is_cut = "@" in parts.path + parts.fragment
-        if parts.scheme in ("nats", "tls") and parts.hostname and parts.port != 0 and not is_cut:
+        # If a login has a raw / or #, the part before it is parsed as the host, and gets printed.
+        has_broken_login = "@" in parts.path + parts.fragment
+        if (
+            parts.scheme in ("nats", "tls")
+            and parts.hostname
+            and parts.port != 0
+            and not has_broken_login
+        ):
             return parts
     except ValueError:
         pass
@@ -48,7 +55,8 @@ class Address:
     @classmethod
     def parse(cls, url: str) -> "Address":
         urls = url.split(",")
-        if any("@" in one and "://" not in one for one in urls[1:]):  # A raw comma in a login.
+        # This means that a login has a raw comma, and was split in two.
+        if any("@" in one and "://" not in one for one in urls[1:]):
             raise _invalid(_FORM)
         parts = [_split(one.strip()) for one in urls]
         files = dict(pair for one in parts for pair in parse_qsl(one.query, True))
@@ -56,7 +64,7 @@ class Address:
             if name not in (*_TLS_FILES, *_KEY_FILES):
                 raise _invalid("the options of a NATS URL are ca, cert, key, creds and seed")
             if not os.path.isfile(path):
-                # It may be the secret itself, in place of its file's name.
+                # The value is not quoted, in case it is the secret itself and not a file's name.
                 raise _invalid(f"the NATS URL's {name} is not a file")
         if files.keys() & _KEY_FILES.keys() and not find_spec("nkeys"):
             raise _invalid("creds and seed need tasktrail[nkeys]")
@@ -64,17 +72,18 @@ class Address:
 
     @property
     def uses_tls(self) -> bool:
-        return any(one.scheme == "tls" for one in self.parts) or bool(
-            self.files.keys() & _TLS_FILES
-        )
+        has_tls_files = any(name in self.files for name in _TLS_FILES)
+        return has_tls_files or any(one.scheme == "tls" for one in self.parts)
 
     @property
     def servers(self) -> list[str]:
-        """Without credentials, and so fit to print."""
+        """The servers' URLs without credentials, so they are safe to print."""
         scheme = "tls" if self.uses_tls else "nats"
-        hosts = (one.netloc.rpartition("@")[2].removesuffix(":") for one in self.parts)
-        pairs = zip(hosts, self.parts, strict=True)
-        return [f"{scheme}://{host}{'' if one.port else ':4222'}" for host, one in pairs]
+        urls = []
+        for one in self.parts:
+            host = one.netloc.rpartition("@")[2].removesuffix(":")
+            urls.append(f"{scheme}://{host}" if one.port else f"{scheme}://{host}:{DEFAULT_PORT}")
+        return urls
 
     def __str__(self) -> str:
         return ",".join(self.servers)
@@ -88,7 +97,10 @@ class Address:
         return any(one.username for one in self.parts) or bool(self.files.keys() - {"ca"})
 
     def options(self) -> dict[str, Any]:
-        """For nats-py, which would not show a URL's password to the servers that it discovers."""
+        """The credentials and TLS settings, as options for nats-py's `connect`.
+
+        If they stayed in the URL, nats-py would not use them for the cluster's other servers.
+        """
         options: dict[str, Any] = {
             option: self.files[name] for name, option in _KEY_FILES.items() if name in self.files
         }
@@ -97,9 +109,9 @@ class Address:
                 options |= {"user": unquote(one.username), "password": unquote(one.password)}
             elif one.username:
                 options["token"] = unquote(one.username)
-        return options | ({"tls": self._context()} if self.uses_tls else {})
+        return options | ({"tls": self._tls_context()} if self.uses_tls else {})
 
-    def _context(self) -> ssl.SSLContext:
+    def _tls_context(self) -> ssl.SSLContext:
         try:
             context = ssl.create_default_context(cafile=self.files.get("ca"))
             if "cert" in self.files:

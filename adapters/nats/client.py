@@ -24,7 +24,7 @@ class Outgoing(NamedTuple):
     data: bytes
 
 
-class PromptClient(Client):
+class LowLatencyClient(Client):
     def __init__(self) -> None:
         super().__init__()
         self._receivers: dict[int, Callable[[Msg], None]] = {}

@@ -1,7 +1,8 @@
 """Copying the log to a JetStream stream, in which an event's sequence number is its position.
 
-JetStream takes a message only after the one before it. So the stream itself says where to resume,
-and neither a retry nor a second server can repeat, skip or reorder an event.
+Each message names the sequence number that must come before it, and JetStream refuses it otherwise.
+So the stream itself says where to resume, and neither a retry nor a second server can repeat, skip
+or reorder an event.
 """
 
 import asyncio
@@ -21,34 +22,35 @@ from tasktrail.projections.audit.queries import describe
 
 logger = logging.getLogger(__name__)
 
-_GATHER_S = 0.1
+_POLL_S = 0.1
 _RETRY_S = 1
 _IDLE_CHECK_S = 10
 _IN_FLIGHT = 256
 
 
 async def feed(replicas: int, server: Server, client: Client) -> None:
-    told = None
+    last_error = None
     while True:
         try:
-            await _resume(server, client, replicas)
-            told = None
+            await _feed_until_idle(server, client, replicas)
+            last_error = None
         except (nats.errors.Error, TimeoutError, TasktrailError) as error:
-            if told != (cause := str(error) or type(error).__name__):
+            cause = str(error) or type(error).__name__
+            if cause != last_error:
                 hint = "" if isinstance(error, TasktrailError) else "; is JetStream on?"
                 logger.warning("the feed is waiting: %s%s", cause, hint)
-            told = cause
+            last_error = cause
             await asyncio.sleep(_RETRY_S)
 
 
-async def _resume(server: Server, client: Client, replicas: int) -> None:
-    """Returns after a quiet while, so that a stream that has been lost is noticed."""
+async def _feed_until_idle(server: Server, client: Client, replicas: int) -> None:
+    """Return when the log has been idle for a while, so the caller checks the stream again."""
     server.counters.fed = await _last_fed(server, client, replicas)
     quiet_s = 0.0
     while quiet_s < _IDLE_CHECK_S:
         if server.counters.fed >= server.position:
-            await asyncio.sleep(_GATHER_S)
-            quiet_s += _GATHER_S
+            await asyncio.sleep(_POLL_S)
+            quiet_s += _POLL_S
             continue
         events = await asyncio.to_thread(
             server.store.log.commits, server.counters.fed, server.position
@@ -59,15 +61,15 @@ async def _resume(server: Server, client: Client, replicas: int) -> None:
 
 
 async def _last_fed(server: Server, client: Client, replicas: int) -> int:
+    """Return the position of the stream's last event. A stream that is missing is created."""
     namespace, streams = server.store.namespace, client.jetstream()
     name = subjects.feed_stream(namespace)
     try:
         state = (await streams.stream_info(name)).state
     except NotFoundError:
         wildcard = f"{subjects.feed(namespace)}.>"
-        state = (
-            await streams.add_stream(name=name, subjects=[wildcard], num_replicas=replicas)
-        ).state
+        created = await streams.add_stream(name=name, subjects=[wildcard], num_replicas=replicas)
+        state = created.state
     if state.last_seq:
         ours = await asyncio.to_thread(server.store.log.at, [state.last_seq])
         last = await streams.get_msg(name, state.last_seq) if state.messages else None
@@ -82,7 +84,7 @@ def _at(event: Event) -> str:
 
 
 async def _publish(client: Client, namespace: str, events: list[Event]) -> None:
-    """Only the last is waited for: it cannot be stored unless all the others were."""
+    """Wait only for the last acknowledgement: that event is stored only if all before it were."""
     for event in events:
         subject = f"{subjects.feed(namespace)}.{event.name}"
         data = orjson.dumps(describe(event))

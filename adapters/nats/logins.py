@@ -4,19 +4,22 @@ import asyncio
 
 from tasktrail.adapters.nats import link, subjects
 from tasktrail.adapters.nats.address import Address, is_loopback
-from tasktrail.adapters.nats.client import PromptClient
+from tasktrail.adapters.nats.client import LowLatencyClient
 from tasktrail.domain.wire.errors import TasktrailError
 
-_PATIENCE_S = 1
+_CONNECT_TIMEOUT_S = 1
 
 
-def has_logins(client: PromptClient) -> bool:
-    """NATS takes any password if it asks for none, so its own word is what counts."""
+def has_logins(client: LowLatencyClient) -> bool:
+    """Ask the server. A password in our URL proves nothing: an open NATS accepts any password."""
     return bool(client.server_info.get("auth_required") or client.server_info.get("tls_verify"))
 
 
-def is_open(address: Address, client: PromptClient) -> bool:
-    """One that is reached on loopback may listen on every other interface too."""
+def is_open(address: Address, client: LowLatencyClient) -> bool:
+    """Whether other machines can connect without a login.
+
+    A loopback URL does not rule that out, since the server may listen on other interfaces too.
+    """
     is_local = address.is_local and is_loopback(client.server_info.get("host", ""))
     return not (is_local or has_logins(client))
 
@@ -31,7 +34,10 @@ def refusal(address: Address) -> TasktrailError:
 
 
 def refuse_early(url: str) -> None:
-    """Before a store is made, and so that a standby does not find out only at a failover."""
+    """Refuse an open NATS at start-up, before a store is created.
+
+    A standby connects only when it takes over, which would be a bad time to find out.
+    """
     address = Address.parse(url)
     if not (address.is_local or address.has_credentials) or asyncio.run(_answers_as_open(url)):
         raise refusal(address)
@@ -39,11 +45,11 @@ def refuse_early(url: str) -> None:
 
 async def _answers_as_open(url: str) -> bool:
     try:
-        client = await link.connect(url, subjects.SERVER, _PATIENCE_S, lambda _: None)
+        client = await link.connect(url, subjects.SERVER, _CONNECT_TIMEOUT_S, lambda _: None)
     except TasktrailError as error:
         if not error.retryable:
             raise
-        return False  # The server waits for it, and looks again when it has connected.
+        return False  # NATS is not up yet. The server checks again once it has connected.
     try:
         return is_open(Address.parse(url), client)
     finally:

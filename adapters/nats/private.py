@@ -12,13 +12,14 @@ from tempfile import TemporaryDirectory
 
 import orjson
 
+from tasktrail.adapters.nats.address import DEFAULT_PORT
 from tasktrail.domain.wire.errors import TasktrailError
 
-DEFAULT_PORT = 4222
 _ANY_PORT = -1
 _START_S = 20
 
-# Runs the command in its arguments until standard input closes, which happens however we end.
+# This program runs nats-server, and stops it when standard input closes. That happens whenever our
+# process ends, even by kill -9, so nats-server is never left behind.
 _WHILE_PARENT_LIVES = """
 import subprocess, sys, threading
 child = subprocess.Popen(sys.argv[1:], stdin=subprocess.DEVNULL)
@@ -42,7 +43,7 @@ def executable() -> str:
 
 @contextmanager
 def private_nats(port: int = DEFAULT_PORT) -> Iterator[str]:
-    """Gives its URL. It takes `port` if that is free, and otherwise any."""
+    """Run nats-server and yield its URL. It listens on `port` if that is free, or else on any."""
     program = executable()
     with ExitStack() as running:
         try:
@@ -62,7 +63,7 @@ def _running(program: str, port: int) -> Iterator[str]:
         stdin=subprocess.PIPE,
         start_new_session=True,
     ) as process:
-        # The folder goes as soon as it has told the port, so that a kill -9 leaves nothing behind.
+        # Delete the folder as soon as the port is known, so that a kill -9 leaves no files behind.
         with folder:
             url = _wait_for_url(process, Path(folder.name))
         yield url

@@ -13,8 +13,9 @@ from nats.aio.msg import Msg
 
 from tasktrail.adapters.nats import link, logins, subjects
 from tasktrail.adapters.nats.address import Address
-from tasktrail.adapters.nats.client import PromptClient
-from tasktrail.adapters.nats.discovery import be_discoverable
+from tasktrail.adapters.nats.client import LowLatencyClient
+from tasktrail.adapters.nats.discovery import answer_discovery
+from tasktrail.adapters.nats.outbox import Outbox
 from tasktrail.adapters.server.decoding import encode_error
 from tasktrail.adapters.server.server import Server
 from tasktrail.adapters.store.postgres.election import TAKEN_OVER
@@ -27,27 +28,30 @@ logger = logging.getLogger(__name__)
 
 _PRINCIPAL = re.compile(SLUG)
 _LINE_ID_BYTES = 64
-_TENURE_CHECK_S = 0.05
-_RIVAL_CHECKS = 4
+_LEASE_CHECK_S = 0.05
+_OTHER_SERVER_CHECKS = 4
 
 
 class _Listener:
-    def __init__(self, server: Server, client: PromptClient, open_inboxes: bool) -> None:
+    """Hands each request to the server, and sends its reply."""
+
+    def __init__(self, server: Server, client: LowLatencyClient, allows_shared_inbox: bool) -> None:
         self._server = server
         self._client = client
-        self._open_inboxes = open_inboxes
-        self._outbox = link.Outbox(client)
+        self._allows_shared_inbox = allows_shared_inbox
+        self._outbox = Outbox(client)
 
     def receive(self, message: Msg) -> None:
-        # These may have waited in the socket of a server that was frozen, and has been replaced.
-        if self._server.store.log.recorder.tenure != "held":
+        # A server that was frozen finds old requests in its socket when it wakes. If it has been
+        # replaced in the meantime, it must not answer them.
+        if self._server.store.log.recorder.lease_state != "held":
             return
         _, _, principal, route = message.subject.split(".", 3)
         inbox = message.reply
         # NATS does not check reply subjects, so without this a caller could publish through us.
         if not (
             inbox.startswith(f"_INBOX_{principal}.")
-            or (self._open_inboxes and inbox.startswith("_INBOX."))
+            or (self._allows_shared_inbox and inbox.startswith("_INBOX."))
         ):
             logger.warning(
                 "ignored a request on %r: its reply subject %r does not begin with %r",
@@ -70,17 +74,18 @@ class _Listener:
         self._server.handle(principal, route.decode(errors="replace"), body, respond)
 
     def _reply(self, inbox: str, reply: bytes) -> None:
-        self._outbox.post_whole(inbox, self._fitting(reply))
+        self._outbox.post_message(inbox, self._checked(reply))
 
     def _reply_line(self, inbox: str, line_id: bytes, reply: bytes) -> None:
-        self._outbox.post_line(inbox, "", b"%b %b" % (line_id, self._fitting(reply)))
+        self._outbox.post_line(inbox, "", b"%b %b" % (line_id, self._checked(reply)))
 
     async def flush(self) -> None:
         self._outbox.flush()
         with suppress(nats.errors.Error):
             await self._client.flush(2)
 
-    def _fitting(self, reply: bytes) -> bytes:
+    def _checked(self, reply: bytes) -> bytes:
+        """Count the reply, and replace it with an error if it is too large for NATS."""
         self._server.counters.count_reply(reply)
         if len(reply) + _LINE_ID_BYTES < self._client.max_payload:
             return reply
@@ -88,11 +93,11 @@ class _Listener:
         return encode_error(TasktrailError("too_large", problem))
 
 
-async def _require_alone(client: Client, namespace: str) -> None:
-    """The database keeps out a second writer of one log. This keeps out a second log."""
+async def _refuse_second_server(client: Client, namespace: str) -> None:
+    """Two servers on different databases could both answer for a namespace, so ask NATS first."""
     subject = subjects.request(namespace, subjects.SERVER, "query.server.status")
     # A writer that has just been replaced can take a moment to notice.
-    for _ in range(_RIVAL_CHECKS):
+    for _ in range(_OTHER_SERVER_CHECKS):
         try:
             if not (await client.request(subject, b"{}", timeout=1)).data.startswith(b'{"result"'):
                 return
@@ -106,22 +111,24 @@ async def _require_alone(client: Client, namespace: str) -> None:
     raise TasktrailError("conflict", message, "namespace", "writer_running")
 
 
-async def _listen_while_writer(server: Server, client: PromptClient, listener: _Listener) -> None:
-    """A server that is not sure of its lease stays off the subjects."""
+async def _listen_while_writer(
+    server: Server, client: LowLatencyClient, listener: _Listener
+) -> None:
+    """Stay subscribed only while the lease is held, so that two servers never answer at once."""
     recorder, subject = server.store.log.recorder, subjects.request(server.store.namespace)
-    while recorder.tenure != "lost":
-        if recorder.tenure == "held":
+    while recorder.lease_state != "lost":
+        if recorder.lease_state == "held":
             subscription = await client.listen(subject, listener.receive)
             server.set_reachable(client.is_connected)
-            while recorder.tenure == "held":
-                await asyncio.sleep(_TENURE_CHECK_S)
+            while recorder.lease_state == "held":
+                await asyncio.sleep(_LEASE_CHECK_S)
             server.set_reachable(False)
             logger.warning(
                 "namespace %s takes no requests while its lease in the database cannot be renewed",
                 server.store.namespace,
             )
             await subscription.unsubscribe()
-        await asyncio.sleep(_TENURE_CHECK_S)
+        await asyncio.sleep(_LEASE_CHECK_S)
     server.fail(Deposed(TAKEN_OVER))
 
 
@@ -129,14 +136,14 @@ async def _listen_while_writer(server: Server, client: PromptClient, listener: _
 async def serving(
     server: Server, url: str, allow_open: bool = False, *, appoints_worker: bool = False
 ) -> AsyncIterator[Client]:
-    """Inside this block, the server runs and is subscribed. Leaving it drains."""
+    """Run the server and subscribe it. On leaving, it finishes the requests that it has taken."""
     address = Address.parse(url)
 
     def on_change(is_connected: bool) -> None:
         # NATS may have come back with another configuration.
         if is_connected and not allow_open and logins.is_open(address, client):
             server.fail(logins.refusal(address))
-        server.set_reachable(is_connected and server.store.log.recorder.tenure == "held")
+        server.set_reachable(is_connected and server.store.log.recorder.lease_state == "held")
 
     async with AsyncExitStack() as stack:
         client = await link.connect(url, subjects.SERVER, None, on_change)
@@ -144,15 +151,18 @@ async def serving(
         if not allow_open and logins.is_open(address, client):
             raise logins.refusal(address)
         has_logins = logins.has_logins(client)
-        listener = _Listener(server, client, not (has_logins and address.has_credentials))
+        # Without logins, a plain client may use the usual `_INBOX.` for its replies.
+        allows_shared_inbox = not (has_logins and address.has_credentials)
+        listener = _Listener(server, client, allows_shared_inbox)
         stack.push_async_callback(listener.flush)
-        await _require_alone(client, server.store.namespace)
+        await _refuse_second_server(client, server.store.namespace)
         async with server:
             if appoints_worker and not has_logins:
                 await server.decide(APPOINT_WORKER, AppointWorker())
             listening = asyncio.create_task(_listen_while_writer(server, client, listener))
             stack.callback(listening.cancel)
-            await be_discoverable(server, client)
+            await answer_discovery(server, client)
+            # Let the listening task subscribe, and wait until NATS has seen the subscription.
             await asyncio.sleep(0)
             with suppress(nats.errors.Error):
                 await client.flush()

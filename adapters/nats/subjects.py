@@ -1,11 +1,11 @@
-"""The names on NATS."""
+"""The names of our subjects and streams on NATS."""
 
 SERVER = "tasktrail-server"
 """The principal, and the NATS user, under which servers speak."""
 
 
 def request(namespace: str, principal: str = "*", route: str = ">") -> str:
-    """What is left out matches any."""
+    """A part that is not given becomes a wildcard."""
     return f"tasktrail.{namespace}.{principal}.{route}"
 
 
@@ -14,7 +14,7 @@ def inbox_of(principal: str) -> str:
 
 
 def feed(namespace: str) -> str:
-    """An event's type follows it."""
+    """The prefix of the feed's subjects. Each event's type is added to it."""
     return f"tasktrail-feed.{namespace}"
 
 

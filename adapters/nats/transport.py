@@ -12,7 +12,8 @@ import orjson
 from nats.aio.msg import Msg
 
 from tasktrail.adapters.nats import link, subjects
-from tasktrail.adapters.nats.client import PromptClient
+from tasktrail.adapters.nats.client import LowLatencyClient
+from tasktrail.adapters.nats.outbox import Outbox
 from tasktrail.domain.wire.errors import TasktrailError
 
 _SWEEP_S = 0.5
@@ -26,6 +27,10 @@ class _Sent(NamedTuple):
     deadline: float
 
 
+def _unavailable(message: str) -> TasktrailError:
+    return TasktrailError("unavailable", message)
+
+
 class NatsTransport:
     def __init__(self, namespace: str, principal: str) -> None:
         self._namespace = namespace
@@ -35,9 +40,9 @@ class NatsTransport:
         self._sent: dict[bytes, _Sent] = {}
         self._loop = asyncio.get_running_loop()
 
-    async def open(self, client: PromptClient) -> None:
+    async def open(self, client: LowLatencyClient) -> None:
         self._client = client
-        self._outbox = link.Outbox(client)
+        self._outbox = Outbox(client)
         await client.listen(self._inbox, self._receive)
 
     @property
@@ -46,7 +51,7 @@ class NatsTransport:
 
     def send(self, route: str, body: bytes, wait_s: float = 0) -> asyncio.Future[bytes]:
         if not self._client.is_connected:
-            raise TasktrailError("unavailable", "there is no connection to NATS")
+            raise _unavailable("there is no connection to NATS")
         line_id, now = b"%d" % next(self._ids), time.monotonic()
         reply = self._loop.create_future()
         self._sent[line_id] = _Sent(reply, now, now + wait_s + _REPLY_S)
@@ -57,9 +62,8 @@ class NatsTransport:
 
     def _receive(self, message: Msg) -> None:
         if message.headers and message.headers.get("Status") == "503":
-            self.fail(
-                f"no server is running for namespace {self._namespace!r}; see `tasktrail serve`"
-            )
+            problem = f"no server is running for namespace {self._namespace!r}"
+            self.fail(_unavailable(f"{problem}; see `tasktrail serve`"))
             return
         for line in message.data.split(b"\n"):
             line_id, _, reply = line.partition(b" ")
@@ -67,28 +71,26 @@ class NatsTransport:
             if sent and not sent.reply.done():
                 sent.reply.set_result(reply)
 
-    def fail(self, why: str, line_ids: list[bytes] | None = None) -> None:
+    def fail(self, error: TasktrailError, line_ids: list[bytes] | None = None) -> None:
         """Give up on these requests, or on all. Each may or may not have been carried out."""
         for line_id in list(self._sent) if line_ids is None else line_ids:
             reply = self._sent.pop(line_id).reply
             if not reply.done():
-                reply.set_exception(TasktrailError("unavailable", why))
-
-    def deny(self, error: TasktrailError) -> None:
-        for sent in self._sent.values():
-            if not sent.reply.done():
-                sent.reply.set_exception(error)
-        self._sent.clear()
+                reply.set_exception(error)
 
     async def watch(self) -> None:
-        """A killed server takes its requests with it, long polls included. Find that out soon."""
+        """Fail the requests that will never be answered.
+
+        A server that is killed loses its open requests, and a long poll would wait out its whole
+        timeout. So while a request is open, this keeps asking whether the server has restarted.
+        """
         probe: asyncio.Task[None] | None = None
         try:
             while True:
                 await asyncio.sleep(_SWEEP_S)
                 now = time.monotonic()
                 late = [line_id for line_id, sent in self._sent.items() if sent.deadline < now]
-                self.fail("the server did not answer in time", late)
+                self.fail(_unavailable("the server did not answer in time"), late)
                 oldest = next(iter(self._sent.values()), None)
                 if oldest and oldest.at < now - _SWEEP_S and (probe is None or probe.done()):
                     probe = asyncio.create_task(self._probe())
@@ -97,6 +99,7 @@ class NatsTransport:
                 probe.cancel()
 
     async def _probe(self) -> None:
+        """Fail the requests that were sent before the present server began to listen."""
         asked = time.monotonic()
         with suppress(TasktrailError, TimeoutError):
             async with asyncio.timeout(4 * _SWEEP_S):
@@ -106,20 +109,20 @@ class NatsTransport:
                 lost = [
                     line_id for line_id, sent in self._sent.items() if sent.at < listening_since
                 ]
-                self.fail("the server has restarted", lost)
+                self.fail(_unavailable("the server has restarted"), lost)
 
 
 @asynccontextmanager
 async def connected(
-    url: str, namespace: str, principal: str, patience_s: float | None
+    url: str, namespace: str, principal: str, timeout_s: float | None
 ) -> AsyncIterator[NatsTransport]:
     transport = NatsTransport(namespace, principal)
     client = await link.connect(
         url,
         principal,
-        patience_s,
-        lambda _: transport.fail("the connection to NATS was lost"),
-        transport.deny,
+        timeout_s,
+        lambda _: transport.fail(_unavailable("the connection to NATS was lost")),
+        transport.fail,
     )
     watch = asyncio.create_task(transport.watch())
     try:

@@ -1,7 +1,11 @@
-"""Large values. They arrive as uploads, and become blobs when a committed event names them."""
+"""Large values and files, stored in parts under their SHA-256.
+
+A client first sends one as an upload, which only that client can use and which expires. It is
+copied to the blobs, and kept for good, when the writer commits an event that names it.
+"""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from sqlalchemy import Connection, func, select
 
@@ -12,15 +16,16 @@ from tasktrail.domain.wire import times
 from tasktrail.domain.wire.errors import TasktrailError
 
 
-def parts_of(data: bytes) -> Iterator[tuple[int, bytes]]:
-    size = limits.BLOB_PART_BYTES
-    return enumerate(data[start : start + size] for start in range(0, len(data), size))
-
-
 def insert_blob(connection: Connection, digest: str, data: bytes) -> None:
-    if connection.execute(select(BLOBS.c.part).filter_by(digest=digest).limit(1)).first() is None:
-        rows = [{"digest": digest, "part": part, "data": piece} for part, piece in parts_of(data)]
-        connection.execute(BLOBS.insert(), rows)
+    """Store a blob, unless it is there already."""
+    if connection.execute(select(BLOBS.c.part).filter_by(digest=digest).limit(1)).first():
+        return
+    size = limits.BLOB_PART_BYTES
+    rows = [
+        {"digest": digest, "part": part, "data": data[start : start + size]}
+        for part, start in enumerate(range(0, len(data), size))
+    ]
+    connection.execute(BLOBS.insert(), rows)
 
 
 class Blobs:
@@ -45,20 +50,23 @@ class Blobs:
             return data
 
     def upload(self, principal: str, digest: str, part: int, data: bytes, now: int) -> None:
-        place = {"principal": principal, "digest": digest, "part": part}
+        key = {"principal": principal, "digest": digest, "part": part}
         expired = UPLOADS.c.at < now - times.span(limits.UPLOAD_KEPT_S)
         with self._transactions.altering() as connection:
             connection.execute(UPLOADS.delete().where(expired))
-            connection.execute(UPLOADS.delete().filter_by(**place))
-            connection.execute(UPLOADS.insert().values(**place, at=now, data=data))
+            connection.execute(UPLOADS.delete().filter_by(**key))
+            connection.execute(UPLOADS.insert().values(**key, at=now, data=data))
 
-    def uploaded(self, principal: str, digest: str, most: int) -> bytes:
-        """Only what this principal has sent itself, so that knowing a digest gives no access."""
+    def uploaded(self, principal: str, digest: str, max_bytes: int) -> bytes:
+        """Join and check the parts that this principal has sent.
+
+        Other principals' uploads are never read, so knowing a digest gives no access.
+        """
         parts = select(UPLOADS.c.data).filter_by(principal=principal, digest=digest)
         with self._transactions.reading() as connection:
             size = connection.scalar(parts.with_only_columns(func.sum(func.length(UPLOADS.c.data))))
-            if (size or 0) > most:
-                message = f"the upload is larger than {most // limits.MIB} MiB"
+            if (size or 0) > max_bytes:
+                message = f"the upload is larger than {max_bytes // limits.MIB} MiB"
                 raise TasktrailError("too_large", message)
             data = b"".join(connection.scalars(parts.order_by(UPLOADS.c.part)))
         if not data or hashlib.sha256(data).hexdigest() != digest:

@@ -29,7 +29,7 @@ from tasktrail.domain.wire.messages import Identity, parse
 from tasktrail.projections.engine.generations import Generations
 from tasktrail.projections.registry import PROJECTIONS
 
-_LOCK_PATIENCE_S = 2
+_LOCK_TIMEOUT_S = 2
 
 
 def _invalid(message: str) -> TasktrailError:
@@ -37,7 +37,10 @@ def _invalid(message: str) -> TasktrailError:
 
 
 class Store:
-    """The log, blobs, snapshots and projections of a namespace. Any number may be open at once."""
+    """The log, blobs, snapshots and projections of a namespace.
+
+    Many processes may have the same store open. Only one of them can become its writer.
+    """
 
     def __init__(self, url: str, namespace: str = "default", *, create: bool = False) -> None:
         """Without `create`, a store that does not exist is an error rather than an empty one."""
@@ -103,20 +106,24 @@ class Store:
         self._resources.callback(recorder.close)
         self.blobs = Blobs(transactions)
         self.log = EventLog(recorder, self.blobs, log_id)
-        self._load_derived()
+        self._load_format_1_restrictions()
         self.snapshots = StoredSnapshots(transactions)
         self._resources.callback(self.snapshots.close)
         self.generations = Generations(projections, self.log)
 
-    def _load_derived(self) -> bool:
-        """True if they were saved. That happens only once no older release can add events."""
+    def _load_format_1_restrictions(self) -> bool:
+        """Tell the mapper who may read the events of format 1, which did not store that.
+
+        Returns True if a writer has saved the answer, and False if it had to be worked out.
+        """
         with self.transactions.reading() as connection:
-            saved = format_1.saved(connection)
-            derived = format_1.derive(connection, self.log) if saved is None else saved
-        self.log.mapper.derived = derived
+            saved = format_1.load(connection)
+            restrictions = format_1.derive(connection, self.log) if saved is None else saved
+        self.log.mapper.format_1_restrictions = restrictions
         return saved is not None
 
     def _read_or_create(self, connection: Connection, schema: str | None) -> str:
+        """Check that the database holds this namespace's store, and return its log's id."""
         existing = set(inspect(connection).get_table_names(schema))
         if META.name not in existing:
             if not self._create:
@@ -129,7 +136,7 @@ class Store:
         meta = {row.name: row.value for row in connection.execute(META.select())}
         if not meta.get("format_version", "").isdigit():
             raise _invalid(f"{self.place} is not a Tasktrail store")
-        self._readable_format(connection)
+        self._checked_format_version(connection)
         if meta["namespace"] != self.namespace:
             raise _invalid(
                 f"{self.place} holds namespace {meta['namespace']!r}, not {self.namespace!r}; "
@@ -150,7 +157,7 @@ class Store:
         }
         connection.execute(META.insert(), [{"name": n, "value": v} for n, v in meta.items()])
 
-    def _readable_format(self, connection: Connection) -> int:
+    def _checked_format_version(self, connection: Connection) -> int:
         stored = select(META.c.value).filter_by(name="format_version")
         version = int(connection.execute(stored).scalar_one())
         if version > FORMAT_VERSION:
@@ -162,22 +169,29 @@ class Store:
         return version
 
     def format_version(self) -> int:
-        """As it is now: another release may have become the writer since this store was opened."""
+        """Read the version again, since a newer writer may have raised it in the meantime."""
         with self.transactions.reading() as connection:
-            return self._readable_format(connection)
+            return self._checked_format_version(connection)
 
     def raise_format(self) -> None:
-        """Before a writer adds anything, so that an older release refuses the store as too new."""
+        """Mark the store with this release's format, so that older releases refuse to open it.
+
+        A writer calls this before its first commit.
+        """
         if self.format_version() < FORMAT_VERSION:
             with self.transactions.writing() as connection:
-                marking = META.update().filter_by(name="format_version")
-                connection.execute(marking.values(value=str(FORMAT_VERSION)))
-        if not self._load_derived():
+                update = META.update().filter_by(name="format_version")
+                connection.execute(update.values(value=str(FORMAT_VERSION)))
+        # No more events of format 1 can be added now, so their restrictions are final.
+        if not self._load_format_1_restrictions():
             with self.transactions.writing() as connection:
-                format_1.save(connection, self.log.mapper.derived)
+                format_1.save(connection, self.log.mapper.format_1_restrictions)
 
     def projections_of_older_release(self) -> set[str]:
-        """Until a writer raises the format, that release may still be serving from them."""
+        """Name the projections that an older release built, and may still be serving from.
+
+        There are none once a writer has raised the format, since that locks the older one out.
+        """
         if self.format_version() == FORMAT_VERSION:
             return set()
         versions = {kind.name: kind.version for kind in PROJECTIONS}
@@ -187,16 +201,17 @@ class Store:
 
     @cached_property
     def scratch_generations(self) -> Generations:
-        """Projections of this process alone, which go when the store is closed."""
+        """Temporary projections for this process only. Closing the store deletes them."""
         folder = self._resources.enter_context(TemporaryDirectory(prefix="tasktrail-"))
         transactions = sqlite.transactions(Path(folder, "scratch"), durable=False)
         self._resources.callback(transactions.close)
         return Generations(transactions, self.log)
 
     def become_writer(self) -> None:
+        """Take the writer's lock, or raise `conflict` if another process keeps it."""
         # A writer that was just killed holds its lock until the database notices.
-        deadline = time.monotonic() + _LOCK_PATIENCE_S
-        while not self.log.recorder.lock_out_other_writers():
+        deadline = time.monotonic() + _LOCK_TIMEOUT_S
+        while not self.log.recorder.try_writer_lock():
             if time.monotonic() > deadline:
                 message = (
                     f"another writer is running on {self.place}; a namespace has one writer, "

@@ -1,4 +1,4 @@
-"""Turning a database that is away, locked or full into one retryable error."""
+"""Reporting a database that is unreachable, locked or full as the retryable `unavailable`."""
 
 import sqlite3
 
@@ -8,7 +8,7 @@ from eventsourcing import persistence
 
 from tasktrail.domain.wire.errors import TasktrailError, shorten
 
-_PASSING = (
+_TEMPORARY_ERRORS = (
     persistence.OperationalError,
     persistence.InterfaceError,
     psycopg.OperationalError,
@@ -21,12 +21,15 @@ _PASSING = (
 
 
 def cause_of(error: BaseException) -> str:
-    # SQLAlchemy's own message quotes the statement and its parameters, which are users' data.
+    """The driver's message. SQLAlchemy's own would quote parameters, which are users' data."""
     return shorten(" ".join(str(getattr(error, "orig", error)).split()), 400)
 
 
 class database_failures:
-    """A class, since it wraps each commit and a generator would cost several times as much."""
+    """A context manager that turns the database's temporary errors into `unavailable`.
+
+    It wraps every commit, so it is a class: `@contextmanager` takes several times as long.
+    """
 
     def __enter__(self) -> None:
         pass
@@ -34,8 +37,9 @@ class database_failures:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if error is None:
             return
-        # A projection's table may be dropped under a query, which SQLite counts as passing too.
+        # A rebuild may drop a projection's table while a query runs, and a retry then finds the
+        # new table. SQLite reports this as an OperationalError, but PostgreSQL does not.
         is_dropped = isinstance(getattr(error, "orig", error), psycopg.errors.UndefinedTable)
-        if is_dropped or isinstance(error, _PASSING):
+        if is_dropped or isinstance(error, _TEMPORARY_ERRORS):
             message = f"the database is unavailable: {cause_of(error)}"
             raise TasktrailError("unavailable", message) from error

@@ -1,4 +1,7 @@
-"""The restrictions that are derived for events of format 1. Finding them takes one pass."""
+"""Who may read the events of format 1, which did not store their readers.
+
+The answer is worked out in one pass over the old events. A writer then saves it in `meta`.
+"""
 
 from collections.abc import Iterator, Mapping
 
@@ -13,15 +16,15 @@ from tasktrail.domain.log.restrictions import Restriction
 from tasktrail.domain.trees.events import NodeAppended
 from tasktrail.domain.trees.format_1 import derive_restrictions
 
-Derived = dict[int, Restriction]
-_NAME = "derived_readers"
+RestrictionsByPosition = dict[int, Restriction]
+_META_KEY = "derived_readers"
 
 
-def saved(connection: Connection) -> Derived | None:
-    text = connection.scalar(select(META.c.value).filter_by(name=_NAME))
+def load(connection: Connection) -> RestrictionsByPosition | None:
+    text = connection.scalar(select(META.c.value).filter_by(name=_META_KEY))
     if text is None:
         return None
-    found: Derived = {}
+    found: RestrictionsByPosition = {}
     for lists, positions in orjson.loads(text):
         found |= dict.fromkeys(positions, restrictions.of_json(lists))
     return found
@@ -32,11 +35,12 @@ def save(connection: Connection, derived: Mapping[int, Restriction]) -> None:
     for position, restriction in derived.items():
         positions.setdefault(restriction, []).append(position)
     text = orjson.dumps(list(positions.items())).decode()
-    connection.execute(META.delete().filter_by(name=_NAME))
-    connection.execute(META.insert().values(name=_NAME, value=text))
+    connection.execute(META.delete().filter_by(name=_META_KEY))
+    connection.execute(META.insert().values(name=_META_KEY, value=text))
 
 
-def derive(connection: Connection, log: EventLog) -> Derived:
+def derive(connection: Connection, log: EventLog) -> RestrictionsByPosition:
+    """Nothing is restricted before the first node with an `acl`, so the pass starts there."""
     offset_in = func.instr if connection.dialect.name == "sqlite" else func.pg_catalog.position
     first_acl = select(func.min(EVENTS.c.notification_id)).where(
         EVENTS.c.topic == NodeAppended.event_name, offset_in(EVENTS.c.state, b'"acl":[') > 0
@@ -49,7 +53,7 @@ def _old_events(log: EventLog, start: int) -> Iterator[Event]:
     for row in log.rows(start - 1):
         try:
             if "readers" in chain.stored_envelope(row[4]):
-                return  # From here on, each event has its own.
+                return  # This event is of format 2, and so are all later ones.
             yield chain.decode(*row)
         except (ValueError, KeyError, TypeError):
             continue  # A damaged store must still open, so that it can be verified.

@@ -1,7 +1,7 @@
 """The log of one namespace, as an application of the eventsourcing library."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from eventsourcing.application import Application
 from eventsourcing.persistence import JSONTranscoder, Mapper, Notification, StoredEvent
@@ -23,34 +23,41 @@ from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.paging import chunk_sizes
 
 _PAGE_ROWS = 500
+K = TypeVar("K")
 
 
 class EventMapper(Mapper[str]):
-    """Events are encoded when they are staged, since the seal covers their bytes."""
+    """Turns stored events into `Event` and back, for the library's event store."""
 
-    derived: Mapping[int, Restriction] = {}
-    """By position, the restrictions that format 1 did not store."""
+    format_1_restrictions: Mapping[int, Restriction] = {}
+    """Who may read the events of format 1, by position. That format did not store it."""
 
     def to_stored_event(self, domain_event: Any) -> Any:
-        """A plain row, which the recorders take as it is, since it also carries the position."""
+        """Return a plain row, because the library's `StoredEvent` has no place for the position.
+
+        The writer has encoded the event already, since the commit's seal covers those bytes.
+        """
         event: Event = domain_event
         return event.position, event.stream, event.version, event.body.event_name, event.state
 
     def to_domain_event(self, stored_event: StoredEvent) -> Event:
-        stored = stored_event
-        assert isinstance(stored, Notification)
-        stream = str(stored.originator_id)
-        return self.decode(
-            (stored.id, stream, stored.originator_version, stored.topic, stored.state)
+        assert isinstance(stored_event, Notification), "our recorders always give the position"
+        row = (
+            stored_event.id,
+            str(stored_event.originator_id),
+            stored_event.originator_version,
+            stored_event.topic,
+            stored_event.state,
         )
+        return self.decode(row)
 
     def decode(self, row: Row) -> Event:
         try:
             event = chain.decode(*row)
         except (ValueError, KeyError, TypeError) as error:
             raise _damaged(f"the event at position {row[0]} cannot be read") from error
-        if event.position in self.derived:
-            event.restriction = self.derived[event.position]
+        if event.position in self.format_1_restrictions:
+            event.restriction = self.format_1_restrictions[event.position]
         return event
 
 
@@ -60,6 +67,12 @@ def _damaged(problem: str) -> TasktrailError:
 
 
 class EventLog(Application[str]):
+    """The engine's `Log`, whose protocol describes each method.
+
+    Commits and streams go through the library's event store and notification log. Look-ups of
+    many streams at once go to the recorder, since the library reads one stream at a time.
+    """
+
     log_section_size = _PAGE_ROWS
     mapper: EventMapper
     recorder: LogRecorder
@@ -72,7 +85,7 @@ class EventLog(Application[str]):
         super().__init__()
 
     def construct_env(self, name: str, env: EnvType | None = None) -> Environment:
-        # The process's variables may configure the user's own eventsourcing application.
+        # Ignore variables such as PERSISTENCE_MODULE: they are for the user's own application.
         return Environment(name, {})
 
     def construct_mapper(self) -> EventMapper:
@@ -94,26 +107,29 @@ class EventLog(Application[str]):
             return self.recorder.max_notification_id() or 0
 
     def head(self) -> Event | None:
-        rows = self.recorder.newest([chain.SEALS])
+        rows = self.recorder.last_rows([chain.SEALS])
         return self.mapper.decode(rows[0]) if rows else None
 
     def commits(self, after: int, upto: int | None = None) -> Sequence[Event]:
+        # Read until the batch is full, and from there only as far as the next seal.
         events: list[Event] = []
         size = 0
         position = after
         while position != upto:
-            full = len(events) >= limits.BATCH_EVENTS or size >= limits.BATCH_BYTES
-            more = self._recent.after.get(position) or self._page(position, upto)
-            if full:
+            is_full = len(events) >= limits.BATCH_EVENTS or size >= limits.BATCH_BYTES
+            more = self._recent.commit_after.get(position) or self._page(position, upto)
+            if is_full:
                 more = _through_first_seal(more)
             if not more:
                 break
             events += more
             size += sum([len(event.state) for event in more])
             position = more[-1].position
-            if full and more[-1].stream == chain.SEALS:
+            if is_full and more[-1].stream == chain.SEALS:
                 break
-        if (events and events[-1].stream != chain.SEALS) or (upto and after < upto and not events):
+        ends_inside_a_commit = events and events[-1].stream != chain.SEALS
+        ends_too_early = not events and upto and after < upto
+        if ends_inside_a_commit or ends_too_early:
             raise _damaged(f"no seal follows position {position}")
         return events
 
@@ -134,37 +150,45 @@ class EventLog(Application[str]):
             while event := self._recent.by_ref.get((stream, after + 1)):
                 yield event
                 after += 1
-            rows = self.recorder.stream(stream, after, size)
-            yield from map(self.mapper.decode, rows)
-            if len(rows) < size:
+            end_of_page = after + size
+            for event in cast(Iterator[Event], self.events.get(stream, gt=after, limit=size)):
+                yield event
+                after = event.version
+            if after < end_of_page:
                 return
-            after = rows[-1][2]
 
     def openings(self, streams: Collection[str], length: int) -> Sequence[Event]:
-        return [self.mapper.decode(row) for row in self.recorder.openings(streams, length)]
+        return [self.mapper.decode(row) for row in self.recorder.first_rows(streams, length)]
 
     def newest(self, streams: Collection[str]) -> dict[str, Event]:
-        found = {stream: event for stream in streams if (event := self._recent.newest.get(stream))}
-        if missing := [stream for stream in streams if stream not in found]:
-            found |= {row[1]: self.mapper.decode(row) for row in self.recorder.newest(missing)}
+        found, missing = _split(streams, self._recent.newest_in_stream)
+        if missing:
+            for event in map(self.mapper.decode, self.recorder.last_rows(missing)):
+                found[event.stream] = event
         return found
 
     def recall(self, refs: Collection[Ref]) -> dict[Ref, Event]:
-        found = {ref: event for ref in refs if (event := self._recent.by_ref.get(ref))}
-        if missing := [ref for ref in refs if ref not in found]:
-            found |= {
-                (row[1], row[2]): self.mapper.decode(row) for row in self.recorder.recall(missing)
-            }
+        found, missing = _split(refs, self._recent.by_ref)
+        if missing:
+            for event in map(self.mapper.decode, self.recorder.rows_by_version(missing)):
+                found[event.stream, event.version] = event
         return found
 
     def at(self, positions: Collection[int]) -> Sequence[Event]:
-        found = {one: event for one in positions if (event := self._recent.by_position.get(one))}
-        if missing := [one for one in positions if one not in found]:
-            found |= {row[0]: self.mapper.decode(row) for row in self.recorder.at(missing)}
+        found, missing = _split(positions, self._recent.by_position)
+        if missing:
+            for event in map(self.mapper.decode, self.recorder.rows_by_position(missing)):
+                found[event.position] = event
         return [found[position] for position in sorted(found)]
 
     def blob(self, digest: str) -> bytes | None:
         return self._blobs.whole(digest)
+
+
+def _split(keys: Collection[K], recent: Mapping[K, Event]) -> tuple[dict[K, Event], list[K]]:
+    """Return the events that are in memory, and the keys to ask the database for."""
+    found = {key: event for key in keys if (event := recent.get(key))}
+    return found, [key for key in keys if key not in found]
 
 
 def _through_first_seal(events: Sequence[Event]) -> Sequence[Event]:

@@ -1,4 +1,7 @@
-"""The writer's snapshots and checkpoint. Losing them costs a slower start, and nothing else."""
+"""The writer's snapshots and checkpoint. If they are lost, the next start is only slower.
+
+The eventsourcing library's snapshot store cannot serve here: `docs/eventsourcing.md` says why.
+"""
 
 import logging
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -19,6 +22,8 @@ _CHECKPOINT = TypeAdapter(Checkpoint)
 
 
 class StoredSnapshots:
+    """The writer's `Snapshots`, kept in the log's database and saved by a thread of their own."""
+
     def __init__(self, transactions: EngineTransactions) -> None:
         self._transactions = transactions
         self._saver = ThreadPoolExecutor(1, "tasktrail-snapshots")
@@ -51,7 +56,7 @@ class StoredSnapshots:
                     )
                 ]
         except TasktrailError:
-            return []
+            return []  # The caller then reads the streams from their events.
 
     def clear(self) -> None:
         with self._transactions.writing() as connection:
@@ -67,12 +72,12 @@ class StoredSnapshots:
         self, epoch: int, checkpoint: Checkpoint, changed: Mapping[str, Snapshot | None]
     ) -> None:
         self._unsaved |= changed
-        move = CHECKPOINT.update().filter_by(epoch=epoch)
+        encoded = _CHECKPOINT.dump_json(checkpoint)
+        move = CHECKPOINT.update().filter_by(epoch=epoch).values(checkpoint=encoded)
         try:
             with self._transactions.writing() as connection:
-                if connection.execute(
-                    move.values(checkpoint=_CHECKPOINT.dump_json(checkpoint))
-                ).rowcount:
+                # No row matches once a later writer has taken over, and then nothing is saved.
+                if connection.execute(move).rowcount:
                     self._write(connection)
         except Exception as error:
             logger.warning("the writer's checkpoint waits for the next try: %s", error)

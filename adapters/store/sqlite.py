@@ -1,4 +1,7 @@
-"""SQLite: the log in one file, and the projections in a second, so they never hold its lock."""
+"""The store on SQLite.
+
+The log is in one file and the projections are in a second, so projecting never blocks a commit.
+"""
 
 import fcntl
 import sqlite3
@@ -30,18 +33,21 @@ _JOIN = f"SELECT {_COLUMNS} FROM json_each(?) AS wanted CROSS JOIN events ON"
 _FULL_FSYNC = "PRAGMA fullfsync = ON"
 
 
-def _create(file: Path, log_path: Path) -> None:
-    """A new log is its owner's alone, and a file beside a log is no more open than the log.
+def _create_file(file: Path, log_path: Path) -> None:
+    """Create `file` with the log's permissions. A new log is readable by its owner only.
 
-    SQLite gives its own -wal and -shm files the mode of their database.
+    SQLite gives its own -wal and -shm files the permissions of their database.
     """
-    # Closing a file that exists would drop this process's locks on it. If the file cannot be
-    # made, whoever opens it next says why.
+    # An error is ignored here, because opening the file afterwards reports it.
     with suppress(OSError):
-        file.touch(log_path.stat().st_mode & 0o666 if log_path.exists() else 0o600, exist_ok=False)
+        mode = log_path.stat().st_mode & 0o666 if log_path.exists() else 0o600
+        # A file that exists must not be opened: closing it would drop SQLite's locks on it.
+        file.touch(mode, exist_ok=False)
 
 
 class _DurablePool(SQLiteConnectionPool):
+    """The library's pool, with connections that flush every commit to the drive."""
+
     def _create_connection(self) -> SQLiteConnection:
         connection = super()._create_connection()
         for pragma in ("PRAGMA synchronous = FULL", _FULL_FSYNC):
@@ -51,16 +57,16 @@ class _DurablePool(SQLiteConnectionPool):
 
 class SQLiteLogRecorder(LogRecorder, SQLiteApplicationRecorder):
     SELECT = f"SELECT {_COLUMNS} FROM events"
-    OPENINGS = f"{_JOIN} originator_id = wanted.value AND originator_version <= ?"
-    NEWEST = (
+    SELECT_FIRST_ROWS = f"{_JOIN} originator_id = wanted.value AND originator_version <= ?"
+    SELECT_LAST_ROWS = (
         f"{_JOIN} originator_id = wanted.value AND originator_version = "
         "(SELECT max(originator_version) FROM events WHERE originator_id = wanted.value)"
     )
-    RECALL = (
+    SELECT_BY_VERSION = (
         f"{_JOIN} originator_id = json_extract(wanted.value, '$[0]') "
         "AND originator_version = json_extract(wanted.value, '$[1]')"
     )
-    AT = f"{_JOIN} notification_id = wanted.value"
+    SELECT_BY_POSITION = f"{_JOIN} notification_id = wanted.value"
 
     def __init__(self, path: Path) -> None:
         datastore = SQLiteDatastore(path.as_uri(), originator_id_type="text")
@@ -86,10 +92,10 @@ class SQLiteLogRecorder(LogRecorder, SQLiteApplicationRecorder):
                 connection.rollback()
                 raise
 
-    def lock_out_other_writers(self) -> bool:
+    def try_writer_lock(self) -> bool:
         if self._lock is None:
             file = self._path.with_name(f"{self._path.name}-writer")
-            _create(file, self._path)
+            _create_file(file, self._path)
             self._lock = file.open("ab")
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -104,8 +110,8 @@ class SQLiteLogRecorder(LogRecorder, SQLiteApplicationRecorder):
 
 
 def transactions(log_path: Path, *, durable: bool) -> EngineTransactions:
-    """On the log's file if they are `durable`, and otherwise on that of the projections."""
-    path = log_path if durable else projections_path(log_path)
+    """Durable transactions are on the log's file. The others are on the projections' file."""
+    path = log_path if durable else log_path.with_name(f"{log_path.name}-projections")
     engine = create_engine(
         URL.create("sqlite", database=str(path)),
         connect_args={"timeout": _BUSY_TIMEOUT_S},
@@ -114,24 +120,26 @@ def transactions(log_path: Path, *, durable: bool) -> EngineTransactions:
 
     @event.listens_for(engine, "do_connect")
     def create(*_: object) -> None:
-        _create(path, log_path)
+        _create_file(path, log_path)
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:
-        # The driver would begin no transaction for a SELECT or a CREATE, so `begin` below does.
+        # The driver begins no transaction for a SELECT or a CREATE, so leave that to `begin` below.
         connection.isolation_level = None
         connection.execute(_FULL_FSYNC)
         connection.execute("PRAGMA journal_mode = WAL")
         connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
         if not durable:
-            # A batch touches index pages all over, and each checkpoint writes them all again.
+            # Checkpoint seldom: every batch changes many index pages, which a checkpoint rewrites.
             connection.execute("PRAGMA wal_autocheckpoint = 10000")
-            # Some builds overwrite a dropped table with zeros, though the log has all that it held.
+            # Some builds overwrite a dropped table with zeros. That is slow, and hides nothing,
+            # because the same data stays in the log.
             connection.execute("PRAGMA secure_delete = FAST")
 
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:
-        # A transaction that reads and then writes could fail at once with "database is locked".
+        # A writer takes its lock first. If it read first, its first write could fail at once with
+        # "database is locked", without waiting for the lock.
         writes = connection.get_execution_options().get("writes")
         connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
 
@@ -143,7 +151,3 @@ def transactions(log_path: Path, *, durable: bool) -> EngineTransactions:
 
     writer: Engine = engine.execution_options(writes=True)
     return EngineTransactions(engine, engine, writer)
-
-
-def projections_path(log_path: Path) -> Path:
-    return log_path.with_name(f"{log_path.name}-projections")

@@ -33,7 +33,7 @@ BLOBS = Table(
     Column("data", LargeBinary, nullable=False),
 )
 
-# What follows is disposable.
+# The tables below are not part of the stored format. Emptying them loses no history.
 
 UPLOADS = Table(
     "uploads",

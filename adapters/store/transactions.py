@@ -1,4 +1,4 @@
-"""Transactions on a SQLAlchemy engine, with the database's failures as `unavailable`."""
+"""Transactions on a SQLAlchemy engine. A temporary failure is raised as `unavailable`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +15,7 @@ class EngineTransactions:
     reader: Engine
     writer: Engine
     alteration_lock: Executable | None = None
-    """Needed where a writing transaction does not already exclude all others."""
+    """The lock that `altering` takes. SQLite needs none, since it has one writer at a time."""
 
     @property
     def has_own_process(self) -> bool:
@@ -24,7 +24,8 @@ class EngineTransactions:
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         with database_failures(), self.reader.connect() as connection:
-            connection.begin()  # A statement that goes straight to the driver would not.
+            # Begin now: SQLAlchemy does not see the statements that go straight to the driver.
+            connection.begin()
             yield connection
 
     @contextmanager
@@ -34,6 +35,7 @@ class EngineTransactions:
 
     @contextmanager
     def altering(self) -> Iterator[Connection]:
+        """A writing transaction that only one process can be in at a time."""
         with self.writing() as connection:
             if self.alteration_lock is not None:
                 connection.execute(self.alteration_lock)

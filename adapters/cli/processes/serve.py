@@ -30,7 +30,7 @@ from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import parse
 
 if TYPE_CHECKING:
-    from tasktrail.adapters.hosting.host import Duty, Host
+    from tasktrail.adapters.hosting.host import BackgroundTask, Host
     from tasktrail.adapters.server.server import Server
 
 logger = logging.getLogger(__name__)
@@ -120,40 +120,42 @@ def serve(
         own=loading.load_projections(projection),
         projects=projecting,
     )
-    duties = _duties(feed_replicas if feed else 0, signing_key, heads, heads_every_s)
+    background = _background_tasks(feed_replicas if feed else 0, signing_key, heads, heads_every_s)
     port = parsing.read_address(metrics, "metrics") if metrics else None
     logs.begin(log_format)
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(http)) if http else None
         if listener:
             with_secret = log_format is logs.Format.text
-            duties.append(partial(_announce_console, listener, admin if with_secret else None))
+            background.append(partial(_announce_console, listener, admin if with_secret else None))
         url, hosts = given or stack.enter_context(private_nats()), []
         if not given and url != DEFAULT_URL:
             logger.warning("The usual port is taken, so give workers and clients --nats %s", url)
         for name in names:
             reopen = partial(open_store, database, name, create=True)
             store, announce = stack.enter_context(reopen()), partial(_announce, admin)
-            hosts.append(Host(store, reopen, new_server, url, allow_open_nats, duties, announce))
+            hosts.append(
+                Host(store, reopen, new_server, url, allow_open_nats, background, announce)
+            )
         run_until_signalled(_run(hosts, port, listener))
 
 
-def _duties(
+def _background_tasks(
     replicas: int, signing_key: Path | None, heads: Path | None, every_s: float
-) -> list["Duty"]:
+) -> list["BackgroundTask"]:
     from tasktrail.adapters.hosting.signing import sign_heads
     from tasktrail.adapters.nats.feed import feed
     from tasktrail.adapters.store.exports.heads import load_signing_key
 
-    duties: list[Duty] = [partial(feed, replicas)] if replicas else []
+    background: list[BackgroundTask] = [partial(feed, replicas)] if replicas else []
     if heads and not signing_key:
         raise TasktrailError("invalid", "--heads needs --signing-key", "heads")
     if signing_key:
         key = load_signing_key(signing_key)
         if heads:
             heads.open("ab").close()
-        duties.append(partial(sign_heads, key, heads, every_s))
-    return duties
+        background.append(partial(sign_heads, key, heads, every_s))
+    return background
 
 
 def _announce(admin: str, host: "Host") -> None:

@@ -1,1 +1,1 @@
-"""What leaves the database as a file: exports, extracts and signed heads."""
+"""The files that are made from a log: exports, extracts and signed heads."""

@@ -1,4 +1,8 @@
-"""A whole log as JSON Lines: a header, each event after the blobs that it names, and an end."""
+"""Exporting and importing a whole log as JSON Lines.
+
+The file has a header, then every event, then an end record. A blob comes just before the first
+event that names it.
+"""
 
 import hashlib
 import re
@@ -15,8 +19,10 @@ from tasktrail.adapters.store.exports.records import (
     BlobRecord,
     EventRecord,
     blob_line,
+    does_not_verify,
     event_line,
     line_of,
+    line_problem,
 )
 from tasktrail.adapters.store.failures import cause_of
 from tasktrail.adapters.store.tables import BLOBS, CHECKPOINT, EVENTS, META, SNAPSHOTS
@@ -52,10 +58,10 @@ _RECORDS: dict[str, type[BaseModel]] = {
 
 
 def export_log(store: Store, out: IO[bytes], progress: Progress | None = None) -> LogReport:
-    """Write the log up to its present head. A damaged one is refused, as import would refuse it."""
+    """Write the log up to its present head. A damaged log is refused: it could not be imported."""
     log = store.log
     total = log.size()
-    # After the size, so that no event of the export is of a later format than its header says.
+    # Read the format after the size, so that no exported event is newer than the header says.
     version = store.format_version()
     intact: dict[str, bool] = {}
     check = ChainCheck(log.log_id, intact.__getitem__)
@@ -76,7 +82,7 @@ def export_log(store: Store, out: IO[bytes], progress: Progress | None = None) -
                 progress(position, total)
         check.finish()
     except Broken as broken:
-        raise TasktrailError("conflict", f"the log does not verify: {broken}") from None
+        raise does_not_verify(broken) from None
     report = check.report()
     out.write(line_of(record="end", head=report.head))
     return report
@@ -103,7 +109,7 @@ def _parse(line: str) -> BaseModel:
     except TasktrailError as error:
         if not line.endswith("\n") and "EOF" in error.message:
             raise ValueError("the file is cut short in the middle of this line") from None
-        problem = error.message.replace(" at line 1 column", " at column")
+        problem = line_problem(error)
         raise ValueError(f"{problem}; each line of an export is one JSON object") from None
     kind = fields.get("record") if isinstance(fields, dict) else None
     if kind == "extract":
@@ -136,7 +142,7 @@ class _Loader:
 
     def add_event(self, row: Row) -> None:
         self._rows.append(row)
-        # Only up to a seal, so that the database never sees a row that the chain would refuse.
+        # Rows are verified only at their seal, so wait for one before inserting them.
         if len(self._rows) >= _ROWS_AT_ONCE and row[1] == chain.SEALS:
             self.flush()
 
@@ -158,7 +164,7 @@ class _Reader:
         self._blobs: set[str] = set()
         self._unnamed_blobs: set[str] = set()
         self._lines_in_commit: dict[int, int] = {}
-        """By position. An edit shows only at the commit's seal, some lines further on."""
+        """The line of each position. An edited event is detected later, at its commit's seal."""
         self._report: LogReport | None = None
 
     def read(self, lines: Iterable[str]) -> LogReport:
@@ -168,8 +174,8 @@ class _Reader:
                 if line.strip():
                     self._add(_parse(line), number)
             except Broken as broken:
-                place = self._lines_in_commit.get(broken.fault.position, number)
-                raise TasktrailError("invalid", f"line {place}: {broken}") from None
+                faulty_line = self._lines_in_commit.get(broken.fault.position, number)
+                raise TasktrailError("invalid", f"line {faulty_line}: {broken}") from None
             except TasktrailError as error:
                 raise TasktrailError(error.code, f"line {number}: {error}") from None
             except ValueError as error:

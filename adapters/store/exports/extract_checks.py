@@ -1,7 +1,7 @@
 """Checking an extract, with a public key and no database.
 
-An extract is a row of stretches. Each begins at the hash of some seal, goes through consecutive
-commits, and must arrive at the hash in a signed head. Nothing in it is believed before that.
+An extract has one or more stretches of consecutive commits. Each stretch starts from the hash of a
+seal, and hashing its commits must give the hash in a signed head. That proves its events.
 """
 
 import codecs
@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
-from tasktrail.adapters.store.exports import extract_format as f
+from tasktrail.adapters.store.exports import extract_format
 from tasktrail.adapters.store.exports.records import BlobRecord, EventRecord
 from tasktrail.domain.log import chain
 from tasktrail.domain.log.heads import SignedHead
@@ -18,23 +18,24 @@ from tasktrail.domain.wire import times
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Message, Result
 
-_IN_COMMIT = (BlobRecord, EventRecord, f.Hidden)
-_FOLLOWERS: dict[type | None, tuple[type, ...]] = {
-    None: (f.Header,),
-    f.Header: (f.Start,),
-    f.Start: _IN_COMMIT,
+_IN_COMMIT = (BlobRecord, EventRecord, extract_format.Hidden)
+# The kinds of record that may come after each kind. `None` is the start of the file.
+_MAY_FOLLOW: dict[type | None, tuple[type, ...]] = {
+    None: (extract_format.Header,),
+    extract_format.Header: (extract_format.Start,),
+    extract_format.Start: _IN_COMMIT,
     BlobRecord: (BlobRecord, EventRecord),
-    EventRecord: (*_IN_COMMIT, f.Commit),
-    f.Hidden: (BlobRecord, EventRecord, f.Commit),
-    f.Commit: (*_IN_COMMIT, f.Skipped, f.Signed),
-    f.Skipped: (*_IN_COMMIT, f.Skipped, f.Signed),
-    f.Signed: (f.Start, f.End),
-    f.End: (),
+    EventRecord: (*_IN_COMMIT, extract_format.Commit),
+    extract_format.Hidden: (BlobRecord, EventRecord, extract_format.Commit),
+    extract_format.Commit: (*_IN_COMMIT, extract_format.Skipped, extract_format.Signed),
+    extract_format.Skipped: (*_IN_COMMIT, extract_format.Skipped, extract_format.Signed),
+    extract_format.Signed: (extract_format.Start, extract_format.End),
+    extract_format.End: (),
 }
 
 
 class ExtractReport(Result):
-    """What the events themselves say. `tags` are those that all of them have."""
+    """A summary of an extract's events. `tags` has the tags that all of them share."""
 
     log_id: str
     namespace: str
@@ -54,15 +55,18 @@ class Contents:
         self.events = 0
         self.blobs: set[str] = set()
         self._tags: dict[str, str] = {}
-        self._times: list[int] = []
+        self._first_at = 0
+        self._last_at = 0
 
     def add(self, state: bytes) -> None:
         envelope = chain.stored_envelope(state)
-        tags = envelope.get("tags", {})
-        if self.events:
-            tags = {name: text for name, text in self._tags.items() if tags.get(name) == text}
-        seen = [*self._times, envelope["at"]]
-        self._tags, self._times = tags, [min(seen), max(seen)]
+        tags, at = envelope.get("tags", {}), envelope["at"]
+        if self.events == 0:
+            self._tags, self._first_at, self._last_at = tags, at, at
+        else:
+            self._tags = {name: text for name, text in self._tags.items() if tags.get(name) == text}
+            self._first_at = min(self._first_at, at)
+            self._last_at = max(self._last_at, at)
         self.blobs.update(envelope.get("blobs", ()))
         self.events += 1
 
@@ -73,8 +77,8 @@ class Contents:
             events=self.events,
             blobs=len(self.blobs),
             tags=self._tags,
-            first_at=times.rfc3339(self._times[0]),
-            last_at=times.rfc3339(self._times[1]),
+            first_at=times.rfc3339(self._first_at),
+            last_at=times.rfc3339(self._last_at),
             signed_position=last_head.position,
             signed_at=last_head.signed_at,
         )
@@ -84,7 +88,7 @@ def check_extract(lines: Iterable[bytes], keys: Sequence[Ed25519PublicKey]) -> E
     check, number = _Check(keys), 0
     for number, line in enumerate(_as_exported(lines), 1):
         try:
-            check.add(f.read_record(line), number)
+            check.add(extract_format.read_record(line), number)
         except (TasktrailError, ValueError) as error:
             raise _failure(f"at line {number}: {error}") from None
     if check.report is None:
@@ -98,7 +102,7 @@ def _failure(message: str) -> TasktrailError:
 
 
 def _as_exported(lines: Iterable[bytes]) -> Iterator[bytes]:
-    """Without an editor's byte-order mark, or the CRLF that it gave every line."""
+    """Undo what an editor may do on saving: add a byte-order mark, or end every line with CRLF."""
     crlf = None
     for line in lines:
         if crlf is None:
@@ -109,41 +113,45 @@ def _as_exported(lines: Iterable[bytes]) -> Iterator[bytes]:
 
 
 class _Check:
+    """Takes the records in order, and recomputes the chain of hashes from them."""
+
     def __init__(self, keys: Sequence[Ed25519PublicKey]) -> None:
         self._keys = keys
         self._previous: type | None = None
         self._contents = Contents()
-        self._log_id = self._hash = ""
-        self._start_line = self._position = 0
+        self._log_id = ""
+        self._hash = ""
+        self._start_line = 0
+        self._position = 0
         self._digests: list[bytes] = []
         self._new_blobs: list[str] = []
         self._head: SignedHead | None = None
         self.report: ExtractReport | None = None
 
     def add(self, record: Message, line_number: int) -> None:
-        if type(record) not in _FOLLOWERS[self._previous]:
+        if type(record) not in _MAY_FOLLOW[self._previous]:
             raise ValueError("this record cannot stand here: a line was added, removed or moved")
         self._previous = type(record)
         match record:
-            case f.Header():
+            case extract_format.Header():
                 self._log_id = record.log_id
-            case f.Start():
+            case extract_format.Start():
                 self._hash, self._start_line = record.hash, line_number
             case BlobRecord():
                 self._new_blobs.append(record.digest)
             case EventRecord():
                 self._add_event(record.row())
-            case f.Hidden():
+            case extract_format.Hidden():
                 self._digests += map(bytes.fromhex, record.digests)
-            case f.Commit(epoch=epoch, number=number, position=position, at=at):
+            case extract_format.Commit(epoch=epoch, number=number, position=position, at=at):
                 commit = chain.commit_hash(self._log_id, epoch, number, position, at, self._digests)
                 self._hash, self._digests = chain.link(self._hash, commit), []
-            case f.Skipped():
+            case extract_format.Skipped():
                 for skipped in record.commits:
                     self._hash = chain.link(self._hash, bytes.fromhex(skipped))
-            case f.Signed():
-                self._meet(record.head)
-            case f.End():
+            case extract_format.Signed():
+                self._check_head(record.head)
+            case extract_format.End():
                 self._end(record.events)
 
     def _add_event(self, row: Row) -> None:
@@ -161,7 +169,7 @@ class _Check:
         self._new_blobs = []
         self._digests.append(chain.digest(*row))
 
-    def _meet(self, head: SignedHead) -> None:
+    def _check_head(self, head: SignedHead) -> None:
         head.check_signature(self._keys)
         if (head.log_id, head.hash) != (self._log_id, self._hash):
             raise ValueError(

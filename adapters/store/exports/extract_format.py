@@ -1,11 +1,17 @@
-"""The records of an extract, and the one way to spell each. `docs/log-format.md` is the spec."""
+"""The records of an extract, and the exact bytes of each. `docs/log-format.md` is the spec."""
 
 import codecs
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from tasktrail.adapters.store.exports.records import BlobRecord, EventRecord, blob_line, line_of
+from tasktrail.adapters.store.exports.records import (
+    BlobRecord,
+    EventRecord,
+    blob_line,
+    line_of,
+    line_problem,
+)
 from tasktrail.domain.log.heads import LogId, SignedHead
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Count, Digest, Message, parse
@@ -31,14 +37,14 @@ class Start(Message):
 
 
 class Hidden(Message):
-    """Events that share a commit with one that is shown."""
+    """The digests of events that are left out of a commit in which others are shown."""
 
     record: Literal["hidden"] = "hidden"
     digests: Hashes
 
 
 class Commit(Message):
-    """What its seal adds to the events and hidden digests before it."""
+    """Ends a commit, with the fields of its seal that are needed to compute the commit's hash."""
 
     record: Literal["commit"] = "commit"
     epoch: Count
@@ -48,12 +54,14 @@ class Commit(Message):
 
 
 class Skipped(Message):
+    """The hashes of commits in which no event is shown."""
+
     record: Literal["skipped"] = "skipped"
     commits: Hashes
 
 
 class Signed(Message):
-    """Closes a stretch."""
+    """Closes a stretch, with the signed head that its commits must lead to."""
 
     record: Literal["signed"] = "signed"
     head: SignedHead
@@ -77,12 +85,12 @@ _RECORDS: dict[str, type[Message]] = {
 }
 
 
-def spell(record: Message) -> bytes:
+def record_line(record: Message) -> bytes:
     return line_of(**record.model_dump())
 
 
 def read_record(line: bytes) -> Message:
-    """Only from the very bytes that `export` writes, so that none can be changed unnoticed."""
+    """Accept only the exact bytes that `export` writes, so that any edit is noticed."""
     if line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise ValueError("the file is not UTF-8; use it as it was exported")
     if not line.strip():
@@ -94,7 +102,7 @@ def read_record(line: bytes) -> Message:
         # Base64 has spare bits, which decoding ignores.
         exact = blob_line(record.digest, record.content())
     else:
-        exact = spell(record)
+        exact = record_line(record)
     if line != exact:
         raise ValueError(
             "its spacing, line ending, escapes or order of fields were changed; "
@@ -107,7 +115,7 @@ def _parse(line: bytes) -> Message:
     try:
         fields = parse_json(line.rstrip())
     except TasktrailError as error:
-        problem = error.message.replace(" at line 1 column", " at column")
+        problem = line_problem(error)
         raise ValueError(f"{problem}; each line of an extract is one JSON object") from None
     kind = fields.get("record") if isinstance(fields, dict) else None
     if kind == "header":

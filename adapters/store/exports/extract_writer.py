@@ -1,14 +1,14 @@
-"""Writing an extract: chosen events, each tied to the first signed head that came after it."""
+"""Writing an extract: chosen events, with the hashes that link each to the next signed head."""
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby, takewhile
 from typing import IO
 
-from tasktrail.adapters.store.exports import extract_format as f
+from tasktrail.adapters.store.exports import extract_format
 from tasktrail.adapters.store.exports.extract_checks import Contents, ExtractReport
 from tasktrail.adapters.store.exports.other_work import OtherWork
-from tasktrail.adapters.store.exports.records import blob_line, event_line
+from tasktrail.adapters.store.exports.records import blob_line, does_not_verify, event_line
 from tasktrail.adapters.store.log import EventLog
 from tasktrail.domain.log import chain
 from tasktrail.domain.log.events import Event
@@ -48,15 +48,16 @@ def write_extract(
     progress: Progress | None = None,
     withheld: Callable[[int], None] = lambda position: None,
 ) -> ExtractReport:
-    """`heads` are in order. It is refused unless they cover every event that matches.
+    """Write the events that match. It fails if one of them is newer than the last of `heads`.
 
-    `withheld` is told of each that matches, and is left out because it names another's work.
+    `heads` must be in log order. An event that matches but names someone else's work is left out,
+    and `withheld` is called with its position.
     """
     first_signed = {head.position: head for head in reversed(heads)}
     writer, others = _Writer(log, out), OtherWork(selection.tags or {}, log.blob)
     unsigned, first_unsigned_at = 0, 0
     for rows, seal in _verified_commits(log, heads, progress):
-        others.note(rows)
+        others.read_commit(rows)
         chosen = set()
         for row in filter(selection.matches, rows):
             if others.is_named_in(row):
@@ -99,7 +100,7 @@ def _verified_commits(
                 rows.append(row)
         check.finish()
     except Broken as broken:
-        raise TasktrailError("conflict", f"the log does not verify: {broken}") from None
+        raise does_not_verify(broken) from None
 
 
 class _Writer:
@@ -115,10 +116,12 @@ class _Writer:
     def add(self, rows: list[Row], chosen: set[int], seal: Event, head: SignedHead | None) -> None:
         body = seal.body_as(chain.Sealed)
         if chosen:
-            self._lead_up()
+            self._begin_commit()
             self._write_events(rows, chosen)
             self._write(
-                f.Commit(epoch=body.epoch, number=seal.version, position=seal.position, at=seal.at)
+                extract_format.Commit(
+                    epoch=body.epoch, number=seal.version, position=seal.position, at=seal.at
+                )
             )
         elif self._in_stretch:
             digests = [chain.digest(*row) for row in rows]
@@ -130,7 +133,7 @@ class _Writer:
                 self._write_skipped()
         if head and self._in_stretch:
             self._write_skipped()
-            self._write(f.Signed(head=head))
+            self._write(extract_format.Signed(head=head))
             self._in_stretch, self._last_head = False, head
         self._previous_hash = body.hash
 
@@ -138,14 +141,19 @@ class _Writer:
         if self._last_head is None:
             message = "no event matches, and an extract cannot prove that there is none"
             raise TasktrailError("not_found", message)
-        self._write(f.End(events=self._contents.events))
+        self._write(extract_format.End(events=self._contents.events))
         return self._contents.report(self._last_head)
 
-    def _lead_up(self) -> None:
+    def _begin_commit(self) -> None:
+        """Write whatever must come before a commit that has chosen events."""
         if not self._contents.events:
-            self._write(f.Header(format_version=f.VERSION, log_id=self._log.log_id))
+            self._write(
+                extract_format.Header(
+                    format_version=extract_format.VERSION, log_id=self._log.log_id
+                )
+            )
         if not self._in_stretch:
-            self._write(f.Start(hash=self._previous_hash))
+            self._write(extract_format.Start(hash=self._previous_hash))
             self._in_stretch = True
         self._write_skipped()
 
@@ -155,7 +163,9 @@ class _Writer:
                 for row in run:
                     self._write_event(row)
             else:
-                self._write(f.Hidden(digests=[chain.digest(*row).hex() for row in run]))
+                self._write(
+                    extract_format.Hidden(digests=[chain.digest(*row).hex() for row in run])
+                )
 
     def _write_event(self, row: Row) -> None:
         position, _, _, _, state = row
@@ -164,15 +174,15 @@ class _Writer:
                 data = self._log.blob(digest) or b""
                 if hashlib.sha256(data).hexdigest() != digest:
                     problem = f"position {position}: its blob {digest} is missing or was changed"
-                    raise TasktrailError("conflict", f"the log does not verify: {problem}")
+                    raise does_not_verify(problem)
                 self._out.write(blob_line(digest, data))
         self._out.write(event_line(row))
         self._contents.add(state)
 
     def _write_skipped(self) -> None:
         if self._skipped:
-            self._write(f.Skipped(commits=self._skipped))
+            self._write(extract_format.Skipped(commits=self._skipped))
             self._skipped = []
 
     def _write(self, record: Message) -> None:
-        self._out.write(f.spell(record))
+        self._out.write(extract_format.record_line(record))

@@ -9,6 +9,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization as pem
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
+from tasktrail.adapters.store.exports.records import line_problem
 from tasktrail.domain.log.events import Event
 from tasktrail.domain.log.heads import SignedHead
 from tasktrail.domain.wire.errors import TasktrailError
@@ -17,10 +18,11 @@ from tasktrail.domain.wire.values import parse_json
 
 
 def generate_keys(path: Path) -> Path:
-    """Write a new private key there and its public key beside it, and give the latter's path."""
+    """Write a new private key to `path`, and its public key beside it. Return the public path."""
     public_path = Path(f"{path}.pub")
-    for taken in filter(os.path.lexists, (path, public_path)):
-        raise TasktrailError("conflict", f"{taken} exists, and a key is never overwritten")
+    for file in (path, public_path):
+        if os.path.lexists(file):
+            raise TasktrailError("conflict", f"{file} exists, and a key is never overwritten")
     key = Ed25519PrivateKey.generate()
     private = key.private_bytes(pem.Encoding.PEM, pem.PrivateFormat.PKCS8, pem.NoEncryption())
     public = key.public_key().public_bytes(pem.Encoding.PEM, pem.PublicFormat.SubjectPublicKeyInfo)
@@ -85,7 +87,8 @@ def read_heads(
 ) -> list[SignedHead]:
     """The heads that this log must agree with, in order. With `keys`, signatures are checked.
 
-    Another log's head is among them if it is of this namespace, since the log was then replaced.
+    A head of the same namespace but of another log is included. It shows that the log was
+    replaced, and verification must then fail.
     """
     heads = []
     for number, line in enumerate(_text_of(path).split("\n"), 1):
@@ -109,5 +112,5 @@ def _parse_head(line: str) -> SignedHead:
     try:
         return parse(SignedHead, parse_json(line.encode()))
     except TasktrailError as error:
-        problem = error.message.replace(" at line 1 column", " at column")
+        problem = line_problem(error)
         raise ValueError(f"this is not a signed head, as `serve` writes them: {problem}") from None

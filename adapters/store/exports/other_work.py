@@ -1,7 +1,8 @@
 """Which jobs, trees and tasks an extract must not name.
 
-An event is shown whole or not at all. So one that has the extract's tags is still left out if it
-names another's work, as a format 1 message does with its candidates, or a join with what it awaits.
+An extract for one customer must not reveal the ids of another's work, and it can show an event only
+whole. So an event with the right tags is still left out if it names such work. For example, a join
+names the jobs that it waits for, and a message of format 1 names the tasks that it may trigger.
 """
 
 import re
@@ -14,23 +15,26 @@ _ID = re.compile(rb"(?<![0-9a-f])[0-9a-f]{32}(?![0-9a-f])")
 
 
 class OtherWork:
-    """Work that has another value for one of `tags`. With no value for it, work is shared."""
+    """The work that has a different value for one of `tags`. Work without the tag is shared."""
 
     def __init__(self, tags: Mapping[str, str], blob: Callable[[str], bytes | None]) -> None:
         self._tags = tags
         self._blob = blob
         self._others: set[bytes] = set()
         self._own_tasks: set[bytes] = set()
-        """A task's tags can change. One that was in the extract is no secret afterwards."""
+        """Tasks that once had the extract's tags. They may be named even if their tags change."""
 
-    def note(self, commit: Iterable[Row]) -> None:
-        """Give it each commit in turn, before asking about that commit's events."""
-        for _, stream, version, _, state in commit if self._tags else ():
+    def read_commit(self, commit: Iterable[Row]) -> None:
+        """Call this for each commit in order, before `is_named_in` for that commit's events."""
+        if not self._tags:
+            return
+        for _, stream, version, _, state in commit:
             kind, _, subject = stream.encode().partition(b"/")
             if kind == b"task" or (version == 1 and kind in (b"job", b"tree")):
-                self._note(subject, chain.stored_envelope(state).get("tags", {}), kind == b"task")
+                tags = chain.stored_envelope(state).get("tags", {})
+                self._classify(subject, tags, is_task=kind == b"task")
 
-    def _note(self, subject: bytes, tags: Mapping[str, str], is_task: bool) -> None:
+    def _classify(self, subject: bytes, tags: Mapping[str, str], is_task: bool) -> None:
         if is_task and self._tags.items() <= tags.items():
             self._own_tasks.add(subject)
         differs = any(tags.get(name, value) != value for name, value in self._tags.items())

@@ -1,4 +1,4 @@
-"""The lines that hold events and blobs, in an export and in an extract."""
+"""Reading and writing the lines that exports and extracts have in common."""
 
 import base64
 import hashlib
@@ -8,6 +8,7 @@ import orjson
 from pydantic import Field
 
 from tasktrail.domain.log.reader import Row
+from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Count, Digest, Message
 
 
@@ -41,6 +42,15 @@ class EventRecord(Message):
         return self.position, self.stream, self.version, self.name, state
 
 
+def line_problem(error: TasktrailError) -> str:
+    """The message of an error in one line of a file, without the JSON parser's "line 1"."""
+    return error.message.replace(" at line 1 column", " at column")
+
+
+def does_not_verify(problem: object) -> TasktrailError:
+    return TasktrailError("conflict", f"the log does not verify: {problem}")
+
+
 def line_of(**fields: Any) -> bytes:
     return orjson.dumps(fields, option=orjson.OPT_APPEND_NEWLINE)
 
@@ -53,5 +63,13 @@ def event_line(row: Row) -> bytes:
     position, stream, version, name, state = row
     envelope, _, rest = state.decode(errors="replace").partition("\n")
     salt, _, body = rest.partition("\n")
-    place = {"position": position, "stream": stream, "version": version, "name": name}
-    return line_of(record="event", **place, envelope=envelope, salt=salt, body=body)
+    return line_of(
+        record="event",
+        position=position,
+        stream=stream,
+        version=version,
+        name=name,
+        envelope=envelope,
+        salt=salt,
+        body=body,
+    )

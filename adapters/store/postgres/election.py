@@ -1,8 +1,10 @@
-"""Which of the servers on one PostgreSQL writes a namespace.
+"""Choosing which of the servers on one PostgreSQL is the writer of a namespace.
 
-The writer holds an advisory lock, and renews a lease by the database's clock. A killed writer loses
-its lock at once. A frozen one keeps it, and its uncommitted keys too, so when its lease has lapsed
-a standby ends all its sessions. None of this is needed for safety: the seal is the fence.
+The writer holds an advisory lock, and renews a lease that runs by the database's clock. A writer
+that is killed loses its lock at once. One that is frozen keeps the lock, and its uncommitted rows
+would block the next writer's inserts. So when its lease runs out, a standby ends all its sessions.
+
+The log does not depend on the election for safety. If two writers commit, their seals collide.
 """
 
 import select
@@ -20,7 +22,7 @@ _LEASE_S = 5
 _RENEW_S = 1
 _NOW = "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
 _EXPIRY = f"{_NOW} + {_LEASE_S * 1_000_000}"
-# One statement, so that nobody sees the lock taken and the lease still lapsed.
+# One statement takes the lock and the lease, so no standby sees a new lock with an expired lease.
 _TAKE = f"""
     INSERT INTO writer_lease SELECT 1, %(token)s, {_EXPIRY} WHERE pg_try_advisory_lock(%(lock)s)
     ON CONFLICT (id) DO UPDATE SET token = excluded.token, expires = excluded.expires"""
@@ -48,32 +50,37 @@ class Election:
     def is_lost(self) -> bool:
         return self._ended.is_set()
 
-    def contend(self, session: Session) -> bool:
-        """Try to lock on the session that will commit. A winner does so on each new session."""
-        began, mine = time.monotonic(), self._sessions.token
+    def try_lock(self, session: Session) -> bool:
+        """Try to take the writer's lock on the session that will commit.
+
+        The lock ends with its session, so the winner calls this again whenever it reconnects.
+        """
+        began = time.monotonic()
+        mine = self._sessions.token
         lease = session.execute(f"SELECT token, expires < {_NOW} FROM writer_lease").fetchone()
-        holder, has_lapsed = lease or (None, False)
+        holder, has_expired = lease or (None, False)
         if self.has_won and holder != mine:
             self.resign()
             raise Deposed(TAKEN_OVER)
-        is_taken = session.execute(_TAKE, {"token": mine, "lock": self._lock_id}).rowcount == 1
-        if holder not in (None, mine) and (is_taken or has_lapsed):
-            # A live holder learns from this, before we can serve, that it is to stop.
+        got_lock = session.execute(_TAKE, {"token": mine, "lock": self._lock_id}).rowcount == 1
+        if holder not in (None, mine) and (got_lock or has_expired):
+            # End the last writer's sessions. If it is alive, it learns to stop before we serve.
             with suppress(psycopg.errors.InsufficientPrivilege):
                 session.execute(_END_HOLDERS, [holder])
-        elif holder == mine and not is_taken:
+        elif holder == mine and not got_lock:
             # Our last session broke without PostgreSQL noticing, and still has the lock.
             session.execute(_END_HOLDERS, [self._lock_id])
-        if is_taken and not self.has_won:
-            self.has_won, self._valid_until = True, began + _LEASE_S
-            threading.Thread(target=self._keep, name="tasktrail-lease", daemon=True).start()
-        return is_taken
+        if got_lock and not self.has_won:
+            self.has_won = True
+            self._valid_until = began + _LEASE_S
+            threading.Thread(target=self._keep_lease, name="tasktrail-lease", daemon=True).start()
+        return got_lock
 
     def resign(self) -> None:
         self._valid_until = 0
         self._ended.set()
 
-    def _keep(self) -> None:
+    def _keep_lease(self) -> None:
         while not self._ended.is_set():
             try:
                 with closing(self._sessions.open("synchronous_commit = off")) as session:
@@ -88,8 +95,8 @@ class Election:
         while not self._ended.is_set():
             began = time.monotonic()
             if not session.execute(_RENEW, [self._sessions.token]).rowcount:
-                return self.resign()
+                self.resign()
+                return
             self._valid_until = began + _LEASE_S
-            # PostgreSQL says nothing unasked, unless it is ending the session.
+            # Sleep until the next renewal, but wake at once if PostgreSQL ends the session.
             poller.poll(1000 * _RENEW_S)
-        return None

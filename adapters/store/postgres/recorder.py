@@ -1,4 +1,4 @@
-"""PostgreSQL: one schema for each namespace, which holds its log and its projections."""
+"""The store on PostgreSQL. Each namespace has one schema, with its log and its projections."""
 
 from functools import cache
 from typing import Any
@@ -12,18 +12,19 @@ from tasktrail.adapters.store.failures import database_failures
 from tasktrail.adapters.store.postgres import prepared
 from tasktrail.adapters.store.postgres.election import Election
 from tasktrail.adapters.store.postgres.sessions import Session, Sessions
-from tasktrail.adapters.store.recorder import LogRecorder, Tenure
+from tasktrail.adapters.store.recorder import LeaseState, LogRecorder
 from tasktrail.adapters.store.transactions import EngineTransactions
 from tasktrail.commands.engine.storage import Collision
 from tasktrail.domain.log.reader import Row
 from tasktrail.domain.wire.errors import TasktrailError
 
 _COPY_FROM_ROWS = 9
+"""A commit of this many rows or more is faster with COPY than with INSERT."""
 _COLUMNS = "notification_id, originator_id, originator_version, topic, state"
 
 
 class _Datastore(PostgresDatastore):
-    """The library takes a host and a port. This takes everything that libpq does."""
+    """The library's pool of connections, opened with every option of our URL."""
 
     def __init__(self, sessions: Sessions) -> None:
         self._sessions = sessions
@@ -31,21 +32,26 @@ class _Datastore(PostgresDatastore):
             "", "", "", "", "", schema=sessions.schema, originator_id_type="text", max_overflow=7
         )
         self.pool.kwargs = {**sessions.options, "row_factory": dict_row}
-        # Left alone, the pool doubles its pause between tries for five minutes.
+        # By default the pool doubles its pause between tries for five minutes, and so would be
+        # slow to notice that the database is back.
         self.pool.reconnect_timeout = 1
         self.pool.open()
 
     def register_type_adapters(self) -> None:
-        """Our inserts use no composite type, and the library would not quote the schema's name."""
+        """Skip the look-up of a composite type that only the library's own inserts use.
+
+        That look-up does not quote the schema's name, so some namespaces would break it.
+        """
 
     def after_connect_func(self) -> Any:
         sessions = self._sessions
-        # Statements are prepared while the log is still small, and their plans must outlast that.
+        # A plan that is made while the log is small must use the indexes, as it is kept for long.
         settings = ("enable_seqscan = off", "plan_cache_mode = force_generic_plan")
         return lambda connection: sessions.configure(connection, *settings)
 
 
-def _lateral(items: str, condition: str, order: str) -> str:
+def _for_each(items: str, condition: str, order: str) -> str:
+    """A statement that does one index look-up for each item of a JSON list."""
     # The ORDER BY keeps the subquery from being flattened into a join over the whole log.
     return (
         f"SELECT found.* FROM {items}(?::json) AS wanted(value), "
@@ -66,22 +72,24 @@ class PostgresLogRecorder(LogRecorder, PostgresApplicationRecorder):
     """
 
     SELECT = f"SELECT {_COLUMNS} FROM events"
-    OPENINGS = _lateral(
+    SELECT_FIRST_ROWS = _for_each(
         "json_array_elements_text",
         "originator_id = wanted.value AND originator_version <= ?",
         "originator_version",
     )
-    NEWEST = _lateral(
+    SELECT_LAST_ROWS = _for_each(
         "json_array_elements_text",
         "originator_id = wanted.value",
         "originator_version DESC LIMIT 1",
     )
-    RECALL = _lateral(
+    SELECT_BY_VERSION = _for_each(
         "json_array_elements",
         "originator_id = wanted.value->>0 AND originator_version = (wanted.value->>1)::bigint",
         "originator_version",
     )
-    AT = _lateral("json_array_elements_text", "notification_id = wanted.value::bigint", "1")
+    SELECT_BY_POSITION = _for_each(
+        "json_array_elements_text", "notification_id = wanted.value::bigint", "1"
+    )
 
     def __init__(self, sessions: Sessions) -> None:
         super().__init__(_Datastore(sessions), events_table_name="events")
@@ -91,13 +99,14 @@ class PostgresLogRecorder(LogRecorder, PostgresApplicationRecorder):
         self._has_lock = False
 
     @property
-    def tenure(self) -> Tenure:
-        election = self._election
-        return "held" if election.is_valid else "lost" if election.is_lost else "doubtful"
+    def lease_state(self) -> LeaseState:
+        if self._election.is_valid:
+            return "held"
+        return "lost" if self._election.is_lost else "doubtful"
 
     def fetch(self, statement: str, *parameters: Any) -> list[Row]:
         with database_failures():
-            # The pool's `connection()` would also commit, which a read has no need of.
+            # The pool's `connection()` would also commit, which a read does not need.
             session = self.datastore.pool.getconn()
             try:
                 return prepared.rows(session, statement, parameters)
@@ -119,7 +128,8 @@ class PostgresLogRecorder(LogRecorder, PostgresApplicationRecorder):
     def insert_rows(self, rows: list[Row]) -> None:
         with database_failures():
             connection = self._writing_connection()
-            if self._election.has_won and not (self._has_lock or self.lock_out_other_writers()):
+            # After a reconnect, the writer takes its lock again before it commits.
+            if self._election.has_won and not (self._has_lock or self.try_writer_lock()):
                 raise TasktrailError("unavailable", "the writer's lock is still held elsewhere")
             try:
                 if len(rows) < _COPY_FROM_ROWS:
@@ -132,10 +142,10 @@ class PostgresLogRecorder(LogRecorder, PostgresApplicationRecorder):
             except psycopg.errors.UniqueViolation as error:
                 raise Collision from error
 
-    def lock_out_other_writers(self) -> bool:
+    def try_writer_lock(self) -> bool:
         with database_failures():
             connection = self._writing_connection()
-            self._has_lock = self._has_lock or self._election.contend(connection)
+            self._has_lock = self._has_lock or self._election.try_lock(connection)
         return self._has_lock
 
     def close(self) -> None:
@@ -146,7 +156,9 @@ class PostgresLogRecorder(LogRecorder, PostgresApplicationRecorder):
 
 
 def transactions(sessions: Sessions, *, durable: bool) -> EngineTransactions:
-    # A process that freezes while it projects must not keep the others from the checkpoints.
+    """Durable transactions are for the log's tables. The others are for projections."""
+    # Projections can be rebuilt, so their commits do not wait for the disk. The timeout releases
+    # the locks of a process that freezes while it projects.
     relaxed = ("synchronous_commit = off", "idle_in_transaction_session_timeout = '2min'")
 
     def connect() -> Session:

@@ -1,4 +1,4 @@
-"""How one open store connects to PostgreSQL."""
+"""Opening and configuring the connections of one store to PostgreSQL."""
 
 import hashlib
 import re
@@ -15,14 +15,16 @@ Session = psycopg.Connection[Any]
 
 _PASSWORD = re.compile(r"://.*:.*@|[?&][^=&]*(pass|pwd|secret|_key)", re.IGNORECASE | re.DOTALL)
 _STRAY_AT_SIGN = re.compile(r"\w+://[^@/]*[@/][^?]*@")
-_ENCODING = "percent-encode the password and the names in it: % is %25, @ is %40 and / is %2F"
+_ENCODING_ADVICE = (
+    "percent-encode the password and the names in it: % is %25, @ is %40 and / is %2F"
+)
 
 
 def _invalid_url(problem: str) -> TasktrailError:
     return TasktrailError("invalid", f"the database URL is not valid: {problem}", "db")
 
 
-def schema_of(namespace: str) -> str:
+def _schema_of(namespace: str) -> str:
     """PostgreSQL cuts names at 63 bytes, so a long namespace ends in its hash."""
     if len(namespace) <= 53:
         return f"tasktrail_{namespace}"
@@ -30,16 +32,16 @@ def schema_of(namespace: str) -> str:
 
 
 def connection_options(url: str) -> dict[str, Any]:
-    """Every libpq option of the URL, `sslmode` and the rest, over our defaults."""
+    """Return the URL's libpq options, such as `sslmode`, and our defaults for those it omits."""
     has_password = bool(_PASSWORD.search(url))
-    # libpq would take the rest of such a password for the host or the database, and print it.
+    # After a raw @ or / in a password, libpq reads the rest as a host or database, and prints it.
     if has_password and _STRAY_AT_SIGN.match(url):
-        raise _invalid_url(_ENCODING)
+        raise _invalid_url(_ENCODING_ADVICE)
     try:
         given = conninfo_to_dict(url)
     except (psycopg.ProgrammingError, UnicodeError) as error:
-        # libpq's message quotes whichever part of the URL it could not read.
-        advice = f"check its options, and {_ENCODING}"
+        # libpq's message quotes the part that it could not read, which may be the password.
+        advice = f"check its options, and {_ENCODING_ADVICE}"
         raise _invalid_url(advice if has_password else str(error).strip()) from None
     defaults = {"application_name": "tasktrail", "connect_timeout": 5, "keepalives_idle": 10}
     return {**defaults, "client_encoding": "utf8", **given}
@@ -48,11 +50,12 @@ def connection_options(url: str) -> dict[str, Any]:
 class Sessions:
     def __init__(self, url: str, namespace: str) -> None:
         self.options = connection_options(url)
-        self.schema = schema_of(namespace)
+        self.schema = _schema_of(namespace)
         self.token = secrets.randbits(62)
-        """Each session holds a shared advisory lock on it, by which a standby finds them all."""
+        """Every session takes a shared advisory lock on this, so a standby can find them all."""
 
     def lock_id(self, purpose: str) -> int:
+        """The number of an advisory lock, which is the same for all servers of this namespace."""
         digest = hashlib.sha256(f"{purpose} {self.schema}".encode()).digest()
         return int.from_bytes(digest[:8], signed=True)
 

@@ -75,8 +75,8 @@ async def test_a_standby_replaces_a_frozen_writer_and_then_a_killed_one(
 async def test_a_lapsed_writer_loses_every_session_and_can_commit_nothing(postgres_db):
     with Store(postgres_db, create=True) as old, Store(postgres_db) as new:
         old.become_writer()
-        contend = new.log.recorder.lock_out_other_writers
-        assert not contend() and old.log.recorder.tenure == "held"
+        contend = new.log.recorder.try_writer_lock
+        assert not contend() and old.log.recorder.lease_state == "held"
         old.log.recorder._election.resign()
         stuck = old.generations.transactions.engine.connect()
         with psycopg.connect(postgres_db, autocommit=True) as admin, closing(stuck):
