@@ -1,43 +1,50 @@
-"""The log's statements, sent through psycopg's libpq layer.
+"""Running the log's prepared statements through `psycopg.pq`, psycopg's interface to libpq.
 
-A cursor adapts, caches and checks for each call, which takes longer than a small commit does.
+A cursor takes about twice the processor time for a small commit or a look-up.
 """
 
-import re
+import select
 from collections.abc import Sequence
-from itertools import count
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from psycopg import errors, generators
+import psycopg
 from psycopg.adapt import Transformer
-from psycopg.pq import ExecStatus, Format
-from psycopg.pq.abc import PGresult
+from psycopg.pq import DiagnosticField, ExecStatus, Format
+from psycopg.pq.abc import PGconn, PGresult
 
 from tasktrail.adapters.store.postgres.sessions import Session
 
 Parameter = int | str | bytes
 
 _FORMATS: dict[type, Format] = {bytes: Format.BINARY, str: Format.TEXT, int: Format.TEXT}
-_names: WeakKeyDictionary[Session, dict[str, bytes]] = WeakKeyDictionary()
+_WAKE_EVERY_MS = 100
+"""So that a wait ends soon after another thread closes the session."""
+
+_prepared: WeakKeyDictionary[Session, dict[str, bytes]] = WeakKeyDictionary()
+"""For each session, the names of the statements that it has prepared."""
 
 
 def run(session: Session, statement: str, parameters: Sequence[Parameter]) -> PGresult:
-    """`statement` has a `?` for each parameter. The session is in autocommit, and not shared."""
-    names = _names.setdefault(session, {})
+    """Run a statement that has a `?` for each parameter.
+
+    The session must be in autocommit mode, and no other thread may be using it.
+    """
+    connection = session.pgconn
+    names = _prepared.setdefault(session, {})
     if statement not in names:
-        name, numbers = b"tasktrail_%d" % len(names), count(1)
-        text = re.sub(r"\?", lambda _: f"${next(numbers)}", statement)
-        session.pgconn.send_prepare(name, text.encode())
-        _result(session)
+        name = b"tasktrail_%d" % len(names)
+        connection.send_prepare(name, _with_numbered_parameters(statement).encode())
+        _wait_for_result(connection)
         names[statement] = name
     values = [one if type(one) is bytes else str(one).encode() for one in parameters]
-    formats = list(map(_FORMATS.__getitem__, map(type, parameters)))
-    session.pgconn.send_query_prepared(names[statement], values, formats, Format.BINARY)
-    return _result(session)
+    formats = [_FORMATS[type(one)] for one in parameters]
+    connection.send_query_prepared(names[statement], values, formats, Format.BINARY)
+    return _wait_for_result(connection)
 
 
 def rows(session: Session, statement: str, parameters: Sequence[Parameter]) -> list[Any]:
+    """Like `run`, but return the rows as tuples."""
     result = run(session, statement, parameters)
     if not result.ntuples:
         return []
@@ -46,8 +53,44 @@ def rows(session: Session, statement: str, parameters: Sequence[Parameter]) -> l
     return transformer.load_rows(0, result.ntuples, tuple)
 
 
-def _result(session: Session) -> PGresult:
-    result: PGresult = session.wait(generators.execute(session.pgconn))[0]
-    if result.status == ExecStatus.FATAL_ERROR:
-        raise errors.error_from_result(result)
-    return result
+def _with_numbered_parameters(statement: str) -> str:
+    first, *rest = statement.split("?")
+    return first + "".join(f"${number}{text}" for number, text in enumerate(rest, 1))
+
+
+def _wait_for_result(connection: PGconn) -> PGresult:
+    """Finish sending a statement and read its result, as libpq's asynchronous interface asks.
+
+    libpq's blocking calls would be shorter to write, but Ctrl-C cannot interrupt them.
+    """
+    poller = select.poll()
+    while connection.flush():
+        poller.register(connection.socket, select.POLLIN | select.POLLOUT)
+        poller.poll(_WAKE_EVERY_MS)
+        connection.consume_input()
+
+    poller.register(connection.socket, select.POLLIN)
+    results = []
+    while True:
+        while connection.is_busy():
+            poller.poll(_WAKE_EVERY_MS)
+            connection.consume_input()
+        result = connection.get_result()
+        if result is None:
+            break
+        results.append(result)
+
+    if results[0].status == ExecStatus.FATAL_ERROR:
+        raise _error_of(results[0])
+    return results[0]
+
+
+def _error_of(result: PGresult) -> psycopg.Error:
+    message = result.get_error_message()
+    sqlstate = result.error_field(DiagnosticField.SQLSTATE)
+    if sqlstate is None:  # The error is libpq's own, such as a lost connection.
+        return psycopg.OperationalError(message)
+    try:
+        return psycopg.errors.lookup(sqlstate.decode())(message)
+    except KeyError:
+        return psycopg.DatabaseError(message)
