@@ -1,21 +1,31 @@
-"""nats-py's client, with a shorter way in and out.
+"""nats-py's client, with a faster path for our requests and replies.
 
-The library passes each message through a queue and a task, in both directions. For a lone job
-those turns of the event loop cost more than its commit. This is the only module that touches the
-library's private parts, so check it before raising the version's bound in `pyproject.toml`.
+nats-py passes each message through a queue and a task, both on its way in and on its way out.
+Skipping those saves a quarter or more of the processor time of a lone request and its reply.
+
+This is the only module that uses private members of nats-py. `tests/adapters/nats/test_client.py`
+fails when that library is upgraded, and lists what to check.
 """
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from nats.aio.client import Client
-from nats.aio.msg import Msg
-from nats.aio.subscription import Subscription
+from nats.aio.client import DEFAULT_PENDING_SIZE, Client
 from nats.protocol.command import pub_cmd
 
 logger = logging.getLogger(__name__)
+
+_NO_RESPONDERS = b"NATS/1.0 503"
+
+
+class Incoming(NamedTuple):
+    subject: str
+    reply: str
+    data: bytes
+    is_no_responders: bool
+    """True if this is NATS's own notice that nobody is subscribed to what we sent."""
 
 
 class Outgoing(NamedTuple):
@@ -27,54 +37,68 @@ class Outgoing(NamedTuple):
 class LowLatencyClient(Client):
     def __init__(self) -> None:
         super().__init__()
-        self._receivers: dict[int, Callable[[Msg], None]] = {}
+        self._receivers: dict[int, Callable[[Incoming], None]] = {}
+        """By the id of their subscription."""
 
     @property
     def server_info(self) -> dict[str, Any]:
+        """What the server said about itself. nats-py has no public way to read all of it."""
         return self._server_info
 
-    async def listen(self, subject: str, receive: Callable[[Msg], None]) -> Subscription:
-        """`receive` is called as each message is read, and must not block."""
-        # The library gives out this id before it first awaits, so no message can come sooner.
-        self._receivers[self._sid + 1] = receive
-        return await self.subscribe(subject)
+    async def listen(
+        self, subject: str, receive: Callable[[Incoming], None]
+    ) -> Callable[[], Awaitable[None]]:
+        """Subscribe, and return a function that unsubscribes.
+
+        `receive` is called as soon as a message is read from the socket, and must not block.
+        """
+        # `subscribe` takes the next id before it first awaits, so this is the id that it will use.
+        sid = self._sid + 1
+        self._receivers[sid] = receive
+        subscription = await self.subscribe(subject)
+
+        async def unsubscribe() -> None:
+            del self._receivers[sid]
+            await subscription.unsubscribe()
+
+        return unsubscribe
 
     async def _process_msg(
         self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: bytes
     ) -> None:
+        """nats-py calls this for each message, and stops reading for good if it raises."""
+        try:
+            subject_text, reply_text = subject.decode(), reply.decode()
+        except UnicodeDecodeError:
+            logger.warning("ignored a message whose subject is not UTF-8")
+            return
         receive = self._receivers.get(sid)
         if receive is None:
             await super()._process_msg(sid, subject, reply, data, headers)
             return
-        # An exception would end the library's reading for good.
+        is_no_responders = bool(headers) and headers.startswith(_NO_RESPONDERS)
         try:
-            parsed = await self._process_headers(headers) if headers else None
-            if sid in self._subs and (
-                message := self._build_message(sid, subject, reply, data, parsed)
-            ):
-                receive(message)
+            receive(Incoming(subject_text, reply_text, data, is_no_responders))
         except Exception:
             logger.exception("could not handle a message")
 
-    def _build_message(self, *parts: Any, **named: Any) -> Any:
-        """nats-py stops reading at a subject that is not UTF-8, and anyone can publish one."""
-        try:
-            return super()._build_message(*parts, **named)
-        except UnicodeDecodeError:
-            logger.warning("ignored a message whose subject is not UTF-8")
-            return None
-
     def publish_now(self, messages: Iterable[Outgoing]) -> None:
-        """While NATS is away they wait, if there is room. Callers ask again for what is lost."""
+        """Write the messages to the socket, after whatever nats-py has yet to send.
+
+        While NATS is unreachable they wait in nats-py's buffer, and are dropped if that is full.
+        A client repeats a request that gets no reply.
+        """
         for message in messages:
-            has_room = self.is_connected or self._pending_data_size < self._max_pending_size
-            # NATS drops the connection of one who sends more than it allows.
+            has_room = self.is_connected or self._pending_data_size < DEFAULT_PENDING_SIZE
+            # NATS would close the connection on a message that is larger than it allows.
             if has_room and len(message.data) <= self.max_payload:
                 command = pub_cmd(*message)
                 self._pending.append(command)
                 self._pending_data_size += len(command)
         if self.is_connected and self._transport:
-            pending, self._pending, self._pending_data_size = self._pending, [], 0
-            # The socket may have closed, and the library's reader be yet to find that out.
+            data = b"".join(self._pending)
+            self._pending = []
+            self._pending_data_size = 0
+            # The socket may have closed before nats-py has noticed. It will then reconnect.
             with suppress(OSError, RuntimeError):
-                self._transport.write(b"".join(pending))
+                self._transport.write(data)

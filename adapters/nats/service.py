@@ -9,11 +9,10 @@ from functools import partial
 
 import nats.errors
 from nats.aio.client import Client
-from nats.aio.msg import Msg
 
 from tasktrail.adapters.nats import link, logins, subjects
 from tasktrail.adapters.nats.address import Address
-from tasktrail.adapters.nats.client import LowLatencyClient
+from tasktrail.adapters.nats.client import Incoming, LowLatencyClient
 from tasktrail.adapters.nats.discovery import answer_discovery
 from tasktrail.adapters.nats.outbox import Outbox
 from tasktrail.adapters.server.decoding import encode_error
@@ -41,7 +40,7 @@ class _Listener:
         self._allows_shared_inbox = allows_shared_inbox
         self._outbox = Outbox(client)
 
-    def receive(self, message: Msg) -> None:
+    def receive(self, message: Incoming) -> None:
         # A server that was frozen finds old requests in its socket when it wakes. If it has been
         # replaced in the meantime, it must not answer them.
         if self._server.store.log.recorder.lease_state != "held":
@@ -118,7 +117,7 @@ async def _listen_while_writer(
     recorder, subject = server.store.log.recorder, subjects.request(server.store.namespace)
     while recorder.lease_state != "lost":
         if recorder.lease_state == "held":
-            subscription = await client.listen(subject, listener.receive)
+            unsubscribe = await client.listen(subject, listener.receive)
             server.set_reachable(client.is_connected)
             while recorder.lease_state == "held":
                 await asyncio.sleep(_LEASE_CHECK_S)
@@ -127,7 +126,7 @@ async def _listen_while_writer(
                 "namespace %s takes no requests while its lease in the database cannot be renewed",
                 server.store.namespace,
             )
-            await subscription.unsubscribe()
+            await unsubscribe()
         await asyncio.sleep(_LEASE_CHECK_S)
     server.fail(Deposed(TAKEN_OVER))
 

@@ -9,10 +9,9 @@ from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple
 
 import orjson
-from nats.aio.msg import Msg
 
 from tasktrail.adapters.nats import link, subjects
-from tasktrail.adapters.nats.client import LowLatencyClient
+from tasktrail.adapters.nats.client import Incoming, LowLatencyClient
 from tasktrail.adapters.nats.outbox import Outbox
 from tasktrail.domain.wire.errors import TasktrailError
 
@@ -60,8 +59,8 @@ class NatsTransport:
         )
         return reply
 
-    def _receive(self, message: Msg) -> None:
-        if message.headers and message.headers.get("Status") == "503":
+    def _receive(self, message: Incoming) -> None:
+        if message.is_no_responders:
             problem = f"no server is running for namespace {self._namespace!r}"
             self.fail(_unavailable(f"{problem}; see `tasktrail serve`"))
             return
