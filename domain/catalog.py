@@ -2,7 +2,6 @@
 
 from tasktrail.domain.access.access import Access
 from tasktrail.domain.access.quotas import Quota
-from tasktrail.domain.jobs import usage  # noqa: F401
 from tasktrail.domain.jobs.handlers import Handler
 from tasktrail.domain.jobs.job import Job
 from tasktrail.domain.jobs.outbound import Operation
@@ -18,6 +17,7 @@ from tasktrail.domain.trees import files  # noqa: F401
 from tasktrail.domain.trees.authors import Author
 from tasktrail.domain.trees.node import Node
 from tasktrail.domain.trees.tree import Tree
+from tasktrail.domain.usage import usage  # noqa: F401
 
 AGGREGATES: dict[str, type[Aggregate]] = {
     "access": Access,

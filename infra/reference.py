@@ -73,7 +73,7 @@ class Page:
         yield inspect.cleandoc(endpoint.message.__doc__ or "")
         request = self._fields(self._schema(endpoint.message), is_request=True)
         result = self._fields(self._schema(endpoint.result), is_request=False)
-        yield f"- Fields: {request}\n- Result: {result}"
+        yield f"- Who: {endpoint.who.description}\n- Fields: {request}\n- Result: {result}"
 
     def _events(self) -> Iterator[str]:
         yield "| event | body | |\n|---|---|---|"

@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, settings
 from infra.servers import Nats, Postgres
 from tasktrail import App, testing
 from tasktrail.adapters.store.database import Store
-from tasktrail.projections.registry import PROJECTIONS
+from tasktrail.projections.catalog import PROJECTIONS
 from tests.support.bare_writer import BareWriter
 from tests.support.over_nats import engine_over_nats
 from tests.support.processes import Processes

@@ -131,8 +131,7 @@ def run(
 ) -> None:
     """Keep the projections up with the log, for `serve --no-projecting`."""
     from tasktrail.adapters.server.reading.projector_thread import ProjectorThread
-    from tasktrail.projections import registry
-    from tasktrail.projections.engine import own
+    from tasktrail.projections import catalog, own
 
     async def follow() -> None:
         followers = [ProjectorThread(store.generations, kinds) for kinds in groups if kinds]
@@ -151,8 +150,8 @@ def run(
             for follower in followers:
                 follower.stop(10)
 
-    users = own.kinds_of(loading.load_projections(projection), registry.RESERVED_NAMES)
-    groups: list[Sequence[type[Projection]]] = [registry.PROJECTIONS, users]
+    users = own.kinds_of(loading.load_projections(projection), catalog.RESERVED_NAMES)
+    groups: list[Sequence[type[Projection]]] = [catalog.PROJECTIONS, users]
     logs.begin(log_format)
     with open_store(db, namespace) as store:
         run_until_signalled(follow())

@@ -122,8 +122,7 @@ class Target:
     def projections(self, names: Sequence[str] | None = None) -> list["type[Projection]"]:
         """The projections to work on with `--db`, where there is no server to list them."""
         from tasktrail.adapters.agent.embeddings import embedder_for
-        from tasktrail.projections import registry
-        from tasktrail.projections.engine import own
+        from tasktrail.projections import catalog, own
         from tasktrail.projections.search import index
 
         setting = embeddings_setting()
@@ -131,8 +130,8 @@ class Target:
             [index.search_with(embedder_for(setting))] if setting else []
         )
         users = loading.load_projections(os.environ.get("TASKTRAIL_PROJECTIONS", "").split())
-        extra += own.kinds_of(users, registry.RESERVED_NAMES)
-        return registry.named(names, [*registry.PROJECTIONS, *extra])
+        extra += own.kinds_of(users, catalog.RESERVED_NAMES)
+        return catalog.named(names, [*catalog.PROJECTIONS, *extra])
 
     @asynccontextmanager
     async def _client(self) -> AsyncIterator[Client]:

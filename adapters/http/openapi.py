@@ -39,12 +39,13 @@ def _object(**properties: Schema) -> Schema:
 def _operation(route: str, request: Schema, result: Schema) -> Schema:
     kind, _, name = route.partition(".")
     summary, _, more = inspect.cleandoc(ENDPOINTS[route].message.__doc__ or "").partition("\n\n")
+    who = ENDPOINTS[route].who.description
     reply = _object(result=result, position={"type": "integer"})
     return {
         "operationId": route,
         "tags": [name.partition(".")[0]],
         "summary": summary,
-        "description": more or f"The {kind} `{name}`.",
+        "description": f"{more}\n\nWho may send this {kind}: {who}.".strip(),
         "requestBody": {"required": False, "content": _json(request)},
         "responses": {
             "200": {"description": "The result, and its position", "content": _json(reply)},

@@ -36,7 +36,6 @@ from tasktrail.domain import limits
 from tasktrail.domain.audit.views import EventInfo, Head, LogReport, Shown
 from tasktrail.domain.jobs import outbound as _outbound
 from tasktrail.domain.jobs.events import Status
-from tasktrail.domain.jobs.usage import Usage
 from tasktrail.domain.jobs.views import HandlerInfo, JobInfo, StepInfo, WaitInfo
 from tasktrail.domain.projections.own import ProjectedRow
 from tasktrail.domain.projections.views import ProjectionsReport, ProjectionStatus
@@ -59,6 +58,7 @@ from tasktrail.domain.trees.views import (
     TreeStatus,
     Turn,
 )
+from tasktrail.domain.usage.usage import Usage
 from tasktrail.domain.wire.messages import Page
 
 class BlockingJobs(Mirror):

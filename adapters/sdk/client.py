@@ -13,7 +13,7 @@ from tasktrail.adapters.client.trees.client import Trees
 from tasktrail.adapters.client.trees.files import Files
 from tasktrail.adapters.sdk.client_tools import Tools
 from tasktrail.adapters.worker.heartbeats import Connect
-from tasktrail.domain.jobs.usage import Usage
+from tasktrail.domain.usage.usage import Usage
 
 
 class Client:

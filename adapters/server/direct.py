@@ -5,14 +5,12 @@ from typing import Any
 
 from tasktrail.adapters.server import decoding, registry
 from tasktrail.adapters.server.server import Server
-from tasktrail.adapters.server.services import rights, uploads
-from tasktrail.adapters.server.services.services import GetBlob, read_blob_part
+from tasktrail.adapters.server.services.declare import Service
 from tasktrail.adapters.server.writing.writer_thread import wall_clock
 from tasktrail.adapters.store.database import Store
 from tasktrail.commands.engine.requests import Decision
 from tasktrail.commands.engine.settings import Settings
 from tasktrail.domain import limits
-from tasktrail.domain.access import access
 from tasktrail.domain.access.callers import Caller
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import LeaseQuery
@@ -38,14 +36,16 @@ class DirectTransport:
         endpoint = registry.find(route)
         # Also for a command: a writer that starts adds a seal, and a typo should add nothing.
         message = decoding.decode(endpoint.message, body)
-        if route.startswith("query."):
-            return await asyncio.to_thread(self._answer, endpoint, message)
-        if isinstance(message, uploads.PutBlob):
-            uploads.put(self._store.blobs, self._caller.name, message, wall_clock())
-            return decoding.encode_result({}, 0)
-        if not isinstance(endpoint, Decision):
-            raise _needs_server(endpoint)
-        return await self._decide(route, body)
+        if isinstance(endpoint, Service) and endpoint.from_store:
+            answer = await asyncio.to_thread(
+                endpoint.from_store, self._store, self._caller, message
+            )
+            return decoding.encode_result(*answer)
+        if isinstance(endpoint, reading.Lookup) and not isinstance(message, LeaseQuery):
+            return await asyncio.to_thread(self._look_up, endpoint, message)
+        if isinstance(endpoint, Decision) and route.startswith("command."):
+            return await self._decide(route, body)
+        raise _needs_server(endpoint)
 
     async def _decide(self, route: str, body: bytes) -> bytes:
         """This process is the log's writer for one command, and so leaves schedules to a server."""
@@ -55,19 +55,8 @@ class DirectTransport:
             server.handle(self._caller.name, route, body, reply.set_result)
             return await asyncio.shield(reply)
 
-    def _answer(self, endpoint: registry.Endpoint, query: Any) -> bytes:
+    def _look_up(self, endpoint: reading.Lookup, query: Any) -> bytes:
         store = self._store
-        if isinstance(query, GetBlob):
-            return decoding.encode_result(
-                read_blob_part(store, self._caller, query), query.position
-            )
-        if answer := rights.ANSWERS.get(type(query)):
-            granted, position = access.Access(), store.log.size()
-            for event in store.log.stream(access.STREAM):
-                granted.apply(event)
-            return decoding.encode_result(answer(granted, self._caller, query), position)
-        if not isinstance(endpoint, reading.Lookup) or isinstance(query, LeaseQuery):
-            raise _needs_server(endpoint)
         generations, kinds = store.generations, endpoint.projections(query)
         if store.projections_of_older_release() & {kind.name for kind in kinds}:
             generations = store.scratch_generations

@@ -1,23 +1,36 @@
-"""The one registry of commands and queries, by route: `command.<name>` or `query.<name>`."""
+"""Every command and query, by route: `command.<name>` or `query.<name>`.
 
+A handler declares itself when its module is imported. This module imports every module that may
+have one, so a new file needs no entry anywhere.
+"""
+
+import importlib
+import pkgutil
 from difflib import get_close_matches
+from types import ModuleType
+from typing import cast
 
-from tasktrail.adapters.server.services import services
-from tasktrail.commands import registry as commands
+import tasktrail.commands
+import tasktrail.projections
+from tasktrail.adapters.server import services
+from tasktrail.adapters.server.services.declare import Service
 from tasktrail.commands.engine.requests import Decision
+from tasktrail.domain.access.endpoints import DECLARED
 from tasktrail.domain.wire.errors import TasktrailError, shorten
-from tasktrail.projections import registry as projections
 from tasktrail.projections.engine.reading import Lookup
 
-Endpoint = Decision | Lookup | services.Service
+Endpoint = Decision | Lookup | Service
+"""The writer, a projection or the server itself answers it."""
 
-_COMMANDS: list[Endpoint] = [*commands.COMMANDS, *services.COMMANDS]
-_QUERIES: list[Endpoint] = [*projections.QUERIES, *commands.QUERIES, *services.QUERIES]
 
-ENDPOINTS: dict[str, Endpoint] = {
-    **{f"command.{endpoint.name}": endpoint for endpoint in _COMMANDS},
-    **{f"query.{endpoint.name}": endpoint for endpoint in _QUERIES},
-}
+def _load(*packages: ModuleType) -> dict[str, Endpoint]:
+    for package in packages:
+        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+            importlib.import_module(module.name)
+    return cast(dict[str, Endpoint], dict(sorted(DECLARED.items())))
+
+
+ENDPOINTS = _load(tasktrail.commands, tasktrail.projections, services)
 
 
 def find(route: str) -> Endpoint:

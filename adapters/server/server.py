@@ -1,248 +1,100 @@
-"""The one place that wires a server: the writer, the projections, the leases and the registry.
+"""The server's way in: from a request's route and bytes to the writer, a projection or a service.
 
 A transport hands each request to `handle`, on the event loop, and gets the reply by callback.
 """
 
-import asyncio
-import time
-from collections import ChainMap
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Self, TypeVar
+from functools import partial
+from typing import Any
 
-import orjson
-from pydantic import BaseModel
+from tasktrail.adapters.server import decoding, registry, uploads
+from tasktrail.adapters.server.request_tasks import STOPPED, Respond
+from tasktrail.adapters.server.runtime import Runtime
+from tasktrail.adapters.server.services.declare import Service
+from tasktrail.adapters.server.writing.leases import Heartbeat
+from tasktrail.commands.access.tokens import AddToken, AddTokenAsBearer
+from tasktrail.commands.engine.requests import Decision, Request
+from tasktrail.commands.jobs.workers import Claim, Leave
+from tasktrail.commands.trees.files import RegisterFile, RegisterFileFromJob
 
-from tasktrail.adapters.server.counters import Counters
-from tasktrail.adapters.server.reading.checkpoint_watcher import CheckpointWatcher
-from tasktrail.adapters.server.reading.lookups import Lookups
-from tasktrail.adapters.server.reading.projector_thread import ProjectorThread
-from tasktrail.adapters.server.request_tasks import STOPPED, RequestTasks
-from tasktrail.adapters.server.routing import Router
-from tasktrail.adapters.server.services.operations import Operations
-from tasktrail.adapters.server.services.search import Searcher
-from tasktrail.adapters.server.services.streams import Streams
-from tasktrail.adapters.server.writing.inbox import Inbox
-from tasktrail.adapters.server.writing.leases import Leases, Loss
-from tasktrail.adapters.server.writing.schema_checks import SchemaChecker
-from tasktrail.adapters.server.writing.watchdog import Watchdog
-from tasktrail.adapters.server.writing.writer_thread import Clock, WriterThread, wall_clock
-from tasktrail.adapters.store.database import Store
-from tasktrail.commands.access.roles import AppointFirstAdmin
-from tasktrail.commands.engine.committing import Deposed
-from tasktrail.commands.engine.requests import Commit, Decision, Request
-from tasktrail.commands.engine.settings import DEFAULTS, Settings
-from tasktrail.commands.jobs.expiry import LostLease, TimeOut
-from tasktrail.commands.registry import APPOINT_FIRST_ADMIN, EXPIRE_LEASE, TIME_OUT
-from tasktrail.commands.trees.registry import LOSE_CLIENT
-from tasktrail.commands.trees.tools import LostClient
-from tasktrail.domain import limits
-from tasktrail.domain.access.access import Access
-from tasktrail.domain.access.callers import Caller
-from tasktrail.domain.log.events import ENGINE, Event
-from tasktrail.domain.projections.own import OwnProjection
-from tasktrail.domain.wire.errors import TasktrailError
-from tasktrail.domain.wire.messages import Leased, parse
-from tasktrail.projections.engine.own import kinds_of
-from tasktrail.projections.engine.projection import Projection
-from tasktrail.projections.registry import PROJECTIONS, RESERVED_NAMES
-from tasktrail.projections.search.index import Embedder
-
-T = TypeVar("T")
-
-_DRAIN_S = 10
-_READERS = 4
-_TAKING_BACK = {LostLease: EXPIRE_LEASE, TimeOut: TIME_OUT, LostClient: LOSE_CLIENT}
+_FILES = (RegisterFile, RegisterFileFromJob)
 
 
-class Server:
-    def __init__(
-        self,
-        store: Store,
-        *,
-        admin: str = "local",
-        lease_s: float = limits.DEFAULT_LEASE_S,
-        clock: Clock = wall_clock,
-        settings: Settings = DEFAULTS,
-        embedder: Embedder | None = None,
-        own: Sequence[OwnProjection] = (),
-        projects: bool = True,
+class Server(Runtime):
+    def handle(
+        self, principal: str, route: str, body: bytes, respond: Respond, bearer: str | None = None
     ) -> None:
-        """Unless it `projects`, another process must feed all projections but that of search."""
-        self.store = store
-        self.clock = clock
-        self.access = Access()
-        self.seal: Event
-        """The newest. Everything that was acknowledged is before it."""
-        self.counters = Counters()
-        self.is_reachable = False
-        self.listening_since = time.monotonic()
-        self.leases = Leases(lease_s, self._take_back)
-        self.operations = Operations()
-        self.failure: asyncio.Future[TasktrailError] = asyncio.get_running_loop().create_future()
-        """Set if the writer cannot go on. The server then refuses everything."""
-        self._first_admin = parse(AppointFirstAdmin, {"principal": admin})
-        self._writer = WriterThread(store, clock, settings, self._committed, self.fail)
-        self.searcher = Searcher(store.generations, embedder) if embedder else None
-        self.streams = Streams()
-        self._followers = [self.searcher.follower] if self.searcher else []
-        self._lookups = self._follow(PROJECTIONS, projects)
-        users = kinds_of(own, RESERVED_NAMES)
-        self.own_lookups = self._follow(users, projects) if users else self._lookups
-        self.projections = [*PROJECTIONS, *users, *([self.searcher.kind] if self.searcher else [])]
-        self._checker = SchemaChecker()
-        self._tasks = RequestTasks()
-        self._inbox = Inbox(self._writer, self._checker, self._tasks)
-        self.handle = Router(self, self._inbox, self._tasks, self._lookups).handle
-        self._readers = ThreadPoolExecutor(_READERS, "tasktrail-reader")
-        self._news = asyncio.Event()
-        self._is_drained = False
-        self.accepting = False
-
-    def _follow(self, kinds: Sequence[type[Projection]], projects: bool) -> Lookups:
-        follower = (ProjectorThread if projects else CheckpointWatcher)(
-            self.store.generations, kinds
-        )
-        self._followers.append(follower)
-        return Lookups(
-            self.store,
-            follower,
-            self.off_loop,
-            lambda: self.position,
-            self.clock,
-            self.leases.workers_by_version,
-        )
-
-    async def __aenter__(self) -> Self:
+        """`bearer` is the digest of the HTTP token that the request came with."""
         try:
-            self._world = world = (await asyncio.to_thread(self._writer.load)).world
-            self.access, self.seal = world.access.copy(), world.head
-            self.leases.inherit(world.state.live.values())
-            self.watchdog = Watchdog(self.leases, self._writer, world.downtime, self.clock)
-            self._writer.start()
-            for follower in self._followers:
-                follower.start(self.position)
-            await self.decide(APPOINT_FIRST_ADMIN, self._first_admin)
-        except BaseException:
-            await asyncio.to_thread(self._stop_threads)
-            raise
-        self._lease_watch = asyncio.create_task(self.watchdog.run())
-        self.accepting = True
-        return self
+            if not self.accepting:
+                raise self.failure.result() if self.failure.done() else STOPPED
+            endpoint = registry.find(route)
+            self.counters.requests[route] += 1
+            is_quick = endpoint.message not in _FILES and decoding.is_quick(body)
+            if is_quick and isinstance(endpoint, Decision):
+                message = decoding.decode(endpoint.message, body)
+                self._submit(endpoint, principal, message, len(body), respond, bearer)
+                return
+            if endpoint.message is not Heartbeat:
+                self._tasks.require_room()
+            answering = self._answer(endpoint, principal, body, respond, bearer)
+            self._tasks.start(answering, respond, len(body))
+        except Exception as error:
+            respond(decoding.encode_failure(error))
 
-    async def __aexit__(self, *_: object) -> None:
-        await self.drain()
+    def _submit(
+        self,
+        decision: Decision,
+        principal: str,
+        message: Any,
+        size: int,
+        respond: Respond,
+        bearer: str | None,
+    ) -> None:
+        if bearer and type(message) is AddToken:
+            message = AddTokenAsBearer(**dict(message), bearer=bearer)
+        leases = self.leases
+        wait_s = message.timeout_s if decision.may_hold else None
+        request = Request(decision, principal, message, message.__dict__.get("command_id"))
+        if type(message) is Leave:
+            leases.lose_unconfirmed((principal, message.worker_id))
+        self._inbox.admit(request, size, respond, wait_s)
+        if type(message) in (Claim, Leave):
+            offered = message.wanted() if isinstance(message, Claim) and message.concurrency else {}
+            leases.offer(self.access.caller(principal), message.worker_id, offered)
 
-    async def drain(self) -> None:
-        """Refuse what is new, answer what was taken, and stop. A second call does nothing."""
-        if self._is_drained:
-            return
-        self.accepting, self._is_drained = False, True
-        self._lease_watch.cancel()
-        self._news.set()
-        self._inbox.hurry()
-        self._lookups.hurry()
-        self.streams.hurry()
-        self.leases.release_heartbeats()
-        deadline = time.monotonic() + _DRAIN_S
-        while (
-            (self._inbox or self._tasks) and time.monotonic() < deadline and not self.failure.done()
-        ):
-            await asyncio.sleep(0.005)
-        self._tasks.cancel()
-        await asyncio.to_thread(self._stop_threads)
-        self._inbox.abandon(STOPPED)
+    async def _answer(
+        self,
+        endpoint: registry.Endpoint,
+        principal: str,
+        body: bytes,
+        respond: Respond,
+        bearer: str | None,
+    ) -> None:
+        size = len(body)
+        # The readers may all be waiting for the database, and a heartbeat must not.
+        if decoding.is_quick(body) or endpoint.message is Heartbeat:
+            message = decoding.decode(endpoint.message, body)
+        else:
+            decode = partial(decoding.decode_with_uploads, endpoint.message, body)
+            message, size = await self.off_loop(lambda: decode(self.store.blobs, principal))
+        if isinstance(message, RegisterFile):
+            await self._store_file(principal, message)
+        if isinstance(endpoint, Decision):
+            self._submit(endpoint, principal, message, size, respond, bearer)
+        elif isinstance(endpoint, Service):
+            caller = self.access.caller(principal)
+            if endpoint.who.role:
+                caller.require(endpoint.who.role, endpoint.name)
+            result = await endpoint.handler(self, caller, message)
+            respond(decoding.encode_result(result, self.position))
+        else:
+            reader = partial(self.reader, principal, message)
+            respond(decoding.encode_result(*await self._lookups.answer(endpoint, message, reader)))
 
-    def _stop_threads(self) -> None:
-        self._writer.stop(_DRAIN_S)
-        for follower in self._followers:
-            follower.stop(_DRAIN_S)
-        if self.searcher:
-            self.searcher.threads.shutdown(wait=False, cancel_futures=True)
-        self.operations.close()
-        self._checker.close()
-        self._readers.shutdown(cancel_futures=True)
-
-    @property
-    def position(self) -> int:
-        return self.seal.position
-
-    @property
-    def ready_jobs(self) -> int:
-        return len(self._world.index.ready)
-
-    @property
-    def stranded_jobs(self) -> int:
-        """The live jobs that stay with a version of their handler which no worker offers."""
-        offered = self.leases.offered_pins()
-        return sum(
-            size for pin, size in self._world.index.pinned.sizes().items() if pin not in offered
-        )
-
-    @property
-    def busy_s(self) -> float:
-        return self._writer.busy_s
-
-    def lags(self) -> dict[str, int]:
-        lags = (follower.lag(follower.kinds, self.position) for follower in self._followers)
-        return {kind.name: 0 for kind in self.projections} | dict(ChainMap(*lags))
-
-    @property
-    def queued(self) -> int:
-        return len(self._writer.queue)
-
-    def set_reachable(self, reachable: bool) -> None:
-        """The transport has lost, or regained, its connection."""
-        self.listening_since, self.is_reachable = time.monotonic(), reachable
-        if self.accepting:
-            self.watchdog.set_reachable(reachable)
-
-    async def past(self, position: int) -> None:
-        """Until there is a newer event, or the server stops."""
-        while self.accepting and self.position <= position:
-            self._news.clear()
-            await self._news.wait()
-
-    async def off_loop(self, work: Callable[[], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._readers, work)
-
-    async def decide(self, decision: Decision, message: BaseModel) -> Any:
-        """Send the writer a request of the server's own."""
-        replied: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
-        self._inbox.push(Request(decision, ENGINE, message), replied.set_result)
-        reply = orjson.loads(await asyncio.shield(replied))
-        if "error" in reply:
-            raise TasktrailError.from_wire(reply["error"])
-        return reply["result"]
-
-    def _take_back(self, loss: Loss) -> None:
-        self._inbox.push(Request(_TAKING_BACK[type(loss)], ENGINE, loss), lambda _: None)
-
-    def _committed(self, commit: Commit, access: Access | None) -> None:
-        self.access = access or self.access
-        if commit.events:
-            self.seal = commit.events[-1]
-            self.counters.events.update([event.body.event_name for event in commit.events])
-            self.leases.observe(commit.events)
-            for follower in self._followers:
-                follower.hint(self.position)
-            self._lookups.observe(commit.events)
-            self._news.set()
-        self._inbox.deliver(commit.outcomes)
-
-    def fail(self, error: BaseException) -> None:
-        if self.failure.done():
-            return
-        self.accepting = False
-        reason = "deposed" if isinstance(error, Deposed) else None
-        failure = TasktrailError("unavailable", f"the writer has stopped: {error}", reason=reason)
-        self.failure.set_result(failure)
-        self._news.set()
-        self._inbox.abandon(failure)
-
-    def reader(self, principal: str, query: BaseModel) -> Caller:
-        """Whose rights a query is answered with: under a lease, those of the job's code."""
+    async def _store_file(self, principal: str, message: RegisterFile) -> None:
+        """Its bytes go to the blobs ahead of the command, if the sender may put it there."""
         caller = self.access.caller(principal)
-        if isinstance(query, Leased) and query.job_id is not None:
-            return self.leases.acting(self.access, caller, query.job_id, query.token or 0)
-        return caller
+        if isinstance(message, RegisterFileFromJob):
+            caller = self.leases.acting(self.access, caller, message.job_id, message.token)
+        caller.owner_for(message.destination)
+        await self.off_loop(partial(uploads.store_file, self.store.blobs, principal, message))

@@ -26,8 +26,8 @@ from tasktrail.adapters.store.transactions import EngineTransactions
 from tasktrail.domain.log.chain import FORMAT_VERSION
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Identity, parse
+from tasktrail.projections.catalog import PROJECTIONS
 from tasktrail.projections.engine.generations import Generations
-from tasktrail.projections.registry import PROJECTIONS
 
 _LOCK_TIMEOUT_S = 2
 

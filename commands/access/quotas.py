@@ -4,18 +4,20 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import ClassVar, get_args
 
+from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.domain.access import quotas
+from tasktrail.domain.access.who import ADMIN, ANY_READER
 from tasktrail.domain.wire.errors import TasktrailError
-from tasktrail.domain.wire.messages import Command, Count, ListQuery, Party
+from tasktrail.domain.wire.messages import Command, Count, ListQuery, Page, Party
 from tasktrail.domain.wire.paging import page
 
 _KINDS: tuple[quotas.Kind, ...] = get_args(quotas.Kind)
 
 
 class SetQuota(Command):
-    """Limit a principal or `team:<id>`. Null lifts a limit, and one left out stays. For admins."""
+    """Limit a principal or `team:<id>`. Null lifts a limit, and one left out stays."""
 
     keeps_nulls: ClassVar[bool] = True
 
@@ -31,10 +33,10 @@ class ListQuotas(ListQuery):
     owner: Party | None = None
 
 
+@declare.command("quota.set", who=ADMIN, returns=quotas.QuotaInfo)
 def set_quota(unit: Unit, command: SetQuota) -> Reply:
-    unit.caller.require("admin", unit.command)
-    found = unit.world.state.find(quotas.stream(command.owner))
-    before = found.limits if isinstance(found, quotas.Quota) else {}
+    found = unit.find(quotas.stream(command.owner), quotas.Quota)
+    before = found.limits if found else {}
     given = command.model_dump(exclude_unset=True)
     wanted = {kind: given.get(kind, before.get(kind)) for kind in _KINDS}
     limits = {kind: limit for kind, limit in wanted.items() if limit is not None}
@@ -43,6 +45,7 @@ def set_quota(unit: Unit, command: SetQuota) -> Reply:
     return _describe(unit, command.owner)
 
 
+@declare.query("quota.list", who=ANY_READER, returns=Page[quotas.QuotaInfo])
 def list_quotas(unit: Unit, query: ListQuotas) -> Reply:
     caller = unit.caller
     owners = {query.owner} if query.owner else {*caller.parties, *unit.index.quotas}

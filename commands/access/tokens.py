@@ -1,15 +1,17 @@
 """Bearer tokens for HTTP. Whoever adds one makes up its secret, so the server never sees that."""
 
-from tasktrail.commands.engine.requests import Reply
+from tasktrail.commands.engine import declare
+from tasktrail.commands.engine.requests import Decision, Reply
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.domain import limits
 from tasktrail.domain.access import access
 from tasktrail.domain.access import tokens as access_tokens
 from tasktrail.domain.access.events import TokenAdded, TokenRevoked
-from tasktrail.domain.access.tokens import BAD_TOKEN, describe_token
+from tasktrail.domain.access.tokens import BAD_TOKEN, TokenInfo, describe_token
+from tasktrail.domain.access.who import ANYONE, OWNER
 from tasktrail.domain.wire import times
 from tasktrail.domain.wire.errors import TasktrailError
-from tasktrail.domain.wire.messages import Command, Digest, Name, Slug, Timeout
+from tasktrail.domain.wire.messages import Command, Digest, Done, Name, Slug, Timeout
 
 _LINKS_KEPT = 5
 
@@ -39,15 +41,16 @@ class RevokeToken(Command):
     token_id: Name
 
 
+@declare.command("token.add", who=ANYONE, returns=access_tokens.TokenInfo)
 def add(unit: Unit, command: AddToken) -> Reply:
     principal = command.principal or unit.principal
     if principal != unit.principal:
         unit.caller.require("admin", "a token for another principal")
-    if same := unit.world.access.tokens.get(command.digest):
+    if same := unit.access.tokens.get(command.digest):
         if (same.principal, same.name) != (principal, command.name):
             raise TasktrailError("conflict", "another token has this digest", "digest")
         return describe_token(command.digest, same)
-    if len(unit.world.access.tokens_of(principal, unit.now)) >= limits.TOKENS:
+    if len(unit.access.tokens_of(principal, unit.now)) >= limits.TOKENS:
         message = f"{principal} has {limits.TOKENS} tokens, which is the most; revoke one"
         raise TasktrailError("too_large", message)
     return _add(unit, principal, command)
@@ -56,7 +59,7 @@ def add(unit: Unit, command: AddToken) -> Reply:
 def add_sign_in_link(unit: Unit, command: AddToken) -> Reply:
     """Each start adds one, so the oldest make room."""
     principal = str(command.principal)
-    tokens = unit.world.access.tokens_of(principal, unit.now)
+    tokens = unit.access.tokens_of(principal, unit.now)
     links = [digest for digest, token in tokens.items() if token.name == command.name]
     _revoke(unit, links[: 1 - _LINKS_KEPT])
     return _add(unit, principal, command)
@@ -68,7 +71,7 @@ def _add(unit: Unit, principal: str, command: AddToken) -> Reply:
     bearer = command.bearer if isinstance(command, AddTokenAsBearer) else None
     if bearer:
         # It was valid when the request arrived, and may have ended while that was queued.
-        parent = unit.world.access.tokens.get(bearer)
+        parent = unit.access.tokens.get(bearer)
         if parent is None or not parent.is_valid(unit.now):
             message = "the token has expired or was revoked"
             raise TasktrailError("forbidden", message, reason=BAD_TOKEN)
@@ -82,13 +85,14 @@ def _add(unit: Unit, principal: str, command: AddToken) -> Reply:
         parent=bearer,
     )
     unit.emit(access.STREAM, added, principal)
-    return describe_token(command.digest, unit.world.access.tokens[command.digest])
+    return describe_token(command.digest, unit.access.tokens[command.digest])
 
 
+@declare.command("token.revoke", who=OWNER, returns=Done)
 def revoke(unit: Unit, command: RevokeToken) -> Reply:
     doomed = [
         digest
-        for digest, token in unit.world.access.tokens.items()
+        for digest, token in unit.access.tokens.items()
         if access_tokens.token_id(digest) == command.token_id
         and unit.caller.may_change(token.principal)
     ]
@@ -99,5 +103,8 @@ def revoke(unit: Unit, command: RevokeToken) -> Reply:
 
 
 def _revoke(unit: Unit, digests: list[str]) -> None:
-    for digest, token in unit.world.access.with_descendants(digests).items():
+    for digest, token in unit.access.with_descendants(digests).items():
         unit.emit(access.STREAM, TokenRevoked(digest=digest), token.principal)
+
+
+ADD_SIGN_IN_LINK = Decision("serve", AddToken, TokenInfo, add_sign_in_link)

@@ -4,10 +4,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel
-
 from tasktrail.commands.engine.checks import NeedsChecks, Verdicts
 from tasktrail.commands.engine.unit import Unit
+from tasktrail.domain.access.endpoints import Endpoint
 from tasktrail.domain.log.events import Event
 from tasktrail.domain.wire.errors import TasktrailError
 
@@ -24,22 +23,26 @@ class Poll:
     """A handler's answer that means: give this worker jobs when there are some."""
 
 
-def _no_streams(log_id: str, principal: str, message: Any) -> Iterable[str]:
+Answer = Reply | Hold | Poll
+Reads = Callable[[str, str, Any], Iterable[str]]
+"""From the log's id, the sender and the message to the streams that a handler may need."""
+
+
+def no_streams(log_id: str, principal: str, message: Any) -> Iterable[str]:
     return ()
 
 
 @dataclass(frozen=True)
-class Decision:
-    """One kind of request that the writer decides."""
+class Decision(Endpoint):
+    """A command or query that the writer answers."""
 
-    name: str
-    message: type[BaseModel]
-    result: type[BaseModel]
-    handler: Callable[[Unit, Any], Reply | Hold | Poll]
-    reads: Callable[[str, str, Any], Iterable[str]] = _no_streams
-    """The streams that it may need from the log, so that a batch can look them up together."""
+    handler: Callable[[Unit, Any], Answer]
+    reads: Reads = no_streams
+    """A batch fetches the streams of all its requests in one round trip."""
     may_hold: bool = False
     """Whether the answer can be `Hold` or `Poll`. The message then has a `timeout_s`."""
+    open_to_jobs: bool = False
+    """Whether code inside a job may send it too, through `lease.command`."""
 
 
 @dataclass(slots=True, eq=False)

@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
 from tasktrail.commands.engine.index.index import Index
-from tasktrail.commands.engine.unit import Unit, Work, World
+from tasktrail.commands.engine.unit import Unit, Work
+from tasktrail.commands.engine.world import World
 from tasktrail.domain.log import parking
 from tasktrail.domain.log.events import ENGINE, Body, Event
 from tasktrail.domain.wire.errors import shorten

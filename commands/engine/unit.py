@@ -11,61 +11,33 @@ import orjson
 from tasktrail.commands.engine.checks import Check, NeedsChecks, Verdicts
 from tasktrail.commands.engine.index.index import Index
 from tasktrail.commands.engine.settings import Settings
-from tasktrail.commands.engine.state import State
+from tasktrail.commands.engine.world import World
 from tasktrail.domain import limits
-from tasktrail.domain.access import access, quotas
+from tasktrail.domain.access.access import Access
 from tasktrail.domain.access.callers import Caller
-from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import handlers
-from tasktrail.domain.jobs.downtime import Downtime
 from tasktrail.domain.jobs.job import Job, stream
-from tasktrail.domain.log import chain, parking
-from tasktrail.domain.log.events import Blob, Body, Event
-from tasktrail.domain.log.reader import Log
+from tasktrail.domain.log import chain
+from tasktrail.domain.log.events import Aggregate, Blob, Body, Event
+from tasktrail.domain.log.reader import Ref
 from tasktrail.domain.log.restrictions import Restriction
-from tasktrail.domain.tasks.task import Task
 from tasktrail.domain.trees.inputs import Inputs
-from tasktrail.domain.trees.tree import Tree
 from tasktrail.domain.wire import schemas
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.values import compact_json
 
 _INLINE_CHECK_BUDGET = 5_000_000
-_NO_EFFECT_ON_INDEX = frozenset(
-    {e.StepCompleted, e.StepAttemptFailed, e.ChildSpawned, e.Signalled, e.TimeRecorded, e.Kept}
-)
-
-
-@dataclass(slots=True)
-class World:
-    """What every unit of a batch works on."""
-
-    log: Log
-    log_id: str
-    entropy: Callable[[int], bytes]
-    state: State
-    index: Index
-    head: Event
-    downtime: Downtime
-    settings: Settings
-    now: int = 0
-    staged_bytes: int = 0
-    blobs: dict[str, bytes] = field(default_factory=dict)
-
-    @property
-    def position(self) -> int:
-        """Of the newest event, staged or committed."""
-        return self.head.position + len(self.state.staged)
-
-    @property
-    def access(self) -> access.Access:
-        found = self.state.live.get(access.STREAM)
-        return found if isinstance(found, access.Access) else access.Access()
+A = TypeVar("A", bound=Aggregate)
 
 
 @dataclass(slots=True)
 class Unit:
-    world: World
+    """All that a handler has: who is asking, the state to decide on, and a way to record events.
+
+    Reads see the events that this unit, and earlier ones of its batch, have recorded.
+    """
+
+    _world: World
     principal: str
     command: str
     command_id: str | None = None
@@ -80,29 +52,86 @@ class Unit:
 
     @property
     def now(self) -> int:
-        return self.world.now
+        return self._world.now
+
+    @property
+    def position(self) -> int:
+        """The position of the newest event."""
+        return self._world.position
+
+    @property
+    def log_id(self) -> str:
+        return self._world.log_id
+
+    @property
+    def settings(self) -> Settings:
+        return self._world.settings
 
     @property
     def index(self) -> Index:
-        return self.world.index
+        return self._world.index
+
+    def uptime_since(self, then: int) -> int:
+        """The time that has passed, without the time for which the server was away or stalled."""
+        return self._world.downtime.served(then, self.now)
+
+    def new_id(self) -> str:
+        return self._world.entropy(16).hex()
+
+    # Rights
+
+    @property
+    def access(self) -> Access:
+        return self._world.access
 
     @property
     def caller(self) -> Caller:
         if self.acting:
-            return self.world.access.acting_for(self.acting.owner)
-        return self.world.access.caller(self.principal)
+            return self.rights_of(self.acting.owner)
+        return self._world.access.caller(self.principal)
+
+    def rights_of(self, owner: str, restriction: Restriction | None = None) -> Caller:
+        """The rights of work that is done for this owner. They include none of its roles."""
+        return self._world.access.acting_for(owner, restriction)
 
     def acting_for(self, job: Job) -> Caller:
         """The rights of a job's code."""
-        return self.world.access.acting_for(job.owner, job.restriction)
-
-    def new_id(self) -> str:
-        return self.world.entropy(16).hex()
+        return self.rights_of(job.owner, job.restriction)
 
     # Reading
 
+    def find(self, stream: str, kind: type[A]) -> A | None:
+        """The aggregate of a stream. One that is not in memory is read from the log."""
+        found = self._world.state.find(stream)
+        return found if isinstance(found, kind) else None
+
+    def find_live(self, stream: str | None, kind: type[A]) -> A | None:
+        """The aggregate of a stream, if it has work under way. This never reads the log."""
+        found = self._world.state.live.get(stream) if stream else None
+        return found if isinstance(found, kind) else None
+
+    def all_live(self, kind: type[A]) -> list[A]:
+        """This looks at every live aggregate, so use the index for anything that is frequent."""
+        return [one for one in self._world.state.live.values() if isinstance(one, kind)]
+
+    def exists(self, stream: str) -> bool:
+        return self._world.state.find(stream) is not None
+
+    def event(self, stream: str, version: int) -> Event:
+        return self._world.state.recall(stream, version)
+
+    def load(self, streams: Iterable[str]) -> None:
+        """Fetch in one round trip the aggregates that `find` is about to be asked for."""
+        self._world.state.load(streams)
+
+    def load_events(self, refs: Iterable[Ref]) -> None:
+        """Fetch in one round trip the events that `event` is about to be asked for."""
+        self._world.state.prefetch(refs)
+
+    # Every kind of work runs as jobs, so these are here for short.
+
     def job(self, job_id: str) -> Job | None:
-        found = self.world.state.find(stream(job_id))
+        found = self._world.state.find(stream(job_id))
         return found if isinstance(found, Job) else None
 
     def known_job(self, job_id: str) -> Job:
@@ -112,28 +141,27 @@ class Unit:
         return job
 
     def load_jobs(self, job_ids: Iterable[str]) -> None:
-        self.world.state.load(map(stream, job_ids))
+        self.load(map(stream, job_ids))
 
     def handler(self, name: str) -> handlers.Handler | None:
-        found = self.world.state.live.get(handlers.stream(name))
-        return found if isinstance(found, handlers.Handler) else None
+        return self.find_live(handlers.stream(name), handlers.Handler)
 
     def recall(self, job: Job, version: int) -> Event:
-        return self.world.state.recall(job.stream, version)
+        return self._world.state.recall(job.stream, version)
 
     def stored_json(self, inline: Any, blob: Blob | None) -> bytes:
         """The JSON of a value that an event holds or names."""
         return compact_json(inline) if blob is None else self._blob(blob.digest)
 
     def _blob(self, digest: str) -> bytes:
-        world = self.world
+        world = self._world
         found = self.blobs.get(digest) or world.blobs.get(digest) or world.log.blob(digest)
         assert found is not None, f"blob {digest} is missing"
         return found
 
     @property
     def inputs(self) -> Inputs:
-        return Inputs(lambda stream: self.world.state.recall(stream, 1), self._blob)
+        return Inputs(lambda stream: self.event(stream, 1), self._blob)
 
     # Checking
 
@@ -195,7 +223,7 @@ class Unit:
         cause: Event | None = None,
         restriction: Restriction | None = None,
     ) -> Event:
-        world = self.world
+        world = self._world
         state = world.state
         event = Event(
             world.position + 1,
@@ -214,23 +242,7 @@ class Unit:
         event.state = chain.encode(event, world.entropy(chain.SALT_BYTES))
         aggregate = state.stage(event)
         world.staged_bytes += len(event.state)
-        if isinstance(aggregate, Job):
-            if type(body) is e.WaitStarted:
-                world.index.track_wait(aggregate, event.version)
-            elif type(body) is e.WaitResolved:
-                world.index.track_wait(aggregate, body.asked_version)
-            elif type(body) not in _NO_EFFECT_ON_INDEX:
-                world.index.track(aggregate)
-        elif isinstance(aggregate, Tree):
-            world.index.track_tree(aggregate, body.__dict__.get("node_id"))
-        elif isinstance(aggregate, Task):
-            world.index.track_task(aggregate)
-        elif isinstance(aggregate, handlers.Handler):
-            world.index.track_handler(aggregate)
-        elif isinstance(aggregate, quotas.Quota):
-            world.index.track_quota(aggregate)
-        elif isinstance(aggregate, parking.Parking):
-            world.index.track_parked(aggregate)
+        world.index.follow(aggregate, event)
         return event
 
     def record(self, job: Job, body: Body, cause: Event | None = None) -> Event:

@@ -17,18 +17,17 @@ from collections import deque
 from collections.abc import Callable
 from functools import partial
 
-from tasktrail.commands import timers
 from tasktrail.commands.engine import staging
 from tasktrail.commands.engine.checks import NeedsChecks
 from tasktrail.commands.engine.committing import Deposed, RetryingLog
 from tasktrail.commands.engine.index.index import Index
 from tasktrail.commands.engine.requests import Commit, Hold, Outcome, Poll, Reply, Request
+from tasktrail.commands.engine.rules import Rules
 from tasktrail.commands.engine.settings import DEFAULTS, Settings
 from tasktrail.commands.engine.state import State
 from tasktrail.commands.engine.storage import Snapshots, WritableLog
-from tasktrail.commands.engine.unit import Unit, World
-from tasktrail.commands.jobs.dispatch import Dispatcher
-from tasktrail.commands.reactions import REACTIONS
+from tasktrail.commands.engine.unit import Unit
+from tasktrail.commands.engine.world import World
 from tasktrail.domain import limits
 from tasktrail.domain.jobs.downtime import Downtime
 from tasktrail.domain.log import chain, receipts
@@ -38,6 +37,7 @@ from tasktrail.domain.wire.errors import TasktrailError
 logger = logging.getLogger(__name__)
 
 CHECKPOINT_EVENTS = 20_000
+_PREPARED_TIMERS = 1_000
 
 
 class Writer:
@@ -45,17 +45,17 @@ class Writer:
         self,
         log: WritableLog,
         snapshots: Snapshots,
+        rules: Rules,
         *,
         now: int,
         entropy: Callable[[int], bytes],
         pause: Callable[[], None],
-        reactions: staging.Reactions = REACTIONS,
         settings: Settings = DEFAULTS,
     ) -> None:
         """Begin a new epoch, and only then load: a predecessor can no longer add to the log."""
         self._log = RetryingLog(log, pause)
         self._snapshots = snapshots
-        self._reactions = reactions
+        self._rules, self._reactions = rules, rules.reactions
         head = self._begin_epoch(log.log_id, now)
         self._epoch = head.body_as(chain.Sealed).epoch
         state = State(self._log, snapshots)
@@ -65,7 +65,7 @@ class Writer:
         self.world = World(
             self._log, log.log_id, entropy, state, index, head, Downtime(now), settings
         )
-        self._dispatcher = Dispatcher(self.world, reactions)
+        self._polls = rules.polls(self.world, rules.reactions)
         self._held: dict[str, dict[Request, None]] = {}
         self._outcomes: list[Outcome] = []
         self.has_backlog = False
@@ -106,7 +106,7 @@ class Writer:
         # After the requests: a signal that waited out a slow commit did arrive in time.
         if (due := self.next_timer()) is not None and due <= now:
             self._fire_timers()
-        for poll, reply in self._dispatcher.dispatch(self._is_full):
+        for poll, reply in self._polls.dispatch(self._is_full):
             self._answer_poll(poll, reply)
         self._wake_held()
         self.has_backlog = self._is_full()
@@ -129,16 +129,21 @@ class Writer:
         world = self.world
         # Timers have a budget of their own, so that neither they nor commands starve the other.
         budget = len(world.state.staged) + limits.BATCH_EVENTS // 2 + 1
-        timers.prefetch(world)
+        due = world.index.timers.up_to(world.now, _PREPARED_TIMERS)
+        self._rules.prepare_timers(Unit(world, ENGINE, "timer"), due)
         while len(world.state.staged) < budget:
             first = world.index.timers.first()
             if first is None or first[0][0] > world.now:
                 return
-            work = partial(timers.fire, timer=first[1])
+            timer = first[1]
             unit = Unit(world, ENGINE, "timer")
-            staging.run_or_park(
-                world, self._reactions, unit, work, "timer", timers.subject(first[1])
-            )
+            # A job has a timer for each of its waits, and they are parked together.
+            stream = timer.partition("#")[0]
+            work = partial(self._fire, timer)
+            staging.run_or_park(world, self._reactions, unit, work, "timer", stream)
+
+    def _fire(self, timer: str, unit: Unit) -> None:
+        self._rules.fire_timer(unit, timer)
 
     def _decide(self, request: Request) -> None:
         if request.answered:
@@ -165,7 +170,7 @@ class Writer:
 
     def _route(self, request: Request, answer: Reply | Hold | Poll) -> None:
         if isinstance(answer, Poll):
-            if replaced := self._dispatcher.add(request):
+            if replaced := self._polls.add(request):
                 self._answer(replaced, {"jobs": []})
         elif isinstance(answer, Hold):
             request.held_on = answer.stream

@@ -2,41 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
 from itertools import count, filterfalse
 from typing import Any
 
 from tasktrail.commands.engine.unit import Unit
-from tasktrail.commands.jobs import kept_outcomes, scopes
-from tasktrail.commands.jobs.lifecycle import settle_join
+from tasktrail.commands.jobs import kept_outcomes, new_jobs
+from tasktrail.commands.jobs.new_jobs import NewJob
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.job import Job, Mark, derived_id, first_status, mark_key, successor_id
-from tasktrail.domain.log.events import Body, Event
 from tasktrail.domain.wire.values import canonical
-
-
-@dataclass(slots=True)
-class NewJob:
-    """A job that is decided on, and not yet recorded."""
-
-    job_id: str
-    spawned: e.Spawned
-    owner: str
-    tags: dict[str, str]
-    kept: Iterable[Body] = ()
-    exists: bool = False
-    """True for a child that a retry takes over as it is."""
-
-
-def start(unit: Unit, new: NewJob, cause: Event | None = None) -> Job:
-    event = scopes.record_spawn(unit, new.job_id, new.spawned, new.owner, new.tags, cause)
-    job = unit.known_job(new.job_id)
-    for kept in new.kept:
-        unit.record(job, kept, event)
-    if new.spawned.join:
-        with unit.because(event):
-            settle_join(unit, job, job.waits[1])
-    return job
 
 
 def _first_id(parent: Job, key: str) -> str:
@@ -47,7 +21,7 @@ def prefetch(unit: Unit, parent: Job, keys: Iterable[str]) -> None:
     if parent.retry_of:
         first_ids = [_first_id(parent, key) for key in keys]
         unit.load_jobs([*first_ids, *map(successor_id, first_ids)])
-        unit.world.state.prefetch((job.stream, 1) for job in map(unit.job, first_ids) if job)
+        unit.load_events((job.stream, 1) for job in map(unit.job, first_ids) if job)
 
 
 def plan(unit: Unit, parent: Job, spawned: e.Spawned, owner: str, tags: dict[str, str]) -> NewJob:
@@ -130,7 +104,7 @@ def record(unit: Unit, parent: Job, child: NewJob, fingerprint: str) -> Job:
     if not child.spawned.handler_known:
         note.handler_unknown = True
     noted = unit.record(parent, note)
-    return unit.known_job(child.job_id) if child.exists else start(unit, child, noted)
+    return unit.known_job(child.job_id) if child.exists else new_jobs.spawn(unit, child, noted)
 
 
 def marked(unit: Unit, parent: Job, mark: Mark) -> Job:

@@ -2,25 +2,29 @@
 
 from functools import partial
 
+from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.index.ready import Limit
 from tasktrail.commands.engine.requests import Hold, Reply
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs.guards import (
+    JOB_OWNER,
+    JOB_READER,
     JobCommand,
     LeaseCommand,
     changeable_job,
-    leased_job,
-    marked_entry,
-    readable_job,
+    reads_job,
     still_live,
 )
+from tasktrail.commands.jobs.journaling import journaled_command
+from tasktrail.commands.jobs.marks import marked_entry
 from tasktrail.commands.jobs.signals import waits_asking
 from tasktrail.domain import limits
+from tasktrail.domain.access.who import READER
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import views
 from tasktrail.domain.jobs.job import Job, mark_key
 from tasktrail.domain.log.events import Event
-from tasktrail.domain.wire.messages import Name, Query, Result, WaitTimeout
+from tasktrail.domain.wire.messages import Done, Name, Query, Result, WaitTimeout
 
 
 class Cancel(JobCommand):
@@ -66,8 +70,8 @@ class JobLimit(Result):
     limit: Limit | None
 
 
-def cancel(unit: Unit, command: Cancel) -> Reply:
-    job = changeable_job(unit, unit.caller, command.job_id)
+@declare.command("job.cancel", who=JOB_OWNER, returns=Cancellation)
+def cancel(unit: Unit, command: Cancel, job: Job) -> Reply:
     return _cancellation(job, cancel_family(unit, job))
 
 
@@ -77,8 +81,8 @@ def cancel_family(unit: Unit, job: Job) -> list[Job]:
     return doomed
 
 
-def cancel_from_job(unit: Unit, command: CancelFromJob) -> Reply:
-    job = leased_job(unit, command)
+@journaled_command("lease.cancel", returns=Cancellation)
+def cancel_from_job(unit: Unit, command: CancelFromJob, job: Job) -> Reply:
     if mark := job.marks.get(mark_key("cancel", command.target_id)):
         return dict(marked_entry(unit, job, mark)["value"])
     target = changeable_job(unit, unit.acting_for(job), command.target_id, "target_id")
@@ -116,25 +120,28 @@ def _cancellation(job: Job, doomed: list[Job]) -> Reply:
     }
 
 
-def pause(unit: Unit, command: Pause) -> Reply:
-    job = still_live(changeable_job(unit, unit.caller, command.job_id))
+@declare.command("job.pause", who=JOB_OWNER, returns=Done)
+def pause(unit: Unit, command: Pause, job: Job) -> Reply:
+    still_live(job)
     if not job.paused:
         unit.record(job, e.Paused())
     return {}
 
 
-def resume(unit: Unit, command: Resume) -> Reply:
-    job = still_live(changeable_job(unit, unit.caller, command.job_id))
+@declare.command("job.resume", who=JOB_OWNER, returns=Done)
+def resume(unit: Unit, command: Resume, job: Job) -> Reply:
+    still_live(job)
     if job.paused:
         unit.record(job, e.Resumed())
     return {}
 
 
-def limit_on_job(unit: Unit, query: GetLimit) -> Reply:
-    job = readable_job(unit, unit.caller, query.job_id)
+@declare.query("job.limit", who=JOB_READER, returns=JobLimit)
+def limit_on_job(unit: Unit, query: GetLimit, job: Job) -> Reply:
     return {"limit": unit.index.ready.limit_on(job) if job.status == "queued" else None}
 
 
+@declare.query("job.wait", who=READER, returns=views.JobInfo, reads=reads_job, may_hold=True)
 def wait_for_job(unit: Unit, query: WaitForJob) -> Reply | Hold:
     caller = unit.caller
     job = unit.job(query.job_id)
@@ -142,7 +149,7 @@ def wait_for_job(unit: Unit, query: WaitForJob) -> Reply | Hold:
         if job.live and not unit.time_is_up:
             return Hold(job.stream)
         if job.waits:
-            unit.world.state.prefetch((job.stream, wait.asked) for wait in job.open_waits)
+            unit.load_events((job.stream, wait.asked) for wait in job.open_waits)
         return views.describe(job, partial(unit.recall, job))
     if job and (asking := waits_asking(caller, job)):
         waits = [views.of_wait(unit.recall(job, wait.asked)) for wait in asking]

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from tasktrail.commands.engine import staging
-from tasktrail.commands.engine.index.index import WorkerKey
+from tasktrail.commands.engine.index.jobs import WorkerKey
 from tasktrail.commands.engine.requests import Reply, Request
-from tasktrail.commands.engine.unit import Unit, World
+from tasktrail.commands.engine.unit import Unit
+from tasktrail.commands.engine.world import World
 from tasktrail.commands.jobs import workers
 from tasktrail.domain import limits
 from tasktrail.domain.jobs import views

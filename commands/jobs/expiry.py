@@ -2,13 +2,14 @@
 
 from pydantic import BaseModel
 
-from tasktrail.commands.engine.requests import Reply
+from tasktrail.commands.engine.requests import Decision, Reply
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs import lifecycle
 from tasktrail.domain import limits
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.job import Job, Lease
 from tasktrail.domain.jobs.retry import Failure
+from tasktrail.domain.wire.messages import Done
 
 
 class _AboutLease(BaseModel):
@@ -59,3 +60,7 @@ def expire(unit: Unit, lost: LostLease) -> Reply:
         )
         unit.record(job, e.Failed(error=Failure(code="worker_lost", message=message)), expired)
     return {}
+
+
+TIME_OUT = Decision("timer", TimeOut, Done, time_out)
+EXPIRE_LEASE = Decision("lease_expiry", LostLease, Done, expire)

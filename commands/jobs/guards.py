@@ -1,17 +1,16 @@
 """Finding the job that a command is about, if its sender may act on it."""
 
 from collections.abc import Iterable
-from functools import partial
 from typing import Any
 
 from pydantic import Field
 
+from tasktrail.commands.engine.declare import Guard
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.domain.access.callers import Caller
-from tasktrail.domain.jobs import journal
 from tasktrail.domain.jobs.handlers import client_of
-from tasktrail.domain.jobs.job import Job, Mark, mark_key, stream
-from tasktrail.domain.jobs.views import View, no_such_job
+from tasktrail.domain.jobs.job import Job, stream
+from tasktrail.domain.jobs.views import no_such_job
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Command, Count, LeaseQuery, Name
 
@@ -67,18 +66,17 @@ def leased_job(unit: Unit, command: LeaseCommand | LeaseQuery) -> Job:
     raise TasktrailError("stale", message, "token", "lease_lost")
 
 
-def ended_by(unit: Unit, command: LeaseCommand) -> Job | None:
-    """The job, if this same report has already ended it and only the reply was lost."""
+def _leased_or_just_ended(unit: Unit, command: LeaseCommand) -> Job:
     job = workable_job(unit, command)
-    if job is None or job.live:
-        return None
-    end = unit.recall(job, job.version)
-    same = (end.command, end.principal, end.cause) == (unit.command, unit.principal, command.token)
-    return job if same else None
+    if job and not job.live:
+        end = unit.recall(job, job.version)
+        if (end.command, end.principal, end.cause) == (unit.command, unit.principal, command.token):
+            return job
+    return leased_job(unit, command)
 
 
 def workable_job(unit: Unit, command: LeaseCommand | LeaseQuery) -> Job | None:
-    job, roles = unit.job(command.job_id), unit.world.access.roles.get(unit.principal, ())
+    job, roles = unit.job(command.job_id), unit.access.roles.get(unit.principal, ())
     if "worker" not in roles and not (job and client_of(job.handler) == unit.principal):
         require_worker(unit)
     return job
@@ -88,21 +86,16 @@ def require_worker(unit: Unit) -> None:
     unit.caller.require("worker", unit.command)
 
 
-def key_conflict(kind: str, key: str) -> TasktrailError:
-    message = f"{kind} key {key!r} was used before with other arguments; give this call another key"
-    return TasktrailError("conflict", message, "key")
-
-
-def marked_entry(unit: Unit, job: Job, mark: Mark) -> View:
-    recall = partial(unit.recall, job)
-    entry = journal.entry(recall(mark.version), recall)
-    assert entry
-    return entry
-
-
-def earlier_mark(job: Job, kind: str, key: str, fingerprint: str) -> Mark | None:
-    """The job's earlier call under this key, which must have had the same arguments."""
-    mark = job.marks.get(mark_key(kind, key))
-    if mark and mark.fingerprint != fingerprint:
-        raise key_conflict(kind, key)
-    return mark
+JOB_OWNER = Guard(
+    description="The job's owner, or an admin",
+    find=lambda unit, message: changeable_job(unit, unit.caller, message.job_id),
+    reads=reads_job,
+)
+JOB_READER = Guard(
+    description="Whoever may read the job",
+    find=lambda unit, message: readable_job(unit, unit.caller, message.job_id),
+    reads=reads_job,
+)
+LEASE_HOLDER = Guard(description="The holder of the job's lease", find=leased_job)
+LAST_LEASE_HOLDER = Guard(description="The holder of the job's lease", find=_leased_or_just_ended)
+"""For a command that ends a job. If it is a repeat whose reply was lost, the job has ended."""

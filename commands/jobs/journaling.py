@@ -1,15 +1,22 @@
-"""Telling a worker what its command has added to the journal, so that it notices any gap."""
+"""Declaring a lease command that adds to its job's journal.
 
-from dataclasses import replace
-from functools import cache
-from typing import Any
+Its reply can say how far the journal has grown, so that the worker notices any entry it has missed.
+"""
+
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, create_model
 
-from tasktrail.commands.engine.requests import Decision, Hold, Poll, Reply
+from tasktrail.commands.engine import declare
+from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
-from tasktrail.domain.jobs.job import Job, stream
+from tasktrail.commands.jobs.guards import LEASE_HOLDER, LeaseCommand
+from tasktrail.domain.jobs.job import Job
 from tasktrail.domain.wire.messages import Result
+
+Handler = TypeVar("Handler", bound=Callable[[Unit, Any, Job], Reply])
 
 
 class Journaled(Result):
@@ -17,19 +24,20 @@ class Journaled(Result):
     """With `with_journal`: where the journal ended before the command, and where it ends now."""
 
 
-def journaled(decision: Decision) -> Decision:
-    """The same lease command, whose result can also say how far the journal has grown."""
+def journaled_command(name: str, *, returns: type[BaseModel]) -> Callable[[Handler], Handler]:
+    """As `declare.command`, for the holder of a job's lease."""
 
-    def handler(unit: Unit, command: Any) -> Reply | Hold | Poll:
-        if not command.with_journal:
-            return decision.handler(unit, command)
-        job = unit.world.state.live.get(stream(command.job_id))
-        before = job.journal_end if isinstance(job, Job) else 0
-        result = decision.handler(unit, command)
-        assert isinstance(result, dict) and isinstance(job, Job)
-        return result | {"journal": [before, job.journal_end]}
+    def add(handler: Handler) -> Handler:
+        @declare.command(name, who=LEASE_HOLDER, returns=_with_journal(returns))
+        @wraps(handler)
+        def decide(unit: Unit, command: LeaseCommand, job: Job) -> Reply:
+            before = job.journal_end
+            reply = handler(unit, command, job)
+            return reply | {"journal": [before, job.journal_end]} if command.with_journal else reply
 
-    return replace(decision, handler=handler, result=_with_journal(decision.result))
+        return handler
+
+    return add
 
 
 @cache

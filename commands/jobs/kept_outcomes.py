@@ -44,7 +44,7 @@ class _Mishaps(NamedTuple):
 def kept_of(unit: Unit, failed: Job, from_step: str | None = None) -> list[Body]:
     """Children are not among these: each is looked for when the retry spawns its key."""
     versions, recall = range(failed.input_version + 1, failed.version), partial(unit.recall, failed)
-    unit.world.state.prefetch((failed.stream, version) for version in versions)
+    unit.load_events((failed.stream, version) for version in versions)
     events = list(map(recall, versions))
     if from_step:
         events = events[: _place_of(failed, events, from_step)]

@@ -10,7 +10,7 @@ from tasktrail.domain.log.events import Event
 
 def lease_age(unit: Unit, job: Job) -> int:
     assert job.lease
-    return unit.world.downtime.served(job.lease.since, unit.now)
+    return unit.uptime_since(job.lease.since)
 
 
 def suspend(unit: Unit, job: Job) -> None:

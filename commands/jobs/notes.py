@@ -7,15 +7,17 @@ from pydantic import Field, model_validator
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs import signals
-from tasktrail.commands.jobs.guards import LeaseCommand, leased_job, marked_entry
+from tasktrail.commands.jobs.guards import LeaseCommand
+from tasktrail.commands.jobs.journaling import journaled_command
 from tasktrail.commands.jobs.lifecycle import resolve
-from tasktrail.commands.jobs.waits import answer_from
+from tasktrail.commands.jobs.marks import marked_entry
+from tasktrail.commands.jobs.waits import WaitAnswer, answer_from
 from tasktrail.domain import limits
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.job import Job, mark_key, note_key
 from tasktrail.domain.jobs.journal import NOTES
 from tasktrail.domain.wire.errors import Code
-from tasktrail.domain.wire.messages import Count, Message, Name, Nested, Text
+from tasktrail.domain.wire.messages import Count, Done, Message, Name, Nested, Text
 from tasktrail.domain.wire.values import BadValue
 
 
@@ -68,8 +70,8 @@ class DecidePatch(LeaseCommand):
     applies: bool
 
 
-def record_notes(unit: Unit, command: RecordNotes) -> Reply:
-    job = leased_job(unit, command)
+@journaled_command("lease.note", returns=Done)
+def record_notes(unit: Unit, command: RecordNotes, job: Job) -> Reply:
     returned: set[str] = set()
     for note in command.notes:
         kind = NOTES[note.kind]
@@ -120,8 +122,9 @@ def _offer_unread(unit: Unit, job: Job, names: set[str]) -> None:
                 signals.take_kept(unit, job, wait, kept)
 
 
-def decide_patch(unit: Unit, command: DecidePatch) -> Reply:
-    job, key = leased_job(unit, command), mark_key("patch", command.key)
+@journaled_command("lease.patch", returns=WaitAnswer)
+def decide_patch(unit: Unit, command: DecidePatch, job: Job) -> Reply:
+    key = mark_key("patch", command.key)
     if key not in job.marks:
         unit.record(job, e.PatchDecided(key=command.key, applies=command.applies))
     return answer_from(unit, job, job.marks[key])

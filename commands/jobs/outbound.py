@@ -2,17 +2,21 @@
 
 from typing import Any
 
+from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
-from tasktrail.commands.jobs.guards import LeaseCommand, leased_job
+from tasktrail.commands.jobs.guards import LeaseCommand
+from tasktrail.commands.jobs.journaling import journaled_command
+from tasktrail.domain.access.who import OWNER
 from tasktrail.domain.jobs import job as jobs
 from tasktrail.domain.jobs import outbound
 from tasktrail.domain.jobs.events import CallAbandoned, SendEnded, SendReserved
+from tasktrail.domain.jobs.job import Job
 from tasktrail.domain.jobs.retry import FailureField
 from tasktrail.domain.jobs.views import ErrorInfo, blob_ref
 from tasktrail.domain.wire.blobs import BlobRef
 from tasktrail.domain.wire.errors import TasktrailError
-from tasktrail.domain.wire.messages import Command, Message, Name, Result, Value
+from tasktrail.domain.wire.messages import Command, Done, Message, Name, Result, Value
 
 
 class ReserveSend(LeaseCommand):
@@ -54,12 +58,11 @@ class Settle(_Outcome, Command):
 
 
 def _find(unit: Unit, send_id: str) -> outbound.Operation | None:
-    found = unit.world.state.find(outbound.stream(send_id))
-    return found if isinstance(found, outbound.Operation) else None
+    return unit.find(outbound.stream(send_id), outbound.Operation)
 
 
-def reserve(unit: Unit, command: ReserveSend) -> Reply:
-    job = leased_job(unit, command)
+@journaled_command("lease.reserve_send", returns=Reservation)
+def reserve(unit: Unit, command: ReserveSend, job: Job) -> Reply:
     scope = job.scope or jobs.stream(unit.known_job(job.root_id).identity)
     send_id = outbound.id_in(scope, job.owner, command.key)
     stream, operation = outbound.stream(send_id), _find(unit, send_id)
@@ -80,7 +83,7 @@ def reserve(unit: Unit, command: ReserveSend) -> Reply:
         )
         raise TasktrailError("conflict", message, "key")
     if operation.status != "pending":
-        event = unit.world.state.recall(stream, operation.version)
+        event = unit.event(stream, operation.version)
         reply |= event.body.model_dump() | {"output_blob": blob_ref(event)}
     elif command.use and (operation.token, operation.use) == (command.token, command.use):
         return reply
@@ -120,7 +123,7 @@ def _note_outcome(
     ended = SendEnded(
         key=key, use=use, fingerprint=fingerprint or "", send_id=send_id, status=operation.status
     )
-    latest = unit.world.state.recall(outbound.stream(send_id), operation.version).body
+    latest = unit.event(outbound.stream(send_id), operation.version).body
     if isinstance(latest, outbound.Recorded):
         ended.output, ended.output_blob, ended.error = (
             latest.output,
@@ -143,8 +146,8 @@ def take_back_pending(unit: Unit, job: jobs.Job) -> bool:
     return job.journal_end > journal_end
 
 
-def record(unit: Unit, command: RecordSend) -> Reply:
-    job = leased_job(unit, command)
+@journaled_command("lease.record_send", returns=Done)
+def record(unit: Unit, command: RecordSend, job: Job) -> Reply:
     operation = _find(unit, command.send_id)
     if operation is None or operation.token != command.token:
         raise _no_such_operation(command)
@@ -154,6 +157,7 @@ def record(unit: Unit, command: RecordSend) -> Reply:
     return {}
 
 
+@declare.command("outbound.settle", who=OWNER, returns=Done)
 def settle(unit: Unit, command: Settle) -> Reply:
     operation = _find(unit, command.send_id)
     if operation is None or not unit.caller.may_read(operation.owner, operation.restriction):
@@ -173,7 +177,7 @@ def _no_such_operation(command: _Outcome) -> TasktrailError:
 
 def _record(unit: Unit, command: _Outcome, operation: outbound.Operation) -> None:
     stream = outbound.stream(command.send_id)
-    reserved = unit.world.state.recall(stream, 1)
+    reserved = unit.event(stream, 1)
     inline, blob = unit.keep(command.output)
     recorded = outbound.Recorded(output=inline, output_blob=blob, error=command.error)
     unit.emit(stream, recorded, reserved.owner, reserved.tags, restriction=operation.restriction)

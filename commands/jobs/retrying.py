@@ -3,12 +3,14 @@
 from collections.abc import Iterable
 
 from tasktrail.commands.access import quotas
+from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
-from tasktrail.commands.jobs import children, kept_outcomes, spawning
-from tasktrail.commands.jobs.guards import JobCommand, changeable_job
+from tasktrail.commands.jobs import kept_outcomes, new_jobs, spawning
+from tasktrail.commands.jobs.guards import JOB_OWNER, JobCommand
+from tasktrail.commands.jobs.new_jobs import NewJob
 from tasktrail.domain.jobs import events as e
-from tasktrail.domain.jobs.handlers import OFFLINE, RESERVED
+from tasktrail.domain.jobs.handlers import JobKind
 from tasktrail.domain.jobs.job import Job, stream, successor_id
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Name
@@ -30,8 +32,9 @@ def reads(log_id: str, principal: str, command: RetryJob) -> Iterable[str]:
     return [stream(command.job_id), stream(successor_id(command.job_id))]
 
 
-def retry(unit: Unit, command: RetryJob) -> Reply:
-    failed = _retriable(changeable_job(unit, unit.caller, command.job_id))
+@declare.command("job.retry", who=JOB_OWNER, returns=spawning.SpawnResult, reads=reads)
+def retry(unit: Unit, command: RetryJob, failed: Job) -> Reply:
+    _require_retriable(failed)
     job = unit.job(successor_id(failed.id)) or _start(unit, failed, command.from_step)
     spawned = unit.recall(job, 1).body_as(e.Spawned)
     if (spawned.retry_of, spawned.from_step) != (failed.id, command.from_step):
@@ -40,8 +43,8 @@ def retry(unit: Unit, command: RetryJob) -> Reply:
     return spawning.result_of(unit, job, spawned.key)
 
 
-def _retriable(job: Job) -> Job:
-    if job.handler.startswith((RESERVED, OFFLINE)):
+def _require_retriable(job: Job) -> None:
+    if job.kind is not JobKind.ORDINARY:
         message = (
             f"job {job.id} serves a tool call or an offline run, and cannot be retried alone; "
             "retry the job that made the call, append the call again, or execute the task"
@@ -50,7 +53,6 @@ def _retriable(job: Job) -> Job:
     if job.status not in ("failed", "cancelled"):
         message = f"only a failed or cancelled job can be retried, and {job.id} is {job.status}"
         raise TasktrailError("conflict", message, "job_id", job.status)
-    return job
 
 
 def _start(unit: Unit, failed: Job, from_step: str | None) -> Job:
@@ -60,7 +62,7 @@ def _start(unit: Unit, failed: Job, from_step: str | None) -> Job:
     # An admin lends no rights to someone else's job.
     if failed.owner in unit.caller.parties:
         spawned.spawned_by = unit.caller.name
-    spawning.require_caller(unit, unit.world.access.acting_for(spawned.spawned_by), failed.handler)
+    spawning.require_caller(unit, unit.rights_of(spawned.spawned_by), failed.handler)
     kept = kept_outcomes.kept_of(unit, failed, from_step)
     if spawned.join:
         # What is kept may rest on the results that the job began with.
@@ -72,8 +74,8 @@ def _start(unit: Unit, failed: Job, from_step: str | None) -> Job:
     else:
         spawned.key = None
     quotas.require_jobs(unit, failed.owner)
-    new = children.NewJob(successor_id(failed.id), spawned, failed.owner, failed.tags, kept)
-    return children.start(unit, new, unit.recall(failed, failed.version))
+    new = NewJob(successor_id(failed.id), spawned, failed.owner, failed.tags, kept=kept)
+    return new_jobs.spawn(unit, new, unit.recall(failed, failed.version))
 
 
 def _followed(unit: Unit, join: e.Join) -> e.Join:

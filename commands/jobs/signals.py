@@ -4,17 +4,25 @@ from typing import Any
 
 from pydantic import model_validator
 
+from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.checks import Check, schema_json, value_check
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
-from tasktrail.commands.jobs.guards import JobCommand, changeable_job, leased_job, still_live
+from tasktrail.commands.jobs.guards import (
+    LEASE_HOLDER,
+    JobCommand,
+    changeable_job,
+    reads_job,
+    still_live,
+)
 from tasktrail.commands.jobs.lifecycle import resolve
 from tasktrail.domain import limits
 from tasktrail.domain.access.callers import Caller
+from tasktrail.domain.access.who import Who
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.job import Job, Wait, mark_key
 from tasktrail.domain.wire.errors import TasktrailError
-from tasktrail.domain.wire.messages import Count, LeaseQuery, Name, Result, Value
+from tasktrail.domain.wire.messages import Count, Done, LeaseQuery, Name, Result, Value
 from tasktrail.domain.wire.paging import chunks
 from tasktrail.domain.wire.values import BadValue
 
@@ -49,8 +57,9 @@ class Unread(Result):
     """One for each signal, oldest first."""
 
 
-def unread(unit: Unit, query: GetUnread) -> Reply:
-    return {"names": [name for name, _ in leased_job(unit, query).signals.values()]}
+@declare.query("lease.unread", who=LEASE_HOLDER, returns=Unread)
+def unread(unit: Unit, query: GetUnread, job: Job) -> Reply:
+    return {"names": [name for name, _ in job.signals.values()]}
 
 
 def waits_asking(caller: Caller, job: Job) -> list[Wait]:
@@ -62,6 +71,12 @@ def _has_been_asked(caller: Caller, job: Job, name: str) -> bool:
     return caller.is_among(job.asked_senders.get(name, ()))
 
 
+_OWNER_OR_ASKED = Who(
+    description="The job's owner or an admin. If the wait names `senders`, only those"
+)
+
+
+@declare.command("job.signal", who=_OWNER_OR_ASKED, returns=Done, reads=reads_job)
 def signal(unit: Unit, command: SendSignal) -> Reply:
     caller, job = unit.caller, unit.job(command.job_id)
     if not (job and _has_been_asked(caller, job, command.name)):
@@ -141,7 +156,7 @@ def oldest_kept(
     """
 
     def counts(sender: str) -> bool:
-        caller = unit.world.access.caller(sender)
+        caller = unit.access.caller(sender)
         return not _has_been_asked(caller, job, name) and (not senders or caller.is_among(senders))
 
     candidates = (
@@ -153,7 +168,7 @@ def oldest_kept(
         return next(candidates, None)
     schema = schema_json(payload_schema)
     for versions in chunks(candidates, _SIGNALS_AT_ONCE):
-        unit.world.state.prefetch((job.stream, version) for version in versions)
+        unit.load_events((job.stream, version) for version in versions)
         sent = [unit.recall(job, version).body_as(e.Signalled) for version in versions]
         payloads = [unit.stored_json(one.payload, one.payload_blob) for one in sent]
         verdicts = unit.violations(Check(schema, payload, "payload") for payload in payloads)

@@ -7,13 +7,18 @@ from typing import Annotated
 from pydantic import Field
 
 from tasktrail.commands.access import quotas
+from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.checks import Check, schema_check, value_check
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
-from tasktrail.commands.jobs import children
-from tasktrail.commands.jobs.guards import LeaseCommand, earlier_mark, leased_job, readable_job
+from tasktrail.commands.jobs import children, new_jobs
+from tasktrail.commands.jobs.guards import LeaseCommand, readable_job
+from tasktrail.commands.jobs.journaling import journaled_command
+from tasktrail.commands.jobs.marks import earlier_mark
+from tasktrail.commands.jobs.new_jobs import NewJob, may_call
 from tasktrail.domain import limits
 from tasktrail.domain.access.callers import Caller
+from tasktrail.domain.access.who import ANYONE
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.handlers import Handler, SpawnableName
 from tasktrail.domain.jobs.job import Job, derived_id, keyed_id, mark_key, stream
@@ -104,11 +109,12 @@ def reads_for_spawn(log_id: str, principal: str, command: Spawn) -> Iterable[str
     return map(stream, [*keyed, *(command.dependencies or {}).values()])
 
 
+@declare.command("job.spawn", who=ANYONE, returns=SpawnResult, reads=reads_for_spawn)
 def spawn(unit: Unit, command: Spawn) -> Reply:
     caller = unit.caller
     job_id, fingerprint = unit.new_id(), None
     if command.key is not None:
-        job_id = keyed_id(unit.world.log_id, unit.principal, command.key)
+        job_id = keyed_id(unit.log_id, unit.principal, command.key)
         fingerprint = command.content_fingerprint(without=NOT_IDENTITY)
     plan = _plan(caller, None, command)
     if fingerprint and (job := unit.job(job_id)):
@@ -119,12 +125,12 @@ def spawn(unit: Unit, command: Spawn) -> Reply:
     unit.require(_vet(unit, plan))
     quotas.require_jobs(unit, plan.owner)
     spawned = _spawned(unit, plan, command.key, fingerprint)
-    job = children.start(unit, children.NewJob(job_id, spawned, plan.owner, plan.tags))
+    job = new_jobs.spawn(unit, NewJob(job_id, spawned, plan.owner, plan.tags))
     return result_of(unit, job, command.key)
 
 
-def spawn_child(unit: Unit, command: SpawnChild) -> Reply:
-    parent = leased_job(unit, command)
+@journaled_command("lease.spawn", returns=SpawnResult)
+def spawn_child(unit: Unit, command: SpawnChild, parent: Job) -> Reply:
     fingerprint = command.content_fingerprint(without=NOT_IDENTITY)
     if mark := earlier_mark(parent, "child", command.key, fingerprint):
         return result_of(unit, children.marked(unit, parent, mark), command.key)
@@ -136,8 +142,8 @@ def spawn_child(unit: Unit, command: SpawnChild) -> Reply:
     return result_of(unit, children.record(unit, parent, child, fingerprint), command.key)
 
 
-def spawn_children(unit: Unit, command: SpawnChildren) -> Reply:
-    parent = leased_job(unit, command)
+@journaled_command("lease.spawn_children", returns=BatchStarted)
+def spawn_children(unit: Unit, command: SpawnChildren, parent: Job) -> Reply:
     batch_id = derived_id("batch", parent.key_space, command.key)
     size = len(command.children)
     fingerprint = command.content_fingerprint(without=NOT_IDENTITY)
@@ -227,13 +233,9 @@ def _vet(unit: Unit, plan: _Plan) -> list[Check]:
     if handler := require_caller(unit, plan.actor, spec.handler, where):
         checks += value_check(handler.current.input_schema, spec.input, f"{where}input")
     if spec.dependencies or spec.condition == "any":
-        reader = unit.world.access.acting_for(plan.owner, plan.actor.restriction)
+        reader = unit.rights_of(plan.owner, plan.actor.restriction)
         plan.join = vet_join(unit, reader, spec, where)
     return checks + value_check(spec.input_schema, spec.input, f"{where}input")
-
-
-def may_call(actor: Caller, callers: list[str] | None) -> bool:
-    return callers is None or actor.is_among(callers)
 
 
 def require_caller(unit: Unit, actor: Caller, name: str, where: str = "") -> Handler | None:
@@ -254,21 +256,17 @@ def require_room(unit: Unit, parent: Job, count: int) -> None:
 
 
 def _spawned(unit: Unit, plan: _Plan, key: str | None, fingerprint: str | None = None) -> e.Spawned:
-    spec, parent = plan.spec, plan.parent
-    inline, blob = unit.keep(spec.input)
-    return e.Spawned(
-        handler=spec.handler,
+    spec = plan.spec
+    return new_jobs.describe(
+        unit,
+        spec.handler,
         spawned_by=plan.actor.name,
-        handler_known=unit.handler(spec.handler) is not None,
+        parent=plan.parent,
+        input=spec.input,
         key=key,
         fingerprint=fingerprint,
-        parent_id=parent.id if parent else None,
-        root_id=parent.root_id if parent else None,
-        scope=parent.scope if parent else None,
         title=spec.title,
         objective=spec.objective,
-        input=inline,
-        input_blob=blob,
         input_schema=spec.input_schema,
         output_schema=spec.output_schema,
         join=plan.join,

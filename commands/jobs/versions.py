@@ -4,21 +4,23 @@ from collections.abc import Iterable
 
 from pydantic import Field, model_validator
 
+from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs.guards import changeable_job, still_live
-from tasktrail.commands.jobs.spawning import may_call
+from tasktrail.commands.jobs.new_jobs import may_call
 from tasktrail.domain import limits
+from tasktrail.domain.access.who import ADMIN, OWNER
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import handlers
 from tasktrail.domain.jobs.job import Job, stream
 from tasktrail.domain.wire.errors import TasktrailError
-from tasktrail.domain.wire.messages import Command, Name, Result
+from tasktrail.domain.wire.messages import Command, Done, Name, Result
 from tasktrail.domain.wire.values import BadValue
 
 
 class RollBack(Command):
-    """Make a registered version judge new spawns. A tool's name is `tool:<name>`. For admins."""
+    """Make a registered version judge new spawns. A tool's name is `tool:<name>`."""
 
     name: Name
     version: Name
@@ -57,8 +59,8 @@ def _registered(unit: Unit, name: str, version: str, field: str) -> handlers.Han
     return handler.versions[version]
 
 
+@declare.command("handler.rollback", who=ADMIN, returns=Done)
 def roll_back(unit: Unit, command: RollBack) -> Reply:
-    unit.caller.require("admin", unit.command)
     _registered(unit, command.name, command.version, "version")
     handler = unit.handler(command.name)
     if handler and handler.current_version != command.version:
@@ -71,6 +73,7 @@ def reads_for_move(log_id: str, principal: str, command: MoveJobs) -> Iterable[s
     return map(stream, command.job_ids or ())
 
 
+@declare.command("job.move", who=OWNER, returns=JobsMoved, reads=reads_for_move)
 def move(unit: Unit, command: MoveJobs) -> Reply:
     caller = unit.caller
     jobs = [job for job in _chosen(unit, command) if job.handler_version != command.to_version]

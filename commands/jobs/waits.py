@@ -2,26 +2,25 @@
 
 from collections.abc import Callable
 
+from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.checks import schema_check
+from tasktrail.commands.engine.declare import Guard
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
-from tasktrail.commands.jobs import scopes, signals
-from tasktrail.commands.jobs.guards import (
-    LeaseCommand,
-    earlier_mark,
-    leased_job,
-    marked_entry,
-    workable_job,
-)
+from tasktrail.commands.jobs import signals
+from tasktrail.commands.jobs.guards import LeaseCommand, workable_job
+from tasktrail.commands.jobs.journaling import journaled_command
 from tasktrail.commands.jobs.lifecycle import begin_wait, resolve, settle_join, suspend
+from tasktrail.commands.jobs.marks import earlier_mark, marked_entry
 from tasktrail.commands.jobs.spawning import NOT_IDENTITY, JoinFields, vet_join
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import journal
 from tasktrail.domain.jobs.job import Job, Mark, mark_key, note_key
 from tasktrail.domain.jobs.joins import judge
+from tasktrail.domain.tasks.run import Run
 from tasktrail.domain.wire import times
 from tasktrail.domain.wire.errors import TasktrailError
-from tasktrail.domain.wire.messages import Count, Delay, Name, Parties, Result, Schema, Text
+from tasktrail.domain.wire.messages import Count, Delay, Done, Name, Parties, Result, Schema, Text
 
 
 class KeyedCall(LeaseCommand):
@@ -87,19 +86,20 @@ class Wake(LeaseCommand):
     """Queue a job that this token has suspended, because its handler has more to do after all."""
 
 
-def once(unit: Unit, command: KeyedCall, act: Callable[[Job], Reply]) -> Reply:
+def once(unit: Unit, job: Job, command: KeyedCall, act: Callable[[], Reply]) -> Reply:
     """A command on something other than a job. A repeat gives the first result."""
-    job, fingerprint = leased_job(unit, command), command.identity()
+    fingerprint = command.identity()
     if mark := earlier_mark(job, "command", command.key, fingerprint):
         return dict(marked_entry(unit, job, mark)["value"])
-    result = act(job)
+    result = act()
     if job.live:  # It may have cancelled the work that it is part of.
         unit.record(job, e.CommandSent(key=command.key, fingerprint=fingerprint, result=result))
     return result
 
 
-def sleep(unit: Unit, command: Sleep) -> Reply:
-    job, fingerprint = leased_job(unit, command), command.identity()
+@journaled_command("lease.sleep", returns=WaitAnswer)
+def sleep(unit: Unit, command: Sleep, job: Job) -> Reply:
+    fingerprint = command.identity()
     if is_new(job, command, fingerprint):
         until = unit.now + times.span(command.seconds)
         started = e.WaitStarted(kind="sleep", key=command.key, fingerprint=fingerprint, until=until)
@@ -109,12 +109,13 @@ def sleep(unit: Unit, command: Sleep) -> Reply:
     return answer(unit, job, command)
 
 
-def wait_for_signal(unit: Unit, command: WaitForSignal) -> Reply:
-    job, fingerprint = leased_job(unit, command), command.identity()
+@journaled_command("lease.wait_for_signal", returns=WaitAnswer)
+def wait_for_signal(unit: Unit, command: WaitForSignal, job: Job) -> Reply:
+    fingerprint = command.identity()
     if is_new(job, command, fingerprint):
         unit.require(schema_check(command.payload_schema, "payload_schema"))
         kept = signals.oldest_kept(unit, job, command.name, command.senders, command.payload_schema)
-        until, run = _deadline(unit, job, command), scopes.active_run(unit, job.scope)
+        until, run = _deadline(unit, job, command), unit.find_live(job.scope, Run)
         if run and run.mode == "offline" and (command.prompt or command.senders) and not kept:
             message = f"wait {command.key!r} asks a person, and an offline run has nobody to ask"
             raise TasktrailError("forbidden", message, reason="offline")
@@ -143,8 +144,9 @@ def _deadline(unit: Unit, job: Job, command: WaitForSignal) -> int | None:
     return None if command.timeout_s is None else unit.now + times.span(command.timeout_s)
 
 
-def wait_for_dependencies(unit: Unit, command: WaitForDependencies) -> Reply:
-    job, fingerprint = leased_job(unit, command), command.identity()
+@journaled_command("lease.wait_for_dependencies", returns=WaitAnswer)
+def wait_for_dependencies(unit: Unit, command: WaitForDependencies, job: Job) -> Reply:
+    fingerprint = command.identity()
     if is_new(job, command, fingerprint):
         join = vet_join(unit, unit.acting_for(job), command)
         job_ids = set(join.dependencies.values())
@@ -163,8 +165,8 @@ def wait_for_dependencies(unit: Unit, command: WaitForDependencies) -> Reply:
     return answer(unit, job, command)
 
 
-def record_time(unit: Unit, command: RecordTime) -> Reply:
-    job = leased_job(unit, command)
+@journaled_command("lease.now", returns=WaitAnswer)
+def record_time(unit: Unit, command: RecordTime, job: Job) -> Reply:
     if mark_key("time", command.key) not in job.marks:
         unit.record(job, e.TimeRecorded(key=command.key))
     return answer_from(unit, job, job.marks[mark_key("time", command.key)])
@@ -190,8 +192,8 @@ def answer_from(unit: Unit, job: Job, mark: Mark) -> Reply:
     return {"entry": entry, "journal_end": job.journal_end}
 
 
-def suspend_job(unit: Unit, command: Suspend) -> Reply:
-    job = leased_job(unit, command)
+@journaled_command("lease.suspend", returns=Suspension)
+def suspend_job(unit: Unit, command: Suspend, job: Job) -> Reply:
     if job.journal_end <= command.journal_end:
         if not job.waits:
             message = f"job {job.id} has no open wait that could wake it"
@@ -200,8 +202,11 @@ def suspend_job(unit: Unit, command: Suspend) -> Reply:
     return {"suspended": job.lease is None}
 
 
-def wake(unit: Unit, command: Wake) -> Reply:
-    job = workable_job(unit, command)
+_FORMER_HOLDER = Guard(description="The last holder of the job's lease", find=workable_job)
+
+
+@declare.command("lease.wake", who=_FORMER_HOLDER, returns=Done)
+def wake(unit: Unit, command: Wake, job: Job | None) -> Reply:
     if (
         job
         and job.status == "suspended"

@@ -4,23 +4,25 @@ from typing import Annotated
 
 from pydantic import Field
 
+from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.checks import schema_check
-from tasktrail.commands.engine.index.index import WorkerKey
+from tasktrail.commands.engine.index.jobs import WorkerKey
 from tasktrail.commands.engine.requests import Poll, Reply
 from tasktrail.commands.engine.unit import Unit
-from tasktrail.commands.jobs import lifecycle
+from tasktrail.commands.jobs import lifecycle, new_jobs
 from tasktrail.commands.jobs.guards import require_worker
-from tasktrail.commands.jobs.spawning import may_call
 from tasktrail.domain import limits
+from tasktrail.domain.access.who import WORKER, WORKER_OR_CLIENT
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import handlers, views
 from tasktrail.domain.jobs.job import Job
-from tasktrail.domain.jobs.retry import Failure, RetryField
+from tasktrail.domain.jobs.retry import RetryField
 from tasktrail.domain.wire import times
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import (
     Command,
     Concurrency,
+    Done,
     Name,
     Parties,
     Result,
@@ -80,8 +82,8 @@ class Leave(Command):
     worker_id: Name
 
 
+@declare.command("handler.register", who=WORKER, returns=Done)
 def register(unit: Unit, command: Register) -> Reply:
-    require_worker(unit)
     unit.require(
         schema_check(command.input_schema, "input_schema")
         + schema_check(command.output_schema, "output_schema")
@@ -92,8 +94,8 @@ def register(unit: Unit, command: Register) -> Reply:
 
 
 def record_registration(unit: Unit, name: str, registered: handlers.HandlerRegistered) -> None:
-    known = unit.world.state.find(handlers.stream(name))
-    if not (isinstance(known, handlers.Handler) and _changes_nothing(known, registered)):
+    known = unit.find(handlers.stream(name), handlers.Handler)
+    if not (known and _changes_nothing(known, registered)):
         unit.emit(handlers.stream(name), registered, handlers.client_of(name))
 
 
@@ -104,6 +106,7 @@ def _changes_nothing(known: handlers.Handler, registered: handlers.HandlerRegist
     return is_same and registered.worker_id in (None, *known.connections)
 
 
+@declare.command("worker.claim", who=WORKER_OR_CLIENT, returns=Claims, may_hold=True)
 def claim(unit: Unit, command: Claim) -> Poll:
     if set(map(handlers.client_of, command.handlers)) != {unit.principal}:
         require_worker(unit)
@@ -125,12 +128,10 @@ def claim_job(unit: Unit, job_id: str, poll: Claim) -> Job | None:
     assert handler
     registered = handler.versions[poll.handlers[job.handler]]
     # A job spawned before its handler was registered must not slip past the handler's callers.
-    if (caller := job.unvetted_caller) and not may_call(
-        unit.world.access.acting_for(caller), registered.callers
-    ):
-        message = f"{caller} is not among the callers of handler {job.handler!r}"
-        unit.record(job, e.Failed(error=Failure(code="forbidden", message=message)))
-        return None
+    if job.unvetted_caller:
+        new_jobs.fail_unless_among(unit, job, job.unvetted_caller, registered.callers)
+        if not job.live:
+            return None
     timeout_s = job.timeout_s or registered.timeout_s
     claimed = e.Claimed(
         worker_id=poll.worker_id,
@@ -144,8 +145,8 @@ def claim_job(unit: Unit, job_id: str, poll: Claim) -> Job | None:
     return job
 
 
+@declare.command("worker.leave", who=WORKER, returns=Done)
 def leave(unit: Unit, command: Leave) -> Reply:
-    require_worker(unit)
     hand_back(unit, (unit.principal, command.worker_id))
     return {}
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 from tasktrail.commands.engine.unit import Unit
-from tasktrail.commands.tasks import run_start
-from tasktrail.domain.jobs import events as jobs
+from tasktrail.commands.jobs import new_jobs
+from tasktrail.commands.jobs.new_jobs import NewJob
 from tasktrail.domain.jobs.job import derived_id
 from tasktrail.domain.tasks.run import Run
 from tasktrail.domain.trees import agent
@@ -37,9 +37,9 @@ def classify(unit: Unit, run: Run, message: str) -> None:
 
 
 def _spawn(unit: Unit, run: Run, job_id: str, handler: str, input: dict[str, Any]) -> None:
-    spawned = jobs.Spawned(handler=handler, spawned_by=run.owner, handler_known=True, input=input)
-    spawned.origin = run.stream
     # The classifier stands outside the run, which may be paused, and which it may stop.
-    if handler != agent.CLASSIFY:
-        spawned.scope = run.stream
-    run_start.spawn(unit, job_id, spawned, run.owner, run.tags)
+    scope = None if handler == agent.CLASSIFY else run.stream
+    spawned = new_jobs.describe(
+        unit, handler, spawned_by=run.owner, input=input, origin=run.stream, scope=scope
+    )
+    new_jobs.spawn(unit, NewJob(job_id, spawned, run.owner, run.tags))

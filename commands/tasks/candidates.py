@@ -27,14 +27,13 @@ def record_message(
 
 def attempts_of(unit: Unit, stream: str) -> dict[str, Attempt]:
     """By task id. A message that was never received has none."""
-    state = unit.world.state
-    if not isinstance(message := state.find(stream), Inbound):
+    if (message := unit.find(stream, Inbound)) is None:
         return {}
     refs = [(stream, version) for version in range(1, message.offered_through + 1)]
-    state.prefetch(refs)
+    unit.load_events(refs)
     attempts: dict[str, Attempt] = {}
     for ref in refs:
-        body = state.recall(*ref).body
+        body = unit.event(*ref).body
         assert isinstance(body, Received | Offered)
         attempts |= {attempt.task_id: attempt for attempt in body.attempts}
     return attempts

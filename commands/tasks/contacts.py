@@ -4,13 +4,15 @@ from typing import Annotated
 
 from pydantic import Field
 
+from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.domain import limits
+from tasktrail.domain.access.who import ANYONE
 from tasktrail.domain.tasks import contacts
 from tasktrail.domain.tasks.definition import ContactId
 from tasktrail.domain.wire.errors import TasktrailError
-from tasktrail.domain.wire.messages import Command, Destination, Name, OneOrMany, Result, Text
+from tasktrail.domain.wire.messages import Command, Destination, Done, Name, OneOrMany, Result, Text
 
 
 class SaveContact(Command):
@@ -35,13 +37,13 @@ class RemoveContact(Command):
 
 
 def _directory(unit: Unit, owner: str) -> contacts.Directory:
-    found = unit.world.state.find(contacts.stream(owner))
-    return found if isinstance(found, contacts.Directory) else contacts.Directory()
+    found = unit.find(contacts.stream(owner), contacts.Directory)
+    return found if found else contacts.Directory()
 
 
 def find(unit: Unit, owner: str, contact_id: str) -> contacts.Saved | None:
     if version := _directory(unit, owner).versions.get(contact_id):
-        return unit.world.state.recall(contacts.stream(owner), version).body_as(contacts.Saved)
+        return unit.event(contacts.stream(owner), version).body_as(contacts.Saved)
     return None
 
 
@@ -49,6 +51,7 @@ def at(unit: Unit, owner: str, address: str) -> str | None:
     return _directory(unit, owner).by_address.get(contacts.normal_address(address))
 
 
+@declare.command("contact.save", who=ANYONE, returns=ContactSaved, open_to_jobs=True)
 def save(unit: Unit, command: SaveContact) -> Reply:
     owner, contact_id = unit.caller.owner_for(command.destination), command.contact_id
     contact_id, directory = contact_id or unit.new_id(), _directory(unit, owner)
@@ -67,6 +70,7 @@ def save(unit: Unit, command: SaveContact) -> Reply:
     return {"contact_id": contact_id}
 
 
+@declare.command("contact.remove", who=ANYONE, returns=Done, open_to_jobs=True)
 def remove(unit: Unit, command: RemoveContact) -> Reply:
     owner = unit.caller.owner_for(command.destination)
     if find(unit, owner, command.contact_id) is None:

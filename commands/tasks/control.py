@@ -2,12 +2,13 @@
 
 from typing import Annotated, ClassVar, Literal
 
+from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.tasks import instances, revisions, run_end
 from tasktrail.commands.tasks.guards import (
+    TASK_OWNER,
     TaskCommand,
-    changeable_task,
     defined,
     readable_run,
     record,
@@ -17,7 +18,7 @@ from tasktrail.domain.tasks import moments, series
 from tasktrail.domain.tasks.definition import Description, Priority
 from tasktrail.domain.tasks.task import Instance, Task, revision_after
 from tasktrail.domain.wire.errors import TasktrailError
-from tasktrail.domain.wire.messages import AnyCase, Count, Name, Result, Text, Value
+from tasktrail.domain.wire.messages import AnyCase, Count, Done, Name, Result, Text, Value
 
 
 class PauseTask(TaskCommand):
@@ -58,15 +59,22 @@ class UpdateInstance(TaskCommand):
     input: Value = None
 
 
-def set_paused(unit: Unit, command: PauseTask | ResumeTask) -> Reply:
-    task, paused = changeable_task(unit, command.task_id), isinstance(command, PauseTask)
-    if task.paused != paused:
-        record(unit, task, e.Paused() if paused else e.Resumed())
+@declare.command("task.pause", who=TASK_OWNER, returns=Done, open_to_jobs=True)
+def pause(unit: Unit, command: PauseTask, task: Task) -> Reply:
+    if not task.paused:
+        record(unit, task, e.Paused())
     return {}
 
 
-def cancel(unit: Unit, command: CancelTask) -> Reply:
-    task = changeable_task(unit, command.task_id)
+@declare.command("task.resume", who=TASK_OWNER, returns=Done, open_to_jobs=True)
+def resume(unit: Unit, command: ResumeTask, task: Task) -> Reply:
+    if task.paused:
+        record(unit, task, e.Resumed())
+    return {}
+
+
+@declare.command("task.cancel", who=TASK_OWNER, returns=TaskCancellation, open_to_jobs=True)
+def cancel(unit: Unit, command: CancelTask, task: Task) -> Reply:
     stopped = list(task.active.values()) if command.stop_active else []
     if task.armed or (stopped and not task.cancelled):
         unit.cause = record(unit, task, e.Cancelled()).position
@@ -76,8 +84,8 @@ def cancel(unit: Unit, command: CancelTask) -> Reply:
     return {"status": task.status, "stopped_count": len(stopped)}
 
 
-def delete(unit: Unit, command: DeleteTask) -> Reply:
-    task = changeable_task(unit, command.task_id)
+@declare.command("task.delete", who=TASK_OWNER, returns=Done, open_to_jobs=True)
+def delete(unit: Unit, command: DeleteTask, task: Task) -> Reply:
     if task.active:
         message = f"task {task.id} has an active run; wait for its end, or stop it first"
         raise TasktrailError("conflict", message, "task_id", "active")
@@ -86,8 +94,8 @@ def delete(unit: Unit, command: DeleteTask) -> Reply:
     return {}
 
 
-def update_instance(unit: Unit, command: UpdateInstance) -> Reply:
-    task = changeable_task(unit, command.task_id)
+@declare.command("task.update_instance", who=TASK_OWNER, returns=Done, open_to_jobs=True)
+def update_instance(unit: Unit, command: UpdateInstance, task: Task) -> Reply:
     armed = _armed(task, command.instance_id)
     changes = command.model_dump(
         exclude={"task_id", "instance_id", "command_id", "status"}, exclude_unset=True

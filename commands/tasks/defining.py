@@ -7,12 +7,19 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field
 
 from tasktrail.commands.access import quotas
+from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs.spawning import inherited_tags
 from tasktrail.commands.tasks import revisions as revising
-from tasktrail.commands.tasks.guards import TaskCommand, changeable_task, find_task, known_task
+from tasktrail.commands.tasks.guards import (
+    TASK_OWNER,
+    TaskCommand,
+    find_task,
+    known_task,
+)
 from tasktrail.domain import limits
+from tasktrail.domain.access.who import ANYONE
 from tasktrail.domain.tasks import events as e
 from tasktrail.domain.tasks.definition import Definition, Description, Details
 from tasktrail.domain.tasks.task import Task, keyed_id, stream
@@ -63,13 +70,24 @@ class TasksSaved(Result):
     tasks: list[TaskSaved]
 
 
+@declare.command("task.create", who=ANYONE, returns=TaskSaved, open_to_jobs=True)
 def create(unit: Unit, command: Create) -> Reply:
     return _save(unit, [command], [""], overwrite=False)[0]
 
 
+@declare.command("task.create_many", who=ANYONE, returns=TasksSaved, open_to_jobs=True)
 def create_many(unit: Unit, command: CreateMany) -> Reply:
+    return _save_many(unit, command, overwrite=False)
+
+
+@declare.command("task.apply", who=ANYONE, returns=TasksSaved, open_to_jobs=True)
+def apply(unit: Unit, command: Apply) -> Reply:
+    return _save_many(unit, command, overwrite=True)
+
+
+def _save_many(unit: Unit, command: CreateMany, *, overwrite: bool) -> Reply:
     places = [f"tasks[{number}]." for number in range(len(command.tasks))]
-    return {"tasks": _save(unit, command.tasks, places, overwrite=isinstance(command, Apply))}
+    return {"tasks": _save(unit, command.tasks, places, overwrite=overwrite)}
 
 
 def _save(
@@ -79,16 +97,15 @@ def _save(
     for new, where in zip(given, places, strict=True):
         owner = unit.caller.owner_for(new.destination, f"{where}destination")
         key = new.key or (new.name if overwrite else None)
-        task_id = keyed_id(unit.world.log_id, owner, key) if key else unit.new_id()
+        task_id = keyed_id(unit.log_id, owner, key) if key else unit.new_id()
         if task_id in wanted:
             message = f"{where}key {key!r} is also that of {wanted[task_id][3].rstrip('.')}"
             raise TasktrailError("conflict", message, f"{where}key")
         new.tags = inherited_tags(unit.acting, new.tags or {}, where) or None
         wanted[task_id] = (new, owner, key, where)
-    state = unit.world.state
-    state.load(stream(task_id) for task_id, (_, _, key, _) in wanted.items() if key)
+    unit.load(stream(task_id) for task_id, (_, _, key, _) in wanted.items() if key)
     found = {task_id: find_task(unit, task_id) for task_id, one in wanted.items() if one[2]}
-    state.prefetch((task.stream, task.defined) for task in found.values() if task)
+    unit.load_events((task.stream, task.defined) for task in found.values() if task)
 
     revisions = []
     for task_id, (new, owner, key, where) in wanted.items():
@@ -119,8 +136,8 @@ def _comes_alive(task: Task | None, revision: revising.Revision) -> bool:
     return revision.arms and not (task and task.live)
 
 
-def update(unit: Unit, command: Update) -> Reply:
-    task = changeable_task(unit, command.task_id)
+@declare.command("task.update", who=TASK_OWNER, returns=TaskSaved, open_to_jobs=True)
+def update(unit: Unit, command: Update, task: Task) -> Reply:
     changes: dict[str, Any] = command.model_dump(
         exclude={"task_id", "command_id"}, exclude_unset=True
     )

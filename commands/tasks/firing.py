@@ -4,14 +4,15 @@ from collections.abc import Iterable, Mapping
 from typing import Annotated
 
 from tasktrail.commands.access import quotas
+from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs.spawning import inherited_tags
 from tasktrail.commands.tasks import instances, run_start
 from tasktrail.commands.tasks.candidates import agreeing_tags, attempts_of
 from tasktrail.commands.tasks.guards import (
+    TASK_OWNER,
     TaskCommand,
-    changeable_task,
     defined,
     defining_event,
     find_task,
@@ -22,6 +23,7 @@ from tasktrail.commands.tasks.guards import (
 )
 from tasktrail.commands.tasks.run_start import Firing
 from tasktrail.domain import limits
+from tasktrail.domain.access.who import OWNER
 from tasktrail.domain.log.events import Event
 from tasktrail.domain.tasks import events as e
 from tasktrail.domain.tasks import inbound, run
@@ -82,8 +84,9 @@ def overlaps(unit: Unit, task: Task) -> bool:
 # On request, or with a token
 
 
-def execute(unit: Unit, command: Execute) -> Reply:
-    task, token = changeable_task(unit, command.task_id), command.trigger_attempt_token
+@declare.command("task.execute", who=TASK_OWNER, returns=RunStarted, open_to_jobs=True)
+def execute(unit: Unit, command: Execute, task: Task) -> Reply:
+    token = command.trigger_attempt_token
     if is_own(unit, task.id):
         raise TasktrailError("forbidden", "a run cannot execute its own task", reason="own_task")
     received = _message_for(unit, task, token) if token else None
@@ -115,11 +118,12 @@ def _start_on_request(unit: Unit, task: Task, tags: Mapping[str, str]) -> str:
 
 
 def _message_for(unit: Unit, task: Task, token: str) -> Event:
-    state, name, field = unit.world.state, inbound.stream_of_token(token), "trigger_attempt_token"
-    found, unknown = state.find(name), f"{field} is not one that task {task.id} was given"
-    if not isinstance(found, inbound.Inbound):
+    name, field = inbound.stream_of_token(token), "trigger_attempt_token"
+    found = unit.find(name, inbound.Inbound)
+    unknown = f"{field} is not one that task {task.id} was given"
+    if found is None:
         raise TasktrailError("invalid", unknown, field, "token_unknown")
-    received = state.recall(name, 1)
+    received = unit.event(name, 1)
     body = received.body_as(inbound.Received)
     given = attempts_of(unit, name).get(task.id)
     if not given or given.trigger_attempt_token != token or received.position < task.position:
@@ -167,18 +171,19 @@ def reads_for_due(log_id: str, principal: str, command: Due) -> Iterable[str]:
     return [stream(command.task_id), _slot_of(command)]
 
 
+@declare.command("task.due", who=OWNER, returns=Delivered, reads=reads_for_due)
 def due(unit: Unit, command: Due) -> Reply:
-    task, state = find_task(unit, command.task_id), unit.world.state
+    task = find_task(unit, command.task_id)
     if task is None or not unit.caller.may_read(task.owner):
         has_left = task and not task.deleted and task.author == unit.principal
         raise _stale(REVOKED if has_left else "activation_missing")
     require_change(unit, task.owner, f"task {task.id}")
-    if not state.find(_slot_of(command)):
+    if not unit.exists(_slot_of(command)):
         slot = times.from_datetime(command.scheduled_for)
         if reason := _staleness(unit, task, command.activation_revision, slot):
             raise _stale(reason)
         _fire(unit, task, command.visibility_policy, None)
-    fired = state.recall(_slot_of(command), 1).body_as(e.Fired)
+    fired = unit.event(_slot_of(command), 1).body_as(e.Fired)
     instance_id = run.instance_of(fired.run_key)[1] if fired.run_key else None
     return {"run_key": fired.run_key, "instance_id": instance_id, "skipped": fired.skipped}
 

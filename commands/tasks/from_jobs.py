@@ -4,17 +4,17 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
-from tasktrail.commands.engine.requests import Reply
+from tasktrail.commands.engine.requests import Decision, Reply
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs import waits
-from tasktrail.commands.tasks.registry import OPEN_TO_JOBS
+from tasktrail.commands.jobs.journaling import journaled_command
+from tasktrail.domain.access import endpoints
 from tasktrail.domain.jobs.job import Job
 from tasktrail.domain.log import restrictions
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Name, Result, parse
 from tasktrail.domain.wire.values import plain
 
-_DECISIONS = {decision.name: decision for decision in OPEN_TO_JOBS}
 _WORDLESS = frozenset(
     {"task.pause", "task.resume", "task.delete", "run.pause", "run.resume", "contact.remove"}
 )
@@ -35,9 +35,11 @@ class CommandResult(Result):
     """That of the command that was named."""
 
 
-def send(unit: Unit, command: CommandFromJob) -> Reply:
-    def act(job: Job) -> Reply:
-        if (decision := _DECISIONS.get(command.name)) is None:
+@journaled_command("lease.command", returns=CommandResult)
+def send(unit: Unit, command: CommandFromJob, job: Job) -> Reply:
+    def act() -> Reply:
+        decision = endpoints.DECLARED.get(f"command.{command.name}")
+        if not (isinstance(decision, Decision) and decision.open_to_jobs):
             message = f"code inside a job cannot send {command.name!r}"
             raise TasktrailError("forbidden", message, "name")
         if command.name not in _WORDLESS and restrictions.hides_from(job.restriction, job.owner):
@@ -54,4 +56,4 @@ def send(unit: Unit, command: CommandFromJob) -> Reply:
         assert isinstance(result, dict)
         return result
 
-    return waits.once(unit, command, act)
+    return waits.once(unit, job, command, act)

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+from tasktrail.commands.engine.declare import Guard
 from tasktrail.commands.engine.unit import Unit
-from tasktrail.commands.jobs import scopes
 from tasktrail.domain.log.events import Body, Event
 from tasktrail.domain.tasks import events as e
 from tasktrail.domain.tasks import run, task, views
@@ -24,8 +24,7 @@ def reads_task(log_id: str, principal: str, message: Any) -> Iterable[str]:
 
 def find_task(unit: Unit, task_id: str) -> Task | None:
     """Even one that was deleted."""
-    found = unit.world.state.find(task.stream(task_id))
-    return found if isinstance(found, Task) else None
+    return unit.find(task.stream(task_id), Task)
 
 
 def known_task(unit: Unit, task_id: str) -> Task:
@@ -43,8 +42,8 @@ def changeable_task(unit: Unit, task_id: str) -> Task:
 
 
 def readable_run(unit: Unit, run_key: str) -> Run:
-    found = unit.world.state.find(run.stream(run_key))
-    if not (isinstance(found, Run) and unit.caller.may_read(found.owner)):
+    found = unit.find(run.stream(run_key), Run)
+    if not (found and unit.caller.may_read(found.owner)):
         raise views.no_such_run(run_key)
     return found
 
@@ -56,17 +55,17 @@ def require_change(unit: Unit, owner: str, what: str) -> None:
 
 def is_revoked(unit: Unit, one: Task) -> bool:
     """Whether its author has left the team that owns it."""
-    return one.owner not in unit.world.access.acting_for(one.author).parties
+    return one.owner not in unit.rights_of(one.author).parties
 
 
 def is_own(unit: Unit, task_id: str) -> bool:
     """Whether the command comes from inside a run of this task."""
-    inside = unit.acting and scopes.active_run(unit, unit.acting.scope)
+    inside = unit.acting and unit.find_live(unit.acting.scope, Run)
     return bool(inside and run.instance_of(inside.key)[0] == task_id)
 
 
 def defining_event(unit: Unit, one: Task) -> Event:
-    return unit.world.state.recall(one.stream, one.defined)
+    return unit.event(one.stream, one.defined)
 
 
 def defined(unit: Unit, one: Task) -> e.Updated:
@@ -82,3 +81,30 @@ def definition_of(unit: Unit, one: Task) -> dict[str, Any]:
 
 def record(unit: Unit, subject: Task | Run, body: Body, cause: Event | None = None) -> Event:
     return unit.emit(subject.stream, body, subject.owner, subject.tags, cause)
+
+
+def reads_run(log_id: str, principal: str, message: Any) -> Iterable[str]:
+    return [run.stream(message.run_key)]
+
+
+def changeable_run(unit: Unit, run_key: str) -> Run:
+    found = readable_run(unit, run_key)
+    require_change(unit, found.owner, f"run {run_key}")
+    return found
+
+
+TASK_OWNER = Guard(
+    description="The task's owner, or an admin",
+    find=lambda unit, message: changeable_task(unit, message.task_id),
+    reads=reads_task,
+)
+RUN_OWNER = Guard(
+    description="The run's owner, or an admin",
+    find=lambda unit, message: changeable_run(unit, message.run_key),
+    reads=reads_run,
+)
+RUN_READER = Guard(
+    description="Whoever may read the run",
+    find=lambda unit, message: readable_run(unit, message.run_key),
+    reads=reads_run,
+)

@@ -23,7 +23,7 @@ def series_of(unit: Unit, task: Task) -> Series | None:
 def overrides_of(unit: Unit, task: Task) -> dict[str, Any]:
     if not (task.armed and task.armed.overrides):
         return {}
-    body = unit.world.state.recall(task.stream, task.armed.overrides).body_as(e.Rearmed)
+    body = unit.event(task.stream, task.armed.overrides).body_as(e.Rearmed)
     return dict(unit.inputs.value(body.overrides, body.overrides_blob))
 
 

@@ -9,13 +9,17 @@ import orjson
 from pydantic import model_validator
 
 from tasktrail.commands.access import quotas
+from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
+from tasktrail.commands.jobs import new_jobs
+from tasktrail.commands.jobs.new_jobs import NewJob
 from tasktrail.commands.jobs.spawning import inherited_tags
-from tasktrail.commands.tasks import contacts, firing, run_start
+from tasktrail.commands.tasks import contacts, firing
 from tasktrail.commands.tasks.candidates import agreeing_tags, attempts_of, record_message
 from tasktrail.commands.tasks.guards import defined, is_own, is_revoked, known_task, record
 from tasktrail.domain import limits
+from tasktrail.domain.access.who import ANYONE
 from tasktrail.domain.jobs import events as jobs
 from tasktrail.domain.jobs.job import derived_id
 from tasktrail.domain.log.events import Event
@@ -65,18 +69,19 @@ class Candidates(Result):
     candidates: list[Candidate]
 
 
+@declare.command("inbound.receive", who=ANYONE, returns=Candidates, open_to_jobs=True)
 def receive(unit: Unit, command: Receive) -> Reply:
-    caller, state = unit.caller, unit.world.state
+    caller = unit.caller
     first = caller.owner_for(command.destination)
     owners = [first] if command.destination else [first, *sorted(caller.parties - {first})]
     streams = {
         owner: inbound.stream(inbound.inbound_id(owner, command.medium, command.source_ref))
         for owner in owners
     }
-    state.load(streams.values())
-    if not state.find(streams[first]):
+    unit.load(streams.values())
+    if not unit.exists(streams[first]):
         tags = inherited_tags(unit.acting, command.tags or {})
-        fresh = [owner for owner in owners if not state.find(streams[owner])]
+        fresh = [owner for owner in owners if not unit.exists(streams[owner])]
         senders = {owner: _sender(unit, owner, command) for owner in fresh}
         matches = {owner: _matches(unit, owner, command, senders[owner]) for owner in fresh}
         _require_room(unit, command, [task for tasks in matches.values() for task in tasks])
@@ -94,7 +99,7 @@ def _require_room(unit: Unit, command: Receive, tasks: list[Task]) -> None:
     if len(tasks) > limits.CANDIDATES:
         message = f"more than {limits.CANDIDATES:,} triggers match; narrow them by contact"
         raise TasktrailError("too_large", message, "medium")
-    unit.world.state.prefetch((task.stream, task.defined) for task in tasks)
+    unit.load_events((task.stream, task.defined) for task in tasks)
     definitions = (defined(unit, task).definition for task in tasks)
     trees = sum("entrypoint" not in one and _judge(unit, one) == NO_JUDGE for one in definitions)
     if trees and trees * len(orjson.dumps(command.content)) > limits.COPIED_MESSAGE_BYTES:
@@ -103,7 +108,7 @@ def _require_room(unit: Unit, command: Receive, tasks: list[Task]) -> None:
 
 
 def _judge(unit: Unit, definition: dict[str, Any]) -> str | None:
-    return definition["trigger"].get("judge") or unit.world.settings.judge
+    return definition["trigger"].get("judge") or unit.settings.judge
 
 
 def _sender(unit: Unit, owner: str, command: Receive) -> str | None:
@@ -177,14 +182,14 @@ def _ask(
         definition = defined(unit, task).definition
         about = {name: definition[name] for name in ("name", "description")}
         candidates.append(attempt.model_dump(exclude={"judge"}) | about)
-    spawned = jobs.Spawned(
-        handler=judge,
+    spawned = new_jobs.describe(
+        unit,
+        judge,
         spawned_by=owner,
-        handler_known=unit.handler(judge) is not None,
         origin=received.stream,
         input={"message": message | {"content": command.content}, "candidates": candidates},
     )
-    run_start.spawn(unit, _judge_id(received, judge, 0), spawned, owner, tags)
+    new_jobs.spawn(unit, NewJob(_judge_id(received, judge, 0), spawned, owner, tags))
 
 
 def _judge_id(received: Event, judge: str, number: int) -> str:
@@ -193,9 +198,9 @@ def _judge_id(received: Event, judge: str, number: int) -> str:
 
 def _ask_again(unit: Unit, name: str) -> None:
     """Where a judge has failed, the message that is offered again gets another."""
-    if not unit.world.state.find(name):
+    if not unit.exists(name):
         return
-    received = unit.world.state.recall(name, 1)
+    received = unit.event(name, 1)
     body = received.body_as(inbound.Received)
     judges = {one.judge for one in attempts_of(unit, name).values() if one.judge}
     for judge in sorted(judges - {NO_JUDGE}):
@@ -204,11 +209,12 @@ def _ask_again(unit: Unit, name: str) -> None:
         last = earlier[-1] if 0 < len(earlier) < len(ids) else None
         if last and last.status == "failed" and unit.now < body.expires:
             spawned = unit.recall(last, 1).body_as(jobs.Spawned).model_copy()
+            again = NewJob(ids[len(earlier)], spawned, last.owner, last.tags)
             with unit.because(received):
-                run_start.spawn(unit, ids[len(earlier)], spawned, last.owner, last.tags)
+                new_jobs.spawn(unit, again)
 
 
 def _candidates(unit: Unit, name: str) -> Iterator[Reply]:
-    if isinstance(found := unit.world.state.find(name), inbound.Inbound):
+    if found := unit.find(name, inbound.Inbound):
         for attempt in attempts_of(unit, name).values():
             yield attempt.model_dump() | {"run_key": found.runs.get(attempt.task_id)}

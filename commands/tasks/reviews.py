@@ -4,17 +4,26 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
+from tasktrail.commands.engine import declare
+from tasktrail.commands.engine.declare import Guard
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.tasks import instances, revisions
-from tasktrail.commands.tasks.guards import TaskCommand, changeable_task, defined, record
+from tasktrail.commands.tasks.guards import (
+    TASK_OWNER,
+    TaskCommand,
+    changeable_task,
+    defined,
+    reads_task,
+    record,
+)
 from tasktrail.domain.jobs.handlers import SpawnableName
 from tasktrail.domain.tasks import certification
 from tasktrail.domain.tasks import events as e
 from tasktrail.domain.tasks.definition import Description
 from tasktrail.domain.tasks.task import Task
 from tasktrail.domain.wire.errors import TasktrailError
-from tasktrail.domain.wire.messages import Result, inline_value
+from tasktrail.domain.wire.messages import Done, Result, inline_value
 
 _Inline = AfterValidator(inline_value)
 
@@ -55,33 +64,34 @@ class Verdict(Result):
 
 
 class WaiveCertification(TaskCommand):
-    """Move a task, even an agentic one, to the offline lane with no evidence. For admins."""
+    """Move a task, even an agentic one, to the offline lane with no evidence."""
 
     reason: Description
 
 
-def open_review(unit: Unit, command: OpenReview) -> Reply:
-    task = changeable_task(unit, command.task_id)
+@declare.command("review.open", who=TASK_OWNER, returns=Done)
+def open_review(unit: Unit, command: OpenReview, task: Task) -> Reply:
     if not task.submissions_left:
         record(unit, task, e.ReviewOpened())
     return {}
 
 
-def _in_review(unit: Unit, task_id: str) -> Task:
-    task = changeable_task(unit, task_id)
+def _require_review(task: Task) -> None:
     if not task.submissions_left:
-        message = f"task {task_id} has no open review; its owner can open one with review.open"
+        message = f"task {task.id} has no open review; its owner can open one with review.open"
         raise TasktrailError("conflict", message, "task_id", "no_review")
-    return task
 
 
-def close_review(unit: Unit, command: CloseReview) -> Reply:
-    record(unit, _in_review(unit, command.task_id), e.ReviewEnded(status="closed"))
+@declare.command("review.close", who=TASK_OWNER, returns=Done, open_to_jobs=True)
+def close_review(unit: Unit, command: CloseReview, task: Task) -> Reply:
+    _require_review(task)
+    record(unit, task, e.ReviewEnded(status="closed"))
     return {}
 
 
-def attach(unit: Unit, command: AttachEntrypoint) -> Reply:
-    task = _in_review(unit, command.task_id)
+@declare.command("review.attach_entrypoint", who=TASK_OWNER, returns=Done, open_to_jobs=True)
+def attach(unit: Unit, command: AttachEntrypoint, task: Task) -> Reply:
+    _require_review(task)
     definition = revisions.merged(unit, task, {"entrypoint": command.entrypoint})
     revision = revisions.vet(unit, task.id, task.owner, task, definition)
     unit.require(revision.checks)
@@ -91,8 +101,9 @@ def attach(unit: Unit, command: AttachEntrypoint) -> Reply:
     return {}
 
 
-def submit(unit: Unit, command: SubmitCertification) -> Reply:
-    task = _in_review(unit, command.task_id)
+@declare.command("review.submit_certification", who=TASK_OWNER, returns=Verdict, open_to_jobs=True)
+def submit(unit: Unit, command: SubmitCertification, task: Task) -> Reply:
+    _require_review(task)
     entrypoint = defined(unit, task).definition.get("entrypoint")
     if entrypoint is None or command.entrypoint not in (None, entrypoint):
         message = f"task {task.id} does not have that entrypoint; send review.attach_entrypoint"
@@ -114,8 +125,17 @@ def submit(unit: Unit, command: SubmitCertification) -> Reply:
     return {"certified": not reasons, "reasons": reasons, "submissions_left": left}
 
 
-def waive(unit: Unit, command: WaiveCertification) -> Reply:
-    task = changeable_task(unit, command.task_id)
-    unit.caller.require("admin", "task.waive_certification")
+def _task_for_an_admin(unit: Unit, command: TaskCommand) -> Task:
+    """The task comes first, so that a stranger does not learn that it exists."""
+    found = changeable_task(unit, command.task_id)
+    unit.caller.require("admin", unit.command)
+    return found
+
+
+_TASK_ADMIN = Guard(description="An admin", find=_task_for_an_admin, reads=reads_task)
+
+
+@declare.command("task.waive_certification", who=_TASK_ADMIN, returns=Done)
+def waive(unit: Unit, command: WaiveCertification, task: Task) -> Reply:
     instances.move_offline(unit, task, "waiver", command.reason)
     return {}

@@ -6,7 +6,7 @@ from typing import Any
 from tasktrail.commands.engine.checks import Check, value_check
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
-from tasktrail.commands.jobs.spawning import may_call
+from tasktrail.commands.jobs.new_jobs import may_call
 from tasktrail.commands.tasks import instances
 from tasktrail.commands.tasks.guards import (
     defined,
@@ -125,11 +125,10 @@ def _handler_of(definition: dict[str, Any]) -> str | None:
 def _entrypoint_checks(
     unit: Unit, owner: str, author: str, definition: dict[str, Any], where: str = ""
 ) -> list[Check]:
-    name, field, access = definition.get("entrypoint"), f"{where}entrypoint", unit.world.access
+    name, field, access = definition.get("entrypoint"), f"{where}entrypoint", unit.access
     schema = None
     if name and functions.is_function(name):
-        state = unit.world.state
-        stored = state.find(functions.stream(name)) and state.recall(functions.stream(name), 1)
+        stored = unit.exists(functions.stream(name)) and unit.event(functions.stream(name), 1)
         if not (stored and access.acting_for(owner).may_see(stored)):
             raise functions.no_such_function(name, owner, field)
         schema = stored.body_as(functions.Stored).input_schema

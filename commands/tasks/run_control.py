@@ -1,13 +1,11 @@
 """The handle of a run: pause, resume, interject, stop, and wait for its end."""
 
-from collections.abc import Iterable
-from typing import Any
-
+from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.requests import Hold, Reply
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs import signals
 from tasktrail.commands.tasks import agent_jobs, run_end
-from tasktrail.commands.tasks.guards import readable_run, record, require_change
+from tasktrail.commands.tasks.guards import RUN_OWNER, RUN_READER, record
 from tasktrail.commands.trees import messages
 from tasktrail.domain import limits
 from tasktrail.domain.jobs import events as jobs
@@ -16,7 +14,7 @@ from tasktrail.domain.tasks import views
 from tasktrail.domain.tasks.definition import Description
 from tasktrail.domain.tasks.run import Run
 from tasktrail.domain.wire.errors import TasktrailError
-from tasktrail.domain.wire.messages import Command, Line, Name, Query, Result, WaitTimeout
+from tasktrail.domain.wire.messages import Command, Done, Line, Name, Query, Result, WaitTimeout
 
 
 class RunCommand(Command):
@@ -57,26 +55,24 @@ class WaitForRun(Query):
     timeout_s: WaitTimeout = limits.DEFAULT_WAIT_S
 
 
-def reads_run(log_id: str, principal: str, message: Any) -> Iterable[str]:
-    return [runs.stream(message.run_key)]
-
-
-def _changeable(unit: Unit, run_key: str) -> Run:
-    run = readable_run(unit, run_key)
-    require_change(unit, run.owner, f"run {run_key}")
-    return run
-
-
-def _active(unit: Unit, run_key: str) -> Run:
-    run = _changeable(unit, run_key)
+def _require_active(run: Run) -> None:
     if not run.live:
-        message = f"run {run_key} has already ended as {run.state}"
+        message = f"run {run.key} has already ended as {run.state}"
         raise TasktrailError("conflict", message, "run_key", run.state)
-    return run
 
 
-def set_paused(unit: Unit, command: PauseRun | ResumeRun) -> Reply:
-    run, paused = _active(unit, command.run_key), isinstance(command, PauseRun)
+@declare.command("run.pause", who=RUN_OWNER, returns=Done, open_to_jobs=True)
+def pause(unit: Unit, command: PauseRun, run: Run) -> Reply:
+    return _set_paused(unit, run, True)
+
+
+@declare.command("run.resume", who=RUN_OWNER, returns=Done, open_to_jobs=True)
+def resume(unit: Unit, command: ResumeRun, run: Run) -> Reply:
+    return _set_paused(unit, run, False)
+
+
+def _set_paused(unit: Unit, run: Run, paused: bool) -> Reply:
+    _require_active(run)
     if run.paused != paused:
         cause = record(unit, run, runs.Paused() if paused else runs.Resumed())
         for job in map(unit.known_job, unit.index.scoped_jobs.of(run.stream)):
@@ -85,8 +81,10 @@ def set_paused(unit: Unit, command: PauseRun | ResumeRun) -> Reply:
     return {}
 
 
-def interject(unit: Unit, command: Interject) -> Reply:
-    run, text = _active(unit, command.run_key), command.message
+@declare.command("run.interject", who=RUN_OWNER, returns=Done, open_to_jobs=True)
+def interject(unit: Unit, command: Interject, run: Run) -> Reply:
+    _require_active(run)
+    text = command.message
     if run.job_id:
         signal = signals.SendSignal(job_id=run.job_id, name=runs.INTERJECTION, payload=text)
         signals.signal(unit, signal)
@@ -97,16 +95,16 @@ def interject(unit: Unit, command: Interject) -> Reply:
     return {}
 
 
-def stop(unit: Unit, command: StopRun) -> Reply:
-    run = _changeable(unit, command.run_key)
+@declare.command("run.stop", who=RUN_OWNER, returns=RunStopped, open_to_jobs=True)
+def stop(unit: Unit, command: StopRun, run: Run) -> Reply:
     if run.live:
         run_end.stop(unit, run, command.reason)
     return {"state": run.state}
 
 
-def wait(unit: Unit, query: WaitForRun) -> Reply | Hold:
-    run, recall = readable_run(unit, query.run_key), unit.world.state.recall
+@declare.query("run.wait", who=RUN_READER, returns=views.RunInfo, may_hold=True)
+def wait(unit: Unit, query: WaitForRun, run: Run) -> Reply | Hold:
     if run.live and not unit.time_is_up:
         return Hold(run.stream)
-    end = views.NOT_ENDED if run.live else views.of_end(recall(run.stream, run.version))
-    return {**views.of_start(recall(run.stream, 1)), "paused": run.paused, **end}
+    end = views.NOT_ENDED if run.live else views.of_end(unit.event(run.stream, run.version))
+    return {**views.of_start(unit.event(run.stream, 1)), "paused": run.paused, **end}

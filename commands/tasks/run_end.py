@@ -3,7 +3,6 @@
 from typing import Any
 
 from tasktrail.commands.engine.unit import Unit
-from tasktrail.commands.jobs import scopes
 from tasktrail.commands.tasks import agent_jobs, instances
 from tasktrail.commands.tasks.guards import known_task, record
 from tasktrail.commands.trees import control as tree_control
@@ -23,7 +22,7 @@ from tasktrail.domain.wire.errors import shorten
 
 def end_run_of_job(unit: Unit, ended: Event) -> None:
     job = unit.known_job(ended.subject)
-    run = scopes.active_run(unit, job.origin)
+    run = unit.find_live(job.origin, Run)
     if run is None or job.scope is None:  # Outside the run's scope stands only its classifier.
         return
     if job.handler == agent.SUMMARIZE and run.tree_id:
@@ -44,14 +43,14 @@ def end_run_of_job(unit: Unit, ended: Event) -> None:
 
 def end_run_of_tree(unit: Unit, finished: Event) -> None:
     tree = known_tree(unit, finished.subject)
-    run = scopes.active_run(unit, tree.scope)
+    run = unit.find_live(tree.scope, Run)
     if run is None or run.tree_id != tree.id or tree.busy:
         return
     if tree.answer is None:
         _end(unit, run, "completed")
         return
     answer = unit.inputs.data(tree.id, tree.answer)
-    event = unit.world.state.recall(node.stream(tree.id, tree.answer), 1)
+    event = unit.event(node.stream(tree.id, tree.answer), 1)
     appended = event.body_as(NodeAppended)
     if is_hidden := restrictions.hides_from(event.restriction, run.owner):
         answer = "the answer has readers of its own"  # The whole team reads what a run records.

@@ -6,18 +6,16 @@ from itertools import islice
 from typing import Any
 
 from tasktrail.commands.engine.unit import Unit
-from tasktrail.commands.jobs import scopes
-from tasktrail.commands.jobs.spawning import may_call
+from tasktrail.commands.jobs import new_jobs
+from tasktrail.commands.jobs.new_jobs import NewJob
 from tasktrail.commands.tasks import contacts, instances
 from tasktrail.commands.tasks.guards import definition_of, record
 from tasktrail.commands.trees import turns
 from tasktrail.commands.trees.guards import known_tree
 from tasktrail.domain import limits
 from tasktrail.domain.jobs import events as jobs
-from tasktrail.domain.jobs.handlers import OFFLINE
+from tasktrail.domain.jobs.handlers import JobKind
 from tasktrail.domain.jobs.job import derived_id
-from tasktrail.domain.jobs.job import stream as job_stream
-from tasktrail.domain.jobs.retry import Failure
 from tasktrail.domain.log.events import Event
 from tasktrail.domain.tasks import events as e
 from tasktrail.domain.tasks import functions, inbound, run
@@ -74,7 +72,7 @@ def start(unit: Unit, task: Task, firing: Firing) -> str:
     else:
         started.tree_id = derived_id("run tree", key)
         started.reviewable = (recurs and is_usual and not is_a_jobs) or None
-    if started.execution_mode == "offline" and unit.world.settings.subprocesses:
+    if started.execution_mode == "offline" and unit.settings.subprocesses:
         started.supervisor_id = derived_id("run supervisor", key)
 
     activated = e.Activated(
@@ -110,22 +108,11 @@ def _attach(unit: Unit, task: Task, started: run.Started, received: Event) -> No
         started.response_policy = contact.response_policy
 
 
-def spawn(unit: Unit, job_id: str, spawned: jobs.Spawned, owner: str, tags: dict[str, str]) -> None:
-    """A job that its handler's callers do not allow fails, since there is nobody to refuse."""
-    spawned.input, spawned.input_blob = unit.keep(spawned.input)
-    event = scopes.record_spawn(unit, job_id, spawned, owner, tags)
-    handler, caller = unit.handler(spawned.handler), spawned.spawned_by
-    if handler and not may_call(unit.world.access.acting_for(caller), handler.current.callers):
-        message = f"{caller} is not among the callers of handler {spawned.handler!r}"
-        failed = jobs.Failed(error=Failure(code="forbidden", message=message))
-        unit.record(unit.known_job(job_id), failed, event)
-
-
 def _job_of(unit: Unit, task: Task, started: Event, handler: str, input: Any) -> jobs.Spawned:
-    return jobs.Spawned(
-        handler=handler,
+    return new_jobs.describe(
+        unit,
+        handler,
         spawned_by=task.author,
-        handler_known=unit.handler(handler) is not None,
         origin=started.stream,
         scope=started.stream,
         title=started.body_as(run.Started).name,
@@ -141,7 +128,7 @@ def _begin_job(unit: Unit, task: Task, definition: dict[str, Any], started: Even
     spawned = _job_of(unit, task, started, handler, input)
     spawned.objective = definition["description"]
     job_id = started.body_as(run.Started).job_id or ""
-    spawn(unit, job_id, spawned, task.owner, dict(started.tags))
+    new_jobs.spawn(unit, NewJob(job_id, spawned, task.owner, started.tags))
     return str(handler)
 
 
@@ -155,12 +142,12 @@ def _begin_tree(unit: Unit, task: Task, definition: dict[str, Any], started: Eve
     if "input" in definition:
         drafts.append(draft_of("structured", definition["input"], "user") | {"name": "input"})
     if facts.inbound_id:
-        event = unit.world.state.recall(inbound.stream(facts.inbound_id), 1)
+        event = unit.event(inbound.stream(facts.inbound_id), 1)
         message = event.body_as(inbound.Received)
         data = message.model_dump(include={"medium", "source_ref", "contact_id"})
         data["content"] = unit.inputs.value(message.content, message.content_blob)
         drafts.append(draft_of("structured", data, "user") | {"name": "inbound"})
-    tree_id, owner = facts.tree_id or "", unit.world.access.acting_for(task.owner)
+    tree_id, owner = facts.tree_id or "", unit.rights_of(task.owner)
     created = trees.Created(created_by=task.author, entry_node=entry, scope=started.stream)
     unit.emit(tree_stream(tree_id), created, task.owner, started.tags)
     turns.begin_with(unit, known_tree(unit, tree_id), 1, owner, task.author, drafts, None)
@@ -170,6 +157,6 @@ def _begin_tree(unit: Unit, task: Task, definition: dict[str, Any], started: Eve
 def _supervise(unit: Unit, task: Task, started: Event, handler: str, timeout_s: float) -> None:
     """It is named after the run's first handler, so it goes to a worker whose app has that."""
     facts = started.body_as(run.Started)
-    spawned = _job_of(unit, task, started, OFFLINE + handler, None)
+    spawned = _job_of(unit, task, started, JobKind.SUPERVISOR.prefix + handler, None)
     spawned.timeout_s, spawned.priority = timeout_s, facts.priority or None
-    unit.emit(job_stream(facts.supervisor_id or ""), spawned, task.owner, started.tags)
+    new_jobs.spawn(unit, NewJob(facts.supervisor_id or "", spawned, task.owner, started.tags))

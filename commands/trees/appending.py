@@ -5,14 +5,22 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator
 
 from tasktrail.commands.access import quotas
+from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs.spawning import NOT_IDENTITY
 from tasktrail.commands.trees.creation import NewTree, Opening, opening
-from tasktrail.commands.trees.guards import find_node, known_node, readable_node
+from tasktrail.commands.trees.guards import (
+    TREE_WRITER,
+    find_node,
+    known_node,
+    readable_node,
+    reads_tree,
+)
 from tasktrail.commands.trees.new_nodes import Growth
 from tasktrail.commands.trees.validation import vet, vet_references
 from tasktrail.domain import limits
+from tasktrail.domain.access.who import ANYONE
 from tasktrail.domain.trees import events as e
 from tasktrail.domain.trees.drafts import (
     AppendedChains,
@@ -71,6 +79,7 @@ class Imported(Result):
     size: int
 
 
+@declare.command("tree.append", who=TREE_WRITER, returns=Appended, reads=reads_tree)
 def append(unit: Unit, command: Append) -> Reply:
     return append_to(unit, opening(unit, unit.caller, command, command.tree_id), command)
 
@@ -86,7 +95,7 @@ def append_to(unit: Unit, target: Opening, command: Append) -> Reply:
 
     chains = _link(unit, target, command)
     nodes = [node for chain in chains for node in chain]
-    author = unit.world.access.acting_for(target.author, target.caller.restriction)
+    author = unit.rights_of(target.author, target.caller.restriction)
     vet_references(unit, author, target.tree_id, nodes)
     vet(unit, target.caller, target.owner, nodes)
     calls = sum(one["content"]["type"] == "functioncall" for _, one in nodes)
@@ -138,10 +147,11 @@ def _link(unit: Unit, target: Opening, command: Append) -> list[list[Linked]]:
 def _appended(unit: Unit, target: Opening, chains: list[list[Linked]]) -> Reply:
     node_ids = [[node["id"] for _, node in chain] for chain in chains]
     last = next((chain[-1] for chain in reversed(node_ids) if chain), None)
-    position = known_node(unit, target.tree_id, last).position if last else unit.world.position
+    position = known_node(unit, target.tree_id, last).position if last else unit.position
     return {"tree_id": target.tree_id, "node_ids": node_ids, "position": position}
 
 
+@declare.command("tree.import", who=ANYONE, returns=Imported)
 def import_tree(unit: Unit, command: Import) -> Reply:
     target = opening(unit, unit.caller, command, None)
     fingerprint = command.content_fingerprint(without=NOT_IDENTITY) if command.key else None

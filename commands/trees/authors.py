@@ -1,11 +1,13 @@
 """The keys under which signatures on nodes are checked."""
 
+from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.domain import limits
+from tasktrail.domain.access.who import ANYONE
 from tasktrail.domain.trees import authors
 from tasktrail.domain.wire.errors import TasktrailError
-from tasktrail.domain.wire.messages import Base64Digest, Command
+from tasktrail.domain.wire.messages import Base64Digest, Command, Done
 
 
 class RegisterKey(Command):
@@ -19,10 +21,11 @@ class RevokeKey(RegisterKey):
 
 
 def _keys(unit: Unit) -> list[str]:
-    author = unit.world.state.find(authors.stream(unit.principal))
-    return author.keys if isinstance(author, authors.Author) else []
+    author = unit.find(authors.stream(unit.principal), authors.Author)
+    return author.keys if author else []
 
 
+@declare.command("author.register_key", who=ANYONE, returns=Done)
 def register_key(unit: Unit, command: RegisterKey) -> Reply:
     if command.public_key not in (keys := _keys(unit)):
         if len(keys) >= limits.AUTHOR_KEYS:
@@ -33,6 +36,7 @@ def register_key(unit: Unit, command: RegisterKey) -> Reply:
     return {}
 
 
+@declare.command("author.revoke_key", who=ANYONE, returns=Done)
 def revoke_key(unit: Unit, command: RevokeKey) -> Reply:
     if command.public_key not in _keys(unit):
         message = f"{command.public_key} is not among the keys of {unit.principal}"

@@ -1,7 +1,8 @@
 """A ready call becomes a job, if anyone offers its tool."""
 
 from tasktrail.commands.engine.unit import Unit
-from tasktrail.commands.jobs import scopes, spawning
+from tasktrail.commands.jobs import new_jobs
+from tasktrail.commands.jobs.new_jobs import NewJob, may_call
 from tasktrail.commands.trees import outcomes, settings
 from tasktrail.commands.trees.guards import known_node, known_tree, record
 from tasktrail.domain import limits
@@ -32,7 +33,7 @@ def handler_for(
         why = agent.NO_MODEL if is_standard else "no worker has ever offered it"
         message = f"there is no tool {tool!r}: {why}"
         raise TasktrailError("not_found", message, "name", "unknown_tool")
-    if not spawning.may_call(author, handler.current.callers):
+    if not may_call(author, handler.current.callers):
         message = f"{author.name} is not among the callers of tool {tool!r}"
         raise TasktrailError("forbidden", message, "name", "forbidden")
     return handler
@@ -40,7 +41,7 @@ def handler_for(
 
 def start(unit: Unit, tree: Tree, node_id: str) -> None:
     call = tree.calls[node_id]
-    author = unit.world.access.acting_for(call.author, call.restriction)
+    author = unit.rights_of(call.author, call.restriction)
     defined_at = known_node(unit, tree.id, node_id).definition
     definition = known_node(unit, tree.id, defined_at) if defined_at else None
     try:
@@ -55,16 +56,17 @@ def start(unit: Unit, tree: Tree, node_id: str) -> None:
         return
     job_id = node.job_id_of(tree.id, node_id)
     started = record(unit, tree, e.CallStarted(node_id=node_id, job_id=job_id))
-    spawned = jobs.Spawned(
-        handler=handler.name,
+    spawned = new_jobs.describe(
+        unit,
+        handler.name,
         spawned_by=call.author,
-        handler_known=True,
         origin=node.stream(tree.id, node_id),
         scope=tree.scope,
         title=call.tool,
     )
-    scopes.record_spawn(unit, job_id, spawned, tree.owner, tree.tags, started, call.restriction)
-    if tree.paused and not (job := unit.known_job(job_id)).paused:
+    new = NewJob(job_id, spawned, tree.owner, tree.tags, call.restriction)
+    job = new_jobs.spawn(unit, new, started)
+    if tree.paused and not job.paused:
         unit.record(job, jobs.Paused(), started)
 
 
@@ -83,5 +85,5 @@ def _grace_left(unit: Unit, tree: Tree, node_id: str, refusal: TasktrailError) -
         and tools.error_signature(call.tool, refusal.message) in tree.repeats
     ):
         return 0
-    waited = unit.world.downtime.served(call.stalled_at or unit.now, unit.now)
+    waited = unit.uptime_since(call.stalled_at or unit.now)
     return max(0, times.span(limits.TOOL_GRACE_S) - waited)

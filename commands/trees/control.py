@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 
+from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.requests import Hold, Reply
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs.control import cancel_family
 from tasktrail.commands.trees import outcomes
 from tasktrail.commands.trees.guards import (
+    TREE_OWNER,
+    TREE_READER,
     TreeCommand,
-    changeable_tree,
     readable_node,
-    readable_tree,
     record,
 )
 from tasktrail.domain import limits
@@ -21,7 +22,7 @@ from tasktrail.domain.trees import events as e
 from tasktrail.domain.trees.node import job_id_of
 from tasktrail.domain.trees.tree import Tree
 from tasktrail.domain.wire.errors import TasktrailError
-from tasktrail.domain.wire.messages import Base64Digest, Name, Query, Result, WaitTimeout
+from tasktrail.domain.wire.messages import Base64Digest, Done, Name, Query, Result, WaitTimeout
 
 
 class CancelTree(TreeCommand):
@@ -59,12 +60,12 @@ class TreeWaited(Result):
     answer_id: str | None
 
 
-def cancel(unit: Unit, command: CancelTree) -> Reply:
-    return cancel_as(unit, unit.caller, command)
+@declare.command("tree.cancel", who=TREE_OWNER, returns=TreeCancellation)
+def cancel(unit: Unit, command: CancelTree, tree: Tree) -> Reply:
+    return cancel_as(unit, unit.caller, command, tree)
 
 
-def cancel_as(unit: Unit, caller: Caller, command: CancelTree) -> Reply:
-    tree = changeable_tree(unit, caller, command.tree_id)
+def cancel_as(unit: Unit, caller: Caller, command: CancelTree, tree: Tree) -> Reply:
     if command.node_id is None:
         return {"cancelled_count": cancel_all(unit, tree, caller.name)}
     node = readable_node(unit, caller, tree.id, command.node_id, "node_id")
@@ -99,16 +100,17 @@ def _jobs(unit: Unit, tree: Tree, node_ids: list[str]) -> Iterator[Job]:
             yield unit.known_job(job_id)
 
 
-def pause(unit: Unit, command: PauseTree) -> Reply:
-    return _set_paused(unit, command.tree_id, True)
+@declare.command("tree.pause", who=TREE_OWNER, returns=Done)
+def pause(unit: Unit, command: PauseTree, tree: Tree) -> Reply:
+    return _set_paused(unit, tree, True)
 
 
-def resume(unit: Unit, command: ResumeTree) -> Reply:
-    return _set_paused(unit, command.tree_id, False)
+@declare.command("tree.resume", who=TREE_OWNER, returns=Done)
+def resume(unit: Unit, command: ResumeTree, tree: Tree) -> Reply:
+    return _set_paused(unit, tree, False)
 
 
-def _set_paused(unit: Unit, tree_id: str, paused: bool) -> Reply:
-    tree = changeable_tree(unit, unit.caller, tree_id)
+def _set_paused(unit: Unit, tree: Tree, paused: bool) -> Reply:
     if tree.paused != paused:
         cause = record(unit, tree, e.Paused() if paused else e.Resumed())
         for job in _jobs(unit, tree, list(tree.calls)):
@@ -117,8 +119,8 @@ def _set_paused(unit: Unit, tree_id: str, paused: bool) -> Reply:
     return {}
 
 
-def wait(unit: Unit, query: WaitForTree) -> Reply | Hold:
-    tree = readable_tree(unit, unit.caller, query.tree_id)
+@declare.query("tree.wait", who=TREE_READER, returns=TreeWaited, may_hold=True)
+def wait(unit: Unit, query: WaitForTree, tree: Tree) -> Reply | Hold:
     if tree.busy and not unit.time_is_up:
         return Hold(tree.stream)
     return {"finished": not tree.busy, "answer_id": None if tree.busy else tree.answer}

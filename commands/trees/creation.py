@@ -48,7 +48,7 @@ class Opening:
         return self.caller.name if self.owner in self.caller.parties else self.owner
 
     def creation(self, unit: Unit) -> Event:
-        return unit.world.state.recall(stream(self.tree_id), 1)
+        return unit.event(stream(self.tree_id), 1)
 
     def open(
         self,
@@ -65,7 +65,7 @@ class Opening:
             given = fields.tool_settings or {}
             unchecked = list(given)
             if given and not imports:
-                author = unit.world.access.acting_for(self.author)
+                author = unit.rights_of(self.author)
                 unchecked = settings.vet(unit, author, self.owner, fields.entry_node, given, nodes)
             created = e.Created(
                 created_by=self.caller.name,
@@ -96,7 +96,7 @@ def opening(
         elif parent:
             tree_id = derived_id("child tree", in_round(parent.id, parent.round), fields.key)
         else:
-            tree_id = keyed_id(unit.world.log_id, caller.name, fields.key)
+            tree_id = keyed_id(unit.log_id, caller.name, fields.key)
         if parent or fields.key is None or find_tree(unit, tree_id) is None:
             owner = caller.owner_for(fields.destination)
             return Opening(tree_id, None, owner, caller, fields, parent)

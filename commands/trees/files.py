@@ -4,12 +4,15 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from pydantic import PrivateAttr, model_validator
 
+from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
-from tasktrail.commands.jobs.guards import LeaseCommand, leased_job
+from tasktrail.commands.jobs.guards import LEASE_HOLDER, LeaseCommand
 from tasktrail.domain.access.callers import Caller
+from tasktrail.domain.access.who import ANYONE
+from tasktrail.domain.jobs.job import Job
 from tasktrail.domain.log import restrictions
-from tasktrail.domain.log.events import Blob, Event
+from tasktrail.domain.log.events import Blob, Event, Fact
 from tasktrail.domain.log.restrictions import Restriction
 from tasktrail.domain.trees import files, views
 from tasktrail.domain.trees.drafts import base64url
@@ -43,12 +46,13 @@ class RegisterFileFromJob(RegisterFile, LeaseCommand):
     """As `file.register`, for the leased job's owner."""
 
 
+@declare.command("file.register", who=ANYONE, returns=views.FileInfo)
 def register(unit: Unit, command: RegisterFile) -> Reply:
     return _register(unit, unit.caller, command, {})
 
 
-def register_from_job(unit: Unit, command: RegisterFileFromJob) -> Reply:
-    job = leased_job(unit, command)
+@declare.command("lease.register_file", who=LEASE_HOLDER, returns=views.FileInfo)
+def register_from_job(unit: Unit, command: RegisterFileFromJob, job: Job) -> Reply:
     return _register(unit, unit.acting_for(job), command, job.tags)
 
 
@@ -65,11 +69,10 @@ def _register(unit: Unit, caller: Caller, command: RegisterFile, tags: dict[str,
 
 
 def _registrations(unit: Unit, name: str) -> Iterator[Event]:
-    state = unit.world.state
-    found = state.find(name)
+    found = unit.find(name, Fact)
     refs = [(name, version + 1) for version in range(found.version if found else 0)]
-    state.prefetch(refs)
-    return (state.recall(*ref) for ref in refs)
+    unit.load_events(refs)
+    return (unit.event(*ref) for ref in refs)
 
 
 def _serving(unit: Unit, owner: str, file_id: str, restriction: Restriction | None) -> Event | None:
@@ -101,9 +104,8 @@ def require_registered(unit: Unit, caller: Caller, owner: str, fields: Mapping[s
 
 
 def _load(unit: Unit, names: list[str]) -> None:
-    state = unit.world.state
-    state.load(names)
-    state.prefetch((name, 1) for name in names if state.find(name))
+    unit.load(names)
+    unit.load_events((name, 1) for name in names if unit.exists(name))
 
 
 def share(

@@ -3,12 +3,12 @@
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs import waits
-from tasktrail.commands.jobs.guards import leased_job
+from tasktrail.commands.jobs.journaling import journaled_command
 from tasktrail.commands.jobs.lifecycle import begin_wait, resolve
 from tasktrail.commands.jobs.spawning import inherited_tags
 from tasktrail.commands.trees import appending, control, messages
 from tasktrail.commands.trees.creation import Opening, opening
-from tasktrail.commands.trees.guards import readable_tree
+from tasktrail.commands.trees.guards import changeable_tree, readable_tree
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.job import Job
 from tasktrail.domain.trees import node, views
@@ -48,26 +48,35 @@ def _opening(unit: Unit, job: Job, command: AppendFromJob | SayFromJob) -> Openi
     return opening(unit, unit.acting_for(job), command, command.tree_id, job)
 
 
-def append(unit: Unit, command: AppendFromJob) -> Reply:
-    return waits.once(
-        unit, command, lambda job: appending.append_to(unit, _opening(unit, job, command), command)
-    )
+@journaled_command("lease.append", returns=appending.Appended)
+def append(unit: Unit, command: AppendFromJob, job: Job) -> Reply:
+    def act() -> Reply:
+        return appending.append_to(unit, _opening(unit, job, command), command)
+
+    return waits.once(unit, job, command, act)
 
 
-def say(unit: Unit, command: SayFromJob) -> Reply:
-    return waits.once(
-        unit, command, lambda job: messages.say_to(unit, _opening(unit, job, command), command)
-    )
+@journaled_command("lease.say", returns=messages.Said)
+def say(unit: Unit, command: SayFromJob, job: Job) -> Reply:
+    def act() -> Reply:
+        return messages.say_to(unit, _opening(unit, job, command), command)
+
+    return waits.once(unit, job, command, act)
 
 
-def cancel(unit: Unit, command: CancelTreeFromJob) -> Reply:
-    return waits.once(
-        unit, command, lambda job: control.cancel_as(unit, unit.acting_for(job), command)
-    )
+@journaled_command("lease.cancel_tree", returns=control.TreeCancellation)
+def cancel(unit: Unit, command: CancelTreeFromJob, job: Job) -> Reply:
+    def act() -> Reply:
+        caller = unit.acting_for(job)
+        tree = changeable_tree(unit, caller, command.tree_id)
+        return control.cancel_as(unit, caller, command, tree)
+
+    return waits.once(unit, job, command, act)
 
 
-def wait(unit: Unit, command: WaitForTreeFromJob) -> Reply:
-    job, fingerprint, turn = leased_job(unit, command), command.identity(), command.turn
+@journaled_command("lease.wait_for_tree", returns=waits.WaitAnswer)
+def wait(unit: Unit, command: WaitForTreeFromJob, job: Job) -> Reply:
+    fingerprint, turn = command.identity(), command.turn
     if waits.is_new(job, command, fingerprint):
         tree = readable_tree(unit, unit.acting_for(job), command.tree_id)
         if turn is not None and not 1 <= turn <= tree.turns:

@@ -3,8 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
+from tasktrail.commands.engine.declare import Guard
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.domain.access.callers import Caller
+from tasktrail.domain.access.who import Who
 from tasktrail.domain.log.events import Body, Event
 from tasktrail.domain.log.restrictions import Restriction
 from tasktrail.domain.trees import node, tree, views
@@ -25,8 +27,7 @@ def reads_tree(log_id: str, principal: str, message: Any) -> Iterable[str]:
 
 
 def find_tree(unit: Unit, tree_id: str) -> Tree | None:
-    found = unit.world.state.find(tree.stream(tree_id))
-    return found if isinstance(found, Tree) else None
+    return unit.find(tree.stream(tree_id), Tree)
 
 
 def known_tree(unit: Unit, tree_id: str) -> Tree:
@@ -50,9 +51,21 @@ def changeable_tree(unit: Unit, caller: Caller, tree_id: str) -> Tree:
     return found
 
 
+TREE_OWNER = Guard(
+    description="The tree's owner, or an admin",
+    find=lambda unit, message: changeable_tree(unit, unit.caller, message.tree_id),
+    reads=reads_tree,
+)
+TREE_WRITER = Who(description="The tree's owner or an admin. Anyone may begin a new tree")
+TREE_READER = Guard(
+    description="Whoever may read the tree",
+    find=lambda unit, message: readable_tree(unit, unit.caller, message.tree_id),
+    reads=reads_tree,
+)
+
+
 def find_node(unit: Unit, tree_id: str, node_id: str) -> Node | None:
-    found = unit.world.state.find(node.stream(tree_id, node_id))
-    return found if isinstance(found, Node) else None
+    return unit.find(node.stream(tree_id, node_id), Node)
 
 
 def known_node(unit: Unit, tree_id: str, node_id: str) -> Node:

@@ -5,12 +5,13 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from tasktrail.commands.access import quotas
+from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs.signals import deliver
 from tasktrail.commands.trees import advancing, control, files, turns
 from tasktrail.commands.trees.creation import NewTree, Opening, opening
-from tasktrail.commands.trees.guards import record_for
+from tasktrail.commands.trees.guards import TREE_WRITER, reads_tree, record_for
 from tasktrail.domain import limits
 from tasktrail.domain.log import restrictions
 from tasktrail.domain.log.restrictions import Restriction
@@ -46,6 +47,7 @@ class Said(Result):
     turn: int
 
 
+@declare.command("tree.say", who=TREE_WRITER, returns=Said, reads=reads_tree)
 def say(unit: Unit, command: Say) -> Reply:
     return say_to(unit, opening(unit, unit.caller, command, command.tree_id), command)
 

@@ -18,7 +18,7 @@ from tasktrail.domain.trees.tools import handler_of
 from tasktrail.domain.trees.tree import Tree
 
 
-class Scopes:
+class ToolDefinitions:
     """The stored definitions that a node can see. Each names the one before it."""
 
     def __init__(self, unit: Unit, tree_id: str) -> None:
@@ -46,7 +46,7 @@ class Growth:
         self._unit = unit
         self._tree = tree
         self._caller = caller
-        self._scopes = Scopes(unit, tree.id)
+        self._definitions = ToolDefinitions(unit, tree.id)
         self._inheritance = Inheritance(unit, tree, caller)
         self._size = tree.size
         self._user_spoke = False
@@ -132,7 +132,7 @@ class Growth:
                 body.hidden_from = hidden_from(content["data"].get("renderOptions")) or None
             case "functioncall":
                 body.tool = content["data"]["name"]
-                if definition := self._scopes.nearest(body.scope, content["data"]["name"]):
+                if definition := self._definitions.nearest(body.scope, content["data"]["name"]):
                     body.definition, body.hidden_from = definition.id, definition.hidden_from
                 body.unsearchable = "vector" in self._hidden_from(body) or None
                 # An archive need not say what its entry node is, but shows it by its place.

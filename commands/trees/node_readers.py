@@ -27,7 +27,7 @@ class Inheritance:
         self._inherited = narrowed(tree.restriction, caller.restriction)
 
     def _may_read(self, author: str, restriction: Restriction | None) -> bool:
-        reader = self._unit.world.access.acting_for(author, self._inherited)
+        reader = self._unit.rights_of(author, self._inherited)
         return reader.may_read(self._tree.owner, restriction)
 
     def of_node(

@@ -28,7 +28,7 @@ def conclude(
 ) -> None:
     ended = e.CallEnded(node_id=node_id, outcome=outcome, signature=signature)
     if chains:
-        caller = unit.world.access.acting_for(tree.owner, tree.calls[node_id].restriction)
+        caller = unit.rights_of(tree.owner, tree.calls[node_id].restriction)
         growth = Growth(unit, tree, caller)
         growth.add_chains(chains, tree.owner, stops=stops, turn=tree.calls[node_id].turn)
         for _, node in chains[-1]:

@@ -6,7 +6,7 @@ from tasktrail.commands.trees import advancing, call_jobs, control, outcomes
 from tasktrail.commands.trees.from_jobs import turn_subject
 from tasktrail.commands.trees.guards import known_tree, record
 from tasktrail.domain.jobs import events as jobs
-from tasktrail.domain.jobs.handlers import RESERVED
+from tasktrail.domain.jobs.handlers import JobKind, kind_of
 from tasktrail.domain.log.events import Event
 from tasktrail.domain.trees import events as e
 from tasktrail.domain.trees import node, tools
@@ -39,7 +39,7 @@ def cancel_started_trees(unit: Unit, cancelled: Event) -> None:
 
 
 def start_stalled_calls(unit: Unit, registered: Event) -> None:
-    if not registered.subject.startswith(RESERVED):
+    if kind_of(registered.subject) is not JobKind.TOOL:
         return
     tool, stalled = tools.tool_of(registered.subject), unit.index.stalled_calls
     for tree_id, node_id in stalled.everyone() if tool == tools.SANDBOX else stalled.of(tool):

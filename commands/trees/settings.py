@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from tasktrail.commands.engine.unit import Unit
-from tasktrail.commands.jobs.spawning import may_call
+from tasktrail.commands.jobs.new_jobs import may_call
 from tasktrail.domain.access.callers import Caller
 from tasktrail.domain.jobs import handlers
 from tasktrail.domain.trees import events as e
@@ -21,7 +21,7 @@ _MISSPELLING = 0.8
 def _registration(unit: Unit, owner: str, tool: str) -> handlers.HandlerRegistered | None:
     """A client's tool is known also while its client is away."""
     for name in (tools.handler_of(tool), tools.handler_of(tool, owner)):
-        if isinstance(found := unit.world.state.find(handlers.stream(name)), handlers.Handler):
+        if found := unit.find(handlers.stream(name), handlers.Handler):
             return found.current
     return None
 
@@ -68,7 +68,7 @@ def vet(
 
 def require_sound(unit: Unit, tree: Tree, author: Caller) -> None:
     """Before a call starts. An unknown tool is `not_found`, since its worker may be starting."""
-    created = unit.world.state.recall(tree.stream, 1).body_as(e.Created)
+    created = unit.event(tree.stream, 1).body_as(e.Created)
     for tool in tree.unchecked_settings:
         values = (created.tool_settings or {})[tool]
         if registered := _registration(unit, tree.owner, tool):

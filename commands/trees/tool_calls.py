@@ -7,20 +7,28 @@ import orjson
 from pydantic import AfterValidator, Field, model_validator
 
 from tasktrail.commands.access import quotas
+from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.checks import Check, schema_json
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
-from tasktrail.commands.jobs import children, spawning
-from tasktrail.commands.jobs.guards import LeaseCommand, earlier_mark, ended_by, leased_job
+from tasktrail.commands.jobs import children, new_jobs, spawning
+from tasktrail.commands.jobs.endings import LeaseEnded
+from tasktrail.commands.jobs.guards import (
+    LAST_LEASE_HOLDER,
+    LEASE_HOLDER,
+    LeaseCommand,
+)
+from tasktrail.commands.jobs.journaling import journaled_command
+from tasktrail.commands.jobs.marks import earlier_mark
 from tasktrail.commands.jobs.waits import KeyedCall
 from tasktrail.commands.trees import call_jobs, outcomes, turns
 from tasktrail.commands.trees.appending import OnError
 from tasktrail.commands.trees.guards import known_node, known_tree, readable_node, record
-from tasktrail.commands.trees.new_nodes import Scopes
+from tasktrail.commands.trees.new_nodes import ToolDefinitions
 from tasktrail.commands.trees.validation import vet
 from tasktrail.domain import limits
 from tasktrail.domain.jobs import events as jobs
-from tasktrail.domain.jobs.handlers import RESERVED
+from tasktrail.domain.jobs.handlers import JobKind
 from tasktrail.domain.jobs.job import Job
 from tasktrail.domain.tasks import functions
 from tasktrail.domain.trees import arguments, node, tools
@@ -85,11 +93,9 @@ def reads_preparation(log_id: str, principal: str, command: BeginCall) -> list[s
     return [node.preparation_stream(command.job_id)]
 
 
-def _tool_job(unit: Unit, command: LeaseCommand) -> Job:
-    job = leased_job(unit, command)
-    if not job.handler.startswith(RESERVED):
+def _require_tool(job: Job) -> None:
+    if job.kind is not JobKind.TOOL:
         raise TasktrailError("invalid", f"job {job.id} does not run a tool", "job_id")
-    return job
 
 
 def _place(unit: Unit, job: Job) -> tuple[str, str] | None:
@@ -98,8 +104,9 @@ def _place(unit: Unit, job: Job) -> tuple[str, str] | None:
     return node.called_at(root.origin) if root.owner == job.owner else None
 
 
-def begin_call(unit: Unit, command: BeginCall) -> Reply:
-    job, state = _tool_job(unit, command), unit.world.state
+@declare.command("lease.begin_call", who=LEASE_HOLDER, returns=CallBegun, reads=reads_preparation)
+def begin_call(unit: Unit, command: BeginCall, job: Job) -> Reply:
+    _require_tool(job)
     place = _place(unit, job)
     tree = known_tree(unit, place[0]) if place else None
     call, code = unit.inputs.call(job.stream), None
@@ -116,11 +123,11 @@ def begin_call(unit: Unit, command: BeginCall) -> Reply:
         parameters = handler.versions[job.lease.handler_version].input_schema
 
     preparation = node.preparation_stream(job.id)
-    is_new = state.find(preparation) is None
+    is_new = not unit.exists(preparation)
     if is_new:
         prepared = _prepare(unit, job, place[0] if place else "", call, parameters)
     else:
-        prepared = state.recall(preparation, 1).body_as(e.CallPrepared)
+        prepared = unit.event(preparation, 1).body_as(e.CallPrepared)
     text = unit.inputs.merged(call, prepared, place[0] if place else "")
     if len(text) > limits.ARGUMENT_BYTES:
         raise _too_large()
@@ -145,19 +152,18 @@ def begin_call(unit: Unit, command: BeginCall) -> Reply:
 def _prepare(
     unit: Unit, job: Job, tree_id: str, call: dict[str, Any], parameters: Any
 ) -> e.CallPrepared:
-    state = unit.world.state
     references = arguments.references(call["arguments"], ("arguments",))
     spawned_by = unit.recall(job, 1).body_as(jobs.Spawned).spawned_by
-    author = unit.world.access.acting_for(spawned_by, job.restriction)
+    author = unit.rights_of(spawned_by, job.restriction)
     streams = [node.stream(tree_id, node_id) for node_id in references.values()]
-    state.load(streams)
+    unit.load(streams)
     size = sum(
         readable_node(unit, author, tree_id, node_id, spell_path(["arguments", "$use", path])).size
         for path, node_id in references.items()
     )
     if size > 2 * limits.ARGUMENT_BYTES:
         raise _too_large()
-    state.prefetch((name, 1) for name in streams)
+    unit.load_events((name, 1) for name in streams)
 
     has_settings = tree_id and known_tree(unit, tree_id).has_settings
     settings = unit.inputs.settings(tree_id, call["name"]) if has_settings else {}
@@ -172,10 +178,11 @@ def _too_large() -> TasktrailError:
     return TasktrailError("too_large", message, "arguments")
 
 
-def end_call(unit: Unit, command: EndCall) -> Reply:
-    if job := ended_by(unit, command):
+@declare.command("lease.end_call", who=LAST_LEASE_HOLDER, returns=LeaseEnded)
+def end_call(unit: Unit, command: EndCall, job: Job) -> Reply:
+    if not job.live:
         return {"status": job.status}
-    job = _tool_job(unit, command)
+    _require_tool(job)
     place = node.called_at(job.origin)
     if place is None:
         if command.chains is not None:
@@ -203,7 +210,7 @@ def end_call(unit: Unit, command: EndCall) -> Reply:
         taken = turns.interjected(unit, tree, tree.calls[node_id].restriction) if takes else {}
         ahead = [((), draft) for drafts in taken.values() for draft in drafts]
         chains = [linker.chain([*ahead, *chain], node_id, None) for chain in given]
-        owner = unit.world.access.acting_for(tree.owner, tree.calls[node_id].restriction)
+        owner = unit.rights_of(tree.owner, tree.calls[node_id].restriction)
         vet(unit, owner, tree.owner, (one for chain in chains for one in chain))
         unit.cause = unit.record(job, succeeded).position
         outcomes.conclude(unit, tree, node_id, "subtasks", chains, stops=command.on_error == "stop")
@@ -224,11 +231,12 @@ def _stored_function(unit: Unit, job: Job) -> functions.Stored | None:
     if job.handler != _SANDBOX or _place(unit, job):
         return None
     name = functions.stream(unit.inputs.call(job.stream)["name"])
-    return unit.world.state.recall(name, 1).body_as(functions.Stored)
+    return unit.event(name, 1).body_as(functions.Stored)
 
 
-def call_tool(unit: Unit, command: CallTool) -> Reply:
-    job, fingerprint = leased_job(unit, command), command.identity()
+@journaled_command("lease.call_tool", returns=spawning.SpawnResult)
+def call_tool(unit: Unit, command: CallTool, job: Job) -> Reply:
+    fingerprint = command.identity()
     stored = _stored_function(unit, job)
     if stored and stored.tools is not None and command.name not in stored.tools:
         message = f"{command.name!r} is not among the tools of function {stored.name!r}"
@@ -247,23 +255,19 @@ def _tool_child(unit: Unit, job: Job, command: CallTool) -> jobs.Spawned:
     definition = None
     if place := _place(unit, job):
         scope = known_node(unit, *place).scope
-        definition = Scopes(unit, place[0]).nearest(scope, command.name)
+        definition = ToolDefinitions(unit, place[0]).nearest(scope, command.name)
     handler = call_jobs.handler_for(unit, command.name, job.owner, unit.acting_for(job), definition)
     call = {"name": command.name, "arguments": command.arguments}
     if command.once:
         call["once"] = command.once
     if definition and handler.name == _SANDBOX:
         call["definition"] = definition.id
-    inline, blob = unit.keep(call)
-    return jobs.Spawned(
-        handler=handler.name,
+    return new_jobs.describe(
+        unit,
+        handler.name,
         spawned_by=job.owner,
-        handler_known=True,
+        parent=job,
+        input=call,
         key=command.key,
-        parent_id=job.id,
-        root_id=job.root_id,
-        scope=job.scope,
         title=command.name,
-        input=inline,
-        input_blob=blob,
     )

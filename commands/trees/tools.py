@@ -4,12 +4,14 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ValidatorFunctionWrapHandler, WrapValidator
 
+from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.checks import schema_check
-from tasktrail.commands.engine.requests import Reply
+from tasktrail.commands.engine.requests import Decision, Reply
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs.guards import require_worker
 from tasktrail.commands.jobs.workers import HandlerSettings, hand_back, record_registration
 from tasktrail.domain import limits
+from tasktrail.domain.access.who import ANYONE, WORKER_OR_CLIENT
 from tasktrail.domain.jobs import events as jobs
 from tasktrail.domain.jobs import handlers
 from tasktrail.domain.jobs.job import Job
@@ -17,7 +19,7 @@ from tasktrail.domain.jobs.retry import Failure
 from tasktrail.domain.trees import tools
 from tasktrail.domain.trees.drafts import RenderOptions
 from tasktrail.domain.wire.errors import TasktrailError
-from tasktrail.domain.wire.messages import Command, Name, Result, Schema, Timeout, ToolName
+from tasktrail.domain.wire.messages import Command, Done, Name, Result, Schema, Timeout, ToolName
 
 
 def _or_sandbox(name: Any, as_tool_name: ValidatorFunctionWrapHandler) -> Any:
@@ -54,6 +56,7 @@ class LostClient(BaseModel):
     worker_id: str
 
 
+@declare.command("tool.register", who=WORKER_OR_CLIENT, returns=ToolRegistered)
 def register(unit: Unit, command: RegisterTool) -> Reply:
     client = unit.principal if command.worker_id else None
     if client is None:
@@ -73,13 +76,13 @@ def register(unit: Unit, command: RegisterTool) -> Reply:
     return {"handler": name}
 
 
+@declare.command("tool.withdraw", who=ANYONE, returns=Done)
 def withdraw(unit: Unit, command: WithdrawTools) -> Reply:
     return lose_client(unit, LostClient(principal=unit.principal, worker_id=command.worker_id))
 
 
 def lose_client(unit: Unit, lost: LostClient) -> Reply:
-    live = unit.world.state.live
-    for handler in [one for one in live.values() if isinstance(one, handlers.Handler)]:
+    for handler in unit.all_live(handlers.Handler):
         is_theirs = handlers.client_of(handler.name) == lost.principal
         if is_theirs and lost.worker_id in handler.connections:
             last = len(handler.connections) == 1
@@ -93,10 +96,13 @@ def lose_client(unit: Unit, lost: LostClient) -> Reply:
 def _fail_orphans(unit: Unit, principal: str) -> None:
     waiting = [
         job
-        for job in unit.world.state.live.values()
-        if isinstance(job, Job) and job.owner == principal and handlers.client_of(job.handler)
+        for job in unit.all_live(Job)
+        if job.owner == principal and handlers.client_of(job.handler)
     ]
     for job in waiting:
         if unit.handler(job.handler) is None:
             message = f"the client that offered tool {tools.tool_of(job.handler)!r} has gone"
             unit.record(job, jobs.Failed(error=Failure(code="client_gone", message=message)))
+
+
+LOSE_CLIENT = Decision("lease_expiry", LostClient, Done, lose_client)

@@ -41,7 +41,7 @@ def interjected(unit: Unit, tree: Tree, restriction: Restriction | None) -> dict
     """The drafts of each turn that a call with this restriction may take in."""
     found = {}
     for turn in tree.interjections:
-        event = unit.world.state.recall(tree.stream, tree.queued_turns[turn])
+        event = unit.event(tree.stream, tree.queued_turns[turn])
         if is_heard_by(restriction, tree, event.restriction):
             queued = event.body_as(e.TurnQueued)
             content = unit.inputs.value(queued.content, queued.content_blob)
@@ -72,11 +72,11 @@ def begin_with(
 
 
 def begin_queued(unit: Unit, tree: Tree) -> None:
-    event = unit.world.state.recall(tree.stream, next(iter(tree.queued_turns.values())))
+    event = unit.event(tree.stream, next(iter(tree.queued_turns.values())))
     queued = event.body_as(e.TurnQueued)
     unit.cause = event.position
     content = unit.inputs.value(queued.content, queued.content_blob)
-    caller = unit.world.access.acting_for(queued.author, event.restriction)
+    caller = unit.rights_of(queued.author, event.restriction)
     begin(unit, tree, queued.turn, caller, queued.author, content, queued.files, tree.tip)
 
 

@@ -40,8 +40,8 @@ def _require_author(unit: Unit, caller: Caller, where: Path, node: Draft) -> Non
             problem = f"is not {caller.name}, so it needs that author's sig"
             raise refusal((*where, "authorId"), problem, "unproven_author", "forbidden")
         return
-    author = unit.world.state.find(authors.stream(name))
-    if not (isinstance(author, authors.Author) and author.keys):
+    author = unit.find(authors.stream(name), authors.Author)
+    if not (author and author.keys):
         problem = f"cannot be checked, since {name!r} has registered no key"
         raise refusal((*where, "sig"), problem, "bad_signature")
     if not author.has_signed(node["id"], node["sig"]):
@@ -60,6 +60,6 @@ def vet_references(unit: Unit, author: Caller, tree_id: str, nodes: Sequence[Lin
                 wanted.setdefault(node_id, spell_path((*inside, arguments.USE, path)))
     for _, node in nodes if wanted else ():
         wanted.pop(node["id"], None)
-    unit.world.state.load(stream(tree_id, node_id) for node_id in wanted)
+    unit.load(stream(tree_id, node_id) for node_id in wanted)
     for node_id, field in wanted.items():
         readable_node(unit, author, tree_id, node_id, field)

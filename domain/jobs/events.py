@@ -1,4 +1,7 @@
-"""Everything that can happen to a job. Names and fields are part of the stored format."""
+"""Everything that can happen to a job, and in which statuses it can.
+
+The events' names and fields are part of the stored format.
+"""
 
 from typing import Any, Literal
 
@@ -279,7 +282,15 @@ class CallAbandoned(Note, event="job.call_abandoned"):
     """A signal that the wait had taken, and that is unread again."""
 
 
-class Continued(Body, event="job.continued"):
+class Amendment(Body):
+    """A base for events that change what readers see of a job.
+
+    Each field of the event replaces the field of `JobInfo` that has its name. The latest event of
+    each type counts. The aggregate and the jobs projection follow these events by themselves.
+    """
+
+
+class Continued(Amendment, event="job.continued"):
     """The handler starts afresh with this input, and with an empty journal."""
 
     round: int
@@ -384,11 +395,7 @@ ENDS: dict[type[Body], Status] = {Succeeded: "succeeded", Failed: "failed", Canc
 
 
 LIVE: frozenset[Status] = frozenset({"blocked", "queued", "running", "suspended"})
-
-
 _RUNNING: frozenset[Status] = frozenset({"running"})
-
-
 _RUNNING_OR_RETRIED: frozenset[Status] = frozenset({"running", "blocked", "queued"})
 """A retry takes these events over before its first claim."""
 
@@ -430,3 +437,5 @@ TRANSITIONS: dict[type[Body], tuple[frozenset[Status], Status | None]] = {
     Failed: (LIVE, "failed"),
     Cancelled: (LIVE, "cancelled"),
 }
+
+AMENDMENTS = [kind for kind in TRANSITIONS if issubclass(kind, Amendment)]

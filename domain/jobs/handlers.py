@@ -1,6 +1,7 @@
 """The handler registry: one stream for each handler name."""
 
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import Annotated, Any
 
 from pydantic import AfterValidator
@@ -10,10 +11,27 @@ from tasktrail.domain.log.events import Body, Event
 from tasktrail.domain.wire.messages import Name
 from tasktrail.domain.wire.values import BadValue
 
-RESERVED = "tool:"
-"""Begins the names of the handlers whose jobs only the engine spawns."""
-OFFLINE = "offline:"
-"""Begins those whose jobs supervise a subprocess. Only the engine spawns these too."""
+
+class JobKind(Enum):
+    """What a job is for. The value begins its handler's name, which is how the log stores it."""
+
+    ORDINARY = ""
+    """It runs a handler that a user has declared with `@app.job`."""
+    TOOL = "tool:"
+    """It runs a tool, for a node of a tree or for another job. Only the engine spawns it."""
+    SUPERVISOR = "offline:"
+    """It keeps the subprocess of an offline run. Only the engine spawns it."""
+
+    @property
+    def prefix(self) -> str:
+        return self.value
+
+
+_KINDS = {kind.prefix: kind for kind in JobKind}
+
+
+def kind_of(handler: str) -> JobKind:
+    return _KINDS.get(handler[: handler.find(":") + 1], JobKind.ORDINARY)
 
 
 def stream(name: str) -> str:
@@ -22,18 +40,20 @@ def stream(name: str) -> str:
 
 def client_of(name: str) -> str | None:
     """The principal that offers this handler for its own work, which needs no role."""
-    return (name.partition("@")[2] or None) if name.startswith(RESERVED) else None
+    return (name.partition("@")[2] or None) if kind_of(name) is JobKind.TOOL else None
 
 
 def _unreserved(name: str) -> str:
-    if name.startswith(RESERVED):
-        raise BadValue(f"must not begin with {RESERVED!r}; a tool is called from a tree")
+    if kind_of(name) is JobKind.TOOL:
+        raise BadValue(f"must not begin with {JobKind.TOOL.prefix!r}; a tool is called from a tree")
     return name
 
 
 def _spawnable(name: str) -> str:
-    if name.startswith(OFFLINE):
-        raise BadValue(f"must not begin with {OFFLINE!r}, which is for the engine's own jobs")
+    if kind_of(name) is JobKind.SUPERVISOR:
+        raise BadValue(
+            f"must not begin with {JobKind.SUPERVISOR.prefix!r}, which is for the engine's own jobs"
+        )
     return name
 
 

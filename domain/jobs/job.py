@@ -12,9 +12,12 @@ from typing import NamedTuple
 from tasktrail.domain import limits
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.events import LIVE, TRANSITIONS
+from tasktrail.domain.jobs.handlers import JobKind, kind_of
 from tasktrail.domain.jobs.retry import Retry
 from tasktrail.domain.log.events import Event
 from tasktrail.domain.log.restrictions import Restriction
+
+_AMENDMENTS = frozenset(e.AMENDMENTS)
 
 
 def stream(job_id: str) -> str:
@@ -157,6 +160,8 @@ class Job:
     round: int = 0
     input_version: int = 1
     """Of the event that began this round. The journal starts after it."""
+    amendments: dict[str, int] | None = None
+    """The version of the latest `Amendment` of each type, by the event's name."""
     marks: dict[str, Mark] = field(default_factory=dict)
     journal_end: int = 0
     """The version of the last event that a re-entry must know of."""
@@ -168,6 +173,10 @@ class Job:
     @property
     def live(self) -> bool:
         return self.status in LIVE
+
+    @property
+    def kind(self) -> JobKind:
+        return kind_of(self.handler)
 
     @property
     def identity(self) -> str:
@@ -203,6 +212,8 @@ class Job:
             self._moved(event)
         else:
             self._noted(event)
+        if type(body) in _AMENDMENTS:
+            self.amendments = {**(self.amendments or {}), event.name: event.version}
 
     def _spawned(self, event: Event, body: e.Spawned) -> None:
         self.version = event.version

@@ -170,9 +170,9 @@ def of_spawn(event: Event) -> View:
     }
 
 
-def of_round(event: Event) -> View:
-    body = event.body_as(e.Continued)
-    return {"input": body.input, "input_blob": blob_ref(event), "round": body.round}
+def of_amendment(event: Event) -> View:
+    fields = event.body.model_dump()
+    return fields | {name: blob_ref(event) for name in fields if name.endswith("_blob")}
 
 
 def of_end(event: Event) -> View:
@@ -230,10 +230,18 @@ def open_waits(job: Job, recall: Callable[[int], Event]) -> list[View]:
     return [of_wait(recall(wait.asked)) for wait in job.open_waits]
 
 
+def _amended(job: Job, recall: Callable[[int], Event]) -> View:
+    fields: View = {}
+    for kind in e.AMENDMENTS:
+        if job.amendments and (version := job.amendments.get(kind.event_name)):
+            fields |= of_amendment(recall(version))
+    return fields
+
+
 def describe(job: Job, recall: Callable[[int], Event]) -> View:
     return {
         **of_spawn(recall(1)),
-        **(of_round(recall(job.input_version)) if job.round else {}),
+        **_amended(job, recall),
         "status": job.status,
         "handler_version": job.handler_version,
         "paused": job.paused,

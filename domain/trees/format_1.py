@@ -8,12 +8,12 @@ from collections.abc import Iterable
 from tasktrail.domain.jobs import events as jobs
 from tasktrail.domain.jobs import job
 from tasktrail.domain.jobs.outbound import Reserved
-from tasktrail.domain.jobs.usage import UsageRecorded
 from tasktrail.domain.log import restrictions
 from tasktrail.domain.log.events import Event
 from tasktrail.domain.log.restrictions import Restriction, narrowed
 from tasktrail.domain.trees import events as e
 from tasktrail.domain.trees import node, tree
+from tasktrail.domain.usage.usage import UsageRecorded
 
 
 def derive_restrictions(events: Iterable[Event]) -> dict[int, Restriction]:

@@ -2,7 +2,7 @@
 
 import re
 
-from tasktrail.domain.jobs.handlers import RESERVED
+from tasktrail.domain.jobs.handlers import JobKind
 from tasktrail.domain.wire.values import fingerprint
 
 SANDBOX = "*"
@@ -14,11 +14,11 @@ _WORD = re.compile(r"[\w-]+", re.ASCII)
 
 
 def handler_of(tool: str, client: str | None = None) -> str:
-    return f"{RESERVED}{tool}@{client}" if client else f"{RESERVED}{tool}"
+    return f"{JobKind.TOOL.prefix}{tool}@{client}" if client else f"{JobKind.TOOL.prefix}{tool}"
 
 
 def tool_of(handler: str) -> str:
-    return handler.removeprefix(RESERVED).partition("@")[0]
+    return handler.removeprefix(JobKind.TOOL.prefix).partition("@")[0]
 
 
 def error_signature(tool: str, message: str) -> str:

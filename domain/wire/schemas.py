@@ -7,7 +7,7 @@ import jsonschema_rs
 import orjson
 
 from tasktrail.domain import limits
-from tasktrail.domain.trees import syntax
+from tasktrail.domain.wire import syntax
 from tasktrail.domain.wire.errors import TasktrailError, shorten
 from tasktrail.domain.wire.values import spell_path
 

@@ -15,10 +15,12 @@ from infra.simulation.picker import Fields
 from tasktrail.adapters.server import decoding
 from tasktrail.adapters.server.registry import ENDPOINTS
 from tasktrail.adapters.store.database import Store
+from tasktrail.commands.access.roles import APPOINT_FIRST_ADMIN
 from tasktrail.commands.engine.committing import Deposed
 from tasktrail.commands.engine.requests import Commit, Reply, Request
 from tasktrail.commands.engine.writer import Writer
-from tasktrail.commands.registry import APPOINT_FIRST_ADMIN, EXPIRE_LEASE, TIME_OUT
+from tasktrail.commands.jobs.expiry import EXPIRE_LEASE, TIME_OUT
+from tasktrail.commands.rules import RULES
 from tasktrail.domain.log.events import ENGINE
 
 _SENT_BY_THE_SERVER = {
@@ -88,10 +90,10 @@ class WriterDriver:
         return Writer(
             FaultyLog(self._store, self._faults),
             SynchronousSnapshots(self._store.transactions),
+            replace(RULES, reactions=self._faults.reactions()),
             now=now,
             entropy=self._entropy,
             pause=self._faults.pause,
-            reactions=self._faults.reactions(),
         )
 
     def _depose(self, deposed: Writer, queue: deque[Request], now: int) -> None:

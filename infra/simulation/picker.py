@@ -5,7 +5,7 @@ from random import Random
 from typing import Any, TypeVar
 
 from infra.simulation.history import History
-from tasktrail.domain.jobs.handlers import RESERVED
+from tasktrail.domain.jobs.handlers import JobKind
 from tasktrail.domain.jobs.job import Job
 from tasktrail.domain.tasks.run import Run
 from tasktrail.domain.tasks.task import Task
@@ -51,7 +51,7 @@ class Picker:
         return self.job(
             lambda job: (
                 (job.last_token if stale_too else job.lease)
-                and tool in (None, job.handler.startswith(RESERVED))
+                and tool in (None, job.kind is JobKind.TOOL)
             )
         )
 

@@ -22,7 +22,7 @@ from tasktrail.adapters.store.database import Store
 from tasktrail.commands.engine.requests import Request
 from tasktrail.domain import limits
 from tasktrail.domain.access.quotas import Quota
-from tasktrail.domain.jobs.handlers import OFFLINE, RESERVED
+from tasktrail.domain.jobs.handlers import JobKind
 from tasktrail.domain.jobs.job import Job
 from tasktrail.domain.tasks.run import Run
 from tasktrail.domain.tasks.task import Task
@@ -203,9 +203,9 @@ class Simulation:
 
 def _needs_finishing(job: Job) -> bool:
     """The supervisor job of an offline run needs no finishing, because it ends with its run."""
-    return bool(job.lease) and not job.handler.startswith(OFFLINE)
+    return bool(job.lease) and job.kind is not JobKind.SUPERVISOR
 
 
 def _finish(job: Job) -> Request:
-    name = "end_call" if job.handler.startswith(RESERVED) else "succeed"
+    name = "end_call" if job.kind is JobKind.TOOL else "succeed"
     return request(f"command.lease.{name}", lease_of(job))

@@ -5,13 +5,13 @@ from sqlalchemy import Column, Text
 from tasktrail.domain.jobs.events import Spawned
 from tasktrail.domain.jobs.job import stream
 from tasktrail.domain.jobs.outbound import Reserved
-from tasktrail.domain.jobs.usage import UsageRecorded
 from tasktrail.domain.log.chain import Sealed
 from tasktrail.domain.log.events import Event
 from tasktrail.domain.log.receipts import CommandAccepted
 from tasktrail.domain.tasks import run, task
 from tasktrail.domain.trees import node, tree
 from tasktrail.domain.trees.events import Created, Grew
+from tasktrail.domain.usage.usage import UsageRecorded
 from tasktrail.projections.engine.projection import (
     Int64,
     Key,

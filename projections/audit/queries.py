@@ -11,6 +11,8 @@ from pydantic import Field, model_validator
 from sqlalchemy import Select, select
 
 from tasktrail.domain import catalog, limits
+from tasktrail.domain.access.who import ANY_READER, AUDITOR, READER
+from tasktrail.domain.audit.views import EventInfo, Head, Shown
 from tasktrail.domain.jobs import views
 from tasktrail.domain.jobs.job import Job, stream
 from tasktrail.domain.log import chain
@@ -26,6 +28,7 @@ from tasktrail.domain.wire.messages import (
     ListQuery,
     Name,
     OneOrMany,
+    Page,
     Query,
     Tags,
     Time,
@@ -33,6 +36,7 @@ from tasktrail.domain.wire.messages import (
 from tasktrail.domain.wire.paging import chunks, numeric_cursor, page
 from tasktrail.domain.wire.values import BadValue
 from tasktrail.projections.audit.index import BOOKKEEPING, AuditIndex
+from tasktrail.projections.engine import declare
 from tasktrail.projections.engine.reading import Reading, with_tags
 from tasktrail.projections.tasks import rows as task_rows
 
@@ -97,7 +101,7 @@ class Show(Query):
 
 
 class GetHead(Query):
-    """The newest seal. For auditors."""
+    """The newest seal."""
 
 
 def describe(event: Event) -> dict[str, Any]:
@@ -121,6 +125,7 @@ def describe(event: Event) -> dict[str, Any]:
     }
 
 
+@declare.query("audit.log", who=ANY_READER, returns=Page[EventInfo], reads=[AuditIndex])
 def read_log(reading: Reading, query: ReadLog) -> dict[str, Any]:
     read = _everything if query.bookkeeping else _matching
     events = read(reading, query, numeric_cursor(query.cursor))
@@ -220,6 +225,7 @@ def _latest_visible(reading: Reading, newest: Event) -> Event:
     return first
 
 
+@declare.query("audit.why", who=READER, returns=Page[EventInfo])
 def why(reading: Reading, query: Why) -> dict[str, Any]:
     resumed = numeric_cursor(query.cursor)
     position = query.position if resumed is None else resumed
@@ -246,6 +252,7 @@ def _causes(reading: Reading, position: int | None) -> Iterator[Event]:
         position = found[0].cause
 
 
+@declare.query("audit.show", who=READER, returns=Shown)
 def show(reading: Reading, query: Show) -> dict[str, Any]:
     name = _latest(reading, query.id, [stream, tree.stream, task.stream]).stream
 
@@ -284,8 +291,8 @@ def show(reading: Reading, query: Show) -> dict[str, Any]:
     }
 
 
+@declare.query("audit.head", who=AUDITOR, returns=Head)
 def head(reading: Reading, query: GetHead) -> dict[str, Any]:
-    reading.caller.require("auditor", "audit.head")
     seal = reading.log.head()
     if seal is None:
         raise TasktrailError("not_found", "the log is empty")

@@ -1,10 +1,9 @@
 """Running a query against the live projections."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
-from pydantic import BaseModel
 from sqlalchemy import (
     ColumnElement,
     Connection,
@@ -22,6 +21,7 @@ from sqlalchemy import (
 from sqlalchemy import Row as StoredRow
 
 from tasktrail.domain.access.callers import Caller
+from tasktrail.domain.access.endpoints import Endpoint
 from tasktrail.domain.log.events import Body
 from tasktrail.domain.log.reader import Log
 from tasktrail.domain.wire.errors import TasktrailError
@@ -148,27 +148,31 @@ class LongPoll(NamedTuple):
     is_met: Callable[[dict[str, Any]], bool]
 
 
-@dataclass(frozen=True)
-class Lookup:
-    """One kind of query over the projections or the log."""
+AlsoReads = Callable[[Any], Sequence[type[Projection]]]
 
-    name: str
-    message: type[BaseModel]
-    result: type[BaseModel]
+
+@dataclass(frozen=True)
+class Lookup(Endpoint):
+    """A query that is answered from the projections or the log."""
+
     handler: Callable[[Reading, Any], dict[str, Any]]
-    reads: tuple[type[Projection], ...] = ()
-    also_reads: Callable[[Any], tuple[type[Projection], ...]] = lambda query: ()
+    reads: Sequence[type[Projection]] = ()
+    """The query waits until these have seen every command that was acknowledged before it."""
+    also_reads: AlsoReads | None = None
+    """Gives further projections, which only some messages need."""
     long_poll: LongPoll | None = None
     """If set, the message has a `timeout_s`."""
 
     def projections(self, query: Any) -> tuple[type[Projection], ...]:
-        return (*self.reads, *self.also_reads(query))
+        return (*self.reads, *(self.also_reads(query) if self.also_reads else ()))
 
 
 def run(
     generations: Generations, lookup: Lookup, message: Any, reading: Reading
 ) -> tuple[dict[str, Any], int]:
     """The answer and its position: `reading.position` or later, unless the query is stale."""
+    if lookup.who.role:
+        reading.caller.require(lookup.who.role, lookup.name)
     if not (kinds := lookup.projections(message)):
         return lookup.handler(reading, message), reading.position
     with generations.transactions.reading() as connection:

@@ -9,6 +9,7 @@ from pydantic import Field
 from sqlalchemy import Row as StoredRow
 from sqlalchemy import Select, exists, func, select
 
+from tasktrail.domain.access.who import READER
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.events import TRANSITIONS
 from tasktrail.domain.jobs.job import first_status, stream
@@ -17,6 +18,7 @@ from tasktrail.domain.log.events import Event
 from tasktrail.domain.wire.messages import Count, Name, Query, Result
 from tasktrail.domain.wire.paging import chunks, numeric_cursor
 from tasktrail.projections.audit.index import AuditIndex
+from tasktrail.projections.engine import declare
 from tasktrail.projections.engine.reading import Reading
 from tasktrail.projections.jobs.jobs import Jobs
 
@@ -65,6 +67,7 @@ class Graph(Result):
     counts: dict[e.Status, int] | None
 
 
+@declare.query("job.graph", who=READER, returns=Graph, reads=[Jobs, AuditIndex])
 def get_graph(reading: Reading, query: GetGraph) -> View:
     jobs = reading.projection(Jobs).jobs
     upto = reading.position if query.position is None else query.position

@@ -7,19 +7,22 @@ import orjson
 from sqlalchemy import Column, ColumnElement, Connection, Text, exists, func, select
 from sqlalchemy import Row as StoredRow
 
+from tasktrail.domain.access.who import ANY_READER
 from tasktrail.domain.jobs.events import LIVE
 from tasktrail.domain.jobs.handlers import (
-    RESERVED,
     HandlerRegistered,
     HandlerRolledBack,
     HandlerWithdrawn,
+    JobKind,
     takes_over,
 )
 from tasktrail.domain.jobs.job import derived_id
+from tasktrail.domain.jobs.views import HandlerInfo
 from tasktrail.domain.log.events import Event
-from tasktrail.domain.wire.messages import ListQuery, Name
+from tasktrail.domain.wire.messages import ListQuery, Name, Page
 from tasktrail.domain.wire.paging import numeric_cursor, page
 from tasktrail.domain.wire.times import rfc3339
+from tasktrail.projections.engine import declare
 from tasktrail.projections.engine.projection import Int64, Key, Projection, Row, as_json
 from tasktrail.projections.engine.reading import Reading
 from tasktrail.projections.jobs.jobs import Jobs
@@ -119,6 +122,7 @@ class ListHandlers(ListQuery):
     name: Name | None = None
 
 
+@declare.query("handler.list", who=ANY_READER, returns=Page[HandlerInfo], reads=[Handlers, Jobs])
 def list_handlers(reading: Reading, query: ListHandlers) -> dict[str, Any]:
     table = reading.projection(Handlers).registrations
     later = table.alias()
@@ -126,7 +130,9 @@ def list_handlers(reading: Reading, query: ListHandlers) -> dict[str, Any]:
         later.c.version_id == table.c.version_id, later.c.position > table.c.position
     )
     wanted = table.select().where(~replaced, table.c.registration.is_not(None))
-    wanted = wanted.where(func.substr(table.c.name, 1, len(RESERVED)) != RESERVED)
+    wanted = wanted.where(
+        func.substr(table.c.name, 1, len(JobKind.TOOL.prefix)) != JobKind.TOOL.prefix
+    )
     if query.name:
         wanted = wanted.where(table.c.name == query.name)
     rows = reading.scan(wanted, table.c.position, numeric_cursor(query.cursor))

@@ -9,17 +9,19 @@ from pydantic import model_validator
 from sqlalchemy import Boolean, Column, ColumnElement, Text, and_, exists, or_, select
 from sqlalchemy import Row as StoredRow
 
+from tasktrail.domain.access.who import ANY_READER, READER
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import views
 from tasktrail.domain.jobs.events import LIVE, TRANSITIONS
-from tasktrail.domain.jobs.handlers import RESERVED
+from tasktrail.domain.jobs.handlers import JobKind
 from tasktrail.domain.jobs.job import first_status, keyed_id
 from tasktrail.domain.log.events import Event
 from tasktrail.domain.wire.errors import TasktrailError
-from tasktrail.domain.wire.messages import ListQuery, Name, Query, Tags
+from tasktrail.domain.wire.messages import ListQuery, Name, Page, Query, Tags
 from tasktrail.domain.wire.paging import chunks, numeric_cursor, page
 from tasktrail.domain.wire.times import rfc3339
 from tasktrail.domain.wire.values import BadValue
+from tasktrail.projections.engine import declare
 from tasktrail.projections.engine.projection import (
     Int64,
     Key,
@@ -37,9 +39,13 @@ _CHANGING = TRANSITIONS.keys() - {e.StepCompleted, e.ChildSpawned}
 """The two commonest events leave a job's row as it is."""
 
 
+_AMENDED = {kind: kind.event_name.replace("job.", "latest_") for kind in e.AMENDMENTS}
+"""A column for each type of amendment holds the fields of the latest one."""
+
+
 class Jobs(Projection):
     name = "jobs"
-    version = 4
+    version = 4 + len(_AMENDED)
     follows = frozenset({"job"})
 
     def define(self) -> None:
@@ -59,7 +65,7 @@ class Jobs(Projection):
             Column("handler_version", Text),
             Column("started_at", Int64),
             Column("ending", Text),
-            Column("round", Text),
+            *(Column(name, Text) for name in _AMENDED.values()),
             indexes=[
                 ["position"],
                 ["status", "position"],
@@ -105,6 +111,9 @@ class Jobs(Projection):
             rows.delete(self.waits, f"{event.subject}/{body.asked_version}")
         elif type(body) in _CHANGING and (changes := _changes(event)):
             rows.update(self.jobs, event.subject, changes)
+        if isinstance(body, e.Amendment):
+            amended = {_AMENDED[type(body)]: as_json(views.of_amendment(event))}
+            rows.update(self.jobs, event.subject, amended)
 
     def _open_wait(self, rows: Rows, event: Event, kind: str, signal: str | None) -> None:
         wait_id = f"{event.subject}/{event.version}"
@@ -134,7 +143,7 @@ class Jobs(Projection):
             "handler_version": None,
             "started_at": None,
             "ending": None,
-            "round": None,
+            **dict.fromkeys(_AMENDED.values()),
         }
         rows.insert(self.jobs, event.subject, row)
         for tag in tag_ids(event.tags):
@@ -158,7 +167,7 @@ def _changes(event: Event) -> Row | None:
         return changes
     match body:
         case e.Continued():
-            return {"round": as_json(views.of_round(event)), "attempt": 1, "handler_version": None}
+            return {"attempt": 1, "handler_version": None}
         case e.Moved():
             return {"handler_version": body.handler_version}
         case e.AttemptFailed():
@@ -213,9 +222,12 @@ def _views(reading: Reading, rows: Sequence[StoredRow[Any]]) -> Iterator[views.V
 
 
 def _view(row: StoredRow[Any], waits: list[views.View]) -> views.View:
+    fields: views.View = orjson.loads(row.spawn)
+    for name in _AMENDED.values():
+        if amended := getattr(row, name):
+            fields |= orjson.loads(amended)
     return {
-        **orjson.loads(row.spawn),
-        **(orjson.loads(row.round) if row.round else {}),
+        **fields,
         "status": row.status,
         "handler_version": row.handler_version,
         "paused": row.paused,
@@ -243,6 +255,7 @@ def _waiting(reading: Reading, what: str | None, *, asking_caller: bool) -> Colu
     return and_(jobs.c.status.in_(sorted(LIVE)), found)
 
 
+@declare.query("job.get", who=READER, returns=views.JobInfo, reads=[Jobs])
 def get_job(reading: Reading, query: GetJob) -> views.View:
     jobs = reading.projection(Jobs).jobs
     job_id = query.job_id or keyed_id(reading.log_id, reading.caller.name, query.key or "")
@@ -256,13 +269,16 @@ def get_job(reading: Reading, query: GetJob) -> views.View:
     raise views.no_such_job(job_id)
 
 
+@declare.query("job.list", who=ANY_READER, returns=Page[views.JobInfo], reads=[Jobs])
 def list_jobs(reading: Reading, query: ListJobs) -> views.View:
     tables = reading.projection(Jobs)
     jobs = tables.jobs
     equal = query.model_dump(include={"status", "handler", "parent_id"}, exclude_none=True)
     wanted = jobs.select().filter_by(**equal)
     if query.roots:
-        wanted = wanted.where(jobs.c.parent_id.is_(None), ~jobs.c.handler.startswith(RESERVED))
+        wanted = wanted.where(
+            jobs.c.parent_id.is_(None), ~jobs.c.handler.startswith(JobKind.TOOL.prefix)
+        )
     if query.waiting_for == views.WAITING_FOR_SLOT["kind"]:
         wanted = wanted.where(jobs.c.status == "blocked", jobs.c.held.is_(True))
     elif query.waiting_for:

@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from typing import Any
 
+from tasktrail.domain.access.who import LEASE_READER, READER
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import journal, views
 from tasktrail.domain.jobs.job import stream
 from tasktrail.domain.log.events import Event
 from tasktrail.domain.wire.errors import TasktrailError
-from tasktrail.domain.wire.messages import Count, LeaseQuery, ListQuery, Name
+from tasktrail.domain.wire.messages import Count, LeaseQuery, ListQuery, Name, Page
 from tasktrail.domain.wire.paging import chunks, numeric_cursor, page
+from tasktrail.projections.engine import declare
 from tasktrail.projections.engine.reading import Reading
 
 _RESULTS_AT_ONCE = 200
@@ -56,17 +58,29 @@ def require_readable(reading: Reading, job_id: str) -> None:
         raise views.no_such_job(job_id)
 
 
+@declare.query("job.journal", who=READER, returns=Page[journal.JournalEntry])
 def get_journal(reading: Reading, query: GetJournal) -> dict[str, Any]:
     require_readable(reading, query.job_id)
-    return read_journal(reading, query)
+    return _journal(reading, query)
 
 
+@declare.query("job.results", who=READER, returns=Page[AliasedResult])
 def get_results(reading: Reading, query: GetResults) -> dict[str, Any]:
     require_readable(reading, query.job_id)
-    return read_results(reading, query)
+    return _results_of_join(reading, query)
 
 
-def read_journal(reading: Reading, query: ReadJournal | GetJournal) -> dict[str, Any]:
+@declare.query("lease.journal", who=LEASE_READER, returns=Page[journal.JournalEntry])
+def read_journal(reading: Reading, query: ReadJournal) -> dict[str, Any]:
+    return _journal(reading, query)
+
+
+@declare.query("lease.results", who=LEASE_READER, returns=Page[AliasedResult])
+def read_results(reading: Reading, query: ReadResults) -> dict[str, Any]:
+    return _results_of_join(reading, query)
+
+
+def _journal(reading: Reading, query: ReadJournal | GetJournal) -> dict[str, Any]:
     events = reading.log.stream(stream(query.job_id), numeric_cursor(query.cursor) or query.after)
     entries = (
         journal.entry(event, lambda v: _recall(reading, query.job_id, v)) for event in events
@@ -74,7 +88,7 @@ def read_journal(reading: Reading, query: ReadJournal | GetJournal) -> dict[str,
     return page(((entry["entry"], entry) for entry in entries if entry), query.limit)
 
 
-def read_results(reading: Reading, query: ReadResults | GetResults) -> dict[str, Any]:
+def _results_of_join(reading: Reading, query: ReadResults | GetResults) -> dict[str, Any]:
     found = reading.log.recall([(stream(query.job_id), query.entry)])
     resolved = next((event.body for event in found.values()), None)
     if not (isinstance(resolved, e.WaitResolved) and resolved.outcome in ("joined", "join_failed")):

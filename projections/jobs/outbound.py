@@ -7,13 +7,15 @@ from sqlalchemy import Column, Text
 from sqlalchemy import Row as StoredRow
 
 from tasktrail.domain.access.callers import destination_of
+from tasktrail.domain.access.who import ANY_READER
 from tasktrail.domain.jobs import outbound
 from tasktrail.domain.jobs.views import View, blob_ref
 from tasktrail.domain.log.events import Event
+from tasktrail.domain.projections.views import Figure
 from tasktrail.domain.tasks import run
-from tasktrail.domain.wire.messages import AnyCase, Name
+from tasktrail.domain.wire.messages import AnyCase, Name, Page
 from tasktrail.domain.wire.times import rfc3339
-from tasktrail.projections.engine import filtering
+from tasktrail.projections.engine import declare, filtering
 from tasktrail.projections.engine.filtering import field
 from tasktrail.projections.engine.projection import (
     Int64,
@@ -101,11 +103,17 @@ def _view(row: StoredRow[Any]) -> View:
     }
 
 
+@declare.query(
+    "outbound.list", who=ANY_READER, returns=Page[outbound.SendInfo], reads=[OutboundOperations]
+)
 def list_sends(reading: Reading, query: ListSends) -> View:
     wanted = filtering.matching(reading, reading.projection(OutboundOperations).operations, query)
     return filtering.listed(reading, wanted, query, _view)
 
 
+@declare.query(
+    "outbound.aggregate", who=ANY_READER, returns=Page[Figure], reads=[OutboundOperations]
+)
 def measure_sends(reading: Reading, query: MeasureSends) -> View:
     table = reading.projection(OutboundOperations).operations
     return filtering.measured(reading, table, filtering.matching(reading, table, query), query)

@@ -6,12 +6,14 @@ from datetime import datetime
 from pydantic import Field
 from sqlalchemy import func, select
 
+from tasktrail.domain.access.who import ANY_READER
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.events import LIVE
 from tasktrail.domain.jobs.views import View
 from tasktrail.domain.wire import times
 from tasktrail.domain.wire.messages import Query, Result
 from tasktrail.projections.audit.index import AuditIndex
+from tasktrail.projections.engine import declare
 from tasktrail.projections.engine.reading import Reading
 from tasktrail.projections.jobs.jobs import Jobs
 
@@ -39,6 +41,7 @@ class JobStats(Result):
     periods: list[Period]
 
 
+@declare.query("job.stats", who=ANY_READER, returns=JobStats, reads=[Jobs, AuditIndex])
 def get_stats(reading: Reading, query: GetJobStats) -> View:
     jobs, events = reading.projection(Jobs).jobs, reading.projection(AuditIndex).events
     live = select(jobs.c.status, func.count()).where(

@@ -7,14 +7,16 @@ import orjson
 from sqlalchemy import Column, Connection, Text, select
 from sqlalchemy import Row as StoredRow
 
+from tasktrail.domain.access.who import READER
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import views
 from tasktrail.domain.jobs.events import TRANSITIONS
 from tasktrail.domain.jobs.job import derived_id
 from tasktrail.domain.log.events import Event
-from tasktrail.domain.wire.messages import ListQuery, Name
+from tasktrail.domain.wire.messages import ListQuery, Name, Page
 from tasktrail.domain.wire.paging import numeric_cursor, page
 from tasktrail.domain.wire.times import rfc3339
+from tasktrail.projections.engine import declare
 from tasktrail.projections.engine.projection import Int64, Key, Projection, Rows, as_json
 from tasktrail.projections.engine.reading import Reading
 from tasktrail.projections.jobs.jobs import Jobs
@@ -117,6 +119,7 @@ class ListSteps(ListQuery):
     job_id: Name
 
 
+@declare.query("job.steps", who=READER, returns=Page[views.StepInfo], reads=[Jobs, Steps])
 def list_steps(reading: Reading, query: ListSteps) -> views.View:
     jobs, steps = reading.projection(Jobs).jobs, reading.projection(Steps).steps
     job = select(jobs.c.job_id).where(jobs.c.job_id == query.job_id, reading.readable(jobs))

@@ -7,16 +7,18 @@ from sqlalchemy import Boolean, Column, Select, Text
 from sqlalchemy import Row as StoredRow
 
 from tasktrail.domain.access.callers import destination_of
+from tasktrail.domain.access.who import ANY_READER
 from tasktrail.domain.jobs.views import View
 from tasktrail.domain.log.events import Event
+from tasktrail.domain.projections.views import Figure
 from tasktrail.domain.tasks import events as e
 from tasktrail.domain.tasks.definition import Medium
 from tasktrail.domain.tasks.task import mode_of
-from tasktrail.domain.tasks.views import Kind
+from tasktrail.domain.tasks.views import ActivationInfo, Kind
 from tasktrail.domain.wire.errors import TasktrailError
-from tasktrail.domain.wire.messages import AnyCase
+from tasktrail.domain.wire.messages import AnyCase, Page
 from tasktrail.domain.wire.times import rfc3339
-from tasktrail.projections.engine import filtering
+from tasktrail.projections.engine import declare, filtering
 from tasktrail.projections.engine.filtering import field
 from tasktrail.projections.engine.projection import Int64, Projection, Row, Rows, as_json
 from tasktrail.projections.engine.reading import Reading
@@ -107,6 +109,7 @@ def _view(row: StoredRow[Any]) -> View:
     return {name: row._mapping[name] for name in _SHOWN} | when
 
 
+@declare.query("activation.list", who=ANY_READER, returns=Page[ActivationInfo], reads=[Activations])
 def list_activations(reading: Reading, query: ListActivations) -> View:
     armed = _armed(reading, query)
     if not query.soonest:
@@ -118,6 +121,7 @@ def list_activations(reading: Reading, query: ListActivations) -> View:
     return filtering.numbered(reading, in_order, query, _view)
 
 
+@declare.query("activation.aggregate", who=ANY_READER, returns=Page[Figure], reads=[Activations])
 def measure_activations(reading: Reading, query: MeasureActivations) -> View:
     table = reading.projection(Activations).activations
     return filtering.measured(reading, table, _armed(reading, query), query)

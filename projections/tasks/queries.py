@@ -10,7 +10,9 @@ from sqlalchemy import Row as StoredRow
 from sqlalchemy import Select, and_, not_
 
 from tasktrail.domain import limits
+from tasktrail.domain.access.who import ANY_READER, READER
 from tasktrail.domain.jobs.views import View
+from tasktrail.domain.projections.views import Figure
 from tasktrail.domain.tasks import contacts, moments, series, views
 from tasktrail.domain.tasks import events as e
 from tasktrail.domain.tasks.definition import ContactId, Priority, require_open_ends
@@ -18,10 +20,10 @@ from tasktrail.domain.tasks.patterns import Repeat
 from tasktrail.domain.tasks.task import keyed_id
 from tasktrail.domain.wire import times
 from tasktrail.domain.wire.errors import TasktrailError
-from tasktrail.domain.wire.messages import AnyCase, Destination, Leased, ListQuery, Name
+from tasktrail.domain.wire.messages import AnyCase, Destination, Leased, ListQuery, Name, Page
 from tasktrail.domain.wire.paging import numeric_cursor, page
 from tasktrail.domain.wire.values import BadValue
-from tasktrail.projections.engine import filtering
+from tasktrail.projections.engine import declare, filtering
 from tasktrail.projections.engine.reading import Reading
 from tasktrail.projections.tasks import rows
 from tasktrail.projections.tasks.tasks import Tasks
@@ -110,6 +112,7 @@ def _known_row(reading: Reading, task_id: str) -> StoredRow[Any]:
     raise views.no_such_task(task_id)
 
 
+@declare.query("task.get", who=READER, returns=views.TaskInfo, reads=[Tasks])
 def get_task(reading: Reading, query: GetTask) -> View:
     if query.key is None:
         return rows.view(_known_row(reading, query.task_id or "")._mapping, reading.now)
@@ -131,6 +134,7 @@ def _tasks(reading: Reading, query: TaskFilters) -> Select[Any]:
     return wanted
 
 
+@declare.query("task.list", who=ANY_READER, returns=Page[views.TaskInfo], reads=[Tasks])
 def list_tasks(reading: Reading, query: ListTasks) -> View:
     wanted = _tasks(reading, query)
     return filtering.listed(
@@ -138,11 +142,13 @@ def list_tasks(reading: Reading, query: ListTasks) -> View:
     )
 
 
+@declare.query("task.aggregate", who=ANY_READER, returns=Page[Figure], reads=[Tasks])
 def measure_tasks(reading: Reading, query: MeasureTasks) -> View:
     table = reading.projection(Tasks).tasks
     return filtering.measured(reading, table, _tasks(reading, query), query)
 
 
+@declare.query("task.instances", who=READER, returns=Page[views.InstanceInfo], reads=[Tasks])
 def list_instances(reading: Reading, query: ListInstances) -> View:
     _known_row(reading, query.task_id)
     table = reading.projection(Tasks).instances
@@ -163,6 +169,12 @@ def _instance(row: StoredRow[Any]) -> View:
     }
 
 
+@declare.query(
+    "task.preview",
+    who=ANY_READER,
+    returns=Page[str],
+    also_reads=lambda query: [Tasks] if query.task_id else [],
+)
 def preview(reading: Reading, query: Preview) -> View:
     row = _known_row(reading, query.task_id) if query.task_id else None
     definition = query.model_dump(include={"repeat", "timezone"}, exclude_none=True)
@@ -188,6 +200,7 @@ def preview(reading: Reading, query: Preview) -> View:
     return {"items": items, "next": None}
 
 
+@declare.query("contact.get", who=READER, returns=views.ContactInfo, reads=[Tasks])
 def get_contact(reading: Reading, query: GetContact) -> View:
     table, owner = reading.projection(Tasks).contacts, reading.caller.owner_for(query.destination)
     row = reading.connection.execute(table.select().filter_by(id=f"{owner}/{query.contact_id}"))
@@ -196,6 +209,7 @@ def get_contact(reading: Reading, query: GetContact) -> View:
     raise contacts.no_such_contact(query.contact_id)
 
 
+@declare.query("contact.list", who=ANY_READER, returns=Page[views.ContactInfo], reads=[Tasks])
 def list_contacts(reading: Reading, query: ListContacts) -> View:
     table, caller = reading.projection(Tasks).contacts, reading.caller
     owners = [caller.owner_for(query.destination)] if query.destination else sorted(caller.parties)

@@ -1,6 +1,7 @@
 """What never changes is read from the log itself: a stored function, and a run's context."""
 
 from tasktrail.domain.access.callers import destination_of
+from tasktrail.domain.access.who import LEASE_READER, READER
 from tasktrail.domain.jobs import job
 from tasktrail.domain.jobs.events import Spawned
 from tasktrail.domain.jobs.views import View, blob_ref
@@ -8,6 +9,7 @@ from tasktrail.domain.log.events import Event
 from tasktrail.domain.tasks import functions, inbound, run, views
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Leased, LeaseQuery, Name
+from tasktrail.projections.engine import declare
 from tasktrail.projections.engine.reading import Reading
 
 
@@ -25,6 +27,7 @@ def _first(reading: Reading, stream: str) -> Event:
     return reading.log.recall([(stream, 1)])[stream, 1]
 
 
+@declare.query("function.get", who=READER, returns=views.FunctionInfo)
 def get_function(reading: Reading, query: GetFunction) -> View:
     for event in reading.log.newest([functions.stream(query.function_id)]).values():
         if reading.caller.may_see(event):
@@ -33,6 +36,7 @@ def get_function(reading: Reading, query: GetFunction) -> View:
     raise functions.no_such_function(query.function_id, reading.caller.name, "function_id")
 
 
+@declare.query("lease.run", who=LEASE_READER, returns=views.RunContext)
 def read_run(reading: Reading, query: ReadRun) -> View:
     scope = _first(reading, job.stream(query.job_id)).body_as(Spawned).scope
     if scope is None:

@@ -6,12 +6,14 @@ import orjson
 from sqlalchemy import Column, Text
 from sqlalchemy import Row as StoredRow
 
+from tasktrail.domain.access.who import ANY_READER, READER
 from tasktrail.domain.jobs.views import View
 from tasktrail.domain.log.events import Event
+from tasktrail.domain.projections.views import Figure
 from tasktrail.domain.tasks import events as e
 from tasktrail.domain.tasks import run, views
-from tasktrail.domain.wire.messages import AnyCase, Leased, Name
-from tasktrail.projections.engine import filtering
+from tasktrail.domain.wire.messages import AnyCase, Leased, Name, Page
+from tasktrail.projections.engine import declare, filtering
 from tasktrail.projections.engine.filtering import field
 from tasktrail.projections.engine.projection import Int64, Projection, Rows, as_json
 from tasktrail.projections.engine.reading import Reading
@@ -98,6 +100,7 @@ def _view(row: StoredRow[Any]) -> View:
     return {**orjson.loads(row.start), "paused": row.paused, **ending}
 
 
+@declare.query("run.get", who=READER, returns=views.RunInfo, reads=[Runs])
 def get_run(reading: Reading, query: GetRun) -> View:
     table = reading.projection(Runs).runs
     wanted = table.select().filter_by(run_key=query.run_key).where(reading.visible(table))
@@ -106,11 +109,13 @@ def get_run(reading: Reading, query: GetRun) -> View:
     raise views.no_such_run(query.run_key)
 
 
+@declare.query("run.list", who=ANY_READER, returns=Page[views.RunInfo], reads=[Runs])
 def list_runs(reading: Reading, query: ListRuns) -> View:
     wanted = filtering.matching(reading, reading.projection(Runs).runs, query)
     return filtering.listed(reading, wanted, query, _view)
 
 
+@declare.query("run.aggregate", who=ANY_READER, returns=Page[Figure], reads=[Runs])
 def measure_runs(reading: Reading, query: MeasureRuns) -> View:
     table = reading.projection(Runs).runs
     return filtering.measured(reading, table, filtering.matching(reading, table, query), query)

@@ -14,16 +14,18 @@ from cachetools import LRUCache
 from pydantic import Field
 
 from tasktrail.domain import limits
+from tasktrail.domain.access.who import READER
 from tasktrail.domain.jobs.views import View
 from tasktrail.domain.trees.drafts import Audience, Strategy, SubtaskResults, hidden_from
 from tasktrail.domain.trees.tools import handler_of
+from tasktrail.domain.trees.views import ContextPage
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Base64Digest, Count, Leased, Name
 from tasktrail.domain.wire.values import fingerprint
-from tasktrail.projections.engine import bulk
+from tasktrail.projections.engine import bulk, declare
 from tasktrail.projections.engine.projection import as_json, restriction_in
 from tasktrail.projections.engine.reading import Reading
-from tasktrail.projections.jobs.handlers import registration_at
+from tasktrail.projections.jobs.handlers import Handlers, registration_at
 from tasktrail.projections.trees import selection
 from tasktrail.projections.trees.index import ContextIndex
 from tasktrail.projections.trees.nodes import nodes_at, readable_node, rights_of_call
@@ -67,6 +69,13 @@ _unread: LRUCache[Hashable, list[Step]] = LRUCache(
 _unread_lock = Lock()
 
 
+@declare.query(
+    "tree.context",
+    who=READER,
+    returns=ContextPage,
+    reads=[ContextIndex],
+    also_reads=lambda query: [Handlers] if query.audience else [],
+)
 def select_context(reading: Reading, query: SelectContext) -> dict[str, Any]:
     upto, done = reading.position if query.position is None else query.position, 0
     if query.cursor:

@@ -11,10 +11,13 @@ from sqlalchemy import select
 from tasktrail.domain import limits
 from tasktrail.domain.access.access import Access
 from tasktrail.domain.access.callers import Caller
+from tasktrail.domain.access.who import READER
 from tasktrail.domain.jobs import job
 from tasktrail.domain.jobs.views import View
 from tasktrail.domain.trees import tree, views
+from tasktrail.domain.trees.events import Grew
 from tasktrail.domain.trees.node import job_id_of
+from tasktrail.domain.trees.tree import stream as tree_stream
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import (
     Base64Digest,
@@ -22,14 +25,15 @@ from tasktrail.domain.wire.messages import (
     Leased,
     ListQuery,
     Name,
+    Page,
     Query,
     Result,
     WaitTimeout,
 )
 from tasktrail.domain.wire.paging import chunks, numeric_cursor, page
-from tasktrail.projections.engine import bulk
+from tasktrail.projections.engine import bulk, declare
 from tasktrail.projections.engine.projection import restriction_in
-from tasktrail.projections.engine.reading import Reading
+from tasktrail.projections.engine.reading import LongPoll, Reading
 from tasktrail.projections.trees.index import ContextIndex, is_node
 
 
@@ -139,6 +143,7 @@ def _page(reading: Reading, rows: Iterable[StoredRow[Any]], limit: int) -> dict[
     return page(((row.position, node) for row, node in found), limit)
 
 
+@declare.query("tree.get", who=READER, returns=Page[views.Node], reads=[ContextIndex])
 def get_nodes(reading: Reading, query: GetNodes) -> dict[str, Any]:
     rows = readable_rows(reading, query.tree_id, numeric_cursor(query.cursor), query.node_ids)
     if query.seen_by:
@@ -147,6 +152,20 @@ def get_nodes(reading: Reading, query: GetNodes) -> dict[str, Any]:
     return _page(reading, rows, query.limit)
 
 
+_UNTIL_THERE_ARE_NODES = LongPoll(
+    stream=lambda query: tree_stream(query.tree_id),
+    events=(Grew,),
+    is_met=lambda found: bool(found["items"]),
+)
+
+
+@declare.query(
+    "tree.watch",
+    who=READER,
+    returns=views.NewNodes,
+    reads=[ContextIndex],
+    long_poll=_UNTIL_THERE_ARE_NODES,
+)
 def watch_nodes(reading: Reading, query: WatchNodes) -> dict[str, Any]:
     after = numeric_cursor(query.cursor) or query.position
     rows = readable_rows(reading, query.tree_id, after)
@@ -164,6 +183,7 @@ class Located(Result):
     tree_id: str
 
 
+@declare.query("tree.locate", who=READER, returns=Located, reads=[ContextIndex])
 def locate_node(reading: Reading, query: LocateNode) -> dict[str, Any]:
     nodes = reading.projection(ContextIndex).nodes
     wanted = select(nodes.c.tree_id, nodes.c.owner, nodes.c.restriction).filter_by(

@@ -10,17 +10,22 @@ from sqlalchemy import Row as StoredRow
 from sqlalchemy import select
 
 from tasktrail.domain import limits
+from tasktrail.domain.access.who import ANY_READER, READER
 from tasktrail.domain.jobs.events import LIVE
 from tasktrail.domain.jobs.views import View
 from tasktrail.domain.trees import views
+from tasktrail.domain.trees.events import CallAsked, TurnEnded
 from tasktrail.domain.trees.node import job_id_of
 from tasktrail.domain.trees.tree import keyed_id
+from tasktrail.domain.trees.tree import stream as tree_stream
 from tasktrail.domain.wire.errors import TasktrailError
-from tasktrail.domain.wire.messages import Count, Leased, ListQuery, Name, Tags, WaitTimeout
+from tasktrail.domain.wire.messages import Count, Leased, ListQuery, Name, Page, Tags, WaitTimeout
 from tasktrail.domain.wire.paging import chunks, numeric_cursor, page
 from tasktrail.domain.wire.values import BadValue
-from tasktrail.projections.engine.reading import Reading, with_tags
+from tasktrail.projections.engine import declare
+from tasktrail.projections.engine.reading import LongPoll, Reading, with_tags
 from tasktrail.projections.jobs.jobs import Jobs
+from tasktrail.projections.trees.index import ContextIndex
 from tasktrail.projections.trees.nodes import readable_rows, with_nodes
 from tasktrail.projections.trees.states import Trees, turn_key
 
@@ -77,6 +82,7 @@ def _readable_tree(reading: Reading, tree_id: str) -> StoredRow[Any] | None:
     return reading.connection.execute(wanted).first()
 
 
+@declare.query("tree.info", who=READER, returns=views.TreeInfo, reads=[Trees])
 def get_tree(reading: Reading, query: GetTree) -> View:
     tree_id = query.tree_id or keyed_id(reading.log_id, reading.caller.name, query.key or "")
     if row := _readable_tree(reading, tree_id):
@@ -87,6 +93,7 @@ def get_tree(reading: Reading, query: GetTree) -> View:
     raise views.no_such_tree(tree_id)
 
 
+@declare.query("tree.list", who=ANY_READER, returns=Page[views.TreeInfo], reads=[Trees])
 def list_trees(reading: Reading, query: ListTrees) -> View:
     tables = reading.projection(Trees)
     trees = tables.trees
@@ -101,6 +108,9 @@ def list_trees(reading: Reading, query: ListTrees) -> View:
     return page(((row.position, _view(row)) for row in rows), query.limit)
 
 
+@declare.query(
+    "tree.view", who=READER, returns=Page[views.NodeInfo], reads=[ContextIndex, Trees, Jobs]
+)
 def view_tree(reading: Reading, query: ViewTree) -> View:
     upto = reading.position if query.position is None else min(query.position, reading.position)
     after = numeric_cursor(query.cursor)
@@ -131,6 +141,20 @@ def _with_states(
             yield row.position, view
 
 
+_UNTIL_THE_TURN_RESTS = LongPoll(
+    stream=lambda query: tree_stream(query.tree_id),
+    events=(TurnEnded, CallAsked),
+    is_met=lambda turn: turn["status"] not in ("queued", "running"),
+)
+
+
+@declare.query(
+    "tree.turn",
+    who=READER,
+    returns=views.Turn,
+    reads=[ContextIndex, Trees, Jobs],
+    long_poll=_UNTIL_THE_TURN_RESTS,
+)
 def get_turn(reading: Reading, query: GetTurn) -> View:
     if _readable_tree(reading, query.tree_id) is None:
         raise views.no_such_tree(query.tree_id)

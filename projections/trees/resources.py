@@ -5,13 +5,15 @@ import heapq
 from typing import Any
 
 from tasktrail.domain import limits
+from tasktrail.domain.access.who import ANY_READER, LEASE_READER, READER
 from tasktrail.domain.jobs import job
 from tasktrail.domain.jobs.events import Spawned
-from tasktrail.domain.jobs.handlers import RESERVED, client_of
+from tasktrail.domain.jobs.handlers import JobKind, client_of
 from tasktrail.domain.log.events import Event
 from tasktrail.domain.trees import files, node, tools, views
 from tasktrail.domain.trees.events import CallPrepared, NodeAppended
 from tasktrail.domain.trees.inputs import Inputs
+from tasktrail.domain.wire.blobs import BlobPart
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import (
     Base64Digest,
@@ -20,11 +22,13 @@ from tasktrail.domain.wire.messages import (
     LeaseQuery,
     ListQuery,
     Name,
+    Page,
     Party,
 )
 from tasktrail.domain.wire.paging import page
+from tasktrail.projections.engine import declare
 from tasktrail.projections.engine.reading import Reading
-from tasktrail.projections.jobs.handlers import current_registrations, registration_at
+from tasktrail.projections.jobs.handlers import Handlers, current_registrations, registration_at
 
 
 class ListTools(ListQuery, Leased):
@@ -47,6 +51,7 @@ class ReadArguments(LeaseQuery):
     part: Count = 0
 
 
+@declare.query("tool.list", who=ANY_READER, returns=Page[views.ToolInfo], reads=[Handlers])
 def list_tools(reading: Reading, query: ListTools) -> dict[str, Any]:
     def is_offered(handler: str) -> bool:
         tool, client = tools.tool_of(handler), client_of(handler)
@@ -60,7 +65,7 @@ def list_tools(reading: Reading, query: ListTools) -> dict[str, Any]:
         if query.tree_id and query.node_id
         else {}
     )
-    found = current_registrations(reading, RESERVED, query.cursor)
+    found = current_registrations(reading, JobKind.TOOL.prefix, query.cursor)
     offered = ((name, _tool(name, one)) for name, one in found if is_offered(name))
     defined = [(tools.handler_of(name), stored[name]) for name in sorted(stored)]
     unread = [item for item in defined if item[0] > (query.cursor or "")]
@@ -103,6 +108,7 @@ def _tool(handler: str, registration: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+@declare.query("file.get", who=READER, returns=views.FileInfo)
 def get_file(reading: Reading, query: GetFile) -> dict[str, Any]:
     caller = reading.caller
     owners = [*filter(None, [query.owner]), caller.name, *sorted(caller.parties)]
@@ -115,6 +121,7 @@ def get_file(reading: Reading, query: GetFile) -> dict[str, Any]:
     raise files.no_such_file(query.file_id)
 
 
+@declare.query("lease.arguments", who=LEASE_READER, returns=BlobPart)
 def read_arguments(reading: Reading, query: ReadArguments) -> dict[str, Any]:
     def first(stream: str) -> Event:
         if event := reading.log.recall([(stream, 1)]).get((stream, 1)):

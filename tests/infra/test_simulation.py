@@ -31,10 +31,11 @@ from tasktrail.commands.access import quotas
 from tasktrail.commands.engine import staging, writer
 from tasktrail.commands.engine.committing import RetryingLog
 from tasktrail.commands.engine.index import index
+from tasktrail.commands.engine.index.jobs import Batches, Leases
 from tasktrail.commands.engine.index.ready import ReadyJobs
 from tasktrail.commands.engine.state import State
 from tasktrail.commands.engine.unit import Unit
-from tasktrail.commands.jobs import control, kept_outcomes, lifecycle, notes, running, signals
+from tasktrail.commands.jobs import control, kept_outcomes, lifecycle, notes, signals, steps
 from tasktrail.commands.jobs import reactions as job_reactions
 from tasktrail.commands.reactions import REACTIONS
 from tasktrail.commands.tasks import firing, run_start
@@ -141,7 +142,7 @@ def an_ended_job_that_is_cancelled(patch):
 
 
 def a_step_that_is_forgotten(patch):
-    patch.setattr(running, "_step_mark", lambda job, step: Mark("f", 0, 0, settled=False))
+    patch.setattr(steps, "_step_mark", lambda job, step: Mark("f", 0, 0, settled=False))
 
 
 def a_call_that_finishes_twice(patch):
@@ -217,7 +218,7 @@ def a_late_answer_that_is_kept(patch):
 
 
 def an_abandoned_step_that_goes_on(patch):
-    patch.setattr(running, "note_key", lambda *_: "no such note")
+    patch.setattr(steps, "note_key", lambda *_: "no such note")
 
 
 def a_move_that_is_forgotten(patch):
@@ -249,7 +250,7 @@ def a_concurrency_key_that_is_ignored(patch):
 
 
 def a_batch_that_is_never_full(patch):
-    patch.setattr(index.Batches, "is_full", lambda *_: False)
+    patch.setattr(Batches, "is_full", lambda *_: False)
 
 
 def a_quota_of_jobs_that_is_ignored(patch):
@@ -286,7 +287,7 @@ def a_discarded_unit_that_leaves_a_trace(patch):
 
 
 def an_index_that_keeps_ended_leases(patch):
-    around(patch, index.Leases, "track", lambda real, self, job: job.lease and real(self, job))
+    around(patch, Leases, "track", lambda real, self, job: job.lease and real(self, job))
 
 
 def a_projection_with_a_state_of_its_own(patch):

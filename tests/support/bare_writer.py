@@ -8,11 +8,11 @@ import orjson
 from tasktrail import TasktrailError
 from tasktrail.adapters.server import decoding, registry
 from tasktrail.adapters.store.database import Store
-from tasktrail.commands.access.roles import AppointFirstAdmin
+from tasktrail.commands.access.roles import APPOINT_FIRST_ADMIN, AppointFirstAdmin
 from tasktrail.commands.engine.requests import Request
 from tasktrail.commands.engine.writer import Writer
-from tasktrail.commands.jobs.expiry import LostLease
-from tasktrail.commands.registry import APPOINT_FIRST_ADMIN, EXPIRE_LEASE
+from tasktrail.commands.jobs.expiry import EXPIRE_LEASE, LostLease
+from tasktrail.commands.rules import RULES
 from tasktrail.domain.log import chain
 from tasktrail.domain.wire import times
 from tasktrail.projections.audit import verification
@@ -30,10 +30,10 @@ def expiry(lease, *, reached_worker=True, silent_us=0):
 
 
 class BareWriter:
-    def __init__(self, db, **options):
+    def __init__(self, db, rules=RULES, **options):
         self.db = db
         self.now = times.span(1_800_000_000)
-        self._options = options
+        self._rules, self._options = rules, options
         self._random = random.Random(db + str(options))
         self.store = None
         self.restart()
@@ -47,6 +47,7 @@ class BareWriter:
         self.writer = Writer(
             self.store.log,
             self.store.snapshots,
+            self._rules,
             now=self.now,
             entropy=self._random.randbytes,
             pause=lambda: None,

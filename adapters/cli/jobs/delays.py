@@ -6,7 +6,7 @@ from typing import Any
 from tasktrail.adapters.client.fetching import all_items
 from tasktrail.adapters.sdk.client import Client
 from tasktrail.domain.jobs.events import LIVE
-from tasktrail.domain.jobs.handlers import RESERVED
+from tasktrail.domain.jobs.handlers import JobKind, kind_of
 
 _LIMITS = {
     "handler": "its handler is at its concurrency limit",
@@ -54,7 +54,10 @@ async def _why_queued(client: Client, job: dict[str, Any], offered: list[str] | 
             return "every worker that offers its handler is busy"
         if offered:
             return f"it stays with version {version} of {name!r}, which no worker offers now"
-    if not name.startswith(RESERVED) and not (await client.jobs.handlers(name=name, limit=1)).items:
+    if (
+        kind_of(name) is not JobKind.TOOL
+        and not (await client.jobs.handlers(name=name, limit=1)).items
+    ):
         return f"no worker has ever offered handler {name!r}"
     if offered is None:
         return "no worker has claimed it; with --nats, a running server says why"

@@ -21,9 +21,8 @@ from tasktrail.adapters.nats.address import Address, is_loopback
 from tasktrail.adapters.nats.link import DEFAULT_URL
 from tasktrail.adapters.nats.private import private_nats
 from tasktrail.adapters.sdk.embedding import DEFAULT_DB
-from tasktrail.commands.access.tokens import AddToken
+from tasktrail.commands.access.tokens import ADD_SIGN_IN_LINK, AddToken
 from tasktrail.commands.engine.settings import Settings
-from tasktrail.commands.registry import ADD_SIGN_IN_LINK
 from tasktrail.domain import limits
 from tasktrail.domain.access.tokens import token_digest
 from tasktrail.domain.wire.errors import TasktrailError

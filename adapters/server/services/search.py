@@ -1,33 +1,25 @@
-"""Search has threads of its own, so that a slow model holds up no other query or projection."""
+"""The query `search.find`."""
 
 import asyncio
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING
 
-from tasktrail.adapters.server.reading.projector_thread import ProjectorThread
+from tasktrail.adapters.server.runtime import Runtime
+from tasktrail.adapters.server.services import declare
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.domain import limits
 from tasktrail.domain.access.callers import Caller
+from tasktrail.domain.access.who import (
+    ANY_READER,
+)
 from tasktrail.domain.search.views import Hits
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.projections.engine import reading
-from tasktrail.projections.engine.generations import Generations
 from tasktrail.projections.search import index
 
-if TYPE_CHECKING:
-    from tasktrail.adapters.server.server import Server
 
-
-class Searcher:
-    def __init__(self, generations: Generations, embedder: index.Embedder) -> None:
-        self.kind = index.search_with(embedder)
-        self.follower = ProjectorThread(generations, [self.kind])
-        self.threads = ThreadPoolExecutor(2, "tasktrail-search")
-
-
-async def find(server: "Server", caller: Caller, query: index.FindSimilar) -> Reply:
+@declare.query("search.find", who=ANY_READER, returns=Hits)
+async def find(server: Runtime, caller: Caller, query: index.FindSimilar) -> Reply:
     if (searcher := server.searcher) is None:
         message = "search is off; install tasktrail[search], and give the server --embeddings local"
         raise TasktrailError("invalid", message, reason="search_off")

@@ -12,7 +12,7 @@ from typing import Any
 
 from pydantic import Field
 
-from tasktrail.commands.engine.index.index import WorkerKey
+from tasktrail.commands.engine.index.jobs import WorkerKey
 from tasktrail.commands.jobs.expiry import LostLease, TimeOut
 from tasktrail.commands.trees.tools import LostClient
 from tasktrail.domain import limits

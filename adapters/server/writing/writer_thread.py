@@ -16,6 +16,7 @@ from tasktrail.commands.engine.committing import RetryingLog, WriterStopped
 from tasktrail.commands.engine.requests import Commit, Request
 from tasktrail.commands.engine.settings import Settings
 from tasktrail.commands.engine.writer import Writer
+from tasktrail.commands.rules import RULES
 from tasktrail.domain.access import access
 from tasktrail.domain.wire import times
 
@@ -81,6 +82,7 @@ class WriterThread:
         self._writer = Writer(
             log,
             snapshots,
+            RULES,
             now=self._clock(),
             entropy=_Entropy(),
             pause=self._pause,

@@ -26,8 +26,8 @@ from tasktrail.adapters.worker.replay.calls import Call
 from tasktrail.adapters.worker.replay.replay import Replay
 from tasktrail.commands.jobs import control, spawning, waits
 from tasktrail.commands.jobs.notes import DecidePatch
-from tasktrail.commands.jobs.usage import RecordUsage
 from tasktrail.commands.trees import tool_calls
+from tasktrail.commands.usage.usage import RecordUsage
 from tasktrail.domain.access.callers import destination_of
 from tasktrail.domain.jobs.events import Condition, FailurePolicy
 from tasktrail.domain.jobs.retry import Retry

@@ -21,7 +21,7 @@ from tasktrail.adapters.worker.offers import Offer
 from tasktrail.adapters.worker.offline.variables import WorkerSettings, environment
 from tasktrail.adapters.worker.replay.lease import Lease
 from tasktrail.adapters.worker.replay.replay import Replay
-from tasktrail.domain.jobs.handlers import OFFLINE
+from tasktrail.domain.jobs.handlers import JobKind
 from tasktrail.domain.wire.values import checked
 
 _GRACE_S = 2
@@ -30,7 +30,10 @@ _GRACE_S = 2
 def offers(settings: WorkerSettings, handlers: Iterable[str]) -> list[Offer]:
     """One supervising offer for each handler with which a run could begin."""
     run = partial(_supervise, settings)
-    return [Offer("handler.register", {"name": OFFLINE + name}, run, _report) for name in handlers]
+    return [
+        Offer("handler.register", {"name": JobKind.SUPERVISOR.prefix + name}, run, _report)
+        for name in handlers
+    ]
 
 
 async def _supervise(settings: WorkerSettings, replay: Replay, threads: Executor) -> NoReturn:

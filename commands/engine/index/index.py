@@ -5,121 +5,26 @@ over the same state is equal to the old one. So it is never stored and never rol
 whose turn it is among the owners begins afresh.
 """
 
-from collections import Counter, defaultdict
-
 from tasktrail.commands.engine.index.counts import Counts
 from tasktrail.commands.engine.index.groups import Groups
+from tasktrail.commands.engine.index.jobs import Batches, Families, Leases
 from tasktrail.commands.engine.index.joins import Joins, WaitId
 from tasktrail.commands.engine.index.keyed_heap import KeyedHeap
 from tasktrail.commands.engine.index.ready import ReadyJobs
 from tasktrail.commands.engine.index.triggers import Triggers
 from tasktrail.commands.engine.state import State
 from tasktrail.domain.access import quotas
-from tasktrail.domain.jobs.handlers import RESERVED, Handler, pin
+from tasktrail.domain.jobs import events as e
+from tasktrail.domain.jobs.handlers import Handler, JobKind, kind_of, pin
 from tasktrail.domain.jobs.job import Job, stream
 from tasktrail.domain.log import parking
+from tasktrail.domain.log.events import Aggregate, Event
 from tasktrail.domain.tasks.task import Task
 from tasktrail.domain.trees import node, tree
 
-WorkerKey = tuple[str, str]
-"""A principal and a worker id."""
-
-
-class Leases:
-    def __init__(self) -> None:
-        self._held: dict[WorkerKey, dict[str, None]] = defaultdict(dict)
-        self._holder: dict[str, WorkerKey] = {}
-
-    def track(self, job: Job) -> None:
-        if job.lease:
-            worker = self._holder[job.id] = (job.lease.principal, job.lease.worker_id)
-            self._held[worker][job.id] = None
-        elif former := self._holder.pop(job.id, None):
-            del self._held[former][job.id]
-            if not self._held[former]:
-                del self._held[former]
-
-    def held_by(self, worker: WorkerKey) -> dict[str, None]:
-        return self._held.get(worker, {})
-
-    def running(self) -> list[str]:
-        return list(self._holder)
-
-
-class Families:
-    """Who spawned whom: the live jobs, and the ended ones that still have a live descendant."""
-
-    def __init__(self, state: State) -> None:
-        self._state = state
-        self._children: dict[str, dict[str, None]] = defaultdict(dict)
-        self._parent: dict[str, str] = {}
-        self.live_under: Counter[str] = Counter()
-
-    def track(self, job: Job) -> None:
-        if job.live and job.id not in self._parent:
-            self.live_under[job.root_id] += 1
-            self._link(job)
-        elif not job.live:
-            self.live_under[job.root_id] -= 1
-            if not self.live_under[job.root_id]:
-                del self.live_under[job.root_id]
-            self._unlink(job.id)
-
-    def _link(self, job: Job) -> None:
-        while job.parent_id and job.id not in self._parent:
-            self._parent[job.id] = job.parent_id
-            self._children[job.parent_id][job.id] = None
-            parent = self._state.find(stream(job.parent_id))
-            assert isinstance(parent, Job)
-            if parent.live:
-                return
-            job = parent
-
-    def _unlink(self, job_id: str) -> None:
-        while job_id in self._parent and job_id not in self._children:
-            if stream(job_id) in self._state.live:
-                return
-            parent_id = self._parent.pop(job_id)
-            del self._children[parent_id][job_id]
-            if not self._children[parent_id]:
-                del self._children[parent_id]
-            job_id = parent_id
-
-    def subtree(self, job_id: str) -> list[str]:
-        """The job, then every descendant that is live or leads to one."""
-        found = [job_id]
-        for one in found:
-            found.extend(self._children.get(one, ()))
-        return found
-
-
-class Batches:
-    """The children of each batch that has a `max_concurrency`."""
-
-    def __init__(self) -> None:
-        self._held: dict[str, KeyedHeap] = defaultdict(KeyedHeap)
-        self._admitted: dict[str, set[str]] = defaultdict(set)
-
-    def track(self, job: Job) -> None:
-        if job.batch_id is None or job.max_concurrency is None:
-            return
-        held, admitted = self._held[job.batch_id], self._admitted[job.batch_id]
-        if job.held:
-            held.set(job.id, (job.position, 0))
-        else:
-            held.discard(job.id)
-            (admitted.add if job.live else admitted.discard)(job.id)
-        if not held and not admitted:
-            del self._held[job.batch_id], self._admitted[job.batch_id]
-
-    def is_full(self, batch_id: str, max_concurrency: int) -> bool:
-        return len(self._admitted.get(batch_id, ())) >= max_concurrency
-
-    def next_to_admit(self, batch_id: str, max_concurrency: int) -> str | None:
-        if batch_id not in self._held or self.is_full(batch_id, max_concurrency):
-            return None
-        first = self._held[batch_id].first()
-        return first[1] if first else None
+_NO_EFFECT_ON_INDEX = frozenset(
+    {e.StepCompleted, e.StepAttemptFailed, e.ChildSpawned, e.Signalled, e.TimeRecorded, e.Kept}
+)
 
 
 class Index:
@@ -179,6 +84,27 @@ class Index:
             return self._live_jobs[owner] + self._waiting_calls.size(owner)
         return self._live_tasks.size(owner)
 
+    def follow(self, aggregate: Aggregate, event: Event) -> None:
+        """Catch up with an aggregate that has just applied this event."""
+        body = event.body
+        if isinstance(aggregate, Job):
+            if type(body) is e.WaitStarted:
+                self.track_wait(aggregate, event.version)
+            elif type(body) is e.WaitResolved:
+                self.track_wait(aggregate, body.asked_version)
+            elif type(body) not in _NO_EFFECT_ON_INDEX:
+                self.track(aggregate)
+        elif isinstance(aggregate, tree.Tree):
+            self.track_tree(aggregate, body.__dict__.get("node_id"))
+        elif isinstance(aggregate, Task):
+            self.track_task(aggregate)
+        elif isinstance(aggregate, Handler):
+            self.track_handler(aggregate)
+        elif isinstance(aggregate, quotas.Quota):
+            self.track_quota(aggregate)
+        elif isinstance(aggregate, parking.Parking):
+            self.track_parked(aggregate)
+
     def track(self, job: Job) -> None:
         self.ready.track(job, ("claim", job.stream) in self._parked)
         if (live := job.live) != (job.id in self._counted_jobs):
@@ -232,7 +158,7 @@ class Index:
         self._set_timer(task.stream, task.due if self.schedules else None, 0)
 
     def track_handler(self, handler: Handler) -> None:
-        if handler.name.startswith(RESERVED):
+        if kind_of(handler.name) is JobKind.TOOL:
             self.tools.add(handler.name)
         self.ready.limit_handler(
             handler.name, handler.current.concurrency if handler.live else None

@@ -16,7 +16,7 @@ from typing import Literal
 
 from tasktrail.commands.engine.index.counts import Counts
 from tasktrail.commands.engine.index.keyed_heap import KeyedHeap
-from tasktrail.domain.jobs.handlers import OFFLINE, in_lane
+from tasktrail.domain.jobs.handlers import JobKind, in_lane
 from tasktrail.domain.jobs.job import Job
 
 Limit = Literal["handler", "concurrency_key", "running_jobs"]
@@ -172,7 +172,7 @@ class ReadyJobs:
         change = 1 if runs else -1
         self._of_handler.change(job.handler, change)
         # A supervisor only waits for the jobs of its run, and must not take the place they need.
-        if not job.handler.startswith(OFFLINE):
+        if job.kind is not JobKind.SUPERVISOR:
             self.running_of_owner.change(job.owner, change)
             if job.owner in self._owner_limits:
                 self._seat(job.owner)

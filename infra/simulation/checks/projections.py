@@ -13,10 +13,10 @@ from tasktrail.domain.access.callers import Caller
 from tasktrail.domain.jobs import views
 from tasktrail.domain.jobs.job import Job
 from tasktrail.domain.tasks.task import Task
+from tasktrail.projections.catalog import PROJECTIONS
 from tasktrail.projections.engine import inspection, reading
 from tasktrail.projections.engine.generations import Generations
 from tasktrail.projections.engine.projector import Projector
-from tasktrail.projections.registry import PROJECTIONS
 
 _AUDITOR = Caller("local", frozenset(["local"]), frozenset(["auditor"]))
 

@@ -15,7 +15,7 @@ from infra.simulation.checks.violations import (
 from infra.simulation.history import History
 from tasktrail.commands.engine.index.index import Index
 from tasktrail.commands.engine.requests import Commit, Request
-from tasktrail.commands.engine.unit import World
+from tasktrail.commands.engine.world import World
 from tasktrail.domain.jobs.job import Job
 from tasktrail.domain.log import chain
 from tasktrail.domain.tasks.run import Run

@@ -5,14 +5,14 @@ from typing import Any
 
 from infra.simulation.picker import Fields, Picker
 from tasktrail.domain import limits
-from tasktrail.domain.jobs.handlers import OFFLINE, Handler
+from tasktrail.domain.jobs.handlers import Handler, JobKind
 from tasktrail.domain.jobs.job import Job
 
 MakeFields = Callable[[Picker], Fields]
 Mix = dict[str, tuple[float, MakeFields]]
 
 HANDLERS = {"h": "1", "judge": "1", "tool:t": "1"}
-SUPERVISORS = {OFFLINE + name: "1" for name in ("h", "tool:t")}
+SUPERVISORS = {JobKind.SUPERVISOR.prefix + name: "1" for name in ("h", "tool:t")}
 VERSIONED = ("h", "tool:t")
 WORKERS = ("w1", "w2")
 MEMBER = {"team": "ops", "principal": "alice"}

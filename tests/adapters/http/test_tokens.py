@@ -4,8 +4,7 @@ import asyncio
 import json
 
 from tasktrail.adapters.cli.access.tokens import new_secret
-from tasktrail.commands.access.tokens import AddToken
-from tasktrail.commands.registry import ADD_SIGN_IN_LINK
+from tasktrail.commands.access.tokens import ADD_SIGN_IN_LINK, AddToken
 from tasktrail.domain.access.tokens import token_digest, token_id
 
 

@@ -7,8 +7,8 @@ from typing import get_args
 
 from tasktrail import TasktrailError
 from tasktrail.adapters.server import decoding
+from tasktrail.adapters.server.operations import OperationStarted
 from tasktrail.adapters.server.registry import ENDPOINTS
-from tasktrail.adapters.server.services.operations import OperationStarted
 from tasktrail.domain.wire.errors import Code
 from tests.support.direct_wire import wire_to
 from tests.support.hostile import BODIES, VALUES, damaged, mutated

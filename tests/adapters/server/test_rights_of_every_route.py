@@ -63,6 +63,19 @@ async def test_every_sample_is_accepted_from_its_rightful_sender(wire, destinati
             assert "result" in reply, (route, fields, reply)
 
 
+async def test_each_route_refuses_a_stranger_as_it_declares(wire):
+    """A route that admits strangers may still refuse a sample that names the owner's things."""
+    admitted = set()
+    for route, _, fields in samples(await wire.populate("personal")):
+        who, reply = ENDPOINTS[route].who, await wire.send("mallory", route, fields)
+        if "result" in reply:
+            admitted.add(route)
+        if who.role:
+            assert f"needs the {who.role} role" in reply["error"]["message"], route
+    open_to_all = {route for route, one in ENDPOINTS.items() if one.who.admits_strangers}
+    assert admitted - open_to_all == set()
+
+
 async def own_lease(wire, intruder):
     if not intruder.works_for:
         return {}

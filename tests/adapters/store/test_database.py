@@ -13,8 +13,8 @@ from tasktrail.adapters.server.direct import DirectTransport
 from tasktrail.adapters.server.server import Server
 from tasktrail.adapters.store.database import Store
 from tasktrail.adapters.store.exports.archive import check_export, export_log, import_log
+from tasktrail.projections.catalog import PROJECTIONS
 from tasktrail.projections.engine import projector
-from tasktrail.projections.registry import PROJECTIONS
 from tests.support.bare_writer import BareWriter
 from tests.support.database import on_log
 from tests.support.expecting import eventually, everything, refused, spawned

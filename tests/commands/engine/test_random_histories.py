@@ -4,15 +4,16 @@ import random
 
 import orjson
 
+from tasktrail.adapters.server.registry import ENDPOINTS
 from tasktrail.commands.engine.index.index import Index
 from tasktrail.commands.engine.requests import Decision, Request
 from tasktrail.domain.access.callers import Caller
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.job import Job
+from tasktrail.projections.catalog import PROJECTIONS
 from tasktrail.projections.engine import inspection, reading
 from tasktrail.projections.engine.projector import Projector
 from tasktrail.projections.jobs.jobs import GetJob
-from tasktrail.projections.registry import PROJECTIONS, QUERIES
 from tests.support.bare_writer import expiry, request
 
 ERROR = {"code": "c", "message": "m", "retryable": True}
@@ -111,7 +112,7 @@ def test_nothing_is_stuck_and_every_view_agrees(writer, seed):
 
     store = writer.store
     assert inspection.verify(store.generations, PROJECTIONS).ok
-    [get] = [lookup for lookup in QUERIES if lookup.name == "job.get"]
+    get = ENDPOINTS["query.job.get"]
     for job_id in jobs:
         context = reading.Reading(Caller("local", frozenset(["local"])), store.log, "", 0, 0)
         projected, _ = reading.run(store.generations, get, GetJob(job_id=job_id), context)

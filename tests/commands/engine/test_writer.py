@@ -1,5 +1,6 @@
 from collections import deque
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
@@ -8,6 +9,7 @@ from tasktrail.commands.engine.committing import Deposed
 from tasktrail.commands.engine.requests import Decision, Request
 from tasktrail.commands.jobs import reactions, workers
 from tasktrail.commands.reactions import REACTIONS
+from tasktrail.commands.rules import RULES
 from tasktrail.domain import limits
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.wire.errors import TasktrailError
@@ -174,13 +176,15 @@ def test_a_reaction_that_crashes_once_is_simply_run_again(db):
         if crashes:
             raise crashes.pop()
 
-    with closing(BareWriter(db, reactions={**REACTIONS, e.Spawned: [hiccup]})) as writer:
+    rules = replace(RULES, reactions={**REACTIONS, e.Spawned: [hiccup]})
+    with closing(BareWriter(db, rules)) as writer:
         writer.spawn()
         assert [event.name for event in writer.commit.events] == ["job.spawned", "log.sealed"]
 
 
 def test_a_reaction_that_always_crashes_cannot_stop_a_cancel(db):
-    with closing(BareWriter(db, reactions={e.Cancelled: [lambda unit, event: 1 / 0]})) as writer:
+    rules = replace(RULES, reactions={e.Cancelled: [lambda unit, event: 1 / 0]})
+    with closing(BareWriter(db, rules)) as writer:
         parent = writer.spawn()
         writer.send(
             "lease.spawn_children", **writer.claim()[0], key="b", children=[{"handler": "x"}] * 50
@@ -190,7 +194,7 @@ def test_a_reaction_that_always_crashes_cannot_stop_a_cancel(db):
 
 
 @pytest.mark.parametrize(
-    ("kind", "module", "function"), [("timer", timers, "fire"), ("claim", workers, "claim_job")]
+    ("kind", "module", "function"), [("timer", timers, "resolve"), ("claim", workers, "claim_job")]
 )
 def test_a_timer_or_claim_that_keeps_crashing_is_parked(
     writer, monkeypatch, kind, module, function
@@ -200,9 +204,9 @@ def test_a_timer_or_claim_that_keeps_crashing_is_parked(
         writer.send("lease.sleep", **lease, key="nap", seconds=1)
     real = getattr(module, function)
 
-    def buggy(unit, **about):
-        result = real(unit, **about)
-        assert well in (about.get("job_id") or about["timer"]), "a bug"
+    def buggy(unit, *given, **about):
+        result = real(unit, *given, **about)
+        assert well == (about.get("job_id") or given[0].id), "a bug"
         return result
 
     monkeypatch.setattr(module, function, buggy)

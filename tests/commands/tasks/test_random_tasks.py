@@ -6,13 +6,14 @@ from collections import Counter
 import orjson
 
 from tasktrail import TasktrailError
+from tasktrail.adapters.server.registry import ENDPOINTS
 from tasktrail.commands.engine.index.index import Index
 from tasktrail.domain.access.callers import Caller
 from tasktrail.domain.tasks.task import Task
 from tasktrail.domain.wire import times
+from tasktrail.projections.catalog import PROJECTIONS
 from tasktrail.projections.engine import reading
 from tasktrail.projections.engine.projector import Projector
-from tasktrail.projections.registry import PROJECTIONS, QUERIES
 from tests.support.bare_writer import request
 from tests.support.tasks import EVIDENCE
 
@@ -80,7 +81,7 @@ def summary(index):
 
 
 def listed(writer, name):
-    [lookup] = [one for one in QUERIES if one.name == name]
+    lookup = ENDPOINTS[f"query.{name}"]
     position = Projector(writer.store.generations, PROJECTIONS).catch_up()
     admin = Caller("local", frozenset(["local"]))
     context = reading.Reading(admin, writer.store.log, "", position, writer.now)

@@ -1,5 +1,6 @@
 import asyncio
 
+from tasktrail import NonRetryable
 from tasktrail.domain import limits
 from tests.support.database import on_both_databases
 from tests.support.expecting import output_of, refused
@@ -92,6 +93,22 @@ async def test_a_judge_decides_and_why_leads_back_to_the_message(app, start):
         *("job.claimed", "job.spawned", "inbound.received"),
     ]
     assert causes[-1].body["content"] == "urgent!" and run.tags == {"thread": "m1"}
+
+
+async def test_a_judge_that_is_asked_again_gets_a_large_message_whole(app, start):
+    sizes = []
+
+    @app.job
+    async def judge(ctx, input):
+        sizes.append(len(input["message"]["content"]))
+        raise NonRetryable("not now")
+
+    engine = await start(judge="judge")
+    await engine.client.tasks.create(name="t", description="d", trigger={"medium": "email"})
+    for _ in range(2):
+        await engine.client.tasks.receive(medium="email", source_ref="1", content="x" * 300_000)
+        await engine.settle()
+    assert sizes == [300_000, 300_000]
 
 
 async def test_a_judge_is_not_tagged_for_one_customer_when_it_sees_anothers_task(app, start):

@@ -3,9 +3,9 @@
 import random
 
 from tasktrail.commands.engine.index.index import Index
+from tasktrail.projections.catalog import PROJECTIONS
 from tasktrail.projections.engine import inspection
 from tasktrail.projections.engine.projector import Projector
-from tasktrail.projections.registry import PROJECTIONS
 from tests.support.bare_writer import expiry, request
 from tests.support.trees import call, user
 

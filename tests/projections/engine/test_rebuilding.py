@@ -9,10 +9,10 @@ from tasktrail.adapters.server.reading.projector_thread import ProjectorThread
 from tasktrail.adapters.store import log
 from tasktrail.adapters.store.database import Store
 from tasktrail.domain import limits
+from tasktrail.projections.catalog import PROJECTIONS
 from tasktrail.projections.engine import inspection, projector
 from tasktrail.projections.engine.generations import GENERATIONS
 from tasktrail.projections.jobs.steps import Steps
-from tasktrail.projections.registry import PROJECTIONS
 from tests.support.bare_writer import BareWriter
 from tests.support.database import on_log, on_projections, projection_tables
 from tests.support.expecting import eventually, everything, output_of, refused, spawned

@@ -1,20 +1,19 @@
-"""What a worker reports about the job that it runs: steps, and the end of the handler."""
+"""What a worker reports about the steps of the job that it runs."""
 
-from typing import Annotated
+from pydantic import Field
 
-from pydantic import Field, Strict
-
-from tasktrail.commands.engine.checks import value_check
+from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
-from tasktrail.commands.jobs import lifecycle, outbound
-from tasktrail.commands.jobs.guards import LeaseCommand, ended_by, leased_job, marked_entry
+from tasktrail.commands.jobs import lifecycle
+from tasktrail.commands.jobs.guards import LEASE_HOLDER, LeaseCommand
+from tasktrail.commands.jobs.journaling import journaled_command
+from tasktrail.commands.jobs.marks import marked_entry
 from tasktrail.domain.jobs import events as e
-from tasktrail.domain.jobs.handlers import RESERVED
 from tasktrail.domain.jobs.job import Job, Mark, mark_key, note_key
-from tasktrail.domain.jobs.retry import Failure, FailureField, RetryField, backoff
+from tasktrail.domain.jobs.retry import FailureField, RetryField, backoff
 from tasktrail.domain.wire.errors import TasktrailError
-from tasktrail.domain.wire.messages import Count, Line, Name, Result, Value
+from tasktrail.domain.wire.messages import Count, Done, Name, Result, Value
 
 
 class StepReport(LeaseCommand):
@@ -59,37 +58,6 @@ class StepRecorded(Result):
     journal_end: int
 
 
-class Succeed(LeaseCommand):
-    """End the leased job with its output. An output that breaks its schema fails the job."""
-
-    output: Value = None
-
-
-class Fail(LeaseCommand):
-    """Fail the leased job, or this attempt if the error is retryable and the job has a policy.
-
-    If calls ran side by side, `acted_on` has the kind, key and version of each that went wrong and
-    that the handler then acted on. `job.retry` tries the others again.
-    """
-
-    error: FailureField
-    acted_on: list[Annotated[tuple[Name, Name, Line], Strict(False)]] | None = None
-
-
-class Continue(LeaseCommand):
-    """End the lease, and queue the job to start afresh with this input and an empty journal."""
-
-    input: Value = None
-
-
-class Release(LeaseCommand):
-    """Hand the job back to the queue. It does not count as a lost lease."""
-
-
-class LeaseEnded(Result):
-    status: e.Status
-
-
 def step_conflict(key: str, version: str) -> TasktrailError:
     message = (
         f"step {key!r} (version {version!r}) ran before with other input, schemas or retry "
@@ -113,8 +81,8 @@ def _recorded(job: Job) -> Reply:
     return {"suspended": job.lease is None, "paused": job.paused, "journal_end": job.journal_end}
 
 
-def complete_step(unit: Unit, command: CompleteStep) -> Reply:
-    job = leased_job(unit, command)
+@journaled_command("lease.complete_step", returns=StepRecorded)
+def complete_step(unit: Unit, command: CompleteStep, job: Job) -> Reply:
     mark = _step_mark(job, command)
     if not mark.settled:
         inline, blob = unit.keep(command.output)
@@ -133,8 +101,8 @@ def complete_step(unit: Unit, command: CompleteStep) -> Reply:
     return _recorded(job)
 
 
-def fail_step(unit: Unit, command: FailStep) -> Reply:
-    job = leased_job(unit, command)
+@journaled_command("lease.fail_step", returns=StepRecorded)
+def fail_step(unit: Unit, command: FailStep, job: Job) -> Reply:
     mark = _step_mark(job, command)
     if command.attempt <= mark.failures:
         return _recorded(job)
@@ -162,8 +130,8 @@ def fail_step(unit: Unit, command: FailStep) -> Reply:
     return _recorded(job)
 
 
-def record_input(unit: Unit, command: RecordInput) -> Reply:
-    job = leased_job(unit, command)
+@declare.command("lease.record_input", who=LEASE_HOLDER, returns=Done)
+def record_input(unit: Unit, command: RecordInput, job: Job) -> Reply:
     if mark_key("input", command.key, command.version) not in job.marks:
         inline, blob = unit.keep(command.input)
         recorded = e.StepInputRecorded(
@@ -171,56 +139,3 @@ def record_input(unit: Unit, command: RecordInput) -> Reply:
         )
         unit.record(job, recorded)
     return {}
-
-
-def succeed(unit: Unit, command: Succeed) -> Reply:
-    if job := ended_by(unit, command):
-        return {"status": job.status}
-    job = leased_job(unit, command)
-    if job.handler.startswith(RESERVED):
-        raise TasktrailError("invalid", "a tool's job ends with lease.end_call", "job_id")
-    checks = []
-    if job.has_output_schema:
-        schema = unit.recall(job, 1).body_as(e.Spawned).output_schema
-        checks += value_check(schema, command.output, "output")
-    handler = unit.handler(job.handler)
-    if handler and job.lease and (registered := handler.versions.get(job.lease.handler_version)):
-        checks += value_check(registered.output_schema, command.output, "output")
-    if violation := next(filter(None, unit.violations(checks)), None) if checks else None:
-        unit.record(job, e.Failed(error=Failure(code="invalid_output", message=violation.message)))
-    else:
-        inline, blob = unit.keep(command.output)
-        unit.record(job, e.Succeeded(output=inline, output_blob=blob))
-    return {"status": job.status}
-
-
-def fail(unit: Unit, command: Fail) -> Reply:
-    job = ended_by(unit, command)
-    if job is None:
-        job = leased_job(unit, command)
-        if command.error.code == "send_pending" and outbound.take_back_pending(unit, job):
-            lifecycle.release(unit, job)
-        else:
-            lifecycle.fail_attempt(unit, job, command.error, command.acted_on)
-    return {"status": job.status}
-
-
-def continue_as_new(unit: Unit, command: Continue) -> Reply:
-    job = leased_job(unit, command)
-    handler = unit.handler(job.handler)
-    if handler is None or job.handler.startswith(RESERVED):
-        message = "a tool's input is its call, so it cannot continue as new; spawn a job that does"
-        raise TasktrailError("invalid", message, "job_id")
-    unit.require(value_check(handler.current.input_schema, command.input, "input"))
-    for wait in list(job.open_waits):
-        lifecycle.resolve(unit, job, wait, "abandoned")
-    inline, blob = unit.keep(command.input)
-    unit.record(job, e.Continued(round=job.round + 1, input=inline, input_blob=blob))
-    unit.record(job, e.Released(ran_us=0))
-    return {"status": job.status}
-
-
-def release(unit: Unit, command: Release) -> Reply:
-    job = leased_job(unit, command)
-    lifecycle.release(unit, job)
-    return {"status": job.status}

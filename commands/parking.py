@@ -1,16 +1,18 @@
 """Listing and retrying what was parked because it kept crashing."""
 
+from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.reactions import REACTIONS
+from tasktrail.domain.access.who import ADMIN
 from tasktrail.domain.log import parking
 from tasktrail.domain.wire.errors import TasktrailError
-from tasktrail.domain.wire.messages import Command, Count, ListQuery, Result
+from tasktrail.domain.wire.messages import Command, Count, Done, ListQuery, Page, Result
 from tasktrail.domain.wire.paging import numeric_cursor, page
 
 
 class ListParked(ListQuery):
-    """The timers, claims and reactions that were set aside after crashing. For admins."""
+    """The timers, claims and reactions that were set aside after crashing."""
 
 
 class ParkedInfo(Result):
@@ -22,17 +24,17 @@ class ParkedInfo(Result):
 
 
 class RetryParked(Command):
-    """Run something parked again. For admins."""
+    """Run something parked again."""
 
     parked_id: Count
 
 
 def _entries(unit: Unit) -> dict[int, parking.Parked]:
-    unit.caller.require("admin", unit.command)
-    found = unit.world.state.live.get(parking.STREAM)
-    return found.entries if isinstance(found, parking.Parking) else {}
+    found = unit.find_live(parking.STREAM, parking.Parking)
+    return found.entries if found else {}
 
 
+@declare.query("parked.list", who=ADMIN, returns=Page[ParkedInfo])
 def list_parked(unit: Unit, query: ListParked) -> Reply:
     after = numeric_cursor(query.cursor) or 0
     items = (
@@ -43,6 +45,7 @@ def list_parked(unit: Unit, query: ListParked) -> Reply:
     return page(items, query.limit)
 
 
+@declare.command("parked.retry", who=ADMIN, returns=Done)
 def retry_parked(unit: Unit, command: RetryParked) -> Reply:
     entry = _entries(unit).get(command.parked_id)
     if entry is None:
@@ -50,7 +53,7 @@ def retry_parked(unit: Unit, command: RetryParked) -> Reply:
     # For a timer or a claim this is all: the index takes it up again.
     unit.emit(parking.STREAM, parking.Unparked(parked_id=command.parked_id))
     if entry.trigger_version is not None:
-        trigger = unit.world.state.recall(entry.stream, entry.trigger_version)
+        trigger = unit.event(entry.stream, entry.trigger_version)
         unit.cause = trigger.position
         for reaction in REACTIONS.get(type(trigger.body), ()):
             if reaction.__name__ == entry.reaction:

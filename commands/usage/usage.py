@@ -5,17 +5,18 @@ from typing import Annotated
 
 from pydantic import Field
 
+from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
-from tasktrail.commands.jobs.guards import LeaseCommand, leased_job
+from tasktrail.commands.jobs.guards import LEASE_HOLDER, LeaseCommand
 from tasktrail.commands.tasks.candidates import attempts_of
 from tasktrail.commands.trees.guards import known_tree
-from tasktrail.domain.jobs import usage
 from tasktrail.domain.jobs.events import Kept
 from tasktrail.domain.jobs.job import Job, in_round, mark_key
 from tasktrail.domain.tasks import inbound, run
 from tasktrail.domain.trees import node
-from tasktrail.domain.wire.messages import Name
+from tasktrail.domain.usage import usage
+from tasktrail.domain.wire.messages import Done, Name
 
 _Tokens = Annotated[int, Field(ge=0, lt=2**32)]
 
@@ -40,10 +41,10 @@ def reads(log_id: str, principal: str, command: RecordUsage) -> Iterable[str]:
     return [usage.stream(command.job_id, command.key)]
 
 
-def record(unit: Unit, command: RecordUsage) -> Reply:
-    job = leased_job(unit, command)
+@declare.command("lease.record_usage", who=LEASE_HOLDER, returns=Done, reads=reads)
+def record(unit: Unit, command: RecordUsage, job: Job) -> Reply:
     name = usage.stream(in_round(_spender(unit, job, command), job.round), command.key)
-    if not unit.world.state.find(name):
+    if not unit.exists(name):
         tree_id, _ = node.called_at(unit.known_job(job.root_id).origin) or (None, None)
         figures = command.model_dump(include=set(usage.UsageRecorded.model_fields))
         recorded = usage.UsageRecorded(**figures, tree_id=tree_id)
@@ -78,10 +79,10 @@ def _outermost(unit: Unit, job: Job) -> Job:
 def _attribute(unit: Unit, recorded: usage.UsageRecorded, root: Job) -> None:
     """A classifier and a judge work for a run, though they stand outside it."""
     recorded.run_key = run.key_in(root.origin)
-    message = unit.world.state.find(root.origin) if root.origin else None
-    if not (root.origin and isinstance(message, inbound.Inbound)):
+    message = unit.find(root.origin, inbound.Inbound) if root.origin else None
+    if not (root.origin and message):
         return
-    received = unit.world.state.recall(root.origin, 1)
+    received = unit.event(root.origin, 1)
     asked = attempts_of(unit, root.origin)
     started = (key for task_id, key in message.runs.items() if asked[task_id].judge == root.handler)
     recorded.inbound_id, recorded.judge = received.subject, root.handler

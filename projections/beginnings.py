@@ -6,9 +6,10 @@ from typing import Any
 import orjson
 
 from tasktrail.domain import limits
+from tasktrail.domain.access.who import READER
 from tasktrail.domain.jobs import outbound, views
 from tasktrail.domain.jobs.events import SendEnded, SendReserved, Spawned
-from tasktrail.domain.jobs.handlers import RESERVED
+from tasktrail.domain.jobs.handlers import JobKind
 from tasktrail.domain.jobs.job import Job, stream
 from tasktrail.domain.log.events import Event
 from tasktrail.domain.tasks.views import RunContext
@@ -16,6 +17,7 @@ from tasktrail.domain.trees import node, tree
 from tasktrail.domain.trees.events import CallPrepared, Created
 from tasktrail.domain.trees.inputs import Inputs
 from tasktrail.domain.wire.messages import Name, Query, Result
+from tasktrail.projections.engine import declare
 from tasktrail.projections.engine.reading import Reading
 from tasktrail.projections.jobs.journals import require_readable
 from tasktrail.projections.tasks.records import run_context
@@ -37,6 +39,7 @@ class Beginning(Result):
     """By key, the outcomes of its sends that only the ledger holds, as in format 1."""
 
 
+@declare.query("job.beginning", who=READER, returns=Beginning)
 def get(reading: Reading, query: GetBeginning) -> views.View:
     require_readable(reading, query.job_id)
     job, unnoted = Job(), set[str]()
@@ -48,7 +51,7 @@ def get(reading: Reading, query: GetBeginning) -> views.View:
             unnoted.discard(event.body.key)
     claim = views.of_claim(job, lambda version: _event(reading, job.stream, version))
     run = run_context(reading, job.scope) if job.scope else None
-    call = _call(reading, job) if job.handler.startswith(RESERVED) and job.claims else None
+    call = _call(reading, job) if job.kind is JobKind.TOOL and job.claims else None
     sends = {key: sent for key in sorted(unnoted) if (sent := _send(reading, job, key))}
     return {"claim": claim, "run": run, "call": call, "sends": sends}
 

@@ -6,12 +6,15 @@ from typing import Any
 from sqlalchemy import Column, Connection, Text, func
 
 from tasktrail.domain.access.callers import destination_of
-from tasktrail.domain.jobs.usage import UsageRecorded
+from tasktrail.domain.access.who import ANY_READER
 from tasktrail.domain.log.events import Event
+from tasktrail.domain.projections.views import Figure
 from tasktrail.domain.tasks.inbound import TokenUsed
 from tasktrail.domain.tasks.run import instance_of
-from tasktrail.domain.wire.messages import Name
-from tasktrail.projections.engine import filtering
+from tasktrail.domain.usage.usage import Usage as UsageInfo
+from tasktrail.domain.usage.usage import UsageRecorded
+from tasktrail.domain.wire.messages import Name, Page
+from tasktrail.projections.engine import declare, filtering
 from tasktrail.projections.engine.filtering import field
 from tasktrail.projections.engine.projection import Int64, Key, Projection, Rows, restriction_text
 from tasktrail.projections.engine.reading import Reading
@@ -86,6 +89,7 @@ class MeasureUsage(filtering.Measure, GetUsage):
     """A figure over the model calls that pass the filters."""
 
 
+@declare.query("usage.get", who=ANY_READER, returns=UsageInfo, reads=[Usage])
 def get_usage(reading: Reading, query: GetUsage) -> dict[str, Any]:
     table = reading.projection(Usage).calls
     sums = (func.coalesce(func.sum(table.c[name]), 0) for name in _TOKENS)
@@ -94,6 +98,7 @@ def get_usage(reading: Reading, query: GetUsage) -> dict[str, Any]:
     return dict(zip(("calls", *_TOKENS), totals, strict=True))
 
 
+@declare.query("usage.aggregate", who=ANY_READER, returns=Page[Figure], reads=[Usage])
 def measure_usage(reading: Reading, query: MeasureUsage) -> dict[str, Any]:
     table = reading.projection(Usage).calls
     return filtering.measured(reading, table, filtering.matching(reading, table, query), query)

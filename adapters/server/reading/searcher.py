@@ -1,0 +1,14 @@
+"""Search has threads of its own, so that a slow model holds up no other query or projection."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+from tasktrail.adapters.server.reading.projector_thread import ProjectorThread
+from tasktrail.projections.engine.generations import Generations
+from tasktrail.projections.search import index
+
+
+class Searcher:
+    def __init__(self, generations: Generations, embedder: index.Embedder) -> None:
+        self.kind = index.search_with(embedder)
+        self.follower = ProjectorThread(generations, [self.kind])
+        self.threads = ThreadPoolExecutor(2, "tasktrail-search")

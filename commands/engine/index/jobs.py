@@ -1,0 +1,107 @@
+"""Three ways to look up live jobs: by worker, by parent and by batch."""
+
+from collections import Counter, defaultdict
+
+from tasktrail.commands.engine.index.keyed_heap import KeyedHeap
+from tasktrail.commands.engine.state import State
+from tasktrail.domain.jobs.job import Job, stream
+
+WorkerKey = tuple[str, str]
+"""A principal and a worker id."""
+
+
+class Leases:
+    def __init__(self) -> None:
+        self._held: dict[WorkerKey, dict[str, None]] = defaultdict(dict)
+        self._holder: dict[str, WorkerKey] = {}
+
+    def track(self, job: Job) -> None:
+        if job.lease:
+            worker = self._holder[job.id] = (job.lease.principal, job.lease.worker_id)
+            self._held[worker][job.id] = None
+        elif former := self._holder.pop(job.id, None):
+            del self._held[former][job.id]
+            if not self._held[former]:
+                del self._held[former]
+
+    def held_by(self, worker: WorkerKey) -> dict[str, None]:
+        return self._held.get(worker, {})
+
+    def running(self) -> list[str]:
+        return list(self._holder)
+
+
+class Families:
+    """Who spawned whom: the live jobs, and the ended ones that still have a live descendant."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._children: dict[str, dict[str, None]] = defaultdict(dict)
+        self._parent: dict[str, str] = {}
+        self.live_under: Counter[str] = Counter()
+
+    def track(self, job: Job) -> None:
+        if job.live and job.id not in self._parent:
+            self.live_under[job.root_id] += 1
+            self._link(job)
+        elif not job.live:
+            self.live_under[job.root_id] -= 1
+            if not self.live_under[job.root_id]:
+                del self.live_under[job.root_id]
+            self._unlink(job.id)
+
+    def _link(self, job: Job) -> None:
+        while job.parent_id and job.id not in self._parent:
+            self._parent[job.id] = job.parent_id
+            self._children[job.parent_id][job.id] = None
+            parent = self._state.find(stream(job.parent_id))
+            assert isinstance(parent, Job)
+            if parent.live:
+                return
+            job = parent
+
+    def _unlink(self, job_id: str) -> None:
+        while job_id in self._parent and job_id not in self._children:
+            if stream(job_id) in self._state.live:
+                return
+            parent_id = self._parent.pop(job_id)
+            del self._children[parent_id][job_id]
+            if not self._children[parent_id]:
+                del self._children[parent_id]
+            job_id = parent_id
+
+    def subtree(self, job_id: str) -> list[str]:
+        """The job, then every descendant that is live or leads to one."""
+        found = [job_id]
+        for one in found:
+            found.extend(self._children.get(one, ()))
+        return found
+
+
+class Batches:
+    """The children of each batch that has a `max_concurrency`."""
+
+    def __init__(self) -> None:
+        self._held: dict[str, KeyedHeap] = defaultdict(KeyedHeap)
+        self._admitted: dict[str, set[str]] = defaultdict(set)
+
+    def track(self, job: Job) -> None:
+        if job.batch_id is None or job.max_concurrency is None:
+            return
+        held, admitted = self._held[job.batch_id], self._admitted[job.batch_id]
+        if job.held:
+            held.set(job.id, (job.position, 0))
+        else:
+            held.discard(job.id)
+            (admitted.add if job.live else admitted.discard)(job.id)
+        if not held and not admitted:
+            del self._held[job.batch_id], self._admitted[job.batch_id]
+
+    def is_full(self, batch_id: str, max_concurrency: int) -> bool:
+        return len(self._admitted.get(batch_id, ())) >= max_concurrency
+
+    def next_to_admit(self, batch_id: str, max_concurrency: int) -> str | None:
+        if batch_id not in self._held or self.is_full(batch_id, max_concurrency):
+            return None
+        first = self._held[batch_id].first()
+        return first[1] if first else None

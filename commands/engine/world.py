@@ -1,0 +1,39 @@
+"""The writer's memory, which every unit of a batch works on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from tasktrail.commands.engine.index.index import Index
+from tasktrail.commands.engine.settings import Settings
+from tasktrail.commands.engine.state import State
+from tasktrail.domain.access import access
+from tasktrail.domain.jobs.downtime import Downtime
+from tasktrail.domain.log.events import Event
+from tasktrail.domain.log.reader import Log
+
+
+@dataclass(slots=True)
+class World:
+    """What every unit of a batch works on."""
+
+    log: Log
+    log_id: str
+    entropy: Callable[[int], bytes]
+    state: State
+    index: Index
+    head: Event
+    downtime: Downtime
+    settings: Settings
+    now: int = 0
+    staged_bytes: int = 0
+    blobs: dict[str, bytes] = field(default_factory=dict)
+
+    @property
+    def position(self) -> int:
+        """Of the newest event, staged or committed."""
+        return self.head.position + len(self.state.staged)
+
+    @property
+    def access(self) -> access.Access:
+        found = self.state.live.get(access.STREAM)
+        return found if isinstance(found, access.Access) else access.Access()

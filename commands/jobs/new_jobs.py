@@ -1,0 +1,100 @@
+"""The one way in which a job begins, whether a command, a job, a tree or a task starts it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tasktrail.commands.engine.unit import Unit
+from tasktrail.commands.jobs.lifecycle import settle_join
+from tasktrail.domain.access.callers import Caller
+from tasktrail.domain.jobs import events as e
+from tasktrail.domain.jobs.handlers import JobKind, client_of, kind_of
+from tasktrail.domain.jobs.job import Job, stream
+from tasktrail.domain.jobs.retry import Failure
+from tasktrail.domain.log.events import Body, Event
+from tasktrail.domain.log.restrictions import Restriction
+from tasktrail.domain.tasks.run import Run
+
+
+@dataclass(slots=True)
+class NewJob:
+    """A job that has been decided on, and is not yet recorded."""
+
+    job_id: str
+    spawned: e.Spawned
+    owner: str
+    tags: Mapping[str, str]
+    restriction: Restriction | None = None
+    """A child or a retry needs none here. It gets that of the job that it comes from."""
+    kept: Iterable[Body] = ()
+    """For a retry, the outcomes that it takes over."""
+    exists: bool = False
+    """True for a child that a retry takes over as it is, and so does not spawn."""
+
+
+def describe(
+    unit: Unit,
+    handler: str,
+    *,
+    spawned_by: str,
+    parent: Job | None = None,
+    input: Any = None,
+    **details: Any,
+) -> e.Spawned:
+    """The first event of a job. `details` are further fields of that event."""
+    if parent:
+        details.update(parent_id=parent.id, root_id=parent.root_id, scope=parent.scope)
+    inline, blob = unit.keep(input)
+    return e.Spawned(
+        handler=handler,
+        spawned_by=spawned_by,
+        handler_known=unit.handler(handler) is not None,
+        input=inline,
+        input_blob=blob,
+        **details,
+    )
+
+
+def spawn(unit: Unit, new: NewJob, cause: Event | None = None) -> Job:
+    """Record the job. This never refuses, so a command does its checks first."""
+    spawned, restriction, run = new.spawned, new.restriction, None
+    if source_id := spawned.parent_id or spawned.retry_of:
+        restriction = unit.known_job(source_id).restriction
+    # A supervisor starts the run's subprocess, so it stays outside that lane and any pause.
+    if kind_of(spawned.handler) is not JobKind.SUPERVISOR:
+        spawned.traceparent = unit.traceparent or spawned.traceparent
+        if run := unit.find_live(spawned.scope, Run):
+            _inherit_from(run, spawned)
+
+    event = unit.emit(stream(new.job_id), spawned, new.owner, new.tags, cause, restriction)
+    job = unit.known_job(new.job_id)
+    if run and run.paused:
+        unit.record(job, e.Paused(), event)
+    for kept in new.kept:
+        unit.record(job, kept, event)
+    if spawned.join:
+        with unit.because(event):
+            settle_join(unit, job, job.waits[1])
+    # A job with an origin is started by the engine, with no sender who could have been refused.
+    if spawned.origin and (handler := unit.handler(spawned.handler)):
+        fail_unless_among(unit, job, spawned.spawned_by, handler.current.callers, event)
+    return job
+
+
+def _inherit_from(run: Run, spawned: e.Spawned) -> None:
+    spawned.priority = spawned.priority or run.priority or None
+    if run.supervisor_id and not client_of(spawned.handler):
+        spawned.lane = run.key
+
+
+def may_call(actor: Caller, callers: list[str] | None) -> bool:
+    return callers is None or actor.is_among(callers)
+
+
+def fail_unless_among(
+    unit: Unit, job: Job, caller: str, callers: list[str] | None, cause: Event | None = None
+) -> None:
+    """For a job whose handler does not allow its caller, when there is nobody left to refuse."""
+    if not may_call(unit.rights_of(caller), callers):
+        message = f"{caller} is not among the callers of handler {job.handler!r}"
+        unit.record(job, e.Failed(error=Failure(code="forbidden", message=message)), cause)

@@ -1,0 +1,1 @@
+"""Recording what model calls have cost."""

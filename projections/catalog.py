@@ -1,0 +1,42 @@
+"""The built-in projections."""
+
+from collections.abc import Sequence
+
+from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.projections.audit.index import AuditIndex
+from tasktrail.projections.engine.projection import Projection
+from tasktrail.projections.jobs.handlers import Handlers
+from tasktrail.projections.jobs.jobs import Jobs
+from tasktrail.projections.jobs.outbound import OutboundOperations
+from tasktrail.projections.jobs.steps import Steps
+from tasktrail.projections.tasks.activations import Activations
+from tasktrail.projections.tasks.runs import Runs
+from tasktrail.projections.tasks.tasks import Tasks
+from tasktrail.projections.trees.index import ContextIndex
+from tasktrail.projections.trees.states import Trees
+from tasktrail.projections.usage.usage import Usage
+
+PROJECTIONS: list[type[Projection]] = [
+    Jobs,
+    Steps,
+    Handlers,
+    Trees,
+    ContextIndex,
+    Tasks,
+    Activations,
+    Runs,
+    OutboundOperations,
+    Usage,
+    AuditIndex,
+]
+RESERVED_NAMES = [*(kind.name for kind in PROJECTIONS), "search"]
+
+
+def named(names: Sequence[str] | None, among: Sequence[type[Projection]]) -> list[type[Projection]]:
+    """These projections, or all of them."""
+    known = {kind.name: kind for kind in among}
+    for name in names or ():
+        if name not in known:
+            message = f"there is no projection {name!r}; there are {', '.join(known)}"
+            raise TasktrailError("not_found", message, "names")
+    return [known[name] for name in dict.fromkeys(names or known)]

@@ -1,0 +1,1 @@
+"""The projection of what model calls have cost, and the queries on it."""
