@@ -144,12 +144,8 @@ async def run_async(args: argparse.Namespace) -> dict[str, float]:
         measuring.expect(await result(await start(steps)), steps)
         return time.perf_counter() - began
 
-    for _ in range(measuring.WARMUP):
-        await timed(1)
-    if args.workload == "w2":
-        return measuring.percentiles([await timed(1) for _ in range(args.size)])
-    if args.workload == "w3":
-        return measuring.elapsed(await timed(args.size))
+    if alone := await measuring.warm_up_and_time_alone_async(args, timed):
+        return alone
     began = time.perf_counter()
     if args.workload == "w1":
         handles = await asyncio.gather(*(start(3) for _ in range(args.size)))

@@ -7,7 +7,7 @@ import argparse
 import json
 import math
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from importlib.metadata import version
 
 WARMUP = 10
@@ -68,6 +68,19 @@ def warm_up_and_time_alone(
         return percentiles([timed(1) for _ in range(args.size)])
     if args.workload == "w3":
         return elapsed(timed(args.size))
+    return None
+
+
+async def warm_up_and_time_alone_async(
+    args: argparse.Namespace, timed: Callable[[int], Awaitable[float]]
+) -> dict[str, float] | None:
+    """The same, for a script that runs on asyncio."""
+    for _ in range(WARMUP):
+        await timed(1)
+    if args.workload == "w2":
+        return percentiles([await timed(1) for _ in range(args.size)])
+    if args.workload == "w3":
+        return elapsed(await timed(args.size))
     return None
 
 
