@@ -1,6 +1,7 @@
 """The docs' code runs, and their facts agree with the code."""
 
 import asyncio
+import inspect
 import json
 import re
 import shlex
@@ -57,26 +58,35 @@ async def test_the_readmes_steps_over_nats(processes, nats):
     assert roles == {"local": ["admin"], "worker": ["worker"]}
 
 
-@pytest.mark.parametrize(
-    "page",
-    [
-        "concepts",
-        "jobs",
-        "trees",
-        "tools",
-        "tasks",
-        "agent",
-        "load",
-        "values",
-        "asyncio",
-        "deploys",
-    ],
-)
-async def test_the_code_of_a_page(page):
+def code_of(page):
+    return "\n".join(blocks(f"docs/{page}", "python"))
+
+
+PAGE_TESTS = [
+    (page.name, name)
+    for page in sorted(ROOT.glob("docs/*.md"))
+    for name in re.findall(r"^(?:async )?def (test_\w+)", code_of(page.name), re.M)
+]
+
+
+@pytest.mark.parametrize(("page", "name"), PAGE_TESTS)
+async def test_the_code_of_a_page(page, name):
+    """A page's `python` blocks are one module. A fragment that cannot run is marked `py`."""
     names = {}
-    exec("\n".join(blocks(f"docs/{page}.md", "python")), names)
-    [test] = [value for name, value in names.items() if name.startswith("test_")]
-    await test()
+    exec(compile(code_of(page), f"docs/{page}", "exec"), names)
+    if inspect.iscoroutinefunction(names[name]):
+        await names[name]()
+    else:
+        await asyncio.to_thread(names[name])
+
+
+def test_every_test_on_a_page_is_run():
+    written = [
+        (page.name, name)
+        for page in sorted(ROOT.glob("docs/*.md"))
+        for name in re.findall(r"def (test_\w+)\(\)", page.read_text())
+    ]
+    assert len(set(written)) == len(written) > 10 and written == PAGE_TESTS
 
 
 def test_the_prime_search_finds_primes_and_a_second_run_finds_its_answer(tmp_path):
