@@ -59,7 +59,8 @@ class Folded(Projection):
                 continue
             # Rows are read by the whole of an owner, and an acl may hide work from part of it.
             if not restrictions.hides_from(event.restriction, owner):
-                self.own.fold(_public(event), Rows(owner, read, changed))
+                info = EventInfo.model_validate(public_fields(event))
+                self.own.fold(info, Rows(owner, read, changed))
         if changed:
             old = table.delete().filter_by(place=bindparam("at"))
             connection.execute(old, [{"at": " ".join(place)} for place in changed])
@@ -67,9 +68,9 @@ class Folded(Projection):
             bulk.insert(connection, table, rows)
 
 
-def _public(event: Event) -> EventInfo:
-    fields = describe(event) | {"body": event.body.model_dump(mode="json"), "body_bytes": None}
-    return EventInfo.model_validate(fields)
+def public_fields(event: Event) -> dict[str, Any]:
+    """The fields of an `EventInfo` for users' code, with the whole body in its newest version."""
+    return describe(event) | {"body": event.body.model_dump(mode="json"), "body_bytes": None}
 
 
 class ListRows(ListQuery):

@@ -1,7 +1,7 @@
 """Durable jobs for AI agents, on an event log that can prove its history.
 
-The names here, in `tasktrail.drafts` and in `tasktrail.testing` are the public ones. Everything
-else may change.
+The names here and in `tasktrail.drafts`, `tasktrail.eventlog` and `tasktrail.testing` are the
+public ones. Everything else may change.
 """
 
 from tasktrail.adapters.client.exceptions import (

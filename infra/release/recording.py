@@ -9,13 +9,13 @@ from infra.release import cli_surface, names, python_surface, wire_surface
 from infra.release.breaks import Break, breaks
 from infra.release.changelog import Changelog, sample_entry
 from infra.release.surface import Surface, from_text, to_text
-from tasktrail import drafts, testing
+from tasktrail import drafts, eventlog, testing
 from tasktrail.adapters.cli.main import app
 from tasktrail.adapters.server.registry import ENDPOINTS
 from tasktrail.domain.log import events
 from tasktrail.domain.wire import messages
 
-CONSTRUCTED = ("App", "Model", "Reply", "Retry", "TasktrailError")
+CONSTRUCTED = ("App", "Model", "Reply", "Retry", "TasktrailError", "TasktrailLog")
 _STORED = "reactions"
 """Stored logs hold these names. No upgrade step can make up for removing one."""
 
@@ -64,7 +64,7 @@ def record(parts: Sequence[Part], folder: Path) -> None:
 
 
 def _python() -> Surface:
-    return python_surface.describe([tasktrail, drafts, testing], CONSTRUCTED)
+    return python_surface.describe([tasktrail, drafts, eventlog, testing], CONSTRUCTED)
 
 
 def _wire() -> Surface:
