@@ -134,21 +134,21 @@ def run(
     from tasktrail.projections import catalog, own
 
     async def follow() -> None:
-        followers = [ProjectorThread(store.generations, kinds) for kinds in groups if kinds]
+        threads = [ProjectorThread(store.generations, kinds) for kinds in groups if kinds]
         try:
-            for follower in followers:
-                follower.start(0)
+            for thread in threads:
+                thread.start(0)
             logs.announce(f"Projecting {store.place}", namespace=namespace)
             while True:
                 await asyncio.sleep(_POLL_S)
-                # If the database is down, the followers already log that.
+                # If the database is down, the threads already log that.
                 with suppress(TasktrailError):
                     head = await asyncio.to_thread(store.log.size)
-                    for follower in followers:
-                        follower.hint(head)
+                    for thread in threads:
+                        thread.hint(head)
         finally:
-            for follower in followers:
-                follower.stop(10)
+            for thread in threads:
+                thread.stop(10)
 
     users = own.kinds_of(loading.load_projections(projection), catalog.RESERVED_NAMES)
     groups: list[Sequence[type[Projection]]] = [catalog.PROJECTIONS, users]

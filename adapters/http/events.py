@@ -64,7 +64,7 @@ async def stream(
                 after = max(after, reply["position"])
                 yield b": up to date\n\n"
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(server.past(after), _KEEP_ALIVE_S)
+                    await asyncio.wait_for(server.wait_for_event_after(after), _KEEP_ALIVE_S)
                 await asyncio.sleep(_GATHER_S)
             reply = await read(bearer, query | {"after": after})
     except TasktrailError as error:

@@ -16,7 +16,7 @@ from starlette.types import Receive, Scope, Send
 
 from tasktrail.adapters.http import events, openapi
 from tasktrail.adapters.http.authentication import Bearer, FindServer
-from tasktrail.adapters.server.decoding import encode_error, request_too_large
+from tasktrail.adapters.server.codec import encode_error, request_too_large
 from tasktrail.domain import limits
 from tasktrail.domain.access.tokens import BAD_TOKEN
 from tasktrail.domain.wire.errors import TasktrailError

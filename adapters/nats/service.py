@@ -15,11 +15,11 @@ from tasktrail.adapters.nats.address import Address
 from tasktrail.adapters.nats.client import Incoming, LowLatencyClient
 from tasktrail.adapters.nats.discovery import answer_discovery
 from tasktrail.adapters.nats.outbox import Outbox
-from tasktrail.adapters.server.decoding import encode_error
+from tasktrail.adapters.server.codec import encode_error
 from tasktrail.adapters.server.server import Server
 from tasktrail.adapters.store.postgres.election import TAKEN_OVER
 from tasktrail.commands.access.roles import APPOINT_WORKER, AppointWorker
-from tasktrail.commands.engine.committing import Deposed
+from tasktrail.commands.engine.retrying_log import Deposed
 from tasktrail.domain.wire.errors import TasktrailError, shorten
 from tasktrail.domain.wire.messages import SLUG
 

@@ -3,7 +3,7 @@
 import asyncio
 from typing import Any
 
-from tasktrail.adapters.server import decoding, registry
+from tasktrail.adapters.server import codec, registry
 from tasktrail.adapters.server.server import Server
 from tasktrail.adapters.server.services.declare import Service
 from tasktrail.adapters.server.writing.writer_thread import wall_clock
@@ -35,12 +35,12 @@ class DirectTransport:
     async def send(self, route: str, body: bytes, wait_s: float = 0) -> bytes:
         endpoint = registry.find(route)
         # Also for a command: a writer that starts adds a seal, and a typo should add nothing.
-        message = decoding.decode(endpoint.message, body)
+        message = codec.decode(endpoint.message, body)
         if isinstance(endpoint, Service) and endpoint.from_store:
             answer = await asyncio.to_thread(
                 endpoint.from_store, self._store, self._caller, message
             )
-            return decoding.encode_result(*answer)
+            return codec.encode_result(*answer)
         if isinstance(endpoint, reading.Lookup) and not isinstance(message, LeaseQuery):
             return await asyncio.to_thread(self._look_up, endpoint, message)
         if isinstance(endpoint, Decision) and route.startswith("command."):
@@ -64,4 +64,4 @@ class DirectTransport:
             kinds = ()
         position = Projector(generations, kinds).catch_up()
         context = reading.Reading(self._caller, store.log, store.log.log_id, position, wall_clock())
-        return decoding.encode_result(*reading.run(generations, endpoint, query, context))
+        return codec.encode_result(*reading.run(generations, endpoint, query, context))

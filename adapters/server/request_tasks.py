@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from tasktrail.adapters.server.decoding import encode_failure
+from tasktrail.adapters.server.codec import encode_failure
 from tasktrail.domain import limits
 from tasktrail.domain.wire.errors import TasktrailError
 

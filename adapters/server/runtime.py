@@ -11,13 +11,13 @@ import orjson
 from pydantic import BaseModel
 
 from tasktrail.adapters.server.counters import Counters
+from tasktrail.adapters.server.live_text import LiveText
 from tasktrail.adapters.server.operations import Operations
 from tasktrail.adapters.server.reading.checkpoint_watcher import CheckpointWatcher
-from tasktrail.adapters.server.reading.lookups import Lookups
+from tasktrail.adapters.server.reading.projection_queries import ProjectionQueries
 from tasktrail.adapters.server.reading.projector_thread import ProjectorThread
 from tasktrail.adapters.server.reading.searcher import Searcher
 from tasktrail.adapters.server.request_tasks import STOPPED, RequestTasks
-from tasktrail.adapters.server.streams import Streams
 from tasktrail.adapters.server.writing.inbox import Inbox
 from tasktrail.adapters.server.writing.leases import Leases, Loss
 from tasktrail.adapters.server.writing.schema_checks import SchemaChecker
@@ -25,8 +25,8 @@ from tasktrail.adapters.server.writing.watchdog import Watchdog
 from tasktrail.adapters.server.writing.writer_thread import Clock, WriterThread, wall_clock
 from tasktrail.adapters.store.database import Store
 from tasktrail.commands.access.roles import APPOINT_FIRST_ADMIN, AppointFirstAdmin
-from tasktrail.commands.engine.committing import Deposed
 from tasktrail.commands.engine.requests import Commit, Decision, Request
+from tasktrail.commands.engine.retrying_log import Deposed
 from tasktrail.commands.engine.settings import DEFAULTS, Settings
 from tasktrail.commands.jobs.expiry import EXPIRE_LEASE, TIME_OUT, LostLease, TimeOut
 from tasktrail.commands.trees.tools import LOSE_CLIENT, LostClient
@@ -46,7 +46,7 @@ T = TypeVar("T")
 
 _DRAIN_S = 10
 _READERS = 4
-_TAKING_BACK = {LostLease: EXPIRE_LEASE, TimeOut: TIME_OUT, LostClient: LOSE_CLIENT}
+_DECISION_FOR_LOSS = {LostLease: EXPIRE_LEASE, TimeOut: TIME_OUT, LostClient: LOSE_CLIENT}
 
 
 class Runtime:
@@ -78,11 +78,11 @@ class Runtime:
         self._first_admin = parse(AppointFirstAdmin, {"principal": admin})
         self._writer = WriterThread(store, clock, settings, self._committed, self.fail)
         self.searcher = Searcher(store.generations, embedder) if embedder else None
-        self.streams = Streams()
-        self._followers = [self.searcher.follower] if self.searcher else []
-        self._lookups = self._follow(PROJECTIONS, projects)
+        self.live_text = LiveText()
+        self._projector_threads = [self.searcher.projector_thread] if self.searcher else []
+        self._queries = self._add_projections(PROJECTIONS, projects)
         users = kinds_of(own, RESERVED_NAMES)
-        self.own_lookups = self._follow(users, projects) if users else self._lookups
+        self.own_queries = self._add_projections(users, projects) if users else self._queries
         self.projections = [*PROJECTIONS, *users, *([self.searcher.kind] if self.searcher else [])]
         self._checker = SchemaChecker()
         self._tasks = RequestTasks()
@@ -92,14 +92,16 @@ class Runtime:
         self._is_drained = False
         self.accepting = False
 
-    def _follow(self, kinds: Sequence[type[Projection]], projects: bool) -> Lookups:
-        follower = (ProjectorThread if projects else CheckpointWatcher)(
+    def _add_projections(
+        self, kinds: Sequence[type[Projection]], projects: bool
+    ) -> ProjectionQueries:
+        projector_thread = (ProjectorThread if projects else CheckpointWatcher)(
             self.store.generations, kinds
         )
-        self._followers.append(follower)
-        return Lookups(
+        self._projector_threads.append(projector_thread)
+        return ProjectionQueries(
             self.store,
-            follower,
+            projector_thread,
             self.off_loop,
             lambda: self.position,
             self.clock,
@@ -113,8 +115,8 @@ class Runtime:
             self.leases.inherit(world.state.live.values())
             self.watchdog = Watchdog(self.leases, self._writer, world.downtime, self.clock)
             self._writer.start()
-            for follower in self._followers:
-                follower.start(self.position)
+            for projector_thread in self._projector_threads:
+                projector_thread.start(self.position)
             await self.decide(APPOINT_FIRST_ADMIN, self._first_admin)
         except BaseException:
             await asyncio.to_thread(self._stop_threads)
@@ -133,10 +135,10 @@ class Runtime:
         self.accepting, self._is_drained = False, True
         self._lease_watch.cancel()
         self._news.set()
-        self._inbox.hurry()
-        self._lookups.hurry()
-        self.streams.hurry()
-        self.leases.release_heartbeats()
+        self._inbox.answer_now()
+        self._queries.answer_now()
+        self.live_text.answer_now()
+        self.leases.answer_now()
         deadline = time.monotonic() + _DRAIN_S
         while (
             (self._inbox or self._tasks) and time.monotonic() < deadline and not self.failure.done()
@@ -148,8 +150,8 @@ class Runtime:
 
     def _stop_threads(self) -> None:
         self._writer.stop(_DRAIN_S)
-        for follower in self._followers:
-            follower.stop(_DRAIN_S)
+        for projector_thread in self._projector_threads:
+            projector_thread.stop(_DRAIN_S)
         if self.searcher:
             self.searcher.threads.shutdown(wait=False, cancel_futures=True)
         self.operations.close()
@@ -177,7 +179,10 @@ class Runtime:
         return self._writer.busy_s
 
     def lags(self) -> dict[str, int]:
-        lags = (follower.lag(follower.kinds, self.position) for follower in self._followers)
+        lags = (
+            projector_thread.lag(projector_thread.kinds, self.position)
+            for projector_thread in self._projector_threads
+        )
         return {kind.name: 0 for kind in self.projections} | dict(ChainMap(*lags))
 
     @property
@@ -190,7 +195,7 @@ class Runtime:
         if self.accepting:
             self.watchdog.set_reachable(reachable)
 
-    async def past(self, position: int) -> None:
+    async def wait_for_event_after(self, position: int) -> None:
         """Until there is a newer event, or the server stops."""
         while self.accepting and self.position <= position:
             self._news.clear()
@@ -209,7 +214,7 @@ class Runtime:
         return reply["result"]
 
     def _take_back(self, loss: Loss) -> None:
-        self._inbox.push(Request(_TAKING_BACK[type(loss)], ENGINE, loss), lambda _: None)
+        self._inbox.push(Request(_DECISION_FOR_LOSS[type(loss)], ENGINE, loss), lambda _: None)
 
     def _committed(self, commit: Commit, access: Access | None) -> None:
         self.access = access or self.access
@@ -217,9 +222,9 @@ class Runtime:
             self.seal = commit.events[-1]
             self.counters.events.update([event.body.event_name for event in commit.events])
             self.leases.observe(commit.events)
-            for follower in self._followers:
-                follower.hint(self.position)
-            self._lookups.observe(commit.events)
+            for projector_thread in self._projector_threads:
+                projector_thread.hint(self.position)
+            self._queries.observe(commit.events)
             self._news.set()
         self._inbox.deliver(commit.outcomes)
 

@@ -6,7 +6,7 @@ A transport hands each request to `handle`, on the event loop, and gets the repl
 from functools import partial
 from typing import Any
 
-from tasktrail.adapters.server import decoding, registry, uploads
+from tasktrail.adapters.server import codec, registry, uploads
 from tasktrail.adapters.server.request_tasks import STOPPED, Respond
 from tasktrail.adapters.server.runtime import Runtime
 from tasktrail.adapters.server.services.declare import Service
@@ -29,9 +29,9 @@ class Server(Runtime):
                 raise self.failure.result() if self.failure.done() else STOPPED
             endpoint = registry.find(route)
             self.counters.requests[route] += 1
-            is_quick = endpoint.message not in _FILES and decoding.is_quick(body)
+            is_quick = endpoint.message not in _FILES and codec.is_quick(body)
             if is_quick and isinstance(endpoint, Decision):
-                message = decoding.decode(endpoint.message, body)
+                message = codec.decode(endpoint.message, body)
                 self._submit(endpoint, principal, message, len(body), respond, bearer)
                 return
             if endpoint.message is not Heartbeat:
@@ -39,7 +39,7 @@ class Server(Runtime):
             answering = self._answer(endpoint, principal, body, respond, bearer)
             self._tasks.start(answering, respond, len(body))
         except Exception as error:
-            respond(decoding.encode_failure(error))
+            respond(codec.encode_failure(error))
 
     def _submit(
         self,
@@ -72,10 +72,10 @@ class Server(Runtime):
     ) -> None:
         size = len(body)
         # The readers may all be waiting for the database, and a heartbeat must not.
-        if decoding.is_quick(body) or endpoint.message is Heartbeat:
-            message = decoding.decode(endpoint.message, body)
+        if codec.is_quick(body) or endpoint.message is Heartbeat:
+            message = codec.decode(endpoint.message, body)
         else:
-            decode = partial(decoding.decode_with_uploads, endpoint.message, body)
+            decode = partial(codec.decode_with_uploads, endpoint.message, body)
             message, size = await self.off_loop(lambda: decode(self.store.blobs, principal))
         if isinstance(message, RegisterFile):
             await self._store_file(principal, message)
@@ -86,10 +86,10 @@ class Server(Runtime):
             if endpoint.who.role:
                 caller.require(endpoint.who.role, endpoint.name)
             result = await endpoint.handler(self, caller, message)
-            respond(decoding.encode_result(result, self.position))
+            respond(codec.encode_result(result, self.position))
         else:
             reader = partial(self.reader, principal, message)
-            respond(decoding.encode_result(*await self._lookups.answer(endpoint, message, reader)))
+            respond(codec.encode_result(*await self._queries.answer(endpoint, message, reader)))
 
     async def _store_file(self, principal: str, message: RegisterFile) -> None:
         """Its bytes go to the blobs ahead of the command, if the sender may put it there."""

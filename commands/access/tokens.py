@@ -5,9 +5,8 @@ from tasktrail.commands.engine.requests import Decision, Reply
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.domain import limits
 from tasktrail.domain.access import access
-from tasktrail.domain.access import tokens as access_tokens
 from tasktrail.domain.access.events import TokenAdded, TokenRevoked
-from tasktrail.domain.access.tokens import BAD_TOKEN, TokenInfo, describe_token
+from tasktrail.domain.access.tokens import BAD_TOKEN, TokenInfo, describe_token, token_id
 from tasktrail.domain.access.who import ANYONE, OWNER
 from tasktrail.domain.wire import times
 from tasktrail.domain.wire.errors import TasktrailError
@@ -41,7 +40,7 @@ class RevokeToken(Command):
     token_id: Name
 
 
-@declare.command("token.add", who=ANYONE, returns=access_tokens.TokenInfo)
+@declare.command("token.add", who=ANYONE, returns=TokenInfo)
 def add(unit: Unit, command: AddToken) -> Reply:
     principal = command.principal or unit.principal
     if principal != unit.principal:
@@ -90,15 +89,14 @@ def _add(unit: Unit, principal: str, command: AddToken) -> Reply:
 
 @declare.command("token.revoke", who=OWNER, returns=Done)
 def revoke(unit: Unit, command: RevokeToken) -> Reply:
-    doomed = [
+    digests = [
         digest
         for digest, token in unit.access.tokens.items()
-        if access_tokens.token_id(digest) == command.token_id
-        and unit.caller.may_change(token.principal)
+        if token_id(digest) == command.token_id and unit.caller.may_change(token.principal)
     ]
-    if not doomed:
+    if not digests:
         raise TasktrailError("not_found", f"there is no token {command.token_id!r}", "token_id")
-    _revoke(unit, doomed)
+    _revoke(unit, digests)
     return {}
 
 

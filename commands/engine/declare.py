@@ -12,7 +12,7 @@ from typing import Any, Generic, TypedDict, TypeVar, Unpack
 
 from pydantic import BaseModel
 
-from tasktrail.commands.engine.requests import Answer, Decision, Reads, no_streams
+from tasktrail.commands.engine.requests import Answer, Decision, Prefetch, no_streams
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.domain.access import endpoints
 from tasktrail.domain.access.who import Who
@@ -26,13 +26,13 @@ class Guard(Who, Generic[Found]):
     """Finds what a message is about, and refuses a sender who may not act on it."""
 
     find: Callable[[Unit, Any], Found]
-    reads: Reads = no_streams
+    prefetch: Prefetch = no_streams
 
 
 class Options(TypedDict, total=False):
     """These are explained on `Decision`."""
 
-    reads: Reads
+    prefetch: Prefetch
     may_hold: bool
     open_to_jobs: bool
 
@@ -53,7 +53,7 @@ def _declare(
     kind: endpoints.Kind, name: str, who: Who, returns: type[BaseModel], options: Options
 ) -> Callable[[Handler], Handler]:
     if isinstance(who, Guard):
-        options.setdefault("reads", who.reads)
+        options.setdefault("prefetch", who.prefetch)
 
     def add(handler: Handler) -> Handler:
         message, guarded = endpoints.message_of(handler), _guarded(name, who, handler)

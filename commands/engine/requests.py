@@ -24,7 +24,7 @@ class Poll:
 
 
 Answer = Reply | Hold | Poll
-Reads = Callable[[str, str, Any], Iterable[str]]
+Prefetch = Callable[[str, str, Any], Iterable[str]]
 """From the log's id, the sender and the message to the streams that a handler may need."""
 
 
@@ -37,7 +37,7 @@ class Decision(Endpoint):
     """A command or query that the writer answers."""
 
     handler: Callable[[Unit, Any], Answer]
-    reads: Reads = no_streams
+    prefetch: Prefetch = no_streams
     """A batch fetches the streams of all its requests in one round trip."""
     may_hold: bool = False
     """Whether the answer can be `Hold` or `Poll`. The message then has a `timeout_s`."""

@@ -32,7 +32,7 @@ def _layout() -> str:
     return fingerprint([_codec(kind).json_schema() for kind in catalog.AGGREGATES.values()])
 
 
-def _thaw(snapshot: Snapshot) -> Aggregate:
+def _from_snapshot(snapshot: Snapshot) -> Aggregate:
     return _codec(catalog.aggregate_type(snapshot.stream)).validate_json(snapshot.state)
 
 
@@ -78,7 +78,9 @@ class State:
         if checkpoint.layout != _layout() or not of_this_log:
             return False
         try:
-            live = {snapshot.stream: _thaw(snapshot) for snapshot in self._snapshots.live()}
+            live = {
+                snapshot.stream: _from_snapshot(snapshot) for snapshot in self._snapshots.live()
+            }
         except ValueError:
             return False
         if len(live) != checkpoint.live_count:
@@ -113,18 +115,20 @@ class State:
                 found[event.stream] = catalog.aggregate_type(event.stream)()
             found[event.stream].apply(event)
         if long := [stream for stream, one in found.items() if one.version == LONG_STREAM]:
-            found |= {snapshot.stream: _thaw(snapshot) for snapshot in self._snapshots.get(long)}
+            found |= {
+                snapshot.stream: _from_snapshot(snapshot) for snapshot in self._snapshots.get(long)
+            }
             for stream in long:
                 for event in self._log.stream(stream, found[stream].version):
                     found[stream].apply(event)
         return found
 
-    def recall(self, stream: str, version: int) -> Event:
+    def event(self, stream: str, version: int) -> Event:
         if (stream, version) not in self._in_batch:
-            self.prefetch([(stream, version)])
+            self.load_events([(stream, version)])
         return self._in_batch[stream, version]
 
-    def prefetch(self, refs: Iterable[Ref]) -> None:
+    def load_events(self, refs: Iterable[Ref]) -> None:
         if missing := [ref for ref in refs if ref not in self._in_batch]:
             self._in_batch |= self._log.recall(missing)
 

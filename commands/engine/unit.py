@@ -118,7 +118,7 @@ class Unit:
         return self._world.state.find(stream) is not None
 
     def event(self, stream: str, version: int) -> Event:
-        return self._world.state.recall(stream, version)
+        return self._world.state.event(stream, version)
 
     def load(self, streams: Iterable[str]) -> None:
         """Fetch in one round trip the aggregates that `find` is about to be asked for."""
@@ -126,7 +126,7 @@ class Unit:
 
     def load_events(self, refs: Iterable[Ref]) -> None:
         """Fetch in one round trip the events that `event` is about to be asked for."""
-        self._world.state.prefetch(refs)
+        self._world.state.load_events(refs)
 
     # Every kind of work runs as jobs, so these are here for short.
 
@@ -146,8 +146,8 @@ class Unit:
     def handler(self, name: str) -> handlers.Handler | None:
         return self.find_live(handlers.stream(name), handlers.Handler)
 
-    def recall(self, job: Job, version: int) -> Event:
-        return self._world.state.recall(job.stream, version)
+    def job_event(self, job: Job, version: int) -> Event:
+        return self._world.state.event(job.stream, version)
 
     def stored_json(self, inline: Any, blob: Blob | None) -> bytes:
         """The JSON of a value that an event holds or names."""
@@ -203,7 +203,7 @@ class Unit:
         finally:
             self.cause = outer
 
-    def keep(self, value: Any) -> tuple[Any, Blob | None]:
+    def inline_or_blob(self, value: Any) -> tuple[Any, Blob | None]:
         """A value as its event will hold it: itself, or the name of a blob."""
         if not isinstance(value, str | list | dict):
             return value, None
@@ -248,7 +248,7 @@ class Unit:
     def record(self, job: Job, body: Body, cause: Event | None = None) -> Event:
         return self.emit(job.stream, body, job.owner, job.tags, cause, job.restriction)
 
-    def record_beside(self, job: Job, stream: str, body: Body) -> Event:
+    def record_in_stream(self, job: Job, stream: str, body: Body) -> Event:
         """An event that belongs to the job, in a stream of its own."""
         return self.emit(stream, body, job.owner, job.tags, restriction=job.restriction)
 

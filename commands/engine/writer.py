@@ -19,9 +19,9 @@ from functools import partial
 
 from tasktrail.commands.engine import staging
 from tasktrail.commands.engine.checks import NeedsChecks
-from tasktrail.commands.engine.committing import Deposed, RetryingLog
 from tasktrail.commands.engine.index.index import Index
 from tasktrail.commands.engine.requests import Commit, Hold, Outcome, Poll, Reply, Request
+from tasktrail.commands.engine.retrying_log import Deposed, RetryingLog
 from tasktrail.commands.engine.rules import Rules
 from tasktrail.commands.engine.settings import DEFAULTS, Settings
 from tasktrail.commands.engine.state import State
@@ -59,8 +59,8 @@ class Writer:
         head = self._begin_epoch(log.log_id, now)
         self._epoch = head.body_as(chain.Sealed).epoch
         state = State(self._log, snapshots)
-        checkpoint = self._log.persist(lambda: snapshots.take_over(self._epoch))
-        self._log.persist(lambda: state.recover(checkpoint, head.position))
+        checkpoint = self._log.retry(lambda: snapshots.take_over(self._epoch))
+        self._log.retry(lambda: state.recover(checkpoint, head.position))
         index = Index(state, schedules=settings.scheduler == "internal")
         self.world = World(
             self._log, log.log_id, entropy, state, index, head, Downtime(now), settings
@@ -96,8 +96,8 @@ class Writer:
         world.now, world.staged_bytes = now, 0
         self._outcomes = []
         batch = [queue.popleft() for _ in range(min(len(queue), limits.BATCH_REQUESTS))]
-        if reads := self._reads(batch):
-            world.state.load(reads)
+        if streams := self._streams_to_prefetch(batch):
+            world.state.load(streams)
         for taken, request in enumerate(batch):
             if taken and self._is_full():
                 queue.extendleft(reversed(batch[taken:]))
@@ -117,10 +117,12 @@ class Writer:
         too_many = len(world.state.staged) >= limits.BATCH_EVENTS
         return too_many or world.staged_bytes >= limits.BATCH_BYTES
 
-    def _reads(self, batch: list[Request]) -> list[str]:
+    def _streams_to_prefetch(self, batch: list[Request]) -> list[str]:
         streams: list[str] = []
         for request in batch:
-            streams += request.decision.reads(self.world.log_id, request.principal, request.message)
+            streams += request.decision.prefetch(
+                self.world.log_id, request.principal, request.message
+            )
             if request.command_id:
                 streams.append(receipts.stream(request.principal, request.command_id))
         return streams
@@ -163,8 +165,8 @@ class Writer:
             self._answer(request, refusal)
         except Exception:
             logger.exception("%s crashed", name)
-            apology = f"{name} crashed and changed nothing; the server's log has the cause"
-            self._answer(request, TasktrailError("internal", apology))
+            explanation = f"{name} crashed and changed nothing; the server's log has the cause"
+            self._answer(request, TasktrailError("internal", explanation))
         else:
             self._route(request, answer)
 
@@ -212,7 +214,7 @@ class Writer:
         if request.command_id is None:
             return None
         name = receipts.stream(request.principal, request.command_id)
-        return self.world.state.recall(name, 1) if self.world.state.find(name) else None
+        return self.world.state.event(name, 1) if self.world.state.find(name) else None
 
     def _answer_from_receipt(self, request: Request) -> bool:
         event = self._receipt(request)

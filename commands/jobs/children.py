@@ -39,7 +39,7 @@ def plan(unit: Unit, parent: Job, spawned: e.Spawned, owner: str, tags: dict[str
         child.job_id, child.exists = earlier.id, True
     else:
         spawned.retry_of, spawned.first_id = earlier.id, earlier.identity
-        child.kept = kept_outcomes.kept_of(unit, earlier)
+        child.kept = kept_outcomes.outcomes_to_keep(unit, earlier)
         if child.kept:
             # What is kept may rest on the results that the child began with.
             spawned.join = _spawn(unit, earlier).join
@@ -55,7 +55,7 @@ def _tries(unit: Unit, parent: Job, key: str) -> list[Job]:
 
 
 def _spawn(unit: Unit, job: Job) -> e.Spawned:
-    return unit.recall(job, 1).body_as(e.Spawned)
+    return unit.job_event(job, 1).body_as(e.Spawned)
 
 
 def numbered_key(batch_id: str, number: int) -> str:
@@ -108,4 +108,4 @@ def record(unit: Unit, parent: Job, child: NewJob, fingerprint: str) -> Job:
 
 
 def marked(unit: Unit, parent: Job, mark: Mark) -> Job:
-    return unit.known_job(unit.recall(parent, mark.version).body_as(e.ChildSpawned).child_id)
+    return unit.known_job(unit.job_event(parent, mark.version).body_as(e.ChildSpawned).child_id)

@@ -12,7 +12,7 @@ from tasktrail.commands.jobs.guards import (
     JobCommand,
     LeaseCommand,
     changeable_job,
-    reads_job,
+    prefetch_job,
     still_live,
 )
 from tasktrail.commands.jobs.journaling import journaled_command
@@ -76,9 +76,9 @@ def cancel(unit: Unit, command: Cancel, job: Job) -> Reply:
 
 
 def cancel_family(unit: Unit, job: Job) -> list[Job]:
-    doomed = _live_subtree(unit, job)
-    _cancel_all(unit, doomed, None)
-    return doomed
+    to_cancel = _live_subtree(unit, job)
+    _cancel_all(unit, to_cancel, None)
+    return to_cancel
 
 
 @journaled_command("lease.cancel", returns=Cancellation)
@@ -86,10 +86,10 @@ def cancel_from_job(unit: Unit, command: CancelFromJob, job: Job) -> Reply:
     if mark := job.marks.get(mark_key("cancel", command.target_id)):
         return dict(marked_entry(unit, job, mark)["value"])
     target = changeable_job(unit, unit.acting_for(job), command.target_id, "target_id")
-    doomed = _live_subtree(unit, target)
-    result = _cancellation(target, doomed)
+    to_cancel = _live_subtree(unit, target)
+    result = _cancellation(target, to_cancel)
     # Noted first, because a job may be among those that it cancels.
-    _cancel_all(unit, doomed, unit.record(job, e.CancelRequested(job_id=target.id, **result)))
+    _cancel_all(unit, to_cancel, unit.record(job, e.CancelRequested(job_id=target.id, **result)))
     return result
 
 
@@ -112,11 +112,11 @@ def _cancel_all(unit: Unit, jobs: list[Job], cause: Event | None) -> None:
         cause = cause or cancelled
 
 
-def _cancellation(job: Job, doomed: list[Job]) -> Reply:
+def _cancellation(job: Job, to_cancel: list[Job]) -> Reply:
     return {
         "status": "cancelled" if job.live else job.status,
-        "cancelled_count": len(doomed),
-        "cancelled_job_ids": [one.id for one in doomed[: limits.LISTED_CANCELLATIONS]],
+        "cancelled_count": len(to_cancel),
+        "cancelled_job_ids": [one.id for one in to_cancel[: limits.LISTED_CANCELLATIONS]],
     }
 
 
@@ -141,7 +141,7 @@ def limit_on_job(unit: Unit, query: GetLimit, job: Job) -> Reply:
     return {"limit": unit.index.ready.limit_on(job) if job.status == "queued" else None}
 
 
-@declare.query("job.wait", who=READER, returns=views.JobInfo, reads=reads_job, may_hold=True)
+@declare.query("job.wait", who=READER, returns=views.JobInfo, prefetch=prefetch_job, may_hold=True)
 def wait_for_job(unit: Unit, query: WaitForJob) -> Reply | Hold:
     caller = unit.caller
     job = unit.job(query.job_id)
@@ -150,8 +150,8 @@ def wait_for_job(unit: Unit, query: WaitForJob) -> Reply | Hold:
             return Hold(job.stream)
         if job.waits:
             unit.load_events((job.stream, wait.asked) for wait in job.open_waits)
-        return views.describe(job, partial(unit.recall, job))
+        return views.describe(job, partial(unit.job_event, job))
     if job and (asking := waits_asking(caller, job)):
-        waits = [views.of_wait(unit.recall(job, wait.asked)) for wait in asking]
+        waits = [views.of_wait(unit.job_event(job, wait.asked)) for wait in asking]
         return views.for_sender(job.id, job.status, waits, caller)
     raise views.no_such_job(query.job_id)

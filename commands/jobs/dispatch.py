@@ -43,21 +43,23 @@ class Dispatcher:
         # A dead worker's poll outlives it, and must not be handed back the jobs that it just lost.
         lost = {one.body.worker_id for one in state.staged if type(one.body) is LeaseExpired}
         if world.index.ready:
-            hungry = [poll for (_, worker_id), poll in self._polls.items() if worker_id not in lost]
-            while hungry and world.index.ready:
-                hungry = [poll for poll in hungry if self._deal(poll, claimed, room)]
+            unfilled = [
+                poll for (_, worker_id), poll in self._polls.items() if worker_id not in lost
+            ]
+            while unfilled and world.index.ready:
+                unfilled = [poll for poll in unfilled if self._give_one_job(poll, claimed, room)]
                 # A full batch still deals one round, so a flood of commands cannot starve workers.
                 if is_full():
                     break
-            state.prefetch((job.stream, 1) for jobs in claimed.values() for job in jobs)
+            state.load_events((job.stream, 1) for jobs in claimed.values() for job in jobs)
         for worker, poll in list(self._polls.items()):
             if poll in claimed or poll.time_is_up or worker[1] in lost:
                 del self._polls[worker]
                 jobs = claimed.get(poll, [])
-                claims = [views.of_claim(job, partial(state.recall, job.stream)) for job in jobs]
+                claims = [views.of_claim(job, partial(state.event, job.stream)) for job in jobs]
                 yield poll, {"jobs": claims}
 
-    def _deal(
+    def _give_one_job(
         self, poll: Request, claimed: dict[Request, list[Job]], room: dict[Request, int]
     ) -> bool:
         """Give the poll one job. False if it can take no more."""

@@ -61,7 +61,7 @@ def succeed(unit: Unit, command: Succeed, job: Job) -> Reply:
         raise TasktrailError("invalid", "a tool's job ends with lease.end_call", "job_id")
     checks = []
     if job.has_output_schema:
-        schema = unit.recall(job, 1).body_as(e.Spawned).output_schema
+        schema = unit.job_event(job, 1).body_as(e.Spawned).output_schema
         checks += value_check(schema, command.output, "output")
     handler = unit.handler(job.handler)
     if handler and job.lease and (registered := handler.versions.get(job.lease.handler_version)):
@@ -69,7 +69,7 @@ def succeed(unit: Unit, command: Succeed, job: Job) -> Reply:
     if violation := next(filter(None, unit.violations(checks)), None) if checks else None:
         unit.record(job, e.Failed(error=Failure(code="invalid_output", message=violation.message)))
     else:
-        inline, blob = unit.keep(command.output)
+        inline, blob = unit.inline_or_blob(command.output)
         unit.record(job, e.Succeeded(output=inline, output_blob=blob))
     return {"status": job.status}
 
@@ -93,7 +93,7 @@ def continue_as_new(unit: Unit, command: Continue, job: Job) -> Reply:
     unit.require(value_check(handler.current.input_schema, command.input, "input"))
     for wait in list(job.open_waits):
         lifecycle.resolve(unit, job, wait, "abandoned")
-    inline, blob = unit.keep(command.input)
+    inline, blob = unit.inline_or_blob(command.input)
     unit.record(job, e.Continued(round=job.round + 1, input=inline, input_blob=blob))
     unit.record(job, e.Released(ran_us=0))
     return {"status": job.status}

@@ -25,7 +25,7 @@ class LeaseCommand(JobCommand):
     with_journal: bool = Field(default=False, exclude=True)
 
 
-def reads_job(log_id: str, principal: str, message: Any) -> Iterable[str]:
+def prefetch_job(log_id: str, principal: str, message: Any) -> Iterable[str]:
     return [stream(message.job_id)]
 
 
@@ -69,7 +69,7 @@ def leased_job(unit: Unit, command: LeaseCommand | LeaseQuery) -> Job:
 def _leased_or_just_ended(unit: Unit, command: LeaseCommand) -> Job:
     job = workable_job(unit, command)
     if job and not job.live:
-        end = unit.recall(job, job.version)
+        end = unit.job_event(job, job.version)
         if (end.command, end.principal, end.cause) == (unit.command, unit.principal, command.token):
             return job
     return leased_job(unit, command)
@@ -89,12 +89,12 @@ def require_worker(unit: Unit) -> None:
 JOB_OWNER = Guard(
     description="The job's owner, or an admin",
     find=lambda unit, message: changeable_job(unit, unit.caller, message.job_id),
-    reads=reads_job,
+    prefetch=prefetch_job,
 )
 JOB_READER = Guard(
     description="Whoever may read the job",
     find=lambda unit, message: readable_job(unit, unit.caller, message.job_id),
-    reads=reads_job,
+    prefetch=prefetch_job,
 )
 LEASE_HOLDER = Guard(description="The holder of the job's lease", find=leased_job)
 LAST_LEASE_HOLDER = Guard(description="The holder of the job's lease", find=_leased_or_just_ended)

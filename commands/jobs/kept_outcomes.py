@@ -41,9 +41,12 @@ class _Mishaps(NamedTuple):
         return place <= self.last_effect and was_acted_on
 
 
-def kept_of(unit: Unit, failed: Job, from_step: str | None = None) -> list[Body]:
+def outcomes_to_keep(unit: Unit, failed: Job, from_step: str | None = None) -> list[Body]:
     """Children are not among these: each is looked for when the retry spawns its key."""
-    versions, recall = range(failed.input_version + 1, failed.version), partial(unit.recall, failed)
+    versions, recall = (
+        range(failed.input_version + 1, failed.version),
+        partial(unit.job_event, failed),
+    )
     unit.load_events((failed.stream, version) for version in versions)
     events = list(map(recall, versions))
     if from_step:
@@ -189,7 +192,7 @@ def _failures_seen(unit: Unit, failed: Job, event: Event) -> Iterator[str]:
         case e.CancelRequested(status="cancelled"):
             yield body.job_id
         case e.WaitResolved(kind="dependencies") if body.key and body.outcome != "abandoned":
-            join = unit.recall(failed, body.asked_version).body_as(e.WaitStarted).join
+            join = unit.job_event(failed, body.asked_version).body_as(e.WaitStarted).join
             assert join
             unit.load_jobs(join.dependencies.values())
             for job in map(unit.known_job, join.dependencies.values()):

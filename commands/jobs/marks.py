@@ -15,7 +15,7 @@ def key_conflict(kind: str, key: str) -> TasktrailError:
 
 
 def marked_entry(unit: Unit, job: Job, mark: Mark) -> View:
-    recall = partial(unit.recall, job)
+    recall = partial(unit.job_event, job)
     entry = journal.entry(recall(mark.version), recall)
     assert entry
     return entry

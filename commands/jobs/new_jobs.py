@@ -44,7 +44,7 @@ def describe(
     """The first event of a job. `details` are further fields of that event."""
     if parent:
         details.update(parent_id=parent.id, root_id=parent.root_id, scope=parent.scope)
-    inline, blob = unit.keep(input)
+    inline, blob = unit.inline_or_blob(input)
     return e.Spawned(
         handler=handler,
         spawned_by=spawned_by,

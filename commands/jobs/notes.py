@@ -104,10 +104,10 @@ def _abandon(unit: Unit, job: Job, note: e.CallAbandoned) -> None:
 
 def _taken_signal(unit: Unit, job: Job, version: int) -> e.ReturnedSignal | None:
     """The signal that answered a wait, unless it was meant for that wait alone."""
-    resolved = unit.recall(job, version).body
+    resolved = unit.job_event(job, version).body
     if not (isinstance(resolved, e.WaitResolved) and resolved.signal_version):
         return None
-    sent = unit.recall(job, resolved.signal_version)
+    sent = unit.job_event(job, resolved.signal_version)
     signalled = sent.body_as(e.Signalled)
     if signalled.wait_key:
         return None
@@ -117,7 +117,7 @@ def _taken_signal(unit: Unit, job: Job, version: int) -> e.ReturnedSignal | None
 def _offer_unread(unit: Unit, job: Job, names: set[str]) -> None:
     for wait in list(job.open_waits):
         if wait.signal_name in names:
-            schema = unit.recall(job, wait.asked).body_as(e.WaitStarted).payload_schema
+            schema = unit.job_event(job, wait.asked).body_as(e.WaitStarted).payload_schema
             if kept := signals.oldest_kept(unit, job, wait.signal_name, wait.senders, schema):
                 signals.take_kept(unit, job, wait, kept)
 

@@ -63,13 +63,13 @@ def _find(unit: Unit, send_id: str) -> outbound.Operation | None:
 
 @journaled_command("lease.reserve_send", returns=Reservation)
 def reserve(unit: Unit, command: ReserveSend, job: Job) -> Reply:
-    scope = job.scope or jobs.stream(unit.known_job(job.root_id).identity)
-    send_id = outbound.id_in(scope, job.owner, command.key)
+    ledger = job.scope or jobs.stream(unit.known_job(job.root_id).identity)
+    send_id = outbound.id_in(ledger, job.owner, command.key)
     stream, operation = outbound.stream(send_id), _find(unit, send_id)
     reply: Reply = {"send_id": send_id, "reserved": True, "status": "pending"}
     if operation is None or _is_free_again(operation, job):
         about = command.model_dump(include={"key", "fingerprint", "use"})
-        unit.record_beside(job, stream, outbound.Reserved(**about, scope=scope, job_id=job.id))
+        unit.record_in_stream(job, stream, outbound.Reserved(**about, scope=ledger, job_id=job.id))
         unit.record(job, SendReserved(key=command.key))
         return reply
     if not unit.acting_for(job).may_read(operation.owner, operation.restriction):
@@ -118,7 +118,7 @@ def _note_outcome(
     if use is None or operation is None:
         return
     mark = job.marks.get(jobs.mark_key("send", key, use))
-    if mark and unit.recall(job, mark.version).body_as(SendEnded).status != "settled":
+    if mark and unit.job_event(job, mark.version).body_as(SendEnded).status != "settled":
         return
     ended = SendEnded(
         key=key, use=use, fingerprint=fingerprint or "", send_id=send_id, status=operation.status
@@ -139,7 +139,7 @@ def take_back_pending(unit: Unit, job: jobs.Job) -> bool:
         mark for key, mark in job.marks.items() if key.startswith("send\0") and not mark.settled
     ]
     journal_end = job.journal_end
-    for ended in [unit.recall(job, mark.version).body_as(SendEnded) for mark in marks]:
+    for ended in [unit.job_event(job, mark.version).body_as(SendEnded) for mark in marks]:
         operation = _find(unit, ended.send_id)
         if ended.status == "pending" and operation and operation.status != "pending":
             unit.record(job, ended.model_copy(update={"status": "settled"}))
@@ -178,6 +178,6 @@ def _no_such_operation(command: _Outcome) -> TasktrailError:
 def _record(unit: Unit, command: _Outcome, operation: outbound.Operation) -> None:
     stream = outbound.stream(command.send_id)
     reserved = unit.event(stream, 1)
-    inline, blob = unit.keep(command.output)
+    inline, blob = unit.inline_or_blob(command.output)
     recorded = outbound.Recorded(output=inline, output_blob=blob, error=command.error)
     unit.emit(stream, recorded, reserved.owner, reserved.tags, restriction=operation.restriction)

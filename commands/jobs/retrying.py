@@ -28,15 +28,17 @@ class RetryJob(JobCommand):
     from_step: Name | None = None
 
 
-def reads(log_id: str, principal: str, command: RetryJob) -> Iterable[str]:
+def prefetch_for_retry(log_id: str, principal: str, command: RetryJob) -> Iterable[str]:
     return [stream(command.job_id), stream(successor_id(command.job_id))]
 
 
-@declare.command("job.retry", who=JOB_OWNER, returns=spawning.SpawnResult, reads=reads)
+@declare.command(
+    "job.retry", who=JOB_OWNER, returns=spawning.SpawnResult, prefetch=prefetch_for_retry
+)
 def retry(unit: Unit, command: RetryJob, failed: Job) -> Reply:
     _require_retriable(failed)
     job = unit.job(successor_id(failed.id)) or _start(unit, failed, command.from_step)
-    spawned = unit.recall(job, 1).body_as(e.Spawned)
+    spawned = unit.job_event(job, 1).body_as(e.Spawned)
     if (spawned.retry_of, spawned.from_step) != (failed.id, command.from_step):
         message = f"job {failed.id} is already followed by job {job.id}; retry that if it fails"
         raise TasktrailError("conflict", message, "job_id", "retried")
@@ -56,29 +58,29 @@ def _require_retriable(job: Job) -> None:
 
 
 def _start(unit: Unit, failed: Job, from_step: str | None) -> Job:
-    spawned = unit.recall(failed, 1).body_as(e.Spawned).model_copy(update=_NOT_INHERITED)
+    spawned = unit.job_event(failed, 1).body_as(e.Spawned).model_copy(update=_NOT_INHERITED)
     spawned.retry_of, spawned.first_id, spawned.from_step = failed.id, failed.identity, from_step
     spawned.handler_known = unit.handler(failed.handler) is not None
     # An admin lends no rights to someone else's job.
     if failed.owner in unit.caller.parties:
         spawned.spawned_by = unit.caller.name
     spawning.require_caller(unit, unit.rights_of(spawned.spawned_by), failed.handler)
-    kept = kept_outcomes.kept_of(unit, failed, from_step)
+    kept = kept_outcomes.outcomes_to_keep(unit, failed, from_step)
     if spawned.join:
         # What is kept may rest on the results that the job began with.
-        join = spawned.join if kept else _followed(unit, spawned.join)
+        join = spawned.join if kept else _with_latest_retries(unit, spawned.join)
         reader = unit.acting_for(failed)
-        spawned.join = spawning.vet_join(unit, reader, spawning.JoinFields(**join.model_dump()))
+        spawned.join = spawning.checked_join(unit, reader, spawning.JoinFields(**join.model_dump()))
     if failed.parent_id:
         spawning.require_room(unit, failed, 1)
     else:
         spawned.key = None
     quotas.require_jobs(unit, failed.owner)
     new = NewJob(successor_id(failed.id), spawned, failed.owner, failed.tags, kept=kept)
-    return new_jobs.spawn(unit, new, unit.recall(failed, failed.version))
+    return new_jobs.spawn(unit, new, unit.job_event(failed, failed.version))
 
 
-def _followed(unit: Unit, join: e.Join) -> e.Join:
+def _with_latest_retries(unit: Unit, join: e.Join) -> e.Join:
     """A dependency that has been retried gives way to its latest retry."""
     ids = join.dependencies.values()
     unit.load_jobs([*ids, *map(successor_id, ids)])

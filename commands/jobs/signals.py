@@ -12,7 +12,7 @@ from tasktrail.commands.jobs.guards import (
     LEASE_HOLDER,
     JobCommand,
     changeable_job,
-    reads_job,
+    prefetch_job,
     still_live,
 )
 from tasktrail.commands.jobs.lifecycle import resolve
@@ -76,7 +76,7 @@ _OWNER_OR_ASKED = Who(
 )
 
 
-@declare.command("job.signal", who=_OWNER_OR_ASKED, returns=Done, reads=reads_job)
+@declare.command("job.signal", who=_OWNER_OR_ASKED, returns=Done, prefetch=prefetch_job)
 def signal(unit: Unit, command: SendSignal) -> Reply:
     caller, job = unit.caller, unit.job(command.job_id)
     if not (job and _has_been_asked(caller, job, command.name)):
@@ -88,7 +88,7 @@ def signal(unit: Unit, command: SendSignal) -> Reply:
 
     wait = _addressed(caller, job, command)
     if wait:
-        schema = unit.recall(job, wait.asked).body_as(e.WaitStarted).payload_schema
+        schema = unit.job_event(job, wait.asked).body_as(e.WaitStarted).payload_schema
         unit.require(value_check(schema, command.payload, "payload"))
     else:
         _require_keepable(caller, job, command)
@@ -140,7 +140,7 @@ def deliver(unit: Unit, job: Job, name: str, payload: Any) -> None:
 def _record(
     unit: Unit, job: Job, wait: Wait | None, name: str, payload: Any, wait_key: str | None = None
 ) -> None:
-    inline, blob = unit.keep(payload)
+    inline, blob = unit.inline_or_blob(payload)
     signalled = e.Signalled(name=name, wait_key=wait_key, payload=inline, payload_blob=blob)
     sent = unit.record(job, signalled)
     if wait:
@@ -169,7 +169,7 @@ def oldest_kept(
     schema = schema_json(payload_schema)
     for versions in chunks(candidates, _SIGNALS_AT_ONCE):
         unit.load_events((job.stream, version) for version in versions)
-        sent = [unit.recall(job, version).body_as(e.Signalled) for version in versions]
+        sent = [unit.job_event(job, version).body_as(e.Signalled) for version in versions]
         payloads = [unit.stored_json(one.payload, one.payload_blob) for one in sent]
         verdicts = unit.violations(Check(schema, payload, "payload") for payload in payloads)
         if None in verdicts:
@@ -178,4 +178,4 @@ def oldest_kept(
 
 
 def take_kept(unit: Unit, job: Job, wait: Wait, version: int) -> None:
-    resolve(unit, job, wait, "signalled", signal=version, cause=unit.recall(job, version))
+    resolve(unit, job, wait, "signalled", signal=version, cause=unit.job_event(job, version))

@@ -104,12 +104,12 @@ class BatchStarted(Result):
     """Where in the journal its children begin."""
 
 
-def reads_for_spawn(log_id: str, principal: str, command: Spawn) -> Iterable[str]:
+def prefetch_for_spawn(log_id: str, principal: str, command: Spawn) -> Iterable[str]:
     keyed = [keyed_id(log_id, principal, command.key)] if command.key else []
     return map(stream, [*keyed, *(command.dependencies or {}).values()])
 
 
-@declare.command("job.spawn", who=ANYONE, returns=SpawnResult, reads=reads_for_spawn)
+@declare.command("job.spawn", who=ANYONE, returns=SpawnResult, prefetch=prefetch_for_spawn)
 def spawn(unit: Unit, command: Spawn) -> Reply:
     caller = unit.caller
     job_id, fingerprint = unit.new_id(), None
@@ -122,7 +122,7 @@ def spawn(unit: Unit, command: Spawn) -> Reply:
             message = f"key {command.key!r} names a job that was spawned with other fields"
             raise TasktrailError("conflict", message, "key")
         return result_of(unit, job, command.key)
-    unit.require(_vet(unit, plan))
+    unit.require(_validate(unit, plan))
     quotas.require_jobs(unit, plan.owner)
     spawned = _spawned(unit, plan, command.key, fingerprint)
     job = new_jobs.spawn(unit, NewJob(job_id, spawned, plan.owner, plan.tags))
@@ -136,7 +136,7 @@ def spawn_child(unit: Unit, command: SpawnChild, parent: Job) -> Reply:
         return result_of(unit, children.marked(unit, parent, mark), command.key)
     require_room(unit, parent, 1)
     plan = _plan(unit.acting_for(parent), parent, command)
-    unit.require(_vet(unit, plan))
+    unit.require(_validate(unit, plan))
     child = children.plan(unit, parent, _spawned(unit, plan, command.key), plan.owner, plan.tags)
     quotas.require_jobs(unit, plan.owner, not child.exists)
     return result_of(unit, children.record(unit, parent, child, fingerprint), command.key)
@@ -159,7 +159,7 @@ def spawn_children(unit: Unit, command: SpawnChildren, parent: Job) -> Reply:
         if key in plans or mark_key("child", key) in parent.marks:
             raise TasktrailError("conflict", f"{where}key {key!r} is taken", f"{where}key")
         plans[key] = _plan(actor, parent, spec, where)
-        checks += _vet(unit, plans[key])
+        checks += _validate(unit, plans[key])
     unit.require(checks)
 
     children.prefetch(unit, parent, plans)
@@ -184,7 +184,7 @@ def spawn_children(unit: Unit, command: SpawnChildren, parent: Job) -> Reply:
     return {"batch_id": batch_id, "after": after}
 
 
-def vet_join(unit: Unit, reader: Caller, fields: JoinFields, where: str = "") -> e.Join:
+def checked_join(unit: Unit, reader: Caller, fields: JoinFields, where: str = "") -> e.Join:
     dependencies = fields.dependencies or {}
     if fields.condition == "any" and not dependencies:
         message = f"{where}condition 'any' needs at least one dependency"
@@ -222,7 +222,7 @@ def inherited_tags(parent: Job | None, own: dict[str, str], where: str = "") -> 
         raise bad.refusal(f"{where}tags") from None
 
 
-def _vet(unit: Unit, plan: _Plan) -> list[Check]:
+def _validate(unit: Unit, plan: _Plan) -> list[Check]:
     """Refuse what can be refused at once, and give the schema checks that remain."""
     spec, where = plan.spec, plan.where
     checks = schema_check(spec.input_schema, f"{where}input_schema")
@@ -234,7 +234,7 @@ def _vet(unit: Unit, plan: _Plan) -> list[Check]:
         checks += value_check(handler.current.input_schema, spec.input, f"{where}input")
     if spec.dependencies or spec.condition == "any":
         reader = unit.rights_of(plan.owner, plan.actor.restriction)
-        plan.join = vet_join(unit, reader, spec, where)
+        plan.join = checked_join(unit, reader, spec, where)
     return checks + value_check(spec.input_schema, spec.input, f"{where}input")
 
 

@@ -85,7 +85,7 @@ def _recorded(job: Job) -> Reply:
 def complete_step(unit: Unit, command: CompleteStep, job: Job) -> Reply:
     mark = _step_mark(job, command)
     if not mark.settled:
-        inline, blob = unit.keep(command.output)
+        inline, blob = unit.inline_or_blob(command.output)
         completed = e.StepCompleted(
             key=command.key,
             version=command.version,
@@ -133,7 +133,7 @@ def fail_step(unit: Unit, command: FailStep, job: Job) -> Reply:
 @declare.command("lease.record_input", who=LEASE_HOLDER, returns=Done)
 def record_input(unit: Unit, command: RecordInput, job: Job) -> Reply:
     if mark_key("input", command.key, command.version) not in job.marks:
-        inline, blob = unit.keep(command.input)
+        inline, blob = unit.inline_or_blob(command.input)
         recorded = e.StepInputRecorded(
             key=command.key, version=command.version, input=inline, input_blob=blob
         )

@@ -69,11 +69,11 @@ def roll_back(unit: Unit, command: RollBack) -> Reply:
     return {}
 
 
-def reads_for_move(log_id: str, principal: str, command: MoveJobs) -> Iterable[str]:
+def prefetch_for_move(log_id: str, principal: str, command: MoveJobs) -> Iterable[str]:
     return map(stream, command.job_ids or ())
 
 
-@declare.command("job.move", who=OWNER, returns=JobsMoved, reads=reads_for_move)
+@declare.command("job.move", who=OWNER, returns=JobsMoved, prefetch=prefetch_for_move)
 def move(unit: Unit, command: MoveJobs) -> Reply:
     caller = unit.caller
     jobs = [job for job in _chosen(unit, command) if job.handler_version != command.to_version]

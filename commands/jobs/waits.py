@@ -12,7 +12,7 @@ from tasktrail.commands.jobs.guards import LeaseCommand, workable_job
 from tasktrail.commands.jobs.journaling import journaled_command
 from tasktrail.commands.jobs.lifecycle import begin_wait, resolve, settle_join, suspend
 from tasktrail.commands.jobs.marks import earlier_mark, marked_entry
-from tasktrail.commands.jobs.spawning import NOT_IDENTITY, JoinFields, vet_join
+from tasktrail.commands.jobs.spawning import NOT_IDENTITY, JoinFields, checked_join
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import journal
 from tasktrail.domain.jobs.job import Job, Mark, mark_key, note_key
@@ -139,8 +139,8 @@ def wait_for_signal(unit: Unit, command: WaitForSignal, job: Job) -> Reply:
 
 def _deadline(unit: Unit, job: Job, command: WaitForSignal) -> int | None:
     mark = job.marks.get(mark_key("wait", command.asks_again)) if command.asks_again else None
-    if mark and isinstance(answered := unit.recall(job, mark.version).body, e.WaitResolved):
-        return unit.recall(job, answered.asked_version).body_as(e.WaitStarted).until
+    if mark and isinstance(answered := unit.job_event(job, mark.version).body, e.WaitResolved):
+        return unit.job_event(job, answered.asked_version).body_as(e.WaitStarted).until
     return None if command.timeout_s is None else unit.now + times.span(command.timeout_s)
 
 
@@ -148,7 +148,7 @@ def _deadline(unit: Unit, job: Job, command: WaitForSignal) -> int | None:
 def wait_for_dependencies(unit: Unit, command: WaitForDependencies, job: Job) -> Reply:
     fingerprint = command.identity()
     if is_new(job, command, fingerprint):
-        join = vet_join(unit, unit.acting_for(job), command)
+        join = checked_join(unit, unit.acting_for(job), command)
         job_ids = set(join.dependencies.values())
         if unit.index.joins.would_cycle(job.id, job_ids):
             message = f"wait {command.key!r} would make a cycle: job {job.id} would wait for itself"

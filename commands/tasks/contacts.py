@@ -47,7 +47,7 @@ def find(unit: Unit, owner: str, contact_id: str) -> contacts.Saved | None:
     return None
 
 
-def at(unit: Unit, owner: str, address: str) -> str | None:
+def id_for_address(unit: Unit, owner: str, address: str) -> str | None:
     return _directory(unit, owner).by_address.get(contacts.normal_address(address))
 
 
@@ -56,7 +56,7 @@ def save(unit: Unit, command: SaveContact) -> Reply:
     owner, contact_id = unit.caller.owner_for(command.destination), command.contact_id
     contact_id, directory = contact_id or unit.new_id(), _directory(unit, owner)
     for number, address in enumerate(command.addresses):
-        if (holder := at(unit, owner, address)) not in (None, contact_id):
+        if (holder := id_for_address(unit, owner, address)) not in (None, contact_id):
             message = f"addresses[{number}] already belongs to contact {holder!r}"
             raise TasktrailError("conflict", message, f"addresses[{number}]")
     before = find(unit, owner, contact_id)

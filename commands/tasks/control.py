@@ -103,7 +103,7 @@ def update_instance(unit: Unit, command: UpdateInstance, task: Task) -> Reply:
     if command.status:
         if changes:
             raise TasktrailError("invalid", "status cannot go with another change", "status")
-        _pass_over(unit, task, armed)
+        _skip_instance(unit, task, armed)
         return {}
     due, slot = armed.due, armed.slot
     if "start_at" in changes:
@@ -111,7 +111,9 @@ def update_instance(unit: Unit, command: UpdateInstance, task: Task) -> Reply:
     before = instances.overrides_of(unit, task)
     overrides = {name: value for name, value in (before | changes).items() if value is not None}
     # The run has the author's rights, so whoever shapes it must have them too.
-    as_run = revisions.vet(unit, task.id, task.owner, task, revisions.merged(unit, task, overrides))
+    as_run = revisions.plan(
+        unit, task.id, task.owner, task, revisions.merged(unit, task, overrides)
+    )
     unit.require(as_run.checks)
     if (due, overrides) != (armed.due, before):
         instances.rearm(unit, task, due, slot, overrides, revision_after(task.revision))
@@ -140,7 +142,7 @@ def _moved(
     return moments.instant(start_at, series.zone_of(defined(unit, task).definition)), slot
 
 
-def _pass_over(unit: Unit, task: Task, armed: Instance) -> None:
+def _skip_instance(unit: Unit, task: Task, armed: Instance) -> None:
     instances.disarm(unit, task, f"cancelled by {unit.caller.name}")
     timing = instances.series_of(unit, task)
     due = timing.next_after(armed.slot or armed.due or 0, task.started) if timing else None

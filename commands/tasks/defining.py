@@ -11,7 +11,7 @@ from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs.spawning import inherited_tags
-from tasktrail.commands.tasks import revisions as revising
+from tasktrail.commands.tasks import revisions
 from tasktrail.commands.tasks.guards import (
     TASK_OWNER,
     TaskCommand,
@@ -107,32 +107,32 @@ def _save(
     found = {task_id: find_task(unit, task_id) for task_id, one in wanted.items() if one[2]}
     unit.load_events((task.stream, task.defined) for task in found.values() if task)
 
-    revisions = []
+    planned = []
     for task_id, (new, owner, key, where) in wanted.items():
         task = found.get(task_id)
         task = None if task and task.deleted else task
         if overwrite or task is None:
-            revisions.append(revising.vet(unit, task_id, owner, task, new, where))
+            planned.append(revisions.plan(unit, task_id, owner, task, new, where))
         elif task.fingerprint != fingerprint(new.stored()):
             message = f"{where}key {key!r} names a task that was created with other fields"
             raise TasktrailError("conflict", message, f"{where}key")
-    unit.require(check for revision in revisions for check in revision.checks)
-    arming = (one.owner for one in revisions if _comes_alive(found.get(one.task_id), one))
+    unit.require(check for revision in planned for check in revision.checks)
+    arming = (one.owner for one in planned if _comes_alive(found.get(one.task_id), one))
     quotas.require_each(unit, "live_tasks", arming)
 
     changes = dict.fromkeys(wanted, "unchanged")
-    for revision in revisions:
+    for revision in planned:
         task_id, key = revision.task_id, wanted[revision.task_id][2]
         if revision.changed is None:
             content = key and fingerprint(revision.definition)
-            revising.create(unit, revision, found.get(task_id), key, content)
+            revisions.create(unit, revision, found.get(task_id), key, content)
         else:
-            revising.update(unit, known_task(unit, task_id), revision)
+            revisions.update(unit, known_task(unit, task_id), revision)
         changes[task_id] = revision.change
-    return [revising.summary(unit, known_task(unit, one), how) for one, how in changes.items()]
+    return [revisions.summary(unit, known_task(unit, one), how) for one, how in changes.items()]
 
 
-def _comes_alive(task: Task | None, revision: revising.Revision) -> bool:
+def _comes_alive(task: Task | None, revision: revisions.Revision) -> bool:
     return revision.arms and not (task and task.live)
 
 
@@ -141,9 +141,11 @@ def update(unit: Unit, command: Update, task: Task) -> Reply:
     changes: dict[str, Any] = command.model_dump(
         exclude={"task_id", "command_id"}, exclude_unset=True
     )
-    revision = revising.vet(unit, task.id, task.owner, task, revising.merged(unit, task, changes))
+    revision = revisions.plan(
+        unit, task.id, task.owner, task, revisions.merged(unit, task, changes)
+    )
     unit.require(revision.checks)
     if _comes_alive(task, revision):
         quotas.require_each(unit, "live_tasks", [task.owner])
-    revising.update(unit, task, revision)
-    return revising.summary(unit, task, revision.change)
+    revisions.update(unit, task, revision)
+    return revisions.summary(unit, task, revision.change)

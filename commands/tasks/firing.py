@@ -13,11 +13,11 @@ from tasktrail.commands.tasks.candidates import agreeing_tags, attempts_of
 from tasktrail.commands.tasks.guards import (
     TASK_OWNER,
     TaskCommand,
+    author_has_left,
     defined,
     defining_event,
     find_task,
-    is_own,
-    is_revoked,
+    is_sent_by_run_of,
     record,
     require_change,
 )
@@ -72,7 +72,7 @@ class Delivered(Result):
     skipped: e.SkipReason | None
 
 
-def _stale(reason: str) -> TasktrailError:
+def stale_error(reason: str) -> TasktrailError:
     return TasktrailError("stale", f"{reason}: {_STALE[reason]}", reason=reason)
 
 
@@ -87,7 +87,7 @@ def overlaps(unit: Unit, task: Task) -> bool:
 @declare.command("task.execute", who=TASK_OWNER, returns=RunStarted, open_to_jobs=True)
 def execute(unit: Unit, command: Execute, task: Task) -> Reply:
     token = command.trigger_attempt_token
-    if is_own(unit, task.id):
+    if is_sent_by_run_of(unit, task.id):
         raise TasktrailError("forbidden", "a run cannot execute its own task", reason="own_task")
     received = _message_for(unit, task, token) if token else None
     if task.armed is None:
@@ -95,8 +95,8 @@ def execute(unit: Unit, command: Execute, task: Task) -> Reply:
         raise TasktrailError("conflict", message, "task_id", task.status)
     if task.paused:
         raise TasktrailError("conflict", f"task {task.id} is paused", "task_id", "paused")
-    if is_revoked(unit, task):
-        raise _stale(REVOKED)
+    if author_has_left(unit, task):
+        raise stale_error(REVOKED)
     if overlaps(unit, task):
         message = f"task {task.id} has {len(task.active):,} active, and allows no more runs at once"
         raise TasktrailError("conflict", message, "task_id", "overlap")
@@ -135,9 +135,9 @@ def _message_for(unit: Unit, task: Task, token: str) -> Event:
         message = f"{field} expired at {times.rfc3339(body.expires)}"
         raise TasktrailError("stale", message, field, "token_expired")
     if task.filter is None:
-        raise _stale("activation_kind_changed")
+        raise stale_error("activation_kind_changed")
     if not task.filter.passes(body.medium, body.contact_id):
-        raise _stale("activation_revision_mismatch")
+        raise stale_error("activation_revision_mismatch")
     return received
 
 
@@ -167,21 +167,21 @@ def _slot_of(command: Due) -> str:
     return slot_stream(command.task_id, command.activation_revision, slot)
 
 
-def reads_for_due(log_id: str, principal: str, command: Due) -> Iterable[str]:
+def prefetch_for_due(log_id: str, principal: str, command: Due) -> Iterable[str]:
     return [stream(command.task_id), _slot_of(command)]
 
 
-@declare.command("task.due", who=OWNER, returns=Delivered, reads=reads_for_due)
+@declare.command("task.due", who=OWNER, returns=Delivered, prefetch=prefetch_for_due)
 def due(unit: Unit, command: Due) -> Reply:
     task = find_task(unit, command.task_id)
     if task is None or not unit.caller.may_read(task.owner):
         has_left = task and not task.deleted and task.author == unit.principal
-        raise _stale(REVOKED if has_left else "activation_missing")
+        raise stale_error(REVOKED if has_left else "activation_missing")
     require_change(unit, task.owner, f"task {task.id}")
     if not unit.exists(_slot_of(command)):
         slot = times.from_datetime(command.scheduled_for)
         if reason := _staleness(unit, task, command.activation_revision, slot):
-            raise _stale(reason)
+            raise stale_error(reason)
         _fire(unit, task, command.visibility_policy, None)
     fired = unit.event(_slot_of(command), 1).body_as(e.Fired)
     instance_id = run.instance_of(fired.run_key)[1] if fired.run_key else None
@@ -202,7 +202,7 @@ def _staleness(unit: Unit, task: Task, revision: str, slot: int | None) -> str |
         return "execution_mode_changed"
     if revision != task.revision:
         return "activation_revision_mismatch"
-    if is_revoked(unit, task):
+    if author_has_left(unit, task):
         return REVOKED
     return "scheduled_for_mismatch" if slot != task.due else None
 

@@ -15,7 +15,7 @@ from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Name, Result, parse
 from tasktrail.domain.wire.values import plain
 
-_WORDLESS = frozenset(
+_WITHOUT_CONTENT = frozenset(
     {"task.pause", "task.resume", "task.delete", "run.pause", "run.resume", "contact.remove"}
 )
 """These record nothing that their sender has written."""
@@ -42,7 +42,9 @@ def send(unit: Unit, command: CommandFromJob, job: Job) -> Reply:
         if not (isinstance(decision, Decision) and decision.open_to_jobs):
             message = f"code inside a job cannot send {command.name!r}"
             raise TasktrailError("forbidden", message, "name")
-        if command.name not in _WORDLESS and restrictions.hides_from(job.restriction, job.owner):
+        if command.name not in _WITHOUT_CONTENT and restrictions.hides_from(
+            job.restriction, job.owner
+        ):
             message = (
                 f"a call with an acl cannot send {command.name!r}, since all of {job.owner} "
                 "would read it; send it from a call that has none"

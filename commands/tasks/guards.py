@@ -18,7 +18,7 @@ class TaskCommand(Command):
     task_id: Name
 
 
-def reads_task(log_id: str, principal: str, message: Any) -> Iterable[str]:
+def prefetch_task(log_id: str, principal: str, message: Any) -> Iterable[str]:
     return [task.stream(message.task_id)]
 
 
@@ -53,12 +53,12 @@ def require_change(unit: Unit, owner: str, what: str) -> None:
         raise TasktrailError("forbidden", f"only {owner} or an admin may change {what}")
 
 
-def is_revoked(unit: Unit, one: Task) -> bool:
+def author_has_left(unit: Unit, one: Task) -> bool:
     """Whether its author has left the team that owns it."""
     return one.owner not in unit.rights_of(one.author).parties
 
 
-def is_own(unit: Unit, task_id: str) -> bool:
+def is_sent_by_run_of(unit: Unit, task_id: str) -> bool:
     """Whether the command comes from inside a run of this task."""
     inside = unit.acting and unit.find_live(unit.acting.scope, Run)
     return bool(inside and run.instance_of(inside.key)[0] == task_id)
@@ -83,7 +83,7 @@ def record(unit: Unit, subject: Task | Run, body: Body, cause: Event | None = No
     return unit.emit(subject.stream, body, subject.owner, subject.tags, cause)
 
 
-def reads_run(log_id: str, principal: str, message: Any) -> Iterable[str]:
+def prefetch_run(log_id: str, principal: str, message: Any) -> Iterable[str]:
     return [run.stream(message.run_key)]
 
 
@@ -96,15 +96,15 @@ def changeable_run(unit: Unit, run_key: str) -> Run:
 TASK_OWNER = Guard(
     description="The task's owner, or an admin",
     find=lambda unit, message: changeable_task(unit, message.task_id),
-    reads=reads_task,
+    prefetch=prefetch_task,
 )
 RUN_OWNER = Guard(
     description="The run's owner, or an admin",
     find=lambda unit, message: changeable_run(unit, message.run_key),
-    reads=reads_run,
+    prefetch=prefetch_run,
 )
 RUN_READER = Guard(
     description="Whoever may read the run",
     find=lambda unit, message: readable_run(unit, message.run_key),
-    reads=reads_run,
+    prefetch=prefetch_run,
 )

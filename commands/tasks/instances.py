@@ -60,7 +60,7 @@ def rearm(
     revision: str | None = None,
 ) -> None:
     assert task.armed
-    inline, blob = unit.keep(overrides or None)
+    inline, blob = unit.inline_or_blob(overrides or None)
     rearmed = e.Rearmed(
         instance_id=task.armed.id,
         status=_waiting(task),

@@ -17,7 +17,13 @@ from tasktrail.commands.jobs.new_jobs import NewJob
 from tasktrail.commands.jobs.spawning import inherited_tags
 from tasktrail.commands.tasks import contacts, firing
 from tasktrail.commands.tasks.candidates import agreeing_tags, attempts_of, record_message
-from tasktrail.commands.tasks.guards import defined, is_own, is_revoked, known_task, record
+from tasktrail.commands.tasks.guards import (
+    author_has_left,
+    defined,
+    is_sent_by_run_of,
+    known_task,
+    record,
+)
 from tasktrail.domain import limits
 from tasktrail.domain.access.who import ANYONE
 from tasktrail.domain.jobs import events as jobs
@@ -112,12 +118,18 @@ def _judge(unit: Unit, definition: dict[str, Any]) -> str | None:
 
 
 def _sender(unit: Unit, owner: str, command: Receive) -> str | None:
-    return contacts.at(unit, owner, command.address) if command.address else command.contact_id
+    return (
+        contacts.id_for_address(unit, owner, command.address)
+        if command.address
+        else command.contact_id
+    )
 
 
 def _matches(unit: Unit, owner: str, command: Receive, sender: str | None) -> list[Task]:
     passing = unit.index.triggers.passing(owner, command.medium, sender)
-    return [known_task(unit, task_id) for task_id in passing if not is_own(unit, task_id)]
+    return [
+        known_task(unit, task_id) for task_id in passing if not is_sent_by_run_of(unit, task_id)
+    ]
 
 
 def _offer(
@@ -136,9 +148,9 @@ def _offer(
             judge=_judge(unit, defined(unit, task).definition),
         )
         for task in tasks
-        if not is_revoked(unit, task)
+        if not author_has_left(unit, task)
     ]
-    content, blob = unit.keep(command.content)
+    content, blob = unit.inline_or_blob(command.content)
     body = inbound.Received(
         medium=command.medium,
         source_ref=command.source_ref,
@@ -153,7 +165,7 @@ def _offer(
     judged: dict[str, list[inbound.Attempt]] = defaultdict(list)
     with unit.because(received):
         for task in tasks:
-            if is_revoked(unit, task):
+            if author_has_left(unit, task):
                 record(unit, task, e.Skipped(reason=firing.REVOKED, source_ref=body.source_ref))
         for attempt in attempts:
             task = known_task(unit, attempt.task_id)
@@ -208,7 +220,7 @@ def _ask_again(unit: Unit, name: str) -> None:
         earlier = list(takewhile(bool, map(unit.job, ids)))
         last = earlier[-1] if 0 < len(earlier) < len(ids) else None
         if last and last.status == "failed" and unit.now < body.expires:
-            spawned = unit.recall(last, 1).body_as(jobs.Spawned).model_copy()
+            spawned = unit.job_event(last, 1).body_as(jobs.Spawned).model_copy()
             again = NewJob(ids[len(earlier)], spawned, last.owner, last.tags)
             with unit.because(received):
                 new_jobs.spawn(unit, again)

@@ -14,7 +14,7 @@ from tasktrail.commands.tasks.guards import (
     TaskCommand,
     changeable_task,
     defined,
-    reads_task,
+    prefetch_task,
     record,
 )
 from tasktrail.domain.jobs.handlers import SpawnableName
@@ -93,7 +93,7 @@ def close_review(unit: Unit, command: CloseReview, task: Task) -> Reply:
 def attach(unit: Unit, command: AttachEntrypoint, task: Task) -> Reply:
     _require_review(task)
     definition = revisions.merged(unit, task, {"entrypoint": command.entrypoint})
-    revision = revisions.vet(unit, task.id, task.owner, task, definition)
+    revision = revisions.plan(unit, task.id, task.owner, task, definition)
     unit.require(revision.checks)
     attached = e.EntrypointAttached(**command.model_dump(exclude={"task_id", "command_id"}))
     with unit.because(record(unit, task, attached)):
@@ -132,7 +132,7 @@ def _task_for_an_admin(unit: Unit, command: TaskCommand) -> Task:
     return found
 
 
-_TASK_ADMIN = Guard(description="An admin", find=_task_for_an_admin, reads=reads_task)
+_TASK_ADMIN = Guard(description="An admin", find=_task_for_an_admin, prefetch=prefetch_task)
 
 
 @declare.command("task.waive_certification", who=_TASK_ADMIN, returns=Done)

@@ -9,9 +9,9 @@ from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs.new_jobs import may_call
 from tasktrail.commands.tasks import instances
 from tasktrail.commands.tasks.guards import (
+    author_has_left,
     defined,
     definition_of,
-    is_revoked,
     known_task,
     record,
 )
@@ -39,7 +39,7 @@ class Revision:
     """The caller requires them, together with those of other revisions, before it records any."""
     changed: list[str] | None
     """None for a new task."""
-    keeps_beat: bool
+    keeps_anchor: bool
     takes_over: bool
     """With nothing to change, a member still takes the place of an author who has left."""
     arms: bool
@@ -61,7 +61,7 @@ def merged(unit: Unit, task: Task, changes: dict[str, Any]) -> Definition:
     return parse(Definition, definition_of(unit, task) | changes)
 
 
-def vet(
+def plan(
     unit: Unit, task_id: str, owner: str, task: Task | None, given: Definition, where: str = ""
 ) -> Revision:
     definition, changed, anchor, before = given.stored(), None, None, {}
@@ -72,14 +72,14 @@ def vet(
             for name in Definition.model_fields
             if canonical(before.get(name)) != canonical(definition.get(name))
         ]
-    keeps_beat = bool(task) and _rhythm(before) == _rhythm(definition)
-    if not keeps_beat:
+    keeps_anchor = bool(task) and _anchor_fields(before) == _anchor_fields(definition)
+    if not keeps_anchor:
         anchor = series.anchor_after_edit(before, anchor, definition, unit.now)
         if given.repeat and anchor is None:
             message = f"{where}repeat has no occurrence left, so the task would never run"
             raise TasktrailError("invalid", message, f"{where}repeat")
     author = author_for(unit, owner, task)
-    takes_over = bool(task and is_revoked(unit, task) and author != task.author)
+    takes_over = bool(task and author_has_left(unit, task) and author != task.author)
     arms = task is None or _arms_again(unit, task, definition, anchor, changed or [])
     if task and changed and task.active and not (task.armed or arms):
         message = (
@@ -88,7 +88,7 @@ def vet(
         )
         raise TasktrailError("conflict", message, where.rstrip(".") or "task_id", "active")
     revision = Revision(
-        task_id, owner, author, definition, anchor, [], changed, keeps_beat, takes_over, arms
+        task_id, owner, author, definition, anchor, [], changed, keeps_anchor, takes_over, arms
     )
     if revision.change != "unchanged":
         revision.checks = _entrypoint_checks(unit, owner, author, definition, where)
@@ -109,7 +109,7 @@ def _arms_again(
     return _next_due(unit, task, series.Series.of(definition, anchor), changed) is not None
 
 
-def _rhythm(definition: dict[str, Any]) -> Any:
+def _anchor_fields(definition: dict[str, Any]) -> Any:
     """What sets the anchor. A series whose end alone has changed keeps its beat."""
     patterns = [{**one, "count": None, "until": None} for one in definition.get("repeat", ())]
     return definition.get("schedule"), definition.get("timezone"), patterns
@@ -142,7 +142,7 @@ def _entrypoint_checks(
 
 def _fields(unit: Unit, revision: Revision) -> dict[str, Any]:
     definition = dict(revision.definition)
-    _, blob = unit.keep(definition.get("input"))
+    _, blob = unit.inline_or_blob(definition.get("input"))
     if blob:
         del definition["input"]
     first, day, month = revision.anchor or (None, None, None)
@@ -178,10 +178,10 @@ def update(unit: Unit, task: Task, new: Revision, *, in_review: bool = False) ->
                 record(unit, task, e.ModeChanged(revision=live, reason=why))
             if task.submissions_left and not in_review:
                 record(unit, task, e.ReviewEnded(status="closed"))
-        _follow(unit, task, new)
+        _update_armed_instance(unit, task, new)
 
 
-def _follow(unit: Unit, task: Task, new: Revision) -> None:
+def _update_armed_instance(unit: Unit, task: Task, new: Revision) -> None:
     """Bring the armed instance in step with the definition."""
     changed, before, armed = new.changed or [], instances.overrides_of(unit, task), task.armed
     overrides = {name: value for name, value in before.items() if name not in changed}
@@ -192,7 +192,7 @@ def _follow(unit: Unit, task: Task, new: Revision) -> None:
     if not (armed or new.arms):
         return
     timing, slot = instances.series_of(unit, task), (armed.slot or armed.due) if armed else None
-    if timing and armed and slot and new.keeps_beat:
+    if timing and armed and slot and new.keeps_anchor:
         if (due := timing.next_after(slot - 1, task.started)) == slot:
             instances.rearm(unit, task, armed.due, armed.slot, overrides)
             return

@@ -108,13 +108,13 @@ def _end(
             state == "completed"
             and run.tree_id
             and can_open
-            and _ends_in_the_open(unit, run.tree_id)
+            and _owner_can_read_tip(unit, run.tree_id)
         ):
             with unit.because(record(unit, task, e.ReviewOpened(run_key=run.key))):
                 agent_jobs.review(unit, run, known_tree(unit, run.tree_id))
 
 
-def _ends_in_the_open(unit: Unit, tree_id: str) -> bool:
+def _owner_can_read_tip(unit: Unit, tree_id: str) -> bool:
     """A review works for the whole of the run's owner, so it cannot follow a hidden node."""
     tree = known_tree(unit, tree_id)
     restriction = known_node(unit, tree.id, tree.tip).restriction if tree.tip else None
@@ -126,5 +126,5 @@ def _close_work(unit: Unit, run: Run) -> None:
     for tree_id in unit.index.scoped_trees.of(run.stream):
         tree_control.cancel_all(unit, known_tree(unit, tree_id), unit.principal)
     for job in map(unit.known_job, unit.index.scoped_jobs.of(run.stream)):
-        has_served = job.id == run.supervisor_id and job.lease and run.state != "cancelled"
-        unit.record(job, jobs.Succeeded() if has_served else jobs.Cancelled())
+        supervisor_is_done = job.id == run.supervisor_id and job.lease and run.state != "cancelled"
+        unit.record(job, jobs.Succeeded() if supervisor_is_done else jobs.Cancelled())

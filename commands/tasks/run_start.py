@@ -26,7 +26,7 @@ from tasktrail.domain.trees import events as trees
 from tasktrail.domain.trees.drafts import draft_of
 from tasktrail.domain.trees.tree import stream as tree_stream
 
-_YIELDING = "For this contact, where the policy above does not say otherwise: "
+_CONTACT_POLICY_PREFIX = "For this contact, where the policy above does not say otherwise: "
 
 
 @dataclass(slots=True)
@@ -52,7 +52,7 @@ def start(unit: Unit, task: Task, firing: Firing) -> str:
     key, is_slot = run.run_key(task.id, armed.id, firing.source), firing.source == "schedule"
     is_usual = not instances.has_own_program(unit, task, overrides)
     recurs = bool(definition.keys() & {"repeat", "trigger"})
-    is_a_jobs = firing.source == "explicit" and unit.acting
+    is_started_by_job = firing.source == "explicit" and unit.acting
     started = run.Started(
         task_id=task.id,
         instance_id=armed.id,
@@ -71,7 +71,7 @@ def start(unit: Unit, task: Task, firing: Firing) -> str:
         started.job_id = derived_id("run job", key)
     else:
         started.tree_id = derived_id("run tree", key)
-        started.reviewable = (recurs and is_usual and not is_a_jobs) or None
+        started.reviewable = (recurs and is_usual and not is_started_by_job) or None
     if started.execution_mode == "offline" and unit.settings.subprocesses:
         started.supervisor_id = derived_id("run supervisor", key)
 
@@ -138,7 +138,7 @@ def _begin_tree(unit: Unit, task: Task, definition: dict[str, Any], started: Eve
     if facts.response_policy:
         drafts.append(draft_of("message", facts.response_policy, "system"))
     if facts.contact_policy:
-        drafts.append(draft_of("message", _YIELDING + facts.contact_policy, "system"))
+        drafts.append(draft_of("message", _CONTACT_POLICY_PREFIX + facts.contact_policy, "system"))
     if "input" in definition:
         drafts.append(draft_of("structured", definition["input"], "user") | {"name": "input"})
     if facts.inbound_id:

@@ -9,16 +9,16 @@ from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs.spawning import NOT_IDENTITY
-from tasktrail.commands.trees.creation import NewTree, Opening, opening
 from tasktrail.commands.trees.guards import (
     TREE_WRITER,
     find_node,
     known_node,
+    prefetch_tree,
     readable_node,
-    reads_tree,
 )
-from tasktrail.commands.trees.new_nodes import Growth
-from tasktrail.commands.trees.validation import vet, vet_references
+from tasktrail.commands.trees.new_nodes import NodeRecorder
+from tasktrail.commands.trees.target_tree import NewTree, TargetTree, find_target
+from tasktrail.commands.trees.validation import validate_nodes, validate_references
 from tasktrail.domain import limits
 from tasktrail.domain.access.who import ANYONE
 from tasktrail.domain.trees import events as e
@@ -79,12 +79,12 @@ class Imported(Result):
     size: int
 
 
-@declare.command("tree.append", who=TREE_WRITER, returns=Appended, reads=reads_tree)
+@declare.command("tree.append", who=TREE_WRITER, returns=Appended, prefetch=prefetch_tree)
 def append(unit: Unit, command: Append) -> Reply:
-    return append_to(unit, opening(unit, unit.caller, command, command.tree_id), command)
+    return append_to(unit, find_target(unit, unit.caller, command, command.tree_id), command)
 
 
-def append_to(unit: Unit, target: Opening, command: Append) -> Reply:
+def append_to(unit: Unit, target: TargetTree, command: Append) -> Reply:
     keyed = command.key is not None and target.parent is None
     fingerprint = command.content_fingerprint(without=NOT_IDENTITY) if keyed else None
     if keyed and target.tree:
@@ -96,19 +96,19 @@ def append_to(unit: Unit, target: Opening, command: Append) -> Reply:
     chains = _link(unit, target, command)
     nodes = [node for chain in chains for node in chain]
     author = unit.rights_of(target.author, target.caller.restriction)
-    vet_references(unit, author, target.tree_id, nodes)
-    vet(unit, target.caller, target.owner, nodes)
+    validate_references(unit, author, target.tree_id, nodes)
+    validate_nodes(unit, target.caller, target.owner, nodes)
     calls = sum(one["content"]["type"] == "functioncall" for _, one in nodes)
     quotas.require_jobs(unit, target.owner, calls)
-    tree = target.open(unit, fingerprint, nodes)
+    tree = target.create_if_new(unit, fingerprint, nodes)
     if nodes:
-        Growth(unit, tree, target.caller).add_chains(
+        NodeRecorder(unit, tree, target.caller).add_chains(
             [chain for chain in chains if chain], target.author, stops=command.on_error == "stop"
         )
     return _appended(unit, target, chains)
 
 
-def _require_repeat(unit: Unit, target: Opening, fingerprint: str | None) -> int:
+def _require_repeat(unit: Unit, target: TargetTree, fingerprint: str | None) -> int:
     """The time at which the same request made the tree."""
     created = target.creation(unit)
     if created.body_as(e.Created).fingerprint != fingerprint:
@@ -120,7 +120,7 @@ def _require_repeat(unit: Unit, target: Opening, fingerprint: str | None) -> int
     return created.at
 
 
-def _link(unit: Unit, target: Opening, command: Append) -> list[list[Linked]]:
+def _link(unit: Unit, target: TargetTree, command: Append) -> list[list[Linked]]:
     chains = list(located(command.chains))
     first: tuple[Path, Draft] = next((chain[0] for chain in chains if chain), ((), {}))
     after, field = command.after, "after"
@@ -144,7 +144,7 @@ def _link(unit: Unit, target: Opening, command: Append) -> list[list[Linked]]:
     return [linker.chain(chain, parent_id, prior_id) for chain in chains]
 
 
-def _appended(unit: Unit, target: Opening, chains: list[list[Linked]]) -> Reply:
+def _appended(unit: Unit, target: TargetTree, chains: list[list[Linked]]) -> Reply:
     node_ids = [[node["id"] for _, node in chain] for chain in chains]
     last = next((chain[-1] for chain in reversed(node_ids) if chain), None)
     position = known_node(unit, target.tree_id, last).position if last else unit.position
@@ -153,15 +153,15 @@ def _appended(unit: Unit, target: Opening, chains: list[list[Linked]]) -> Reply:
 
 @declare.command("tree.import", who=ANYONE, returns=Imported)
 def import_tree(unit: Unit, command: Import) -> Reply:
-    target = opening(unit, unit.caller, command, None)
+    target = find_target(unit, unit.caller, command, None)
     fingerprint = command.content_fingerprint(without=NOT_IDENTITY) if command.key else None
     if target.tree:
         _require_repeat(unit, target, fingerprint)
     else:
         drafts = ((("tasks", number), draft) for number, draft in enumerate(command.tasks))
         nodes = link_imported(drafts, unit.now // 1000)
-        vet(unit, target.caller, target.owner, nodes)
-        tree = target.open(unit, fingerprint, imports=True)
+        validate_nodes(unit, target.caller, target.owner, nodes)
+        tree = target.create_if_new(unit, fingerprint, imports=True)
         if nodes:
-            Growth(unit, tree, target.caller).add_history(nodes)
+            NodeRecorder(unit, tree, target.caller).add_history(nodes)
     return {"tree_id": target.tree_id, "size": len(command.tasks)}

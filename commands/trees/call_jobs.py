@@ -47,7 +47,7 @@ def start(unit: Unit, tree: Tree, node_id: str) -> None:
     try:
         handler = handler_for(unit, call.tool, tree.owner, author, definition)
         if tree.unchecked_settings:
-            settings.require_sound(unit, tree, author)
+            settings.require_valid(unit, tree, author)
     except TasktrailError as refusal:
         if refusal.code == "not_found" and (grace := _grace_left(unit, tree, node_id, refusal)):
             record(unit, tree, e.CallStalled(node_id=node_id, until=unit.now + grace))

@@ -72,8 +72,8 @@ def cancel_as(unit: Unit, caller: Caller, command: CancelTree, tree: Tree) -> Re
     if node.type != "functioncall":
         message = f"node {node.id} is a {node.type}, and only a functioncall can be cancelled"
         raise TasktrailError("invalid", message, "node_id")
-    doomed = tree.unfinished_below(node.id) if node.id in tree.calls else []
-    return {"cancelled_count": _close(unit, tree, doomed, caller.name)}
+    to_cancel = tree.unfinished_below(node.id) if node.id in tree.calls else []
+    return {"cancelled_count": _close(unit, tree, to_cancel, caller.name)}
 
 
 def cancel_all(unit: Unit, tree: Tree, by: str) -> int:

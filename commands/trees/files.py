@@ -62,7 +62,7 @@ def _register(unit: Unit, caller: Caller, command: RegisterFile, tags: dict[str,
         name=command.name, type=command.type, data_blob=blob if blob.size else None
     )
     file_id = base64url(bytes.fromhex(blob.digest))
-    found = _serving(unit, owner, file_id, caller.restriction) or unit.emit(
+    found = _registration_visible_to(unit, owner, file_id, caller.restriction) or unit.emit(
         files.stream(owner, file_id), registered, owner, tags, restriction=caller.restriction
     )
     return views.of_file(found)
@@ -75,7 +75,9 @@ def _registrations(unit: Unit, name: str) -> Iterator[Event]:
     return (unit.event(*ref) for ref in refs)
 
 
-def _serving(unit: Unit, owner: str, file_id: str, restriction: Restriction | None) -> Event | None:
+def _registration_visible_to(
+    unit: Unit, owner: str, file_id: str, restriction: Restriction | None
+) -> Event | None:
     """The owner's registration that all who pass `restriction` may read."""
     for event in _registrations(unit, files.stream(owner, file_id)):
         if all(restrictions.implies(restriction, readers) for readers in event.restriction or ()):
@@ -116,7 +118,7 @@ def share(
     wanted = [(holder, file_id) for file_id in file_ids for holder in holders]
     _load(unit, [files.stream(*pair) for pair in wanted])
     for holder, file_id in wanted:
-        if _serving(unit, holder, file_id, restriction) is None:
+        if _registration_visible_to(unit, holder, file_id, restriction) is None:
             source = _registration(unit, caller, tree.owner, file_id)
             assert source, "vetting has found it"
             name = files.stream(holder, file_id)

@@ -7,8 +7,8 @@ from tasktrail.commands.jobs.journaling import journaled_command
 from tasktrail.commands.jobs.lifecycle import begin_wait, resolve
 from tasktrail.commands.jobs.spawning import inherited_tags
 from tasktrail.commands.trees import appending, control, messages
-from tasktrail.commands.trees.creation import Opening, opening
 from tasktrail.commands.trees.guards import changeable_tree, readable_tree
+from tasktrail.commands.trees.target_tree import TargetTree, find_target
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.job import Job
 from tasktrail.domain.trees import node, views
@@ -43,15 +43,15 @@ def turn_subject(tree_id: str, turn: int) -> str:
     return f"{tree_id}/{turn}"
 
 
-def _opening(unit: Unit, job: Job, command: AppendFromJob | SayFromJob) -> Opening:
+def _target(unit: Unit, job: Job, command: AppendFromJob | SayFromJob) -> TargetTree:
     inherited_tags(job, command.tags or {})
-    return opening(unit, unit.acting_for(job), command, command.tree_id, job)
+    return find_target(unit, unit.acting_for(job), command, command.tree_id, job)
 
 
 @journaled_command("lease.append", returns=appending.Appended)
 def append(unit: Unit, command: AppendFromJob, job: Job) -> Reply:
     def act() -> Reply:
-        return appending.append_to(unit, _opening(unit, job, command), command)
+        return appending.append_to(unit, _target(unit, job, command), command)
 
     return waits.once(unit, job, command, act)
 
@@ -59,7 +59,7 @@ def append(unit: Unit, command: AppendFromJob, job: Job) -> Reply:
 @journaled_command("lease.say", returns=messages.Said)
 def say(unit: Unit, command: SayFromJob, job: Job) -> Reply:
     def act() -> Reply:
-        return messages.say_to(unit, _opening(unit, job, command), command)
+        return messages.say_to(unit, _target(unit, job, command), command)
 
     return waits.once(unit, job, command, act)
 

@@ -20,7 +20,7 @@ class TreeCommand(Command):
     tree_id: Name
 
 
-def reads_tree(log_id: str, principal: str, message: Any) -> Iterable[str]:
+def prefetch_tree(log_id: str, principal: str, message: Any) -> Iterable[str]:
     if message.tree_id:
         return [tree.stream(message.tree_id)]
     return [tree.stream(tree.keyed_id(log_id, principal, message.key))] if message.key else []
@@ -54,13 +54,13 @@ def changeable_tree(unit: Unit, caller: Caller, tree_id: str) -> Tree:
 TREE_OWNER = Guard(
     description="The tree's owner, or an admin",
     find=lambda unit, message: changeable_tree(unit, unit.caller, message.tree_id),
-    reads=reads_tree,
+    prefetch=prefetch_tree,
 )
 TREE_WRITER = Who(description="The tree's owner or an admin. Anyone may begin a new tree")
 TREE_READER = Guard(
     description="Whoever may read the tree",
     find=lambda unit, message: readable_tree(unit, unit.caller, message.tree_id),
-    reads=reads_tree,
+    prefetch=prefetch_tree,
 )
 
 

@@ -10,8 +10,8 @@ from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs.signals import deliver
 from tasktrail.commands.trees import advancing, control, files, turns
-from tasktrail.commands.trees.creation import NewTree, Opening, opening
-from tasktrail.commands.trees.guards import TREE_WRITER, reads_tree, record_for
+from tasktrail.commands.trees.guards import TREE_WRITER, prefetch_tree, record_for
+from tasktrail.commands.trees.target_tree import NewTree, TargetTree, find_target
 from tasktrail.domain import limits
 from tasktrail.domain.log import restrictions
 from tasktrail.domain.log.restrictions import Restriction
@@ -47,21 +47,21 @@ class Said(Result):
     turn: int
 
 
-@declare.command("tree.say", who=TREE_WRITER, returns=Said, reads=reads_tree)
+@declare.command("tree.say", who=TREE_WRITER, returns=Said, prefetch=prefetch_tree)
 def say(unit: Unit, command: Say) -> Reply:
-    return say_to(unit, opening(unit, unit.caller, command, command.tree_id), command)
+    return say_to(unit, find_target(unit, unit.caller, command, command.tree_id), command)
 
 
 def _close_questions(unit: Unit, tree: Tree, restriction: Restriction | None) -> None:
     for node_id, call in list(tree.calls.items()):
         is_asking = call.tool == agent.CLARIFY and call.state == "started"
-        if is_asking and turns.is_heard_by(call.restriction, tree, restriction):
+        if is_asking and turns.may_take_interjection(call.restriction, tree, restriction):
             job = unit.known_job(job_id_of(tree.id, node_id))
             if job.live and not job.signals:
                 deliver(unit, job, agent.ANSWERS, None)
 
 
-def say_to(unit: Unit, target: Opening, command: Say) -> Reply:
+def say_to(unit: Unit, target: TargetTree, command: Say) -> Reply:
     caller, file_ids = target.caller, command.files or None
     fields = {file_id: f"files[{number}]" for number, file_id in enumerate(file_ids or ())}
     files.require_registered(unit, caller, target.owner, fields)
@@ -72,12 +72,12 @@ def say_to(unit: Unit, target: Opening, command: Say) -> Reply:
     if not (target.tree and target.tree.busy and command.on_busy != "fork"):
         quotas.require_jobs(unit, target.owner)
 
-    tree = target.open(unit)
+    tree = target.create_if_new(unit)
     turn, content = tree.turns + 1, {"type": "message", "data": command.text}
     if queues:
         restriction = restrictions.narrowed(tree.restriction, caller.restriction)
         files.share(unit, caller, tree, fields, restriction)
-        inline, blob = unit.keep(content)
+        inline, blob = unit.inline_or_blob(content)
         queued = e.TurnQueued(
             turn=turn,
             author=target.author,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.trees import files
 from tasktrail.commands.trees.guards import known_node, record, record_for
-from tasktrail.commands.trees.node_readers import Inheritance
+from tasktrail.commands.trees.node_readers import NodeReaders
 from tasktrail.domain.access.callers import Caller
 from tasktrail.domain.log import restrictions
 from tasktrail.domain.log.events import Event
@@ -39,7 +39,7 @@ class ToolDefinitions:
         return found
 
 
-class Growth:
+class NodeRecorder:
     """The nodes that one append, outcome or import adds."""
 
     def __init__(self, unit: Unit, tree: Tree, caller: Caller) -> None:
@@ -47,7 +47,7 @@ class Growth:
         self._tree = tree
         self._caller = caller
         self._definitions = ToolDefinitions(unit, tree.id)
-        self._inheritance = Inheritance(unit, tree, caller)
+        self._readers = NodeReaders(unit, tree, caller)
         self._size = tree.size
         self._user_spoke = False
 
@@ -64,9 +64,9 @@ class Growth:
         for chain in chains:
             has_call = False
             for _, node in chain:
-                event = self._add(node, self._inheritance.of_node(node, author))
+                event = self._add(node, self._readers.of_node(node, author))
                 if node["content"]["type"] == "functioncall":
-                    restriction = self._inheritance.of_effects(event, node, author, added)
+                    restriction = self._readers.of_effects(event, node, author, added)
                     self._open(event, restriction, author, stops and has_call, turn)
                     has_call = True
         end, path = self._known(chains[-1][-1].node["id"]), self._tree.tip_path
@@ -88,10 +88,10 @@ class Growth:
         for _, node in nodes:
             parent_id = node.get("parentID")
             # An archive does not say which nodes under a call are its outcome, so all count.
-            restriction = self._inheritance.of_node(node, author, beneath.get(parent_id))
+            restriction = self._readers.of_node(node, author, beneath.get(parent_id))
             event = self._add(node, restriction, imported=True)
             if node["content"]["type"] == "functioncall":
-                effects = self._inheritance.of_effects(event, node, author, {})
+                effects = self._readers.of_effects(event, node, author, {})
                 beneath[node["id"]] = restrictions.within(effects, self._tree.owner)
             newest[parent_id] = node["id"]
             heads[parent_id] = heads.get(parent_id, 0) + ("priorID" not in node)
@@ -107,7 +107,7 @@ class Growth:
         self, node: Draft, restriction: Restriction | None, *, imported: bool = False
     ) -> Event:
         unit, tree, content = self._unit, self._tree, node["content"]
-        inline, blob = unit.keep(content)
+        inline, blob = unit.inline_or_blob(content)
         body = e.NodeAppended(
             node=other_fields(node), type=content["type"], content=inline, content_blob=blob
         )

@@ -15,7 +15,7 @@ from tasktrail.domain.trees.node import job_id_of
 from tasktrail.domain.trees.tree import Tree
 
 
-class Inheritance:
+class NodeReaders:
     """A node inherits from whoever appends it, and not from its place.
 
     So a call's outcome has the call's readers, while a later turn that goes on beneath has not.

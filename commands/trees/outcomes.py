@@ -5,7 +5,7 @@ from typing import Any
 
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.trees.guards import record
-from tasktrail.commands.trees.new_nodes import Growth
+from tasktrail.commands.trees.new_nodes import NodeRecorder
 from tasktrail.domain import limits
 from tasktrail.domain.trees import events as e
 from tasktrail.domain.trees import tools
@@ -29,8 +29,8 @@ def conclude(
     ended = e.CallEnded(node_id=node_id, outcome=outcome, signature=signature)
     if chains:
         caller = unit.rights_of(tree.owner, tree.calls[node_id].restriction)
-        growth = Growth(unit, tree, caller)
-        growth.add_chains(chains, tree.owner, stops=stops, turn=tree.calls[node_id].turn)
+        recorder = NodeRecorder(unit, tree, caller)
+        recorder.add_chains(chains, tree.owner, stops=stops, turn=tree.calls[node_id].turn)
         for _, node in chains[-1]:
             if node["content"]["type"] in VALUE_TYPES:
                 ended.answer, ended.answer_from = node["id"], None
@@ -66,8 +66,8 @@ def _end_with(
     goes_on: bool,
 ) -> None:
     drafts = [value]
-    is_rut = tree.repeats.get(signature or "", 0) + 1 >= limits.EQUAL_ERRORS
-    if goes_on and tree.entry_node and not (is_rut or tree.calls[node_id].no_entry):
+    keeps_repeating = tree.repeats.get(signature or "", 0) + 1 >= limits.EQUAL_ERRORS
+    if goes_on and tree.entry_node and not (keeps_repeating or tree.calls[node_id].no_entry):
         drafts.append(call_draft(tree.entry_node))
     chain = Linker(unit.now // 1000).chain((((), draft) for draft in drafts), node_id, None)
     conclude(unit, tree, node_id, outcome, [chain], signature=signature)

@@ -37,7 +37,7 @@ def _offered(unit: Unit, author: Caller, owner: str) -> list[str]:
     ]
 
 
-def vet(
+def validate(
     unit: Unit,
     author: Caller,
     owner: str,
@@ -66,7 +66,7 @@ def vet(
     return unchecked
 
 
-def require_sound(unit: Unit, tree: Tree, author: Caller) -> None:
+def require_valid(unit: Unit, tree: Tree, author: Caller) -> None:
     """Before a call starts. An unknown tool is `not_found`, since its worker may be starting."""
     created = unit.event(tree.stream, 1).body_as(e.Created)
     for tool in tree.unchecked_settings:

@@ -25,7 +25,7 @@ from tasktrail.commands.trees import call_jobs, outcomes, turns
 from tasktrail.commands.trees.appending import OnError
 from tasktrail.commands.trees.guards import known_node, known_tree, readable_node, record
 from tasktrail.commands.trees.new_nodes import ToolDefinitions
-from tasktrail.commands.trees.validation import vet
+from tasktrail.commands.trees.validation import validate_nodes
 from tasktrail.domain import limits
 from tasktrail.domain.jobs import events as jobs
 from tasktrail.domain.jobs.handlers import JobKind
@@ -89,7 +89,7 @@ class CallTool(KeyedCall):
     once: Name | None = None
 
 
-def reads_preparation(log_id: str, principal: str, command: BeginCall) -> list[str]:
+def prefetch_preparation(log_id: str, principal: str, command: BeginCall) -> list[str]:
     return [node.preparation_stream(command.job_id)]
 
 
@@ -104,7 +104,9 @@ def _place(unit: Unit, job: Job) -> tuple[str, str] | None:
     return node.called_at(root.origin) if root.owner == job.owner else None
 
 
-@declare.command("lease.begin_call", who=LEASE_HOLDER, returns=CallBegun, reads=reads_preparation)
+@declare.command(
+    "lease.begin_call", who=LEASE_HOLDER, returns=CallBegun, prefetch=prefetch_preparation
+)
 def begin_call(unit: Unit, command: BeginCall, job: Job) -> Reply:
     _require_tool(job)
     place = _place(unit, job)
@@ -135,7 +137,7 @@ def begin_call(unit: Unit, command: BeginCall, job: Job) -> Reply:
         unit.require([Check(schema_json(parameters), text, "arguments")])
     is_large = len(text) > limits.INLINE_VALUE_BYTES
     if is_new and (prepared.defaults or prepared.settings or prepared.references or is_large):
-        unit.record_beside(job, preparation, prepared)
+        unit.record_in_stream(job, preparation, prepared)
     return {
         "name": call["name"],
         "arguments": None if is_large else orjson.loads(text),
@@ -153,7 +155,7 @@ def _prepare(
     unit: Unit, job: Job, tree_id: str, call: dict[str, Any], parameters: Any
 ) -> e.CallPrepared:
     references = arguments.references(call["arguments"], ("arguments",))
-    spawned_by = unit.recall(job, 1).body_as(jobs.Spawned).spawned_by
+    spawned_by = unit.job_event(job, 1).body_as(jobs.Spawned).spawned_by
     author = unit.rights_of(spawned_by, job.restriction)
     streams = [node.stream(tree_id, node_id) for node_id in references.values()]
     unit.load(streams)
@@ -188,7 +190,7 @@ def end_call(unit: Unit, command: EndCall, job: Job) -> Reply:
         if command.chains is not None:
             message = "a tool that code has called has no node, and so cannot return subtasks"
             raise TasktrailError("invalid", message, "chains")
-        inline, blob = unit.keep(command.value)
+        inline, blob = unit.inline_or_blob(command.value)
         unit.record(job, jobs.Succeeded(output=inline, output_blob=blob))
         return {"status": job.status}
 
@@ -211,7 +213,7 @@ def end_call(unit: Unit, command: EndCall, job: Job) -> Reply:
         ahead = [((), draft) for drafts in taken.values() for draft in drafts]
         chains = [linker.chain([*ahead, *chain], node_id, None) for chain in given]
         owner = unit.rights_of(tree.owner, tree.calls[node_id].restriction)
-        vet(unit, owner, tree.owner, (one for chain in chains for one in chain))
+        validate_nodes(unit, owner, tree.owner, (one for chain in chains for one in chain))
         unit.cause = unit.record(job, succeeded).position
         outcomes.conclude(unit, tree, node_id, "subtasks", chains, stops=command.on_error == "stop")
         ids = (one["id"] for chain in chains for _, one in chain)

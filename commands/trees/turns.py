@@ -4,7 +4,7 @@ from typing import Any
 
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.trees.guards import find_node, known_node, record
-from tasktrail.commands.trees.new_nodes import Growth
+from tasktrail.commands.trees.new_nodes import NodeRecorder
 from tasktrail.domain.access.callers import Caller
 from tasktrail.domain.log import restrictions
 from tasktrail.domain.log.restrictions import Restriction
@@ -32,7 +32,7 @@ def _drafts(content: dict[str, Any], files: list[str] | None) -> list[Draft]:
     return [*attached, {"role": "user", "content": content}]
 
 
-def is_heard_by(call: Restriction | None, tree: Tree, turn: Restriction | None) -> bool:
+def may_take_interjection(call: Restriction | None, tree: Tree, turn: Restriction | None) -> bool:
     """Whether an interjection has a call's readers. If not, it waits for a turn of its own."""
     return restrictions.within(call, tree.owner) == restrictions.within(turn, tree.owner)
 
@@ -42,7 +42,7 @@ def interjected(unit: Unit, tree: Tree, restriction: Restriction | None) -> dict
     found = {}
     for turn in tree.interjections:
         event = unit.event(tree.stream, tree.queued_turns[turn])
-        if is_heard_by(restriction, tree, event.restriction):
+        if may_take_interjection(restriction, tree, event.restriction):
             queued = event.body_as(e.TurnQueued)
             content = unit.inputs.value(queued.content, queued.content_blob)
             found[turn] = _drafts(content, queued.files)
@@ -63,7 +63,7 @@ def begin_with(
     parent_id = known_node(unit, tree.id, after).parent_id if after else None
     linker = Linker(unit.now // 1000, lambda node_id: bool(find_node(unit, tree.id, node_id)))
     chain = linker.chain((((), draft) for draft in drafts), parent_id, after)
-    Growth(unit, tree, caller).add_chains([chain], author, turn=turn)
+    NodeRecorder(unit, tree, caller).add_chains([chain], author, turn=turn)
     node_ids = [node["id"] for _, node in chain]
     record(unit, tree, e.TurnStarted(turn=turn, node_ids=node_ids))
     if not tree.entry_node:

@@ -14,7 +14,7 @@ from tasktrail.domain.trees.node import stream
 from tasktrail.domain.wire.values import spell_path
 
 
-def vet(unit: Unit, caller: Caller, owner: str, nodes: Iterable[Linked]) -> None:
+def validate_nodes(unit: Unit, caller: Caller, owner: str, nodes: Iterable[Linked]) -> None:
     checks: list[Check] = []
     files: dict[str, str] = {}
     for where, node in nodes:
@@ -49,7 +49,7 @@ def _require_author(unit: Unit, caller: Caller, where: Path, node: Draft) -> Non
         raise refusal((*where, "sig"), problem, "bad_signature")
 
 
-def vet_references(unit: Unit, author: Caller, tree_id: str, nodes: Sequence[Linked]) -> None:
+def validate_references(unit: Unit, author: Caller, tree_id: str, nodes: Sequence[Linked]) -> None:
     """A caller hears of a bad reference at once. In a tool's subtasks, it fails only its call."""
     wanted: dict[str, str] = {}
     for where, node in nodes:

@@ -37,11 +37,11 @@ class RecordUsage(LeaseCommand):
     step_version: Name = "1"
 
 
-def reads(log_id: str, principal: str, command: RecordUsage) -> Iterable[str]:
+def prefetch_for_retry(log_id: str, principal: str, command: RecordUsage) -> Iterable[str]:
     return [usage.stream(command.job_id, command.key)]
 
 
-@declare.command("lease.record_usage", who=LEASE_HOLDER, returns=Done, reads=reads)
+@declare.command("lease.record_usage", who=LEASE_HOLDER, returns=Done, prefetch=prefetch_for_retry)
 def record(unit: Unit, command: RecordUsage, job: Job) -> Reply:
     name = usage.stream(in_round(_spender(unit, job, command), job.round), command.key)
     if not unit.exists(name):
@@ -52,7 +52,7 @@ def record(unit: Unit, command: RecordUsage, job: Job) -> Reply:
             recorded.run_key = run.key_in(job.scope)
         else:
             _attribute(unit, recorded, _outermost(unit, job))
-        unit.record_beside(job, name, recorded)
+        unit.record_in_stream(job, name, recorded)
     return {}
 
 
@@ -61,7 +61,11 @@ def _spender(unit: Unit, job: Job, command: RecordUsage) -> str:
     if command.step_key is None:
         return job.identity
     mark = job.marks.get(mark_key("step", command.step_key, command.step_version))
-    if job.retry_of and mark and isinstance(outcome := unit.recall(job, mark.version).body, Kept):
+    if (
+        job.retry_of
+        and mark
+        and isinstance(outcome := unit.job_event(job, mark.version).body, Kept)
+    ):
         return outcome.ran_in or job.identity
     return job.id
 

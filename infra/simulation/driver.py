@@ -12,12 +12,12 @@ from infra.simulation.checks.writer import is_stored, memory_follows_the_log
 from infra.simulation.faults import Crash, Faults, FaultyLog, SynchronousSnapshots
 from infra.simulation.history import History
 from infra.simulation.picker import Fields
-from tasktrail.adapters.server import decoding
+from tasktrail.adapters.server import codec
 from tasktrail.adapters.server.registry import ENDPOINTS
 from tasktrail.adapters.store.database import Store
 from tasktrail.commands.access.roles import APPOINT_FIRST_ADMIN
-from tasktrail.commands.engine.committing import Deposed
 from tasktrail.commands.engine.requests import Commit, Reply, Request
+from tasktrail.commands.engine.retrying_log import Deposed
 from tasktrail.commands.engine.writer import Writer
 from tasktrail.commands.jobs.expiry import EXPIRE_LEASE, TIME_OUT
 from tasktrail.commands.rules import RULES
@@ -38,7 +38,7 @@ def request(route: str, fields: Fields, command_id: str | None = None) -> Reques
     principal = fields.pop("by", "local")
     if command_id and route.startswith("command."):
         fields["command_id"] = command_id
-    message = decoding.decode(decision.message, orjson.dumps(fields))
+    message = codec.decode(decision.message, orjson.dumps(fields))
     time_is_up = fields.get("timeout_s") == 0
     return Request(decision, principal, message, fields.get("command_id"), time_is_up=time_is_up)
 

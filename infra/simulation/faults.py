@@ -10,8 +10,8 @@ from typing import Any, NoReturn
 from tasktrail.adapters.store.database import Store
 from tasktrail.adapters.store.log import EventLog
 from tasktrail.adapters.store.snapshots import StoredSnapshots
-from tasktrail.commands.engine.committing import WriterStopped
 from tasktrail.commands.engine.requests import Decision
+from tasktrail.commands.engine.retrying_log import WriterStopped
 from tasktrail.commands.engine.staging import Reactions
 from tasktrail.commands.engine.storage import Checkpoint, Collision, Snapshot
 from tasktrail.commands.engine.unit import Unit

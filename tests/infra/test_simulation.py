@@ -29,10 +29,10 @@ from tasktrail import TasktrailError
 from tasktrail.adapters.store.database import Store
 from tasktrail.commands.access import quotas
 from tasktrail.commands.engine import staging, writer
-from tasktrail.commands.engine.committing import RetryingLog
 from tasktrail.commands.engine.index import index
-from tasktrail.commands.engine.index.jobs import Batches, Leases
+from tasktrail.commands.engine.index.jobs import Batches, LeasesByWorker
 from tasktrail.commands.engine.index.ready import ReadyJobs
+from tasktrail.commands.engine.retrying_log import RetryingLog
 from tasktrail.commands.engine.state import State
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs import control, kept_outcomes, lifecycle, notes, signals, steps
@@ -179,7 +179,7 @@ def a_slot_that_stays_armed(patch):
 
 
 def a_retry_that_keeps_nothing(patch):
-    patch.setattr(kept_outcomes, "kept_of", lambda *_: [])
+    patch.setattr(kept_outcomes, "outcomes_to_keep", lambda *_: [])
 
 
 def a_suspension_with_no_open_wait(patch):
@@ -266,7 +266,7 @@ def an_owner_who_is_not_seated_again(patch):
         if ready._is_owner_full(owner):
             real(ready, owner)
 
-    around(patch, ReadyJobs, "_seat", seat)
+    around(patch, ReadyJobs, "_apply_owner_limit", seat)
 
 
 def a_waiter_that_is_not_woken(patch):
@@ -287,7 +287,7 @@ def a_discarded_unit_that_leaves_a_trace(patch):
 
 
 def an_index_that_keeps_ended_leases(patch):
-    around(patch, Leases, "track", lambda real, self, job: job.lease and real(self, job))
+    around(patch, LeasesByWorker, "track", lambda real, self, job: job.lease and real(self, job))
 
 
 def a_projection_with_a_state_of_its_own(patch):

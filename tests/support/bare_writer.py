@@ -6,7 +6,7 @@ from collections import deque
 import orjson
 
 from tasktrail import TasktrailError
-from tasktrail.adapters.server import decoding, registry
+from tasktrail.adapters.server import codec, registry
 from tasktrail.adapters.store.database import Store
 from tasktrail.commands.access.roles import APPOINT_FIRST_ADMIN, AppointFirstAdmin
 from tasktrail.commands.engine.requests import Request
@@ -20,7 +20,7 @@ from tasktrail.projections.audit import verification
 
 def request(name, principal="local", /, **fields):
     decision = registry.ENDPOINTS.get(f"command.{name}") or registry.find(f"query.{name}")
-    message = decoding.decode(decision.message, orjson.dumps(fields))
+    message = codec.decode(decision.message, orjson.dumps(fields))
     return Request(decision, principal, message, fields.get("command_id"), time_is_up=True)
 
 

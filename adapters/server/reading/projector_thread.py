@@ -31,7 +31,7 @@ class ProjectorThread:
         self._hinted = threading.Event()
         self._awaited = threading.Event()
         self._wanted: set[type[Projection]] = set()
-        self._doubted = self._stopping = False
+        self._must_reopen = self._stopping = False
         self._thread = threading.Thread(target=self._run, name="tasktrail-projector", daemon=True)
 
     def start(self, head: int) -> None:
@@ -45,10 +45,10 @@ class ProjectorThread:
         if head >= self._due_at:
             self._awaited.set()
 
-    def doubt(self) -> None:
+    def reopen_tables(self) -> None:
         """A query did not find the tables as they were thought to be."""
-        self._doubted = True
-        self._hurry()
+        self._must_reopen = True
+        self._wake()
 
     def lag(self, kinds: Sequence[type[Projection]], position: int) -> dict[str, int]:
         lags = {kind.name: position - self._positions.get(kind.name, 0) for kind in kinds}
@@ -61,16 +61,16 @@ class ProjectorThread:
                 if isinstance(error, TasktrailError) and error.reason == "newer_projection":
                     raise error.with_traceback(None)
             self._wanted.update(kinds)
-            self._hurry()
+            self._wake()
             await self._moved.wait()
 
-    def stop(self, patience_s: float) -> None:
+    def stop(self, timeout_s: float) -> None:
         self._stopping = True
-        self._hurry()
+        self._wake()
         if self._thread.is_alive():
-            self._thread.join(patience_s)
+            self._thread.join(timeout_s)
 
-    def _hurry(self) -> None:
+    def _wake(self) -> None:
         self._awaited.set()
         self._hinted.set()
 
@@ -90,8 +90,8 @@ class ProjectorThread:
             self._hinted.clear()
             head, polling = self._head, time.monotonic() >= next_poll
             self._due_at = head + _GATHER_EVENTS
-            if self._doubted:
-                self._doubted = False
+            if self._must_reopen:
+                self._must_reopen = False
                 self._projector.open.clear()
             if polling:
                 next_poll = time.monotonic() + _POLL_S
@@ -104,7 +104,7 @@ class ProjectorThread:
         while (left := until - time.monotonic()) > 0 and self._awaited.wait(left):
             self._awaited.clear()
             wanted, self._wanted = self._wanted, set()
-            if not wanted or self._head >= self._due_at or self._doubted or self._stopping:
+            if not wanted or self._head >= self._due_at or self._must_reopen or self._stopping:
                 return
             self._step(self._head, only=wanted)
 
@@ -112,7 +112,7 @@ class ProjectorThread:
         self, head: int, *, retry_failed: bool = False, only: Container[type[Projection]] = ()
     ) -> bool:
         if more := self._projector.step(head, retry_failed=retry_failed, only=only):
-            self._hurry()
+            self._wake()
         if not self._stopping:
             self._loop.call_soon_threadsafe(self._publish, self._projector.positions())
         return more

@@ -10,5 +10,5 @@ from tasktrail.projections.search import index
 class Searcher:
     def __init__(self, generations: Generations, embedder: index.Embedder) -> None:
         self.kind = index.search_with(embedder)
-        self.follower = ProjectorThread(generations, [self.kind])
+        self.projector_thread = ProjectorThread(generations, [self.kind])
         self.threads = ThreadPoolExecutor(2, "tasktrail-search")

@@ -69,4 +69,4 @@ async def list_rows(server: Runtime, caller: Caller, query: own.ListRows) -> Rep
         raise TasktrailError("not_found", message, "name")
     handler = partial(own.list_rows, kind)
     lookup = Lookup("projections.rows", own.ListRows, Page[ProjectedRow], handler, (kind,))
-    return (await server.own_lookups.answer(lookup, query, lambda: caller))[0]
+    return (await server.own_queries.answer(lookup, query, lambda: caller))[0]

@@ -19,7 +19,7 @@ from tasktrail.domain.access.who import (
 from tasktrail.domain.wire.messages import ListQuery, Page, Query, Result
 from tasktrail.domain.wire.paging import page
 
-Answer = Callable[[Access, Caller, Any], Reply]
+AccessQuery = Callable[[Access, Caller, Any], Reply]
 
 
 class ListAccess(ListQuery):
@@ -45,10 +45,10 @@ def _describe(access: Access, name: str) -> Reply:
     return {"principal": name, "roles": roles, "teams": teams}
 
 
-def _access_query(name: str, *, returns: type[BaseModel]) -> Callable[[Answer], Answer]:
+def _access_query(name: str, *, returns: type[BaseModel]) -> Callable[[AccessQuery], AccessQuery]:
     """Declare a query that needs only the access aggregate, and so works without a server too."""
 
-    def add(answer: Answer) -> Answer:
+    def add(answer: AccessQuery) -> AccessQuery:
         def from_store(store: Store, caller: Caller, query: Any) -> tuple[Reply, int]:
             access, position = Access(), store.log.size()
             for event in store.log.stream(STREAM):

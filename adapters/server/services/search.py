@@ -26,7 +26,7 @@ async def find(server: Runtime, caller: Caller, query: index.FindSimilar) -> Rep
     position, log, kind = server.position, server.store.log, searcher.kind
     with suppress(TimeoutError):
         async with asyncio.timeout(0 if query.stale else limits.SEARCH_WAIT_S):
-            await searcher.follower.reach([kind], position)
+            await searcher.projector_thread.reach([kind], position)
     lookup = reading.Lookup("search.find", type(query), Hits, partial(index.find, kind), (kind,))
     reader = server.reader(caller.name, query)
     context = reading.Reading(reader, log, log.log_id, position, server.clock())

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from tasktrail.adapters.server.decoding import encode_error, encode_result
+from tasktrail.adapters.server.codec import encode_error, encode_result
 from tasktrail.adapters.server.request_tasks import RequestTasks, Respond
 from tasktrail.adapters.server.writing.schema_checks import SchemaChecker
 from tasktrail.adapters.server.writing.writer_thread import WriterThread
@@ -16,7 +16,7 @@ from tasktrail.domain.wire.errors import TasktrailError
 
 
 @dataclass(slots=True)
-class _Caller:
+class _Waiter:
     respond: Respond
     size: int
     timer: asyncio.TimerHandle | None = None
@@ -29,10 +29,10 @@ class Inbox:
         self._checker = checker
         self._tasks = tasks
         self._loop = asyncio.get_running_loop()
-        self._waiting: dict[Request, _Caller] = {}
+        self._waiting: dict[Request, _Waiter] = {}
         self._bytes = 0
         self._shares: Counter[str] = Counter()
-        self._hurrying = False
+        self._is_stopping = False
 
     def __len__(self) -> int:
         return len(self._waiting)
@@ -55,14 +55,14 @@ class Inbox:
         if wait_s is None:
             self._waiting[request].is_counted = True
             self._shares[request.principal] += 1
-        elif wait_s and not self._hurrying:
+        elif wait_s and not self._is_stopping:
             self._waiting[request].timer = self._loop.call_later(wait_s, self._time_is_up, request)
         else:
             self._time_is_up(request)
 
     def push(self, request: Request, respond: Respond, size: int = 0) -> None:
         """Without regard to the bounds: for the server's own requests, and for second tries."""
-        self._waiting[request] = _Caller(respond, size)
+        self._waiting[request] = _Waiter(respond, size)
         self._bytes += size
         self._writer.submit(request)
 
@@ -72,45 +72,45 @@ class Inbox:
 
     def deliver(self, outcomes: Iterable[Outcome]) -> None:
         for request, answer, position in outcomes:
-            caller = self._forget(request)
-            if caller is None:
+            waiter = self._forget(request)
+            if waiter is None:
                 continue
             if isinstance(answer, dict):
-                caller.respond(encode_result(answer, position))
+                waiter.respond(encode_result(answer, position))
             elif isinstance(answer, NeedsChecks):
                 self._tasks.start(
-                    self._check_and_retry(request, answer.checks, caller), caller.respond
+                    self._check_and_retry(request, answer.checks, waiter), waiter.respond
                 )
             else:
-                caller.respond(encode_error(answer))
+                waiter.respond(encode_error(answer))
 
     async def _check_and_retry(
-        self, request: Request, checks: list[Check], caller: _Caller
+        self, request: Request, checks: list[Check], waiter: _Waiter
     ) -> None:
-        self._bytes += caller.size
+        self._bytes += waiter.size
         try:
             request.verdicts |= await self._checker.check(checks)
         finally:
-            self._bytes -= caller.size
-        self.push(replace(request, answered=False), caller.respond, caller.size)
+            self._bytes -= waiter.size
+        self.push(replace(request, answered=False), waiter.respond, waiter.size)
 
-    def _forget(self, request: Request) -> _Caller | None:
-        caller = self._waiting.pop(request, None)
-        if caller:
-            self._bytes -= caller.size
-            if caller.timer:
-                caller.timer.cancel()
-            if caller.is_counted:
+    def _forget(self, request: Request) -> _Waiter | None:
+        waiter = self._waiting.pop(request, None)
+        if waiter:
+            self._bytes -= waiter.size
+            if waiter.timer:
+                waiter.timer.cancel()
+            if waiter.is_counted:
                 self._shares[request.principal] -= 1
                 if not self._shares[request.principal]:
                     del self._shares[request.principal]
-        return caller
+        return waiter
 
-    def hurry(self) -> None:
+    def answer_now(self) -> None:
         """Have every held request answered now, as the server is stopping."""
-        self._hurrying = True
-        for request, caller in self._waiting.items():
-            if caller.timer:
+        self._is_stopping = True
+        for request, waiter in self._waiting.items():
+            if waiter.timer:
                 self._time_is_up(request)
 
     def abandon(self, error: TasktrailError) -> None:

@@ -158,7 +158,7 @@ class Leases:
         for lease in self._leases.values():
             if lease.time_left_us is not None and served_since(lease.since) >= lease.time_left_us:
                 lease.time_left_us, lease.overdue = None, True
-                self._tell(lease.worker)
+                self._notify(lease.worker)
 
     def _heard(self, job_id: str, lease: _Lease) -> None:
         if lease.overdue:
@@ -194,17 +194,17 @@ class Leases:
             del self._leases[event.subject]
             is_supervisor = kind is e.Succeeded and event.cause != lease.token
             if kind is e.Cancelled or event.principal == ENGINE or is_supervisor:
-                self._tell(lease.worker)
+                self._notify(lease.worker)
         elif kind in (e.Paused, e.Resumed):
             lease.paused = kind is e.Paused
-            self._tell(lease.worker)
+            self._notify(lease.worker)
         elif kind is e.WaitResolved and not event.command.startswith(_OWN_WAITS):
             lease.answered = event.version
-            self._tell(lease.worker)
+            self._notify(lease.worker)
         elif event.cause == lease.token:
             self._heard(event.subject, lease)
 
-    def _tell(self, key: WorkerKey) -> None:
+    def _notify(self, key: WorkerKey) -> None:
         if worker := self._workers.get(key):
             worker.news.set()
 
@@ -297,6 +297,6 @@ class Leases:
                 answered[job_id] = lease.answered
         return {"lost": lost, "paused": paused, "answered": answered, "lease_s": self._lease_s}
 
-    def release_heartbeats(self) -> None:
+    def answer_now(self) -> None:
         for worker in self._workers.values():
             worker.news.set()

@@ -20,7 +20,7 @@ class Watchdog:
         self._downtime = downtime
         self._clock = clock
         self._reachable = True
-        self._looked = (time.monotonic(), clock())
+        self._last_look = (time.monotonic(), clock())
 
     def set_reachable(self, reachable: bool) -> None:
         self.look()
@@ -37,8 +37,8 @@ class Watchdog:
             self.look()
 
     def look(self) -> None:
-        (real_before, before), (real_now, now) = self._looked, (time.monotonic(), self._clock())
-        self._looked = (real_now, now)
+        (real_before, before), (real_now, now) = self._last_look, (time.monotonic(), self._clock())
+        self._last_look = (real_now, now)
         if not self._reachable or real_now - real_before > _TICK_S + _STALL_S:
             self._downtime.add(before, now)
         if (batch := self._writer.batch_began) and real_now - batch[0] > _STALL_S:

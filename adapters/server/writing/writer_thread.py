@@ -12,8 +12,8 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 
 from tasktrail.adapters.store.database import Store
-from tasktrail.commands.engine.committing import RetryingLog, WriterStopped
 from tasktrail.commands.engine.requests import Commit, Request
+from tasktrail.commands.engine.retrying_log import RetryingLog, WriterStopped
 from tasktrail.commands.engine.settings import Settings
 from tasktrail.commands.engine.writer import Writer
 from tasktrail.commands.rules import RULES
@@ -26,7 +26,7 @@ Clock = Callable[[], int]
 
 _ENTROPY_BYTES = 65_536
 _RETRY_PAUSE_S = 0.2
-_LONGEST_NAP_S = 1.0
+_LONGEST_SLEEP_S = 1.0
 """The wall clock can jump, so the writer never trusts it for longer than this."""
 
 
@@ -64,8 +64,8 @@ class WriterThread:
         self._on_failure = on_failure
         self._loop = asyncio.get_running_loop()
         self.queue: deque[Request] = deque()
-        self._bell: SimpleQueue[None] = SimpleQueue()
-        self._rung = False
+        self._wakeups: SimpleQueue[None] = SimpleQueue()
+        self._is_woken = False
         self.batch_began: tuple[float, int] | None = None
         """While a batch is under way: when it began, by the real clock and the engine's."""
         self.busy_s = 0.0
@@ -78,7 +78,7 @@ class WriterThread:
         """Blocks. The writer may be looked at until `start`, and then belongs to its thread."""
         self._store.become_writer()
         log, snapshots = self._store.log, self._store.snapshots
-        RetryingLog(log, self._pause).persist(self._store.raise_format)
+        RetryingLog(log, self._pause).retry(self._store.raise_format)
         self._writer = Writer(
             log,
             snapshots,
@@ -95,16 +95,16 @@ class WriterThread:
 
     def submit(self, request: Request) -> None:
         self.queue.append(request)
-        if not self._rung:
-            self._rung = True
-            self._bell.put(None)
+        if not self._is_woken:
+            self._is_woken = True
+            self._wakeups.put(None)
 
-    def stop(self, patience_s: float) -> None:
+    def stop(self, timeout_s: float) -> None:
         """Blocks. What is still queued is not decided, and so was never acknowledged."""
         self._stopping.set()
-        self._bell.put(None)
+        self._wakeups.put(None)
         if self._thread.is_alive():
-            self._thread.join(patience_s)
+            self._thread.join(timeout_s)
 
     def _pause(self) -> None:
         self.is_stuck = self.batch_began is not None
@@ -136,15 +136,15 @@ class WriterThread:
 
     def _wait_for_work(self) -> bool:
         while not self._stopping.is_set():
-            self._rung = False
+            self._is_woken = False
             if self.queue or self._writer.has_backlog:
                 return True
             due = self._writer.next_timer()
-            nap = _LONGEST_NAP_S if due is None else (due - self._clock()) / times.SECOND
-            if nap <= 0:
+            sleep_s = _LONGEST_SLEEP_S if due is None else (due - self._clock()) / times.SECOND
+            if sleep_s <= 0:
                 return True
             try:
-                self._bell.get(timeout=min(nap, _LONGEST_NAP_S))
+                self._wakeups.get(timeout=min(sleep_s, _LONGEST_SLEEP_S))
             except Empty:
                 continue
         return False

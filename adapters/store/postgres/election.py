@@ -15,7 +15,7 @@ from contextlib import closing, suppress
 import psycopg
 
 from tasktrail.adapters.store.postgres.sessions import Session, Sessions
-from tasktrail.commands.engine.committing import Deposed
+from tasktrail.commands.engine.retrying_log import Deposed
 
 TAKEN_OVER = "another writer has taken over"
 _LEASE_S = 5

@@ -7,7 +7,7 @@ whose turn it is among the owners begins afresh.
 
 from tasktrail.commands.engine.index.counts import Counts
 from tasktrail.commands.engine.index.groups import Groups
-from tasktrail.commands.engine.index.jobs import Batches, Families, Leases
+from tasktrail.commands.engine.index.jobs import Batches, Families, LeasesByWorker
 from tasktrail.commands.engine.index.joins import Joins, WaitId
 from tasktrail.commands.engine.index.keyed_heap import KeyedHeap
 from tasktrail.commands.engine.index.ready import ReadyJobs
@@ -38,7 +38,7 @@ class Index:
         self.ready = ReadyJobs()
         self.timers = KeyedHeap()
         """By the stream of the call or task, or by a job's stream, `#` and its wait's version."""
-        self.leases = Leases()
+        self.leases = LeasesByWorker()
         self.families = Families(state)
         self.joins = Joins(state)
         self.batches = Batches()

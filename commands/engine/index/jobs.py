@@ -10,7 +10,7 @@ WorkerKey = tuple[str, str]
 """A principal and a worker id."""
 
 
-class Leases:
+class LeasesByWorker:
     def __init__(self) -> None:
         self._held: dict[WorkerKey, dict[str, None]] = defaultdict(dict)
         self._holder: dict[str, WorkerKey] = {}

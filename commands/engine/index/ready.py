@@ -29,7 +29,7 @@ QueueName = tuple[str, str | None, bool]
 class Queue:
     handler: str
     size: int = 0
-    rota: OrderedDict[str, int] = field(default_factory=OrderedDict)
+    owners: OrderedDict[str, int] = field(default_factory=OrderedDict)
     """The owners that can be served, each with the moment since which it has waited."""
 
 
@@ -38,7 +38,7 @@ class _Line:
     """The jobs of one queue that have the same owner, concurrency key and limit."""
 
     jobs: KeyedHeap = field(default_factory=KeyedHeap)
-    shown: str | None = None
+    in_heap: str | None = None
 
 
 def _key(job: Job) -> str:
@@ -76,7 +76,7 @@ class ReadyJobs:
             if name in offered
             and pin in (None, offered[name])
             and (queue := self._queues.get((name, pin, suspect)))
-            and queue.rota
+            and queue.owners
             and not self._is_handler_full(queue.handler)
             and (not suspect or takes_suspect())
         ]
@@ -84,19 +84,19 @@ class ReadyJobs:
     def first(self, queues: list[Queue]) -> str:
         """The best job of the owner that has waited longest."""
         if len(queues) == 1:
-            best = self._heaps[next(iter(queues[0].rota))][queues[0]].first()
+            best = self._heaps[next(iter(queues[0].owners))][queues[0]].first()
             assert best
             return best[1]
-        turns = [next(iter(queue.rota.items())) for queue in queues]
+        turns = [next(iter(queue.owners.items())) for queue in queues]
         heaps = self._heaps[min([(since, owner) for owner, since in turns])[1]]
         return min(filter(None, [heaps[queue].first() for queue in queues if queue in heaps]))[1]
 
     def end_turn(self, owner: str, queues: list[Queue]) -> None:
         """Only in these queues, so that being served by one kind of worker costs no other turn."""
         for queue in queues:
-            if owner in queue.rota:
-                queue.rota[owner] = next(self._moments)
-                queue.rota.move_to_end(owner)
+            if owner in queue.owners:
+                queue.owners[owner] = next(self._moments)
+                queue.owners.move_to_end(owner)
 
     def limit_on(self, job: Job) -> Limit | None:
         if self._is_owner_full(job.owner):
@@ -128,7 +128,7 @@ class ReadyJobs:
             self._owner_limits.pop(owner, None)
         else:
             self._owner_limits[owner] = limit
-        self._seat(owner)
+        self._apply_owner_limit(owner)
 
     def track(self, job: Job, parked: bool) -> None:
         if job.status == "queued" and not job.paused and not parked:
@@ -151,18 +151,18 @@ class ReadyJobs:
         if job.concurrency_key:
             lines = self._lines[_key(job), job.concurrency_limit]
             lines.setdefault(queue, _Line()).jobs.set(job.id, rank)
-            self._advance(job.owner, _key(job), job.concurrency_limit, queue)
+            self._refresh_line(job.owner, _key(job), job.concurrency_limit, queue)
         else:
-            self._show(job.owner, queue, job.id, rank)
+            self._add_to_heap(job.owner, queue, job.id, rank)
 
     def _leave(self, job: Job) -> None:
         name = self._queue_of.pop(job.id)
         queue = self._queues[name]
         if job.concurrency_key:
             self._lines[_key(job), job.concurrency_limit][queue].jobs.discard(job.id)
-            self._advance(job.owner, _key(job), job.concurrency_limit, queue)
+            self._refresh_line(job.owner, _key(job), job.concurrency_limit, queue)
         else:
-            self._hide(job.owner, queue, job.id)
+            self._remove_from_heap(job.owner, queue, job.id)
         queue.size -= 1
         if not queue.size:
             del self._queues[name]
@@ -175,51 +175,51 @@ class ReadyJobs:
         if job.kind is not JobKind.SUPERVISOR:
             self.running_of_owner.change(job.owner, change)
             if job.owner in self._owner_limits:
-                self._seat(job.owner)
+                self._apply_owner_limit(job.owner)
         if job.concurrency_key:
             key = _key(job)
             self._of_key.change(key, change)
             # Only the lines with this limit have just been closed or opened.
             crossed = self._of_key[key] + (not runs)
             for queue in list(self._lines.get((key, crossed), ())):
-                self._advance(job.owner, key, crossed, queue)
+                self._refresh_line(job.owner, key, crossed, queue)
 
-    def _advance(self, owner: str, key: str, limit: int, queue: Queue) -> None:
+    def _refresh_line(self, owner: str, key: str, limit: int, queue: Queue) -> None:
         """Put the first job of a line in its owner's heap, if the key has room, and no other."""
         lines = self._lines[key, limit]
         line = lines[queue]
         first = line.jobs.first() if self._of_key[key] < limit else None
-        former, line.shown = line.shown, first[1] if first else None
+        former, line.in_heap = line.in_heap, first[1] if first else None
         if first:
-            self._show(owner, queue, first[1], first[0])
-        if former and former != line.shown:
-            self._hide(owner, queue, former)
+            self._add_to_heap(owner, queue, first[1], first[0])
+        if former and former != line.in_heap:
+            self._remove_from_heap(owner, queue, former)
         if not line.jobs:
             del lines[queue]
             if not lines:
                 del self._lines[key, limit]
 
-    def _show(self, owner: str, queue: Queue, job_id: str, rank: tuple[int, int]) -> None:
+    def _add_to_heap(self, owner: str, queue: Queue, job_id: str, rank: tuple[int, int]) -> None:
         heaps = self._heaps.setdefault(owner, {})
         if queue not in heaps:
             heaps[queue] = KeyedHeap()
             if not self._is_owner_full(owner):
-                queue.rota[owner] = next(self._moments)
+                queue.owners[owner] = next(self._moments)
         heaps[queue].set(job_id, rank)
 
-    def _hide(self, owner: str, queue: Queue, job_id: str) -> None:
+    def _remove_from_heap(self, owner: str, queue: Queue, job_id: str) -> None:
         heaps = self._heaps[owner]
         heaps[queue].discard(job_id)
         if not heaps[queue]:
             del heaps[queue]
-            queue.rota.pop(owner, None)
+            queue.owners.pop(owner, None)
             if not heaps:
                 del self._heaps[owner]
 
-    def _seat(self, owner: str) -> None:
+    def _apply_owner_limit(self, owner: str) -> None:
         is_full = self._is_owner_full(owner)
         for queue in self._heaps.get(owner, ()):
             if is_full:
-                queue.rota.pop(owner, None)
-            elif owner not in queue.rota:
-                queue.rota[owner] = next(self._moments)
+                queue.owners.pop(owner, None)
+            elif owner not in queue.owners:
+                queue.owners[owner] = next(self._moments)

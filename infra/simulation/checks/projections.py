@@ -31,7 +31,7 @@ class ProjectionChecks:
         state = self._history.state
         rows = self._listed("job.list", "job_id")
         for job in self._history.all(Job):
-            described = views.describe(job, partial(state.recall, job.stream))
+            described = views.describe(job, partial(state.event, job.stream))
             _require_equal(job.stream, rows.get(job.id), _as_json(described))
         rows = self._listed("task.list", "task_id")
         activations = self._listed("activation.list", "task_id")

@@ -15,7 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from infra.servers import free_port
 from tasktrail import connect
 from tasktrail.adapters.store.database import Store
-from tasktrail.commands.engine.committing import Deposed
+from tasktrail.commands.engine.retrying_log import Deposed
 from tests.support.expecting import eventually, everything, refused, spawned
 
 

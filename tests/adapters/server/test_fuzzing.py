@@ -6,7 +6,7 @@ from random import Random
 from typing import get_args
 
 from tasktrail import TasktrailError
-from tasktrail.adapters.server import decoding
+from tasktrail.adapters.server import codec
 from tasktrail.adapters.server.operations import OperationStarted
 from tasktrail.adapters.server.registry import ENDPOINTS
 from tasktrail.domain.wire.errors import Code
@@ -21,7 +21,7 @@ REFUSALS = set(get_args(Code)) - {"internal", "unavailable", "overloaded"}
 def would_wait(route, sample, body):
     """Whether it is a valid request to wait, where the sample asks for an answer at once."""
     try:
-        message = decoding.decode(ENDPOINTS[route].message, body)
+        message = codec.decode(ENDPOINTS[route].message, body)
     except TasktrailError:
         return False
     return sample.get("timeout_s") == 0 and message.timeout_s > 0

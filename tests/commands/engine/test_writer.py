@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from tasktrail.commands import timers
-from tasktrail.commands.engine.committing import Deposed
 from tasktrail.commands.engine.requests import Decision, Request
+from tasktrail.commands.engine.retrying_log import Deposed
 from tasktrail.commands.jobs import reactions, workers
 from tasktrail.commands.reactions import REACTIONS
 from tasktrail.commands.rules import RULES

@@ -232,13 +232,13 @@ async def test_queries_for_one_projection_do_not_slow_another_that_catches_up(
     with Store(sqlite_db) as store:
         with store.generations.transactions.writing() as connection:
             connection.execute(GENERATIONS.delete())
-        follower, head = ProjectorThread(store.generations, PROJECTIONS), store.log.size()
-        follower.start(head)
+        thread, head = ProjectorThread(store.generations, PROJECTIONS), store.log.size()
+        thread.start(head)
         try:
-            await follower.reach([Steps], head)
-            await eventually(lambda: not follower.lag(PROJECTIONS, head))
+            await thread.reach([Steps], head)
+            await eventually(lambda: not thread.lag(PROJECTIONS, head))
         finally:
-            follower.stop(60)
+            thread.stop(60)
 
 
 async def test_a_query_sees_every_command_acknowledged_before_it(engine):

@@ -15,27 +15,27 @@ from tasktrail.domain.log.events import Body, Event
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.projections.engine import reading
 
-Answer = tuple[Reply, int]
+ReplyAndPosition = tuple[Reply, int]
 
 
-class Lookups:
+class ProjectionQueries:
     def __init__(
         self,
         store: Store,
-        follower: ProjectorThread,
-        off_loop: Callable[[Callable[[], Answer]], Awaitable[Answer]],
+        projector_thread: ProjectorThread,
+        off_loop: Callable[[Callable[[], ReplyAndPosition]], Awaitable[ReplyAndPosition]],
         position: Callable[[], int],
         clock: Callable[[], int],
         workers: Callable[[str], Mapping[str, int]],
     ) -> None:
         self._store = store
-        self._follower = follower
+        self._projector_thread = projector_thread
         self._off_loop = off_loop
         self._position = position
         self._clock = clock
         self._workers = workers
         self._watchers: dict[str, dict[asyncio.Event, tuple[type[Body], ...]]] = {}
-        self._hurrying = False
+        self._is_stopping = False
 
     def observe(self, events: Iterable[Event]) -> None:
         for event in events if self._watchers else ():
@@ -43,16 +43,16 @@ class Lookups:
                 if isinstance(event.body, kinds):
                     news.set()
 
-    def hurry(self) -> None:
+    def answer_now(self) -> None:
         """Have every waiting query answered now, as the server is stopping."""
-        self._hurrying = True
+        self._is_stopping = True
         for watchers in self._watchers.values():
             for news in watchers:
                 news.set()
 
     async def answer(
         self, lookup: reading.Lookup, query: Any, caller: Callable[[], Caller]
-    ) -> Answer:
+    ) -> ReplyAndPosition:
         """`caller` is asked at each reading, since rights can change during a wait."""
         long_poll = lookup.long_poll
         if long_poll is None:
@@ -63,7 +63,7 @@ class Lookups:
             while True:
                 news.clear()
                 found = await self._read(lookup, query, caller())
-                if long_poll.is_met(found[0]) or loop.time() >= deadline or self._hurrying:
+                if long_poll.is_met(found[0]) or loop.time() >= deadline or self._is_stopping:
                     return found
                 with suppress(TimeoutError):
                     async with asyncio.timeout_at(deadline):
@@ -81,21 +81,21 @@ class Lookups:
             if not self._watchers[stream]:
                 del self._watchers[stream]
 
-    async def _read(self, lookup: reading.Lookup, query: Any, caller: Caller) -> Answer:
+    async def _read(self, lookup: reading.Lookup, query: Any, caller: Caller) -> ReplyAndPosition:
         position, log, kinds = self._position(), self._store.log, lookup.projections(query)
         deadline = asyncio.get_running_loop().time() + limits.PROJECTION_WAIT_S
-        trouble: TasktrailError | None = None
+        read_error: TasktrailError | None = None
         while True:
             try:
                 async with asyncio.timeout_at(deadline):
-                    if trouble:
-                        self._follower.doubt()
+                    if read_error:
+                        self._projector_thread.reopen_tables()
                         await asyncio.sleep(0.05)
                     if not query.stale:
-                        await self._follower.reach(kinds, position)
+                        await self._projector_thread.reach(kinds, position)
             except TimeoutError:
-                lags = self._follower.lag(kinds, position)
-                raise (trouble if trouble and not lags else reading.lagging(lags)) from None
+                lags = self._projector_thread.lag(kinds, position)
+                raise (read_error if read_error and not lags else reading.lagging(lags)) from None
             context = reading.Reading(
                 caller, log, log.log_id, position, self._clock(), self._workers
             )
@@ -106,4 +106,4 @@ class Lookups:
             except TasktrailError as error:
                 if not error.retryable or error.reason == "newer_projection":
                     raise
-                trouble = error
+                read_error = error

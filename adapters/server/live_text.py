@@ -44,7 +44,7 @@ class _Piece(NamedTuple):
     text: str
 
 
-class Streams:
+class LiveText:
     def __init__(self) -> None:
         # From the clock, so that a cursor of an earlier server is behind every piece of this one.
         self._numbers = count(time.time_ns() // 1000)
@@ -74,7 +74,7 @@ class Streams:
             del self._trees[tree_id]
         return not pieces
 
-    def hurry(self) -> None:
+    def answer_now(self) -> None:
         for watchers in self._watchers.values():
             for news in watchers:
                 news.set()

@@ -32,7 +32,7 @@ class NewTree(Message):
 
 
 @dataclass(slots=True)
-class Opening:
+class TargetTree:
     """Decided before anything is emitted, since the rest of the command may still be refused."""
 
     tree_id: str
@@ -50,7 +50,7 @@ class Opening:
     def creation(self, unit: Unit) -> Event:
         return unit.event(stream(self.tree_id), 1)
 
-    def open(
+    def create_if_new(
         self,
         unit: Unit,
         fingerprint: str | None = None,
@@ -66,7 +66,9 @@ class Opening:
             unchecked = list(given)
             if given and not imports:
                 author = unit.rights_of(self.author)
-                unchecked = settings.vet(unit, author, self.owner, fields.entry_node, given, nodes)
+                unchecked = settings.validate(
+                    unit, author, self.owner, fields.entry_node, given, nodes
+                )
             created = e.Created(
                 created_by=self.caller.name,
                 key=fields.key,
@@ -84,9 +86,9 @@ class Opening:
         return known_tree(unit, self.tree_id)
 
 
-def opening(
+def find_target(
     unit: Unit, caller: Caller, fields: NewTree, tree_id: str | None, parent: Job | None = None
-) -> Opening:
+) -> TargetTree:
     """Under a job, `key` names the job's call, and so may stand beside a `tree_id`."""
     if tree_id and fields.key and not parent:
         raise TasktrailError("invalid", "give tree_id or key, and not both", "key")
@@ -99,14 +101,14 @@ def opening(
             tree_id = keyed_id(unit.log_id, caller.name, fields.key)
         if parent or fields.key is None or find_tree(unit, tree_id) is None:
             owner = caller.owner_for(fields.destination)
-            return Opening(tree_id, None, owner, caller, fields, parent)
+            return TargetTree(tree_id, None, owner, caller, fields, parent)
     tree = changeable_tree(unit, caller, tree_id)
-    found = Opening(tree_id, tree, tree.owner, caller, fields, parent)
+    found = TargetTree(tree_id, tree, tree.owner, caller, fields, parent)
     _require_same(unit, found, tree)
     return found
 
 
-def _require_same(unit: Unit, found: Opening, tree: Tree) -> None:
+def _require_same(unit: Unit, found: TargetTree, tree: Tree) -> None:
     """A new tree's fields may be repeated, so that each turn can be sent alike."""
     fields = found.fields
     stored: dict[str, Any] = {

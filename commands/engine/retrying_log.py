@@ -30,7 +30,7 @@ class RetryingLog:
         self._log = log
         self._pause = pause
 
-    def persist(self, action: Callable[[], T]) -> T:
+    def retry(self, action: Callable[[], T]) -> T:
         reported = None
         while True:
             try:
@@ -50,7 +50,7 @@ class RetryingLog:
         stored seal says whose batch won.
         """
         try:
-            self.persist(lambda: self._log.append(events, blobs))
+            self.retry(lambda: self._log.append(events, blobs))
         except Collision:
             seal = events[-1]
             ref = (SEALS, seal.version)
@@ -63,10 +63,10 @@ class RetryingLog:
         self._log.remember(events)
 
     def head(self) -> Event | None:
-        return self.persist(self._log.head)
+        return self.retry(self._log.head)
 
     def commits(self, after: int, upto: int | None = None) -> Sequence[Event]:
-        return self.persist(lambda: self._log.commits(after, upto))
+        return self.retry(lambda: self._log.commits(after, upto))
 
     def rows(self, after: int | None = None) -> Iterator[Row]:
         return self._log.rows(after)
@@ -82,21 +82,21 @@ class RetryingLog:
                 events = self._log.stream(stream, after)
                 raise
 
-        while event := self.persist(advance):
+        while event := self.retry(advance):
             after = event.version
             yield event
 
     def openings(self, streams: Collection[str], length: int) -> Sequence[Event]:
-        return self.persist(lambda: self._log.openings(streams, length))
+        return self.retry(lambda: self._log.openings(streams, length))
 
     def newest(self, streams: Collection[str]) -> dict[str, Event]:
-        return self.persist(lambda: self._log.newest(streams))
+        return self.retry(lambda: self._log.newest(streams))
 
     def recall(self, refs: Collection[Ref]) -> dict[Ref, Event]:
-        return self.persist(lambda: self._log.recall(refs))
+        return self.retry(lambda: self._log.recall(refs))
 
     def at(self, positions: Collection[int]) -> Sequence[Event]:
-        return self.persist(lambda: self._log.at(positions))
+        return self.retry(lambda: self._log.at(positions))
 
     def blob(self, digest: str) -> bytes | None:
-        return self.persist(lambda: self._log.blob(digest))
+        return self.retry(lambda: self._log.blob(digest))
