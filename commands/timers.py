@@ -13,7 +13,7 @@ from tasktrail.domain.trees import node
 def prepare(unit: Unit, timers: Iterable[str]) -> None:
     """Many tasks are due on the hour, and one round trip can bring all their definitions."""
     tasks = (unit.find_live(timer, Task) for timer in timers)
-    unit.load_events((task.stream, task.defined) for task in tasks if task)
+    unit.load_events((task.stream, task.definition_version) for task in tasks if task)
 
 
 def fire(unit: Unit, timer: str) -> None:

@@ -6,7 +6,7 @@ from tasktrail.domain.jobs.handlers import Handler
 from tasktrail.domain.jobs.job import Job
 from tasktrail.domain.jobs.outbound import Operation
 from tasktrail.domain.log import receipts  # noqa: F401
-from tasktrail.domain.log.events import Aggregate, Fact
+from tasktrail.domain.log.events import Aggregate, StatelessAggregate
 from tasktrail.domain.log.parking import Parking
 from tasktrail.domain.tasks import functions  # noqa: F401
 from tasktrail.domain.tasks.contacts import Directory
@@ -21,12 +21,12 @@ from tasktrail.domain.usage import usage  # noqa: F401
 
 AGGREGATES: dict[str, type[Aggregate]] = {
     "access": Access,
-    "activation": Fact,
+    "activation": StatelessAggregate,
     "author": Author,
-    "call": Fact,
+    "call": StatelessAggregate,
     "contacts": Directory,
-    "file": Fact,
-    "function": Fact,
+    "file": StatelessAggregate,
+    "function": StatelessAggregate,
     "handler": Handler,
     "inbound": Inbound,
     "job": Job,
@@ -34,11 +34,11 @@ AGGREGATES: dict[str, type[Aggregate]] = {
     "outbound": Operation,
     "parking": Parking,
     "quota": Quota,
-    "receipt": Fact,
+    "receipt": StatelessAggregate,
     "run": Run,
     "task": Task,
     "tree": Tree,
-    "usage": Fact,
+    "usage": StatelessAggregate,
 }
 
 

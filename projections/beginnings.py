@@ -15,10 +15,10 @@ from tasktrail.domain.log.events import Event
 from tasktrail.domain.tasks.views import RunContext
 from tasktrail.domain.trees import node, tree
 from tasktrail.domain.trees.events import CallPrepared, Created
-from tasktrail.domain.trees.inputs import Inputs
+from tasktrail.domain.trees.inputs import ToolInputReader
 from tasktrail.domain.wire.messages import Name, Query, Result
 from tasktrail.projections.engine import declare
-from tasktrail.projections.engine.reading import Reading
+from tasktrail.projections.engine.query_context import QueryContext
 from tasktrail.projections.jobs.journals import require_readable
 from tasktrail.projections.tasks.records import run_context
 
@@ -40,28 +40,28 @@ class Beginning(Result):
 
 
 @declare.query("job.beginning", who=READER, returns=Beginning)
-def get(reading: Reading, query: GetBeginning) -> views.View:
-    require_readable(reading, query.job_id)
+def get(context: QueryContext, query: GetBeginning) -> views.View:
+    require_readable(context, query.job_id)
     job, unnoted = Job(), set[str]()
-    for event in reading.log.stream(stream(query.job_id)):
+    for event in context.log.stream(stream(query.job_id)):
         job.apply(event)
         if isinstance(event.body, SendReserved):
             unnoted.add(event.body.key)
         elif isinstance(event.body, SendEnded):
             unnoted.discard(event.body.key)
-    claim = views.of_claim(job, lambda version: _event(reading, job.stream, version))
-    run = run_context(reading, job.scope) if job.scope else None
-    call = _call(reading, job) if job.kind is JobKind.TOOL and job.claims else None
-    sends = {key: sent for key in sorted(unnoted) if (sent := _send(reading, job, key))}
+    claim = views.claim_view(job, lambda version: _event(context, job.stream, version))
+    run = run_context(context, job.scope) if job.scope else None
+    call = _call(context, job) if job.kind is JobKind.TOOL and job.claims else None
+    sends = {key: sent for key in sorted(unnoted) if (sent := _send(context, job, key))}
     return {"claim": claim, "run": run, "call": call, "sends": sends}
 
 
-def _send(reading: Reading, job: Job, key: str) -> views.View | None:
+def _send(context: QueryContext, job: Job, key: str) -> views.View | None:
     root = Job()
-    root.apply(_event(reading, stream(job.root_id)))
+    root.apply(_event(context, stream(job.root_id)))
     send_id = outbound.id_in(job.scope or stream(root.identity), job.owner, key)
-    *_, last = reading.log.stream(outbound.stream(send_id))
-    if not (isinstance(last.body, outbound.Recorded) and reading.caller.may_see(last)):
+    *_, last = context.log.stream(outbound.stream(send_id))
+    if not (isinstance(last.body, outbound.Recorded) and context.caller.may_see(last)):
         return None
     outcome = last.body.model_dump()
     return {
@@ -73,24 +73,26 @@ def _send(reading: Reading, job: Job, key: str) -> views.View | None:
     }
 
 
-def _event(reading: Reading, name: str, version: int = 1) -> Event:
-    return reading.log.recall([(name, version)])[name, version]
+def _event(context: QueryContext, name: str, version: int = 1) -> Event:
+    return context.log.recall([(name, version)])[name, version]
 
 
-def _call(reading: Reading, job: Job) -> views.View:
-    inputs = Inputs(lambda name: _event(reading, name), lambda one: reading.log.blob(one) or b"")
-    root = _event(reading, stream(job.root_id))
+def _call(context: QueryContext, job: Job) -> views.View:
+    inputs = ToolInputReader(
+        lambda name: _event(context, name), lambda one: context.log.blob(one) or b""
+    )
+    root = _event(context, stream(job.root_id))
     place = node.called_at(root.body_as(Spawned).origin) if root.owner == job.owner else None
     tree_id, node_id = place or (None, None)
-    found = reading.log.recall([(node.preparation_stream(job.id), 1)])
+    found = context.log.recall([(node.preparation_stream(job.id), 1)])
     prepared = next((event.body_as(CallPrepared) for event in found.values()), CallPrepared())
     call = inputs.call(job.stream)
     text = inputs.merged(call, prepared, tree_id or "")
     used = (node.stream(tree_id or "", one) for one in (prepared.references or {}).values())
     # A call that format 1 has stored may be open to more readers than the nodes that it uses.
-    hidden = (event for event in map(partial(_event, reading), used) if event.restriction)
-    is_shown = len(text) <= limits.INLINE_VALUE_BYTES and all(map(reading.caller.may_see, hidden))
-    created = _event(reading, tree.stream(tree_id)).body_as(Created) if tree_id else None
+    hidden = (event for event in map(partial(_event, context), used) if event.restriction)
+    is_shown = len(text) <= limits.INLINE_VALUE_BYTES and all(map(context.caller.may_see, hidden))
+    created = _event(context, tree.stream(tree_id)).body_as(Created) if tree_id else None
     return {
         "name": call["name"],
         "arguments": orjson.loads(text) if is_shown else None,

@@ -16,13 +16,20 @@ from tasktrail.domain.wire.paging import page
 from tasktrail.projections.audit.queries import describe
 from tasktrail.projections.engine import bulk
 from tasktrail.projections.engine.projection import Key, Projection
-from tasktrail.projections.engine.reading import Reading
+from tasktrail.projections.engine.query_context import QueryContext
 
 
-def kinds_of(own: Sequence[OwnProjection], taken: Iterable[str]) -> list[type["Folded"]]:
+def kinds_of(
+    own: Sequence[OwnProjection], taken: Iterable[str]
+) -> list[type["OwnProjectionTable"]]:
     names = set(taken)
     kinds = [
-        type("Folded", (Folded,), {"name": p.name, "version": p.version, "own": p}) for p in own
+        type(
+            "OwnProjectionTable",
+            (OwnProjectionTable,),
+            {"name": p.name, "version": p.version, "own": p},
+        )
+        for p in own
     ]
     for kind in own:
         if kind.name in names:
@@ -31,7 +38,7 @@ def kinds_of(own: Sequence[OwnProjection], taken: Iterable[str]) -> list[type["F
     return kinds
 
 
-class Folded(Projection):
+class OwnProjectionTable(Projection):
     own: ClassVar[OwnProjection]
 
     def define(self) -> None:
@@ -81,15 +88,17 @@ class ListRows(ListQuery):
     owner: Name | None = None
 
 
-def list_rows(kind: type[Folded], reading: Reading, query: ListRows) -> dict[str, Any]:
-    table = reading.projection(kind).rows
-    wanted = table.select().where(reading.visible(table))
+def list_rows(
+    kind: type[OwnProjectionTable], context: QueryContext, query: ListRows
+) -> dict[str, Any]:
+    table = context.projection(kind).rows
+    wanted = table.select().where(context.visible(table))
     if query.owner:
         wanted = wanted.filter_by(owner=query.owner)
     if query.prefix:
         wanted = wanted.where(func.substr(table.c.key, 1, len(query.prefix)) == query.prefix)
     items = (
         (row.place, {"owner": row.owner, "key": row.key, "value": orjson.Fragment(row.value)})
-        for row in reading.scan(wanted, table.c.place, query.cursor)
+        for row in context.scan(wanted, table.c.place, query.cursor)
     )
     return page(items, query.limit)

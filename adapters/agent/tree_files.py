@@ -10,7 +10,7 @@ import orjson
 from tasktrail.adapters.client.exceptions import Unrecoverable
 from tasktrail.adapters.client.trees.files import Files
 from tasktrail.adapters.worker.tools.tool_context import ToolContext
-from tasktrail.domain.trees.drafts import base64url
+from tasktrail.domain.trees.ids import base64url
 
 Prompt = str | dict[str, str]
 """Text, or `{"file_id": …}`."""

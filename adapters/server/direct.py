@@ -14,8 +14,9 @@ from tasktrail.domain import limits
 from tasktrail.domain.access.callers import Caller
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import LeaseQuery
-from tasktrail.projections.engine import reading
+from tasktrail.projections.engine.lookups import Lookup, run_lookup
 from tasktrail.projections.engine.projector import Projector
+from tasktrail.projections.engine.query_context import QueryContext
 
 
 def _needs_server(endpoint: registry.Endpoint) -> TasktrailError:
@@ -41,7 +42,7 @@ class DirectTransport:
                 endpoint.from_store, self._store, self._caller, message
             )
             return codec.encode_result(*answer)
-        if isinstance(endpoint, reading.Lookup) and not isinstance(message, LeaseQuery):
+        if isinstance(endpoint, Lookup) and not isinstance(message, LeaseQuery):
             return await asyncio.to_thread(self._look_up, endpoint, message)
         if isinstance(endpoint, Decision) and route.startswith("command."):
             return await self._decide(route, body)
@@ -55,7 +56,7 @@ class DirectTransport:
             server.handle(self._caller.name, route, body, reply.set_result)
             return await asyncio.shield(reply)
 
-    def _look_up(self, endpoint: reading.Lookup, query: Any) -> bytes:
+    def _look_up(self, endpoint: Lookup, query: Any) -> bytes:
         store = self._store
         generations, kinds = store.generations, endpoint.projections(query)
         if store.projections_of_older_release() & {kind.name for kind in kinds}:
@@ -63,5 +64,5 @@ class DirectTransport:
         elif query.stale:
             kinds = ()
         position = Projector(generations, kinds).catch_up()
-        context = reading.Reading(self._caller, store.log, store.log.log_id, position, wall_clock())
-        return codec.encode_result(*reading.run(generations, endpoint, query, context))
+        context = QueryContext(self._caller, store.log, store.log.log_id, position, wall_clock())
+        return codec.encode_result(*run_lookup(generations, endpoint, query, context))

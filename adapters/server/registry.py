@@ -17,7 +17,7 @@ from tasktrail.adapters.server.services.declare import Service
 from tasktrail.commands.engine.requests import Decision
 from tasktrail.domain.access.endpoints import DECLARED
 from tasktrail.domain.wire.errors import TasktrailError, shorten
-from tasktrail.projections.engine.reading import Lookup
+from tasktrail.projections.engine.lookups import Lookup
 
 Endpoint = Decision | Lookup | Service
 """The writer, a projection or the server itself answers it."""

@@ -26,7 +26,7 @@ def load(connection: Connection) -> RestrictionsByPosition | None:
         return None
     found: RestrictionsByPosition = {}
     for lists, positions in orjson.loads(text):
-        found |= dict.fromkeys(positions, restrictions.of_json(lists))
+        found |= dict.fromkeys(positions, restrictions.from_json(lists))
     return found
 
 

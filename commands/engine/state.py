@@ -16,7 +16,7 @@ from tasktrail.domain import catalog, limits
 from tasktrail.domain.log.chain import SEALS, Sealed
 from tasktrail.domain.log.events import Aggregate, Event
 from tasktrail.domain.log.reader import Log, Ref, has_seal
-from tasktrail.domain.wire.values import fingerprint
+from tasktrail.domain.wire.canonical import fingerprint
 
 LONG_STREAM = 32
 """A stream of this many events keeps its snapshot when it ends, so it is cheap to read back."""

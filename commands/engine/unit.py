@@ -21,7 +21,7 @@ from tasktrail.domain.log import chain
 from tasktrail.domain.log.events import Aggregate, Blob, Body, Event
 from tasktrail.domain.log.reader import Ref
 from tasktrail.domain.log.restrictions import Restriction
-from tasktrail.domain.trees.inputs import Inputs
+from tasktrail.domain.trees.inputs import ToolInputReader
 from tasktrail.domain.wire import schemas
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.values import compact_json
@@ -160,8 +160,8 @@ class Unit:
         return found
 
     @property
-    def inputs(self) -> Inputs:
-        return Inputs(lambda stream: self.event(stream, 1), self._blob)
+    def inputs(self) -> ToolInputReader:
+        return ToolInputReader(lambda stream: self.event(stream, 1), self._blob)
 
     # Checking
 

@@ -9,8 +9,15 @@ from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs import kept_outcomes, new_jobs
 from tasktrail.commands.jobs.new_jobs import NewJob
 from tasktrail.domain.jobs import events as e
-from tasktrail.domain.jobs.job import Job, Mark, derived_id, first_status, mark_key, successor_id
-from tasktrail.domain.wire.values import canonical
+from tasktrail.domain.jobs.job import (
+    CallRecord,
+    Job,
+    call_key,
+    derived_id,
+    first_status,
+    successor_id,
+)
+from tasktrail.domain.wire.canonical import canonical
 
 
 def _first_id(parent: Job, key: str) -> str:
@@ -33,7 +40,7 @@ def plan(unit: Unit, parent: Job, spawned: e.Spawned, owner: str, tags: dict[str
     same = [one for one in tries if one.owner == owner and _work(unit, _spawn(unit, one)) == work]
     if not same:
         return child
-    standing = [one for one in same if mark_key("failure", one.id) in parent.marks]
+    standing = [one for one in same if call_key("failure", one.id) in parent.call_records]
     earlier = (standing or same)[-1]
     if standing or earlier.live or earlier.status == "succeeded":
         child.job_id, child.exists = earlier.id, True
@@ -107,5 +114,5 @@ def record(unit: Unit, parent: Job, child: NewJob, fingerprint: str) -> Job:
     return unit.known_job(child.job_id) if child.exists else new_jobs.spawn(unit, child, noted)
 
 
-def marked(unit: Unit, parent: Job, mark: Mark) -> Job:
+def marked(unit: Unit, parent: Job, mark: CallRecord) -> Job:
     return unit.known_job(unit.job_event(parent, mark.version).body_as(e.ChildSpawned).child_id)

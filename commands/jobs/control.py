@@ -22,7 +22,7 @@ from tasktrail.domain import limits
 from tasktrail.domain.access.who import READER
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import views
-from tasktrail.domain.jobs.job import Job, mark_key
+from tasktrail.domain.jobs.job import Job, call_key
 from tasktrail.domain.log.events import Event
 from tasktrail.domain.wire.messages import Done, Name, Query, Result, WaitTimeout
 
@@ -83,7 +83,7 @@ def cancel_family(unit: Unit, job: Job) -> list[Job]:
 
 @journaled_command("lease.cancel", returns=Cancellation)
 def cancel_from_job(unit: Unit, command: CancelFromJob, job: Job) -> Reply:
-    if mark := job.marks.get(mark_key("cancel", command.target_id)):
+    if mark := job.call_records.get(call_key("cancel", command.target_id)):
         return dict(marked_entry(unit, job, mark)["value"])
     target = changeable_job(unit, unit.acting_for(job), command.target_id, "target_id")
     to_cancel = _live_subtree(unit, target)
@@ -149,9 +149,9 @@ def wait_for_job(unit: Unit, query: WaitForJob) -> Reply | Hold:
         if job.live and not unit.time_is_up:
             return Hold(job.stream)
         if job.waits:
-            unit.load_events((job.stream, wait.asked) for wait in job.open_waits)
+            unit.load_events((job.stream, wait.asked_version) for wait in job.open_waits)
         return views.describe(job, partial(unit.job_event, job))
     if job and (asking := waits_asking(caller, job)):
-        waits = [views.of_wait(unit.job_event(job, wait.asked)) for wait in asking]
+        waits = [views.wait_view(unit.job_event(job, wait.asked_version)) for wait in asking]
         return views.for_sender(job.id, job.status, waits, caller)
     raise views.no_such_job(query.job_id)

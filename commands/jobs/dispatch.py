@@ -56,7 +56,7 @@ class Dispatcher:
             if poll in claimed or poll.time_is_up or worker[1] in lost:
                 del self._polls[worker]
                 jobs = claimed.get(poll, [])
-                claims = [views.of_claim(job, partial(state.event, job.stream)) for job in jobs]
+                claims = [views.claim_view(job, partial(state.event, job.stream)) for job in jobs]
                 yield poll, {"jobs": claims}
 
     def _give_one_job(

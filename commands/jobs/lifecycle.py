@@ -56,7 +56,7 @@ def resolve(
     resolution = e.WaitResolved(
         kind=wait.kind,
         outcome=outcome,
-        asked_version=wait.asked,
+        asked_version=wait.asked_version,
         key=wait.key,
         fingerprint=wait.fingerprint,
         decided_by=decided_by,

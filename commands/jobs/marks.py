@@ -4,7 +4,7 @@ from functools import partial
 
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.domain.jobs import journal
-from tasktrail.domain.jobs.job import Job, Mark, mark_key
+from tasktrail.domain.jobs.job import CallRecord, Job, call_key
 from tasktrail.domain.jobs.views import View
 from tasktrail.domain.wire.errors import TasktrailError
 
@@ -14,16 +14,16 @@ def key_conflict(kind: str, key: str) -> TasktrailError:
     return TasktrailError("conflict", message, "key")
 
 
-def marked_entry(unit: Unit, job: Job, mark: Mark) -> View:
+def marked_entry(unit: Unit, job: Job, mark: CallRecord) -> View:
     recall = partial(unit.job_event, job)
     entry = journal.entry(recall(mark.version), recall)
     assert entry
     return entry
 
 
-def earlier_mark(job: Job, kind: str, key: str, fingerprint: str) -> Mark | None:
+def earlier_mark(job: Job, kind: str, key: str, fingerprint: str) -> CallRecord | None:
     """The job's earlier call under this key, which must have had the same arguments."""
-    mark = job.marks.get(mark_key(kind, key))
+    mark = job.call_records.get(call_key(kind, key))
     if mark and mark.fingerprint != fingerprint:
         raise key_conflict(kind, key)
     return mark

@@ -14,7 +14,7 @@ from tasktrail.commands.jobs.marks import marked_entry
 from tasktrail.commands.jobs.waits import WaitAnswer, answer_from
 from tasktrail.domain import limits
 from tasktrail.domain.jobs import events as e
-from tasktrail.domain.jobs.job import Job, mark_key, note_key
+from tasktrail.domain.jobs.job import Job, call_key, note_key
 from tasktrail.domain.jobs.journal import NOTES
 from tasktrail.domain.wire.errors import Code
 from tasktrail.domain.wire.messages import Count, Done, Message, Name, Nested, Text
@@ -75,7 +75,7 @@ def record_notes(unit: Unit, command: RecordNotes, job: Job) -> Reply:
     returned: set[str] = set()
     for note in command.notes:
         kind = NOTES[note.kind]
-        if note_key(kind, note.call, note.key, note.version) not in job.marks:
+        if note_key(kind, note.call, note.key, note.version) not in job.call_records:
             body = kind(**note.model_dump(exclude={"kind"}, exclude_none=True))
             if isinstance(body, e.CallAbandoned):
                 _abandon(unit, job, body)
@@ -91,11 +91,11 @@ def record_notes(unit: Unit, command: RecordNotes, job: Job) -> Reply:
 def _abandon(unit: Unit, job: Job, note: e.CallAbandoned) -> None:
     mark = None
     if note.call == "step":
-        mark = job.marks.get(mark_key("backoff", note.key, note.version or ""))
-        if step := job.marks.get(mark_key("step", note.key, note.version or "")):
+        mark = job.call_records.get(call_key("backoff", note.key, note.version or ""))
+        if step := job.call_records.get(call_key("step", note.key, note.version or "")):
             note.attempts = marked_entry(unit, job, step).get("attempt") or 1
     elif note.call == "wait":
-        mark = job.marks.get(mark_key("wait", note.key))
+        mark = job.call_records.get(call_key("wait", note.key))
         note.returned = _taken_signal(unit, job, mark.version) if mark else None
     abandoned = unit.record(job, note)
     if mark and not mark.settled:
@@ -117,14 +117,14 @@ def _taken_signal(unit: Unit, job: Job, version: int) -> e.ReturnedSignal | None
 def _offer_unread(unit: Unit, job: Job, names: set[str]) -> None:
     for wait in list(job.open_waits):
         if wait.signal_name in names:
-            schema = unit.job_event(job, wait.asked).body_as(e.WaitStarted).payload_schema
+            schema = unit.job_event(job, wait.asked_version).body_as(e.WaitStarted).payload_schema
             if kept := signals.oldest_kept(unit, job, wait.signal_name, wait.senders, schema):
                 signals.take_kept(unit, job, wait, kept)
 
 
 @journaled_command("lease.patch", returns=WaitAnswer)
 def decide_patch(unit: Unit, command: DecidePatch, job: Job) -> Reply:
-    key = mark_key("patch", command.key)
-    if key not in job.marks:
+    key = call_key("patch", command.key)
+    if key not in job.call_records:
         unit.record(job, e.PatchDecided(key=command.key, applies=command.applies))
-    return answer_from(unit, job, job.marks[key])
+    return answer_from(unit, job, job.call_records[key])

@@ -107,7 +107,10 @@ def _is_still_leased(unit: Unit, operation: outbound.Operation) -> bool:
     sender = unit.known_job(operation.job_id)
     if sender.lease is None or sender.lease.token != operation.token:
         return False
-    return jobs.note_key(CallAbandoned, "send", operation.key, operation.use) not in sender.marks
+    return (
+        jobs.note_key(CallAbandoned, "send", operation.key, operation.use)
+        not in sender.call_records
+    )
 
 
 def _note_outcome(
@@ -117,7 +120,7 @@ def _note_outcome(
     operation = _find(unit, send_id)
     if use is None or operation is None:
         return
-    mark = job.marks.get(jobs.mark_key("send", key, use))
+    mark = job.call_records.get(jobs.call_key("send", key, use))
     if mark and unit.job_event(job, mark.version).body_as(SendEnded).status != "settled":
         return
     ended = SendEnded(
@@ -136,7 +139,9 @@ def _note_outcome(
 def take_back_pending(unit: Unit, job: jobs.Job) -> bool:
     """For a job that is about to fail on a pending send. True if one has been settled meanwhile."""
     marks = [
-        mark for key, mark in job.marks.items() if key.startswith("send\0") and not mark.settled
+        mark
+        for key, mark in job.call_records.items()
+        if key.startswith("send\0") and not mark.settled
     ]
     journal_end = job.journal_end
     for ended in [unit.job_event(job, mark.version).body_as(SendEnded) for mark in marks]:

@@ -20,7 +20,7 @@ from tasktrail.domain import limits
 from tasktrail.domain.access.callers import Caller
 from tasktrail.domain.access.who import Who
 from tasktrail.domain.jobs import events as e
-from tasktrail.domain.jobs.job import Job, Wait, mark_key
+from tasktrail.domain.jobs.job import Job, Wait, call_key
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Count, Done, LeaseQuery, Name, Result, Value
 from tasktrail.domain.wire.paging import chunks
@@ -88,7 +88,7 @@ def signal(unit: Unit, command: SendSignal) -> Reply:
 
     wait = _addressed(caller, job, command)
     if wait:
-        schema = unit.job_event(job, wait.asked).body_as(e.WaitStarted).payload_schema
+        schema = unit.job_event(job, wait.asked_version).body_as(e.WaitStarted).payload_schema
         unit.require(value_check(schema, command.payload, "payload"))
     else:
         _require_keepable(caller, job, command)
@@ -100,7 +100,7 @@ def _addressed(caller: Caller, job: Job, command: SendSignal) -> Wait | None:
     """The oldest open wait that the signal is for and that its sender may answer."""
     candidates = job.open_waits
     if command.wait_key:
-        mark = job.marks.get(mark_key("wait", command.wait_key))
+        mark = job.call_records.get(call_key("wait", command.wait_key))
         candidates = [job.waits[mark.version]] if mark and not mark.settled else []
     may_change, of_others = caller.may_change(job.owner, job.restriction), None
     for wait in candidates:

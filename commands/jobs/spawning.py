@@ -21,7 +21,7 @@ from tasktrail.domain.access.callers import Caller
 from tasktrail.domain.access.who import ANYONE
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.handlers import Handler, SpawnableName
-from tasktrail.domain.jobs.job import Job, derived_id, keyed_id, mark_key, stream
+from tasktrail.domain.jobs.job import Job, call_key, derived_id, keyed_id, stream
 from tasktrail.domain.jobs.retry import RetryField
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import (
@@ -156,7 +156,7 @@ def spawn_children(unit: Unit, command: SpawnChildren, parent: Job) -> Reply:
     checks: list[Check] = []
     for number, spec in enumerate(command.children):
         key, where = spec.key or children.numbered_key(batch_id, number), f"children[{number}]."
-        if key in plans or mark_key("child", key) in parent.marks:
+        if key in plans or call_key("child", key) in parent.call_records:
             raise TasktrailError("conflict", f"{where}key {key!r} is taken", f"{where}key")
         plans[key] = _plan(actor, parent, spec, where)
         checks += _validate(unit, plans[key])

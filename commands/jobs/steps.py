@@ -10,7 +10,7 @@ from tasktrail.commands.jobs.guards import LEASE_HOLDER, LeaseCommand
 from tasktrail.commands.jobs.journaling import journaled_command
 from tasktrail.commands.jobs.marks import marked_entry
 from tasktrail.domain.jobs import events as e
-from tasktrail.domain.jobs.job import Job, Mark, mark_key, note_key
+from tasktrail.domain.jobs.job import CallRecord, Job, call_key, note_key
 from tasktrail.domain.jobs.retry import FailureField, RetryField, backoff
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Count, Done, Name, Result, Value
@@ -67,14 +67,14 @@ def step_conflict(key: str, version: str) -> TasktrailError:
     return TasktrailError("conflict", message, "key")
 
 
-def _step_mark(job: Job, report: StepReport) -> Mark:
-    if note_key(e.CallAbandoned, "step", report.key, report.version) in job.marks:
+def _step_mark(job: Job, report: StepReport) -> CallRecord:
+    if note_key(e.CallAbandoned, "step", report.key, report.version) in job.call_records:
         message = f"step {report.key!r} was abandoned, and never runs again; give it another key"
         raise TasktrailError("conflict", message, "key")
-    mark = job.marks.get(mark_key("step", report.key, report.version))
+    mark = job.call_records.get(call_key("step", report.key, report.version))
     if mark and mark.fingerprint != report.fingerprint:
         raise step_conflict(report.key, report.version)
-    return mark or Mark(report.fingerprint, 0, 0, settled=False)
+    return mark or CallRecord(report.fingerprint, 0, 0, settled=False)
 
 
 def _recorded(job: Job) -> Reply:
@@ -132,7 +132,7 @@ def fail_step(unit: Unit, command: FailStep, job: Job) -> Reply:
 
 @declare.command("lease.record_input", who=LEASE_HOLDER, returns=Done)
 def record_input(unit: Unit, command: RecordInput, job: Job) -> Reply:
-    if mark_key("input", command.key, command.version) not in job.marks:
+    if call_key("input", command.key, command.version) not in job.call_records:
         inline, blob = unit.inline_or_blob(command.input)
         recorded = e.StepInputRecorded(
             key=command.key, version=command.version, input=inline, input_blob=blob

@@ -15,7 +15,7 @@ from tasktrail.commands.jobs.marks import earlier_mark, marked_entry
 from tasktrail.commands.jobs.spawning import NOT_IDENTITY, JoinFields, checked_join
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import journal
-from tasktrail.domain.jobs.job import Job, Mark, mark_key, note_key
+from tasktrail.domain.jobs.job import CallRecord, Job, call_key, note_key
 from tasktrail.domain.jobs.joins import judge
 from tasktrail.domain.tasks.run import Run
 from tasktrail.domain.wire import times
@@ -138,7 +138,9 @@ def wait_for_signal(unit: Unit, command: WaitForSignal, job: Job) -> Reply:
 
 
 def _deadline(unit: Unit, job: Job, command: WaitForSignal) -> int | None:
-    mark = job.marks.get(mark_key("wait", command.asks_again)) if command.asks_again else None
+    mark = (
+        job.call_records.get(call_key("wait", command.asks_again)) if command.asks_again else None
+    )
     if mark and isinstance(answered := unit.job_event(job, mark.version).body, e.WaitResolved):
         return unit.job_event(job, answered.asked_version).body_as(e.WaitStarted).until
     return None if command.timeout_s is None else unit.now + times.span(command.timeout_s)
@@ -167,27 +169,27 @@ def wait_for_dependencies(unit: Unit, command: WaitForDependencies, job: Job) ->
 
 @journaled_command("lease.now", returns=WaitAnswer)
 def record_time(unit: Unit, command: RecordTime, job: Job) -> Reply:
-    if mark_key("time", command.key) not in job.marks:
+    if call_key("time", command.key) not in job.call_records:
         unit.record(job, e.TimeRecorded(key=command.key))
-    return answer_from(unit, job, job.marks[mark_key("time", command.key)])
+    return answer_from(unit, job, job.call_records[call_key("time", command.key)])
 
 
 def is_new(job: Job, command: OpenWait, fingerprint: str) -> bool:
     """False for a wait that is open or has its answer."""
-    if note_key(e.CallAbandoned, "wait", command.key) in job.marks:
+    if note_key(e.CallAbandoned, "wait", command.key) in job.call_records:
         message = f"wait {command.key!r} was abandoned, and never answers; give it another key"
         raise TasktrailError("conflict", message, "key")
     return not earlier_mark(job, "wait", command.key, fingerprint)
 
 
 def answer(unit: Unit, job: Job, command: OpenWait) -> Reply:
-    mark = job.marks[mark_key("wait", command.key)]
+    mark = job.call_records[call_key("wait", command.key)]
     if not (mark.settled or command.stay):
         suspend(unit, job)
     return answer_from(unit, job, mark)
 
 
-def answer_from(unit: Unit, job: Job, mark: Mark) -> Reply:
+def answer_from(unit: Unit, job: Job, mark: CallRecord) -> Reply:
     entry = marked_entry(unit, job, mark) if mark.settled else None
     return {"entry": entry, "journal_end": job.journal_end}
 

@@ -18,6 +18,7 @@ from tasktrail.domain.jobs import handlers, views
 from tasktrail.domain.jobs.job import Job
 from tasktrail.domain.jobs.retry import RetryField
 from tasktrail.domain.wire import times
+from tasktrail.domain.wire.canonical import canonical
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import (
     Command,
@@ -31,7 +32,6 @@ from tasktrail.domain.wire.messages import (
     Timeout,
     WaitTimeout,
 )
-from tasktrail.domain.wire.values import canonical
 
 Offered = Annotated[dict[Name, Name], Field(max_length=limits.WORKER_HANDLERS)]
 
@@ -128,8 +128,8 @@ def claim_job(unit: Unit, job_id: str, poll: Claim) -> Job | None:
     assert handler
     registered = handler.versions[poll.handlers[job.handler]]
     # A job spawned before its handler was registered must not slip past the handler's callers.
-    if job.unvetted_caller:
-        new_jobs.fail_unless_among(unit, job, job.unvetted_caller, registered.callers)
+    if job.unchecked_caller:
+        new_jobs.fail_unless_among(unit, job, job.unchecked_caller, registered.callers)
         if not job.live:
             return None
     timeout_s = job.timeout_s or registered.timeout_s

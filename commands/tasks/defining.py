@@ -23,9 +23,9 @@ from tasktrail.domain.access.who import ANYONE
 from tasktrail.domain.tasks import events as e
 from tasktrail.domain.tasks.definition import Definition, Description, Details
 from tasktrail.domain.tasks.task import Task, keyed_id, stream
+from tasktrail.domain.wire.canonical import fingerprint
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Command, Destination, Name, Nested, Result
-from tasktrail.domain.wire.values import fingerprint
 
 
 class NewTask(Definition):
@@ -105,7 +105,7 @@ def _save(
         wanted[task_id] = (new, owner, key, where)
     unit.load(stream(task_id) for task_id, (_, _, key, _) in wanted.items() if key)
     found = {task_id: find_task(unit, task_id) for task_id, one in wanted.items() if one[2]}
-    unit.load_events((task.stream, task.defined) for task in found.values() if task)
+    unit.load_events((task.stream, task.definition_version) for task in found.values() if task)
 
     planned = []
     for task_id, (new, owner, key, where) in wanted.items():

@@ -65,7 +65,7 @@ def is_sent_by_run_of(unit: Unit, task_id: str) -> bool:
 
 
 def defining_event(unit: Unit, one: Task) -> Event:
-    return unit.event(one.stream, one.defined)
+    return unit.event(one.stream, one.definition_version)
 
 
 def defined(unit: Unit, one: Task) -> e.Updated:

@@ -17,7 +17,7 @@ def anchor_of(unit: Unit, task: Task) -> Anchor | None:
 
 def series_of(unit: Unit, task: Task) -> Series | None:
     anchor = anchor_of(unit, task)
-    return Series.of(defined(unit, task).definition, anchor) if anchor else None
+    return Series.from_definition(defined(unit, task).definition, anchor) if anchor else None
 
 
 def overrides_of(unit: Unit, task: Task) -> dict[str, Any]:

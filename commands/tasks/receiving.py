@@ -105,7 +105,7 @@ def _require_room(unit: Unit, command: Receive, tasks: list[Task]) -> None:
     if len(tasks) > limits.CANDIDATES:
         message = f"more than {limits.CANDIDATES:,} triggers match; narrow them by contact"
         raise TasktrailError("too_large", message, "medium")
-    unit.load_events((task.stream, task.defined) for task in tasks)
+    unit.load_events((task.stream, task.definition_version) for task in tasks)
     definitions = (defined(unit, task).definition for task in tasks)
     trees = sum("entrypoint" not in one and _judge(unit, one) == NO_JUDGE for one in definitions)
     if trees and trees * len(orjson.dumps(command.content)) > limits.COPIED_MESSAGE_BYTES:

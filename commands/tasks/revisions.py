@@ -23,9 +23,9 @@ from tasktrail.domain.tasks.task import Task, mode_of, revision_after, stream
 from tasktrail.domain.trees import agent
 from tasktrail.domain.trees.tools import handler_of
 from tasktrail.domain.wire import times
+from tasktrail.domain.wire.canonical import canonical
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import parse
-from tasktrail.domain.wire.values import canonical
 
 
 @dataclass(slots=True)
@@ -106,7 +106,10 @@ def _arms_again(
         return False
     if anchor is None:
         return True
-    return _next_due(unit, task, series.Series.of(definition, anchor), changed) is not None
+    return (
+        _next_due(unit, task, series.Series.from_definition(definition, anchor), changed)
+        is not None
+    )
 
 
 def _anchor_fields(definition: dict[str, Any]) -> Any:

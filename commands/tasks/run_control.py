@@ -106,5 +106,5 @@ def stop(unit: Unit, command: StopRun, run: Run) -> Reply:
 def wait(unit: Unit, query: WaitForRun, run: Run) -> Reply | Hold:
     if run.live and not unit.time_is_up:
         return Hold(run.stream)
-    end = views.NOT_ENDED if run.live else views.of_end(unit.event(run.stream, run.version))
-    return {**views.of_start(unit.event(run.stream, 1)), "paused": run.paused, **end}
+    end = views.NOT_ENDED if run.live else views.end_fields(unit.event(run.stream, run.version))
+    return {**views.start_fields(unit.event(run.stream, 1)), "paused": run.paused, **end}

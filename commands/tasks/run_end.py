@@ -103,7 +103,9 @@ def _end(
         instances.end_instance(unit, task, instance_id, state, info)
         if state == "cancelled" or run.supervisor_id:
             _close_work(unit, run)
-        can_open = task.armed and not task.submissions_left and run.reviews == task.revision
+        can_open = (
+            task.armed and not task.submissions_left and run.reviewable_revision == task.revision
+        )
         if (
             state == "completed"
             and run.tree_id

@@ -27,7 +27,7 @@ def _move(unit: Unit, tree: Tree, node_id: str) -> None:
         unit.cause = finished.position
         for turn in [turn for turn, last in tree.turn_calls.items() if last == node_id]:
             turns.end(unit, tree, turn, call.answer)
-    elif call.doomed:
+    elif call.must_skip:
         message = "not executed, since an earlier call in its chain failed"
         outcomes.fail(unit, tree, node_id, "skipped", message, "skipped")
     else:

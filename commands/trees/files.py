@@ -12,10 +12,10 @@ from tasktrail.domain.access.callers import Caller
 from tasktrail.domain.access.who import ANYONE
 from tasktrail.domain.jobs.job import Job
 from tasktrail.domain.log import restrictions
-from tasktrail.domain.log.events import Blob, Event, Fact
+from tasktrail.domain.log.events import Blob, Event, StatelessAggregate
 from tasktrail.domain.log.restrictions import Restriction
 from tasktrail.domain.trees import files, views
-from tasktrail.domain.trees.drafts import base64url
+from tasktrail.domain.trees.ids import base64url
 from tasktrail.domain.trees.tree import Tree
 from tasktrail.domain.wire.messages import Command, Destination, Digest, Name
 from tasktrail.domain.wire.values import BadValue
@@ -65,11 +65,11 @@ def _register(unit: Unit, caller: Caller, command: RegisterFile, tags: dict[str,
     found = _registration_visible_to(unit, owner, file_id, caller.restriction) or unit.emit(
         files.stream(owner, file_id), registered, owner, tags, restriction=caller.restriction
     )
-    return views.of_file(found)
+    return views.file_view(found)
 
 
 def _registrations(unit: Unit, name: str) -> Iterator[Event]:
-    found = unit.find(name, Fact)
+    found = unit.find(name, StatelessAggregate)
     refs = [(name, version + 1) for version in range(found.version if found else 0)]
     unit.load_events(refs)
     return (unit.event(*ref) for ref in refs)

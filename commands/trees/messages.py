@@ -93,6 +93,6 @@ def say_to(unit: Unit, target: TargetTree, command: Say) -> Reply:
     if tree.busy and command.on_busy == "cancel":
         control.cancel_all(unit, tree, caller.name)
         advancing.advance(unit, tree)
-    after = tree.last_rest if tree.busy else tree.tip
+    after = tree.idle_tip if tree.busy else tree.tip
     node_ids = turns.begin(unit, tree, turn, caller, target.author, content, file_ids, after)
     return {"tree_id": tree.id, "node_ids": [node_ids], "turn": turn}

@@ -11,7 +11,8 @@ from tasktrail.domain.log import restrictions
 from tasktrail.domain.log.events import Event
 from tasktrail.domain.log.restrictions import Restriction
 from tasktrail.domain.trees import events as e
-from tasktrail.domain.trees.drafts import NO_ENTRY, Audience, Draft, hidden_from, other_fields
+from tasktrail.domain.trees.drafts import NO_ENTRY, Audience, Draft, hidden_from
+from tasktrail.domain.trees.ids import other_fields
 from tasktrail.domain.trees.linking import Linked
 from tasktrail.domain.trees.node import Node, identity, stream
 from tasktrail.domain.trees.tools import handler_of
@@ -33,7 +34,10 @@ class ToolDefinitions:
                 found = self._found[scope, tool]
                 break
             definition = known_node(self._unit, self._tree_id, scope)
-            scope, found = definition.scope, definition if definition.tool == tool else None
+            scope, found = (
+                definition.last_definition,
+                definition if definition.tool == tool else None,
+            )
         if start:
             self._found[start, tool] = found
         return found
@@ -116,11 +120,11 @@ class NodeRecorder:
             body.depth, body.gate, body.scope = (
                 prior.depth or None,
                 prior.gate_after,
-                prior.scope_after,
+                prior.last_definition_after,
             )
         elif "parentID" in node:
             parent = self._known(node["parentID"])
-            body.depth, body.scope = parent.depth + 1, parent.scope
+            body.depth, body.scope = parent.depth + 1, parent.last_definition
         if "acl" in node:
             body.keeper = tree.keeper
 

@@ -36,9 +36,9 @@ class NodeReaders:
         tree, inherited = self._tree, narrowed(self._inherited, above)
         if "acl" not in node:
             return inherited
-        readers = restrictions.of_acl(node["acl"], tree.owner, tree.keeper)
+        readers = restrictions.acl_readers(node["acl"], tree.owner, tree.keeper)
         if node["content"]["type"] == "functioncall" and not self._may_read(author, (readers,)):
-            readers = restrictions.marked(readers, job_id_of(tree.id, node["id"]))
+            readers = restrictions.tied_to_call(readers, job_id_of(tree.id, node["id"]))
         return narrowed(inherited, (readers,))
 
     def of_effects(

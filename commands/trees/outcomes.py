@@ -13,7 +13,7 @@ from tasktrail.domain.trees.drafts import VALUE_TYPES, Draft, call_draft, draft_
 from tasktrail.domain.trees.linking import Linked, Linker
 from tasktrail.domain.trees.settings import BAD_SETTINGS
 from tasktrail.domain.trees.tree import Tree
-from tasktrail.domain.wire.values import fingerprint
+from tasktrail.domain.wire.canonical import fingerprint
 
 
 def conclude(

@@ -16,9 +16,9 @@ from tasktrail.domain.log.events import Event
 from tasktrail.domain.trees import events as e
 from tasktrail.domain.trees.linking import Linked
 from tasktrail.domain.trees.tree import Tree, keyed_id, stream
+from tasktrail.domain.wire.canonical import canonical
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Destination, Message, Name, Tags, ToolName, inline_value
-from tasktrail.domain.wire.values import canonical
 
 
 class NewTree(Message):

@@ -256,7 +256,7 @@ def call_tool(unit: Unit, command: CallTool, job: Job) -> Reply:
 def _tool_child(unit: Unit, job: Job, command: CallTool) -> jobs.Spawned:
     definition = None
     if place := _place(unit, job):
-        scope = known_node(unit, *place).scope
+        scope = known_node(unit, *place).last_definition
         definition = ToolDefinitions(unit, place[0]).nearest(scope, command.name)
     handler = call_jobs.handler_for(unit, command.name, job.owner, unit.acting_for(job), definition)
     call = {"name": command.name, "arguments": command.arguments}

@@ -12,7 +12,7 @@ from tasktrail.commands.jobs.guards import LEASE_HOLDER, LeaseCommand
 from tasktrail.commands.tasks.candidates import attempts_of
 from tasktrail.commands.trees.guards import known_tree
 from tasktrail.domain.jobs.events import Kept
-from tasktrail.domain.jobs.job import Job, in_round, mark_key
+from tasktrail.domain.jobs.job import Job, call_key, in_round
 from tasktrail.domain.tasks import inbound, run
 from tasktrail.domain.trees import node
 from tasktrail.domain.usage import usage
@@ -60,7 +60,7 @@ def _spender(unit: Unit, job: Job, command: RecordUsage) -> str:
     """Among a job and those that it is a retry of, the one that ran the step."""
     if command.step_key is None:
         return job.identity
-    mark = job.marks.get(mark_key("step", command.step_key, command.step_version))
+    mark = job.call_records.get(call_key("step", command.step_key, command.step_version))
     if (
         job.retry_of
         and mark

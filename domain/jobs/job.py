@@ -39,17 +39,17 @@ def successor_id(job_id: str) -> str:
     return derived_id("retry", job_id)
 
 
-def mark_key(kind: str, key: str, version: str = "") -> str:
+def call_key(kind: str, key: str, version: str = "") -> str:
     """Each kind of keyed call has keys of its own."""
     return f"{kind}\0{key}\0{version}"
 
 
-SPAWN_JOIN = mark_key("wait", "")
+SPAWN_JOIN = call_key("wait", "")
 """The mark of the join that a job was spawned with."""
 
 
 def note_key(kind: type[e.Note], call: str, key: str, version: str | None = None) -> str:
-    return f"{kind.event_name}\0{mark_key(call, key, version or '')}"
+    return f"{kind.event_name}\0{call_key(call, key, version or '')}"
 
 
 def in_round(identity: str, round: int) -> str:
@@ -57,7 +57,7 @@ def in_round(identity: str, round: int) -> str:
     return derived_id("round", identity, str(round)) if round else identity
 
 
-class Mark(NamedTuple):
+class CallRecord(NamedTuple):
     """A keyed call that the job has made."""
 
     fingerprint: str
@@ -83,7 +83,7 @@ class Lease:
 @dataclass(slots=True)
 class Wait:
     kind: e.WaitKind
-    asked: int
+    asked_version: int
     position: int
     key: str | None = None
     fingerprint: str | None = None
@@ -120,7 +120,7 @@ class Job:
     handler_version: str | None = None
     owner: str = ""
     restriction: Restriction | None = None
-    unvetted_caller: str | None = None
+    unchecked_caller: str | None = None
     """Who spawned it, if its handler's callers were not known then."""
     parent_id: str | None = None
     root_id: str = ""
@@ -162,7 +162,7 @@ class Job:
     """Of the event that began this round. The journal starts after it."""
     amendments: dict[str, int] | None = None
     """The version of the latest `Amendment` of each type, by the event's name."""
-    marks: dict[str, Mark] = field(default_factory=dict)
+    call_records: dict[str, CallRecord] = field(default_factory=dict)
     journal_end: int = 0
     """The version of the last event that a re-entry must know of."""
     signals: dict[int, tuple[str, str]] = field(default_factory=dict)
@@ -209,9 +209,9 @@ class Job:
             self.status = status
             self.status_position = event.position
             self.lease = None
-            self._moved(event)
+            self._apply_status_change(event)
         else:
-            self._noted(event)
+            self._apply_other(event)
         if type(body) in _AMENDMENTS:
             self.amendments = {**(self.amendments or {}), event.name: event.version}
 
@@ -223,7 +223,7 @@ class Job:
         self.spawn_bytes = len(event.state)
         self.handler = body.handler
         self.owner, self.restriction = event.owner or "", event.restriction
-        self.unvetted_caller = None if body.handler_known else body.spawned_by
+        self.unchecked_caller = None if body.handler_known else body.spawned_by
         self.parent_id = body.parent_id
         self.root_id = body.root_id or self.id
         self.origin, self.scope, self.lane = body.origin, body.scope, body.lane
@@ -244,7 +244,7 @@ class Job:
         if body.join:
             self.waits[1] = Wait("dependencies", 1, event.position).on(body.join)
 
-    def _moved(self, event: Event) -> None:
+    def _apply_status_change(self, event: Event) -> None:
         """Apply an event that changes the status."""
         match body := event.body:
             case e.Claimed():
@@ -262,12 +262,12 @@ class Job:
                 self.last_token = event.position
                 self.claims = body.number
                 self.handler_version = body.handler_version
-                self.unvetted_caller = None
+                self.unchecked_caller = None
                 if self.started_at is None:
                     self.started_at = event.at
             case e.Succeeded() | e.Failed() | e.Cancelled():
                 self.paused = self.held = False
-                self.marks, self.signals = {}, {}
+                self.call_records, self.signals = {}, {}
             case e.Suspended() | e.Released():
                 self.ran_us += body.ran_us
             case e.LeaseExpired():
@@ -276,39 +276,41 @@ class Job:
                 if body.never_started:
                     self.claims, self.handler_version, self.started_at = 0, None, None
 
-    def _noted(self, event: Event) -> None:
+    def _apply_other(self, event: Event) -> None:
         """Apply an event that leaves the status as it is."""
         at = event.version
         match body := event.body:
             case e.StepCompleted():
-                mark = Mark(body.fingerprint, at, body.attempt - 1)
-                self._mark(mark_key("step", body.key, body.version), mark)
+                record = CallRecord(body.fingerprint, at, body.attempt - 1)
+                self._record_call(call_key("step", body.key, body.version), record)
             case e.ChildSpawned():
-                self._mark(mark_key("child", body.key), Mark(body.fingerprint, at))
+                self._record_call(call_key("child", body.key), CallRecord(body.fingerprint, at))
             case e.StepAttemptFailed():
-                mark = Mark(body.fingerprint, at, body.attempt, body.final)
-                self._mark(mark_key("step", body.key, body.version), mark)
+                record = CallRecord(body.fingerprint, at, body.attempt, body.final)
+                self._record_call(call_key("step", body.key, body.version), record)
             case e.BatchSpawned():
-                self._mark(mark_key("batch", body.key), Mark(body.fingerprint, at))
+                self._record_call(call_key("batch", body.key), CallRecord(body.fingerprint, at))
             case e.TimeRecorded():
-                self._mark(mark_key("time", body.key), Mark("", at))
+                self._record_call(call_key("time", body.key), CallRecord("", at))
             case e.CancelRequested():
-                self._mark(mark_key("cancel", body.job_id), Mark("", at))
+                self._record_call(call_key("cancel", body.job_id), CallRecord("", at))
             case e.CommandSent():
-                self._mark(mark_key("command", body.key), Mark(body.fingerprint, at))
+                self._record_call(call_key("command", body.key), CallRecord(body.fingerprint, at))
             case e.WaitStarted():
                 self._wait_started(event, body)
             case e.WaitResolved():
                 self._wait_resolved(at, body)
             case e.SendEnded():
-                mark = Mark(body.fingerprint, at, settled=body.status in ("sent", "failed"))
-                self._mark(mark_key("send", body.key, body.use), mark)
+                record = CallRecord(body.fingerprint, at, settled=body.status in ("sent", "failed"))
+                self._record_call(call_key("send", body.key, body.use), record)
             case e.StepInputRecorded():
-                self.marks[mark_key("input", body.key, body.version)] = Mark("", at)
+                self.call_records[call_key("input", body.key, body.version)] = CallRecord("", at)
             case e.PatchDecided():
-                self._mark(mark_key("patch", body.key), Mark("", at))
+                self._record_call(call_key("patch", body.key), CallRecord("", at))
             case e.Note():
-                self._mark(note_key(type(body), body.call, body.key, body.version), Mark("", at))
+                self._record_call(
+                    note_key(type(body), body.call, body.key, body.version), CallRecord("", at)
+                )
                 if isinstance(body, e.CallAbandoned) and (back := body.returned):
                     self.signals[back.version] = (back.name, back.sender)
                     self.signals = dict(sorted(self.signals.items()))
@@ -322,8 +324,8 @@ class Job:
             case e.Signalled():
                 self.signals[at] = (body.name, event.principal)
             case e.Kept():
-                mark = Mark(body.fingerprint or "", at)
-                self._mark(mark_key(body.kind, body.key, body.version or ""), mark)
+                record = CallRecord(body.fingerprint or "", at)
+                self._record_call(call_key(body.kind, body.key, body.version or ""), record)
             case e.Admitted():
                 self.held = False
             case e.Paused() | e.Resumed():
@@ -344,7 +346,7 @@ class Job:
         ).on(body.join)
         self.backing_off |= wait.holds_job
         if key := _wait_key(body):
-            self._mark(key, Mark(body.fingerprint or "", at, settled=False))
+            self._record_call(key, CallRecord(body.fingerprint or "", at, settled=False))
         if body.name and body.senders:
             known = self.asked_senders.get(body.name, ())
             self.asked_senders[body.name] = sorted({*known, *body.senders})
@@ -355,28 +357,30 @@ class Job:
         if body.signal_version:
             del self.signals[body.signal_version]
         if key := _wait_key(body):
-            self._mark(key, Mark(body.fingerprint or "", at))
+            self._record_call(key, CallRecord(body.fingerprint or "", at))
 
     def _continued(self, event: Event, body: e.Continued) -> None:
         at = event.version
         self.round, self.input_version, self.journal_end = body.round, at, at
         self.input_bytes = len(event.state)
-        self.marks = {key: self.marks[key] for key in [SPAWN_JOIN] if key in self.marks}
+        self.call_records = {
+            key: self.call_records[key] for key in [SPAWN_JOIN] if key in self.call_records
+        }
         self.attempt, self.ran_us, self.recoveries = 1, 0, 0
         # With nothing to replay, it can go on with whichever version claims it.
         self.handler_version = None
 
-    def _mark(self, key: str, mark: Mark) -> None:
-        self.marks[key] = mark
-        self.journal_end = mark.version
+    def _record_call(self, key: str, record: CallRecord) -> None:
+        self.call_records[key] = record
+        self.journal_end = record.version
         self.recoveries = 0
 
 
 def _wait_key(body: e.WaitStarted | e.WaitResolved) -> str | None:
     if body.kind != "retry":
-        return mark_key("wait", body.key or "")
+        return call_key("wait", body.key or "")
     return (
-        mark_key("backoff", body.key, body.fingerprint) if body.key and body.fingerprint else None
+        call_key("backoff", body.key, body.fingerprint) if body.key and body.fingerprint else None
     )
 
 

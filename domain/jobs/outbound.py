@@ -20,8 +20,8 @@ def stream(send_id: str) -> str:
     return f"outbound/{send_id}"
 
 
-def id_in(scope: str, owner: str, key: str) -> str:
-    return jobs.derived_id("outbound", scope, owner, key)
+def id_in(key_holder: str, owner: str, key: str) -> str:
+    return jobs.derived_id("outbound", key_holder, owner, key)
 
 
 class Reserved(Body, event="outbound.reserved"):

@@ -144,7 +144,7 @@ def blob_ref(event: Event) -> View | None:
     return {"digest": blob.digest, "size": blob.size, "position": event.position} if blob else None
 
 
-def of_spawn(event: Event) -> View:
+def spawn_fields(event: Event) -> View:
     body = event.body_as(e.Spawned)
     job_id = event.subject
     return {
@@ -170,12 +170,12 @@ def of_spawn(event: Event) -> View:
     }
 
 
-def of_amendment(event: Event) -> View:
+def amendment_fields(event: Event) -> View:
     fields = event.body.model_dump()
     return fields | {name: blob_ref(event) for name in fields if name.endswith("_blob")}
 
 
-def of_end(event: Event) -> View:
+def end_fields(event: Event) -> View:
     return {**outcome(event), "ended_at": rfc3339(event.at)}
 
 
@@ -194,7 +194,7 @@ def outcome(event: Event) -> View:
     }
 
 
-def of_wait(event: Event) -> View:
+def wait_view(event: Event) -> View:
     """From the event that began the wait: a `job.wait_started`, or a spawn with dependencies."""
     body = event.body
     assert isinstance(body, e.Spawned | e.WaitStarted)
@@ -210,7 +210,7 @@ def of_wait(event: Event) -> View:
     return view
 
 
-def of_waits(waits: Sequence[View], held: bool = False) -> View:
+def waiting_fields(waits: Sequence[View], held: bool = False) -> View:
     """The fields of a job that has these open waits. `held` says that its batch has no room."""
     if not (waits or held):
         return {"waiting_for": None, "waits": [], "wait_count": 0}
@@ -227,43 +227,43 @@ def of_waits(waits: Sequence[View], held: bool = False) -> View:
 
 def open_waits(job: Job, recall: Callable[[int], Event]) -> list[View]:
     """`recall` gives the job's event of a version."""
-    return [of_wait(recall(wait.asked)) for wait in job.open_waits]
+    return [wait_view(recall(wait.asked_version)) for wait in job.open_waits]
 
 
 def _amended(job: Job, recall: Callable[[int], Event]) -> View:
     fields: View = {}
     for kind in e.AMENDMENTS:
         if job.amendments and (version := job.amendments.get(kind.event_name)):
-            fields |= of_amendment(recall(version))
+            fields |= amendment_fields(recall(version))
     return fields
 
 
 def describe(job: Job, recall: Callable[[int], Event]) -> View:
     return {
-        **of_spawn(recall(1)),
+        **spawn_fields(recall(1)),
         **_amended(job, recall),
         "status": job.status,
         "handler_version": job.handler_version,
         "paused": job.paused,
         "attempt": job.attempt,
-        **of_waits(open_waits(job, recall), job.held),
+        **waiting_fields(open_waits(job, recall), job.held),
         "started_at": rfc3339(job.started_at),
-        **(NOT_ENDED if job.live else of_end(recall(job.version))),
+        **(NOT_ENDED if job.live else end_fields(recall(job.version))),
     }
 
 
 def for_sender(job_id: str, status: str, waits: Sequence[View], sender: Caller) -> View:
     """All that someone sees who is asked for a signal and has no other access."""
     asking = [wait for wait in waits if sender.is_among(wait.get("senders", ()))]
-    return {"job_id": job_id, "status": status, **of_waits(asking)}
+    return {"job_id": job_id, "status": status, **waiting_fields(asking)}
 
 
-def of_claim(job: Job, recall: Callable[[int], Event]) -> View:
+def claim_view(job: Job, recall: Callable[[int], Event]) -> View:
     """What a worker needs to enter the job's handler."""
     spawn = recall(1)
     spawned, given = spawn.body_as(e.Spawned), recall(job.input_version) if job.round else spawn
     assert isinstance(given.body, e.Spawned | e.Continued)
-    joined = job.marks.get(SPAWN_JOIN)
+    joined = job.call_records.get(SPAWN_JOIN)
     return {
         "job_id": job.id,
         "token": job.last_token,

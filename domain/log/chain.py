@@ -81,7 +81,7 @@ def decode(position: int, stream: str, version: int, name: str, state: bytes) ->
         envelope.get("cause"),
         owner,
         envelope.get("tags", {}),
-        restrictions.of_json(readers) if readers else body.restriction(owner),
+        restrictions.from_json(readers) if readers else body.restriction(owner),
         state,
     )
 

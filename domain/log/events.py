@@ -126,7 +126,7 @@ class Aggregate(Protocol):
 
 
 @dataclass(slots=True)
-class Fact:
+class StatelessAggregate:
     """The aggregate of a stream of one event. The writer needs to know only that it exists."""
 
     version: int = 0

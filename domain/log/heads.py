@@ -34,7 +34,7 @@ class SignedHead(Message):
     signature: Annotated[str, Field(pattern="^[0-9a-f]{128}$")]
 
     @classmethod
-    def of(cls, seal: Event, namespace: str, key: Ed25519PrivateKey, now: int) -> Self:
+    def sign(cls, seal: Event, namespace: str, key: Ed25519PrivateKey, now: int) -> Self:
         body, at = seal.body_as(chain.Sealed), str(times.rfc3339(now))
         signature = key.sign(_statement(body.log_id, namespace, seal.position, body.hash, at))
         return cls(

@@ -25,16 +25,16 @@ def member(principal: str, team: str) -> str:
     return f"{principal}@{team}"
 
 
-def of_acl(acl: Iterable[str], owner: str, keeper: str | None) -> Readers:
+def acl_readers(acl: Iterable[str], owner: str, keeper: str | None) -> Readers:
     """`keeper` has created the tree, if a team owns it."""
     return tuple(sorted({*acl, member(keeper, owner) if keeper else owner}))
 
 
-def marked(readers: Readers, job_id: str) -> Readers:
+def tied_to_call(readers: Readers, job_id: str) -> Readers:
     return (*readers, _MARK + job_id)
 
 
-def of_json(lists: Iterable[Iterable[str]]) -> Restriction:
+def from_json(lists: Iterable[Iterable[str]]) -> Restriction:
     return tuple(map(tuple, lists))
 
 

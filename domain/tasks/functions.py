@@ -4,8 +4,8 @@ import re
 from typing import Any
 
 from tasktrail.domain.log.events import Body
+from tasktrail.domain.wire.canonical import fingerprint
 from tasktrail.domain.wire.errors import TasktrailError
-from tasktrail.domain.wire.values import fingerprint
 
 _ID = re.compile("fn-[0-9a-f]{32}")
 

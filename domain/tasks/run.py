@@ -89,7 +89,7 @@ class Run:
     tree_id: str | None = None
     job_id: str | None = None
     supervisor_id: str | None = None
-    reviews: str | None = None
+    reviewable_revision: str | None = None
     """The revision of the task that its success would open a review of."""
     state: State = "running"
     paused: bool = False
@@ -111,7 +111,7 @@ class Run:
                 self.started_at, self.mode = event.at, body.execution_mode
                 self.tree_id, self.job_id = body.tree_id, body.job_id
                 self.priority, self.supervisor_id = body.priority, body.supervisor_id
-                self.reviews = body.activation_revision if body.reviewable else None
+                self.reviewable_revision = body.activation_revision if body.reviewable else None
             case Paused() | Resumed():
                 self.paused = isinstance(body, Paused)
             case Ended():

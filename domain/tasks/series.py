@@ -60,7 +60,7 @@ class Series:
     patterns: Sequence[Pattern]
 
     @classmethod
-    def of(cls, definition: Mapping[str, Any], anchor: Anchor) -> "Series":
+    def from_definition(cls, definition: Mapping[str, Any], anchor: Anchor) -> "Series":
         zone, wall = zone_of(definition), datetime.fromisoformat(anchor.first)
         start = moments.on_the_wall(wall, zone)
         wall = (wall.astimezone(zone) if wall.tzinfo else wall).replace(tzinfo=None, fold=0)
@@ -181,7 +181,7 @@ def anchor_for(
         return Anchor(given, *counting) if given else None
     zone = zone_of(definition)
     origin = given or moments.local(now - now % times.SECOND, zone).isoformat()
-    trial = Series.of({**definition, "repeat": ()}, Anchor(origin, *counting))
+    trial = Series.from_definition({**definition, "repeat": ()}, Anchor(origin, *counting))
     after = trial.start - 1 if given else now
     # The interval counts from the first match, so it plays no part in finding that.
     loose = [
@@ -213,7 +213,11 @@ def anchor_after_edit(
     """Without `start_at`, an edit must not move a series to today's date."""
     if anchor is None or "schedule" in before or "schedule" in after:
         return anchor_for(after, now)
-    kept = Series.of(before, anchor) if _counts_months(before) and _counts_months(after) else None
+    kept = (
+        Series.from_definition(before, anchor)
+        if _counts_months(before) and _counts_months(after)
+        else None
+    )
     if _periods(before) != _periods(after):
         return anchor_for(after, now, kept)
     # In another zone the same instant can be another day of the month, so the wall clock is kept.

@@ -72,7 +72,7 @@ class Task:
     tags: dict[str, str] = field(default_factory=dict)
     fingerprint: str | None = None
     position: int = 0
-    defined: int = 0
+    definition_version: int = 0
     """The version of the event that holds the definition."""
     revision: str = "0.live"
     filter: Filter | None = None
@@ -151,7 +151,11 @@ class Task:
 
     def _defined(self, event: Event, body: e.Updated) -> None:
         self.id, self.owner, self.tags = event.subject, event.owner or "", dict(event.tags)
-        self.author, self.defined, self.revision = body.author, event.version, body.revision
+        self.author, self.definition_version, self.revision = (
+            body.author,
+            event.version,
+            body.revision,
+        )
         self.filter = None
         if trigger := body.definition.get("trigger"):
             allowed, omitted = (trigger.get(f"{one}_contact_ids", ()) for one in ("from", "omit"))

@@ -178,7 +178,7 @@ def no_such_run(run_key: str) -> TasktrailError:
     return TasktrailError("not_found", f"there is no run {run_key!r}", "run_key")
 
 
-def of_start(event: Event) -> View:
+def start_fields(event: Event) -> View:
     body = event.body_as(run.Started)
     return {
         "run_key": event.subject,
@@ -191,7 +191,7 @@ def of_start(event: Event) -> View:
     }
 
 
-def of_end(event: Event) -> View:
+def end_fields(event: Event) -> View:
     body = event.body_as(run.Ended)
     return {
         **body.model_dump(exclude={"duration_us"}),

@@ -6,13 +6,8 @@ from typing import Any, Literal
 from pydantic import Field
 
 from tasktrail.domain import limits
-from tasktrail.domain.trees.drafts import (
-    Draft,
-    checked_draft,
-    content_ref,
-    refusal,
-    require_at_most,
-)
+from tasktrail.domain.trees.drafts import Draft, checked_draft, refusal, require_at_most
+from tasktrail.domain.trees.ids import content_ref
 from tasktrail.domain.wire.errors import shorten
 from tasktrail.domain.wire.messages import Base64Digest, Message, Name, parse
 from tasktrail.domain.wire.values import BadValue, compact_json

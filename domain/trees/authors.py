@@ -1,9 +1,9 @@
 """The keys that authors sign nodes with: one stream for each principal."""
 
-import base64
 from dataclasses import dataclass, field
 
 from tasktrail.domain.log.events import Body, Event
+from tasktrail.domain.trees.ids import from_base64url
 
 
 def stream(principal: str) -> str:
@@ -48,7 +48,3 @@ class Author:
                 continue
             return True
         return False
-
-
-def from_base64url(text: str) -> bytes:
-    return base64.b64decode(text + "=" * (-len(text) % 4), b"-_", validate=True)

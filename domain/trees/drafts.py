@@ -3,8 +3,6 @@
 Drafts are checked against the models here, but stay plain JSON: an id covers exactly what was sent.
 """
 
-import base64
-import hashlib
 from collections.abc import Collection, Iterator
 from typing import Annotated, Any, Literal
 
@@ -25,7 +23,7 @@ from tasktrail.domain.wire.messages import (
     parse,
     without_nulls,
 )
-from tasktrail.domain.wire.values import BadValue, canonical, plain, spell_path
+from tasktrail.domain.wire.values import BadValue, plain, spell_path
 
 Draft = dict[str, Any]
 Path = tuple[str | int, ...]
@@ -200,30 +198,6 @@ def chains_of_at_most(most: int) -> AfterValidator:
 
 AppendedChains = Annotated[Any, chains_of_at_most(limits.APPENDED_NODES)]
 SubtaskChains = Annotated[Any, chains_of_at_most(limits.NODES_AT_ONCE)]
-
-
-def base64url(data: bytes) -> str:
-    return base64.urlsafe_b64encode(data).rstrip(b"=").decode()
-
-
-def _hash(value: Any) -> str:
-    return base64url(hashlib.sha256(canonical(value)).digest())
-
-
-def content_ref(content: dict[str, Any]) -> str:
-    return "sha256:" + _hash({"kind": "taskyon.task-content.v1", "content": content})
-
-
-def other_fields(draft: Draft) -> Draft:
-    return {name: value for name, value in draft.items() if name not in ("id", "content")}
-
-
-def node_id(draft: Draft, reference: str | None = None) -> str:
-    """Taskyon's content hash. `reference` is the content's, if that is already known."""
-    fields = other_fields(draft)
-    fields.pop("sig", None)
-    reference = reference or content_ref(draft["content"])
-    return _hash({"kind": "taskyon.task-node.v1", "contentRef": reference, **fields})
 
 
 def refusal(where: Path, problem: str, reason: str, code: Code = "invalid") -> TasktrailError:

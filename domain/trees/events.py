@@ -47,7 +47,7 @@ class NodeAppended(Body, event="node.appended"):
     def restriction(self, owner: str) -> Restriction | None:
         if "acl" not in self.node:
             return None
-        return (restrictions.of_acl(self.node["acl"], owner, self.keeper),)
+        return (restrictions.acl_readers(self.node["acl"], owner, self.keeper),)
 
 
 def _carry_over(fields: dict[str, Any]) -> dict[str, Any]:

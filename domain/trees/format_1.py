@@ -65,7 +65,7 @@ class _History:
         own, is_call = event.restriction, body.type == "functioncall"
         if own and is_call and restrictions.hides_from(own, event.owner or ""):
             found = narrowed(
-                found, (restrictions.marked(own[0], node.job_id_of(tree_id, node_id)),)
+                found, (restrictions.tied_to_call(own[0], node.job_id_of(tree_id, node_id)),)
             )
         if is_call and (effects := restrictions.within(found, event.owner or "")):
             self._streams[event.stream] = effects

@@ -13,7 +13,7 @@ from tasktrail.domain.trees.events import CallPrepared, Created, NodeAppended
 
 
 @dataclass
-class Inputs:
+class ToolInputReader:
     first: Callable[[str], Event]
     """Gives the first event of a stream."""
     blob: Callable[[str], bytes]

@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from tasktrail.domain.trees.drafts import Draft, Path, content_ref, node_id, refusal
+from tasktrail.domain.trees.drafts import Draft, Path, refusal
+from tasktrail.domain.trees.ids import content_ref, node_id
 
 
 class Linked(NamedTuple):

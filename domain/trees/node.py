@@ -46,7 +46,7 @@ class Node:
     is_head: bool = False
     depth: int = 0
     gate: str | None = None
-    scope: str | None = None
+    last_definition: str | None = None
     tool: str | None = None
     definition: str | None = None
     hidden_from: list[Audience] | None = None
@@ -68,7 +68,7 @@ class Node:
         self.parent_id = body.node.get("parentID")
         self.is_head = "parentID" in body.node and "priorID" not in body.node
         self.depth = body.depth or 0
-        self.gate, self.scope = body.gate, body.scope
+        self.gate, self.last_definition = body.gate, body.scope
         self.tool, self.definition, self.hidden_from = body.tool, body.definition, body.hidden_from
         if body.type == "tooldefinition" and body.content:
             self.has_code = body.content["data"].get("code") is not None
@@ -82,5 +82,5 @@ class Node:
         return self.id if self.type == "functioncall" else self.gate
 
     @property
-    def scope_after(self) -> str | None:
-        return self.id if self.type == "tooldefinition" else self.scope
+    def last_definition_after(self) -> str | None:
+        return self.id if self.type == "tooldefinition" else self.last_definition

@@ -3,7 +3,7 @@
 import re
 
 from tasktrail.domain.jobs.handlers import JobKind
-from tasktrail.domain.wire.values import fingerprint
+from tasktrail.domain.wire.canonical import fingerprint
 
 SANDBOX = "*"
 """The name under which a worker offers to run stored definitions."""

@@ -40,7 +40,7 @@ class Call:
     below: dict[str, None] = field(default_factory=dict)
     followers: list[str] = field(default_factory=list)
     stops: bool = False
-    doomed: bool = False
+    must_skip: bool = False
     failed: bool = False
     no_entry: bool = False
     turn: int | None = None
@@ -87,7 +87,7 @@ class Tree:
 
     tip_path: list[str] = field(default_factory=list)
     """One node for each depth, from the end of the newest top-level chain down to the tip."""
-    last_rest: str | None = None
+    idle_tip: str | None = None
     """Where the tip was when the conversation last waited for its user."""
     turns: int = 0
     newest_turn: int = 0
@@ -166,7 +166,7 @@ class Tree:
                 self._dequeue(body.turn)
                 self.turn_calls.pop(body.turn, None)
                 if body.turn == self.newest_turn:
-                    self.last_rest = self.tip
+                    self.idle_tip = self.tip
 
     def _dequeue(self, turn: int) -> None:
         self.queued_turns.pop(turn, None)
@@ -179,7 +179,7 @@ class Tree:
         if body.user_spoke:
             self.repeats = {}
         if not self.busy:
-            self.last_rest = self.tip
+            self.idle_tip = self.tip
 
     def _opened(self, event: Event, body: e.CallOpened) -> None:
         self.busy = True
@@ -217,10 +217,10 @@ class Tree:
         call = self.calls.pop(body.node_id)
         self.answer = body.answer
         if not self.calls:
-            self.last_rest = self.tip
+            self.idle_tip = self.tip
         for node_id in call.followers:
             follower = self.calls[node_id]
-            follower.after, follower.doomed = None, follower.stops and call.failed
+            follower.after, follower.must_skip = None, follower.stops and call.failed
             self._moved(node_id, event)
         if call.under:
             parent = self.calls[call.under]

@@ -160,7 +160,7 @@ def no_such_turn(turn: int) -> TasktrailError:
     return TasktrailError("not_found", f"this tree has no turn {turn}", "turn")
 
 
-def of_node(event: Event) -> View:
+def node_view(event: Event) -> View:
     body = event.body_as(e.NodeAppended)
     view = {"id": identity(event.stream)[1], "role": None, "content": body.content, **body.node}
     if body.content_blob:
@@ -168,7 +168,7 @@ def of_node(event: Event) -> View:
     return view
 
 
-def of_creation(event: Event) -> View:
+def creation_fields(event: Event) -> View:
     body = event.body_as(e.Created)
     return {
         "tree_id": event.subject,
@@ -183,11 +183,11 @@ def of_creation(event: Event) -> View:
     }
 
 
-def of_state(busy: bool, paused: bool, size: int, tip: str | None) -> View:
+def state_fields(busy: bool, paused: bool, size: int, tip: str | None) -> View:
     return {"status": "busy" if busy else "idle", "paused": paused, "size": size, "tip": tip}
 
 
-def of_file(event: Event) -> View:
+def file_view(event: Event) -> View:
     body = event.body_as(FileRegistered)
     return {
         "file_id": event.stream.rpartition("/")[2],

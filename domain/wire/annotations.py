@@ -11,8 +11,8 @@ from pydantic import PydanticUserError, ValidationError
 
 from tasktrail.domain.wire import schemas, values
 from tasktrail.domain.wire.errors import TasktrailError
-from tasktrail.domain.wire.typed.flaws import flaws, no_json_form
 from tasktrail.domain.wire.typed.json_schemas import json_schema
+from tasktrail.domain.wire.typed.problems import find_problems, no_json_form
 from tasktrail.domain.wire.values import BadValue, checked, spell_path
 
 
@@ -43,37 +43,37 @@ class Codec:
         names: Mapping[str, Any] | None = None,
     ) -> None:
         self._is_read = is_read
-        self._form = None
+        self._converter = None
         if annotation is Any or annotation is NoReturn or annotation is Never:
             return
         subject = subject or inspect.formatannotation(annotation)
         try:
-            self._form = values.form_of(annotation, names or {})
-            flaw = next(flaws(self._form.schema, is_read=is_read), None)
-            if flaw is None:
+            self._converter = values.converter_for(annotation, names or {})
+            problem = next(find_problems(self._converter.schema, is_read=is_read), None)
+            if problem is None:
                 # Pydantic finds some faults only when it is asked for a schema.
                 (self.input_schema if is_read else self.output_schema)()
         except NameError as error:
             raise UndefinedName(subject, error.name) from None
         except PydanticUserError as error:
             raise _unusable(subject, error) from None
-        if flaw:
-            raise TypeError(f"{subject} cannot be kept as JSON: {flaw}")
+        if problem:
+            raise TypeError(f"{subject} cannot be kept as JSON: {problem}")
 
     def write(self, value: Any, where: str) -> Any:
         """As plain JSON. A value that is plain JSON already need only be readable."""
-        if self._form is None:
+        if self._converter is None:
             return checked(value, where)
         try:
-            return values.plain_as(self._form, value, self._fits, exact=self._is_read)
+            return values.plain_as(self._converter, value, self._fits, exact=self._is_read)
         except BadValue as bad:
             raise bad.refusal(where) from None
 
     def read(self, value: Any, where: str) -> Any:
-        if self._form is None:
+        if self._converter is None:
             return value
         try:
-            return self._form.read(value)
+            return self._converter.read(value)
         except ValidationError as error:
             problem = error.errors()[0]
             field = spell_path([where, *problem["loc"]])
@@ -81,11 +81,11 @@ class Codec:
 
     def input_schema(self) -> dict[str, Any] | None:
         """What `read` accepts, or None if that is any value."""
-        return json_schema(self._form.reader_schema, "validation") if self._form else None
+        return json_schema(self._converter.reader_schema, "validation") if self._converter else None
 
     def output_schema(self) -> dict[str, Any] | None:
         """What `write` gives, or None if that is any value."""
-        return json_schema(self._form.schema, "serialization") if self._form else None
+        return json_schema(self._converter.schema, "serialization") if self._converter else None
 
     @cached_property
     def _output_schema_text(self) -> bytes:

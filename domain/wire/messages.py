@@ -16,8 +16,9 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from tasktrail.domain import limits
+from tasktrail.domain.wire.canonical import fingerprint
 from tasktrail.domain.wire.errors import Code, TasktrailError, shorten
-from tasktrail.domain.wire.values import BadValue, fingerprint, plain, spell_path
+from tasktrail.domain.wire.values import BadValue, plain, spell_path
 
 SLUG = "[a-z0-9_-]{1,64}"
 _PATTERNS = {

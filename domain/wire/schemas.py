@@ -40,7 +40,7 @@ def _validator(schema: bytes) -> jsonschema_rs.Validator:
 def violation(schema: bytes, value: bytes | None, where: str) -> TasktrailError | None:
     """Why `value` does not match `schema`. With no value: why `schema` is not a schema."""
     if schema == PYTHON:
-        return syntax.flaw(orjson.loads(value or b'""'), where)
+        return syntax.find_error(orjson.loads(value or b'""'), where)
     try:
         validator = _validator(schema)
     except (ValueError, jsonschema_rs.ReferencingError) as error:

@@ -7,7 +7,7 @@ import warnings
 from tasktrail.domain.wire.errors import TasktrailError, shorten
 
 
-def flaw(code: str, where: str) -> TasktrailError | None:
+def find_error(code: str, where: str) -> TasktrailError | None:
     """The parser's time has no bound, so the writer must not call this."""
     try:
         with warnings.catch_warnings(action="ignore"):

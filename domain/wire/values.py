@@ -1,9 +1,7 @@
 """JSON values: what is allowed, and when two are the same."""
 
 import dataclasses
-import hashlib
 import math
-import re
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
@@ -17,14 +15,13 @@ from uuid import UUID
 
 import jiter
 import orjson
-import rfc8785
 from pydantic import AnyUrl, BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
 
 from tasktrail.domain import limits
 from tasktrail.domain.wire.errors import Code, TasktrailError, shorten
 from tasktrail.domain.wire.typed.comparing import differences
-from tasktrail.domain.wire.typed.form import Form
+from tasktrail.domain.wire.typed.converter import Converter
 
 _SPELLED_AS_TEXT = (date, time, timedelta, UUID, Decimal, PurePath, AnyUrl)
 _outcomes: ContextVar[dict[int, tuple[Any, Any]] | None] = ContextVar("outcomes", default=None)
@@ -81,16 +78,16 @@ def plain(value: Any) -> Any:
     return _within_limit(_plain(value, 0, [limits.VALUE_BYTES]))
 
 
-def plain_as(form: Form, value: Any, fits: Callable[[Any], bool], *, exact: bool) -> Any:
+def plain_as(converter: Converter, value: Any, fits: Callable[[Any], bool], *, exact: bool) -> Any:
     """As `plain`, for a value with an annotation. `fits` says whether JSON matches its schema.
 
     With `exact`, a value is refused unless it comes back equal.
     """
-    return _within_limit(_typed(form, value, partial(plain, value), fits, exact))
+    return _within_limit(_typed(converter, value, partial(plain, value), fits, exact))
 
 
-def form_of(annotation: Any, names: Mapping[str, Any]) -> Form:
-    return Form(annotation, _plain_or_null, names)
+def converter_for(annotation: Any, names: Mapping[str, Any]) -> Converter:
+    return Converter(annotation, _plain_or_null, names)
 
 
 def _within_limit(copy: Any) -> Any:
@@ -236,8 +233,8 @@ def _by_class(value: Any, depth: int, room: list[int]) -> Any:
         return made
 
     kind: type = type(value)
-    form = _form_of_class(kind)
-    written = by_types() if form is None else _typed(form, value, by_types)
+    converter = _converter_for_class(kind)
+    written = by_types() if converter is None else _typed(converter, value, by_types)
     if written is made:
         return written
     room[0] = before
@@ -245,16 +242,16 @@ def _by_class(value: Any, depth: int, room: list[int]) -> Any:
 
 
 @lru_cache(maxsize=1024)
-def _form_of_class(kind: type) -> Form | None:
+def _converter_for_class(kind: type) -> Converter | None:
     try:
-        return form_of(kind, {})
+        return converter_for(kind, {})
     except Exception:
         # Nothing checks a dataclass's annotations, so they may be anything.
         return None
 
 
 def _typed(
-    form: Form,
+    converter: Converter,
     value: Any,
     by_types: Callable[[], Any],
     fits: Callable[[Any], bool] = lambda written: True,
@@ -268,30 +265,32 @@ def _typed(
     try:
         written = by_types()
     except _NeedsAnnotation:
-        written, exact = _by_annotation(form, value), True
+        written, exact = _by_annotation(converter, value), True
     else:
-        if form.has_own_spelling:
+        if converter.has_own_spelling:
             with suppress(BadValue):
-                other = _by_annotation(form, value)
+                other = _by_annotation(converter, value)
                 if other != written:
-                    written = max(written, other, key=partial(_merit, form, value, fits))
-    if exact and (loss := _loss(form, value, written)):
+                    written = max(written, other, key=partial(_merit, converter, value, fits))
+    if exact and (loss := _loss(converter, value, written)):
         raise loss
     return written
 
 
-def _merit(form: Form, value: Any, fits: Callable[[Any], bool], written: Any) -> tuple[bool, ...]:
+def _merit(
+    converter: Converter, value: Any, fits: Callable[[Any], bool], written: Any
+) -> tuple[bool, ...]:
     try:
-        back = form.read(written)
+        back = converter.read(written)
     except Exception:
         return fits(written), False, False
-    unequal = any(differences(value, back, partial(_is_untyped_copy, form)))
+    unequal = any(differences(value, back, partial(_is_untyped_copy, converter)))
     return fits(written), True, not unequal
 
 
-def _by_annotation(form: Form, value: Any) -> Any:
+def _by_annotation(converter: Converter, value: Any) -> Any:
     try:
-        return plain(form.write(value))
+        return plain(converter.write(value))
     except BadValue:
         raise
     except UnicodeDecodeError:
@@ -310,24 +309,24 @@ def _plain_or_null(value: Any) -> Any:
         return None
 
 
-def _is_untyped_copy(form: Form, given: Any, back: Any) -> bool:
+def _is_untyped_copy(converter: Converter, given: Any, back: Any) -> bool:
     """Under `Any`, a date comes back as text, as it does with no annotation."""
     try:
-        return form.has_untyped_parts and bool(plain(given) == back)
+        return converter.has_untyped_parts and bool(plain(given) == back)
     except BadValue:
         return False
 
 
-def _loss(form: Form, value: Any, written: Any) -> BadValue | None:
+def _loss(converter: Converter, value: Any, written: Any) -> BadValue | None:
     """Why `written` does not stand for `value`, if it does not."""
     try:
-        back = form.read(written)
+        back = converter.read(written)
     except ValidationError as error:
         problem = error.errors()[0]
         return BadValue(f"does not fit its annotation: {problem['msg']}").at(*problem["loc"])
     except Exception as error:
         return BadValue(f"cannot be read back: {shorten(repr(error))}")
-    for path, given, other in differences(value, back, partial(_is_untyped_copy, form)):
+    for path, given, other in differences(value, back, partial(_is_untyped_copy, converter)):
         try:
             copy = plain(given)
         except BadValue as bad:
@@ -340,33 +339,3 @@ def _loss(form: Form, value: Any, written: Any) -> BadValue | None:
         change = "with another value" if kinds[0] == kinds[1] else f"as {kinds[1]}"
         return BadValue(f"is of type {kinds[0]}, and would come back {change}").at(*path)
     return None
-
-
-# orjson's sorted output is already canonical, unless a number is a float or a key reaches beyond
-# U+FFFF, where UTF-16 order differs from code point order. A pattern that begins with one set of
-# bytes lets `re` skip through long text.
-_MAY_DIFFER = re.compile(rb"[:,\[\xf0-\xf4](?:(?<=[\xf0-\xf4])|-?\d+[.e])")
-
-
-def canonical(value: Any) -> bytes:
-    """RFC 8785, except that integers beyond 2^53 are written exactly."""
-    text = orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
-    may_differ = isinstance(value, float) or _MAY_DIFFER.search(text)
-    return orjson.dumps(_respell(value)) if may_differ else text
-
-
-def _respell(value: Any) -> Any:
-    if isinstance(value, float):
-        spelled_alike = 1e-4 <= abs(value) < 1e15 and not value.is_integer()
-        return value if spelled_alike else orjson.Fragment(rfc8785.dumps(value))
-    if isinstance(value, list | tuple):
-        return [_respell(item) for item in value]
-    if isinstance(value, dict):
-        keys = sorted(value, key=lambda key: key.encode("utf-16-be"))
-        return {key: _respell(value[key]) for key in keys}
-    return value
-
-
-def fingerprint(value: Any) -> str:
-    """128 bits that are equal exactly when the values are, whatever the order of their keys."""
-    return hashlib.sha256(canonical(value)).hexdigest()[:32]

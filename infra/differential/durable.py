@@ -25,7 +25,7 @@ from tasktrail.commands.engine.requests import Decision, Reply
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.domain import limits
 from tasktrail.domain.jobs.events import CallAbandoned
-from tasktrail.domain.jobs.job import Job, Wait, mark_key, note_key, stream
+from tasktrail.domain.jobs.job import Job, Wait, call_key, note_key, stream
 from tasktrail.domain.wire import times
 
 TIMEOUT_S = 90
@@ -136,7 +136,9 @@ class Runner:
         elif what.kind == "dependencies":
             await jobs.signal(wait.dependencies[0], "end", what.key)
         else:
-            await self.engine._server.decide(_FIRE, _Timer(name=f"{stream(job_id)}#{wait.asked}"))
+            await self.engine._server.decide(
+                _FIRE, _Timer(name=f"{stream(job_id)}#{wait.asked_version}")
+            )
 
     async def _until(
         self, job_id: str, trace: Trace, is_met: Callable[[Any], bool], wanted: Any
@@ -157,9 +159,9 @@ class Runner:
         """The job's open calls according to the log, whether or not its handler is running now."""
         found: dict[OpenCall, Wait | None] = {}
         for key, attempt in trace.started:
-            mark = job.marks.get(mark_key("step", key, "1"))
+            mark = job.call_records.get(call_key("step", key, "1"))
             is_over = mark and (mark.settled or mark.failures >= attempt)
-            if not (is_over or note_key(CallAbandoned, "step", key, "1") in job.marks):
+            if not (is_over or note_key(CallAbandoned, "step", key, "1") in job.call_records):
                 found[OpenCall("step", key, attempt)] = None
         for wait in list(job.waits.values()):
             key = wait.key or ""

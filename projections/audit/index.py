@@ -16,7 +16,7 @@ from tasktrail.projections.engine.projection import (
     Int64,
     Key,
     Projection,
-    Rows,
+    RowChanges,
     restriction_text,
     tag_ids,
 )
@@ -59,7 +59,7 @@ class AuditIndex(Projection):
             Column("child", Key, primary_key=True),
         )
 
-    def apply(self, rows: Rows, event: Event) -> None:
+    def apply(self, rows: RowChanges, event: Event) -> None:
         body, position = event.body, event.position
         if type(body) in BOOKKEEPING:
             return

@@ -37,7 +37,7 @@ from tasktrail.domain.wire.paging import chunks, numeric_cursor, page
 from tasktrail.domain.wire.values import BadValue
 from tasktrail.projections.audit.index import BOOKKEEPING, AuditIndex
 from tasktrail.projections.engine import declare
-from tasktrail.projections.engine.reading import Reading, with_tags
+from tasktrail.projections.engine.query_context import QueryContext, with_tags
 from tasktrail.projections.tasks import rows as task_rows
 
 _EVENTS_AT_ONCE = 256
@@ -126,41 +126,41 @@ def describe(event: Event) -> dict[str, Any]:
 
 
 @declare.query("audit.log", who=ANY_READER, returns=Page[EventInfo], reads=[AuditIndex])
-def read_log(reading: Reading, query: ReadLog) -> dict[str, Any]:
+def read_log(context: QueryContext, query: ReadLog) -> dict[str, Any]:
     read = _everything if query.bookkeeping else _matching
-    events = read(reading, query, numeric_cursor(query.cursor))
+    events = read(context, query, numeric_cursor(query.cursor))
     return page(((event.position, describe(event)) for event in events), query.limit)
 
 
-def _everything(reading: Reading, query: ReadLog, cursor: int | None) -> Iterator[Event]:
-    reading.caller.require("auditor", "audit.log with bookkeeping")
+def _everything(context: QueryContext, query: ReadLog, cursor: int | None) -> Iterator[Event]:
+    context.caller.require("auditor", "audit.log with bookkeeping")
     if query.model_dump(include=_FILTERS, exclude_defaults=True):
         raise TasktrailError(
             "invalid", "bookkeeping cannot be combined with a filter", "bookkeeping"
         )
-    return (chain.decode(*row) for row in reading.log.rows(cursor or query.after))
+    return (chain.decode(*row) for row in context.log.rows(cursor or query.after))
 
 
-def _matching(reading: Reading, query: ReadLog, cursor: int | None) -> Iterator[Event]:
-    wanted = _search(reading, query)
+def _matching(context: QueryContext, query: ReadLog, cursor: int | None) -> Iterator[Event]:
+    wanted = _search(context, query)
     position = wanted.selected_columns.position
     wanted = wanted.where(position > query.after)
     if query.before is not None:
         wanted = wanted.where(position < query.before)
-    rows = reading.scan(wanted, position, cursor, backwards=query.newest_first)
+    rows = context.scan(wanted, position, cursor, backwards=query.newest_first)
     for chunk in chunks(rows, _EVENTS_AT_ONCE):
-        events = reading.log.at([row.position for row in chunk])
-        yield from filter(reading.caller.may_see, events[::-1] if query.newest_first else events)
+        events = context.log.at([row.position for row in chunk])
+        yield from filter(context.caller.may_see, events[::-1] if query.newest_first else events)
 
 
-def _search(reading: Reading, query: ReadLog) -> Select[Any]:
-    index = reading.projection(AuditIndex)
+def _search(context: QueryContext, query: ReadLog) -> Select[Any]:
+    index = context.projection(AuditIndex)
     events, tags, lineage = index.events, index.tags, index.lineage
-    wanted = select(events.c.position).where(reading.visible(events))
+    wanted = select(events.c.position).where(context.visible(events))
     for field, stream_of in _SUBJECTS.items():
         if (subject := getattr(query, field)) is None:
             continue
-        name = _latest(reading, subject, [stream_of], field).stream
+        name = _latest(context, subject, [stream_of], field).stream
         if not query.nested:
             wanted = wanted.where(events.c.stream == name)
             continue
@@ -197,44 +197,44 @@ def _indexed_type(name: str) -> str:
 
 
 def _latest(
-    reading: Reading,
+    context: QueryContext,
     subject: str,
     kinds: Sequence[Callable[[str], str]] = tuple(_SUBJECTS.values()),
     field: str = "id",
 ) -> Event:
     streams = [stream_of(subject) for stream_of in kinds]
-    for event in reading.log.newest(streams).values():
-        if event.restriction and not reading.caller.may_see(event):
-            event = _latest_visible(reading, event)
-        if reading.caller.may_see(event):
+    for event in context.log.newest(streams).values():
+        if event.restriction and not context.caller.may_see(event):
+            event = _latest_visible(context, event)
+        if context.caller.may_see(event):
             return event
     what = " or ".join(name.partition("/")[0] for name in streams)
     raise TasktrailError("not_found", f"there is no {what} {subject!r}", field)
 
 
-def _latest_visible(reading: Reading, newest: Event) -> Event:
+def _latest_visible(context: QueryContext, newest: Event) -> Event:
     """A tree's stream has events of calls that only some of its readers see. Else the first."""
     name = newest.stream
-    first = reading.log.recall([(name, 1)])[name, 1]
-    earlier = range(newest.version - 1, 1, -1) if reading.caller.may_see(first) else ()
+    first = context.log.recall([(name, 1)])[name, 1]
+    earlier = range(newest.version - 1, 1, -1) if context.caller.may_see(first) else ()
     for versions in chunks(earlier, _EVENTS_AT_ONCE):
-        found = reading.log.recall([(name, version) for version in versions])
+        found = context.log.recall([(name, version) for version in versions])
         for version in versions:
-            if reading.caller.may_see(found[name, version]):
+            if context.caller.may_see(found[name, version]):
                 return found[name, version]
     return first
 
 
 @declare.query("audit.why", who=READER, returns=Page[EventInfo])
-def why(reading: Reading, query: Why) -> dict[str, Any]:
+def why(context: QueryContext, query: Why) -> dict[str, Any]:
     resumed = numeric_cursor(query.cursor)
     position = query.position if resumed is None else resumed
     if position is None and query.node_id:
         node_stream = partial(node.stream, query.id or "")
-        position = _latest(reading, query.node_id, [node_stream], "node_id").position
+        position = _latest(context, query.node_id, [node_stream], "node_id").position
     elif position is None:
-        position = _latest(reading, query.id or "").position
-    causes = _causes(reading, position)
+        position = _latest(context, query.id or "").position
+    causes = _causes(context, position)
     first = next(causes, None)
     if first is None:
         raise TasktrailError("not_found", f"there is no event at position {position}", "position")
@@ -242,19 +242,19 @@ def why(reading: Reading, query: Why) -> dict[str, Any]:
     return page(((event.cause or 0, describe(event)) for event in events), query.limit)
 
 
-def _causes(reading: Reading, position: int | None) -> Iterator[Event]:
+def _causes(context: QueryContext, position: int | None) -> Iterator[Event]:
     """The chain ends early at an event that the caller may not read."""
     while position:
-        found = reading.log.at([position])
-        if not found or not reading.caller.may_see(found[0]):
+        found = context.log.at([position])
+        if not found or not context.caller.may_see(found[0]):
             return
         yield found[0]
         position = found[0].cause
 
 
 @declare.query("audit.show", who=READER, returns=Shown)
-def show(reading: Reading, query: Show) -> dict[str, Any]:
-    name = _latest(reading, query.id, [stream, tree.stream, task.stream]).stream
+def show(context: QueryContext, query: Show) -> dict[str, Any]:
+    name = _latest(context, query.id, [stream, tree.stream, task.stream]).stream
 
     def had_happened(event: Event) -> bool:
         if isinstance(then, task.Task) and then.version and "status" not in row:
@@ -263,10 +263,10 @@ def show(reading: Reading, query: Show) -> dict[str, Any]:
         return in_time and (query.position is None or event.position <= query.position)
 
     def recall(version: int) -> Event:
-        return reading.log.recall([(name, version)])[name, version]
+        return context.log.recall([(name, version)])[name, version]
 
     then, row, at = catalog.aggregate_type(name)(), dict[str, Any](task_id=query.id), 0
-    for event in takewhile(had_happened, reading.log.stream(name)):
+    for event in takewhile(had_happened, context.log.stream(name)):
         then.apply(event)
         if isinstance(then, task.Task):
             row |= task_rows.changes(event)
@@ -275,25 +275,25 @@ def show(reading: Reading, query: Show) -> dict[str, Any]:
         raise TasktrailError("not_found", f"{name.replace('/', ' ')} did not exist by then")
     if isinstance(then, task.Task):
         at = (
-            times.from_datetime(query.time) if query.time else at if query.position else reading.now
+            times.from_datetime(query.time) if query.time else at if query.position else context.now
         )
         return {"task": task_rows.view(row, at)}
     if isinstance(then, Job):
         return {"job": views.describe(then, recall)}
     assert isinstance(then, tree.Tree)
-    state = tree_views.of_state(then.busy, then.paused, then.size, then.tip)
-    may_read = partial(reading.caller.may_read, then.owner)
+    state = tree_views.state_fields(then.busy, then.paused, then.size, then.tip)
+    may_read = partial(context.caller.may_read, then.owner)
     visible = (item for item in then.calls.items() if may_read(item[1].restriction))
     calls = islice(visible, limits.PAGE_ITEMS)
     return {
-        "tree": tree_views.of_creation(recall(1)) | state,
+        "tree": tree_views.creation_fields(recall(1)) | state,
         "open_calls": {node_id: call.state for node_id, call in calls},
     }
 
 
 @declare.query("audit.head", who=AUDITOR, returns=Head)
-def head(reading: Reading, query: GetHead) -> dict[str, Any]:
-    seal = reading.log.head()
+def head(context: QueryContext, query: GetHead) -> dict[str, Any]:
+    seal = context.log.head()
     if seal is None:
         raise TasktrailError("not_found", "the log is empty")
     body = seal.body_as(chain.Sealed)

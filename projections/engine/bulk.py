@@ -11,7 +11,7 @@ from psycopg import ClientCursor
 from sqlalchemy import JSON, ColumnElement, Connection, Table, TableValuedAlias, cast, func, text
 from sqlalchemy.engine.default import DefaultDialect
 
-from tasktrail.domain.wire.values import fingerprint
+from tasktrail.domain.wire.canonical import fingerprint
 
 _PREPARE_DIALECT = DefaultDialect(paramstyle="numeric_dollar")
 """Writes parameters as $1, $2 and so on, which is what PREPARE takes."""

@@ -1,7 +1,7 @@
 """Declaring a query that is answered from the projections or the log.
 
     @declare.query("job.get", who=READER, returns=JobInfo, reads=[Jobs])
-    def get_job(reading: Reading, query: GetJob) -> View: ...
+    def get_job(context: Reading, query: GetJob) -> View: ...
 
 The message is the annotation of `query`.
 """
@@ -13,10 +13,11 @@ from pydantic import BaseModel
 
 from tasktrail.domain.access import endpoints
 from tasktrail.domain.access.who import Who
+from tasktrail.projections.engine.lookups import LongPoll, Lookup
 from tasktrail.projections.engine.projection import Projection
-from tasktrail.projections.engine.reading import AlsoReads, LongPoll, Lookup, Reading
+from tasktrail.projections.engine.query_context import AlsoReads, QueryContext
 
-Handler = TypeVar("Handler", bound=Callable[[Reading, Any], dict[str, Any]])
+Handler = TypeVar("Handler", bound=Callable[[QueryContext, Any], dict[str, Any]])
 
 
 def query(

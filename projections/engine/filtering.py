@@ -30,7 +30,7 @@ from tasktrail.domain.wire.messages import (
 from tasktrail.domain.wire.paging import numeric_cursor, page
 from tasktrail.domain.wire.values import BadValue
 from tasktrail.projections.engine.projection import Int64, Key, tag_ids
-from tasktrail.projections.engine.reading import Reading
+from tasktrail.projections.engine.query_context import QueryContext
 
 Kind = Literal["text", "integer", "number", "time", "flag"]
 Op = Literal["eq", "ne", "lt", "le", "gt", "ge", "in"]
@@ -156,11 +156,11 @@ def _clauses(table: Table, conditions: list[Condition], place: str) -> list[Colu
     return [_clause(table, one, f"{place}[{number}]") for number, one in enumerate(conditions)]
 
 
-def matching(reading: Reading, table: Table, query: Filters) -> Select[Any]:
+def select_matching(context: QueryContext, table: Table, query: Filters) -> Select[Any]:
     """The rows of the caller and its teams, or an auditor's of everyone, that pass the filters."""
     named = {column.name for column in table.c if "kind" in column.info} - {"job_id"}
     equal = query.model_dump(include=named, exclude_none=True)
-    wanted = table.select().where(reading.visible(table)).filter_by(**equal)
+    wanted = table.select().where(context.visible(table)).filter_by(**equal)
     for tag in tag_ids(query.tags or {}):
         wanted = wanted.where(table.c.tags.contains(tag))
     alternatives = [
@@ -172,24 +172,26 @@ def matching(reading: Reading, table: Table, query: Filters) -> Select[Any]:
     return wanted.where(*_clauses(table, query.where, "where"))
 
 
-def listed(
-    reading: Reading, wanted: Select[Any], query: Any, view: Callable[[StoredRow[Any]], Any]
+def page_by_position(
+    context: QueryContext, wanted: Select[Any], query: Any, view: Callable[[StoredRow[Any]], Any]
 ) -> dict[str, Any]:
     after, position = numeric_cursor(query.cursor), wanted.selected_columns.position
-    rows = reading.scan(wanted, position, after, backwards=query.newest_first)
+    rows = context.scan(wanted, position, after, backwards=query.newest_first)
     return page(((row.position, view(row)) for row in rows), query.limit)
 
 
-def numbered(
-    reading: Reading, ordered: Select[Any], query: Any, view: Callable[[StoredRow[Any]], Any]
+def page_by_offset(
+    context: QueryContext, ordered: Select[Any], query: Any, view: Callable[[StoredRow[Any]], Any]
 ) -> dict[str, Any]:
     """For an order that has no unique key. The cursor counts the rows before its page."""
     done = numeric_cursor(query.cursor) or 0
-    rows = reading.connection.execute(ordered.offset(done).limit(query.limit + 1)).all()
+    rows = context.connection.execute(ordered.offset(done).limit(query.limit + 1)).all()
     return page(enumerate(map(view, rows), done + 1), query.limit)
 
 
-def measured(reading: Reading, table: Table, wanted: Select[Any], query: Any) -> dict[str, Any]:
+def aggregate(
+    context: QueryContext, table: Table, wanted: Select[Any], query: Any
+) -> dict[str, Any]:
     function, kinds = _METRICS[query.metric]
     if query.field is None and query.metric != "count":
         raise TasktrailError("invalid", f"{query.metric} needs a field", "field")
@@ -214,7 +216,7 @@ def measured(reading: Reading, table: Table, wanted: Select[Any], query: Any) ->
         group = {name: _shown(one, row[at]) for at, (name, one) in enumerate(groups.items(), 1)}
         return {"group": group, "value": _shown(subject, value) if is_of_field else value}
 
-    return numbered(reading, statement, query, figure)
+    return page_by_offset(context, statement, query, figure)
 
 
 def _shown(column: Column[Any], value: Any) -> Any:

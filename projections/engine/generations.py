@@ -115,7 +115,7 @@ class Generations:
             return []
         return connection.execute(GENERATIONS.select()).all()
 
-    def sound(
+    def find_usable(
         self, kinds: Sequence[type[Projection]], state: State
     ) -> dict[type[Projection], Generation]:
         """Those that `open` would give as they are. This finds them together, and takes no lock."""
@@ -125,7 +125,7 @@ class Generations:
         for kind in kinds:
             own = {row.state: row for row in rows if row.name == kind.name}
             row = own.get(state)
-            if row and not _has_newer(kind, own.values()) and self._is_sound(kind, row, tables):
+            if row and not _has_newer(kind, own.values()) and self._is_usable(kind, row, tables):
                 found[kind] = Generation(kind, row.generation, row.position)
         return found
 
@@ -136,7 +136,7 @@ class Generations:
             if _has_newer(kind, rows.values()):
                 raise newer_version(kind)
             row = rows.get(state)
-            if row and self._is_sound(kind, row, inspect(connection).get_table_names()):
+            if row and self._is_usable(kind, row, inspect(connection).get_table_names()):
                 return Generation(kind, row.generation, row.position)
             if row:
                 connection.execute(GENERATIONS.delete().filter_by(generation=row.generation))
@@ -148,7 +148,7 @@ class Generations:
         self._drop_orphans()
         return generation
 
-    def _is_sound(self, kind: type[Projection], row: StoredRow[Any], existing: list[str]) -> bool:
+    def _is_usable(self, kind: type[Projection], row: StoredRow[Any], existing: list[str]) -> bool:
         """Of this version, with all its tables, and made from this log rather than another."""
         tables = tables_of(kind, row.generation).metadata.tables
         if row.version != kind.version or not set(tables) <= set(existing):

@@ -11,8 +11,8 @@ from sqlalchemy import BigInteger, Column, Connection, Index, Integer, MetaData,
 
 from tasktrail.domain.log.events import Event
 from tasktrail.domain.log.restrictions import Restriction
+from tasktrail.domain.wire.canonical import fingerprint
 from tasktrail.domain.wire.paging import chunks
-from tasktrail.domain.wire.values import fingerprint
 from tasktrail.projections.engine import bulk
 
 Row = dict[str, Any]
@@ -50,7 +50,7 @@ def _tag_id(name: str, value: str) -> str:
     return fingerprint([name, value])
 
 
-class Rows:
+class RowChanges:
     """The changes of one batch. A row that changes many times in it is written once."""
 
     def __init__(self) -> None:
@@ -62,7 +62,7 @@ class Rows:
         """`row` has every column, in the table's order."""
         self._inserts[table][key] = row
 
-    def begin(self, table: Table, key: Any, /, **values: Any) -> None:
+    def insert_partial(self, table: Table, key: Any, /, **values: Any) -> None:
         """Insert a row whose first column is its key, and whose other columns are null."""
         names = table.columns.keys()
         self.insert(table, key, dict.fromkeys(names) | {names[0]: key} | values)
@@ -142,7 +142,7 @@ class Projection(ABC):
     def define(self) -> None:
         """Make the tables, with `self.table`."""
 
-    def apply(self, rows: Rows, event: Event) -> None:
+    def apply(self, rows: RowChanges, event: Event) -> None:
         """Say how one event changes the rows. To read rows as well, override `project` instead."""
         raise NotImplementedError
 
@@ -151,7 +151,7 @@ class Projection(ABC):
         return lambda connection: self.project(connection, events)
 
     def project(self, connection: Connection, events: Sequence[Event]) -> None:
-        rows = Rows()
+        rows = RowChanges()
         for event in events:
             self.apply(rows, event)
         rows.write(connection)

@@ -52,7 +52,7 @@ class Projector:
         """Give each projection its next batch. True if there may be more to do."""
         if not self.open and not self.errors:
             with suppress(Exception):  # Each then meets the failure below, and reports it.
-                self.open = self._generations.sound(self._kinds, self._state)
+                self.open = self._generations.find_usable(self._kinds, self._state)
         behind: dict[int, list[Generation]] = defaultdict(list)
         for kind in self._kinds:
             if (kind in self.errors and not retry_failed) or (only and kind not in only):

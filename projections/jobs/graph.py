@@ -19,7 +19,7 @@ from tasktrail.domain.wire.messages import Count, Name, Query, Result
 from tasktrail.domain.wire.paging import chunks, numeric_cursor
 from tasktrail.projections.audit.index import AuditIndex
 from tasktrail.projections.engine import declare
-from tasktrail.projections.engine.reading import Reading
+from tasktrail.projections.engine.query_context import QueryContext
 from tasktrail.projections.jobs.jobs import Jobs
 
 _CHILDREN = 100
@@ -68,30 +68,30 @@ class Graph(Result):
 
 
 @declare.query("job.graph", who=READER, returns=Graph, reads=[Jobs, AuditIndex])
-def get_graph(reading: Reading, query: GetGraph) -> View:
-    jobs = reading.projection(Jobs).jobs
-    upto = reading.position if query.position is None else query.position
-    readable = _readable(reading, upto)
-    job = reading.connection.execute(readable.where(jobs.c.job_id == query.job_id)).first()
+def get_graph(context: QueryContext, query: GetGraph) -> View:
+    jobs = context.projection(Jobs).jobs
+    upto = context.position if query.position is None else query.position
+    readable = _readable(context, upto)
+    job = context.connection.execute(readable.where(jobs.c.job_id == query.job_id)).first()
     if job is None:
         raise no_such_job(query.job_id)
     wanted = readable.where(jobs.c.parent_id == job.job_id)
     if query.status:
         wanted = wanted.where(jobs.c.status == query.status)
-    found = reading.scan(wanted, jobs.c.position, numeric_cursor(query.cursor))
+    found = context.scan(wanted, jobs.c.position, numeric_cursor(query.cursor))
     children = list(islice(found, query.limit))
     has_more = next(found, None) is not None
 
-    joins = _joins(reading, [job, *children], upto)
+    joins = _joins(context, [job, *children], upto)
     outside = [one for named in joins.values() for one in named if one not in joins]
     candidates = [*filter(None, [job.parent_id]), *outside[:_LOOKED_UP]]
     strangers = readable.where(
         jobs.c.job_id.in_(candidates), jobs.c.parent_id.is_distinct_from(job.job_id)
     ).order_by(jobs.c.job_id != (job.parent_id or ""), jobs.c.position)
-    others = list(reading.connection.execute(strangers.limit(_OTHERS + 1)))
+    others = list(context.connection.execute(strangers.limit(_OTHERS + 1)))
 
     listed = {row.job_id: row for row in (job, *children, *others)}
-    then = {} if query.position is None else _statuses(reading, listed.values(), upto)
+    then = {} if query.position is None else _statuses(context, listed.values(), upto)
 
     def view(row: Row) -> View:
         spawn, named = orjson.loads(row.spawn), joins.get(row.job_id, ())
@@ -108,61 +108,61 @@ def get_graph(reading: Reading, query: GetGraph) -> View:
         "items": [view(row) for row in children],
         "next": str(children[-1].position) if has_more else None,
         "others": [view(row) for row in others],
-        "counts": _counts(reading, job.job_id) if query.position is None else None,
+        "counts": _counts(context, job.job_id) if query.position is None else None,
     }
 
 
-def _readable(reading: Reading, upto: int) -> Select[Any]:
-    jobs = reading.projection(Jobs).jobs
+def _readable(context: QueryContext, upto: int) -> Select[Any]:
+    jobs = context.projection(Jobs).jobs
     child = jobs.alias()
     has_children = exists().where(
-        child.c.parent_id == jobs.c.job_id, child.c.position <= upto, reading.readable(child)
+        child.c.parent_id == jobs.c.job_id, child.c.position <= upto, context.readable(child)
     )
     columns = jobs.c["job_id", "position", "parent_id", "status", "spawn"]
     wanted = select(*columns, has_children.label("has_children"))
-    return wanted.where(reading.readable(jobs), jobs.c.position <= upto)
+    return wanted.where(context.readable(jobs), jobs.c.position <= upto)
 
 
-def _counts(reading: Reading, job_id: str) -> dict[str, int]:
-    jobs = reading.projection(Jobs).jobs
+def _counts(context: QueryContext, job_id: str) -> dict[str, int]:
+    jobs = context.projection(Jobs).jobs
     wanted = select(jobs.c.status, func.count()).where(
-        jobs.c.parent_id == job_id, reading.readable(jobs)
+        jobs.c.parent_id == job_id, context.readable(jobs)
     )
-    return dict(reading.connection.execute(wanted.group_by(jobs.c.status)).all())
+    return dict(context.connection.execute(wanted.group_by(jobs.c.status)).all())
 
 
-def _events(reading: Reading, positions: list[int]) -> Iterator[Event]:
+def _events(context: QueryContext, positions: list[int]) -> Iterator[Event]:
     for some in chunks(positions, _EVENTS_AT_ONCE):
-        yield from reading.log.at(some)
+        yield from context.log.at(some)
 
 
-def _joins(reading: Reading, rows: list[Row], upto: int) -> dict[str, dict[str, None]]:
+def _joins(context: QueryContext, rows: list[Row], upto: int) -> dict[str, dict[str, None]]:
     """What each job has joined, at its spawn and in the latest of their waits."""
-    events = reading.projection(AuditIndex).events
+    events = context.projection(AuditIndex).events
     waits = select(events.c.position).where(
         events.c.stream.in_([stream(row.job_id) for row in rows]),
         events.c.type + "" == e.WaitStarted.event_name,
         events.c.position <= upto,
     )
-    latest = sorted(reading.connection.scalars(waits))[-_WAITS:]
+    latest = sorted(context.connection.scalars(waits))[-_WAITS:]
     joins: dict[str, dict[str, None]] = {row.job_id: {} for row in rows}
-    for event in _events(reading, [*(row.position for row in rows), *latest]):
+    for event in _events(context, [*(row.position for row in rows), *latest]):
         if isinstance(event.body, e.Spawned | e.WaitStarted) and event.body.join:
             joins[event.subject] |= dict.fromkeys(event.body.join.dependencies.values())
     return joins
 
 
-def _statuses(reading: Reading, rows: Collection[Row], upto: int) -> dict[str, e.Status]:
-    events = reading.projection(AuditIndex).events
+def _statuses(context: QueryContext, rows: Collection[Row], upto: int) -> dict[str, e.Status]:
+    events = context.projection(AuditIndex).events
     changes = select(func.max(events.c.position)).where(
         events.c.stream.in_([stream(row.job_id) for row in rows]),
         (events.c.type + "").in_([e.Spawned.event_name, *_STATUS_AFTER]),
         events.c.position <= upto,
     )
-    latest = list(reading.connection.scalars(changes.group_by(events.c.stream)))
+    latest = list(context.connection.scalars(changes.group_by(events.c.stream)))
     return {
         event.subject: first_status(event.body)
         if isinstance(event.body, e.Spawned)
         else _STATUS_AFTER[event.name]
-        for event in _events(reading, latest)
+        for event in _events(context, latest)
     }

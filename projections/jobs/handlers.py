@@ -24,7 +24,7 @@ from tasktrail.domain.wire.paging import numeric_cursor, page
 from tasktrail.domain.wire.times import rfc3339
 from tasktrail.projections.engine import declare
 from tasktrail.projections.engine.projection import Int64, Key, Projection, Row, as_json
-from tasktrail.projections.engine.reading import Reading
+from tasktrail.projections.engine.query_context import QueryContext
 from tasktrail.projections.jobs.jobs import Jobs
 
 
@@ -88,21 +88,21 @@ class Handlers(Projection):
         }
 
 
-def registration_at(reading: Reading, name: str, position: int) -> dict[str, Any] | None:
+def registration_at(context: QueryContext, name: str, position: int) -> dict[str, Any] | None:
     """The one that judged at a position, even if the handler was withdrawn by then."""
-    table = reading.projection(Handlers).registrations
+    table = context.projection(Handlers).registrations
     wanted = select(table.c.judging).where(
         table.c.name == name, table.c.position <= position, table.c.judging.is_not(None)
     )
-    text = reading.connection.scalar(wanted.order_by(table.c.position.desc()).limit(1))
+    text = context.connection.scalar(wanted.order_by(table.c.position.desc()).limit(1))
     return orjson.loads(text) if text else None
 
 
 def current_registrations(
-    reading: Reading, prefix: str, after: str | None
+    context: QueryContext, prefix: str, after: str | None
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     """By name, of the handlers with this prefix that are offered and that the caller may call."""
-    table = reading.projection(Handlers).registrations
+    table = context.projection(Handlers).registrations
     later = table.alias()
     replaced = exists().where(later.c.name == table.c.name, later.c.position > table.c.position)
     wanted = table.select().where(
@@ -110,9 +110,9 @@ def current_registrations(
         table.c.judging.is_not(None),
         ~replaced,
     )
-    for row in reading.scan(wanted, table.c.name, after):
+    for row in context.scan(wanted, table.c.name, after):
         registration = orjson.loads(row.judging)
-        if _may_see(reading, registration["callers"]):
+        if _may_see(context, registration["callers"]):
             yield row.name, registration
 
 
@@ -123,8 +123,8 @@ class ListHandlers(ListQuery):
 
 
 @declare.query("handler.list", who=ANY_READER, returns=Page[HandlerInfo], reads=[Handlers, Jobs])
-def list_handlers(reading: Reading, query: ListHandlers) -> dict[str, Any]:
-    table = reading.projection(Handlers).registrations
+def list_handlers(context: QueryContext, query: ListHandlers) -> dict[str, Any]:
+    table = context.projection(Handlers).registrations
     later = table.alias()
     replaced = exists().where(
         later.c.version_id == table.c.version_id, later.c.position > table.c.position
@@ -135,37 +135,37 @@ def list_handlers(reading: Reading, query: ListHandlers) -> dict[str, Any]:
     )
     if query.name:
         wanted = wanted.where(table.c.name == query.name)
-    rows = reading.scan(wanted, table.c.position, numeric_cursor(query.cursor))
-    live_jobs = _live_jobs(reading, query.name)
-    items = ((row.position, _view(reading, row, live_jobs)) for row in rows)
-    return page((item for item in items if _may_see(reading, item[1]["callers"])), query.limit)
+    rows = context.scan(wanted, table.c.position, numeric_cursor(query.cursor))
+    live_jobs = _live_jobs(context, query.name)
+    items = ((row.position, _view(context, row, live_jobs)) for row in rows)
+    return page((item for item in items if _may_see(context, item[1]["callers"])), query.limit)
 
 
-def _live_jobs(reading: Reading, name: str | None) -> dict[tuple[str, str], int]:
-    jobs = reading.projection(Jobs).jobs
+def _live_jobs(context: QueryContext, name: str | None) -> dict[tuple[str, str], int]:
+    jobs = context.projection(Jobs).jobs
     pin = (jobs.c.handler, jobs.c.handler_version)
     wanted = select(*pin, func.count()).where(
-        jobs.c.status.in_(sorted(LIVE)), reading.visible(jobs)
+        jobs.c.status.in_(sorted(LIVE)), context.visible(jobs)
     )
     if name:
         wanted = wanted.where(jobs.c.handler == name)
-    counts = reading.connection.execute(wanted.group_by(*pin))
+    counts = context.connection.execute(wanted.group_by(*pin))
     return {(handler, version): count for handler, version, count in counts}
 
 
-def _may_see(reading: Reading, callers: list[str] | None) -> bool:
-    return callers is None or bool(reading.caller.roles) or reading.caller.is_among(callers)
+def _may_see(context: QueryContext, callers: list[str] | None) -> bool:
+    return callers is None or bool(context.caller.roles) or context.caller.is_among(callers)
 
 
 def _view(
-    reading: Reading, row: StoredRow[Any], live_jobs: dict[tuple[str, str], int]
+    context: QueryContext, row: StoredRow[Any], live_jobs: dict[tuple[str, str], int]
 ) -> dict[str, Any]:
     registration = orjson.loads(row.registration)
     del registration["render_options"]
     version = registration["version"]
-    judging = registration_at(reading, row.name, reading.position)
+    judging = registration_at(context, row.name, context.position)
     live = live_jobs.get((row.name, version), 0)
-    workers = reading.workers(row.name).get(version, 0) if reading.workers else None
+    workers = context.workers(row.name).get(version, 0) if context.workers else None
     return {
         "name": row.name,
         "current": judging is not None and judging["version"] == version,

@@ -27,12 +27,12 @@ from tasktrail.projections.engine.projection import (
     Key,
     Projection,
     Row,
-    Rows,
+    RowChanges,
     as_json,
     restriction_text,
     tag_ids,
 )
-from tasktrail.projections.engine.reading import Reading, with_tags
+from tasktrail.projections.engine.query_context import QueryContext, with_tags
 
 _JOBS_AT_ONCE = 100
 _CHANGING = TRANSITIONS.keys() - {e.StepCompleted, e.ChildSpawned}
@@ -96,7 +96,7 @@ class Jobs(Projection):
             Column("sender", Key, primary_key=True),
         )
 
-    def apply(self, rows: Rows, event: Event) -> None:
+    def apply(self, rows: RowChanges, event: Event) -> None:
         body = event.body
         if type(body) is e.Spawned:
             self._insert(rows, event, body)
@@ -112,10 +112,10 @@ class Jobs(Projection):
         elif type(body) in _CHANGING and (changes := _changes(event)):
             rows.update(self.jobs, event.subject, changes)
         if isinstance(body, e.Amendment):
-            amended = {_AMENDED[type(body)]: as_json(views.of_amendment(event))}
+            amended = {_AMENDED[type(body)]: as_json(views.amendment_fields(event))}
             rows.update(self.jobs, event.subject, amended)
 
-    def _open_wait(self, rows: Rows, event: Event, kind: str, signal: str | None) -> None:
+    def _open_wait(self, rows: RowChanges, event: Event, kind: str, signal: str | None) -> None:
         wait_id = f"{event.subject}/{event.version}"
         row = {
             "wait_id": wait_id,
@@ -123,11 +123,11 @@ class Jobs(Projection):
             "position": event.position,
             "kind": kind,
             "signal": signal,
-            "view": as_json(views.of_wait(event)),
+            "view": as_json(views.wait_view(event)),
         }
         rows.insert(self.waits, wait_id, row)
 
-    def _insert(self, rows: Rows, event: Event, body: e.Spawned) -> None:
+    def _insert(self, rows: RowChanges, event: Event, body: e.Spawned) -> None:
         row = {
             "job_id": event.subject,
             "position": event.position,
@@ -135,7 +135,7 @@ class Jobs(Projection):
             "owner": event.owner,
             "restriction": restriction_text(event.restriction),
             "parent_id": body.parent_id,
-            "spawn": as_json(views.of_spawn(event)),
+            "spawn": as_json(views.spawn_fields(event)),
             "status": first_status(body),
             "paused": False,
             "held": bool(body.held),
@@ -161,7 +161,7 @@ def _changes(event: Event) -> Row | None:
         elif type(body) is e.LeaseExpired and body.never_started:
             changes |= {"handler_version": None, "started_at": None}
         elif type(body) in e.ENDS:
-            changes |= {"ending": as_json(views.of_end(event)), "paused": False}
+            changes |= {"ending": as_json(views.end_fields(event)), "paused": False}
             if not isinstance(body, e.Succeeded):
                 changes["held"] = False
         return changes
@@ -207,18 +207,18 @@ class ListJobs(ListQuery):
     newest_first: bool = False
 
 
-def _views(reading: Reading, rows: Sequence[StoredRow[Any]]) -> Iterator[views.View]:
-    waits = reading.projection(Jobs).waits
+def _views(context: QueryContext, rows: Sequence[StoredRow[Any]]) -> Iterator[views.View]:
+    waits = context.projection(Jobs).waits
     open_waits: dict[str, list[views.View]] = defaultdict(list)
     if live := [row.job_id for row in rows if row.status in LIVE]:
         wanted = select(waits.c.job_id, waits.c.view).where(waits.c.job_id.in_(live))
-        for job_id, view in reading.connection.execute(wanted.order_by(waits.c.position)):
+        for job_id, view in context.connection.execute(wanted.order_by(waits.c.position)):
             open_waits[job_id].append(orjson.loads(view))
     for row in rows:
-        if reading.may_read(row.owner, row.restriction):
+        if context.may_read(row.owner, row.restriction):
             yield _view(row, open_waits[row.job_id])
         else:
-            yield views.for_sender(row.job_id, row.status, open_waits[row.job_id], reading.caller)
+            yield views.for_sender(row.job_id, row.status, open_waits[row.job_id], context.caller)
 
 
 def _view(row: StoredRow[Any], waits: list[views.View]) -> views.View:
@@ -232,15 +232,17 @@ def _view(row: StoredRow[Any], waits: list[views.View]) -> views.View:
         "handler_version": row.handler_version,
         "paused": row.paused,
         "attempt": row.attempt,
-        **views.of_waits(waits, row.held),
+        **views.waiting_fields(waits, row.held),
         "started_at": rfc3339(row.started_at),
         **(orjson.loads(row.ending) if row.ending else views.NOT_ENDED),
     }
 
 
-def _waiting(reading: Reading, what: str | None, *, asking_caller: bool) -> ColumnElement[bool]:
+def _waiting(
+    context: QueryContext, what: str | None, *, asking_caller: bool
+) -> ColumnElement[bool]:
     """Whether a job has an open wait: of this kind or signal, and for this caller to answer."""
-    tables = reading.projection(Jobs)
+    tables = context.projection(Jobs)
     jobs, waits, senders = tables.jobs, tables.waits, tables.senders
     found = exists().where(waits.c.job_id == jobs.c.job_id)
     if what:
@@ -248,7 +250,7 @@ def _waiting(reading: Reading, what: str | None, *, asking_caller: bool) -> Colu
             (waits.c.kind if what in get_args(e.WaitKind) else waits.c.signal) == what
         )
     if asking_caller:
-        parties = sorted(reading.caller.parties)
+        parties = sorted(context.caller.parties)
         found = found.where(
             senders.c.wait_position == waits.c.position, senders.c.sender.in_(parties)
         )
@@ -256,22 +258,22 @@ def _waiting(reading: Reading, what: str | None, *, asking_caller: bool) -> Colu
 
 
 @declare.query("job.get", who=READER, returns=views.JobInfo, reads=[Jobs])
-def get_job(reading: Reading, query: GetJob) -> views.View:
-    jobs = reading.projection(Jobs).jobs
-    job_id = query.job_id or keyed_id(reading.log_id, reading.caller.name, query.key or "")
-    is_asked = _waiting(reading, None, asking_caller=True)
-    wanted = jobs.select().where(jobs.c.job_id == job_id, or_(reading.readable(jobs), is_asked))
-    if row := reading.connection.execute(wanted).first():
-        return next(_views(reading, [row]))
+def get_job(context: QueryContext, query: GetJob) -> views.View:
+    jobs = context.projection(Jobs).jobs
+    job_id = query.job_id or keyed_id(context.log_id, context.caller.name, query.key or "")
+    is_asked = _waiting(context, None, asking_caller=True)
+    wanted = jobs.select().where(jobs.c.job_id == job_id, or_(context.readable(jobs), is_asked))
+    if row := context.connection.execute(wanted).first():
+        return next(_views(context, [row]))
     if query.key:
-        message = f"{reading.caller.name} has spawned no job with key {query.key!r}"
+        message = f"{context.caller.name} has spawned no job with key {query.key!r}"
         raise TasktrailError("not_found", message, "key")
     raise views.no_such_job(job_id)
 
 
 @declare.query("job.list", who=ANY_READER, returns=Page[views.JobInfo], reads=[Jobs])
-def list_jobs(reading: Reading, query: ListJobs) -> views.View:
-    tables = reading.projection(Jobs)
+def list_jobs(context: QueryContext, query: ListJobs) -> views.View:
+    tables = context.projection(Jobs)
     jobs = tables.jobs
     equal = query.model_dump(include={"status", "handler", "parent_id"}, exclude_none=True)
     wanted = jobs.select().filter_by(**equal)
@@ -282,21 +284,21 @@ def list_jobs(reading: Reading, query: ListJobs) -> views.View:
     if query.waiting_for == views.WAITING_FOR_SLOT["kind"]:
         wanted = wanted.where(jobs.c.status == "blocked", jobs.c.held.is_(True))
     elif query.waiting_for:
-        wanted = wanted.where(_waiting(reading, query.waiting_for, asking_caller=False))
+        wanted = wanted.where(_waiting(context, query.waiting_for, asking_caller=False))
     # A sender may find the waits that ask for it, but not probe their jobs with other filters.
     if query.waiting_for and not (query.handler or query.parent_id or query.tags or query.roots):
-        is_asked = _waiting(reading, query.waiting_for, asking_caller=True)
-        wanted = wanted.where(or_(reading.visible(jobs), is_asked))
+        is_asked = _waiting(context, query.waiting_for, asking_caller=True)
+        wanted = wanted.where(or_(context.visible(jobs), is_asked))
     else:
-        wanted = wanted.where(reading.visible(jobs))
+        wanted = wanted.where(context.visible(jobs))
     after = numeric_cursor(query.cursor)
     wanted = with_tags(wanted, tables.tags, query.tags)
-    rows = reading.scan(
+    rows = context.scan(
         wanted, wanted.selected_columns.position, after, backwards=query.newest_first
     )
     items = (
         (row.position, view)
         for some in chunks(rows, min(query.limit + 1, _JOBS_AT_ONCE))
-        for row, view in zip(some, _views(reading, some), strict=True)
+        for row, view in zip(some, _views(context, some), strict=True)
     )
     return page(items, query.limit)

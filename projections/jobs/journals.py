@@ -12,7 +12,7 @@ from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Count, LeaseQuery, ListQuery, Name, Page
 from tasktrail.domain.wire.paging import chunks, numeric_cursor, page
 from tasktrail.projections.engine import declare
-from tasktrail.projections.engine.reading import Reading
+from tasktrail.projections.engine.query_context import QueryContext
 
 _RESULTS_AT_ONCE = 200
 
@@ -47,65 +47,65 @@ class AliasedResult(views.JobResult):
     alias: str
 
 
-def _recall(reading: Reading, job_id: str, version: int) -> Event:
+def _recall(context: QueryContext, job_id: str, version: int) -> Event:
     ref = (stream(job_id), version)
-    return reading.log.recall([ref])[ref]
+    return context.log.recall([ref])[ref]
 
 
-def require_readable(reading: Reading, job_id: str) -> None:
-    spawn = reading.log.recall([(stream(job_id), 1)])
-    if not any(map(reading.caller.may_see, spawn.values())):
+def require_readable(context: QueryContext, job_id: str) -> None:
+    spawn = context.log.recall([(stream(job_id), 1)])
+    if not any(map(context.caller.may_see, spawn.values())):
         raise views.no_such_job(job_id)
 
 
 @declare.query("job.journal", who=READER, returns=Page[journal.JournalEntry])
-def get_journal(reading: Reading, query: GetJournal) -> dict[str, Any]:
-    require_readable(reading, query.job_id)
-    return _journal(reading, query)
+def get_journal(context: QueryContext, query: GetJournal) -> dict[str, Any]:
+    require_readable(context, query.job_id)
+    return _journal(context, query)
 
 
 @declare.query("job.results", who=READER, returns=Page[AliasedResult])
-def get_results(reading: Reading, query: GetResults) -> dict[str, Any]:
-    require_readable(reading, query.job_id)
-    return _results_of_join(reading, query)
+def get_results(context: QueryContext, query: GetResults) -> dict[str, Any]:
+    require_readable(context, query.job_id)
+    return _results_of_join(context, query)
 
 
 @declare.query("lease.journal", who=LEASE_READER, returns=Page[journal.JournalEntry])
-def read_journal(reading: Reading, query: ReadJournal) -> dict[str, Any]:
-    return _journal(reading, query)
+def read_journal(context: QueryContext, query: ReadJournal) -> dict[str, Any]:
+    return _journal(context, query)
 
 
 @declare.query("lease.results", who=LEASE_READER, returns=Page[AliasedResult])
-def read_results(reading: Reading, query: ReadResults) -> dict[str, Any]:
-    return _results_of_join(reading, query)
+def read_results(context: QueryContext, query: ReadResults) -> dict[str, Any]:
+    return _results_of_join(context, query)
 
 
-def _journal(reading: Reading, query: ReadJournal | GetJournal) -> dict[str, Any]:
-    events = reading.log.stream(stream(query.job_id), numeric_cursor(query.cursor) or query.after)
+def _journal(context: QueryContext, query: ReadJournal | GetJournal) -> dict[str, Any]:
+    events = context.log.stream(stream(query.job_id), numeric_cursor(query.cursor) or query.after)
     entries = (
-        journal.entry(event, lambda v: _recall(reading, query.job_id, v)) for event in events
+        journal.entry(event, lambda v: _recall(context, query.job_id, v)) for event in events
     )
     return page(((entry["entry"], entry) for entry in entries if entry), query.limit)
 
 
-def _results_of_join(reading: Reading, query: ReadResults | GetResults) -> dict[str, Any]:
-    found = reading.log.recall([(stream(query.job_id), query.entry)])
+def _results_of_join(context: QueryContext, query: ReadResults | GetResults) -> dict[str, Any]:
+    found = context.log.recall([(stream(query.job_id), query.entry)])
     resolved = next((event.body for event in found.values()), None)
     if not (isinstance(resolved, e.WaitResolved) and resolved.outcome in ("joined", "join_failed")):
         raise TasktrailError("not_found", f"entry {query.entry} did not resolve a join", "entry")
-    asked = _recall(reading, query.job_id, resolved.asked_version).body
+    asked = _recall(context, query.job_id, resolved.asked_version).body
     assert isinstance(asked, e.Spawned | e.WaitStarted) and asked.join
     wanted = list(asked.join.dependencies.items())
     if resolved.decided_by:
         wanted = [next(pair for pair in wanted if pair[1] == resolved.decided_by)]
-    return page(_results(reading, wanted, numeric_cursor(query.cursor) or 0), query.limit)
+    return page(_results(context, wanted, numeric_cursor(query.cursor) or 0), query.limit)
 
 
 def _results(
-    reading: Reading, wanted: list[tuple[str, str]], done: int
+    context: QueryContext, wanted: list[tuple[str, str]], done: int
 ) -> Iterator[tuple[int, views.View]]:
     for chunk in chunks(enumerate(wanted[done:], done + 1), _RESULTS_AT_ONCE):
-        ends = reading.log.newest({stream(job_id) for _, (_, job_id) in chunk})
+        ends = context.log.newest({stream(job_id) for _, (_, job_id) in chunk})
         for number, (alias, job_id) in chunk:
             end = ends[stream(job_id)]
             result = {"alias": alias, "job_id": job_id, "status": e.ENDS[type(end.body)]}

@@ -20,11 +20,11 @@ from tasktrail.projections.engine.filtering import field
 from tasktrail.projections.engine.projection import (
     Int64,
     Projection,
-    Rows,
+    RowChanges,
     as_json,
     restriction_text,
 )
-from tasktrail.projections.engine.reading import Reading
+from tasktrail.projections.engine.query_context import QueryContext
 
 _SHOWN = ("key", "status", "job_id", "run_key", "task_id", "recorded_by")
 _UNKNOWN = dict.fromkeys(["output", "output_blob", "error"])
@@ -49,7 +49,7 @@ class OutboundOperations(Projection):
             indexes=[["position"], ["owner", "position"], ["task_id", "position"]],
         )
 
-    def apply(self, rows: Rows, event: Event) -> None:
+    def apply(self, rows: RowChanges, event: Event) -> None:
         if type(body := event.body) is outbound.Reserved and event.version > 1:
             again = {"status": "pending", "job_id": body.job_id, "reserved_at": event.at}
             unknown = dict.fromkeys(["recorded_at", "recorded_by", "outcome"])
@@ -57,7 +57,7 @@ class OutboundOperations(Projection):
             rows.update(self.operations, event.subject, again | unknown | readers)
         elif type(body) is outbound.Reserved:
             run_key = run.key_in(body.scope)
-            rows.begin(
+            rows.insert_partial(
                 self.operations,
                 event.subject,
                 key=body.key,
@@ -106,14 +106,18 @@ def _view(row: StoredRow[Any]) -> View:
 @declare.query(
     "outbound.list", who=ANY_READER, returns=Page[outbound.SendInfo], reads=[OutboundOperations]
 )
-def list_sends(reading: Reading, query: ListSends) -> View:
-    wanted = filtering.matching(reading, reading.projection(OutboundOperations).operations, query)
-    return filtering.listed(reading, wanted, query, _view)
+def list_sends(context: QueryContext, query: ListSends) -> View:
+    wanted = filtering.select_matching(
+        context, context.projection(OutboundOperations).operations, query
+    )
+    return filtering.page_by_position(context, wanted, query, _view)
 
 
 @declare.query(
     "outbound.aggregate", who=ANY_READER, returns=Page[Figure], reads=[OutboundOperations]
 )
-def measure_sends(reading: Reading, query: MeasureSends) -> View:
-    table = reading.projection(OutboundOperations).operations
-    return filtering.measured(reading, table, filtering.matching(reading, table, query), query)
+def measure_sends(context: QueryContext, query: MeasureSends) -> View:
+    table = context.projection(OutboundOperations).operations
+    return filtering.aggregate(
+        context, table, filtering.select_matching(context, table, query), query
+    )

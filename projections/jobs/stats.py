@@ -14,7 +14,7 @@ from tasktrail.domain.wire import times
 from tasktrail.domain.wire.messages import Query, Result
 from tasktrail.projections.audit.index import AuditIndex
 from tasktrail.projections.engine import declare
-from tasktrail.projections.engine.reading import Reading
+from tasktrail.projections.engine.query_context import QueryContext
 from tasktrail.projections.jobs.jobs import Jobs
 
 _ENDS = {kind.event_name: status for kind, status in e.ENDS.items()}
@@ -42,36 +42,36 @@ class JobStats(Result):
 
 
 @declare.query("job.stats", who=ANY_READER, returns=JobStats, reads=[Jobs, AuditIndex])
-def get_stats(reading: Reading, query: GetJobStats) -> View:
-    jobs, events = reading.projection(Jobs).jobs, reading.projection(AuditIndex).events
+def get_stats(context: QueryContext, query: GetJobStats) -> View:
+    jobs, events = context.projection(Jobs).jobs, context.projection(AuditIndex).events
     live = select(jobs.c.status, func.count()).where(
-        jobs.c.status.in_(sorted(LIVE)), reading.visible(jobs)
+        jobs.c.status.in_(sorted(LIVE)), context.visible(jobs)
     )
-    counts = reading.connection.execute(live.group_by(jobs.c.status)).all()
+    counts = context.connection.execute(live.group_by(jobs.c.status)).all()
 
     length = times.span(query.period_s)
-    start = (reading.now // length - query.periods + 1) * length
+    start = (context.now // length - query.periods + 1) * length
     periods: list[View] = [
         {"start": times.rfc3339(start + number * length), **dict.fromkeys(_ENDS.values(), 0)}
         for number in range(query.periods)
     ]
     ends = select(((events.c.at - start) // length).label("period"), events.c.type).where(
         events.c.type.in_(_ENDS),
-        events.c.position >= _first_position_from(reading, start),
+        events.c.position >= _first_position_from(context, start),
         events.c.at.between(start, start + query.periods * length - 1),
-        reading.visible(events),
+        context.visible(events),
     )
     period, end = ends.subquery().c
     counted = select(period, end, func.count()).group_by(period, end)
-    for number, kind, count in reading.connection.execute(counted):
+    for number, kind, count in context.connection.execute(counted):
         periods[number][_ENDS[kind]] = count
     return {"live": dict.fromkeys(sorted(LIVE), 0) | dict(counts), "periods": periods}
 
 
-def _first_position_from(reading: Reading, start: int) -> int:
+def _first_position_from(context: QueryContext, start: int) -> int:
     """Time rises with the log, so the count need not look at all of history."""
 
     def time_at(position: int) -> int:
-        return reading.log.at([position])[0].at
+        return context.log.at([position])[0].at
 
-    return 1 + bisect_left(range(1, reading.position + 1), start, key=time_at)
+    return 1 + bisect_left(range(1, context.position + 1), start, key=time_at)

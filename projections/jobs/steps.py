@@ -17,8 +17,8 @@ from tasktrail.domain.wire.messages import ListQuery, Name, Page
 from tasktrail.domain.wire.paging import numeric_cursor, page
 from tasktrail.domain.wire.times import rfc3339
 from tasktrail.projections.engine import declare
-from tasktrail.projections.engine.projection import Int64, Key, Projection, Rows, as_json
-from tasktrail.projections.engine.reading import Reading
+from tasktrail.projections.engine.projection import Int64, Key, Projection, RowChanges, as_json
+from tasktrail.projections.engine.query_context import QueryContext
 from tasktrail.projections.jobs.jobs import Jobs
 
 _STATUS_CHANGES = {e.Spawned, *(kind for kind, (_, status) in TRANSITIONS.items() if status)}
@@ -52,19 +52,19 @@ class Steps(Projection):
         )
 
     def project(self, connection: Connection, events: Sequence[Event]) -> None:
-        rows = Rows()
+        rows = RowChanges()
         for event in events:
             if type(event.body) is e.Continued:
                 # Its keys are free again. The log still has the steps of earlier rounds.
                 rows.write(connection)
-                rows = Rows()
+                rows = RowChanges()
                 for table in (self.steps, self.inputs):
                     connection.execute(table.delete().filter_by(job_id=event.subject))
             elif type(event.body) not in _STATUS_CHANGES:
                 self.apply(rows, event)
         rows.write(connection)
 
-    def apply(self, rows: Rows, event: Event) -> None:
+    def apply(self, rows: RowChanges, event: Event) -> None:
         match body := event.body:
             case e.StepCompleted():
                 output = {"output": body.output, "output_blob": views.blob_ref(event)}
@@ -90,7 +90,7 @@ class Steps(Projection):
 
     def _put(
         self,
-        rows: Rows,
+        rows: RowChanges,
         event: Event,
         step: e.StepCompleted | e.StepAttemptFailed | e.Kept | e.CallAbandoned,
         status: str,
@@ -120,15 +120,15 @@ class ListSteps(ListQuery):
 
 
 @declare.query("job.steps", who=READER, returns=Page[views.StepInfo], reads=[Jobs, Steps])
-def list_steps(reading: Reading, query: ListSteps) -> views.View:
-    jobs, steps = reading.projection(Jobs).jobs, reading.projection(Steps).steps
-    job = select(jobs.c.job_id).where(jobs.c.job_id == query.job_id, reading.readable(jobs))
-    if reading.connection.execute(job).first() is None:
+def list_steps(context: QueryContext, query: ListSteps) -> views.View:
+    jobs, steps = context.projection(Jobs).jobs, context.projection(Steps).steps
+    job = select(jobs.c.job_id).where(jobs.c.job_id == query.job_id, context.readable(jobs))
+    if context.connection.execute(job).first() is None:
         raise views.no_such_job(query.job_id)
-    inputs = reading.projection(Steps).inputs
+    inputs = context.projection(Steps).inputs
     input = select(inputs.c.input).where(inputs.c.step_id == steps.c.step_id).scalar_subquery()
     wanted = select(steps, input.label("input")).where(steps.c.job_id == query.job_id)
-    rows = reading.scan(wanted, steps.c.position, numeric_cursor(query.cursor))
+    rows = context.scan(wanted, steps.c.position, numeric_cursor(query.cursor))
     return page(((row.position, _view(row)) for row in rows), query.limit)
 
 

@@ -20,11 +20,17 @@ from tasktrail.domain.trees.drafts import VALUE_TYPES
 from tasktrail.domain.trees.events import NodeAppended
 from tasktrail.domain.trees.node import identity
 from tasktrail.domain.trees.placeholders import as_text
+from tasktrail.domain.wire.canonical import fingerprint
 from tasktrail.domain.wire.messages import Leased, Name
 from tasktrail.domain.wire.messages import Text as FreeText
-from tasktrail.domain.wire.values import fingerprint
-from tasktrail.projections.engine.projection import Key, Projection, Rows, as_json, restriction_text
-from tasktrail.projections.engine.reading import Reading
+from tasktrail.projections.engine.projection import (
+    Key,
+    Projection,
+    RowChanges,
+    as_json,
+    restriction_text,
+)
+from tasktrail.projections.engine.query_context import QueryContext
 
 _SCALE = 127
 _SHOWN_CHARS = 300
@@ -56,12 +62,12 @@ class Search(Projection):
         )
 
     def prepare(self, events: Sequence[Event]) -> Callable[[Connection], None]:
-        rows, texts = Rows(), dict[str, str]()
+        rows, texts = RowChanges(), dict[str, str]()
         for event in events:
             body, name = event.body, event.stream
             if isinstance(body, tasks.Updated):
                 if event.version == 1:
-                    rows.begin(self.entries, name, owner=event.owner)
+                    rows.insert_partial(self.entries, name, owner=event.owner)
                 texts[name] = f"{body.definition['name']}: {body.definition['description']}"
             elif isinstance(body, tasks.Deleted):
                 texts.pop(name, None)
@@ -69,7 +75,7 @@ class Search(Projection):
             elif isinstance(body, NodeAppended) and (text := _text_of(body)):
                 place = {"tree_id": identity(name)[0], "owner": event.owner}
                 restriction = restriction_text(event.restriction)
-                rows.begin(self.entries, name, **place, restriction=restriction)
+                rows.insert_partial(self.entries, name, **place, restriction=restriction)
                 texts[name] = text
         vectors = self.embedder.embed([text[: limits.EMBEDDED_CHARS] for text in texts.values()])
         for (name, text), vector in zip(texts.items(), vectors, strict=True):
@@ -103,18 +109,18 @@ class FindSimilar(Leased):
     limit: int = Field(default=10, ge=1, le=100)
 
 
-def find(kind: type[Search], reading: Reading, query: FindSimilar) -> dict[str, Any]:
-    table = reading.projection(kind).entries
+def find(kind: type[Search], context: QueryContext, query: FindSimilar) -> dict[str, Any]:
+    table = context.projection(kind).entries
     wanted = table.select().where(
         table.c.vector.is_not(None),
         table.c.tree_id.is_(None) if query.kind == "task" else table.c.tree_id.is_not(None),
-        or_(reading.visible(table), table.c.restriction.is_not(None)),
+        or_(context.visible(table), table.c.restriction.is_not(None)),
     )
     if query.tree_id:
         wanted = wanted.filter_by(tree_id=query.tree_id)
     [target] = kind.embedder.embed([query.text[: limits.EMBEDDED_CHARS]])
-    found = reading.connection.execute(wanted.execution_options(yield_per=_ROWS_AT_ONCE))
-    readable = (row for row in found if reading.may_read(row.owner, row.restriction))
+    found = context.connection.execute(wanted.execution_options(yield_per=_ROWS_AT_ONCE))
+    readable = (row for row in found if context.may_read(row.owner, row.restriction))
     best = heapq.nlargest(query.limit, _scored(readable, target), key=lambda hit: hit[0])
     return {"items": [_hit(score, row) for score, row in best], "next": None}
 

@@ -20,8 +20,8 @@ from tasktrail.domain.wire.messages import AnyCase, Page
 from tasktrail.domain.wire.times import rfc3339
 from tasktrail.projections.engine import declare, filtering
 from tasktrail.projections.engine.filtering import field
-from tasktrail.projections.engine.projection import Int64, Projection, Row, Rows, as_json
-from tasktrail.projections.engine.reading import Reading
+from tasktrail.projections.engine.projection import Int64, Projection, Row, RowChanges, as_json
+from tasktrail.projections.engine.query_context import QueryContext
 
 _SHOWN = ("task_id", "instance_id", "kind", "execution_mode", "destination", "activation_revision")
 
@@ -46,11 +46,13 @@ class Activations(Projection):
             indexes=[["position"], ["owner", "position"], ["next_due_at"]],
         )
 
-    def apply(self, rows: Rows, event: Event) -> None:
+    def apply(self, rows: RowChanges, event: Event) -> None:
         if event.stream.startswith("task/") and (changes := _changes(event)):
             if event.version == 1:
                 whose = {"owner": event.owner, "destination": destination_of(event.owner or "")}
-                rows.begin(self.activations, event.subject, position=event.position, **whose)
+                rows.insert_partial(
+                    self.activations, event.subject, position=event.position, **whose
+                )
             rows.update(self.activations, event.subject, changes)
 
 
@@ -98,9 +100,9 @@ class MeasureActivations(filtering.Measure, ActivationFilters):
     """A figure over the items that `activation.list` would give."""
 
 
-def _armed(reading: Reading, query: ActivationFilters) -> Select[Any]:
-    table = reading.projection(Activations).activations
-    wanted = filtering.matching(reading, table, query)
+def _armed(context: QueryContext, query: ActivationFilters) -> Select[Any]:
+    table = context.projection(Activations).activations
+    wanted = filtering.select_matching(context, table, query)
     return wanted.filter_by(paused=False).where(table.c.kind.is_not(None))
 
 
@@ -110,18 +112,18 @@ def _view(row: StoredRow[Any]) -> View:
 
 
 @declare.query("activation.list", who=ANY_READER, returns=Page[ActivationInfo], reads=[Activations])
-def list_activations(reading: Reading, query: ListActivations) -> View:
-    armed = _armed(reading, query)
+def list_activations(context: QueryContext, query: ListActivations) -> View:
+    armed = _armed(context, query)
     if not query.soonest:
-        return filtering.listed(reading, armed, query, _view)
+        return filtering.page_by_position(context, armed, query, _view)
     if query.newest_first:
         raise TasktrailError("invalid", "give soonest or newest_first, and not both", "soonest")
     due, position = armed.selected_columns["next_due_at", "position"]
     in_order = armed.where(due.is_not(None)).order_by(due, position)
-    return filtering.numbered(reading, in_order, query, _view)
+    return filtering.page_by_offset(context, in_order, query, _view)
 
 
 @declare.query("activation.aggregate", who=ANY_READER, returns=Page[Figure], reads=[Activations])
-def measure_activations(reading: Reading, query: MeasureActivations) -> View:
-    table = reading.projection(Activations).activations
-    return filtering.measured(reading, table, _armed(reading, query), query)
+def measure_activations(context: QueryContext, query: MeasureActivations) -> View:
+    table = context.projection(Activations).activations
+    return filtering.aggregate(context, table, _armed(context, query), query)

@@ -24,7 +24,7 @@ from tasktrail.domain.wire.messages import AnyCase, Destination, Leased, ListQue
 from tasktrail.domain.wire.paging import numeric_cursor, page
 from tasktrail.domain.wire.values import BadValue
 from tasktrail.projections.engine import declare, filtering
-from tasktrail.projections.engine.reading import Reading
+from tasktrail.projections.engine.query_context import QueryContext
 from tasktrail.projections.tasks import rows
 from tasktrail.projections.tasks.tasks import Tasks
 
@@ -100,60 +100,60 @@ class ListContacts(ListQuery, Leased):
     destination: Destination | None = None
 
 
-def _row(reading: Reading, task_id: str) -> StoredRow[Any] | None:
-    table = reading.projection(Tasks).tasks
+def _row(context: QueryContext, task_id: str) -> StoredRow[Any] | None:
+    table = context.projection(Tasks).tasks
     wanted = table.select().filter_by(task_id=task_id, deleted=False)
-    return reading.connection.execute(wanted.where(reading.visible(table))).first()
+    return context.connection.execute(wanted.where(context.visible(table))).first()
 
 
-def _known_row(reading: Reading, task_id: str) -> StoredRow[Any]:
-    if row := _row(reading, task_id):
+def _known_row(context: QueryContext, task_id: str) -> StoredRow[Any]:
+    if row := _row(context, task_id):
         return row
     raise views.no_such_task(task_id)
 
 
 @declare.query("task.get", who=READER, returns=views.TaskInfo, reads=[Tasks])
-def get_task(reading: Reading, query: GetTask) -> View:
+def get_task(context: QueryContext, query: GetTask) -> View:
     if query.key is None:
-        return rows.view(_known_row(reading, query.task_id or "")._mapping, reading.now)
-    owner = reading.caller.owner_for(query.destination)
-    if row := _row(reading, keyed_id(reading.log_id, owner, query.key)):
-        return rows.view(row._mapping, reading.now)
+        return rows.view(_known_row(context, query.task_id or "")._mapping, context.now)
+    owner = context.caller.owner_for(query.destination)
+    if row := _row(context, keyed_id(context.log_id, owner, query.key)):
+        return rows.view(row._mapping, context.now)
     raise TasktrailError("not_found", f"{owner} has no task with key {query.key!r}", "key")
 
 
-def _tasks(reading: Reading, query: TaskFilters) -> Select[Any]:
-    table = reading.projection(Tasks).tasks
-    wanted = filtering.matching(reading, table, query).filter_by(deleted=False)
+def _tasks(context: QueryContext, query: TaskFilters) -> Select[Any]:
+    table = context.projection(Tasks).tasks
+    wanted = filtering.select_matching(context, table, query).filter_by(deleted=False)
     if query.text:
         wanted = wanted.where(table.c.words.contains(rows.searchable(query.text), autoescape=True))
     if query.overdue is not None:
         deadline = table.c.deadline
-        overdue = and_(deadline.is_not(None), deadline < reading.now, table.c.status.in_(rows.OPEN))
+        overdue = and_(deadline.is_not(None), deadline < context.now, table.c.status.in_(rows.OPEN))
         wanted = wanted.where(overdue if query.overdue else not_(overdue))
     return wanted
 
 
 @declare.query("task.list", who=ANY_READER, returns=Page[views.TaskInfo], reads=[Tasks])
-def list_tasks(reading: Reading, query: ListTasks) -> View:
-    wanted = _tasks(reading, query)
-    return filtering.listed(
-        reading, wanted, query, lambda row: rows.view(row._mapping, reading.now)
+def list_tasks(context: QueryContext, query: ListTasks) -> View:
+    wanted = _tasks(context, query)
+    return filtering.page_by_position(
+        context, wanted, query, lambda row: rows.view(row._mapping, context.now)
     )
 
 
 @declare.query("task.aggregate", who=ANY_READER, returns=Page[Figure], reads=[Tasks])
-def measure_tasks(reading: Reading, query: MeasureTasks) -> View:
-    table = reading.projection(Tasks).tasks
-    return filtering.measured(reading, table, _tasks(reading, query), query)
+def measure_tasks(context: QueryContext, query: MeasureTasks) -> View:
+    table = context.projection(Tasks).tasks
+    return filtering.aggregate(context, table, _tasks(context, query), query)
 
 
 @declare.query("task.instances", who=READER, returns=Page[views.InstanceInfo], reads=[Tasks])
-def list_instances(reading: Reading, query: ListInstances) -> View:
-    _known_row(reading, query.task_id)
-    table = reading.projection(Tasks).instances
+def list_instances(context: QueryContext, query: ListInstances) -> View:
+    _known_row(context, query.task_id)
+    table = context.projection(Tasks).instances
     wanted, after = table.select().filter_by(task_id=query.task_id), numeric_cursor(query.cursor)
-    found = reading.scan(wanted, table.c.instance_id, after, backwards=query.newest_first)
+    found = context.scan(wanted, table.c.instance_id, after, backwards=query.newest_first)
     return page(((row.instance_id, _instance(row)) for row in found), query.limit)
 
 
@@ -175,24 +175,24 @@ def _instance(row: StoredRow[Any]) -> View:
     returns=Page[str],
     also_reads=lambda query: [Tasks] if query.task_id else [],
 )
-def preview(reading: Reading, query: Preview) -> View:
-    row = _known_row(reading, query.task_id) if query.task_id else None
+def preview(context: QueryContext, query: Preview) -> View:
+    row = _known_row(context, query.task_id) if query.task_id else None
     definition = query.model_dump(include={"repeat", "timezone"}, exclude_none=True)
     if row:
         definition = orjson.loads(row.definition)
     elif query.start_at:
         definition["schedule"] = {"start_at": query.start_at}
     zone = series.zone_of(definition)
-    after = moments.instant(query.after, zone) if query.after else reading.now
+    after = moments.instant(query.after, zone) if query.after else context.now
     if row:
         anchor = series.stored_anchor(row.anchor, row.anchor_day, row.anchor_month)
     else:
         anchor = series.anchor_for(definition, after)
     upcoming: Iterator[int] = iter(())
     if anchor and row is None:
-        upcoming = series.Series.of(definition, anchor).preview(after)
+        upcoming = series.Series.from_definition(definition, anchor).preview(after)
     elif anchor and row and row.next_due_at:
-        later = series.Series.of(definition, anchor).preview(
+        later = series.Series.from_definition(definition, anchor).preview(
             after, max(row.next_due_at, row.slot or 0), row.started + 1
         )
         upcoming = chain([row.next_due_at] if row.next_due_at > after else [], later)
@@ -201,19 +201,19 @@ def preview(reading: Reading, query: Preview) -> View:
 
 
 @declare.query("contact.get", who=READER, returns=views.ContactInfo, reads=[Tasks])
-def get_contact(reading: Reading, query: GetContact) -> View:
-    table, owner = reading.projection(Tasks).contacts, reading.caller.owner_for(query.destination)
-    row = reading.connection.execute(table.select().filter_by(id=f"{owner}/{query.contact_id}"))
+def get_contact(context: QueryContext, query: GetContact) -> View:
+    table, owner = context.projection(Tasks).contacts, context.caller.owner_for(query.destination)
+    row = context.connection.execute(table.select().filter_by(id=f"{owner}/{query.contact_id}"))
     if (found := row.first()) and found.contact:
         return dict(orjson.loads(found.contact))
     raise contacts.no_such_contact(query.contact_id)
 
 
 @declare.query("contact.list", who=ANY_READER, returns=Page[views.ContactInfo], reads=[Tasks])
-def list_contacts(reading: Reading, query: ListContacts) -> View:
-    table, caller = reading.projection(Tasks).contacts, reading.caller
+def list_contacts(context: QueryContext, query: ListContacts) -> View:
+    table, caller = context.projection(Tasks).contacts, context.caller
     owners = [caller.owner_for(query.destination)] if query.destination else sorted(caller.parties)
     has_words = table.c.words.contains(rows.searchable(query.text or ""), autoescape=True)
     wanted = table.select().where(table.c.owner.in_(owners), has_words)
-    found = reading.scan(wanted, table.c.position, numeric_cursor(query.cursor))
+    found = context.scan(wanted, table.c.position, numeric_cursor(query.cursor))
     return page(((row.position, orjson.loads(row.contact)) for row in found), query.limit)

@@ -10,7 +10,7 @@ from tasktrail.domain.tasks import functions, inbound, run, views
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Leased, LeaseQuery, Name
 from tasktrail.projections.engine import declare
-from tasktrail.projections.engine.reading import Reading
+from tasktrail.projections.engine.query_context import QueryContext
 
 
 class GetFunction(Leased):
@@ -23,36 +23,36 @@ class ReadRun(LeaseQuery):
     """The run that the leased job works for. Ask only if its claim has a `scope`."""
 
 
-def _first(reading: Reading, stream: str) -> Event:
-    return reading.log.recall([(stream, 1)])[stream, 1]
+def _first(context: QueryContext, stream: str) -> Event:
+    return context.log.recall([(stream, 1)])[stream, 1]
 
 
 @declare.query("function.get", who=READER, returns=views.FunctionInfo)
-def get_function(reading: Reading, query: GetFunction) -> View:
-    for event in reading.log.newest([functions.stream(query.function_id)]).values():
-        if reading.caller.may_see(event):
+def get_function(context: QueryContext, query: GetFunction) -> View:
+    for event in context.log.newest([functions.stream(query.function_id)]).values():
+        if context.caller.may_see(event):
             whose = {"destination": destination_of(event.owner or "")}
             return {"function_id": event.subject, **event.body.model_dump(), **whose}
-    raise functions.no_such_function(query.function_id, reading.caller.name, "function_id")
+    raise functions.no_such_function(query.function_id, context.caller.name, "function_id")
 
 
 @declare.query("lease.run", who=LEASE_READER, returns=views.RunContext)
-def read_run(reading: Reading, query: ReadRun) -> View:
-    scope = _first(reading, job.stream(query.job_id)).body_as(Spawned).scope
+def read_run(context: QueryContext, query: ReadRun) -> View:
+    scope = _first(context, job.stream(query.job_id)).body_as(Spawned).scope
     if scope is None:
         raise TasktrailError("not_found", f"job {query.job_id} is not part of a run", "job_id")
-    return run_context(reading, scope)
+    return run_context(context, scope)
 
 
-def run_context(reading: Reading, scope: str) -> View:
-    started = _first(reading, scope)
+def run_context(context: QueryContext, scope: str) -> View:
+    started = _first(context, scope)
     body = started.body_as(run.Started)
-    context = views.of_start(started) | body.model_dump(
+    fields = views.start_fields(started) | body.model_dump(
         include={"response_policy", "contact_policy"}
     )
     # A job that a personal run has spawned for a team does not get the person's message.
-    if body.inbound_id is None or not reading.caller.may_see(started):
-        return context | {"content": None, "content_blob": None}
-    received = _first(reading, inbound.stream(body.inbound_id))
+    if body.inbound_id is None or not context.caller.may_see(started):
+        return fields | {"content": None, "content_blob": None}
+    received = _first(context, inbound.stream(body.inbound_id))
     content = received.body_as(inbound.Received).content
-    return context | {"content": content, "content_blob": blob_ref(received)}
+    return fields | {"content": content, "content_blob": blob_ref(received)}

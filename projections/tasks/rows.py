@@ -99,7 +99,7 @@ def view(row: Mapping[Any, Any], now: int) -> View:
     definition = orjson.loads(row["definition"])
     anchor = series.stored_anchor(row["anchor"], row["anchor_day"], row["anchor_month"])
     if anchor and "repeat" in definition:
-        definition["repeat"] = series.Series.of(definition, anchor).patterns
+        definition["repeat"] = series.Series.from_definition(definition, anchor).patterns
     review = row["review_status"] and {
         "status": row["review_status"],
         "submissions_left": row["submissions_left"],

@@ -15,8 +15,8 @@ from tasktrail.domain.tasks import run, views
 from tasktrail.domain.wire.messages import AnyCase, Leased, Name, Page
 from tasktrail.projections.engine import declare, filtering
 from tasktrail.projections.engine.filtering import field
-from tasktrail.projections.engine.projection import Int64, Projection, Rows, as_json
-from tasktrail.projections.engine.reading import Reading
+from tasktrail.projections.engine.projection import Int64, Projection, RowChanges, as_json
+from tasktrail.projections.engine.query_context import QueryContext
 
 _FROM_START = (
     *("task_id", "name", "source_type", "execution_mode", "activation_revision", "destination"),
@@ -43,13 +43,13 @@ class Runs(Projection):
             indexes=[["position"], ["owner", "position"], ["task_id", "position"]],
         )
 
-    def apply(self, rows: Rows, event: Event) -> None:
+    def apply(self, rows: RowChanges, event: Event) -> None:
         if not event.stream.startswith("run/"):
             return
         match body := event.body:
             case run.Started():
-                start = views.of_start(event)
-                rows.begin(
+                start = views.start_fields(event)
+                rows.insert_partial(
                     self.runs,
                     event.subject,
                     **{name: start[name] for name in (*_FROM_START, "instance_id")},
@@ -65,7 +65,7 @@ class Runs(Projection):
             case run.Paused() | run.Resumed():
                 rows.update(self.runs, event.subject, {"paused": isinstance(body, run.Paused)})
             case run.Ended():
-                end = views.of_end(event)
+                end = views.end_fields(event)
                 changes: dict[str, Any] = {
                     "state": body.state,
                     "paused": False,
@@ -101,21 +101,23 @@ def _view(row: StoredRow[Any]) -> View:
 
 
 @declare.query("run.get", who=READER, returns=views.RunInfo, reads=[Runs])
-def get_run(reading: Reading, query: GetRun) -> View:
-    table = reading.projection(Runs).runs
-    wanted = table.select().filter_by(run_key=query.run_key).where(reading.visible(table))
-    if row := reading.connection.execute(wanted).first():
+def get_run(context: QueryContext, query: GetRun) -> View:
+    table = context.projection(Runs).runs
+    wanted = table.select().filter_by(run_key=query.run_key).where(context.visible(table))
+    if row := context.connection.execute(wanted).first():
         return _view(row)
     raise views.no_such_run(query.run_key)
 
 
 @declare.query("run.list", who=ANY_READER, returns=Page[views.RunInfo], reads=[Runs])
-def list_runs(reading: Reading, query: ListRuns) -> View:
-    wanted = filtering.matching(reading, reading.projection(Runs).runs, query)
-    return filtering.listed(reading, wanted, query, _view)
+def list_runs(context: QueryContext, query: ListRuns) -> View:
+    wanted = filtering.select_matching(context, context.projection(Runs).runs, query)
+    return filtering.page_by_position(context, wanted, query, _view)
 
 
 @declare.query("run.aggregate", who=ANY_READER, returns=Page[Figure], reads=[Runs])
-def measure_runs(reading: Reading, query: MeasureRuns) -> View:
-    table = reading.projection(Runs).runs
-    return filtering.measured(reading, table, filtering.matching(reading, table, query), query)
+def measure_runs(context: QueryContext, query: MeasureRuns) -> View:
+    table = context.projection(Runs).runs
+    return filtering.aggregate(
+        context, table, filtering.select_matching(context, table, query), query
+    )

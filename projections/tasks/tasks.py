@@ -8,7 +8,7 @@ from tasktrail.domain.log.events import Event
 from tasktrail.domain.tasks import contacts
 from tasktrail.domain.tasks import events as e
 from tasktrail.projections.engine.filtering import field
-from tasktrail.projections.engine.projection import Int64, Key, Projection, Rows, as_json
+from tasktrail.projections.engine.projection import Int64, Key, Projection, RowChanges, as_json
 from tasktrail.projections.tasks.rows import changes, searchable
 
 
@@ -54,10 +54,10 @@ class Tasks(Projection):
             indexes=[["owner", "position"]],
         )
 
-    def apply(self, rows: Rows, event: Event) -> None:
+    def apply(self, rows: RowChanges, event: Event) -> None:
         if event.stream.startswith("task/"):
             if event.version == 1:
-                rows.begin(self.tasks, event.subject)
+                rows.insert_partial(self.tasks, event.subject)
             if changed := changes(event):
                 rows.update(self.tasks, event.subject, changed)
             if isinstance(event.body, e.Armed | e.Activated | e.InstanceEnded):
@@ -66,7 +66,7 @@ class Tasks(Projection):
             self._contact(rows, event)
 
     def _instance(
-        self, rows: Rows, event: Event, body: e.Armed | e.Activated | e.InstanceEnded
+        self, rows: RowChanges, event: Event, body: e.Armed | e.Activated | e.InstanceEnded
     ) -> None:
         table, key = self.instances, f"{event.subject}/{body.instance_id}"
         match body:
@@ -77,7 +77,7 @@ class Tasks(Projection):
                 )
             case e.Armed():
                 place = {"task_id": event.subject, "instance_id": body.instance_id}
-                rows.begin(table, key, **place, status=body.status, start_at=body.due)
+                rows.insert_partial(table, key, **place, status=body.status, start_at=body.due)
             case e.Activated():
                 run = {"activated_by": body.activated_by, "run_key": body.run_key}
                 when = {} if body.activated_by == "schedule" else {"start_at": None}
@@ -85,7 +85,7 @@ class Tasks(Projection):
             case e.InstanceEnded():
                 rows.update(table, key, {"status": body.status, "info": as_json(body.info)})
 
-    def _contact(self, rows: Rows, event: Event) -> None:
+    def _contact(self, rows: RowChanges, event: Event) -> None:
         body = event.body
         assert isinstance(body, contacts.Saved | contacts.Removed)
         key = f"{event.owner}/{body.contact_id}"
@@ -93,7 +93,7 @@ class Tasks(Projection):
             rows.update(self.contacts, key, {"words": None, "contact": None})
             return
         if body.first:
-            rows.begin(self.contacts, key, owner=event.owner, position=event.position)
+            rows.insert_partial(self.contacts, key, owner=event.owner, position=event.position)
         whose = {"destination": destination_of(event.owner or "")}
         words = searchable("\n".join([body.contact_id, body.name, *body.addresses]))
         contact = as_json(body.model_dump(exclude={"first"}) | whose)

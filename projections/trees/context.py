@@ -19,17 +19,17 @@ from tasktrail.domain.jobs.views import View
 from tasktrail.domain.trees.drafts import Audience, Strategy, SubtaskResults, hidden_from
 from tasktrail.domain.trees.tools import handler_of
 from tasktrail.domain.trees.views import ContextPage
+from tasktrail.domain.wire.canonical import fingerprint
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Base64Digest, Count, Leased, Name
-from tasktrail.domain.wire.values import fingerprint
 from tasktrail.projections.engine import bulk, declare
 from tasktrail.projections.engine.projection import as_json, restriction_in
-from tasktrail.projections.engine.reading import Reading
+from tasktrail.projections.engine.query_context import QueryContext
 from tasktrail.projections.jobs.handlers import Handlers, registration_at
 from tasktrail.projections.trees import selection
 from tasktrail.projections.trees.index import ContextIndex
 from tasktrail.projections.trees.nodes import nodes_at, readable_node, rights_of_call
-from tasktrail.projections.trees.walking import Step, Walker
+from tasktrail.projections.trees.walking import ContextWalker, Visit
 
 _CURSOR = re.compile(r"([0-9]{1,18}):([0-9]{1,18}):(\S+)")
 _MARK = re.compile(r"([0-9]{1,18}):[0-9a-f]{32}")
@@ -62,7 +62,7 @@ class SelectContext(Leased):
 # What is kept here can always be found again, since the cursor names the position.
 # A very long selection counts as shorter than it is, so that it always fits. If it were not kept,
 # reading it would take quadratic time.
-_unread: LRUCache[Hashable, list[Step]] = LRUCache(
+_unread: LRUCache[Hashable, list[Visit]] = LRUCache(
     limits.CACHED_PATH_STEPS,
     getsizeof=lambda steps: min(len(steps), limits.CACHED_PATH_STEPS // _LONG_SELECTIONS),
 )
@@ -76,27 +76,27 @@ _unread_lock = Lock()
     reads=[ContextIndex],
     also_reads=lambda query: [Handlers] if query.audience else [],
 )
-def select_context(reading: Reading, query: SelectContext) -> dict[str, Any]:
-    upto, done = reading.position if query.position is None else query.position, 0
+def select_context(context: QueryContext, query: SelectContext) -> dict[str, Any]:
+    upto, done = context.position if query.position is None else query.position, 0
     if query.cursor:
         if not (cursor := _CURSOR.fullmatch(query.cursor)):
             raise TasktrailError(
                 "invalid", "cursor must be the `next` of an earlier page", "cursor"
             )
-        if cursor[3] != _rights(reading):
+        if cursor[3] != _rights(context):
             message = "the caller's rights have changed since the first page; ask for that again"
             raise TasktrailError("conflict", message, "cursor", "rights_changed")
         upto, done = int(cursor[1]), int(cursor[2])
-    upto = min(upto, reading.position)
+    upto = min(upto, context.position)
     asked = query.model_dump(exclude={"cursor", "position", "stale", "known"}).values()
-    key = (ref(reading.log), reading.caller, upto, *asked)
+    key = (ref(context.log), context.caller, upto, *asked)
     with _unread_lock:
         unread = _unread.pop(key, None)
-    chosen = unread or _select(reading, query, upto)[::-1]
+    chosen = unread or _select(context, query, upto)[::-1]
     is_nested = query.subtask_results == "terminal-nested"
     kept = 0
     known = None if query.cursor else _MARK.fullmatch(query.known or "")
-    if known and query.known == _mark(reading, chosen[: int(known[1])], is_nested):
+    if known and query.known == _mark(context, chosen[: int(known[1])], is_nested):
         kept = done = int(known[1])
 
     steps, room = [], limits.PAGE_BYTES
@@ -110,63 +110,63 @@ def select_context(reading: Reading, query: SelectContext) -> dict[str, Any]:
         with _unread_lock:
             _unread[key] = chosen
     return {
-        "items": _nodes(reading, steps, is_nested),
-        "next": None if is_last else f"{upto}:{done}:{_rights(reading)}",
+        "items": _nodes(context, steps, is_nested),
+        "next": None if is_last else f"{upto}:{done}:{_rights(context)}",
         "kept": kept,
-        "mark": _mark(reading, chosen, is_nested) if is_last else None,
+        "mark": _mark(context, chosen, is_nested) if is_last else None,
     }
 
 
-def _rights(reading: Reading) -> str:
-    return fingerprint([sorted(reading.caller.parties), sorted(reading.caller.roles)])
+def _rights(context: QueryContext) -> str:
+    return fingerprint([sorted(context.caller.parties), sorted(context.caller.roles)])
 
 
-def _mark(reading: Reading, steps: list[Step], is_nested: bool) -> str:
+def _mark(context: QueryContext, steps: list[Visit], is_nested: bool) -> str:
     """Equal only for equal nodes. The newest one's salt tells apart two futures of one backup."""
     positions = [step.position for step in steps]
     calls = [step.is_terminal and step.parent for step in steps] if is_nested else []
     digest = hashlib.sha256(orjson.dumps([positions, calls]))
-    for newest in reading.log.at([max(positions)]) if positions else ():
+    for newest in context.log.at([max(positions)]) if positions else ():
         digest.update(newest.state)
     return f"{len(steps)}:{digest.hexdigest()[:32]}"
 
 
-def _select(reading: Reading, query: SelectContext, upto: int) -> list[Step]:
-    start, owner = readable_node(reading, query.tree_id, query.node_id, "node_id", upto)
+def _select(context: QueryContext, query: SelectContext, upto: int) -> list[Visit]:
+    start, owner = readable_node(context, query.tree_id, query.node_id, "node_id", upto)
     until = None
     if query.until:
-        until, _ = readable_node(reading, query.tree_id, query.until, "until", upto)
-    reads_tree = reading.caller.may_read(owner)
-    call = rights_of_call(reading, query.tree_id, query.seen_by) if query.seen_by else None
+        until, _ = readable_node(context, query.tree_id, query.until, "until", upto)
+    reads_tree = context.caller.may_read(owner)
+    call = rights_of_call(context, query.tree_id, query.seen_by) if query.seen_by else None
 
     @cache
     def is_hidden(tool: str, by_definition: str | None) -> bool:
         """The options are of the tool that would run: see `commands/trees/call_jobs.py`."""
-        registered = registration_at(reading, handler_of(tool), upto)
+        registered = registration_at(context, handler_of(tool), upto)
         if registered is None and by_definition is not None:
             return query.audience in by_definition.split()
-        registered = registered or registration_at(reading, handler_of(tool, owner), upto) or {}
+        registered = registered or registration_at(context, handler_of(tool, owner), upto) or {}
         return query.audience in hidden_from(registered.get("render_options"))
 
-    def shows(step: Step) -> bool:
+    def shows(step: Visit) -> bool:
         if query.audience and step.tool and is_hidden(step.tool, step.hidden_from):
             return False
         if call and not call.may_read(owner, restriction_in(step.restriction)):
             return False
-        return reading.may_read(owner, step.restriction) if step.restriction else reads_tree
+        return context.may_read(owner, step.restriction) if step.restriction else reads_tree
 
-    index = reading.projection(ContextIndex)
+    index = context.projection(ContextIndex)
     expected = query.limit or limits.PAGE_ITEMS
-    walker = Walker(reading.log, reading.connection, index, query.tree_id, upto, expected)
+    walker = ContextWalker(context.log, context.connection, index, query.tree_id, upto, expected)
     if query.strategy == "flattened":
         return selection.flattened(walker, start, shows, query.limit, until)
     return selection.lineage(walker, start, shows, query.limit, until, query.subtask_results)
 
 
-def _nodes(reading: Reading, steps: list[Step], is_nested: bool) -> list[View]:
-    nodes = nodes_at(reading, [step.position for step in steps])
+def _nodes(context: QueryContext, steps: list[Visit], is_nested: bool) -> list[View]:
+    nodes = nodes_at(context, [step.position for step in steps])
     if calls := {step.position: step.parent for step in steps if is_nested and step.is_terminal}:
-        table, connection = reading.projection(ContextIndex).nodes.name, reading.connection
+        table, connection = context.projection(ContextIndex).nodes.name, context.connection
         among = bulk.among(connection, "position", "p")
         statement = f"SELECT position, node_id FROM {table} WHERE {among}"
         ids = dict(bulk.fetch(connection, statement, p=as_json(list(calls.values()))))

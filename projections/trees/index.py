@@ -21,7 +21,7 @@ from tasktrail.projections.engine.projection import (
     Int64,
     Key,
     Projection,
-    Rows,
+    RowChanges,
     as_json,
     restriction_text,
 )
@@ -86,7 +86,7 @@ class ContextIndex(Projection):
         if not appended:
             return
         placed, ends = self._linked_to(connection, appended)
-        rows = Rows()
+        rows = RowChanges()
         for event in appended:
             self._add(rows, event, placed, ends)
         rows.write(connection)
@@ -125,7 +125,7 @@ class ContextIndex(Projection):
             )"""
 
     def _add(
-        self, rows: Rows, event: Event, placed: dict[NodeKey, _Placed], ends: dict[int, int]
+        self, rows: RowChanges, event: Event, placed: dict[NodeKey, _Placed], ends: dict[int, int]
     ) -> None:
         body, position = event.body_as(NodeAppended), event.position
         tree_id, node_id = identity(event.stream)
@@ -157,7 +157,7 @@ class ContextIndex(Projection):
             "tool": body.tool if is_call else None,
             "hidden_from": " ".join(body.hidden_from or ()) if body.definition else None,
             "restriction": restriction_text(event.restriction),
-            "size": len(orjson.dumps(views.of_node(event))),
+            "size": len(orjson.dumps(views.node_view(event))),
         }
         rows.insert(self.nodes, position, row)
         for reader in restrictions.parties(event.restriction):

@@ -32,8 +32,9 @@ from tasktrail.domain.wire.messages import (
 )
 from tasktrail.domain.wire.paging import chunks, numeric_cursor, page
 from tasktrail.projections.engine import bulk, declare
+from tasktrail.projections.engine.lookups import LongPoll
 from tasktrail.projections.engine.projection import restriction_in
-from tasktrail.projections.engine.reading import LongPoll, Reading
+from tasktrail.projections.engine.query_context import QueryContext
 from tasktrail.projections.trees.index import ContextIndex, is_node
 
 
@@ -57,71 +58,71 @@ class WatchNodes(ListQuery):
 
 
 def readable_node(
-    reading: Reading, tree_id: str, node_id: str, field: str, upto: int
+    context: QueryContext, tree_id: str, node_id: str, field: str, upto: int
 ) -> tuple[int, str]:
     """Its position and its owner."""
     statement = f"""
-        SELECT position, owner, restriction FROM {reading.projection(ContextIndex).nodes.name}
+        SELECT position, owner, restriction FROM {context.projection(ContextIndex).nodes.name}
         WHERE {is_node(":tree_id", ":node_id")}"""
     for position, owner, restriction in bulk.fetch(
-        reading.connection, statement, node_id=node_id, tree_id=tree_id
+        context.connection, statement, node_id=node_id, tree_id=tree_id
     ):
-        if position <= upto and reading.may_read(owner, restriction):
+        if position <= upto and context.may_read(owner, restriction):
             return position, owner
-    _reads_whole_tree(reading, tree_id)
+    _reads_whole_tree(context, tree_id)
     raise views.no_such_node(node_id, field)
 
 
-def rights_of_call(reading: Reading, tree_id: str, node_id: str) -> Caller:
+def rights_of_call(context: QueryContext, tree_id: str, node_id: str) -> Caller:
     """Those of its code, as far as they bear on its own tree."""
     ref = (job.stream(job_id_of(tree_id, node_id)), 1)
-    for spawned in filter(reading.caller.may_see, reading.log.recall([ref]).values()):
+    for spawned in filter(context.caller.may_see, context.log.recall([ref]).values()):
         return Access().acting_for(spawned.owner or "", spawned.restriction)
     raise views.no_such_node(node_id, "seen_by")
 
 
-def _reads_whole_tree(reading: Reading, tree_id: str) -> bool:
+def _reads_whole_tree(context: QueryContext, tree_id: str) -> bool:
     """False for an outsider whom some node's `acl` lists. For anyone else, there is no tree."""
     ref = (tree.stream(tree_id), 1)
-    created = reading.log.recall([ref]).get(ref)
-    if created and reading.caller.may_see(created):
+    created = context.log.recall([ref]).get(ref)
+    if created and context.caller.may_see(created):
         return True
-    nodes = reading.projection(ContextIndex).nodes
-    granted = select(nodes.c.position).where(nodes.c.position.in_(_granted(reading, tree_id)))
-    if reading.connection.execute(granted.where(reading.readable(nodes)).limit(1)).first() is None:
+    nodes = context.projection(ContextIndex).nodes
+    granted = select(nodes.c.position).where(nodes.c.position.in_(_granted(context, tree_id)))
+    if context.connection.execute(granted.where(context.readable(nodes)).limit(1)).first() is None:
         raise views.no_such_tree(tree_id)
     return False
 
 
-def _granted(reading: Reading, tree_id: str) -> Any:
-    readers = reading.projection(ContextIndex).readers
-    listed = readers.c.reader.in_(sorted(reading.caller.parties))
+def _granted(context: QueryContext, tree_id: str) -> Any:
+    readers = context.projection(ContextIndex).readers
+    listed = readers.c.reader.in_(sorted(context.caller.parties))
     return select(readers.c.position).where(readers.c.tree_id == tree_id, listed)
 
 
 def readable_rows(
-    reading: Reading,
+    context: QueryContext,
     tree_id: str,
     after: int | None,
     node_ids: list[str] | None = None,
     *,
     backwards: bool = False,
 ) -> Iterator[StoredRow[Any]]:
-    nodes = reading.projection(ContextIndex).nodes
+    nodes = context.projection(ContextIndex).nodes
     wanted = nodes.select().filter_by(tree_id=tree_id)
-    if not _reads_whole_tree(reading, tree_id):
-        wanted = wanted.where(nodes.c.position.in_(_granted(reading, tree_id)))
+    if not _reads_whole_tree(context, tree_id):
+        wanted = wanted.where(nodes.c.position.in_(_granted(context, tree_id)))
     if node_ids is not None:
         # Found first, since a database would rather follow the order and look at every node.
         named = select(nodes.c.position).where(nodes.c.node_id.in_(node_ids))
-        found = reading.connection.scalars(named.where(nodes.c.tree_id + "" == tree_id)).all()
+        found = context.connection.scalars(named.where(nodes.c.tree_id + "" == tree_id)).all()
         wanted = nodes.select().where(nodes.c.position.in_(found))
-    rows = reading.scan(wanted, nodes.c.position, after, backwards=backwards)
-    return (row for row in rows if reading.may_read(row.owner, row.restriction))
+    rows = context.scan(wanted, nodes.c.position, after, backwards=backwards)
+    return (row for row in rows if context.may_read(row.owner, row.restriction))
 
 
 def with_nodes(
-    reading: Reading, rows: Iterable[StoredRow[Any]]
+    context: QueryContext, rows: Iterable[StoredRow[Any]]
 ) -> Iterator[tuple[StoredRow[Any], View]]:
     """Each row with its node, which is read from the log about a page at a time."""
     for some in chunks(rows, limits.PAGE_ITEMS):
@@ -129,27 +130,27 @@ def with_nodes(
             sizes = accumulate(row.size for row in some)
             count = max(1, sum(size <= limits.PAGE_BYTES for size in sizes))
             taken, some = some[:count], some[count:]
-            nodes = nodes_at(reading, [row.position for row in taken])
+            nodes = nodes_at(context, [row.position for row in taken])
             yield from ((row, nodes[row.position]) for row in taken)
 
 
-def nodes_at(reading: Reading, positions: list[int]) -> dict[int, View]:
-    events = reading.log.at(positions) if positions else ()
-    return {event.position: views.of_node(event) for event in events}
+def nodes_at(context: QueryContext, positions: list[int]) -> dict[int, View]:
+    events = context.log.at(positions) if positions else ()
+    return {event.position: views.node_view(event) for event in events}
 
 
-def _page(reading: Reading, rows: Iterable[StoredRow[Any]], limit: int) -> dict[str, Any]:
-    found = with_nodes(reading, islice(rows, limit + 1))
+def _page(context: QueryContext, rows: Iterable[StoredRow[Any]], limit: int) -> dict[str, Any]:
+    found = with_nodes(context, islice(rows, limit + 1))
     return page(((row.position, node) for row, node in found), limit)
 
 
 @declare.query("tree.get", who=READER, returns=Page[views.Node], reads=[ContextIndex])
-def get_nodes(reading: Reading, query: GetNodes) -> dict[str, Any]:
-    rows = readable_rows(reading, query.tree_id, numeric_cursor(query.cursor), query.node_ids)
+def get_nodes(context: QueryContext, query: GetNodes) -> dict[str, Any]:
+    rows = readable_rows(context, query.tree_id, numeric_cursor(query.cursor), query.node_ids)
     if query.seen_by:
-        call = rights_of_call(reading, query.tree_id, query.seen_by)
+        call = rights_of_call(context, query.tree_id, query.seen_by)
         rows = (row for row in rows if call.may_read(row.owner, restriction_in(row.restriction)))
-    return _page(reading, rows, query.limit)
+    return _page(context, rows, query.limit)
 
 
 _UNTIL_THERE_ARE_NODES = LongPoll(
@@ -166,11 +167,11 @@ _UNTIL_THERE_ARE_NODES = LongPoll(
     reads=[ContextIndex],
     long_poll=_UNTIL_THERE_ARE_NODES,
 )
-def watch_nodes(reading: Reading, query: WatchNodes) -> dict[str, Any]:
+def watch_nodes(context: QueryContext, query: WatchNodes) -> dict[str, Any]:
     after = numeric_cursor(query.cursor) or query.position
-    rows = readable_rows(reading, query.tree_id, after)
-    found = _page(reading, rows, query.limit)
-    return found | {"position": int(found["next"] or max(after, reading.position))}
+    rows = readable_rows(context, query.tree_id, after)
+    found = _page(context, rows, query.limit)
+    return found | {"position": int(found["next"] or max(after, context.position))}
 
 
 class LocateNode(Query):
@@ -184,12 +185,12 @@ class Located(Result):
 
 
 @declare.query("tree.locate", who=READER, returns=Located, reads=[ContextIndex])
-def locate_node(reading: Reading, query: LocateNode) -> dict[str, Any]:
-    nodes = reading.projection(ContextIndex).nodes
+def locate_node(context: QueryContext, query: LocateNode) -> dict[str, Any]:
+    nodes = context.projection(ContextIndex).nodes
     wanted = select(nodes.c.tree_id, nodes.c.owner, nodes.c.restriction).filter_by(
         node_id=query.node_id
     )
-    for row in reading.connection.execute(wanted.order_by(nodes.c.position)):
-        if reading.may_read(row.owner, row.restriction):
+    for row in context.connection.execute(wanted.order_by(nodes.c.position)):
+        if context.may_read(row.owner, row.restriction):
             return {"tree_id": row.tree_id}
     raise TasktrailError("not_found", f"there is no node {query.node_id}", "node_id")

@@ -23,7 +23,8 @@ from tasktrail.domain.wire.messages import Count, Leased, ListQuery, Name, Page,
 from tasktrail.domain.wire.paging import chunks, numeric_cursor, page
 from tasktrail.domain.wire.values import BadValue
 from tasktrail.projections.engine import declare
-from tasktrail.projections.engine.reading import LongPoll, Reading, with_tags
+from tasktrail.projections.engine.lookups import LongPoll
+from tasktrail.projections.engine.query_context import QueryContext, with_tags
 from tasktrail.projections.jobs.jobs import Jobs
 from tasktrail.projections.trees.index import ContextIndex
 from tasktrail.projections.trees.nodes import readable_rows, with_nodes
@@ -73,36 +74,39 @@ class GetTurn(Leased):
 
 
 def _view(row: StoredRow[Any]) -> View:
-    return {**orjson.loads(row.creation), **views.of_state(row.busy, row.paused, row.size, row.tip)}
+    return {
+        **orjson.loads(row.creation),
+        **views.state_fields(row.busy, row.paused, row.size, row.tip),
+    }
 
 
-def _readable_tree(reading: Reading, tree_id: str) -> StoredRow[Any] | None:
-    trees = reading.projection(Trees).trees
-    wanted = trees.select().where(trees.c.tree_id == tree_id, reading.readable(trees))
-    return reading.connection.execute(wanted).first()
+def _readable_tree(context: QueryContext, tree_id: str) -> StoredRow[Any] | None:
+    trees = context.projection(Trees).trees
+    wanted = trees.select().where(trees.c.tree_id == tree_id, context.readable(trees))
+    return context.connection.execute(wanted).first()
 
 
 @declare.query("tree.info", who=READER, returns=views.TreeInfo, reads=[Trees])
-def get_tree(reading: Reading, query: GetTree) -> View:
-    tree_id = query.tree_id or keyed_id(reading.log_id, reading.caller.name, query.key or "")
-    if row := _readable_tree(reading, tree_id):
+def get_tree(context: QueryContext, query: GetTree) -> View:
+    tree_id = query.tree_id or keyed_id(context.log_id, context.caller.name, query.key or "")
+    if row := _readable_tree(context, tree_id):
         return _view(row)
     if query.key:
-        message = f"{reading.caller.name} has made no tree with key {query.key!r}"
+        message = f"{context.caller.name} has made no tree with key {query.key!r}"
         raise TasktrailError("not_found", message, "key")
     raise views.no_such_tree(tree_id)
 
 
 @declare.query("tree.list", who=ANY_READER, returns=Page[views.TreeInfo], reads=[Trees])
-def list_trees(reading: Reading, query: ListTrees) -> View:
-    tables = reading.projection(Trees)
+def list_trees(context: QueryContext, query: ListTrees) -> View:
+    tables = context.projection(Trees)
     trees = tables.trees
-    wanted = trees.select().where(reading.visible(trees))
+    wanted = trees.select().where(context.visible(trees))
     if query.status:
         wanted = wanted.filter_by(busy=query.status == "busy")
     wanted = with_tags(wanted, tables.tags, query.tags)
     after = numeric_cursor(query.cursor)
-    rows = reading.scan(
+    rows = context.scan(
         wanted, wanted.selected_columns.position, after, backwards=query.newest_first
     )
     return page(((row.position, _view(row)) for row in rows), query.limit)
@@ -111,26 +115,26 @@ def list_trees(reading: Reading, query: ListTrees) -> View:
 @declare.query(
     "tree.view", who=READER, returns=Page[views.NodeInfo], reads=[ContextIndex, Trees, Jobs]
 )
-def view_tree(reading: Reading, query: ViewTree) -> View:
-    upto = reading.position if query.position is None else min(query.position, reading.position)
+def view_tree(context: QueryContext, query: ViewTree) -> View:
+    upto = context.position if query.position is None else min(query.position, context.position)
     after = numeric_cursor(query.cursor)
     if query.newest_first:
         after = min(after or upto + 1, upto + 1)
-    rows = readable_rows(reading, query.tree_id, after, backwards=query.newest_first)
+    rows = readable_rows(context, query.tree_id, after, backwards=query.newest_first)
     rows = takewhile(lambda row: row.position <= upto, rows)
-    return page(_with_states(reading, query.tree_id, rows), query.limit)
+    return page(_with_states(context, query.tree_id, rows), query.limit)
 
 
 def _with_states(
-    reading: Reading, tree_id: str, rows: Iterator[StoredRow[Any]]
+    context: QueryContext, tree_id: str, rows: Iterator[StoredRow[Any]]
 ) -> Iterator[tuple[int, View]]:
-    calls, jobs = reading.projection(Trees).calls, reading.projection(Jobs).jobs
+    calls, jobs = context.projection(Trees).calls, context.projection(Jobs).jobs
     status = select(jobs.c.status).where(jobs.c.job_id == calls.c.job_id).scalar_subquery()
     for chunk in chunks(rows, _CALLS_AT_ONCE):
         job_ids = {row.position: job_id_of(tree_id, row.node_id) for row in chunk if row.tool}
         wanted = select(calls, status.label("status")).where(calls.c.job_id.in_(job_ids.values()))
-        found = {call.job_id: call for call in reading.connection.execute(wanted)}
-        for row, node in with_nodes(reading, chunk):
+        found = {call.job_id: call for call in context.connection.execute(wanted)}
+        for row, node in with_nodes(context, chunk):
             view = {"node": node, "depth": row.depth}
             if call := found.get(job_ids.get(row.position)):
                 runs = call.state == "queued" and call.status in LIVE
@@ -155,36 +159,36 @@ _UNTIL_THE_TURN_RESTS = LongPoll(
     reads=[ContextIndex, Trees, Jobs],
     long_poll=_UNTIL_THE_TURN_RESTS,
 )
-def get_turn(reading: Reading, query: GetTurn) -> View:
-    if _readable_tree(reading, query.tree_id) is None:
+def get_turn(context: QueryContext, query: GetTurn) -> View:
+    if _readable_tree(context, query.tree_id) is None:
         raise views.no_such_tree(query.tree_id)
-    turns, key = reading.projection(Trees).turns, turn_key(query.tree_id, query.turn)
+    turns, key = context.projection(Trees).turns, turn_key(query.tree_id, query.turn)
     view: View = {"tree_id": query.tree_id, "turn": query.turn, "node_ids": [], "wait": None}
     changes = select(turns.c.change).filter_by(turn=key).order_by(turns.c.position)
-    for change in reading.connection.scalars(changes):
+    for change in context.connection.scalars(changes):
         view |= orjson.loads(change)
     if "status" not in view:
         raise views.no_such_turn(query.turn)
     answer = [view["answer"]] if view.get("answer") else []
-    rows = readable_rows(reading, query.tree_id, None, answer) if answer else ()
-    view["answer"] = next((node for _, node in with_nodes(reading, rows)), None)
-    if view["status"] == "running" and (wait := _open_wait(reading, key)):
+    rows = readable_rows(context, query.tree_id, None, answer) if answer else ()
+    view["answer"] = next((node for _, node in with_nodes(context, rows)), None)
+    if view["status"] == "running" and (wait := _open_wait(context, key)):
         view |= {"status": "waiting", "wait": wait}
     return view
 
 
-def _open_wait(reading: Reading, turn: str) -> View | None:
-    asks, tables = reading.projection(Trees).asks, reading.projection(Jobs)
+def _open_wait(context: QueryContext, turn: str) -> View | None:
+    asks, tables = context.projection(Trees).asks, context.projection(Jobs)
     jobs, waits = tables.jobs, tables.waits
     wanted = (
         select(asks.c.node_id, asks.c.job_id, waits.c.view)
         .join(jobs, jobs.c.job_id == asks.c.job_id)
         .join(waits, waits.c.job_id == asks.c.job_id)
         .where(asks.c.turn == turn, waits.c.position == asks.c.wait_position)
-        .where(jobs.c.status.in_(sorted(LIVE)), reading.readable(jobs))
+        .where(jobs.c.status.in_(sorted(LIVE)), context.readable(jobs))
         .order_by(asks.c.wait_position)
     )
-    row = reading.connection.execute(wanted.limit(1)).first()
+    row = context.connection.execute(wanted.limit(1)).first()
     if row is None:
         return None
     return {"node_id": row.node_id, "job_id": row.job_id, "waiting_for": orjson.loads(row.view)}

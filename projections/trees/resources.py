@@ -12,7 +12,7 @@ from tasktrail.domain.jobs.handlers import JobKind, client_of
 from tasktrail.domain.log.events import Event
 from tasktrail.domain.trees import files, node, tools, views
 from tasktrail.domain.trees.events import CallPrepared, NodeAppended
-from tasktrail.domain.trees.inputs import Inputs
+from tasktrail.domain.trees.inputs import ToolInputReader
 from tasktrail.domain.wire.blobs import BlobPart
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import (
@@ -27,7 +27,7 @@ from tasktrail.domain.wire.messages import (
 )
 from tasktrail.domain.wire.paging import page
 from tasktrail.projections.engine import declare
-from tasktrail.projections.engine.reading import Reading
+from tasktrail.projections.engine.query_context import QueryContext
 from tasktrail.projections.jobs.handlers import Handlers, current_registrations, registration_at
 
 
@@ -52,32 +52,32 @@ class ReadArguments(LeaseQuery):
 
 
 @declare.query("tool.list", who=ANY_READER, returns=Page[views.ToolInfo], reads=[Handlers])
-def list_tools(reading: Reading, query: ListTools) -> dict[str, Any]:
+def list_tools(context: QueryContext, query: ListTools) -> dict[str, Any]:
     def is_offered(handler: str) -> bool:
         tool, client = tools.tool_of(handler), client_of(handler)
         if client is None:
             return tool != tools.SANDBOX
-        is_own = client == reading.caller.name and tool not in stored
-        return is_own and not registration_at(reading, tools.handler_of(tool), reading.position)
+        is_own = client == context.caller.name and tool not in stored
+        return is_own and not registration_at(context, tools.handler_of(tool), context.position)
 
     stored = (
-        _stored_tools(reading, query.tree_id, query.node_id)
+        _stored_tools(context, query.tree_id, query.node_id)
         if query.tree_id and query.node_id
         else {}
     )
-    found = current_registrations(reading, JobKind.TOOL.prefix, query.cursor)
+    found = current_registrations(context, JobKind.TOOL.prefix, query.cursor)
     offered = ((name, _tool(name, one)) for name, one in found if is_offered(name))
     defined = [(tools.handler_of(name), stored[name]) for name in sorted(stored)]
     unread = [item for item in defined if item[0] > (query.cursor or "")]
     return page(heapq.merge(offered, unread, key=lambda item: item[0]), query.limit)
 
 
-def _stored_tools(reading: Reading, tree_id: str, node_id: str) -> dict[str, dict[str, Any]]:
+def _stored_tools(context: QueryContext, tree_id: str, node_id: str) -> dict[str, dict[str, Any]]:
     """Those that a call there would run: the nearest of each name, unless a worker has the name."""
     nearest: dict[str, Event] = {}
     at: str | None = node_id
     while at and (
-        event := reading.log.recall([(node.stream(tree_id, at), 1)]).get(
+        event := context.log.recall([(node.stream(tree_id, at), 1)]).get(
             (node.stream(tree_id, at), 1)
         )
     ):
@@ -88,8 +88,8 @@ def _stored_tools(reading: Reading, tree_id: str, node_id: str) -> dict[str, dic
     stored = {}
     for name, event in nearest.items():
         data = (event.body_as(NodeAppended).content or {})["data"]
-        is_shadowed = registration_at(reading, tools.handler_of(name), reading.position)
-        if data.get("code") is not None and reading.caller.may_see(event) and not is_shadowed:
+        is_shadowed = registration_at(context, tools.handler_of(name), context.position)
+        if data.get("code") is not None and context.caller.may_see(event) and not is_shadowed:
             about = {"description": data["description"], "input_schema": data["parameters"]}
             options = {"render_options": data.get("renderOptions"), "callers": None}
             stored[name] = _tool(tools.handler_of(name), {"version": "stored", **about, **options})
@@ -109,26 +109,26 @@ def _tool(handler: str, registration: dict[str, Any]) -> dict[str, Any]:
 
 
 @declare.query("file.get", who=READER, returns=views.FileInfo)
-def get_file(reading: Reading, query: GetFile) -> dict[str, Any]:
-    caller = reading.caller
+def get_file(context: QueryContext, query: GetFile) -> dict[str, Any]:
+    caller = context.caller
     owners = [*filter(None, [query.owner]), caller.name, *sorted(caller.parties)]
     refs = [(files.stream(owner, query.file_id), 1) for owner in owners]
-    found = reading.log.recall(refs)
+    found = context.log.recall(refs)
     for first in filter(None, map(found.get, dict.fromkeys(refs))):
-        for event in reading.log.stream(first.stream) if first.restriction else [first]:
+        for event in context.log.stream(first.stream) if first.restriction else [first]:
             if caller.may_see(event):
-                return views.of_file(event)
+                return views.file_view(event)
     raise files.no_such_file(query.file_id)
 
 
 @declare.query("lease.arguments", who=LEASE_READER, returns=BlobPart)
-def read_arguments(reading: Reading, query: ReadArguments) -> dict[str, Any]:
+def read_arguments(context: QueryContext, query: ReadArguments) -> dict[str, Any]:
     def first(stream: str) -> Event:
-        if event := reading.log.recall([(stream, 1)]).get((stream, 1)):
+        if event := context.log.recall([(stream, 1)]).get((stream, 1)):
             return event
         raise TasktrailError("not_found", "send lease.begin_call first", "job_id")
 
-    inputs = Inputs(first, lambda digest: reading.log.blob(digest) or b"")
+    inputs = ToolInputReader(first, lambda digest: context.log.blob(digest) or b"")
     prepared = first(node.preparation_stream(query.job_id)).body_as(CallPrepared)
     root_id = first(job.stream(query.job_id)).body_as(Spawned).root_id or query.job_id
     tree_id, _ = node.called_at(first(job.stream(root_id)).body_as(Spawned).origin) or ("", "")

@@ -4,26 +4,26 @@ from collections.abc import Callable, Iterator
 from itertools import chain, islice, takewhile
 
 from tasktrail.domain.trees.drafts import SubtaskResults
-from tasktrail.projections.trees.walking import Step, Walker
+from tasktrail.projections.trees.walking import ContextWalker, Visit
 
-Shows = Callable[[Step], bool]
+Shows = Callable[[Visit], bool]
 
 
 def lineage(
-    walker: Walker,
+    walker: ContextWalker,
     start: int,
     shows: Shows,
     limit: int | None,
     until: int | None,
     results: SubtaskResults,
-) -> list[Step]:
+) -> list[Visit]:
     steps = _lineage(walker, start, until, results)
     return list(islice(filter(shows, takewhile(lambda one: one.position != until, steps)), limit))
 
 
 def _lineage(
-    walker: Walker, start: int, until: int | None, results: SubtaskResults
-) -> Iterator[Step]:
+    walker: ContextWalker, start: int, until: int | None, results: SubtaskResults
+) -> Iterator[Visit]:
     for stretch in walker.path(start, descend=False):
         calls = [
             step.position
@@ -47,11 +47,11 @@ def _lineage(
 
 
 def flattened(
-    walker: Walker, start: int, shows: Shows, limit: int | None, until: int | None
-) -> list[Step]:
+    walker: ContextWalker, start: int, shows: Shows, limit: int | None, until: int | None
+) -> list[Visit]:
     """A call is met before its branch and belongs ahead of it, so it takes its place at once."""
-    kept: list[Step] = []
-    entered: dict[int, Step | None] = {}
+    kept: list[Visit] = []
+    entered: dict[int, Visit | None] = {}
     taken = 0
     for step in chain.from_iterable(walker.path(start, descend=True)):
         if step.position in entered:

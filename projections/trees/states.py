@@ -11,7 +11,7 @@ from tasktrail.projections.engine.projection import (
     Key,
     Projection,
     Row,
-    Rows,
+    RowChanges,
     as_json,
     restriction_text,
     tag_ids,
@@ -68,7 +68,7 @@ class Trees(Projection):
             Column("job_id", Key, nullable=False),
         )
 
-    def apply(self, rows: Rows, event: Event) -> None:
+    def apply(self, rows: RowChanges, event: Event) -> None:
         if not event.stream.startswith("tree/"):
             return
         tree_id = event.subject
@@ -99,13 +99,13 @@ class Trees(Projection):
                 asked = key | {"node_id": body.node_id, "job_id": body.job_id}
                 rows.insert(self.asks, event.position, asked)
 
-    def _insert(self, rows: Rows, event: Event) -> None:
+    def _insert(self, rows: RowChanges, event: Event) -> None:
         row = {
             "tree_id": event.subject,
             "position": event.position,
             "owner": event.owner,
             "restriction": restriction_text(event.restriction),
-            "creation": as_json(views.of_creation(event)),
+            "creation": as_json(views.creation_fields(event)),
             "busy": False,
             "paused": False,
             "size": 0,

@@ -23,7 +23,7 @@ _LONGEST_STRETCH = 16_384
 _LARGEST = 2**63 - 1
 
 
-class Step(NamedTuple):
+class Visit(NamedTuple):
     position: int
     by_prior: bool
     """False for the start, and for a call that was reached from its child."""
@@ -37,12 +37,12 @@ class Step(NamedTuple):
 
 
 # A conversation's next path runs into its last one, and links never change.
-_last_paths: LRUCache[Hashable, list[Step]] = LRUCache(limits.CACHED_PATH_STEPS, getsizeof=len)
+_last_paths: LRUCache[Hashable, list[Visit]] = LRUCache(limits.CACHED_PATH_STEPS, getsizeof=len)
 _last_paths_lock = Lock()
 
 
 @dataclass
-class Walker:
+class ContextWalker:
     log: Log
     connection: Connection
     index: ContextIndex
@@ -58,7 +58,7 @@ class Walker:
             yield size
             size = min(2 * size, _LONGEST_STRETCH)
 
-    def path(self, start: int, *, descend: bool) -> Iterator[list[Step]]:
+    def path(self, start: int, *, descend: bool) -> Iterator[list[Visit]]:
         """Along `priorID`, else `parentID`. With `descend`, a call that was reached by `priorID`
         leads on to the end of its first branch, and comes a second time after that branch's head.
         """
@@ -70,7 +70,7 @@ class Walker:
         key = (ref(self.log), self.tree_id)
         with _last_paths_lock:
             last = _last_paths.get(key) or []
-        steps: list[Step] = []
+        steps: list[Visit] = []
         junction = last[0].position if last else 0
         for stretch in self._stretches(start, descend=False, end=junction):
             if stretch[-1].position == junction:
@@ -81,7 +81,7 @@ class Walker:
             with _last_paths_lock:
                 _last_paths[key] = steps
 
-    def _stretches(self, start: int, *, descend: bool, end: int = 0) -> Iterator[list[Step]]:
+    def _stretches(self, start: int, *, descend: bool, end: int = 0) -> Iterator[list[Visit]]:
         nodes, branches = self.index.nodes.name, self.index.branches.name
         first_leaf = f"""
             CASE WHEN walk.at > 0 AND n.tool IS NOT NULL THEN (
@@ -108,12 +108,12 @@ class Walker:
             rows = bulk.fetch(
                 self.connection, statement, at=at, steps=size, upto=self.upto, end=end
             )
-            yield list(starmap(Step, rows[:size]))
+            yield list(starmap(Visit, rows[:size]))
             if len(rows) <= size:
                 return
             at = rows[-1][0] if rows[-1][1] else -rows[-1][0]
 
-    def terminals(self, calls: list[int], *, nested: bool) -> Iterator[Step]:
+    def terminals(self, calls: list[int], *, nested: bool) -> Iterator[Visit]:
         """The terminal value of each branch directly under these calls, last first.
 
         With `nested`, a branch that ends in a call gives those under that call.
@@ -129,7 +129,7 @@ class Walker:
                 elif nested:
                     pending.append(self._ends([-step.position]))
 
-    def _ends(self, calls: list[int]) -> Iterator[Step]:
+    def _ends(self, calls: list[int]) -> Iterator[Visit]:
         nodes, branches = self.index.nodes.name, self.index.branches.name
         statement = f"""
             SELECT b.parent, b.head, b.minus_branch, b.terminal, n.restriction, n.size
@@ -157,7 +157,7 @@ class Walker:
             )
             for parent, _, _, position, restriction, length in rows:
                 if position:
-                    yield Step(position, False, parent, None, None, restriction, length, True)
+                    yield Visit(position, False, parent, None, None, restriction, length, True)
             if len(rows) < size:
                 return
             last = rows[-1][:3]

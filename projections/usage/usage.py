@@ -16,8 +16,14 @@ from tasktrail.domain.usage.usage import UsageRecorded
 from tasktrail.domain.wire.messages import Name, Page
 from tasktrail.projections.engine import declare, filtering
 from tasktrail.projections.engine.filtering import field
-from tasktrail.projections.engine.projection import Int64, Key, Projection, Rows, restriction_text
-from tasktrail.projections.engine.reading import Reading
+from tasktrail.projections.engine.projection import (
+    Int64,
+    Key,
+    Projection,
+    RowChanges,
+    restriction_text,
+)
+from tasktrail.projections.engine.query_context import QueryContext
 
 _TOKENS = ("input_tokens", "output_tokens", "cached_tokens")
 
@@ -43,9 +49,9 @@ class Usage(Projection):
             indexes=[["tree_id"], ["run_key"], ["task_id"], ["inbound_id"], ["owner", "position"]],
         )
 
-    def apply(self, rows: Rows, event: Event) -> None:
+    def apply(self, rows: RowChanges, event: Event) -> None:
         if type(body := event.body) is UsageRecorded:
-            rows.begin(
+            rows.insert_partial(
                 self.calls,
                 event.position,
                 **body.model_dump(),
@@ -68,7 +74,10 @@ class Usage(Projection):
             return
         # One read for the batch, since the scratch tables of `verify` have no index.
         of_messages = self.calls.c.inbound_id.in_(sorted({inbound_id for inbound_id, _ in firsts}))
-        unassigned, rows = self.calls.select().where(of_messages).filter_by(run_key=None), Rows()
+        unassigned, rows = (
+            self.calls.select().where(of_messages).filter_by(run_key=None),
+            RowChanges(),
+        )
         for call in connection.execute(unassigned):
             if used := firsts.get((call.inbound_id, call.judge)):
                 whose = {"run_key": used.run_key, "task_id": used.task_id}
@@ -90,15 +99,17 @@ class MeasureUsage(filtering.Measure, GetUsage):
 
 
 @declare.query("usage.get", who=ANY_READER, returns=UsageInfo, reads=[Usage])
-def get_usage(reading: Reading, query: GetUsage) -> dict[str, Any]:
-    table = reading.projection(Usage).calls
+def get_usage(context: QueryContext, query: GetUsage) -> dict[str, Any]:
+    table = context.projection(Usage).calls
     sums = (func.coalesce(func.sum(table.c[name]), 0) for name in _TOKENS)
-    wanted = filtering.matching(reading, table, query).with_only_columns(func.count(), *sums)
-    totals = map(int, reading.connection.execute(wanted).one())
+    wanted = filtering.select_matching(context, table, query).with_only_columns(func.count(), *sums)
+    totals = map(int, context.connection.execute(wanted).one())
     return dict(zip(("calls", *_TOKENS), totals, strict=True))
 
 
 @declare.query("usage.aggregate", who=ANY_READER, returns=Page[Figure], reads=[Usage])
-def measure_usage(reading: Reading, query: MeasureUsage) -> dict[str, Any]:
-    table = reading.projection(Usage).calls
-    return filtering.measured(reading, table, filtering.matching(reading, table, query), query)
+def measure_usage(context: QueryContext, query: MeasureUsage) -> dict[str, Any]:
+    table = context.projection(Usage).calls
+    return filtering.aggregate(
+        context, table, filtering.select_matching(context, table, query), query
+    )

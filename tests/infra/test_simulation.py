@@ -41,12 +41,12 @@ from tasktrail.commands.reactions import REACTIONS
 from tasktrail.commands.tasks import firing, run_start
 from tasktrail.domain.jobs import events as jobs
 from tasktrail.domain.jobs.events import LIVE, TRANSITIONS
-from tasktrail.domain.jobs.job import Job, Mark, Wait
+from tasktrail.domain.jobs.job import CallRecord, Job, Wait
 from tasktrail.domain.log import chain
 from tasktrail.domain.log.events import event_types
 from tasktrail.domain.trees import events as trees
 from tasktrail.domain.trees.tree import Tree
-from tasktrail.projections.engine.projection import Rows
+from tasktrail.projections.engine.projection import RowChanges
 
 
 def test_the_seeds_pass_and_reach_every_fault_and_most_events_of_jobs_trees_and_tasks():
@@ -142,7 +142,7 @@ def an_ended_job_that_is_cancelled(patch):
 
 
 def a_step_that_is_forgotten(patch):
-    patch.setattr(steps, "_step_mark", lambda job, step: Mark("f", 0, 0, settled=False))
+    patch.setattr(steps, "_step_mark", lambda job, step: CallRecord("f", 0, 0, settled=False))
 
 
 def a_call_that_finishes_twice(patch):
@@ -297,11 +297,11 @@ def a_projection_with_a_state_of_its_own(patch):
         if "audit" not in table.name or next(numbers):
             real(rows, table, key, row)
 
-    around(patch, Rows, "insert", insert)
+    around(patch, RowChanges, "insert", insert)
 
 
 def a_projection_that_misses_changes(patch):
-    patch.setattr(Rows, "update", lambda *_, **__: None)
+    patch.setattr(RowChanges, "update", lambda *_, **__: None)
 
 
 def a_seal_over_other_bytes(patch):

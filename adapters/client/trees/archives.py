@@ -10,7 +10,8 @@ from tasktrail.adapters.client.trees.files import Files
 from tasktrail.adapters.client.trees.reading import with_contents
 from tasktrail.commands.trees.appending import Import, Imported
 from tasktrail.domain.trees import archive
-from tasktrail.domain.trees.drafts import base64url, refusal
+from tasktrail.domain.trees.drafts import refusal
+from tasktrail.domain.trees.ids import base64url
 from tasktrail.domain.wire.errors import TasktrailError
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
-from tasktrail.domain.trees import drafts
+from tasktrail.domain.trees import drafts, ids
 from tasktrail.domain.trees.arguments import USE
 from tasktrail.domain.trees.drafts import Audience, Draft, Role, draft_of
 
@@ -97,16 +97,16 @@ def tool_definition(
 
 def node_id(draft: Mapping[str, Any]) -> str:
     """The id of the draft as it is. A tree keeps that id if the draft has its time and links."""
-    return drafts.node_id(drafts.checked_draft(dict(draft), ("draft",)))
+    return ids.node_id(drafts.checked_draft(dict(draft), ("draft",)))
 
 
 def public_key(key: "Ed25519PrivateKey") -> str:
     """The key's public half, in the form that `client.trees.register_key` takes."""
-    return drafts.base64url(key.public_key().public_bytes_raw())
+    return ids.base64url(key.public_key().public_bytes_raw())
 
 
 def sign(draft: Mapping[str, Any], author: str, key: "Ed25519PrivateKey") -> Draft:
     """Sign a draft. The signature covers `priorID` and `parentID`, so set those first."""
     authored = {**draft, "authorId": author}
     signed_id = node_id(authored)
-    return {**authored, "id": signed_id, "sig": drafts.base64url(key.sign(signed_id.encode()))}
+    return {**authored, "id": signed_id, "sig": ids.base64url(key.sign(signed_id.encode()))}

@@ -13,7 +13,8 @@ from tasktrail.domain import limits
 from tasktrail.domain.access.callers import Caller
 from tasktrail.domain.log.events import Body, Event
 from tasktrail.domain.wire.errors import TasktrailError
-from tasktrail.projections.engine import reading
+from tasktrail.projections.engine.lookups import Lookup, lagging, run_lookup
+from tasktrail.projections.engine.query_context import QueryContext
 
 ReplyAndPosition = tuple[Reply, int]
 
@@ -51,7 +52,7 @@ class ProjectionQueries:
                 news.set()
 
     async def answer(
-        self, lookup: reading.Lookup, query: Any, caller: Callable[[], Caller]
+        self, lookup: Lookup, query: Any, caller: Callable[[], Caller]
     ) -> ReplyAndPosition:
         """`caller` is asked at each reading, since rights can change during a wait."""
         long_poll = lookup.long_poll
@@ -81,7 +82,7 @@ class ProjectionQueries:
             if not self._watchers[stream]:
                 del self._watchers[stream]
 
-    async def _read(self, lookup: reading.Lookup, query: Any, caller: Caller) -> ReplyAndPosition:
+    async def _read(self, lookup: Lookup, query: Any, caller: Caller) -> ReplyAndPosition:
         position, log, kinds = self._position(), self._store.log, lookup.projections(query)
         deadline = asyncio.get_running_loop().time() + limits.PROJECTION_WAIT_S
         read_error: TasktrailError | None = None
@@ -95,13 +96,11 @@ class ProjectionQueries:
                         await self._projector_thread.reach(kinds, position)
             except TimeoutError:
                 lags = self._projector_thread.lag(kinds, position)
-                raise (read_error if read_error and not lags else reading.lagging(lags)) from None
-            context = reading.Reading(
-                caller, log, log.log_id, position, self._clock(), self._workers
-            )
+                raise (read_error if read_error and not lags else lagging(lags)) from None
+            context = QueryContext(caller, log, log.log_id, position, self._clock(), self._workers)
             try:
                 return await self._off_loop(
-                    partial(reading.run, self._store.generations, lookup, query, context)
+                    partial(run_lookup, self._store.generations, lookup, query, context)
                 )
             except TasktrailError as error:
                 if not error.retryable or error.reason == "newer_projection":

@@ -16,7 +16,7 @@ from tasktrail.domain.wire.messages import Command, Name, Page, Query
 from tasktrail.projections import own
 from tasktrail.projections.catalog import named
 from tasktrail.projections.engine import inspection, projector
-from tasktrail.projections.engine.reading import Lookup
+from tasktrail.projections.engine.lookups import Lookup
 
 
 class GetProjectionStatus(Query):
@@ -63,7 +63,9 @@ async def verify_projections(server: Runtime, caller: Caller, command: VerifyPro
 
 @declare.query("projections.rows", who=ANY_READER, returns=Page[ProjectedRow])
 async def list_rows(server: Runtime, caller: Caller, query: own.ListRows) -> Reply:
-    kinds = {kind.name: kind for kind in server.projections if issubclass(kind, own.Folded)}
+    kinds = {
+        kind.name: kind for kind in server.projections if issubclass(kind, own.OwnProjectionTable)
+    }
     if (kind := kinds.get(query.name)) is None:
         message = f"the server has no projection {query.name!r} of yours; see `serve --projection`"
         raise TasktrailError("not_found", message, "name")

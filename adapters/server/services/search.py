@@ -14,7 +14,8 @@ from tasktrail.domain.access.who import (
 )
 from tasktrail.domain.search.views import Hits
 from tasktrail.domain.wire.errors import TasktrailError
-from tasktrail.projections.engine import reading
+from tasktrail.projections.engine.lookups import Lookup, run_lookup
+from tasktrail.projections.engine.query_context import QueryContext
 from tasktrail.projections.search import index
 
 
@@ -27,10 +28,10 @@ async def find(server: Runtime, caller: Caller, query: index.FindSimilar) -> Rep
     with suppress(TimeoutError):
         async with asyncio.timeout(0 if query.stale else limits.SEARCH_WAIT_S):
             await searcher.projector_thread.reach([kind], position)
-    lookup = reading.Lookup("search.find", type(query), Hits, partial(index.find, kind), (kind,))
+    lookup = Lookup("search.find", type(query), Hits, partial(index.find, kind), (kind,))
     reader = server.reader(caller.name, query)
-    context = reading.Reading(reader, log, log.log_id, position, server.clock())
+    context = QueryContext(reader, log, log.log_id, position, server.clock())
     as_it_is = query.model_copy(update={"stale": True})
-    run = partial(reading.run, server.store.generations, lookup, as_it_is, context)
+    run = partial(run_lookup, server.store.generations, lookup, as_it_is, context)
     found, reached = await asyncio.get_running_loop().run_in_executor(searcher.threads, run)
     return found | {"lag": max(0, position - reached)}

@@ -79,7 +79,7 @@ def load_public_key(path: Path) -> Ed25519PublicKey:
 
 def signed_head(key: Ed25519PrivateKey, namespace: str, seal: Event, now: int) -> bytes:
     """One line of JSON, without its line feed."""
-    return orjson.dumps(SignedHead.of(seal, namespace, key, now).model_dump())
+    return orjson.dumps(SignedHead.sign(seal, namespace, key, now).model_dump())
 
 
 def read_heads(

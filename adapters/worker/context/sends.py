@@ -12,7 +12,8 @@ from tasktrail.adapters.worker.replay.replay import Replay
 from tasktrail.commands.jobs.outbound import ReserveSend
 from tasktrail.domain.jobs.views import ErrorInfo
 from tasktrail.domain.wire.annotations import Codec
-from tasktrail.domain.wire.values import checked, fingerprint
+from tasktrail.domain.wire.canonical import fingerprint
+from tasktrail.domain.wire.values import checked
 
 _FIRST_DELAY_S, _LONGEST_DELAY_S = 0.01, 1.0
 

@@ -19,9 +19,9 @@ from tasktrail.domain.jobs.retry import RetryField
 from tasktrail.domain.jobs.views import ErrorInfo
 from tasktrail.domain.wire import times
 from tasktrail.domain.wire.annotations import Codec
+from tasktrail.domain.wire.canonical import fingerprint
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Message, Name, Schema, Timeout, Value
-from tasktrail.domain.wire.values import fingerprint
 
 
 class StepCall(Message):

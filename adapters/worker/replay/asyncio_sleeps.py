@@ -17,7 +17,7 @@ from tasktrail.adapters.worker.replay.lease import Lease
 from tasktrail.adapters.worker.replay.notes import Notes
 from tasktrail.adapters.worker.replay.open_calls import OpenCalls
 from tasktrail.adapters.worker.replay.timers import Timer
-from tasktrail.domain.wire.values import fingerprint
+from tasktrail.domain.wire.canonical import fingerprint
 
 
 async def _nothing(call: Call) -> None:

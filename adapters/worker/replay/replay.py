@@ -26,8 +26,8 @@ from tasktrail.adapters.worker.replay.sequencer import Sequencer
 from tasktrail.commands.jobs.marks import key_conflict
 from tasktrail.commands.jobs.steps import step_conflict
 from tasktrail.domain import limits
+from tasktrail.domain.wire.canonical import fingerprint
 from tasktrail.domain.wire.errors import TasktrailError
-from tasktrail.domain.wire.values import fingerprint
 
 _CALLS_BETWEEN_YIELDS = 16
 _CALLS_AFTER_THE_END = 100

@@ -24,7 +24,7 @@ from tasktrail.adapters.worker.replay.open_calls import OpenCalls
 from tasktrail.adapters.worker.replay.regions import Region
 from tasktrail.adapters.worker.replay.timers import Timer
 from tasktrail.domain import limits
-from tasktrail.domain.wire.values import fingerprint
+from tasktrail.domain.wire.canonical import fingerprint
 
 
 @dataclass(slots=True, eq=False)

@@ -13,8 +13,8 @@ from tasktrail.adapters.worker.tools.tool_context import Subtasks, ToolContext
 from tasktrail.adapters.worker.tools.tools import Tool
 from tasktrail.commands.trees.tool_calls import CallBegun, EndCall
 from tasktrail.domain.trees.tools import BAD_ARGUMENTS
+from tasktrail.domain.wire.canonical import fingerprint
 from tasktrail.domain.wire.errors import TasktrailError
-from tasktrail.domain.wire.values import fingerprint
 
 
 class CodeRunner(Protocol):

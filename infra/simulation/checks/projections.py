@@ -14,9 +14,11 @@ from tasktrail.domain.jobs import views
 from tasktrail.domain.jobs.job import Job
 from tasktrail.domain.tasks.task import Task
 from tasktrail.projections.catalog import PROJECTIONS
-from tasktrail.projections.engine import inspection, reading
+from tasktrail.projections.engine import inspection
 from tasktrail.projections.engine.generations import Generations
+from tasktrail.projections.engine.lookups import run_lookup
 from tasktrail.projections.engine.projector import Projector
+from tasktrail.projections.engine.query_context import QueryContext
 
 _AUDITOR = Caller("local", frozenset(["local"]), frozenset(["auditor"]))
 
@@ -48,8 +50,8 @@ class ProjectionChecks:
 
     def _listed(self, name: str, key: str) -> dict[str, Any]:
         lookup, log = ENDPOINTS[f"query.{name}"], self._history.log
-        context = reading.Reading(_AUDITOR, log, log.log_id, 0, 0)
-        page, _ = reading.run(self._generations, lookup, lookup.message(limit=1000), context)
+        context = QueryContext(_AUDITOR, log, log.log_id, 0, 0)
+        page, _ = run_lookup(self._generations, lookup, lookup.message(limit=1000), context)
         return {item[key]: item for item in _as_json(page)["items"]}
 
 

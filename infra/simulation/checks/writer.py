@@ -53,7 +53,7 @@ def memory_follows_the_log(history: History, world: World) -> None:
 
 def no_timer_is_overdue(history: History, now: int) -> None:
     waits = ((job, wait) for job in history.live(Job) for wait in job.open_waits)
-    dues = {f"{job.stream}#{wait.asked}": wait.until for job, wait in waits}
+    dues = {f"{job.stream}#{wait.asked_version}": wait.until for job, wait in waits}
     dues |= {task.stream: task.due for task in history.live(Task)}
     require_none(
         NOTHING_STUCK, "overdue", (name for name, due in dues.items() if due and due <= now)

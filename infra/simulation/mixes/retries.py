@@ -20,7 +20,7 @@ def _retry(pick: Picker) -> Fields:
 
 
 def _give_up(pick: Picker) -> Fields:
-    job = pick.job(lambda job: job.lease and job.marks)
+    job = pick.job(lambda job: job.lease and job.call_records)
     return lease_of(job) | {"error": {"code": "c", "message": "m", "retryable": False}}
 
 

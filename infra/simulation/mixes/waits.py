@@ -28,8 +28,8 @@ def _answer(pick: Picker) -> Fields:
 
 def _abandon(pick: Picker) -> Fields:
     """Abandons calls that the job has recorded, and sometimes a step that it never reported."""
-    job = pick.job(lambda job: job.lease and job.marks)
-    made = [mark.split("\0") for mark in job.marks]
+    job = pick.job(lambda job: job.lease and job.call_records)
+    made = [mark.split("\0") for mark in job.call_records]
     calls = [one for one in made if one[0] in ("wait", "step", "send") and one[1]]
     chosen = pick.rng.choices([*calls, *calls, ["step", "b", "1"]], k=pick.one_of(1, 1, 2))
     notes = [

@@ -11,8 +11,10 @@ from tasktrail.domain.access.callers import Caller
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.job import Job
 from tasktrail.projections.catalog import PROJECTIONS
-from tasktrail.projections.engine import inspection, reading
+from tasktrail.projections.engine import inspection
+from tasktrail.projections.engine.lookups import run_lookup
 from tasktrail.projections.engine.projector import Projector
+from tasktrail.projections.engine.query_context import QueryContext
 from tasktrail.projections.jobs.jobs import GetJob
 from tests.support.bare_writer import expiry, request
 
@@ -114,8 +116,8 @@ def test_nothing_is_stuck_and_every_view_agrees(writer, seed):
     assert inspection.verify(store.generations, PROJECTIONS).ok
     get = ENDPOINTS["query.job.get"]
     for job_id in jobs:
-        context = reading.Reading(Caller("local", frozenset(["local"])), store.log, "", 0, 0)
-        projected, _ = reading.run(store.generations, get, GetJob(job_id=job_id), context)
+        context = QueryContext(Caller("local", frozenset(["local"])), store.log, "", 0, 0)
+        projected, _ = run_lookup(store.generations, get, GetJob(job_id=job_id), context)
         assert projected == orjson.loads(orjson.dumps(writer.job(job_id)))
 
     writer.batch(*map(expiry, leases))

@@ -12,8 +12,9 @@ from tasktrail.domain.access.callers import Caller
 from tasktrail.domain.tasks.task import Task
 from tasktrail.domain.wire import times
 from tasktrail.projections.catalog import PROJECTIONS
-from tasktrail.projections.engine import reading
+from tasktrail.projections.engine.lookups import run_lookup
 from tasktrail.projections.engine.projector import Projector
+from tasktrail.projections.engine.query_context import QueryContext
 from tests.support.bare_writer import request
 from tests.support.tasks import EVIDENCE
 
@@ -84,8 +85,8 @@ def listed(writer, name):
     lookup = ENDPOINTS[f"query.{name}"]
     position = Projector(writer.store.generations, PROJECTIONS).catch_up()
     admin = Caller("local", frozenset(["local"]))
-    context = reading.Reading(admin, writer.store.log, "", position, writer.now)
-    page, _ = reading.run(writer.store.generations, lookup, lookup.message(limit=1000), context)
+    context = QueryContext(admin, writer.store.log, "", position, writer.now)
+    page, _ = run_lookup(writer.store.generations, lookup, lookup.message(limit=1000), context)
     return {item["task_id"]: item for item in orjson.loads(orjson.dumps(page))["items"]}
 
 

@@ -24,7 +24,7 @@ def definition(start_at, repeat, **fields):
 def upcoming(start_at, repeat, after=None, count=1, timezone=None):
     stored = definition(start_at, repeat, timezone=timezone)
     since = times.from_datetime(datetime.fromisoformat(after)) if after else 0
-    series = Series.of(stored, anchor_for(stored, since))
+    series = Series.from_definition(stored, anchor_for(stored, since))
     found = islice(series.preview(since), count)
     return [moments.local(at, series.zone).isoformat(timespec="minutes") for at in found]
 
@@ -220,7 +220,9 @@ def test_hours_are_elapsed_time(repeat):
 
 def test_even_daily_times_collapse_only_where_no_occurrence_changes():
     def patterns(start, clocks, **fields):
-        return Series.of(definition(start, at(*clocks), **fields), Anchor(start)).patterns
+        return Series.from_definition(
+            definition(start, at(*clocks), **fields), Anchor(start)
+        ).patterns
 
     thirds = ["16:00", "00:00", "08:00"]
     assert patterns("2026-04-01T08:00+02:00", thirds) == [every("minutely", interval=480)]
@@ -266,7 +268,7 @@ def test_it_agrees_with_dateutil(repeat, start, zone, skipped):
         expected |= {one.astimezone(UTC) for one in rule}
     expected = sorted(times.from_datetime(one) for one in expected if one >= first)[:40]
     written = start.replace(tzinfo=None).isoformat()
-    series = Series.of(definition(written, repeat, timezone=zone), Anchor(written))
+    series = Series.from_definition(definition(written, repeat, timezone=zone), Anchor(written))
     assert list(islice(series.occurrences(0, 0), 40)) == expected
     assert series.next_after(expected[skipped] + 1, 0) == expected[skipped + 1]
 

@@ -11,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tasktrail.domain import limits
-from tasktrail.domain.wire.values import canonical, checked, fingerprint, parse_json
+from tasktrail.domain.wire.canonical import canonical, fingerprint
+from tasktrail.domain.wire.values import checked, parse_json
 from tests.support.expecting import refused
 
 

@@ -50,7 +50,7 @@ class Shop:
 
     def sign(self):
         seal = self.writer.events("log.sealed")[-1]
-        self.heads.append(SignedHead.of(seal, "default", KEY, self.writer.now))
+        self.heads.append(SignedHead.sign(seal, "default", KEY, self.writer.now))
 
     def extract(self, **selection):
         out, chosen, self.withheld = io.BytesIO(), parse(Selection, selection), []

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from sqlalchemy import (
     ColumnElement,
@@ -21,44 +21,17 @@ from sqlalchemy import (
 from sqlalchemy import Row as StoredRow
 
 from tasktrail.domain.access.callers import Caller
-from tasktrail.domain.access.endpoints import Endpoint
-from tasktrail.domain.log.events import Body
 from tasktrail.domain.log.reader import Log
-from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.paging import chunk_sizes
 from tasktrail.projections.engine import bulk
-from tasktrail.projections.engine.generations import (
-    GENERATIONS,
-    Generations,
-    newer_version,
-    tables_of,
-)
 from tasktrail.projections.engine.projection import Projection, restriction_in, tag_ids
 
 P = TypeVar("P", bound=Projection)
 _CHUNK_ROWS = 256
-_POINTERS = (
-    f"SELECT name, generation, version, position FROM {GENERATIONS.name} WHERE state = :state"
-)
-
-
-class _Pointer(NamedTuple):
-    name: str
-    generation: str
-    version: int
-    position: int
-
-
-def lagging(lags: dict[str, int]) -> TasktrailError:
-    behind = ", ".join(
-        f"the {name} projection is {lag} events behind" for name, lag in lags.items()
-    )
-    message = f'{behind}; try again, or send "stale": true to read what is there'
-    return TasktrailError("unavailable", message, reason="projection_lag")
 
 
 @dataclass
-class Reading:
+class QueryContext:
     caller: Caller
     log: Log
     log_id: str
@@ -66,16 +39,16 @@ class Reading:
     now: int
     workers: Callable[[str], Mapping[str, int]] | None = None
     """How many workers offer each version of a handler. Only a running server knows."""
-    _connection: Connection | None = None
-    _projections: dict[type[Projection], Projection] = field(default_factory=dict)
+    transaction: Connection | None = None
+    opened: dict[type[Projection], Projection] = field(default_factory=dict)
 
     @property
     def connection(self) -> Connection:
-        assert self._connection, "this query names no projection that it reads"
-        return self._connection
+        assert self.transaction, "this query names no projection that it reads"
+        return self.transaction
 
     def projection(self, kind: type[P]) -> P:
-        found = self._projections[kind]
+        found = self.opened[kind]
         assert isinstance(found, kind)
         return found
 
@@ -140,52 +113,4 @@ def with_tags(wanted: Select[Any], index: Table, tags: Mapping[str, str] | None)
     return wanted.with_only_columns(*others, leading.c.position)
 
 
-class LongPoll(NamedTuple):
-    """How a query waits: it is asked again after each of these `events` in its `stream`."""
-
-    stream: Callable[[Any], str]
-    events: tuple[type[Body], ...]
-    is_met: Callable[[dict[str, Any]], bool]
-
-
 AlsoReads = Callable[[Any], Sequence[type[Projection]]]
-
-
-@dataclass(frozen=True)
-class Lookup(Endpoint):
-    """A query that is answered from the projections or the log."""
-
-    handler: Callable[[Reading, Any], dict[str, Any]]
-    reads: Sequence[type[Projection]] = ()
-    """The query waits until these have seen every command that was acknowledged before it."""
-    also_reads: AlsoReads | None = None
-    """Gives further projections, which only some messages need."""
-    long_poll: LongPoll | None = None
-    """If set, the message has a `timeout_s`."""
-
-    def projections(self, query: Any) -> tuple[type[Projection], ...]:
-        return (*self.reads, *(self.also_reads(query) if self.also_reads else ()))
-
-
-def run(
-    generations: Generations, lookup: Lookup, message: Any, reading: Reading
-) -> tuple[dict[str, Any], int]:
-    """The answer and its position: `reading.position` or later, unless the query is stale."""
-    if lookup.who.role:
-        reading.caller.require(lookup.who.role, lookup.name)
-    if not (kinds := lookup.projections(message)):
-        return lookup.handler(reading, message), reading.position
-    with generations.transactions.reading() as connection:
-        live = {row[0]: _Pointer(*row) for row in bulk.fetch(connection, _POINTERS, state="live")}
-        for kind in kinds:
-            row = live.get(kind.name)
-            if row and row.version > kind.version:
-                raise newer_version(kind)
-            if row is None or row.version < kind.version:
-                raise lagging({kind.name: reading.position})
-            if row.position < reading.position and not message.stale:
-                raise lagging({kind.name: reading.position - row.position})
-            reading._projections[kind] = tables_of(kind, row.generation)
-        reading.position = min(live[kind.name].position for kind in kinds)
-        reading._connection = connection
-        return lookup.handler(reading, message), reading.position

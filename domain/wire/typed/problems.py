@@ -20,12 +20,12 @@ _COMPOUND_KEYS = "has keys with several parts, and a key in JSON is text. Use a 
 _NOT_FOR_JSON = ("python_schema", "serialization", "computed_fields", "definitions")
 
 
-def flaws(root: Node, *, is_read: bool) -> Iterator[str]:
+def find_problems(root: Node, *, is_read: bool) -> Iterator[str]:
     """Sentences with advice. What is only written, and never read as its type, has fewer."""
-    return _Search(root, is_read).below(root, "it")
+    return _ProblemFinder(root, is_read).below(root, "it")
 
 
-class _Search:
+class _ProblemFinder:
     def __init__(self, root: Node, is_read: bool) -> None:
         self._defined = nodes.definitions(root)
         self._is_read = is_read

@@ -18,7 +18,7 @@ from tasktrail.domain.wire.typed.typed_dicts import admit_typed_dicts
 _FROM_THE_SCHEMA: dict[str, Any] = {"_use_prebuilt": False}
 
 
-class Form:
+class Converter:
     """Raises `NameError` for a type that is not defined yet, and `PydanticUserError` for one that
     pydantic does not know. `names` are the local names that annotations in strings may use.
     """
