@@ -26,7 +26,7 @@ def _plain(part: Any, names: Mapping[Hashable, Hashable]) -> Any:
     if isinstance(part, State | count):
         return None
     if isinstance(part, Queue):
-        return part.size, set(part.rota)
+        return part.size, set(part.owners)
     if is_dataclass(part):
         return [_plain(getattr(part, field.name), names) for field in fields(part)]
     members = part if isinstance(part, dict) else getattr(part, "__dict__", None)

@@ -8,7 +8,7 @@ from infra.simulation.checks.violations import WITHIN_LIMITS, require_none
 from infra.simulation.history import History
 from tasktrail.domain.access import quotas
 from tasktrail.domain.jobs import events as jobs
-from tasktrail.domain.jobs.handlers import HandlerRegistered, HandlerRolledBack, JobKind
+from tasktrail.domain.jobs.handlers import HandlerRegistered, HandlerRolledBack, JobKind, kind_of
 from tasktrail.domain.log.events import Event
 from tasktrail.domain.tasks import events as tasks
 from tasktrail.domain.tasks.task import Task
@@ -82,7 +82,7 @@ class _Usage:
     def _claimed(self, event: Event, owner: str) -> Iterator[Admission]:
         job = self._spawns[event.subject]
         yield self._enter(event, "handler", job.handler)
-        if job.kind is not JobKind.SUPERVISOR:
+        if kind_of(job.handler) is not JobKind.SUPERVISOR:
             yield self._enter(event, "running_jobs", owner)
         if job.concurrency_key:
             admission = self._enter(event, "concurrency_key", f"{owner} {job.concurrency_key}")
