@@ -13,7 +13,7 @@ import orjson
 from tasktrail.adapters.nats import link, subjects
 from tasktrail.adapters.nats.client import Incoming, LowLatencyClient
 from tasktrail.adapters.nats.outbox import Outbox
-from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.errors import Code, TasktrailError
 
 _SWEEP_S = 0.5
 _REPLY_S = 20
@@ -24,10 +24,6 @@ class _Sent(NamedTuple):
     reply: asyncio.Future[bytes]
     at: float
     deadline: float
-
-
-def _unavailable(message: str) -> TasktrailError:
-    return TasktrailError("unavailable", message)
 
 
 class NatsTransport:
@@ -50,7 +46,7 @@ class NatsTransport:
 
     def send(self, route: str, body: bytes, wait_s: float = 0) -> asyncio.Future[bytes]:
         if not self._client.is_connected:
-            raise _unavailable("there is no connection to NATS")
+            raise TasktrailError("unavailable", "there is no connection to NATS")
         line_id, now = b"%d" % next(self._ids), time.monotonic()
         reply = self._loop.create_future()
         self._sent[line_id] = _Sent(reply, now, now + wait_s + _REPLY_S)
@@ -62,7 +58,7 @@ class NatsTransport:
     def _receive(self, message: Incoming) -> None:
         if message.is_no_responders:
             problem = f"no server is running for namespace {self._namespace!r}"
-            self.fail(_unavailable(f"{problem}; see `tasktrail serve`"))
+            self.fail(f"{problem}; see `tasktrail serve`")
             return
         for line in message.data.split(b"\n"):
             line_id, _, reply = line.partition(b" ")
@@ -70,12 +66,14 @@ class NatsTransport:
             if sent and not sent.reply.done():
                 sent.reply.set_result(reply)
 
-    def fail(self, error: TasktrailError, line_ids: list[bytes] | None = None) -> None:
+    def fail(
+        self, message: str, line_ids: list[bytes] | None = None, code: Code = "unavailable"
+    ) -> None:
         """Give up on these requests, or on all. Each may or may not have been carried out."""
         for line_id in list(self._sent) if line_ids is None else line_ids:
             reply = self._sent.pop(line_id).reply
             if not reply.done():
-                reply.set_exception(error)
+                reply.set_exception(TasktrailError(code, message))
 
     async def watch(self) -> None:
         """Fail the requests that will never be answered.
@@ -89,7 +87,7 @@ class NatsTransport:
                 await asyncio.sleep(_SWEEP_S)
                 now = time.monotonic()
                 late = [line_id for line_id, sent in self._sent.items() if sent.deadline < now]
-                self.fail(_unavailable("the server did not answer in time"), late)
+                self.fail("the server did not answer in time", late)
                 oldest = next(iter(self._sent.values()), None)
                 if oldest and oldest.at < now - _SWEEP_S and (probe is None or probe.done()):
                     probe = asyncio.create_task(self._probe())
@@ -108,7 +106,7 @@ class NatsTransport:
                 lost = [
                     line_id for line_id, sent in self._sent.items() if sent.at < listening_since
                 ]
-                self.fail(_unavailable("the server has restarted"), lost)
+                self.fail("the server has restarted", lost)
 
 
 @asynccontextmanager
@@ -120,8 +118,8 @@ async def connected(
         url,
         principal,
         timeout_s,
-        lambda _: transport.fail(_unavailable("the connection to NATS was lost")),
-        transport.fail,
+        lambda _: transport.fail("the connection to NATS was lost"),
+        lambda denial: transport.fail(denial.message, code=denial.code),
     )
     watch = asyncio.create_task(transport.watch())
     try:

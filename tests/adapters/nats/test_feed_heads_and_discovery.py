@@ -69,7 +69,7 @@ async def test_the_server_is_found_by_nats_service_discovery(sqlite_db, nats):
 
 async def test_a_server_signs_its_head_to_a_file_and_on_nats(processes, sqlite_db, nats, tmp_path):
     processes.run("audit", "keygen", "key")
-    (tmp_path / "heads").write_bytes(b" ")  # A last line without its end.
+    (tmp_path / "heads").write_bytes(b" ")  # A last line without its line feed.
     async with await nats_py.connect(nats.url) as listener, connect(nats.url) as client:
         heads = await listener.subscribe("tasktrail-heads.default")
         await listener.flush()

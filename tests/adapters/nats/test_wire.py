@@ -304,7 +304,7 @@ async def test_a_stalled_database_costs_a_job_neither_its_lease_nor_its_timeout(
             "jobs"
         ]
         lease = {"job_id": claim["job_id"], "token": claim["token"]}
-        # More leases than are decoded on the spot, while every reader thread is taken.
+        # A heartbeat this large must be answered even while every reader thread is busy.
         leases = {claim["job_id"]: claim["token"]} | {f"{n:032}": 1 for n in range(2000)}
         with stalled_commits(wire, monkeypatch) as stalling:
             step = asyncio.create_task(

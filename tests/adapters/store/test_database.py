@@ -161,7 +161,7 @@ async def test_a_deposed_server_acknowledges_nothing_more(app, db):
 
 
 class CuttingProxy:
-    """Stands before PostgreSQL, and breaks the connection that next sends a commit."""
+    """A proxy for PostgreSQL. Once armed, it breaks the next connection that sends a commit."""
 
     def __init__(self, port):
         self._port = port

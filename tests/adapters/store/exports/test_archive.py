@@ -128,7 +128,7 @@ def test_a_long_log_is_imported_whole_or_not_at_all(db, tmp_path):
     assert export_of(db) == export
 
 
-# Each of these damages the records in place, and gives the index of the one to blame.
+# Each of these damages the records in place, and returns the index of the faulty one.
 
 
 def find(records, **fields):
