@@ -50,7 +50,7 @@ def retry_parked(unit: Unit, command: RetryParked) -> Reply:
     entry = _entries(unit).get(command.parked_id)
     if entry is None:
         raise TasktrailError("not_found", f"nothing is parked as {command.parked_id}", "parked_id")
-    # For a timer or a claim this is all: the index takes it up again.
+    # This event is enough for a timer or a claim, because the index then schedules it again.
     unit.emit(parking.STREAM, parking.Unparked(parked_id=command.parked_id))
     if entry.trigger_version is not None:
         trigger = unit.event(entry.stream, entry.trigger_version)

@@ -1,4 +1,8 @@
-"""What follows from what. A reaction runs in the unit of its event, so no crash parts the two."""
+"""The reactions to each type of event.
+
+A reaction runs in the same unit as its event, so a crash can never store one without the other. The
+functions' names are stored when a reaction is parked, so they must not change.
+"""
 
 from tasktrail.commands.engine.staging import Reactions
 from tasktrail.commands.jobs import reactions as jobs

@@ -1,4 +1,4 @@
-"""What happens when the time of a task, a waiting job, or a call without a tool has come."""
+"""Firing the timer of a scheduled task, a waiting job, or a call that waits for its tool."""
 
 from collections.abc import Iterable
 
@@ -11,7 +11,7 @@ from tasktrail.domain.trees import node
 
 
 def prepare(unit: Unit, timers: Iterable[str]) -> None:
-    """Many tasks are due on the hour, and one round trip can bring all their definitions."""
+    """Load the definitions of the due tasks in one round trip, since many are due at once."""
     tasks = (unit.find_live(timer, Task) for timer in timers)
     unit.load_events((task.stream, task.definition_version) for task in tasks if task)
 

@@ -1,4 +1,4 @@
-"""Setting and reading quotas, and refusing the work that would pass one."""
+"""Setting and reading quotas, and refusing work that would exceed one."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -17,7 +17,10 @@ _KINDS: tuple[quotas.Kind, ...] = get_args(quotas.Kind)
 
 
 class SetQuota(Command):
-    """Limit a principal or `team:<id>`. Null lifts a limit, and one left out stays."""
+    """Set the quotas of a principal or `team:<id>`.
+
+    Null removes a limit. A limit that is left out stays as it is.
+    """
 
     keeps_nulls: ClassVar[bool] = True
 
@@ -28,7 +31,11 @@ class SetQuota(Command):
 
 
 class ListQuotas(ListQuery):
-    """Of one `owner`, or of the caller, its teams, and each owner with a quota that it may read."""
+    """List quotas and how much of each is used.
+
+    Without `owner`, it lists the caller, its teams, and every owner with a quota that the caller
+    may read.
+    """
 
     owner: Party | None = None
 
@@ -73,7 +80,7 @@ def require_jobs(unit: Unit, owner: str, count: int = 1) -> None:
 
 
 def require_each(unit: Unit, kind: quotas.Kind, owners: Iterable[str]) -> None:
-    """Room for one more job or task each time that an owner is named."""
+    """Require room for one more job or task for each entry of `owners`, which may repeat."""
     for owner, count in Counter(owners).items():
         if not has_room(unit, owner, kind, count):
             raise _refusal(unit, owner, kind, count)
@@ -85,6 +92,7 @@ def _refusal(unit: Unit, owner: str, kind: quotas.Kind, count: int) -> Tasktrail
         f"{unit.index.quotas[owner][kind]:,}, which leaves no room for {count:,} more; "
         "wait for some to end, or ask an admin to raise the quota"
     )
-    # Workers repeat a retryable command for ever, and the job itself may be what fills the quota.
+    # Inside a job the error must not be retryable. The worker would retry for ever, and the job
+    # itself may be what fills the quota.
     in_job = unit.command.startswith("lease.")
     return TasktrailError("too_large" if in_job else "overloaded", message, reason=quotas.REASON)

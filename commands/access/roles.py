@@ -48,11 +48,14 @@ def appoint_first_admin(unit: Unit, command: AppointFirstAdmin) -> Reply:
 
 
 class AppointWorker(BaseModel):
-    """Sent by a server whose NATS has no logins, where anyone could take the role anyway."""
+    """Sent by the server if NATS has no logins, since anyone could then take the role anyway."""
 
 
 def appoint_worker(unit: Unit, command: AppointWorker) -> Reply:
-    """Once an admin has said anything of that principal, a revocation too, it stands."""
+    """Give the usual worker principal its role, unless it has ever been configured.
+
+    In particular, a role that an admin has revoked is not granted again.
+    """
     name, known = access.USUAL_WORKER, unit.access
     if not (name in known.roles or name in known.teams or known.tokens_of(name, unit.now)):
         unit.emit(access.STREAM, RoleGranted(principal=name, role="worker"))

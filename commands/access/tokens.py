@@ -1,4 +1,4 @@
-"""Bearer tokens for HTTP. Whoever adds one makes up its secret, so the server never sees that."""
+"""Bearer tokens for HTTP. The client makes up the secret, and sends only its digest."""
 
 from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.requests import Decision, Reply
@@ -16,10 +16,11 @@ _LINKS_KEPT = 5
 
 
 class AddToken(Command):
-    """Let the secret whose SHA-256 is `digest` act over HTTP as the caller.
+    """Add an HTTP token that acts as the caller. `digest` is the SHA-256 of its secret.
 
-    Only an admin can name another `principal`. Make the secret of 32 random bytes or more. A
-    token that is added over HTTP ends no later than the one that sent this, and is revoked with it.
+    Only an admin can name another `principal`. Use at least 32 random bytes for the secret. If this
+    command is itself sent with a token, the new token expires no later than that one, and is
+    revoked together with it.
     """
 
     digest: Digest
@@ -29,13 +30,16 @@ class AddToken(Command):
 
 
 class AddTokenAsBearer(AddToken):
-    """What the server makes of an `AddToken` that was sent with the token of this digest."""
+    """An `AddToken` that came over HTTP. `bearer` is the digest of the token that sent it."""
 
     bearer: Digest
 
 
 class RevokeToken(Command):
-    """End one of the caller's tokens and all that it added, at once. An admin can end anyone's."""
+    """Revoke one of the caller's tokens, and every token that was added with it.
+
+    It takes effect at once. An admin can revoke anyone's token.
+    """
 
     token_id: Name
 
@@ -56,7 +60,7 @@ def add(unit: Unit, command: AddToken) -> Reply:
 
 
 def add_sign_in_link(unit: Unit, command: AddToken) -> Reply:
-    """Each start adds one, so the oldest make room."""
+    """Each start of the server adds a sign-in link, so the oldest ones are revoked."""
     principal = str(command.principal)
     tokens = unit.access.tokens_of(principal, unit.now)
     links = [digest for digest, token in tokens.items() if token.name == command.name]
@@ -69,7 +73,7 @@ def _add(unit: Unit, principal: str, command: AddToken) -> Reply:
     ends = [] if lifetime is None else [unit.now + times.span(lifetime)]
     bearer = command.bearer if isinstance(command, AddTokenAsBearer) else None
     if bearer:
-        # It was valid when the request arrived, and may have ended while that was queued.
+        # The sender's token was valid on arrival, but may have ended while the request was queued.
         parent = unit.access.tokens.get(bearer)
         if parent is None or not parent.is_valid(unit.now):
             message = "the token has expired or was revoked"

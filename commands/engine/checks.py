@@ -10,7 +10,11 @@ from tasktrail.domain.wire.values import compact_json
 
 
 class Check(NamedTuple):
-    """Whether `value` matches `schema`, both as JSON. With no value: whether it is a schema."""
+    """Asks whether `value` matches `schema`. Both are JSON text.
+
+    If `value` is None, it asks whether `schema` is a valid schema. `where` is the field to name in
+    an error.
+    """
 
     schema: bytes
     value: bytes | None
@@ -21,7 +25,10 @@ Verdicts = dict[Check, TasktrailError | None]
 
 
 class NeedsChecks(Exception):
-    """These could stall the writer. The server runs them elsewhere, then submits again."""
+    """Raised when some checks are costly enough to stall the writer.
+
+    The server runs them in another process, and then submits the request again with the verdicts.
+    """
 
     def __init__(self, checks: list[Check]) -> None:
         self.checks = checks
@@ -33,7 +40,7 @@ def _interned(text: bytes) -> bytes:
 
 
 def schema_json(schema: Any) -> bytes:
-    """A batch checks each child against one schema, and must not hold a copy for each."""
+    """The schema as JSON text. Equal texts share memory, since a batch has a check per child."""
     return _interned(orjson.dumps(schema))
 
 

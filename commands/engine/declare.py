@@ -3,7 +3,8 @@
     @declare.command("job.pause", who=JOB_OWNER, returns=Done)
     def pause(unit: Unit, command: Pause, job: Job) -> Reply: ...
 
-The message is the annotation of `command`. If `who` is a `Guard`, what it finds comes third.
+The message is the annotation of `command`. If `who` is a `Guard`, the handler gets the object
+that the guard has found as its third argument.
 """
 
 from collections.abc import Callable

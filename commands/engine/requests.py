@@ -14,18 +14,18 @@ Reply = dict[str, Any]
 
 
 class Hold(NamedTuple):
-    """A handler's answer that means: ask me again when `stream` ends, or the time is up."""
+    """A handler returns this to wait. It is called again when `stream` ends or time is up."""
 
     stream: str
 
 
 class Poll:
-    """A handler's answer that means: give this worker jobs when there are some."""
+    """A handler returns this to make a worker wait until there are jobs for it."""
 
 
 Answer = Reply | Hold | Poll
 Prefetch = Callable[[str, str, Any], Iterable[str]]
-"""From the log's id, the sender and the message to the streams that a handler may need."""
+"""Given the log's id, the sender and the message, lists the streams that a handler may need."""
 
 
 def no_streams(log_id: str, principal: str, message: Any) -> Iterable[str]:
@@ -38,7 +38,7 @@ class Decision(Endpoint):
 
     handler: Callable[[Unit, Any], Answer]
     prefetch: Prefetch = no_streams
-    """A batch fetches the streams of all its requests in one round trip."""
+    """Only for speed: a batch loads the streams of all its requests in one round trip."""
     may_hold: bool = False
     """Whether the answer can be `Hold` or `Poll`. The message then has a `timeout_s`."""
     open_to_jobs: bool = False
@@ -53,7 +53,7 @@ class Request:
     command_id: str | None = None
     verdicts: Verdicts = field(default_factory=dict)
     time_is_up: bool = False
-    """A held request is submitted a second time, with this set, when its caller stops waiting."""
+    """When a held request times out, the server sets this and submits the request again."""
     answered: bool = False
     held_on: str | None = None
 
@@ -65,7 +65,7 @@ class Outcome(NamedTuple):
 
 
 class Commit(NamedTuple):
-    """A batch once it is durable. `events` ends with the seal, or is empty."""
+    """A batch that has been stored. `events` ends with the seal, or is empty."""
 
     events: list[Event]
     outcomes: list[Outcome]

@@ -15,7 +15,10 @@ T = TypeVar("T")
 
 
 class WriterStopped(BaseException):
-    """The writer cannot go on. It is not an `Exception`, so no unit mistakes it for its crash."""
+    """The writer cannot go on.
+
+    This is not an `Exception`, so that the code that contains a handler's crash does not catch it.
+    """
 
 
 class Deposed(WriterStopped):
@@ -23,7 +26,7 @@ class Deposed(WriterStopped):
 
 
 class RetryingLog:
-    """The writer's view of the log. It waits for a database that is away, and so never fails."""
+    """The log as the writer uses it: while the database is down, each call keeps trying."""
 
     def __init__(self, log: WritableLog, pause: Callable[[], None]) -> None:
         """`pause` is called between two tries, and raises `WriterStopped` to give up."""
@@ -44,10 +47,12 @@ class RetryingLog:
                 self._pause()
 
     def commit(self, events: Sequence[Event], blobs: Mapping[str, bytes]) -> None:
-        """When the outcome of an insert is lost, reading back proves nothing: it may yet land.
+        """Store a batch that ends with its seal, or raise `Deposed`.
 
-        So the identical batch is sent again until it commits or collides. After a collision, the
-        stored seal says whose batch won.
+        If the connection breaks during an insert, the insert may still succeed later, so reading
+        back proves nothing. Instead the identical batch is sent again until it commits or collides.
+        After a collision, the stored seal shows whether the batch in the log is ours or another
+        writer's.
         """
         try:
             self.retry(lambda: self._log.append(events, blobs))

@@ -1,4 +1,4 @@
-"""What the writer has to be told, since it knows no command and no reaction by itself."""
+"""The reactions, timers and dispatcher that the writer is given. It imports none itself."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -14,16 +14,16 @@ class Polls(Protocol):
     """The requests whose handler has answered `Poll`."""
 
     def add(self, poll: Request) -> Request | None:
-        """Returns an earlier poll that this one replaces."""
+        """Add a poll, and return the earlier one that it replaces, if any."""
 
     def dispatch(self, is_full: Callable[[], bool]) -> Iterator[tuple[Request, Reply]]:
-        """At the end of a batch, gives the polls that now have an answer."""
+        """Yield the polls that now have an answer. This is called at the end of each batch."""
 
 
 @dataclass(frozen=True)
 class Rules:
     reactions: Reactions
     prepare_timers: Callable[[Unit, Iterable[str]], None]
-    """Is given the timers that are about to fire, so that it can fetch what they need together."""
+    """Called with the timers that are about to fire, to load what they need in one round trip."""
     fire_timer: Callable[[Unit, str], None]
     polls: Callable[[World, Reactions], Polls]

@@ -9,9 +9,9 @@ from tasktrail.domain.wire.messages import Message
 class Settings(Message):
     scheduler: Literal["internal", "external"] = "internal"
     judge: SpawnableName | None = None
-    """For the triggers that name none."""
+    """The handler that judges messages for triggers that do not name a judge of their own."""
     subprocesses: bool = True
-    """False where no other process can reach the server. Offline runs then stay in its worker."""
+    """False if no other process can reach the server. Offline runs then execute in the worker."""
 
 
 DEFAULTS = Settings()

@@ -1,4 +1,8 @@
-"""Running a unit with its reactions, and containing a crash in either."""
+"""Running a unit with its reactions, and containing a crash in either.
+
+When a reaction crashes, the whole unit is discarded and run again. If the reaction keeps crashing,
+the next run records a `Parked` event in its place, so the command itself still succeeds.
+"""
 
 import logging
 from collections import Counter
@@ -29,7 +33,7 @@ class _ReactionCrashed(Exception):
 
 
 class _Crashes:
-    """The reactions that have crashed in one unit, each known by its event's offset in the unit."""
+    """Counts the crashes in one unit, by the reaction's name and its event's offset in the unit."""
 
     def __init__(self) -> None:
         self._counts: Counter[tuple[str, int]] = Counter()
@@ -42,7 +46,8 @@ class _Crashes:
     def should_park(self, name: str, offset: int) -> bool:
         if self._counts[name, offset] >= TRIES:
             return True
-        # Each crash reruns the unit, so a reaction that fails on every event is parked for all.
+        # Each crash reruns the whole unit. To bound that, after many reruns a reaction that has
+        # crashed is parked for every event without being tried.
         return name in self.errors and self._counts.total() >= _RERUNS_BEFORE_PARKING_ALL
 
 
@@ -106,7 +111,7 @@ def run_or_park(
     kind: parking.Kind,
     stream: str,
 ) -> T | None:
-    """Run work that has no caller to refuse, and park it if it keeps crashing."""
+    """Run a timer or a claim. No caller could be told of a crash, so repeated crashes park it."""
     crash = ""
     for _ in range(TRIES):
         try:

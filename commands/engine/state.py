@@ -1,8 +1,8 @@
 """The aggregates in the writer's memory, and the events that are staged but not committed.
 
-Live aggregates always stay in memory. The others are cached, and read back when they are asked
-for; some, such as an idle tree, can then come to life again. Nothing is evicted between two
-commits, so what is uncommitted cannot be lost.
+Live aggregates always stay in memory. Ended ones are cached, and read back from the log on demand.
+Some of those, such as an idle tree, can become live again. The cache evicts only right after a
+commit, so uncommitted changes are never lost.
 """
 
 from collections import OrderedDict
@@ -19,7 +19,7 @@ from tasktrail.domain.log.reader import Log, Ref, has_seal
 from tasktrail.domain.wire.canonical import fingerprint
 
 LONG_STREAM = 32
-"""A stream of this many events keeps its snapshot when it ends, so it is cheap to read back."""
+"""A stream with at least this many events keeps its snapshot after it ends, to reload quickly."""
 
 
 @cache
@@ -45,8 +45,9 @@ class State:
         self._absent: set[str] = set()
         self.staged: list[Event] = []
         self._in_batch: dict[Ref, Event] = {}
-        # Streams that changed since the last checkpoint, and live ones that have a snapshot.
+        # The streams that have changed since the last checkpoint.
         self._changed: dict[str, Aggregate] = {}
+        # The live streams that have a snapshot.
         self._saved: set[str] = set()
         self.checkpointed = 0
 
@@ -66,7 +67,8 @@ class State:
             self.committed()
 
     def _replay(self, event: Event) -> None:
-        # What is read back is at the log's end already, and so may be past this event.
+        # `find` may load the whole stream from the log, in which case this event is already
+        # applied.
         found = self.find(event.stream) if event.version > 1 else None
         if found and found.version >= event.version:
             self._place(event.stream, found)
@@ -96,7 +98,7 @@ class State:
         return found
 
     def load(self, streams: Iterable[str]) -> None:
-        """Look up together whatever is not in memory; a round trip costs more than a row."""
+        """Load the streams that are not in memory, all in one round trip."""
         unknown = {
             stream
             for stream in streams
@@ -133,7 +135,7 @@ class State:
             self._in_batch |= self._log.recall(missing)
 
     def version(self, stream: str) -> int:
-        """Of a stream that is about to get an event: it is new, or has been found."""
+        """The version of a stream that is in memory, or 0 for a new one. It never reads the log."""
         aggregate = self.live.get(stream) or self._ended.get(stream)
         return aggregate.version if aggregate else 0
 
@@ -192,14 +194,17 @@ class State:
             self._ended.popitem(last=False)
 
     def checkpoint(self, seal: Event) -> tuple[Checkpoint, dict[str, Snapshot | None]]:
-        """What to save so that the snapshots stand at `seal`, which has just been committed."""
+        """The changes that bring the snapshots up to `seal`. None means: remove that snapshot."""
         changes: dict[str, Snapshot | None] = {}
         for stream, aggregate in self._changed.items():
             changes[stream] = None
             if aggregate.live or aggregate.version >= LONG_STREAM:
                 state = _codec(type(aggregate)).dump_json(aggregate, exclude_defaults=True)
                 changes[stream] = Snapshot(stream, aggregate.live, state)
-            (self._saved.add if aggregate.live else self._saved.discard)(stream)
+            if aggregate.live:
+                self._saved.add(stream)
+            else:
+                self._saved.discard(stream)
         self._changed = {}
         self.checkpointed = seal.position
         seal_hash = seal.body_as(Sealed).hash

@@ -17,10 +17,13 @@ class WritableLog(Log, Protocol):
     def log_id(self) -> str: ...
 
     def append(self, events: Sequence[Event], blobs: Mapping[str, bytes]) -> None:
-        """Store the blobs, then all the events or none. After `unavailable`, either may be true."""
+        """Store the blobs, and then either all the events or none.
+
+        If this raises `unavailable`, the events may or may not have been stored.
+        """
 
     def remember(self, commit: Sequence[Event]) -> None:
-        """These are known to be committed, so reads of them need not reach the database."""
+        """Cache events that have been committed, so that reading them needs no database."""
 
 
 class Snapshot(NamedTuple):
@@ -31,12 +34,12 @@ class Snapshot(NamedTuple):
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """The snapshots as they stand at one seal."""
+    """Says which seal the stored snapshots are up to date with."""
 
     position: int
     seal_hash: str
     layout: str
-    """Changes with the fields of the aggregates. Snapshots of another layout are thrown away."""
+    """A fingerprint of the aggregates' fields. Snapshots with another layout are thrown away."""
     live_count: int
 
 
@@ -44,7 +47,7 @@ class Snapshots(Protocol):
     """Disposable copies of aggregates, which spare the writer from reading history."""
 
     def take_over(self, epoch: int) -> Checkpoint | None:
-        """Fence off earlier writers, and give the checkpoint that they left."""
+        """Stop earlier writers from saving snapshots, and return their last checkpoint."""
 
     def live(self) -> Iterator[Snapshot]: ...
 
@@ -55,4 +58,4 @@ class Snapshots(Protocol):
     def save(
         self, epoch: int, checkpoint: Checkpoint, changed: Mapping[str, Snapshot | None]
     ) -> None:
-        """Write or remove snapshots and move the checkpoint, at once, off the commit path."""
+        """Write or remove snapshots and move the checkpoint, atomically and in the background."""

@@ -45,9 +45,9 @@ class Unit:
     time_is_up: bool = False
     cause: int | None = None
     acting: Job | None = None
-    """The job that has sent the command being decided, which then acts for that job's owner."""
+    """Set while a command from inside a job is decided. `caller` is then the job's owner."""
     traceparent: str | None = None
-    """For every job that the unit spawns, in its reactions too."""
+    """The trace context to give every job that this unit spawns, including in its reactions."""
     blobs: dict[str, bytes] = field(default_factory=dict)
 
     @property
@@ -72,7 +72,7 @@ class Unit:
         return self._world.index
 
     def uptime_since(self, then: int) -> int:
-        """The time that has passed, without the time for which the server was away or stalled."""
+        """The time since `then`, not counting time when the server was down or stalled."""
         return self._world.downtime.served(then, self.now)
 
     def new_id(self) -> str:
@@ -128,7 +128,7 @@ class Unit:
         """Fetch in one round trip the events that `event` is about to be asked for."""
         self._world.state.load_events(refs)
 
-    # Every kind of work runs as jobs, so these are here for short.
+    # Shortcuts for jobs, since nearly every handler deals with them.
 
     def job(self, job_id: str) -> Job | None:
         found = self._world.state.find(stream(job_id))
@@ -166,10 +166,13 @@ class Unit:
     # Checking
 
     def violations(self, checks: Iterable[Check]) -> list[TasktrailError | None]:
-        """The verdict on each check. Call it before emitting anything: it may start over."""
+        """The error of each check, or None where it passes.
+
+        Call this before emitting any event. It may raise `NeedsChecks`, which discards the unit.
+        """
         checks = list(checks)
         if len(checks) == 1 and not self.verdicts:
-            # As for most commands, which have just their handler's schema to meet.
+            # A fast path: most commands have only one check, against their handler's schema.
             cost = schemas.cost(checks[0].schema, checks[0].value)
             if cost is not None and cost <= _INLINE_CHECK_BUDGET:
                 return [schemas.violation(*checks[0])]
@@ -197,6 +200,7 @@ class Unit:
 
     @contextmanager
     def because(self, cause: Event) -> Iterator[None]:
+        """Record the events inside the block as caused by this event."""
         outer, self.cause = self.cause, cause.position
         try:
             yield
@@ -204,7 +208,7 @@ class Unit:
             self.cause = outer
 
     def inline_or_blob(self, value: Any) -> tuple[Any, Blob | None]:
-        """A value as its event will hold it: itself, or the name of a blob."""
+        """Returns `(value, None)` if the value is small, or else stores it as `(None, blob)`."""
         if not isinstance(value, str | list | dict):
             return value, None
         text = orjson.dumps(value)
@@ -246,10 +250,11 @@ class Unit:
         return event
 
     def record(self, job: Job, body: Body, cause: Event | None = None) -> Event:
+        """Emit an event in the job's stream, with the job's owner, tags and readers."""
         return self.emit(job.stream, body, job.owner, job.tags, cause, job.restriction)
 
     def record_in_stream(self, job: Job, stream: str, body: Body) -> Event:
-        """An event that belongs to the job, in a stream of its own."""
+        """Emit an event in another stream, with the job's owner, tags and readers."""
         return self.emit(stream, body, job.owner, job.tags, restriction=job.restriction)
 
 

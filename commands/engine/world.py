@@ -14,8 +14,6 @@ from tasktrail.domain.log.reader import Log
 
 @dataclass(slots=True)
 class World:
-    """What every unit of a batch works on."""
-
     log: Log
     log_id: str
     entropy: Callable[[int], bytes]
@@ -30,7 +28,7 @@ class World:
 
     @property
     def position(self) -> int:
-        """Of the newest event, staged or committed."""
+        """The position of the newest event, whether staged or committed."""
         return self.head.position + len(self.state.staged)
 
     @property

@@ -1,15 +1,15 @@
 """The one writer of a namespace.
 
-It takes whatever requests have arrived and decides each in turn against aggregates in memory.
-Each request or timer is a unit, staged together with its reactions. The batch then commits in one
-transaction, closed by a seal, and only after that does anyone hear of it: refusals and repeats
-wait too, since they may rest on an event of the same batch.
+It takes whatever requests have arrived and decides each in turn against aggregates in memory. Each
+request or timer is a unit, staged together with its reactions. The batch then commits in one
+transaction that ends with a seal, and only then are replies sent. Refusals and repeats wait for the
+commit too, since they may depend on an event of the same batch.
 
-One writer means no locks and no conflicts, and one commit for many commands means that the cost
-of durability falls as load rises. The seal is what makes "one" true: it takes the next version of
-a single stream, so of two writers that believe the same past, only one can commit.
+With one writer there are no locks and no conflicts. With one commit for many commands, durability
+gets cheaper as load rises. The seal ensures that there is only one writer: each seal takes the next
+version of a single stream, so if two writers start from the same history, only one can commit.
 
-The writer has no thread, clock or randomness of its own. Its caller brings all three.
+The writer has no thread, clock or randomness of its own. Its caller supplies all three.
 """
 
 import logging
@@ -52,7 +52,7 @@ class Writer:
         pause: Callable[[], None],
         settings: Settings = DEFAULTS,
     ) -> None:
-        """Begin a new epoch, and only then load: a predecessor can no longer add to the log."""
+        """Begin a new epoch before loading, so that no earlier writer can still add to the log."""
         self._log = RetryingLog(log, pause)
         self._snapshots = snapshots
         self._rules, self._reactions = rules, rules.reactions
@@ -103,7 +103,8 @@ class Writer:
                 queue.extendleft(reversed(batch[taken:]))
                 break
             self._decide(request)
-        # After the requests: a signal that waited out a slow commit did arrive in time.
+        # Timers fire after the requests, so that a signal which arrived in time but was queued
+        # behind a slow commit still beats its wait's timeout.
         if (due := self.next_timer()) is not None and due <= now:
             self._fire_timers()
         for poll, reply in self._polls.dispatch(self._is_full):
@@ -129,7 +130,7 @@ class Writer:
 
     def _fire_timers(self) -> None:
         world = self.world
-        # Timers have a budget of their own, so that neither they nor commands starve the other.
+        # Timers have their own budget, so that timers and commands cannot starve each other.
         budget = len(world.state.staged) + limits.BATCH_EVENTS // 2 + 1
         due = world.index.timers.up_to(world.now, _PREPARED_TIMERS)
         self._rules.prepare_timers(Unit(world, ENGINE, "timer"), due)
@@ -139,7 +140,7 @@ class Writer:
                 return
             timer = first[1]
             unit = Unit(world, ENGINE, "timer")
-            # A job has a timer for each of its waits, and they are parked together.
+            # A job has one timer for each wait. Parking is by stream, so it stops them all.
             stream = timer.partition("#")[0]
             work = partial(self._fire, timer)
             staging.run_or_park(world, self._reactions, unit, work, "timer", stream)
@@ -204,6 +205,7 @@ class Writer:
         request.held_on = None
 
     def _wake_held(self) -> None:
+        """Decide again the held requests whose stream has ended in this batch."""
         state, held = self.world.state, self._held
         for name in [event.stream for event in state.staged if event.stream in held]:
             if name in held and name not in state.live:
@@ -254,7 +256,7 @@ class Writer:
         return events
 
     def checkpoint(self, *, force: bool = False) -> None:
-        """Between batches: hand the snapshots what has changed, if that is worth it by now."""
+        """Save snapshots, if enough has happened since the last time. Call it between batches."""
         behind = self.world.head.position - self.world.state.checkpointed
         if behind >= (1 if force else CHECKPOINT_EVENTS):
             self._snapshots.save(self._epoch, *self.world.state.checkpoint(self.world.head))

@@ -1,4 +1,15 @@
-"""Which job a parent's key names. Under a retry it can be one from an earlier try."""
+"""Deciding which job a parent's key refers to.
+
+A child's id is derived from its parent and its key, so the same key always gives the same child.
+
+A retry of the parent derives the same ids, and so finds the children of the earlier tries. Each key
+has a chain of tries: the first id, its `successor_id`, and so on. When the retry spawns a key:
+
+- If an earlier child did the same work and is live or has succeeded, it is reused.
+- If that child failed or was cancelled, it is retried. The exception is a failure that the parent
+  has already acted on, which is reused as it is (see `kept_outcomes`).
+- If no earlier child did the same work, a new job takes the next id in the chain.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -34,34 +45,47 @@ def prefetch(unit: Unit, parent: Job, keys: Iterable[str]) -> None:
 def plan(unit: Unit, parent: Job, spawned: e.Spawned, owner: str, tags: dict[str, str]) -> NewJob:
     assert spawned.key
     child = NewJob(_first_id(parent, spawned.key), spawned, owner, tags)
-    if not (tries := _tries(unit, parent, spawned.key)):
+    tries = _tries(unit, parent, spawned.key)
+    if not tries:
         return child
-    child.job_id, work = successor_id(tries[-1].id), _work(unit, spawned)
-    same = [one for one in tries if one.owner == owner and _work(unit, _spawn(unit, one)) == work]
+
+    child.job_id = successor_id(tries[-1].id)
+    work = _work(unit, spawned)
+    same = [
+        one
+        for one in tries
+        if one.owner == owner and _work(unit, _spawned_event(unit, one)) == work
+    ]
     if not same:
         return child
-    standing = [one for one in same if call_key("failure", one.id) in parent.call_records]
-    earlier = (standing or same)[-1]
-    if standing or earlier.live or earlier.status == "succeeded":
+
+    kept_failures = [one for one in same if call_key("failure", one.id) in parent.call_records]
+    earlier = (kept_failures or same)[-1]
+    if kept_failures or earlier.live or earlier.status == "succeeded":
         child.job_id, child.exists = earlier.id, True
-    else:
-        spawned.retry_of, spawned.first_id = earlier.id, earlier.identity
-        child.kept = kept_outcomes.outcomes_to_keep(unit, earlier)
-        if child.kept:
-            # What is kept may rest on the results that the child began with.
-            spawned.join = _spawn(unit, earlier).join
+        return child
+
+    spawned.retry_of, spawned.first_id = earlier.id, earlier.identity
+    child.kept = kept_outcomes.outcomes_to_keep(unit, earlier)
+    if child.kept:
+        # The kept outcomes may depend on the results of the earlier try's dependencies.
+        spawned.join = _spawned_event(unit, earlier).join
     return child
 
 
 def _tries(unit: Unit, parent: Job, key: str) -> list[Job]:
-    tries, job_id = [], _first_id(parent, key) if parent.retry_of else None
-    while job_id and (found := unit.job(job_id)):
+    """The children that earlier tries of the parent spawned under this key, oldest first."""
+    if not parent.retry_of:
+        return []
+    tries = []
+    job_id = _first_id(parent, key)
+    while found := unit.job(job_id):
         tries.append(found)
         job_id = successor_id(found.id)
     return tries
 
 
-def _spawn(unit: Unit, job: Job) -> e.Spawned:
+def _spawned_event(unit: Unit, job: Job) -> e.Spawned:
     return unit.job_event(job, 1).body_as(e.Spawned)
 
 
@@ -70,19 +94,24 @@ def numbered_key(batch_id: str, number: int) -> str:
 
 
 def renumber(unit: Unit, parent: Job, batch_id: str, size: int, keyless: list[e.Spawned]) -> None:
-    """Under a retry, a batch's child without a key gets the number that the same work had."""
+    """In a retry, give each keyless child of a batch the key that the same work had before.
+
+    Such a child's key is its number in the batch. Without this, a batch that comes in another order
+    would run all its children again. New work gets the numbers that are left.
+    """
     keys_of: dict[Any, dict[str, None]] = defaultdict(dict)
     for number in count():
         tries = _tries(unit, parent, key := numbered_key(batch_id, number))
         if not tries and number >= size:
             break
         for one in tries:
-            keys_of[_work(unit, _spawn(unit, one))][key] = None
+            keys_of[_work(unit, _spawned_event(unit, one))][key] = None
     taken: set[str] = set()
-    offers = {work: filterfalse(taken.__contains__, keys) for work, keys in keys_of.items()}
+    # These iterators are lazy, so they also skip the keys that are taken later.
+    unused_keys = {work: filterfalse(taken.__contains__, keys) for work, keys in keys_of.items()}
     new = []
     for spawned in keyless:
-        if known := next(offers.get(_work(unit, spawned), iter(())), None):
+        if known := next(unused_keys.get(_work(unit, spawned), iter(())), None):
             spawned.key = known
             taken.add(known)
         else:
@@ -93,7 +122,7 @@ def renumber(unit: Unit, parent: Job, batch_id: str, size: int, keyless: list[e.
 
 
 def _work(unit: Unit, spawned: e.Spawned) -> Any:
-    """What a job is asked to do, apart from how and when it is run."""
+    """A value that is equal for jobs that do the same work, however they are scheduled."""
     dependencies = spawned.join.dependencies if spawned.join else {}
     needs = {alias: unit.known_job(job_id).identity for alias, job_id in dependencies.items()}
     input = unit.inputs.value(spawned.input, spawned.input_blob)
@@ -114,5 +143,8 @@ def record(unit: Unit, parent: Job, child: NewJob, fingerprint: str) -> Job:
     return unit.known_job(child.job_id) if child.exists else new_jobs.spawn(unit, child, noted)
 
 
-def marked(unit: Unit, parent: Job, mark: CallRecord) -> Job:
-    return unit.known_job(unit.job_event(parent, mark.version).body_as(e.ChildSpawned).child_id)
+def recorded_child(unit: Unit, parent: Job, call_record: CallRecord) -> Job:
+    """The child that the parent has already spawned with this call."""
+    return unit.known_job(
+        unit.job_event(parent, call_record.version).body_as(e.ChildSpawned).child_id
+    )

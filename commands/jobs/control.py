@@ -6,6 +6,7 @@ from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.index.ready import Limit
 from tasktrail.commands.engine.requests import Hold, Reply
 from tasktrail.commands.engine.unit import Unit
+from tasktrail.commands.jobs.call_records import recorded_entry
 from tasktrail.commands.jobs.guards import (
     JOB_OWNER,
     JOB_READER,
@@ -16,7 +17,6 @@ from tasktrail.commands.jobs.guards import (
     still_live,
 )
 from tasktrail.commands.jobs.journaling import journaled_command
-from tasktrail.commands.jobs.marks import marked_entry
 from tasktrail.commands.jobs.signals import waits_asking
 from tasktrail.domain import limits
 from tasktrail.domain.access.who import READER
@@ -54,7 +54,7 @@ class Resume(JobCommand):
 
 
 class WaitForJob(Query):
-    """As `job.get`, as soon as the job ends or the time is up."""
+    """Wait until the job ends or `timeout_s` passes, and then answer like `job.get`."""
 
     job_id: Name
     timeout_s: WaitTimeout = limits.DEFAULT_WAIT_S
@@ -83,18 +83,18 @@ def cancel_family(unit: Unit, job: Job) -> list[Job]:
 
 @journaled_command("lease.cancel", returns=Cancellation)
 def cancel_from_job(unit: Unit, command: CancelFromJob, job: Job) -> Reply:
-    if mark := job.call_records.get(call_key("cancel", command.target_id)):
-        return dict(marked_entry(unit, job, mark)["value"])
+    if call_record := job.call_records.get(call_key("cancel", command.target_id)):
+        return dict(recorded_entry(unit, job, call_record)["value"])
     target = changeable_job(unit, unit.acting_for(job), command.target_id, "target_id")
     to_cancel = _live_subtree(unit, target)
     result = _cancellation(target, to_cancel)
-    # Noted first, because a job may be among those that it cancels.
+    # The request is recorded first, because the job may be among those that it cancels.
     _cancel_all(unit, to_cancel, unit.record(job, e.CancelRequested(job_id=target.id, **result)))
     return result
 
 
 def _live_subtree(unit: Unit, job: Job) -> list[Job]:
-    """A retry takes over the children of the job that it follows, so those count as its own."""
+    """The job and its descendants, if live. A retry owns the children of its earlier tries too."""
     members: dict[str, Job] = {}
     tops = [job.id]
     for top in tops:

@@ -1,4 +1,4 @@
-"""The last reaction of a batch: work is ready and a worker is waiting, so it is claimed."""
+"""Handing ready jobs to waiting workers, which is the last thing that each batch does."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -26,21 +26,17 @@ class Dispatcher:
         self._reactions = reactions
         self._polls: dict[WorkerKey, Request] = {}
 
-    def __len__(self) -> int:
-        return len(self._polls)
-
     def add(self, poll: Request) -> Request | None:
-        """Returns the worker's earlier poll, which this one replaces."""
         replaced = self._polls.pop(_worker(poll), None)
         self._polls[_worker(poll)] = poll
         return replaced if replaced is not poll else None
 
     def dispatch(self, is_full: Callable[[], bool]) -> Iterator[tuple[Request, Reply]]:
-        """Deal out ready jobs one by one, and give the polls that are now answered."""
+        """Hand out ready jobs in rounds, one to each poll, and yield the polls to be answered."""
         claimed: dict[Request, list[Job]] = {}
         room: dict[Request, int] = {}
         world, state = self._world, self._world.state
-        # A dead worker's poll outlives it, and must not be handed back the jobs that it just lost.
+        # A dead worker's poll may still be open. It must not get back the jobs that it just lost.
         lost = {one.body.worker_id for one in state.staged if type(one.body) is LeaseExpired}
         if world.index.ready:
             unfilled = [
@@ -48,7 +44,8 @@ class Dispatcher:
             ]
             while unfilled and world.index.ready:
                 unfilled = [poll for poll in unfilled if self._give_one_job(poll, claimed, room)]
-                # A full batch still deals one round, so a flood of commands cannot starve workers.
+                # This is checked after the round, so that a flood of commands cannot starve
+                # workers.
                 if is_full():
                     break
             state.load_events((job.stream, 1) for jobs in claimed.values() for job in jobs)
@@ -62,7 +59,10 @@ class Dispatcher:
     def _give_one_job(
         self, poll: Request, claimed: dict[Request, list[Job]], room: dict[Request, int]
     ) -> bool:
-        """Give the poll one job. False if it can take no more."""
+        """Give the poll one job, and return False if it can take no more.
+
+        `room` has the bytes that are left in each poll's reply.
+        """
         world = self._world
         message: workers.Claim = poll.message
         held = world.index.leases.held_by(_worker(poll))
@@ -71,7 +71,8 @@ class Dispatcher:
         unit = Unit(world, poll.principal, poll.decision.name, poll.command_id)
 
         def takes_suspect() -> bool:
-            # One at a time, so that the job that kills its worker does not take others with it.
+            # A suspect job may be what kills its workers. With only one on each worker, the guilty
+            # job cannot take the other suspects down with it.
             return not any(unit.known_job(job_id).is_suspect for job_id in held)
 
         ready = world.index.ready

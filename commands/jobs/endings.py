@@ -29,10 +29,11 @@ class Succeed(LeaseCommand):
 
 
 class Fail(LeaseCommand):
-    """Fail the leased job, or this attempt if the error is retryable and the job has a policy.
+    """Fail the leased job. If its retry policy allows, a retryable error fails only this attempt.
 
-    If calls ran side by side, `acted_on` has the kind, key and version of each that went wrong and
-    that the handler then acted on. `job.retry` tries the others again.
+    If the handler ran calls concurrently, `acted_on` lists the kind, key and version of each call
+    that went wrong and that the handler then reacted to. `job.retry` keeps those outcomes, and
+    tries the other calls that went wrong again.
     """
 
     error: FailureField
@@ -66,7 +67,8 @@ def succeed(unit: Unit, command: Succeed, job: Job) -> Reply:
     handler = unit.handler(job.handler)
     if handler and job.lease and (registered := handler.versions.get(job.lease.handler_version)):
         checks += value_check(registered.output_schema, command.output, "output")
-    if violation := next(filter(None, unit.violations(checks)), None) if checks else None:
+    violation = next(filter(None, unit.violations(checks)), None) if checks else None
+    if violation:
         unit.record(job, e.Failed(error=Failure(code="invalid_output", message=violation.message)))
     else:
         inline, blob = unit.inline_or_blob(command.output)

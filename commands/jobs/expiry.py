@@ -1,4 +1,4 @@
-"""Taking leases back. Only the server sends these, since it alone hears the heartbeats."""
+"""Taking leases back. Only the server sends these commands, since it receives the heartbeats."""
 
 from pydantic import BaseModel
 
@@ -18,10 +18,12 @@ class _AboutLease(BaseModel):
 
 
 class TimeOut(_AboutLease):
-    """The job's time is up, and its worker has been heard from since: it is slow, not lost."""
+    """The job has run past its timeout. Its worker is still alive, so the attempt fails."""
 
 
 class LostLease(_AboutLease):
+    """The job's worker has sent no heartbeat for a whole lease period."""
+
     reached_worker: bool
     silent_us: int = 0
 

@@ -21,7 +21,7 @@ class JobCommand(Command):
 
 class LeaseCommand(JobCommand):
     token: Count
-    # It asks for more in the reply, and changes nothing, so no dump or fingerprint has it.
+    # This only adds to the reply, so it is left out of dumps and fingerprints.
     with_journal: bool = Field(default=False, exclude=True)
 
 
@@ -54,7 +54,10 @@ def still_live(job: Job) -> Job:
 
 
 def leased_job(unit: Unit, command: LeaseCommand | LeaseQuery) -> Job:
-    """The job, if the sender holds its lease under this token. The claim is then the cause."""
+    """The job, if the sender holds its lease under this token.
+
+    The claim of that lease becomes the cause of the unit's events.
+    """
     job = workable_job(unit, command)
     lease = job.lease if job else None
     if job and lease and lease.token == command.token and lease.principal == unit.principal:
@@ -76,6 +79,7 @@ def _leased_or_just_ended(unit: Unit, command: LeaseCommand) -> Job:
 
 
 def workable_job(unit: Unit, command: LeaseCommand | LeaseQuery) -> Job | None:
+    """The job, if the sender may work on it: a worker, or the client whose tool it runs."""
     job, roles = unit.job(command.job_id), unit.access.roles.get(unit.principal, ())
     if "worker" not in roles and not (job and client_of(job.handler) == unit.principal):
         require_worker(unit)
@@ -98,4 +102,4 @@ JOB_READER = Guard(
 )
 LEASE_HOLDER = Guard(description="The holder of the job's lease", find=leased_job)
 LAST_LEASE_HOLDER = Guard(description="The holder of the job's lease", find=_leased_or_just_ended)
-"""For a command that ends a job. If it is a repeat whose reply was lost, the job has ended."""
+"""For commands that end a job. It also accepts a repeat of the command that has ended it."""

@@ -21,11 +21,11 @@ Handler = TypeVar("Handler", bound=Callable[[Unit, Any, Job], Reply])
 
 class Journaled(Result):
     journal: list[int] | None = None
-    """With `with_journal`: where the journal ended before the command, and where it ends now."""
+    """If `with_journal` was set: the end of the journal before the command, and after it."""
 
 
 def journaled_command(name: str, *, returns: type[BaseModel]) -> Callable[[Handler], Handler]:
-    """As `declare.command`, for the holder of a job's lease."""
+    """Like `declare.command`, for a command that only the holder of a job's lease may send."""
 
     def add(handler: Handler) -> Handler:
         @declare.command(name, who=LEASE_HOLDER, returns=_with_journal(returns))

@@ -1,10 +1,19 @@
-"""What a retry keeps of the journal of the job that it follows.
+"""Choosing which outcomes a retry takes over from the journal of the job that failed.
 
-Two places in the journal decide. Nothing is kept from the *cut* on. Before it, whatever went well
-is kept. What went badly is tried again, unless an *effect* came after it: a step, command, child,
-send or cancel. That may be the fallback for the mishap, so the retry has to reach it the same way.
-Where calls ran side by side, a later effect may belong to another branch, so the worker says which
-mishaps the handler has acted on.
+A retry runs the handler from the start. A call whose outcome was kept returns that outcome, and any
+other call runs again. The rules use three terms:
+
+- An *effect* changes the world: a completed step, a command, a spawn, a send or a cancel.
+- A *bad outcome* is a failed step or child, a timeout, or a refused or abandoned call.
+- The *cut* is the place in the journal after which nothing is kept. It is `from_step` if that is
+  given, and otherwise the job's last effect or other progress.
+
+Before the cut, every good outcome is kept. A bad outcome is normally dropped, so that the call is
+tried again. But if an effect came after it, that effect may have been the handler's fallback. The
+retry has to take the same path, so such a bad outcome is kept.
+
+If calls ran concurrently, a later effect may belong to an unrelated branch. The worker therefore
+reports which bad outcomes the handler acted on, and only those are kept.
 """
 
 from collections.abc import Callable, Iterator
@@ -22,89 +31,112 @@ from tasktrail.domain.wire.errors import TasktrailError
 _EFFECTS = (e.StepCompleted, e.CommandSent, e.ChildSpawned, e.BatchSpawned, e.SendReserved)
 _KEPT_EFFECTS = ("step", "command", "effect")
 _SLEPT = ("sleep", "elapsed")
-_MISHAPS = ("timed_out", "finished")  # A tree that has finished may have failed.
+# A wait for a tree says only "finished", even if the tree failed, so it counts as bad.
+_BAD_WAIT_OUTCOMES = ("timed_out", "finished")
 
 
 Call = tuple[str, str, str]
-"""A kind, a key and a version."""
+"""The kind, key and version that identify a call."""
 
 
-class _Mishaps(NamedTuple):
+Placed = tuple[float, Body]
+"""An event to keep, with a sort key for the order in which the handler came to it."""
+
+
+class _BadOutcomes(NamedTuple):
     last_effect: int
     acted_on: frozenset[Call] | None
 
-    def stands(self, place: int, call: Call | None) -> bool:
-        """Whether what went badly at this place has to happen again as it did."""
+    def must_keep(self, place: int, call: Call | None) -> bool:
+        """Whether a bad outcome at this place in the journal is kept, and not tried again."""
         if call and call[0] == "timeout":
-            call = (*call[:2], "")  # The pauses of one series count as one.
+            call = (*call[:2], "")  # All uses of one timeout key count as one call.
         was_acted_on = call is None or self.acted_on is None or call in self.acted_on
         return place <= self.last_effect and was_acted_on
 
 
 def outcomes_to_keep(unit: Unit, failed: Job, from_step: str | None = None) -> list[Body]:
-    """Children are not among these: each is looked for when the retry spawns its key."""
-    versions, recall = (
-        range(failed.input_version + 1, failed.version),
-        partial(unit.job_event, failed),
-    )
+    """The events that the retry's journal starts with.
+
+    Children are not among them. `children.plan` finds each one when the retry spawns its key.
+    """
+    event_at = partial(unit.job_event, failed)
+    versions = range(failed.input_version + 1, failed.version)
     unit.load_events((failed.stream, version) for version in versions)
-    events = list(map(recall, versions))
+    events = [event_at(version) for version in versions]
     if from_step:
         events = events[: _place_of(failed, events, from_step)]
-    # A patch that applied says which code wrote all that follows, so it is kept past the cut.
-    kept: list[tuple[float, Body]] = [
+
+    # An applied patch says which version of the code the job ran, so it is kept even if it comes
+    # after the last progress.
+    kept: list[Placed] = [
         (event.version, event.body)
         for event in events
         if isinstance(event.body, e.PatchDecided) and event.body.applies
     ]
+
     last_effect = _last_effect(unit, failed, events)
     if not from_step:
-        # A signal or a time that led to nothing but the failure, such as a refusal, is asked anew.
+        # A signal or time after the last progress led only to the failure, as when an approval was
+        # refused. The retry should get a new one.
         cut = max([last_effect, *(event.version for event in events if _is_progress(event))])
         events = [event for event in events if event.version <= cut]
 
-    ending = recall(failed.version).body
+    ending = event_at(failed.version).body
     acted_on = ending.acted_on if isinstance(ending, e.Failed) else None
-    mishaps = _Mishaps(last_effect, None if acted_on is None else frozenset(acted_on))
-    entries = list(filter(None, (journal.entry(event, recall) for event in events)))
-    kept += _kept_entries(entries, recall, mishaps)
-    standing: dict[str, int] = {}
+    bad_outcomes = _BadOutcomes(last_effect, None if acted_on is None else frozenset(acted_on))
+
+    entries = [entry for event in events if (entry := journal.entry(event, event_at))]
+    kept += _kept_entries(entries, event_at, bad_outcomes)
+    kept += _kept_failures(unit, failed, events, bad_outcomes)
+    if any(_is_bad_outcome(body) for _, body in kept):
+        # Spawns and sends are not copied. This marker lets a retry of the retry see that an effect
+        # followed the bad outcomes.
+        kept.append((last_effect, e.Kept(kind="effect", key=failed.id)))
+
+    kept.sort(key=lambda placed: placed[0])
+    round_began = [event_at(failed.input_version).body] if failed.round else []
+    return round_began + [body for _, body in kept]
+
+
+def _kept_failures(
+    unit: Unit, failed: Job, events: list[Event], bad_outcomes: _BadOutcomes
+) -> list[Placed]:
+    """Markers for the failed or cancelled jobs that the retry must not start again."""
+    places: dict[str, int] = {}
     for event in events:
         body = event.body
         call = ("wait", body.key or "", "") if isinstance(body, e.WaitResolved) else None
-        if mishaps.stands(event.version, call):
+        if bad_outcomes.must_keep(event.version, call):
             for job_id in _failures_seen(unit, failed, event):
-                standing.setdefault(job_id, event.version)
-    kept += [(place, e.Kept(kind="failure", key=job_id)) for job_id, place in standing.items()]
-    if standing or any(_is_mishap(one) for _, one in kept):
-        # Children and sends are not copied, and a retry of the retry must know of them too.
-        kept.append((last_effect, e.Kept(kind="effect", key=failed.id)))
-    round_began = [recall(failed.input_version).body] if failed.round else []
-    return round_began + [one for _, one in sorted(kept, key=lambda placed: placed[0])]
+                places.setdefault(job_id, event.version)
+    return [(place, e.Kept(kind="failure", key=job_id)) for job_id, place in places.items()]
 
 
 def _kept_entries(
-    entries: list[View], recall: Callable[[int], Event], mishaps: _Mishaps
-) -> Iterator[tuple[float, Body]]:
-    """Each with its place in the order in which the handler met it."""
+    entries: list[View], event_at: Callable[[int], Event], bad_outcomes: _BadOutcomes
+) -> Iterator[Placed]:
     abandoned = {
-        _call(one): mishaps.stands(one["entry"], _call(one))
+        _call(one): bad_outcomes.must_keep(one["entry"], _call(one))
         for one in entries
         if one["kind"] == "abandoned"
     }
-    is_concurrent = mishaps.acted_on is not None or any("seen" in one for one in entries)
+    is_concurrent = bad_outcomes.acted_on is not None or any("seen" in one for one in entries)
     for entry in entries:
-        source, place, call = recall(entry["entry"]), entry["entry"], _call(entry)
+        source, place, call = event_at(entry["entry"]), entry["entry"], _call(entry)
         if isinstance(note := source.body, e.Note):
-            if isinstance(note, e.CallBegun | e.CallPlaced) or mishaps.stands(place, call):
+            if isinstance(note, e.CallBegun | e.CallPlaced) or bad_outcomes.must_keep(place, call):
                 fields = note.model_dump(exclude={"seen", "returned", "attempts"})
-                yield place if note.seen is None else note.seen + 0.5, type(note)(**fields)
+                # A note belongs just after the last entry that the handler had seen.
+                order = place if note.seen is None else note.seen + 0.5
+                yield order, type(note)(**fields)
         elif call in abandoned and (abandoned[call] or entry["kind"] == "wait"):
-            # Such a wait has given its signal back. A step's output is good if it is wanted again.
+            # An abandoned wait has given its signal back, so its outcome is void. Any other outcome
+            # can still be used if the retry does not abandon the call again.
             continue
-        elif _is_kept(entry, mishaps.stands(place, call)):
+        elif _is_kept(entry, bad_outcomes.must_keep(place, call)):
             yield place, _kept(entry, source)
-        elif is_concurrent and _is_asked_anew(entry) and mishaps.stands(place, None):
+        elif is_concurrent and _is_always_resent(entry) and bad_outcomes.must_keep(place, None):
             yield place, e.CallPlaced(call=entry["kind"], key=call[1], version=call[2] or None)
 
 
@@ -112,23 +144,24 @@ def _call(entry: View) -> Call:
     return entry.get("call") or entry["kind"], entry["key"], entry.get("version") or ""
 
 
-def _is_asked_anew(entry: View) -> bool:
+def _is_always_resent(entry: View) -> bool:
+    """Whether the retry always sends this call to the server, so only its place is kept."""
     is_lone_child = entry["kind"] == "child" and not entry["batch_id"]
-    return is_lone_child or _what(entry) in ("batch", "send", "joined", "join_failed")
+    return is_lone_child or _outcome_or_kind(entry) in ("batch", "send", "joined", "join_failed")
 
 
-def _is_mishap(kept: Body) -> bool:
+def _is_bad_outcome(kept: Body) -> bool:
     if isinstance(kept, e.Kept):
-        return bool(kept.error) or kept.outcome in _MISHAPS
+        return kept.kind == "failure" or bool(kept.error) or kept.outcome in _BAD_WAIT_OUTCOMES
     return isinstance(kept, e.CallAbandoned | e.CallRefused | e.TimeoutFired)
 
 
-def _what(entry: View) -> str:
+def _outcome_or_kind(entry: View) -> str:
     return str(entry.get("outcome") or entry["kind"])
 
 
 def _place_of(failed: Job, events: list[Event], key: str) -> int:
-    """A step's key goes before the same key of another kind."""
+    """The index of the first event with this key. A step wins over other calls with that key."""
     keyed = [
         (not _is_step(event), place)
         for place, event in enumerate(events)
@@ -160,7 +193,7 @@ def _is_progress(event: Event) -> bool:
 
 
 def _last_effect(unit: Unit, failed: Job, events: list[Event]) -> int:
-    """A cancel is an effect too, unless it only tidies up after something has gone badly."""
+    """The version of the last effect. A cancel that cleans up after a bad outcome is not one."""
     last = max((event.version for event in events if _is_effect(event)), default=0)
     for event in [one for one in events if one.version > last]:
         body = event.body
@@ -168,24 +201,24 @@ def _last_effect(unit: Unit, failed: Job, events: list[Event]) -> int:
             last = event.version
         elif (
             (isinstance(body, e.StepAttemptFailed) and body.final)
-            or (isinstance(body, e.WaitResolved) and body.outcome in _MISHAPS)
+            or (isinstance(body, e.WaitResolved) and body.outcome in _BAD_WAIT_OUTCOMES)
             or any(_failures_seen(unit, failed, event))
         ):
             break
     return last
 
 
-def _is_kept(entry: View, is_built_on: bool) -> bool:
-    match _what(entry):
+def _is_kept(entry: View, keep_if_bad: bool) -> bool:
+    match _outcome_or_kind(entry):
         case "step":
-            return "error" not in entry or (entry["final"] and is_built_on)
+            return "error" not in entry or (entry["final"] and keep_if_bad)
         case "command" | "cancel" | "time" | "elapsed" | "signalled":
             return True
-    return is_built_on and _what(entry) in _MISHAPS
+    return keep_if_bad and _outcome_or_kind(entry) in _BAD_WAIT_OUTCOMES
 
 
 def _failures_seen(unit: Unit, failed: Job, event: Event) -> Iterator[str]:
-    """The jobs that had failed or were cancelled, as far as the handler knew from this event."""
+    """The ids of the jobs that this event showed the handler to be failed or cancelled."""
     match body := event.body:
         case e.Kept(kind="failure"):
             yield body.key

@@ -36,7 +36,7 @@ def fail_attempt(
 
 
 def begin_wait(unit: Unit, job: Job, started: e.WaitStarted) -> Wait:
-    """Open a wait, which is the cause of what the unit does next."""
+    """Open a wait, and make it the cause of the unit's next events."""
     event = unit.record(job, started)
     unit.cause = event.position
     return job.waits[event.version]

@@ -25,11 +25,11 @@ class NewJob:
     owner: str
     tags: Mapping[str, str]
     restriction: Restriction | None = None
-    """A child or a retry needs none here. It gets that of the job that it comes from."""
+    """Ignored for a child or a retry, which inherits that of its parent or its earlier try."""
     kept: Iterable[Body] = ()
     """For a retry, the outcomes that it takes over."""
     exists: bool = False
-    """True for a child that a retry takes over as it is, and so does not spawn."""
+    """True if a retry reuses this child from an earlier try, so that nothing is spawned."""
 
 
 def describe(
@@ -41,7 +41,7 @@ def describe(
     input: Any = None,
     **details: Any,
 ) -> e.Spawned:
-    """The first event of a job. `details` are further fields of that event."""
+    """Build a job's first event. `details` are further fields of that event."""
     if parent:
         details.update(parent_id=parent.id, root_id=parent.root_id, scope=parent.scope)
     inline, blob = unit.inline_or_blob(input)
@@ -60,7 +60,8 @@ def spawn(unit: Unit, new: NewJob, cause: Event | None = None) -> Job:
     spawned, restriction, run = new.spawned, new.restriction, None
     if source_id := spawned.parent_id or spawned.retry_of:
         restriction = unit.known_job(source_id).restriction
-    # A supervisor starts the run's subprocess, so it stays outside that lane and any pause.
+    # A supervisor starts the run's subprocess, so it cannot run in that subprocess's lane. It is
+    # not paused with the run either.
     if kind_of(spawned.handler) is not JobKind.SUPERVISOR:
         spawned.traceparent = unit.traceparent or spawned.traceparent
         if run := unit.find_live(spawned.scope, Run):
@@ -75,7 +76,8 @@ def spawn(unit: Unit, new: NewJob, cause: Event | None = None) -> Job:
     if spawned.join:
         with unit.because(event):
             settle_join(unit, job, job.waits[1])
-    # A job with an origin is started by the engine, with no sender who could have been refused.
+    # The engine starts a job that has an origin. There is no sender to refuse, so if the caller is
+    # not allowed, the job fails instead.
     if spawned.origin and (handler := unit.handler(spawned.handler)):
         fail_unless_among(unit, job, spawned.spawned_by, handler.current.callers, event)
     return job
@@ -94,7 +96,7 @@ def may_call(actor: Caller, callers: list[str] | None) -> bool:
 def fail_unless_among(
     unit: Unit, job: Job, caller: str, callers: list[str] | None, cause: Event | None = None
 ) -> None:
-    """For a job whose handler does not allow its caller, when there is nobody left to refuse."""
+    """Fail the job if `caller` is not among the `callers` that its handler allows."""
     if not may_call(unit.rights_of(caller), callers):
         message = f"{caller} is not among the callers of handler {job.handler!r}"
         unit.record(job, e.Failed(error=Failure(code="forbidden", message=message)), cause)

@@ -1,4 +1,7 @@
-"""What a handler did besides getting outcomes, recorded so that a re-entry does the same."""
+"""Notes on a handler's calls that no outcome shows, such as that a call was abandoned.
+
+They go in the journal, so that the handler takes the same path when it is replayed.
+"""
 
 from typing import Annotated, Any, Literal
 
@@ -7,10 +10,10 @@ from pydantic import Field, model_validator
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs import signals
+from tasktrail.commands.jobs.call_records import recorded_entry
 from tasktrail.commands.jobs.guards import LeaseCommand
 from tasktrail.commands.jobs.journaling import journaled_command
 from tasktrail.commands.jobs.lifecycle import resolve
-from tasktrail.commands.jobs.marks import marked_entry
 from tasktrail.commands.jobs.waits import WaitAnswer, answer_from
 from tasktrail.domain import limits
 from tasktrail.domain.jobs import events as e
@@ -48,7 +51,7 @@ class NoteFields(Message):
     @model_validator(mode="before")
     @classmethod
     def _step_has_version(cls, fields: Any) -> Any:
-        """The same default as in a step's report, or the note would be about no step."""
+        """Default a step's version as its report does, so that the note matches the step."""
         if isinstance(fields, dict) and fields.get("call") == "step" and not fields.get("version"):
             return fields | {"version": "1"}
         return fields
@@ -64,7 +67,7 @@ class RecordNotes(LeaseCommand):
 
 
 class DecidePatch(LeaseCommand):
-    """Fix whether a change of code applies to the leased job. The first answer for a key stands."""
+    """Record whether a code change applies to the leased job. The first answer for a key stays."""
 
     key: Name
     applies: bool
@@ -89,17 +92,17 @@ def record_notes(unit: Unit, command: RecordNotes, job: Job) -> Reply:
 
 
 def _abandon(unit: Unit, job: Job, note: e.CallAbandoned) -> None:
-    mark = None
+    call_record = None
     if note.call == "step":
-        mark = job.call_records.get(call_key("backoff", note.key, note.version or ""))
+        call_record = job.call_records.get(call_key("backoff", note.key, note.version or ""))
         if step := job.call_records.get(call_key("step", note.key, note.version or "")):
-            note.attempts = marked_entry(unit, job, step).get("attempt") or 1
+            note.attempts = recorded_entry(unit, job, step).get("attempt") or 1
     elif note.call == "wait":
-        mark = job.call_records.get(call_key("wait", note.key))
-        note.returned = _taken_signal(unit, job, mark.version) if mark else None
+        call_record = job.call_records.get(call_key("wait", note.key))
+        note.returned = _taken_signal(unit, job, call_record.version) if call_record else None
     abandoned = unit.record(job, note)
-    if mark and not mark.settled:
-        resolve(unit, job, job.waits[mark.version], "abandoned", cause=abandoned)
+    if call_record and not call_record.settled:
+        resolve(unit, job, job.waits[call_record.version], "abandoned", cause=abandoned)
 
 
 def _taken_signal(unit: Unit, job: Job, version: int) -> e.ReturnedSignal | None:
@@ -115,6 +118,7 @@ def _taken_signal(unit: Unit, job: Job, version: int) -> e.ReturnedSignal | None
 
 
 def _offer_unread(unit: Unit, job: Job, names: set[str]) -> None:
+    """Offer the signals that abandoned waits have given back to the waits that are still open."""
     for wait in list(job.open_waits):
         if wait.signal_name in names:
             schema = unit.job_event(job, wait.asked_version).body_as(e.WaitStarted).payload_schema

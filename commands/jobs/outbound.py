@@ -1,4 +1,8 @@
-"""The outbound ledger: reserve, send, record. What may have gone out is never sent again."""
+"""The outbound ledger, which makes sure that a message is sent at most once.
+
+A job reserves a key, sends, and then records the outcome. If it dies in between, the send stays
+`pending`. It may have gone out, so it is not sent again unless a person settles it as not sent.
+"""
 
 from typing import Any
 
@@ -20,10 +24,13 @@ from tasktrail.domain.wire.messages import Command, Done, Message, Name, Result,
 
 
 class ReserveSend(LeaseCommand):
-    """Reserve `key` in the leased job's run, or root. Give a `command_id`; send if `reserved`.
+    """Reserve `key` before sending. Send only if the result says `reserved`.
 
-    The same key with another `fingerprint` is a `conflict`. `use` names this call among the job's
-    calls with that key. It takes the place of a `command_id`, and puts the outcome in the journal.
+    All jobs of one run, or under one root job, share their keys. The same key with another
+    `fingerprint` is a `conflict`.
+
+    To make a repeat of this command safe, give either a `command_id` or a `use`. `use` tells this
+    call from the job's other calls with the same key, and puts the outcome in the job's journal.
     """
 
     key: Name
@@ -32,7 +39,7 @@ class ReserveSend(LeaseCommand):
 
 
 class Reservation(Result):
-    """`under_way` says that another job is sending it now, so ask again a little later."""
+    """If `under_way` is true, another job is sending it now. Ask again a little later."""
 
     send_id: str
     reserved: bool
@@ -50,11 +57,11 @@ class _Outcome(Message):
 
 
 class RecordSend(_Outcome, LeaseCommand):
-    """Record what came of a send that this lease reserved."""
+    """Record the outcome of a send that this lease reserved."""
 
 
 class Settle(_Outcome, Command):
-    """Say what came of a `pending` send: its `output`, or with `error`, that it did not go out."""
+    """Settle a `pending` send. Give its `output` if it went out, or an `error` if it did not."""
 
 
 def _find(unit: Unit, send_id: str) -> outbound.Operation | None:
@@ -75,7 +82,8 @@ def reserve(unit: Unit, command: ReserveSend, job: Job) -> Reply:
     if not unit.acting_for(job).may_read(operation.owner, operation.restriction):
         message = f"send {command.key!r} was used by a call with other readers; use another key"
         raise TasktrailError("conflict", message, "key")
-    if len({operation.fingerprint, command.fingerprint} - {None}) > 1:
+    both_given = operation.fingerprint is not None and command.fingerprint is not None
+    if both_given and operation.fingerprint != command.fingerprint:
         message = (
             f"send {command.key!r} was used before with other input, by job {operation.job_id}; "
             "all jobs of one run or root share their keys, so put what differs in the key, as in "
@@ -94,10 +102,10 @@ def reserve(unit: Unit, command: ReserveSend, job: Job) -> Reply:
 
 
 def _is_free_again(operation: outbound.Operation, job: jobs.Job) -> bool:
-    """Whether a person has said that it did not go out.
+    """Whether the key can be reserved again, because a person has settled it as not sent.
 
-    A job whose journal has no outcomes of sends may have acted on that already, so for such a send
-    only a job that was started since, such as a retry, makes it anew.
+    A send without a `use` leaves no outcome in the journal, so a job that was already running may
+    have acted on the old state. Only a job that started later, such as a retry, may send it again.
     """
     settled = operation.unsent_since
     return settled is not None and (operation.use is not None or job.position > settled)
@@ -116,35 +124,41 @@ def _is_still_leased(unit: Unit, operation: outbound.Operation) -> bool:
 def _note_outcome(
     unit: Unit, job: jobs.Job, send_id: str, key: str, use: str | None, fingerprint: str | None
 ) -> None:
-    """Put what the ledger says now in the job's journal, unless it has this call's outcome."""
+    """Copy the send's status to the job's journal, unless this call has an outcome there."""
     operation = _find(unit, send_id)
     if use is None or operation is None:
         return
-    mark = job.call_records.get(jobs.call_key("send", key, use))
-    if mark and unit.job_event(job, mark.version).body_as(SendEnded).status != "settled":
+    call_record = job.call_records.get(jobs.call_key("send", key, use))
+    if (
+        call_record
+        and unit.job_event(job, call_record.version).body_as(SendEnded).status != "settled"
+    ):
         return
     ended = SendEnded(
         key=key, use=use, fingerprint=fingerprint or "", send_id=send_id, status=operation.status
     )
     latest = unit.event(outbound.stream(send_id), operation.version).body
     if isinstance(latest, outbound.Recorded):
-        ended.output, ended.output_blob, ended.error = (
-            latest.output,
-            latest.output_blob,
-            latest.error,
-        )
+        ended.output = latest.output
+        ended.output_blob = latest.output_blob
+        ended.error = latest.error
     unit.record(job, ended)
 
 
 def take_back_pending(unit: Unit, job: jobs.Job) -> bool:
-    """For a job that is about to fail on a pending send. True if one has been settled meanwhile."""
-    marks = [
-        mark
-        for key, mark in job.call_records.items()
-        if key.startswith("send\0") and not mark.settled
+    """Void the journal's `pending` outcomes of sends that have been settled since.
+
+    Returns True if there were any. The job can then run again instead of failing on them.
+    """
+    sends = [
+        call_record
+        for key, call_record in job.call_records.items()
+        if key.startswith("send\0") and not call_record.settled
     ]
     journal_end = job.journal_end
-    for ended in [unit.job_event(job, mark.version).body_as(SendEnded) for mark in marks]:
+    for ended in [
+        unit.job_event(job, call_record.version).body_as(SendEnded) for call_record in sends
+    ]:
         operation = _find(unit, ended.send_id)
         if ended.status == "pending" and operation and operation.status != "pending":
             unit.record(job, ended.model_copy(update={"status": "settled"}))

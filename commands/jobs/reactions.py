@@ -1,4 +1,4 @@
-"""What follows when a job ends. Each looks at state, so it is safe to run late or twice."""
+"""The reactions to a job's end. Each checks the current state, so it can run late or twice."""
 
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs.lifecycle import settle_join
@@ -13,7 +13,7 @@ def wake_waiters(unit: Unit, ended: Event) -> None:
     for join in list(joins.waiters(ended.subject)):
         waiter = unit.known_job(join.job_id)
         wait = waiter.waits[join.asked]
-        # Judging costs O(n), so it is done only when the verdict is certain to be in.
+        # Settling looks at every dependency, so do it only when it is sure to resolve the join.
         if not joins.unfinished[join] or is_decisive(wait.condition, wait.failure_policy, status):
             settle_join(unit, waiter, wait)
 

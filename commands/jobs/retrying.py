@@ -61,13 +61,14 @@ def _start(unit: Unit, failed: Job, from_step: str | None) -> Job:
     spawned = unit.job_event(failed, 1).body_as(e.Spawned).model_copy(update=_NOT_INHERITED)
     spawned.retry_of, spawned.first_id, spawned.from_step = failed.id, failed.identity, from_step
     spawned.handler_known = unit.handler(failed.handler) is not None
-    # An admin lends no rights to someone else's job.
+    # When an admin retries someone else's job, the job must not gain the admin's rights.
     if failed.owner in unit.caller.parties:
         spawned.spawned_by = unit.caller.name
     spawning.require_caller(unit, unit.rights_of(spawned.spawned_by), failed.handler)
     kept = kept_outcomes.outcomes_to_keep(unit, failed, from_step)
     if spawned.join:
-        # What is kept may rest on the results that the job began with.
+        # Kept outcomes may depend on the results of the original dependencies, so those are
+        # replaced only if nothing is kept.
         join = spawned.join if kept else _with_latest_retries(unit, spawned.join)
         reader = unit.acting_for(failed)
         spawned.join = spawning.checked_join(unit, reader, spawning.JoinFields(**join.model_dump()))
@@ -81,7 +82,7 @@ def _start(unit: Unit, failed: Job, from_step: str | None) -> Job:
 
 
 def _with_latest_retries(unit: Unit, join: e.Join) -> e.Join:
-    """A dependency that has been retried gives way to its latest retry."""
+    """The same join, with each dependency that has been retried replaced by its latest retry."""
     ids = join.dependencies.values()
     unit.load_jobs([*ids, *map(successor_id, ids)])
     latest = {}

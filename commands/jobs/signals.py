@@ -30,10 +30,10 @@ _SIGNALS_AT_ONCE = 1024
 
 
 class SendSignal(JobCommand):
-    """Send a signal. If the job is not waiting for it yet, it is kept.
+    """Send a signal. If the job is not waiting for it yet, it is kept for a later wait.
 
-    With `wait_key` it answers that wait alone, and is `stale` unless the wait is open. A job that
-    continues as new can use a key again, so give the wait's own `wait_position` too.
+    With `wait_key`, it answers only that wait, and is `stale` unless the wait is open. A job that
+    continues as new can use a key again, so give the wait's `wait_position` too.
     """
 
     name: Name
@@ -49,12 +49,12 @@ class SendSignal(JobCommand):
 
 
 class GetUnread(LeaseQuery):
-    """The signals that the leased job keeps, and that no wait has taken."""
+    """List the signals of the leased job that no wait has taken yet."""
 
 
 class Unread(Result):
     names: list[str]
-    """One for each signal, oldest first."""
+    """The name of each signal, oldest first."""
 
 
 @declare.query("lease.unread", who=LEASE_HOLDER, returns=Unread)
@@ -100,21 +100,26 @@ def _addressed(caller: Caller, job: Job, command: SendSignal) -> Wait | None:
     """The oldest open wait that the signal is for and that its sender may answer."""
     candidates = job.open_waits
     if command.wait_key:
-        mark = job.call_records.get(call_key("wait", command.wait_key))
-        candidates = [job.waits[mark.version]] if mark and not mark.settled else []
-    may_change, of_others = caller.may_change(job.owner, job.restriction), None
+        call_record = job.call_records.get(call_key("wait", command.wait_key))
+        candidates = (
+            [job.waits[call_record.version]] if call_record and not call_record.settled else []
+        )
+    may_change = caller.may_change(job.owner, job.restriction)
+    for_others = None
     for wait in candidates:
         if wait.signal_name == command.name and command.wait_position in (None, wait.position):
-            if caller.is_among(wait.senders) if wait.senders else may_change:
+            may_answer = caller.is_among(wait.senders) if wait.senders else may_change
+            if may_answer:
                 return wait
-            of_others = of_others or wait
-    if of_others and may_change:
-        message = f"only {', '.join(of_others.senders or ())} may answer signal {command.name!r}"
+            for_others = for_others or wait
+    if for_others and may_change:
+        message = f"only {', '.join(for_others.senders or ())} may answer signal {command.name!r}"
         raise TasktrailError("forbidden", message)
     return None
 
 
 def _require_keepable(caller: Caller, job: Job, command: SendSignal) -> None:
+    """Refuse a signal that answers no open wait, unless it can be kept for a later one."""
     if command.wait_key:
         message = (
             f"job {job.id} has no open wait {command.wait_key!r} for signal {command.name!r}, so "
@@ -132,7 +137,7 @@ def _require_keepable(caller: Caller, job: Job, command: SendSignal) -> None:
 
 
 def deliver(unit: Unit, job: Job, name: str, payload: Any) -> None:
-    """A signal of the engine's own, which needs no rights."""
+    """Send a signal from the engine itself, without checking any rights."""
     wait = next((one for one in job.open_waits if one.signal_name == name), None)
     _record(unit, job, wait, name, payload)
 
@@ -150,9 +155,10 @@ def _record(
 def oldest_kept(
     unit: Unit, job: Job, name: str, senders: list[str] | None, payload_schema: Any
 ) -> int | None:
-    """The version of the oldest kept signal that counts for a wait.
+    """The version of the oldest unread signal that can answer a wait, if there is one.
 
-    What was sent by someone whom an earlier wait has asked was meant for that wait.
+    If an earlier wait named someone in its `senders`, that person's signals were meant for that
+    wait, and so are passed over.
     """
 
     def counts(sender: str) -> bool:

@@ -1,4 +1,4 @@
-"""Spawning: at the top, from inside a job, and in batches."""
+"""Spawning jobs: from outside, from inside a job, and in batches."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,9 +12,9 @@ from tasktrail.commands.engine.checks import Check, schema_check, value_check
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs import children, new_jobs
+from tasktrail.commands.jobs.call_records import earlier_call
 from tasktrail.commands.jobs.guards import LeaseCommand, readable_job
 from tasktrail.commands.jobs.journaling import journaled_command
-from tasktrail.commands.jobs.marks import earlier_mark
 from tasktrail.commands.jobs.new_jobs import NewJob, may_call
 from tasktrail.domain import limits
 from tasktrail.domain.access.callers import Caller
@@ -43,7 +43,7 @@ from tasktrail.domain.wire.messages import (
 from tasktrail.domain.wire.values import BadValue
 
 NOT_IDENTITY = frozenset({"job_id", "token", "key"})
-"""The fields of a keyed call that say where it is made, not what it asks for."""
+"""Fields left out of a keyed call's fingerprint, since they only say where the call is made."""
 
 Dependencies = Annotated[dict[Name, Name], Field(max_length=limits.JOIN_SIZE)]
 
@@ -90,7 +90,7 @@ class SpawnChildren(LeaseCommand):
 
 
 class SpawnResult(Result):
-    """A job that exists. `status` is as of the reply, and from `ctx.spawn`, as of the spawn."""
+    """A spawned job. `status` is as of the reply, or with `ctx.spawn`, as of the first spawn."""
 
     job_id: str
     key: str | None = None
@@ -101,7 +101,7 @@ class SpawnResult(Result):
 class BatchStarted(Result):
     batch_id: str
     after: int
-    """Where in the journal its children begin."""
+    """The journal entries of the batch's children come right after this one."""
 
 
 def prefetch_for_spawn(log_id: str, principal: str, command: Spawn) -> Iterable[str]:
@@ -132,13 +132,13 @@ def spawn(unit: Unit, command: Spawn) -> Reply:
 @journaled_command("lease.spawn", returns=SpawnResult)
 def spawn_child(unit: Unit, command: SpawnChild, parent: Job) -> Reply:
     fingerprint = command.content_fingerprint(without=NOT_IDENTITY)
-    if mark := earlier_mark(parent, "child", command.key, fingerprint):
-        return result_of(unit, children.marked(unit, parent, mark), command.key)
+    if call_record := earlier_call(parent, "child", command.key, fingerprint):
+        return result_of(unit, children.recorded_child(unit, parent, call_record), command.key)
     require_room(unit, parent, 1)
     plan = _plan(unit.acting_for(parent), parent, command)
     unit.require(_validate(unit, plan))
     child = children.plan(unit, parent, _spawned(unit, plan, command.key), plan.owner, plan.tags)
-    quotas.require_jobs(unit, plan.owner, not child.exists)
+    quotas.require_jobs(unit, plan.owner, 0 if child.exists else 1)
     return result_of(unit, children.record(unit, parent, child, fingerprint), command.key)
 
 
@@ -147,8 +147,8 @@ def spawn_children(unit: Unit, command: SpawnChildren, parent: Job) -> Reply:
     batch_id = derived_id("batch", parent.key_space, command.key)
     size = len(command.children)
     fingerprint = command.content_fingerprint(without=NOT_IDENTITY)
-    if mark := earlier_mark(parent, "batch", command.key, fingerprint):
-        return {"batch_id": batch_id, "after": mark.version - size - 1}
+    if call_record := earlier_call(parent, "batch", command.key, fingerprint):
+        return {"batch_id": batch_id, "after": call_record.version - size - 1}
     require_room(unit, parent, size)
 
     actor = unit.acting_for(parent)
@@ -199,6 +199,8 @@ def checked_join(unit: Unit, reader: Caller, fields: JoinFields, where: str = ""
 
 @dataclass(slots=True)
 class _Plan:
+    """A job that has been asked for. `where` is its place in the request, for error messages."""
+
     spec: JobSpec
     actor: Caller
     parent: Job | None
@@ -223,7 +225,7 @@ def inherited_tags(parent: Job | None, own: dict[str, str], where: str = "") -> 
 
 
 def _validate(unit: Unit, plan: _Plan) -> list[Check]:
-    """Refuse what can be refused at once, and give the schema checks that remain."""
+    """Refuse an invalid plan, fill in its join, and return the schema checks still to be run."""
     spec, where = plan.spec, plan.where
     checks = schema_check(spec.input_schema, f"{where}input_schema")
     checks += schema_check(spec.output_schema, f"{where}output_schema")

@@ -6,9 +6,9 @@ from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs import lifecycle
+from tasktrail.commands.jobs.call_records import recorded_entry
 from tasktrail.commands.jobs.guards import LEASE_HOLDER, LeaseCommand
 from tasktrail.commands.jobs.journaling import journaled_command
-from tasktrail.commands.jobs.marks import marked_entry
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.job import CallRecord, Job, call_key, note_key
 from tasktrail.domain.jobs.retry import FailureField, RetryField, backoff
@@ -22,7 +22,7 @@ class StepReport(LeaseCommand):
     fingerprint: Name
     """Any string that changes with the step's input, schemas and retry policy."""
     ran_us: Count | None = None
-    """How long the attempt took. Without it, steps that ran side by side look like a sequence."""
+    """How long the attempt took. Without it, concurrent steps are shown as if run in sequence."""
 
 
 class CompleteStep(StepReport):
@@ -32,9 +32,9 @@ class CompleteStep(StepReport):
 
 
 class FailStep(StepReport):
-    """Record a failed attempt. If `retry` allows another, the job is suspended until then.
+    """Record a failed attempt. If `retry` allows another, the job is suspended for the backoff.
 
-    With `stay` it keeps its lease, and the backoff is one more open wait.
+    With `stay`, the job keeps its lease, and the backoff becomes an open wait.
     """
 
     attempt: int = Field(ge=1, lt=2**31)
@@ -67,14 +67,14 @@ def step_conflict(key: str, version: str) -> TasktrailError:
     return TasktrailError("conflict", message, "key")
 
 
-def _step_mark(job: Job, report: StepReport) -> CallRecord:
+def _step_record(job: Job, report: StepReport) -> CallRecord:
     if note_key(e.CallAbandoned, "step", report.key, report.version) in job.call_records:
         message = f"step {report.key!r} was abandoned, and never runs again; give it another key"
         raise TasktrailError("conflict", message, "key")
-    mark = job.call_records.get(call_key("step", report.key, report.version))
-    if mark and mark.fingerprint != report.fingerprint:
+    call_record = job.call_records.get(call_key("step", report.key, report.version))
+    if call_record and call_record.fingerprint != report.fingerprint:
         raise step_conflict(report.key, report.version)
-    return mark or CallRecord(report.fingerprint, 0, 0, settled=False)
+    return call_record or CallRecord(report.fingerprint, 0, 0, settled=False)
 
 
 def _recorded(job: Job) -> Reply:
@@ -83,30 +83,30 @@ def _recorded(job: Job) -> Reply:
 
 @journaled_command("lease.complete_step", returns=StepRecorded)
 def complete_step(unit: Unit, command: CompleteStep, job: Job) -> Reply:
-    mark = _step_mark(job, command)
-    if not mark.settled:
+    call_record = _step_record(job, command)
+    if not call_record.settled:
         inline, blob = unit.inline_or_blob(command.output)
         completed = e.StepCompleted(
             key=command.key,
             version=command.version,
-            attempt=mark.failures + 1,
+            attempt=call_record.failures + 1,
             fingerprint=command.fingerprint,
             ran_us=command.ran_us,
             output=inline,
             output_blob=blob,
         )
         unit.record(job, completed)
-    elif "error" in marked_entry(unit, job, mark):
+    elif "error" in recorded_entry(unit, job, call_record):
         raise TasktrailError("conflict", f"step {command.key!r} has already failed for good", "key")
     return _recorded(job)
 
 
 @journaled_command("lease.fail_step", returns=StepRecorded)
 def fail_step(unit: Unit, command: FailStep, job: Job) -> Reply:
-    mark = _step_mark(job, command)
-    if command.attempt <= mark.failures:
+    call_record = _step_record(job, command)
+    if command.attempt <= call_record.failures:
         return _recorded(job)
-    if mark.settled or command.attempt > mark.failures + 1:
+    if call_record.settled or command.attempt > call_record.failures + 1:
         message = f"step {command.key!r} is not in its attempt {command.attempt}"
         raise TasktrailError("conflict", message, "attempt")
     delay = backoff(command.retry, command.attempt, command.error)

@@ -1,4 +1,4 @@
-"""Versions across a deploy: which one judges new spawns, and which one a live job stays with."""
+"""Changing the current version of a handler, and moving live jobs between its versions."""
 
 from collections.abc import Iterable
 
@@ -20,16 +20,20 @@ from tasktrail.domain.wire.values import BadValue
 
 
 class RollBack(Command):
-    """Make a registered version judge new spawns. A tool's name is `tool:<name>`."""
+    """Make a registered version the current one, whose schema and callers apply to new spawns.
+
+    A tool's name is `tool:<name>`.
+    """
 
     name: Name
     version: Name
 
 
 class MoveJobs(Command):
-    """Give live jobs to `to_version` of their handler. A running job goes at its next claim.
+    """Move live jobs to `to_version` of their handler. A running job moves at its next claim.
 
-    Name them by `job_ids`, or take all that the caller may change of one `handler` and `version`.
+    Give either `job_ids`, or a `handler` and `version` to move all its jobs that the caller may
+    change.
     """
 
     to_version: Name

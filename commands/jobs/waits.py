@@ -8,10 +8,10 @@ from tasktrail.commands.engine.declare import Guard
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs import signals
+from tasktrail.commands.jobs.call_records import earlier_call, recorded_entry
 from tasktrail.commands.jobs.guards import LeaseCommand, workable_job
 from tasktrail.commands.jobs.journaling import journaled_command
 from tasktrail.commands.jobs.lifecycle import begin_wait, resolve, settle_join, suspend
-from tasktrail.commands.jobs.marks import earlier_mark, marked_entry
 from tasktrail.commands.jobs.spawning import NOT_IDENTITY, JoinFields, checked_join
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import journal
@@ -32,7 +32,7 @@ class KeyedCall(LeaseCommand):
 
 class OpenWait(KeyedCall):
     stay: bool = False
-    """Keep the lease if the wait stays open, as the job has other calls under way."""
+    """Keep the lease even if the wait stays open, because the job has other calls under way."""
 
 
 class Sleep(OpenWait):
@@ -42,7 +42,7 @@ class Sleep(OpenWait):
 
 
 class WaitForSignal(OpenWait):
-    """Take the oldest kept signal that counts, or suspend the leased job until one arrives."""
+    """Take the oldest unread signal that fits, or suspend the leased job until one arrives."""
 
     name: Name
     timeout_s: Delay | None = None
@@ -50,30 +50,34 @@ class WaitForSignal(OpenWait):
     payload_schema: Schema = None
     senders: Parties | None = None
     asks_again: Name | None = None
-    """The key of a wait whose answer the handler could not use. This one keeps its deadline."""
+    """The key of an earlier wait whose answer was unusable. This wait takes over its deadline."""
     reason: Text | None = None
-    """Why it could not be used. It is added to the prompt."""
+    """Why the earlier answer was unusable. It is added to the prompt."""
 
 
 class WaitForDependencies(JoinFields, OpenWait):
-    """Join other jobs. With `suspend` false, a join that is still open is a `conflict`."""
+    """Wait for other jobs to end. If `suspend` is false, having to wait is a `conflict`."""
 
     suspend: bool = True
 
 
 class RecordTime(KeyedCall):
-    """Fix the time at which the leased job first reached this key."""
+    """Get the time at which the leased job first reached this key."""
 
 
 class WaitAnswer(Result):
-    """Without an `entry` the wait is open. Unless it said `stay`, the lease is then over."""
+    """If `entry` is null, the wait is still open, and the lease has ended unless `stay` was set."""
 
     entry: journal.JournalEntry | None
     journal_end: int
 
 
 class Suspend(LeaseCommand):
-    """End the lease until an open wait resolves, unless the journal has passed `journal_end`."""
+    """Suspend the leased job until one of its open waits resolves.
+
+    Nothing happens if the journal has grown beyond `journal_end`, since the handler has news to
+    read.
+    """
 
     journal_end: Count
 
@@ -83,16 +87,16 @@ class Suspension(Result):
 
 
 class Wake(LeaseCommand):
-    """Queue a job that this token has suspended, because its handler has more to do after all."""
+    """Queue a job that was suspended under this token, because its handler has more to do."""
 
 
 def once(unit: Unit, job: Job, command: KeyedCall, act: Callable[[], Reply]) -> Reply:
-    """A command on something other than a job. A repeat gives the first result."""
+    """Run `act` once for the command's key, and journal its result. A repeat gets that result."""
     fingerprint = command.identity()
-    if mark := earlier_mark(job, "command", command.key, fingerprint):
-        return dict(marked_entry(unit, job, mark)["value"])
+    if call_record := earlier_call(job, "command", command.key, fingerprint):
+        return dict(recorded_entry(unit, job, call_record)["value"])
     result = act()
-    if job.live:  # It may have cancelled the work that it is part of.
+    if job.live:  # The command may have cancelled the job that sent it.
         unit.record(job, e.CommandSent(key=command.key, fingerprint=fingerprint, result=result))
     return result
 
@@ -138,10 +142,12 @@ def wait_for_signal(unit: Unit, command: WaitForSignal, job: Job) -> Reply:
 
 
 def _deadline(unit: Unit, job: Job, command: WaitForSignal) -> int | None:
-    mark = (
+    call_record = (
         job.call_records.get(call_key("wait", command.asks_again)) if command.asks_again else None
     )
-    if mark and isinstance(answered := unit.job_event(job, mark.version).body, e.WaitResolved):
+    if call_record and isinstance(
+        answered := unit.job_event(job, call_record.version).body, e.WaitResolved
+    ):
         return unit.job_event(job, answered.asked_version).body_as(e.WaitStarted).until
     return None if command.timeout_s is None else unit.now + times.span(command.timeout_s)
 
@@ -175,22 +181,23 @@ def record_time(unit: Unit, command: RecordTime, job: Job) -> Reply:
 
 
 def is_new(job: Job, command: OpenWait, fingerprint: str) -> bool:
-    """False for a wait that is open or has its answer."""
+    """Whether the job has not begun this wait before. Refuses an abandoned or changed wait."""
     if note_key(e.CallAbandoned, "wait", command.key) in job.call_records:
         message = f"wait {command.key!r} was abandoned, and never answers; give it another key"
         raise TasktrailError("conflict", message, "key")
-    return not earlier_mark(job, "wait", command.key, fingerprint)
+    return not earlier_call(job, "wait", command.key, fingerprint)
 
 
 def answer(unit: Unit, job: Job, command: OpenWait) -> Reply:
-    mark = job.call_records[call_key("wait", command.key)]
-    if not (mark.settled or command.stay):
+    """The reply to a wait. If the wait is still open, this suspends the job unless it stays."""
+    call_record = job.call_records[call_key("wait", command.key)]
+    if not (call_record.settled or command.stay):
         suspend(unit, job)
-    return answer_from(unit, job, mark)
+    return answer_from(unit, job, call_record)
 
 
-def answer_from(unit: Unit, job: Job, mark: CallRecord) -> Reply:
-    entry = marked_entry(unit, job, mark) if mark.settled else None
+def answer_from(unit: Unit, job: Job, call_record: CallRecord) -> Reply:
+    entry = recorded_entry(unit, job, call_record) if call_record.settled else None
     return {"entry": entry, "journal_end": job.journal_end}
 
 

@@ -46,7 +46,7 @@ class HandlerSettings(Command):
 
 
 class Register(HandlerSettings):
-    """Register one version of a handler. A version that is new judges spawns from then on."""
+    """Register one version of a handler. A new version becomes the current one for new spawns."""
 
     name: handlers.HandlerName
     input_schema: Schema = None
@@ -56,8 +56,8 @@ class Register(HandlerSettings):
 class Claim(Command):
     """Wait for jobs of these `handlers` (name → version), up to `concurrency` leases in all.
 
-    It replaces the worker's earlier claim, which then returns empty. With a run's key as `lane`,
-    it gets the jobs of that offline run and no others.
+    It replaces the worker's earlier claim, which then returns empty. If `lane` is the key of an
+    offline run, it gets only the jobs of that run.
     """
 
     worker_id: Name
@@ -127,7 +127,7 @@ def claim_job(unit: Unit, job_id: str, poll: Claim) -> Job | None:
     handler = unit.handler(job.handler)
     assert handler
     registered = handler.versions[poll.handlers[job.handler]]
-    # A job spawned before its handler was registered must not slip past the handler's callers.
+    # If the handler was not yet registered at the spawn, its `callers` are checked now.
     if job.unchecked_caller:
         new_jobs.fail_unless_among(unit, job, job.unchecked_caller, registered.callers)
         if not job.live:

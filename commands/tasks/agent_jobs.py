@@ -1,4 +1,7 @@
-"""The jobs by which a language model helps with a run, if any worker offers them."""
+"""The jobs in which a language model summarizes, reviews or interrupts a run.
+
+Each is spawned only if a worker has registered its handler.
+"""
 
 from typing import Any
 
@@ -12,12 +15,15 @@ from tasktrail.domain.trees.tree import Tree
 
 
 def summary_id(run: Run, tree: Tree) -> str:
-    """An interjection can make the tree go on, and then this summary is not the last."""
+    """The id includes the tree's size, since a tree that goes on again needs a new summary."""
     return derived_id("run summary", run.key, str(tree.size))
 
 
 def summarize(unit: Unit, run: Run, tree: Tree) -> bool:
-    """True if the run is to end with that job, since an ended instance never changes."""
+    """Spawn the summary's job, and return whether there is one.
+
+    If there is, the run must stay open until that job ends, because an ended run cannot be changed.
+    """
     if tree.entry_node != agent.ENTRY_NODE or not unit.handler(agent.SUMMARIZE):
         return False
     if not unit.job(summary_id(run, tree)):
@@ -31,13 +37,17 @@ def review(unit: Unit, run: Run, tree: Tree) -> None:
 
 
 def classify(unit: Unit, run: Run, message: str) -> None:
-    """The message has been passed on already, so a failure here loses nothing."""
+    """Ask the model whether an interjection means "stop".
+
+    The run already has the message, so nothing is lost if this job fails.
+    """
     if unit.handler(agent.CLASSIFY):
         _spawn(unit, run, unit.new_id(), agent.CLASSIFY, {"run_key": run.key, "message": message})
 
 
 def _spawn(unit: Unit, run: Run, job_id: str, handler: str, input: dict[str, Any]) -> None:
-    # The classifier stands outside the run, which may be paused, and which it may stop.
+    # The classifier is not part of the run, since it must work while the run is paused, and may
+    # stop the run.
     scope = None if handler == agent.CLASSIFY else run.stream
     spawned = new_jobs.describe(
         unit, handler, spawned_by=run.owner, input=input, origin=run.stream, scope=scope

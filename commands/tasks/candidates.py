@@ -1,4 +1,8 @@
-"""Recording a message's candidates so that no tag of the message shows another's task."""
+"""Recording which tasks an inbound message was offered to.
+
+An audit extract selects events by tag, for example those of one customer. A message can match the
+tasks of several customers, so each task's id is recorded only under tags that the task has too.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -12,7 +16,7 @@ from tasktrail.domain.tasks.inbound import Attempt, Inbound, Offered, Received
 def record_message(
     unit: Unit, stream: str, message: Received, owner: str, tags: Mapping[str, str]
 ) -> Event:
-    """An extract chooses events by tag, so a task's id goes only under tags that the task has."""
+    """Record the message, with a further event for each group of tasks that lack some tag."""
     by_shared_tags: dict[frozenset[tuple[str, str]], list[Attempt]] = defaultdict(list)
     for attempt in message.attempts:
         shared = tags.items() & known_task(unit, attempt.task_id).tags.items()
@@ -26,7 +30,7 @@ def record_message(
 
 
 def attempts_of(unit: Unit, stream: str) -> dict[str, Attempt]:
-    """By task id. A message that was never received has none."""
+    """The message's attempts by task id, or none if the message was never received."""
     if (message := unit.find(stream, Inbound)) is None:
         return {}
     refs = [(stream, version) for version in range(1, message.offered_through + 1)]
@@ -40,5 +44,5 @@ def attempts_of(unit: Unit, stream: str) -> dict[str, Attempt]:
 
 
 def agreeing_tags(tags: Mapping[str, str], others: Mapping[str, str]) -> dict[str, str]:
-    """Those of `tags` for which `others` has no other value."""
+    """`tags`, without those to which `others` gives a different value."""
     return {name: value for name, value in tags.items() if others.get(name, value) == value}

@@ -1,4 +1,4 @@
-"""Keeping an owner's contacts."""
+"""Saving, removing and finding an owner's contacts."""
 
 from typing import Annotated
 
@@ -16,7 +16,10 @@ from tasktrail.domain.wire.messages import Command, Destination, Done, Name, One
 
 
 class SaveContact(Command):
-    """Add a contact, or replace the one with this `contact_id`. An address belongs to one."""
+    """Add a contact, or replace the one with this `contact_id`.
+
+    An address can belong to only one of an owner's contacts.
+    """
 
     name: Name
     contact_id: ContactId | None = None
@@ -53,8 +56,9 @@ def id_for_address(unit: Unit, owner: str, address: str) -> str | None:
 
 @declare.command("contact.save", who=ANYONE, returns=ContactSaved, open_to_jobs=True)
 def save(unit: Unit, command: SaveContact) -> Reply:
-    owner, contact_id = unit.caller.owner_for(command.destination), command.contact_id
-    contact_id, directory = contact_id or unit.new_id(), _directory(unit, owner)
+    owner = unit.caller.owner_for(command.destination)
+    contact_id = command.contact_id or unit.new_id()
+    directory = _directory(unit, owner)
     for number, address in enumerate(command.addresses):
         if (holder := id_for_address(unit, owner, address)) not in (None, contact_id):
             message = f"addresses[{number}] already belongs to contact {holder!r}"

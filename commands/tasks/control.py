@@ -1,4 +1,4 @@
-"""Steering a task: pause, resume, cancel, delete, and change its armed instance alone."""
+"""Steering a task: pause, resume, cancel, delete, and edit its armed instance."""
 
 from typing import Annotated, ClassVar, Literal
 
@@ -26,7 +26,7 @@ class PauseTask(TaskCommand):
 
 
 class ResumeTask(TaskCommand):
-    """Let a paused task fire again. Its `missed` policy judges the slots that have passed."""
+    """Let a paused task fire again. Its `missed` policy applies to the slots that have passed."""
 
 
 class CancelTask(TaskCommand):
@@ -45,7 +45,10 @@ class DeleteTask(TaskCommand):
 
 
 class UpdateInstance(TaskCommand):
-    """Change the armed instance alone, or pass over it with `status`. Null undoes a change."""
+    """Change only the armed instance, or skip it by setting `status` to `cancelled`.
+
+    Null resets a field to the task's own value.
+    """
 
     keeps_nulls: ClassVar[bool] = True
 
@@ -110,7 +113,7 @@ def update_instance(unit: Unit, command: UpdateInstance, task: Task) -> Reply:
         due, slot = _moved(unit, task, armed, changes.pop("start_at"))
     before = instances.overrides_of(unit, task)
     overrides = {name: value for name, value in (before | changes).items() if value is not None}
-    # The run has the author's rights, so whoever shapes it must have them too.
+    # The run will have the author's rights, so the changes are checked like a new definition.
     as_run = revisions.plan(
         unit, task.id, task.owner, task, revisions.merged(unit, task, overrides)
     )
@@ -134,6 +137,7 @@ def _armed(task: Task, instance_id: int) -> Instance:
 def _moved(
     unit: Unit, task: Task, armed: Instance, start_at: str | None
 ) -> tuple[int | None, int | None]:
+    """The instance's new due time, and its original slot (None if it moves back to that slot)."""
     if armed.due is None:
         raise TasktrailError("invalid", "start_at needs a task that has a schedule", "start_at")
     slot = armed.slot or armed.due

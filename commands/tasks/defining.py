@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from pydantic import Field
 
@@ -34,7 +34,7 @@ class NewTask(Definition):
 
 
 class Create(NewTask, Command):
-    """Create a task. With a `key`, the same request gives the same task, until that is deleted."""
+    """Create a task. With a `key`, the same request gives the same task until it is deleted."""
 
 
 class CreateMany(Command):
@@ -44,7 +44,10 @@ class CreateMany(Command):
 
 
 class Apply(CreateMany):
-    """Create or update each task so that it is as given, all or none. `key` defaults to `name`."""
+    """Create or update these tasks to match the definitions, all or none.
+
+    A task's `key` defaults to its `name`.
+    """
 
 
 class Update(Details, TaskCommand):
@@ -90,39 +93,41 @@ def _save_many(unit: Unit, command: CreateMany, *, overwrite: bool) -> Reply:
     return {"tasks": _save(unit, command.tasks, places, overwrite=overwrite)}
 
 
+class _Wanted(NamedTuple):
+    new: NewTask
+    owner: str
+    key: str | None
+    where: str
+    """Its place in the request, for error messages."""
+
+
 def _save(
     unit: Unit, given: Sequence[NewTask], places: list[str], *, overwrite: bool
 ) -> list[Reply]:
-    wanted: dict[str, tuple[NewTask, str, str | None, str]] = {}
-    for new, where in zip(given, places, strict=True):
-        owner = unit.caller.owner_for(new.destination, f"{where}destination")
-        key = new.key or (new.name if overwrite else None)
-        task_id = keyed_id(unit.log_id, owner, key) if key else unit.new_id()
-        if task_id in wanted:
-            message = f"{where}key {key!r} is also that of {wanted[task_id][3].rstrip('.')}"
-            raise TasktrailError("conflict", message, f"{where}key")
-        new.tags = inherited_tags(unit.acting, new.tags or {}, where) or None
-        wanted[task_id] = (new, owner, key, where)
-    unit.load(stream(task_id) for task_id, (_, _, key, _) in wanted.items() if key)
-    found = {task_id: find_task(unit, task_id) for task_id, one in wanted.items() if one[2]}
+    wanted = _by_task_id(unit, given, places, overwrite=overwrite)
+    keyed_ids = [task_id for task_id, one in wanted.items() if one.key]
+    unit.load(map(stream, keyed_ids))
+    found = {task_id: find_task(unit, task_id) for task_id in keyed_ids}
     unit.load_events((task.stream, task.definition_version) for task in found.values() if task)
 
     planned = []
     for task_id, (new, owner, key, where) in wanted.items():
         task = found.get(task_id)
-        task = None if task and task.deleted else task
+        if task and task.deleted:
+            task = None
         if overwrite or task is None:
             planned.append(revisions.plan(unit, task_id, owner, task, new, where))
         elif task.fingerprint != fingerprint(new.stored()):
             message = f"{where}key {key!r} names a task that was created with other fields"
             raise TasktrailError("conflict", message, f"{where}key")
+
     unit.require(check for revision in planned for check in revision.checks)
     arming = (one.owner for one in planned if _comes_alive(found.get(one.task_id), one))
     quotas.require_each(unit, "live_tasks", arming)
 
     changes = dict.fromkeys(wanted, "unchanged")
     for revision in planned:
-        task_id, key = revision.task_id, wanted[revision.task_id][2]
+        task_id, key = revision.task_id, wanted[revision.task_id].key
         if revision.changed is None:
             content = key and fingerprint(revision.definition)
             revisions.create(unit, revision, found.get(task_id), key, content)
@@ -130,6 +135,22 @@ def _save(
             revisions.update(unit, known_task(unit, task_id), revision)
         changes[task_id] = revision.change
     return [revisions.summary(unit, known_task(unit, one), how) for one, how in changes.items()]
+
+
+def _by_task_id(
+    unit: Unit, given: Sequence[NewTask], places: list[str], *, overwrite: bool
+) -> dict[str, _Wanted]:
+    wanted: dict[str, _Wanted] = {}
+    for new, where in zip(given, places, strict=True):
+        owner = unit.caller.owner_for(new.destination, f"{where}destination")
+        key = new.key or (new.name if overwrite else None)
+        task_id = keyed_id(unit.log_id, owner, key) if key else unit.new_id()
+        if task_id in wanted:
+            message = f"{where}key {key!r} is also that of {wanted[task_id].where.rstrip('.')}"
+            raise TasktrailError("conflict", message, f"{where}key")
+        new.tags = inherited_tags(unit.acting, new.tags or {}, where) or None
+        wanted[task_id] = _Wanted(new, owner, key, where)
+    return wanted
 
 
 def _comes_alive(task: Task | None, revision: revisions.Revision) -> bool:

@@ -1,37 +1,32 @@
-"""The three ways to a run: a slot comes, a message is judged to match, or someone asks."""
+"""Starting a run when its slot is due, by the server's timer or an outside scheduler."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Annotated
 
 from tasktrail.commands.access import quotas
 from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
-from tasktrail.commands.jobs.spawning import inherited_tags
 from tasktrail.commands.tasks import instances, run_start
-from tasktrail.commands.tasks.candidates import agreeing_tags, attempts_of
 from tasktrail.commands.tasks.guards import (
-    TASK_OWNER,
     TaskCommand,
     author_has_left,
     defined,
     defining_event,
     find_task,
-    is_sent_by_run_of,
     record,
     require_change,
 )
 from tasktrail.commands.tasks.run_start import Firing
 from tasktrail.domain import limits
 from tasktrail.domain.access.who import OWNER
-from tasktrail.domain.log.events import Event
 from tasktrail.domain.tasks import events as e
-from tasktrail.domain.tasks import inbound, run
-from tasktrail.domain.tasks.definition import NO_JUDGE
+from tasktrail.domain.tasks import run
+from tasktrail.domain.tasks.series import Series
 from tasktrail.domain.tasks.task import Task, mode_of, slot_stream, stream
 from tasktrail.domain.wire import times
 from tasktrail.domain.wire.errors import TasktrailError
-from tasktrail.domain.wire.messages import AnyCase, Name, Result, Tags, Time
+from tasktrail.domain.wire.messages import AnyCase, Name, Result, Time
 
 REVOKED: e.SkipReason = "destination_membership_revoked"
 _STALE = {
@@ -44,20 +39,11 @@ _STALE = {
 }
 
 
-class Execute(TaskCommand):
-    """Start a run now. With a token, the run is that of the inbound message that earned it."""
-
-    trigger_attempt_token: Name | None = None
-    tags: Tags | None = None
-
-
-class RunStarted(Result):
-    run_key: str
-    instance_id: int
-
-
 class Due(TaskCommand):
-    """From an outside scheduler: a slot of `activation.list` has come. A repeat gives the same."""
+    """Tell the server that a slot from `activation.list` is due. An outside scheduler sends this.
+
+    A repeat gives the same result.
+    """
 
     scheduled_for: Time
     activation_revision: Name
@@ -65,7 +51,7 @@ class Due(TaskCommand):
 
 
 class Delivered(Result):
-    """There is no run if the task's `missed` or `overlap` policy, or a quota, `skipped` it."""
+    """If `skipped` is set, a quota or the `missed` or `overlap` policy has prevented the run."""
 
     run_key: str | None
     instance_id: int | None
@@ -79,87 +65,6 @@ def stale_error(reason: str) -> TasktrailError:
 def overlaps(unit: Unit, task: Task) -> bool:
     most = 1 if defined(unit, task).definition["overlap"] == "skip" else limits.ACTIVE_RUNS
     return len(task.active) >= most
-
-
-# On request, or with a token
-
-
-@declare.command("task.execute", who=TASK_OWNER, returns=RunStarted, open_to_jobs=True)
-def execute(unit: Unit, command: Execute, task: Task) -> Reply:
-    token = command.trigger_attempt_token
-    if is_sent_by_run_of(unit, task.id):
-        raise TasktrailError("forbidden", "a run cannot execute its own task", reason="own_task")
-    received = _message_for(unit, task, token) if token else None
-    if task.armed is None:
-        message = f"task {task.id} is {task.status}, and has no instance left to run"
-        raise TasktrailError("conflict", message, "task_id", task.status)
-    if task.paused:
-        raise TasktrailError("conflict", f"task {task.id} is paused", "task_id", "paused")
-    if author_has_left(unit, task):
-        raise stale_error(REVOKED)
-    if overlaps(unit, task):
-        message = f"task {task.id} has {len(task.active):,} active, and allows no more runs at once"
-        raise TasktrailError("conflict", message, "task_id", "overlap")
-    # A message got its room when its judge was spawned.
-    if not (received and unit.acting and unit.acting.origin == received.stream):
-        quotas.require_jobs(unit, task.owner)
-    tags = inherited_tags(unit.acting, command.tags or {})
-    key = start_for(unit, task, received, tags) if received else _start_on_request(unit, task, tags)
-    return {"run_key": key, "instance_id": run.instance_of(key)[1]}
-
-
-def _start_on_request(unit: Unit, task: Task, tags: Mapping[str, str]) -> str:
-    assert task.armed
-    armed, timing = task.armed, instances.series_of(unit, task)
-    goes_on = timing is None or bool(timing.patterns)
-    return run_start.start(
-        unit, task, Firing("explicit", goes_on, armed.due, armed.slot, tags=tags)
-    )
-
-
-def _message_for(unit: Unit, task: Task, token: str) -> Event:
-    name, field = inbound.stream_of_token(token), "trigger_attempt_token"
-    found = unit.find(name, inbound.Inbound)
-    unknown = f"{field} is not one that task {task.id} was given"
-    if found is None:
-        raise TasktrailError("invalid", unknown, field, "token_unknown")
-    received = unit.event(name, 1)
-    body = received.body_as(inbound.Received)
-    given = attempts_of(unit, name).get(task.id)
-    if not given or given.trigger_attempt_token != token or received.position < task.position:
-        raise TasktrailError("invalid", unknown, field, "token_unknown")
-    if task.id in found.runs:
-        message = f"{field} has been used, for run {found.runs[task.id]}"
-        raise TasktrailError("conflict", message, field, "token_used")
-    if unit.now > body.expires:
-        message = f"{field} expired at {times.rfc3339(body.expires)}"
-        raise TasktrailError("stale", message, field, "token_expired")
-    if task.filter is None:
-        raise stale_error("activation_kind_changed")
-    if not task.filter.passes(body.medium, body.contact_id):
-        raise stale_error("activation_revision_mismatch")
-    return received
-
-
-def start_for(unit: Unit, task: Task, received: Event, tags: Mapping[str, str]) -> str:
-    assert task.armed
-    judge = attempts_of(unit, received.stream)[task.id].judge
-    used = inbound.TokenUsed(
-        task_id=task.id,
-        run_key=run.run_key(task.id, task.armed.id, "trigger"),
-        judge=None if judge == NO_JUDGE else judge,
-    )
-    # Under a judge's lease the cause is its claim, which leads back to the message too.
-    cause = None if unit.acting and unit.acting.origin == received.stream else received
-    # It names the run, so it has only those of the message's tags that the run will have.
-    of_both = agreeing_tags(received.tags, {**tags, **task.tags})
-    with unit.because(unit.emit(received.stream, used, received.owner, of_both, cause)):
-        return run_start.start(
-            unit, task, Firing("trigger", True, received=received, tags={**received.tags, **tags})
-        )
-
-
-# By the clock
 
 
 def _slot_of(command: Due) -> str:
@@ -191,7 +96,7 @@ def due(unit: Unit, command: Due) -> Reply:
 def on_timer(unit: Unit, task: Task) -> None:
     reason = _staleness(unit, task, task.revision, task.due)
     assert reason in (None, REVOKED), "the index follows the task"
-    # Nobody would hear a refusal, so it is recorded, and the series goes on.
+    # A timer has no sender to refuse, so the slot is recorded as skipped and the series goes on.
     _fire(unit, task, run.SILENT, REVOKED if reason else None)
 
 
@@ -208,37 +113,75 @@ def _staleness(unit: Unit, task: Task, revision: str, slot: int | None) -> str |
 
 
 def _fire(unit: Unit, task: Task, visibility: str, skipped: e.SkipReason | None) -> None:
-    armed, timing, now = task.armed, instances.series_of(unit, task), unit.now
+    """Record that the armed slot has come, and either start its run or skip it."""
+    armed, timing = task.armed, instances.series_of(unit, task)
     assert armed and armed.due and timing
-    policy = defined(unit, task).definition["missed"]
-    on_time = now - times.span(limits.MISSED_AFTER_S)
-    late = armed.due < on_time
-    if not skipped and late and policy == "skip":
-        skipped = "missed"
-    if not skipped and overlaps(unit, task):
-        skipped = "overlap"
-    if not skipped and not quotas.has_room(unit, task.owner):
-        skipped = "quota"
+    skipped = skipped or _reason_to_skip(unit, task, armed.due)
     key = None if skipped else run.run_key(task.id, armed.id, "schedule")
-    fired = e.Fired(scheduled_for=armed.due, run_key=key, skipped=skipped)
-    name = slot_stream(task.id, task.revision, armed.due)
-    # Not the event that armed it: that would chain each run to every one before it.
-    with unit.because(unit.emit(name, fired, task.owner, task.tags, defining_event(unit, task))):
-        passed = max(armed.due, armed.slot or 0)
+
+    # The cause is the definition. If it were the event that armed this slot, each run's chain of
+    # causes would lead through every earlier run.
+    fired = unit.emit(
+        slot_stream(task.id, task.revision, armed.due),
+        e.Fired(scheduled_for=armed.due, run_key=key, skipped=skipped),
+        task.owner,
+        task.tags,
+        defining_event(unit, task),
+    )
+    with unit.because(fired):
         if skipped:
-            through = max(passed, (on_time if skipped == "missed" else now) - 1)
-            record(unit, task, e.Skipped(reason=skipped, first=armed.due, through=through))
-            if following := timing.next_after(through, task.started):
-                instances.rearm(unit, task, following)
-            else:
-                instances.disarm(unit, task, f"skipped: {skipped}")
-            return
-        following = timing.next_after(passed, task.started + 1)
-        missed = timing.next_after(armed.slot, task.started + 1) if armed.slot else following
-        catches_up = policy == "all" and task.late_runs + 1 < limits.MISSED_RUNS
-        if following and following <= now and not catches_up:
-            following = timing.next_after(now, task.started + 1)
-        firing = Firing("schedule", bool(following), following, late=late, visibility=visibility)
-        run_start.start(unit, task, firing)
-        if missed != following:
-            record(unit, task, e.Skipped(reason="missed", first=missed, through=max(passed, now)))
+            _skip_slot(unit, task, timing, skipped)
+        else:
+            _run_slot(unit, task, timing, visibility)
+
+
+def _late_before(unit: Unit) -> int:
+    """A slot that was due before this time counts as missed."""
+    return unit.now - times.span(limits.MISSED_AFTER_S)
+
+
+def _reason_to_skip(unit: Unit, task: Task, due: int) -> e.SkipReason | None:
+    if due < _late_before(unit) and defined(unit, task).definition["missed"] == "skip":
+        return "missed"
+    if overlaps(unit, task):
+        return "overlap"
+    if not quotas.has_room(unit, task.owner):
+        return "quota"
+    return None
+
+
+def _skip_slot(unit: Unit, task: Task, timing: Series, reason: e.SkipReason) -> None:
+    """Skip the armed slot, and with it all later ones that the same reason applies to."""
+    armed = task.armed
+    assert armed and armed.due
+    first_to_keep = _late_before(unit) if reason == "missed" else unit.now
+    through = max(armed.due, armed.slot or 0, first_to_keep - 1)
+    record(unit, task, e.Skipped(reason=reason, first=armed.due, through=through))
+
+    if following := timing.next_after(through, task.started):
+        instances.rearm(unit, task, following)
+    else:
+        instances.disarm(unit, task, f"skipped: {reason}")
+
+
+def _run_slot(unit: Unit, task: Task, timing: Series, visibility: str) -> None:
+    """Start the run, arm the next slot, and record any slots between the two as missed."""
+    armed, now, started = task.armed, unit.now, task.started + 1
+    assert armed and armed.due
+
+    # An instance that was moved has both a due time and its original slot.
+    passed = max(armed.due, armed.slot or 0)
+    following = timing.next_after(passed, started)
+    next_in_series = timing.next_after(armed.slot, started) if armed.slot else following
+
+    policy = defined(unit, task).definition["missed"]
+    catches_up = policy == "all" and task.late_runs + 1 < limits.MISSED_RUNS
+    if following and following <= now and not catches_up:
+        following = timing.next_after(now, started)
+
+    late = armed.due < _late_before(unit)
+    firing = Firing("schedule", bool(following), following, late=late, visibility=visibility)
+    run_start.start(unit, task, firing)
+    if next_in_series != following:
+        missed = e.Skipped(reason="missed", first=next_in_series, through=max(passed, now))
+        record(unit, task, missed)

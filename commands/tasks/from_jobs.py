@@ -18,7 +18,7 @@ from tasktrail.domain.wire.values import plain
 _WITHOUT_CONTENT = frozenset(
     {"task.pause", "task.resume", "task.delete", "run.pause", "run.resume", "contact.remove"}
 )
-"""These record nothing that their sender has written."""
+"""These record no text from their sender, so they cannot leak what a restricted call has read."""
 
 
 class CommandFromJob(waits.KeyedCall):
@@ -32,7 +32,7 @@ class CommandFromJob(waits.KeyedCall):
 
 
 class CommandResult(Result):
-    """That of the command that was named."""
+    """The result of the command that was sent."""
 
 
 @journaled_command("lease.command", returns=CommandResult)

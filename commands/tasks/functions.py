@@ -1,4 +1,4 @@
-"""`function.store`."""
+"""`function.store`: sandboxed code that a task can use as its entrypoint."""
 
 from pydantic import Field
 

@@ -1,4 +1,4 @@
-"""Finding the task or run that a command is about, if its sender may act on it."""
+"""Finding the task or run that a command is about, checking rights, and reading definitions."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -23,7 +23,7 @@ def prefetch_task(log_id: str, principal: str, message: Any) -> Iterable[str]:
 
 
 def find_task(unit: Unit, task_id: str) -> Task | None:
-    """Even one that was deleted."""
+    """Finds a deleted task too."""
     return unit.find(task.stream(task_id), Task)
 
 
@@ -73,7 +73,7 @@ def defined(unit: Unit, one: Task) -> e.Updated:
 
 
 def definition_of(unit: Unit, one: Task) -> dict[str, Any]:
-    """A copy, with its input even if that is large."""
+    """A copy of the definition, with its input filled in if that is stored as a blob."""
     body = defined(unit, one)
     large = {"input": unit.inputs.value(None, body.input_blob)} if body.input_blob else {}
     return body.definition | large

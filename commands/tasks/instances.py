@@ -1,4 +1,7 @@
-"""Arming, moving and ending instances. Nothing here refuses."""
+"""Arming, moving and ending a task's instances. Callers do all checks first.
+
+An instance is one firing of a task. The armed instance is the one that fires next.
+"""
 
 from typing import Any, Literal
 
@@ -28,7 +31,10 @@ def overrides_of(unit: Unit, task: Task) -> dict[str, Any]:
 
 
 def has_own_program(unit: Unit, task: Task, overrides: dict[str, Any]) -> bool:
-    """No certificate or waiver vouches for such an instance, so it runs live."""
+    """Whether these overrides change what the instance executes.
+
+    The task's certificate or waiver does not cover such an instance, so it never runs offline.
+    """
     return bool(overrides and program_of(defined(unit, task).definition) & overrides.keys())
 
 

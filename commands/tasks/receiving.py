@@ -1,8 +1,12 @@
-"""`inbound.receive`: the mechanical stage of a trigger, and the start of the semantic one."""
+"""`inbound.receive`: offering a message to the tasks whose triggers match it.
+
+A trigger has two stages. First its medium and contacts are compared with the message, here. Each
+task that passes gets a token. Then a judge decides whether the message is what the task is about,
+and if so sends `task.execute` with the token.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import takewhile
 from typing import Any
 
 import orjson
@@ -12,11 +16,9 @@ from tasktrail.commands.access import quotas
 from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
-from tasktrail.commands.jobs import new_jobs
-from tasktrail.commands.jobs.new_jobs import NewJob
 from tasktrail.commands.jobs.spawning import inherited_tags
-from tasktrail.commands.tasks import contacts, firing
-from tasktrail.commands.tasks.candidates import agreeing_tags, attempts_of, record_message
+from tasktrail.commands.tasks import contacts, executing, firing, judges
+from tasktrail.commands.tasks.candidates import attempts_of, record_message
 from tasktrail.commands.tasks.guards import (
     author_has_left,
     defined,
@@ -26,9 +28,6 @@ from tasktrail.commands.tasks.guards import (
 )
 from tasktrail.domain import limits
 from tasktrail.domain.access.who import ANYONE
-from tasktrail.domain.jobs import events as jobs
-from tasktrail.domain.jobs.job import derived_id
-from tasktrail.domain.log.events import Event
 from tasktrail.domain.tasks import events as e
 from tasktrail.domain.tasks import inbound
 from tasktrail.domain.tasks.definition import NO_JUDGE, ContactId, Medium
@@ -42,9 +41,9 @@ from tasktrail.domain.wire.values import BadValue
 class Receive(Command):
     """Offer a message to the triggers of the caller and its teams, or of one `destination`.
 
-    The sender is a `contact_id`, or an `address` that is looked up in each owner's contacts. The
-    same `medium` and `source_ref` give the same tokens, and the first content stands. If a judge
-    has failed, it is then asked again.
+    The sender is a `contact_id`, or an `address` that is looked up in each owner's contacts. A
+    repeat with the same `medium` and `source_ref` gives the same tokens, and its content is
+    ignored. A repeat also restarts any judge that has failed.
     """
 
     medium: Medium
@@ -63,7 +62,10 @@ class Receive(Command):
 
 
 class Candidate(Result):
-    """Without a `judge`, the caller judges. `run_key` is there once the token has been used."""
+    """A task whose trigger matches. If `judge` is null, the caller decides whether to execute it.
+
+    `run_key` is set once the token has been used.
+    """
 
     task_id: str
     trigger_attempt_token: str
@@ -77,28 +79,44 @@ class Candidates(Result):
 
 @declare.command("inbound.receive", who=ANYONE, returns=Candidates, open_to_jobs=True)
 def receive(unit: Unit, command: Receive) -> Reply:
+    streams = _streams_by_owner(unit, command)
+    unit.load(streams.values())
+
+    first_owner = next(iter(streams))
+    if unit.exists(streams[first_owner]):
+        for name in streams.values():
+            judges.restart_failed(unit, name)
+    else:
+        _offer_to_owners(unit, command, streams, first_owner)
+
+    return {"candidates": [one for name in streams.values() for one in _candidates(unit, name)]}
+
+
+def _streams_by_owner(unit: Unit, command: Receive) -> dict[str, str]:
+    """Each owner has its own copy of the message. The caller or the destination comes first."""
     caller = unit.caller
     first = caller.owner_for(command.destination)
     owners = [first] if command.destination else [first, *sorted(caller.parties - {first})]
-    streams = {
+    return {
         owner: inbound.stream(inbound.inbound_id(owner, command.medium, command.source_ref))
         for owner in owners
     }
-    unit.load(streams.values())
-    if not unit.exists(streams[first]):
-        tags = inherited_tags(unit.acting, command.tags or {})
-        fresh = [owner for owner in owners if not unit.exists(streams[owner])]
-        senders = {owner: _sender(unit, owner, command) for owner in fresh}
-        matches = {owner: _matches(unit, owner, command, senders[owner]) for owner in fresh}
-        _require_room(unit, command, [task for tasks in matches.values() for task in tasks])
-        for owner, tasks in matches.items():
-            # A team sees a member's message only if one of its own tasks may need it.
-            if tasks or owner == first:
-                _offer(unit, streams[owner], owner, command, senders[owner], tasks, tags)
-    else:
-        for name in streams.values():
-            _ask_again(unit, name)
-    return {"candidates": [one for name in streams.values() for one in _candidates(unit, name)]}
+
+
+def _offer_to_owners(
+    unit: Unit, command: Receive, streams: dict[str, str], first_owner: str
+) -> None:
+    tags = inherited_tags(unit.acting, command.tags or {})
+    # A team may already have the message from another member.
+    owners = [owner for owner, name in streams.items() if not unit.exists(name)]
+    senders = {owner: _sender(unit, owner, command) for owner in owners}
+    matches = {owner: _matches(unit, owner, command, senders[owner]) for owner in owners}
+    _require_room(unit, command, [task for tasks in matches.values() for task in tasks])
+
+    for owner, tasks in matches.items():
+        # A team sees a member's message only if one of the team's tasks matches it.
+        if tasks or owner == first_owner:
+            _offer(unit, streams[owner], owner, command, senders[owner], tasks, tags)
 
 
 def _require_room(unit: Unit, command: Receive, tasks: list[Task]) -> None:
@@ -174,56 +192,11 @@ def _offer(
             elif attempt.judge and not quotas.has_room(unit, owner):
                 record(unit, task, e.Skipped(reason="quota", source_ref=body.source_ref))
             elif attempt.judge == NO_JUDGE:
-                firing.start_for(unit, task, received, {})
+                executing.start_for_message(unit, task, received, {})
             elif attempt.judge:
                 judged[attempt.judge].append(attempt)
         for judge, cases in judged.items():
-            _ask(unit, judge, received, command, cases)
-
-
-def _ask(
-    unit: Unit, judge: str, received: Event, command: Receive, attempts: list[inbound.Attempt]
-) -> None:
-    owner, body = received.owner or "", received.body_as(inbound.Received)
-    message = body.model_dump(include={"medium", "source_ref", "contact_id", "address"})
-    candidates, tags = [], dict(received.tags)
-    for attempt in attempts:
-        task = known_task(unit, attempt.task_id)
-        # An extract for the message's customer must not show what another customer's task says.
-        tags = agreeing_tags(tags, task.tags)
-        definition = defined(unit, task).definition
-        about = {name: definition[name] for name in ("name", "description")}
-        candidates.append(attempt.model_dump(exclude={"judge"}) | about)
-    spawned = new_jobs.describe(
-        unit,
-        judge,
-        spawned_by=owner,
-        origin=received.stream,
-        input={"message": message | {"content": command.content}, "candidates": candidates},
-    )
-    new_jobs.spawn(unit, NewJob(_judge_id(received, judge, 0), spawned, owner, tags))
-
-
-def _judge_id(received: Event, judge: str, number: int) -> str:
-    return derived_id("judge", received.subject, judge, str(number))
-
-
-def _ask_again(unit: Unit, name: str) -> None:
-    """Where a judge has failed, the message that is offered again gets another."""
-    if not unit.exists(name):
-        return
-    received = unit.event(name, 1)
-    body = received.body_as(inbound.Received)
-    judges = {one.judge for one in attempts_of(unit, name).values() if one.judge}
-    for judge in sorted(judges - {NO_JUDGE}):
-        ids = [_judge_id(received, judge, number) for number in range(limits.JUDGE_JOBS)]
-        earlier = list(takewhile(bool, map(unit.job, ids)))
-        last = earlier[-1] if 0 < len(earlier) < len(ids) else None
-        if last and last.status == "failed" and unit.now < body.expires:
-            spawned = unit.job_event(last, 1).body_as(jobs.Spawned).model_copy()
-            again = NewJob(ids[len(earlier)], spawned, last.owner, last.tags)
-            with unit.because(received):
-                new_jobs.spawn(unit, again)
+            judges.ask(unit, judge, received, command.content, cases)
 
 
 def _candidates(unit: Unit, name: str) -> Iterator[Reply]:

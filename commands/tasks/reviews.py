@@ -1,4 +1,4 @@
-"""The two ways to the offline lane: a review's certificate, and an admin's waiver."""
+"""The two ways to make a task run offline: a review's certificate, and an admin's waiver."""
 
 from typing import Annotated, Any
 
@@ -29,7 +29,7 @@ _Inline = AfterValidator(inline_value)
 
 
 class OpenReview(TaskCommand):
-    """Open a review of a task, unless one is open. Code inside a job cannot."""
+    """Open a review of a task, unless one is open. This cannot be sent from inside a job."""
 
 
 class CloseReview(TaskCommand):
@@ -48,7 +48,10 @@ class AttachEntrypoint(TaskCommand):
 
 
 class SubmitCertification(TaskCommand):
-    """In a review, ask that the task go offline. With `entrypoint`, only if it still has that."""
+    """In a review, submit the evidence that lets the task run offline.
+
+    If `entrypoint` is given, the task must still have that entrypoint.
+    """
 
     certification_evidence: Annotated[dict[str, Any], _Inline]
     promotion_rationale: Description
@@ -126,7 +129,7 @@ def submit(unit: Unit, command: SubmitCertification, task: Task) -> Reply:
 
 
 def _task_for_an_admin(unit: Unit, command: TaskCommand) -> Task:
-    """The task comes first, so that a stranger does not learn that it exists."""
+    """Find the task first, so that a caller who may not read it gets `not_found`."""
     found = changeable_task(unit, command.task_id)
     unit.caller.require("admin", unit.command)
     return found

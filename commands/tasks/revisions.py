@@ -1,4 +1,8 @@
-"""The one way to a new definition: vet it, and only then record it and what follows from it."""
+"""Creating and changing a task's definition.
+
+Every change has two steps. `plan` checks the definition and works out what changes, without
+recording anything. Then `create` or `update` records it, and arms or moves the task's instance.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -36,12 +40,13 @@ class Revision:
     definition: dict[str, Any]
     anchor: series.Anchor | None
     checks: list[Check]
-    """The caller requires them, together with those of other revisions, before it records any."""
+    """Schema checks that the caller must run before it records this or any other revision."""
     changed: list[str] | None
-    """None for a new task."""
+    """The names of the fields that change, or None for a new task."""
     keeps_anchor: bool
+    """Whether the series keeps its starting point, so that its slots stay where they are."""
     takes_over: bool
-    """With nothing to change, a member still takes the place of an author who has left."""
+    """Whether the caller replaces an author who has left the team, even if no field changes."""
     arms: bool
     """Whether it arms an instance where there was none."""
 
@@ -53,7 +58,7 @@ class Revision:
 
 
 def author_for(unit: Unit, owner: str, task: Task | None) -> str:
-    """An admin lends no rights to someone else's task."""
+    """When an admin edits someone else's task, the task must not gain the admin's rights."""
     return task.author if task and owner not in unit.caller.parties else unit.caller.name
 
 
@@ -64,7 +69,8 @@ def merged(unit: Unit, task: Task, changes: dict[str, Any]) -> Definition:
 def plan(
     unit: Unit, task_id: str, owner: str, task: Task | None, given: Definition, where: str = ""
 ) -> Revision:
-    definition, changed, anchor, before = given.stored(), None, None, {}
+    definition = given.stored()
+    before, anchor, changed = {}, None, None
     if task:
         before, anchor = definition_of(unit, task), instances.anchor_of(unit, task)
         changed = [
@@ -113,7 +119,7 @@ def _arms_again(
 
 
 def _anchor_fields(definition: dict[str, Any]) -> Any:
-    """What sets the anchor. A series whose end alone has changed keeps its beat."""
+    """The fields that decide a series' anchor. Changing only where it ends does not move it."""
     patterns = [{**one, "count": None, "until": None} for one in definition.get("repeat", ())]
     return definition.get("schedule"), definition.get("timezone"), patterns
 
@@ -158,9 +164,8 @@ def create(
 ) -> Task:
     revision = revision_after((deleted or Task()).revision, "live")
     created = e.Created(**_fields(unit, new), revision=revision, key=key, fingerprint=fingerprint)
-    with unit.because(
-        unit.emit(stream(new.task_id), created, new.owner, new.definition.get("tags"))
-    ):
+    event = unit.emit(stream(new.task_id), created, new.owner, new.definition.get("tags"))
+    with unit.because(event):
         task = known_task(unit, new.task_id)
         timing = instances.series_of(unit, task)
         instances.arm(unit, task, timing.start if timing else None)
@@ -186,7 +191,8 @@ def update(unit: Unit, task: Task, new: Revision, *, in_review: bool = False) ->
 
 def _update_armed_instance(unit: Unit, task: Task, new: Revision) -> None:
     """Bring the armed instance in step with the definition."""
-    changed, before, armed = new.changed or [], instances.overrides_of(unit, task), task.armed
+    changed, armed = new.changed or [], task.armed
+    before = instances.overrides_of(unit, task)
     overrides = {name: value for name, value in before.items() if name not in changed}
     if not TIMING.intersection(changed):
         if armed and overrides != before:
@@ -194,7 +200,8 @@ def _update_armed_instance(unit: Unit, task: Task, new: Revision) -> None:
         return
     if not (armed or new.arms):
         return
-    timing, slot = instances.series_of(unit, task), (armed.slot or armed.due) if armed else None
+    timing = instances.series_of(unit, task)
+    slot = (armed.slot or armed.due) if armed else None
     if timing and armed and slot and new.keeps_anchor:
         if (due := timing.next_after(slot - 1, task.started)) == slot:
             instances.rearm(unit, task, armed.due, armed.slot, overrides)
@@ -212,7 +219,7 @@ def _update_armed_instance(unit: Unit, task: Task, new: Revision) -> None:
 
 
 def _next_due(unit: Unit, task: Task, timing: series.Series, changed: list[str]) -> int | None:
-    """A new pattern makes up for no slot of the past, and repeats none that has run."""
+    """When the task is due after an edit. It neither catches up on past slots nor repeats one."""
     if timing.patterns:
         grace = times.span(limits.MISSED_AFTER_S) if "schedule" in changed else 0
         return timing.next_after(max(unit.now - grace, task.last_slot), task.started)

@@ -1,4 +1,4 @@
-"""The handle of a run: pause, resume, interject, stop, and wait for its end."""
+"""Steering a run: pause, resume, interject, stop, and wait for its end."""
 
 from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.requests import Hold, Reply
@@ -30,16 +30,16 @@ class ResumeRun(RunCommand):
 
 
 class Interject(RunCommand):
-    """Give a run a message: an interjection in its tree, or the signal `interject` to its job.
+    """Send a message to a run. A tree gets it as an interjection, a job as the signal `interject`.
 
-    If a worker has a model, that reads it too, and stops the run if the message asks for that.
+    If a worker has a model, the model reads the message too, and stops the run if it asks for that.
     """
 
     message: Description
 
 
 class StopRun(RunCommand):
-    """Cancel a run and all its work. `state` is how it has ended, which may be otherwise."""
+    """Cancel a run and all its work. If it had already ended, `state` says how."""
 
     reason: Line | None = None
 
@@ -49,7 +49,7 @@ class RunStopped(Result):
 
 
 class WaitForRun(Query):
-    """As `run.get`, as soon as the run ends or the time is up."""
+    """Wait until the run ends or `timeout_s` passes, and then answer like `run.get`."""
 
     run_key: Name
     timeout_s: WaitTimeout = limits.DEFAULT_WAIT_S

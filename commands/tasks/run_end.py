@@ -1,4 +1,7 @@
-"""A run ends with its job or tree, whether or not anyone waits. The reactions look at state."""
+"""Ending a run when its job or tree ends, or when it is stopped.
+
+The reactions check the current state, so they can run late or twice.
+"""
 
 from typing import Any
 
@@ -14,6 +17,7 @@ from tasktrail.domain.log import restrictions
 from tasktrail.domain.log.events import Event
 from tasktrail.domain.tasks import events as e
 from tasktrail.domain.tasks.run import Ended, Run, instance_of
+from tasktrail.domain.tasks.task import Task
 from tasktrail.domain.trees import agent, node
 from tasktrail.domain.trees.events import NodeAppended
 from tasktrail.domain.trees.placeholders import as_text
@@ -23,7 +27,8 @@ from tasktrail.domain.wire.errors import shorten
 def end_run_of_job(unit: Unit, ended: Event) -> None:
     job = unit.known_job(ended.subject)
     run = unit.find_live(job.origin, Run)
-    if run is None or job.scope is None:  # Outside the run's scope stands only its classifier.
+    # A job that comes from the run but has no scope is its classifier, which does not end it.
+    if run is None or job.scope is None:
         return
     if job.handler == agent.SUMMARIZE and run.tree_id:
         tree, body = known_tree(unit, run.tree_id), ended.body
@@ -53,7 +58,8 @@ def end_run_of_tree(unit: Unit, finished: Event) -> None:
     event = unit.event(node.stream(tree.id, tree.answer), 1)
     appended = event.body_as(NodeAppended)
     if is_hidden := restrictions.hides_from(event.restriction, run.owner):
-        answer = "the answer has readers of its own"  # The whole team reads what a run records.
+        # The whole team can read a run's result, so a restricted answer is not copied there.
+        answer = "the answer has readers of its own"
     if agent.GAVE_UP in appended.node.get("label", ()):
         answer = {"code": "gave_up", "message": answer}
     elif appended.type != "error":
@@ -103,28 +109,28 @@ def _end(
         instances.end_instance(unit, task, instance_id, state, info)
         if state == "cancelled" or run.supervisor_id:
             _close_work(unit, run)
-        can_open = (
-            task.armed and not task.submissions_left and run.reviewable_revision == task.revision
-        )
-        if (
-            state == "completed"
-            and run.tree_id
-            and can_open
-            and _owner_can_read_tip(unit, run.tree_id)
-        ):
-            with unit.because(record(unit, task, e.ReviewOpened(run_key=run.key))):
-                agent_jobs.review(unit, run, known_tree(unit, run.tree_id))
+        if state == "completed":
+            _open_review_if_due(unit, task, run)
 
 
-def _owner_can_read_tip(unit: Unit, tree_id: str) -> bool:
-    """A review works for the whole of the run's owner, so it cannot follow a hidden node."""
-    tree = known_tree(unit, tree_id)
+def _open_review_if_due(unit: Unit, task: Task, run: Run) -> None:
+    can_open = task.armed and not task.submissions_left and run.reviewable_revision == task.revision
+    if not (can_open and run.tree_id):
+        return
+
+    # A review acts for the whole of the run's owner, so it cannot continue from a restricted node.
+    tree = known_tree(unit, run.tree_id)
     restriction = known_node(unit, tree.id, tree.tip).restriction if tree.tip else None
-    return not restrictions.hides_from(restriction, tree.owner)
+    if not restrictions.hides_from(restriction, tree.owner):
+        with unit.because(record(unit, task, e.ReviewOpened(run_key=run.key))):
+            agent_jobs.review(unit, run, tree)
 
 
 def _close_work(unit: Unit, run: Run) -> None:
-    """What an offline run leaves behind would have no process to run in."""
+    """End the run's remaining jobs and trees.
+
+    This is for a cancelled run, and for an offline run, whose subprocess ends with it.
+    """
     for tree_id in unit.index.scoped_trees.of(run.stream):
         tree_control.cancel_all(unit, known_tree(unit, tree_id), unit.principal)
     for job in map(unit.known_job, unit.index.scoped_jobs.of(run.stream)):

@@ -1,4 +1,4 @@
-"""Starting a run, with its successor armed in the same unit. Nothing here refuses."""
+"""Starting a run, and arming the task's next instance. Callers do all checks first."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -42,14 +42,17 @@ class Firing:
 
 
 def start(unit: Unit, task: Task, firing: Firing) -> str:
-    """Returns the run's key."""
+    """Start a run of the armed instance, and return the run's key."""
     armed, overrides = task.armed, instances.overrides_of(unit, task)
     assert armed
-    # What was said of a slot stays with that slot.
+    # A run on request leaves the scheduled slot armed, and the overrides stay with that slot.
     slot_stays = firing.source == "explicit" and firing.has_successor and firing.next_due
-    kept, overrides = (overrides, {}) if slot_stays else ({}, overrides)
+    slot_overrides = {}
+    if slot_stays:
+        slot_overrides, overrides = overrides, {}
     definition, received = definition_of(unit, task) | overrides, firing.received
-    key, is_slot = run.run_key(task.id, armed.id, firing.source), firing.source == "schedule"
+    key = run.run_key(task.id, armed.id, firing.source)
+    is_slot = firing.source == "schedule"
     is_usual = not instances.has_own_program(unit, task, overrides)
     recurs = bool(definition.keys() & {"repeat", "trigger"})
     is_started_by_job = firing.source == "explicit" and unit.acting
@@ -85,8 +88,9 @@ def start(unit: Unit, task: Task, firing: Firing) -> str:
     with unit.because(record(unit, task, activated)):
         if firing.has_successor:
             instances.arm(unit, task, firing.next_due, firing.next_slot)
-        if kept:
-            instances.rearm(unit, task, firing.next_due, firing.next_slot, kept)
+        if slot_overrides:
+            instances.rearm(unit, task, firing.next_due, firing.next_slot, slot_overrides)
+        # The task's tags come first, so the limit never drops them, and their values win.
         tags = dict(islice({**task.tags, **firing.tags, **task.tags}.items(), limits.TAGS))
         event = unit.emit(run.stream(key), started, task.owner, tags)
     with unit.because(event):
@@ -155,7 +159,10 @@ def _begin_tree(unit: Unit, task: Task, definition: dict[str, Any], started: Eve
 
 
 def _supervise(unit: Unit, task: Task, started: Event, handler: str, timeout_s: float) -> None:
-    """It is named after the run's first handler, so it goes to a worker whose app has that."""
+    """Spawn the job that runs an offline run's subprocess.
+
+    Its handler is named after the run's first handler, so it goes to a worker that has that code.
+    """
     facts = started.body_as(run.Started)
     spawned = _job_of(unit, task, started, JobKind.SUPERVISOR.prefix + handler, None)
     spawned.timeout_s, spawned.priority = timeout_s, facts.priority or None

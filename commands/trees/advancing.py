@@ -1,4 +1,7 @@
-"""Moving a tree as far as it can go. It is a loop, so the depth of a tree does not matter."""
+"""Starting and finishing every call of a tree that can move now.
+
+This is a loop and not a recursion, so that a deep tree cannot overflow the stack.
+"""
 
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.trees import call_jobs, outcomes, turns

@@ -53,7 +53,7 @@ class Append(NewTree, Command):
 
 
 class Appended(Result):
-    """`node_ids` has a list for each chain. `tree.watch` from `position` misses nothing later."""
+    """`node_ids` has a list for each chain. Watch the tree from `position` to miss nothing."""
 
     tree_id: str
     node_ids: list[list[str]]
@@ -88,7 +88,7 @@ def append_to(unit: Unit, target: TargetTree, command: Append) -> Reply:
     keyed = command.key is not None and target.parent is None
     fingerprint = command.content_fingerprint(without=NOT_IDENTITY) if keyed else None
     if keyed and target.tree:
-        # The same drafts at the same time have the same ids, so the first result is not stored.
+        # A repeat. Ids follow from the drafts and the time, so the first result can be recomputed.
         linker = Linker(_require_repeat(unit, target, fingerprint) // 1000)
         chains = [linker.chain(chain, None, None) for chain in located(command.chains)]
         return _appended(unit, target, chains)
@@ -109,7 +109,7 @@ def append_to(unit: Unit, target: TargetTree, command: Append) -> Reply:
 
 
 def _require_repeat(unit: Unit, target: TargetTree, fingerprint: str | None) -> int:
-    """The time at which the same request made the tree."""
+    """Require that the same request created the tree, and return the time at which it did."""
     created = target.creation(unit)
     if created.body_as(e.Created).fingerprint != fingerprint:
         message = (
@@ -134,9 +134,10 @@ def _link(unit: Unit, target: TargetTree, command: Append) -> list[list[Linked]]
     if after:
         prior = readable_node(unit, target.caller, target.tree_id, after, field)
     elif tree and tree.tip_path:
-        # A conversation goes on beneath its calls, and anywhere else would leave its turns behind.
+        # A conversation continues at its tip, beneath its calls. Appending at the top level would
+        # leave the earlier turns out of the new node's lineage.
         prior = known_node(unit, tree.id, tree.tip_path[-1 if tree.entry_node else 0])
-    # Nothing has been appended after the end of the newest chain, so nothing there can be equal.
+    # Without `after`, the prior node has no successor yet, so no new id can be taken already.
     linker = Linker(
         unit.now // 1000, lambda node_id: bool(after and find_node(unit, target.tree_id, node_id))
     )

@@ -1,4 +1,4 @@
-"""The keys under which signatures on nodes are checked."""
+"""Registering the public keys that signatures on nodes are checked against."""
 
 from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.requests import Reply

@@ -1,4 +1,4 @@
-"""A ready call becomes a job, if anyone offers its tool."""
+"""Starting the job of a call that is ready. If nobody offers its tool, the call waits a while."""
 
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs import new_jobs
@@ -20,7 +20,7 @@ from tasktrail.domain.wire.errors import TasktrailError
 def handler_for(
     unit: Unit, tool: str, owner: str, author: Caller, definition: Node | None
 ) -> Handler:
-    """A worker's tool comes first, then a stored definition, and last the owner's client."""
+    """The handler that runs a tool: a worker's, else the sandbox's, else the owner's client's."""
     handler = unit.handler(tools.handler_of(tool))
     if handler is None and definition and definition.has_code and definition.is_readable_by(author):
         handler = unit.handler(tools.handler_of(tools.SANDBOX))
@@ -71,14 +71,17 @@ def start(unit: Unit, tree: Tree, node_id: str) -> None:
 
 
 def try_again(unit: Unit, tree_id: str, node_id: str) -> None:
-    """For a stalled call, when a tool is registered or its grace is over."""
+    """Try to start a stalled call, since a tool was registered or its grace period has ended."""
     tree = known_tree(unit, tree_id)
     unit.cause = tree.calls[node_id].since
     start(unit, tree, node_id)
 
 
 def _grace_left(unit: Unit, tree: Tree, node_id: str, refusal: TasktrailError) -> int:
-    """Time when the server was away does not count, and a turn waits only once for one tool."""
+    """How much longer the call may wait for its tool, not counting the server's downtime.
+
+    If the turn has already waited in vain for this tool, it does not wait again.
+    """
     call = tree.calls[node_id]
     if (
         call.state == "pending"

@@ -47,7 +47,7 @@ class ResumeTree(TreeCommand):
 
 
 class WaitForTree(Query):
-    """Answers as soon as no call is open, or the time is up."""
+    """Wait until the tree has no open call, or `timeout_s` passes."""
 
     tree_id: Name
     timeout_s: WaitTimeout = limits.DEFAULT_WAIT_S
@@ -83,7 +83,7 @@ def cancel_all(unit: Unit, tree: Tree, by: str) -> int:
 
 
 def _close(unit: Unit, tree: Tree, node_ids: list[str], by: str) -> int:
-    """All are closed before the tree moves again, so closing one starts no other."""
+    """Cancel these calls. The tree advances only afterwards, so closing one starts no other."""
     for job in list(_jobs(unit, tree, node_ids)):
         cancel_family(unit, job)
     still_open = [node_id for node_id in node_ids if tree.calls[node_id].state != "ended"]
@@ -93,7 +93,7 @@ def _close(unit: Unit, tree: Tree, node_ids: list[str], by: str) -> int:
 
 
 def _jobs(unit: Unit, tree: Tree, node_ids: list[str]) -> Iterator[Job]:
-    """Those that are live, or have spawned a job that is."""
+    """The jobs of these calls that are live or have a live descendant."""
     for node_id in node_ids:
         job_id = job_id_of(tree.id, node_id)
         if tree.calls[node_id].state == "started" or job_id in unit.index.families.live_under:

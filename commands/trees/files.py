@@ -22,9 +22,10 @@ from tasktrail.domain.wire.values import BadValue
 
 
 class RegisterFile(Command):
-    """Register bytes, sent in base64 as `data`, or ahead with `blob.put` under their `digest`.
+    """Register a file. Send its bytes as base64 `data`, or upload them first and give `digest`.
 
-    The same bytes give the same file, and an owner's first name and type for them stand.
+    `blob.put` does the upload. The same bytes always give the same file, which keeps the name and
+    type that its owner first gave it.
     """
 
     name: Name
@@ -33,7 +34,7 @@ class RegisterFile(Command):
     digest: Digest | None = None
     destination: Destination | None = None
     _stored: Blob = PrivateAttr()
-    """Set by the server, which stores the bytes before the writer hears of them."""
+    """Set by the server, which stores the bytes before it passes the command to the writer."""
 
     @model_validator(mode="after")
     def _one_of_them(self) -> "RegisterFile":
@@ -78,7 +79,7 @@ def _registrations(unit: Unit, name: str) -> Iterator[Event]:
 def _registration_visible_to(
     unit: Unit, owner: str, file_id: str, restriction: Restriction | None
 ) -> Event | None:
-    """The owner's registration that all who pass `restriction` may read."""
+    """The owner's registration of the file that everyone within `restriction` may read, if any."""
     for event in _registrations(unit, files.stream(owner, file_id)):
         if all(restrictions.implies(restriction, readers) for readers in event.restriction or ()):
             return event
@@ -98,7 +99,10 @@ def _registration(unit: Unit, caller: Caller, owner: str, file_id: str) -> Event
 
 
 def require_registered(unit: Unit, caller: Caller, owner: str, fields: Mapping[str, str]) -> None:
-    """`fields` has the place in the request of each file's id. Knowing an id is not enough."""
+    """Require that the caller may read each file. Knowing a file's id gives no access.
+
+    `fields` maps each file's id to its place in the request.
+    """
     _load(unit, [name for file_id in fields for name in _sources(caller, owner, file_id)])
     for file_id, field in fields.items():
         if _registration(unit, caller, owner, file_id) is None:
@@ -120,6 +124,6 @@ def share(
     for holder, file_id in wanted:
         if _registration_visible_to(unit, holder, file_id, restriction) is None:
             source = _registration(unit, caller, tree.owner, file_id)
-            assert source, "vetting has found it"
+            assert source, "require_registered has found it"
             name = files.stream(holder, file_id)
             unit.emit(name, source.body, holder, tree.tags, restriction=restriction)

@@ -1,4 +1,4 @@
-"""A job's keyed commands on trees. They act for its owner, and a repeat gives the first result."""
+"""Commands on trees from inside a job. They act for the job's owner, once for each key."""
 
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
@@ -44,7 +44,7 @@ def turn_subject(tree_id: str, turn: int) -> str:
 
 
 def _target(unit: Unit, job: Job, command: AppendFromJob | SayFromJob) -> TargetTree:
-    inherited_tags(job, command.tags or {})
+    inherited_tags(job, command.tags or {})  # Refuses too many tags, before any other check.
     return find_target(unit, unit.acting_for(job), command, command.tree_id, job)
 
 

@@ -82,7 +82,7 @@ def readable_node(unit: Unit, caller: Caller, tree_id: str, node_id: str, field:
 
 
 def record(unit: Unit, tree: Tree, body: Body, cause: Event | None = None) -> Event:
-    """An event about a call has that call's readers."""
+    """Emit an event in the tree's stream. An event about a call has that call's readers."""
     node_id = body.__dict__.get("node_id")
     return record_for(
         unit, tree, body, (tree.calls[node_id] if node_id else tree).restriction, cause

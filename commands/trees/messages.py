@@ -27,10 +27,11 @@ OnBusy = Literal["queue", "interject", "cancel", "fork"]
 
 
 class Say(NewTree, Command):
-    """Append `[files?, message, entry call]` at the tip of the tree with this `tree_id` or `key`.
+    """Add a user's message to the tree with this `tree_id` or `key`, and call its entry node.
 
-    While it is busy, `on_busy` queues the turn, cancels the work, or forks from the last answer.
-    `interject` queues it too, but lets the next call that takes interjections have it.
+    The message goes at the tip, after a node for its `files` if it has any. If the tree is busy,
+    `on_busy` decides: `queue` the turn, `cancel` the work, or `fork` from the last answer.
+    `interject` queues the turn too, but the next call that takes interjections picks it up.
     """
 
     text: Annotated[str, AfterValidator(plain)]
@@ -53,6 +54,7 @@ def say(unit: Unit, command: Say) -> Reply:
 
 
 def _close_questions(unit: Unit, tree: Tree, restriction: Restriction | None) -> None:
+    """End the agent's open questions without an answer, so that it reads the interjection."""
     for node_id, call in list(tree.calls.items()):
         is_asking = call.tool == agent.CLARIFY and call.state == "started"
         if is_asking and turns.may_take_interjection(call.restriction, tree, restriction):
@@ -65,11 +67,14 @@ def say_to(unit: Unit, target: TargetTree, command: Say) -> Reply:
     caller, file_ids = target.caller, command.files or None
     fields = {file_id: f"files[{number}]" for number, file_id in enumerate(file_ids or ())}
     files.require_registered(unit, caller, target.owner, fields)
-    queues = bool(target.tree and target.tree.busy and command.on_busy in ("queue", "interject"))
+
+    is_busy = bool(target.tree and target.tree.busy)
+    queues = is_busy and command.on_busy in ("queue", "interject")
     if queues and target.tree and len(target.tree.queued_turns) >= limits.QUEUED_TURNS:
         message = f"tree {target.tree_id} already has {limits.QUEUED_TURNS} turns queued"
         raise TasktrailError("too_large", message)
-    if not (target.tree and target.tree.busy and command.on_busy != "fork"):
+    # A turn that follows or replaces the current work adds no job to those that are live.
+    if not is_busy or command.on_busy == "fork":
         quotas.require_jobs(unit, target.owner)
 
     tree = target.create_if_new(unit)
@@ -90,6 +95,7 @@ def say_to(unit: Unit, target: TargetTree, command: Say) -> Reply:
             if queued.interjects:
                 _close_questions(unit, tree, restriction)
         return {"tree_id": tree.id, "node_ids": [], "turn": turn}
+
     if tree.busy and command.on_busy == "cancel":
         control.cancel_all(unit, tree, caller.name)
         advancing.advance(unit, tree)

@@ -1,4 +1,4 @@
-"""Recording nodes that have been linked and vetted. Nothing here refuses."""
+"""Recording nodes that have been linked and validated. Callers do all checks first."""
 
 from collections.abc import Sequence
 
@@ -20,31 +20,35 @@ from tasktrail.domain.trees.tree import Tree
 
 
 class ToolDefinitions:
-    """The stored definitions that a node can see. Each names the one before it."""
+    """Finds the definition of a tool in a node's lineage.
+
+    Each node points to the nearest definition before it, so the definitions form a linked list.
+    """
 
     def __init__(self, unit: Unit, tree_id: str) -> None:
         self._unit = unit
         self._tree_id = tree_id
         self._found: dict[tuple[str, str], Node | None] = {}
 
-    def nearest(self, scope: str | None, tool: str) -> Node | None:
-        start, found = scope, None
-        while scope and found is None:
-            if (scope, tool) in self._found:
-                found = self._found[scope, tool]
+    def nearest(self, start: str | None, tool: str) -> Node | None:
+        """The first definition of this tool, going back from the definition with id `start`."""
+        node_id, found = start, None
+        while node_id:
+            if (node_id, tool) in self._found:
+                found = self._found[node_id, tool]
                 break
-            definition = known_node(self._unit, self._tree_id, scope)
-            scope, found = (
-                definition.last_definition,
-                definition if definition.tool == tool else None,
-            )
+            definition = known_node(self._unit, self._tree_id, node_id)
+            if definition.tool == tool:
+                found = definition
+                break
+            node_id = definition.last_definition
         if start:
             self._found[start, tool] = found
         return found
 
 
 class NodeRecorder:
-    """The nodes that one append, outcome or import adds."""
+    """Records the nodes of one append, outcome or import, and moves the tree's tip."""
 
     def __init__(self, unit: Unit, tree: Tree, caller: Caller) -> None:
         self._unit = unit
@@ -63,7 +67,7 @@ class NodeRecorder:
         stops: bool = False,
         turn: int | None = None,
     ) -> None:
-        """Chains that begin at one place, with calls that will run. None is empty."""
+        """Add chains that begin at the same place, and open their calls. No chain may be empty."""
         added = {node["id"]: node for chain in chains for _, node in chain}
         for chain in chains:
             has_call = False
@@ -71,27 +75,29 @@ class NodeRecorder:
                 event = self._add(node, self._readers.of_node(node, author))
                 if node["content"]["type"] == "functioncall":
                     restriction = self._readers.of_effects(event, node, author, added)
-                    self._open(event, restriction, author, stops and has_call, turn)
+                    self._open_call(event, restriction, author, stops and has_call, turn)
                     has_call = True
         end, path = self._known(chains[-1][-1].node["id"]), self._tree.tip_path
         if self._known(chains[0][0].node["id"]).is_head:
             moves = len(chains) == 1 and self._tree.tip == end.parent_id
         else:
-            # A path that stops at the parent does so because that has several chains.
+            # If the tip's path stops at the parent, the parent has several chains, and the tip
+            # follows none of them.
             moves = not end.depth or (
                 len(path) > end.depth and path[end.depth - 1] == end.parent_id
             )
-        self._close(end.depth, [end.id] if moves else [])
+        self._record_growth(end.depth, [end.id] if moves else [])
 
     def add_history(self, nodes: Sequence[Linked]) -> None:
-        """The nodes of a new tree, whose calls are not to run."""
+        """Add the imported nodes of a new tree. Their calls are not run."""
         newest: dict[str | None, str] = {}
         heads: dict[str | None, int] = {}
         beneath: dict[str | None, Restriction | None] = {}
         author = self._caller.name
         for _, node in nodes:
             parent_id = node.get("parentID")
-            # An archive does not say which nodes under a call are its outcome, so all count.
+            # An archive does not say which nodes under a call are its outcome, so all of them
+            # inherit the call's readers.
             restriction = self._readers.of_node(node, author, beneath.get(parent_id))
             event = self._add(node, restriction, imported=True)
             if node["content"]["type"] == "functioncall":
@@ -102,7 +108,7 @@ class NodeRecorder:
         path = [newest[None]]
         while heads.get(path[-1]) == 1:
             path.append(newest[path[-1]])
-        self._close(0, path)
+        self._record_growth(0, path)
 
     def _known(self, node_id: str) -> Node:
         return known_node(self._unit, self._tree.id, node_id)
@@ -117,11 +123,10 @@ class NodeRecorder:
         )
         prior = self._known(node["priorID"]) if "priorID" in node else None
         if prior:
-            body.depth, body.gate, body.scope = (
-                prior.depth or None,
-                prior.gate_after,
-                prior.last_definition_after,
-            )
+            body.depth = prior.depth or None
+            body.gate = prior.gate_after
+            # The stored event calls the last definition its scope.
+            body.scope = prior.last_definition_after
         elif "parentID" in node:
             parent = self._known(node["parentID"])
             body.depth, body.scope = parent.depth + 1, parent.last_definition
@@ -139,7 +144,8 @@ class NodeRecorder:
                 if definition := self._definitions.nearest(body.scope, content["data"]["name"]):
                     body.definition, body.hidden_from = definition.id, definition.hidden_from
                 body.unsearchable = "vector" in self._hidden_from(body) or None
-                # An archive need not say what its entry node is, but shows it by its place.
+                # An archive may not name its entry node. A call that directly follows an outcome is
+                # taken to be a call of it.
                 follows_outcome = prior and prior.is_head and prior.type in ("toolresult", "error")
                 unnamed = imported and not tree.entry_node and follows_outcome
                 body.entry = (body.tool == tree.entry_node or bool(unnamed)) or None
@@ -150,14 +156,14 @@ class NodeRecorder:
         return unit.emit(name, body, tree.owner, tree.tags, restriction=restriction)
 
     def _hidden_from(self, call: e.NodeAppended) -> list[Audience]:
-        """By the options of the tool that would run now."""
+        """The audiences that a call is hidden from, going by the tool that would run it now."""
         name, handler = call.tool or "", self._unit.handler(handler_of(call.tool or ""))
         if handler is None and call.definition:
             return call.hidden_from or []
         handler = handler or self._unit.handler(handler_of(name, self._tree.owner))
         return hidden_from(handler.current.render_options if handler else None)
 
-    def _open(
+    def _open_call(
         self,
         appended: Event,
         restriction: Restriction | None,
@@ -180,7 +186,7 @@ class NodeRecorder:
         )
         record_for(self._unit, self._tree, opened, restriction, appended)
 
-    def _close(self, depth: int, tip_path: list[str]) -> None:
+    def _record_growth(self, depth: int, tip_path: list[str]) -> None:
         grew = e.Grew(
             size=self._size,
             tip_depth=(depth or None) if tip_path else None,

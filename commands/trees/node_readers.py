@@ -1,4 +1,4 @@
-"""Who may read a new node, and all that a new call will cause."""
+"""Working out who may read a new node, and who may read what a new call causes."""
 
 from collections.abc import Mapping
 
@@ -16,9 +16,9 @@ from tasktrail.domain.trees.tree import Tree
 
 
 class NodeReaders:
-    """A node inherits from whoever appends it, and not from its place.
+    """A node inherits its readers from whoever appends it, and not from its parent.
 
-    So a call's outcome has the call's readers, while a later turn that goes on beneath has not.
+    So a call's outcome has the call's readers, but a later turn beneath that call does not.
     """
 
     def __init__(self, unit: Unit, tree: Tree, caller: Caller) -> None:
@@ -44,10 +44,14 @@ class NodeReaders:
     def of_effects(
         self, appended: Event, call: Draft, author: str, added: Mapping[str, Draft]
     ) -> Restriction | None:
-        """The call's own, and that of each node that it uses. `added` are those of its append."""
+        """Who may read the call's job and outcome: those who can read the call and its inputs.
+
+        `added` has the nodes that are appended together with the call, by id.
+        """
         body, owner, found = appended.body_as(NodeAppended), self._tree.owner, appended.restriction
         if body.entry and "acl" not in call:
-            # It speaks of the whole conversation, which an outsider was never given.
+            # The entry node reads the whole conversation, so its output must not reach a reader
+            # from outside the tree's owner.
             found = restrictions.within(found, owner)
         used = arguments.used_nodes(call["content"]["data"].get("arguments", {}))
         for node_id in filter(None, [*used, body.definition]):

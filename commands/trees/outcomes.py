@@ -1,4 +1,8 @@
-"""Ending a call: the chains that its outcome appends, and when the entry node is left out."""
+"""Ending a call, by appending its outcome beneath it.
+
+In a conversation, a result or an error is followed by a call of the entry node, so that the agent
+can react. That call is left out if the error is unrecoverable or the same outcome keeps coming.
+"""
 
 from collections.abc import Sequence
 from typing import Any

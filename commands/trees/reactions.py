@@ -1,4 +1,4 @@
-"""What follows for trees. Each looks at state, so it is safe to run late or twice."""
+"""The reactions that concern trees. Each checks the current state, so it can run late or twice."""
 
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs.lifecycle import resolve
@@ -17,7 +17,7 @@ def advance_tree(unit: Unit, event: Event) -> None:
 
 
 def close_call(unit: Unit, ended: Event) -> None:
-    """The job of a call has failed or was cancelled."""
+    """When the job of a call fails or is cancelled, end the call with an error."""
     if place := node.called_at(unit.known_job(ended.subject).origin):
         tree, node_id = known_tree(unit, place[0]), place[1]
         if node_id not in tree.calls or tree.calls[node_id].state == "ended":
@@ -30,7 +30,7 @@ def close_call(unit: Unit, ended: Event) -> None:
 
 
 def cancel_started_trees(unit: Unit, cancelled: Event) -> None:
-    """A retry has taken over the trees of the jobs that it follows."""
+    """Cancel the trees that a cancelled job has created, including those of its earlier tries."""
     job_id: str | None = cancelled.subject
     while job_id:
         for tree_id in unit.index.started_trees.of(job_id):
@@ -47,7 +47,7 @@ def start_stalled_calls(unit: Unit, registered: Event) -> None:
 
 
 def note_open_wait(unit: Unit, started: Event) -> None:
-    """So that whoever waits for a turn hears that it needs an answer."""
+    """Record in the tree that a call waits for a signal, so that the turn's watchers are told."""
     job = unit.known_job(started.subject)
     wait = job.waits.get(started.version) if job.live else None
     if not (wait and wait.kind == "signal"):

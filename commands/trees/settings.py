@@ -1,4 +1,8 @@
-"""Checking a tree's `tool_settings`: when it is made, or else before any of its calls runs."""
+"""Checking a tree's `tool_settings` against the parameters of its tools.
+
+They are checked when the tree is created. If a tool's worker has not started by then, its settings
+are checked before the tree's first call starts.
+"""
 
 from collections.abc import Iterable
 from typing import Any
@@ -15,11 +19,11 @@ from tasktrail.domain.wire.errors import TasktrailError
 
 _FIELD = "tool_settings"
 _MISSPELLING = 0.8
-"""How alike two names must be for one to count as a slip for the other."""
+"""How similar two names must be for one to count as a misspelling of the other."""
 
 
 def _registration(unit: Unit, owner: str, tool: str) -> handlers.HandlerRegistered | None:
-    """A client's tool is known also while its client is away."""
+    """The tool's current registration. A client's tool is found even while the client is away."""
     for name in (tools.handler_of(tool), tools.handler_of(tool, owner)):
         if found := unit.find(handlers.stream(name), handlers.Handler):
             return found.current
@@ -45,7 +49,7 @@ def validate(
     given: dict[str, dict[str, Any]],
     nodes: Iterable[Linked],
 ) -> list[str]:
-    """For a new tree. Gives the tools that cannot be judged, as their workers have yet to start."""
+    """Check a new tree's settings, and return the tools that no worker has registered yet."""
     contents = (node["content"] for _, node in nodes)
     defined = {
         content["data"]["name"]: content["data"]["parameters"]
@@ -67,12 +71,15 @@ def validate(
 
 
 def require_valid(unit: Unit, tree: Tree, author: Caller) -> None:
-    """Before a call starts. An unknown tool is `not_found`, since its worker may be starting."""
+    """Check the remaining settings before a call starts.
+
+    An unknown tool is `not_found`, which makes the call wait, since its worker may be starting.
+    """
     created = unit.event(tree.stream, 1).body_as(e.Created)
     for tool in tree.unchecked_settings:
         values = (created.tool_settings or {})[tool]
         if registered := _registration(unit, tree.owner, tool):
-            # In a tree from elsewhere, only that tool's own calls fail, as they always have.
+            # In an imported tree, a tool's bad settings fail only the calls of that tool.
             if not tree.is_carried_over:
                 settings.require_known(registered.input_schema, values, (_FIELD, tool))
             continue
@@ -85,7 +92,10 @@ def require_valid(unit: Unit, tree: Tree, author: Caller) -> None:
 def _is_misplaced(
     unit: Unit, tree: Tree, tool: str, values: dict[str, Any], offered: list[str]
 ) -> bool:
-    """Whether settings were meant for a tool that is here. Those of an absent one do no harm."""
+    """Whether the settings of an unknown tool look meant for one that is offered.
+
+    An imported tree may have settings for tools that do not exist here, and those are harmless.
+    """
     if tree.entry_node and "allowedTools" in values:
         return True
     meant = tree.entry_node if tool == "entry_node" else None

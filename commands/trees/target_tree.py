@@ -33,7 +33,10 @@ class NewTree(Message):
 
 @dataclass(slots=True)
 class TargetTree:
-    """Decided before anything is emitted, since the rest of the command may still be refused."""
+    """The tree that a command adds to. `tree` is None if it has yet to be created.
+
+    It is created last, because the rest of the command may still be refused.
+    """
 
     tree_id: str
     tree: Tree | None
@@ -44,7 +47,7 @@ class TargetTree:
 
     @property
     def author(self) -> str:
-        """Whose rights the new calls get. An admin lends no rights to someone else's tree."""
+        """Whose rights the new calls get. Someone else's tree must not gain an admin's rights."""
         return self.caller.name if self.owner in self.caller.parties else self.owner
 
     def creation(self, unit: Unit) -> Event:
@@ -58,7 +61,7 @@ class TargetTree:
         *,
         imports: bool = False,
     ) -> Tree:
-        """The last thing that can refuse. A new tree's first `nodes` may define tools."""
+        """Call this after all other checks. The tool settings may refer to tools in `nodes`."""
         if self.tree is None:
             fields, parent = self.fields, self.parent
             tags = inherited_tags(parent, fields.tags or {})
@@ -89,7 +92,10 @@ class TargetTree:
 def find_target(
     unit: Unit, caller: Caller, fields: NewTree, tree_id: str | None, parent: Job | None = None
 ) -> TargetTree:
-    """Under a job, `key` names the job's call, and so may stand beside a `tree_id`."""
+    """Find the tree by `tree_id` or `key`, or else choose the id of a new one.
+
+    Inside a job, `key` identifies the job's call, so it may be given together with `tree_id`.
+    """
     if tree_id and fields.key and not parent:
         raise TasktrailError("invalid", "give tree_id or key, and not both", "key")
     if tree_id is None:
@@ -109,7 +115,10 @@ def find_target(
 
 
 def _require_same(unit: Unit, found: TargetTree, tree: Tree) -> None:
-    """A new tree's fields may be repeated, so that each turn can be sent alike."""
+    """An existing tree accepts the fields that it was created with, but no other values.
+
+    That lets a client send every turn of a conversation in the same way.
+    """
     fields = found.fields
     stored: dict[str, Any] = {
         "entry_node": tree.entry_node,

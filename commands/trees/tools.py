@@ -1,4 +1,4 @@
-"""Offering tools: a worker's for everyone, and a client's for its own trees while it is there."""
+"""Offering tools. A worker's tool serves everyone, and a client's serves only that client."""
 
 from typing import Annotated, Any
 
@@ -27,9 +27,10 @@ def _or_sandbox(name: Any, as_tool_name: ValidatorFunctionWrapHandler) -> Any:
 
 
 class RegisterTool(HandlerSettings):
-    """Offer a tool, and then claim the `handler` that comes back. `*` offers to run stored code.
+    """Offer a tool. To run its calls, claim the `handler` in the result.
 
-    With a `worker_id`, it is the caller's own tool for as long as that id sends heartbeats.
+    The name `*` offers to run stored code. With a `worker_id`, the tool is the caller's own, and
+    lasts as long as that id sends heartbeats.
     """
 
     name: Annotated[ToolName, WrapValidator(_or_sandbox)]
@@ -50,7 +51,7 @@ class WithdrawTools(Command):
 
 
 class LostClient(BaseModel):
-    """Sent by the server, which alone hears the heartbeats."""
+    """Sent by the server when a client that offers tools has stopped sending heartbeats."""
 
     principal: str
     worker_id: str

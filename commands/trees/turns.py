@@ -33,12 +33,15 @@ def _drafts(content: dict[str, Any], files: list[str] | None) -> list[Draft]:
 
 
 def may_take_interjection(call: Restriction | None, tree: Tree, turn: Restriction | None) -> bool:
-    """Whether an interjection has a call's readers. If not, it waits for a turn of its own."""
+    """A call may take an interjection only if both have the same readers.
+
+    Otherwise the interjection stays queued, and gets a turn of its own.
+    """
     return restrictions.within(call, tree.owner) == restrictions.within(turn, tree.owner)
 
 
 def interjected(unit: Unit, tree: Tree, restriction: Restriction | None) -> dict[int, list[Draft]]:
-    """The drafts of each turn that a call with this restriction may take in."""
+    """The drafts of each interjection that a call with this restriction may take, by turn."""
     found = {}
     for turn in tree.interjections:
         event = unit.event(tree.stream, tree.queued_turns[turn])

@@ -1,4 +1,4 @@
-"""What can refuse a linked node: its author, its files, its schema and its references."""
+"""Checking linked nodes before they are recorded: signatures, files, schemas and references."""
 
 from collections.abc import Iterable, Sequence
 
@@ -50,7 +50,10 @@ def _require_author(unit: Unit, caller: Caller, where: Path, node: Draft) -> Non
 
 
 def validate_references(unit: Unit, author: Caller, tree_id: str, nodes: Sequence[Linked]) -> None:
-    """A caller hears of a bad reference at once. In a tool's subtasks, it fails only its call."""
+    """Refuse calls that use a node which the author cannot read.
+
+    A tool's subtasks skip this check. There, a bad reference fails only the call that has it.
+    """
     wanted: dict[str, str] = {}
     for where, node in nodes:
         if node["content"]["type"] == "functioncall":
@@ -58,7 +61,10 @@ def validate_references(unit: Unit, author: Caller, tree_id: str, nodes: Sequenc
             own = node["content"]["data"].get("arguments", {})
             for path, node_id in arguments.references(own, inside).items():
                 wanted.setdefault(node_id, spell_path((*inside, arguments.USE, path)))
-    for _, node in nodes if wanted else ():
+    if not wanted:
+        return
+
+    for _, node in nodes:
         wanted.pop(node["id"], None)
     unit.load(stream(tree_id, node_id) for node_id in wanted)
     for node_id, field in wanted.items():

@@ -8,7 +8,7 @@ from tasktrail.adapters.worker.context.journaled_calls import JournaledCalls
 from tasktrail.adapters.worker.replay.awaiting import must_be_awaited
 from tasktrail.adapters.worker.replay.replay import Replay
 from tasktrail.commands.tasks.defining import TaskSaved
-from tasktrail.commands.tasks.firing import RunStarted
+from tasktrail.commands.tasks.executing import RunStarted
 from tasktrail.commands.tasks.from_jobs import CommandFromJob
 
 

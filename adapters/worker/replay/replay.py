@@ -23,7 +23,7 @@ from tasktrail.adapters.worker.replay.lease import Lease
 from tasktrail.adapters.worker.replay.loop_hooks import WATCHER, LoopHooks
 from tasktrail.adapters.worker.replay.regions import Region, same_callback
 from tasktrail.adapters.worker.replay.sequencer import Sequencer
-from tasktrail.commands.jobs.marks import key_conflict
+from tasktrail.commands.jobs.call_records import key_conflict
 from tasktrail.commands.jobs.steps import step_conflict
 from tasktrail.domain import limits
 from tasktrail.domain.wire.canonical import fingerprint

@@ -11,7 +11,8 @@ from tasktrail.adapters.worker.replay.lease import Lease
 from tasktrail.adapters.worker.replay.replay import Replay
 from tasktrail.adapters.worker.tools.tool_context import Subtasks, ToolContext
 from tasktrail.adapters.worker.tools.tools import Tool
-from tasktrail.commands.trees.tool_calls import CallBegun, EndCall
+from tasktrail.commands.trees.call_endings import EndCall
+from tasktrail.commands.trees.tool_calls import CallBegun
 from tasktrail.domain.trees.tools import BAD_ARGUMENTS
 from tasktrail.domain.wire.canonical import fingerprint
 from tasktrail.domain.wire.errors import TasktrailError

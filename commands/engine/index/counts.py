@@ -1,4 +1,4 @@
-"""Counts by key, which leave nothing behind at zero."""
+"""Counts by key. A key is removed when its count falls to zero, so memory does not grow."""
 
 
 class Counts(dict[str, int]):

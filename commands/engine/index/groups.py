@@ -1,4 +1,4 @@
-"""Ordered sets by key, which leave nothing behind when they are empty."""
+"""Ordered sets by key. A key is removed when its set is empty, so memory does not grow."""
 
 from collections.abc import Hashable
 from typing import Generic, TypeVar
@@ -14,6 +14,7 @@ class Groups(Generic[M]):
         self._group: dict[M, str] = {}
 
     def place(self, member: M, group: str | None) -> None:
+        """Move the member to this group, or out of all groups if it is None."""
         former = self._group.get(member)
         if former == group:
             return

@@ -1,8 +1,8 @@
 """The writer's index over live jobs, trees and tasks.
 
-All of it follows from the aggregates: `track` brings it up to date with one job, and a new index
-over the same state is equal to the old one. So it is never stored and never rolled back. Only
-whose turn it is among the owners begins afresh.
+The index is derived from the aggregates. Each `track` method brings it up to date with one of them,
+and building a new index from the same state gives an equal one. So it is never stored, and after a
+discarded unit it is simply built again. A new index forgets only which owner's turn is next.
 """
 
 from tasktrail.commands.engine.index.counts import Counts
@@ -34,30 +34,30 @@ class Index:
         self.triggers = Triggers()
         self.scoped_jobs: Groups[str] = Groups()
         self.scoped_trees: Groups[str] = Groups()
-        """The live jobs and the busy trees of each run, by its stream."""
+        """The live jobs and the busy trees of each run, grouped by the run's stream."""
         self.ready = ReadyJobs()
         self.timers = KeyedHeap()
-        """By the stream of the call or task, or by a job's stream, `#` and its wait's version."""
+        """A timer's name is the stream of its call or task, or `<job's stream>#<wait version>`."""
         self.leases = LeasesByWorker()
         self.families = Families(state)
         self.joins = Joins(state)
         self.batches = Batches()
         self.waiters: Groups[WaitId] = Groups()
-        """The waits for something other than jobs, by its id."""
+        """The waits for a tree or a turn, grouped by the id of that tree or turn."""
         self.pinned: Groups[str] = Groups()
-        """The live jobs that stay with one version of their handler, by `pin`."""
+        """The live jobs that are tied to one version of their handler, grouped by `pin()`."""
         self.started_trees: Groups[str] = Groups()
-        """The busy trees that jobs have created, by job id."""
+        """The busy trees that jobs have created, grouped by job id."""
         self.stalled_calls: Groups[tuple[str, str]] = Groups()
-        """The tree and node of each call that waits for its tool to be offered, by that tool."""
+        """The tree id and node id of each call whose tool is not offered yet, grouped by tool."""
         self.tools: set[str] = set()
-        """The handlers of tools, among them some whose client has left."""
+        """The handler names of all tools. A client's tool stays here after its client has left."""
         self.quotas: dict[str, dict[quotas.Kind, int]] = {}
+        # What each owner uses of its quotas. A waiting call counts, since it will become a job.
         self._counted_jobs: set[str] = set()
         self._live_jobs = Counts()
         self._live_tasks: Groups[str] = Groups()
         self._waiting_calls: Groups[tuple[str, str]] = Groups()
-        """All three by owner. A call that waits for its turn will be a job."""
         self._parked: set[tuple[str, str]] = set()
         self._state = state
         jobs = [job for job in state.live.values() if isinstance(job, Job)]
@@ -108,7 +108,10 @@ class Index:
     def track(self, job: Job) -> None:
         self.ready.track(job, ("claim", job.stream) in self._parked)
         if (live := job.live) != (job.id in self._counted_jobs):
-            (self._counted_jobs.add if live else self._counted_jobs.remove)(job.id)
+            if live:
+                self._counted_jobs.add(job.id)
+            else:
+                self._counted_jobs.remove(job.id)
             self._live_jobs.change(job.owner, 1 if live else -1)
             if job.waits:
                 self._track_waits(job)
@@ -129,8 +132,9 @@ class Index:
             self.track_wait(job, asked)
 
     def track_wait(self, job: Job, asked: int) -> None:
-        """Follow the one wait that has begun or ended, since a job can have thousands."""
-        wait_id, wait = WaitId(job.id, asked), job.waits.get(asked) if job.live else None
+        """Track one wait that has begun or ended. A job can have too many to go through all."""
+        wait_id = WaitId(job.id, asked)
+        wait = job.waits.get(asked) if job.live else None
         is_timed = wait and ("timer", job.stream) not in self._parked
         due = wait.until if wait and is_timed else None
         self._set_timer(f"{job.stream}#{asked}", due, wait.position if wait else 0)
@@ -138,7 +142,7 @@ class Index:
         self.joins.track(wait_id, wait.dependencies if wait else ())
 
     def track_tree(self, one: tree.Tree, node_id: str | None) -> None:
-        """Follow a tree, and the one call of it that has changed."""
+        """Track a tree, and the call at `node_id` if one has changed."""
         self.started_trees.place(one.id, one.parent_job_id if one.live else None)
         self.scoped_trees.place(one.id, one.scope if one.live else None)
         if not node_id:

@@ -1,7 +1,8 @@
 """Three ways to look up live jobs: by worker, by parent and by batch."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 
+from tasktrail.commands.engine.index.counts import Counts
 from tasktrail.commands.engine.index.keyed_heap import KeyedHeap
 from tasktrail.commands.engine.state import State
 from tasktrail.domain.jobs.job import Job, stream
@@ -38,16 +39,15 @@ class Families:
         self._state = state
         self._children: dict[str, dict[str, None]] = defaultdict(dict)
         self._parent: dict[str, str] = {}
-        self.live_under: Counter[str] = Counter()
+        self.live_under = Counts()
+        """The number of live descendants of each root job."""
 
     def track(self, job: Job) -> None:
         if job.live and job.id not in self._parent:
-            self.live_under[job.root_id] += 1
+            self.live_under.change(job.root_id, 1)
             self._link(job)
         elif not job.live:
-            self.live_under[job.root_id] -= 1
-            if not self.live_under[job.root_id]:
-                del self.live_under[job.root_id]
+            self.live_under.change(job.root_id, -1)
             self._unlink(job.id)
 
     def _link(self, job: Job) -> None:
@@ -71,7 +71,7 @@ class Families:
             job_id = parent_id
 
     def subtree(self, job_id: str) -> list[str]:
-        """The job, then every descendant that is live or leads to one."""
+        """The job, followed by each descendant that is live or has a live descendant."""
         found = [job_id]
         for one in found:
             found.extend(self._children.get(one, ()))
@@ -79,7 +79,10 @@ class Families:
 
 
 class Batches:
-    """The children of each batch that has a `max_concurrency`."""
+    """The children of each batch that has a `max_concurrency`.
+
+    A child is either held back or admitted. Only admitted children may be queued and run.
+    """
 
     def __init__(self) -> None:
         self._held: dict[str, KeyedHeap] = defaultdict(KeyedHeap)
@@ -93,7 +96,10 @@ class Batches:
             held.set(job.id, (job.position, 0))
         else:
             held.discard(job.id)
-            (admitted.add if job.live else admitted.discard)(job.id)
+            if job.live:
+                admitted.add(job.id)
+            else:
+                admitted.discard(job.id)
         if not held and not admitted:
             del self._held[job.batch_id], self._admitted[job.batch_id]
 

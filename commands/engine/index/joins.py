@@ -22,7 +22,7 @@ class Joins:
         self.unfinished: dict[WaitId, set[str]] = {}
 
     def track(self, join: WaitId, dependencies: tuple[str, ...]) -> None:
-        """A join that is no longer open has no dependencies."""
+        """Begin tracking a join, or stop if `dependencies` is empty."""
         if dependencies and join not in self._asked:
             self._asked[join] = dependencies
             self.unfinished[join] = {d for d in dependencies if stream(d) in self._state.live}
@@ -43,8 +43,10 @@ class Joins:
         return self._waiters.get(job_id, ())
 
     def would_cycle(self, job_id: str, dependencies: set[str]) -> bool:
-        # Either walk alone would answer. Taking turns costs only twice the shorter one, so neither
-        # a deep chain of waiting parents nor one of waiting dependencies becomes quadratic.
+        """Whether the job would end up waiting for itself, if it waited for these jobs."""
+        # We can search up from the job through its waiters, or down from the dependencies. Stepping
+        # through both together stops when the shorter search ends, so a long chain on either side
+        # stays cheap.
         upward = _reach([job_id], self._waiting_for)
         downward = _reach(dependencies, self._awaited_by)
         pairs = zip(upward, downward, strict=False)
@@ -60,6 +62,7 @@ class Joins:
 
 
 def _reach(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> Iterator[str]:
+    """Yield the starts, and then everything that is reachable from them, breadth first."""
     frontier = list(starts)
     seen = set(frontier)
     yield from list(frontier)

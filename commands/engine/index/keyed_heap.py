@@ -4,7 +4,11 @@ import heapq
 
 
 class KeyedHeap:
-    """Lowest rank first. A removed entry stays in the heap until it surfaces or is swept."""
+    """The lowest rank comes first.
+
+    Removing an entry only marks it as stale. Stale entries are dropped when they reach the top, or
+    all at once when they outnumber the others.
+    """
 
     def __init__(self) -> None:
         self._ranks: dict[str, tuple[int, int]] = {}
@@ -25,17 +29,20 @@ class KeyedHeap:
         self._ranks.pop(key, None)
 
     def up_to(self, bound: int, most: int) -> list[str]:
-        """About `most` of the keys whose rank begins at or below `bound`, or all of them."""
-        places = [0]
+        """The keys whose rank starts with at most `bound`. It stops at roughly `most` keys."""
+        # Walk down the heap's array, where the children of place p are at 2p + 1 and 2p + 2.
+        keys, places = [], [0]
         for place in places:
-            if (
-                len(places) < 2 * most
-                and place < len(self._heap)
-                and self._heap[place][0][0] <= bound
-            ):
+            if place >= len(self._heap):
+                continue
+            rank, key = self._heap[place]
+            if rank[0] > bound:
+                continue
+            if self._ranks.get(key) == rank:
+                keys.append(key)
+            if len(places) < 2 * most:
                 places += [2 * place + 1, 2 * place + 2]
-        entries = (self._heap[place] for place in places if place < len(self._heap))
-        return [key for rank, key in entries if rank[0] <= bound and self._ranks.get(key) == rank]
+        return keys
 
     def first(self) -> tuple[tuple[int, int], str] | None:
         while self._heap:

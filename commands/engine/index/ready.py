@@ -1,11 +1,18 @@
-"""The queued jobs, arranged so that choosing one never looks at a job that a limit holds back.
+"""The queued jobs, arranged so that choosing one never scans past jobs that a limit holds back.
 
-Each queue has a heap of jobs for each owner, and the owners stand in a rota. A limit takes out a
-whole part at once: a handler's its queues, a quota the owner's place in each rota, and a key's its
-line. Of a line, only the first job is ever in the owner's heap.
+There is one `Queue` for each handler and version. Within a queue, each owner has a heap of jobs,
+ordered by priority and then by age. The owners take turns, so one busy owner cannot starve the
+rest.
 
-Which jobs can be claimed follows from the state. The order of a rota does not: a new index begins
-with the owner of the oldest job.
+Each kind of limit hides many jobs in one step:
+
+- When a handler is at its concurrency limit, its queues are passed over.
+- When an owner is at its quota of running jobs, it is taken out of every queue's `owners`.
+- Jobs that share a concurrency key wait in a `_Line`. Only the first job of a line is in the
+  owner's heap, and only while the key is below its limit.
+
+Which jobs can be claimed is derived from the aggregates. The order of the owners is not, so a new
+index starts with the owner of the oldest job.
 """
 
 from collections import OrderedDict, defaultdict
@@ -22,7 +29,7 @@ from tasktrail.domain.jobs.job import Job
 Limit = Literal["handler", "concurrency_key", "running_jobs"]
 
 QueueName = tuple[str, str | None, bool]
-"""A handler, the version that its jobs are pinned to if any, and whether they are suspects."""
+"""A handler, the version that the jobs are pinned to (or None), and their `Job.is_suspect`."""
 
 
 @dataclass(slots=True, eq=False)
@@ -30,7 +37,7 @@ class Queue:
     handler: str
     size: int = 0
     owners: OrderedDict[str, int] = field(default_factory=OrderedDict)
-    """The owners that can be served, each with the moment since which it has waited."""
+    """The owners with a claimable job, longest-waiting first, and when each began to wait."""
 
 
 @dataclass(slots=True)
@@ -39,6 +46,7 @@ class _Line:
 
     jobs: KeyedHeap = field(default_factory=KeyedHeap)
     in_heap: str | None = None
+    """The id of the one job of this line that is in the owner's heap."""
 
 
 def _key(job: Job) -> str:
@@ -52,6 +60,7 @@ class ReadyJobs:
         self._heaps: dict[str, dict[Queue, KeyedHeap]] = {}
         self._lines: dict[tuple[str, int], dict[Queue, _Line]] = defaultdict(dict)
         self._moments = count()
+        """A logical clock, which orders owners across queues."""
         self._running: set[str] = set()
         self._of_handler = Counts()
         self._of_key = Counts()
@@ -65,7 +74,8 @@ class ReadyJobs:
     # Choosing
 
     def queues_for(self, offered: dict[str, str], takes_suspect: Callable[[], bool]) -> list[Queue]:
-        """Those with a job for a worker that offers these handlers, by name and version."""
+        """The queues with a claimable job for a worker. `offered` maps its handlers to versions."""
+        # Go through the queues or through the worker's handlers, whichever is shorter.
         names: Iterable[QueueName] = self._queues
         if len(self._queues) > 4 * len(offered):
             pins = [(name, pin) for name, version in offered.items() for pin in (None, version)]
@@ -82,17 +92,20 @@ class ReadyJobs:
         ]
 
     def first(self, queues: list[Queue]) -> str:
-        """The best job of the owner that has waited longest."""
+        """The id of the next job in these queues of the owner that has waited longest."""
         if len(queues) == 1:
             best = self._heaps[next(iter(queues[0].owners))][queues[0]].first()
             assert best
             return best[1]
         turns = [next(iter(queue.owners.items())) for queue in queues]
-        heaps = self._heaps[min([(since, owner) for owner, since in turns])[1]]
-        return min(filter(None, [heaps[queue].first() for queue in queues if queue in heaps]))[1]
+        _, owner = min([(since, owner) for owner, since in turns])
+        heaps = self._heaps[owner]
+        firsts = [heaps[queue].first() for queue in queues if queue in heaps]
+        _, job_id = min(filter(None, firsts))
+        return job_id
 
     def end_turn(self, owner: str, queues: list[Queue]) -> None:
-        """Only in these queues, so that being served by one kind of worker costs no other turn."""
+        """Send the owner to the back of these queues. It keeps its place in all others."""
         for queue in queues:
             if owner in queue.owners:
                 queue.owners[owner] = next(self._moments)
@@ -168,10 +181,14 @@ class ReadyJobs:
             del self._queues[name]
 
     def _count(self, job: Job, runs: bool) -> None:
-        (self._running.add if runs else self._running.discard)(job.id)
+        if runs:
+            self._running.add(job.id)
+        else:
+            self._running.discard(job.id)
         change = 1 if runs else -1
         self._of_handler.change(job.handler, change)
-        # A supervisor only waits for the jobs of its run, and must not take the place they need.
+        # A supervisor only waits for the jobs of its run. If it counted against the owner's quota,
+        # it could keep those jobs from starting.
         if job.kind is not JobKind.SUPERVISOR:
             self.running_of_owner.change(job.owner, change)
             if job.owner in self._owner_limits:
@@ -179,13 +196,13 @@ class ReadyJobs:
         if job.concurrency_key:
             key = _key(job)
             self._of_key.change(key, change)
-            # Only the lines with this limit have just been closed or opened.
-            crossed = self._of_key[key] + (not runs)
+            # A count that moves between n - 1 and n affects only the lines whose limit is n.
+            crossed = self._of_key[key] if runs else self._of_key[key] + 1
             for queue in list(self._lines.get((key, crossed), ())):
                 self._refresh_line(job.owner, key, crossed, queue)
 
     def _refresh_line(self, owner: str, key: str, limit: int, queue: Queue) -> None:
-        """Put the first job of a line in its owner's heap, if the key has room, and no other."""
+        """Leave only the line's first job in the owner's heap, or none if the key is full."""
         lines = self._lines[key, limit]
         line = lines[queue]
         first = line.jobs.first() if self._of_key[key] < limit else None

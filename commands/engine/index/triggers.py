@@ -1,4 +1,4 @@
-"""Which tasks listen for a message, found without looking at any that wait for someone else."""
+"""Finds the tasks that listen for a message, without scanning those that listen for others."""
 
 from tasktrail.domain.tasks.task import Filter, Task
 

@@ -14,16 +14,16 @@ def key_conflict(kind: str, key: str) -> TasktrailError:
     return TasktrailError("conflict", message, "key")
 
 
-def marked_entry(unit: Unit, job: Job, mark: CallRecord) -> View:
-    recall = partial(unit.job_event, job)
-    entry = journal.entry(recall(mark.version), recall)
+def recorded_entry(unit: Unit, job: Job, call_record: CallRecord) -> View:
+    event_at = partial(unit.job_event, job)
+    entry = journal.entry(event_at(call_record.version), event_at)
     assert entry
     return entry
 
 
-def earlier_mark(job: Job, kind: str, key: str, fingerprint: str) -> CallRecord | None:
-    """The job's earlier call under this key, which must have had the same arguments."""
-    mark = job.call_records.get(call_key(kind, key))
-    if mark and mark.fingerprint != fingerprint:
+def earlier_call(job: Job, kind: str, key: str, fingerprint: str) -> CallRecord | None:
+    """The job's earlier call under this key, if any. It is a conflict if its arguments differ."""
+    call_record = job.call_records.get(call_key(kind, key))
+    if call_record and call_record.fingerprint != fingerprint:
         raise key_conflict(kind, key)
-    return mark
+    return call_record
