@@ -206,8 +206,7 @@ class Worker:
         are_fresh = time.monotonic() - asked < self._lease_s / 2
         start_now = are_fresh and self._connection.unanswered_bytes < _IDLE_CONNECTION_BYTES
         for claim in claims if start_now else ():
-            # The confirmation is sent in the next loop iteration, and the handler starts in the one
-            # after.
+            # The confirmation leaves in the next loop iteration, and the handler starts after it.
             asyncio.get_running_loop().call_soon(self._run, claim)
         beat = {"worker_id": self.worker_id, "leases": tokens}
         try:

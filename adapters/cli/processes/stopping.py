@@ -20,14 +20,13 @@ def run_until_signalled(
 
     `on_stop` is called at the first signal, or when the work has ended without one.
     """
-    gc.freeze()  # What is loaded by now stays, so no collection need look at it.
+    gc.freeze()  # What is loaded by now is never freed, so the collector can skip it.
     signals: list[int] = []
 
     async def supervised() -> bool:
         loop, task = asyncio.get_running_loop(), asyncio.create_task(work)
 
-        # This is a plain signal handler, since the loop's would not run while a job blocks the
-        # loop.
+        # The loop's own signal handlers would not run while a job blocks the loop.
         def on_signal(number: int, _: object) -> None:
             if signals:
                 os._exit(128 + number)

@@ -1,4 +1,4 @@
-"""What neither a model nor a tool can widen, and waits that must end."""
+"""A model or a tool cannot gain rights or exceed a limit, and no wait lasts for ever."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""What a model is and is not sent, when a conversation has notes, slips or private calls."""
+"""What a model is and is not sent, when a conversation has odd nodes or private calls."""
 
 import orjson
 

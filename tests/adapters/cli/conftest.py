@@ -34,7 +34,7 @@ def _in_a_users_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def cli(monkeypatch):
-    """As `processes`, for commands that end by themselves, without a second of imports each."""
+    """Runs a short command in this process, which saves the second that imports would take."""
 
     def run(*arguments, code=0):
         monkeypatch.setattr(sys, "argv", ["tasktrail", *map(str, arguments)])

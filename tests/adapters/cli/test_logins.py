@@ -1,4 +1,4 @@
-"""NATS as the proof of who is who."""
+"""NATS authenticates each principal."""
 
 import asyncio
 import base64

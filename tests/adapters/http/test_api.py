@@ -19,7 +19,7 @@ async def test_every_query_answers_as_it_does_on_the_wire(api):
     queries = [one for one in samples(things) if one.route.startswith("query.")]
     for route, by, fields in queries:
         if route in ("query.server.status", "query.projections.status"):
-            continue  # They tell of the moment.
+            continue  # Their answers change from call to call.
         for principal in (by, "bob"):
             reply = (await api.post(headers[principal], route, fields)).json()
             assert reply == await api.wire.send(principal, route, fields), route

@@ -1,4 +1,4 @@
-"""A token that another has added never outlasts it."""
+"""A token that was created with another token never outlasts that one."""
 
 import asyncio
 import json

@@ -28,7 +28,7 @@ class Visitor:
         self.open(f"?token={self.secret}")
 
     def open(self, path):
-        """As a new page, which proves that the URL alone is enough."""
+        """Load the URL in a new page, which proves that the URL alone is enough."""
         self.page.goto("about:blank")
         self.page.goto(self.shop.console + path)
         self.page.wait_for_selector("body[aria-busy=false]")
@@ -52,7 +52,7 @@ def shop():
 
 @pytest.fixture(scope="module")
 def browser():
-    """Not for longer, since Playwright occupies this thread's event loop."""
+    """This fixture must not live longer, since Playwright occupies the thread's event loop."""
     with chromium() as running:
         yield running
 

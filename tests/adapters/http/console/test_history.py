@@ -97,7 +97,7 @@ def test_an_admin_rebuilds_and_verifies(visitor, user):
     admin.click("Verify the log")
     expect(admin.card("The log").get_by_role("status")).to_contain_text("The chain is intact")
 
-    # A small rebuild is over at once, so its first report is made an earlier one.
+    # A small rebuild ends at once, so its first report is altered to show it under way.
     def half_done(route):
         reply = route.fetch().json()
         reply["result"] |= {"status": "running", "done": 5, "total": 10}

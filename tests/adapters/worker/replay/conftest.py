@@ -11,7 +11,7 @@ def db(request, sqlite_db):
 
 @pytest.fixture
 def through_a_restart(start):
-    """Runs a job to its first rest, restarts the engine, and lets an hour pass."""
+    """Runs a job until it first waits, restarts the engine, and lets an hour pass."""
 
     async def run(handler, **options):
         engine = await start()

@@ -13,7 +13,7 @@ from tests.support.expecting import eventually
 
 
 class Line:
-    """A worker's transport that can hold back the server's word on its claims."""
+    """A worker's transport that can hold back the reply that confirms its claims."""
 
     max_body = 1_000_000
 

@@ -1,4 +1,4 @@
-"""What a handler sees of a failure, and of a typed value, is the same on every entry."""
+"""What a handler sees of a failure, and of a typed value, is the same in every invocation."""
 
 import asyncio
 import enum

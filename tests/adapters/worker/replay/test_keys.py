@@ -1,4 +1,4 @@
-"""A key that is used twice, and refusals, on the first entry and on later ones."""
+"""A key that is used twice, and refusals, in the first invocation and in later ones."""
 
 import asyncio
 

@@ -24,7 +24,7 @@ from tests.support.expecting import (
 
 
 @pytest.fixture
-def lives(app):
+def invocations(app):
     """Notes the start and the end of each invocation of a job with `count` signals to wait for."""
     noted = []
 
@@ -64,42 +64,42 @@ async def test_many_waits_cost_a_bounded_number_of_entries(app, db):
     assert len(entries) <= limits.HELD_AFTER_CALLS
 
 
-async def test_the_testing_engine_always_enters_from_the_top(start, lives):
+async def test_the_testing_engine_always_enters_from_the_top(start, invocations):
     client = (await start()).client
     count = limits.HELD_AFTER_CALLS + 3
     job_id = await spawned(client, "inbox", input=count)
     await _mail(client, job_id, range(count))
     assert await client.jobs.result(job_id) == list(range(count))
-    assert lives.count("top") == count + 1
+    assert invocations.count("top") == count + 1
 
 
 async def test_a_held_invocation_has_no_slot_and_ends_when_it_is_crowded_out(
-    app, db, lives, monkeypatch
+    app, db, invocations, monkeypatch
 ):
     monkeypatch.setattr(limits, "HELD_AFTER_CALLS", 0)
     monkeypatch.setattr(limits, "HELD_INVOCATIONS", 2)
     async with embedded(app, db, concurrency=1) as client:
         job_ids = [await spawned(client, "inbox", input=1) for _ in range(3)]
-        await eventually(lambda: lives == ["top", "top", "top", "end"])
+        await eventually(lambda: invocations == ["top", "top", "top", "end"])
         for job_id in job_ids[::-1]:
             await client.jobs.signal(job_id, "mail", "hello")
             assert await client.jobs.result(job_id) == ["hello"]
-    assert lives[4:] == ["end", "end", "top", "end"]
+    assert invocations[4:] == ["end", "end", "top", "end"]
 
 
-async def test_a_held_invocation_ends_after_its_time(app, db, lives, monkeypatch):
+async def test_a_held_invocation_ends_after_its_time(app, db, invocations, monkeypatch):
     monkeypatch.setattr(limits, "HELD_AFTER_CALLS", 0)
     options = {"namespace": "default", "principal": "local", "embeddings": None}
     async with in_process.running(app, db, hold_s=0.01, **options) as server:
         client = Client(in_process.connection_to(server, "local"))
         job_id = await spawned(client, "inbox", input=1)
-        await eventually(lambda: lives == ["top", "end"])
+        await eventually(lambda: invocations == ["top", "end"])
         await client.jobs.signal(job_id, "mail", "hello")
         assert await client.jobs.result(job_id) == ["hello"]
 
 
 async def test_a_job_that_goes_back_and_forth_between_workers_enters_once_on_each(
-    app, db, lives, monkeypatch
+    app, db, invocations, monkeypatch
 ):
     monkeypatch.setattr(limits, "HELD_AFTER_CALLS", 0)
     async with embedded(App(), db) as client, AsyncExitStack() as stack:
@@ -109,7 +109,7 @@ async def test_a_job_that_goes_back_and_forth_between_workers_enters_once_on_eac
         await _mail(client, job_id, range(12))
         assert await client.jobs.result(job_id) == list(range(12))
         claims = await everything(client.audit.log, job_id=job_id, type="job.claimed")
-    assert len({claim.body["worker_id"] for claim in claims}) == lives.count("top") == 2
+    assert len({claim.body["worker_id"] for claim in claims}) == invocations.count("top") == 2
 
 
 async def test_a_branch_that_gets_a_lock_from_another_job_wakes_its_own(app, db):

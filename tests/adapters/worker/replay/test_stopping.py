@@ -1,4 +1,4 @@
-"""Stopping ends, whatever a handler is doing. None of these would end by itself."""
+"""A worker stops in time, even with handlers that would never end by themselves."""
 
 import asyncio
 import signal

@@ -27,7 +27,7 @@ async def _polled(ctx, task, seconds):
 
 
 @pytest.mark.parametrize("is_in_time", [_raced, _looked_at, _polled])
-async def test_a_pause_that_has_outrun_a_step_does_so_on_every_entry(
+async def test_a_sleep_that_has_outrun_a_step_does_so_on_every_entry(
     app, through_a_restart, is_in_time
 ):
     seen = []
@@ -45,7 +45,7 @@ async def test_a_pause_that_has_outrun_a_step_does_so_on_every_entry(
     assert seen == [False, False]
 
 
-async def test_a_pause_that_nothing_awaits_ends_a_loop_at_the_same_turn(app, through_a_restart):
+async def test_a_sleep_that_nothing_awaits_ends_a_loop_at_the_same_turn(app, through_a_restart):
     turns = []
 
     @app.job
@@ -86,7 +86,7 @@ async def test_polling_counts_the_same_on_every_entry_and_does_not_fill_the_log(
     assert len(await history(engine.client, job_id)) < 25
 
 
-async def test_a_retry_keeps_a_pause_that_the_handler_has_acted_on(app, start):
+async def test_a_retry_keeps_a_sleep_that_the_handler_has_acted_on(app, start):
     acted = []
 
     @app.job
