@@ -222,11 +222,11 @@ def an_abandoned_step_that_goes_on(patch):
 
 
 def a_move_that_is_forgotten(patch):
-    def noted(real, job, event):
+    def apply_other(real, job, event):
         if not isinstance(event.body, jobs.Moved):
             real(job, event)
 
-    around(patch, Job, "_noted", noted)
+    around(patch, Job, "_apply_other", apply_other)
 
 
 def one_more(limit):
