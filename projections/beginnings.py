@@ -1,4 +1,4 @@
-"""The query `job.beginning`: what a handler would be given, for replaying it with no lease."""
+"""The query `job.beginning`: what a job's handler was given, to replay it without a lease."""
 
 from functools import partial
 from typing import Any
@@ -24,19 +24,23 @@ from tasktrail.projections.tasks.records import run_context
 
 
 class GetBeginning(Query):
-    """What a worker would get from its claim, `lease.run` and `lease.begin_call`."""
+    """What a worker would get for this job from its claim, `lease.run` and `lease.begin_call`."""
 
     job_id: Name
 
 
 class Beginning(Result):
-    """`call` is for a tool's job. Its `arguments` are null if they are large or hidden."""
+    """What a job's handler starts with.
+
+    `call` is set for a tool's job. Its `arguments` are null if they are large, or hidden from the
+    caller.
+    """
 
     claim: views.ClaimedJob
     run: RunContext | None
     call: dict[str, Any] | None
     sends: dict[str, dict[str, Any]]
-    """By key, the outcomes of its sends that only the ledger holds, as in format 1."""
+    """The outcomes of sends that the journal lacks, by key. Format 1 did not record them there."""
 
 
 @declare.query("job.beginning", who=READER, returns=Beginning)
@@ -89,7 +93,7 @@ def _call(context: QueryContext, job: Job) -> views.View:
     call = inputs.call(job.stream)
     text = inputs.merged(call, prepared, tree_id or "")
     used = (node.stream(tree_id or "", one) for one in (prepared.references or {}).values())
-    # A call that format 1 has stored may be open to more readers than the nodes that it uses.
+    # A call from format 1 may have more readers than the nodes that it uses, so check those too.
     hidden = (event for event in map(partial(_event, context), used) if event.restriction)
     is_shown = len(text) <= limits.INLINE_VALUE_BYTES and all(map(context.caller.may_see, hidden))
     created = _event(context, tree.stream(tree_id)).body_as(Created) if tree_id else None

@@ -33,7 +33,7 @@ RESERVED_NAMES = [*(kind.name for kind in PROJECTIONS), "search"]
 
 
 def named(names: Sequence[str] | None, among: Sequence[type[Projection]]) -> list[type[Projection]]:
-    """These projections, or all of them."""
+    """Return the projections with these names, or all of them if no name is given."""
     known = {kind.name: kind for kind in among}
     for name in names or ():
         if name not in known:

@@ -42,7 +42,8 @@ class OwnProjectionTable(Projection):
     own: ClassVar[OwnProjection]
 
     def define(self) -> None:
-        # Its version is the user's. To have it rebuilt for a change of ours, rename the table.
+        # The user controls the version. To force a rebuild after changing these columns, rename the
+        # table.
         self.rows = self.table(
             f"own2_{self.name}",
             Column("place", Key, primary_key=True),
@@ -64,7 +65,8 @@ class OwnProjectionTable(Projection):
             owner = event.owner or ""
             if event.name not in self.own.events or event.body.restriction(owner):
                 continue
-            # Rows are read by the whole of an owner, and an acl may hide work from part of it.
+            # All of a team can read its rows, so an event that an acl hides from any member is left
+            # out.
             if not restrictions.hides_from(event.restriction, owner):
                 info = EventInfo.model_validate(public_fields(event))
                 self.own.fold(info, Rows(owner, read, changed))

@@ -52,12 +52,12 @@ class Access:
                 del self.tokens[digest]
 
     def tokens_of(self, principal: str, now: int) -> dict[str, Token]:
-        """The valid ones, oldest first."""
+        """Return the principal's valid tokens by digest, oldest first."""
         tokens = self.tokens.items()
         return {d: one for d, one in tokens if one.principal == principal and one.is_valid(now)}
 
     def with_descendants(self, digests: Collection[str]) -> dict[str, Token]:
-        """These tokens, those that they added, and so on."""
+        """Return these tokens, the tokens that were added with them, and so on down."""
         found: dict[str, Token] = {}
         for digest, token in self.tokens.items():  # A parent is older, and so comes first.
             if digest in digests or token.parent in found:
@@ -77,7 +77,7 @@ class Access:
         return _caller(principal, self.teams_of(principal), self.roles_of(principal))
 
     def acting_for(self, owner: str, restriction: Restriction | None = None) -> Caller:
-        """Code inside a job has its owner's reach, and never its owner's roles."""
+        """Return the caller that a job's code acts as: its owner, with teams but no roles."""
         caller = _caller(owner, self.teams_of(owner), frozenset())
         return replace(caller, restriction=restriction) if restriction else caller
 

@@ -20,14 +20,20 @@ def destination_of(owner: str) -> str:
 class Caller:
     name: str
     parties: frozenset[str]
-    """The owners that it acts for: itself, and `team:<id>` for each of its teams."""
+    """The owners that the caller acts for: itself, and `team:<id>` for each of its teams."""
     roles: frozenset[Role] = frozenset()
     restriction: Restriction | None = None
-    """For code inside a job, the job's. It reads what that implies, and passes it on."""
+    """The job's restriction, if the caller is code inside a job.
+
+    Such code may read whatever the restriction implies, and what it creates inherits it.
+    """
 
     @property
     def reader_names(self) -> frozenset[str]:
-        """The names by which a restriction can list it. A team's own jobs are no member of it."""
+        """The names under which a restriction can list this caller.
+
+        A job that a team owns acts as the team itself, so it gets no name as a member.
+        """
         teams = () if self.name.startswith("team:") else self.parties - {self.name}
         return self.parties | {restrictions.member(self.name, team) for team in teams}
 
@@ -55,7 +61,7 @@ class Caller:
         return self.may_read(event.owner, event.restriction)
 
     def owner_for(self, destination: str | None, field: str = "destination") -> str:
-        """Who will own what it creates for this destination."""
+        """Return who will own what the caller creates at this destination."""
         owner = self.name if destination in (None, "personal") else str(destination)
         if owner not in self.parties:
             raise TasktrailError("forbidden", f"{self.name} is not a member of {owner}", field)

@@ -28,7 +28,7 @@ class Endpoint:
 
 
 DECLARED: dict[str, Endpoint] = {}
-"""By route, which is `command.<name>` or `query.<name>`. It has what has been imported so far."""
+"""The endpoints of the modules imported so far, by `command.<name>` or `query.<name>`."""
 
 
 def add(kind: Kind, endpoint: Endpoint) -> None:
@@ -39,7 +39,7 @@ def add(kind: Kind, endpoint: Endpoint) -> None:
 
 
 def message_of(handler: Callable[..., Any]) -> type[BaseModel]:
-    """The annotation of the handler's parameter that is named `command` or `query`."""
+    """Return the annotation of the handler's parameter that is named `command` or `query`."""
     annotations = inspect.get_annotations(handler)
     message = annotations.get("command") or annotations.get("query")
     if not (isinstance(message, type) and issubclass(message, BaseModel)):

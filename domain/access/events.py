@@ -32,7 +32,7 @@ class TokenAdded(Body, event="access.token_added"):
     name: str
     expires: int | None = None
     parent: str | None = None
-    """The digest of the token that added it, with which it ends."""
+    """The digest of the token that was used to add this one. This one ends when that does."""
 
 
 class TokenRevoked(Body, event="access.token_revoked"):

@@ -8,7 +8,7 @@ from tasktrail.domain.wire.messages import Result
 
 Kind = Literal["live_jobs", "running_jobs", "live_tasks"]
 REASON: Literal["quota"] = "quota"
-"""Of a refusal, or of a task's skip."""
+"""The `reason` of a refusal, or of a task's skipped run, that a quota has caused."""
 
 
 def stream(owner: str) -> str:
@@ -16,7 +16,7 @@ def stream(owner: str) -> str:
 
 
 class QuotaSet(Body, event="quota.set"):
-    """All of the owner's limits from now on."""
+    """Replaces all of the owner's limits."""
 
     limits: dict[Kind, int]
 
@@ -37,7 +37,7 @@ class Quota:
 
 
 class Allowance(Result):
-    """Without a `limit` there is none."""
+    """How much of one quota is in use. A null `limit` means that there is no limit."""
 
     used: int
     limit: int | None

@@ -22,7 +22,7 @@ class Token(NamedTuple):
 
 
 class TokenInfo(Result):
-    """`token_id` is the first 16 digits of its digest."""
+    """A bearer token, without its secret. `token_id` is the first 16 digits of its digest."""
 
     token_id: str
     principal: str

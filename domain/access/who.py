@@ -10,7 +10,7 @@ class Who:
     """A `role` is checked before the handler runs. Without one, the handler does the check."""
 
     description: str
-    """For the reference."""
+    """The words that the reference shows."""
     role: Role | None = None
     admits_strangers: bool = False
     """True if any principal gets an answer, which is then only about its own things."""
@@ -28,5 +28,5 @@ READER = Who(description="Whoever may read what it names")
 OWNER = Who(description="The owner of what it names, or an admin")
 WORKER_OR_CLIENT = Who(description="A worker, or a client for the tools that it offers")
 LEASE_READER = Who(description="The holder of the job's lease")
-"""For what the writer does not answer. The server checks the lease that the message carries."""
+"""For queries that a job makes under its lease. The server checks the lease in the message."""
 SERVER = Who(description="Only the server itself")

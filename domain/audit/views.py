@@ -10,7 +10,7 @@ from tasktrail.domain.wire.messages import Result
 
 
 class EventInfo(Result):
-    """One event. A body that is too large for a message is left out, and `body_bytes` says so."""
+    """One event. If the body is too large for a message, `body_bytes` has its size instead."""
 
     position: int
     type: str
@@ -24,13 +24,16 @@ class EventInfo(Result):
     owner: str | None = None
     tags: dict[str, str]
     readers: list[list[str]] | None = None
-    """If an `acl` restricts it: lists, of which a reader must be on every one."""
+    """Lists of readers, if an `acl` restricts the event. A reader must be on every list."""
     body: dict[str, Any] | None = None
     body_bytes: int | None = None
 
 
 class Shown(Result):
-    """One of the three. `open_calls` has the state of a tree's first 1,000 unfinished calls."""
+    """A job, a tree or a task as it was at some moment. Only one of the three is set.
+
+    For a tree, `open_calls` has the states of its first 1,000 unfinished calls.
+    """
 
     job: JobInfo | None = None
     tree: TreeInfo | None = None
@@ -59,7 +62,7 @@ class Fault(Result):
 
 
 class LogReport(Result):
-    """What `verify` found. The counts and `head` are of the part that is intact."""
+    """What `verify` found. The counts and `head` describe the part of the log that is intact."""
 
     ok: bool
     events: int

@@ -4,10 +4,10 @@ _KEPT_SPANS = 100
 
 
 class Downtime:
-    """One thread adds, and others read: the spans are replaced whole."""
+    """The spans of downtime. `add` replaces the whole tuple, so other threads need no lock."""
 
     def __init__(self, serving_since: int) -> None:
-        # What happened before this server started is not known, so all of it is forgiven.
+        # Nothing is known of the time before this server started, so it all counts as downtime.
         self._spans: tuple[tuple[int, int], ...] = ((0, serving_since),)
 
     def add(self, start: int, end: int) -> None:
@@ -21,6 +21,6 @@ class Downtime:
         self._spans = spans
 
     def served(self, since: int, now: int) -> int:
-        """How much of the time between two moments the server was there."""
+        """Return for how long the server was up between `since` and `now`."""
         away = sum(max(0, min(end, now) - max(start, since)) for start, end in self._spans)
         return max(0, now - since - away)

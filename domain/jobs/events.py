@@ -31,18 +31,18 @@ class Join(BaseModel):
 class Spawned(Body, event="job.spawned"):
     handler: str
     spawned_by: str
-    """Whom the spawn acted for: the caller, or the parent's owner."""
+    """The principal that the spawn acted for: the caller, or the owner of the parent job."""
     handler_known: bool
     key: str | None = None
     fingerprint: str | None = None
     parent_id: str | None = None
     root_id: str | None = None
     origin: str | None = None
-    """For a job that the engine has spawned, the stream of what it serves."""
+    """If the engine spawned the job, the stream of what it works for, such as a call's node."""
     scope: str | None = None
-    """The stream of the wider work that it is part of. What it starts inherits this."""
+    """The stream of the run that the job belongs to. Whatever the job starts inherits it."""
     lane: str | None = None
-    """Only a worker that asks for this lane gets it."""
+    """If set, only a worker that asks for this lane can claim the job."""
     title: str | None = None
     objective: str | None = None
     input: Any = None
@@ -56,12 +56,12 @@ class Spawned(Body, event="job.spawned"):
     batch_id: str | None = None
     max_concurrency: int | None = None
     held: bool | None = None
-    """True while its batch has no room for it."""
+    """True if the job must wait, because its batch is already at `max_concurrency`."""
     concurrency_key: str | None = None
     concurrency_limit: int | None = None
     retry_of: str | None = None
     first_id: str | None = None
-    """For a retry, the job with which its line of retries began."""
+    """For a retry, the id of the original job, however many retries lie between."""
     from_step: str | None = None
     traceparent: str | None = None
 
@@ -70,10 +70,11 @@ class Spawned(Body, event="job.spawned"):
 
 
 class Kept(Body, event="job.outcome_kept"):
-    """A journal entry that a retry takes over from the job that it follows.
+    """A journal entry that a retry copies from the job that it replaces.
 
-    Two kinds are no entry. The key of a `failure` is a child that has ended badly, and is not to be
-    tried again. An `effect` stands for the last thing that the earlier job did to the world.
+    Two kinds are not journal entries. A `failure` has as its key a child that failed or was
+    cancelled, and that the retry must not run again. An `effect` records where the earlier job last
+    changed the outside world.
     """
 
     kind: Literal["step", "wait", "time", "cancel", "command", "failure", "effect"]
@@ -88,18 +89,18 @@ class Kept(Body, event="job.outcome_kept"):
     principal: str | None = None
     at: str | None = None
     ran_in: str | None = None
-    """For a step, the job that ran it."""
+    """For a step, the id of the job that really ran it."""
 
     def blob(self) -> Blob | None:
         return self.value_blob
 
 
 class Admitted(Body, event="job.admitted"):
-    """Its batch has room for it now."""
+    """The job's batch now has room for it."""
 
 
 class Queued(Body, event="job.queued"):
-    """What it waited for has happened."""
+    """What the job waited for has happened, so a worker can claim it."""
 
 
 class Claimed(Body, event="job.claimed"):
@@ -110,12 +111,12 @@ class Claimed(Body, event="job.claimed"):
     number: int
     retry: Retry | None = None
     timeout_s: float | None = None
-    """With `retry`, what holds under this lease: the spawn's setting, or else the handler's."""
+    """This and `retry` are the settings for this lease: the spawn's, or else the handler's."""
     time_left_us: int | None = None
 
 
 class Released(Body, event="job.released"):
-    """The worker handed it back, because it is paused or the worker is stopping."""
+    """The worker handed the job back, because the job is paused or the worker is stopping."""
 
     ran_us: int
 
@@ -123,9 +124,9 @@ class Released(Body, event="job.released"):
 class LeaseExpired(Body, event="job.lease_expired"):
     worker_id: str
     counted: bool
-    """False if the claim never reached the worker."""
+    """Whether it counts towards the limit on lost leases. False if the claim never arrived."""
     never_started: bool | None = None
-    """True if no claim has. The job is then free to go to another version of its handler."""
+    """True if no claim has ever reached a worker. Any version of the handler may then run it."""
     ran_us: int
 
 
@@ -137,7 +138,7 @@ class StepCompleted(Body, event="job.step_completed"):
     attempt: int
     fingerprint: str
     ran_us: int | None = None
-    """How long the attempt took, if its worker said."""
+    """How long the attempt took, if the worker reported that."""
     output: Any = None
     output_blob: Blob | None = None
 
@@ -175,12 +176,12 @@ class ChildSpawned(Body, event="job.child_spawned"):
     fingerprint: str
     batch_id: str | None = None
     status: Status | None = None
-    """The child's at that moment, unless it was `queued`."""
+    """The child's status at that moment. None means `queued`."""
     handler_unknown: bool | None = None
 
 
 class BatchSpawned(Body, event="job.batch_spawned"):
-    """Directly follows the `job.child_spawned` events of its children."""
+    """Comes directly after the `job.child_spawned` events of the batch's children."""
 
     key: str
     batch_id: str
@@ -210,13 +211,16 @@ class CommandSent(Body, event="job.command_sent"):
 
 
 class SendReserved(Body, event="job.send_reserved"):
-    """The ledger has the send. This gives it a place among the job's steps, for a retry."""
+    """The job reserved a send in the outbound ledger.
+
+    A retry needs this event to know where the send came among the job's steps.
+    """
 
     key: str
 
 
 class SendEnded(Body, event="job.send_ended"):
-    """What one use of a send's key has come to. `settled` takes back a `pending` outcome."""
+    """The outcome of one call of `send`. `settled` withdraws an earlier `pending` outcome."""
 
     key: str
     use: str
@@ -237,16 +241,19 @@ class PatchDecided(Body, event="job.patch_decided"):
 
 
 class Note(Body):
-    """Something about one call that no outcome shows, and that a re-entry has to repeat."""
+    """A fact about one call that no outcome shows, and that a replay must reproduce."""
 
     call: CallKind
     key: str
     version: str | None = None
-    """A step's version. For a call whose key may be used again, which use it is."""
+    """A step's version. For a call whose key can be used again, it tells the uses apart."""
     seen: int | None = None
-    """The last journal entry that the handler had been given. In a retry, the note's own place."""
+    """The last journal entry that the handler had received when this happened.
+
+    It is None in a note that a retry has copied. The note's own place in the journal then counts.
+    """
     within: str | None = None
-    """The attempt of a step whose callback made the call."""
+    """If a step's callback made the call, this names that attempt of the step."""
 
 
 class CallBegun(Note, event="job.call_begun"):
@@ -254,7 +261,7 @@ class CallBegun(Note, event="job.call_begun"):
 
 
 class CallPlaced(Note, event="job.call_placed"):
-    """A retry makes this call anew. In the earlier job, its outcome came at this place."""
+    """A retry will make this call again. Its outcome came at this point in the earlier job."""
 
 
 class CallRefused(Note, event="job.call_refused"):
@@ -274,12 +281,12 @@ class ReturnedSignal(BaseModel):
 
 
 class CallAbandoned(Note, event="job.call_abandoned"):
-    """The handler has cancelled the call, which never runs or answers again."""
+    """The handler cancelled the call. The call never runs or answers again."""
 
     attempts: int | None = None
     """For a step, how many of its attempts had been recorded."""
     returned: ReturnedSignal | None = None
-    """A signal that the wait had taken, and that is unread again."""
+    """A signal that the abandoned wait had already taken. It becomes unread again."""
 
 
 class Amendment(Body):
@@ -294,7 +301,7 @@ class Continued(Amendment, event="job.continued"):
     """The handler starts afresh with this input, and with an empty journal."""
 
     round: int
-    """From 1. A job that has never continued is in round 0."""
+    """The round that begins, from 1. A job that has never continued is in round 0."""
     input: Any = None
     input_blob: Blob | None = None
 
@@ -303,7 +310,7 @@ class Continued(Amendment, event="job.continued"):
 
 
 class Moved(Body, event="job.moved"):
-    """Its next claim goes to this version of its handler."""
+    """The job's next claim goes to this version of its handler."""
 
     handler_version: str
 
@@ -312,7 +319,7 @@ class WaitStarted(Body, event="job.wait_started"):
     kind: WaitKind
     key: str | None = None
     fingerprint: str | None = None
-    """For the backoff of a step, that step's version."""
+    """The fingerprint of the call. For a step's backoff, it holds the step's version instead."""
     until: int | None = None
     join: Join | None = None
     name: str | None = None
@@ -320,7 +327,7 @@ class WaitStarted(Body, event="job.wait_started"):
     payload_schema: Any = None
     senders: list[str] | None = None
     subject: str | None = None
-    """The id of what it waits for, if that is not a job."""
+    """The id of what is awaited, if that is not a job."""
 
 
 class Suspended(Body, event="job.suspended"):
@@ -328,16 +335,16 @@ class Suspended(Body, event="job.suspended"):
 
 
 class WaitResolved(Body, event="job.wait_resolved"):
-    """Results are held by reference: ended jobs and past signals never change."""
+    """A wait has ended. It only refers to its results, as ended jobs and signals never change."""
 
     kind: WaitKind
     outcome: Outcome
     asked_version: int
-    """The version of the event that began the wait; 1 for the dependencies of the spawn."""
+    """The version of the event that began the wait. It is 1 for the spawn's dependencies."""
     key: str | None = None
     fingerprint: str | None = None
     decided_by: str | None = None
-    """The one job that won or failed the join, or the answer of the subject."""
+    """The job that won or failed the join. For a wait with a `subject`, that subject's answer."""
     signal_version: int | None = None
     """The version of the signal that answered."""
 
@@ -347,7 +354,7 @@ class Signalled(Body, event="job.signalled"):
 
     name: str
     wait_key: str | None = None
-    """The one wait that its sender meant to answer."""
+    """The key of the wait that the sender meant to answer, if the sender named one."""
     payload: Any = None
     payload_blob: Blob | None = None
 
@@ -383,7 +390,10 @@ class Failed(Body, event="job.failed"):
 
     error: Failure
     acted_on: list[tuple[str, str, str]] | None = None
-    """If calls ran side by side: those that went wrong, and that the handler then acted on."""
+    """The calls that went wrong and whose failure the handler then acted on.
+
+    Each is a kind, a key and a version. This is set only if calls ran concurrently.
+    """
 
 
 class Cancelled(Body, event="job.cancelled"):
@@ -391,13 +401,13 @@ class Cancelled(Body, event="job.cancelled"):
 
 
 ENDS: dict[type[Body], Status] = {Succeeded: "succeeded", Failed: "failed", Cancelled: "cancelled"}
-"""An end is the last event of its stream."""
+"""The events that end a job. No event follows one of these in its stream."""
 
 
 LIVE: frozenset[Status] = frozenset({"blocked", "queued", "running", "suspended"})
 _RUNNING: frozenset[Status] = frozenset({"running"})
 _RUNNING_OR_RETRIED: frozenset[Status] = frozenset({"running", "blocked", "queued"})
-"""A retry takes these events over before its first claim."""
+"""For events that are also copied into a retry, before its first claim."""
 
 
 # event: (the statuses in which it can happen, the status that it leads to or None for the same)

@@ -13,14 +13,14 @@ from tasktrail.domain.wire.values import BadValue
 
 
 class JobKind(Enum):
-    """What a job is for. The value begins its handler's name, which is how the log stores it."""
+    """What a job is for. The value is the prefix of its handler's name, which the log stores."""
 
     ORDINARY = ""
     """It runs a handler that a user has declared with `@app.job`."""
     TOOL = "tool:"
     """It runs a tool, for a node of a tree or for another job. Only the engine spawns it."""
     SUPERVISOR = "offline:"
-    """It keeps the subprocess of an offline run. Only the engine spawns it."""
+    """It supervises the subprocess of an offline run. Only the engine spawns it."""
 
     @property
     def prefix(self) -> str:
@@ -39,7 +39,7 @@ def stream(name: str) -> str:
 
 
 def client_of(name: str) -> str | None:
-    """The principal that offers this handler for its own work, which needs no role."""
+    """If the handler is a client's own tool, return that client. Offering one needs no role."""
     return (name.partition("@")[2] or None) if kind_of(name) is JobKind.TOOL else None
 
 
@@ -58,12 +58,12 @@ def _spawnable(name: str) -> str:
 
 
 def pin(name: str, version: str) -> str:
-    """One version of one handler, as a key."""
+    """Return a key that stands for one version of one handler."""
     return f"{name}\0{version}"
 
 
 def in_lane(name: str, lane: str | None) -> str:
-    """The name under which a job waits, and a worker asks, in a lane."""
+    """Return the name of the handler's queue in this lane."""
     return f"{name}\0{lane}" if lane else name
 
 
@@ -82,18 +82,18 @@ class HandlerRegistered(Body, event="handler.registered"):
     concurrency: int | None = None
     render_options: dict[str, bool] | None = None
     worker_id: str | None = None
-    """For a client's handler, the connection that offers it."""
+    """If the handler is a client's own tool, the connection that offers it."""
 
 
 class HandlerWithdrawn(Body, event="handler.withdrawn"):
-    """A client's connection no longer offers it. With `last`, none does."""
+    """One of a client's connections stopped offering the handler. `last` means that all have."""
 
     worker_id: str
     last: bool
 
 
 class HandlerRolledBack(Body, event="handler.rolled_back"):
-    """A version that was registered before judges new spawns again."""
+    """An earlier version is the current one again, so new spawns are checked against it."""
 
     version: str
 
@@ -101,8 +101,9 @@ class HandlerRolledBack(Body, event="handler.rolled_back"):
 def takes_over(name: str, is_known: bool) -> bool:
     """Whether a registration makes its version the current one.
 
-    An old worker that restarts must not bring back its old schema and callers. A client's own
-    tools concern nobody else, so its latest word counts.
+    A version that is already known does not, or an old worker that restarts would bring back its
+    old schema and callers. A client's own tools affect nobody else, so their latest registration
+    always wins.
     """
     return not is_known or client_of(name) is not None
 
@@ -121,7 +122,7 @@ class Handler:
 
     @property
     def current(self) -> HandlerRegistered:
-        """The newest version, or the one rolled back to. Its schema and callers judge a spawn."""
+        """The newest version, or the one rolled back to. Spawns are checked against it."""
         return self.versions[self.current_version]
 
     def apply(self, event: Event) -> None:

@@ -1,7 +1,9 @@
-"""The job aggregate.
+"""The job aggregate: what the writer needs in order to decide a job's next command.
 
-It holds the job's open frontier and small references. Inputs, outputs, payloads and schemas stay
-in their events, and are recalled by version when they are needed.
+It holds the status, the lease, the open waits, and one small record for each keyed call, such as a
+step or a child. A worker may repeat a call after a crash, and the record lets the writer give the
+first outcome again. Inputs, outputs, payloads and schemas stay in their events, which are read by
+version when they are needed.
 """
 
 import hashlib
@@ -25,7 +27,7 @@ def stream(job_id: str) -> str:
 
 
 def derived_id(*identity: str) -> str:
-    """An id that follows from what it names. No part holds U+0000, so parts cannot run together."""
+    """Hash the parts into an id. No part holds U+0000, so different parts give different ids."""
     return hashlib.sha256("\0".join(identity).encode()).hexdigest()[:32]
 
 
@@ -35,17 +37,17 @@ def keyed_id(log_id: str, principal: str, key: str) -> str:
 
 
 def successor_id(job_id: str) -> str:
-    """The id of the one job that may take the place of this one."""
+    """The id that a retry of this job gets. It is derived, so a job has at most one retry."""
     return derived_id("retry", job_id)
 
 
 def call_key(kind: str, key: str, version: str = "") -> str:
-    """Each kind of keyed call has keys of its own."""
+    """The key of a call in `Job.call_records`. Calls of different kinds can share a user's key."""
     return f"{kind}\0{key}\0{version}"
 
 
 SPAWN_JOIN = call_key("wait", "")
-"""The mark of the join that a job was spawned with."""
+"""The key in `Job.call_records` of the dependencies that the job was spawned with."""
 
 
 def note_key(kind: type[e.Note], call: str, key: str, version: str | None = None) -> str:
@@ -53,16 +55,16 @@ def note_key(kind: type[e.Note], call: str, key: str, version: str | None = None
 
 
 def in_round(identity: str, round: int) -> str:
-    """What ids derive from in this round, so that a key names new work in each."""
+    """Return the base for derived ids in this round, so that each round can reuse its keys."""
     return derived_id("round", identity, str(round)) if round else identity
 
 
 class CallRecord(NamedTuple):
-    """A keyed call that the job has made."""
+    """What the writer remembers of one keyed call that the job has made."""
 
     fingerprint: str
     version: int
-    """Of the event that holds its outcome, or that began a wait that is not settled."""
+    """The version of the event with the call's outcome, or of the one that began its wait."""
     failures: int = 0
     settled: bool = True
 
@@ -97,7 +99,7 @@ class Wait:
 
     @property
     def holds_job(self) -> bool:
-        """Whether it is the backoff of the whole job, which no other wait's end cuts short."""
+        """Whether this is the backoff of the whole job. No other wait's end can cut it short."""
         return self.kind == "retry" and self.key is None
 
     def on(self, join: e.Join | None) -> "Wait":
@@ -121,7 +123,7 @@ class Job:
     owner: str = ""
     restriction: Restriction | None = None
     unchecked_caller: str | None = None
-    """Who spawned it, if its handler's callers were not known then."""
+    """Who spawned the job, if its handler was unknown then. The claim checks their permission."""
     parent_id: str | None = None
     root_id: str = ""
     origin: str | None = None
@@ -146,29 +148,29 @@ class Job:
     paused: bool = False
     held: bool = False
     waits: dict[int, Wait] = field(default_factory=dict)
-    """The unresolved ones, oldest first, by the version that asked. The job's end leaves them."""
+    """The unresolved waits by `asked_version`, oldest first. They stay when the job ends."""
     backing_off: bool = False
     lease: Lease | None = None
     last_token: int = 0
     claims: int = 0
     attempt: int = 1
     recoveries: int = 0
-    """Leases lost in a row without progress."""
+    """How many leases in a row were lost without any progress."""
     ran_us: int = 0
     started_at: int | None = None
 
     round: int = 0
     input_version: int = 1
-    """Of the event that began this round. The journal starts after it."""
+    """The version of the event that began this round. The journal starts after that event."""
     amendments: dict[str, int] | None = None
     """The version of the latest `Amendment` of each type, by the event's name."""
     call_records: dict[str, CallRecord] = field(default_factory=dict)
     journal_end: int = 0
-    """The version of the last event that a re-entry must know of."""
+    """The version of the last event that a worker needs in order to replay the job."""
     signals: dict[int, tuple[str, str]] = field(default_factory=dict)
     """The name and sender of each signal that no wait has taken, by version."""
     asked_senders: dict[str, list[str]] = field(default_factory=dict)
-    """Those whom any wait has named as its senders, by the signal's name."""
+    """For each signal name, everyone whom a wait has ever named as a sender."""
 
     @property
     def live(self) -> bool:
@@ -180,12 +182,12 @@ class Job:
 
     @property
     def identity(self) -> str:
-        """What all its retries share, and its ledger with them."""
+        """The id of the original job. All its retries share it, and so share one ledger."""
         return self.first_id or self.id
 
     @property
     def key_space(self) -> str:
-        """What the ids of its children and its steps derive from."""
+        """The base from which the ids of the job's children and steps are derived."""
         return in_round(self.identity, self.round)
 
     @property
@@ -194,7 +196,7 @@ class Job:
 
     @property
     def is_suspect(self) -> bool:
-        """Whether it has lost so many workers that it may be what kills them."""
+        """Whether the job has lost so many workers that it may be what crashes them."""
         return self.recoveries >= limits.RECOVERIES // 2
 
     def apply(self, event: Event) -> None:
@@ -367,7 +369,7 @@ class Job:
             key: self.call_records[key] for key in [SPAWN_JOIN] if key in self.call_records
         }
         self.attempt, self.ran_us, self.recoveries = 1, 0, 0
-        # With nothing to replay, it can go on with whichever version claims it.
+        # The new round has nothing to replay, so any version of the handler may claim it.
         self.handler_version = None
 
     def _record_call(self, key: str, record: CallRecord) -> None:

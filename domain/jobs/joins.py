@@ -1,4 +1,7 @@
-"""The four joins. They look at the state of the dependencies, never at their arrival."""
+"""Deciding a join: a wait for all or any of some jobs, which must succeed or only end.
+
+The verdict depends only on how and when those jobs ended, and not on when the waiter hears of it.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,7 +16,7 @@ class Verdict(NamedTuple):
     """The winner of `any`, or the job whose end failed the join."""
 
 
-# (condition, failure policy): the ends that settle the join alone, whatever the others do
+# For each condition and failure policy: the statuses with which one job decides the whole join.
 _DECISIVE: dict[tuple[Condition, FailurePolicy], tuple[Status, ...]] = {
     ("all", "require_success"): ("failed", "cancelled"),
     ("all", "all_settled"): (),
@@ -27,7 +30,7 @@ def is_decisive(condition: Condition, policy: FailurePolicy, status: Status) -> 
 
 
 def judge(condition: Condition, policy: FailurePolicy, jobs: Sequence[Job]) -> Verdict | None:
-    """The join's verdict, or None while it is open. "First" means first in the log."""
+    """Return the verdict, or None while the join is open. The earliest deciding end wins."""
     decisive = [job for job in jobs if is_decisive(condition, policy, job.status)]
     if decisive:
         return Verdict(condition == "any", min(decisive, key=_end).id)

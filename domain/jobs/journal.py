@@ -1,4 +1,8 @@
-"""A job's journal: the outcomes of its keyed calls, which a re-entry answers from."""
+"""A job's journal: the outcomes of its keyed calls.
+
+When a worker runs the handler again, it answers the calls from the journal instead of repeating
+them.
+"""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -13,9 +17,10 @@ from tasktrail.domain.wire.times import rfc3339
 
 
 class JournalEntry(Result):
-    """The outcome of one keyed call. A later entry replaces an earlier one of the same identity.
+    """The outcome of one keyed call. A later entry for the same call replaces an earlier one.
 
-    An entry with a `call` is no outcome, and says something else about the call of that kind.
+    An entry with a `call` is not an outcome. It is a note about a call of that kind, for example
+    that the call was abandoned.
     """
 
     entry: int
@@ -68,7 +73,7 @@ _NOTE_KINDS = {body: kind for kind, body in NOTES.items()}
 
 
 def entry(event: Event, recall: Callable[[int], Event]) -> View | None:
-    """The entry that an event makes, if any. `recall` gives the job's event of a version."""
+    """Return the event's journal entry, if it has one. `recall` reads a job's event by version."""
     fields = _fields(event, recall)
     return {"entry": event.version, **fields} if fields else None
 

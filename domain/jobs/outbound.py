@@ -21,26 +21,30 @@ def stream(send_id: str) -> str:
 
 
 def id_in(key_holder: str, owner: str, key: str) -> str:
+    """Return the id of a send. `key_holder` is the stream of its run, or else of its root job."""
     return jobs.derived_id("outbound", key_holder, owner, key)
 
 
 class Reserved(Body, event="outbound.reserved"):
-    """It comes again if a person has settled the send as not sent."""
+    """A job is about to send. The event can recur after a person settles the send as not sent."""
 
     upcasters = (unchanged,)
 
     key: str
     fingerprint: str | None = None
-    """Of what is to be sent."""
+    """The fingerprint of what is to be sent."""
     use: str | None = None
-    """Which of its job's calls with this key has reserved it."""
+    """Which call made the reservation, since a job can call `send` with one key many times."""
     scope: str
-    """The stream of what the key belongs to."""
+    """The stream within which `key` is unique: that of the job's run, or else of its root job.
+
+    So unlike a job's `scope`, it need not be a run. The name stays because it is stored.
+    """
     job_id: str
 
 
 class Recorded(Body, event="outbound.recorded"):
-    """By the job that sent it, or by a person who settled it."""
+    """The outcome of a send, from the job that sent it or from a person who settled it."""
 
     output: Any = None
     output_blob: Blob | None = None
@@ -57,13 +61,13 @@ class Operation:
     restriction: Restriction | None = None
     status: Status = "pending"
     token: int | None = None
-    """Of the lease that reserved it."""
+    """The fencing token of the lease that reserved the send."""
     job_id: str = ""
     key: str = ""
     use: str | None = None
     fingerprint: str | None = None
     unsent_since: int | None = None
-    """The position at which a person said that it had not gone out."""
+    """The position at which a person settled the send as not sent."""
 
     @property
     def live(self) -> bool:

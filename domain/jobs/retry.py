@@ -1,4 +1,4 @@
-"""Retry policies, and the failures that they judge."""
+"""Retry policies, and the description of a failure."""
 
 import math
 from typing import Annotated, Any
@@ -35,9 +35,9 @@ class Raised(Message):
     """The exception behind a failure.
 
     `classes` has its class and then that class's bases, each as `module:name`. `arguments` and
-    `attributes` are there as far as they are JSON, and small. `enums` names the class of each
-    attribute that is given by its value. `parts` has a group's members, each in this same form, or
-    the errors of a validation.
+    `attributes` hold only what is JSON and small. An attribute that is an enum member is given by
+    its value, and `enums` names its class. `parts` has the members of an exception group, each in
+    this same form, or the errors of a validation.
     """
 
     classes: list[Name] = Field(min_length=1, max_length=limits.ERROR_CLASSES)
@@ -65,6 +65,6 @@ def backoff(policy: Retry | None, attempt: int, failure: Failure) -> int | None:
     """Microseconds to wait after `attempt` has failed, or None if it was the last."""
     if policy is None or not failure.retryable or attempt >= policy.max_attempts:
         return None
-    # The exponent is capped where the product is past any maximum but still a finite float.
+    # Capping the exponent avoids an overflow. At the cap, the delay is already past any maximum.
     growth = math.exp(min((attempt - 1) * math.log(policy.multiplier), 100))
     return round(min(policy.initial_backoff_ms * growth, policy.max_backoff_ms) * 1000)

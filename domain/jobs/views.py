@@ -1,4 +1,8 @@
-"""A job as readers see it. The projection and the fold of the log build it from the same parts."""
+"""A job as readers see it.
+
+The jobs projection and `audit.show`, which reads the log, both use the builders here, so they give
+the same answer.
+"""
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
@@ -71,10 +75,13 @@ class JobResult(Result):
 
 
 class JobInfo(JobResult):
-    """A job. Someone who may only answer it gets `job_id`, `status` and the waits that ask them.
+    """A job.
 
-    `waits` lists the open waits, oldest first, and `wait_count` says how many there are if not all
-    fit. `waiting_for` is the oldest that asks for a signal, or else the oldest.
+    `waits` lists the open waits, oldest first. They may not all fit, so `wait_count` says how many
+    there are. `waiting_for` is the oldest wait for a signal, or else the oldest wait.
+
+    A caller who may only send the job a signal gets `job_id`, `status` and the waits that name
+    them.
     """
 
     key: str | None = None
@@ -119,14 +126,14 @@ class ClaimedJob(Result):
     input: Any
     input_blob: BlobRef | None
     first_id: str | None
-    """What its steps' idempotency keys derive from, if that is not its own id."""
+    """The base of its steps' idempotency keys, if that is not the job's own id."""
     traceparent: str | None
     joined: int | None
     """The journal entry that resolved the dependencies of its spawn."""
     journal_start: int
-    """Entries up to this one are of earlier rounds, and do not count."""
+    """Entries up to and including this one belong to earlier rounds, and are ignored."""
     journal_end: int
-    """Read the journal if this is past the last entry that the worker holds."""
+    """The journal's last entry. A worker that does not have it yet must read the journal."""
 
 
 NOT_ENDED: View = {"output": None, "output_blob": None, "error": None, "ended_at": None}
@@ -195,7 +202,7 @@ def outcome(event: Event) -> View:
 
 
 def wait_view(event: Event) -> View:
-    """From the event that began the wait: a `job.wait_started`, or a spawn with dependencies."""
+    """Describe the wait that began with this `job.wait_started`, or this `job.spawned`."""
     body = event.body
     assert isinstance(body, e.Spawned | e.WaitStarted)
     view: View = {"kind": "dependencies", "position": event.position, "since": rfc3339(event.at)}
@@ -211,7 +218,7 @@ def wait_view(event: Event) -> View:
 
 
 def waiting_fields(waits: Sequence[View], held: bool = False) -> View:
-    """The fields of a job that has these open waits. `held` says that its batch has no room."""
+    """Return the fields of `JobInfo` about waits. `held` means that its batch has no room."""
     if not (waits or held):
         return {"waiting_for": None, "waits": [], "wait_count": 0}
     waits = waits or [WAITING_FOR_SLOT]
@@ -226,7 +233,7 @@ def waiting_fields(waits: Sequence[View], held: bool = False) -> View:
 
 
 def open_waits(job: Job, recall: Callable[[int], Event]) -> list[View]:
-    """`recall` gives the job's event of a version."""
+    """Describe the job's open waits. `recall` reads one of the job's events by version."""
     return [wait_view(recall(wait.asked_version)) for wait in job.open_waits]
 
 
@@ -253,13 +260,13 @@ def describe(job: Job, recall: Callable[[int], Event]) -> View:
 
 
 def for_sender(job_id: str, status: str, waits: Sequence[View], sender: Caller) -> View:
-    """All that someone sees who is asked for a signal and has no other access."""
+    """Return the little that a caller sees who is asked for a signal and has no other access."""
     asking = [wait for wait in waits if sender.is_among(wait.get("senders", ()))]
     return {"job_id": job_id, "status": status, **waiting_fields(asking)}
 
 
 def claim_view(job: Job, recall: Callable[[int], Event]) -> View:
-    """What a worker needs to enter the job's handler."""
+    """Return what a worker needs in order to run the job's handler."""
     spawn = recall(1)
     spawned, given = spawn.body_as(e.Spawned), recall(job.input_version) if job.round else spawn
     assert isinstance(given.body, e.Spawned | e.Continued)
@@ -286,9 +293,10 @@ def claim_view(job: Job, recall: Callable[[int], Event]) -> View:
 
 
 class StepInfo(Result):
-    """A step, as of its latest attempt. A `kept` one ran in a job that this one retries.
+    """A step, as of its latest attempt.
 
-    `input` is there if the step was called with `record_input`.
+    `kept` means that the step ran in an earlier job, of which this job is a retry. `input` is set
+    if the step was called with `record_input`.
     """
 
     key: str
@@ -305,10 +313,11 @@ class StepInfo(Result):
 
 
 class HandlerInfo(Result):
-    """One version of a handler. The `current` one judges new spawns.
+    """One version of a handler. New spawns are checked against the `current` one.
 
-    `live_jobs` counts the caller's readable jobs that stay with this version. They are
-    `stranded_jobs` if no worker offers it. That and `workers` are null without a running server.
+    `live_jobs` counts the jobs that are tied to this version and that the caller may read. If no
+    worker offers the version, they also count as `stranded_jobs`. `stranded_jobs` and `workers` are
+    null if no server is running.
     """
 
     name: str

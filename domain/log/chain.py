@@ -1,4 +1,9 @@
-"""The stored bytes of an event, and the hash chain over them. `docs/log-format.md` is the spec."""
+"""The stored bytes of an event, and the hash chain over them.
+
+Each event has a digest. A commit ends with a seal, whose hash covers the digests of the commit's
+events and the hash of the seal before it. So a change to any stored event breaks every later seal.
+`docs/log-format.md` is the specification.
+"""
 
 import struct
 from collections.abc import Sequence
@@ -12,7 +17,7 @@ from tasktrail.domain.log import restrictions
 from tasktrail.domain.log.events import ENGINE, Body, Event, load_body
 
 FORMAT_VERSION = 2
-"""Of a store and of its export."""
+"""The version of the format of a store, and of its exports."""
 SEALS = "seal"
 SALT_BYTES = 16
 MARK_BYTES = 4
@@ -29,7 +34,7 @@ class Sealed(Body, event="log.sealed"):
     epoch: int
     hash: str
     marks: str
-    """The first bytes of each event's digest. They only locate a fault; `hash` is the proof."""
+    """The first bytes of each event's digest. They help to locate a fault, but prove nothing."""
 
 
 def _present(model: BaseModel) -> dict[str, Any]:
@@ -37,7 +42,7 @@ def _present(model: BaseModel) -> dict[str, Any]:
 
 
 def encode(event: Event, salt: bytes) -> bytes:
-    """Three lines: the envelope, the salt and the body."""
+    """Return the event's stored bytes. They are three lines: envelope, salt and body."""
     body = event.body
     envelope: dict[str, Any] = {
         "v": len(body.upcasters) + 1,
@@ -96,7 +101,7 @@ def stored_envelope(state: bytes) -> dict[str, Any]:
 
 
 def named_blobs(state: bytes) -> list[str]:
-    """The digests that an event names, read without knowing its kind."""
+    """Return the digests of the blobs that an event refers to, without decoding its body."""
     envelope = state[: state.find(b"\n")]
     return orjson.loads(envelope).get("blobs", []) if b'"blobs"' in envelope else []
 
@@ -116,7 +121,7 @@ def marks(digests: Sequence[bytes]) -> str:
 def commit_hash(
     log_id: str, epoch: int, number: int, position: int, at: int, digests: Sequence[bytes]
 ) -> bytes:
-    """With it, a proof can pass over a commit and reveal nothing of it."""
+    """Hash one commit. An extract gives only this hash for a commit that it leaves out."""
     header = b"C" + bytes.fromhex(log_id) + _SEAL_NUMBERS(epoch, number, position, at)
     return sha256(header + b"".join(digests)).digest()
 
@@ -128,7 +133,7 @@ def link(previous_hash: str, commit: bytes) -> str:
 def seal(
     previous: Event | None, digests: Sequence[bytes], log_id: str, epoch: int, at: int
 ) -> Event:
-    """The event that closes the commit of `digests`, which follows the seal `previous`."""
+    """Make the seal of a commit whose events have these digests. `previous` is the last seal."""
     position = (previous.position if previous else 0) + len(digests) + 1
     number = (previous.version if previous else 0) + 1
     before = previous.body_as(Sealed).hash if previous else GENESIS
@@ -140,6 +145,6 @@ def seal(
 
 
 def spell_head(newest_seal: Event) -> str:
-    """What a user keeps elsewhere, to check the log against later."""
+    """Return the text that a user keeps elsewhere, to check the log against later."""
     body = newest_seal.body_as(Sealed)
     return f"{body.log_id}:{newest_seal.position}:{body.hash}"

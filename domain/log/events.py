@@ -1,4 +1,4 @@
-"""What an event is: a typed body, and the record of where it stands and what caused it."""
+"""What an event is: a typed body, with its place in the log, its time and its cause."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -23,10 +23,10 @@ class Blob(BaseModel):
 
 
 class Body(BaseModel):
-    """The facts of one kind of event. A subclass gives its stable name as `event=`.
+    """The fields of one kind of event. A subclass gives its stored name as `event=`.
 
-    To change a released body, append to `upcasters` a function from the old fields to the new.
-    Its schema version is one more than their number.
+    To change a released body, append to `upcasters` a function from the old fields to the new. The
+    body's schema version is the number of upcasters plus one.
     """
 
     model_config = ConfigDict(extra="forbid")
@@ -35,7 +35,7 @@ class Body(BaseModel):
     upcasters: ClassVar[tuple[Callable[[dict[str, Any]], dict[str, Any]], ...]] = ()
 
     def __init_subclass__(cls, event: str | None = None, **options: Any) -> None:
-        """Without a name, it is only a base of other bodies."""
+        """Register the class under its event name. A class without one is only a base class."""
         super().__init_subclass__(**options)
         if event:
             cls.event_name = event
@@ -45,7 +45,7 @@ class Body(BaseModel):
         return None
 
     def restriction(self, owner: str) -> Restriction | None:
-        """What the body itself asks for. An envelope of format 1 does not repeat it."""
+        """Return the restriction that the body implies. Format 1 has none in the envelope."""
         return None
 
 
@@ -114,7 +114,7 @@ class Event:
 
 
 class Aggregate(Protocol):
-    """The fold of one stream."""
+    """The state that results from applying one stream's events in order."""
 
     version: int
 
@@ -127,7 +127,7 @@ class Aggregate(Protocol):
 
 @dataclass(slots=True)
 class StatelessAggregate:
-    """The aggregate of a stream of one event. The writer needs to know only that it exists."""
+    """The aggregate of a stream about which the writer needs to know only that it exists."""
 
     version: int = 0
 

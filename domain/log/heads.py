@@ -1,4 +1,4 @@
-"""A head that a server has signed. `docs/log-format.md` is the spec."""
+"""A server's signed statement of the log's newest seal. `docs/log-format.md` specifies it."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -15,7 +15,7 @@ from tasktrail.domain.wire.messages import Count, Digest, Message, Slug
 
 LogId = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
 
-# So that nothing else that the key signs can pass for a head.
+# The prefix keeps any other text that the key has signed from passing for a head.
 _PREFIX = "tasktrail signed head 1"
 
 

@@ -12,7 +12,7 @@ Kind = Literal["timer", "claim", "reaction"]
 class Parked(Body, event="engine.parked"):
     kind: Kind
     stream: str
-    """What it was working on."""
+    """The stream that the timer, claim or reaction was working on."""
     reaction: str | None = None
     trigger_version: int | None = None
     """For a reaction, the version in `stream` of the event that it was reacting to."""
@@ -27,7 +27,7 @@ class Unparked(Body, event="engine.unparked"):
 class Parking:
     version: int = 0
     entries: dict[int, Parked] = field(default_factory=dict)
-    """By id, which is the position of the event that parked it."""
+    """What is parked, by id. The id is the position of the `engine.parked` event."""
 
     @property
     def live(self) -> bool:

@@ -1,4 +1,4 @@
-"""What the rest of the engine needs from a log. Failures of the database are `unavailable`."""
+"""The interface for reading the log. A failure of the database is raised as `unavailable`."""
 
 from collections.abc import Collection, Iterator, Sequence
 from typing import Protocol
@@ -18,7 +18,7 @@ class Log(Protocol):
         """The newest seal."""
 
     def commits(self, after: int, upto: int | None = None) -> Sequence[Event]:
-        """The next whole commits after the seal at `after`, a bounded amount at a time."""
+        """Return the next few whole commits after the seal at position `after`."""
 
     def rows(self, after: int | None = None) -> Iterator[Row]:
         """Every stored event in order, undecoded."""
@@ -32,7 +32,8 @@ class Log(Protocol):
     def newest(self, streams: Collection[str]) -> dict[str, Event]:
         """The last event of each stream that exists."""
 
-    def recall(self, refs: Collection[Ref]) -> dict[Ref, Event]: ...
+    def recall(self, refs: Collection[Ref]) -> dict[Ref, Event]:
+        """Return the events with these streams and versions. Missing ones are left out."""
 
     def at(self, positions: Collection[int]) -> Sequence[Event]:
         """The events at these positions, in log order."""
@@ -41,6 +42,6 @@ class Log(Protocol):
 
 
 def has_seal(log: Log, position: int, seal_hash: str) -> bool:
-    """Whether a checkpoint was taken from this log, rather than another or a longer one."""
+    """Whether the log has this seal. If not, a checkpoint at it is of another or a longer log."""
     bodies = [event.body for event in log.at([position])]
     return any(isinstance(body, Sealed) and body.hash == seal_hash for body in bodies)

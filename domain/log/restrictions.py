@@ -1,16 +1,18 @@
 """Who may read an event, where that is not simply its owner.
 
-A restriction is some lists of readers, and a reader must be on every one. A node's `acl` adds a
-list, and what a call causes carries the call's lists. So nothing beneath a call can widen them.
+A restriction is one or more lists of readers, and a reader must be on every list. A node's `acl`
+adds a list. Everything that a call causes inherits the call's lists, so nothing beneath a call can
+have more readers than the call has.
 
-A list names principals and teams, and two more kinds of reader:
+A list holds principals, teams, and two special kinds of name:
 
 - `alice@team:ops` is the creator of a team's tree, for as long as she is in the team.
-- `call:<job id>` is nobody. It marks a list that the call's own author is not on.
+- `call:<job id>` matches nobody. It is added to a call's list if the call's author is not on it.
 
-Code that runs under a restriction may read whatever all of its readers may, since it can show that
-to nobody else. The mark keeps an author from reading a list's secrets by writing that list on a
-call: no other list has it, so such a call gains only what it has caused itself.
+Code that runs under a restriction may read whatever all of its readers may read, because it can
+show the result to nobody else. Without `call:<job id>`, an author could abuse this: copy a secret
+node's list onto a call, and have that call read the secret. With it, the call's list differs from
+every other list, so the call gains access only to what it has caused itself.
 """
 
 from collections.abc import Iterable, Iterator
@@ -26,11 +28,12 @@ def member(principal: str, team: str) -> str:
 
 
 def acl_readers(acl: Iterable[str], owner: str, keeper: str | None) -> Readers:
-    """`keeper` has created the tree, if a team owns it."""
+    """Return an `acl` as a list of readers. If a team owns the tree, `keeper` is its creator."""
     return tuple(sorted({*acl, member(keeper, owner) if keeper else owner}))
 
 
 def tied_to_call(readers: Readers, job_id: str) -> Readers:
+    """Add the name that makes this list unique to one call. The module's docstring says why."""
     return (*readers, _MARK + job_id)
 
 
@@ -39,7 +42,11 @@ def from_json(lists: Iterable[Iterable[str]]) -> Restriction:
 
 
 def narrowed(restriction: Restriction | None, further: Restriction | None) -> Restriction | None:
-    """Both together. A list that would shut out nobody new is left out, so depth adds none."""
+    """Combine two restrictions.
+
+    A list that shuts out nobody new is dropped, so a restriction does not grow with each level of
+    nesting.
+    """
     if not (restriction and further):
         return restriction or further
     known = [{name for name in one if not name.startswith(_MARK)} for one in restriction]
@@ -48,22 +55,22 @@ def narrowed(restriction: Restriction | None, further: Restriction | None) -> Re
 
 
 def within(restriction: Restriction | None, owner: str) -> Restriction | None:
-    """The same, without the readers who are outside `owner`."""
+    """Narrow a restriction so that it lets in nobody from outside `owner`."""
     return narrowed(restriction, ((owner,),)) if restriction else None
 
 
 def implies(restriction: Restriction | None, readers: Readers) -> bool:
-    """Whether all who pass `restriction` are on this list."""
+    """Whether everyone who passes `restriction` is also among `readers`."""
     return any(set(readers).issuperset(one) for one in restriction or ())
 
 
 def hides_from(restriction: Restriction | None, owner: str) -> bool:
-    """Whether it shuts out any part of `owner`."""
+    """Whether the restriction shuts out `owner`, or some members of it if it is a team."""
     return any(owner not in readers for readers in restriction or ())
 
 
 def parties(restriction: Restriction | None) -> Iterator[str]:
-    """Principals and teams, among whom is every reader from outside the owner."""
+    """Yield the principals and teams of the first list. They include every outside reader."""
     for name in restriction[0] if restriction else ():
         if "@" not in name and not name.startswith(_MARK):
             yield name

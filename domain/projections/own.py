@@ -39,7 +39,7 @@ class Rows:
         return self._owner, key
 
     def get(self, key: str, default: Any = None) -> Any:
-        """A copy: `set` it again to change it."""
+        """Return a copy of the key's value. To change the value, `set` it again."""
         place = self._place(key)
         text = self._changed[place] if place in self._changed else self._read(place)
         return default if text is None else orjson.loads(text)
@@ -68,9 +68,10 @@ class OwnProjection:
 def projection(
     *events: str, name: str | None = None, version: int = 1
 ) -> Callable[[Fold], OwnProjection]:
-    """Make a projection of a function that gets each event of these types, and its owner's rows.
+    """Turn a function into a projection of events of these types.
 
-    It must depend on nothing else. Raise `version` when it changes, and the rows are rebuilt.
+    The function gets each event and the rows of the event's owner, and must depend on nothing else.
+    Raise `version` when you change it, and the rows are rebuilt.
     """
     if not events or (unknown := [one for one in events if one not in event_types()]):
         problem = f"there is no event type {unknown[0]!r}" if events else "name some event types"

@@ -4,7 +4,7 @@ from tasktrail.domain.wire.messages import Page, Result
 
 
 class Hit(Result):
-    """A task or a node, with the beginning of its text. `score` is the cosine."""
+    """A task or a node, with the beginning of its text. `score` is the cosine similarity."""
 
     score: float
     text: str
@@ -14,6 +14,6 @@ class Hit(Result):
 
 
 class Hits(Page[Hit]):
-    """`lag` counts the events that the index has yet to see."""
+    """The best matches. `lag` counts the events that the search index has not read yet."""
 
     lag: int

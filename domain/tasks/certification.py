@@ -1,4 +1,7 @@
-"""The checklist between a task and the offline lane. It judges what is claimed, not the code."""
+"""The checklist that a task must pass before it may run offline.
+
+It checks only the submitted evidence, and never looks at the code.
+"""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -25,7 +28,7 @@ ATTESTATIONS = (
 
 
 def rejection_reasons(evidence: Mapping[str, Any]) -> Iterator[str]:
-    """Each begins with the path of what is wrong."""
+    """Yield what is wrong with the evidence. Each reason begins with the path of a field."""
 
     def part(name: str) -> Mapping[str, Any]:
         return evidence[name] if isinstance(evidence.get(name), dict) else {}

@@ -35,7 +35,7 @@ class Removed(Body, event="contact.removed"):
 class Directory:
     version: int = 0
     versions: dict[str, int | None] = field(default_factory=dict)
-    """Of the event that holds each contact, or None for one that was removed."""
+    """For each contact, the version of the event that holds it, or None if it was removed."""
     addresses: dict[str, list[str]] = field(default_factory=dict)
     by_address: dict[str, str] = field(default_factory=dict)
 

@@ -21,7 +21,7 @@ _SHORTHANDS = {
     "@annually": "0 0 1 1 *",
 }
 _CYCLES = (range(60), range(24), range(1, 32), range(1, 13), range(7))
-"""The values of each field, before it starts over."""
+"""The values that each of the five fields can take."""
 _MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
 _WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
 _DAY, _MONTH, _WEEKDAY = 2, 3, 4
@@ -35,7 +35,7 @@ def ticks(expression: str, after: datetime) -> CronSim:
 
 @lru_cache(maxsize=256)
 def checked(text: str) -> str:
-    """The expression as it is stored."""
+    """Validate an expression, and return it in the form in which it is stored."""
     fields = text.upper().split()
     expression = " ".join(fields)
     if expression.startswith("@"):
@@ -54,7 +54,7 @@ def checked(text: str) -> str:
         years = [start.year, *(day.year for day in islice(days, 3))]
     except CronSimError as error:
         raise BadValue(f"is {text!r}, which has a {str(error).lower()}") from None
-    # The search for a match goes day by day, in the writer.
+    # The writer searches for the next match day by day, so a very rare one would stall it.
     if len(years) == 1 or max(map(sub, years[1:], years)) > limits.CRON_GAP_YEARS:
         raise BadValue(f"is {text!r}, which matches no date for {limits.CRON_GAP_YEARS} years")
     return expression
@@ -72,7 +72,7 @@ def _plain_fields(expression: str) -> tuple[str, ...]:
 
 
 def _unwrapped(term: str, place: int) -> str:
-    """A range that runs past its field's end, such as SAT-SUN or 22-2, as a list."""
+    """Rewrite a range that wraps around, such as SAT-SUN or 22-2, as a list of values."""
     if not (parts := _RANGE.fullmatch(term)):
         return term
     first, last = _number(parts[1], place), _number(parts[2], place)
@@ -84,7 +84,7 @@ def _unwrapped(term: str, place: int) -> str:
 
 
 def _number(word: str, place: int) -> int | None:
-    """None for what the field cannot hold, which cronsim then refuses."""
+    """Return the number that a word stands for, or None if it is invalid in this field."""
     cycle, names = _CYCLES[place], {_MONTH: _MONTHS, _WEEKDAY: _WEEKDAYS}.get(place, ())
     if word in names:
         return cycle[names.index(word)]

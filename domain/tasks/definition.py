@@ -1,4 +1,4 @@
-"""What an author says about a task. Every write, whole or partial, is validated as one of these."""
+"""A task's definition, as its author writes it. Even a small update validates all of it."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
@@ -38,7 +38,10 @@ TIMING = frozenset({"schedule", "timezone", "repeat", "trigger"})
 
 
 def program_of(definition: Mapping[str, Any]) -> set[str]:
-    """The fields that a certificate or a waiver vouches for. A model takes orders from any text."""
+    """Return the names of the fields that a certificate or a waiver vouches for.
+
+    Without an entrypoint a model runs the task, and any text that it sees can instruct it.
+    """
     prompt = set() if "entrypoint" in definition else {"entry_node", "response_policy", "input"}
     return {"description", "entrypoint", *prompt}
 
@@ -52,7 +55,11 @@ class Schedule(Message):
 
 
 class Trigger(Message):
-    """`judge` is a job handler, or `none` to start a run for every message that passes."""
+    """Which inbound messages fire a task.
+
+    `judge` is the job handler that decides whether a message should start a run. With `none`, every
+    message of this medium from an allowed contact starts one.
+    """
 
     medium: Medium
     from_contact_ids: _ContactIds | None = None
@@ -95,7 +102,11 @@ class Definition(Details):
         return self
 
     def stored(self) -> dict[str, Any]:
-        """With its defaults spelled out, and never validated again, so that rules can change."""
+        """Return the fields to store, with the defaults spelled out.
+
+        A stored definition is not validated when it is read, so the rules can change in a later
+        release.
+        """
         fields = self.model_dump(
             include=set(Definition.model_fields) - {"input"}, exclude_none=True
         )
@@ -103,6 +114,7 @@ class Definition(Details):
 
 
 def require_open_ends(start_at: str, timezone: str | None, repeat: Repeat | None) -> None:
+    """Refuse a pattern whose `until` lies before `start_at`."""
     zone = moments.zone_of(timezone, start_at)
     start = moments.instant(start_at, zone)
     for number, pattern in enumerate(repeat or ()):

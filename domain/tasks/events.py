@@ -14,7 +14,7 @@ ReviewEnd = Literal["certified", "rejected", "closed"]
 
 
 class Updated(Body, event="task.updated"):
-    """The whole definition, as it is from now on."""
+    """The task's definition has changed. The event holds the whole new definition."""
 
     upcasters = (dict,)  # Version 2 adds `anchor_month`.
 
@@ -25,10 +25,10 @@ class Updated(Body, event="task.updated"):
     anchor_day: int | None = None
     """The day that monthly and yearly patterns count from, if not that of the first occurrence."""
     anchor_month: str | None = None
-    """Likewise their month, as 2027-01."""
+    """The month that they count from, as 2027-01, if not that of the first occurrence."""
     revision: str
     author: str
-    """Whose rights its runs have, and whose membership they need."""
+    """The principal whose rights the runs have. In a team, it must remain a member."""
     changed: list[str] | None = None
 
     def blob(self) -> Blob | None:
@@ -36,7 +36,7 @@ class Updated(Body, event="task.updated"):
 
 
 class Created(Updated, event="task.created"):
-    """It can follow `task.deleted`, when a key is used again."""
+    """A task was created. If a key is used again, this follows `task.deleted` in one stream."""
 
     key: str | None = None
     fingerprint: str | None = None
@@ -49,13 +49,13 @@ class Armed(Body, event="task.armed"):
     status: Waiting
     due: int | None = None
     slot: int | None = None
-    """Its time in the series, if it has been moved from there."""
+    """The instance's original time in the series, if it was moved to another time."""
     offline: bool | None = None
-    """True if its task is offline, and it has no program of its own."""
+    """True if the task is offline, and this instance does not override what it runs."""
 
 
 class Rearmed(Armed, event="task.rearmed"):
-    """The armed instance has changed. `overrides` are fields that hold for it alone."""
+    """The armed instance has changed. `overrides` are fields that apply only to this instance."""
 
     revision: str | None = None
     overrides: dict[str, Any] | None = None
@@ -66,7 +66,7 @@ class Rearmed(Armed, event="task.rearmed"):
 
 
 class Fired(Body, event="activation.fired"):
-    """A slot has come. Its stream is named after the slot, which therefore fires once."""
+    """A scheduled time has come. The stream is named after that time, so it fires only once."""
 
     scheduled_for: int
     run_key: str | None = None
@@ -78,12 +78,12 @@ class Activated(Body, event="task.activated"):
     activated_by: Source
     run_key: str
     started: int
-    """How many scheduled instances have started, with this one."""
+    """How many scheduled instances have started, including this one."""
     late: bool | None = None
 
 
 class Skipped(Body, event="task.skipped"):
-    """No run starts for the slots from `first` through `through`, or for one inbound message."""
+    """No run started for the times from `first` through `through`, or for one inbound message."""
 
     reason: SkipReason
     first: int | None = None
@@ -115,7 +115,7 @@ class Deleted(Body, event="task.deleted"):
 
 
 class ModeChanged(Body, event="task.mode_changed"):
-    """With a `basis`, future runs are offline. Without one they are live again."""
+    """Future runs are offline if there is a `basis`, and live again if there is none."""
 
     revision: str
     basis: Literal["certificate", "waiver"] | None = None
@@ -134,7 +134,7 @@ class EntrypointAttached(Body, event="task.entrypoint_attached"):
 
 
 class EvidenceSubmitted(Body, event="task.evidence_submitted"):
-    """It was accepted if there are no `reasons`."""
+    """Evidence was submitted in a review. It was accepted if there are no `reasons`."""
 
     entrypoint: str
     certification_evidence: dict[str, Any]

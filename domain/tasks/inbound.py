@@ -1,4 +1,7 @@
-"""A message that has arrived for one owner, and the attempt tokens that it has earned."""
+"""A message that has arrived for one owner.
+
+Each task whose trigger matches gets an attempt token, with which one run can be started.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,7 +21,7 @@ def stream(id: str) -> str:
 
 
 def token(name: str, secret: str) -> str:
-    """It names its message, so that it can be found."""
+    """Make an attempt token. It begins with the message's id, so the message can be found."""
     return f"{name.removeprefix('inbound/')}.{secret}"
 
 
@@ -40,7 +43,7 @@ class Received(Body, event="inbound.received"):
     content: Any = None
     content_blob: Blob | None = None
     attempts: list[Attempt]
-    """Of the tasks that have all the message's tags. The others follow, in `inbound.offered`."""
+    """The attempts of the tasks that have all the message's tags. `Offered` has the others."""
     expires: int
 
     def blob(self) -> Blob | None:
@@ -48,7 +51,7 @@ class Received(Body, event="inbound.received"):
 
 
 class Offered(Body, event="inbound.offered"):
-    """More attempts for a message. The event has only the tags that it and their tasks share."""
+    """More attempts for a message. The event has only the tags that their tasks share with it."""
 
     attempts: list[Attempt]
 
@@ -57,7 +60,7 @@ class TokenUsed(Body, event="inbound.token_used"):
     task_id: str
     run_key: str
     judge: str | None = None
-    """The handler that was asked about this task."""
+    """The handler that was asked whether the message should start this task."""
 
 
 @dataclass(slots=True)
@@ -66,7 +69,7 @@ class Inbound:
     offered_through: int = 1
     """The version of the last event that holds attempts."""
     runs: dict[str, str] = field(default_factory=dict)
-    """By task id."""
+    """The key of the run that the message has started, by task id."""
 
     @property
     def live(self) -> bool:

@@ -87,7 +87,10 @@ def zone_of(name: str | None, start_at: str | None) -> tzinfo:
 
 
 def on_the_wall(moment: datetime, zone: tzinfo) -> int:
-    """Python reads a skipped or repeated time by the offset before the change, as we want."""
+    """Return the instant at which the zone's clocks show this time.
+
+    If the clocks skip or repeat the time, the offset from before the change applies.
+    """
     return times.from_datetime(moment if moment.tzinfo else moment.replace(tzinfo=zone))
 
 
@@ -96,7 +99,7 @@ def instant(moment: str, zone: tzinfo) -> int:
 
 
 def last_instant(moment: str, zone: tzinfo) -> int:
-    """As a limit, a date includes its whole day."""
+    """Return the end of a moment that is used as a limit. A date includes its whole day."""
     return instant(f"{moment}T23:59:59.999999" if is_date(moment) else moment, zone)
 
 

@@ -1,4 +1,4 @@
-"""Repeat patterns: what may be written, and when several are one."""
+"""Repeat patterns: their validation, and the merging of several into one."""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime, time, timedelta, timezone, tzinfo
@@ -18,7 +18,7 @@ Pattern = Mapping[str, Any]
 Frequency = Literal["minutely", "hourly", "daily", "weekly", "monthly", "yearly"]
 
 ELAPSED = {"minutely": 60, "hourly": 3600}
-"""The frequencies that count seconds, whatever the wall clock does."""
+"""The frequencies that count elapsed time and ignore clock changes, with their seconds."""
 _DAYS = ("MONDAY", "TUESDAY", "WEDNESDAY", "THURSDAY", "FRIDAY", "SATURDAY", "SUNDAY")
 WEEKDAYS = [day[:2] for day in _DAYS]
 _DAY_MINUTES = 24 * 60
@@ -83,10 +83,10 @@ Repeat = Annotated[
 
 
 def collapsed(patterns: Sequence[Pattern], anchor: datetime, zone: tzinfo) -> Sequence[Pattern]:
-    """Daily times that divide the day evenly, as one minutely pattern.
+    """Replace daily times that divide the day evenly with one minutely pattern.
 
-    That counts from the anchor and ignores the wall clock, so the anchor must be one of the times
-    and the zone's offset must never change.
+    A minutely pattern counts from the anchor and ignores clock changes. So this is done only if the
+    anchor is one of the times, and the zone's offset never changes.
     """
     count = len(patterns)
     if count < 2 or _DAY_MINUTES % count or not isinstance(zone, timezone):

@@ -1,4 +1,8 @@
-"""A run: one firing of a task. It is a tree or a job, and the scope of every job under that."""
+"""A run: one firing of a task.
+
+The work is done by a tree or a job. That, and everything that it starts, has the run's stream as
+its `scope`.
+"""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -27,7 +31,7 @@ def stream(key: str) -> str:
 
 
 def key_in(name: str | None) -> str | None:
-    """The key of the run, if the stream is a run's."""
+    """Return the run's key if `name` is the stream of a run, and otherwise None."""
     return name.removeprefix("run/") if name and name.startswith("run/") else None
 
 
@@ -42,9 +46,9 @@ class Started(Body, event="run.started"):
     scheduled_for: int | None = None
     visibility_policy: str | None = None
     response_policy: str | None = None
-    """The task's, or else that of the contact who sent the message."""
+    """The task's policy, or else that of the contact who sent the message."""
     contact_policy: str | None = None
-    """The contact's, if the task has one too. It holds where that does not say otherwise."""
+    """The contact's policy, if the task has one too. The task's wins where they conflict."""
     inbound_id: str | None = None
     medium: str | None = None
     source_ref: str | None = None
@@ -52,9 +56,9 @@ class Started(Body, event="run.started"):
     tree_id: str | None = None
     job_id: str | None = None
     supervisor_id: str | None = None
-    """The job that keeps its subprocess, if it has one."""
+    """The job that supervises the run's subprocess, if there is one."""
     reviewable: bool | None = None
-    """True if its success can open a review."""
+    """True if a review can open when the run succeeds."""
 
 
 class Paused(Body, event="run.paused"):
@@ -66,7 +70,7 @@ class Resumed(Body, event="run.resumed"):
 
 
 class Interjected(Body, event="run.interjected"):
-    """Follows the message, which is a turn of its tree or a signal to its job."""
+    """A message was passed to the run, as a turn of its tree or as a signal to its job."""
 
 
 class Ended(Body, event="run.ended"):
@@ -90,7 +94,7 @@ class Run:
     job_id: str | None = None
     supervisor_id: str | None = None
     reviewable_revision: str | None = None
-    """The revision of the task that its success would open a review of."""
+    """The task's revision to review if the run succeeds. None if no review can follow."""
     state: State = "running"
     paused: bool = False
 

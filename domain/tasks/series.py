@@ -1,7 +1,11 @@
 """The times at which a task is due.
 
-Each is computed from the anchor, and none from the one before it. So nothing drifts, and the next
-time after years of silence costs as much as any other.
+A series has an anchor, which is its first occurrence, and some repeat patterns. Each time is
+computed from the anchor, and never from the time before it. So nothing drifts, and finding the next
+time costs no more after a pause of years.
+
+An instant is an `int` of microseconds. A wall time is a `datetime` without a zone, as a local clock
+shows it.
 """
 
 from calendar import monthrange
@@ -31,13 +35,13 @@ def start_at(definition: Mapping[str, Any]) -> str | None:
 
 
 class Anchor(NamedTuple):
-    """What every time of a series is computed from."""
+    """The start of a series, from which all its times are computed."""
 
     first: str
     day: int | None = None
     """The day that monthly and yearly patterns count from, if not that of the first occurrence."""
     month: str | None = None
-    """Likewise their month, as 2027-01."""
+    """The month that they count from, as 2027-01, if not that of the first occurrence."""
 
 
 def stored_anchor(first: str | None, day: int | None, month: str | None) -> Anchor | None:
@@ -53,10 +57,10 @@ class Series:
     zone: tzinfo
     start: int
     anchor: datetime
-    """`start` by the wall clock, as it was written, even if the clocks skip that time."""
+    """`start` as a wall time. It stays as it was written, even if the clocks skip that time."""
     day: int
     month: str
-    """With `day`, what monthly and yearly patterns count from."""
+    """Monthly and yearly patterns count from this month, and fall on `day`."""
     patterns: Sequence[Pattern]
 
     @classmethod
@@ -73,7 +77,11 @@ class Series:
         return next(self.occurrences(after, started), None)
 
     def occurrences(self, after: int, started: int) -> Iterator[int]:
-        """Those past `after`, given that `started` have run and that each of these will."""
+        """Yield the times later than `after`.
+
+        A pattern stops at its `count` of runs. There have been `started` runs so far, and each time
+        that is yielded counts as one more.
+        """
 
         def has_room(pattern: Pattern) -> bool:
             return "count" not in pattern or started < pattern["count"]
@@ -95,7 +103,10 @@ class Series:
             started += 1
 
     def preview(self, after: int, since: int = 0, started: int = 0) -> Iterator[int]:
-        """Those past `after`, if `started` have run up to `since`, and every one between does."""
+        """Yield the times later than `after`, which may lie far in the future.
+
+        `started` runs had started by `since`. Every time from then until `after` is assumed to run.
+        """
         counted = max((pattern.get("count", 0) for pattern in self.patterns), default=0)
         if after > max(since, self.start) and counted * len(self.patterns) > limits.PREVIEW_STEPS:
             message = "so many patterns with so high a count can be previewed only from their start"
@@ -118,10 +129,12 @@ class Series:
             return after + step - (after - self.start) % step
         if "cron" in pattern:
             ticks = cron.ticks(pattern["cron"], moments.local(after, self.zone))
-            if len(ticks.hours) == 24:  # As `hourly` does, it runs through a repeated hour.
+            # Like `hourly`, such a pattern also fires in an hour that the clocks repeat.
+            if len(ticks.hours) == 24:
                 return next((at for at in map(times.from_datetime, ticks) if at > after), None)
 
-        # A time that the clocks have skipped lies ahead, though the wall clock is past it.
+        # Just after the clocks jump forward, a skipped time is still to come although the wall
+        # clock is past it. So the search starts from the wall time by yesterday's offset.
         since = min(self._wall(after), self._wall(after - _DAY) + timedelta(days=1))
         walls = (
             cron.ticks(pattern["cron"], since) if "cron" in pattern else self._walls(pattern, since)
@@ -143,7 +156,7 @@ class Series:
         return (datetime.combine(day, of_day) for day in self._days(pattern, since.date()))
 
     def _days(self, pattern: Pattern, since: date) -> Iterator[date]:
-        """From the period that holds `since`."""
+        """Yield the pattern's days, starting with the period that contains `since`."""
         first, frequency, step = self.anchor.date(), pattern["frequency"], pattern["interval"]
         if frequency in _MONTHS:
             step *= _MONTHS[frequency]
@@ -171,9 +184,12 @@ def _counts_months(definition: Mapping[str, Any]) -> bool:
 def anchor_for(
     definition: Mapping[str, Any], now: int, kept: Series | None = None
 ) -> Anchor | None:
-    """The first occurrence: `start_at`, or the next match where that is absent or just a date.
+    """Find the anchor of a definition's series.
 
-    Months count from the day on which that search begins, or else as they do in `kept`.
+    The first occurrence is `start_at`. If that is absent, or is only a date and the patterns set
+    the time, it is the patterns' next match. Monthly and yearly patterns count from the day on
+    which the search for that match begins. If `kept` is given, they count as they do in that
+    series.
     """
     given, patterns = start_at(definition), definition.get("repeat", ())
     counting = (kept.day, kept.month) if kept else (None, None)
@@ -210,7 +226,7 @@ def anchor_for(
 def anchor_after_edit(
     before: Mapping[str, Any], anchor: Anchor | None, after: Mapping[str, Any], now: int
 ) -> Anchor | None:
-    """Without `start_at`, an edit must not move a series to today's date."""
+    """Find the anchor after an edit. A series without `start_at` must not restart from today."""
     if anchor is None or "schedule" in before or "schedule" in after:
         return anchor_for(after, now)
     kept = (

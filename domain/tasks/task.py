@@ -1,7 +1,10 @@
 """The task aggregate.
 
-It holds the armed instance and the active ones, and nothing of the past. The definition stays in
-its event, so that an idle task costs a few hundred bytes.
+Each firing of a task is an instance. An instance is first armed, which means that it waits for its
+time, its trigger or a request. It is then active while its run lasts.
+
+The aggregate holds the one armed instance and the active ones, and nothing of the past. The
+definition stays in its event, so that an idle task costs a few hundred bytes.
 """
 
 from dataclasses import dataclass, field
@@ -12,7 +15,7 @@ from tasktrail.domain.jobs.job import derived_id
 from tasktrail.domain.log.events import Event
 from tasktrail.domain.tasks import events as e
 
-# An instance's status: those that it can move to. The three ends have none.
+# For each status of an instance, the statuses that can follow. Nothing follows an ending.
 TRANSITIONS: dict[e.Status, frozenset[e.Status]] = {
     "scheduled": frozenset({"triggerable", "scheduled", "active", "cancelled"}),
     "triggerable": frozenset({"scheduled", "triggerable", "active", "cancelled"}),
@@ -29,12 +32,12 @@ def keyed_id(log_id: str, owner: str, key: str) -> str:
 
 
 def slot_stream(task_id: str, revision: str, due: int) -> str:
-    """Within one revision, the time that a task is due only ever rises."""
+    """The stream of one firing. It is unique, since the due time only rises within a revision."""
     return f"activation/{task_id}/{revision}/{due}"
 
 
 def mode_of(revision: str) -> e.Mode:
-    """A revision names its mode, so a stale delivery can be told that the mode has changed."""
+    """Return the mode that a revision names, which shows what mode a stale delivery expected."""
     return "offline" if revision.endswith(".offline") else "live"
 
 
@@ -48,11 +51,11 @@ class Instance(NamedTuple):
     due: int | None
     slot: int | None
     overrides: int | None
-    """The version of the event that holds them."""
+    """The version of the event that holds the instance's overrides, if it has any."""
 
 
 class Filter(NamedTuple):
-    """The mechanical part of a trigger."""
+    """The part of a trigger that needs no judge: the medium and the contacts."""
 
     medium: str
     allowed: tuple[str, ...]
@@ -84,13 +87,13 @@ class Task:
     instances: int = 0
     armed: Instance | None = None
     active: dict[int, str] = field(default_factory=dict)
-    """The run of each active instance."""
+    """The run key of each active instance, by instance id."""
     started: int = 0
     last_slot: int = 0
     late_runs: int = 0
-    """How many in a row have been making up for missed slots."""
+    """How many runs in a row have been catching up on missed times."""
     submissions_left: int = 0
-    """Of the open review. Without one it is 0."""
+    """How many more times evidence can be submitted in the open review. 0 if none is open."""
 
     @property
     def live(self) -> bool:
@@ -109,7 +112,10 @@ class Task:
         return self.filter if self.armed and not self.paused else None
 
     def status_after(self, instance_id: int, ending: e.Ending) -> e.Status:
-        """That of the armed instance, or else of an active one, or else of the last to end."""
+        """Return the task's status once this instance has ended.
+
+        It is the status of the armed instance, or else of an active one, or else this ending.
+        """
         if self.armed and self.armed.id != instance_id:
             return self.armed.status
         if self.cancelled:

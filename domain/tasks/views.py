@@ -18,7 +18,7 @@ Kind = Literal["scheduled", "triggered"]
 
 
 class SkipInfo(Result):
-    """No run started for the slots from `first` through `through`, or for one inbound message."""
+    """No run started for the times from `first` through `through`, or for one inbound message."""
 
     reason: e.SkipReason
     first: datetime | None = None
@@ -27,7 +27,7 @@ class SkipInfo(Result):
 
 
 class ReviewInfo(Result):
-    """A task's latest review. `reasons` are those of its latest submission."""
+    """A task's latest review. `reasons` says why its latest submission was rejected."""
 
     status: Literal["open", e.ReviewEnd]
     submissions_left: int
@@ -35,7 +35,7 @@ class ReviewInfo(Result):
 
 
 class TaskInfo(Result):
-    """A task. `instance_id` and `next_due_at` are of its armed instance."""
+    """A task. `instance_id` and `next_due_at` describe its armed instance."""
 
     task_id: str
     key: str | None
@@ -88,7 +88,8 @@ class InstanceInfo(Result):
 class ActivationInfo(Result):
     """When an armed task fires. An outside scheduler sends these fields back in `task.due`.
 
-    `execution_mode` is that of the armed instance, which is `live` if it has a program of its own.
+    `execution_mode` is that of the armed instance. It is `live` if the instance overrides what the
+    task runs.
     """
 
     task_id: str
@@ -123,10 +124,10 @@ class _RunFacts(Result):
 
 
 class RunContext(_RunFacts):
-    """What code inside a run knows of it. `content` is the inbound message's.
+    """What code inside a run knows about the run. `content` is that of the inbound message.
 
-    `response_policy` is the task's, or else the sender's. If both have one, the sender's is
-    `contact_policy`, and holds where the two do not conflict.
+    `response_policy` is the task's policy, or else the sender's. If both have one, the sender's is
+    in `contact_policy`, and applies where the two do not conflict.
     """
 
     response_policy: str | None

@@ -1,1 +1,1 @@
-"""Trees: immutable nodes, the calls among them, and the tools that those name."""
+"""Trees: immutable nodes, the tool calls among them, and the tools."""

@@ -1,21 +1,22 @@
-"""The names by which the engine asks for a language model's help. It imports none of that code.
+"""The names of the tools and handlers through which the engine uses a language model.
 
-A worker that has a model offers these. Any other worker may offer its own under the same names.
+The engine knows only these names, and imports none of the agent's code. A worker that has a model
+offers them. Any other worker may offer its own under the same names.
 """
 
 ENTRY_NODE = "entryNode"
 COMPLETION = "chatCompletion"
 CLARIFY = "askClarifyingQuestions"
 ANSWERS = "answers"
-"""The signal that its call waits for. Null means that the user has said something else."""
+"""The signal that a `CLARIFY` call waits for. Null means that the user said something else."""
 
 JUDGE = "agent.judge"
 CLASSIFY = "agent.classify"
-"""Gets `{run_key, message}` after an interjection, and may stop the run."""
+"""The handler that gets `{run_key, message}` after an interjection, and may stop the run."""
 SUMMARIZE = "agent.summarize"
-"""Its output is the summary of a run of the standard entry node."""
+"""The handler that writes the summary of a run that used the standard entry node."""
 REVIEW = "agent.review"
-"""Works in the review that such a run has opened."""
+"""The handler that carries out the review after such a run."""
 
 GAVE_UP = "gave-up"
 """The label of an answer that only explains why the work could not be done."""

@@ -25,14 +25,14 @@ class Archive(Message):
     contents: dict[str, dict[str, Any]]
     tasks: list[dict[str, Any]]
     leafID: str | None = None
-    # Taskyon passes over what follows.
+    # The remaining fields are Tasktrail's own. Taskyon ignores them.
     entry_node: Any = None
     tool_settings: Any = None
     files: list[PackedFile] = Field(default=[])
 
 
 def drafts_of(archive: Archive) -> list[Draft]:
-    """Each task with its content in place of its `contentRef`."""
+    """Turn the archive's tasks into drafts, by replacing each `contentRef` with its content."""
     require_at_most(len(archive.tasks), limits.NODES_AT_ONCE, "tasks")
     contents: dict[str, tuple[Any, int]] = {}
     drafts, room = [], limits.REQUEST_BYTES
@@ -60,7 +60,7 @@ def drafts_of(archive: Archive) -> list[Draft]:
 
 
 def read(document: Any) -> tuple[list[Any], Archive | None]:
-    """The drafts of either shape, and the rest of the second."""
+    """Return the drafts of a document of either shape, and the `Archive` if it is one."""
     if isinstance(document, list):
         return document, None
     if not isinstance(document, dict):

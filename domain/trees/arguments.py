@@ -1,4 +1,8 @@
-"""The arguments that a tool gets: defaults, settings, the call's own, and then references."""
+"""Putting together the arguments that a tool gets.
+
+There are four sources, and each overrides those before it: the defaults in the tool's schema, the
+tree's settings, the call's own arguments, and the values of the nodes that `$use` refers to.
+"""
 
 import re
 from collections.abc import Mapping
@@ -13,7 +17,7 @@ _REFERENCE = re.compile(r"_t:([A-Za-z0-9_-]{43})")
 
 
 def references(arguments: Mapping[str, Any], where: Path) -> dict[str, str]:
-    """The node id for each dotted path of `$use`. Refuses what could never be filled in."""
+    """Return the node id for each dotted path in `$use`, or refuse a malformed reference."""
     uses = arguments.get(USE)
     if uses is None:
         return {}
@@ -36,7 +40,7 @@ def references(arguments: Mapping[str, Any], where: Path) -> dict[str, str]:
 
 
 def used_nodes(arguments: Mapping[str, Any]) -> list[str]:
-    """The ids that a call names. Bad references fail the call before it reads any."""
+    """Return the ids in `$use`. With a bad reference there are none, as the call will fail."""
     try:
         return list(references(arguments, ()).values())
     except TasktrailError:
@@ -63,7 +67,7 @@ def _obstacle(path: str, arguments: Mapping[str, Any], uses: Mapping[str, Any]) 
 def additions(
     parameters: Any, settings: Mapping[str, Any], own: Mapping[str, Any]
 ) -> tuple[dict[str, Any], list[str]]:
-    """The defaults, and the names of the settings, that nothing higher replaces."""
+    """Return the defaults, and the names of the settings, that no later source overrides."""
     given = {*own, *(own.get(USE) or ())}
     properties = parameters.get("properties") if isinstance(parameters, dict) else None
     defaults = {
@@ -77,7 +81,7 @@ def additions(
 def merge(
     own: Mapping[str, Any], added: Mapping[str, Any], used: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """`used` has the value for each dotted path. Nothing that is passed in is changed."""
+    """Return the final arguments, and change no input. `used` has a value for each dotted path."""
     merged = {**added, **own}
     merged.pop(USE, None)
     copied: set[int] = set()

@@ -1,6 +1,7 @@
-"""What a node may hold, and its id. A draft is a node that may still lack its id, links and time.
+"""What a node may hold. A draft is a node that may still lack its id, links and time.
 
-Drafts are checked against the models here, but stay plain JSON: an id covers exactly what was sent.
+Drafts are checked against the models here, but they stay plain JSON, because a node's id must cover
+exactly what was sent.
 """
 
 from collections.abc import Collection, Iterator
@@ -44,7 +45,7 @@ SubtaskResults = Literal["terminal-visible", "terminal-nested", "none"]
 Chains = Draft | list[Draft] | list[list[Draft]]
 
 VALUE_TYPES = frozenset({"message", "structured", "toolresult", "error"})
-"""The nodes that can stand for the branch that they end."""
+"""The types of node that can be the result of a branch."""
 NO_ENTRY = "no-entry"
 _HIDING: dict[str, Audience] = {"hideChat": "chat", "hideLlm": "llm", "hideVector": "vector"}
 
@@ -63,7 +64,7 @@ def hidden_from(render_options: dict[str, Any] | None) -> list[Audience]:
 
 
 def render_options(audiences: Collection[Audience]) -> dict[str, bool] | None:
-    """The options that hide a tool's calls from these."""
+    """Return the render options that hide a tool's calls from these audiences."""
     if isinstance(audiences, str) or not set(audiences) <= set(_HIDING.values()):
         problem = f"is {audiences!r}, and must list some of chat, llm and vector"
         raise BadValue(problem).refusal("hide_from")
@@ -136,7 +137,7 @@ class _Draft(Message):
 
 
 def checked_draft(value: Any, where: Path) -> Draft:
-    """A copy of one draft, or the error that names its first bad field."""
+    """Return a validated copy of a draft, or raise an error that names its first bad field."""
     if not isinstance(value, dict):
         raise BadValue("must be a draft: an object with role and content").refusal(*where)
     parse(_Draft, value, where)
@@ -159,7 +160,7 @@ def checked_draft(value: Any, where: Path) -> Draft:
 
 
 def located(chains: Any, field: str = "chains") -> Iterator[list[tuple[Path, Any]]]:
-    """Each chain's drafts with their paths, from a draft, a list of them, or a list of lists."""
+    """Yield each chain as (path, draft) pairs. `chains` is a draft, a chain or several chains."""
     if not isinstance(chains, list):
         yield [((field,), chains)]
     elif not any(isinstance(item, list) for item in chains):
@@ -181,7 +182,7 @@ def require_at_most(count: int, most: int, field: str) -> None:
 
 
 def chains_of_at_most(most: int) -> AfterValidator:
-    """Checks every draft, and leaves the shape as it was sent, so that errors can name a place."""
+    """Make a validator of chains. It keeps their shape, so later errors can give a true path."""
 
     def check(value: Any) -> Any:
         if value is None:

@@ -16,30 +16,38 @@ TurnEnd = Literal["answered", "failed", "cancelled"]
 
 
 class NodeAppended(Body, event="node.appended"):
-    """After `content_blob` comes what follows from the node's lineage, so that none is walked."""
+    """A node was added to a tree.
+
+    The event also holds what follows from the node's ancestors, such as its depth, so that nobody
+    has to walk them later.
+    """
 
     node: dict[str, Any]
-    """Its fields but for `id` and `content`, as Taskyon spells them."""
+    """The node's fields except `id` and `content`, as Taskyon spells them."""
     type: ContentType
     content: dict[str, Any] | None = None
     content_blob: Blob | None = None
     depth: int | None = None
     gate: str | None = None
-    """The nearest call before it in its chain."""
+    """The id of the nearest call before this node in its chain."""
     scope: str | None = None
-    """The nearest tool definition before it in its lineage."""
+    """The id of the nearest tool definition before this node in its lineage.
+
+    It has nothing to do with a run's scope. The name stays because it is stored, and `Node` calls
+    it `last_definition`.
+    """
     tool: str | None = None
-    """The name that it calls or defines."""
+    """The name of the tool that the node calls or defines."""
     definition: str | None = None
-    """For a call, the nearest definition of its tool."""
+    """For a call, the id of the nearest node that defines its tool."""
     hidden_from: list[Audience] | None = None
-    """By the render options of that definition, or of this one."""
+    """The audiences that the tool's definition hides its calls from."""
     entry: bool | None = None
     """True for a call of the entry node."""
     unsearchable: bool | None = None
-    """True for a call of a tool that hides from the index."""
+    """True for a call of a tool whose calls are hidden from search."""
     keeper: str | None = None
-    """With an `acl` in a team's tree, the tree's creator, who reads without being listed."""
+    """For a node with an `acl` in a team's tree: the tree's creator, who need not be listed."""
 
     def blob(self) -> Blob | None:
         return self.content_blob
@@ -67,20 +75,23 @@ class Created(Body, event="tree.created"):
     unchecked_settings: list[str] | None = None
     """The tools whose settings could not be checked yet."""
     carried_over: bool | None = None
-    """True if they come from an archive or from version 1, and may name tools of another place."""
+    """True if the settings come from an archive or from version 1 of this event.
+
+    Such settings may name tools that exist only elsewhere.
+    """
     parent_job_id: str | None = None
     scope: str | None = None
-    """That of the jobs of its calls."""
+    """The stream of the run that the tree belongs to. The jobs of its calls inherit it."""
 
 
 class Grew(Body, event="tree.grew"):
-    """Follows the nodes of one append or outcome, and their calls."""
+    """Sums up one append or outcome. It comes after the events of the new nodes and calls."""
 
     size: int
     """How many nodes the tree has now."""
     tip_depth: int | None = None
     tip_path: list[str] | None = None
-    """The way to the conversation's tip, from `tip_depth` down, if the tip has moved."""
+    """If the conversation's tip has moved, the new end of `Tree.tip_path`, from `tip_depth`."""
     user_spoke: bool | None = None
 
 
@@ -88,18 +99,19 @@ class CallOpened(Body, event="tree.call_opened"):
     node_id: str
     tool: str
     author: str
-    """Whose rights its tool and its references need."""
+    """The principal whose rights are checked for the tool and for the nodes in `$use`."""
     under: str | None = None
+    """The parent call, if it is unfinished. It cannot finish before this call has."""
     after: str | None = None
-    """With `under`, the unfinished calls that it holds up and that it waits for."""
+    """The previous call in the chain, if it is unfinished. This call waits for it."""
     stops: bool | None = None
-    """True if it is skipped when the call that it waits for fails."""
+    """True if this call is skipped when the call in `after` fails."""
     no_entry: bool | None = None
     turn: int | None = None
 
 
 class CallStalled(Body, event="tree.call_stalled"):
-    """Nobody has offered its tool. It waits a little for a worker that is starting."""
+    """No worker offers the call's tool. The call waits briefly, in case one is starting."""
 
     node_id: str
     until: int
@@ -111,16 +123,16 @@ class CallStarted(Body, event="tree.call_started"):
 
 
 class CallPrepared(Body, event="call.prepared"):
-    """What a job's arguments have beyond its call's own. Its stream is named after the job."""
+    """What was added to a call's own arguments. The stream is named after the call's job."""
 
     defaults: dict[str, Any] | None = None
     settings: list[str] | None = None
-    """The names of the tree's settings that it got. Their values are in `tree.created`."""
+    """The names of the tree's settings that apply. Their values are in `tree.created`."""
     references: dict[str, str] | None = None
 
 
 class CallAsked(Body, event="tree.call_asked"):
-    """Its job, or one that this spawned, waits for a signal."""
+    """The call's job, or a job that it spawned, waits for a signal."""
 
     node_id: str
     job_id: str
@@ -132,11 +144,11 @@ class CallEnded(Body, event="tree.call_ended"):
     node_id: str
     outcome: Outcome
     answer: str | None = None
-    """The last value of its last chain."""
+    """The id of the last value in the last chain of the outcome."""
     answer_from: str | None = None
-    """A later call in that chain, whose answer will take the place of this one."""
+    """A later call in that chain. Its answer will replace `answer`."""
     signature: str | None = None
-    """The same for outcomes that count as a repeat."""
+    """A hash that is equal for outcomes that count as repeats of each other."""
 
 
 class CallFinished(Body, event="tree.call_finished"):

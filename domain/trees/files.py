@@ -1,6 +1,7 @@
-"""Registered files: a stream for each owner and file.
+"""Registered files: there is one stream for each owner and file.
 
-It has one event, and more only if the earlier ones are restricted to other readers.
+The stream usually has one event. It gets another only if the file is registered for readers whom
+the earlier events shut out.
 """
 
 from tasktrail.domain.log.events import Blob, Body
@@ -20,7 +21,7 @@ class FileRegistered(Body, event="file.registered"):
     name: str
     type: str
     data_blob: Blob | None = None
-    """An empty file has none."""
+    """The file's bytes, or None if the file is empty."""
 
     def blob(self) -> Blob | None:
         return self.data_blob

@@ -1,6 +1,8 @@
-"""The restrictions that events of format 1 would have had, where only a node kept its `acl`.
+"""Working out restrictions for a log that was written in format 1.
 
-They only ever shut readers out: nobody outside a tree's owner gains anything by the upgrade.
+In format 1 only a node kept its `acl`, and what a call caused was not restricted. An upgrade
+derives the restrictions that those events would have today. They only ever shut readers out, so
+nobody outside a tree's owner gains access by the upgrade.
 """
 
 from collections.abc import Iterable
@@ -17,7 +19,10 @@ from tasktrail.domain.usage.usage import UsageRecorded
 
 
 def derive_restrictions(events: Iterable[Event]) -> dict[int, Restriction]:
-    """By position. `events` are the log from its first node with an `acl` on, without format 2."""
+    """Return the restrictions that events lack, by position.
+
+    `events` are the events of format 1, from the first node that has an `acl`.
+    """
     history, found = _History(), {}
     for event in events:
         restriction = history.follow(event)
@@ -29,9 +34,9 @@ def derive_restrictions(events: Iterable[Event]) -> dict[int, Restriction]:
 class _History:
     def __init__(self) -> None:
         self._streams: dict[str, Restriction] = {}
-        """For a call's node, that of all that it causes."""
+        """The restriction of each stream. For a call's node, that of all that it causes."""
         self._senders: dict[int | None, Restriction] = {}
-        """By the position of a claim or a queued turn, which is the cause of what it appends."""
+        """The restriction of each claim and queued turn, by position. Their nodes inherit it."""
         self._without_outcome: set[str] = set()
 
     def follow(self, event: Event) -> Restriction | None:
@@ -73,7 +78,7 @@ class _History:
 
 
 def _source(first: Event) -> str:
-    """The stream of what has started this one."""
+    """Return the stream of whatever started the stream that begins with this event."""
     match body := first.body:
         case jobs.Spawned(parent_id=str(job_id)) | e.Created(parent_job_id=str(job_id)):
             return job.stream(job_id)

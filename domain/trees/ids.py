@@ -25,7 +25,7 @@ def other_fields(draft: Draft) -> Draft:
 
 
 def node_id(draft: Draft, reference: str | None = None) -> str:
-    """Taskyon's content hash. `reference` is the content's, if that is already known."""
+    """Compute a node's id. Pass the `content_ref` as `reference` if it is already known."""
     fields = other_fields(draft)
     fields.pop("sig", None)
     reference = reference or content_ref(draft["content"])

@@ -1,4 +1,7 @@
-"""Reading what a tool's job works on from the log, which holds each value once."""
+"""Reading a tool's arguments from the log.
+
+The log holds each value once, so the arguments are put together from several events.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -15,7 +18,7 @@ from tasktrail.domain.trees.events import CallPrepared, Created, NodeAppended
 @dataclass
 class ToolInputReader:
     first: Callable[[str], Event]
-    """Gives the first event of a stream."""
+    """Reads the first event of a stream."""
     blob: Callable[[str], bytes]
 
     def value(self, inline: Any, blob: Blob | None) -> Any:
@@ -26,7 +29,11 @@ class ToolInputReader:
         return self.value(body.content, body.content_blob)["data"]
 
     def call(self, job_stream: str) -> dict[str, Any]:
-        """The `name` and `arguments`: a node's, or for a call made by code, the job's input."""
+        """Return the call's `name` and `arguments`.
+
+        They are in the call's node. A call that code has made has no node, so they are its job's
+        input.
+        """
         spawned = self.first(job_stream).body_as(Spawned)
         place = node.called_at(spawned.origin)
         found = self.data(*place) if place else self.value(spawned.input, spawned.input_blob)
@@ -36,6 +43,7 @@ class ToolInputReader:
         return (self.first(tree.stream(tree_id)).body_as(Created).tool_settings or {}).get(tool, {})
 
     def merged(self, call: Mapping[str, Any], prepared: CallPrepared, tree_id: str) -> bytes:
+        """Return the final arguments as JSON, with defaults, settings and references filled in."""
         references = prepared.references or {}
         values = {node_id: self.data(tree_id, node_id) for node_id in set(references.values())}
         used = {path: values[node_id] for path, node_id in references.items()}

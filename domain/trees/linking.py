@@ -10,7 +10,7 @@ from tasktrail.domain.trees.ids import content_ref, node_id
 
 
 class Linked(NamedTuple):
-    """A complete node that is not appended yet, and where it stood in the request."""
+    """A complete node that is not appended yet, with its path in the request."""
 
     where: Path
     node: Draft
@@ -36,12 +36,16 @@ class Linker:
         return chain
 
     def node(self, where: Path, draft: Draft, may_exist: bool = False) -> Draft:
-        """Only a chain's first node may exist already: the others link to a new one."""
+        """Give a draft its time and id. If that id is taken, raise the time until it is free.
+
+        `may_exist` also looks for the id in the tree. Only a chain's first node needs that, since
+        the others link to a node that is new.
+        """
 
         def is_taken(found: str) -> bool:
             return found in self._given or (may_exist and self._exists(found))
 
-        # An id or a signature covers the time, or its absence.
+        # An id or a signature also covers `created_at`, so such a draft must not be given one.
         pinned = "id" in draft or "sig" in draft
         node = dict(draft) if pinned else {"created_at": self._now_ms, **draft}
         reference = content_ref(node["content"])
@@ -69,9 +73,10 @@ def _with_links(where: Path, draft: Draft, parent_id: str | None, prior_id: str 
 
 
 def link_imported(drafts: Iterable[tuple[Path, Draft]], now_ms: int) -> list[Linked]:
-    """Nodes with links of their own, each after those that it names, and else in the given order.
+    """Link the drafts of an import, and sort them so that each follows the nodes it links to.
 
-    A draft that has neither an id nor a link follows the one before it.
+    Otherwise they keep their order. A draft with neither an id nor a link follows the one before
+    it.
     """
     linker = Linker(now_ms)
     nodes: list[Linked] = []

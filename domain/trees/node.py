@@ -1,4 +1,4 @@
-"""A node as the writer knows it: where it stands, without its content."""
+"""A node as the writer knows it: its place in the tree, without its content."""
 
 from dataclasses import dataclass
 
@@ -15,13 +15,13 @@ def stream(tree_id: str, node_id: str) -> str:
 
 
 def identity(node_stream: str) -> tuple[str, str]:
-    """The tree's id and the node's."""
+    """Return the tree id and the node id that a node's stream name holds."""
     _, tree_id, node_id = node_stream.split("/")
     return tree_id, node_id
 
 
 def called_at(origin: str | None) -> tuple[str, str] | None:
-    """The tree and the call that a job with this origin serves, if it serves one."""
+    """Return the tree id and node id of the call, if a job with this `origin` runs one."""
     return identity(origin) if origin and origin.startswith("node/") else None
 
 
@@ -44,9 +44,12 @@ class Node:
     type: ContentType = "message"
     parent_id: str | None = None
     is_head: bool = False
+    """Whether the node begins a chain under a call."""
     depth: int = 0
     gate: str | None = None
+    """The id of the nearest call before this node in its chain."""
     last_definition: str | None = None
+    """The id of the nearest tool definition before this node in its lineage."""
     tool: str | None = None
     definition: str | None = None
     hidden_from: list[Audience] | None = None
@@ -78,9 +81,10 @@ class Node:
 
     @property
     def gate_after(self) -> str | None:
-        """The call that a successor of this node waits for."""
+        """The `gate` of a node that follows this one."""
         return self.id if self.type == "functioncall" else self.gate
 
     @property
     def last_definition_after(self) -> str | None:
+        """The `last_definition` of a node that follows this one."""
         return self.id if self.type == "tooldefinition" else self.last_definition

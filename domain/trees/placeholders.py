@@ -26,7 +26,7 @@ def _outside_fences(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _prose(text: str) -> Iterator[tuple[int, int]]:
-    """The stretches outside code. A run of backticks is closed by the next one of its length."""
+    """Yield the spans of text outside code. Inline code ends at an equal run of backticks."""
     for start, end in _outside_fences(text):
         runs = list(_TICKS.finditer(text, start, end))
         ends: dict[int, list[int]] = defaultdict(list)
@@ -47,7 +47,7 @@ def _placeholders(text: str) -> Iterator[re.Match[str]]:
 
 
 def named(text: str) -> list[str]:
-    """The ids of the nodes that the text asks for."""
+    """Return the ids of the nodes that the text's placeholders refer to."""
     return list(dict.fromkeys(match[1] for match in _placeholders(text)))
 
 
@@ -56,7 +56,7 @@ def as_text(data: Any) -> str:
 
 
 def fill(text: str, values: Mapping[str, Any]) -> str:
-    """A placeholder without a value stays as it is, and so does one inside a value."""
+    """Fill in the placeholders that have a value. Placeholders inside a value stay as they are."""
     pieces, done = [], 0
     for match in _placeholders(text):
         if match[1] in values:

@@ -19,7 +19,7 @@ def nearest(name: str, known: Iterable[str], likeness: float = 0.6) -> str | Non
 
 
 def unknown(where: Path, what: str, known: Iterable[str]) -> TasktrailError:
-    """The last part of `where` is the name that is not among the `known`."""
+    """Make the error for an unknown name, which is the last part of `where`."""
     names = sorted(known)
     if close := nearest(str(where[-1]), names):
         advice = f"did you mean {close!r}?"
@@ -30,7 +30,7 @@ def unknown(where: Path, what: str, known: Iterable[str]) -> TasktrailError:
 
 
 def names_in(schema: Any) -> dict[str, Any] | None:
-    """The properties of an object's schema, or None if it may take others too."""
+    """Return the properties of an object's schema, or None if it may allow other names too."""
     if not isinstance(schema, dict) or any(word in schema for word in _MAY_TAKE_OTHERS):
         return None
     properties = schema.get("properties")

@@ -22,7 +22,7 @@ def tool_of(handler: str) -> str:
 
 
 def error_signature(tool: str, message: str) -> str:
-    """Equal for errors that differ only in their ids and long numbers."""
+    """Hash an error so that errors which differ only in ids and long numbers are equal."""
     return fingerprint([tool, _WORD.sub(_masked, message)])
 
 

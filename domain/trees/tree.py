@@ -33,12 +33,14 @@ class Call:
     tool: str
     author: str
     since: int
-    """The position of the event that last moved it, which is the cause of its next move."""
+    """The position of the last event that affected the call. It is the cause of the next one."""
     state: Literal["pending", "stalled", "started", "ended"] = "pending"
     under: str | None = None
     after: str | None = None
     below: dict[str, None] = field(default_factory=dict)
+    """The unfinished calls directly under this one, as an ordered set."""
     followers: list[str] = field(default_factory=list)
+    """The calls that wait for this one to finish."""
     stops: bool = False
     must_skip: bool = False
     failed: bool = False
@@ -49,7 +51,7 @@ class Call:
     answer: str | None = None
     answer_from: str | None = None
     restriction: Restriction | None = None
-    """Of all that it causes."""
+    """The restriction of everything that the call causes."""
 
     @property
     def can_move(self) -> bool:
@@ -83,7 +85,7 @@ class Tree:
     repeats: dict[str, int] = field(default_factory=dict)
     """How often each outcome has come since the last user message, by signature."""
     answer: str | None = None
-    """Of the call that finished last."""
+    """The answer of the call that finished last."""
 
     tip_path: list[str] = field(default_factory=list)
     """One node for each depth, from the end of the newest top-level chain down to the tip."""
@@ -95,9 +97,9 @@ class Tree:
     turn_calls: dict[int, str] = field(default_factory=dict)
     """The call with which each running turn ends."""
     queued_turns: dict[int, int] = field(default_factory=dict)
-    """The version of each one's event."""
+    """For each queued turn, the version of its `tree.turn_queued` event."""
     interjections: dict[int, None] = field(default_factory=dict)
-    """The queued turns that a call may take in."""
+    """The queued turns that a running call may take in, as an ordered set."""
 
     @property
     def live(self) -> bool:
@@ -113,7 +115,7 @@ class Tree:
         return self.tip_path[-1] if self.tip_path else None
 
     def unfinished_below(self, node_id: str) -> list[str]:
-        """The call, and every call that keeps it from finishing."""
+        """Return the call, and every call beneath it that keeps it from finishing."""
         found = [node_id]
         for one in found:
             found.extend(self.calls[one].below)

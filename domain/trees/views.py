@@ -55,22 +55,24 @@ class Piece(Result):
 
 
 class Pieces(Result):
-    """Send `cursor` with the next request."""
+    """Streamed text. Send `cursor` with the next request to get what follows."""
 
     items: list[Piece]
     cursor: int
 
 
 class NewNodes(Page[Node]):
-    """Send `position` with the next watch."""
+    """Newly appended nodes. Send `position` with the next watch to get those that follow."""
 
     position: int
 
 
 class ContextPage(Page[Node]):
-    """The context begins with the `kept` nodes that `known` stood for, and goes on with `items`.
+    """One page of a node's context.
 
-    `kept` is on the first page, and is all of them or 0. `mark` is on the last.
+    On the first page, `kept` says how many leading nodes are left out because the caller already
+    has them. It is either all the nodes that `known` stood for, or 0. The last page has a `mark`,
+    to send as `known` next time.
     """
 
     kept: int
@@ -106,7 +108,7 @@ class TreeInfo(Result):
 
 
 class OpenWait(Result):
-    """A job that waits for a signal, and the call that it serves."""
+    """A job that waits for a signal, and the call that the job works for."""
 
     node_id: str
     job_id: str
@@ -125,7 +127,7 @@ class Turn(Result):
 
 
 class ToolInfo(Result):
-    """A tool that workers offer, or that the caller's own `client` does."""
+    """A tool that workers offer. With `client`, the caller's own client offers it."""
 
     name: str
     version: str
@@ -145,7 +147,7 @@ class FileInfo(Result):
     size: int
     data_blob: BlobRef | None = None
     restricted: bool = False
-    """True if it is there only for the readers of an `acl`."""
+    """True if only the readers of an `acl` can read the file."""
 
 
 def no_such_tree(tree_id: str) -> TasktrailError:

@@ -14,13 +14,13 @@ class UsageRecorded(Body, event="usage.recorded"):
     input_tokens: int
     output_tokens: int
     cached_tokens: int
-    """Those of the input that the provider had cached."""
+    """How many of the input tokens the provider had cached."""
     job_id: str
     tree_id: str | None = None
     run_key: str | None = None
     inbound_id: str | None = None
     judge: str | None = None
-    """With `inbound_id`, the handler that was judging that message."""
+    """If the call was made to judge the message `inbound_id`, the handler that made it."""
 
 
 class Usage(Result):

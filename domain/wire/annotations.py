@@ -1,4 +1,4 @@
-"""Writing a value as JSON by its type annotation, and reading it back equal."""
+"""Writing a value as JSON according to its type annotation, so that it is read back equal."""
 
 import inspect
 import re
@@ -27,11 +27,15 @@ class UndefinedName(TypeError):
 
 
 class Codec:
-    """The JSON form of one annotation's values. `where` begins the path in an error.
+    """Writes and reads the values of one annotation.
 
-    Raises `TypeError`, which begins with `subject`, if they cannot come back equal. `is_read` is
-    false for a handler's or a tool's output: most of its readers take it as JSON, so it may leave
-    fields out. `names` are the local names that annotations in strings may use.
+    The constructor raises `TypeError` if such values cannot be read back equal, and the message
+    begins with `subject`. `names` are the local names that annotations in strings may use.
+
+    Set `is_read` to false for the output of a handler or a tool. Most readers take that as plain
+    JSON, so it is allowed to leave fields out.
+
+    In `write` and `read`, `where` is the start of the path that an error names.
     """
 
     def __init__(
@@ -61,7 +65,7 @@ class Codec:
             raise TypeError(f"{subject} cannot be kept as JSON: {problem}")
 
     def write(self, value: Any, where: str) -> Any:
-        """As plain JSON. A value that is plain JSON already need only be readable."""
+        """Return the value as plain JSON. One that already is JSON need only be readable."""
         if self._converter is None:
             return checked(value, where)
         try:
@@ -80,11 +84,11 @@ class Codec:
             raise TasktrailError("invalid", f"{field}: {problem['msg']}", field) from None
 
     def input_schema(self) -> dict[str, Any] | None:
-        """What `read` accepts, or None if that is any value."""
+        """The JSON Schema of what `read` accepts, or None if it accepts any value."""
         return json_schema(self._converter.reader_schema, "validation") if self._converter else None
 
     def output_schema(self) -> dict[str, Any] | None:
-        """What `write` gives, or None if that is any value."""
+        """The JSON Schema of what `write` returns, or None if that can be any value."""
         return json_schema(self._converter.schema, "serialization") if self._converter else None
 
     @cached_property
@@ -96,14 +100,14 @@ class Codec:
 
 
 def _unusable(subject: str, error: PydanticUserError) -> TypeError:
-    """Pydantic's own advice, `arbitrary_types_allowed`, would not help here."""
+    """Reword pydantic's error. Its own advice, `arbitrary_types_allowed`, would not help here."""
     unknown = re.match(r"Unable to generate .*? for (?:<class ')?(.+?)(?:'>)?\. ", error.message)
     cause = f"a part of it {no_json_form(unknown[1])}" if unknown else error.message
     return TypeError(f"{subject} cannot be kept as JSON: {cause}")
 
 
 def codec_of(annotation: Any) -> Codec:
-    """Raises `TypeError` if the annotation's values cannot come back equal."""
+    """Return a cached `Codec`. Raises `TypeError` if the values cannot be read back equal."""
     try:
         hash(annotation)
     except TypeError:
@@ -113,5 +117,5 @@ def codec_of(annotation: Any) -> Codec:
 
 @lru_cache(maxsize=1024)
 def _cached(annotation: Any, spelling: str) -> Codec:
-    """`A | B` equals `B | A`, and may be read differently, so the spelling is part of the key."""
+    """`A | B` equals `B | A` but may be read differently, so `spelling` is in the cache key."""
     return Codec(annotation)

@@ -51,6 +51,6 @@ class TasktrailError(Exception):
 
 
 def shorten(text: str, chars: int = 200) -> str:
-    """Cut text that goes into a message, and spell out what UTF-8 cannot hold."""
+    """Shorten text for an error message, and escape what UTF-8 cannot encode."""
     text = text.encode(errors="backslashreplace").decode()
     return f"{text[: chars // 2]}…{text[1 - chars // 2 :]}" if len(text) > chars else text

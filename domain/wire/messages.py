@@ -50,7 +50,7 @@ def _schema(value: Any) -> Any:
 
 
 def inline_value(value: Any) -> Any:
-    """A value that is small enough to stay in its event."""
+    """Validate a value that must be small enough to stay in its event."""
     copy = plain(value)
     if len(orjson.dumps(copy)) > limits.INLINE_VALUE_BYTES:
         raise BadValue(f"is larger than {limits.INLINE_VALUE_BYTES // limits.KIB} KiB", "too_large")
@@ -117,7 +117,7 @@ class Message(BaseModel):
     """True for an update, where null clears a field."""
 
     def content_fingerprint(self, *, without: frozenset[str] = frozenset()) -> str:
-        """Spelling out a default, or reordering keys, does not change it."""
+        """Hash the message's content. Spelled-out defaults and the order of keys do not count."""
         fields = self.model_dump(
             exclude_defaults=not self.keeps_nulls, exclude_unset=self.keeps_nulls
         )
@@ -131,7 +131,7 @@ def fingerprint_of(dumped: dict[str, Any], without: frozenset[str]) -> str:
 
 class Command(Message):
     command_id: Name | None = None
-    # It says where the command comes from, not what it asks for, so no dump or fingerprint has it.
+    # This is tracing data and not part of the request, so dumps and fingerprints leave it out.
     traceparent: Traceparent | None = Field(default=None, exclude=True)
 
 
@@ -145,7 +145,7 @@ class ListQuery(Query):
 
 
 class Leased(Query):
-    """A query that a job's code can make too. With the lease, it is asked as the job's owner."""
+    """A query that a job's code can make too. With `job_id` and `token`, it acts as the owner."""
 
     job_id: Name | None = None
     token: Count | None = None
@@ -157,7 +157,7 @@ class LeaseQuery(Leased):
 
 
 class Identity(Message):
-    """Where a caller is and who it is. Both become tokens of a NATS subject."""
+    """The namespace and principal of a caller. Both become tokens of a NATS subject."""
 
     namespace: Slug = "default"
     principal: Slug = "local"

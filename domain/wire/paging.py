@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 def page(items: Iterable[tuple[int | str, Any]], limit: int) -> dict[str, Any]:
-    """Take from (cursor, item) pairs. Offer one more than `limit`, if there is one."""
+    """Make one page from (cursor, item) pairs. To set `next`, it needs one item past the page."""
     taken: list[orjson.Fragment] = []
     room = limits.PAGE_BYTES
     last: int | str = ""
@@ -36,7 +36,7 @@ def numeric_cursor(cursor: str | None) -> int | None:
 
 
 def chunk_sizes(largest: int) -> Iterator[int]:
-    """How many rows to fetch each time. It starts small, since a few large ones fill a page."""
+    """Yield how many rows to fetch each time. Sizes start small, as a few big rows fill a page."""
     size = 4
     while True:
         yield min(size, largest)

@@ -1,4 +1,7 @@
-"""Users' JSON Schemas. Schemas and values arrive as JSON text, which caches and travels well."""
+"""Checking values against users' JSON Schemas.
+
+Both are passed as JSON text, which can be a cache key and is cheap to send to another process.
+"""
 
 import re
 from functools import lru_cache
@@ -12,7 +15,7 @@ from tasktrail.domain.wire.errors import TasktrailError, shorten
 from tasktrail.domain.wire.values import spell_path
 
 PYTHON = b"python"
-"""In place of a schema: the value must be a string of Python code. No JSON text equals it."""
+"""Pass this as the schema to check that a string is Python code. No real schema equals it."""
 
 # Without these keywords, a check visits each pair of subschema and value at most once.
 _UNBOUNDED = re.compile(
@@ -21,7 +24,7 @@ _UNBOUNDED = re.compile(
 
 
 def cost(schema: bytes, value: bytes | None) -> int | None:
-    """A bound on the work of one check, or None where the schema's text gives no bound."""
+    """Return an upper bound on the work of one check, or None if the schema allows no bound."""
     return len(schema) * (len(value or b"") + 200) if _is_bounded(schema) else None
 
 
@@ -38,7 +41,7 @@ def _validator(schema: bytes) -> jsonschema_rs.Validator:
 
 
 def violation(schema: bytes, value: bytes | None, where: str) -> TasktrailError | None:
-    """Why `value` does not match `schema`. With no value: why `schema` is not a schema."""
+    """Return why `value` does not match `schema`. Without a value, check the schema itself."""
     if schema == PYTHON:
         return syntax.find_error(orjson.loads(value or b'""'), where)
     try:

@@ -8,7 +8,7 @@ from tasktrail.domain.wire.errors import TasktrailError, shorten
 
 
 def find_error(code: str, where: str) -> TasktrailError | None:
-    """The parser's time has no bound, so the writer must not call this."""
+    """Return the code's syntax error, if any. Parsing can be slow, so the writer must not do it."""
     try:
         with warnings.catch_warnings(action="ignore"):
             ast.parse(code)

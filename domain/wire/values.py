@@ -1,4 +1,11 @@
-"""JSON values: what is allowed, and when two are the same."""
+"""Turning Python values into plain JSON, or refusing them with the path of what is wrong.
+
+Most values are converted by their own types. A value with an annotation, such as a model, has a
+second candidate: the JSON that its `Converter` writes. `_typed` chooses between the two.
+
+`room` is a list of one number, the bytes that the value may still take. All levels of the recursion
+share it, so that an oversized value is refused early.
+"""
 
 import dataclasses
 import math
@@ -28,7 +35,7 @@ _outcomes: ContextVar[dict[int, tuple[Any, Any]] | None] = ContextVar("outcomes"
 
 
 class BadValue(ValueError):
-    """Something that JSON cannot carry exactly. The path is filled in on the way out."""
+    """A value that JSON cannot carry exactly. Each enclosing container adds its part to `path`."""
 
     def __init__(self, problem: str, code: Code = "invalid") -> None:
         super().__init__(problem)
@@ -40,6 +47,7 @@ class BadValue(ValueError):
         return self
 
     def again(self) -> "BadValue":
+        """Return a copy that can be raised without changing this one's path."""
         return type(self)(str(self), self.code).at(*self.path)
 
     def refusal(self, *where: str | int) -> TasktrailError:
@@ -57,7 +65,7 @@ def spell_path(path: Iterable[str | int]) -> str:
 
 
 def parse_json(text: bytes) -> Any:
-    """Refuse duplicate keys, and round no integer. NaN is let through for `plain` to locate."""
+    """Parse without rounding integers, and refuse duplicate keys. `plain` refuses NaN later."""
     try:
         return jiter.from_json(text, catch_duplicate_keys=True)
     except ValueError as error:
@@ -69,7 +77,7 @@ def parse_json(text: bytes) -> Any:
 
 
 def compact_json(value: Any) -> bytes:
-    """For text that is kept: orjson's own result holds on to kilobytes of spare buffer."""
+    """Encode JSON that stays in memory. orjson's own result holds kilobytes of spare buffer."""
     return bytes(memoryview(orjson.dumps(value)))
 
 
@@ -97,7 +105,7 @@ def _within_limit(copy: Any) -> Any:
 
 
 def checked(value: Any, where: str) -> Any:
-    """As `plain`, with a coded error whose path starts at `where`."""
+    """As `plain`, but raises a `TasktrailError` whose field path starts with `where`."""
     try:
         return plain(value)
     except BadValue as bad:
@@ -194,9 +202,10 @@ def _convert(value: Any) -> Any:
 
 
 def _instance(value: Any, depth: int, room: list[int]) -> Any:
-    """A model or a dataclass. Its outcome is remembered until the outermost one is written.
+    """Convert a model or a dataclass, and cache the outcome until the outermost one is done.
 
-    Choosing and checking its JSON visits its parts again, which would double at each level.
+    Choosing and checking its JSON visits its parts again. Without the cache, the work would double
+    with each level of nesting.
     """
     outcomes = _outcomes.get()
     if outcomes is None:
@@ -212,7 +221,7 @@ def _instance(value: Any, depth: int, room: list[int]) -> Any:
         if isinstance(outcome, BadValue):
             raise outcome.again()
         return _plain(outcome, depth, room)
-    # Each is kept beside its outcome, so that its id is not used again.
+    # The cache holds the value too, so that Python cannot give its id to another object.
     outcomes[id(value)] = value, BadValue("holds itself, so it is nested without end", "too_large")
     try:
         written = _by_class(value, depth, room)
@@ -280,6 +289,7 @@ def _typed(
 def _merit(
     converter: Converter, value: Any, fits: Callable[[Any], bool], written: Any
 ) -> tuple[bool, ...]:
+    """Rank a candidate by whether it fits the schema, can be read, and is read back equal."""
     try:
         back = converter.read(written)
     except Exception:
@@ -302,7 +312,7 @@ def _by_annotation(converter: Converter, value: Any) -> Any:
 
 
 def _plain_or_null(value: Any) -> Any:
-    """Pydantic would lose a refusal's path. `_loss` finds the null, and refuses it there."""
+    """Write a bad value as null. Pydantic would lose an error's path, so `_loss` reports it."""
     try:
         return plain(value)
     except BadValue:
@@ -310,7 +320,7 @@ def _plain_or_null(value: Any) -> Any:
 
 
 def _is_untyped_copy(converter: Converter, given: Any, back: Any) -> bool:
-    """Under `Any`, a date comes back as text, as it does with no annotation."""
+    """Whether `back` is just the JSON of `given`. Under `Any`, a date may come back as text."""
     try:
         return converter.has_untyped_parts and bool(plain(given) == back)
     except BadValue:
@@ -318,7 +328,7 @@ def _is_untyped_copy(converter: Converter, given: Any, back: Any) -> bool:
 
 
 def _loss(converter: Converter, value: Any, written: Any) -> BadValue | None:
-    """Why `written` does not stand for `value`, if it does not."""
+    """Return an error if reading `written` would not give `value` back."""
     try:
         back = converter.read(written)
     except ValidationError as error:
@@ -334,7 +344,8 @@ def _loss(converter: Converter, value: Any, written: Any) -> BadValue | None:
                 return bad.at(*path, *bad.path)
         else:
             if given is None or type(given) is type(copy):
-                continue  # JSON that the annotation turns into a type, as it was asked to.
+                # The value was plain JSON, and the annotation is meant to turn that into its type.
+                continue
         kinds = type(given).__name__, type(other).__name__
         change = "with another value" if kinds[0] == kinds[1] else f"as {kinds[1]}"
         return BadValue(f"is of type {kinds[0]}, and would come back {change}").at(*path)

@@ -22,7 +22,7 @@ from tasktrail.projections.engine.projection import (
 )
 
 BOOKKEEPING = (Sealed, CommandAccepted, Grew)
-"""Events that only sum up those beside them. They are not indexed, and listed only on request."""
+"""Events that only sum up others. They are not indexed, and are listed only on request."""
 
 
 class AuditIndex(Projection):
@@ -82,7 +82,10 @@ class AuditIndex(Projection):
 
 
 def subject_stream(name: str) -> str:
-    """A node is listed under its tree, a slot under its task, a preparation under its job."""
+    """Return the stream under which the index lists this stream's events.
+
+    That is the tree for a node, the task for a firing, and the job for a call's preparation.
+    """
     if name.startswith("job/"):
         return name
     if name.startswith("activation/"):

@@ -54,8 +54,9 @@ _FILTERS = {*_SUBJECTS, "tags", "by", "type", "since", "until", "cause", "before
 class ReadLog(ListQuery):
     """Events in log order. `until`, `after` and `before` are exclusive; `type` is one or several.
 
-    A job, tree, task or run includes what it started, unless `nested` is false. With
-    `bookkeeping`, for auditors and without filters, seals, receipts and `tree.grew` too.
+    Asking for a job, tree, task or run includes what it started, unless `nested` is false.
+    `bookkeeping` adds seals, receipts and `tree.grew` events. It is for auditors, and allows no
+    filters.
     """
 
     job_id: Name | None = None
@@ -76,9 +77,10 @@ class ReadLog(ListQuery):
 
 
 class Why(ListQuery):
-    """The causes of one event, newest first: that at `position`, or the latest of an `id`.
+    """An event and the chain of its causes, newest first.
 
-    `id` is of a job, tree, task or run. With a tree's, `node_id` asks why that node was appended.
+    Give the event's `position`, or the `id` of a job, tree, task or run to start from its latest
+    event. With a tree's `id`, `node_id` asks why that node was appended.
     """
 
     id: Name | None = None
@@ -213,7 +215,10 @@ def _latest(
 
 
 def _latest_visible(context: QueryContext, newest: Event) -> Event:
-    """A tree's stream has events of calls that only some of its readers see. Else the first."""
+    """Return the stream's latest event that the caller may see, or else its first event.
+
+    This is needed because a tree's stream has events of calls that only some of its readers see.
+    """
     name = newest.stream
     first = context.log.recall([(name, 1)])[name, 1]
     earlier = range(newest.version - 1, 1, -1) if context.caller.may_see(first) else ()

@@ -119,6 +119,7 @@ class ChainCheck:
             self._vouched_position = position
 
     def _locate(self, sealed_marks: str, found_marks: str) -> NoReturn:
+        """Fail at the first event whose digest differs from what the seal's `marks` recorded."""
         if sealed_marks == found_marks:
             self._fail(self.position, "the seal was edited, or does not follow the one before it")
         pairs = enumerate(zip(sealed_marks + "!", found_marks + "?", strict=False))

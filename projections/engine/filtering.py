@@ -53,7 +53,7 @@ _METRICS: dict[Metric, tuple[Any, tuple[Kind, ...]]] = {
 
 
 def field(name: str, kind: Kind = "text", *, primary_key: bool = False) -> Column[Any]:
-    """A column that callers may name."""
+    """Make a column that callers may name in filters and aggregates."""
     return Column(name, _TYPES[kind], primary_key=primary_key, info={"kind": kind})
 
 
@@ -85,9 +85,10 @@ _Alternative = Annotated[
 
 
 class Filters(Leased):
-    """A subclass's field that is named like a column asks for that value.
+    """The filters that lists and aggregates share.
 
-    A row meets all of `where`, and all the conditions of at least one list in `any_of`.
+    A row must meet all of `where`, and all the conditions of at least one list in `any_of`. A field
+    that is named like a column keeps the rows that have its value in that column.
     """
 
     task_id: Name | None = None
@@ -157,7 +158,7 @@ def _clauses(table: Table, conditions: list[Condition], place: str) -> list[Colu
 
 
 def select_matching(context: QueryContext, table: Table, query: Filters) -> Select[Any]:
-    """The rows of the caller and its teams, or an auditor's of everyone, that pass the filters."""
+    """Select the rows that the caller may list and that pass the query's filters."""
     named = {column.name for column in table.c if "kind" in column.info} - {"job_id"}
     equal = query.model_dump(include=named, exclude_none=True)
     wanted = table.select().where(context.visible(table)).filter_by(**equal)
@@ -183,7 +184,7 @@ def page_by_position(
 def page_by_offset(
     context: QueryContext, ordered: Select[Any], query: Any, view: Callable[[StoredRow[Any]], Any]
 ) -> dict[str, Any]:
-    """For an order that has no unique key. The cursor counts the rows before its page."""
+    """Page through an order that has no unique key. The cursor counts the rows already given."""
     done = numeric_cursor(query.cursor) or 0
     rows = context.connection.execute(ordered.offset(done).limit(query.limit + 1)).all()
     return page(enumerate(map(view, rows), done + 1), query.limit)

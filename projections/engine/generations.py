@@ -1,4 +1,10 @@
-"""Generations of projection tables, their checkpoints, and the pointer to the live one."""
+"""Generations of projection tables, and their checkpoints.
+
+A generation is one copy of a projection's tables, whose names end in its id. Queries read the
+`live` generation, while a rebuild fills a `building` one beside it. One table lists the
+generations, with the position in the log that each has reached. A position moves by
+compare-and-set, in the same transaction as the rows, so no event is ever applied twice.
+"""
 
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -28,7 +34,7 @@ from tasktrail.projections.engine.projection import TABLE_PREFIX, Int64, Project
 
 State = Literal["live", "building"]
 Progress = Callable[[int, int], None]
-"""Told how much is done, of how much."""
+"""A callback that gets the amount done and the total."""
 
 GENERATIONS = Table(
     "projection_generations",
@@ -57,12 +63,12 @@ class Transactions(Protocol):
     def has_own_process(self) -> bool: ...
 
     def reading(self) -> AbstractContextManager[Connection]:
-        """One snapshot. It may write temporary tables, and is rolled back."""
+        """Open a transaction on one snapshot. It may write temporary tables, and is rolled back."""
 
     def writing(self) -> AbstractContextManager[Connection]: ...
 
     def altering(self) -> AbstractContextManager[Connection]:
-        """As `writing`, for one process at a time: to create and drop tables."""
+        """As `writing`, but for one process at a time. Use it to create and drop tables."""
 
 
 @lru_cache(maxsize=64)
@@ -91,7 +97,7 @@ def _has_newer(kind: type[Projection], rows: Iterable[StoredRow[Any]]) -> bool:
 
 
 def _shares(events: Sequence[Event], kinds: Sequence[type[Projection]]) -> list[Sequence[Event]]:
-    """The events that each projection follows."""
+    """Return, for each projection, the events that it follows."""
     stream_kinds = [event.stream.partition("/")[0] for event in events]
     present = set(stream_kinds)
 
@@ -118,7 +124,7 @@ class Generations:
     def find_usable(
         self, kinds: Sequence[type[Projection]], state: State
     ) -> dict[type[Projection], Generation]:
-        """Those that `open` would give as they are. This finds them together, and takes no lock."""
+        """Return the generations that can be used as they are. Unlike `open`, it takes no lock."""
         with self.transactions.reading() as connection:
             rows, tables = self.rows(connection), inspect(connection).get_table_names()
         found = {}
@@ -130,7 +136,7 @@ class Generations:
         return found
 
     def open(self, kind: type[Projection], state: State = "live") -> Generation:
-        """The generation in this state. One that is missing or unsound starts again from empty."""
+        """Return the generation in this state. If it is missing or unusable, make an empty one."""
         with self._altering() as connection:
             rows = {row.state: row for row in self.rows(connection) if row.name == kind.name}
             if _has_newer(kind, rows.values()):
@@ -149,16 +155,16 @@ class Generations:
         return generation
 
     def _is_usable(self, kind: type[Projection], row: StoredRow[Any], existing: list[str]) -> bool:
-        """Of this version, with all its tables, and made from this log rather than another."""
+        """Whether the generation has this version and all its tables, and is of this log."""
         tables = tables_of(kind, row.generation).metadata.tables
         if row.version != kind.version or not set(tables) <= set(existing):
             return False
         return row.position == 0 or has_seal(self.log, row.position, row.seal_hash)
 
     def advance(self, generations: Sequence[Generation], events: Sequence[Event]) -> bool:
-        """Apply whole commits to generations that stand at one position, in one transaction.
+        """Apply whole commits, in one transaction, to generations that are at the same position.
 
-        False, with nothing changed, if someone else has moved or replaced any of them.
+        Returns False and changes nothing if another projector has moved or replaced any of them.
         """
         seal = events[-1]
         move = {
@@ -207,7 +213,7 @@ class Generations:
             yield connection
 
     def _drop_orphans(self) -> None:
-        """A drop waits for whoever still reads the table. If that is long, it is left for now."""
+        """Drop the tables of replaced generations. If a reader delays that, leave it for later."""
         with suppress(TasktrailError), self._altering() as connection:
             if connection.dialect.name == "postgresql":
                 connection.exec_driver_sql("SET LOCAL lock_timeout = '2s'")

@@ -1,4 +1,4 @@
-"""Declaring a query, and running it against the live projections."""
+"""The record of a declared query, and running it against the live projections."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ def lagging(lags: dict[str, int]) -> TasktrailError:
 
 
 class LongPoll(NamedTuple):
-    """How a query waits: it is asked again after each of these `events` in its `stream`."""
+    """How a query waits: it is run again after each of `events` in `stream`, until `is_met`."""
 
     stream: Callable[[Any], str]
     events: tuple[type[Body], ...]
@@ -64,7 +64,10 @@ class Lookup(Endpoint):
 def run_lookup(
     generations: Generations, lookup: Lookup, message: Any, context: QueryContext
 ) -> tuple[dict[str, Any], int]:
-    """The answer and its position: `context.position` or later, unless the query is stale."""
+    """Run a query, and return its answer with the position that the answer reflects.
+
+    Unless the query is `stale`, it is refused if a projection is behind `context.position`.
+    """
     if lookup.who.role:
         context.caller.require(lookup.who.role, lookup.name)
     if not (kinds := lookup.projections(message)):

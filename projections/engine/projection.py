@@ -30,7 +30,7 @@ def as_json(value: Any) -> str:
 
 
 def restriction_text(restriction: Restriction | None) -> str | None:
-    """For a column named `restriction`. Spaces surround each reader, so that SQL can find one."""
+    """Encode a `restriction` column. Spaces surround each reader, so that SQL can find one."""
     return as_json([f" {' '.join(readers)} " for readers in restriction]) if restriction else None
 
 
@@ -51,7 +51,7 @@ def _tag_id(name: str, value: str) -> str:
 
 
 class RowChanges:
-    """The changes of one batch. A row that changes many times in it is written once."""
+    """Collects the changes of one batch, so that a row that changes often is written once."""
 
     def __init__(self) -> None:
         self._inserts: dict[Table, dict[Any, Row]] = defaultdict(dict)
@@ -63,7 +63,7 @@ class RowChanges:
         self._inserts[table][key] = row
 
     def insert_partial(self, table: Table, key: Any, /, **values: Any) -> None:
-        """Insert a row whose first column is its key, and whose other columns are null."""
+        """Insert a row with `key` in its first column, these values, and null elsewhere."""
         names = table.columns.keys()
         self.insert(table, key, dict.fromkeys(names) | {names[0]: key} | values)
 
@@ -75,7 +75,7 @@ class RowChanges:
         row.update(changes)
 
     def delete(self, table: Table, key: Any) -> None:
-        """`key` is as for `update`, and is never used again."""
+        """Delete a row by its primary key, which must never be used again."""
         if self._inserts[table].pop(key, None) is None:
             self._deletes[table].append(key)
 
@@ -122,7 +122,11 @@ class Projection(ABC):
         indexes: Sequence[Sequence[str]] = (),
         ranges: Sequence[str] = (),
     ) -> Table:
-        """`ranges` are columns that rise with the log, for which PostgreSQL has a cheaper index."""
+        """Define one of the projection's tables.
+
+        `ranges` names columns whose values rise with the log. PostgreSQL has a cheaper index for
+        those.
+        """
         full_name = f"{TABLE_PREFIX}{name}_{self._generation}"
         table = self.tables[name] = Table(
             full_name, self.metadata, *columns, prefixes=self._prefixes
@@ -147,7 +151,7 @@ class Projection(ABC):
         raise NotImplementedError
 
     def prepare(self, events: Sequence[Event]) -> Callable[[Connection], None]:
-        """Gives what writes a batch. Override it to do slow work ahead of the transaction."""
+        """Return a function that writes the batch. Override it to do slow work beforehand."""
         return lambda connection: self.project(connection, events)
 
     def project(self, connection: Connection, events: Sequence[Event]) -> None:

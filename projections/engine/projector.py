@@ -14,7 +14,7 @@ logger = logging.getLogger(__name__)
 
 
 class Projector:
-    """Moves one generation of each projection forward. One that fails does not hold the others."""
+    """Moves one generation of each projection forward. A failing one does not stop the others."""
 
     def __init__(
         self, generations: Generations, kinds: Sequence[type[Projection]], state: State = "live"
@@ -29,14 +29,14 @@ class Projector:
         return {kind.name: generation.position for kind, generation in self.open.items()}
 
     def stored_positions(self) -> dict[str, int]:
-        """As whoever projects has left them."""
+        """Read the checkpoints from the database, where another process may have moved them."""
         versions = {kind.name: kind.version for kind in self._kinds}
         with self._generations.transactions.reading() as connection:
             rows = [row for row in self._generations.rows(connection) if row.state == self._state]
         return {row.name: row.position for row in rows if versions.get(row.name) == row.version}
 
     def refresh(self) -> None:
-        """Notice what other processes have done to the checkpoints."""
+        """Forget each open generation that another process has moved or replaced."""
         with self._generations.transactions.reading() as connection:
             stored = {row.generation: row.position for row in self._generations.rows(connection)}
         self.open = {k: g for k, g in self.open.items() if stored.get(g.id) == g.position}
@@ -51,7 +51,8 @@ class Projector:
     ) -> bool:
         """Give each projection its next batch. True if there may be more to do."""
         if not self.open and not self.errors:
-            with suppress(Exception):  # Each then meets the failure below, and reports it.
+            # If this fails, opening each projection below fails too, and reports the error.
+            with suppress(Exception):
                 self.open = self._generations.find_usable(self._kinds, self._state)
         behind: dict[int, list[Generation]] = defaultdict(list)
         for kind in self._kinds:
@@ -71,7 +72,7 @@ class Projector:
         return any([self._feed(one, head, read) for one in behind.values()])  # noqa: C419 - feed all
 
     def _feed(self, alike: list[Generation], head: int, read: ReadCommits) -> bool:
-        """They share a transaction. If that fails, each tries alone, to show whose fault it is."""
+        """Feed generations in one transaction. If that fails, try each alone to find which."""
         kind = alike[0].kind
         try:
             if self._generations.advance(alike, read(alike[0].position, head)):
@@ -107,7 +108,8 @@ class Projector:
         head = seal.position if seal else 0
         more = True
         commits = self._generations.log.commits
-        # Within this process, a second thread would only fight the database's driver for the GIL.
+        # Reading ahead helps only with a database server. With an embedded database, the second
+        # thread would just compete for the GIL.
         overlaps = self._generations.transactions.has_own_process
         with reading_ahead(commits) if overlaps else nullcontext(commits) as read:
             while more:
@@ -129,7 +131,7 @@ def rebuild(
 ) -> int:
     """Fill new tables beside the live ones, then switch. An interrupted rebuild is resumed.
 
-    One that fails is reported after the others have switched.
+    If one projection fails, the others still switch, and its error is raised afterwards.
     """
     projector = Projector(generations, kinds, "building")
     projector.go_as_far_as_possible(progress)

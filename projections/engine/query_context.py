@@ -1,4 +1,4 @@
-"""Running a query against the live projections."""
+"""What a query's handler works with: the caller, the log and the live projections."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -40,6 +40,7 @@ class QueryContext:
     workers: Callable[[str], Mapping[str, int]] | None = None
     """How many workers offer each version of a handler. Only a running server knows."""
     transaction: Connection | None = None
+    """`run_lookup` sets this and `opened`, if the query reads any projection."""
     opened: dict[type[Projection], Projection] = field(default_factory=dict)
 
     @property
@@ -56,7 +57,7 @@ class QueryContext:
         return self.caller.may_read(owner, restriction_in(restriction))
 
     def visible(self, table: FromClause) -> ColumnElement[bool]:
-        """For lists: the rows of the caller and its teams that no restriction hides from it."""
+        """The condition for lists: the caller or its team owns the row, and may read it."""
         if self.caller.has("auditor"):
             return true()
         is_owned = table.c.owner.in_(sorted(self.caller.parties))
@@ -65,7 +66,7 @@ class QueryContext:
         return and_(is_owned, or_(restriction.is_(None), self._passes(restriction)))
 
     def readable(self, table: FromClause) -> ColumnElement[bool]:
-        """For rows that are asked for by id: also another owner's that list the caller."""
+        """The condition for a row asked for by id. It also admits outsiders on an `acl`."""
         if self.caller.has("auditor"):
             return true()
         is_owned, restriction = table.c.owner.in_(sorted(self.caller.parties)), table.c.restriction
@@ -86,7 +87,7 @@ class QueryContext:
     def scan(
         self, query: Select[Any], order: ColumnElement[Any], after: Any, *, backwards: bool = False
     ) -> Iterator[StoredRow[Any]]:
-        """The rows past `after`, fetched as they are needed. `order` is unique and selected."""
+        """Yield the rows past `after`, in chunks. `order` must be a unique, selected column."""
         query = query.order_by(order.desc() if backwards else order)
         for size in chunk_sizes(_CHUNK_ROWS):
             chunk = query.limit(size)
@@ -100,14 +101,18 @@ class QueryContext:
 
 
 def with_tags(wanted: Select[Any], index: Table, tags: Mapping[str, str] | None) -> Select[Any]:
-    """Scan the result by its own `position`: that is a tag's, so a rare tag finds its rows fast."""
+    """Keep the rows that have all these tags.
+
+    Scan the result by its own `position` column. That column comes from the tag index, so the few
+    rows of a rare tag are found quickly.
+    """
     if not tags:
         return wanted
     (first, *rest), leading = tag_ids(tags), index.alias()
     position = wanted.selected_columns.position
     for tag in rest:
         wanted = wanted.where(exists().where(index.c.tag == tag, index.c.position == position))
-    # The sum keeps the planner from starting at the other table and sorting all that it finds.
+    # Adding 0 keeps the planner from starting at the other table and sorting all that it finds.
     wanted = wanted.where(leading.c.tag == first, position == leading.c.position + 0)
     others = [one for one in wanted.selected_columns if one is not position]
     return wanted.with_only_columns(*others, leading.c.position)

@@ -12,7 +12,7 @@ ReadCommits = Callable[[int, int], Sequence[Event]]
 
 @contextmanager
 def reading_ahead(read: ReadCommits) -> Iterator[ReadCommits]:
-    """The same batches and errors as `read` gives."""
+    """Wrap `read` so that a thread fetches the next batch. Results and errors are the same."""
     coming: dict[tuple[int, int], Future[Sequence[Event]]] = {}
 
     def commits(after: int, upto: int) -> Sequence[Event]:

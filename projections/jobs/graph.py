@@ -1,4 +1,4 @@
-"""The query `job.graph`: the jobs around one job, and the two kinds of edge between them."""
+"""The query `job.graph`: the jobs around one job, linked as parents and as dependencies."""
 
 from collections.abc import Collection, Iterator
 from itertools import islice
@@ -34,7 +34,8 @@ Row = StoredRow[Any]
 class GetGraph(Query):
     """A job, a page of its children, its parent, and up to 20 other jobs that they depend on.
 
-    `status` filters the children. With `position`, all is as it was then, and has no `counts`.
+    `status` filters the children. With `position`, the graph is as it was then, and has no
+    `counts`.
     """
 
     job_id: Name
@@ -45,7 +46,7 @@ class GetGraph(Query):
 
 
 class GraphJob(Result):
-    """`parent_id` is its owner among jobs. `depends_on` has those of its joins that are listed."""
+    """One job of a graph. `depends_on` has only those of its dependencies that the graph lists."""
 
     job_id: str
     handler: str
@@ -137,7 +138,7 @@ def _events(context: QueryContext, positions: list[int]) -> Iterator[Event]:
 
 
 def _joins(context: QueryContext, rows: list[Row], upto: int) -> dict[str, dict[str, None]]:
-    """What each job has joined, at its spawn and in the latest of their waits."""
+    """Return each job's dependencies, from its spawn and from the most recent waits."""
     events = context.projection(AuditIndex).events
     waits = select(events.c.position).where(
         events.c.stream.in_([stream(row.job_id) for row in rows]),

@@ -42,13 +42,13 @@ class Handlers(Projection):
             Column("at", Int64, nullable=False),
             # Null for a rollback, and where a client's handler was withdrawn.
             Column("registration", Text),
-            # The registration that judges spawns after this event, if any does.
+            # The registration that is current after this event, if there is one.
             Column("judging", Text),
             indexes=[["name", "position"], ["version_id", "position"]],
         )
 
     def project(self, connection: Connection, events: Sequence[Event]) -> None:
-        """Each row depends on those before it, and there are few, so it is written at once."""
+        """Write each row at once, since it depends on those before it. There are few of them."""
         for event in events:
             if row := self._row(connection, event):
                 connection.execute(self.registrations.insert(), row)
@@ -89,7 +89,7 @@ class Handlers(Projection):
 
 
 def registration_at(context: QueryContext, name: str, position: int) -> dict[str, Any] | None:
-    """The one that judged at a position, even if the handler was withdrawn by then."""
+    """Return the registration that was current at a position, or the last before a withdrawal."""
     table = context.projection(Handlers).registrations
     wanted = select(table.c.judging).where(
         table.c.name == name, table.c.position <= position, table.c.judging.is_not(None)
@@ -101,7 +101,7 @@ def registration_at(context: QueryContext, name: str, position: int) -> dict[str
 def current_registrations(
     context: QueryContext, prefix: str, after: str | None
 ) -> Iterator[tuple[str, dict[str, Any]]]:
-    """By name, of the handlers with this prefix that are offered and that the caller may call."""
+    """Yield the offered handlers with this prefix that the caller may call, in order of name."""
     table = context.projection(Handlers).registrations
     later = table.alias()
     replaced = exists().where(later.c.name == table.c.name, later.c.position > table.c.position)

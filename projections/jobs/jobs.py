@@ -36,7 +36,7 @@ from tasktrail.projections.engine.query_context import QueryContext, with_tags
 
 _JOBS_AT_ONCE = 100
 _CHANGING = TRANSITIONS.keys() - {e.StepCompleted, e.ChildSpawned}
-"""The two commonest events leave a job's row as it is."""
+"""The events that may change a job's row. The two commonest never do, and are skipped early."""
 
 
 _AMENDED = {kind: kind.event_name.replace("job.", "latest_") for kind in e.AMENDMENTS}
@@ -195,7 +195,7 @@ class GetJob(Query):
 class ListJobs(ListQuery):
     """Jobs in the order of their spawn. `waiting_for` is a kind of wait, or a signal's name.
 
-    `roots` keeps those that no job has spawned, and that are no tree's tool calls.
+    `roots` leaves out the children of other jobs, and the jobs of tool calls.
     """
 
     status: e.Status | None = None
@@ -241,7 +241,11 @@ def _view(row: StoredRow[Any], waits: list[views.View]) -> views.View:
 def _waiting(
     context: QueryContext, what: str | None, *, asking_caller: bool
 ) -> ColumnElement[bool]:
-    """Whether a job has an open wait: of this kind or signal, and for this caller to answer."""
+    """The condition that a job has an open wait.
+
+    `what` is the wait's kind or signal. With `asking_caller`, the wait must name the caller as a
+    sender.
+    """
     tables = context.projection(Jobs)
     jobs, waits, senders = tables.jobs, tables.waits, tables.senders
     found = exists().where(waits.c.job_id == jobs.c.job_id)

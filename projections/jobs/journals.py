@@ -1,4 +1,4 @@
-"""What is read to re-enter a job. It comes straight from the log, so it never lags."""
+"""The queries with which a worker replays a job. They read the log, so they never lag."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -21,7 +21,7 @@ _ENDS = {kind.event_name: status for kind, status in e.ENDS.items()}
 
 
 class GetJobStats(Query):
-    """Of the jobs that the caller may read: the live ones, and the ends in the latest periods."""
+    """Counts of the jobs that the caller may read: the live ones, and those that ended lately."""
 
     period_s: int = Field(default=60, ge=1, le=86_400)
     periods: int = Field(default=60, ge=1, le=200)
@@ -35,7 +35,7 @@ class Period(Result):
 
 
 class JobStats(Result):
-    """`periods` runs from the oldest to the one that is under way."""
+    """Counts of jobs. `periods` runs from the oldest period to the current one."""
 
     live: dict[e.Status, int]
     periods: list[Period]
@@ -69,7 +69,7 @@ def get_stats(context: QueryContext, query: GetJobStats) -> View:
 
 
 def _first_position_from(context: QueryContext, start: int) -> int:
-    """Time rises with the log, so the count need not look at all of history."""
+    """Find the first event at or after `start`. Times rise with the log, so bisection works."""
 
     def time_at(position: int) -> int:
         return context.log.at([position])[0].at

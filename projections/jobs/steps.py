@@ -55,7 +55,7 @@ class Steps(Projection):
         rows = RowChanges()
         for event in events:
             if type(event.body) is e.Continued:
-                # Its keys are free again. The log still has the steps of earlier rounds.
+                # A new round may use the same keys. The log still has the earlier rounds' steps.
                 rows.write(connection)
                 rows = RowChanges()
                 for table in (self.steps, self.inputs):

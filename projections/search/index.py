@@ -1,4 +1,4 @@
-"""The search projection: an embedding of each task, and of each node that has something to say."""
+"""The search projection: an embedding of each task, and of each node that has text."""
 
 import base64
 import heapq
@@ -95,7 +95,7 @@ def _text_of(node: NodeAppended) -> str:
 
 
 def _packed(vector: Sequence[float]) -> str:
-    """One byte for each dimension. Only the direction counts, so the scale is dropped."""
+    """Pack a vector into one byte for each dimension. Only its direction is kept."""
     scale = _SCALE / (max(map(abs, vector)) or 1)
     return base64.b64encode(array("b", (round(one * scale) for one in vector))).decode()
 
@@ -128,7 +128,8 @@ def find(kind: type[Search], context: QueryContext, query: FindSimilar) -> dict[
 def _scored(
     rows: Iterator[StoredRow[Any]], target: Sequence[float]
 ) -> Iterator[tuple[float, StoredRow[Any]]]:
-    import numpy  # It comes with the extra.
+    # NumPy is installed only with the `search` extra.
+    import numpy
 
     unit = numpy.array(target, numpy.float32) / (math.hypot(*target) or 1)
     while chunk := list(islice(rows, _ROWS_AT_ONCE)):

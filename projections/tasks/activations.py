@@ -57,7 +57,7 @@ class Activations(Projection):
 
 
 def _changes(event: Event) -> Row:
-    """A task that no clock or trigger will fire has no `kind`."""
+    """Return how the event changes the row. `kind` is null if no clock or trigger will fire."""
     body, changes = event.body, dict[str, Any]()
     if isinstance(body, e.Updated | e.Rearmed | e.ModeChanged) and body.revision:
         changes["activation_revision"] = body.revision

@@ -1,4 +1,4 @@
-"""What never changes is read from the log itself: a stored function, and a run's context."""
+"""The queries on stored functions and a run's context. Neither changes, so they read the log."""
 
 from tasktrail.domain.access.callers import destination_of
 from tasktrail.domain.access.who import LEASE_READER, READER

@@ -1,4 +1,4 @@
-"""A task's row: how each event changes it, and how it is shown. `audit.show` folds it too."""
+"""How each event changes a task's row, and how the row is shown. `audit.show` uses this too."""
 
 from collections.abc import Mapping
 from typing import Any

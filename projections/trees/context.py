@@ -38,11 +38,13 @@ _RESULT_OF_BYTES = 64
 
 
 class SelectContext(Leased):
-    """A node's context, oldest first. `limit` keeps the last n, and `until` those after a node.
+    """A node's context, oldest first. A long answer has several pages.
 
-    With `position`, it is as the tree was then. A long answer has several pages. With the
-    `mark` of an earlier answer as `known`, that one's nodes are left out if this begins with them.
-    With `seen_by`, so are those that an `acl` hides from that call.
+    `limit` keeps the last n nodes, and `until` keeps those after a node. With `position`, the
+    context is as it was then. `seen_by` leaves out the nodes that an `acl` hides from that call.
+
+    To avoid reading the same nodes again, send the `mark` of an earlier answer as `known`. If the
+    context begins with that answer's nodes, they are left out.
     """
 
     tree_id: Name
@@ -58,10 +60,10 @@ class SelectContext(Leased):
     known: Name | None = None
 
 
-# A selection is found backwards and read forwards, so each of its pages would cost the whole.
-# What is kept here can always be found again, since the cursor names the position.
-# A very long selection counts as shorter than it is, so that it always fits. If it were not kept,
-# reading it would take quadratic time.
+# A selection is found backwards but paged forwards, so without this cache every page would repeat
+# the whole search. An evicted selection can be found again, since the cursor names the position.
+# The size of a very long selection is capped so that it always fits, or paging through it would
+# take quadratic time.
 _unread: LRUCache[Hashable, list[Visit]] = LRUCache(
     limits.CACHED_PATH_STEPS,
     getsizeof=lambda steps: min(len(steps), limits.CACHED_PATH_STEPS // _LONG_SELECTIONS),
@@ -122,7 +124,11 @@ def _rights(context: QueryContext) -> str:
 
 
 def _mark(context: QueryContext, steps: list[Visit], is_nested: bool) -> str:
-    """Equal only for equal nodes. The newest one's salt tells apart two futures of one backup."""
+    """Hash a selection, so that a later query can tell whether it begins with the same nodes.
+
+    A restored backup can have other nodes at the same positions, so the hash also covers the newest
+    node's salted bytes.
+    """
     positions = [step.position for step in steps]
     calls = [step.is_terminal and step.parent for step in steps] if is_nested else []
     digest = hashlib.sha256(orjson.dumps([positions, calls]))
@@ -141,7 +147,7 @@ def _select(context: QueryContext, query: SelectContext, upto: int) -> list[Visi
 
     @cache
     def is_hidden(tool: str, by_definition: str | None) -> bool:
-        """The options are of the tool that would run: see `commands/trees/call_jobs.py`."""
+        """Go by the options of the tool that would run: see `commands/trees/call_jobs.py`."""
         registered = registration_at(context, handler_of(tool), upto)
         if registered is None and by_definition is not None:
             return query.audience in by_definition.split()

@@ -1,7 +1,11 @@
 """The context index: every node, with its links as positions, and every branch.
 
-A branch is a run of nodes of which each is the first successor of the one before. Rows are only
-ever added, so the index can be read as it was at any position. Contents stay in the log.
+A branch is a sequence of nodes in which each is the first to follow the one before it. A second
+node with the same `priorID` starts a new branch. A branch is known by the position of its first
+node, and a chain by that of its `head`.
+
+Rows are only ever added, so the index can be read as it was at any position. The contents of nodes
+stay in the log.
 """
 
 from collections.abc import Sequence
@@ -37,7 +41,7 @@ class _Placed(NamedTuple):
 
 
 def is_node(tree_id: str, node_id: str) -> str:
-    """Spelled so that a planner cannot take the index by tree, and read the whole tree."""
+    """SQL that finds one node. With `=`, the planner might scan the whole tree by its index."""
     wanted = f"({node_id}, {tree_id})"
     return f"(node_id, tree_id) BETWEEN {wanted} AND {wanted}"
 
@@ -58,7 +62,8 @@ class ContextIndex(Projection):
             Column("parent", Int64),
             Column("head", Int64, nullable=False),
             Column("branch", Int64, nullable=False),
-            # If this node ends its branch: the value that stands for it, or minus its last call.
+            # The branch's result if it ends at this node: the position of a value, or the negated
+            # position of its last call.
             Column("terminal", Int64),
             Column("depth", Int64, nullable=False),
             Column("tool", Text),
@@ -67,7 +72,7 @@ class ContextIndex(Projection):
             Column("size", Int64, nullable=False),
             indexes=[["node_id", "tree_id"], ["tree_id", "position"], ["branch", "position"]],
         )
-        # In the order of their key: a call's chains as given, each with its newest branch first.
+        # The key sorts a call's chains as they were given, and each chain's newest branch first.
         self.branches = self.table(
             "node_branches",
             Column("parent", Int64, primary_key=True),
@@ -94,7 +99,7 @@ class ContextIndex(Projection):
     def _linked_to(
         self, connection: Connection, appended: list[Event]
     ) -> tuple[dict[NodeKey, _Placed], dict[int, int]]:
-        """The stored nodes that these link to, and the last position of their branches."""
+        """Return the stored nodes that the new ones link to, and where their branches end."""
         wanted: set[NodeKey] = set()
         for event in appended:
             tree_id, fields = identity(event.stream)[0], event.body_as(NodeAppended).node

@@ -39,9 +39,10 @@ from tasktrail.projections.trees.index import ContextIndex, is_node
 
 
 class GetNodes(ListQuery, Leased):
-    """A tree's nodes in the order of their appending, or only those of `node_ids` that it has.
+    """A tree's nodes, in the order in which they were appended.
 
-    With `seen_by`, it leaves out those that an `acl` hides from that call.
+    `node_ids` asks for only those nodes, and skips ids that the tree does not have. `seen_by`
+    leaves out the nodes that an `acl` hides from that call.
     """
 
     tree_id: Name
@@ -60,7 +61,7 @@ class WatchNodes(ListQuery):
 def readable_node(
     context: QueryContext, tree_id: str, node_id: str, field: str, upto: int
 ) -> tuple[int, str]:
-    """Its position and its owner."""
+    """Return the position and the owner of a node that the caller may read."""
     statement = f"""
         SELECT position, owner, restriction FROM {context.projection(ContextIndex).nodes.name}
         WHERE {is_node(":tree_id", ":node_id")}"""
@@ -74,7 +75,7 @@ def readable_node(
 
 
 def rights_of_call(context: QueryContext, tree_id: str, node_id: str) -> Caller:
-    """Those of its code, as far as they bear on its own tree."""
+    """Return a caller with the rights that the call's code has within its own tree."""
     ref = (job.stream(job_id_of(tree_id, node_id)), 1)
     for spawned in filter(context.caller.may_see, context.log.recall([ref]).values()):
         return Access().acting_for(spawned.owner or "", spawned.restriction)
@@ -82,7 +83,10 @@ def rights_of_call(context: QueryContext, tree_id: str, node_id: str) -> Caller:
 
 
 def _reads_whole_tree(context: QueryContext, tree_id: str) -> bool:
-    """False for an outsider whom some node's `acl` lists. For anyone else, there is no tree."""
+    """Whether the caller may read the tree, and not only nodes whose `acl` lists the caller.
+
+    Raises `not_found` if the caller may read neither.
+    """
     ref = (tree.stream(tree_id), 1)
     created = context.log.recall([ref]).get(ref)
     if created and context.caller.may_see(created):
@@ -113,7 +117,7 @@ def readable_rows(
     if not _reads_whole_tree(context, tree_id):
         wanted = wanted.where(nodes.c.position.in_(_granted(context, tree_id)))
     if node_ids is not None:
-        # Found first, since a database would rather follow the order and look at every node.
+        # Look the nodes up first. In one query, the database would scan the whole tree in order.
         named = select(nodes.c.position).where(nodes.c.node_id.in_(node_ids))
         found = context.connection.scalars(named.where(nodes.c.tree_id + "" == tree_id)).all()
         wanted = nodes.select().where(nodes.c.position.in_(found))
@@ -124,7 +128,7 @@ def readable_rows(
 def with_nodes(
     context: QueryContext, rows: Iterable[StoredRow[Any]]
 ) -> Iterator[tuple[StoredRow[Any], View]]:
-    """Each row with its node, which is read from the log about a page at a time."""
+    """Yield each row with its node. The nodes are read from the log about a page at a time."""
     for some in chunks(rows, limits.PAGE_ITEMS):
         while some:
             sizes = accumulate(row.size for row in some)
@@ -175,7 +179,7 @@ def watch_nodes(context: QueryContext, query: WatchNodes) -> dict[str, Any]:
 
 
 class LocateNode(Query):
-    """The tree that has this node. If several that the caller may read do, the first."""
+    """The tree that has this node. If several readable trees do, the one that had it first."""
 
     node_id: Base64Digest
 

@@ -55,9 +55,10 @@ class ListTrees(ListQuery):
 
 
 class ViewTree(ListQuery):
-    """As `tree.get`, with each node's depth and each call's state. Their links give the nesting.
+    """As `tree.get`, with each node's depth and each call's state.
 
-    With `position`, it has the nodes that had been appended by then, in their present states.
+    The nodes' links give the nesting. With `position`, it lists the nodes that had been appended by
+    then, in their present states.
     """
 
     tree_id: Name

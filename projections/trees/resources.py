@@ -32,7 +32,10 @@ from tasktrail.projections.jobs.handlers import Handlers, current_registrations,
 
 
 class ListTools(ListQuery, Leased):
-    """The tools that the caller may call, by name. With a node, its stored ones too."""
+    """The tools that the caller may call, by name.
+
+    With `tree_id` and `node_id`, it includes the stored tools that a call at that node could use.
+    """
 
     tree_id: Name | None = None
     node_id: Base64Digest | None = None
@@ -46,7 +49,10 @@ class GetFile(Leased):
 
 
 class ReadArguments(LeaseQuery):
-    """One part, in base64, of the JSON of arguments that were too large for `lease.begin_call`."""
+    """One part of a call's arguments, if they were too large for `lease.begin_call`.
+
+    The parts are pieces of the arguments' JSON, in base64.
+    """
 
     part: Count = 0
 
@@ -73,7 +79,10 @@ def list_tools(context: QueryContext, query: ListTools) -> dict[str, Any]:
 
 
 def _stored_tools(context: QueryContext, tree_id: str, node_id: str) -> dict[str, dict[str, Any]]:
-    """Those that a call there would run: the nearest of each name, unless a worker has the name."""
+    """Return the stored tools that a call at this node would run.
+
+    That is the nearest definition of each name, unless a worker offers a tool of that name.
+    """
     nearest: dict[str, Event] = {}
     at: str | None = node_id
     while at and (

@@ -49,7 +49,11 @@ def _lineage(
 def flattened(
     walker: ContextWalker, start: int, shows: Shows, limit: int | None, until: int | None
 ) -> list[Visit]:
-    """A call is met before its branch and belongs ahead of it, so it takes its place at once."""
+    """Select the path to `start`, with the first branch under each call on the way.
+
+    The walk goes backwards, so it meets a call before the call's branch, but must list it after.
+    The call therefore waits in `entered`, and counts against `limit` from the moment it is met.
+    """
     kept: list[Visit] = []
     entered: dict[int, Visit | None] = {}
     taken = 0

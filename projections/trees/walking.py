@@ -24,19 +24,22 @@ _LARGEST = 2**63 - 1
 
 
 class Visit(NamedTuple):
+    """One node that a walk has reached."""
+
     position: int
     by_prior: bool
-    """False for the start, and for a call that was reached from its child."""
+    """Whether it was reached by `priorID`. False for the start, and for a child's parent."""
     parent: int | None
     tool: str | None
     hidden_from: str | None
     restriction: str | None
     size: int
     is_terminal: bool = False
-    """If so, `parent` is the call that it follows."""
+    """Whether it is the result of a branch. If so, `parent` is the call that it is shown after."""
 
 
-# A conversation's next path runs into its last one, and links never change.
+# The last path walked in each tree. A conversation's next path soon joins it, and links never
+# change, so the rest need not be walked again.
 _last_paths: LRUCache[Hashable, list[Visit]] = LRUCache(limits.CACHED_PATH_STEPS, getsizeof=len)
 _last_paths_lock = Lock()
 
@@ -48,9 +51,9 @@ class ContextWalker:
     index: ContextIndex
     tree_id: str
     upto: int
-    """What was appended after this position is not there."""
+    """Nodes that were appended after this position are ignored."""
     expected: int
-    """About how many steps will be needed."""
+    """About how many nodes the caller will need."""
 
     def _sizes(self) -> Iterator[int]:
         size = min(self.expected, _LONGEST_STRETCH)
@@ -59,14 +62,16 @@ class ContextWalker:
             size = min(2 * size, _LONGEST_STRETCH)
 
     def path(self, start: int, *, descend: bool) -> Iterator[list[Visit]]:
-        """Along `priorID`, else `parentID`. With `descend`, a call that was reached by `priorID`
-        leads on to the end of its first branch, and comes a second time after that branch's head.
+        """Yield the path back from `start` in stretches, along `priorID` or else `parentID`.
+
+        With `descend`, a call that is reached by `priorID` leads on to the end of its first branch.
+        The call then comes a second time, after the head of that branch.
         """
-        # A walk that will stop early would gain nothing from a long path that is known.
+        # A short walk would gain nothing from the cached path.
         if descend or self.expected < limits.PAGE_ITEMS:
             yield from self._stretches(start, descend=descend)
             return
-        # By the open log, since copies of a database share their ids and then grow apart.
+        # The key includes the open log, since copies of a database share ids and then diverge.
         key = (ref(self.log), self.tree_id)
         with _last_paths_lock:
             last = _last_paths.get(key) or []
@@ -114,9 +119,9 @@ class ContextWalker:
             at = rows[-1][0] if rows[-1][1] else -rows[-1][0]
 
     def terminals(self, calls: list[int], *, nested: bool) -> Iterator[Visit]:
-        """The terminal value of each branch directly under these calls, last first.
+        """Yield the result of each branch directly under these calls, last first.
 
-        With `nested`, a branch that ends in a call gives those under that call.
+        With `nested`, a branch that ends in a call yields the results under that call.
         """
         for end in self._ends(calls):
             pending = [iter([end])]

@@ -64,7 +64,7 @@ class Usage(Projection):
             )
 
     def project(self, connection: Connection, events: Sequence[Event]) -> None:
-        """What a judge has spent on a message goes to the first run that it starts."""
+        """Also charge a judge's model calls to the first run that it starts for the message."""
         super().project(connection, events)
         firsts: dict[tuple[str, str], TokenUsed] = {}
         for event in events:

@@ -1,4 +1,4 @@
-"""Where a value differs from what it comes back as."""
+"""Finding where a value differs from the copy that is read back from its JSON."""
 
 import dataclasses
 from collections import deque
@@ -19,7 +19,7 @@ class Difference(NamedTuple):
 def differences(
     given: Any, back: Any, excused: Callable[[Any, Any], bool], path: tuple[str | int, ...] = ()
 ) -> Iterator[Difference]:
-    """Fields that a class keeps out of its JSON, and private attributes, do not count."""
+    """Yield each difference that is not `excused`. Excluded and private fields are ignored."""
     if _are_equal(given, back):
         return
     ours, theirs = _parts(given), _parts(back)
@@ -36,7 +36,7 @@ def _are_equal(given: Any, back: Any) -> bool:
     try:
         return bool(given == back)
     except (TypeError, ValueError, ArithmeticError):
-        # An array compares by its items. Its own serializer and validator have to be trusted.
+        # An array's `==` gives no single answer, so its serializer and validator are trusted.
         return type(given) is type(back)
 
 

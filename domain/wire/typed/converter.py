@@ -12,15 +12,18 @@ from tasktrail.domain.wire.typed import nodes, reading, writing
 from tasktrail.domain.wire.typed.nodes import Node
 from tasktrail.domain.wire.typed.typed_dicts import admit_typed_dicts
 
-# Without this, pydantic-core takes each model's own validator or serializer, and passes over our
-# copy of its schema. No public option reads serialization aliases or sorts sets. The round trips
-# in tests/domain/wire/test_annotations.py fail if an upgrade takes it away.
+# Without this private option, pydantic-core uses each model's prebuilt validator or serializer, and
+# ignores our adjusted schema. No public option reads serialization aliases or sorts sets. The round
+# trips in tests/domain/wire/test_annotations.py fail if an upgrade removes the option.
 _FROM_THE_SCHEMA: dict[str, Any] = {"_use_prebuilt": False}
 
 
 class Converter:
-    """Raises `NameError` for a type that is not defined yet, and `PydanticUserError` for one that
-    pydantic does not know. `names` are the local names that annotations in strings may use.
+    """Converts one annotation's values to JSON and back.
+
+    `untyped` writes the parts that are annotated with `Any`. `names` are the local names that
+    annotations in strings may use. The constructor raises `NameError` for a type that is not
+    defined yet, and `PydanticUserError` for one that pydantic does not support.
     """
 
     def __init__(
@@ -53,7 +56,7 @@ class Converter:
         return self._reader.validate_json(orjson.dumps(written))
 
     def write(self, value: Any) -> Any:
-        """Unchecked: pydantic masks secrets, and may turn NaN into null."""
+        """The caller must check the result: pydantic masks secrets, and may turn NaN into null."""
         return self._writer.to_python(
             value, mode="json", by_alias=True, warnings=False, polymorphic_serialization=True
         )
@@ -65,7 +68,7 @@ def _is_untyped(node: Node) -> bool:
 
 
 def _has_own_spelling(node: Node) -> bool:
-    """Whether the JSON may be other than what the value's types alone would give."""
+    """Whether the annotation may give other JSON than the value's types alone would."""
     return (
         node["type"] in ("json", "computed-field")
         or "serialization" in node

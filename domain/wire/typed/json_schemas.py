@@ -20,7 +20,7 @@ class _Generator(GenerateJsonSchema):
     _class_config: Node | None = None
 
     def generate_inner(self, schema: Any) -> JsonSchemaValue:
-        """A serializer may write another type than people do, as a number for a time."""
+        """Also accept the type that a serializer writes, such as a number for a time."""
         outer = self._class_config
         self._class_config = config = schema.get("config", outer)
         try:
@@ -62,10 +62,11 @@ class _Generator(GenerateJsonSchema):
         return self._with_other_keys(schema, super().typed_dict_schema(schema))
 
     def _with_other_keys(self, holder: Node, described: JsonSchemaValue) -> JsonSchemaValue:
-        """`properties` shows each field once, so that a model sees one way to give it.
+        """Describe the other keys under which a field can be given.
 
-        Its other keys become patterns. Providers refuse `anyOf` and `allOf` at the top of a
-        tool's parameters, so a required field with other keys is demanded under `else`.
+        `properties` shows each field once, so that a language model sees one way to give it. The
+        other keys go into `patternProperties`. Model providers refuse `anyOf` and `allOf` at the
+        top of a tool's parameters, so `if` and `else` demand a required field that has other keys.
         """
         if self.mode == "serialization":
             return described

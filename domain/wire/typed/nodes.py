@@ -30,7 +30,7 @@ def children(node: Node, without: tuple[str, ...] = ()) -> Iterator[Node]:
 
 
 def descendants(node: Node) -> Iterator[Node]:
-    """The node and all below it. References are not followed, so this ends."""
+    """Yield the node and all nodes below it. References are not followed, as they can loop."""
     yield node
     for child in children(node):
         yield from descendants(child)
@@ -41,7 +41,7 @@ def definitions(root: Node) -> dict[str, Node]:
 
 
 def rewritten(node: Node, change: Callable[[Node], Node]) -> Node:
-    """A copy in which `change` has had each node, from the top down, and may have edited it."""
+    """Copy a schema, passing each node through `change`, from the top down."""
 
     def copied(branch: Any) -> Any:
         if isinstance(branch, dict) and isinstance(branch.get("type"), str):
@@ -64,7 +64,7 @@ def fields_of(holder: Node) -> dict[str, Node]:
 
 
 def holder_of(node: Node, defined: dict[str, Node]) -> Node | None:
-    """The fields of a class, from behind its references and validators."""
+    """Find the node that holds a class's fields, looking through references and validators."""
     while node["type"] not in FIELD_HOLDERS:
         if node["type"] == "definition-ref":
             node = defined[node["schema_ref"]]

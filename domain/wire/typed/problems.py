@@ -1,4 +1,4 @@
-"""What it is in an annotation that keeps its values from coming back equal."""
+"""Finding the parts of an annotation that keep its values from being read back equal."""
 
 from collections.abc import Iterator
 from itertools import combinations
@@ -21,7 +21,7 @@ _NOT_FOR_JSON = ("python_schema", "serialization", "computed_fields", "definitio
 
 
 def find_problems(root: Node, *, is_read: bool) -> Iterator[str]:
-    """Sentences with advice. What is only written, and never read as its type, has fewer."""
+    """Yield a sentence with advice for each problem. Some matter only if the value `is_read`."""
     return _ProblemFinder(root, is_read).below(root, "it")
 
 
@@ -35,7 +35,7 @@ class _ProblemFinder:
         kind = node["type"]
         serializer = node.get("serialization", {}).get("function")
         if serializer and not _is_pydantics(serializer) and kind != "model":
-            # Its author has said how it is written. Each value is checked when it is.
+            # A custom serializer cannot be judged here. Each value is checked when it is written.
             return
         if serializer and "secret" in getattr(serializer, "__name__", ""):
             yield f"{place} {_SECRET}"
@@ -115,7 +115,7 @@ def _is_pydantics(function: Any) -> bool:
 
 
 def _may_be_lost(field: Node) -> bool:
-    """A field that is left out comes back as its default, so that must be what is left out."""
+    """Whether `exclude_if` may drop a value other than the default, which is what comes back."""
     is_left_out, inner = field.get("serialization_exclude_if"), field["schema"]
     if is_left_out is None or inner.get("default_factory_takes_data"):
         return False

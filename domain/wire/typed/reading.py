@@ -1,8 +1,8 @@
-"""A validator that also takes a class's JSON as it was written.
+"""Adjusting a validator so that it accepts a class's JSON as pydantic wrote it.
 
-Pydantic writes a field under its serialization alias, reads it under its validation alias, and
-writes computed fields that it will not read. Stored jobs hold fingerprints of what is written, so
-it is the reader that gives way.
+Pydantic writes a field under its serialization alias, but reads it under its validation alias. It
+also writes computed fields that it refuses to read. Stored jobs hold fingerprints of the written
+JSON, so the writing cannot change, and the reading is adjusted instead.
 """
 
 from functools import partial
@@ -16,18 +16,18 @@ from tasktrail.domain.wire.typed.nodes import Node
 Path = list[str | int]
 
 IGNORED = "ignored:"
-"""Begins the name of a field that only takes a computed field's value out of the way."""
+"""The prefix of a dummy field, which receives a computed field's value and is then dropped."""
 
 
 def paths_of(alias: Any) -> list[Path]:
-    """Pydantic spells an alias as a key, a path, or a list of paths."""
+    """Return an alias as a list of paths. Pydantic gives a key, a path, or a list of paths."""
     if isinstance(alias, str):
         return [[alias]]
     return list(alias) if isinstance(alias[0], list) else [alias]
 
 
 def read_paths(name: str, field: Node, config: Node) -> list[Path]:
-    """Where pydantic itself looks for a field."""
+    """Return the paths at which pydantic's own validator looks for a field."""
     if "validation_alias" not in field or not config.get("validate_by_alias", True):
         return [[name]]
     by_name: list[Path] = [[name]] if config.get("validate_by_name") else []
@@ -35,13 +35,16 @@ def read_paths(name: str, field: Node, config: Node) -> list[Path]:
 
 
 def written_keys(name: str, field: Node) -> list[str]:
-    """A dataclass or TypedDict keeps its fields' names when it is written with no annotation."""
+    """Return the keys that a field may be written under.
+
+    A dataclass or TypedDict that is written without an annotation uses names, and not aliases.
+    """
     alias = field.get("serialization_alias", name)
     return [alias] if field["type"] == "model-field" or alias == name else [alias, name]
 
 
 def unread_keys(holder: Node, config: Node) -> dict[str, list[str]]:
-    """For each field that has some, the keys that it is written under and not read from."""
+    """Return, by field, the keys that it is written under but that pydantic does not read."""
     unread = {}
     for name, field in nodes.fields_of(holder).items():
         paths = read_paths(name, field, config)
@@ -51,7 +54,7 @@ def unread_keys(holder: Node, config: Node) -> dict[str, list[str]]:
 
 
 def lenient(root: Node) -> Node:
-    """The schema of that validator. It equals `root` if pydantic's own will do."""
+    """Return the adjusted schema. It equals `root` if nothing needs adjusting."""
     defined = nodes.definitions(root)
 
     def change(node: Node) -> Node:
@@ -79,7 +82,7 @@ def _with_written_tags(union: Node, defined: dict[str, Node]) -> Node:
 
 
 def _with_written_choices(mapping: Node, defined: dict[str, Node]) -> Node:
-    """A key is written as text, in which pydantic does not find a choice that is a number."""
+    """Let a dictionary's keys be numeric enums or literals, although JSON writes them as text."""
     keys: Any = mapping["keys_schema"]
     resolved = defined[keys["schema_ref"]] if "schema_ref" in keys else keys
     if resolved.get("sub_type") or resolved["type"] not in ("enum", "literal"):
@@ -130,10 +133,10 @@ def _with_fields(holder: Node, fields: dict[str, Node]) -> Node:
 
 
 def _ignoring_computed(holder: Node, config: Node) -> Node:
-    """Read each into a field that is dropped afterwards.
+    """Read each computed field into a dummy field, and drop that after validation.
 
-    To drop them beforehand would turn the JSON into Python, where strict models refuse dates
-    that are spelled as text.
+    Dropping them before validation would turn the JSON into Python objects first, and a strict
+    model would then refuse a date that is spelled as text.
     """
     extra = holder.get("extra_behavior") or config.get("extra_fields_behavior") or "ignore"
     if extra == "ignore" or holder["type"] == "typed-dict":

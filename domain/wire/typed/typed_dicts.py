@@ -12,9 +12,10 @@ from pydantic import GetCoreSchemaHandler
 
 
 def admit_typed_dicts(annotation: Any, names: Mapping[str, Any]) -> None:
-    """Give each one in the annotation pydantic's hook, which points to an acceptable twin.
+    """Make pydantic accept each `typing.TypedDict` in the annotation.
 
-    A twin cannot simply take its place, because a dataclass may have it as a field.
+    Each gets a hook that gives pydantic an equivalent class from `typing_extensions`. The class
+    cannot simply be replaced, because it may be the type of a dataclass's field.
     """
     if sys.version_info >= (3, 12):
         return
@@ -53,7 +54,7 @@ def _has_fields(kind: type) -> bool:
 def _point_to_twin(kind: Any, hints: dict[str, Any]) -> None:
     fields = {}
     for name, hint in hints.items():
-        # A mark that was written in a string is missing from `__required_keys__`.
+        # `__required_keys__` misses a `Required` or `NotRequired` that is written in a string.
         is_marked = get_origin(hint) in (typing.Required, typing.NotRequired)
         is_left = is_marked or name in kind.__required_keys__
         fields[name] = hint if is_left else typing.NotRequired[hint]

@@ -11,7 +11,7 @@ from tasktrail.domain.wire.typed.nodes import Node
 
 
 def repeatable(root: Node, untyped: Callable[[Any], Any]) -> Node:
-    """The schema of that serializer. `untyped` writes whatever is annotated with `Any`."""
+    """Return the schema adjusted for writing. `untyped` writes what is annotated with `Any`."""
     writer = core_schema.plain_serializer_function_ser_schema(untyped)
 
     def with_writer(part: Any) -> Any:
@@ -32,7 +32,7 @@ def repeatable(root: Node, untyped: Callable[[Any], Any]) -> Node:
 
 
 def _in_order(members: Any, write: Callable[[Any], Any]) -> Any:
-    """A set's own order differs between processes, and a step's input must not."""
+    """Write a set sorted. Its own order differs between processes, and a step's input must not."""
     written = write(members)
     return sorted(written, key=_rank) if isinstance(members, set | frozenset) else written
 
@@ -46,12 +46,15 @@ def _rank(member: Any) -> tuple[int, Any]:
 
 
 def _as_text(content: Any, write: Callable[[Any], Any]) -> str:
-    """For `Json[...]`. Pydantic's `round_trip` does this too, but leaves out computed fields."""
+    """Write a `Json[...]` field as text. Pydantic's `round_trip` would drop computed fields."""
     return orjson.dumps(write(content)).decode()
 
 
 def _unless_iterator(items: Any, write: Callable[[Any], Any]) -> Any:
-    """To write one would use it up, and it may never end. The null fails the reading back."""
+    """Write an iterator as null, which is refused when the value is read back.
+
+    Writing its items would use it up, and it may never end.
+    """
     return None if isinstance(items, Iterator) else list(write(iter(items)))
 
 
