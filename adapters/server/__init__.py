@@ -1,1 +1,1 @@
-"""The server of one namespace, apart from any transport."""
+"""The server of one namespace. NATS, HTTP and the embedded engine all pass requests to it."""

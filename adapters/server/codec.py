@@ -1,4 +1,4 @@
-"""From the bytes of a request to its validated message, and from an answer to bytes."""
+"""Decoding a request's bytes to a validated message, and encoding the answer."""
 
 import logging
 from typing import Any
@@ -34,7 +34,10 @@ def decode(model: type[BaseModel], body: bytes) -> Any:
 def decode_with_uploads(
     model: type[BaseModel], body: bytes, blobs: Blobs, principal: str
 ) -> tuple[Any, int]:
-    """The message with the fields that the principal sent ahead, and its size with them."""
+    """Decode a message whose `<field>_blob` digests refer to values that were uploaded before.
+
+    Returns the message, and its size with those values.
+    """
     fields = _fields(body)
     size = _fill_in(model, fields, len(body), blobs, principal)
     return parse(model, fields), size
@@ -87,7 +90,8 @@ def encode_error(error: TasktrailError) -> bytes:
 
 def encode_failure(error: BaseException) -> bytes:
     if isinstance(error, TasktrailError):
-        # Some of these are raised again and again, and must not gather frames.
+        # Shared errors such as `STOPPED` are raised many times, and their tracebacks would keep
+        # growing.
         return encode_error(error.with_traceback(None))
     logger.error("a request crashed", exc_info=error)
     message = "the request crashed; the server's log has the cause"

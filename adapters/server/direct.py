@@ -1,4 +1,7 @@
-"""Answering requests straight from a store. Queries work beside a server; commands need none."""
+"""Answering requests straight from the database, as the CLI does with `--db`.
+
+Queries work while a server is running. Commands work only while none is.
+"""
 
 import asyncio
 from typing import Any
@@ -35,7 +38,8 @@ class DirectTransport:
 
     async def send(self, route: str, body: bytes, wait_s: float = 0) -> bytes:
         endpoint = registry.find(route)
-        # Also for a command: a writer that starts adds a seal, and a typo should add nothing.
+        # Commands are validated here too. Starting a writer adds a seal to the log, and an invalid
+        # command should leave the log as it is.
         message = codec.decode(endpoint.message, body)
         if isinstance(endpoint, Service) and endpoint.from_store:
             answer = await asyncio.to_thread(
@@ -49,7 +53,7 @@ class DirectTransport:
         raise _needs_server(endpoint)
 
     async def _decide(self, route: str, body: bytes) -> bytes:
-        """This process is the log's writer for one command, and so leaves schedules to a server."""
+        """Be the log's writer for one command. Scheduled tasks are left for a real server."""
         settings = Settings(scheduler="external")
         reply: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
         async with Server(self._store, admin=self._caller.name, settings=settings) as server:

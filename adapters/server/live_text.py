@@ -1,12 +1,14 @@
-"""Text on its way from a running call to those who watch its tree. None of it is stored."""
+"""Passing text from a running call, such as a model's tokens, to those who watch its tree.
 
-import asyncio
+The text is only held in memory for a minute. It never goes in the log.
+"""
+
 import time
 from collections import OrderedDict, deque
-from contextlib import suppress
 from itertools import count
 from typing import Any, NamedTuple
 
+from tasktrail.adapters.server.waiting import Watchers, wait_at_most
 from tasktrail.commands.jobs.guards import LeaseCommand
 from tasktrail.domain import limits
 from tasktrail.domain.access.callers import Caller
@@ -15,7 +17,7 @@ from tasktrail.domain.wire.messages import Base64Digest, Count, Name, Query, Tex
 _KEPT_CHARS = 32_000_000
 _KEPT_S = 60
 _PIECE_CHARS = 300
-"""What a piece costs beyond its text."""
+"""The overhead that each piece is charged for, on top of the length of its text."""
 _PAGE_CHARS = limits.PAGE_BYTES // 6
 """JSON can take six bytes for a character."""
 
@@ -29,7 +31,7 @@ class SendText(LeaseCommand):
 
 
 class WatchText(Query):
-    """The text of a tree's calls since `cursor`, as soon as there is any. It is kept a minute."""
+    """Wait for text from a tree's calls after `cursor`. Text is kept for one minute."""
 
     tree_id: Name
     cursor: Count = 0
@@ -46,11 +48,11 @@ class _Piece(NamedTuple):
 
 class LiveText:
     def __init__(self) -> None:
-        # From the clock, so that a cursor of an earlier server is behind every piece of this one.
+        # Numbers start from the clock, so that a cursor from before a restart still works.
         self._numbers = count(time.time_ns() // 1000)
         self._trees: OrderedDict[str, deque[_Piece]] = OrderedDict()
         self._chars = 0
-        self._watchers: dict[str, set[asyncio.Event]] = {}
+        self._watchers = Watchers()
 
     def add(self, sender: Caller, sent: SendText) -> None:
         piece = _Piece(next(self._numbers), time.monotonic(), sender, sent.node_id, sent.text)
@@ -60,11 +62,10 @@ class LiveText:
         self._forget(sent.tree_id, piece.at)
         while self._forget(next(iter(self._trees)), piece.at):
             pass
-        for news in self._watchers.get(sent.tree_id, ()):
-            news.set()
+        self._watchers.notify(sent.tree_id, piece)
 
     def _forget(self, tree_id: str, now: float) -> bool:
-        """True if nothing of the tree is left."""
+        """Drop the tree's pieces that are too old or over the budget. True if none is left."""
         pieces = self._trees[tree_id]
         while pieces and (pieces[0].at < now - _KEPT_S or self._chars > _KEPT_CHARS):
             if pieces[0].at == now:
@@ -75,23 +76,13 @@ class LiveText:
         return not pieces
 
     def answer_now(self) -> None:
-        for watchers in self._watchers.values():
-            for news in watchers:
-                news.set()
+        self._watchers.notify_all()
 
     async def watch(self, caller: Caller, query: WatchText) -> None:
-        """Until there may be something to read."""
-        if self.read(caller, query)["items"]:
-            return
-        news = asyncio.Event()
-        self._watchers.setdefault(query.tree_id, set()).add(news)
-        try:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(news.wait(), query.timeout_s)
-        finally:
-            self._watchers[query.tree_id].discard(news)
-            if not self._watchers[query.tree_id]:
-                del self._watchers[query.tree_id]
+        """Wait until there may be something to read, or the time is up."""
+        if not self.read(caller, query)["items"]:
+            with self._watchers.watching(query.tree_id) as news:
+                await wait_at_most(news, query.timeout_s)
 
     def read(self, caller: Caller, query: WatchText) -> dict[str, Any]:
         items, cursor, room = [], query.cursor, _PAGE_CHARS

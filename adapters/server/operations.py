@@ -1,14 +1,14 @@
-"""Long work that is started over the wire, and then asked after: rebuilds and verifications."""
+"""Rebuilds and verifications, which run in the background while the client polls for them."""
 
 import asyncio
 import logging
 import secrets
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from tasktrail.adapters.server.waiting import wait_at_most
 from tasktrail.domain.jobs.job import derived_id
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Command, Name, Query, Refusal, Result, WaitTimeout
@@ -25,7 +25,7 @@ class OperationStarted(Result):
 
 
 class GetOperation(Query):
-    """An operation that the caller started, as soon as it ends or the time is up."""
+    """Get an operation that the caller started, waiting up to `timeout_s` for it to end."""
 
     operation_id: Name
     timeout_s: WaitTimeout = 0
@@ -49,9 +49,15 @@ class _Operation:
     error: dict[str, Any] | None = None
     ended: asyncio.Event = field(default_factory=asyncio.Event)
 
+    @property
+    def status(self) -> str:
+        if self.error:
+            return "failed"
+        return "running" if self.result is None else "succeeded"
+
 
 class Operations:
-    """They run one at a time, and are forgotten when the server stops."""
+    """Runs operations one at a time. They are not stored, so a restart forgets them."""
 
     def __init__(self) -> None:
         self._thread = ThreadPoolExecutor(1, "tasktrail-operations")
@@ -102,14 +108,14 @@ class Operations:
         if operation is None or operation.principal != principal:
             message = f"there is no operation {query.operation_id!r}; the server may have restarted"
             raise TasktrailError("not_found", message, "operation_id")
-        with suppress(TimeoutError):
-            async with asyncio.timeout(query.timeout_s):
-                await operation.ended.wait()
-        status = (
-            "failed" if operation.error else "running" if operation.result is None else "succeeded"
-        )
-        outcome = {"result": operation.result, "error": operation.error}
-        return {"status": status, "done": operation.done, "total": operation.total, **outcome}
+        await wait_at_most(operation.ended, query.timeout_s)
+        return {
+            "status": operation.status,
+            "done": operation.done,
+            "total": operation.total,
+            "result": operation.result,
+            "error": operation.error,
+        }
 
     def close(self) -> None:
         self._stopping = True

@@ -26,7 +26,7 @@ class RequestTasks:
             raise TasktrailError("overloaded", "the server is too busy; try again shortly")
 
     def start(self, work: Coroutine[Any, Any, Any], respond: Respond, size: int = 0) -> None:
-        """`work` gives its own answer. `respond` hears only of its failure."""
+        """`work` sends its own reply. `respond` is called only if it fails or is cancelled."""
 
         def finished(task: asyncio.Task[None]) -> None:
             self._tasks.discard(task)

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections import ChainMap
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self, TypeVar
@@ -62,12 +61,12 @@ class Runtime:
         own: Sequence[OwnProjection] = (),
         projects: bool = True,
     ) -> None:
-        """Unless it `projects`, another process must feed all projections but that of search."""
+        """If `projects` is false, another process must feed every projection except search."""
         self.store = store
         self.clock = clock
         self.access = Access()
         self.seal: Event
-        """The newest. Everything that was acknowledged is before it."""
+        """The newest seal. Everything that has been acknowledged comes before it."""
         self.counters = Counters()
         self.is_reachable = False
         self.listening_since = time.monotonic()
@@ -95,9 +94,8 @@ class Runtime:
     def _add_projections(
         self, kinds: Sequence[type[Projection]], projects: bool
     ) -> ProjectionQueries:
-        projector_thread = (ProjectorThread if projects else CheckpointWatcher)(
-            self.store.generations, kinds
-        )
+        thread_type = ProjectorThread if projects else CheckpointWatcher
+        projector_thread = thread_type(self.store.generations, kinds)
         self._projector_threads.append(projector_thread)
         return ProjectionQueries(
             self.store,
@@ -129,7 +127,7 @@ class Runtime:
         await self.drain()
 
     async def drain(self) -> None:
-        """Refuse what is new, answer what was taken, and stop. A second call does nothing."""
+        """Refuse new requests, answer the accepted ones, and stop. A second call does nothing."""
         if self._is_drained:
             return
         self.accepting, self._is_drained = False, True
@@ -168,7 +166,7 @@ class Runtime:
 
     @property
     def stranded_jobs(self) -> int:
-        """The live jobs that stay with a version of their handler which no worker offers."""
+        """The number of live jobs that are tied to a handler version which no worker offers."""
         offered = self.leases.offered_pins()
         return sum(
             size for pin, size in self._world.index.pinned.sizes().items() if pin not in offered
@@ -179,24 +177,23 @@ class Runtime:
         return self._writer.busy_s
 
     def lags(self) -> dict[str, int]:
-        lags = (
-            projector_thread.lag(projector_thread.kinds, self.position)
-            for projector_thread in self._projector_threads
-        )
-        return {kind.name: 0 for kind in self.projections} | dict(ChainMap(*lags))
+        lags = {kind.name: 0 for kind in self.projections}
+        for thread in self._projector_threads:
+            lags |= thread.lag(thread.kinds, self.position)
+        return lags
 
     @property
     def queued(self) -> int:
         return len(self._writer.queue)
 
     def set_reachable(self, reachable: bool) -> None:
-        """The transport has lost, or regained, its connection."""
+        """Called by the transport when it loses or regains its connection."""
         self.listening_since, self.is_reachable = time.monotonic(), reachable
         if self.accepting:
             self.watchdog.set_reachable(reachable)
 
     async def wait_for_event_after(self, position: int) -> None:
-        """Until there is a newer event, or the server stops."""
+        """Also returns when the server stops."""
         while self.accepting and self.position <= position:
             self._news.clear()
             await self._news.wait()
@@ -239,7 +236,7 @@ class Runtime:
         self._inbox.abandon(failure)
 
     def reader(self, principal: str, query: BaseModel) -> Caller:
-        """Whose rights a query is answered with: under a lease, those of the job's code."""
+        """The rights to answer a query with. A query under a lease has the rights of that job."""
         caller = self.access.caller(principal)
         if isinstance(query, Leased) and query.job_id is not None:
             return self.leases.acting(self.access, caller, query.job_id, query.token or 0)

@@ -71,7 +71,7 @@ class Server(Runtime):
         bearer: str | None,
     ) -> None:
         size = len(body)
-        # The readers may all be waiting for the database, and a heartbeat must not.
+        # A heartbeat is decoded here even if it is large, since all reader threads may be busy.
         if codec.is_quick(body) or endpoint.message is Heartbeat:
             message = codec.decode(endpoint.message, body)
         else:
@@ -92,7 +92,7 @@ class Server(Runtime):
             respond(codec.encode_result(*await self._queries.answer(endpoint, message, reader)))
 
     async def _store_file(self, principal: str, message: RegisterFile) -> None:
-        """Its bytes go to the blobs ahead of the command, if the sender may put it there."""
+        """Store the file's bytes before the command goes to the writer, if the sender may."""
         caller = self.access.caller(principal)
         if isinstance(message, RegisterFileFromJob):
             caller = self.leases.acting(self.access, caller, message.job_id, message.token)

@@ -1,4 +1,4 @@
-"""Bytes that arrive ahead of the command that names them: large values, and files."""
+"""Large values and files, which are uploaded before the command that refers to them."""
 
 import base64
 import hashlib
@@ -40,7 +40,7 @@ def put(blobs: Blobs, principal: str, command: PutBlob, now: int) -> None:
 
 
 def store_file(blobs: Blobs, principal: str, command: RegisterFile) -> None:
-    """Before the writer hears of the command, so that a large file never holds it up."""
+    """Store a file's bytes. This runs outside the writer, so that a large file cannot stall it."""
     if command.digest:
         data = blobs.uploaded(principal, command.digest, limits.FILE_BYTES)
     else:

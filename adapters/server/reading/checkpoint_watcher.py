@@ -1,4 +1,7 @@
-"""Following the projections' checkpoints, where another process does the projecting."""
+"""Stands in for `ProjectorThread` when another process feeds the projections.
+
+It only reads their checkpoints, so that queries know when the projections have caught up.
+"""
 
 import logging
 

@@ -1,17 +1,21 @@
-"""Answering a query from the projections: waiting for them, and for what the query waits for."""
+"""Answering queries from the projections.
+
+A query first waits until the projections that it reads have reached the newest commit. A long poll
+then repeats the read whenever its stream gets an event, until it has its answer or its time is up.
+"""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
 from tasktrail.adapters.server.reading.projector_thread import ProjectorThread
+from tasktrail.adapters.server.waiting import Watchers, wait_at_most
 from tasktrail.adapters.store.database import Store
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.domain import limits
 from tasktrail.domain.access.callers import Caller
-from tasktrail.domain.log.events import Body, Event
+from tasktrail.domain.log.events import Event
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.projections.engine.lookups import Lookup, lagging, run_lookup
 from tasktrail.projections.engine.query_context import QueryContext
@@ -35,54 +39,39 @@ class ProjectionQueries:
         self._position = position
         self._clock = clock
         self._workers = workers
-        self._watchers: dict[str, dict[asyncio.Event, tuple[type[Body], ...]]] = {}
+        self._watchers = Watchers()
         self._is_stopping = False
 
     def observe(self, events: Iterable[Event]) -> None:
-        for event in events if self._watchers else ():
-            for news, kinds in self._watchers.get(event.stream, {}).items():
-                if isinstance(event.body, kinds):
-                    news.set()
+        if self._watchers:
+            for event in events:
+                self._watchers.notify(event.stream, event.body)
 
     def answer_now(self) -> None:
-        """Have every waiting query answered now, as the server is stopping."""
+        """End every long poll, because the server is stopping."""
         self._is_stopping = True
-        for watchers in self._watchers.values():
-            for news in watchers:
-                news.set()
+        self._watchers.notify_all()
 
     async def answer(
         self, lookup: Lookup, query: Any, caller: Callable[[], Caller]
     ) -> ReplyAndPosition:
-        """`caller` is asked at each reading, since rights can change during a wait."""
+        """`caller` is called again for each read, since rights can change during a wait."""
         long_poll = lookup.long_poll
         if long_poll is None:
             return await self._read(lookup, query, caller())
         loop = asyncio.get_running_loop()
         deadline = loop.time() + query.timeout_s
-        with self._watching(long_poll.stream(query), long_poll.events) as news:
+        with self._watchers.watching(long_poll.stream(query), long_poll.events) as news:
             while True:
                 news.clear()
                 found = await self._read(lookup, query, caller())
                 if long_poll.is_met(found[0]) or loop.time() >= deadline or self._is_stopping:
                     return found
-                with suppress(TimeoutError):
-                    async with asyncio.timeout_at(deadline):
-                        await news.wait()
+                await wait_at_most(news, deadline - loop.time())
                 query = query.model_copy(update={"stale": False})
 
-    @contextmanager
-    def _watching(self, stream: str, kinds: tuple[type[Body], ...]) -> Iterator[asyncio.Event]:
-        news = asyncio.Event()
-        self._watchers.setdefault(stream, {})[news] = kinds
-        try:
-            yield news
-        finally:
-            del self._watchers[stream][news]
-            if not self._watchers[stream]:
-                del self._watchers[stream]
-
     async def _read(self, lookup: Lookup, query: Any, caller: Caller) -> ReplyAndPosition:
+        """Wait for the projections, and read them. A retryable error is tried again for a while."""
         position, log, kinds = self._position(), self._store.log, lookup.projections(query)
         deadline = asyncio.get_running_loop().time() + limits.PROJECTION_WAIT_S
         read_error: TasktrailError | None = None

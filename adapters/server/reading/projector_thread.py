@@ -1,4 +1,8 @@
-"""The thread that keeps the projections up with the log."""
+"""The thread that feeds the log to the projections.
+
+Large batches are much cheaper than small ones, so the thread lets commits pile up for a moment.
+When a query is waiting, it feeds the projections that the query reads at once.
+"""
 
 import asyncio
 import logging
@@ -15,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 _GATHER_S = 0.5
 _GATHER_EVENTS = 3_000
-"""While no query is waiting for them, commits pile up into one batch for so long, or so far."""
+"""Commits pile up for at most this long, and to at most this many events."""
 _POLL_S = 1.0
 
 
@@ -39,6 +43,7 @@ class ProjectorThread:
         self._thread.start()
 
     def hint(self, head: int) -> None:
+        """Tell the thread that the log now ends at this position."""
         self._head = head
         if not self._hinted.is_set():
             self._hinted.set()
@@ -46,7 +51,7 @@ class ProjectorThread:
             self._awaited.set()
 
     def reopen_tables(self) -> None:
-        """A query did not find the tables as they were thought to be."""
+        """Have the projector look up its tables again, because a query could not read them."""
         self._must_reopen = True
         self._wake()
 
@@ -55,6 +60,7 @@ class ProjectorThread:
         return {name: lag for name, lag in lags.items() if lag > 0}
 
     async def reach(self, kinds: Sequence[type[Projection]], position: int) -> None:
+        """Wait until these projections have reached the position."""
         while self.lag(kinds, position):
             for kind in kinds:
                 error = self._projector.errors.get(kind)
@@ -118,7 +124,7 @@ class ProjectorThread:
         return more
 
     def _poll(self) -> int:
-        """Hints are only hints: this finds what they missed."""
+        """Read the log's head from the database, in case a hint was missed."""
         try:
             self._projector.refresh()
             seal = self._log.head()

@@ -11,7 +11,7 @@ from tasktrail.projections.audit import verification
 
 
 class VerifyLog(Command):
-    """Start recomputing the hash chain, and check it against a kept `head`."""
+    """Start recomputing the hash chain. Give a `head` that you saved earlier to check it too."""
 
     head: Name | None = None
 

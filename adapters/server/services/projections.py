@@ -20,7 +20,7 @@ from tasktrail.projections.engine.lookups import Lookup
 
 
 class GetProjectionStatus(Query):
-    """How far each projection is."""
+    """How far each projection has come in the log."""
 
 
 class RebuildProjections(Command):

@@ -12,7 +12,10 @@ from tasktrail.domain.wire.messages import Query, Result
 
 
 class GetServerStatus(Query):
-    """A request that was sent more than `listening_s` ago, and is unanswered, was lost."""
+    """How long the server has been connected, and how many requests are queued.
+
+    An unanswered request that was sent more than `listening_s` ago was lost.
+    """
 
 
 class ServerStatus(Result):

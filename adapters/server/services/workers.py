@@ -1,4 +1,4 @@
-"""Heartbeats, and which workers are alive. Only the server knows, since neither is an event."""
+"""Heartbeats, and which workers are alive. Neither is in the log, so the server answers."""
 
 from itertools import islice
 
@@ -23,7 +23,7 @@ class WorkerCounts(Result):
 
 
 class ListWorkers(ListQuery):
-    """The workers that have been heard from within a lease's time."""
+    """The workers that have been heard from within the last lease period."""
 
 
 class WorkerInfo(Result):

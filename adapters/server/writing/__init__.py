@@ -1,1 +1,1 @@
-"""The server's write side: the writer's thread, the way into it, and the clock of leases."""
+"""The server's write side: the writer's thread, its queue, and the timing of leases."""

@@ -1,7 +1,6 @@
-"""The bounded way into the writer, and the way back for its answers."""
+"""Admitting requests to the writer's queue within its limits, and sending back the answers."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -10,6 +9,7 @@ from tasktrail.adapters.server.request_tasks import RequestTasks, Respond
 from tasktrail.adapters.server.writing.schema_checks import SchemaChecker
 from tasktrail.adapters.server.writing.writer_thread import WriterThread
 from tasktrail.commands.engine.checks import Check, NeedsChecks
+from tasktrail.commands.engine.index.counts import Counts
 from tasktrail.commands.engine.requests import Outcome, Request
 from tasktrail.domain import limits
 from tasktrail.domain.wire.errors import TasktrailError
@@ -31,7 +31,8 @@ class Inbox:
         self._loop = asyncio.get_running_loop()
         self._waiting: dict[Request, _Waiter] = {}
         self._bytes = 0
-        self._shares: Counter[str] = Counter()
+        self._shares = Counts()
+        """How many requests each principal has in the queue, not counting polls and waits."""
         self._is_stopping = False
 
     def __len__(self) -> int:
@@ -42,7 +43,8 @@ class Inbox:
         if self._writer.is_stuck:
             message = "the database is taking no writes; the server's log has the cause"
             raise TasktrailError("unavailable", message, reason="database")
-        # The last quarter is kept for other principals, and for the work that drains the queue.
+        # One principal may fill three quarters of the queue. The rest is reserved for other
+        # principals, and for workers' commands, which finish work.
         is_greedy = self._shares[request.principal] >= limits.QUEUED_REQUESTS * 3 / 4
         if (
             len(self._writer.queue) >= limits.QUEUED_REQUESTS
@@ -54,14 +56,14 @@ class Inbox:
         self.push(request, respond, size)
         if wait_s is None:
             self._waiting[request].is_counted = True
-            self._shares[request.principal] += 1
+            self._shares.change(request.principal, 1)
         elif wait_s and not self._is_stopping:
             self._waiting[request].timer = self._loop.call_later(wait_s, self._time_is_up, request)
         else:
             self._time_is_up(request)
 
     def push(self, request: Request, respond: Respond, size: int = 0) -> None:
-        """Without regard to the bounds: for the server's own requests, and for second tries."""
+        """Queue a request regardless of the limits: the server's own, or one admitted before."""
         self._waiting[request] = _Waiter(respond, size)
         self._bytes += size
         self._writer.submit(request)
@@ -101,13 +103,11 @@ class Inbox:
             if waiter.timer:
                 waiter.timer.cancel()
             if waiter.is_counted:
-                self._shares[request.principal] -= 1
-                if not self._shares[request.principal]:
-                    del self._shares[request.principal]
+                self._shares.change(request.principal, -1)
         return waiter
 
     def answer_now(self) -> None:
-        """Have every held request answered now, as the server is stopping."""
+        """End every poll and wait, because the server is stopping."""
         self._is_stopping = True
         for request, waiter in self._waiting.items():
             if waiter.timer:

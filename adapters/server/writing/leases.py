@@ -1,17 +1,25 @@
-"""Who is alive. Heartbeats are not events: only what follows from their absence is.
+"""Tracking which workers are alive, and taking back the leases of those that are not.
 
-Leases run on a clock of their own, which stands still while the server is stalled or cut off.
+Heartbeats are not events. The server keeps a copy of each lease in memory, built from the commits,
+and notes when it last heard from the lease's worker. After a whole lease period of silence, it
+sends the writer a command to expire the lease, and that does become an event.
+
+Silence is measured on a separate clock, which the watchdog advances. That clock stands still while
+the server is stalled or disconnected, so a worker is never blamed for the server's own trouble.
+
+A heartbeat is also a long poll. Its reply is how a worker learns that a job was cancelled, was
+paused, or has had a wait answered.
 """
 
 import asyncio
 from collections import ChainMap, Counter
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import Field
 
+from tasktrail.adapters.server.waiting import wait_at_most
 from tasktrail.commands.engine.index.jobs import WorkerKey
 from tasktrail.commands.jobs.expiry import LostLease, TimeOut
 from tasktrail.commands.trees.tools import LostClient
@@ -32,15 +40,16 @@ Loss = LostLease | TimeOut | LostClient
 
 _BEATS_PER_LEASE = 4
 _OWN_WAITS = ("lease.wait_for_", "lease.sleep", "lease.note", "lease.continue")
-"""A wait that one of these commands resolves is the sender's own, and the reply says so."""
+"""When one of these commands resolves a wait, the worker learns so from the command's reply."""
 
 
 class Heartbeat(Command):
     """Renew `leases` (job id → token). Send one before running a claimed job, and keep one open.
 
-    The reply comes when a lease is lost, when the paused jobs differ from `paused`, or after
-    `timeout_s`, which is cut to a quarter of the lease. It is not recorded in the log.
-    With `answered`, the reply also comes when that differs.
+    The reply comes when a lease is lost, or when the paused jobs differ from `paused`. If
+    `answered` is given, it also comes when that is out of date. Otherwise it comes after
+    `timeout_s`, which is capped at a quarter of the lease period. A heartbeat is not recorded in
+    the log.
     """
 
     worker_id: Name
@@ -51,7 +60,7 @@ class Heartbeat(Command):
 
 
 class LeaseNews(Result):
-    """`answered` has the journal entry of the last wait that resolved while its job was running."""
+    """`answered` gives each job's journal entry for the last wait that resolved while it ran."""
 
     lost: dict[str, int]
     paused: list[str]
@@ -72,14 +81,14 @@ class _Lease:
     paused: bool = False
     answered: int = 0
     reached_worker: bool | None = False
-    """None for a lease from before this server started, until its worker is heard from."""
+    """Whether the worker has confirmed the claim. None if that is unknown after a restart."""
 
 
 @dataclass(slots=True)
 class _Worker:
     heard: float
     handlers: dict[str, str] | None = None
-    """None until its first poll."""
+    """The handlers that it offers, or None until its first poll."""
     news: asyncio.Event = field(default_factory=asyncio.Event)
 
 
@@ -91,24 +100,26 @@ class Leases:
         self._workers: dict[WorkerKey, _Worker] = {}
         self._inherited: dict[WorkerKey, list[_Lease]] = {}
         self._clients: dict[WorkerKey, float] = {}
-        """When each connection that offers a client's own tools was last heard."""
+        """The clients that offer their own tools, and when each was last heard from."""
         self._now = 0.0
 
     def inherit(self, live: Iterable[Aggregate]) -> None:
+        """At start-up, take over the leases and clients of the previous server."""
         for one in live:
             if isinstance(one, Job) and (held := one.lease):
                 worker = (held.principal, held.worker_id)
                 lease = _Lease(
-                    held.token,
-                    worker,
-                    one.owner,
-                    one.restriction,
-                    self._now,
-                    held.since,
-                    held.time_left_us,
+                    token=held.token,
+                    worker=worker,
+                    owner=one.owner,
+                    restriction=one.restriction,
+                    heard=self._now,
+                    since=held.since,
+                    time_left_us=held.time_left_us,
+                    paused=one.paused,
+                    answered=one.journal_end,
+                    reached_worker=None,
                 )
-                lease.paused, lease.reached_worker = one.paused, None
-                lease.answered = one.journal_end
                 self._leases[one.id] = lease
                 self._inherited.setdefault(worker, []).append(lease)
             elif isinstance(one, handlers.Handler) and (client := handlers.client_of(one.name)):
@@ -150,11 +161,15 @@ class Leases:
                         job_id=job_id, token=lease.token, reached_worker=reached, silent_us=silent
                     )
                 )
-                # Asked for once in each lease period, until a commit shows that it has happened.
+                # If no commit ends the lease, ask again after another lease period.
                 lease.heard = self._now
 
     def find_overdue(self, served_since: Callable[[int], int]) -> None:
-        """A job times out only when its worker is next heard: a lost worker is no failure."""
+        """Mark the jobs that have run past their timeout.
+
+        Such a job fails only when its worker is next heard from. If the worker is dead, the lease
+        expires instead, and that does not use up an attempt.
+        """
         for lease in self._leases.values():
             if lease.time_left_us is not None and served_since(lease.since) >= lease.time_left_us:
                 lease.time_left_us, lease.overdue = None, True
@@ -167,7 +182,7 @@ class Leases:
         lease.heard, lease.reached_worker = self._now, True
 
     def observe(self, events: Iterable[Event]) -> None:
-        """Follow a commit."""
+        """Update the leases and clients from the events of a commit."""
         for event in events:
             body = event.body
             if type(body) is e.Claimed:
@@ -190,8 +205,10 @@ class Leases:
 
     def _observe_leased(self, event: Event, lease: _Lease) -> None:
         kind = type(event.body)
-        if TRANSITIONS[kind][1]:
+        _, new_status = TRANSITIONS[kind]
+        if new_status:
             del self._leases[event.subject]
+            # Notify the worker, unless it has ended the lease itself.
             is_supervisor = kind is e.Succeeded and event.cause != lease.token
             if kind is e.Cancelled or event.principal == ENGINE or is_supervisor:
                 self._notify(lease.worker)
@@ -220,7 +237,7 @@ class Leases:
             self._heard_from((caller.name, worker_id)).handlers = offered
 
     def counts(self) -> tuple[int, int]:
-        """Of leases, and of workers."""
+        """The number of leases, and the number of workers."""
         return len(self._leases), len(self._workers)
 
     def workers(self) -> list[dict[str, Any]]:
@@ -242,12 +259,15 @@ class Leases:
         return {handlers.pin(name, version) for offer in offers for name, version in offer}
 
     def workers_by_version(self, handler: str) -> dict[str, int]:
-        """The readers' threads ask too, so this works on a copy."""
+        """Reader threads call this too, so it works on a copy."""
         offers = ((worker.handlers or {}).get(handler) for worker in self._workers.copy().values())
         return dict(Counter(filter(None, offers)))
 
     def acting(self, access: Access, caller: Caller, job_id: str, token: int) -> Caller:
-        """The rights of the job whose lease the caller holds. A client holds only its own jobs."""
+        """The rights of the job whose lease the caller holds.
+
+        A caller without the worker role is a client, and may hold only leases of its own jobs.
+        """
         lease = self._leases.get(job_id)
         if not (lease and lease.owner == lease.worker[0] == caller.name):
             caller.require("worker", "acting under a lease")
@@ -266,14 +286,13 @@ class Leases:
         for lease in self._inherited.pop(key, ()):
             lease.reached_worker = bool(lease.reached_worker)
         news = self._renew(key, beat)
-        is_known = set(news["paused"]) == set(beat.paused) and beat.answered in (
-            None,
-            news["answered"],
+        has_news = (
+            news["lost"]
+            or set(news["paused"]) != set(beat.paused)
+            or beat.answered not in (None, news["answered"])
         )
-        if beat.timeout_s and is_known and not news["lost"]:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(min(beat.timeout_s, self._lease_s / _BEATS_PER_LEASE)):
-                    await worker.news.wait()
+        if beat.timeout_s and not has_news:
+            await wait_at_most(worker.news, min(beat.timeout_s, self._lease_s / _BEATS_PER_LEASE))
             worker.news.clear()
             news = self._news(key, beat)
         return news

@@ -1,7 +1,7 @@
-"""Checking costly schemas in a process of their own, which an alarm ends if one takes too long.
+"""Running costly schema checks in a child process, which is killed if a check takes too long.
 
-A thread would not do: the validator cannot be interrupted, and a few `$ref`s can cost years.
-Run as a module, this is that process.
+A thread would not do, because the validator cannot be interrupted, and a few `$ref`s can make it
+run for years. The child process runs this module as `__main__`.
 """
 
 import asyncio
@@ -27,27 +27,29 @@ class SchemaChecker:
     async def check(self, checks: list[Check]) -> Verdicts:
         loop = asyncio.get_running_loop()
         verdicts: Verdicts = {}
-        known: dict[tuple[bytes, bytes | None], TasktrailError | None] = {}
+        passed: set[tuple[bytes, bytes | None]] = set()
+        # A schema that is invalid or has run out of time is not tried on further values.
+        bad_schemas: dict[bytes, TasktrailError] = {}
+
+        # The checks are sent one at a time, so that a long list takes turns with other requests.
         for check in checks:
-            # One at a time, so that a long list takes turns with other callers' checks. What
-            # passed once is not sent again, and a schema that ran out of time gets no second go.
-            if (check.schema, None) in known and (refusal := known[check.schema, None]):
-                verdicts[check] = refusal
-            elif known.get(check[:2], True) is None:
+            if check.schema in bad_schemas:
+                verdicts[check] = bad_schemas[check.schema]
+            elif (check.schema, check.value) in passed:
                 verdicts[check] = None
             else:
-                verdict = verdicts[check] = await loop.run_in_executor(
-                    self._thread, self._ask, check
-                )
-                known[check[:2]] = verdict
-                if verdict and verdict.code == "too_large":
-                    known[check.schema, None] = verdict
+                verdict = await loop.run_in_executor(self._thread, self._ask, check)
+                verdicts[check] = verdict
+                if verdict is None:
+                    passed.add((check.schema, check.value))
+                elif check.value is None or verdict.code == "too_large":
+                    bad_schemas[check.schema] = verdict
         return verdicts
 
     def _ask(self, check: Check) -> TasktrailError | None:
         if self._process is None or self._process.poll() is not None:
             self._end_process()
-            # In a session of its own, so that Ctrl-C reaches only the server, which drains.
+            # A new session keeps Ctrl-C from killing the child while the server is still draining.
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__],
                 stdin=subprocess.PIPE,
@@ -90,7 +92,7 @@ def _serve() -> None:
         schema, value, where = read().strip(), read().strip(), read()
         if not where:
             return
-        # Processor time, so that a busy machine does not make a schema too costly.
+        # The timer counts processor time, so a busy machine does not make a schema look costly.
         signal.setitimer(signal.ITIMER_PROF, limits.SCHEMA_CHECK_S)
         refusal = schemas.violation(schema, value or None, orjson.loads(where))
         signal.setitimer(signal.ITIMER_PROF, 0)

@@ -1,4 +1,4 @@
-"""The tick that moves the leases' clock, and notes when the server was not really there."""
+"""Advancing the leases' clock, and recording when the server was stalled or disconnected."""
 
 import asyncio
 import time
@@ -25,22 +25,29 @@ class Watchdog:
     def set_reachable(self, reachable: bool) -> None:
         self.look()
         self._reachable = reachable
-        # Workers need time to find their own way back.
+        # Workers need time to reconnect too, so every lease starts a new period.
         self._leases.renew_all()
 
     async def run(self) -> None:
         while True:
-            # However long this sleep really takes, a silent worker is charged one tick for it.
+            # If the server stalls during this sleep, the leases' clock still moves only one tick.
             await asyncio.sleep(_TICK_S)
             if self._reachable:
                 self._leases.tick(_TICK_S)
             self.look()
 
     def look(self) -> None:
-        (real_before, before), (real_now, now) = self._last_look, (time.monotonic(), self._clock())
+        """Record any downtime since the last look, and find the jobs that have timed out."""
+        # Stalls are found by the real clock, but recorded by the engine's, which tests can set.
+        real_before, before = self._last_look
+        real_now, now = time.monotonic(), self._clock()
         self._last_look = (real_now, now)
         if not self._reachable or real_now - real_before > _TICK_S + _STALL_S:
             self._downtime.add(before, now)
-        if (batch := self._writer.batch_began) and real_now - batch[0] > _STALL_S:
-            self._downtime.add(batch[1], now)
+
+        if batch := self._writer.batch_began:
+            real_began, began = batch
+            if real_now - real_began > _STALL_S:
+                self._downtime.add(began, now)
+
         self._leases.find_overdue(lambda since: self._downtime.served(since, now))

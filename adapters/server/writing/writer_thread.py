@@ -1,4 +1,4 @@
-"""The writer's thread. A slow commit or a huge cancel never keeps the server from answering."""
+"""The writer runs in its own thread, so that a slow batch never blocks the event loop."""
 
 import asyncio
 import io
@@ -27,7 +27,7 @@ Clock = Callable[[], int]
 _ENTROPY_BYTES = 65_536
 _RETRY_PAUSE_S = 0.2
 _LONGEST_SLEEP_S = 1.0
-"""The wall clock can jump, so the writer never trusts it for longer than this."""
+"""The wall clock can jump, so the writer checks its timers at least this often."""
 
 
 def wall_clock() -> int:
@@ -56,7 +56,10 @@ class WriterThread:
         on_commit: Callable[[Commit, access.Access | None], None],
         on_failure: Callable[[BaseException], None],
     ) -> None:
-        """The callbacks run on the event loop. A commit that changed access brings a copy of it."""
+        """The callbacks run on the event loop.
+
+        If a commit has changed roles, teams or tokens, `on_commit` gets a copy of the new `Access`.
+        """
         self._store = store
         self._clock = clock
         self._settings = settings
@@ -75,7 +78,7 @@ class WriterThread:
         self._thread = threading.Thread(target=self._run, name="tasktrail-writer", daemon=True)
 
     def load(self) -> Writer:
-        """Blocks. The writer may be looked at until `start`, and then belongs to its thread."""
+        """Blocks while the state loads. After `start`, only the thread may use the writer."""
         self._store.become_writer()
         log, snapshots = self._store.log, self._store.snapshots
         RetryingLog(log, self._pause).retry(self._store.raise_format)
@@ -100,7 +103,7 @@ class WriterThread:
             self._wakeups.put(None)
 
     def stop(self, timeout_s: float) -> None:
-        """Blocks. What is still queued is not decided, and so was never acknowledged."""
+        """Blocks until the thread ends. Requests that are still queued are not decided."""
         self._stopping.set()
         self._wakeups.put(None)
         if self._thread.is_alive():
