@@ -11,7 +11,6 @@ from tasktrail.domain.jobs import outbound, views
 from tasktrail.domain.jobs.events import SendEnded, SendReserved, Spawned
 from tasktrail.domain.jobs.handlers import JobKind
 from tasktrail.domain.jobs.job import Job, stream
-from tasktrail.domain.log.events import Event
 from tasktrail.domain.tasks.views import RunContext
 from tasktrail.domain.trees import node, tree
 from tasktrail.domain.trees.events import CallPrepared, Created
@@ -46,23 +45,26 @@ class Beginning(Result):
 @declare.query("job.beginning", who=READER, returns=Beginning)
 def get(context: QueryContext, query: GetBeginning) -> views.View:
     require_readable(context, query.job_id)
-    job, unnoted = Job(), set[str]()
+    job = Job()
+    sends_without_outcome: set[str] = set()
     for event in context.log.stream(stream(query.job_id)):
         job.apply(event)
         if isinstance(event.body, SendReserved):
-            unnoted.add(event.body.key)
+            sends_without_outcome.add(event.body.key)
         elif isinstance(event.body, SendEnded):
-            unnoted.discard(event.body.key)
-    claim = views.claim_view(job, lambda version: _event(context, job.stream, version))
+            sends_without_outcome.discard(event.body.key)
+    claim = views.claim_view(job, partial(context.event, job.stream))
     run = run_context(context, job.scope) if job.scope else None
     call = _call(context, job) if job.kind is JobKind.TOOL and job.claims else None
-    sends = {key: sent for key in sorted(unnoted) if (sent := _send(context, job, key))}
+    sends = {
+        key: sent for key in sorted(sends_without_outcome) if (sent := _send(context, job, key))
+    }
     return {"claim": claim, "run": run, "call": call, "sends": sends}
 
 
 def _send(context: QueryContext, job: Job, key: str) -> views.View | None:
     root = Job()
-    root.apply(_event(context, stream(job.root_id)))
+    root.apply(context.event(stream(job.root_id)))
     send_id = outbound.id_in(job.scope or stream(root.identity), job.owner, key)
     *_, last = context.log.stream(outbound.stream(send_id))
     if not (isinstance(last.body, outbound.Recorded) and context.caller.may_see(last)):
@@ -77,26 +79,20 @@ def _send(context: QueryContext, job: Job, key: str) -> views.View | None:
     }
 
 
-def _event(context: QueryContext, name: str, version: int = 1) -> Event:
-    return context.log.recall([(name, version)])[name, version]
-
-
 def _call(context: QueryContext, job: Job) -> views.View:
-    inputs = ToolInputReader(
-        lambda name: _event(context, name), lambda one: context.log.blob(one) or b""
-    )
-    root = _event(context, stream(job.root_id))
+    root = context.event(stream(job.root_id))
     place = node.called_at(root.body_as(Spawned).origin) if root.owner == job.owner else None
     tree_id, node_id = place or (None, None)
-    found = context.log.recall([(node.preparation_stream(job.id), 1)])
-    prepared = next((event.body_as(CallPrepared) for event in found.values()), CallPrepared())
+    preparation = context.find_event(node.preparation_stream(job.id))
+    prepared = preparation.body_as(CallPrepared) if preparation else CallPrepared()
+
+    inputs = ToolInputReader(context.event, lambda digest: context.log.blob(digest) or b"")
     call = inputs.call(job.stream)
     text = inputs.merged(call, prepared, tree_id or "")
-    used = (node.stream(tree_id or "", one) for one in (prepared.references or {}).values())
-    # A call from format 1 may have more readers than the nodes that it uses, so check those too.
-    hidden = (event for event in map(partial(_event, context), used) if event.restriction)
-    is_shown = len(text) <= limits.INLINE_VALUE_BYTES and all(map(context.caller.may_see, hidden))
-    created = _event(context, tree.stream(tree_id)).body_as(Created) if tree_id else None
+    is_small = len(text) <= limits.INLINE_VALUE_BYTES
+    is_shown = is_small and _may_see_references(context, prepared, tree_id or "")
+
+    created = context.event(tree.stream(tree_id)).body_as(Created) if tree_id else None
     return {
         "name": call["name"],
         "arguments": orjson.loads(text) if is_shown else None,
@@ -108,3 +104,12 @@ def _call(context: QueryContext, job: Job) -> views.View:
         "entry_node": created.entry_node if created else None,
         "position": job.position,
     }
+
+
+def _may_see_references(context: QueryContext, prepared: CallPrepared, tree_id: str) -> bool:
+    """A call that was stored in format 1 may have more readers than the nodes that it uses."""
+    for node_id in (prepared.references or {}).values():
+        used = context.event(node.stream(tree_id, node_id))
+        if used.restriction and not context.caller.may_see(used):
+            return False
+    return True

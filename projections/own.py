@@ -22,19 +22,16 @@ from tasktrail.projections.engine.query_context import QueryContext
 def kinds_of(
     own: Sequence[OwnProjection], taken: Iterable[str]
 ) -> list[type["OwnProjectionTable"]]:
+    """Make a `Projection` class for each user's projection. `taken` are the names in use."""
     names = set(taken)
-    kinds = [
-        type(
-            "OwnProjectionTable",
-            (OwnProjectionTable,),
-            {"name": p.name, "version": p.version, "own": p},
-        )
-        for p in own
-    ]
-    for kind in own:
-        if kind.name in names:
-            raise TasktrailError("invalid", f"there is a projection {kind.name!r} already", "name")
-        names.add(kind.name)
+    kinds = []
+    for projection in own:
+        if projection.name in names:
+            message = f"there is a projection {projection.name!r} already"
+            raise TasktrailError("invalid", message, "name")
+        names.add(projection.name)
+        attributes = {"name": projection.name, "version": projection.version, "own": projection}
+        kinds.append(type("OwnProjectionTable", (OwnProjectionTable,), attributes))
     return kinds
 
 

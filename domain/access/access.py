@@ -45,7 +45,11 @@ class Access:
             case MemberRemoved(principal=principal, team=team):
                 self.teams[principal] = self.teams_of(principal) - {team}
             case TokenAdded() as added:
-                self.tokens = {d: one for d, one in self.tokens.items() if one.is_valid(event.at)}
+                self.tokens = {
+                    digest: token
+                    for digest, token in self.tokens.items()
+                    if token.is_valid(event.at)
+                }
                 token = Token(added.principal, added.name, event.at, added.expires, added.parent)
                 self.tokens[added.digest] = token
             case TokenRevoked(digest=digest):
@@ -53,8 +57,11 @@ class Access:
 
     def tokens_of(self, principal: str, now: int) -> dict[str, Token]:
         """Return the principal's valid tokens by digest, oldest first."""
-        tokens = self.tokens.items()
-        return {d: one for d, one in tokens if one.principal == principal and one.is_valid(now)}
+        return {
+            digest: token
+            for digest, token in self.tokens.items()
+            if token.principal == principal and token.is_valid(now)
+        }
 
     def with_descendants(self, digests: Collection[str]) -> dict[str, Token]:
         """Return these tokens, the tokens that were added with them, and so on down."""

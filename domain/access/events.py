@@ -1,7 +1,7 @@
 """Everything that can happen to roles, teams and tokens. It is part of the stored format."""
 
 from tasktrail.domain.access.callers import Role
-from tasktrail.domain.log.events import Body
+from tasktrail.domain.log.events import Body, unchanged
 
 
 class RoleGranted(Body, event="access.role_granted"):
@@ -25,7 +25,7 @@ class MemberRemoved(Body, event="access.member_removed"):
 
 
 class TokenAdded(Body, event="access.token_added"):
-    upcasters = (dict,)  # Version 2 adds `parent`.
+    upcasters = (unchanged,)  # Version 2 adds `parent`.
 
     digest: str
     principal: str

@@ -41,5 +41,10 @@ def token_id(digest: str) -> str:
 
 
 def describe_token(digest: str, token: Token) -> dict[str, Any]:
-    named = {"token_id": token_id(digest), "principal": token.principal, "name": token.name}
-    return named | {"created_at": rfc3339(token.created), "expires_at": rfc3339(token.expires)}
+    return {
+        "token_id": token_id(digest),
+        "principal": token.principal,
+        "name": token.name,
+        "created_at": rfc3339(token.created),
+        "expires_at": rfc3339(token.expires),
+    }

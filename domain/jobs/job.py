@@ -102,7 +102,7 @@ class Wait:
         """Whether this is the backoff of the whole job. No other wait's end can cut it short."""
         return self.kind == "retry" and self.key is None
 
-    def on(self, join: e.Join | None) -> "Wait":
+    def with_join(self, join: e.Join | None) -> "Wait":
         if join:
             self.dependencies = tuple(dict.fromkeys(join.dependencies.values()))
             self.condition = join.condition
@@ -224,11 +224,14 @@ class Job:
         self.position = self.status_position = event.position
         self.spawn_bytes = len(event.state)
         self.handler = body.handler
-        self.owner, self.restriction = event.owner or "", event.restriction
+        self.owner = event.owner or ""
+        self.restriction = event.restriction
         self.unchecked_caller = None if body.handler_known else body.spawned_by
         self.parent_id = body.parent_id
         self.root_id = body.root_id or self.id
-        self.origin, self.scope, self.lane = body.origin, body.scope, body.lane
+        self.origin = body.origin
+        self.scope = body.scope
+        self.lane = body.lane
         self.fingerprint = body.fingerprint
         self.tags = dict(event.tags)
         self.priority = body.priority or 0
@@ -239,12 +242,13 @@ class Job:
         self.max_concurrency = body.max_concurrency
         self.concurrency_key = body.concurrency_key
         self.concurrency_limit = body.concurrency_limit or 1
-        self.retry_of, self.first_id = body.retry_of, body.first_id
+        self.retry_of = body.retry_of
+        self.first_id = body.first_id
         self.traceparent = body.traceparent
         self.held = bool(body.held)
         self.status = first_status(body)
         if body.join:
-            self.waits[1] = Wait("dependencies", 1, event.position).on(body.join)
+            self.waits[1] = Wait("dependencies", 1, event.position).with_join(body.join)
 
     def _apply_status_change(self, event: Event) -> None:
         """Apply an event that changes the status."""
@@ -276,45 +280,49 @@ class Job:
                 self.ran_us += body.ran_us
                 self.recoveries += body.counted
                 if body.never_started:
-                    self.claims, self.handler_version, self.started_at = 0, None, None
+                    self.claims = 0
+                    self.handler_version = None
+                    self.started_at = None
 
     def _apply_other(self, event: Event) -> None:
         """Apply an event that leaves the status as it is."""
-        at = event.version
+        version = event.version
         match body := event.body:
             case e.StepCompleted():
-                record = CallRecord(body.fingerprint, at, body.attempt - 1)
-                self._record_call(call_key("step", body.key, body.version), record)
+                key = call_key("step", body.key, body.version)
+                self._record_call(key, version, body.fingerprint, body.attempt - 1)
             case e.ChildSpawned():
-                self._record_call(call_key("child", body.key), CallRecord(body.fingerprint, at))
+                self._record_call(call_key("child", body.key), version, body.fingerprint)
             case e.StepAttemptFailed():
-                record = CallRecord(body.fingerprint, at, body.attempt, body.final)
-                self._record_call(call_key("step", body.key, body.version), record)
+                key = call_key("step", body.key, body.version)
+                self._record_call(key, version, body.fingerprint, body.attempt, body.final)
             case e.BatchSpawned():
-                self._record_call(call_key("batch", body.key), CallRecord(body.fingerprint, at))
+                self._record_call(call_key("batch", body.key), version, body.fingerprint)
             case e.TimeRecorded():
-                self._record_call(call_key("time", body.key), CallRecord("", at))
+                self._record_call(call_key("time", body.key), version)
             case e.CancelRequested():
-                self._record_call(call_key("cancel", body.job_id), CallRecord("", at))
+                self._record_call(call_key("cancel", body.job_id), version)
             case e.CommandSent():
-                self._record_call(call_key("command", body.key), CallRecord(body.fingerprint, at))
+                self._record_call(call_key("command", body.key), version, body.fingerprint)
             case e.WaitStarted():
                 self._wait_started(event, body)
             case e.WaitResolved():
-                self._wait_resolved(at, body)
+                self._wait_resolved(version, body)
             case e.SendEnded():
-                record = CallRecord(body.fingerprint, at, settled=body.status in ("sent", "failed"))
-                self._record_call(call_key("send", body.key, body.use), record)
+                key = call_key("send", body.key, body.use)
+                is_settled = body.status in ("sent", "failed")
+                self._record_call(key, version, body.fingerprint, settled=is_settled)
             case e.StepInputRecorded():
-                self.call_records[call_key("input", body.key, body.version)] = CallRecord("", at)
+                # A replay does not need the input, so the journal's end stays where it is.
+                key = call_key("input", body.key, body.version)
+                self.call_records[key] = CallRecord("", version)
             case e.PatchDecided():
-                self._record_call(call_key("patch", body.key), CallRecord("", at))
+                self._record_call(call_key("patch", body.key), version)
             case e.Note():
-                self._record_call(
-                    note_key(type(body), body.call, body.key, body.version), CallRecord("", at)
-                )
-                if isinstance(body, e.CallAbandoned) and (back := body.returned):
-                    self.signals[back.version] = (back.name, back.sender)
+                key = note_key(type(body), body.call, body.key, body.version)
+                self._record_call(key, version)
+                if isinstance(body, e.CallAbandoned) and (signal := body.returned):
+                    self.signals[signal.version] = (signal.name, signal.sender)
                     self.signals = dict(sorted(self.signals.items()))
             case e.Continued():
                 self._continued(event, body)
@@ -324,20 +332,21 @@ class Job:
                 self.attempt = body.attempt + 1
                 self.ran_us = 0
             case e.Signalled():
-                self.signals[at] = (body.name, event.principal)
+                self.signals[version] = (body.name, event.principal)
             case e.Kept():
-                record = CallRecord(body.fingerprint or "", at)
-                self._record_call(call_key(body.kind, body.key, body.version or ""), record)
+                key = call_key(body.kind, body.key, body.version or "")
+                self._record_call(key, version, body.fingerprint or "")
             case e.Admitted():
                 self.held = False
             case e.Paused() | e.Resumed():
                 self.paused = isinstance(body, e.Paused)
 
     def _wait_started(self, event: Event, body: e.WaitStarted) -> None:
-        at, self.recoveries = event.version, 0
-        wait = self.waits[at] = Wait(
+        version = event.version
+        self.recoveries = 0
+        wait = self.waits[version] = Wait(
             body.kind,
-            at,
+            version,
             event.position,
             body.key,
             body.fingerprint,
@@ -345,45 +354,48 @@ class Job:
             body.name,
             body.senders,
             body.subject,
-        ).on(body.join)
+        ).with_join(body.join)
         self.backing_off |= wait.holds_job
         if key := _wait_key(body):
-            self._record_call(key, CallRecord(body.fingerprint or "", at, settled=False))
+            self._record_call(key, version, body.fingerprint or "", settled=False)
         if body.name and body.senders:
             known = self.asked_senders.get(body.name, ())
             self.asked_senders[body.name] = sorted({*known, *body.senders})
 
-    def _wait_resolved(self, at: int, body: e.WaitResolved) -> None:
+    def _wait_resolved(self, version: int, body: e.WaitResolved) -> None:
         if self.waits.pop(body.asked_version).holds_job:
             self.backing_off = False
         if body.signal_version:
             del self.signals[body.signal_version]
         if key := _wait_key(body):
-            self._record_call(key, CallRecord(body.fingerprint or "", at))
+            self._record_call(key, version, body.fingerprint or "")
 
     def _continued(self, event: Event, body: e.Continued) -> None:
-        at = event.version
-        self.round, self.input_version, self.journal_end = body.round, at, at
+        version = event.version
+        self.round = body.round
+        self.input_version = version
+        self.journal_end = version
         self.input_bytes = len(event.state)
-        self.call_records = {
-            key: self.call_records[key] for key in [SPAWN_JOIN] if key in self.call_records
-        }
+        spawn_join = self.call_records.get(SPAWN_JOIN)
+        self.call_records = {SPAWN_JOIN: spawn_join} if spawn_join else {}
         self.attempt, self.ran_us, self.recoveries = 1, 0, 0
         # The new round has nothing to replay, so any version of the handler may claim it.
         self.handler_version = None
 
-    def _record_call(self, key: str, record: CallRecord) -> None:
-        self.call_records[key] = record
-        self.journal_end = record.version
+    def _record_call(
+        self, key: str, version: int, fingerprint: str = "", failures: int = 0, settled: bool = True
+    ) -> None:
+        self.call_records[key] = CallRecord(fingerprint, version, failures, settled)
+        self.journal_end = version
         self.recoveries = 0
 
 
 def _wait_key(body: e.WaitStarted | e.WaitResolved) -> str | None:
     if body.kind != "retry":
         return call_key("wait", body.key or "")
-    return (
-        call_key("backoff", body.key, body.fingerprint) if body.key and body.fingerprint else None
-    )
+    if body.key and body.fingerprint:
+        return call_key("backoff", body.key, body.fingerprint)
+    return None
 
 
 def first_status(spawned: e.Spawned) -> e.Status:

@@ -33,13 +33,13 @@ def judge(condition: Condition, policy: FailurePolicy, jobs: Sequence[Job]) -> V
     """Return the verdict, or None while the join is open. The earliest deciding end wins."""
     decisive = [job for job in jobs if is_decisive(condition, policy, job.status)]
     if decisive:
-        return Verdict(condition == "any", min(decisive, key=_end).id)
+        return Verdict(condition == "any", min(decisive, key=_end_position).id)
     if any(job.live for job in jobs):
         return None
     if condition == "all":
         return Verdict(True)
-    return Verdict(False, max(jobs, key=_end).id)
+    return Verdict(False, max(jobs, key=_end_position).id)
 
 
-def _end(job: Job) -> int:
+def _end_position(job: Job) -> int:
     return job.status_position

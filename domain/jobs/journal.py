@@ -121,9 +121,9 @@ def _fields(event: Event, recall: Callable[[int], Event]) -> View | None:
             refusal = {"value": body.refusal} if isinstance(body, e.CallRefused) else {}
             return {"kind": _NOTE_KINDS[type(body)], **note, **refusal}
         case e.WaitStarted():
-            return _of_wait("open", body)
+            return _wait_fields("open", body)
         case e.WaitResolved() if body.kind == "retry" or body.outcome == "abandoned":
-            return _of_wait("closed", body)
+            return _wait_fields("closed", body)
         case e.WaitResolved():
             fields: View = {
                 "kind": "wait",
@@ -133,11 +133,13 @@ def _fields(event: Event, recall: Callable[[int], Event]) -> View | None:
             }
             if body.outcome == "finished":
                 return fields | {"value": body.decided_by}
-            return fields | _signal(recall(body.signal_version)) if body.signal_version else fields
+            if body.signal_version:
+                return fields | _signal(recall(body.signal_version))
+            return fields
     return None
 
 
-def _of_wait(kind: str, body: e.WaitStarted | e.WaitResolved) -> View | None:
+def _wait_fields(kind: str, body: e.WaitStarted | e.WaitResolved) -> View | None:
     if body.kind != "retry":
         return {"kind": kind, "call": "wait", "key": body.key, "fingerprint": body.fingerprint}
     if body.key and body.fingerprint:

@@ -82,8 +82,12 @@ class Operation:
                     self.unsent_since = event.position
             case Reserved():
                 self.owner, self.token = event.owner or "", event.cause
-                self.job_id, self.use, self.fingerprint = body.job_id, body.use, body.fingerprint
-                self.key, self.status, self.unsent_since = body.key, "pending", None
+                self.job_id = body.job_id
+                self.use = body.use
+                self.fingerprint = body.fingerprint
+                self.key = body.key
+                self.status = "pending"
+                self.unsent_since = None
                 self.restriction = event.restriction
 
 

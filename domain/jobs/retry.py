@@ -3,13 +3,12 @@
 import math
 from typing import Annotated, Any
 
-import orjson
 from pydantic import AfterValidator, ConfigDict, Field
 from pydantic.dataclasses import dataclass
 
 from tasktrail.domain import limits
 from tasktrail.domain.wire.messages import Message, Name, Nested, Text
-from tasktrail.domain.wire.values import BadValue, plain
+from tasktrail.domain.wire.values import plain_within
 
 _Backoff = Annotated[int, Field(strict=True, ge=0, le=limits.DELAY_S * 1000)]
 
@@ -25,10 +24,7 @@ class Retry:
 
 
 def _small(value: Any) -> Any:
-    copy = plain(value)
-    if len(orjson.dumps(copy)) > limits.ERROR_STATE_BYTES:
-        raise BadValue(f"is larger than {limits.ERROR_STATE_BYTES // limits.KIB} KiB", "too_large")
-    return copy
+    return plain_within(value, limits.ERROR_STATE_BYTES)
 
 
 class Raised(Message):

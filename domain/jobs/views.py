@@ -268,7 +268,8 @@ def for_sender(job_id: str, status: str, waits: Sequence[View], sender: Caller) 
 def claim_view(job: Job, recall: Callable[[int], Event]) -> View:
     """Return what a worker needs in order to run the job's handler."""
     spawn = recall(1)
-    spawned, given = spawn.body_as(e.Spawned), recall(job.input_version) if job.round else spawn
+    spawned = spawn.body_as(e.Spawned)
+    given = recall(job.input_version) if job.round else spawn
     assert isinstance(given.body, e.Spawned | e.Continued)
     joined = job.call_records.get(SPAWN_JOIN)
     return {

@@ -73,7 +73,8 @@ def decode(position: int, stream: str, version: int, name: str, state: bytes) ->
     envelope_text, _, body_text = state.split(b"\n", 2)
     envelope = orjson.loads(envelope_text)
     body = load_body(name, envelope["v"], orjson.loads(body_text))
-    owner, readers = envelope.get("owner"), envelope.get("readers")
+    owner = envelope.get("owner")
+    readers = envelope.get("readers")
     return Event(
         position,
         stream,

@@ -35,7 +35,8 @@ class SignedHead(Message):
 
     @classmethod
     def sign(cls, seal: Event, namespace: str, key: Ed25519PrivateKey, now: int) -> Self:
-        body, at = seal.body_as(chain.Sealed), str(times.rfc3339(now))
+        body = seal.body_as(chain.Sealed)
+        at = str(times.rfc3339(now))
         signature = key.sign(_statement(body.log_id, namespace, seal.position, body.hash, at))
         return cls(
             log_id=body.log_id,

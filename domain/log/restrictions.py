@@ -20,7 +20,7 @@ from collections.abc import Iterable, Iterator
 Readers = tuple[str, ...]
 Restriction = tuple[Readers, ...]
 
-_MARK = "call:"
+_CALL_PREFIX = "call:"
 
 
 def member(principal: str, team: str) -> str:
@@ -34,7 +34,7 @@ def acl_readers(acl: Iterable[str], owner: str, keeper: str | None) -> Readers:
 
 def tied_to_call(readers: Readers, job_id: str) -> Readers:
     """Add the name that makes this list unique to one call. The module's docstring says why."""
-    return (*readers, _MARK + job_id)
+    return (*readers, _CALL_PREFIX + job_id)
 
 
 def from_json(lists: Iterable[Iterable[str]]) -> Restriction:
@@ -49,8 +49,8 @@ def narrowed(restriction: Restriction | None, further: Restriction | None) -> Re
     """
     if not (restriction and further):
         return restriction or further
-    known = [{name for name in one if not name.startswith(_MARK)} for one in restriction]
-    new = (readers for readers in further if not any(one.issubset(readers) for one in known))
+    known = [{name for name in old if not name.startswith(_CALL_PREFIX)} for old in restriction]
+    new = (readers for readers in further if not any(old.issubset(readers) for old in known))
     return (*restriction, *new)
 
 
@@ -61,7 +61,7 @@ def within(restriction: Restriction | None, owner: str) -> Restriction | None:
 
 def implies(restriction: Restriction | None, readers: Readers) -> bool:
     """Whether everyone who passes `restriction` is also among `readers`."""
-    return any(set(readers).issuperset(one) for one in restriction or ())
+    return any(set(readers).issuperset(required) for required in restriction or ())
 
 
 def hides_from(restriction: Restriction | None, owner: str) -> bool:
@@ -72,5 +72,5 @@ def hides_from(restriction: Restriction | None, owner: str) -> bool:
 def parties(restriction: Restriction | None) -> Iterator[str]:
     """Yield the principals and teams of the first list. They include every outside reader."""
     for name in restriction[0] if restriction else ():
-        if "@" not in name and not name.startswith(_MARK):
+        if "@" not in name and not name.startswith(_CALL_PREFIX):
             yield name

@@ -73,9 +73,11 @@ def projection(
     The function gets each event and the rows of the event's owner, and must depend on nothing else.
     Raise `version` when you change it, and the rows are rebuilt.
     """
-    if not events or (unknown := [one for one in events if one not in event_types()]):
-        problem = f"there is no event type {unknown[0]!r}" if events else "name some event types"
-        raise TasktrailError("invalid", problem, "events")
+    if not events:
+        raise TasktrailError("invalid", "name some event types", "events")
+    for event in events:
+        if event not in event_types():
+            raise TasktrailError("invalid", f"there is no event type {event!r}", "events")
 
     def make(fold: Fold) -> OwnProjection:
         if inspect.iscoroutinefunction(fold):

@@ -3,8 +3,7 @@
 import re
 from datetime import datetime
 from functools import lru_cache
-from itertools import islice
-from operator import sub
+from itertools import islice, pairwise
 
 from cronsim import CronSim, CronSimError
 
@@ -55,27 +54,29 @@ def checked(text: str) -> str:
     except CronSimError as error:
         raise BadValue(f"is {text!r}, which has a {str(error).lower()}") from None
     # The writer searches for the next match day by day, so a very rare one would stall it.
-    if len(years) == 1 or max(map(sub, years[1:], years)) > limits.CRON_GAP_YEARS:
+    gaps = [later - earlier for earlier, later in pairwise(years)]
+    if not gaps or max(gaps) > limits.CRON_GAP_YEARS:
         raise BadValue(f"is {text!r}, which matches no date for {limits.CRON_GAP_YEARS} years")
     return expression
 
 
 @lru_cache(maxsize=256)
 def _plain_fields(expression: str) -> tuple[str, ...]:
-    fields = _SHORTHANDS.get(expression, expression).split()
-    return tuple(
-        "*"
-        if field == "?" and place in (_DAY, _WEEKDAY)
-        else ",".join(_unwrapped(term, place) for term in field.split(","))
-        for place, field in enumerate(fields)
-    )
+    plain = []
+    for place, field in enumerate(_SHORTHANDS.get(expression, expression).split()):
+        if field == "?" and place in (_DAY, _WEEKDAY):
+            plain.append("*")
+        else:
+            plain.append(",".join(_unwrapped(term, place) for term in field.split(",")))
+    return tuple(plain)
 
 
 def _unwrapped(term: str, place: int) -> str:
     """Rewrite a range that wraps around, such as SAT-SUN or 22-2, as a list of values."""
     if not (parts := _RANGE.fullmatch(term)):
         return term
-    first, last = _number(parts[1], place), _number(parts[2], place)
+    first = _number(parts[1], place)
+    last = _number(parts[2], place)
     if first is None or last is None or first <= last:
         return term
     cycle = _CYCLES[place]
@@ -85,7 +86,8 @@ def _unwrapped(term: str, place: int) -> str:
 
 def _number(word: str, place: int) -> int | None:
     """Return the number that a word stands for, or None if it is invalid in this field."""
-    cycle, names = _CYCLES[place], {_MONTH: _MONTHS, _WEEKDAY: _WEEKDAYS}.get(place, ())
+    cycle = _CYCLES[place]
+    names = {_MONTH: _MONTHS, _WEEKDAY: _WEEKDAYS}.get(place, ())
     if word in names:
         return cycle[names.index(word)]
     highest = 7 if place == _WEEKDAY else cycle[-1]  # Sunday is both 0 and 7.

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from tasktrail.domain.log.events import Blob, Body
+from tasktrail.domain.log.events import Blob, Body, unchanged
 
 Waiting = Literal["scheduled", "triggerable"]
 Ending = Literal["completed", "failed", "cancelled"]
@@ -16,7 +16,7 @@ ReviewEnd = Literal["certified", "rejected", "closed"]
 class Updated(Body, event="task.updated"):
     """The task's definition has changed. The event holds the whole new definition."""
 
-    upcasters = (dict,)  # Version 2 adds `anchor_month`.
+    upcasters = (unchanged,)  # Version 2 adds `anchor_month`.
 
     definition: dict[str, Any]
     input_blob: Blob | None = None

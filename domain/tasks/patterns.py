@@ -69,7 +69,7 @@ class RepeatPattern(Message):
 
 
 def _few_crons(patterns: list[RepeatPattern]) -> list[RepeatPattern]:
-    if sum(one.cron is not None for one in patterns) > limits.CRON_PATTERNS:
+    if sum(pattern.cron is not None for pattern in patterns) > limits.CRON_PATTERNS:
         raise BadValue(f"has more than {limits.CRON_PATTERNS} cron patterns", "too_large")
     return patterns
 
@@ -91,10 +91,11 @@ def collapsed(patterns: Sequence[Pattern], anchor: datetime, zone: tzinfo) -> Se
     count = len(patterns)
     if count < 2 or _DAY_MINUTES % count or not isinstance(zone, timezone):
         return patterns
-    step, midnight = _DAY_MINUTES // count, datetime.combine(anchor, time())
+    step = _DAY_MINUTES // count
+    midnight = datetime.combine(anchor, time())
     grid = {(midnight + timedelta(minutes=step * n)).time().isoformat() for n in range(count)}
     ending = {name: patterns[0][name] for name in ("count", "until") if name in patterns[0]}
-    daily = [{"frequency": "daily", "interval": 1, "time_of_day": one, **ending} for one in grid]
-    if anchor.time().isoformat() in grid and all(one in patterns for one in daily):
+    daily = [{"frequency": "daily", "interval": 1, "time_of_day": at, **ending} for at in grid]
+    if anchor.time().isoformat() in grid and all(pattern in patterns for pattern in daily):
         return [{"frequency": "minutely", "interval": step, **ending}]
     return patterns

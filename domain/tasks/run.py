@@ -111,10 +111,14 @@ class Run:
         self.version = event.version
         match body := event.body:
             case Started():
-                self.key, self.owner, self.tags = event.subject, event.owner or "", dict(event.tags)
-                self.started_at, self.mode = event.at, body.execution_mode
+                self.key = event.subject
+                self.owner = event.owner or ""
+                self.tags = dict(event.tags)
+                self.started_at = event.at
+                self.mode = body.execution_mode
                 self.tree_id, self.job_id = body.tree_id, body.job_id
-                self.priority, self.supervisor_id = body.priority, body.supervisor_id
+                self.priority = body.priority
+                self.supervisor_id = body.supervisor_id
                 self.reviewable_revision = body.activation_revision if body.reviewable else None
             case Paused() | Resumed():
                 self.paused = isinstance(body, Paused)

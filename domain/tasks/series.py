@@ -65,7 +65,8 @@ class Series:
 
     @classmethod
     def from_definition(cls, definition: Mapping[str, Any], anchor: Anchor) -> "Series":
-        zone, wall = zone_of(definition), datetime.fromisoformat(anchor.first)
+        zone = zone_of(definition)
+        wall = datetime.fromisoformat(anchor.first)
         start = moments.on_the_wall(wall, zone)
         wall = (wall.astimezone(zone) if wall.tzinfo else wall).replace(tzinfo=None, fold=0)
         patterns = collapsed(definition.get("repeat", ()), wall, zone)
@@ -90,7 +91,7 @@ class Series:
             yield self.start
             started += 1
         after = max(after, self.start)
-        upcoming: list[tuple[int | None, Pattern]] = [(after, one) for one in self.patterns]
+        upcoming: list[tuple[int | None, Pattern]] = [(after, pattern) for pattern in self.patterns]
         while True:
             upcoming = [
                 (self._next(pattern, after) if at == after else at, pattern)
@@ -157,7 +158,9 @@ class Series:
 
     def _days(self, pattern: Pattern, since: date) -> Iterator[date]:
         """Yield the pattern's days, starting with the period that contains `since`."""
-        first, frequency, step = self.anchor.date(), pattern["frequency"], pattern["interval"]
+        first = self.anchor.date()
+        frequency = pattern["frequency"]
+        step = pattern["interval"]
         if frequency in _MONTHS:
             step *= _MONTHS[frequency]
             counted_from = date.fromisoformat(f"{self.month}-01")
@@ -165,7 +168,9 @@ class Series:
             for months in count(now - (now - origin) % step, step):
                 year, month = months // 12, months % 12 + 1
                 yield date(year, month, min(self.day, monthrange(year, month)[1]))
-        origin, now, offsets = first.toordinal(), since.toordinal(), [0]
+        origin = first.toordinal()
+        now = since.toordinal()
+        offsets = [0]
         if frequency == "weekly":
             origin, step = origin - first.weekday(), 7 * step
             offsets = list(map(WEEKDAYS.index, pattern.get("weekdays", ()))) or [first.weekday()]
@@ -174,11 +179,13 @@ class Series:
 
 
 def sets_time(definition: Mapping[str, Any]) -> bool:
-    return any("time_of_day" in one or "cron" in one for one in definition.get("repeat", ()))
+    return any(
+        "time_of_day" in pattern or "cron" in pattern for pattern in definition.get("repeat", ())
+    )
 
 
 def _counts_months(definition: Mapping[str, Any]) -> bool:
-    return any(one.get("frequency") in _MONTHS for one in definition.get("repeat", ()))
+    return any(pattern.get("frequency") in _MONTHS for pattern in definition.get("repeat", ()))
 
 
 def anchor_for(
@@ -191,7 +198,8 @@ def anchor_for(
     which the search for that match begins. If `kept` is given, they count as they do in that
     series.
     """
-    given, patterns = start_at(definition), definition.get("repeat", ())
+    given = start_at(definition)
+    patterns = definition.get("repeat", ())
     counting = (kept.day, kept.month) if kept else (None, None)
     if not patterns or (given and not (moments.is_date(given) and sets_time(definition))):
         return Anchor(given, *counting) if given else None
@@ -200,15 +208,13 @@ def anchor_for(
     trial = Series.from_definition({**definition, "repeat": ()}, Anchor(origin, *counting))
     after = trial.start - 1 if given else now
     # The interval counts from the first match, so it plays no part in finding that.
-    loose = [
-        {**one, "interval": 1} if "time_of_day" in one or "weekdays" in one else one
-        for one in patterns
-    ]
-    matches = [
-        (at, one, loosened)
-        for one, loosened in zip(patterns, loose, strict=True)
-        if (at := trial._next(loosened, after))
-    ]
+    matches = []
+    for pattern in patterns:
+        loosened = pattern
+        if "time_of_day" in pattern or "weekdays" in pattern:
+            loosened = {**pattern, "interval": 1}
+        if at := trial._next(loosened, after):
+            matches.append((at, pattern, loosened))
     if not matches:
         return None
     at, pattern, loosened = min(matches, key=lambda match: match[0])
@@ -243,4 +249,7 @@ def anchor_after_edit(
 
 
 def _periods(definition: Mapping[str, Any]) -> list[tuple[str | None, int | None]]:
-    return [(one.get("frequency"), one.get("interval")) for one in definition.get("repeat", ())]
+    return [
+        (pattern.get("frequency"), pattern.get("interval"))
+        for pattern in definition.get("repeat", ())
+    ]

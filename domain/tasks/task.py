@@ -120,7 +120,8 @@ class Task:
             return self.armed.status
         if self.cancelled:
             return "cancelled"
-        return "active" if len(self.active) > (instance_id in self.active) else ending
+        has_other_active = any(other != instance_id for other in self.active)
+        return "active" if has_other_active else ending
 
     def apply(self, event: Event) -> None:
         self.version = event.version
@@ -131,9 +132,11 @@ class Task:
                 self._armed(event, body)
             case e.Activated():
                 armed = self._leave(body.instance_id, "active")
-                self.active[body.instance_id], self.status = body.run_key, "active"
+                self.active[body.instance_id] = body.run_key
+                self.status = "active"
                 if armed and body.activated_by == "schedule":
-                    self.started, self.last_slot = body.started, armed.slot or armed.due or 0
+                    self.started = body.started
+                    self.last_slot = armed.slot or armed.due or 0
                     self.late_runs = self.late_runs + 1 if body.late else 0
             case e.InstanceEnded():
                 self._leave(body.instance_id, body.status)
@@ -156,19 +159,22 @@ class Task:
                 self.submissions_left = 0
 
     def _defined(self, event: Event, body: e.Updated) -> None:
-        self.id, self.owner, self.tags = event.subject, event.owner or "", dict(event.tags)
-        self.author, self.definition_version, self.revision = (
-            body.author,
-            event.version,
-            body.revision,
-        )
+        self.id = event.subject
+        self.owner = event.owner or ""
+        self.tags = dict(event.tags)
+        self.author = body.author
+        self.definition_version = event.version
+        self.revision = body.revision
         self.filter = None
         if trigger := body.definition.get("trigger"):
-            allowed, omitted = (trigger.get(f"{one}_contact_ids", ()) for one in ("from", "omit"))
-            self.filter = Filter(trigger["medium"], tuple(allowed), tuple(omitted))
+            allowed = tuple(trigger.get("from_contact_ids", ()))
+            omitted = tuple(trigger.get("omit_contact_ids", ()))
+            self.filter = Filter(trigger["medium"], allowed, omitted)
         if isinstance(body, e.Created):
             self.position = event.position
-            self.fingerprint, self.paused, self.deleted = body.fingerprint, False, False
+            self.fingerprint = body.fingerprint
+            self.paused = False
+            self.deleted = False
             self.started = self.last_slot = self.late_runs = self.submissions_left = 0
 
     def _armed(self, event: Event, body: e.Armed) -> None:
@@ -179,7 +185,9 @@ class Task:
             overrides = event.version if body.overrides or body.overrides_blob else None
         assert self.armed is None, f"task {self.id} would have two armed instances"
         self.armed = Instance(body.instance_id, body.status, body.due, body.slot, overrides)
-        self.instances, self.status, self.cancelled = body.instance_id + 1, body.status, False
+        self.instances = body.instance_id + 1
+        self.status = body.status
+        self.cancelled = False
 
     def _leave(self, instance_id: int, status: e.Status) -> Instance | None:
         armed = self.armed if self.armed and self.armed.id == instance_id else None

@@ -37,7 +37,8 @@ def drafts_of(archive: Archive) -> list[Draft]:
     contents: dict[str, tuple[Any, int]] = {}
     drafts, room = [], limits.REQUEST_BYTES
     for number, task in enumerate(archive.tasks):
-        where, reference = ("tasks", number, "contentRef"), task.get("contentRef")
+        where = ("tasks", number, "contentRef")
+        reference = task.get("contentRef")
         if not isinstance(reference, str) or reference not in archive.contents:
             problem = f"is {shorten(repr(reference))}, which is not among the contents"
             raise refusal(where, problem, "bad_content_ref")

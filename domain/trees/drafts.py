@@ -169,9 +169,8 @@ def located(chains: Any, field: str = "chains") -> Iterator[list[tuple[Path, Any
     else:
         for number, chain in enumerate(chains):
             if not isinstance(chain, list):
-                raise BadValue("must be a list of drafts, as its neighbours are").refusal(
-                    field, number
-                )
+                problem = "must be a list of drafts, as its neighbours are"
+                raise BadValue(problem).refusal(field, number)
             yield [((field, number, place), draft) for place, draft in enumerate(chain)]
 
 

@@ -42,9 +42,9 @@ class _History:
     def follow(self, event: Event) -> Restriction | None:
         body = event.body
         if isinstance(body, e.NodeAppended):
-            return self._of_node(event, body)
+            return self._follow_node(event, body)
         if event.stream.startswith("tree/") and (node_id := body.__dict__.get("node_id")):
-            return self._of_call(event, node.stream(event.subject, node_id))
+            return self._follow_call(event, node.stream(event.subject, node_id))
         if event.version == 1 and (inherited := self._streams.get(_source(event))):
             self._streams[event.stream] = inherited
         found = self._streams.get(event.stream)
@@ -54,20 +54,21 @@ class _History:
             self._senders[event.position] = found
         return found
 
-    def _of_call(self, event: Event, call: str) -> Restriction | None:
+    def _follow_call(self, event: Event, call: str) -> Restriction | None:
         if isinstance(event.body, e.CallOpened) and call in self._streams:
             self._without_outcome.add(call)
         elif isinstance(event.body, e.CallEnded):
             self._without_outcome.discard(call)
         return self._streams.get(call)
 
-    def _of_node(self, event: Event, body: e.NodeAppended) -> Restriction | None:
+    def _follow_node(self, event: Event, body: e.NodeAppended) -> Restriction | None:
         tree_id, node_id = node.identity(event.stream)
         found = narrowed(self._streams.get(tree.stream(tree_id)), self._senders.get(event.cause))
         parent = node.stream(tree_id, body.node.get("parentID", ""))
         if parent in self._without_outcome or event.command == "tree.import":
             found = narrowed(found, self._streams.get(parent))
-        own, is_call = event.restriction, body.type == "functioncall"
+        own = event.restriction
+        is_call = body.type == "functioncall"
         if own and is_call and restrictions.hides_from(own, event.owner or ""):
             found = narrowed(
                 found, (restrictions.tied_to_call(own[0], node.job_id_of(tree_id, node_id)),)

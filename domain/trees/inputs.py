@@ -48,7 +48,6 @@ class ToolInputReader:
         values = {node_id: self.data(tree_id, node_id) for node_id in set(references.values())}
         used = {path: values[node_id] for path, node_id in references.items()}
         settings = self.settings(tree_id, call["name"]) if prepared.settings else {}
-        added = (prepared.defaults or {}) | {
-            name: settings[name] for name in prepared.settings or ()
-        }
+        applied = {name: settings[name] for name in prepared.settings or ()}
+        added = (prepared.defaults or {}) | applied
         return orjson.dumps(arguments.merge(call["arguments"], added, used))

@@ -72,7 +72,9 @@ class Node:
         self.is_head = "parentID" in body.node and "priorID" not in body.node
         self.depth = body.depth or 0
         self.gate, self.last_definition = body.gate, body.scope
-        self.tool, self.definition, self.hidden_from = body.tool, body.definition, body.hidden_from
+        self.tool = body.tool
+        self.definition = body.definition
+        self.hidden_from = body.hidden_from
         if body.type == "tooldefinition" and body.content:
             self.has_code = body.content["data"].get("code") is not None
 

@@ -13,7 +13,7 @@ _MAY_TAKE_OTHERS = ("patternProperties", "$ref", "allOf", "anyOf", "oneOf", "if"
 
 
 def nearest(name: str, known: Iterable[str], likeness: float = 0.6) -> str | None:
-    spellings = {one.lower(): one for one in known}
+    spellings = {spelling.lower(): spelling for spelling in known}
     close = get_close_matches(name.lower(), spellings, n=1, cutoff=likeness)
     return spellings[close[0]] if close else None
 

@@ -117,18 +117,23 @@ class Tree:
     def unfinished_below(self, node_id: str) -> list[str]:
         """Return the call, and every call beneath it that keeps it from finishing."""
         found = [node_id]
-        for one in found:
-            found.extend(self.calls[one].below)
+        for call_id in found:  # The list grows as it is read.
+            found.extend(self.calls[call_id].below)
         return found
 
     def apply(self, event: Event) -> None:
         self.version = event.version
         match body := event.body:
             case e.Created():
-                self.id, self.stream, self.owner = event.subject, event.stream, event.owner or ""
-                self.created_by, self.tags = body.created_by, dict(event.tags)
-                self.entry_node, self.has_settings = body.entry_node, bool(body.tool_settings)
-                self.parent_job_id, self.scope = body.parent_job_id, body.scope
+                self.id = event.subject
+                self.stream = event.stream
+                self.owner = event.owner or ""
+                self.created_by = body.created_by
+                self.tags = dict(event.tags)
+                self.entry_node = body.entry_node
+                self.has_settings = bool(body.tool_settings)
+                self.parent_job_id = body.parent_job_id
+                self.scope = body.scope
                 self.restriction = event.restriction
                 self.unchecked_settings = body.unchecked_settings or []
                 self.is_carried_over = bool(body.carried_over)
@@ -140,12 +145,12 @@ class Tree:
                 call = self.calls[body.node_id]
                 call.state, call.stalled_until = "stalled", body.until
                 call.stalled_at = call.stalled_at or event.at
-                self._moved(body.node_id, event)
+                self._update_movable(body.node_id, event)
             case e.CallStarted():
                 self.calls[body.node_id].state = "started"
                 if not self.is_carried_over:
                     self.unchecked_settings = []
-                self._moved(body.node_id, event)
+                self._update_movable(body.node_id, event)
             case e.CallEnded():
                 self._ended(event, body)
             case e.CallFinished():
@@ -160,7 +165,8 @@ class Tree:
                 if body.interjects:
                     self.interjections[body.turn] = None
             case e.TurnStarted():
-                self.turns, self.newest_turn = max(self.turns, body.turn), body.turn
+                self.turns = max(self.turns, body.turn)
+                self.newest_turn = body.turn
                 self._dequeue(body.turn)
                 if body.node_ids[-1] in self.calls:
                     self.turn_calls[body.turn] = body.node_ids[-1]
@@ -201,18 +207,21 @@ class Tree:
             self.movable.pop(body.under, None)
         if body.after:
             self.calls[body.after].followers.append(body.node_id)
-        self._moved(body.node_id, event)
+        self._update_movable(body.node_id, event)
 
     def _ended(self, event: Event, body: e.CallEnded) -> None:
         call = self.calls[body.node_id]
         assert call.state != "ended", f"call {body.node_id} would have a second outcome"
-        call.state, call.failed = "ended", body.outcome not in ("result", "subtasks")
-        call.answer, call.answer_from = body.answer, body.answer_from
+        call.state = "ended"
+        call.failed = body.outcome not in ("result", "subtasks")
+        call.answer = body.answer
+        call.answer_from = body.answer_from
         if body.signature:
+            # Moving it to the end makes the least recent signature the one that is dropped.
             self.repeats[body.signature] = self.repeats.pop(body.signature, 0) + 1
             if len(self.repeats) > limits.COUNTED_ERRORS:
                 del self.repeats[next(iter(self.repeats))]
-        self._moved(body.node_id, event)
+        self._update_movable(body.node_id, event)
 
     def _finished(self, event: Event, body: e.CallFinished) -> None:
         del self.movable[body.node_id]
@@ -223,15 +232,15 @@ class Tree:
         for node_id in call.followers:
             follower = self.calls[node_id]
             follower.after, follower.must_skip = None, follower.stops and call.failed
-            self._moved(node_id, event)
+            self._update_movable(node_id, event)
         if call.under:
             parent = self.calls[call.under]
             del parent.below[body.node_id]
             if parent.answer_from == body.node_id:
                 parent.answer = body.answer or parent.answer
-            self._moved(call.under, event)
+            self._update_movable(call.under, event)
 
-    def _moved(self, node_id: str, event: Event) -> None:
+    def _update_movable(self, node_id: str, event: Event) -> None:
         call = self.calls[node_id]
         call.since = event.position
         if call.can_move:

@@ -18,7 +18,7 @@ from pydantic_core import ErrorDetails
 from tasktrail.domain import limits
 from tasktrail.domain.wire.canonical import fingerprint
 from tasktrail.domain.wire.errors import Code, TasktrailError, shorten
-from tasktrail.domain.wire.values import BadValue, plain, spell_path
+from tasktrail.domain.wire.values import BadValue, plain, plain_within, spell_path
 
 SLUG = "[a-z0-9_-]{1,64}"
 _PATTERNS = {
@@ -43,18 +43,12 @@ def _schema(value: Any) -> Any:
         raise BadValue(
             "must be a JSON Schema: an object such as `Model.model_json_schema()`, true or false"
         )
-    schema = plain(value)
-    if len(orjson.dumps(schema)) > limits.SCHEMA_BYTES:
-        raise BadValue(f"is larger than {limits.SCHEMA_BYTES // limits.KIB} KiB", "too_large")
-    return schema
+    return plain_within(value, limits.SCHEMA_BYTES)
 
 
 def inline_value(value: Any) -> Any:
     """Validate a value that must be small enough to stay in its event."""
-    copy = plain(value)
-    if len(orjson.dumps(copy)) > limits.INLINE_VALUE_BYTES:
-        raise BadValue(f"is larger than {limits.INLINE_VALUE_BYTES // limits.KIB} KiB", "too_large")
-    return copy
+    return plain_within(value, limits.INLINE_VALUE_BYTES)
 
 
 def small_tags(tags: dict[str, str]) -> dict[str, str]:

@@ -27,11 +27,15 @@ def page(items: Iterable[tuple[int | str, Any]], limit: int) -> dict[str, Any]:
     return {"items": taken, "next": None}
 
 
+def bad_cursor() -> TasktrailError:
+    return TasktrailError("invalid", "cursor must be the `next` of an earlier page", "cursor")
+
+
 def numeric_cursor(cursor: str | None) -> int | None:
     if cursor is None:
         return None
     if not (cursor.isascii() and cursor.isdigit() and len(cursor) <= 18):
-        raise TasktrailError("invalid", "cursor must be the `next` of an earlier page", "cursor")
+        raise bad_cursor()
     return int(cursor)
 
 

@@ -31,7 +31,7 @@ from tasktrail.domain.wire.typed.comparing import differences
 from tasktrail.domain.wire.typed.converter import Converter
 
 _SPELLED_AS_TEXT = (date, time, timedelta, UUID, Decimal, PurePath, AnyUrl)
-_outcomes: ContextVar[dict[int, tuple[Any, Any]] | None] = ContextVar("outcomes", default=None)
+_converted: ContextVar[dict[int, tuple[Any, Any]] | None] = ContextVar("outcomes", default=None)
 
 
 class BadValue(ValueError):
@@ -84,6 +84,14 @@ def compact_json(value: Any) -> bytes:
 def plain(value: Any) -> Any:
     """A copy of `value` in JSON's own types, as it will come back. Raises `BadValue`."""
     return _within_limit(_plain(value, 0, [limits.VALUE_BYTES]))
+
+
+def plain_within(value: Any, most_bytes: int) -> Any:
+    """As `plain`, with a lower limit on the size of the JSON."""
+    copy = plain(value)
+    if len(orjson.dumps(copy)) > most_bytes:
+        raise BadValue(f"is larger than {most_bytes // limits.KIB} KiB", "too_large")
+    return copy
 
 
 def plain_as(converter: Converter, value: Any, fits: Callable[[Any], bool], *, exact: bool) -> Any:
@@ -207,15 +215,15 @@ def _instance(value: Any, depth: int, room: list[int]) -> Any:
     Choosing and checking its JSON visits its parts again. Without the cache, the work would double
     with each level of nesting.
     """
-    outcomes = _outcomes.get()
+    outcomes = _converted.get()
     if outcomes is None:
-        token = _outcomes.set({})
+        token = _converted.set({})
         try:
             return _instance(value, depth, room)
         except RecursionError:
             raise BadValue("is nested too deeply to be written", "too_large") from None
         finally:
-            _outcomes.reset(token)
+            _converted.reset(token)
     if id(value) in outcomes:
         _, outcome = outcomes[id(value)]
         if isinstance(outcome, BadValue):

@@ -18,7 +18,6 @@ from tasktrail.projections.engine.projection import (
     Projection,
     RowChanges,
     restriction_text,
-    tag_ids,
 )
 
 BOOKKEEPING = (Sealed, CommandAccepted, Grew)
@@ -48,11 +47,7 @@ class AuditIndex(Projection):
             ],
             ranges=["at", "cause"],
         )
-        self.tags = self.table(
-            "audit_tags",
-            Column("tag", Key, primary_key=True),
-            Column("position", Int64, primary_key=True),
-        )
+        self.tags = self.tag_table("audit_tags")
         self.lineage = self.table(
             "audit_lineage",
             Column("parent", Key, primary_key=True),
@@ -75,8 +70,7 @@ class AuditIndex(Projection):
         }
         rows.insert(self.events, position, row)
         if event.tags:
-            for tag in tag_ids(event.tags):
-                rows.insert(self.tags, (tag, position), {"tag": tag, "position": position})
+            rows.insert_tags(self.tags, event)
         if event.version == 1 and (parent := _started_by(event)):
             rows.insert(self.lineage, event.stream, {"parent": parent, "child": event.stream})
 
@@ -92,7 +86,9 @@ def subject_stream(name: str) -> str:
         return task.stream(name.split("/")[1])
     if name.startswith("node/"):
         return tree.stream(node.identity(name)[0])
-    return stream(name.removeprefix("call/")) if name.startswith("call/") else name
+    if name.startswith("call/"):
+        return stream(name.removeprefix("call/"))
+    return name
 
 
 def _started_by(event: Event) -> str | None:

@@ -1,5 +1,6 @@
 """`audit.log`, `why`, `show` and `head`. The index finds events; the log itself supplies them."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from difflib import get_close_matches
 from functools import partial
@@ -157,7 +158,9 @@ def _matching(context: QueryContext, query: ReadLog, cursor: int | None) -> Iter
 
 def _search(context: QueryContext, query: ReadLog) -> Select[Any]:
     index = context.projection(AuditIndex)
-    events, tags, lineage = index.events, index.tags, index.lineage
+    events = index.events
+    tags = index.tags
+    lineage = index.lineage
     wanted = select(events.c.position).where(context.visible(events))
     for field, stream_of in _SUBJECTS.items():
         if (subject := getattr(query, field)) is None:
@@ -177,7 +180,7 @@ def _search(context: QueryContext, query: ReadLog) -> Select[Any]:
     if query.by:
         wanted = wanted.where(events.c.principal == query.by)
     if query.type:
-        wanted = wanted.where(events.c.type.in_([_indexed_type(one) for one in query.type]))
+        wanted = wanted.where(events.c.type.in_([_indexed_type(name) for name in query.type]))
     if query.since:
         wanted = wanted.where(events.c.at >= times.from_datetime(query.since))
     if query.until:
@@ -220,7 +223,7 @@ def _latest_visible(context: QueryContext, newest: Event) -> Event:
     This is needed because a tree's stream has events of calls that only some of its readers see.
     """
     name = newest.stream
-    first = context.log.recall([(name, 1)])[name, 1]
+    first = context.event(name)
     earlier = range(newest.version - 1, 1, -1) if context.caller.may_see(first) else ()
     for versions in chunks(earlier, _EVENTS_AT_ONCE):
         found = context.log.recall([(name, version) for version in versions])
@@ -243,7 +246,7 @@ def why(context: QueryContext, query: Why) -> dict[str, Any]:
     first = next(causes, None)
     if first is None:
         raise TasktrailError("not_found", f"there is no event at position {position}", "position")
-    events = (event for events in ([first], causes) for event in events)
+    events = itertools.chain([first], causes)
     return page(((event.cause or 0, describe(event)) for event in events), query.limit)
 
 
@@ -260,40 +263,58 @@ def _causes(context: QueryContext, position: int | None) -> Iterator[Event]:
 @declare.query("audit.show", who=READER, returns=Shown)
 def show(context: QueryContext, query: Show) -> dict[str, Any]:
     name = _latest(context, query.id, [stream, tree.stream, task.stream]).stream
+    if name == task.stream(query.id):
+        return {"task": _task_as_it_was(context, query)}
 
-    def had_happened(event: Event) -> bool:
-        if isinstance(then, task.Task) and then.version and "status" not in row:
-            return True  # A task is created and armed in one commit, and has no state between.
-        in_time = query.time is None or event.at <= times.from_datetime(query.time)
-        return in_time and (query.position is None or event.position <= query.position)
+    aggregate = catalog.aggregate_type(name)()
+    for event in takewhile(partial(_had_happened, query), context.log.stream(name)):
+        aggregate.apply(event)
+    if not aggregate.version:
+        raise _did_not_exist(name)
 
-    def recall(version: int) -> Event:
-        return context.log.recall([(name, version)])[name, version]
+    if isinstance(aggregate, Job):
+        return {"job": views.describe(aggregate, partial(context.event, name))}
+    assert isinstance(aggregate, tree.Tree)
+    return _show_tree(context, aggregate)
 
-    then, row, at = catalog.aggregate_type(name)(), dict[str, Any](task_id=query.id), 0
-    for event in takewhile(had_happened, context.log.stream(name)):
-        then.apply(event)
-        if isinstance(then, task.Task):
-            row |= task_rows.changes(event)
-            at = event.at
-    if not then.version:
-        raise TasktrailError("not_found", f"{name.replace('/', ' ')} did not exist by then")
-    if isinstance(then, task.Task):
-        at = (
-            times.from_datetime(query.time) if query.time else at if query.position else context.now
-        )
-        return {"task": task_rows.view(row, at)}
-    if isinstance(then, Job):
-        return {"job": views.describe(then, recall)}
-    assert isinstance(then, tree.Tree)
-    state = tree_views.state_fields(then.busy, then.paused, then.size, then.tip)
-    may_read = partial(context.caller.may_read, then.owner)
-    visible = (item for item in then.calls.items() if may_read(item[1].restriction))
-    calls = islice(visible, limits.PAGE_ITEMS)
-    return {
-        "tree": tree_views.creation_fields(recall(1)) | state,
-        "open_calls": {node_id: call.state for node_id, call in calls},
-    }
+
+def _had_happened(query: Show, event: Event) -> bool:
+    in_time = query.time is None or event.at <= times.from_datetime(query.time)
+    return in_time and (query.position is None or event.position <= query.position)
+
+
+def _did_not_exist(name: str) -> TasktrailError:
+    return TasktrailError("not_found", f"{name.replace('/', ' ')} did not exist by then")
+
+
+def _task_as_it_was(context: QueryContext, query: Show) -> dict[str, Any]:
+    name = task.stream(query.id)
+    row: dict[str, Any] = {"task_id": query.id}
+    last = None
+    for event in context.log.stream(name):
+        # A task is created and armed in one commit, and has no state between the two events.
+        awaits_arming = last is not None and "status" not in row
+        if not (awaits_arming or _had_happened(query, event)):
+            break
+        row |= task_rows.changes(event)
+        last = event
+    if last is None:
+        raise _did_not_exist(name)
+
+    if query.time:
+        return task_rows.view(row, times.from_datetime(query.time))
+    return task_rows.view(row, last.at if query.position else context.now)
+
+
+def _show_tree(context: QueryContext, shown: tree.Tree) -> dict[str, Any]:
+    creation = tree_views.creation_fields(context.event(shown.stream))
+    state = tree_views.state_fields(shown.busy, shown.paused, shown.size, shown.tip)
+    open_calls = (
+        (node_id, call.state)
+        for node_id, call in shown.calls.items()
+        if context.caller.may_read(shown.owner, call.restriction)
+    )
+    return {"tree": creation | state, "open_calls": dict(islice(open_calls, limits.PAGE_ITEMS))}
 
 
 @declare.query("audit.head", who=AUDITOR, returns=Head)

@@ -58,7 +58,7 @@ class ChainCheck:
         self._blob_is_intact = blob_is_intact
         heads: list[KeptHead | SignedHead] = [kept, *signed] if kept else [*signed]
         self._heads = deque(sorted(heads, key=lambda head: head.position))
-        self._vouched_position = 0
+        self._matched_head_position = 0
         self._digests: list[bytes] = []
         self._blobs: list[tuple[int, str]] = []
         self._blob_count = 0
@@ -104,26 +104,30 @@ class ChainCheck:
         for position, digest in self._blobs:
             if not self._blob_is_intact(digest):
                 self._fail(position, f"its blob {digest} is missing or was changed")
-        self._meet_heads(seal.position, body.hash)
+        self._check_heads(seal.position, body.hash)
         self._blob_count += len(self._blobs)
         self.seal, self._digests, self._blobs = seal, [], []
 
-    def _meet_heads(self, position: int, seal_hash: str) -> None:
+    def _check_heads(self, position: int, seal_hash: str) -> None:
         while self._heads and self._heads[0].position <= position:
             head = self._heads.popleft()
             if (head.position, head.hash) != (position, seal_hash):
                 problem = f"history up to here differs from the {head.kind}: it was rewritten"
-                if 0 < self._vouched_position < position:
-                    problem += f" after position {self._vouched_position}"
+                if 0 < self._matched_head_position < position:
+                    problem += f" after position {self._matched_head_position}"
                 self._fail(head.position, problem)
-            self._vouched_position = position
+            self._matched_head_position = position
 
     def _locate(self, sealed_marks: str, found_marks: str) -> NoReturn:
         """Fail at the first event whose digest differs from what the seal's `marks` recorded."""
         if sealed_marks == found_marks:
             self._fail(self.position, "the seal was edited, or does not follow the one before it")
-        pairs = enumerate(zip(sealed_marks + "!", found_marks + "?", strict=False))
-        offset = next(place for place, (a, b) in pairs if a != b) // (2 * chain.MARK_BYTES)
+        equal_digits = 0
+        for sealed, found in zip(sealed_marks, found_marks, strict=False):
+            if sealed != found:
+                break
+            equal_digits += 1
+        offset = equal_digits // (2 * chain.MARK_BYTES)
         if len(found_marks) == len(sealed_marks):
             problem = "the event was edited, or is not in its place"
         elif len(found_marks) < len(sealed_marks):

@@ -1,7 +1,7 @@
 """Filters and aggregates over a table of owned rows. A filter is data, and never SQL text."""
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from decimal import Decimal
 from typing import Annotated, Any, Literal
@@ -143,7 +143,7 @@ def _clause(table: Table, condition: Condition, place: str) -> ColumnElement[boo
         if not isinstance(value, list) or len(value) > limits.PAGE_ITEMS:
             message = f"{place} must be a list of at most {limits.PAGE_ITEMS:,} values"
             raise TasktrailError("invalid", message, place)
-        return column.in_([_operand(column, one, place) for one in value])
+        return column.in_([_operand(column, item, place) for item in value])
     if op in ("eq", "ne"):
         operand = None if value is None else _operand(column, value, place)
         return column == operand if op == "eq" else column.is_distinct_from(operand)
@@ -154,7 +154,10 @@ def _clause(table: Table, condition: Condition, place: str) -> ColumnElement[boo
 
 
 def _clauses(table: Table, conditions: list[Condition], place: str) -> list[ColumnElement[bool]]:
-    return [_clause(table, one, f"{place}[{number}]") for number, one in enumerate(conditions)]
+    return [
+        _clause(table, condition, f"{place}[{number}]")
+        for number, condition in enumerate(conditions)
+    ]
 
 
 def select_matching(context: QueryContext, table: Table, query: Filters) -> Select[Any]:
@@ -176,7 +179,8 @@ def select_matching(context: QueryContext, table: Table, query: Filters) -> Sele
 def page_by_position(
     context: QueryContext, wanted: Select[Any], query: Any, view: Callable[[StoredRow[Any]], Any]
 ) -> dict[str, Any]:
-    after, position = numeric_cursor(query.cursor), wanted.selected_columns.position
+    after = numeric_cursor(query.cursor)
+    position = wanted.selected_columns.position
     rows = context.scan(wanted, position, after, backwards=query.newest_first)
     return page(((row.position, view(row)) for row in rows), query.limit)
 
@@ -212,9 +216,10 @@ def aggregate(
 
     def figure(row: StoredRow[Any]) -> dict[str, Any]:
         value = row[0]
+        cells: Sequence[Any] = row[1:]
         if isinstance(value, Decimal):
             value = float(value) if query.metric == "mean" else int(value)
-        group = {name: _shown(one, row[at]) for at, (name, one) in enumerate(groups.items(), 1)}
+        group = {name: _shown(groups[name], cell) for name, cell in zip(groups, cells, strict=True)}
         return {"group": group, "value": _shown(subject, value) if is_of_field else value}
 
     return page_by_offset(context, statement, query, figure)

@@ -96,19 +96,21 @@ def _has_newer(kind: type[Projection], rows: Iterable[StoredRow[Any]]) -> bool:
     return any(row.version > kind.version for row in rows)
 
 
-def _shares(events: Sequence[Event], kinds: Sequence[type[Projection]]) -> list[Sequence[Event]]:
+def _followed_events(
+    events: Sequence[Event], kinds: Sequence[type[Projection]]
+) -> list[Sequence[Event]]:
     """Return, for each projection, the events that it follows."""
     stream_kinds = [event.stream.partition("/")[0] for event in events]
     present = set(stream_kinds)
 
-    def share(followed: frozenset[str] | None) -> Sequence[Event]:
+    def select(followed: frozenset[str] | None) -> Sequence[Event]:
         if followed is None:
             return events
         if followed.isdisjoint(present):
             return ()
         return list(compress(events, map(followed.__contains__, stream_kinds)))
 
-    return [share(kind.follows) for kind in kinds]
+    return [select(kind.follows) for kind in kinds]
 
 
 class Generations:
@@ -126,7 +128,8 @@ class Generations:
     ) -> dict[type[Projection], Generation]:
         """Return the generations that can be used as they are. Unlike `open`, it takes no lock."""
         with self.transactions.reading() as connection:
-            rows, tables = self.rows(connection), inspect(connection).get_table_names()
+            rows = self.rows(connection)
+            tables = inspect(connection).get_table_names()
         found = {}
         for kind in kinds:
             own = {row.state: row for row in rows if row.name == kind.name}
@@ -173,11 +176,11 @@ class Generations:
             "position": seal.position,
             "seal_hash": seal.body_as(Sealed).hash,
         }
-        shares = _shares(events, [generation.kind for generation in generations])
+        followed_events = _followed_events(events, [generation.kind for generation in generations])
         writes = [
-            generation.projection.prepare(share)
-            for generation, share in zip(generations, shares, strict=True)
-            if share
+            generation.projection.prepare(selected)
+            for generation, selected in zip(generations, followed_events, strict=True)
+            if selected
         ]
         with self.transactions.writing() as connection:
             if connection.execute(_MOVE, move).rowcount != len(generations):

@@ -2,9 +2,10 @@
 
 import secrets
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
-from sqlalchemy import Connection, Table, except_, inspect, select, union
+from sqlalchemy import Connection, Select, Table, except_, inspect, select, union
 
 from tasktrail.domain.projections.views import Difference, ProjectionsReport, ProjectionStatus
 from tasktrail.domain.wire.errors import TasktrailError
@@ -22,7 +23,8 @@ def status(generations: Generations, kinds: Sequence[type[Projection]]) -> list[
     seal = generations.log.head()
     statuses = []
     for kind in kinds:
-        live, building = rows.get((kind.name, "live")), rows.get((kind.name, "building"))
+        live = rows.get((kind.name, "live"))
+        building = rows.get((kind.name, "building"))
         position, error = (live.position, live.error) if live else (0, None)
         if live and live.version > kind.version:
             error = newer_version(kind).message
@@ -75,10 +77,16 @@ def verify(
     return ProjectionsReport(ok=not count, difference_count=count, differences=listed)
 
 
-def _differing_keys(connection: Connection, one: Table, other: Table) -> Iterator[dict[str, Any]]:
-    names = [column.name for column in one.primary_key]
-    sides = [except_(a.select(), b.select()).subquery() for a, b in ((one, other), (other, one))]
-    keys = union(*(select(*(side.c[name] for name in names)) for side in sides)).order_by(*names)
+def _differing_keys(
+    connection: Connection, live: Table, rebuilt: Table
+) -> Iterator[dict[str, Any]]:
+    names = [column.name for column in live.primary_key]
+
+    def keys_only_in(table: Table, other: Table) -> Select[Any]:
+        rows = except_(table.select(), other.select()).subquery()
+        return select(*(rows.c[name] for name in names))
+
+    keys = union(keys_only_in(live, rebuilt), keys_only_in(rebuilt, live)).order_by(*names)
     for key in connection.execute(keys):
         yield dict(zip(names, key, strict=True))
 
@@ -90,13 +98,8 @@ def _explain(
         connection.execute(side.tables[table].select().filter_by(**key)).mappings().first()
         for side in (live, scratch)
     )
-    columns = (
-        [name for name in actual if actual[name] != expected[name]] if actual and expected else []
-    )
-    return Difference(
-        projection=live.name,
-        table=table,
-        key=key,
-        problem="changed" if actual and expected else "extra" if actual else "missing",
-        columns=columns,
-    )
+    difference = partial(Difference, projection=live.name, table=table, key=key)
+    if actual and expected:
+        columns = [name for name in actual if actual[name] != expected[name]]
+        return difference(problem="changed", columns=columns)
+    return difference(problem="extra" if actual else "missing", columns=[])

@@ -67,6 +67,11 @@ class RowChanges:
         names = table.columns.keys()
         self.insert(table, key, dict.fromkeys(names) | {names[0]: key} | values)
 
+    def insert_tags(self, table: Table, event: Event) -> None:
+        """Add the event's tags to a table that `Projection.tag_table` has made."""
+        for tag in tag_ids(event.tags):
+            self.insert(table, (tag, event.position), {"tag": tag, "position": event.position})
+
     def update(self, table: Table, key: Any, changes: Row) -> None:
         """`key` is the value of the table's one primary key column."""
         row = self._inserts[table].get(key)
@@ -85,15 +90,15 @@ class RowChanges:
                 bulk.insert(connection, table, [tuple(row.values()) for row in rows.values()])
         for table, rows in self._updates.items():
             [key_column] = table.primary_key
-            alike: dict[frozenset[str], list[Row]] = defaultdict(list)
+            by_columns: dict[frozenset[str], list[Row]] = defaultdict(list)
             for key, changes in rows.items():
-                alike[frozenset(changes)].append({str(key_column.name): key, **changes})
-            for group in alike.values():
+                by_columns[frozenset(changes)].append({str(key_column.name): key, **changes})
+            for group in by_columns.values():
                 bulk.update(connection, table, group)
         for table, keys in self._deletes.items():
             [key_column] = table.primary_key
-            for some in chunks(keys, _DELETED_AT_ONCE):
-                connection.execute(table.delete().where(key_column.in_(some)))
+            for chunk in chunks(keys, _DELETED_AT_ONCE):
+                connection.execute(table.delete().where(key_column.in_(chunk)))
 
 
 class Projection(ABC):
@@ -111,7 +116,7 @@ class Projection(ABC):
     def __init__(self, generation: str, *, temporary: bool = False) -> None:
         self.metadata = MetaData()
         self._generation = generation
-        self._prefixes = ["TEMPORARY"] if temporary else []
+        self._temporary = temporary
         self.tables: dict[str, Table] = {}
         self.define()
 
@@ -128,12 +133,13 @@ class Projection(ABC):
         those.
         """
         full_name = f"{TABLE_PREFIX}{name}_{self._generation}"
-        table = self.tables[name] = Table(
-            full_name, self.metadata, *columns, prefixes=self._prefixes
-        )
-        for number, names in enumerate(() if self._prefixes else indexes):
+        prefixes = ["TEMPORARY"] if self._temporary else []
+        table = self.tables[name] = Table(full_name, self.metadata, *columns, prefixes=prefixes)
+        if self._temporary:
+            return table
+        for number, names in enumerate(indexes):
             Index(f"{full_name}_{number}", *(table.c[column] for column in names))
-        for column in () if self._prefixes else ranges:
+        for column in ranges:
             Index(
                 f"{full_name}_{column}",
                 table.c[column],
@@ -141,6 +147,14 @@ class Projection(ABC):
                 postgresql_with={"autosummarize": "on"},
             )
         return table
+
+    def tag_table(self, name: str) -> Table:
+        """Define an index from tags to positions, which `with_tags` can search."""
+        return self.table(
+            name,
+            Column("tag", Key, primary_key=True),
+            Column("position", Int64, primary_key=True),
+        )
 
     @abstractmethod
     def define(self) -> None:

@@ -39,7 +39,11 @@ class Projector:
         """Forget each open generation that another process has moved or replaced."""
         with self._generations.transactions.reading() as connection:
             stored = {row.generation: row.position for row in self._generations.rows(connection)}
-        self.open = {k: g for k, g in self.open.items() if stored.get(g.id) == g.position}
+        self.open = {
+            kind: generation
+            for kind, generation in self.open.items()
+            if stored.get(generation.id) == generation.position
+        }
 
     def step(
         self,
@@ -69,24 +73,26 @@ class Projector:
             else:
                 self.errors.pop(kind, None)
         read = read or self._generations.log.commits
-        return any([self._feed(one, head, read) for one in behind.values()])  # noqa: C419 - feed all
+        has_more = [self._feed(group, head, read) for group in behind.values()]
+        return any(has_more)
 
-    def _feed(self, alike: list[Generation], head: int, read: ReadCommits) -> bool:
+    def _feed(self, group: list[Generation], head: int, read: ReadCommits) -> bool:
         """Feed generations in one transaction. If that fails, try each alone to find which."""
-        kind = alike[0].kind
+        kind = group[0].kind
         try:
-            if self._generations.advance(alike, read(alike[0].position, head)):
-                for generation in alike:
+            if self._generations.advance(group, read(group[0].position, head)):
+                for generation in group:
                     self.errors.pop(generation.kind, None)
-                return alike[0].position < head
-            if len(alike) == 1:
+                return group[0].position < head
+            if len(group) == 1:
                 del self.open[kind]
                 return True
         except Exception as error:
-            if len(alike) == 1:
+            if len(group) == 1:
                 self._failed(kind, error)
                 return False
-        return any([self._feed([one], head, read) for one in alike])  # noqa: C419 - feed all
+        has_more = [self._feed([generation], head, read) for generation in group]
+        return any(has_more)
 
     def _failed(self, kind: type[Projection], error: Exception) -> None:
         self.open.pop(kind, None)

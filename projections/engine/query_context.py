@@ -21,6 +21,7 @@ from sqlalchemy import (
 from sqlalchemy import Row as StoredRow
 
 from tasktrail.domain.access.callers import Caller
+from tasktrail.domain.log.events import Event
 from tasktrail.domain.log.reader import Log
 from tasktrail.domain.wire.paging import chunk_sizes
 from tasktrail.projections.engine import bulk
@@ -53,6 +54,14 @@ class QueryContext:
         assert isinstance(found, kind)
         return found
 
+    def event(self, stream: str, version: int = 1) -> Event:
+        """Read an event that is known to exist. This does not check that the caller may see it."""
+        return self.log.recall([(stream, version)])[stream, version]
+
+    def find_event(self, stream: str, version: int = 1) -> Event | None:
+        """As `event`, for one that may not exist."""
+        return self.log.recall([(stream, version)]).get((stream, version))
+
     def may_read(self, owner: str, restriction: str | None) -> bool:
         return self.caller.may_read(owner, restriction_in(restriction))
 
@@ -69,7 +78,8 @@ class QueryContext:
         """The condition for a row asked for by id. It also admits outsiders on an `acl`."""
         if self.caller.has("auditor"):
             return true()
-        is_owned, restriction = table.c.owner.in_(sorted(self.caller.parties)), table.c.restriction
+        is_owned = table.c.owner.in_(sorted(self.caller.parties))
+        restriction = table.c.restriction
         return case((restriction.is_(None), is_owned), else_=self._passes(restriction))
 
     def _passes(self, restriction: ColumnElement[str]) -> ColumnElement[bool]:
@@ -100,6 +110,11 @@ class QueryContext:
             after = rows[-1]._mapping[order]
 
 
+def without_index(column: ColumnElement[str]) -> ColumnElement[str]:
+    """The column's text, in a form that keeps the planner from choosing an index on it."""
+    return column + ""
+
+
 def with_tags(wanted: Select[Any], index: Table, tags: Mapping[str, str] | None) -> Select[Any]:
     """Keep the rows that have all these tags.
 
@@ -108,13 +123,14 @@ def with_tags(wanted: Select[Any], index: Table, tags: Mapping[str, str] | None)
     """
     if not tags:
         return wanted
-    (first, *rest), leading = tag_ids(tags), index.alias()
+    first, *rest = tag_ids(tags)
+    leading = index.alias()
     position = wanted.selected_columns.position
     for tag in rest:
         wanted = wanted.where(exists().where(index.c.tag == tag, index.c.position == position))
     # Adding 0 keeps the planner from starting at the other table and sorting all that it finds.
     wanted = wanted.where(leading.c.tag == first, position == leading.c.position + 0)
-    others = [one for one in wanted.selected_columns if one is not position]
+    others = [column for column in wanted.selected_columns if column is not position]
     return wanted.with_only_columns(*others, leading.c.position)
 
 

@@ -19,7 +19,7 @@ from tasktrail.domain.wire.messages import Count, Name, Query, Result
 from tasktrail.domain.wire.paging import chunks, numeric_cursor
 from tasktrail.projections.audit.index import AuditIndex
 from tasktrail.projections.engine import declare
-from tasktrail.projections.engine.query_context import QueryContext
+from tasktrail.projections.engine.query_context import QueryContext, without_index
 from tasktrail.projections.jobs.jobs import Jobs
 
 _CHILDREN = 100
@@ -84,24 +84,24 @@ def get_graph(context: QueryContext, query: GetGraph) -> View:
     has_more = next(found, None) is not None
 
     joins = _joins(context, [job, *children], upto)
-    outside = [one for named in joins.values() for one in named if one not in joins]
+    outside = [job_id for named in joins.values() for job_id in named if job_id not in joins]
     candidates = [*filter(None, [job.parent_id]), *outside[:_LOOKED_UP]]
-    strangers = readable.where(
+    not_children = readable.where(
         jobs.c.job_id.in_(candidates), jobs.c.parent_id.is_distinct_from(job.job_id)
     ).order_by(jobs.c.job_id != (job.parent_id or ""), jobs.c.position)
-    others = list(context.connection.execute(strangers.limit(_OTHERS + 1)))
+    others = list(context.connection.execute(not_children.limit(_OTHERS + 1)))
 
     listed = {row.job_id: row for row in (job, *children, *others)}
-    then = {} if query.position is None else _statuses(context, listed.values(), upto)
+    past_statuses = {} if query.position is None else _statuses(context, listed.values(), upto)
 
     def view(row: Row) -> View:
-        spawn, named = orjson.loads(row.spawn), joins.get(row.job_id, ())
+        spawn = orjson.loads(row.spawn)
+        dependencies = joins.get(row.job_id, ())
         return {
-            name: spawn[name] for name in ("job_id", "handler", "key", "title", "parent_id")
-        } | {
-            "status": then.get(row.job_id, row.status),
+            **{name: spawn[name] for name in ("job_id", "handler", "key", "title", "parent_id")},
+            "status": past_statuses.get(row.job_id, row.status),
             "has_children": bool(row.has_children),
-            "depends_on": [one for one in listed if one in named],
+            "depends_on": [job_id for job_id in listed if job_id in dependencies],
         }
 
     return {
@@ -133,8 +133,8 @@ def _counts(context: QueryContext, job_id: str) -> dict[str, int]:
 
 
 def _events(context: QueryContext, positions: list[int]) -> Iterator[Event]:
-    for some in chunks(positions, _EVENTS_AT_ONCE):
-        yield from context.log.at(some)
+    for chunk in chunks(positions, _EVENTS_AT_ONCE):
+        yield from context.log.at(chunk)
 
 
 def _joins(context: QueryContext, rows: list[Row], upto: int) -> dict[str, dict[str, None]]:
@@ -142,7 +142,7 @@ def _joins(context: QueryContext, rows: list[Row], upto: int) -> dict[str, dict[
     events = context.projection(AuditIndex).events
     waits = select(events.c.position).where(
         events.c.stream.in_([stream(row.job_id) for row in rows]),
-        events.c.type + "" == e.WaitStarted.event_name,
+        without_index(events.c.type) == e.WaitStarted.event_name,
         events.c.position <= upto,
     )
     latest = sorted(context.connection.scalars(waits))[-_WAITS:]
@@ -157,13 +157,14 @@ def _statuses(context: QueryContext, rows: Collection[Row], upto: int) -> dict[s
     events = context.projection(AuditIndex).events
     changes = select(func.max(events.c.position)).where(
         events.c.stream.in_([stream(row.job_id) for row in rows]),
-        (events.c.type + "").in_([e.Spawned.event_name, *_STATUS_AFTER]),
+        without_index(events.c.type).in_([e.Spawned.event_name, *_STATUS_AFTER]),
         events.c.position <= upto,
     )
     latest = list(context.connection.scalars(changes.group_by(events.c.stream)))
-    return {
-        event.subject: first_status(event.body)
-        if isinstance(event.body, e.Spawned)
-        else _STATUS_AFTER[event.name]
-        for event in _events(context, latest)
-    }
+    return {event.subject: _status_after(event) for event in _events(context, latest)}
+
+
+def _status_after(event: Event) -> e.Status:
+    if isinstance(event.body, e.Spawned):
+        return first_status(event.body)
+    return _STATUS_AFTER[event.name]

@@ -63,10 +63,8 @@ class Handlers(Projection):
 
         match body := event.body:
             case HandlerRegistered():
-                version, registration = (
-                    body.version,
-                    as_json(body.model_dump(exclude={"worker_id"})),
-                )
+                version = body.version
+                registration = as_json(body.model_dump(exclude={"worker_id"}))
                 known = latest(table.c.position, table.c.version_id == derived_id(name, version))
                 judging = latest(table.c.judging, table.c.name == name)
                 if takes_over(name, bool(known)) or orjson.loads(judging)["version"] == version:
@@ -165,7 +163,10 @@ def _view(
     version = registration["version"]
     judging = registration_at(context, row.name, context.position)
     live = live_jobs.get((row.name, version), 0)
-    workers = context.workers(row.name).get(version, 0) if context.workers else None
+    workers = stranded = None
+    if context.workers:
+        workers = context.workers(row.name).get(version, 0)
+        stranded = 0 if workers else live
     return {
         "name": row.name,
         "current": judging is not None and judging["version"] == version,
@@ -173,5 +174,5 @@ def _view(
         **registration,
         "live_jobs": live,
         "workers": workers,
-        "stranded_jobs": None if workers is None else 0 if workers else live,
+        "stranded_jobs": stranded,
     }

@@ -30,7 +30,6 @@ from tasktrail.projections.engine.projection import (
     RowChanges,
     as_json,
     restriction_text,
-    tag_ids,
 )
 from tasktrail.projections.engine.query_context import QueryContext, with_tags
 
@@ -74,11 +73,7 @@ class Jobs(Projection):
                 ["parent_id", "position"],
             ],
         )
-        self.tags = self.table(
-            "job_tags",
-            Column("tag", Key, primary_key=True),
-            Column("position", Int64, primary_key=True),
-        )
+        self.tags = self.tag_table("job_tags")
         # A job's end leaves its open waits here, so a query also asks whether the job is live.
         self.waits = self.table(
             "job_waits",
@@ -146,8 +141,7 @@ class Jobs(Projection):
             **dict.fromkeys(_AMENDED.values()),
         }
         rows.insert(self.jobs, event.subject, row)
-        for tag in tag_ids(event.tags):
-            rows.insert(self.tags, (tag, event.position), {"tag": tag, "position": event.position})
+        rows.insert_tags(self.tags, event)
 
 
 def _changes(event: Event) -> Row | None:
@@ -247,7 +241,9 @@ def _waiting(
     sender.
     """
     tables = context.projection(Jobs)
-    jobs, waits, senders = tables.jobs, tables.waits, tables.senders
+    jobs = tables.jobs
+    waits = tables.waits
+    senders = tables.senders
     found = exists().where(waits.c.job_id == jobs.c.job_id)
     if what:
         found = found.where(
@@ -302,7 +298,7 @@ def list_jobs(context: QueryContext, query: ListJobs) -> views.View:
     )
     items = (
         (row.position, view)
-        for some in chunks(rows, min(query.limit + 1, _JOBS_AT_ONCE))
-        for row, view in zip(some, _views(context, some), strict=True)
+        for chunk in chunks(rows, min(query.limit + 1, _JOBS_AT_ONCE))
+        for row, view in zip(chunk, _views(context, chunk), strict=True)
     )
     return page(items, query.limit)

@@ -1,13 +1,13 @@
 """The queries with which a worker replays a job. They read the log, so they never lag."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from tasktrail.domain.access.who import LEASE_READER, READER
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import journal, views
 from tasktrail.domain.jobs.job import stream
-from tasktrail.domain.log.events import Event
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Count, LeaseQuery, ListQuery, Name, Page
 from tasktrail.domain.wire.paging import chunks, numeric_cursor, page
@@ -47,14 +47,9 @@ class AliasedResult(views.JobResult):
     alias: str
 
 
-def _recall(context: QueryContext, job_id: str, version: int) -> Event:
-    ref = (stream(job_id), version)
-    return context.log.recall([ref])[ref]
-
-
 def require_readable(context: QueryContext, job_id: str) -> None:
-    spawn = context.log.recall([(stream(job_id), 1)])
-    if not any(map(context.caller.may_see, spawn.values())):
+    spawn = context.find_event(stream(job_id))
+    if spawn is None or not context.caller.may_see(spawn):
         raise views.no_such_job(job_id)
 
 
@@ -82,18 +77,17 @@ def read_results(context: QueryContext, query: ReadResults) -> dict[str, Any]:
 
 def _journal(context: QueryContext, query: ReadJournal | GetJournal) -> dict[str, Any]:
     events = context.log.stream(stream(query.job_id), numeric_cursor(query.cursor) or query.after)
-    entries = (
-        journal.entry(event, lambda v: _recall(context, query.job_id, v)) for event in events
-    )
+    recall = partial(context.event, stream(query.job_id))
+    entries = (journal.entry(event, recall) for event in events)
     return page(((entry["entry"], entry) for entry in entries if entry), query.limit)
 
 
 def _results_of_join(context: QueryContext, query: ReadResults | GetResults) -> dict[str, Any]:
-    found = context.log.recall([(stream(query.job_id), query.entry)])
-    resolved = next((event.body for event in found.values()), None)
+    event = context.find_event(stream(query.job_id), query.entry)
+    resolved = event.body if event else None
     if not (isinstance(resolved, e.WaitResolved) and resolved.outcome in ("joined", "join_failed")):
         raise TasktrailError("not_found", f"entry {query.entry} did not resolve a join", "entry")
-    asked = _recall(context, query.job_id, resolved.asked_version).body
+    asked = context.event(stream(query.job_id), resolved.asked_version).body
     assert isinstance(asked, e.Spawned | e.WaitStarted) and asked.join
     wanted = list(asked.join.dependencies.items())
     if resolved.decided_by:

@@ -43,7 +43,8 @@ class JobStats(Result):
 
 @declare.query("job.stats", who=ANY_READER, returns=JobStats, reads=[Jobs, AuditIndex])
 def get_stats(context: QueryContext, query: GetJobStats) -> View:
-    jobs, events = context.projection(Jobs).jobs, context.projection(AuditIndex).events
+    jobs = context.projection(Jobs).jobs
+    events = context.projection(AuditIndex).events
     live = select(jobs.c.status, func.count()).where(
         jobs.c.status.in_(sorted(LIVE)), context.visible(jobs)
     )

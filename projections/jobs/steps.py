@@ -70,10 +70,9 @@ class Steps(Projection):
                 output = {"output": body.output, "output_blob": views.blob_ref(event)}
                 self._put(rows, event, body, "completed", body.attempt, output, body.attempt == 1)
             case e.StepAttemptFailed():
-                status, error = "failed" if body.final else "retrying", body.error.model_dump()
-                self._put(
-                    rows, event, body, status, body.attempt, {"error": error}, body.attempt == 1
-                )
+                status = "failed" if body.final else "retrying"
+                failed = {"error": body.error.model_dump()}
+                self._put(rows, event, body, status, body.attempt, failed, body.attempt == 1)
             case e.Kept(kind="step") if body.error:
                 failure = {"error": body.error.model_dump(), "kept": True}
                 self._put(rows, event, body, "failed", body.attempt or 1, failure, True)
@@ -121,7 +120,8 @@ class ListSteps(ListQuery):
 
 @declare.query("job.steps", who=READER, returns=Page[views.StepInfo], reads=[Jobs, Steps])
 def list_steps(context: QueryContext, query: ListSteps) -> views.View:
-    jobs, steps = context.projection(Jobs).jobs, context.projection(Steps).steps
+    jobs = context.projection(Jobs).jobs
+    steps = context.projection(Steps).steps
     job = select(jobs.c.job_id).where(jobs.c.job_id == query.job_id, context.readable(jobs))
     if context.connection.execute(job).first() is None:
         raise views.no_such_job(query.job_id)

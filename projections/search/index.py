@@ -97,7 +97,7 @@ def _text_of(node: NodeAppended) -> str:
 def _packed(vector: Sequence[float]) -> str:
     """Pack a vector into one byte for each dimension. Only its direction is kept."""
     scale = _SCALE / (max(map(abs, vector)) or 1)
-    return base64.b64encode(array("b", (round(one * scale) for one in vector))).decode()
+    return base64.b64encode(array("b", (round(number * scale) for number in vector))).decode()
 
 
 class FindSimilar(Leased):

@@ -1,4 +1,4 @@
-"""The queries on tasks, their instances and their times, and on contacts."""
+"""The queries on tasks, their instances and their times."""
 
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -13,9 +13,9 @@ from tasktrail.domain import limits
 from tasktrail.domain.access.who import ANY_READER, READER
 from tasktrail.domain.jobs.views import View
 from tasktrail.domain.projections.views import Figure
-from tasktrail.domain.tasks import contacts, moments, series, views
 from tasktrail.domain.tasks import events as e
-from tasktrail.domain.tasks.definition import ContactId, Priority, require_open_ends
+from tasktrail.domain.tasks import moments, series, views
+from tasktrail.domain.tasks.definition import Priority, require_open_ends
 from tasktrail.domain.tasks.patterns import Repeat
 from tasktrail.domain.tasks.task import keyed_id
 from tasktrail.domain.wire import times
@@ -86,20 +86,6 @@ class Preview(Leased):
         return self
 
 
-class GetContact(Leased):
-    """One contact of the caller, or of a team."""
-
-    contact_id: ContactId
-    destination: Destination | None = None
-
-
-class ListContacts(ListQuery, Leased):
-    """The contacts of the caller and its teams. `text` is part of an id, a name or an address."""
-
-    text: Name | None = None
-    destination: Destination | None = None
-
-
 def _row(context: QueryContext, task_id: str) -> StoredRow[Any] | None:
     table = context.projection(Tasks).tasks
     wanted = table.select().filter_by(task_id=task_id, deleted=False)
@@ -152,7 +138,8 @@ def measure_tasks(context: QueryContext, query: MeasureTasks) -> View:
 def list_instances(context: QueryContext, query: ListInstances) -> View:
     _known_row(context, query.task_id)
     table = context.projection(Tasks).instances
-    wanted, after = table.select().filter_by(task_id=query.task_id), numeric_cursor(query.cursor)
+    wanted = table.select().filter_by(task_id=query.task_id)
+    after = numeric_cursor(query.cursor)
     found = context.scan(wanted, table.c.instance_id, after, backwards=query.newest_first)
     return page(((row.instance_id, _instance(row)) for row in found), query.limit)
 
@@ -198,22 +185,3 @@ def preview(context: QueryContext, query: Preview) -> View:
         upcoming = chain([row.next_due_at] if row.next_due_at > after else [], later)
     items = [moments.local(at, zone).isoformat() for at in islice(upcoming, query.limit)]
     return {"items": items, "next": None}
-
-
-@declare.query("contact.get", who=READER, returns=views.ContactInfo, reads=[Tasks])
-def get_contact(context: QueryContext, query: GetContact) -> View:
-    table, owner = context.projection(Tasks).contacts, context.caller.owner_for(query.destination)
-    row = context.connection.execute(table.select().filter_by(id=f"{owner}/{query.contact_id}"))
-    if (found := row.first()) and found.contact:
-        return dict(orjson.loads(found.contact))
-    raise contacts.no_such_contact(query.contact_id)
-
-
-@declare.query("contact.list", who=ANY_READER, returns=Page[views.ContactInfo], reads=[Tasks])
-def list_contacts(context: QueryContext, query: ListContacts) -> View:
-    table, caller = context.projection(Tasks).contacts, context.caller
-    owners = [caller.owner_for(query.destination)] if query.destination else sorted(caller.parties)
-    has_words = table.c.words.contains(rows.searchable(query.text or ""), autoescape=True)
-    wanted = table.select().where(table.c.owner.in_(owners), has_words)
-    found = context.scan(wanted, table.c.position, numeric_cursor(query.cursor))
-    return page(((row.position, orjson.loads(row.contact)) for row in found), query.limit)

@@ -5,7 +5,6 @@ from tasktrail.domain.access.who import LEASE_READER, READER
 from tasktrail.domain.jobs import job
 from tasktrail.domain.jobs.events import Spawned
 from tasktrail.domain.jobs.views import View, blob_ref
-from tasktrail.domain.log.events import Event
 from tasktrail.domain.tasks import functions, inbound, run, views
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Leased, LeaseQuery, Name
@@ -23,10 +22,6 @@ class ReadRun(LeaseQuery):
     """The run that the leased job works for. Ask only if its claim has a `scope`."""
 
 
-def _first(context: QueryContext, stream: str) -> Event:
-    return context.log.recall([(stream, 1)])[stream, 1]
-
-
 @declare.query("function.get", who=READER, returns=views.FunctionInfo)
 def get_function(context: QueryContext, query: GetFunction) -> View:
     for event in context.log.newest([functions.stream(query.function_id)]).values():
@@ -38,14 +33,14 @@ def get_function(context: QueryContext, query: GetFunction) -> View:
 
 @declare.query("lease.run", who=LEASE_READER, returns=views.RunContext)
 def read_run(context: QueryContext, query: ReadRun) -> View:
-    scope = _first(context, job.stream(query.job_id)).body_as(Spawned).scope
+    scope = context.event(job.stream(query.job_id)).body_as(Spawned).scope
     if scope is None:
         raise TasktrailError("not_found", f"job {query.job_id} is not part of a run", "job_id")
     return run_context(context, scope)
 
 
 def run_context(context: QueryContext, scope: str) -> View:
-    started = _first(context, scope)
+    started = context.event(scope)
     body = started.body_as(run.Started)
     fields = views.start_fields(started) | body.model_dump(
         include={"response_policy", "contact_policy"}
@@ -53,6 +48,6 @@ def run_context(context: QueryContext, scope: str) -> View:
     # A job that a personal run has spawned for a team does not get the person's message.
     if body.inbound_id is None or not context.caller.may_see(started):
         return fields | {"content": None, "content_blob": None}
-    received = _first(context, inbound.stream(body.inbound_id))
+    received = context.event(inbound.stream(body.inbound_id))
     content = received.body_as(inbound.Received).content
     return fields | {"content": content, "content_blob": blob_ref(received)}

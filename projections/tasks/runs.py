@@ -66,13 +66,15 @@ class Runs(Projection):
                 rows.update(self.runs, event.subject, {"paused": isinstance(body, run.Paused)})
             case run.Ended():
                 end = views.end_fields(event)
-                changes: dict[str, Any] = {
+                changes = {
                     "state": body.state,
                     "paused": False,
                     "ended_at": event.at,
+                    "error_code": body.error.code if body.error else None,
+                    "ending": as_json(end),
+                    "duration_s": end["duration_s"],
                 }
-                changes |= {"error_code": body.error and body.error.code, "ending": as_json(end)}
-                rows.update(self.runs, event.subject, changes | {"duration_s": end["duration_s"]})
+                rows.update(self.runs, event.subject, changes)
 
 
 class GetRun(Leased):

@@ -68,7 +68,8 @@ class Tasks(Projection):
     def _instance(
         self, rows: RowChanges, event: Event, body: e.Armed | e.Activated | e.InstanceEnded
     ) -> None:
-        table, key = self.instances, f"{event.subject}/{body.instance_id}"
+        table = self.instances
+        key = f"{event.subject}/{body.instance_id}"
         match body:
             case e.Rearmed():
                 own = as_json({"overrides": body.overrides, "overrides_blob": blob_ref(event)})

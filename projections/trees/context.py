@@ -22,6 +22,7 @@ from tasktrail.domain.trees.views import ContextPage
 from tasktrail.domain.wire.canonical import fingerprint
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Base64Digest, Count, Leased, Name
+from tasktrail.domain.wire.paging import bad_cursor
 from tasktrail.projections.engine import bulk, declare
 from tasktrail.projections.engine.projection import as_json, restriction_in
 from tasktrail.projections.engine.query_context import QueryContext
@@ -66,7 +67,7 @@ class SelectContext(Leased):
 # take quadratic time.
 _unread: LRUCache[Hashable, list[Visit]] = LRUCache(
     limits.CACHED_PATH_STEPS,
-    getsizeof=lambda steps: min(len(steps), limits.CACHED_PATH_STEPS // _LONG_SELECTIONS),
+    getsizeof=lambda visits: min(len(visits), limits.CACHED_PATH_STEPS // _LONG_SELECTIONS),
 )
 _unread_lock = Lock()
 
@@ -79,12 +80,11 @@ _unread_lock = Lock()
     also_reads=lambda query: [Handlers] if query.audience else [],
 )
 def select_context(context: QueryContext, query: SelectContext) -> dict[str, Any]:
-    upto, done = context.position if query.position is None else query.position, 0
+    upto = context.position if query.position is None else query.position
+    done = 0
     if query.cursor:
         if not (cursor := _CURSOR.fullmatch(query.cursor)):
-            raise TasktrailError(
-                "invalid", "cursor must be the `next` of an earlier page", "cursor"
-            )
+            raise bad_cursor()
         if cursor[3] != _rights(context):
             message = "the caller's rights have changed since the first page; ask for that again"
             raise TasktrailError("conflict", message, "cursor", "rights_changed")
@@ -101,18 +101,18 @@ def select_context(context: QueryContext, query: SelectContext) -> dict[str, Any
     if known and query.known == _mark(context, chosen[: int(known[1])], is_nested):
         kept = done = int(known[1])
 
-    steps, room = [], limits.PAGE_BYTES
-    for step in islice(chosen, done, done + limits.PAGE_ITEMS):
-        if (room := room - step.size - _RESULT_OF_BYTES) < 0:
+    visits, room = [], limits.PAGE_BYTES
+    for visit in islice(chosen, done, done + limits.PAGE_ITEMS):
+        if (room := room - visit.size - _RESULT_OF_BYTES) < 0:
             break
-        steps.append(step)
-    done += len(steps)
+        visits.append(visit)
+    done += len(visits)
     is_last = done >= len(chosen)
     if not is_last:
         with _unread_lock:
             _unread[key] = chosen
     return {
-        "items": _nodes(context, steps, is_nested),
+        "items": _nodes(context, visits, is_nested),
         "next": None if is_last else f"{upto}:{done}:{_rights(context)}",
         "kept": kept,
         "mark": _mark(context, chosen, is_nested) if is_last else None,
@@ -123,18 +123,18 @@ def _rights(context: QueryContext) -> str:
     return fingerprint([sorted(context.caller.parties), sorted(context.caller.roles)])
 
 
-def _mark(context: QueryContext, steps: list[Visit], is_nested: bool) -> str:
+def _mark(context: QueryContext, visits: list[Visit], is_nested: bool) -> str:
     """Hash a selection, so that a later query can tell whether it begins with the same nodes.
 
     A restored backup can have other nodes at the same positions, so the hash also covers the newest
     node's salted bytes.
     """
-    positions = [step.position for step in steps]
-    calls = [step.is_terminal and step.parent for step in steps] if is_nested else []
+    positions = [visit.position for visit in visits]
+    calls = [visit.is_terminal and visit.parent for visit in visits] if is_nested else []
     digest = hashlib.sha256(orjson.dumps([positions, calls]))
     for newest in context.log.at([max(positions)]) if positions else ():
         digest.update(newest.state)
-    return f"{len(steps)}:{digest.hexdigest()[:32]}"
+    return f"{len(visits)}:{digest.hexdigest()[:32]}"
 
 
 def _select(context: QueryContext, query: SelectContext, upto: int) -> list[Visit]:
@@ -154,12 +154,12 @@ def _select(context: QueryContext, query: SelectContext, upto: int) -> list[Visi
         registered = registered or registration_at(context, handler_of(tool, owner), upto) or {}
         return query.audience in hidden_from(registered.get("render_options"))
 
-    def shows(step: Visit) -> bool:
-        if query.audience and step.tool and is_hidden(step.tool, step.hidden_from):
+    def shows(visit: Visit) -> bool:
+        if query.audience and visit.tool and is_hidden(visit.tool, visit.hidden_from):
             return False
-        if call and not call.may_read(owner, restriction_in(step.restriction)):
+        if call and not call.may_read(owner, restriction_in(visit.restriction)):
             return False
-        return context.may_read(owner, step.restriction) if step.restriction else reads_tree
+        return context.may_read(owner, visit.restriction) if visit.restriction else reads_tree
 
     index = context.projection(ContextIndex)
     expected = query.limit or limits.PAGE_ITEMS
@@ -169,13 +169,16 @@ def _select(context: QueryContext, query: SelectContext, upto: int) -> list[Visi
     return selection.lineage(walker, start, shows, query.limit, until, query.subtask_results)
 
 
-def _nodes(context: QueryContext, steps: list[Visit], is_nested: bool) -> list[View]:
-    nodes = nodes_at(context, [step.position for step in steps])
-    if calls := {step.position: step.parent for step in steps if is_nested and step.is_terminal}:
-        table, connection = context.projection(ContextIndex).nodes.name, context.connection
+def _nodes(context: QueryContext, visits: list[Visit], is_nested: bool) -> list[View]:
+    nodes = nodes_at(context, [visit.position for visit in visits])
+    if calls := {
+        visit.position: visit.parent for visit in visits if is_nested and visit.is_terminal
+    }:
+        table = context.projection(ContextIndex).nodes.name
+        connection = context.connection
         among = bulk.among(connection, "position", "p")
         statement = f"SELECT position, node_id FROM {table} WHERE {among}"
         ids = dict(bulk.fetch(connection, statement, p=as_json(list(calls.values()))))
         for position, call in calls.items():
             nodes[position]["result_of"] = ids[call]
-    return [nodes[step.position] for step in steps]
+    return [nodes[visit.position] for visit in visits]

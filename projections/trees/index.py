@@ -102,16 +102,18 @@ class ContextIndex(Projection):
         """Return the stored nodes that the new ones link to, and where their branches end."""
         wanted: set[NodeKey] = set()
         for event in appended:
-            tree_id, fields = identity(event.stream)[0], event.body_as(NodeAppended).node
+            tree_id = identity(event.stream)[0]
+            fields = event.body_as(NodeAppended).node
             wanted |= {
                 (tree_id, fields[link]) for link in ("priorID", "parentID") if link in fields
             }
         wanted -= {identity(event.stream) for event in appended}
+        if not wanted:
+            return {}, {}
+
         placed, ends = {}, {}
         keys = as_json(["/".join(key) for key in wanted])
-        for row in (
-            bulk.fetch(connection, self._find_linked(connection), keys=keys) if wanted else ()
-        ):
+        for row in bulk.fetch(connection, self._find_linked(connection), keys=keys):
             tree_id, node_id, position, head, branch, terminal, end = row
             placed[tree_id, node_id] = _Placed(position, head, branch, terminal)
             ends[branch] = end
@@ -132,7 +134,8 @@ class ContextIndex(Projection):
     def _add(
         self, rows: RowChanges, event: Event, placed: dict[NodeKey, _Placed], ends: dict[int, int]
     ) -> None:
-        body, position = event.body_as(NodeAppended), event.position
+        body = event.body_as(NodeAppended)
+        position = event.position
         tree_id, node_id = identity(event.stream)
         prior, parent = (
             placed[tree_id, body.node[link]] if link in body.node else None
@@ -171,6 +174,7 @@ class ContextIndex(Projection):
 
 
 def _terminal(body: NodeAppended, position: int, prior: _Placed | None) -> int | None:
+    """Return the `terminal` column. A `return` or an entry call passes on the value before it."""
     if prior and prior.terminal == prior.position and (body.type == "return" or body.entry):
         return prior.position
     if prior and prior.terminal == -prior.position and body.type == "return":

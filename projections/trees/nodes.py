@@ -34,7 +34,7 @@ from tasktrail.domain.wire.paging import chunks, numeric_cursor, page
 from tasktrail.projections.engine import bulk, declare
 from tasktrail.projections.engine.lookups import LongPoll
 from tasktrail.projections.engine.projection import restriction_in
-from tasktrail.projections.engine.query_context import QueryContext
+from tasktrail.projections.engine.query_context import QueryContext, without_index
 from tasktrail.projections.trees.index import ContextIndex, is_node
 
 
@@ -76,8 +76,8 @@ def readable_node(
 
 def rights_of_call(context: QueryContext, tree_id: str, node_id: str) -> Caller:
     """Return a caller with the rights that the call's code has within its own tree."""
-    ref = (job.stream(job_id_of(tree_id, node_id)), 1)
-    for spawned in filter(context.caller.may_see, context.log.recall([ref]).values()):
+    spawned = context.find_event(job.stream(job_id_of(tree_id, node_id)))
+    if spawned and context.caller.may_see(spawned):
         return Access().acting_for(spawned.owner or "", spawned.restriction)
     raise views.no_such_node(node_id, "seen_by")
 
@@ -87,8 +87,7 @@ def _reads_whole_tree(context: QueryContext, tree_id: str) -> bool:
 
     Raises `not_found` if the caller may read neither.
     """
-    ref = (tree.stream(tree_id), 1)
-    created = context.log.recall([ref]).get(ref)
+    created = context.find_event(tree.stream(tree_id))
     if created and context.caller.may_see(created):
         return True
     nodes = context.projection(ContextIndex).nodes
@@ -119,7 +118,9 @@ def readable_rows(
     if node_ids is not None:
         # Look the nodes up first. In one query, the database would scan the whole tree in order.
         named = select(nodes.c.position).where(nodes.c.node_id.in_(node_ids))
-        found = context.connection.scalars(named.where(nodes.c.tree_id + "" == tree_id)).all()
+        found = context.connection.scalars(
+            named.where(without_index(nodes.c.tree_id) == tree_id)
+        ).all()
         wanted = nodes.select().where(nodes.c.position.in_(found))
     rows = context.scan(wanted, nodes.c.position, after, backwards=backwards)
     return (row for row in rows if context.may_read(row.owner, row.restriction))
@@ -129,11 +130,11 @@ def with_nodes(
     context: QueryContext, rows: Iterable[StoredRow[Any]]
 ) -> Iterator[tuple[StoredRow[Any], View]]:
     """Yield each row with its node. The nodes are read from the log about a page at a time."""
-    for some in chunks(rows, limits.PAGE_ITEMS):
-        while some:
-            sizes = accumulate(row.size for row in some)
+    for unread in chunks(rows, limits.PAGE_ITEMS):
+        while unread:
+            sizes = accumulate(row.size for row in unread)
             count = max(1, sum(size <= limits.PAGE_BYTES for size in sizes))
-            taken, some = some[:count], some[count:]
+            taken, unread = unread[:count], unread[count:]
             nodes = nodes_at(context, [row.position for row in taken])
             yield from ((row, nodes[row.position]) for row in taken)
 

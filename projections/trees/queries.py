@@ -129,7 +129,8 @@ def view_tree(context: QueryContext, query: ViewTree) -> View:
 def _with_states(
     context: QueryContext, tree_id: str, rows: Iterator[StoredRow[Any]]
 ) -> Iterator[tuple[int, View]]:
-    calls, jobs = context.projection(Trees).calls, context.projection(Jobs).jobs
+    calls = context.projection(Trees).calls
+    jobs = context.projection(Jobs).jobs
     status = select(jobs.c.status).where(jobs.c.job_id == calls.c.job_id).scalar_subquery()
     for chunk in chunks(rows, _CALLS_AT_ONCE):
         job_ids = {row.position: job_id_of(tree_id, row.node_id) for row in chunk if row.tool}
@@ -138,8 +139,9 @@ def _with_states(
         for row, node in with_nodes(context, chunk):
             view = {"node": node, "depth": row.depth}
             if call := found.get(job_ids.get(row.position)):
-                runs = call.state == "queued" and call.status in LIVE
-                view["state"], view["outcome"] = call.status if runs else call.state, call.outcome
+                has_live_job = call.state == "queued" and call.status in LIVE
+                view["state"] = call.status if has_live_job else call.state
+                view["outcome"] = call.outcome
                 view["job_id"] = call.job_id if call.started else None
             elif row.tool:
                 view["state"] = "imported"
@@ -163,7 +165,8 @@ _UNTIL_THE_TURN_RESTS = LongPoll(
 def get_turn(context: QueryContext, query: GetTurn) -> View:
     if _readable_tree(context, query.tree_id) is None:
         raise views.no_such_tree(query.tree_id)
-    turns, key = context.projection(Trees).turns, turn_key(query.tree_id, query.turn)
+    turns = context.projection(Trees).turns
+    key = turn_key(query.tree_id, query.turn)
     view: View = {"tree_id": query.tree_id, "turn": query.turn, "node_ids": [], "wait": None}
     changes = select(turns.c.change).filter_by(turn=key).order_by(turns.c.position)
     for change in context.connection.scalars(changes):
@@ -179,7 +182,8 @@ def get_turn(context: QueryContext, query: GetTurn) -> View:
 
 
 def _open_wait(context: QueryContext, turn: str) -> View | None:
-    asks, tables = context.projection(Trees).asks, context.projection(Jobs)
+    asks = context.projection(Trees).asks
+    tables = context.projection(Jobs)
     jobs, waits = tables.jobs, tables.waits
     wanted = (
         select(asks.c.node_id, asks.c.job_id, waits.c.view)

@@ -2,6 +2,7 @@
 
 import base64
 import heapq
+import math
 from typing import Any
 
 from tasktrail.domain import limits
@@ -59,6 +60,10 @@ class ReadArguments(LeaseQuery):
 
 @declare.query("tool.list", who=ANY_READER, returns=Page[views.ToolInfo], reads=[Handlers])
 def list_tools(context: QueryContext, query: ListTools) -> dict[str, Any]:
+    stored = {}
+    if query.tree_id and query.node_id:
+        stored = _stored_tools(context, query.tree_id, query.node_id)
+
     def is_offered(handler: str) -> bool:
         tool, client = tools.tool_of(handler), client_of(handler)
         if client is None:
@@ -66,13 +71,10 @@ def list_tools(context: QueryContext, query: ListTools) -> dict[str, Any]:
         is_own = client == context.caller.name and tool not in stored
         return is_own and not registration_at(context, tools.handler_of(tool), context.position)
 
-    stored = (
-        _stored_tools(context, query.tree_id, query.node_id)
-        if query.tree_id and query.node_id
-        else {}
-    )
     found = current_registrations(context, JobKind.TOOL.prefix, query.cursor)
-    offered = ((name, _tool(name, one)) for name, one in found if is_offered(name))
+    offered = (
+        (name, _tool(name, registration)) for name, registration in found if is_offered(name)
+    )
     defined = [(tools.handler_of(name), stored[name]) for name in sorted(stored)]
     unread = [item for item in defined if item[0] > (query.cursor or "")]
     return page(heapq.merge(offered, unread, key=lambda item: item[0]), query.limit)
@@ -85,11 +87,7 @@ def _stored_tools(context: QueryContext, tree_id: str, node_id: str) -> dict[str
     """
     nearest: dict[str, Event] = {}
     at: str | None = node_id
-    while at and (
-        event := context.log.recall([(node.stream(tree_id, at), 1)]).get(
-            (node.stream(tree_id, at), 1)
-        )
-    ):
+    while at and (event := context.find_event(node.stream(tree_id, at))):
         body = event.body_as(NodeAppended)
         if body.type == "tooldefinition":
             nearest.setdefault(body.tool or "", event)
@@ -133,7 +131,7 @@ def get_file(context: QueryContext, query: GetFile) -> dict[str, Any]:
 @declare.query("lease.arguments", who=LEASE_READER, returns=BlobPart)
 def read_arguments(context: QueryContext, query: ReadArguments) -> dict[str, Any]:
     def first(stream: str) -> Event:
-        if event := context.log.recall([(stream, 1)]).get((stream, 1)):
+        if event := context.find_event(stream):
             return event
         raise TasktrailError("not_found", "send lease.begin_call first", "job_id")
 
@@ -144,4 +142,4 @@ def read_arguments(context: QueryContext, query: ReadArguments) -> dict[str, Any
     text = inputs.merged(inputs.call(job.stream(query.job_id)), prepared, tree_id)
     size = limits.BLOB_PART_BYTES
     data = text[query.part * size : (query.part + 1) * size]
-    return {"data": base64.b64encode(data).decode(), "parts": -(-len(text) // size)}
+    return {"data": base64.b64encode(data).decode(), "parts": math.ceil(len(text) / size)}

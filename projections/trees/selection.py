@@ -17,8 +17,9 @@ def lineage(
     until: int | None,
     results: SubtaskResults,
 ) -> list[Visit]:
-    steps = _lineage(walker, start, until, results)
-    return list(islice(filter(shows, takewhile(lambda one: one.position != until, steps)), limit))
+    visits = _lineage(walker, start, until, results)
+    before_until = takewhile(lambda visit: visit.position != until, visits)
+    return list(islice(filter(shows, before_until), limit))
 
 
 def _lineage(
@@ -26,24 +27,24 @@ def _lineage(
 ) -> Iterator[Visit]:
     for stretch in walker.path(start, descend=False):
         calls = [
-            step.position
-            for step in (() if results == "none" else stretch)
-            if step.tool and step.by_prior and step.position != until
+            visit.position
+            for visit in (() if results == "none" else stretch)
+            if visit.tool and visit.by_prior and visit.position != until
         ]
         if not calls:
             yield from stretch
             continue
         terminals = walker.terminals(calls, nested=results == "terminal-nested")
         terminal = next(terminals, None)
-        for step in stretch:
+        for visit in stretch:
             # Two branches that fork after one value, and then end, have the same terminal.
             seen = set()
-            while terminal and terminal.parent == step.position:
+            while terminal and terminal.parent == visit.position:
                 if terminal.position not in seen:
                     seen.add(terminal.position)
                     yield terminal
                 terminal = next(terminals, None)
-            yield step
+            yield visit
 
 
 def flattened(
@@ -57,18 +58,18 @@ def flattened(
     kept: list[Visit] = []
     entered: dict[int, Visit | None] = {}
     taken = 0
-    for step in chain.from_iterable(walker.path(start, descend=True)):
-        if step.position in entered:
+    for visit in chain.from_iterable(walker.path(start, descend=True)):
+        if visit.position in entered:
             continue
-        if step.position == until or taken == limit:
+        if visit.position == until or taken == limit:
             break
-        while entered and next(reversed(entered)) != step.parent:
+        while entered and next(reversed(entered)) != visit.parent:
             if call := entered.popitem()[1]:
                 kept.append(call)
-        shown = shows(step)
+        shown = shows(visit)
         taken += shown
-        if step.tool and step.by_prior:
-            entered[step.position] = step if shown else None
+        if visit.tool and visit.by_prior:
+            entered[visit.position] = visit if shown else None
         elif shown:
-            kept.append(step)
+            kept.append(visit)
     return kept + [call for call in reversed(entered.values()) if call]

@@ -14,7 +14,6 @@ from tasktrail.projections.engine.projection import (
     RowChanges,
     as_json,
     restriction_text,
-    tag_ids,
 )
 
 
@@ -41,11 +40,7 @@ class Trees(Projection):
             Column("tip", Text),
             indexes=[["position"], ["owner", "position"], ["busy", "position"]],
         )
-        self.tags = self.table(
-            "tree_tags",
-            Column("tag", Key, primary_key=True),
-            Column("position", Int64, primary_key=True),
-        )
+        self.tags = self.tag_table("tree_tags")
         self.calls = self.table(
             "calls",
             Column("job_id", Key, primary_key=True),
@@ -112,8 +107,7 @@ class Trees(Projection):
             "tip": None,
         }
         rows.insert(self.trees, event.subject, row)
-        for tag in tag_ids(event.tags):
-            rows.insert(self.tags, (tag, event.position), {"tag": tag, "position": event.position})
+        rows.insert_tags(self.tags, event)
 
 
 def _call_changes(body: e.CallStalled | e.CallStarted | e.CallEnded | e.CallFinished) -> Row:

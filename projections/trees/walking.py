@@ -75,19 +75,20 @@ class ContextWalker:
         key = (ref(self.log), self.tree_id)
         with _last_paths_lock:
             last = _last_paths.get(key) or []
-        steps: list[Visit] = []
+        visits: list[Visit] = []
         junction = last[0].position if last else 0
         for stretch in self._stretches(start, descend=False, end=junction):
             if stretch[-1].position == junction:
                 stretch += islice(last, 1, None)
-            steps += stretch
+            visits += stretch
             yield stretch
-        if len(steps) <= _last_paths.maxsize:
+        if len(visits) <= _last_paths.maxsize:
             with _last_paths_lock:
-                _last_paths[key] = steps
+                _last_paths[key] = visits
 
     def _stretches(self, start: int, *, descend: bool, end: int = 0) -> Iterator[list[Visit]]:
-        nodes, branches = self.index.nodes.name, self.index.branches.name
+        nodes = self.index.nodes.name
+        branches = self.index.branches.name
         first_leaf = f"""
             CASE WHEN walk.at > 0 AND n.tool IS NOT NULL THEN (
                 SELECT max(position) FROM {nodes} WHERE position <= :upto AND branch = (
@@ -116,7 +117,8 @@ class ContextWalker:
             yield list(starmap(Visit, rows[:size]))
             if len(rows) <= size:
                 return
-            at = rows[-1][0] if rows[-1][1] else -rows[-1][0]
+            following = Visit(*rows[-1])
+            at = following.position if following.by_prior else -following.position
 
     def terminals(self, calls: list[int], *, nested: bool) -> Iterator[Visit]:
         """Yield the result of each branch directly under these calls, last first.
@@ -126,16 +128,17 @@ class ContextWalker:
         for end in self._ends(calls):
             pending = [iter([end])]
             while pending:
-                step = next(pending[-1], None)
-                if step is None:
+                visit = next(pending[-1], None)
+                if visit is None:
                     pending.pop()
-                elif step.position > 0:
-                    yield step._replace(parent=end.parent)
+                elif visit.position > 0:
+                    yield visit._replace(parent=end.parent)
                 elif nested:
-                    pending.append(self._ends([-step.position]))
+                    pending.append(self._ends([-visit.position]))
 
     def _ends(self, calls: list[int]) -> Iterator[Visit]:
-        nodes, branches = self.index.nodes.name, self.index.branches.name
+        nodes = self.index.nodes.name
+        branches = self.index.branches.name
         statement = f"""
             SELECT b.parent, b.head, b.minus_branch, b.terminal, n.restriction, n.size
             FROM (

@@ -74,10 +74,8 @@ class Usage(Projection):
             return
         # One read for the batch, since the scratch tables of `verify` have no index.
         of_messages = self.calls.c.inbound_id.in_(sorted({inbound_id for inbound_id, _ in firsts}))
-        unassigned, rows = (
-            self.calls.select().where(of_messages).filter_by(run_key=None),
-            RowChanges(),
-        )
+        unassigned = self.calls.select().where(of_messages).filter_by(run_key=None)
+        rows = RowChanges()
         for call in connection.execute(unassigned):
             if used := firsts.get((call.inbound_id, call.judge)):
                 whose = {"run_key": used.run_key, "task_id": used.task_id}

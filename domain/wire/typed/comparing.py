@@ -57,7 +57,9 @@ def _parts(value: Any) -> Mapping[Any, Any] | None:
         parts = {name: vars(value).get(name) for name in type(value).model_fields}
         parts |= value.model_extra or {}
     elif dataclasses.is_dataclass(value):
-        parts = {one.name: getattr(value, one.name, None) for one in dataclasses.fields(value)}
+        parts = {
+            field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)
+        }
     else:
         return None
     declared = getattr(type(value), "__pydantic_fields__", {})

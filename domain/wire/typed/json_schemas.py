@@ -70,7 +70,8 @@ class _Generator(GenerateJsonSchema):
         """
         if self.mode == "serialization":
             return described
-        properties, required = described["properties"], described.get("required", [])
+        properties = described["properties"]
+        required = described.get("required", [])
         others: dict[str, Any] = {}
         substitutes, demanded = [], []
         for name, field in nodes.fields_of(holder).items():
@@ -84,7 +85,9 @@ class _Generator(GenerateJsonSchema):
             paths = [path for path in paths if path != [shown]]
             if shown is None or not paths:
                 continue
-            bare = {key: one for key, one in properties[shown].items() if key not in _FOR_READERS}
+            bare = {
+                key: schema for key, schema in properties[shown].items() if key not in _FOR_READERS
+            }
             for key, *deeper in paths:
                 others[str(key)] = {} if deeper else bare
             if any(path[0] == shown for path in paths):
@@ -93,7 +96,7 @@ class _Generator(GenerateJsonSchema):
                 required.remove(shown)
                 demanded.append(shown)
                 substitutes += [path[0] for path in paths]
-        patterns = {_only(key): one for key, one in others.items() if key not in properties}
+        patterns = {_only(key): schema for key, schema in others.items() if key not in properties}
         if patterns:
             described["patternProperties"] = patterns
         if demanded:

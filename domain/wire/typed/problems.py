@@ -83,8 +83,8 @@ class _ProblemFinder:
     def _needs_leniency(self, node: Node) -> bool:
         reached, pending = {}, [node]
         while pending:
-            for one in nodes.descendants(pending.pop()):
-                if (ref := one.get("schema_ref")) and ref not in reached:
+            for part in nodes.descendants(pending.pop()):
+                if (ref := part.get("schema_ref")) and ref not in reached:
                     reached[ref] = self._defined[ref]
                     pending.append(reached[ref])
         whole = {"type": "definitions", "schema": node, "definitions": list(reached.values())}
@@ -95,7 +95,7 @@ class _ProblemFinder:
             self._defined.get(choice.get("schema_ref", ""), choice)
             for choice in nodes.children(union, without=_NOT_FOR_JSON)
         ]
-        classes = [one for one in choices if one["type"] in ("model", "dataclass")]
+        classes = [choice for choice in choices if choice["type"] in ("model", "dataclass")]
         for first, second in combinations(classes, 2):
             if first["cls"] is not second["cls"] and _outline(first) == _outline(second):
                 names = first["cls"].__name__, second["cls"].__name__
@@ -116,7 +116,8 @@ def _is_pydantics(function: Any) -> bool:
 
 def _may_be_lost(field: Node) -> bool:
     """Whether `exclude_if` may drop a value other than the default, which is what comes back."""
-    is_left_out, inner = field.get("serialization_exclude_if"), field["schema"]
+    is_left_out = field.get("serialization_exclude_if")
+    inner = field["schema"]
     if is_left_out is None or inner.get("default_factory_takes_data"):
         return False
     if "default_factory" in inner:

@@ -89,9 +89,8 @@ def _with_written_choices(mapping: Node, defined: dict[str, Node]) -> Node:
         return mapping
     choices = resolved["members" if resolved["type"] == "enum" else "expected"]
     spelled = to_jsonable_python(dict.fromkeys(choices), fallback=str)
-    if len(spelled) != len(choices) or all(
-        isinstance(getattr(one, "value", one), str) for one in choices
-    ):
+    are_text = all(isinstance(getattr(choice, "value", choice), str) for choice in choices)
+    if are_text or len(spelled) != len(choices):
         return mapping
     found = partial(_choice, dict(zip(spelled, choices, strict=True)))
     return mapping | {"keys_schema": core_schema.no_info_before_validator_function(found, keys)}
@@ -141,7 +140,8 @@ def _ignoring_computed(holder: Node, config: Node) -> Node:
     extra = holder.get("extra_behavior") or config.get("extra_fields_behavior") or "ignore"
     if extra == "ignore" or holder["type"] == "typed-dict":
         return holder
-    keys = [one.get("alias", one["property_name"]) for one in holder.get("computed_fields", ())]
+    computed = holder.get("computed_fields", ())
+    keys = [field.get("alias", field["property_name"]) for field in computed]
     if not keys:
         return holder
     anything = core_schema.with_default_schema(core_schema.any_schema(), default=None)

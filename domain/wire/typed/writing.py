@@ -16,7 +16,7 @@ def repeatable(root: Node, untyped: Callable[[Any], Any]) -> Node:
 
     def with_writer(part: Any) -> Any:
         if isinstance(part, list):
-            return [with_writer(one) for one in part]
+            return [with_writer(item) for item in part]
         return core_schema.any_schema(serialization=writer) if part == {"type": "any"} else part
 
     def change(node: Node) -> Node:
