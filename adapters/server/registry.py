@@ -20,7 +20,7 @@ from tasktrail.domain.wire.errors import TasktrailError, shorten
 from tasktrail.projections.engine.lookups import Lookup
 
 Endpoint = Decision | Lookup | Service
-"""The writer, a projection or the server itself answers it."""
+"""The writer answers a `Decision`, a projection a `Lookup`, and the server itself a `Service`."""
 
 
 def _load(*packages: ModuleType) -> dict[str, Endpoint]:

@@ -91,7 +91,7 @@ class Unit:
         return self._world.access.caller(self.principal)
 
     def rights_of(self, owner: str, restriction: Restriction | None = None) -> Caller:
-        """The rights of work that is done for this owner. They include none of its roles."""
+        """The rights of work that is done for this owner. They never include the owner's roles."""
         return self._world.access.acting_for(owner, restriction)
 
     def acting_for(self, job: Job) -> Caller:

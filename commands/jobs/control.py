@@ -46,7 +46,7 @@ class Cancellation(Result):
 
 
 class Pause(JobCommand):
-    """Hold a job at its next step, and keep it from being claimed."""
+    """Pause a job. A running job stops at its next step, and a queued one is not claimed."""
 
 
 class Resume(JobCommand):

@@ -1,4 +1,4 @@
-"""`lease.command`: a job's commands on tasks pass through the same handlers as anyone's."""
+"""`lease.command`: lets a job send a command on tasks, through that command's usual handler."""
 
 from typing import Annotated, Any
 

@@ -54,7 +54,7 @@ def require_change(unit: Unit, owner: str, what: str) -> None:
 
 
 def author_has_left(unit: Unit, one: Task) -> bool:
-    """Whether its author has left the team that owns it."""
+    """Whether the task's author has left the team that owns the task."""
     return one.owner not in unit.rights_of(one.author).parties
 
 

@@ -26,9 +26,9 @@ from tasktrail.domain.wire.messages import Base64Digest, Done, Name, Query, Resu
 
 
 class CancelTree(TreeCommand):
-    """Close each call that has not ended with an `error` node, and drop the queued turns.
+    """Cancel the tree's open calls and queued turns. Each such call gets an `error` node.
 
-    With `node_id`, close only that call and those under it.
+    With `node_id`, cancel only that call and those under it.
     """
 
     node_id: Base64Digest | None = None

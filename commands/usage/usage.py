@@ -1,4 +1,4 @@
-"""`lease.record_usage`: which record is a repeat, and whose cost it is."""
+"""`lease.record_usage`: recording a model call's tokens once, and finding the run to charge."""
 
 from collections.abc import Iterable
 from typing import Annotated
@@ -22,10 +22,10 @@ _Tokens = Annotated[int, Field(ge=0, lt=2**32)]
 
 
 class RecordUsage(LeaseCommand):
-    """Record what one model call of the leased job has cost. The first record of a `key` stands.
+    """Record the tokens that one model call of the leased job has used.
 
-    `step_key` and `step_version` name the step that made the call. A retry that runs that step
-    again records the key anew.
+    A repeat of a `key` changes nothing. `step_key` and `step_version` name the step that made the
+    call. If a retry of the job runs that step again, the key is recorded again.
     """
 
     key: Name
@@ -37,13 +37,13 @@ class RecordUsage(LeaseCommand):
     step_version: Name = "1"
 
 
-def prefetch_for_retry(log_id: str, principal: str, command: RecordUsage) -> Iterable[str]:
+def prefetch_for_usage(log_id: str, principal: str, command: RecordUsage) -> Iterable[str]:
     return [usage.stream(command.job_id, command.key)]
 
 
-@declare.command("lease.record_usage", who=LEASE_HOLDER, returns=Done, prefetch=prefetch_for_retry)
+@declare.command("lease.record_usage", who=LEASE_HOLDER, returns=Done, prefetch=prefetch_for_usage)
 def record(unit: Unit, command: RecordUsage, job: Job) -> Reply:
-    name = usage.stream(in_round(_spender(unit, job, command), job.round), command.key)
+    name = usage.stream(in_round(_job_that_ran_step(unit, job, command), job.round), command.key)
     if not unit.exists(name):
         tree_id, _ = node.called_at(unit.known_job(job.root_id).origin) or (None, None)
         figures = command.model_dump(include=set(usage.UsageRecorded.model_fields))
@@ -51,27 +51,25 @@ def record(unit: Unit, command: RecordUsage, job: Job) -> Reply:
         if job.scope:
             recorded.run_key = run.key_in(job.scope)
         else:
-            _attribute(unit, recorded, _outermost(unit, job))
+            _attribute_to_origin(unit, recorded, _outermost_job(unit, job))
         unit.record_in_stream(job, name, recorded)
     return {}
 
 
-def _spender(unit: Unit, job: Job, command: RecordUsage) -> str:
-    """Among a job and those that it is a retry of, the one that ran the step."""
+def _job_that_ran_step(unit: Unit, job: Job, command: RecordUsage) -> str:
+    """The id of this job, or of the earlier try whose outcome of the step it has kept."""
     if command.step_key is None:
         return job.identity
-    mark = job.call_records.get(call_key("step", command.step_key, command.step_version))
-    if (
-        job.retry_of
-        and mark
-        and isinstance(outcome := unit.job_event(job, mark.version).body, Kept)
-    ):
-        return outcome.ran_in or job.identity
+    step = job.call_records.get(call_key("step", command.step_key, command.step_version))
+    if job.retry_of and step:
+        outcome = unit.job_event(job, step.version).body
+        if isinstance(outcome, Kept):
+            return outcome.ran_in or job.identity
     return job.id
 
 
-def _outermost(unit: Unit, job: Job) -> Job:
-    """The root job, followed out of each tree to the job that made it."""
+def _outermost_job(unit: Unit, job: Job) -> Job:
+    """The job's root. If that serves a tree which a job created, that job's root, and so on."""
     root = unit.known_job(job.root_id)
     while place := node.called_at(root.origin):
         if (maker_id := known_tree(unit, place[0]).parent_job_id) is None:
@@ -80,8 +78,8 @@ def _outermost(unit: Unit, job: Job) -> Job:
     return root
 
 
-def _attribute(unit: Unit, recorded: usage.UsageRecorded, root: Job) -> None:
-    """A classifier and a judge work for a run, though they stand outside it."""
+def _attribute_to_origin(unit: Unit, recorded: usage.UsageRecorded, root: Job) -> None:
+    """Charge a classifier's or a judge's usage to its run. Neither job has the run as scope."""
     recorded.run_key = run.key_in(root.origin)
     message = unit.find(root.origin, inbound.Inbound) if root.origin else None
     if not (root.origin and message):

@@ -148,7 +148,7 @@ class Leases:
                 self._clients[key] = self._now
 
     def lose_unconfirmed(self, worker: WorkerKey) -> None:
-        """The worker is leaving, so the claims that are on their way will never reach it."""
+        """Take back the claims that a leaving worker has not confirmed, since it never will."""
         self._lose(lambda lease: lease.worker == worker and lease.reached_worker is False)
 
     def _lose(self, is_lost: Callable[[_Lease], bool]) -> None:

@@ -33,7 +33,7 @@ class Groups(Generic[M]):
         return len(self._members.get(group, ()))
 
     def sizes(self) -> dict[str, int]:
-        """Another thread may ask, so this works on a copy."""
+        """Another thread may call this, so it works on a copy."""
         return {group: len(members) for group, members in self._members.copy().items()}
 
     def everyone(self) -> list[M]:

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from tasktrail import Retry, testing
-from tasktrail.adapters.server.reading import projector_thread as following
+from tasktrail.adapters.server.reading import projector_thread
 from tasktrail.adapters.server.reading.projector_thread import ProjectorThread
 from tasktrail.adapters.store import log
 from tasktrail.adapters.store.database import Store
@@ -226,7 +226,7 @@ async def test_queries_for_one_projection_do_not_slow_another_that_catches_up(
     async with testing.engine(app, db=sqlite_db) as engine:
         for _ in range(20):
             await spawned(engine.client, "nobody")
-    monkeypatch.setattr(following, "_GATHER_S", 3600)
+    monkeypatch.setattr(projector_thread, "_GATHER_S", 3600)
     monkeypatch.setattr(log, "_PAGE_ROWS", 2)
     monkeypatch.setattr(limits, "BATCH_EVENTS", 2)
     with Store(sqlite_db) as store:
