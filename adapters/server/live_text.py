@@ -53,6 +53,7 @@ class LiveText:
         self._trees: OrderedDict[str, deque[_Piece]] = OrderedDict()
         self._chars = 0
         self._watchers = Watchers()
+        self._is_stopping = False
 
     def add(self, sender: Caller, sent: SendText) -> None:
         piece = _Piece(next(self._numbers), time.monotonic(), sender, sent.node_id, sent.text)
@@ -76,11 +77,13 @@ class LiveText:
         return not pieces
 
     def answer_now(self) -> None:
+        """End every wait, and begin no more, because the server is stopping."""
+        self._is_stopping = True
         self._watchers.notify_all()
 
     async def watch(self, caller: Caller, query: WatchText) -> None:
         """Wait until there may be something to read, or the time is up."""
-        if not self.read(caller, query)["items"]:
+        if not (self._is_stopping or self.read(caller, query)["items"]):
             with self._watchers.watching(query.tree_id) as news:
                 await wait_at_most(news, query.timeout_s)
 

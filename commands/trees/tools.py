@@ -11,7 +11,7 @@ from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs.guards import require_worker
 from tasktrail.commands.jobs.workers import HandlerSettings, hand_back, record_registration
 from tasktrail.domain import limits
-from tasktrail.domain.access.who import ANYONE, WORKER_OR_CLIENT
+from tasktrail.domain.access.who import ANYONE, Who
 from tasktrail.domain.jobs import events as jobs
 from tasktrail.domain.jobs import handlers
 from tasktrail.domain.jobs.job import Job
@@ -57,7 +57,13 @@ class LostClient(BaseModel):
     worker_id: str
 
 
-@declare.command("tool.register", who=WORKER_OR_CLIENT, returns=ToolRegistered)
+_TOOL_PROVIDER = Who(
+    description="A worker. With a `worker_id`, anyone, for a tool that only it can call",
+    admits_strangers=True,
+)
+
+
+@declare.command("tool.register", who=_TOOL_PROVIDER, returns=ToolRegistered)
 def register(unit: Unit, command: RegisterTool) -> Reply:
     client = unit.principal if command.worker_id else None
     if client is None:

@@ -65,8 +65,9 @@ async def test_every_sample_is_accepted_from_its_rightful_sender(wire, destinati
 
 async def test_each_route_refuses_a_stranger_as_it_declares(wire):
     """A route that admits strangers may still refuse a sample that names the owner's things."""
-    admitted = set()
-    for route, _, fields in samples(await populate(wire, "personal")):
+    admitted, things = set(), await populate(wire, "personal")
+    # Queries go first, or they would find what the stranger's own commands have made.
+    for route, _, fields in of_kind("query", things) + of_kind("command", things):
         who, reply = ENDPOINTS[route].who, await wire.send("mallory", route, fields)
         if "result" in reply:
             admitted.add(route)
