@@ -37,7 +37,9 @@ WORKER_HANDLERS = 1_000
 HELD_S = 30
 HELD_INVOCATIONS = 1_000
 HELD_AFTER_CALLS = 20
+"""After this many calls, a worker keeps a suspended handler in memory to save a replay."""
 SHORT_TIMEOUT_S = 2
+"""A job is not suspended while one of its asyncio timeouts has at most this long left."""
 REPLAY_PATIENCE_S = 60
 
 # Trees.
@@ -51,8 +53,11 @@ FILE_BYTES = 100 * MIB
 QUEUED_TURNS = 100
 AUTHOR_KEYS = 20
 EQUAL_ERRORS = 5
+"""When the same error has come this often, the entry node is no longer called to answer it."""
 COUNTED_ERRORS = 1_000
+"""How many different errors a tree keeps a count of."""
 TOOL_GRACE_S = 5
+"""How long a call waits for a worker to offer its tool."""
 DEFAULT_TOOL_TIMEOUT_S = 600
 SANDBOX_S = 10
 SANDBOX_MEMORY_BYTES = 128 * MIB
@@ -66,10 +71,13 @@ CRON_GAP_YEARS = 8
 REPEAT_COUNT = 10_000
 PREVIEW_STEPS = 20_000
 MISSED_AFTER_S = 60
+"""A scheduled time counts as missed once it is this far in the past."""
 MISSED_RUNS = 100
+"""How many runs in a row may catch up on missed times."""
 ACTIVE_RUNS = 10_000
 TRIGGER_CONTACTS = 1_000
 JUDGE_JOBS = 10
+"""How many jobs of one judge a message can get, since a failed one is tried again."""
 CANDIDATES = 500
 COPIED_MESSAGE_BYTES = 32 * MIB
 ATTEMPT_TOKEN_S = 24 * 3600
@@ -113,3 +121,4 @@ CACHED_EVENT_BYTES = 32 * MIB
 CACHED_CONTEXT_BYTES = 64 * MIB
 CACHED_JOURNAL_BYTES = 128 * MIB
 CACHED_PATH_STEPS = 200_000
+"""How many nodes each of the caches behind `tree.context` holds."""

@@ -50,7 +50,7 @@ class Body(BaseModel):
 
 
 def unchanged(fields: dict[str, Any]) -> dict[str, Any]:
-    """The upcaster to a version that has only gained optional fields."""
+    """The upcaster for a new version that only adds optional fields."""
     return fields
 
 
@@ -120,7 +120,7 @@ class Aggregate(Protocol):
 
     @property
     def live(self) -> bool:
-        """Whether it has work under way. The writer keeps what is live in memory."""
+        """Whether the aggregate has work under way. The writer keeps live ones in memory."""
 
     def apply(self, event: Event) -> None: ...
 

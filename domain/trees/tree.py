@@ -95,7 +95,7 @@ class Tree:
     newest_turn: int = 0
     """The turn that started last."""
     turn_calls: dict[int, str] = field(default_factory=dict)
-    """The call with which each running turn ends."""
+    """For each running turn, the call whose finish ends the turn."""
     queued_turns: dict[int, int] = field(default_factory=dict)
     """For each queued turn, the version of its `tree.turn_queued` event."""
     interjections: dict[int, None] = field(default_factory=dict)
@@ -107,7 +107,7 @@ class Tree:
 
     @property
     def keeper(self) -> str | None:
-        """In a team's tree, the one member who reads a node without being in its `acl`."""
+        """In a team's tree, its creator, who may read a node without being in its `acl`."""
         return self.created_by if self.owner.startswith("team:") else None
 
     @property

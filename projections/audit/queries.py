@@ -251,7 +251,7 @@ def why(context: QueryContext, query: Why) -> dict[str, Any]:
 
 
 def _causes(context: QueryContext, position: int | None) -> Iterator[Event]:
-    """The chain ends early at an event that the caller may not read."""
+    """Yield the event and its causes, and stop at one that the caller may not read."""
     while position:
         found = context.log.at([position])
         if not found or not context.caller.may_see(found[0]):

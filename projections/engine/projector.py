@@ -104,12 +104,13 @@ class Projector:
                 self._generations.report_error(kind, shorten(repr(error), 1000))
 
     def catch_up(self, progress: Progress | None = None) -> int:
-        """Reach the log's present head, or raise what stops that. Returns the head's position."""
+        """Project up to the log's head and return its position, or raise a projection's error."""
         head = self.go_as_far_as_possible(progress)
         self.require_no_error()
         return head
 
     def go_as_far_as_possible(self, progress: Progress | None) -> int:
+        """As `catch_up`, but a projection's error is only kept in `errors`."""
         seal = self._generations.log.head()
         head = seal.position if seal else 0
         more = True

@@ -157,7 +157,10 @@ def _ignoring_computed(holder: Node, config: Node) -> Node:
 
 
 def _drop(names: dict[str, Any], validated: tuple[Any, ...]) -> tuple[Any, ...]:
-    """A model's fields validate to (values, extra, names set), a dataclass's to (values, …)."""
+    """Remove the dummy fields from pydantic's result.
+
+    For a model that result is (values, extra, names set), and for a dataclass (values, …).
+    """
     for name in names:
         del validated[0][name]
         if isinstance(validated[-1], set):
