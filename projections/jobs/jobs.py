@@ -44,6 +44,7 @@ _AMENDED = {kind: kind.event_name.replace("job.", "latest_") for kind in e.AMEND
 
 class Jobs(Projection):
     name = "jobs"
+    # A released event is never removed, so each new amendment raises this by itself.
     version = 4 + len(_AMENDED)
     follows = frozenset({"job"})
 
