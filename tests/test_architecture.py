@@ -19,19 +19,19 @@ async def main():
     async with testing.engine(App(sandbox=False)) as engine:
         jobs = engine.client.jobs
         job_id = (await jobs.spawn("nobody offers this")).job_id
-        notes = [(await jobs.get(job_id)).note]
-        for note in ("first", "second"):
-            await engine.client.command("job.annotate", job_id=job_id, note=note)
+        remarks = [(await jobs.get(job_id)).remark]
+        for remark in ("first", "second"):
+            await engine.client.command("job.remark", job_id=job_id, remark=remark)
         try:
-            await engine.client_for("stranger").command("job.annotate", job_id=job_id, note="x")
+            await engine.client_for("stranger").command("job.remark", job_id=job_id, remark="x")
         except TasktrailError as refusal:
-            notes.append(refusal.code)
+            remarks.append(refusal.code)
         await engine.restart()
         await engine.client.projections.rebuild()
         jobs = engine.client.jobs
         shown = (await engine.client.audit.show(job_id)).job
         seen = [await jobs.get(job_id), await jobs.wait(job_id, timeout=0), shown]
-        print(json.dumps(notes + [job.note for job in seen]))
+        print(json.dumps(remarks + [job.remark for job in seen]))
 
 asyncio.run(main())
 """

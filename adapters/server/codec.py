@@ -22,7 +22,7 @@ class _Upload(Message):
     digest: Digest
 
 
-def is_quick(body: bytes) -> bool:
+def is_quick_to_decode(body: bytes) -> bool:
     """Whether `decode` will be brief and need no database."""
     return len(body) <= _QUICK_BYTES and b'_blob"' not in body
 

@@ -29,8 +29,8 @@ class Server(Runtime):
                 raise self.failure.result() if self.failure.done() else STOPPED
             endpoint = registry.find(route)
             self.counters.requests[route] += 1
-            is_quick = endpoint.message not in _FILES and codec.is_quick(body)
-            if is_quick and isinstance(endpoint, Decision):
+            is_quick_to_decode = endpoint.message not in _FILES and codec.is_quick_to_decode(body)
+            if is_quick_to_decode and isinstance(endpoint, Decision):
                 message = codec.decode(endpoint.message, body)
                 self._submit(endpoint, principal, message, len(body), respond, bearer)
                 return
@@ -56,7 +56,7 @@ class Server(Runtime):
         wait_s = message.timeout_s if decision.may_hold else None
         request = Request(decision, principal, message, message.__dict__.get("command_id"))
         if type(message) is Leave:
-            leases.lose_unconfirmed((principal, message.worker_id))
+            leases.take_back_unconfirmed_claims((principal, message.worker_id))
         self._inbox.admit(request, size, respond, wait_s)
         if type(message) in (Claim, Leave):
             offered = message.wanted() if isinstance(message, Claim) and message.concurrency else {}
@@ -72,7 +72,7 @@ class Server(Runtime):
     ) -> None:
         size = len(body)
         # A heartbeat is decoded here even if it is large, since all reader threads may be busy.
-        if codec.is_quick(body) or endpoint.message is Heartbeat:
+        if codec.is_quick_to_decode(body) or endpoint.message is Heartbeat:
             message = codec.decode(endpoint.message, body)
         else:
             decode = partial(codec.decode_with_uploads, endpoint.message, body)

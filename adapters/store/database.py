@@ -69,7 +69,8 @@ class Store:
         if not path.parent.is_dir():
             raise _invalid(f"the folder {path.parent} does not exist")
         if not self._create and not path.exists():
-            raise TasktrailError("not_found", f"there is no log at {path}", "db")
+            message = f"there is no log at {path}; `tasktrail serve` and `run` make a new one"
+            raise TasktrailError("not_found", message, "db")
         self._open(
             sqlite.transactions(path, durable=True),
             sqlite.transactions(path, durable=False),

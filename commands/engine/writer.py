@@ -140,7 +140,7 @@ class Writer:
                 return
             timer = first[1]
             unit = Unit(world, ENGINE, "timer")
-            # A job has one timer for each wait. Parking is by stream, so it stops them all.
+            # If a timer keeps crashing, all timers of its job are set aside for an admin.
             stream = timer.partition("#")[0]
             work = partial(self._fire, timer)
             staging.run_or_park(world, self._reactions, unit, work, "timer", stream)

@@ -101,5 +101,8 @@ JOB_READER = Guard(
     prefetch=prefetch_job,
 )
 LEASE_HOLDER = Guard(description="The holder of the job's lease", find=leased_job)
-LAST_LEASE_HOLDER = Guard(description="The holder of the job's lease", find=_leased_or_just_ended)
-"""For commands that end a job. It also accepts a repeat of the command that has ended it."""
+LAST_LEASE_HOLDER = Guard(
+    description="The holder of the job's lease. A repeat after the job's end is accepted too",
+    find=_leased_or_just_ended,
+)
+"""For commands that end a job, whose first reply may have been lost."""

@@ -241,7 +241,10 @@ class PatchDecided(Body, event="job.patch_decided"):
 
 
 class Note(Body):
-    """A fact about one call that no outcome shows, and that a replay must reproduce."""
+    """Something that happened to a handler's call besides its result, such as being cancelled.
+
+    It is recorded so that the handler takes the same path when it runs again.
+    """
 
     call: CallKind
     key: str

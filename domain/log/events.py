@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol, TypeVar
+from types import NoneType
+from typing import Any, ClassVar, Protocol, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict
 
@@ -40,6 +41,14 @@ class Body(BaseModel):
         if event:
             cls.event_name = event
             _BODIES[event] = cls
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        """A field that is None is not stored, so it must be None again when it is read back."""
+        for name, field in cls.model_fields.items():
+            may_be_none = field.annotation is Any or NoneType in get_args(field.annotation)
+            if may_be_none and field.default is not None:
+                raise TypeError(f"{cls.__name__}.{name} can be None, so it needs the default None")
 
     def blob(self) -> Blob | None:
         return None

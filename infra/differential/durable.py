@@ -5,6 +5,7 @@ import contextvars
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from itertools import takewhile
 from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
@@ -47,6 +48,16 @@ def _fire(unit: Unit, timer: _Timer) -> Reply:
 
 _FIRE = Decision("timer", _Timer, _Timer, _fire)
 """Fires one timer. The clock stands still, so that many programs can share one engine."""
+
+
+def _forget_unrecorded_refusals(trace: Trace, unsent_notes: list[Any]) -> None:
+    """A refusal is recorded only before a later call takes effect, so an interruption can lose it.
+
+    Nothing has depended on it by then, and the next entry may get it in another order.
+    """
+    lost = {note["key"] for note in unsent_notes if note["kind"] == "refused"}
+    seen = trace.entries[-1]
+    seen[:] = takewhile(lambda outcome: outcome.partition(":")[0] not in lost, seen)
 
 
 class Runner:
@@ -93,6 +104,7 @@ class Runner:
         )
         if trace.unreported or is_sending:
             return
+        _forget_unrecorded_refusals(trace, invocation.replay.notes.unsent)
 
         async def release() -> None:
             with suppress(TasktrailError):

@@ -124,24 +124,20 @@ class Jobs(Projection):
         rows.insert(self.waits, wait_id, row)
 
     def _insert(self, rows: RowChanges, event: Event, body: e.Spawned) -> None:
-        row = {
-            "job_id": event.subject,
-            "position": event.position,
-            "handler": body.handler,
-            "owner": event.owner,
-            "restriction": restriction_text(event.restriction),
-            "parent_id": body.parent_id,
-            "spawn": as_json(views.spawn_fields(event)),
-            "status": first_status(body),
-            "paused": False,
-            "held": bool(body.held),
-            "attempt": 1,
-            "handler_version": None,
-            "started_at": None,
-            "ending": None,
-            **dict.fromkeys(_AMENDED.values()),
-        }
-        rows.insert(self.jobs, event.subject, row)
+        rows.insert_partial(
+            self.jobs,
+            event.subject,
+            position=event.position,
+            handler=body.handler,
+            owner=event.owner,
+            restriction=restriction_text(event.restriction),
+            parent_id=body.parent_id,
+            spawn=as_json(views.spawn_fields(event)),
+            status=first_status(body),
+            paused=False,
+            held=bool(body.held),
+            attempt=1,
+        )
         rows.insert_tags(self.tags, event)
 
 
@@ -200,6 +196,10 @@ class ListJobs(ListQuery):
     waiting_for: Name | None = None
     roots: bool = False
     newest_first: bool = False
+
+
+_OPEN_TO_SENDERS = {"waiting_for", "status", "newest_first", "cursor", "limit", "stale"}
+"""Someone whom a wait asks for a signal may find that job. Other filters would tell them more."""
 
 
 def _views(context: QueryContext, rows: Sequence[StoredRow[Any]]) -> Iterator[views.View]:
@@ -276,7 +276,7 @@ def get_job(context: QueryContext, query: GetJob) -> views.View:
 def list_jobs(context: QueryContext, query: ListJobs) -> views.View:
     tables = context.projection(Jobs)
     jobs = tables.jobs
-    equal = query.model_dump(include={"status", "handler", "parent_id"}, exclude_none=True)
+    equal = query.model_dump(include=set(jobs.columns.keys()), exclude_none=True)
     wanted = jobs.select().filter_by(**equal)
     if query.roots:
         wanted = wanted.where(
@@ -286,8 +286,8 @@ def list_jobs(context: QueryContext, query: ListJobs) -> views.View:
         wanted = wanted.where(jobs.c.status == "blocked", jobs.c.held.is_(True))
     elif query.waiting_for:
         wanted = wanted.where(_waiting(context, query.waiting_for, asking_caller=False))
-    # A sender may find the waits that ask for it, but not probe their jobs with other filters.
-    if query.waiting_for and not (query.handler or query.parent_id or query.tags or query.roots):
+    given = {name for name, value in query if value}
+    if query.waiting_for and given <= _OPEN_TO_SENDERS:
         is_asked = _waiting(context, query.waiting_for, asking_caller=True)
         wanted = wanted.where(or_(context.visible(jobs), is_asked))
     else:

@@ -20,7 +20,7 @@ class _Waiter:
     respond: Respond
     size: int
     timer: asyncio.TimerHandle | None = None
-    is_counted: bool = False
+    counts_in_share: bool = False
 
 
 class Inbox:
@@ -55,7 +55,7 @@ class Inbox:
             raise TasktrailError("overloaded", "the server's queue is full; try again shortly")
         self.push(request, respond, size)
         if wait_s is None:
-            self._waiting[request].is_counted = True
+            self._waiting[request].counts_in_share = True
             self._shares.change(request.principal, 1)
         elif wait_s and not self._is_stopping:
             self._waiting[request].timer = self._loop.call_later(wait_s, self._time_is_up, request)
@@ -102,7 +102,7 @@ class Inbox:
             self._bytes -= waiter.size
             if waiter.timer:
                 waiter.timer.cancel()
-            if waiter.is_counted:
+            if waiter.counts_in_share:
                 self._shares.change(request.principal, -1)
         return waiter
 

@@ -147,7 +147,7 @@ class Leases:
                 self._take_back(LostClient(principal=key[0], worker_id=key[1]))
                 self._clients[key] = self._now
 
-    def lose_unconfirmed(self, worker: WorkerKey) -> None:
+    def take_back_unconfirmed_claims(self, worker: WorkerKey) -> None:
         """Take back the claims that a leaving worker has not confirmed, since it never will."""
         self._lose(lambda lease: lease.worker == worker and lease.reached_worker is False)
 

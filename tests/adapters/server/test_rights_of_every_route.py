@@ -46,7 +46,8 @@ def of_kind(kind, things):
 
 
 def test_every_route_has_a_sample():
-    assert {one.route for one in samples(nothing(TEAM))} == ENDPOINTS.keys()
+    routes = {one.route for one in samples(nothing(TEAM))}
+    assert routes == ENDPOINTS.keys(), "add a sample to tests/support/samples.py"
 
 
 @pytest.mark.parametrize("destination", ["personal", TEAM])
@@ -74,7 +75,7 @@ async def test_each_route_refuses_a_stranger_as_it_declares(wire):
         if who.role:
             assert f"needs the {who.role} role" in reply["error"]["message"], route
     open_to_all = {route for route, one in ENDPOINTS.items() if one.who.admits_strangers}
-    assert admitted - open_to_all == set()
+    assert admitted - open_to_all == set(), "their `who` says that a stranger is refused"
 
 
 async def own_lease(wire, intruder):
