@@ -102,6 +102,8 @@ class Notes:
             heapq.heappush(self._expected, (entry.rank, entry.fields["entry"], entry))
 
     def is_missing_before(self, rank: Rank) -> bool:
+        # A call that is alone gets its outcome without the sequencer, which has to catch up here.
+        self.pass_over((self.seen, 0))
         while self._expected and self._expected[0][0] < rank:
             if self._is_missing(self._expected[0][2]):
                 return True

@@ -361,3 +361,29 @@ async def test_timeouts_outlive_a_deploy(start, change):
     await engine.restart(_approval(change))
     await engine.advance(401)
     assert (await engine.client.jobs.get(job_id)).output == [False, "expired"]
+
+
+async def test_a_step_that_new_code_skips_does_not_hold_up_a_later_timeout(start):
+    def deployed(*steps, seconds):
+        app = App()
+
+        @app.job
+        async def work(ctx):
+            for key in steps:
+                await ctx.step(key, lambda step: None)
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(request_that_hangs(), seconds)
+            await ctx.sleep("nap", 1)
+
+        return app
+
+    async def request_that_hangs():
+        await asyncio.get_running_loop().create_future()
+
+    engine = await start()
+    await engine.restart(deployed("removed", "kept", seconds=0.02))
+    job_id = await spawned(engine.client, "work")
+    await engine.settle()
+    await engine.restart(deployed("kept", seconds=3600))
+    await engine.advance(1)
+    assert await status_of(engine.client, job_id) == "succeeded"
