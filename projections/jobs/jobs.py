@@ -15,7 +15,7 @@ from tasktrail.domain.jobs import views
 from tasktrail.domain.jobs.events import LIVE, TRANSITIONS
 from tasktrail.domain.jobs.handlers import JobKind
 from tasktrail.domain.jobs.job import first_status, keyed_id
-from tasktrail.domain.log.events import Event
+from tasktrail.domain.log.events import Body, Event
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import ListQuery, Name, Page, Query, Tags
 from tasktrail.domain.wire.paging import chunks, numeric_cursor, page
@@ -38,7 +38,9 @@ _CHANGING = TRANSITIONS.keys() - {e.StepCompleted, e.ChildSpawned}
 """The events that may change a job's row. The two commonest never do, and are skipped early."""
 
 
-_AMENDED = {kind: kind.event_name.replace("job.", "latest_") for kind in e.AMENDMENTS}
+_AMENDED: dict[type[Body], str] = {
+    kind: kind.event_name.replace("job.", "latest_") for kind in e.AMENDMENTS
+}
 """A column for each type of amendment holds the fields of the latest one."""
 
 
@@ -107,8 +109,8 @@ class Jobs(Projection):
             rows.delete(self.waits, f"{event.subject}/{body.asked_version}")
         elif type(body) in _CHANGING and (changes := _changes(event)):
             rows.update(self.jobs, event.subject, changes)
-        if isinstance(body, e.Amendment):
-            amended = {_AMENDED[type(body)]: as_json(views.amendment_fields(event))}
+        if column := _AMENDED.get(type(body)):
+            amended = {column: as_json(views.amendment_fields(event))}
             rows.update(self.jobs, event.subject, amended)
 
     def _open_wait(self, rows: RowChanges, event: Event, kind: str, signal: str | None) -> None:

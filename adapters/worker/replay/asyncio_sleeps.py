@@ -38,10 +38,10 @@ class AsyncioSleeps:
         self._ready: set[Timer] = set()
 
     def set(self, timer: Timer, site: str, *, can_race: bool) -> bool:
-        """Take charge of a sleep. Returns False if it cannot affect the order, so the loop keeps
-        it.
-        """
+        """Take charge of a sleep. Returns False if it cannot affect the order."""
         *series, number = timer.branch.name_next(f"{site} sleeps")
+        if not (can_race or self._lease.journal.sleeps):
+            return False
         key = SLEEP_KEY + fingerprint(repr(series))
         noted = self._lease.journal.sleeps.get(key, [])
         place = bisect_left(noted, number, key=lambda entry: int(entry.call_id[2]))

@@ -285,11 +285,12 @@ class Sequencer:
         if self.notes.is_missing_before(first.rank):
             now = asyncio.get_running_loop().time()
             self._behind_since = self._behind_since or now
-            if self._is_busy() and now - self._behind_since < limits.REPLAY_PATIENCE_S:
+            is_busy = self._is_busy()
+            if is_busy and now - self._behind_since < limits.REPLAY_PATIENCE_S:
                 return True
 
             # A timer that has only now run out may be just what the handler is waiting for.
-            if has_an_entry(first.rank) or self._is_busy():
+            if has_an_entry(first.rank) or is_busy:
                 self.notes.pass_over(first.rank)
         self._behind_since = None
         return False

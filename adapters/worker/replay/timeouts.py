@@ -116,11 +116,8 @@ class Timeouts:
 
     def _decides_control_flow(self, timeout: Timeout) -> bool:
         """Whether the timeout must be recorded. A library's own usually need not be."""
-        region, branch, is_reacting = (
-            timeout.timer.region,
-            timeout.timer.branch,
-            self._is_reacting(),
-        )
+        region, branch = timeout.timer.region, timeout.timer.branch
+        is_reacting = self._is_reacting()
         has_calls = region.open_calls if region.call_id else self._calls.count or is_reacting
         awaits_a_call = is_reacting or branch.is_calling or blocked_on(branch.task) != "outside"
         if has_calls and awaits_a_call:
@@ -173,9 +170,7 @@ class Timeouts:
     # Through a suspension
 
     def of(self, branches: Container[Branch]) -> list[Timeout]:
-        """The timeouts of these branches that exist only in memory, so a suspension would lose
-        them.
-        """
+        """The timeouts of these branches that a suspension would lose."""
         return [one for one in self._all() if one.timer.branch in branches and not one.timer.call]
 
     async def make_durable(self, timeouts: list[Timeout]) -> None:
