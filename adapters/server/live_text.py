@@ -28,6 +28,8 @@ class SendText(LeaseCommand):
     tree_id: Name
     node_id: Base64Digest
     text: Text
+    attempt: Count = 1
+    """Raise this to replace the text that was sent before under this lease."""
 
 
 class WatchText(Query):
@@ -43,6 +45,7 @@ class _Piece(NamedTuple):
     at: float
     sender: Caller
     node_id: str
+    attempt: str
     text: str
 
 
@@ -56,7 +59,10 @@ class LiveText:
         self._is_stopping = False
 
     def add(self, sender: Caller, sent: SendText) -> None:
-        piece = _Piece(next(self._numbers), time.monotonic(), sender, sent.node_id, sent.text)
+        # A new lease runs the tool from its top, so that is a new attempt too.
+        attempt = f"{sent.token}.{sent.attempt}"
+        number, now = next(self._numbers), time.monotonic()
+        piece = _Piece(number, now, sender, sent.node_id, attempt, sent.text)
         self._trees.setdefault(sent.tree_id, deque()).append(piece)
         self._trees.move_to_end(sent.tree_id)
         self._chars += len(piece.text) + _PIECE_CHARS
@@ -94,6 +100,8 @@ class LiveText:
             if piece.number > query.cursor and caller.may_read(sender.name, sender.restriction):
                 if (room := room - len(piece.text) - _PIECE_CHARS) < 0:
                     break
-                items.append({"node_id": piece.node_id, "text": piece.text})
+                items.append(
+                    {"node_id": piece.node_id, "attempt": piece.attempt, "text": piece.text}
+                )
                 cursor = piece.number
         return {"items": items, "cursor": cursor}

@@ -1,6 +1,9 @@
 """A running job's waits: for time, for a signal, or for other jobs."""
 
 from collections.abc import Callable
+from typing import Annotated, Any
+
+from pydantic import AfterValidator
 
 from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.checks import schema_check
@@ -20,7 +23,17 @@ from tasktrail.domain.jobs.joins import judge
 from tasktrail.domain.tasks.run import Run
 from tasktrail.domain.wire import times
 from tasktrail.domain.wire.errors import TasktrailError
-from tasktrail.domain.wire.messages import Count, Delay, Done, Name, Parties, Result, Schema, Text
+from tasktrail.domain.wire.messages import (
+    Count,
+    Delay,
+    Done,
+    Name,
+    Parties,
+    Result,
+    Schema,
+    Text,
+    inline_value,
+)
 
 
 class KeyedCall(LeaseCommand):
@@ -47,6 +60,8 @@ class WaitForSignal(OpenWait):
     name: Name
     timeout_s: Delay | None = None
     prompt: Text | None = None
+    details: Annotated[Any, AfterValidator(inline_value)] = None
+    """A value to show beside the prompt, such as the thing that is to be approved."""
     payload_schema: Schema = None
     senders: Parties | None = None
     asks_again: Name | None = None
@@ -130,6 +145,7 @@ def wait_for_signal(unit: Unit, command: WaitForSignal, job: Job) -> Reply:
             until=until,
             name=command.name,
             prompt="\n\n".join(filter(None, [command.prompt, command.reason])) or command.prompt,
+            details=command.details,
             payload_schema=command.payload_schema,
             senders=command.senders,
         )

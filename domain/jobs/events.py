@@ -319,6 +319,8 @@ class Moved(Body, event="job.moved"):
 
 
 class WaitStarted(Body, event="job.wait_started"):
+    upcasters = (unchanged,)  # Version 2 adds `details`.
+
     kind: WaitKind
     key: str | None = None
     fingerprint: str | None = None
@@ -327,6 +329,7 @@ class WaitStarted(Body, event="job.wait_started"):
     join: Join | None = None
     name: str | None = None
     prompt: str | None = None
+    details: Any = None
     payload_schema: Any = None
     senders: list[str] | None = None
     subject: str | None = None

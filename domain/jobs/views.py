@@ -55,6 +55,7 @@ class WaitInfo(Result):
     until: datetime | None = None
     name: str | None = None
     prompt: str | None = None
+    details: Any = None
     payload_schema: Any = None
     senders: list[str] | None = None
     subject: str | None = None

@@ -82,6 +82,8 @@ class Created(Body, event="tree.created"):
     parent_job_id: str | None = None
     scope: str | None = None
     """The stream of the run that the tree belongs to. The jobs of its calls inherit it."""
+    replay_of: str | None = None
+    """The tree whose conversation this one replays."""
 
 
 class Grew(Body, event="tree.grew"):

@@ -75,6 +75,7 @@ class Tree:
     is_carried_over: bool = False
     parent_job_id: str | None = None
     scope: str | None = None
+    replay_of: str | None = None
     size: int = 0
     busy: bool = False
     paused: bool = False
@@ -134,6 +135,7 @@ class Tree:
                 self.has_settings = bool(body.tool_settings)
                 self.parent_job_id = body.parent_job_id
                 self.scope = body.scope
+                self.replay_of = body.replay_of
                 self.restriction = event.restriction
                 self.unchecked_settings = body.unchecked_settings or []
                 self.is_carried_over = bool(body.carried_over)

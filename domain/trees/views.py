@@ -48,9 +48,10 @@ class Node(Result):
 
 
 class Piece(Result):
-    """Text that a call has streamed."""
+    """Text that a call has streamed. It replaces that call's text from any other `attempt`."""
 
     node_id: str
+    attempt: str
     text: str
 
 
@@ -97,6 +98,7 @@ class TreeInfo(Result):
     owner: str
     created_by: str
     parent_job_id: str | None = None
+    replay_of: str | None = None
     entry_node: str | None = None
     tool_settings: dict[str, dict[str, Any]]
     tags: dict[str, str]
@@ -178,6 +180,7 @@ def creation_fields(event: Event) -> View:
         "owner": event.owner,
         "created_by": body.created_by,
         "parent_job_id": body.parent_job_id,
+        "replay_of": body.replay_of,
         "entry_node": body.entry_node,
         "tool_settings": body.tool_settings or {},
         "tags": event.tags,

@@ -261,12 +261,14 @@ class Context(JournaledCalls):
         schema: Mapping[str, Any] | bool | None = None,
         senders: Sequence[str] | None = None,
         *,
+        details: Any = None,
         returns: Any = None,
     ) -> Signal:
         """Wait for `job.signal`, or raise `SignalTimeout`. With `senders`, only theirs count.
 
-        With `returns`, the payload has that type, which is also the default `schema`. A payload
-        that passes the schema and is not of the type is passed over, and the wait opens again.
+        `details` is a value that is shown with the prompt. With `returns`, the payload has that
+        type, which is also the default `schema`. A payload that passes the schema and is not of the
+        type is passed over, and the wait opens again.
         """
         codec = _codec(returns)
         fields = {
@@ -274,6 +276,7 @@ class Context(JournaledCalls):
             "name": name,
             "timeout_s": timeout_s,
             "prompt": prompt,
+            "details": details,
             "payload_schema": codec.input_schema() if codec and schema is None else schema,
             "senders": list(senders) if isinstance(senders, tuple) else senders,
         }

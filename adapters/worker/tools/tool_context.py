@@ -60,12 +60,15 @@ class ToolContext(Context):
         fields = {"tree_id": self.tree_id, "node_id": self.node_id}
         return [ToolInfo(**tool) for tool in await all_items(self._lease, "tool.list", fields)]
 
-    async def stream(self, text: str) -> None:
-        """Show text to whoever watches the tree now. It is not stored."""
+    async def stream(self, text: str, *, attempt: int = 1) -> None:
+        """Show text to whoever watches the tree now. It is not stored.
+
+        Raise `attempt` to have watchers drop the text that this call has streamed so far.
+        """
         for start in range(0, len(text) if self.tree_id else 0, limits.TEXT_CHARS):
             piece = text[start : start + limits.TEXT_CHARS].encode(errors="replace").decode()
             place = {"tree_id": self.tree_id, "node_id": self.node_id}
-            await self._lease.command("stream", place | {"text": piece})
+            await self._lease.command("stream", place | {"text": piece, "attempt": attempt})
 
     def create_subtasks_result(
         self, chains: Chains, *, on_error: OnError = "continue", take_interjections: bool = False
