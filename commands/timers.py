@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable
 
+from tasktrail.commands.engine.index.index import UNCLAIMED
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs.lifecycle import resolve
 from tasktrail.commands.tasks import firing
 from tasktrail.commands.trees import call_jobs
+from tasktrail.commands.usage import waiting
 from tasktrail.domain.tasks.task import Task
 from tasktrail.domain.trees import node
 
@@ -25,6 +27,12 @@ def fire(unit: Unit, timer: str) -> None:
         return
     job_id, _, asked = timer.partition("/")[2].partition("#")
     job = unit.known_job(job_id)
+    if asked == UNCLAIMED:
+        waiting.take_back_unclaimed(unit, job)
+        return
     wait = job.waits[int(asked)]
     unit.cause = wait.position
-    resolve(unit, job, wait, "timed_out" if wait.kind == "signal" else "elapsed")
+    if wait.kind == "budget":
+        waiting.reconsider(unit, job, wait)
+    else:
+        resolve(unit, job, wait, "timed_out" if wait.kind == "signal" else "elapsed")

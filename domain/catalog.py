@@ -18,11 +18,14 @@ from tasktrail.domain.trees.authors import Author
 from tasktrail.domain.trees.node import Node
 from tasktrail.domain.trees.tree import Tree
 from tasktrail.domain.usage import usage  # noqa: F401
+from tasktrail.domain.usage.budgets import Budget
+from tasktrail.domain.usage.prices import Price
 
 AGGREGATES: dict[str, type[Aggregate]] = {
     "access": Access,
     "activation": StatelessAggregate,
     "author": Author,
+    "budget": Budget,
     "call": StatelessAggregate,
     "contacts": Directory,
     "file": StatelessAggregate,
@@ -33,6 +36,7 @@ AGGREGATES: dict[str, type[Aggregate]] = {
     "node": Node,
     "outbound": Operation,
     "parking": Parking,
+    "price": Price,
     "quota": Quota,
     "receipt": StatelessAggregate,
     "run": Run,

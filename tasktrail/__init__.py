@@ -5,6 +5,7 @@ public ones. Everything else may change.
 """
 
 from tasktrail.adapters.client.exceptions import (
+    BudgetExhausted,
     DependencyFailed,
     JobFailed,
     NonRetryable,
@@ -26,6 +27,7 @@ from tasktrail.adapters.sdk.remote import connect, connect_blocking
 from tasktrail.adapters.worker.app import App
 from tasktrail.adapters.worker.context.attempts import Step
 from tasktrail.adapters.worker.context.context import Batch, Context, Signal
+from tasktrail.adapters.worker.context.steps import Reservation
 from tasktrail.adapters.worker.model import Model
 from tasktrail.adapters.worker.tools.tool_context import Subtasks, ToolContext
 from tasktrail.domain.audit.views import EventInfo
@@ -40,6 +42,7 @@ __all__ = [
     "App",
     "Batch",
     "BlockingClient",
+    "BudgetExhausted",
     "Client",
     "Context",
     "Conversation",
@@ -51,6 +54,7 @@ __all__ = [
     "Model",
     "Node",
     "NonRetryable",
+    "Reservation",
     "Retry",
     "Rows",
     "RunContext",

@@ -17,6 +17,7 @@ from tasktrail.adapters.cli.jobs import check, jobs
 from tasktrail.adapters.cli.processes import serve, workers
 from tasktrail.adapters.cli.tasks import tasks
 from tasktrail.adapters.cli.trees import chat, trees
+from tasktrail.adapters.cli.usage import budgets, prices, usage
 from tasktrail.domain.wire.errors import TasktrailError
 
 app = typer.Typer(
@@ -30,6 +31,7 @@ for command in (
     workers.worker,
     workers.run,
     chat.chat,
+    usage.usage,
     wire.send,
     wire.query,
     nats_config.nats_config,
@@ -44,6 +46,8 @@ app.add_typer(trees.app, name="tree")
 app.add_typer(tasks.app, name="task")
 app.add_typer(roles.app, name="access")
 app.add_typer(quotas.app, name="quota")
+app.add_typer(budgets.app, name="budget")
+app.add_typer(prices.app, name="price")
 app.add_typer(tokens.app, name="token")
 app.add_typer(projections.app, name="projections")
 history.app.add_typer(proof.app)

@@ -26,6 +26,22 @@ class StepFailed(Exception):
         return f"step {self.key!r} failed in attempt {self.attempts}: {self.error.message}"
 
 
+class BudgetExhausted(NonRetryable):
+    """A budget has refused a step, so its callback has not run. It is raised again on re-entry.
+
+    `reason` is `budget_exhausted`, or `no_price` if a cost budget cannot count the model's calls.
+    """
+
+    def __init__(self, key: str, message: str, reason: str) -> None:
+        super().__init__(key, message, reason)
+        self.key = key
+        self.message = message
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return self.message
+
+
 class DependencyFailed(Exception):
     """A join cannot succeed. `alias` and `result` are of the job whose end decided that."""
 

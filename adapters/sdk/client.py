@@ -1,19 +1,21 @@
 """The typed client."""
 
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 from tasktrail.adapters.client import fetching
 from tasktrail.adapters.client.audit import Audit
+from tasktrail.adapters.client.budgets import Budgets, Prices
 from tasktrail.adapters.client.connection import Connection, Fields
 from tasktrail.adapters.client.jobs import Jobs
 from tasktrail.adapters.client.projections import Projections
 from tasktrail.adapters.client.tasks.client import Tasks
 from tasktrail.adapters.client.trees.client import Trees
 from tasktrail.adapters.client.trees.files import Files
+from tasktrail.adapters.client.usage import UsageFilters
 from tasktrail.adapters.sdk.client_tools import Tools
 from tasktrail.adapters.worker.heartbeats import Connect
-from tasktrail.domain.usage.usage import Usage
+from tasktrail.domain.usage.usage import Usage, UsageGroup
 
 
 class Client:
@@ -25,6 +27,8 @@ class Client:
     trees: Trees
     tools: Tools
     tasks: Tasks
+    budgets: Budgets
+    prices: Prices
     audit: Audit
     projections: Projections
 
@@ -35,6 +39,8 @@ class Client:
         self.trees = Trees(connection, self.files)
         self.tools = Tools(connection, connect_heartbeats)
         self.tasks = Tasks(connection, self.jobs, self.trees)
+        self.budgets = Budgets(connection)
+        self.prices = Prices(connection)
         self.audit = Audit(connection)
         self.projections = Projections(connection)
 
@@ -47,10 +53,15 @@ class Client:
         result: Fields = (await self._connection.request("query", name, fields))["result"]
         return result
 
-    async def usage(
-        self, *, tree_id: str | None = None, run_key: str | None = None, task_id: str | None = None
-    ) -> Usage:
-        """The tokens of the model calls of a tree, run or task, or of all that are visible."""
-        return await fetching.one(
-            self._connection, Usage, "usage.get", tree_id=tree_id, run_key=run_key, task_id=task_id
-        )
+    async def usage(self, **filters: Unpack[UsageFilters]) -> Usage:
+        """The tokens and cost of the visible model calls that pass the filters.
+
+        A `tree_id` includes the tree's sub-agents.
+        """
+        return await fetching.one(self._connection, Usage, "usage.get", **filters)
+
+    async def usage_by(self, *group_by: str, **filters: Unpack[UsageFilters]) -> list[UsageGroup]:
+        """As `usage`, for each group. Group by `model`, `day`, `tags.NAME` or any other field."""
+        fields = {"group_by": list(group_by), **filters}
+        found = await fetching.all_items(self._connection, "usage.groups", fields)
+        return [UsageGroup(**one) for one in found]

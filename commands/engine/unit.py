@@ -1,7 +1,7 @@
 """A unit of work: one command or timer, with its reactions. All of it is kept, or none."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -22,6 +22,7 @@ from tasktrail.domain.log.events import Aggregate, Blob, Body, Event
 from tasktrail.domain.log.reader import Ref
 from tasktrail.domain.log.restrictions import Restriction
 from tasktrail.domain.trees.inputs import ToolInputReader
+from tasktrail.domain.usage.lineage import Lineage
 from tasktrail.domain.wire import schemas
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.values import compact_json
@@ -70,6 +71,11 @@ class Unit:
     @property
     def index(self) -> Index:
         return self._world.index
+
+    @property
+    def lineages(self) -> MutableMapping[str, Lineage]:
+        """A cache by job id. A job's lineage never changes, and can take long to find."""
+        return self._world.lineages
 
     def uptime_since(self, then: int) -> int:
         """The time since `then`, not counting time when the server was down or stalled."""

@@ -3,13 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from cachetools import LRUCache
+
 from tasktrail.commands.engine.index.index import Index
 from tasktrail.commands.engine.settings import Settings
 from tasktrail.commands.engine.state import State
+from tasktrail.domain import limits
 from tasktrail.domain.access import access
 from tasktrail.domain.jobs.downtime import Downtime
 from tasktrail.domain.log.events import Event
 from tasktrail.domain.log.reader import Log
+from tasktrail.domain.usage.lineage import Lineage
 
 
 @dataclass(slots=True)
@@ -25,6 +29,9 @@ class World:
     now: int = 0
     staged_bytes: int = 0
     blobs: dict[str, bytes] = field(default_factory=dict)
+    lineages: LRUCache[str, Lineage] = field(
+        default_factory=lambda: LRUCache(limits.CACHED_AGGREGATES)
+    )
 
     @property
     def position(self) -> int:

@@ -42,6 +42,20 @@ def begin_wait(unit: Unit, job: Job, started: e.WaitStarted) -> Wait:
     return job.waits[event.version]
 
 
+def resolution(
+    wait: Wait, outcome: e.Outcome, decided_by: str | None = None, signal: int | None = None
+) -> e.WaitResolved:
+    return e.WaitResolved(
+        kind=wait.kind,
+        outcome=outcome,
+        asked_version=wait.asked_version,
+        key=wait.key,
+        fingerprint=wait.fingerprint,
+        decided_by=decided_by,
+        signal_version=signal,
+    )
+
+
 def resolve(
     unit: Unit,
     job: Job,
@@ -53,16 +67,7 @@ def resolve(
     cause: Event | None = None,
 ) -> None:
     """Answer an open wait, and queue the job if nothing else holds it."""
-    resolution = e.WaitResolved(
-        kind=wait.kind,
-        outcome=outcome,
-        asked_version=wait.asked_version,
-        key=wait.key,
-        fingerprint=wait.fingerprint,
-        decided_by=decided_by,
-        signal_version=signal,
-    )
-    resolved = unit.record(job, resolution, cause)
+    resolved = unit.record(job, resolution(wait, outcome, decided_by, signal), cause)
     if job.status == "blocked" and outcome == "join_failed":
         assert decided_by
         message = f"dependency {decided_by} {_ended_as(unit.known_job(decided_by))}"

@@ -1,9 +1,6 @@
-"""`lease.record_usage`: recording a model call's tokens once, and finding the run to charge."""
+"""`lease.record_usage`: recording a model call once, and finding what to charge it to."""
 
 from collections.abc import Iterable
-from typing import Annotated
-
-from pydantic import Field
 
 from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.requests import Reply
@@ -11,49 +8,96 @@ from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs.guards import LEASE_HOLDER, LeaseCommand
 from tasktrail.commands.tasks.candidates import attempts_of
 from tasktrail.commands.trees.guards import known_tree
-from tasktrail.domain.jobs.events import Kept
-from tasktrail.domain.jobs.job import Job, call_key, in_round
+from tasktrail.commands.usage import admission
+from tasktrail.commands.usage.coverage import budgets_of
+from tasktrail.commands.usage.reserving import ModelCall, Tokens
+from tasktrail.domain.jobs.events import Kept, ReservationEnded
+from tasktrail.domain.jobs.job import HeldRoom, Job, call_key, in_round
 from tasktrail.domain.tasks import inbound, run
 from tasktrail.domain.trees import node
-from tasktrail.domain.usage import usage
+from tasktrail.domain.usage import budgets, usage
+from tasktrail.domain.wire import money
+from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Done, Name
 
-_Tokens = Annotated[int, Field(ge=0, lt=2**32)]
 
-
-class RecordUsage(LeaseCommand):
-    """Record the tokens that one model call of the leased job has used.
+class RecordUsage(ModelCall, LeaseCommand):
+    """Record what one model call of the leased job has used, and charge it to the job's budgets.
 
     A repeat of a `key` changes nothing. `step_key` and `step_version` name the step that made the
     call. If a retry of the job runs that step again, the key is recorded again.
+
+    From inside the step, also give `step_run`: any name that differs each time that the step's code
+    runs. The key is then recorded once for each run, and the step's reservation ends.
     """
 
     key: Name
-    model: Name
-    input_tokens: _Tokens = 0
-    output_tokens: _Tokens = 0
-    cached_tokens: _Tokens = 0
+    cached_tokens: Tokens = 0
+    cache_write_tokens: Tokens = 0
+    reasoning_tokens: Tokens = 0
     step_key: Name | None = None
     step_version: Name = "1"
+    step_run: Name | None = None
+
+    def stream_in(self, key_space: str) -> str:
+        if self.step_key and self.step_run:
+            step = (self.step_key, self.step_version, self.step_run)
+            return usage.stream(key_space, self.key, *step)
+        return usage.stream(key_space, self.key)
 
 
 def prefetch_for_usage(log_id: str, principal: str, command: RecordUsage) -> Iterable[str]:
-    return [usage.stream(command.job_id, command.key)]
+    return [command.stream_in(command.job_id)]
 
 
 @declare.command("lease.record_usage", who=LEASE_HOLDER, returns=Done, prefetch=prefetch_for_usage)
 def record(unit: Unit, command: RecordUsage, job: Job) -> Reply:
-    name = usage.stream(in_round(_job_that_ran_step(unit, job, command), job.round), command.key)
-    if not unit.exists(name):
-        tree_id, _ = node.called_at(unit.known_job(job.root_id).origin) or (None, None)
-        figures = command.model_dump(include=set(usage.UsageRecorded.model_fields))
-        recorded = usage.UsageRecorded(**figures, tree_id=tree_id)
-        if job.scope:
-            recorded.run_key = run.key_in(job.scope)
-        else:
-            _attribute_to_origin(unit, recorded, _outermost_job(unit, job))
-        unit.record_in_stream(job, name, recorded)
+    if command.step_run and not command.step_key:
+        raise TasktrailError("invalid", "step_run needs a step_key", "step_run")
+    name = command.stream_in(in_round(_job_that_ran_step(unit, job, command), job.round))
+    if unit.exists(name):
+        return {}
+    tree_id, _ = node.called_at(unit.known_job(job.root_id).origin) or (None, None)
+    figures = command.model_dump(include=set(usage.UsageRecorded.model_fields))
+    recorded = usage.UsageRecorded(**figures, tree_id=tree_id)
+    if job.scope:
+        recorded.run_key = run.key_in(job.scope)
+    else:
+        _attribute_to_origin(unit, recorded, _outermost_job(unit, job))
+    step = call_key("step", command.step_key or "", command.step_version)
+    held = job.reservation(step) if command.step_run else None
+    _set_cost(unit, recorded, command.cost, held)
+    with unit.because(unit.record_in_stream(job, name, recorded)):
+        _charge(unit, job, recorded)
+        if held:
+            unit.record(job, ReservationEnded(key=held.key, version=held.version))
     return {}
+
+
+def _set_cost(
+    unit: Unit, recorded: usage.UsageRecorded, reported: float | None, held: HeldRoom | None
+) -> None:
+    if rates := unit.index.budgets.prices.get(recorded.model):
+        recorded.price_source, recorded.rates = "set", rates
+        recorded.cost_nanos = rates.cost(
+            recorded.input_tokens,
+            recorded.output_tokens,
+            recorded.cached_tokens,
+            recorded.cache_write_tokens,
+        )
+    elif reported is not None:
+        recorded.price_source, recorded.cost_nanos = "worker", money.nanos(reported)
+    elif held and (reserved := admission.highest_cost(unit, held.demand)) is not None:
+        # The call was let in at a price, so it must not turn out to be free.
+        recorded.price_source, recorded.cost_nanos = "reservation", reserved
+
+
+def _charge(unit: Unit, job: Job, recorded: usage.UsageRecorded) -> None:
+    tokens = recorded.input_tokens + recorded.output_tokens
+    for budget in budgets_of(unit, job):
+        if amount := tokens if budget.measure == "tokens" else recorded.cost_nanos:
+            # It has no owner, since a budget's readers may not be those of the call.
+            unit.emit(budgets.stream(budget.id), budgets.BudgetCharged(amount=amount))
 
 
 def _job_that_ran_step(unit: Unit, job: Job, command: RecordUsage) -> str:

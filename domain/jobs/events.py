@@ -13,9 +13,19 @@ from tasktrail.domain.log.events import Blob, Body, unchanged
 Status = Literal["blocked", "queued", "running", "suspended", "succeeded", "failed", "cancelled"]
 Condition = Literal["all", "any"]
 FailurePolicy = Literal["require_success", "all_settled"]
-WaitKind = Literal["dependencies", "sleep", "signal", "retry", "tree"]
+WaitKind = Literal["dependencies", "sleep", "signal", "retry", "tree", "budget"]
+BEFORE_AN_ATTEMPT: tuple[WaitKind, ...] = ("retry", "budget")
+"""These waits are no calls of their own. They put off an attempt of a step, or of the job."""
 Outcome = Literal[
-    "joined", "join_failed", "elapsed", "signalled", "timed_out", "finished", "abandoned"
+    "joined",
+    "join_failed",
+    "elapsed",
+    "signalled",
+    "timed_out",
+    "finished",
+    "abandoned",
+    "granted",
+    "reconsidered",
 ]
 CallKind = Literal[
     "step", "wait", "child", "batch", "time", "cancel", "command", "send", "patch", "timeout"
@@ -166,6 +176,46 @@ class StepInputRecorded(Body, event="job.step_input_recorded"):
 
     def blob(self) -> Blob | None:
         return self.input_blob
+
+
+class Demand(BaseModel):
+    """The most that a model call may use."""
+
+    model: str
+    input_tokens: int
+    output_tokens: int
+    cost_nanos: int | None = None
+    """Billionths of a US dollar, by the worker's price list."""
+
+
+class BudgetTurn(BaseModel):
+    """What a step waits for in its budgets."""
+
+    demand: Demand
+    place: int
+    """The log's position when the step first asked. The lowest goes first."""
+    budget_ids: list[str]
+    """The budgets in whose lines it stands. The last one holds it up."""
+    exhausted: bool
+    """True if that budget has too little left, even without reservations. There is no line then."""
+
+
+class BudgetReserved(Body, event="job.budget_reserved"):
+    """Holds room in budgets for a step, until its usage is recorded or the step or lease ends."""
+
+    key: str
+    version: str
+    demand: Demand
+    place: int
+    amounts: dict[str, int]
+    """Tokens or billionths of a dollar, by the budget's id."""
+
+
+class ReservationEnded(Body, event="job.reservation_ended"):
+    """Ends a step's reservation before the step or the lease does."""
+
+    key: str
+    version: str
 
 
 class ChildSpawned(Body, event="job.child_spawned"):
@@ -319,12 +369,12 @@ class Moved(Body, event="job.moved"):
 
 
 class WaitStarted(Body, event="job.wait_started"):
-    upcasters = (unchanged,)  # Version 2 adds `details`.
+    upcasters = (unchanged,)  # Version 2 adds `details` and `turn`.
 
     kind: WaitKind
     key: str | None = None
     fingerprint: str | None = None
-    """The fingerprint of the call. For a step's backoff, it holds the step's version instead."""
+    """The fingerprint of the call. For a wait before a step, it holds the step's version."""
     until: int | None = None
     join: Join | None = None
     name: str | None = None
@@ -334,6 +384,7 @@ class WaitStarted(Body, event="job.wait_started"):
     senders: list[str] | None = None
     subject: str | None = None
     """The id of what is awaited, if that is not a job."""
+    turn: BudgetTurn | None = None
 
 
 class Suspended(Body, event="job.suspended"):
@@ -342,6 +393,8 @@ class Suspended(Body, event="job.suspended"):
 
 class WaitResolved(Body, event="job.wait_resolved"):
     """A wait has ended. It only refers to its results, as ended jobs and signals never change."""
+
+    upcasters = (unchanged,)  # Version 2 adds the waits for a budget.
 
     kind: WaitKind
     outcome: Outcome
@@ -414,6 +467,8 @@ LIVE: frozenset[Status] = frozenset({"blocked", "queued", "running", "suspended"
 _RUNNING: frozenset[Status] = frozenset({"running"})
 _RUNNING_OR_RETRIED: frozenset[Status] = frozenset({"running", "blocked", "queued"})
 """For events that are also copied into a retry, before its first claim."""
+_STARTED: frozenset[Status] = frozenset({"running", "suspended", "queued"})
+"""For events that a budget also causes while the job waits for it."""
 
 
 # event: (the statuses in which it can happen, the status that it leads to or None for the same)
@@ -434,6 +489,8 @@ TRANSITIONS: dict[type[Body], tuple[frozenset[Status], Status | None]] = {
     SendReserved: (_RUNNING, None),
     SendEnded: (_RUNNING, None),
     StepInputRecorded: (_RUNNING, None),
+    BudgetReserved: (_STARTED, None),
+    ReservationEnded: (_STARTED, None),
     PatchDecided: (_RUNNING_OR_RETRIED, None),
     CallBegun: (_RUNNING_OR_RETRIED, None),
     CallPlaced: (_RUNNING_OR_RETRIED, None),
@@ -443,7 +500,7 @@ TRANSITIONS: dict[type[Body], tuple[frozenset[Status], Status | None]] = {
     Continued: (_RUNNING_OR_RETRIED, None),
     Moved: (LIVE, None),
     AttemptFailed: (_RUNNING, None),
-    WaitStarted: (_RUNNING, None),
+    WaitStarted: (_STARTED, None),
     Suspended: (_RUNNING, "suspended"),
     WaitResolved: (LIVE, None),
     Signalled: (LIVE, None),

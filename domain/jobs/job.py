@@ -16,10 +16,11 @@ from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.events import LIVE, TRANSITIONS
 from tasktrail.domain.jobs.handlers import JobKind, kind_of
 from tasktrail.domain.jobs.retry import Retry
-from tasktrail.domain.log.events import Event
+from tasktrail.domain.log.events import Body, Event
 from tasktrail.domain.log.restrictions import Restriction
 
 _AMENDMENTS = frozenset(e.AMENDMENTS)
+_ENDS_OF_A_LEASE = (e.Suspended, e.Released, e.LeaseExpired, *e.ENDS)
 
 
 def stream(job_id: str) -> str:
@@ -83,6 +84,19 @@ class Lease:
 
 
 @dataclass(slots=True)
+class HeldRoom:
+    """A step's reservation. The fields are those of `BudgetReserved` and its event."""
+
+    key: str
+    version: str
+    demand: e.Demand
+    place: int
+    amounts: dict[str, int]
+    position: int
+    at: int
+
+
+@dataclass(slots=True)
 class Wait:
     kind: e.WaitKind
     asked_version: int
@@ -93,6 +107,7 @@ class Wait:
     signal_name: str | None = None
     senders: list[str] | None = None
     subject: str | None = None
+    turn: e.BudgetTurn | None = None
     dependencies: tuple[str, ...] = ()
     condition: e.Condition = "all"
     failure_policy: e.FailurePolicy = "require_success"
@@ -171,6 +186,8 @@ class Job:
     """The name and sender of each signal that no wait has taken, by version."""
     asked_senders: dict[str, list[str]] = field(default_factory=dict)
     """For each signal name, everyone whom a wait has ever named as a sender."""
+    reservations: dict[str, HeldRoom] | None = None
+    """What its steps hold in budgets, by `call_key`, oldest first."""
 
     @property
     def live(self) -> bool:
@@ -199,6 +216,9 @@ class Job:
         """Whether the job has lost so many workers that it may be what crashes them."""
         return self.recoveries >= limits.RECOVERIES // 2
 
+    def reservation(self, step: str) -> HeldRoom | None:
+        return self.reservations.get(step) if self.reservations else None
+
     def apply(self, event: Event) -> None:
         body = event.body
         if self.version == 0:
@@ -214,6 +234,8 @@ class Job:
             self._apply_status_change(event)
         else:
             self._apply_other(event)
+        if self.reservations:
+            self._end_reservations(self.reservations, body)
         if type(body) in _AMENDMENTS:
             self.amendments = {**(self.amendments or {}), event.name: event.version}
 
@@ -336,10 +358,28 @@ class Job:
             case e.Kept():
                 key = call_key(body.kind, body.key, body.version or "")
                 self._record_call(key, version, body.fingerprint or "")
+            case e.BudgetReserved():
+                self.reservations = self.reservations or {}
+                self.reservations[call_key("step", body.key, body.version)] = HeldRoom(
+                    body.key,
+                    body.version,
+                    body.demand,
+                    body.place,
+                    body.amounts,
+                    event.position,
+                    event.at,
+                )
             case e.Admitted():
                 self.held = False
             case e.Paused() | e.Resumed():
                 self.paused = isinstance(body, e.Paused)
+
+    def _end_reservations(self, reservations: dict[str, HeldRoom], body: Body) -> None:
+        """A reservation ends with its step or its lease, and when a job without one is paused."""
+        if isinstance(body, _ENDS_OF_A_LEASE) or (self.paused and self.lease is None):
+            self.reservations = None
+        elif (step := reserving_step(body)) and not isinstance(body, e.BudgetReserved):
+            reservations.pop(step, None)
 
     def _wait_started(self, event: Event, body: e.WaitStarted) -> None:
         version = event.version
@@ -354,6 +394,7 @@ class Job:
             body.name,
             body.senders,
             body.subject,
+            body.turn,
         ).with_join(body.join)
         self.backing_off |= wait.holds_job
         if key := _wait_key(body):
@@ -390,8 +431,18 @@ class Job:
         self.recoveries = 0
 
 
+def reserving_step(body: Body) -> str | None:
+    """The `call_key` of the step whose reservation this event begins or ends, if there is one."""
+    match body:
+        case e.BudgetReserved() | e.ReservationEnded() | e.StepCompleted() | e.StepAttemptFailed():
+            return call_key("step", body.key, body.version)
+        case e.CallAbandoned(call="step") | e.CallRefused(call="step"):
+            return call_key("step", body.key, body.version or "")
+    return None
+
+
 def _wait_key(body: e.WaitStarted | e.WaitResolved) -> str | None:
-    if body.kind != "retry":
+    if body.kind not in e.BEFORE_AN_ATTEMPT:
         return call_key("wait", body.key or "")
     if body.key and body.fingerprint:
         return call_key("backoff", body.key, body.fingerprint)

@@ -122,7 +122,7 @@ def _fields(event: Event, recall: Callable[[int], Event]) -> View | None:
             return {"kind": _NOTE_KINDS[type(body)], **note, **refusal}
         case e.WaitStarted():
             return _wait_fields("open", body)
-        case e.WaitResolved() if body.kind == "retry" or body.outcome == "abandoned":
+        case e.WaitResolved() if body.kind in e.BEFORE_AN_ATTEMPT or body.outcome == "abandoned":
             return _wait_fields("closed", body)
         case e.WaitResolved():
             fields: View = {
@@ -140,7 +140,7 @@ def _fields(event: Event, recall: Callable[[int], Event]) -> View | None:
 
 
 def _wait_fields(kind: str, body: e.WaitStarted | e.WaitResolved) -> View | None:
-    if body.kind != "retry":
+    if body.kind not in e.BEFORE_AN_ATTEMPT:
         return {"kind": kind, "call": "wait", "key": body.key, "fingerprint": body.fingerprint}
     if body.key and body.fingerprint:
         return {"kind": kind, "call": "step", "key": body.key, "version": body.fingerprint}

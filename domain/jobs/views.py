@@ -208,7 +208,7 @@ def wait_view(event: Event) -> View:
     assert isinstance(body, e.Spawned | e.WaitStarted)
     view: View = {"kind": "dependencies", "position": event.position, "since": rfc3339(event.at)}
     if isinstance(body, e.WaitStarted):
-        view |= body.model_dump(exclude={"fingerprint", "join"}, exclude_none=True)
+        view |= body.model_dump(exclude={"fingerprint", "join", "turn"}, exclude_none=True)
         view["until"] = rfc3339(body.until)
     if join := body.join:
         view["dependencies"] = dict(islice(join.dependencies.items(), limits.LISTED_DEPENDENCIES))

@@ -1,17 +1,18 @@
 """Filters and aggregates over a table of owned rows. A filter is data, and never SQL text."""
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from decimal import Decimal
-from typing import Annotated, Any, Literal
+from functools import partial
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field, model_validator
 from sqlalchemy import Boolean, Column, ColumnElement, Double, Select, Table, and_, func, or_
 from sqlalchemy import Row as StoredRow
 
 from tasktrail.domain import limits
-from tasktrail.domain.wire import times
+from tasktrail.domain.wire import money, times
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import (
     AnyCase,
@@ -27,12 +28,13 @@ from tasktrail.domain.wire.messages import (
     Value,
     parse,
 )
+from tasktrail.domain.wire.money import Dollars
 from tasktrail.domain.wire.paging import numeric_cursor, page
 from tasktrail.domain.wire.values import BadValue
 from tasktrail.projections.engine.projection import Int64, Key, tag_ids
 from tasktrail.projections.engine.query_context import QueryContext
 
-Kind = Literal["text", "integer", "number", "time", "flag"]
+Kind = Literal["text", "integer", "number", "money", "time", "flag"]
 Op = Literal["eq", "ne", "lt", "le", "gt", "ge", "in"]
 Metric = Literal["count", "sum", "mean", "min", "max"]
 
@@ -40,15 +42,16 @@ _TYPES: dict[Kind, Any] = {
     "text": Key,
     "integer": Int64,
     "number": Double,
+    "money": Int64,
     "time": Int64,
     "flag": Boolean,
 }
 _METRICS: dict[Metric, tuple[Any, tuple[Kind, ...]]] = {
     "count": (func.count, tuple(_TYPES)),
-    "sum": (func.sum, ("integer", "number")),
-    "mean": (func.avg, ("integer", "number")),
-    "min": (func.min, ("text", "integer", "number", "time")),
-    "max": (func.max, ("text", "integer", "number", "time")),
+    "sum": (func.sum, ("integer", "number", "money")),
+    "mean": (func.avg, ("integer", "number", "money")),
+    "min": (func.min, ("text", "integer", "number", "money", "time")),
+    "max": (func.max, ("text", "integer", "number", "money", "time")),
 }
 
 
@@ -73,6 +76,7 @@ class _Operand(Message):
     text: Name | None = None
     integer: int | None = Field(default=None, ge=-(2**63), lt=2**63)
     number: float | None = None
+    money: Dollars | None = None
     time: Time | None = None
     flag: bool | None = None
 
@@ -133,6 +137,8 @@ def _operand(column: Column[Any], value: Any, place: str) -> Any:
         raise TasktrailError(error.code, place + error.message.removeprefix(kind), place) from None
     if parsed is None:
         raise TasktrailError("invalid", f"{place} can be null only with eq or ne", place)
+    if kind == "money":
+        return money.nanos(parsed)
     return times.from_datetime(parsed) if isinstance(parsed, datetime) else parsed
 
 
@@ -194,8 +200,49 @@ def page_by_offset(
     return page(enumerate(map(view, rows), done + 1), query.limit)
 
 
+class GroupColumn(NamedTuple):
+    column: ColumnElement[Any]
+    shown: Callable[[Any], Any]
+    """Turns a stored value into what the caller gets."""
+
+
+class Grouping:
+    """What a query groups by: fields of the table, or columns that `others` has by name."""
+
+    def __init__(
+        self, table: Table, names: list[str], others: Mapping[str, GroupColumn] | None = None
+    ) -> None:
+        self._groups: dict[str, GroupColumn] = {}
+        for name in names:
+            if others and name in others:
+                self._groups[name] = others[name]
+            else:
+                column = _column(table, name, "group_by")
+                self._groups[name] = GroupColumn(column, partial(_shown, column))
+
+    def select(self, wanted: Select[Any], *figures: ColumnElement[Any]) -> Select[Any]:
+        """One row for each group, in order. It begins with the figures."""
+        columns = [group.column for group in self._groups.values()]
+        return (
+            wanted.with_only_columns(*figures, *columns, maintain_column_froms=True)
+            .group_by(*columns)
+            .order_by(*(column.nulls_first() for column in columns))
+        )
+
+    def of(self, row: StoredRow[Any]) -> dict[str, Any]:
+        cells = row[len(row) - len(self._groups) :]
+        return {
+            name: None if cell is None else group.shown(cell)
+            for (name, group), cell in zip(self._groups.items(), cells, strict=True)
+        }
+
+
 def aggregate(
-    context: QueryContext, table: Table, wanted: Select[Any], query: Any
+    context: QueryContext,
+    table: Table,
+    wanted: Select[Any],
+    query: Any,
+    other_groups: Mapping[str, GroupColumn] | None = None,
 ) -> dict[str, Any]:
     function, kinds = _METRICS[query.metric]
     if query.field is None and query.metric != "count":
@@ -206,24 +253,24 @@ def aggregate(
             f"{query.field} has no {query.metric}, as it is of the kind {subject.info['kind']}"
         )
         raise TasktrailError("invalid", message, "field")
-    groups = {name: _column(table, name, "group_by") for name in query.group_by}
-    statement = (
-        wanted.with_only_columns(function(subject), *groups.values(), maintain_column_froms=True)
-        .group_by(*groups.values())
-        .order_by(*(column.nulls_first() for column in groups.values()))
+    groups = Grouping(table, query.group_by, other_groups)
+    is_in_unit_of_field = query.metric in ("min", "max") or (
+        query.metric != "count" and subject.info["kind"] == "money"
     )
-    is_of_field = query.metric in ("min", "max")
 
     def figure(row: StoredRow[Any]) -> dict[str, Any]:
         value = row[0]
-        cells: Sequence[Any] = row[1:]
         if isinstance(value, Decimal):
             value = float(value) if query.metric == "mean" else int(value)
-        group = {name: _shown(groups[name], cell) for name, cell in zip(groups, cells, strict=True)}
-        return {"group": group, "value": _shown(subject, value) if is_of_field else value}
+        shown = _shown(subject, value) if is_in_unit_of_field else value
+        return {"group": groups.of(row), "value": shown}
 
-    return page_by_offset(context, statement, query, figure)
+    return page_by_offset(context, groups.select(wanted, function(subject)), query, figure)
 
 
 def _shown(column: Column[Any], value: Any) -> Any:
+    if value is None:
+        return None
+    if column.info["kind"] == "money":
+        return money.dollars(value)
     return times.rfc3339(value) if column.info["kind"] == "time" else value

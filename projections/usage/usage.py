@@ -1,36 +1,38 @@
 """The usage projection: one row for each model call."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from sqlalchemy import Column, Connection, Text, func
+from sqlalchemy import Column, Connection, Text
 
 from tasktrail.domain.access.callers import destination_of
-from tasktrail.domain.access.who import ANY_READER
 from tasktrail.domain.log.events import Event
-from tasktrail.domain.projections.views import Figure
 from tasktrail.domain.tasks.inbound import TokenUsed
 from tasktrail.domain.tasks.run import instance_of
-from tasktrail.domain.usage.usage import Usage as UsageInfo
 from tasktrail.domain.usage.usage import UsageRecorded
-from tasktrail.domain.wire.messages import Name, Page
-from tasktrail.projections.engine import declare, filtering
+from tasktrail.domain.wire import times
+from tasktrail.projections.engine import filtering
 from tasktrail.projections.engine.filtering import field
 from tasktrail.projections.engine.projection import (
     Int64,
     Key,
     Projection,
     RowChanges,
+    as_json,
     restriction_text,
 )
-from tasktrail.projections.engine.query_context import QueryContext
 
-_TOKENS = ("input_tokens", "output_tokens", "cached_tokens")
+TOKENS = (
+    "input_tokens",
+    "output_tokens",
+    "cached_tokens",
+    "cache_write_tokens",
+    "reasoning_tokens",
+)
 
 
 class Usage(Projection):
     name = "usage"
-    version = 3
+    version = 4
     follows = frozenset({"usage", "inbound"})
 
     def define(self) -> None:
@@ -40,13 +42,22 @@ class Usage(Projection):
             *map(
                 field, ("model", "job_id", "tree_id", "run_key", "task_id", "owner", "destination")
             ),
-            *(field(name, "integer") for name in _TOKENS),
+            *(field(name, "integer") for name in TOKENS),
+            field("cost", "money"),
+            field("price_source"),
             field("at", "time"),
+            field("day"),
             field("judge"),
             Column("inbound_id", Key),
             Column("tags", Text),
             Column("restriction", Text),
             indexes=[["tree_id"], ["run_key"], ["task_id"], ["inbound_id"], ["owner", "position"]],
+        )
+        self.tags = self.table(
+            "usage_tags",
+            Column("position", Int64, primary_key=True),
+            Column("name", Key, primary_key=True),
+            Column("value", Key, nullable=False),
         )
 
     def apply(self, rows: RowChanges, event: Event) -> None:
@@ -54,14 +65,19 @@ class Usage(Projection):
             rows.insert_partial(
                 self.calls,
                 event.position,
-                **body.model_dump(),
+                **body.model_dump(exclude={"cost_nanos", "rates"}),
+                cost=body.cost_nanos,
                 task_id=body.run_key and instance_of(body.run_key)[0],
                 owner=event.owner,
                 restriction=restriction_text(event.restriction),
                 destination=destination_of(event.owner or ""),
                 at=event.at,
+                day=times.to_datetime(event.at).date().isoformat(),
                 tags=filtering.tags_text(event.tags),
             )
+            for name, value in event.tags.items():
+                row = {"position": event.position, "name": name, "value": as_json(value)}
+                rows.insert(self.tags, (event.position, name), row)
 
     def project(self, connection: Connection, events: Sequence[Event]) -> None:
         """Also charge a judge's model calls to the first run that it starts for the message."""
@@ -81,33 +97,3 @@ class Usage(Projection):
                 whose = {"run_key": used.run_key, "task_id": used.task_id}
                 rows.update(self.calls, call.position, whose)
         rows.write(connection)
-
-
-class GetUsage(filtering.Filters):
-    """The tokens of the model calls that pass the filters, added up."""
-
-    tree_id: Name | None = None
-    run_key: Name | None = None
-    model: Name | None = None
-    judge: Name | None = None
-
-
-class MeasureUsage(filtering.Measure, GetUsage):
-    """A figure over the model calls that pass the filters."""
-
-
-@declare.query("usage.get", who=ANY_READER, returns=UsageInfo, reads=[Usage])
-def get_usage(context: QueryContext, query: GetUsage) -> dict[str, Any]:
-    table = context.projection(Usage).calls
-    sums = (func.coalesce(func.sum(table.c[name]), 0) for name in _TOKENS)
-    wanted = filtering.select_matching(context, table, query).with_only_columns(func.count(), *sums)
-    totals = map(int, context.connection.execute(wanted).one())
-    return dict(zip(("calls", *_TOKENS), totals, strict=True))
-
-
-@declare.query("usage.aggregate", who=ANY_READER, returns=Page[Figure], reads=[Usage])
-def measure_usage(context: QueryContext, query: MeasureUsage) -> dict[str, Any]:
-    table = context.projection(Usage).calls
-    return filtering.aggregate(
-        context, table, filtering.select_matching(context, table, query), query
-    )

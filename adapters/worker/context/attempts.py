@@ -31,6 +31,8 @@ class Step:
     idempotency_key: str
     """For services that accept one. It is the same across attempts, crashes, waits and `job.retry`.
     """
+    is_budgeted: bool = False
+    """True if the step has a reservation in some budget, and so must keep to what it reserved."""
 
 
 Callback = Callable[[Step], Any]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from datetime import datetime
+from decimal import Decimal
 from functools import cached_property, lru_cache, partial
 from itertools import count
 from operator import itemgetter
@@ -20,7 +21,13 @@ from tasktrail.adapters.worker.context.job_tasks import JobTasks
 from tasktrail.adapters.worker.context.job_trees import JobTrees
 from tasktrail.adapters.worker.context.journaled_calls import JournaledCalls, fields_of
 from tasktrail.adapters.worker.context.sends import Sends
-from tasktrail.adapters.worker.context.steps import StepCall, Steps
+from tasktrail.adapters.worker.context.steps import (
+    Reservation,
+    StepCall,
+    Steps,
+    cost_field,
+    reservation_fields,
+)
 from tasktrail.adapters.worker.replay.awaiting import must_be_awaited
 from tasktrail.adapters.worker.replay.calls import Call
 from tasktrail.adapters.worker.replay.replay import Replay
@@ -116,11 +123,15 @@ class Context(JournaledCalls):
         timeout_s: float | None = None,
         returns: Any = None,
         record_input: bool = False,
+        reserve: Reservation | None = None,
     ) -> Any:
         """Run `callback` until its output is recorded, and from then on return that output.
 
         It runs at least once: a crash between its effect and the commit repeats the effect. The
         output is plain JSON, or of the type `returns`. An attempt that outlasts `timeout_s` fails.
+
+        With `reserve`, each attempt first takes that much room in the job's budgets. It may wait
+        for the room, or raise `BudgetExhausted`.
         """
         if not callable(callback):
             raise TypeError(
@@ -128,7 +139,9 @@ class Context(JournaledCalls):
             )
         fields = {"key": key, "version": version, "input": input, "retry": retry}
         schemas = {"input_schema": input_schema, "output_schema": output_schema}
-        options = {"timeout_s": timeout_s, "record_input": record_input}
+        options: Fields = {"timeout_s": timeout_s, "record_input": record_input}
+        if reserve is not None:
+            options["reserve"] = reservation_fields(reserve)
         call = parse(StepCall, fields | schemas | options)
         return await self._steps.run(call, callback, _codec(returns))
 
@@ -180,15 +193,29 @@ class Context(JournaledCalls):
         input_tokens: int = 0,
         output_tokens: int = 0,
         cached_tokens: int = 0,
+        cache_write_tokens: int = 0,
+        reasoning_tokens: int = 0,
+        cost: float | Decimal | None = None,
     ) -> None:
-        """Record what one model call has cost, once for this key.
+        """Record what one model call has used, and charge it to the job's budgets.
 
-        It belongs to the step that it is in or follows. A retry that runs that step records again.
+        Inside a step it counts each time that the callback runs, and ends the step's reservation.
+        After a step it counts once for this key, unless a retry of the job runs that step again.
+        `cost` is in US dollars. A price that an admin has set wins over it.
         """
-        tokens = {"input_tokens": input_tokens, "output_tokens": output_tokens}
-        fields = {"key": key, "model": model, "cached_tokens": cached_tokens, **tokens}
-        if step := self._replay.region.step or self._replay.latest_step:
-            fields |= {"step_key": step[1], "step_version": step[2]}
+        fields: Fields = {
+            "key": key,
+            "model": model,
+            "input_tokens": input_tokens,
+            "output_tokens": output_tokens,
+            "cached_tokens": cached_tokens,
+            "cache_write_tokens": cache_write_tokens,
+            "reasoning_tokens": reasoning_tokens,
+            "cost": cost_field(cost),
+        }
+        region = self._replay.region
+        if step := region.step or self._replay.latest_step:
+            fields |= {"step_key": step[1], "step_version": step[2], "step_run": region.step_run}
         await self._lease.command(
             "record_usage", validated(RecordUsage, fields | self._lease.credentials)
         )

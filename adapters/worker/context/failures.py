@@ -5,6 +5,7 @@ from types import FrameType
 from typing import Any
 
 from tasktrail.adapters.client.exceptions import (
+    BudgetExhausted,
     DependencyFailed,
     NonRetryable,
     SendFailed,
@@ -23,6 +24,7 @@ from tasktrail.domain.wire.errors import TasktrailError, shorten
 _INTERNAL_MODULES = ("tasktrail.", "concurrent.futures.")
 _CODES: dict[type[BaseException], str] = {
     StepFailed: "step_failed",
+    BudgetExhausted: "budget_exhausted",
     DependencyFailed: "dependency_failed",
     SignalTimeout: "signal_timeout",
     SendFailed: "send_failed",

@@ -8,6 +8,7 @@ from tasktrail.adapters.worker.replay.calls import Call
 from tasktrail.adapters.worker.replay.lease import Lease
 from tasktrail.adapters.worker.replay.replay import Replay
 from tasktrail.commands.jobs.waits import KeyedCall, OpenWait
+from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Message, parse
 
 _ONCE_ONLY = {"sleep": "sleep", "wait_for_signal": "signal wait"}
@@ -30,6 +31,12 @@ class JournaledCalls:
         """Open a wait with the command `lease.<name>`, and return when it has resolved."""
         lease, replay = self._lease, self._replay
         command = parse(model, fields | lease.credentials)
+        if (step := replay.region.step) and step in replay.reserving_steps:
+            message = (
+                f"step {step[1]!r} has a reservation, which would end if the job waited inside "
+                f"its callback; make the wait {command.key!r} before or after the step"
+            )
+            raise TasktrailError("invalid", message, "key")
         fingerprint, what = command.identity(), _ONCE_ONLY.get(name)
         if what:
             replay.use_once(("wait", command.key, ""), what)

@@ -1,27 +1,53 @@
 """Running one named step, or answering it from the journal."""
 
 import time
+from dataclasses import dataclass
+from decimal import Decimal
 from functools import partial
 from operator import itemgetter
-from typing import Any
+from typing import Annotated, Any
 
 import orjson
 
 from tasktrail.adapters.client import tracing
 from tasktrail.adapters.client.connection import Fields
-from tasktrail.adapters.client.exceptions import StepFailed
+from tasktrail.adapters.client.exceptions import BudgetExhausted, StepFailed
 from tasktrail.adapters.worker.context.attempts import Attempts, Callback, Step, read, require_match
 from tasktrail.adapters.worker.context.causes import cause_of
 from tasktrail.adapters.worker.replay.calls import Call
 from tasktrail.adapters.worker.replay.replay import Replay
+from tasktrail.commands.usage.reserving import ModelCall
 from tasktrail.domain.jobs.job import derived_id
 from tasktrail.domain.jobs.retry import RetryField
 from tasktrail.domain.jobs.views import ErrorInfo
+from tasktrail.domain.usage import budgets
 from tasktrail.domain.wire import times
 from tasktrail.domain.wire.annotations import Codec
 from tasktrail.domain.wire.canonical import fingerprint
 from tasktrail.domain.wire.errors import TasktrailError
-from tasktrail.domain.wire.messages import Message, Name, Schema, Timeout, Value
+from tasktrail.domain.wire.messages import Message, Name, Nested, Schema, Timeout, Value
+
+
+@dataclass(frozen=True)
+class Reservation:
+    """The most that a step's model call may use. It is held in the job's budgets while it runs."""
+
+    model: str
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | Decimal | None = None
+    """US dollars by the worker's price list, or None if it knows no price."""
+
+
+def cost_field(cost: float | Decimal | None) -> float | None:
+    return float(cost) if isinstance(cost, Decimal) else cost
+
+
+def reservation_fields(reserve: Reservation) -> Fields:
+    if not isinstance(reserve, Reservation):
+        message = f"reserve must be a Reservation, not a {type(reserve).__name__}"
+        raise TasktrailError("invalid", message, "reserve")
+    return vars(reserve) | {"cost": cost_field(reserve.cost)}
 
 
 class StepCall(Message):
@@ -33,6 +59,7 @@ class StepCall(Message):
     retry: RetryField | None = None
     timeout_s: Timeout | None = None
     record_input: bool = False
+    reserve: Annotated[ModelCall, Nested] | None = None
 
 
 class Steps:
@@ -57,9 +84,18 @@ class Steps:
         if step.input_schema is not None and call_id not in self._lease.journal.outcomes:
             require_match(step.input_schema, step.input, "input")
 
-        call = await replay.call(
-            call_id, identity, partial(self._attempt, step, callback, codec, retry)
-        )
+        if step.reserve:
+            replay.reserving_steps.add(call_id)
+        try:
+            call = await replay.call(
+                call_id, identity, partial(self._attempt, step, callback, codec, retry)
+            )
+        except TasktrailError as refusal:
+            if refusal.reason in (budgets.EXHAUSTED, budgets.NO_PRICE):
+                raise BudgetExhausted(step.key, refusal.message, refusal.reason) from None
+            raise
+        finally:
+            replay.reserving_steps.discard(call_id)
         replay.latest_step = call_id
         if "error" not in call.fields:
             return read(call, codec)
@@ -78,12 +114,20 @@ class Steps:
         lease, named = self._lease, {"key": step.key, "version": step.version}
         past = lease.journal.outcomes.get(call.id)
         attempt = past.fields["attempt"] + 1 if past else 1
+        is_budgeted = False
+        if step.reserve:
+            demand = named | step.reserve.model_dump(exclude_none=True)
+            room = await self._replay.send_wait(call, "reserve", demand, itemgetter("suspended"))
+            if room["waiting"]:
+                return  # When the wait has closed, the call is new again and comes back here.
+            is_budgeted = room["budgeted"]
         if step.record_input:
             await lease.command("record_input", named | {"input": step.input})
         first_id = lease.claim["first_id"] or lease.job_id
         # A callback may change its input in place, so each attempt gets a copy.
         input = orjson.loads(orjson.dumps(step.input)) if retry else step.input
-        given = Step(input, attempt, derived_id("step", first_id, step.key, step.version))
+        idempotency_key = derived_id("step", first_id, step.key, step.version)
+        given = Step(input, attempt, idempotency_key, is_budgeted)
         began = time.monotonic()
         with tracing.step(lease.claim, step.key, attempt):
             outcome = await self._attempts.run(

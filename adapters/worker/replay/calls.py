@@ -18,7 +18,7 @@ State = Literal["new", "performing", "waiting", "ready", "abandoned", "over"]
      └──────  waiting ───────┘
 
 A call whose outcome is in the journal begins as ready. One that waits has an open wait on the
-server. After the wait of a step's backoff, the step is new again. One that an earlier invocation
+server. After a wait for a backoff or a budget, a step is new again. One that an earlier invocation
 has abandoned stays abandoned until the handler cancels it again.
 """
 

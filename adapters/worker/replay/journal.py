@@ -49,7 +49,7 @@ class Journal:
         self.entries: list[Entry] = []
         self.outcomes: dict[CallId, Entry] = {}
         self.open: dict[CallId, Entry] = {}
-        """The waits that have not resolved, and the steps that are backing off."""
+        """The waits that have not resolved, and the steps that wait for a backoff or a budget."""
         self.notes: dict[tuple[str, CallId], Entry] = {}
         self.inner: dict[CallId, str] = {}
         """The calls that were made inside a step, each with that step's attempt."""

@@ -38,6 +38,7 @@ class Region:
         "outer",
         "owner",
         "step",
+        "step_run",
         "tasks",
     )
 
@@ -51,6 +52,8 @@ class Region:
         self.owner, self.outer, self.call_id, self.attempt = owner, outer, call_id, attempt
         self.step: CallId | None = outer.step if outer else None
         """The step that it is inside, if any."""
+        self.step_run: str | None = outer.step_run if outer else None
+        """A name for this run of that step's callback. No other run of it has the same."""
         if call_id and call_id[0] == "step":
             self.step = call_id
         self.open_calls = 0

@@ -54,6 +54,8 @@ class Replay:
         self.top = Region(self.sequencer)
         self.calls_made = 0
         self.latest_step: CallId | None = None
+        self.reserving_steps: set[CallId] = set()
+        """The open steps that reserve in budgets."""
         self.conflicts: list[TasktrailError] = []
         self.continuation: Fields | None = None
         self._never_awaited: str | None = None
@@ -249,6 +251,9 @@ class Replay:
     def begin_attempt(self, call: Call, number: int, branch: Branch | None) -> Region:
         """Open the region in which `branch` runs the callback of a step or a send."""
         region = call.inner = Region(self.sequencer, call.region, call.id, number)
+        if call.id[0] == "step":
+            # An attempt runs again only after a crash or a suspension, and so under a new token.
+            region.step_run = f"{self.lease.token}/{number}"
         if branch:
             region.branch, branch.is_calling = branch, True
             branch.move_to((call.id, number))

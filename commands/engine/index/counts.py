@@ -9,4 +9,4 @@ class Counts(dict[str, int]):
         if count := self.get(key, 0) + by:
             self[key] = count
         else:
-            del self[key]
+            self.pop(key, None)

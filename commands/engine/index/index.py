@@ -5,6 +5,7 @@ and building a new index from the same state gives an equal one. So it is never 
 discarded unit it is simply built again. A new index forgets only which owner's turn is next.
 """
 
+from tasktrail.commands.engine.index.budgets import Budgets
 from tasktrail.commands.engine.index.counts import Counts
 from tasktrail.commands.engine.index.groups import Groups
 from tasktrail.commands.engine.index.jobs import Batches, Families, LeasesByWorker
@@ -16,14 +17,29 @@ from tasktrail.commands.engine.state import State
 from tasktrail.domain.access import quotas
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.handlers import Handler, JobKind, kind_of, pin
-from tasktrail.domain.jobs.job import Job, stream
+from tasktrail.domain.jobs.job import Job, reserving_step, stream
 from tasktrail.domain.log import parking
 from tasktrail.domain.log.events import Aggregate, Event
 from tasktrail.domain.tasks.task import Task
 from tasktrail.domain.trees import node, tree
+from tasktrail.domain.usage import budgets
+from tasktrail.domain.usage.prices import Price
+from tasktrail.domain.wire import times
+
+UNCLAIMED = "unclaimed"
+"""In place of a wait's version, this names the timer of reservations that have no lease yet."""
 
 _NO_EFFECT_ON_INDEX = frozenset(
-    {e.StepCompleted, e.StepAttemptFailed, e.ChildSpawned, e.Signalled, e.TimeRecorded, e.Kept}
+    {
+        e.StepCompleted,
+        e.StepAttemptFailed,
+        e.ChildSpawned,
+        e.Signalled,
+        e.TimeRecorded,
+        e.Kept,
+        e.BudgetReserved,
+        e.ReservationEnded,
+    }
 )
 
 
@@ -52,6 +68,7 @@ class Index:
         """The tree id and node id of each call whose tool is not offered yet, grouped by tool."""
         self.tools: set[str] = set()
         """The handler names of all tools. A client's tool stays here after its client has left."""
+        self.budgets = Budgets()
         self.quotas: dict[str, dict[quotas.Kind, int]] = {}
         # What each owner uses of its quotas. A waiting call counts, since it will become a job.
         self._counted_jobs: set[str] = set()
@@ -64,6 +81,8 @@ class Index:
         state.load(stream(job.parent_id) for job in jobs if job.parent_id)
         for job in sorted(jobs, key=lambda job: job.position):
             self.track(job)
+            if job.reservations:
+                self._track_reservations(job)
         for one in [one for one in state.live.values() if isinstance(one, tree.Tree)]:
             for node_id in one.calls:
                 self.track_tree(one, node_id)
@@ -74,6 +93,10 @@ class Index:
                 self.track_handler(other)
             elif isinstance(other, quotas.Quota):
                 self.track_quota(other)
+            elif isinstance(other, budgets.Budget):
+                self.budgets.track_budget(other)
+            elif isinstance(other, Price):
+                self.budgets.track_price(other)
         if isinstance(parked := state.live.get(parking.STREAM), parking.Parking):
             self.track_parked(parked)
 
@@ -94,6 +117,8 @@ class Index:
                 self.track_wait(aggregate, body.asked_version)
             elif type(body) not in _NO_EFFECT_ON_INDEX:
                 self.track(aggregate)
+            if aggregate.reservations or aggregate.id in self.budgets.holders:
+                self._follow_reservations(aggregate, event)
         elif isinstance(aggregate, tree.Tree):
             self.track_tree(aggregate, body.__dict__.get("node_id"))
         elif isinstance(aggregate, Task):
@@ -104,6 +129,10 @@ class Index:
             self.track_quota(aggregate)
         elif isinstance(aggregate, parking.Parking):
             self.track_parked(aggregate)
+        elif isinstance(aggregate, budgets.Budget):
+            self.budgets.track_budget(aggregate)
+        elif isinstance(aggregate, Price):
+            self.budgets.track_price(aggregate)
 
     def track(self, job: Job) -> None:
         self.ready.track(job, ("claim", job.stream) in self._parked)
@@ -140,6 +169,28 @@ class Index:
         self._set_timer(f"{job.stream}#{asked}", due, wait.position if wait else 0)
         self.waiters.place(wait_id, wait.subject if wait else None)
         self.joins.track(wait_id, wait.dependencies if wait else ())
+        turn = wait.turn if wait else None
+        if self.budgets.turns.get(wait_id) is not turn:
+            self.budgets.track_wait(wait_id, turn)
+
+    def _follow_reservations(self, job: Job, event: Event) -> None:
+        """An event changes the reservation of one step, or ends them all, or changes none."""
+        step = reserving_step(event.body)
+        if step or not job.reservations:
+            self.budgets.track_reservations(job, step)
+        self._time_reservations(job)
+
+    def _track_reservations(self, job: Job) -> None:
+        self.budgets.track_reservations(job)
+        self._time_reservations(job)
+
+    def _time_reservations(self, job: Job) -> None:
+        name = f"{job.stream}#{UNCLAIMED}"
+        if job.reservations and job.lease is None and ("timer", job.stream) not in self._parked:
+            oldest = next(iter(job.reservations.values()))
+            self._set_timer(name, oldest.at + times.span(budgets.KEPT_FOR_S), oldest.position)
+        else:
+            self.timers.discard(name)
 
     def track_tree(self, one: tree.Tree, node_id: str | None) -> None:
         """Track a tree, and the call at `node_id` if one has changed."""
@@ -188,6 +239,7 @@ class Index:
             if isinstance(found := self._state.live.get(changed), Job):
                 self.track(found)
                 self._track_waits(found)
+                self._time_reservations(found)
             elif isinstance(found, Task):
                 self.track_task(found)
             elif place := node.called_at(changed):

@@ -1,0 +1,1 @@
+"""The commands on what model calls use: budgets, prices and usage."""
