@@ -6,9 +6,8 @@ from typing import Any, TypedDict
 
 
 class UsageFilters(TypedDict, total=False):
-    tree_id: str | None
-    run_key: str | None
-    task_id: str | None
+    """Those besides `tree_id`, `run_key` and `task_id`."""
+
     model: str | None
     judge: str | None
     owner: str | None

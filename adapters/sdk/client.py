@@ -53,15 +53,31 @@ class Client:
         result: Fields = (await self._connection.request("query", name, fields))["result"]
         return result
 
-    async def usage(self, **filters: Unpack[UsageFilters]) -> Usage:
+    async def usage(
+        self,
+        *,
+        tree_id: str | None = None,
+        run_key: str | None = None,
+        task_id: str | None = None,
+        **filters: Unpack[UsageFilters],
+    ) -> Usage:
         """The tokens and cost of the visible model calls that pass the filters.
 
         A `tree_id` includes the tree's sub-agents.
         """
-        return await fetching.one(self._connection, Usage, "usage.get", **filters)
+        work = {"tree_id": tree_id, "run_key": run_key, "task_id": task_id}
+        return await fetching.one(self._connection, Usage, "usage.get", **work, **filters)
 
-    async def usage_by(self, *group_by: str, **filters: Unpack[UsageFilters]) -> list[UsageGroup]:
+    async def usage_by(
+        self,
+        *group_by: str,
+        tree_id: str | None = None,
+        run_key: str | None = None,
+        task_id: str | None = None,
+        **filters: Unpack[UsageFilters],
+    ) -> list[UsageGroup]:
         """As `usage`, for each group. Group by `model`, `day`, `tags.NAME` or any other field."""
-        fields = {"group_by": list(group_by), **filters}
+        work = {"tree_id": tree_id, "run_key": run_key, "task_id": task_id}
+        fields = {"group_by": list(group_by), **work, **filters}
         found = await fetching.all_items(self._connection, "usage.groups", fields)
         return [UsageGroup(**one) for one in found]

@@ -20,7 +20,7 @@ from tasktrail.domain.log.events import Body, Event
 from tasktrail.domain.log.restrictions import Restriction
 
 _AMENDMENTS = frozenset(e.AMENDMENTS)
-_ENDS_OF_A_LEASE = (e.Suspended, e.Released, e.LeaseExpired, *e.ENDS)
+_ENDS_OF_A_LEASE = frozenset({e.Suspended, e.Released, e.LeaseExpired, *e.ENDS})
 
 
 def stream(job_id: str) -> str:
@@ -376,7 +376,7 @@ class Job:
 
     def _end_reservations(self, reservations: dict[str, HeldRoom], body: Body) -> None:
         """A reservation ends with its step or its lease, and when a job without one is paused."""
-        if isinstance(body, _ENDS_OF_A_LEASE) or (self.paused and self.lease is None):
+        if type(body) in _ENDS_OF_A_LEASE or (self.paused and self.lease is None):
             self.reservations = None
         elif (step := reserving_step(body)) and not isinstance(body, e.BudgetReserved):
             reservations.pop(step, None)
