@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Self
 
 from tasktrail.adapters.client.audit import Audit
+from tasktrail.adapters.client.budgets import Budgets, Prices
 from tasktrail.adapters.client.jobs import Jobs
 from tasktrail.adapters.client.projections import Projections
 from tasktrail.adapters.client.tasks.client import Tasks
@@ -39,6 +40,16 @@ class BlockingFiles(Mirror):
 @mirror_of(Tools)
 class BlockingTools(Mirror):
     """`Tools` without `await`."""
+
+
+@mirror_of(Budgets)
+class BlockingBudgets(Mirror):
+    """`Budgets` without `await`."""
+
+
+@mirror_of(Prices)
+class BlockingPrices(Mirror):
+    """`Prices` without `await`."""
 
 
 @mirror_of(Audit)

@@ -8,7 +8,7 @@ import asyncio
 from contextlib import suppress
 from typing import Any
 
-from tasktrail import App, Context, Retry, Step, TasktrailError, ToolContext
+from tasktrail import App, Context, Reservation, Retry, Step, TasktrailError, ToolContext
 
 app = App(sandbox=False)
 TWICE = Retry(max_attempts=2, initial_backoff_ms=0)
@@ -23,6 +23,14 @@ def _not_at_first(step: Step) -> str:
 @app.job
 async def echo(ctx: Context, input: Any) -> Any:
     return input
+
+
+@app.job
+async def budgeted(ctx: Context) -> None:
+    async def send(step: Step) -> None:
+        await ctx.record_usage("call", "priced-model", input_tokens=60, output_tokens=5)
+
+    await ctx.step("call", send, reserve=Reservation("priced-model", 60, 40))
 
 
 @app.job

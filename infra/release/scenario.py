@@ -37,6 +37,7 @@ async def run(db: str) -> dict[str, Any]:
         ids |= await _parallel_calls(running)
         await _across_versions(running.client)
         await _restricted_access(running)
+        await _budgets(running)
         await _lose_a_lease(running)
         ids |= await _parked_reactions(running)
         client = running.client
@@ -79,6 +80,18 @@ async def _access(client: Client) -> None:
     await client.command("quota.set", owner="alice", live_jobs=10)
     await client.trees.register_key("A" * 43)
     await client.trees.revoke_key("A" * 43)
+
+
+async def _budgets(running: Engine) -> None:
+    client, tags = running.client, {"story": "budgeted"}
+    await client.prices.set("priced-model", input=1, output=2)
+    await client.budgets.set(tags=tags, tokens=50, on_exhausted="wait")
+    await client.jobs.spawn("budgeted", tags=tags)
+    await running.settle()
+    budget = await client.budgets.set(tags=tags, tokens=100, on_exhausted="wait")
+    await running.settle()
+    await client.budgets.remove(budget.budget_id)
+    await client.prices.remove("priced-model")
 
 
 async def _jobs(running: Engine) -> Ids:

@@ -201,6 +201,14 @@ def _on_tasks(t):
         "query.function.get": {"function_id": t.function},
         "query.usage.get": [{}, {"tree_id": t.tree}],
         "query.usage.aggregate": {"metric": "sum", "field": "input_tokens", "group_by": "model"},
+        "query.usage.groups": {"group_by": ["model", "day", "tags.a"]},
+        "query.budget.list": [{}, {"tree_id": t.tree}],
+        "query.price.list": {},
+        "command.budget.set": [
+            {"tree_id": t.tree, "tokens": 10**9},
+            {"owner": t.owner, "tags": {"a": "b"}, "cost": 1.5, "per": "day"},
+        ],
+        "command.budget.remove": {"tree_id": t.tree},
     }
 
 
@@ -257,6 +265,7 @@ def _of_the_worker(t):
         "command.lease.wake": lease,
         "command.lease.reserve_send": lease | {"key": "send", "fingerprint": "f", "use": "1"},
         "command.lease.record_send": lease | {"send_id": t.send, "error": ERROR},
+        "command.lease.reserve": lease | {"key": "ask", "model": "m", "cost": 0.01},
         "command.lease.record_usage": lease | {"key": "u", "model": "m", "output_tokens": 1},
         "command.lease.register_file": lease | {"name": "n", "data": encoded(b"2")} | place,
         "command.lease.append": lease | tree | {"key": "append", "chains": _chains(t)},
@@ -292,6 +301,8 @@ def _of_admins(t):
         "command.team.add_member": member,
         "command.team.remove_member": member,
         "command.quota.set": {"owner": t.owner, "live_jobs": 20_000, "running_jobs": None},
+        "command.price.set": {"model": "m", "input": 1, "output": 2.5},
+        "command.price.remove": {"model": "m"},
         "command.task.waive_certification": {"task_id": t.task, "reason": "r"},
         "command.parked.retry": {"parked_id": t.parked},
         "command.projections.rebuild": {"names": ["handlers"]},

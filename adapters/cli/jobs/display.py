@@ -25,6 +25,8 @@ def describe_wait(wait: Item, *, briefly: bool = False, with_key: bool = False) 
             return f"{jobs} ({wait['failure_policy']}){key}"
         case "tree":
             return f"tree {wait['subject'].replace('/', ', turn ')}{key}"
+        case "budget":
+            return "room in a budget" if briefly else f"room in a budget{key}: {wait['prompt']}"
         case "batch_slot":
             return "room in its batch"
     return f"{wait['kind']}{key}{until}"

@@ -20,6 +20,7 @@ function waitLabel({ kind, name, key, join }) {
   if (join) return `Wait for ${counted(Object.keys(join.dependencies).length, "job")}`;
   if (kind === "signal") return name ? `Signal: ${name}` : "Signal";
   if (kind === "sleep") return `Sleep: ${key}`;
+  if (kind === "budget") return "Wait for a budget";
   if (kind === "retry") return key ? `Back off: ${key}` : "Back off";
   return `Wait for ${kind === "tree" ? "a tree" : "other jobs"}`;
 }
