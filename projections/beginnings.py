@@ -88,7 +88,7 @@ def _call(context: QueryContext, job: Job) -> views.View:
 
     inputs = ToolInputReader(context.event, lambda digest: context.log.blob(digest) or b"")
     call = inputs.call(job.stream)
-    text = inputs.merged(call, prepared, tree_id or "")
+    text = inputs.merged(call, prepared, tree_id or "", context.event)
     is_small = len(text) <= limits.INLINE_VALUE_BYTES
     is_shown = is_small and _may_see_references(context, prepared, tree_id or "")
 

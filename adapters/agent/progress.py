@@ -11,7 +11,7 @@ import orjson
 
 from tasktrail.adapters.agent.tree_files import TreeFiles
 from tasktrail.adapters.worker.tools.tool_context import ToolContext
-from tasktrail.domain.trees import agent
+from tasktrail.domain.trees import agent, tools
 from tasktrail.domain.trees.arguments import USE
 from tasktrail.domain.trees.views import Node
 
@@ -47,20 +47,42 @@ def _is_starting_point(node: Node) -> bool:
     return node.role == "user" and node.content.type == "message" and not node.result_of
 
 
-async def _since_starting_point(ctx: ToolContext) -> list[Node]:
+def _is_denial(node: Node) -> bool:
+    """Whether a call was not allowed to run. The model must not be asked to work around that."""
+    data = node.content.data if node.content.type == "error" else None
+    return isinstance(data, dict) and data.get("code") in (tools.REFUSED, tools.ALREADY_MADE)
+
+
+def _resumed(node: Node) -> str | None:
+    """The id of the overtaken entry call in whose place this one runs."""
+    labels = (label for label in node.label or () if label.startswith(agent.RESUMES))
+    return next(labels, "").removeprefix(agent.RESUMES) or None
+
+
+async def _since_starting_point(ctx: ToolContext, node_id: str) -> list[Node]:
     limit = _FIRST_LIMIT
     while True:
-        nodes = await ctx.get_execution_task_chain(subtask_results="terminal-nested", limit=limit)
+        nodes = await ctx.trees.context(
+            ctx.tree_id or "",
+            node_id,
+            position=ctx.position,
+            subtask_results="terminal-nested",
+            limit=limit,
+        )
         for place in reversed(range(len(nodes))):
             if _is_starting_point(nodes[place]):
                 return nodes[place:]
+            if overtaken := _resumed(nodes[place]):
+                # What came between belongs to other turns, which have their own counts and
+                # settings.
+                return (await _since_starting_point(ctx, overtaken))[:-1] + nodes[place:]
         if len(nodes) < limit:
             return nodes
         limit *= 8
 
 
 async def read(ctx: ToolContext, tree_files: TreeFiles) -> Progress:
-    *earlier, this = await _since_starting_point(ctx)
+    *earlier, this = await _since_starting_point(ctx, ctx.node_id) if ctx.node_id else []
     own = _arguments(this)
     progress = Progress({*own, *own.get(USE, ())}, asked_at_ms=this.created_at or 0)
     if earlier and _called(earlier[0]) and _is_starting_point(earlier[0]):
@@ -70,13 +92,16 @@ async def read(ctx: ToolContext, tree_files: TreeFiles) -> Progress:
         progress.asked_at_ms = turn["asked_at_ms"]
         if "settings" in turn:
             progress.inherited = orjson.loads(await tree_files.get(turn["settings"]))
+    was_denied = False
     for node in earlier:
         if _called(node) == agent.ENTRY_NODE:
             progress.inherited |= _arguments(node)
+        elif _is_denial(node):
+            was_denied = True
         elif node.content.type == "error":
             progress.error = node.content.data or "an error"
     progress.inherited.pop(USE, None)
-    progress.failures = progress.failures + 1 if progress.error else 0
+    progress.failures = progress.failures + 1 if progress.error or was_denied else 0
     progress.follows_user = own.get("shortlist", ()) is None or (
         bool(earlier) and _is_starting_point(earlier[0]) and not any(map(_called, earlier))
     )

@@ -18,6 +18,7 @@ from tasktrail.domain.trees.drafts import Audience, render_options
 from tasktrail.domain.trees.tools import SANDBOX
 from tasktrail.domain.wire.annotations import Codec, UndefinedName
 from tasktrail.domain.wire.errors import shorten
+from tasktrail.domain.wire.messages import Message, Parties
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -144,6 +145,7 @@ class App:
         callers: Sequence[str] | None = None,
         concurrency: int | None = None,
         hide_from: Collection[Audience] = (),
+        approval: Sequence[str] | None = None,
     ) -> Callable[[F], F]: ...
 
     def tool(
@@ -158,8 +160,12 @@ class App:
         callers: Sequence[str] | None = None,
         concurrency: int | None = None,
         hide_from: Collection[Audience] = (),
+        approval: Sequence[str] | None = None,
     ) -> F | Callable[[F], F]:
-        """Register a tool. Its signature becomes its schema; a parameter `ctx` gets its context."""
+        """Register a tool. Its signature becomes its schema; a parameter `ctx` gets its context.
+
+        With `approval`, each call waits until one of those principals or teams has said yes.
+        """
 
         def register(tool: F) -> F:
             signature = _signature("tool", tool)
@@ -170,7 +176,7 @@ class App:
             key = validated(RegisterTool, options)["name"]
             if key in self._tools or key == SANDBOX:
                 raise ValueError(f"this app already has a tool named {key!r}")
-            self._tools[key] = (FunctionTool(signature, key), options)
+            self._tools[key] = (FunctionTool(signature, key), options | _approval_option(approval))
             return tool
 
         return register if function is None else register(function)
@@ -186,6 +192,7 @@ class App:
         timeout_s: float = limits.DEFAULT_TOOL_TIMEOUT_S,
         callers: Sequence[str] | None = None,
         concurrency: int | None = None,
+        approval: Sequence[str] | None = None,
     ) -> None:
         """Offer the tools of an MCP server: a URL, or a command as a list of words."""
         if not server or (
@@ -199,7 +206,9 @@ class App:
         options = _limit_options(None, timeout_s, callers, concurrency)
         validated(HandlerSettings, options)
         connecting = {"env": env, "headers": headers, "prefix": prefix, "only": only}
-        self._mcp_servers.append(McpServer(server, connecting, options))
+        self._mcp_servers.append(
+            McpServer(server, connecting, options | _approval_option(approval))
+        )
 
 
 def _signature(decorator: str, function: Callable[..., Any]) -> Signature:
@@ -223,6 +232,17 @@ def _limit_options(
 ) -> Fields:
     listed = list(callers) if isinstance(callers, tuple) else callers
     return {"retry": retry, "timeout_s": timeout_s, "callers": listed, "concurrency": concurrency}
+
+
+class _Approval(Message):
+    approval: Parties
+
+
+def _approval_option(approval: Sequence[str] | None) -> Fields:
+    if approval is None:
+        return {}
+    listed = list(approval) if isinstance(approval, tuple) else approval
+    return validated(_Approval, {"approval": listed})
 
 
 def _input_parameter(handler: Signature) -> inspect.Parameter | None:

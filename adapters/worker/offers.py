@@ -37,7 +37,8 @@ def own_offers(app: App) -> dict[str, Offer]:
 
 
 def tool_offer(tool: Tool) -> Offer:
-    registration = validated(RegisterTool, tool.options)
+    options = {name: value for name, value in tool.options.items() if name != "approval"}
+    registration = validated(RegisterTool, options)
     return Offer("tool.register", registration, partial(tool_jobs.run, tool), tool_jobs.report)
 
 

@@ -4,7 +4,7 @@ This is a loop and not a recursion, so that a deep tree cannot overflow the stac
 """
 
 from tasktrail.commands.engine.unit import Unit
-from tasktrail.commands.trees import call_jobs, outcomes, turns
+from tasktrail.commands.trees import call_jobs, outcomes, overtaking, turns
 from tasktrail.commands.trees.guards import record
 from tasktrail.domain.trees import events as e
 from tasktrail.domain.trees.tree import Tree
@@ -12,13 +12,20 @@ from tasktrail.domain.trees.tree import Tree
 
 def advance(unit: Unit, tree: Tree) -> None:
     outer = unit.cause
-    while tree.movable or (tree.busy and not tree.calls):
-        for node_id in list(tree.movable):
-            _move(unit, tree, node_id)
-        if not tree.calls and tree.queued_turns:
-            turns.begin_queued(unit, tree)
+    while tree.busy:
+        if tree.movable:
+            for node_id in list(tree.movable):
+                _move(unit, tree, node_id)
+        elif not tree.calls and tree.queued_turns:
+            turns.begin_queued(unit, tree, next(iter(tree.queued_turns)))
         elif not tree.calls:
             record(unit, tree, e.Finished())
+        elif tree.rejoining and overtaking.is_tip_free(unit, tree):
+            overtaking.rejoin(unit, tree, next(iter(tree.rejoining)))
+        elif tree.talks and overtaking.may_talk(unit, tree):
+            turns.begin_queued(unit, tree, next(iter(tree.talks)))
+        else:
+            break
     unit.cause = outer
 
 

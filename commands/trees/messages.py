@@ -8,22 +8,18 @@ from tasktrail.commands.access import quotas
 from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
-from tasktrail.commands.jobs.signals import deliver
-from tasktrail.commands.trees import advancing, control, files, turns
+from tasktrail.commands.trees import advancing, control, files, overtaking, questions, turns
 from tasktrail.commands.trees.guards import TREE_WRITER, prefetch_tree, record_for
+from tasktrail.commands.trees.new_nodes import Overtaking
 from tasktrail.commands.trees.target_tree import NewTree, TargetTree, find_target
 from tasktrail.domain import limits
 from tasktrail.domain.log import restrictions
-from tasktrail.domain.log.restrictions import Restriction
-from tasktrail.domain.trees import agent
 from tasktrail.domain.trees import events as e
-from tasktrail.domain.trees.node import job_id_of
-from tasktrail.domain.trees.tree import Tree
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Base64Digest, Command, Name, Result
 from tasktrail.domain.wire.values import plain
 
-OnBusy = Literal["queue", "interject", "cancel", "fork"]
+OnBusy = Literal["queue", "talk", "interject", "cancel", "fork"]
 
 
 class Say(NewTree, Command):
@@ -32,6 +28,8 @@ class Say(NewTree, Command):
     The message goes at the tip, after a node for its `files` if it has any. If the tree is busy,
     `on_busy` decides: `queue` the turn, `cancel` the work, or `fork` from the last answer.
     `interject` queues the turn too, but the next call that takes interjections picks it up.
+    `talk` answers an open clarifying question, or starts the turn as soon as the open calls only
+    wait for signals, such as an approval.
     """
 
     text: Annotated[str, AfterValidator(plain)]
@@ -41,7 +39,10 @@ class Say(NewTree, Command):
 
 
 class Said(Result):
-    """`node_ids` has one chain, or none while the turn is queued. Follow it with `tree.turn`."""
+    """`node_ids` has one chain, or none while the turn is queued. Follow it with `tree.turn`.
+
+    If the text has answered a question, there is no chain, and `turn` is the turn that asked.
+    """
 
     tree_id: str
     node_ids: list[list[str]]
@@ -53,28 +54,30 @@ def say(unit: Unit, command: Say) -> Reply:
     return say_to(unit, find_target(unit, unit.caller, command, command.tree_id), command)
 
 
-def _close_questions(unit: Unit, tree: Tree, restriction: Restriction | None) -> None:
-    """End the agent's open questions without an answer, so that it reads the interjection."""
-    for node_id, call in list(tree.calls.items()):
-        is_asking = call.tool == agent.CLARIFY and call.state == "started"
-        if is_asking and turns.may_take_interjection(call.restriction, tree, restriction):
-            job = unit.known_job(job_id_of(tree.id, node_id))
-            if job.live and not job.signals:
-                deliver(unit, job, agent.ANSWERS, None)
-
-
 def say_to(unit: Unit, target: TargetTree, command: Say) -> Reply:
     caller, file_ids = target.caller, command.files or None
     fields = {file_id: f"files[{number}]" for number, file_id in enumerate(file_ids or ())}
     files.require_registered(unit, caller, target.owner, fields)
 
-    is_busy = bool(target.tree and target.tree.busy)
-    queues = is_busy and command.on_busy in ("queue", "interject")
+    is_busy, on_busy, overtakes = bool(target.tree and target.tree.busy), command.on_busy, False
+    if target.tree and is_busy and on_busy == "talk":
+        question = questions.newest_open(unit, target.tree, caller)
+        if question and question.turn and not file_ids and len(command.text) <= limits.TEXT_CHARS:
+            questions.answer(unit, question, command.text)
+            return {"tree_id": target.tree_id, "node_ids": [], "turn": question.turn}
+        if question:
+            on_busy = "interject"  # It cannot be an answer, so it takes the place of one.
+        elif not target.tree.entry_node:
+            on_busy = "queue"
+        else:
+            overtakes = overtaking.may_talk(unit, target.tree)
+
+    queues = is_busy and on_busy in ("queue", "interject", "talk") and not overtakes
     if queues and target.tree and len(target.tree.queued_turns) >= limits.QUEUED_TURNS:
         message = f"tree {target.tree_id} already has {limits.QUEUED_TURNS} turns queued"
         raise TasktrailError("too_large", message)
     # A turn that follows or replaces the current work adds no job to those that are live.
-    if not is_busy or command.on_busy == "fork":
+    if not is_busy or on_busy == "fork" or overtakes:
         quotas.require_jobs(unit, target.owner)
 
     tree = target.create_if_new(unit)
@@ -89,16 +92,18 @@ def say_to(unit: Unit, target: TargetTree, command: Say) -> Reply:
             content=inline,
             content_blob=blob,
             files=file_ids,
-            interjects=command.on_busy == "interject" or None,
+            interjects=on_busy == "interject" or None,
+            talks=on_busy == "talk" or None,
         )
         with unit.because(record_for(unit, tree, queued, restriction)):
             if queued.interjects:
-                _close_questions(unit, tree, restriction)
+                questions.close_all(unit, tree, restriction)
         return {"tree_id": tree.id, "node_ids": [], "turn": turn}
 
-    if tree.busy and command.on_busy == "cancel":
+    if tree.busy and on_busy == "cancel":
         control.cancel_all(unit, tree, caller.name)
         advancing.advance(unit, tree)
-    after = tree.idle_tip if tree.busy else tree.tip
-    node_ids = turns.begin(unit, tree, turn, caller, target.author, content, file_ids, after)
+    after = tree.idle_tip if tree.busy and not overtakes else tree.tip
+    how = Overtaking() if overtakes else None
+    node_ids = turns.begin(unit, tree, turn, caller, target.author, content, file_ids, after, how)
     return {"tree_id": tree.id, "node_ids": [node_ids], "turn": turn}

@@ -1,10 +1,11 @@
 """Recording nodes that have been linked and validated. Callers do all checks first."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.trees import files
-from tasktrail.commands.trees.guards import known_node, record, record_for
+from tasktrail.commands.trees.guards import find_node, known_node, record, record_for
 from tasktrail.commands.trees.node_readers import NodeReaders
 from tasktrail.domain.access.callers import Caller
 from tasktrail.domain.log import restrictions
@@ -13,7 +14,7 @@ from tasktrail.domain.log.restrictions import Restriction
 from tasktrail.domain.trees import events as e
 from tasktrail.domain.trees.drafts import NO_ENTRY, Audience, Draft, hidden_from
 from tasktrail.domain.trees.ids import other_fields
-from tasktrail.domain.trees.linking import Linked
+from tasktrail.domain.trees.linking import Linked, Linker
 from tasktrail.domain.trees.node import Node, identity, stream
 from tasktrail.domain.trees.tools import handler_of
 from tasktrail.domain.trees.tree import Tree
@@ -47,6 +48,20 @@ class ToolDefinitions:
         return found
 
 
+def linked_after(unit: Unit, tree: Tree, drafts: list[Draft], after: str | None) -> list[Linked]:
+    """Link drafts that the engine has made into a chain that follows this node."""
+    parent_id = known_node(unit, tree.id, after).parent_id if after else None
+    linker = Linker(unit.now // 1000, lambda node_id: bool(find_node(unit, tree.id, node_id)))
+    return linker.chain((((), draft) for draft in drafts), parent_id, after)
+
+
+class Overtaking(NamedTuple):
+    """Makes a call start at once. It neither waits for the calls around it, nor holds them up."""
+
+    in_place_of: str | None = None
+    """An overtaken entry call, which finishes when this one does."""
+
+
 class NodeRecorder:
     """Records the nodes of one append, outcome or import, and moves the tree's tip."""
 
@@ -66,6 +81,7 @@ class NodeRecorder:
         *,
         stops: bool = False,
         turn: int | None = None,
+        overtaking: Overtaking | None = None,
     ) -> None:
         """Add chains that begin at the same place, and open their calls. No chain may be empty."""
         added = {node["id"]: node for chain in chains for _, node in chain}
@@ -75,7 +91,8 @@ class NodeRecorder:
                 event = self._add(node, self._readers.of_node(node, author))
                 if node["content"]["type"] == "functioncall":
                     restriction = self._readers.of_effects(event, node, author, added)
-                    self._open_call(event, restriction, author, stops and has_call, turn)
+                    stops_it = stops and has_call
+                    self._open_call(event, restriction, author, stops_it, turn, overtaking)
                     has_call = True
         end, path = self._known(chains[-1][-1].node["id"]), self._tree.tip_path
         if self._known(chains[0][0].node["id"]).is_head:
@@ -170,21 +187,26 @@ class NodeRecorder:
         author: str,
         stops: bool,
         turn: int | None,
+        overtaking: Overtaking | None,
     ) -> None:
         body, unfinished = appended.body_as(e.NodeAppended), self._tree.calls
-        parent_id = body.node.get("parentID")
+        parent_id, gate = body.node.get("parentID"), body.gate
+        if overtaking:
+            parent_id, gate = overtaking.in_place_of, None
         inherits = parent_id in unfinished and unfinished[parent_id].no_entry
         opened = e.CallOpened(
             node_id=identity(appended.stream)[1],
             tool=body.tool or "",
             author=author,
             under=parent_id if parent_id in unfinished else None,
-            after=body.gate if body.gate in unfinished else None,
+            after=gate if gate in unfinished else None,
             stops=stops or None,
             no_entry=inherits or NO_ENTRY in body.node.get("label", ()) or None,
             turn=turn,
         )
         record_for(self._unit, self._tree, opened, restriction, appended)
+        if overtaking:
+            record(self._unit, self._tree, e.Overtaken(node_id=opened.node_id), appended)
 
     def _record_growth(self, depth: int, tip_path: list[str]) -> None:
         grew = e.Grew(

@@ -47,7 +47,10 @@ def start_stalled_calls(unit: Unit, registered: Event) -> None:
 
 
 def note_open_wait(unit: Unit, started: Event) -> None:
-    """Record in the tree that a call waits for a signal, so that the turn's watchers are told."""
+    """Record in the tree that a call waits for a signal, so that the turn's watchers are told.
+
+    The conversation may then be able to go on past the call.
+    """
     job = unit.known_job(started.subject)
     wait = job.waits.get(started.version) if job.live else None
     if not (wait and wait.kind == "signal"):
@@ -59,6 +62,8 @@ def note_open_wait(unit: Unit, started: Event) -> None:
                 node_id=place[1], job_id=job.id, wait_position=wait.position, turn=call.turn
             )
             record(unit, tree, asked)
+        if tree.talks or tree.rejoining:
+            advancing.advance(unit, tree)
 
 
 def wake_tree_waiters(unit: Unit, event: Event) -> None:

@@ -117,7 +117,8 @@ def find_target(
 def _require_same(unit: Unit, found: TargetTree, tree: Tree) -> None:
     """An existing tree accepts the fields that it was created with, but no other values.
 
-    That lets a client send every turn of a conversation in the same way.
+    That lets a client send every turn of a conversation in the same way. Sending the first settings
+    again does not undo a `tree.configure`.
     """
     fields = found.fields
     stored: dict[str, Any] = {
@@ -125,10 +126,15 @@ def _require_same(unit: Unit, found: TargetTree, tree: Tree) -> None:
         "destination": destination_of(tree.owner),
         "tags": tree.tags,
     }
-    if fields.tool_settings is not None:
-        stored["tool_settings"] = found.creation(unit).body_as(e.Created).tool_settings or {}
     for name, value in stored.items():
         given = getattr(fields, name)
         if given is not None and canonical(given) != canonical(value):
             message = f"tree {tree.id} was created with another {name}, which cannot be changed"
             raise TasktrailError("conflict", message, name)
+    if fields.tool_settings is not None:
+        first = found.creation(unit).body_as(e.Created).tool_settings or {}
+        if canonical(fields.tool_settings) not in map(
+            canonical, (first, settings.current(unit, tree))
+        ):
+            message = f"tree {tree.id} has other tool_settings; change them with tree.configure"
+            raise TasktrailError("conflict", message, "tool_settings")

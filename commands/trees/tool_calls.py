@@ -19,7 +19,7 @@ from tasktrail.commands.jobs.guards import (
 )
 from tasktrail.commands.jobs.journaling import journaled_command
 from tasktrail.commands.jobs.waits import KeyedCall
-from tasktrail.commands.trees import call_jobs
+from tasktrail.commands.trees import call_jobs, repeats, settings
 from tasktrail.commands.trees.guards import known_node, known_tree, readable_node
 from tasktrail.commands.trees.new_nodes import ToolDefinitions
 from tasktrail.domain import limits
@@ -27,8 +27,10 @@ from tasktrail.domain.jobs import events as jobs
 from tasktrail.domain.jobs.handlers import JobKind
 from tasktrail.domain.jobs.job import Job
 from tasktrail.domain.tasks import functions
-from tasktrail.domain.trees import arguments, node, tools
+from tasktrail.domain.trees import arguments, inputs, node, tools
 from tasktrail.domain.trees import events as e
+from tasktrail.domain.trees.settings import require_known
+from tasktrail.domain.trees.tree import Tree
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Name, Result, ToolName
 from tasktrail.domain.wire.values import plain, spell_path
@@ -100,11 +102,17 @@ def begin_call(unit: Unit, command: BeginCall, job: Job) -> Reply:
     else:
         prepared = unit.event(preparation, 1).body_as(e.CallPrepared)
 
-    text = unit.inputs.merged(call, prepared, tree_id or "")
+    text = unit.inputs.merged(call, prepared, tree_id or "", unit.event)
     if len(text) > limits.ARGUMENT_BYTES:
         raise _too_large()
     if parameters is not None:
-        unit.require([Check(schema_json(parameters), text, "arguments")])
+        [problem] = unit.violations([Check(schema_json(parameters), text, "arguments")])
+        if problem and tree and call["name"] == tree.entry_node:
+            _blame_settings(unit, tree, prepared, parameters)
+        if problem:
+            raise problem
+    if is_new and tree and node_id and tree.lap:
+        repeats.require_first(unit, tree, node_id, job, call, parameters, text)
 
     is_large = len(text) > limits.INLINE_VALUE_BYTES
     if is_new and (prepared.defaults or prepared.settings or prepared.references or is_large):
@@ -120,6 +128,27 @@ def begin_call(unit: Unit, command: BeginCall, job: Job) -> Reply:
         "entry_node": tree.entry_node if tree else None,
         "position": job.position,
     }
+
+
+def _blame_settings(unit: Unit, tree: Tree, prepared: e.CallPrepared, parameters: Any) -> None:
+    """Refuse the entry node's settings if they are at fault, since calling it again cannot help."""
+    tool, names = tree.entry_node or "", prepared.settings or ()
+    stored = inputs.tool_settings(unit.event, tree.id, prepared.settings_version or 1)
+    values = {name: stored[tool][name] for name in names}
+    require_known(parameters, values, ("tool_settings", tool))
+    settings.require_values(unit, tool, parameters, values)
+
+
+def prepared_arguments(unit: Unit, job: Job) -> tuple[str, bytes]:
+    """The tool's name and its final arguments as JSON. From now on, they cannot change."""
+    place = _place(unit, job)
+    tree_id, call = place[0] if place else "", unit.inputs.call(job.stream)
+    preparation = node.preparation_stream(job.id)
+    if not unit.exists(preparation):
+        parameters, _ = _parameters_and_code(unit, job, call, place)
+        unit.record_in_stream(job, preparation, _prepare(unit, job, tree_id, call, parameters))
+    prepared = unit.event(preparation, 1).body_as(e.CallPrepared)
+    return call["name"], unit.inputs.merged(call, prepared, tree_id, unit.event)
 
 
 def _parameters_and_code(
@@ -154,11 +183,16 @@ def _prepare(
         raise _too_large()
     unit.load_events((name, 1) for name in streams)
 
-    has_settings = tree_id and known_tree(unit, tree_id).has_settings
-    settings = unit.inputs.settings(tree_id, call["name"]) if has_settings else {}
-    defaults, names = arguments.additions(parameters, settings, call["arguments"])
+    version, values = 1, {}
+    if tree_id and (tree := known_tree(unit, tree_id)).has_settings:
+        version = settings.version_for(unit, tree, job)
+        values = inputs.tool_settings(unit.event, tree_id, version).get(call["name"], {})
+    defaults, names = arguments.additions(parameters, values, call["arguments"])
     return e.CallPrepared(
-        defaults=defaults or None, settings=names or None, references=references or None
+        defaults=defaults or None,
+        settings=names or None,
+        settings_version=version if names and version > 1 else None,
+        references=references or None,
     )
 
 

@@ -3,14 +3,14 @@
 from typing import Any
 
 from tasktrail.commands.engine.unit import Unit
-from tasktrail.commands.trees.guards import find_node, known_node, record
-from tasktrail.commands.trees.new_nodes import NodeRecorder
+from tasktrail.commands.trees import notes
+from tasktrail.commands.trees.guards import known_node, record
+from tasktrail.commands.trees.new_nodes import NodeRecorder, Overtaking, linked_after
 from tasktrail.domain.access.callers import Caller
 from tasktrail.domain.log import restrictions
 from tasktrail.domain.log.restrictions import Restriction
 from tasktrail.domain.trees import events as e
 from tasktrail.domain.trees.drafts import Draft, call_draft, draft_of
-from tasktrail.domain.trees.linking import Linker
 from tasktrail.domain.trees.tree import Tree
 
 
@@ -23,8 +23,14 @@ def begin(
     content: dict[str, Any],
     files: list[str] | None,
     after: str | None,
+    overtaking: Overtaking | None = None,
 ) -> list[str]:
-    return begin_with(unit, tree, turn, caller, author, _drafts(content, files), after)
+    if tree.late:
+        after = notes.tell_outcomes(unit, tree, list(tree.late), after)
+    if overtaking:
+        after = notes.tell_of_open_calls(unit, tree, after)
+    drafts = _drafts(content, files)
+    return begin_with(unit, tree, turn, caller, author, drafts, after, overtaking)
 
 
 def _drafts(content: dict[str, Any], files: list[str] | None) -> list[Draft]:
@@ -60,13 +66,12 @@ def begin_with(
     author: str,
     drafts: list[Draft],
     after: str | None,
+    overtaking: Overtaking | None = None,
 ) -> list[str]:
     if tree.entry_node:
         drafts = [*drafts, call_draft(tree.entry_node)]
-    parent_id = known_node(unit, tree.id, after).parent_id if after else None
-    linker = Linker(unit.now // 1000, lambda node_id: bool(find_node(unit, tree.id, node_id)))
-    chain = linker.chain((((), draft) for draft in drafts), parent_id, after)
-    NodeRecorder(unit, tree, caller).add_chains([chain], author, turn=turn)
+    chain = linked_after(unit, tree, drafts, after)
+    NodeRecorder(unit, tree, caller).add_chains([chain], author, turn=turn, overtaking=overtaking)
     node_ids = [node["id"] for _, node in chain]
     record(unit, tree, e.TurnStarted(turn=turn, node_ids=node_ids))
     if not tree.entry_node:
@@ -74,13 +79,15 @@ def begin_with(
     return node_ids
 
 
-def begin_queued(unit: Unit, tree: Tree) -> None:
-    event = unit.event(tree.stream, next(iter(tree.queued_turns.values())))
+def begin_queued(unit: Unit, tree: Tree, turn: int) -> None:
+    """Begin a queued turn at the tip. It overtakes any calls that are open."""
+    event = unit.event(tree.stream, tree.queued_turns[turn])
     queued = event.body_as(e.TurnQueued)
     unit.cause = event.position
     content = unit.inputs.value(queued.content, queued.content_blob)
     caller = unit.rights_of(queued.author, event.restriction)
-    begin(unit, tree, queued.turn, caller, queued.author, content, queued.files, tree.tip)
+    overtaking = Overtaking() if tree.calls else None
+    begin(unit, tree, turn, caller, queued.author, content, queued.files, tree.tip, overtaking)
 
 
 def end(unit: Unit, tree: Tree, turn: int, answer: str | None) -> None:

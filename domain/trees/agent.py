@@ -21,6 +21,13 @@ REVIEW = "agent.review"
 GAVE_UP = "gave-up"
 """The label of an answer that only explains why the work could not be done."""
 
+CUT = "cut"
+"""The label of an answer that ends early, because the model reached its limit of tokens."""
+NOTE = "note"
+"""The label of a system message in which the engine tells the model about overtaken calls."""
+RESUMES = "resumes:"
+"""Followed by a node's id, the label of an entry call that runs in place of that overtaken one."""
+
 NO_MODEL = (
     "no worker has a language model; install tasktrail[agent], and start a worker with "
     "TASKTRAIL_MODEL set to a model's name"

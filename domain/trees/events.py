@@ -7,7 +7,7 @@ of its tree.
 from typing import Any, Literal
 
 from tasktrail.domain.log import restrictions
-from tasktrail.domain.log.events import Blob, Body
+from tasktrail.domain.log.events import Blob, Body, unchanged
 from tasktrail.domain.log.restrictions import Restriction
 from tasktrail.domain.trees.drafts import Audience, ContentType
 
@@ -86,6 +86,16 @@ class Created(Body, event="tree.created"):
     """The tree whose conversation this one replays."""
 
 
+class Configured(Body, event="tree.configured"):
+    """The tree's settings were changed. Calls that have begun keep those that they had."""
+
+    tool_settings: dict[str, dict[str, Any]]
+    """All the settings after the change."""
+    replaces: int
+    """The version of the event that had the settings until now."""
+    unchecked_settings: list[str] | None = None
+
+
 class Grew(Body, event="tree.grew"):
     """Sums up one append or outcome. It comes after the events of the new nodes and calls."""
 
@@ -127,9 +137,13 @@ class CallStarted(Body, event="tree.call_started"):
 class CallPrepared(Body, event="call.prepared"):
     """What was added to a call's own arguments. The stream is named after the call's job."""
 
+    upcasters = (unchanged,)  # Version 2 adds `settings_version`.
+
     defaults: dict[str, Any] | None = None
     settings: list[str] | None = None
-    """The names of the tree's settings that apply. Their values are in `tree.created`."""
+    """The names of the tree's settings that apply."""
+    settings_version: int | None = None
+    """The version of the `tree.configured` that has their values. Without it, `tree.created`."""
     references: dict[str, str] | None = None
 
 
@@ -158,6 +172,18 @@ class CallFinished(Body, event="tree.call_finished"):
     answer: str | None = None
 
 
+class Overtaken(Body, event="tree.overtaken"):
+    """The conversation goes on with this entry call, past every other call that is open."""
+
+    node_id: str
+
+
+class OutcomesTold(Body, event="tree.outcomes_told"):
+    """The outcomes of these overtaken calls have been repeated at the conversation's tip."""
+
+    calls: list[str]
+
+
 class Finished(Body, event="tree.finished"):
     """No call is open and no turn is queued. The tree can be continued."""
 
@@ -171,12 +197,16 @@ class Resumed(Body, event="tree.resumed"):
 
 
 class TurnQueued(Body, event="tree.turn_queued"):
+    upcasters = (unchanged,)  # Version 2 adds `talks`.
+
     turn: int
     author: str
     content: dict[str, Any] | None = None
     content_blob: Blob | None = None
     files: list[str] | None = None
     interjects: bool | None = None
+    talks: bool | None = None
+    """True if the turn starts as soon as the tree's work only waits for signals."""
 
     def blob(self) -> Blob | None:
         return self.content_blob

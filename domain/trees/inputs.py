@@ -12,7 +12,17 @@ import orjson
 from tasktrail.domain.jobs.events import Spawned
 from tasktrail.domain.log.events import Blob, Event
 from tasktrail.domain.trees import arguments, node, tree
-from tasktrail.domain.trees.events import CallPrepared, Created, NodeAppended
+from tasktrail.domain.trees.events import CallPrepared, Configured, Created, NodeAppended
+
+ReadEvent = Callable[[str, int], Event]
+"""Reads the event of a stream that has this version."""
+
+
+def tool_settings(read: ReadEvent, tree_id: str, version: int) -> dict[str, dict[str, Any]]:
+    """Return the settings that a tree had from its event with this version."""
+    body = read(tree.stream(tree_id), version).body
+    assert isinstance(body, Created | Configured)
+    return body.tool_settings or {}
 
 
 @dataclass
@@ -39,15 +49,16 @@ class ToolInputReader:
         found = self.data(*place) if place else self.value(spawned.input, spawned.input_blob)
         return {"arguments": {}, **found}
 
-    def settings(self, tree_id: str, tool: str) -> dict[str, Any]:
-        return (self.first(tree.stream(tree_id)).body_as(Created).tool_settings or {}).get(tool, {})
-
-    def merged(self, call: Mapping[str, Any], prepared: CallPrepared, tree_id: str) -> bytes:
+    def merged(
+        self, call: Mapping[str, Any], prepared: CallPrepared, tree_id: str, read: ReadEvent
+    ) -> bytes:
         """Return the final arguments as JSON, with defaults, settings and references filled in."""
         references = prepared.references or {}
         values = {node_id: self.data(tree_id, node_id) for node_id in set(references.values())}
         used = {path: values[node_id] for path, node_id in references.items()}
-        settings = self.settings(tree_id, call["name"]) if prepared.settings else {}
-        applied = {name: settings[name] for name in prepared.settings or ()}
+        applied = {}
+        if prepared.settings:
+            settings = tool_settings(read, tree_id, prepared.settings_version or 1)[call["name"]]
+            applied = {name: settings[name] for name in prepared.settings}
         added = (prepared.defaults or {}) | applied
         return orjson.dumps(arguments.merge(call["arguments"], added, used))

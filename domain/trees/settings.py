@@ -1,4 +1,4 @@
-"""Finding misspelled `tool_settings`, which would otherwise be ignored without a word."""
+"""Changing `tool_settings`, and finding misspelled ones, which would otherwise be ignored."""
 
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
@@ -9,7 +9,32 @@ from tasktrail.domain.wire.errors import TasktrailError, shorten
 
 BAD_SETTINGS = "bad_settings"
 _LISTED = 20
+_ABOUT_ONE_SETTING = ("properties", "$schema", "$defs", "definitions")
 _MAY_TAKE_OTHERS = ("patternProperties", "$ref", "allOf", "anyOf", "oneOf", "if")
+
+Settings = dict[str, dict[str, Any]]
+
+
+def changed(settings: Settings, changes: Mapping[str, Mapping[str, Any] | None]) -> Settings:
+    """Merge by tool and by setting. None clears a setting, or all those of a tool."""
+    merged = dict(settings)
+    for tool, values in changes.items():
+        both = {} if values is None else {**settings.get(tool, {}), **values}
+        merged[tool] = {
+            name: value
+            for name, value in both.items()
+            if value is not None or name not in (values or ())
+        }
+        if not merged[tool]:
+            del merged[tool]
+    return merged
+
+
+def schema_of_values(parameters: Any) -> dict[str, Any] | None:
+    """The part of a tool's schema that settings must fit. A call may give the other arguments."""
+    if not isinstance(parameters, dict):
+        return None
+    return {word: parameters[word] for word in _ABOUT_ONE_SETTING if word in parameters}
 
 
 def nearest(name: str, known: Iterable[str], likeness: float = 0.6) -> str | None:

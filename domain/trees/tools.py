@@ -9,6 +9,10 @@ SANDBOX = "*"
 """The name under which a worker offers to run stored definitions."""
 UNRECOVERABLE = "unrecoverable"
 BAD_ARGUMENTS = "bad_arguments"
+REFUSED = "refused"
+"""The code of a call to which an approver has said no."""
+ALREADY_MADE = "already_made"
+"""The code of a call that repeats an overtaken one."""
 
 _WORD = re.compile(r"[\w-]+", re.ASCII)
 

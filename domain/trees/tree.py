@@ -8,16 +8,22 @@ aggregate holds the unfinished calls, and a call that it does not hold is finish
 
 A pending call starts when the call before it has finished. An ended one finishes when that, and
 every call directly under it, has.
+
+While calls wait for a person, the conversation can go on past them. They are then *overtaken*, and
+so is every call that they lead to. `commands/trees/overtaking.py` tells how they rejoin it.
 """
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from tasktrail.domain import limits
 from tasktrail.domain.jobs.job import derived_id
 from tasktrail.domain.log.events import Event
 from tasktrail.domain.log.restrictions import Restriction
 from tasktrail.domain.trees import events as e
+
+_LATE_OUTCOMES = 256
+"""The most that are kept for telling. It is twice the calls that a model can make in one reply."""
 
 
 def stream(tree_id: str) -> str:
@@ -52,12 +58,19 @@ class Call:
     answer_from: str | None = None
     restriction: Restriction | None = None
     """The restriction of everything that the call causes."""
+    lap: int = 0
+    """The tree's `lap` when the line of work began that this call belongs to."""
 
     @property
     def can_move(self) -> bool:
         if self.after:
             return False
         return self.state == "pending" or (self.state == "ended" and not self.below)
+
+
+class LateOutcome(NamedTuple):
+    lap: int
+    answer: str | None
 
 
 @dataclass(slots=True)
@@ -71,6 +84,9 @@ class Tree:
     restriction: Restriction | None = None
     entry_node: str | None = None
     has_settings: bool = False
+    """Whether the tree has ever had any."""
+    settings_version: int = 1
+    """The version of the event that has the current settings."""
     unchecked_settings: list[str] = field(default_factory=list)
     is_carried_over: bool = False
     parent_job_id: str | None = None
@@ -101,6 +117,15 @@ class Tree:
     """For each queued turn, the version of its `tree.turn_queued` event."""
     interjections: dict[int, None] = field(default_factory=dict)
     """The queued turns that a running call may take in, as an ordered set."""
+    talks: dict[int, None] = field(default_factory=dict)
+    """The queued turns that may overtake waiting calls, as an ordered set."""
+
+    lap: int = 0
+    """How often the conversation has gone on past open calls."""
+    rejoining: dict[str, None] = field(default_factory=dict)
+    """The overtaken entry calls that are ready, and wait for the tip to be free."""
+    late: dict[str, LateOutcome] = field(default_factory=dict)
+    """The outcomes of overtaken calls that have not been repeated at the tip yet, by call."""
 
     @property
     def live(self) -> bool:
@@ -114,6 +139,14 @@ class Tree:
     @property
     def tip(self) -> str | None:
         return self.tip_path[-1] if self.tip_path else None
+
+    def is_overtaken(self, call: Call) -> bool:
+        return call.lap < self.lap
+
+    def is_in_conversation(self, call: Call) -> bool:
+        """Whether the entry node reacts to this call's own outcome."""
+        is_inner = call.under is not None and self.calls[call.under].no_entry
+        return call.tool != self.entry_node and not is_inner
 
     def unfinished_below(self, node_id: str) -> list[str]:
         """Return the call, and every call beneath it that keeps it from finishing."""
@@ -139,6 +172,10 @@ class Tree:
                 self.restriction = event.restriction
                 self.unchecked_settings = body.unchecked_settings or []
                 self.is_carried_over = bool(body.carried_over)
+            case e.Configured():
+                self.has_settings = True
+                self.settings_version = event.version
+                self.unchecked_settings = body.unchecked_settings or []
             case e.Grew():
                 self._grew(body)
             case e.CallOpened():
@@ -157,6 +194,13 @@ class Tree:
                 self._ended(event, body)
             case e.CallFinished():
                 self._finished(event, body)
+            case e.Overtaken():
+                self.lap += 1
+                self.calls[body.node_id].lap = self.lap
+                self._update_movable(body.node_id, event)
+            case e.OutcomesTold():
+                for node_id in body.calls:
+                    del self.late[node_id]
             case e.Finished():
                 self.busy = False
             case e.Paused() | e.Resumed():
@@ -166,6 +210,8 @@ class Tree:
                 self.queued_turns[body.turn] = event.version
                 if body.interjects:
                     self.interjections[body.turn] = None
+                if body.talks:
+                    self.talks[body.turn] = None
             case e.TurnStarted():
                 self.turns = max(self.turns, body.turn)
                 self.newest_turn = body.turn
@@ -181,6 +227,7 @@ class Tree:
     def _dequeue(self, turn: int) -> None:
         self.queued_turns.pop(turn, None)
         self.interjections.pop(turn, None)
+        self.talks.pop(turn, None)
 
     def _grew(self, body: e.Grew) -> None:
         self.size = body.size
@@ -193,6 +240,7 @@ class Tree:
 
     def _opened(self, event: Event, body: e.CallOpened) -> None:
         self.busy = True
+        follows = body.after or body.under
         self.calls[body.node_id] = Call(
             body.tool,
             body.author,
@@ -203,6 +251,7 @@ class Tree:
             no_entry=bool(body.no_entry),
             turn=body.turn,
             restriction=event.restriction,
+            lap=self.calls[follows].lap if follows else self.lap,
         )
         if body.under:
             self.calls[body.under].below[body.node_id] = None
@@ -218,6 +267,8 @@ class Tree:
         call.failed = body.outcome not in ("result", "subtasks")
         call.answer = body.answer
         call.answer_from = body.answer_from
+        if call.answer and not call.no_entry:
+            self._keep_if_late(body.node_id, call)
         if body.signature:
             # Moving it to the end makes the least recent signature the one that is dropped.
             self.repeats[body.signature] = self.repeats.pop(body.signature, 0) + 1
@@ -229,6 +280,9 @@ class Tree:
         del self.movable[body.node_id]
         call = self.calls.pop(body.node_id)
         self.answer = body.answer
+        if call.no_entry:
+            # Such a call stands for all that is under it, so only now is its outcome known.
+            self._keep_if_late(body.node_id, call)
         if not self.calls:
             self.idle_tip = self.tip
         for node_id in call.followers:
@@ -242,10 +296,22 @@ class Tree:
                 parent.answer = body.answer or parent.answer
             self._update_movable(call.under, event)
 
+    def _keep_if_late(self, node_id: str, call: Call) -> None:
+        if self.is_overtaken(call) and self.is_in_conversation(call):
+            self.late[node_id] = LateOutcome(call.lap, call.answer)
+            if len(self.late) > _LATE_OUTCOMES:
+                del self.late[next(iter(self.late))]
+
     def _update_movable(self, node_id: str, event: Event) -> None:
         call = self.calls[node_id]
         call.since = event.position
-        if call.can_move:
-            self.movable[node_id] = None
-        else:
+        self.rejoining.pop(node_id, None)
+        if not call.can_move:
             self.movable.pop(node_id, None)
+        elif self.is_overtaken(call) and self._would_run_entry_node(call):
+            self.rejoining[node_id] = None
+        else:
+            self.movable[node_id] = None
+
+    def _would_run_entry_node(self, call: Call) -> bool:
+        return call.state == "pending" and call.tool == self.entry_node and not call.must_skip

@@ -91,7 +91,10 @@ class NodeInfo(Result):
 
 
 class TreeInfo(Result):
-    """A tree. `size` counts its nodes, and `tip` is the one that the next turn will follow."""
+    """A tree. `size` counts its nodes, and `tip` is the one that the next turn will follow.
+
+    `tool_settings` are the current ones. `turns` is the number of the newest turn.
+    """
 
     tree_id: str
     key: str | None = None
@@ -106,6 +109,7 @@ class TreeInfo(Result):
     status: TreeStatus
     paused: bool
     size: int
+    turns: int = 0
     tip: str | None = None
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 from pydantic import model_validator
 from sqlalchemy import Row as StoredRow
-from sqlalchemy import select
+from sqlalchemy import Select, func, select
 
 from tasktrail.domain import limits
 from tasktrail.domain.access.who import ANY_READER, READER
@@ -74,16 +74,25 @@ class GetTurn(Leased):
     timeout_s: WaitTimeout = limits.DEFAULT_WAIT_S
 
 
+def _select_trees(tables: Trees) -> Select[Any]:
+    trees, turns = tables.trees, tables.turns
+    newest = select(func.max(turns.c.turn)).where(turns.c.tree_id == trees.c.tree_id)
+    return select(trees, newest.scalar_subquery().label("turns"))
+
+
 def _view(row: StoredRow[Any]) -> View:
     return {
         **orjson.loads(row.creation),
+        **({"tool_settings": orjson.loads(row.settings)} if row.settings else {}),
+        "turns": row.turns or 0,
         **views.state_fields(row.busy, row.paused, row.size, row.tip),
     }
 
 
 def _readable_tree(context: QueryContext, tree_id: str) -> StoredRow[Any] | None:
-    trees = context.projection(Trees).trees
-    wanted = trees.select().where(trees.c.tree_id == tree_id, context.readable(trees))
+    tables = context.projection(Trees)
+    trees = tables.trees
+    wanted = _select_trees(tables).where(trees.c.tree_id == tree_id, context.readable(trees))
     return context.connection.execute(wanted).first()
 
 
@@ -102,9 +111,9 @@ def get_tree(context: QueryContext, query: GetTree) -> View:
 def list_trees(context: QueryContext, query: ListTrees) -> View:
     tables = context.projection(Trees)
     trees = tables.trees
-    wanted = trees.select().where(context.visible(trees))
+    wanted = _select_trees(tables).where(context.visible(trees))
     if query.status:
-        wanted = wanted.filter_by(busy=query.status == "busy")
+        wanted = wanted.where(trees.c.busy == (query.status == "busy"))
     wanted = with_tags(wanted, tables.tags, query.tags)
     after = numeric_cursor(query.cursor)
     rows = context.scan(
@@ -168,8 +177,8 @@ def get_turn(context: QueryContext, query: GetTurn) -> View:
     turns = context.projection(Trees).turns
     key = turn_key(query.tree_id, query.turn)
     view: View = {"tree_id": query.tree_id, "turn": query.turn, "node_ids": [], "wait": None}
-    changes = select(turns.c.change).filter_by(turn=key).order_by(turns.c.position)
-    for change in context.connection.scalars(changes):
+    changes = select(turns.c.change).filter_by(tree_id=query.tree_id, turn=query.turn)
+    for change in context.connection.scalars(changes.order_by(turns.c.position)):
         view |= orjson.loads(change)
     if "status" not in view:
         raise views.no_such_turn(query.turn)

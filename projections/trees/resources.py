@@ -1,4 +1,4 @@
-"""What tools work with: `tool.list`, `file.get`, and `lease.arguments`."""
+"""What tools work with: `tool.list`, `file.get`, and a call's large arguments."""
 
 import base64
 import heapq
@@ -6,12 +6,12 @@ import math
 from typing import Any
 
 from tasktrail.domain import limits
-from tasktrail.domain.access.who import ANY_READER, LEASE_READER, READER
+from tasktrail.domain.access.who import ANY_READER, LEASE_READER, READER, Who
 from tasktrail.domain.jobs import job
 from tasktrail.domain.jobs.events import Spawned
 from tasktrail.domain.jobs.handlers import JobKind, client_of
 from tasktrail.domain.log.events import Event
-from tasktrail.domain.trees import files, node, tools, views
+from tasktrail.domain.trees import approvals, files, node, tools, views
 from tasktrail.domain.trees.events import CallPrepared, NodeAppended
 from tasktrail.domain.trees.inputs import ToolInputReader
 from tasktrail.domain.wire.blobs import BlobPart
@@ -25,11 +25,13 @@ from tasktrail.domain.wire.messages import (
     Name,
     Page,
     Party,
+    Query,
 )
 from tasktrail.domain.wire.paging import page
 from tasktrail.projections.engine import declare
 from tasktrail.projections.engine.query_context import QueryContext
 from tasktrail.projections.jobs.handlers import Handlers, current_registrations, registration_at
+from tasktrail.projections.jobs.jobs import GetJob, Jobs, get_job
 
 
 class ListTools(ListQuery, Leased):
@@ -55,6 +57,13 @@ class ReadArguments(LeaseQuery):
     The parts are pieces of the arguments' JSON, in base64.
     """
 
+    part: Count = 0
+
+
+class ReadHeldArguments(Query):
+    """One part of the arguments of a call that waits for approval, as in `lease.arguments`."""
+
+    job_id: Name
     part: Count = 0
 
 
@@ -130,16 +139,31 @@ def get_file(context: QueryContext, query: GetFile) -> dict[str, Any]:
 
 @declare.query("lease.arguments", who=LEASE_READER, returns=BlobPart)
 def read_arguments(context: QueryContext, query: ReadArguments) -> dict[str, Any]:
+    return _part_of_arguments(context, query.job_id, query.part)
+
+
+_APPROVER = Who(description="Whoever is asked for the approval, or may read the call's job")
+
+
+@declare.query("approval.arguments", who=_APPROVER, returns=BlobPart, reads=[Jobs])
+def read_held_arguments(context: QueryContext, query: ReadHeldArguments) -> dict[str, Any]:
+    waits = get_job(context, GetJob(job_id=query.job_id))["waits"]
+    if not any(wait.get("key") == approvals.KEY for wait in waits):
+        raise TasktrailError("not_found", f"job {query.job_id} waits for no approval", "job_id")
+    return _part_of_arguments(context, query.job_id, query.part)
+
+
+def _part_of_arguments(context: QueryContext, job_id: str, part: int) -> dict[str, Any]:
     def first(stream: str) -> Event:
         if event := context.find_event(stream):
             return event
         raise TasktrailError("not_found", "send lease.begin_call first", "job_id")
 
     inputs = ToolInputReader(first, lambda digest: context.log.blob(digest) or b"")
-    prepared = first(node.preparation_stream(query.job_id)).body_as(CallPrepared)
-    root_id = first(job.stream(query.job_id)).body_as(Spawned).root_id or query.job_id
+    prepared = first(node.preparation_stream(job_id)).body_as(CallPrepared)
+    root_id = first(job.stream(job_id)).body_as(Spawned).root_id or job_id
     tree_id, _ = node.called_at(first(job.stream(root_id)).body_as(Spawned).origin) or ("", "")
-    text = inputs.merged(inputs.call(job.stream(query.job_id)), prepared, tree_id)
+    text = inputs.merged(inputs.call(job.stream(job_id)), prepared, tree_id, context.event)
     size = limits.BLOB_PART_BYTES
-    data = text[query.part * size : (query.part + 1) * size]
+    data = text[part * size : (part + 1) * size]
     return {"data": base64.b64encode(data).decode(), "parts": math.ceil(len(text) / size)}

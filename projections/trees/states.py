@@ -23,7 +23,7 @@ def turn_key(tree_id: str, turn: int) -> str:
 
 class Trees(Projection):
     name = "trees"
-    version = 2
+    version = 3
     follows = frozenset({"tree"})
 
     def define(self) -> None:
@@ -38,6 +38,8 @@ class Trees(Projection):
             Column("paused", Boolean, nullable=False),
             Column("size", Int64, nullable=False),
             Column("tip", Text),
+            # Null while the tree has the settings of its creation.
+            Column("settings", Text),
             indexes=[["position"], ["owner", "position"], ["busy", "position"]],
         )
         self.tags = self.tag_table("tree_tags")
@@ -51,7 +53,8 @@ class Trees(Projection):
         # One row for each event of a turn; the newest says where it stands.
         self.turns = self.table(
             "turn_changes",
-            Column("turn", Key, primary_key=True),
+            Column("tree_id", Key, primary_key=True),
+            Column("turn", Int64, primary_key=True),
             Column("position", Int64, primary_key=True),
             Column("change", Text, nullable=False),
         )
@@ -70,6 +73,8 @@ class Trees(Projection):
         match body := event.body:
             case e.Created():
                 self._insert(rows, event)
+            case e.Configured():
+                rows.update(self.trees, tree_id, {"settings": as_json(body.tool_settings)})
             case e.Grew():
                 tip = {"tip": body.tip_path[-1]} if body.tip_path else {}
                 rows.update(self.trees, tree_id, {"size": body.size, **tip})
@@ -85,10 +90,9 @@ class Trees(Projection):
             case e.CallStalled() | e.CallStarted() | e.CallEnded() | e.CallFinished():
                 rows.update(self.calls, job_id_of(tree_id, body.node_id), _call_changes(body))
             case e.TurnQueued() | e.TurnStarted() | e.TurnEnded():
-                key = {"turn": turn_key(tree_id, body.turn), "position": event.position}
-                rows.insert(
-                    self.turns, event.position, key | {"change": as_json(_turn_change(body))}
-                )
+                key = {"tree_id": tree_id, "turn": body.turn, "position": event.position}
+                change = as_json(_turn_change(body))
+                rows.insert(self.turns, event.position, key | {"change": change})
             case e.CallAsked():
                 key = {"turn": turn_key(tree_id, body.turn), "wait_position": body.wait_position}
                 asked = key | {"node_id": body.node_id, "job_id": body.job_id}
@@ -105,6 +109,7 @@ class Trees(Projection):
             "paused": False,
             "size": 0,
             "tip": None,
+            "settings": None,
         }
         rows.insert(self.trees, event.subject, row)
         rows.insert_tags(self.tags, event)

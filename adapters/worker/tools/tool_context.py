@@ -46,6 +46,7 @@ class ToolContext(Context):
         self.entry_node: str | None = call.entry_node
         self.position: int = call.position
         """The position of the log when the call became ready."""
+        self._attempt = 1
 
     async def get_execution_task_chain(self, **selection: Unpack[Selection]) -> list[Node]:
         """The context of this call, as the tree was when the call became ready."""
@@ -63,9 +64,12 @@ class ToolContext(Context):
     async def stream(self, text: str, *, attempt: int = 1) -> None:
         """Show text to whoever watches the tree now. It is not stored.
 
-        Raise `attempt` to have watchers drop the text that this call has streamed so far.
+        Raise `attempt` to have watchers drop the text that this call has streamed so far. The
+        text may then be empty.
         """
-        for start in range(0, len(text) if self.tree_id else 0, limits.TEXT_CHARS):
+        length = max(len(text), attempt != self._attempt) if self.tree_id else 0
+        self._attempt = attempt
+        for start in range(0, length, limits.TEXT_CHARS):
             piece = text[start : start + limits.TEXT_CHARS].encode(errors="replace").decode()
             place = {"tree_id": self.tree_id, "node_id": self.node_id}
             await self._lease.command("stream", place | {"text": piece, "attempt": attempt})

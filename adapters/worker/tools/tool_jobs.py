@@ -2,20 +2,22 @@
 
 import base64
 from concurrent.futures import Executor
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import orjson
 
 from tasktrail.adapters.client.connection import Fields, validated
 from tasktrail.adapters.worker.replay.lease import Lease
 from tasktrail.adapters.worker.replay.replay import Replay
+from tasktrail.adapters.worker.tools import approval
 from tasktrail.adapters.worker.tools.tool_context import Subtasks, ToolContext
 from tasktrail.adapters.worker.tools.tools import Tool
 from tasktrail.commands.trees.call_endings import EndCall
 from tasktrail.commands.trees.tool_calls import CallBegun
-from tasktrail.domain.trees.tools import BAD_ARGUMENTS
+from tasktrail.domain.trees.settings import BAD_SETTINGS
+from tasktrail.domain.trees.tools import ALREADY_MADE, BAD_ARGUMENTS
 from tasktrail.domain.wire.canonical import fingerprint
-from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.errors import Code, TasktrailError
 
 
 class CodeRunner(Protocol):
@@ -29,6 +31,9 @@ async def run(tool: Tool | CodeRunner, replay: Replay, threads: Executor) -> Any
     try:
         call = CallBegun(**await lease.command("begin_call", {}))
     except TasktrailError as error:
+        if error.reason in (BAD_SETTINGS, ALREADY_MADE):
+            # This becomes the job's failure, which allows more codes than the wire does.
+            raise TasktrailError(cast(Code, error.reason), error.message) from None
         if error.code not in ("invalid", "not_found", "too_large"):
             raise
         raise TasktrailError(error.code, error.message, error.field, BAD_ARGUMENTS) from None
@@ -36,6 +41,8 @@ async def run(tool: Tool | CodeRunner, replay: Replay, threads: Executor) -> Any
     if lease.run and call.tree_id is None and call.code is not None:
         arguments["run"] = lease.run.model_dump(mode="json")  # For a task's stored function.
     context = ToolContext(replay, threads, call)
+    if isinstance(tool, Tool):
+        await approval.require(context, call.name, tool.options.get("approval"))
 
     async def execute(_: object = None) -> Any:
         if isinstance(tool, Tool):

@@ -28,7 +28,7 @@ _OUR_TYPES = {"Context": Context, "ToolContext": ToolContext, "Subtasks": Subtas
 @dataclass(frozen=True)
 class Tool:
     options: Fields
-    """The fields of `tool.register`."""
+    """The fields of `tool.register`, and `approval` if a call needs one."""
     run: Callable[[ToolContext, dict[str, Any]], Awaitable[Any]]
 
 
