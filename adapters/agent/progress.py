@@ -55,8 +55,10 @@ def _is_denial(node: Node) -> bool:
 
 def _resumed(node: Node) -> str | None:
     """The id of the overtaken entry call in whose place this one runs."""
-    labels = (label for label in node.label or () if label.startswith(agent.RESUMES))
-    return next(labels, "").removeprefix(agent.RESUMES) or None
+    for label in (_called(node) and node.label) or ():
+        if label.startswith(agent.RESUMES):
+            return label.removeprefix(agent.RESUMES)
+    return None
 
 
 async def _since_starting_point(ctx: ToolContext, node_id: str) -> list[Node]:

@@ -58,9 +58,16 @@ def tell_outcomes(unit: Unit, tree: Tree, calls: list[str], after: str | None) -
             copy = draft_of("error" if answer.type == "error" else "toolresult", data)
             drafts = [_note(f"{ended} Its outcome follows."), copy]
         after = _append(unit, tree, drafts, restriction, after)
-    if calls:
-        record(unit, tree, e.OutcomesTold(calls=calls))
+    record(unit, tree, e.OutcomesTold(calls=calls))
     return after
+
+
+def tell_to_go_on(
+    unit: Unit, tree: Tree, restriction: Restriction | None, after: str | None
+) -> str:
+    """For an entry call that has no new outcome to read, and would follow an answer directly."""
+    text = "The calls that an earlier request waited for have ended. Go on with that request."
+    return _append(unit, tree, [_note(text)], restriction, after)
 
 
 def _spelled(unit: Unit, tree: Tree, node_id: str) -> str:

@@ -53,7 +53,10 @@ def rejoin(unit: Unit, tree: Tree, node_id: str) -> None:
     # Other outcomes are left for their own entry calls, so that each of those has news to answer.
     own = [one for one, outcome in tree.late.items() if outcome.lap == call.lap]
     tip = notes.tell_of_open_calls(unit, tree, tree.tip)
-    tip = notes.tell_outcomes(unit, tree, own, tip)
+    if own:
+        tip = notes.tell_outcomes(unit, tree, own, tip)
+    else:
+        tip = notes.tell_to_go_on(unit, tree, call.restriction, tip)
 
     arguments = unit.inputs.data(tree.id, node_id).get("arguments")
     draft = call_draft(call.tool, arguments) | {"label": [agent.RESUMES + node_id]}

@@ -111,7 +111,7 @@ def begin_call(unit: Unit, command: BeginCall, job: Job) -> Reply:
             _blame_settings(unit, tree, prepared, parameters)
         if problem:
             raise problem
-    if is_new and tree and node_id and tree.lap:
+    if tree and node_id and tree.lap and is_new and not job.journal_end:
         repeats.require_first(unit, tree, node_id, job, call, parameters, text)
 
     is_large = len(text) > limits.INLINE_VALUE_BYTES

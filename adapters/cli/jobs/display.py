@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any
 
 from tasktrail.adapters.cli import output
+from tasktrail.domain.trees import approvals
 from tasktrail.domain.trees.node import called_at
 from tasktrail.domain.wire.errors import shorten
 
@@ -32,8 +33,8 @@ def describe_wait(wait: Item, *, briefly: bool = False, with_key: bool = False) 
     return f"{wait['kind']}{key}{until}"
 
 
-def signal_command(job_id: str, wait: Item) -> str:
-    arguments = [job_id, wait["name"], "JSON", "--wait", wait["key"]]
+def signal_command(job_id: str, wait: Item, payload: str = "JSON") -> str:
+    arguments = [job_id, wait["name"], payload, "--wait", wait["key"]]
     return f"tasktrail job signal {shlex.join(arguments)}"
 
 
@@ -48,10 +49,22 @@ def _summary_of_waits(job: Item) -> str:
 def _wait_rows(job: Item) -> Iterator[tuple[str, Any]]:
     for wait in job["waits"]:
         yield "waiting for", describe_wait(wait, with_key=True)
+        if wait.get("details") is not None:
+            # It is never shortened, since someone may approve what it says.
+            yield "details", output.as_json(wait["details"])
+        if wait.get("key") == approvals.KEY:
+            yield from _approval_rows(job["job_id"], wait)
         for alias, job_id in islice((wait.get("dependencies") or {}).items(), 10):
             yield "dependency", f"{job_id} as {alias}"
     if unlisted := job["wait_count"] - len(job["waits"]):
         yield "waiting for", f"{unlisted:,} more"
+
+
+def _approval_rows(job_id: str, wait: Item) -> Iterator[tuple[str, str]]:
+    if "arguments_bytes" in (wait.get("details") or {}):
+        yield "to read them", f"tasktrail job arguments {job_id}"
+    yield "to approve", signal_command(job_id, wait, "true")
+    yield "to refuse", signal_command(job_id, wait, '{"approved": false, "reason": "…"}')
 
 
 def value(item: Item, name: str, chars: int) -> str | None:
@@ -93,6 +106,7 @@ def _rows(job: Item) -> Iterator[tuple[str, Any]]:
 
 
 def print_jobs(jobs: list[Item]) -> None:
+    has_details = any(value(job.get("waiting_for") or {}, "details", 100) for job in jobs)
     rows = [
         (
             job["job_id"],
@@ -101,10 +115,12 @@ def print_jobs(jobs: list[Item]) -> None:
             job.get("key"),
             output.timestamp(job.get("created_at")),
             _summary_of_waits(job),
+            *([value(job.get("waiting_for") or {}, "details", 100)] if has_details else []),
         )
         for job in jobs
     ]
-    headings = ("job", "handler", "status", "key", "created", "waiting for")
+    details = ["details"] if has_details else []
+    headings = ("job", "handler", "status", "key", "created", "waiting for", *details)
     output.print_table(headings, rows, spare=["created"], cut=True)
 
 

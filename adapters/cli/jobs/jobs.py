@@ -1,7 +1,9 @@
 """`tasktrail job …`"""
 
+import base64
 from typing import Annotated, Any, get_args
 
+import orjson
 import typer
 
 from tasktrail.adapters.cli import output
@@ -90,6 +92,22 @@ def show(target: Target, job_id: o.JobId, as_json: o.AsJson = False) -> None:
         return job | await explain(client, job, server_runs=not target.db)
 
     (output.print_json if as_json else display.print_job)(target.run(look))
+
+
+@app.command()
+@with_target
+def arguments(target: Target, job_id: o.JobId, as_json: o.AsJson = False) -> None:
+    """Print all the arguments of a call that waits for approval, as JSON."""
+
+    async def read(client: Client) -> Any:
+        text, number, parts = bytearray(), 0, 1
+        while number < parts:
+            part = await client.query("approval.arguments", job_id=job_id, part=number)
+            text += base64.b64decode(part["data"])
+            number, parts = number + 1, part["parts"]
+        return orjson.loads(text)
+
+    output.print_json(target.run(read))
 
 
 @app.command()

@@ -57,10 +57,12 @@ export function orNull(error) {
   throw error;
 }
 
-export async function readBlob({ digest, position }) {
+export const readBlob = ({ digest, position }) => readParts("blob.get", { digest, position });
+
+export async function readParts(name, fields) {
   const pieces = [];
   for (let part = 0, parts = 1; part < parts; part++) {
-    const piece = await query("blob.get", { digest, position, part });
+    const piece = await query(name, { ...fields, part });
     pieces.push(Uint8Array.from(atob(piece.data), (char) => char.charCodeAt(0)));
     parts = piece.parts;
   }

@@ -7,7 +7,7 @@ import pytest
 
 from tasktrail import connect_blocking, testing
 from tasktrail.adapters.cli import target
-from tasktrail.adapters.cli.trees import chat as conversing
+from tasktrail.adapters.cli.trees import screen
 from tests.adapters.cli.conftest import HOSTILE
 from tests.support.agent import calling, dialogue
 
@@ -63,7 +63,7 @@ def test_a_chat_says_why_the_model_is_tried_again(cli, model, monkeypatch, sqlit
         told = "Trying again" in sys.stderr.getvalue()
         return "Hello." if told else testing.Reply("Busy", status=503)
 
-    monkeypatch.setattr(conversing, "_SILENCE_S", 0.1)
+    monkeypatch.setattr(screen, "_SILENCE_S", 0.1)
     monkeypatch.setattr(sys, "stdin", io.StringIO("Hi\n"))
     model.script += [busy_until_told] * 6
     done = cli.run("chat", "--db", sqlite_db, "--settings", '{"use_tool_chooser": false}')

@@ -19,7 +19,10 @@ async function followText(tree_id, signal) {
   streamed.clear();
   for (let cursor = 0; ; ) {
     const pieces = await query("tree.stream", { tree_id, cursor }, signal);
-    for (const { node_id, text } of pieces.items) streamed.set(node_id, (streamed.get(node_id) ?? "") + text);
+    for (const { node_id, attempt, text } of pieces.items) {
+      const before = streamed.get(node_id);
+      streamed.set(node_id, { attempt, text: (before?.attempt === attempt ? before.text : "") + text });
+    }
     cursor = pieces.cursor;
     if (pieces.items.length) refresh();
   }
@@ -78,7 +81,7 @@ async function inspect(tree_id, params, at) {
 function sayForm(tree_id) {
   const say = ({ text }, form) => attempt(async () => {
     form.reset();
-    await command("tree.say", { tree_id, text }).catch((error) => {
+    await command("tree.say", { tree_id, text, on_busy: "talk" }).catch((error) => {
       form.elements.text.value = text;
       throw error;
     });

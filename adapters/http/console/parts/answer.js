@@ -1,10 +1,13 @@
 // The forms for the signals that a job waits for: a clarification, an approval, or any JSON.
 
-import { command, parse } from "../api.js";
+import { command, parse, readParts } from "../api.js";
 import { h, submitting } from "../dom.js";
 import { attempt } from "./actions.js";
 import { field } from "./basics.js";
-import { brief, clock } from "./format.js";
+import { brief, clock, counted } from "./format.js";
+import { download } from "./values.js";
+
+const APPROVAL_KEY = "call-approval";
 
 function question({ title, examples }, index) {
   const input = h("input", { name: index, required: true, autocomplete: "off" });
@@ -34,6 +37,29 @@ function inputsFor(schema) {
   return { inputs: [field('Answer, as JSON, such as "yes"', textarea), hint], read: readJson };
 }
 
+/** A textarea, since Enter in an input would press the first button, which approves. */
+function inputsForApproval() {
+  const button = (label, value) => h("button", { name: "choice", value }, label);
+  return {
+    inputs: field("Reason, if you refuse", h("textarea", { name: "reason", rows: 2, maxlength: 2000 })),
+    buttons: [button("Approve", "yes"), button("Refuse", "no")],
+    read: ({ choice, reason }) => ({ approved: choice === "yes", ...(reason.trim() && { reason }) }),
+  };
+}
+
+/** Nothing is cut, and no character can reorder its neighbours: someone may approve what this says. */
+function detailsOf({ job_id }, { key, details }) {
+  if (details === undefined || details === null) return null;
+  const escaped = (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  const text = JSON.stringify(details, null, 2).replace(/[\u202a-\u202e\u2066-\u2069]/g, escaped);
+  const size = key === APPROVAL_KEY && details.arguments_bytes;
+  const read = () => readParts("approval.arguments", { job_id });
+  return [
+    h("pre", { tabindex: 0, "aria-label": "Details" }, text),
+    size && download(`Download the arguments (${counted(size, "byte")})`, "arguments.json", read),
+  ].filter(Boolean);
+}
+
 function readJson({ text }) {
   try {
     return text.trim() ? parse(text) : null;
@@ -59,7 +85,7 @@ function answerForm(job, wait, me) {
   // Someone who sees a wait but not its job is shown it because they may answer it.
   const mayAnswer = !job.owner || (wait.senders ? me.isAmong(wait.senders) : me.mayChange(job));
   const prompt = wait.prompt ?? `The signal ${wait.name}`;
-  const { inputs, buttons, read, titles } = inputsFor(wait.payload_schema);
+  const { inputs, buttons, read, titles } = wait.key === APPROVAL_KEY ? inputsForApproval() : inputsFor(wait.payload_schema);
   const send = (values) => attempt(() => answer(job.job_id, wait, read(values)));
   const terms = [
     wait.senders && `For ${wait.senders.join(", ")} to answer.`,
@@ -69,6 +95,7 @@ function answerForm(job, wait, me) {
   return h("form.question.stack", props,
     h("h2", "Waiting for an answer", job.wait_count > 1 && h("span.quiet", ` · ${wait.key}`)),
     !(mayAnswer && prompt === titles) && h("p.prose", prompt),
+    detailsOf(job, wait),
     mayAnswer && inputs,
     h("div.line", mayAnswer && (buttons ?? h("button.primary", "Send answer")), h("span.quiet", terms.filter(Boolean).join(" "))));
 }

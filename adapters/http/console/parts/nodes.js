@@ -57,9 +57,10 @@ export function conversation(views, marks, isHidden, streamed) {
     const { type, data } = node.content;
     if (type === "functioncall" && isHidden(data?.name)) {
       hidden.add(node.id);
-      const text = view.state === "running" && streamed.get(node.id);
+      const text = view.state === "running" && streamed.get(node.id)?.text;
       return text ? [h("li.said.assistant", h("div.bubble.prose.typing", text))] : [];
     }
+    if (node.role === "system" && node.label?.includes("note")) return []; // It is meant for the model.
     if (type === "return" || (hidden.has(node.parentID) && ["toolresult", "structured"].includes(type))) return [];
     const props = selectable(view, marks);
     if (type !== "message" || node.content_blob) {
@@ -68,7 +69,8 @@ export function conversation(views, marks, isHidden, streamed) {
     }
     const speaker = h("span.speaker", node.role === "user" ? (node.authorId ?? "user") : node.role);
     const text = filledIn(cut(data, MESSAGE_CHARS), contents);
-    return [h("li.said", { class: node.role }, speaker, h("a.bubble.prose", props, text))];
+    const notice = node.label?.includes("cut") && h("span.quiet", "Cut short: the model reached its limit of tokens.");
+    return [h("li.said", { class: node.role }, speaker, h("a.bubble.prose", props, text), notice)];
   });
   return lines.length ? h("ol.conversation", lines) : empty("Nothing has been said", "The tree view shows every node.");
 }

@@ -7,13 +7,13 @@ import { counted, cut, number } from "./format.js";
 
 const SHOWN_CHARS = 20_000;
 
-function download(label, name, read) {
+export function download(label, name, read) {
   const save = async () => {
     const url = URL.createObjectURL(await read());
     h("a", { href: url, download: name }).click();
     setTimeout(() => URL.revokeObjectURL(url), 60_000);
   };
-  return h("button", { onclick: () => attempt(save) }, label);
+  return h("button", { type: "button", onclick: () => attempt(save) }, label);
 }
 
 export function fileButton({ name, size, data_blob }) {
