@@ -87,7 +87,7 @@ def chat(
                 said = await client.command("tree.say", tree_id=tree_id, text=text, on_busy="talk")
                 await turns.follow(said["turn"])
         if not sys.stdin.isatty():
-            await turns.finish_all()  # A script wants its answers, however late they come.
+            await turns.finish()  # A script wants its answers, however late they come.
         elif turns.count:
             output.print_notice("\nWhat is waiting stays open, and its answer will be in the tree.")
         return turns.last_ended is None or has_succeeded(turns.last_ended)
@@ -104,7 +104,8 @@ def _request(target: Target, verb: str, text: str, destination: str | None, as_j
         tree_id = (await getattr(client.tasks, verb)(text, destination=destination)).tree_id
         screen = Screen(client, tree_id, 0, quiet=as_json)
         turns = OpenTurns(client, tree_id, screen, _print_json if as_json else screen.conclude)
-        await turns.finish(1)
+        await turns.follow(1)
+        await turns.finish()
         assert turns.last_ended
         return turns.last_ended
 

@@ -55,20 +55,22 @@ class OpenTurns:
             if turn.status in ("queued", "running", "waiting"):
                 # A queued turn may be behind an approval, and must not keep the user from typing.
                 self._open[number] = turn.status == "queued"
-        await self._until(lambda: all(self._open.values()))
+        await self._until_all_wait()
 
     async def follow(self, number: int) -> None:
-        """Follow a turn until it has ended or waits for someone else. Ctrl-C cancels it."""
+        """Follow a turn until it has ended or waits for someone else."""
         self._open[number] = False
-        await self._until_or_cancel(number, lambda: all(self._open.values()))
+        await self._until_all_wait()
 
-    async def finish(self, number: int) -> None:
-        """Follow a turn until it has ended. Ctrl-C cancels it."""
-        self._open[number] = False
-        await self._until_or_cancel(number, lambda: number not in self._open)
-
-    async def finish_all(self) -> None:
-        await self._until(lambda: not self._open)
+    async def finish(self) -> None:
+        """Follow every turn to its end, however long it waits. Ctrl-C cancels them all."""
+        try:
+            while self._open:
+                await self._take(await self._next())
+        except asyncio.CancelledError:
+            with suppress(TasktrailError):
+                await self._client.trees.cancel(self._tree_id)
+            raise
 
     async def next_line(self) -> str | None:
         """Read a line, and meanwhile print the answers that come late."""
@@ -76,23 +78,26 @@ class OpenTurns:
             await self._take(found)
         return found
 
-    async def _until(self, is_done: Callable[[], bool]) -> None:
-        while not is_done():
-            await self._take(await self._next())
-
-    async def _until_or_cancel(self, number: int, is_done: Callable[[], bool]) -> None:
+    async def _until_all_wait(self) -> None:
+        """Follow the turns until each has ended or waits for someone else. Ctrl-C spares those."""
         try:
-            await self._until(is_done)
+            while not all(self._open.values()):
+                await self._take(await self._next())
         except asyncio.CancelledError:
             with suppress(TasktrailError):
-                await self._cancel(number)
+                await self._cancel_active()
             raise
 
-    async def _cancel(self, number: int) -> None:
-        """Spare other turns, which may wait for an approval. A queued turn cannot go alone."""
-        turn = await self._client.trees.turn(self._tree_id, number, timeout=0)
-        is_alone = self._open.keys() <= {number} or not turn.node_ids
-        await self._client.trees.cancel(self._tree_id, None if is_alone else turn.node_ids[-1])
+    async def _cancel_active(self) -> None:
+        trees, tree_id = self._client.trees, self._tree_id
+        active = [number for number, waits in self._open.items() if not waits]
+        turns = [await trees.turn(tree_id, number, timeout=0) for number in active]
+        # A queued turn has no call yet, and can only be cancelled with the whole tree.
+        if len(active) == len(self._open) or not all(turn.node_ids for turn in turns):
+            await trees.cancel(tree_id)
+            return
+        for turn in turns:
+            await trees.cancel(tree_id, turn.node_ids[-1])
 
     async def _next(self, *others: Coroutine[Any, Any, T]) -> T | _News:
         """The first news of any open turn, or the result of one of `others`."""

@@ -45,3 +45,11 @@ async def stuck_once(ctx, input):
         return "done"
 
     return await ctx.step("work", work)
+
+
+tools = App()
+
+
+@tools.tool(approval=["bob"])
+def refund(order: int) -> str:
+    return "refunded"

@@ -1,3 +1,4 @@
+import asyncio
 import hashlib
 import io
 import json
@@ -7,9 +8,10 @@ import pytest
 
 from tasktrail import connect_blocking, testing
 from tasktrail.adapters.cli import target
-from tasktrail.adapters.cli.trees import screen
+from tasktrail.adapters.cli.trees import open_turns, screen
 from tests.adapters.cli.conftest import HOSTILE
 from tests.support.agent import calling, dialogue
+from tests.support.expecting import eventually
 
 
 @pytest.fixture
@@ -56,6 +58,12 @@ def test_a_chat_checks_and_keeps_its_settings(cli, model, monkeypatch, sqlite_db
     model.script += [calling("filterTasks"), "I had to stop."]
     monkeypatch.setattr(sys, "stdin", io.StringIO("Go\n"))
     assert "I had to stop." in cli.run(*chat, code=1).stdout
+
+    assert "max_rounds" in cli.run(*chat, "--settings", '{"max_rounds": 0}', code=1).stderr
+    cli.run(*chat, "--settings", '{"max_rounds": null, "max_error_retries": 1}')
+    [tree] = cli.json("tree", "list", "--db", sqlite_db)["items"]
+    kept = {"task_tools": True, "use_tool_chooser": False, "max_error_retries": 1}
+    assert tree["tool_settings"] == {"entryNode": kept}
 
 
 def test_a_chat_says_why_the_model_is_tried_again(cli, model, monkeypatch, sqlite_db):
@@ -121,3 +129,67 @@ def test_an_answer_that_comes_too_late_does_not_answer_the_next_question(
     assert "no longer open" in done.stderr and done.stdout == "Kept.\n"
     heard = "\n".join(dialogue(model.requests[-1]))
     assert "from the console" in heard and '"no"' in heard and "too late" not in heard
+
+
+def test_a_chat_goes_on_while_an_approval_is_pending_and_prints_the_late_answer(
+    cli, model, monkeypatch, nats, processes, sqlite_db
+):
+    class Typist(io.StringIO):
+        """Types its lines, has bob approve, and ends only when it has seen the late answer."""
+
+        def readline(self):
+            if not (line := super().readline()):
+                [job] = bob.jobs.list(waiting_for="approval").items
+                bob.jobs.answer(job.job_id, job.waiting_for, True)
+                asyncio.run(eventually(lambda: "Done." in sys.stdout.getvalue()))
+            return line
+
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+    monkeypatch.setattr(open_turns, "_RECHECK_S", 0.05)
+    model.script += [calling("refund", order=1), "Bob has it.", "Still Bob.", "Done."]
+    processes.serve(sqlite_db, nats)
+    worker = processes.start("worker", "shop:tools", "--nats", nats.url, env=model.environment)
+    worker.wait_for_output("offers")
+    chat = ("chat", "--nats", nats.url, "--key", "k", "--settings", '{"use_tool_chooser": false}')
+
+    monkeypatch.setattr(sys, "stdin", Terminal("Refund it\nStatus?\n"))
+    first = cli.run(*chat)
+    assert first.stdout == "Bob has it.\n" and "stays open" in first.stderr
+    monkeypatch.setattr(sys, "stdin", Typist("And now?\n"))
+    with connect_blocking(nats.url, principal="bob") as bob:
+        second = cli.run(*chat)
+    assert second.stdout == "Still Bob.\nDone.\n"
+    for done in (first, second):
+        assert done.stderr.count("Waiting for bob to approve refund") == 1
+
+
+async def test_the_screen_withdraws_replaced_text_and_marks_a_cut_answer(app, capsys):
+    @app.tool
+    async def stammer(ctx):
+        if len(await ctx.get_execution_task_chain()) == 2:
+
+            async def speak(step):
+                await ctx.stream("Doomed")
+
+            await ctx.step("speak", speak)
+            await ctx.wait_for_signal("seen", "seen")
+            raise ValueError
+        await ctx.stream("Half")
+        await ctx.stream("Whole", attempt=2)
+        return ctx.create_subtasks_result(ctx.message("Whole", label=["cut"]))
+
+    async with testing.engine(app) as engine:
+        trees = engine.client.trees
+        turn = await trees.say("hi", entry_node="stammer")
+        shown = screen.Screen(engine.client, turn.tree_id, 0, quiet=False)
+        await shown.during(engine.settle())
+        await engine.client.jobs.signal(turn.wait.job_id, "seen")
+        shown.conclude(await shown.during(trees.turn(turn.tree_id, 1)))
+
+    printed = capsys.readouterr()
+    assert printed.out == "Doomed\nHalf\nWhole\n"
+    assert 'Disregard "Doomed"' in printed.err and 'Disregard "Half"' in printed.err
+    assert "cut short" in printed.err and "Whole" not in printed.err

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from infra.servers import free_port
-from tasktrail import connect_blocking
+from tasktrail import connect_blocking, drafts
 from tests.adapters.cli.conftest import HOSTILE
 from tests.adapters.hosting.test_failover import metrics
 from tests.support.bare_writer import BareWriter
@@ -114,3 +114,24 @@ def test_stranded_jobs_are_shown_and_counted_and_the_advice_moves_them(
     assert cli.json("job", "move", *by_version, *on) == {"moved_count": 2}
     cli.run("job", "rollback", "approval", "old one", *on)
     assert counts() == (["yes", "0", "0", "0"], 0)
+
+
+def test_an_approver_is_shown_all_the_arguments_and_how_to_answer(cli, writer):
+    on, leases = ("--db", writer.db, "--principal", "bob"), []
+    writer.send("tool.register", name="pay")
+    for note in (HOSTILE + "." * 1000 + "end", "x" * 20_000):
+        writer.send("tree.append", chains=drafts.tool_call("pay", {"note": note}))
+        leases.append(claim_one(writer.send, "tool:pay"))
+        leases[-1]("await_approval", key="call-approval", approvers=["bob"])
+    writer.close()
+    small, large = (lease.job_id for lease in leases)
+
+    listed = cli.run("job", "list", "--waiting-for", "approval", *on).stdout
+    assert '{"tool":"pay","arguments":{"note":"[red]' in listed and "\x1b" not in listed
+    shown = cli.run("job", "show", small, *on)
+    assert rows(shown, "details")[0].endswith('end"}}') and "\x1b" not in shown.stdout
+    cli.run(*shlex.split(rows(shown, "to approve")[0])[1:], *on)
+    assert cli.json("job", "show", small, "--db", writer.db)["status"] == "queued"
+
+    [reading] = rows(cli.run("job", "show", large, *on), "to read them")
+    assert cli.json(*shlex.split(reading)[1:], *on) == {"note": "x" * 20_000}

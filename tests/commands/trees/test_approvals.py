@@ -7,6 +7,7 @@ import pytest
 
 from tasktrail import App, Retry, TasktrailError, drafts
 from tests.support.expecting import refused, spawned
+from tests.support.tasks import created
 from tests.support.trees import call, outcome_of
 
 
@@ -197,3 +198,28 @@ def test_a_bad_list_of_approvers_is_refused_where_it_is_declared(approval):
         with_pay(App(), [], approval=approval)
     with pytest.raises(TasktrailError, match="approval"):
         App().mcp(["server"], approval=approval)
+
+
+async def test_an_offline_run_fails_the_call_and_asks_nobody(app, start, paid):
+    app.tool(name="nightly", approval=["bob"])(lambda: paid.append("nightly"))
+    engine = await start()
+    task_id = await created(engine.client, None, entry_node="nightly")
+    await engine.client.tasks.waive_certification(task_id, "a trial")
+    run = await (await engine.client.tasks.execute(task_id)).wait(timeout=90)
+    assert "nobody to ask" in run.error.message
+    assert (await asked(engine), paid) == ([], [])
+
+
+async def test_any_wait_shows_its_details_to_a_sender_who_has_no_other_access(app, start):
+    @app.job
+    async def review(ctx, input):
+        return (await ctx.wait_for_signal("ok", "approval", senders=["bob"], details=input)).payload
+
+    engine, details = await start(), {"lines": [1, None], "text": "\0"}
+    job_id = await spawned(engine.client, "review", input=details)
+    [listed] = await asked(engine)
+    assert (listed.waiting_for.details, listed.input) == (details, None)
+    assert await engine.client_for("bob").jobs.get(job_id) == listed
+    assert await asked(engine, "carol") == []
+    await decide(engine, "fine")
+    assert await engine.client.jobs.result(job_id) == "fine"

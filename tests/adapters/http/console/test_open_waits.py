@@ -147,3 +147,34 @@ def test_the_timeline_draws_what_overlaps_what_was_abandoned_and_each_round(user
     rows.nth(3).locator("summary").click()
     expect(timeline.get_by_text("what a was given")).to_be_visible()
     expect(user.card("Details")).to_contain_text("Round1")
+
+
+def test_a_conversation_goes_on_while_an_approver_reads_the_call_and_refuses_it(user, visitor):
+    approver, send_command = visitor(), user.client.command
+    for name in ("guide", "pay"):
+        worker_id = offer(f"tool:{name}@{user.name}")["worker_id"]
+        send_command("tool.register", name=name, worker_id=worker_id)
+    call = drafts.tool_call("pay", {"to": MARKUP})
+    tree_id = user.client.trees.append(call, entry_node="guide").tree_id
+    paying = claim_one(send_command, f"tool:pay@{user.name}")
+    paying("await_approval", key="call-approval", approvers=[approver.name])
+
+    user.open(f"trees/{tree_id}")
+    user.main.get_by_label("Message").fill("Any news?")
+    user.click("Send")
+    expect(user.main.locator(".bubble")).to_have_text(["Any news?"])
+    guiding = claim_one(send_command, f"tool:guide@{user.name}")
+    place = {"tree_id": tree_id, "node_id": user.client.trees.info(tree_id).tip}
+    for attempt, text in enumerate(["It is pai", "Not yet."], 1):
+        guiding("stream", text=text, attempt=attempt, **place)
+        expect(user.main.locator(".typing")).to_have_text(text)
+    guiding("end_call", chains=drafts.message("Not y", label=["cut"]))
+    expect(user.main.get_by_text("Cut short")).to_be_visible()
+
+    approver.open(f"jobs/{paying.job_id}")
+    expect(forms(approver).get_by_label("Details")).to_contain_text(f'"to": "{MARKUP}"')
+    forms(approver).get_by_label("Reason").fill("Too much")
+    approver.click("Refuse")
+    expect(forms(approver)).to_have_count(0)
+    refusal = {"approved": False, "reason": "Too much"}
+    assert answers(user, paying.job_id) == [("call-approval", refusal)]

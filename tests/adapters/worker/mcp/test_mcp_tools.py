@@ -120,3 +120,14 @@ def test_keys_in_a_url_or_a_command_are_masked_and_other_settings_are_not():
     env = {"ROOT": "/srv/files", "DB": "postgresql://ann:hunter22@db/shop"}
     local = Address(["shop", "--token", "t-1", "--api-key=k-2", "--mode", "read-only"], env, None)
     assert local.masked("t-1 k-2 hunter22 /srv/files read-only") == "… … … /srv/files read-only"
+
+
+async def test_a_servers_tools_can_need_an_approval(app, url):
+    app.mcp(url, headers=KEY, only=["math.add"], approval=["bob"])
+    async with testing.engine(app) as engine:
+        tree = await engine.client.trees.append(call("math_add", {"a": 1, "b": 2}))
+        await engine.settle()
+        bob = engine.client_for("bob")
+        [job] = (await bob.jobs.list(waiting_for="approval")).items
+        await bob.jobs.answer(job.job_id, job.waiting_for, True)
+        assert await outcome_of(engine.client, [], tree_id=tree.tree_id) == {"sum": 3}
