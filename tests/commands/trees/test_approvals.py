@@ -6,6 +6,7 @@ import json
 import pytest
 
 from tasktrail import App, Retry, TasktrailError, drafts
+from tasktrail.adapters.worker.checking import check
 from tests.support.expecting import refused, spawned
 from tests.support.tasks import created
 from tests.support.trees import call, outcome_of
@@ -223,3 +224,12 @@ async def test_any_wait_shows_its_details_to_a_sender_who_has_no_other_access(ap
     assert await asked(engine, "carol") == []
     await decide(engine, "fine")
     assert await engine.client.jobs.result(job_id) == "fine"
+
+
+async def test_a_held_call_fits_new_code_in_a_job_check(engine, client, paid):
+    await client.trees.append(call("pay", {"to": "a"}))
+    await engine.settle()
+    for options in ({}, {"approval": ["carol"]}):
+        findings = check(client._connection, with_pay(App(), paid, **options))
+        assert [finding.verdict async for finding in findings] == ["fits"]
+    assert paid == []

@@ -120,7 +120,8 @@ def test_stored_names_are_stable():
         task.entrypoint_attached task.evidence_submitted task.instance_ended task.mode_changed
         task.paused task.rearmed task.resumed task.review_ended task.review_opened task.skipped
         task.updated tree.call_asked tree.call_ended tree.call_finished tree.call_opened
-        tree.call_stalled tree.call_started tree.created tree.finished tree.grew tree.paused
+        tree.call_stalled tree.call_started tree.configured tree.created tree.finished tree.grew
+        tree.outcomes_told tree.overtaken tree.paused
         tree.resumed tree.turn_ended tree.turn_queued tree.turn_started usage.recorded
     """
     assert sorted(event_types()) == names.split()
