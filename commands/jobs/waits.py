@@ -16,6 +16,7 @@ from tasktrail.commands.jobs.guards import LeaseCommand, workable_job
 from tasktrail.commands.jobs.journaling import journaled_command
 from tasktrail.commands.jobs.lifecycle import begin_wait, resolve, settle_join, suspend
 from tasktrail.commands.jobs.spawning import NOT_IDENTITY, JoinFields, checked_join
+from tasktrail.domain import limits
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import journal
 from tasktrail.domain.jobs.job import CallRecord, Job, call_key, note_key
@@ -32,8 +33,13 @@ from tasktrail.domain.wire.messages import (
     Result,
     Schema,
     Text,
-    inline_value,
 )
+from tasktrail.domain.wire.values import plain_within
+
+
+def _small_details(value: Any) -> Any:
+    """A job's view can hold three waits beside its input, and must still fit in one message."""
+    return plain_within(value, limits.DETAILS_BYTES)
 
 
 class KeyedCall(LeaseCommand):
@@ -60,7 +66,7 @@ class WaitForSignal(OpenWait):
     name: Name
     timeout_s: Delay | None = None
     prompt: Text | None = None
-    details: Annotated[Any, AfterValidator(inline_value)] = None
+    details: Annotated[Any, AfterValidator(_small_details)] = None
     """A value to show beside the prompt, such as the thing that is to be approved."""
     payload_schema: Schema = None
     senders: Parties | None = None

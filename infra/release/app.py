@@ -85,6 +85,16 @@ async def weather(city: str, unit: str = "C") -> str:
     return f"4 {unit} in {city}"
 
 
+@app.tool(approval=["local"])
+async def refund() -> str:
+    return "refunded"
+
+
+@app.tool
+async def acknowledge(ctx: ToolContext, word: str = "Yes") -> Any:
+    return ctx.create_subtasks_result(ctx.message(word))
+
+
 @app.tool
 async def assistant(ctx: ToolContext) -> Any:
     """An entry node that asks a person for each answer."""

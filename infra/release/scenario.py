@@ -125,6 +125,14 @@ async def _trees(running: Engine) -> Ids:
     await client.trees.pause(first.tree_id)
     await client.trees.resume(first.tree_id)
 
+    held = await client.trees.append(drafts.tool_call("refund"), entry_node="acknowledge")
+    await running.settle()
+    await client.trees.configure(held.tree_id, {"acknowledge": {"word": "Noted"}})
+    await client.trees.say("Any news?", tree_id=held.tree_id, on_busy="talk")
+    [asking] = (await client.jobs.list(handler="tool:refund")).items
+    await client.jobs.signal(asking.job_id, "approval", True)
+    await running.settle()
+
     own = App(sandbox=False)
     own.tool(name="own_weather")(weather)
     async with client.tools.offer(own):

@@ -21,6 +21,7 @@ from tasktrail.domain.log.events import Event, event_types
 from tasktrail.domain.tasks import run, task
 from tasktrail.domain.trees import node, tree
 from tasktrail.domain.trees import views as tree_views
+from tasktrail.domain.trees.inputs import tool_settings
 from tasktrail.domain.wire import times
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import (
@@ -309,6 +310,8 @@ def _task_as_it_was(context: QueryContext, query: Show) -> dict[str, Any]:
 def _show_tree(context: QueryContext, shown: tree.Tree) -> dict[str, Any]:
     creation = tree_views.creation_fields(context.event(shown.stream))
     state = tree_views.state_fields(shown.busy, shown.paused, shown.size, shown.tip)
+    settings = tool_settings(context.event, shown.id, shown.settings_version)
+    state |= {"tool_settings": settings, "turns": shown.turns}
     open_calls = (
         (node_id, call.state)
         for node_id, call in shown.calls.items()

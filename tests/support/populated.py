@@ -171,6 +171,8 @@ async def _run_jobs(wire, things):
     things.send = (await as_worker(things.job, "reserve_send", key=SECRET))["send_id"]
     await as_worker(things.asking_job, "wait_for_signal", key="w", name="s", prompt=SECRET)
     await as_worker(things.call_job, "begin_call")
+    asking = {"key": "call-approval", "approvers": ["alice"], "stay": True}
+    await as_worker(things.call_job, "await_approval", **asking)
     await as_worker(things.call_job, "record_usage", key="u", model=SECRET, input_tokens=7)
     await as_worker(
         things.call_job, "stream", tree_id=things.tree, node_id=things.call, text=SECRET

@@ -111,6 +111,7 @@ def _on_trees(t):
         ],
         "command.tree.say": [tree | {"text": "hi"}, place | {"text": "hi", "files": [t.file]}],
         "command.tree.import": place | {"tasks": [drafts.attachments([t.file]), *_chains(t)[0]]},
+        "command.tree.configure": tree | {"tool_settings": {"t": {"a": 2}}},
         "command.tree.pause": tree,
         "command.tree.resume": tree,
         "command.tree.cancel": [tree | {"node_id": t.call}, tree],
@@ -133,6 +134,7 @@ def _on_trees(t):
         "query.tree.turn": tree | {"turn": 1} | AT_ONCE,
         "query.tree.wait": tree | AT_ONCE,
         "query.tree.stream": tree | AT_ONCE,
+        "query.approval.arguments": {"job_id": t.call_job},
         "query.tool.list": [{}, node],
         "query.file.get": [{"file_id": t.file}, {"file_id": t.file, "owner": t.owner}],
         "query.search.find": [
@@ -277,6 +279,8 @@ def _of_the_worker(t):
         "command.lease.stream": call | tree | {"node_id": t.call, "text": "more"},
         "command.lease.begin_call": call,
         "command.lease.call_tool": call | {"key": "tool", "name": "t", "arguments": {"a": 1}},
+        "command.lease.await_approval": call
+        | {"key": "call-approval", "approvers": ["alice"], "stay": True},
         "command.lease.end_call": [call | {"value": 1}, call | {"chains": _chains(t)}],
         "command.lease.cancel_tree": lease | tree | {"key": "cancel"},
         "command.lease.wait_for_dependencies": lease | {"key": "join"} | join,

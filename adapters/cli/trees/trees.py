@@ -174,6 +174,22 @@ def cancel(
 
 @app.command()
 @with_target
+def configure(
+    target: Target,
+    tree_id: TreeId,
+    settings: Annotated[
+        str, typer.Argument(metavar="JSON", help="By tool and setting. Null clears. Also @file.")
+    ],
+    as_json: o.AsJson = False,
+) -> None:
+    """Change the tree's tool settings, for the calls that have not begun."""
+    changes = parsing.read_json(settings)
+    now = target.run(lambda client: client.trees.configure(tree_id, changes))
+    output.print_result({"tool_settings": now}, as_json, f"Configured: {output.as_json(now)}")
+
+
+@app.command()
+@with_target
 def pause(target: Target, tree_id: TreeId, as_json: o.AsJson = False) -> None:
     """Hold each of the tree's calls at its next step."""
     target.run(lambda client: client.trees.pause(tree_id))

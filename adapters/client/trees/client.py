@@ -11,7 +11,7 @@ from tasktrail.adapters.client.trees.files import Files
 from tasktrail.adapters.client.trees.nesting import NodeView, nest
 from tasktrail.adapters.client.trees.options import AppendOptions, SettleOptions, TreeOptions
 from tasktrail.adapters.client.trees.settlement import QuitCondition, Settlement, TreeFailed
-from tasktrail.commands.trees import appending, authors, control, messages
+from tasktrail.commands.trees import appending, authors, configuring, control, messages
 from tasktrail.domain import limits
 from tasktrail.domain.trees.drafts import Chains, located
 from tasktrail.domain.trees.views import (
@@ -100,6 +100,14 @@ class Trees(reading.TreeReader):
         fields = {"tree_id": tree_id, "node_id": node_id}
         cancelled = await self._command("tree.cancel", control.CancelTree, fields)
         return int(cancelled["cancelled_count"])
+
+    async def configure(
+        self, tree_id: str, tool_settings: Mapping[str, Mapping[str, Any] | None]
+    ) -> dict[str, dict[str, Any]]:
+        """Merge these into the tree's settings, and return them all. None clears."""
+        fields = {"tree_id": tree_id, "tool_settings": tool_settings}
+        done = await self._command("tree.configure", configuring.Configure, fields)
+        return configuring.TreeSettings(**done).tool_settings
 
     async def pause(self, tree_id: str) -> None:
         await self._command("tree.pause", control.PauseTree, {"tree_id": tree_id})

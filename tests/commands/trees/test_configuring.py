@@ -28,8 +28,7 @@ def app(app):
 
 
 async def configure(client, tree_id, **changes):
-    done = await client.command("tree.configure", tree_id=tree_id, tool_settings=changes)
-    return done["tool_settings"]
+    return await client.trees.configure(tree_id, changes)
 
 
 @pytest.mark.parametrize("db", ["sqlite", "postgres"], indirect=True)
@@ -51,7 +50,7 @@ async def test_changes_merge_and_null_clears_and_the_first_settings_still_pass(e
     assert await answer() == "hellohello"
 
     [listed] = (await client.trees.list(status="idle")).items
-    assert listed == await client.trees.info(tree_id)
+    assert listed == await client.trees.info(tree_id) == (await client.audit.show(tree_id)).tree
     assert (listed.tool_settings, listed.turns) == ({"greet": {"times": 2}}, 3)
     await client.trees.say("?", key="k", tool_settings=listed.tool_settings)
     with refused("conflict", "tree.configure"):
