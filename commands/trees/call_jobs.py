@@ -5,6 +5,7 @@ from tasktrail.commands.jobs import new_jobs
 from tasktrail.commands.jobs.new_jobs import NewJob, may_call
 from tasktrail.commands.trees import outcomes, settings
 from tasktrail.commands.trees.guards import known_node, known_tree, record
+from tasktrail.commands.trees.replays import calls as replays
 from tasktrail.domain import limits
 from tasktrail.domain.access.callers import Caller
 from tasktrail.domain.jobs import events as jobs
@@ -40,6 +41,8 @@ def handler_for(
 
 
 def start(unit: Unit, tree: Tree, node_id: str) -> None:
+    if replays.intercept(unit, tree, node_id):
+        return
     call = tree.calls[node_id]
     author = unit.rights_of(call.author, call.restriction)
     defined_at = known_node(unit, tree.id, node_id).definition

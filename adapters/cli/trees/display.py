@@ -41,6 +41,7 @@ def print_info(tree: Item) -> None:
         ("key", tree["key"]),
         ("owner", tree["owner"]),
         ("started by job", tree["parent_job_id"]),
+        ("replay of", tree.get("replay_of")),
         ("entry node", tree["entry_node"]),
         ("tags", output.tags(tree["tags"])),
         ("created", output.timestamp(tree["created_at"])),

@@ -10,7 +10,7 @@ from tasktrail.adapters.cli.input import options as o
 from tasktrail.adapters.cli.listing import Listing
 from tasktrail.adapters.cli.private_files import write_private
 from tasktrail.adapters.cli.target import Target, with_target
-from tasktrail.adapters.cli.trees import display
+from tasktrail.adapters.cli.trees import display, replay
 from tasktrail.adapters.sdk.client import Client
 from tasktrail.domain.trees.views import no_such_node
 from tasktrail.domain.wire.errors import TasktrailError
@@ -202,3 +202,6 @@ def resume(target: Target, tree_id: TreeId, as_json: o.AsJson = False) -> None:
     """Let a paused tree go on."""
     target.run(lambda client: client.trees.resume(tree_id))
     output.print_result({}, as_json, "Resumed.")
+
+
+app.command()(replay.replay)

@@ -6,10 +6,11 @@ from typing import Any, Unpack
 from tasktrail.adapters.client.connection import Connection, Fields, with_command_id
 from tasktrail.adapters.client.deadlines import deadline_in, next_wait_s
 from tasktrail.adapters.client.fetching import all_items
-from tasktrail.adapters.client.trees import archives, markdown, reading, settlement
+from tasktrail.adapters.client.trees import archives, markdown, reading, replays, settlement
 from tasktrail.adapters.client.trees.files import Files
 from tasktrail.adapters.client.trees.nesting import NodeView, nest
 from tasktrail.adapters.client.trees.options import AppendOptions, SettleOptions, TreeOptions
+from tasktrail.adapters.client.trees.replays import ReplayReport
 from tasktrail.adapters.client.trees.settlement import QuitCondition, Settlement, TreeFailed
 from tasktrail.commands.trees import appending, authors, configuring, control, messages
 from tasktrail.domain import limits
@@ -136,6 +137,30 @@ class Trees(reading.TreeReader):
     ) -> appending.Imported:
         """Make a tree from an export, or from a flat list of drafts. Nothing is executed."""
         return await archives.read(self._connection, self._files, archive, {"key": key, **options})
+
+    async def replay(
+        self,
+        tree_id: str,
+        *,
+        settings: Mapping[str, Any] | None = None,
+        live_tools: Sequence[str] | None = None,
+        destination: str | None = None,
+        command_id: str | None = None,
+        timeout: float | None = None,
+    ) -> ReplayReport:
+        """Say the tree's turns again in a new tree, where calls get their recorded results.
+
+        Only `live_tools` can run. After `timeout` seconds the report is `running`, and the replay
+        goes on.
+        """
+        started = await replays.start(
+            self._connection, tree_id, settings, live_tools, destination, command_id
+        )
+        return await self.replay_report(started.tree_id, timeout=timeout)
+
+    async def replay_report(self, tree_id: str, *, timeout: float | None = None) -> ReplayReport:
+        """The report on the replay in this tree, once it has ended or `timeout` has passed."""
+        return await replays.report(self._connection, tree_id, timeout)
 
     async def register_key(self, public_key: str) -> None:
         """Let nodes that are signed with this Ed25519 key name the caller as their author."""
