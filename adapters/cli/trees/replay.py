@@ -97,6 +97,7 @@ def _settings(text: str | None, model: str | None) -> dict[str, Any]:
 
 def _raise_common_refusal(outcomes: list[Outcome]) -> None:
     """If every tree was refused for one cause, such as a misspelled setting, say that once."""
+    outcomes = [one for one in outcomes if replay_reports.verdict(one) != "skipped"] or outcomes
     errors = [one for one in outcomes if isinstance(one, TasktrailError)]
     if len(errors) == len(outcomes) and len({error.message for error in errors}) == 1:
         raise errors[0]

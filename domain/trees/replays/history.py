@@ -143,8 +143,8 @@ class History:
         started = self._started.get(node.id)
         if started and node.role == "user":
             begins = node.id == started.node_ids[0]
-            turn = self._new_turn() if begins else self._turns[-1]
-            turn.interjects, turn.taken_by = True, self.nodes[started.node_ids[-1]]
+            turn = self._new_turn(interjects=True) if begins else self._turns[-1]
+            turn.taken_by = self.nodes[started.node_ids[-1]]
             self._say(node, turn)
         else:
             self._inherit_turn(node)
@@ -158,13 +158,14 @@ class History:
         is_input |= node.body.type == "tooldefinition"
         if prior and prior.is_said and not prior.is_call and prior.turn:
             is_entry_call = node.is_call and node.body.tool == self._entry_node
+            if is_input and prior.turn.interjects and prior.body.type == "message":
+                self._say(node, self._new_turn(interjects=True))
+                return
             if is_input or is_entry_call:
                 self._say(node, prior.turn)
                 return
         if is_input and self._may_begin_turn(node):
-            turn = self._new_turn()
-            turn.interjects = bool(parent and not prior)
-            self._say(node, turn)
+            self._say(node, self._new_turn(interjects=bool(parent and not prior)))
             return
         self._inherit_turn(node)
         # In a flat list of drafts, a result follows its call and is not beneath it.
@@ -181,8 +182,8 @@ class History:
         # A chain under the entry node begins with a user's node only for an interjection.
         return node.role == "user" and node.parent.body.tool == self._entry_node
 
-    def _new_turn(self) -> PastTurn:
-        self._turns.append(PastTurn())
+    def _new_turn(self, *, interjects: bool = False) -> PastTurn:
+        self._turns.append(PastTurn(interjects=interjects))
         return self._turns[-1]
 
     def _say(self, node: PastNode, turn: PastTurn) -> None:
