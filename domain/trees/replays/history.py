@@ -69,6 +69,8 @@ class History:
         """The calls that were appended with `on_error: stop`."""
         self._turns: list[PastTurn] = []
         self._started: dict[str, e.TurnStarted] = {}
+        self._turn_of_call: dict[str, int | None] = {}
+        self._numbered: dict[int | None, PastTurn] = {}
         self._appends: list[int] = []
         self._tip: str | None = None
 
@@ -95,8 +97,10 @@ class History:
             case e.Grew():
                 self._appends.append(event.position)
                 self._tip = body.tip_path[-1] if body.tip_path else self._tip
-            case e.CallOpened(stops=True):
-                self.stopping.add(body.node_id)
+            case e.CallOpened():
+                self._turn_of_call[body.node_id] = body.turn
+                if body.stops:
+                    self.stopping.add(body.node_id)
             case e.CallEnded():
                 self.ended[body.node_id] = event
             case e.CallFinished():
@@ -129,13 +133,15 @@ class History:
             for node in together:
                 self._say(node, turn)
         else:
+            # Such a call can go on with an earlier turn than the one that it follows.
             for node in together:
-                self._inherit_turn(node)
+                self._inherit_turn(node, self._numbered.get(self._turn_of_call.get(node.id)))
 
     def _is_from_user(self, together: Sequence[PastNode]) -> bool:
         """The engine appends nodes too, for example to bring in a result that has come late."""
         first = together[0]
-        if first.before is None or first.event.command in _APPENDS:
+        is_appended = first.event.command in _APPENDS and first.event.cause is None
+        if first.before is None or is_appended:
             return True
         return any(node.role == "user" for node in together)
 
@@ -156,6 +162,9 @@ class History:
         prior, parent = node.prior, node.parent
         is_input = node.role in ("user", "system") and node.body.type not in (*_OUTCOMES, "return")
         is_input |= node.body.type == "tooldefinition"
+        # The engine and the agent label their own system messages, such as a summary.
+        if parent and node.role == "system" and "label" in node.body.node:
+            is_input = False
         if prior and prior.is_said and not prior.is_call and prior.turn:
             is_entry_call = node.is_call and node.body.tool == self._entry_node
             if is_input and prior.turn.interjects and prior.body.type == "message":
@@ -189,8 +198,10 @@ class History:
     def _say(self, node: PastNode, turn: PastTurn) -> None:
         node.turn, node.is_said = turn, True
         turn.said.append(node)
+        if started := self._started.get(node.id):
+            self._numbered[started.turn] = turn
 
-    def _inherit_turn(self, node: PastNode) -> None:
-        node.turn = node.before.turn if node.before else None
+    def _inherit_turn(self, node: PastNode, turn: PastTurn | None = None) -> None:
+        node.turn = turn or (node.before.turn if node.before else None)
         if node.turn:
             node.turn.followed_by.append(node)

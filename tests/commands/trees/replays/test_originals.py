@@ -8,7 +8,7 @@ from tasktrail.adapters.store.exports.archive import import_log
 from tasktrail.testing import Reply
 from tests.support import format_1_trees
 from tests.support.agent import calling, dialogue
-from tests.support.expecting import refused
+from tests.support.expecting import output_of, refused
 from tests.support.replays import AGENT, calls, converse, replayed, replayed_alike
 from tests.support.trees import call, final_shape, finished, shape, user
 
@@ -28,6 +28,20 @@ async def test_files_and_appended_turns_are_said_again(client, model):
     assert report.same_calls and report.planned_turns == 2
     assert model.requests[3]["messages"] == model.requests[0]["messages"]
     assert 'As {"tier":"gold"}' in await shape(client, report.tree_id)
+
+
+async def test_a_call_that_a_job_has_appended_is_a_turn(app, start, ran):
+    @app.job
+    async def two_steps(ctx):
+        made = await ctx.trees.append("first", call("lookup", {"order": 1}))
+        await ctx.trees.append("second", call("refund", {"order": 1}), tree_id=made.tree_id)
+        await ctx.trees.wait("end", made.tree_id)
+        return made.tree_id
+
+    client = (await start()).client
+    report = await client.trees.replay(await output_of(client, "two_steps"))
+    assert report.same_calls and len(ran) == 2
+    assert [turn.replay_answer for turn in report.turns] == [{"order": 1, "seen": 1}, "receipt 2"]
 
 
 async def interjected(client, model):
