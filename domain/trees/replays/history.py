@@ -71,6 +71,7 @@ class History:
         self._started: dict[str, e.TurnStarted] = {}
         self._turn_of_call: dict[str, int | None] = {}
         self._numbered: dict[int | None, PastTurn] = {}
+        self._changes: set[int] = set()
         self._appends: list[int] = []
         self._tip: str | None = None
 
@@ -93,6 +94,7 @@ class History:
         return node.is_call and bool(node.body.entry or is_agent(node.body.tool, self._entry_node))
 
     def _follow(self, event: Event) -> None:
+        self._changes.add(event.position)
         match body := event.body:
             case e.Grew():
                 self._appends.append(event.position)
@@ -140,7 +142,8 @@ class History:
     def _is_from_user(self, together: Sequence[PastNode]) -> bool:
         """The engine appends nodes too, for example to bring in a result that has come late."""
         first = together[0]
-        is_appended = first.event.command in _APPENDS and first.event.cause is None
+        # What the engine appends is caused by an event of the tree, even within a user's command.
+        is_appended = first.event.command in _APPENDS and first.event.cause not in self._changes
         if first.before is None or is_appended:
             return True
         return any(node.role == "user" for node in together)
