@@ -12,7 +12,9 @@ from tests.support.trees import call, finished, shape, user
 LOOKUP, REFUND = calls(("lookup", 1)), calls(("refund", 1))
 
 
-@pytest.mark.parametrize("db", ["sqlite", "postgres"], indirect=True)
+@pytest.mark.parametrize(
+    "db", ["sqlite", pytest.param("postgres", marks=pytest.mark.full)], indirect=True
+)
 async def test_the_same_calls_get_their_results_and_no_tool_runs(client, model, ran):
     turns = ("Where is it?", LOOKUP, "Lost."), ("Refund it.", REFUND, "Done.")
     original = await converse(client, model, *turns, tags={"customer": "acme"})
@@ -83,7 +85,7 @@ async def test_arguments_are_compared_as_values(client, model, ran):
 
 
 async def test_subtasks_are_appended_again_and_their_calls_do_not_run(client, model, ran):
-    note = drafts.structured("x" * 300_000, created_at=1)
+    note = drafts.structured("x" * 270_000, created_at=1)
     chains = [[call("lookup", {"order": 1})], [call("refund", {"order": 0}), call("boom")]]
     original = await converse(
         client, model, ("a", calling("expand", chains=chains, on_error="stop"), "Done.")

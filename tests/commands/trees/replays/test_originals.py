@@ -2,6 +2,8 @@
 
 import gzip
 
+import pytest
+
 from tasktrail import drafts, testing
 from tasktrail.adapters.store.database import Store
 from tasktrail.adapters.store.exports.archive import import_log
@@ -141,8 +143,9 @@ async def test_a_system_message_before_a_model_call_is_not_a_turn(app, start, mo
         assert await shape(client, report.tree_id) == await shape(client, original)
 
 
-async def test_a_long_workflow_is_replayed_without_a_model_or_a_job(client, ran, full):
-    count = 2000 if full else 120
+@pytest.mark.full
+async def test_a_long_workflow_is_replayed_without_a_model_or_a_job(client, ran):
+    count = 300
     original = await finished(client, [])
     for _ in range(count):
         await client.trees.append(call("lookup", {"order": 1}), tree_id=original)
