@@ -9,6 +9,7 @@ from tasktrail.commands.jobs import reactions as jobs
 from tasktrail.commands.tasks import run_end
 from tasktrail.commands.trees import reactions as trees
 from tasktrail.commands.usage import waiting
+from tasktrail.commands.trees.replays.turns import continue_replay
 from tasktrail.domain.jobs import events as job
 from tasktrail.domain.jobs.handlers import HandlerRegistered
 from tasktrail.domain.trees import events as tree
@@ -42,5 +43,6 @@ REACTIONS: Reactions = {
     tree.CallOpened: [trees.advance_tree],
     tree.CallEnded: [trees.advance_tree],
     tree.TurnEnded: [trees.wake_tree_waiters],
-    tree.Finished: [trees.wake_tree_waiters, run_end.end_run_of_tree],
+    # A replay goes on first, so that nobody is woken between two of its turns.
+    tree.Finished: [continue_replay, trees.wake_tree_waiters, run_end.end_run_of_tree],
 }

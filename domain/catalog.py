@@ -16,6 +16,7 @@ from tasktrail.domain.tasks.task import Task
 from tasktrail.domain.trees import files  # noqa: F401
 from tasktrail.domain.trees.authors import Author
 from tasktrail.domain.trees.node import Node
+from tasktrail.domain.trees.replays.replay import Replay
 from tasktrail.domain.trees.tree import Tree
 from tasktrail.domain.usage import usage  # noqa: F401
 from tasktrail.domain.usage.budgets import Budget
@@ -39,6 +40,7 @@ AGGREGATES: dict[str, type[Aggregate]] = {
     "price": Price,
     "quota": Quota,
     "receipt": StatelessAggregate,
+    "replay": Replay,
     "run": Run,
     "task": Task,
     "tree": Tree,

@@ -22,6 +22,7 @@ from tasktrail.commands.jobs.waits import KeyedCall
 from tasktrail.commands.trees import call_jobs, repeats, settings
 from tasktrail.commands.trees.guards import known_node, known_tree, readable_node
 from tasktrail.commands.trees.new_nodes import ToolDefinitions
+from tasktrail.commands.trees.replays import calls as replays
 from tasktrail.domain import limits
 from tasktrail.domain.jobs import events as jobs
 from tasktrail.domain.jobs.handlers import JobKind
@@ -226,6 +227,7 @@ def call_tool(unit: Unit, command: CallTool, job: Job) -> Reply:
 
 
 def _tool_child(unit: Unit, job: Job, command: CallTool) -> jobs.Spawned:
+    replays.require_live(unit, job, command.name)
     definition = None
     if place := _place(unit, job):
         last_definition = known_node(unit, *place).last_definition

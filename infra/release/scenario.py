@@ -138,6 +138,9 @@ async def _trees(running: Engine) -> Ids:
     async with client.tools.offer(own):
         await client.trees.append(drafts.tool_call("own_weather", {"city": "Bergen"}))
         await running.settle()
+    asked = await client.trees.append(drafts.tool_call("weather", {"city": "Oslo"}))
+    await running.settle()
+    await client.trees.replay(asked.tree_id)
     await client.trees.append(drafts.tool_call("unknown"))
     await running.advance(limits.TOOL_GRACE_S)
     return {"chat": first.tree_id, "file": file.file_id}

@@ -35,6 +35,7 @@ class Things:
     failed_job: str = _NO_ID
     limited_job: str = _NO_ID
     tree: str = _NO_ID
+    replay: str = _NO_ID
     node: str = _NO_NODE
     call: str = _NO_NODE
     call_job: str = _NO_ID
@@ -81,6 +82,7 @@ async def populate(wire, destination):
     await wire.do("local", "team.add_member", team="ops", principal="carol")
     await _make_jobs(wire, things, maker)
     await _make_tree(wire, things, maker)
+    await _make_replay(wire, things, maker)
     await _make_tasks(wire, things, maker)
     await wire.do("local", "team.remove_member", team="ops", principal="carol")
     await _take_over_tasks(wire, things)
@@ -122,6 +124,13 @@ async def _make_tree(wire, things, maker):
         maker, "tree.append", tree_id=things.tree, after=things.node, chains=chain
     )
     things.node = appended["node_ids"][0][-1]
+
+
+async def _make_replay(wire, things, maker):
+    place, call = {"destination": things.destination}, drafts.tool_call("t", {"a": SECRET})
+    tree_id = (await wire.do(maker, "tree.append", chains=call, **place))["tree_id"]
+    await wire.do(maker, "tree.cancel", tree_id=tree_id)
+    things.replay = (await wire.do(maker, "tree.replay", tree_id=tree_id, **place))["tree_id"]
 
 
 async def _make_tasks(wire, things, maker):

@@ -2,7 +2,6 @@ import asyncio
 
 import pytest
 
-import tests.support.replay_wiring  # noqa: F401
 from tasktrail import App, embedded, testing
 from tasktrail.adapters.cli.trees import replay_sets
 from tests.adapters.cli.conftest import HOSTILE

@@ -1,6 +1,5 @@
 import pytest
 
-import tests.support.replay_wiring  # noqa: F401
 from tasktrail import testing
 
 
