@@ -4,6 +4,7 @@ import gc
 import os
 import shutil
 import signal
+import zlib
 from contextlib import AsyncExitStack, closing
 
 import pytest
@@ -38,12 +39,33 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("seed", range(3 if metafunc.config.getoption("full") else 1))
 
 
+def _left_to_the_full_check(items):
+    """Where a test starts an engine on each database, CI runs one: PostgreSQL for a third.
+
+    The tests that are about the databases keep both.
+    """
+    twins = {}
+    for item in items:
+        db = item.callspec.params.get("db") if hasattr(item, "callspec") else None
+        if db and "start" in item.fixturenames:
+            others = item.callspec.id.replace(db, "")
+            twins.setdefault(f"{item.path.name} {item.originalname} {others}", {})[db] = item
+    return {
+        pair["postgres" if zlib.crc32(name.encode()) % 3 else "sqlite"]
+        for name, pair in twins.items()
+        if len(pair) == 2
+        and not {"store", "projections", "release"} & {*pair["sqlite"].path.parts[-4:]}
+    }
+
+
 def pytest_collection_modifyitems(config, items):
     if config.getoption("full"):
         for item in items:
             item.add_marker(pytest.mark.timeout(900))
     else:
-        items[:] = [item for item in items if not item.get_closest_marker("full")]
+        quick = [item for item in items if not item.get_closest_marker("full")]
+        left = _left_to_the_full_check(quick)
+        items[:] = [item for item in quick if item not in left]
     # The longest test goes first, so that no core is idle while it ends.
     items.sort(key=lambda item: item.path.name != "test_chaos.py")
 

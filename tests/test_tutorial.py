@@ -13,6 +13,8 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
+import pytest
+
 from tasktrail import testing
 
 ROOT = Path(__file__).parent.parent
@@ -135,6 +137,7 @@ def test_the_pages_code_is_the_example():
     assert written == {file.name: file.read_text() for file in files}
 
 
+@pytest.mark.full
 def test_a_model_that_the_environment_names_replaces_the_stand_in(tmp_path):
     variables = {"TASKTRAIL_DB": "sqlite:///support.db", "PYTHONPATH": str(ROOT)}
     with testing.scripted_model("I am sorry to hear that.") as named:
