@@ -8,8 +8,8 @@ from tasktrail.commands.engine.staging import Reactions
 from tasktrail.commands.jobs import reactions as jobs
 from tasktrail.commands.tasks import run_end
 from tasktrail.commands.trees import reactions as trees
-from tasktrail.commands.usage import waiting
 from tasktrail.commands.trees.replays.turns import continue_replay
+from tasktrail.commands.usage import waiting
 from tasktrail.domain.jobs import events as job
 from tasktrail.domain.jobs.handlers import HandlerRegistered
 from tasktrail.domain.trees import events as tree

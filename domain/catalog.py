@@ -18,7 +18,7 @@ from tasktrail.domain.trees.authors import Author
 from tasktrail.domain.trees.node import Node
 from tasktrail.domain.trees.replays.replay import Replay
 from tasktrail.domain.trees.tree import Tree
-from tasktrail.domain.usage import usage  # noqa: F401
+from tasktrail.domain.usage import requests, usage  # noqa: F401
 from tasktrail.domain.usage.budgets import Budget
 from tasktrail.domain.usage.prices import Price
 
@@ -41,6 +41,7 @@ AGGREGATES: dict[str, type[Aggregate]] = {
     "quota": Quota,
     "receipt": StatelessAggregate,
     "replay": Replay,
+    "request": StatelessAggregate,
     "run": Run,
     "task": Task,
     "tree": Tree,

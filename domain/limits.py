@@ -92,7 +92,18 @@ DEFAULT_OFFLINE_TIMEOUT_S = 3600.0
 # Models.
 MODEL_ATTEMPTS = 10
 REPLY_CHARS = 1_000_000
+RESULT_CHARS = 20_000
+FILE_CHARS = 100_000
 ATTACHED_BYTES = 20 * MIB
+REQUEST_SOURCES = 128
+REQUEST_DEPTH = 1_000
+"""After this many requests that each copy from the one before, a request is stored whole."""
+BUDGETS_OF_ONE_OWNER = 100_000
+BUDGET_ROOM_KEPT_S = 60
+"""How long the room that a waiting job was given is kept, if no worker claims the job."""
+KNOWN_TREES = 10_000
+"""For how many conversations a worker remembers what it has measured."""
+CACHED_REQUEST_BYTES = 64 * MIB
 EMBEDDED_CHARS = 2_000
 SEARCH_WAIT_S = 2
 

@@ -50,7 +50,7 @@ def free_port() -> int:
         return port
 
 
-class _Server:
+class Server:
     _stop_signal = signal.SIGKILL
 
     def __init__(self) -> None:
@@ -97,7 +97,7 @@ class _Server:
         shutil.rmtree(self.folder)
 
 
-class Postgres(_Server):
+class Postgres(Server):
     """PostgreSQL refuses to run as root, so root runs it as the user `nobody`."""
 
     # It ends its child processes too, and recovers as from a crash at its next start.
@@ -153,7 +153,7 @@ class Postgres(_Server):
             connection.execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)".encode())
 
 
-class Nats(_Server):
+class Nats(Server):
     def __init__(
         self, configuration: str = "", jetstream: bool = False, host: str = "127.0.0.1"
     ) -> None:

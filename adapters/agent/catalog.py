@@ -2,13 +2,13 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import partial
 
-from tasktrail.adapters.agent import clarification, completion, entry, jobs, review, task_tools
+from tasktrail.adapters.agent import clarification, entry, jobs, parameters, review, task_tools
 from tasktrail.adapters.agent.built_in import BuiltIn
-from tasktrail.adapters.agent.gateway import Gateway
+from tasktrail.adapters.agent.completion import Completion
+from tasktrail.adapters.agent.models import endpoints
 from tasktrail.adapters.worker.app import App
-from tasktrail.adapters.worker.model import Model
+from tasktrail.adapters.worker.model import Models
 from tasktrail.domain.trees import agent
 from tasktrail.domain.trees.drafts import Audience
 
@@ -26,10 +26,9 @@ def handlers() -> App:
 
 
 @asynccontextmanager
-async def tools(model: Model) -> AsyncIterator[dict[str, BuiltIn]]:
-    """The tools by name. Their connection to the model is closed when the block ends."""
-    gateway = Gateway(model)
-    async with gateway.client:
+async def tools(models: Models) -> AsyncIterator[dict[str, BuiltIn]]:
+    """The tools by name. Their connections to the models are closed when the block ends."""
+    async with endpoints.connect(models) as connected:
         yield {
             agent.ENTRY_NODE: BuiltIn(
                 "Decide what the model is asked next.",
@@ -39,8 +38,8 @@ async def tools(model: Model) -> AsyncIterator[dict[str, BuiltIn]]:
             ),
             agent.COMPLETION: BuiltIn(
                 "Ask the model.",
-                completion.PARAMETERS,
-                partial(completion.run, gateway),
+                parameters.COMPLETION,
+                Completion(connected).run,
                 hide_from=_EVERYONE,
             ),
             agent.CLARIFY: BuiltIn(

@@ -1,170 +1,183 @@
-"""The tool `chatCompletion`: it sends one request to the model, and appends the reply."""
+"""The tool `chatCompletion`: it sends its context to the model, and appends the reply.
 
-import orjson
+If the context has grown too long, it appends a summary in place of a reply, and then itself.
+"""
 
-from tasktrail.adapters.agent import prompts, recipes, replies
-from tasktrail.adapters.agent import schemas as s
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from cachetools import LRUCache
+
+from tasktrail.adapters.agent import parameters, replies
+from tasktrail.adapters.agent.asking import Asker, Plan, Trial
 from tasktrail.adapters.agent.built_in import Arguments
-from tasktrail.adapters.agent.gateway import Gateway, ModelReply
-from tasktrail.adapters.agent.recipes import Recipe, Request
-from tasktrail.adapters.agent.replies import ModelError
-from tasktrail.adapters.agent.transcript import FORMAT, function_name
-from tasktrail.adapters.agent.tree_files import TreeFiles, files_of
+from tasktrail.adapters.agent.context import compaction
+from tasktrail.adapters.agent.context.blocks import function_name
+from tasktrail.adapters.agent.context.history import HistoryReader, Summary
+from tasktrail.adapters.agent.context.window import Gauge
+from tasktrail.adapters.agent.errors import ModelError, RequestRefused
+from tasktrail.adapters.agent.models.endpoints import Endpoints
+from tasktrail.adapters.agent.models.questions import ModelReply
+from tasktrail.adapters.agent.planning import Planner
+from tasktrail.adapters.agent.tree_files import files_of
 from tasktrail.adapters.client.exceptions import Unrecoverable
-from tasktrail.adapters.client.trees.reading import Selection
-from tasktrail.adapters.worker.context.attempts import Step
 from tasktrail.adapters.worker.tools.tool_context import Subtasks, ToolContext
 from tasktrail.domain import limits
 from tasktrail.domain.trees import agent
-from tasktrail.domain.trees.drafts import NO_ENTRY
-from tasktrail.domain.wire import schemas
+from tasktrail.domain.trees.drafts import NO_ENTRY, Draft
+from tasktrail.domain.trees.node import job_id_of
+from tasktrail.domain.trees.views import Node
 
-_PROMPTS = s.list_of({"anyOf": [s.TEXT, s.fields("file_id", file_id=s.TEXT)]})
-OPTIONS = {
-    "model": s.TEXT,
-    "schema": {"type": ["object", "boolean"]},
-    "reasoning_effort": s.TEXT,
-    "websearch": s.FLAG,
-    "use_multimodal": s.FLAG,
-    "context_strategy": s.one_of("lineage", "flattened"),
-    "context_size": s.of("integer", minimum=1),
-}
-"""The parameters that the entry node also has, and passes on."""
-PARAMETERS = s.fields(
-    **OPTIONS,
-    allowedTools=s.list_of(s.TEXT),
-    toolChoice=s.of("string", "auto, required, none, or a tool's name"),
-    prependSystemPrompts=_PROMPTS,
-    appendSystemPrompts=_PROMPTS,
-    turn=s.of("object", "The entry node's own account of the turn"),
-)
-_CHOICES = ("auto", "required", "none")
-_FUNCTIONS = 128
-_LONGEST_BACKOFF_S = 60
+_SUMMARY_TRIES = ("summary ", "second summary ")
 
 
-async def run(gateway: Gateway, ctx: ToolContext, arguments: Arguments) -> Subtasks:
-    tree_files, request, turn = files_of(ctx), None, arguments.get("turn", {})
-    # A node before this call can only be a user's interjection. That may need tools that are not on
-    # the shortlist, so have the entry node choose again.
-    if turn.get("narrowed") and (await ctx.get_execution_task_chain(limit=1))[0].priorID:
-        return ctx.create_subtasks_result(ctx.tool_call(agent.ENTRY_NODE, {"shortlist": None}))
+@dataclass
+class _Conversation:
+    """What this worker remembers of a tree. Forgetting it costs a request or some bytes."""
 
-    async def plan(step: Step) -> Recipe:
-        nonlocal request
-        recipe = await _recipe(gateway, ctx, tree_files, arguments)
-        request = await recipes.build_request(recipe, ctx.trees, tree_files, ctx.node_id or "")
-        return recipe | {"digest": request.digest}
-
-    recipe = await ctx.step(recipes.STEP, plan)
-    request = request or await recipes.build_request(
-        recipe, ctx.trees, tree_files, ctx.node_id or ""
-    )
-    fields = orjson.loads(await tree_files.get(recipe["fields"]))
-    reply = await _reply(gateway, ctx, request, fields["model"])
-
-    choice = arguments.get("toolChoice", "auto")
-    sent = {tool["function"]["name"] for tool in fields.get("tools", ())}
-    names = {function_name(tool): tool for tool in arguments.get("allowedTools", ())}
-    offered = {
-        name: tool
-        for name, tool in names.items()
-        if name in sent and choice in (tool, "auto", "required")
-    }
-    if not reply["calls"]:
-        if choice not in ("auto", "none"):
-            raise ModelError("a tool had to be called, and the reply called none")
-        label = [agent.GAVE_UP] if turn.get("gave_up") else []
-        return ctx.create_subtasks_result(replies.answer(reply, arguments.get("schema"), label))
-    chain = replies.calls(reply, offered, request.aliases)
-    entry_node = ctx.entry_node or (agent.ENTRY_NODE if turn else None)
-    if entry_node and NO_ENTRY in chain[-1].get("label", ()):
-        chain.append(ctx.tool_call(entry_node))
-    return ctx.create_subtasks_result(chain)
+    gauges: dict[tuple[str, str], Gauge] = field(default_factory=lambda: defaultdict(Gauge))
+    last_shortlist: str | None = None
+    """The job of the last request for a shortlist."""
+    ignores_forcing: set[str | None] = field(default_factory=set)
+    """The values of the setting `model` under which no shortlist has come."""
 
 
-async def _recipe(
-    gateway: Gateway, ctx: ToolContext, tree_files: TreeFiles, arguments: Arguments
-) -> Recipe:
-    fields: Arguments = {"model": arguments.get("model", gateway.model.name), "stream": True}
-    fields["stream_options"] = {"include_usage": True}
-    fields |= await _tool_fields(ctx, arguments)
-    if "schema" in arguments:
-        if problem := schemas.violation(orjson.dumps(arguments["schema"]), None, "schema"):
-            raise Unrecoverable(problem.message)
-        shape = {"name": "answer", "schema": replies.as_object(arguments["schema"])}
-        fields["response_format"] = {"type": "json_schema", "json_schema": shape}
-    if "reasoning_effort" in arguments:
-        fields["reasoning_effort"] = arguments["reasoning_effort"]
-    if arguments.get("websearch"):
-        fields |= gateway.web_search_fields()
-    before = arguments.get("prependSystemPrompts", [])
-    before = [*before, prompts.ALIASES] if "tools" in fields else before
-    selection: Selection = {
-        "strategy": arguments.get("context_strategy", "lineage"),
-        "subtask_results": "terminal-nested",
-        "audience": "llm",
-        "limit": arguments.get("context_size"),
-    }
-    return {
-        "format": FORMAT,
-        "position": ctx.position,
-        "selection": selection,
-        "multimodal": arguments.get("use_multimodal", False),
-        "before": [await tree_files.prompt(one) for one in before],
-        "after": [await tree_files.prompt(one) for one in arguments.get("appendSystemPrompts", ())],
-        "fields": await tree_files.put(fields),
-        "digest": "",
-    }
+class Completion:
+    def __init__(self, endpoints: Endpoints) -> None:
+        self._endpoints = endpoints
+        self._reader = HistoryReader()
+        self._known: LRUCache[str, _Conversation] = LRUCache(limits.KNOWN_TREES)
+
+    async def run(self, ctx: ToolContext, arguments: Arguments) -> Subtasks:
+        tree_files, turn = files_of(ctx), arguments.get("turn", {})
+        if turn.get("narrowed") and await _follows_interjection(ctx):
+            # It may need tools that are not on the shortlist, so have the entry node choose again.
+            return ctx.create_subtasks_result(ctx.tool_call(agent.ENTRY_NODE, {"shortlist": None}))
+
+        known = self._known.setdefault(tree_files.tree_id, _Conversation())
+        trials = [
+            Trial(one, known.gauges[one.provider, one.name])
+            for one in self._endpoints.choose(arguments.get("model"))
+        ]
+        question = await parameters.question_of(ctx, tree_files, arguments)
+        strategy, size = arguments.get("context_strategy", "lineage"), arguments.get("context_size")
+        history = await self._reader.read(ctx, tree_files, strategy, size)
+        multimodal, may_compact = arguments.get("use_multimodal"), arguments.get("compaction", True)
+        planner = Planner(history, question, multimodal, may_compact)
+
+        like = _last_model_call(tree_files.tree_id, history.nodes)
+        if "shortlist" in turn:
+            like += filter(None, [known.last_shortlist])
+        asker = Asker(ctx, trials, arguments.get("context_window"), like)
+        chain = await _Call(ctx, arguments, known, planner, asker).chain()
+        return ctx.create_subtasks_result(chain)
 
 
-async def _tool_fields(ctx: ToolContext, arguments: Arguments) -> Arguments:
-    allowed, choice = arguments.get("allowedTools", []), arguments.get("toolChoice", "auto")
-    known = {tool.name: tool for tool in await ctx.available_tools()} if allowed else {}
-    if unknown := [name for name in allowed if name not in known]:
-        raise Unrecoverable(f"allowedTools has {unknown[0]!r}, which is no tool that this tree has")
-    if choice not in (*_CHOICES, *allowed) or (choice == "required" and not allowed):
-        raise Unrecoverable(f"toolChoice is {choice!r}, which allowedTools does not allow")
-    if len(set(allowed)) > _FUNCTIONS:
-        raise Unrecoverable(f"a model takes {_FUNCTIONS} tools at most; narrow allowedTools")
-    functions = []
-    for name in sorted(set(allowed)):
-        description, parameters = known[name].description, known[name].parameters
-        if name == agent.ENTRY_NODE:
-            description = prompts.CHOOSE
-            parameters = s.fields("allowedTools", allowedTools=s.list_of(s.TEXT))
-        shape = {"type": "object", "properties": {}} | (
-            parameters if isinstance(parameters, dict) else {}
-        )
-        function = {
-            "name": function_name(name),
-            "description": description or "",
-            "parameters": shape,
+def _last_model_call(tree_id: str, nodes: Sequence[Node]) -> list[str]:
+    """The job of the call that has appended the model's last reply, if there is one."""
+    for node in reversed(nodes):
+        is_reply = node.role == "assistant" or NO_ENTRY in (node.label or ())
+        if is_reply and node.parentID:
+            return [job_id_of(tree_id, node.parentID)]
+    return []
+
+
+async def _follows_interjection(ctx: ToolContext) -> bool:
+    """A node before this call in its chain is either a user's interjection or a summary."""
+    *before, this = await ctx.get_execution_task_chain(limit=2)
+    return bool(this.priorID) and not any(map(Summary.of, before))
+
+
+@dataclass
+class _Call:
+    ctx: ToolContext
+    arguments: Arguments
+    known: _Conversation
+    planner: Planner
+    asker: Asker
+
+    @property
+    def _turn(self) -> Arguments:
+        turn: Arguments = self.arguments.get("turn", {})
+        return turn
+
+    async def chain(self) -> list[Draft]:
+        """The nodes to append."""
+        reply = await self._ask("")
+        if reply.get("remedy") == "compact":
+            summary = await self._summary()
+            if isinstance(summary, Summary):
+                return [summary.draft(), self.ctx.tool_call(agent.COMPLETION, self.arguments)]
+            # The conversation may still fit as it is. The next call tries to compact it again.
+            self.planner.may_compact = False
+            try:
+                reply = await self._ask("uncompacted ")
+            except Unrecoverable as error:
+                raise type(error)(f"{error} ({summary})") from None
+        return self._shortlist(reply) if "shortlist" in self._turn else self._nodes(reply)
+
+    async def _ask(self, prefix: str) -> ModelReply:
+        if "shortlist" not in self._turn:
+            return await self.asker.ask(prefix, self.planner.answer, streams=True)
+
+        def plan(trial: Trial) -> Plan | ModelReply:
+            is_ignored = self.arguments.get("model") in self.known.ignores_forcing
+            if (is_ignored or "unforced" in trial.quirks) and "must_choose" not in self._turn:
+                return {"remedy": "skip"}
+            return self.planner.answer(trial)
+
+        try:
+            return await self.asker.ask(prefix, plan)
+        except ModelError:
+            return {"remedy": "skip"}
+
+    async def _summary(self) -> Summary | str:
+        """The summary, or why there is none."""
+        for prefix in _SUMMARY_TRIES:
+            try:
+                reply = await self.asker.ask(prefix, self.planner.summary)
+            except (ModelError, RequestRefused) as error:
+                return f"its summary has failed: {error}"
+            if "notes" not in reply:
+                return "there was nothing to summarize"
+            notes = reply["notes"]
+            if text := compaction.bounded(reply["text"], notes["max_tokens"]):
+                return Summary(text, notes["until"], notes["results"], self.ctx.audience)
+        return "the model's summary was empty"
+
+    def _shortlist(self, reply: ModelReply) -> list[Draft]:
+        """The entry call with the model's choice of tools, or with all if it has made none."""
+        chosen = replies.chosen_tools(reply.get("calls", []))
+        if "text" in reply:
+            self.known.last_shortlist = self.ctx.job_id
+            if not reply["calls"]:
+                self.known.ignores_forcing.add(self.arguments.get("model"))
+        if chosen is None and "must_choose" in self._turn:
+            problem = f"a model takes {parameters.FUNCTIONS} tools at most"
+            raise Unrecoverable(f"{problem}, and this one made no shortlist; narrow allowedTools")
+        shortlist = {"shortlist": "all" if chosen is None else chosen}
+        return [self.ctx.tool_call(agent.ENTRY_NODE, shortlist)]
+
+    def _nodes(self, reply: ModelReply) -> list[Draft]:
+        arguments, choice = self.arguments, self.arguments.get("toolChoice", "auto")
+        label = [agent.GAVE_UP] if self._turn.get("gave_up") else []
+        if reply.get("is_cut"):
+            is_answer = not (reply["calls"] or "schema" in arguments) and choice in ("auto", "none")
+            return replies.cut_short(reply, label, is_answer=is_answer)
+        if not reply["calls"]:
+            if choice not in ("auto", "none"):
+                raise ModelError("a tool had to be called, and the reply called none")
+            return replies.answer(reply, arguments.get("schema"), label)
+        offered = {
+            function_name(tool): tool
+            for tool in arguments.get("allowedTools", ())
+            if choice in (tool, "auto", "required")
         }
-        functions.append({"type": "function", "function": function})
-    if choice not in _CHOICES:
-        choice = {"type": "function", "function": {"name": function_name(choice)}}
-    return {"tools": functions, "tool_choice": choice} if functions else {}
-
-
-async def _reply(gateway: Gateway, ctx: ToolContext, request: Request, model: str) -> ModelReply:
-    """Ask the model, with retries. Each attempt is a step, and each backoff a durable sleep."""
-
-    async def send(step: Step) -> ModelReply:
-        return await gateway.complete(request.body, ctx.stream)
-
-    for attempt in range(1, limits.MODEL_ATTEMPTS + 1):
-        reply: ModelReply = await ctx.step(f"reply {attempt}", send)
-        if "usage" in reply:
-            await ctx.record_usage(f"reply {attempt}", model, **reply["usage"])
-        if "problem" not in reply:
-            return reply
-        if reply["remedy"] == "recover":
-            raise ModelError(reply["problem"])
-        if reply["remedy"] == "none":
-            raise Unrecoverable(reply["problem"])
-        if attempt < limits.MODEL_ATTEMPTS:
-            backoff_s = min(2 ** (attempt - 1), _LONGEST_BACKOFF_S)
-            await ctx.sleep(f"backoff {attempt}", reply.get("retry_after_s") or backoff_s)
-    # This is unrecoverable, since the entry node could only ask the same server again.
-    raise Unrecoverable(f"after {attempt} attempts, {reply['problem']}")
+        aliases = {alias: id for id, alias in self.planner.history.aliases().items()}
+        setting = "picked" if "picks" in self._turn else "shortlist"
+        chain = replies.calls(reply, offered, aliases, setting)
+        entry_node = self.ctx.entry_node or (agent.ENTRY_NODE if self._turn else None)
+        if entry_node and NO_ENTRY in chain[-1].get("label", ()):
+            chain.append(self.ctx.tool_call(entry_node))
+        return chain

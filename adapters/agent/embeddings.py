@@ -5,7 +5,7 @@ from functools import cache
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from tasktrail.adapters.worker.model import Model, from_environment
+from tasktrail.adapters.worker.model import Model, from_environment, locate
 from tasktrail.domain.wire.errors import TasktrailError, shorten
 from tasktrail.domain.wire.paging import chunks
 from tasktrail.projections.search.index import Embedder
@@ -65,17 +65,16 @@ class _Local:
 class _Remote:
     def __init__(self, model: Model) -> None:
         self.name = model.name
-        self._model = model
+        _, _, url, key = locate(model)
+        self._options: dict[str, Any] = {"base_url": url, "api_key": key or "none"}
 
     def embed(self, texts: Sequence[str]) -> list[Sequence[float]]:
         import openai
 
-        from tasktrail.adapters.agent.gateway import client_options
-
         if not texts:
             return []
         try:
-            with openai.OpenAI(**client_options(self._model), timeout=_TIMEOUT_S) as client:
+            with openai.OpenAI(**self._options, max_retries=0, timeout=_TIMEOUT_S) as client:
                 batches = chunks(texts, _TEXTS_AT_ONCE)
                 return [one for some in batches for one in self._vectors(client, some)]
         except openai.APIError as error:

@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from tasktrail.adapters.agent import completion, progress, prompts, task_tools, toolset
+from tasktrail.adapters.agent import parameters, progress, prompts, task_tools, toolset
 from tasktrail.adapters.agent import schemas as s
 from tasktrail.adapters.agent.tree_files import files_of
 from tasktrail.adapters.client.exceptions import Unrecoverable
@@ -24,11 +24,12 @@ Settings = dict[str, Any]
 # The defaults are not in the schema. The server would add them to each call's arguments, where they
 # would override the settings that were chosen earlier in the turn.
 PARAMETERS = s.fields(
-    **completion.OPTIONS,
+    **parameters.OPTIONS,
     role=s.one_of("ask", "update"),
     prompts=s.fields(**dict.fromkeys(prompts.TEMPLATES, s.TEXT)),
     allowedTools=s.list_of(s.TEXT),
-    shortlist={"anyOf": [s.list_of(s.TEXT), {"type": "null"}]},
+    shortlist={"anyOf": [s.list_of(s.TEXT), s.one_of("all"), {"type": "null"}]},
+    picked=s.list_of(s.TEXT),
     default_tools=s.list_of(s.TEXT),
     task_tools=s.FLAG,
     use_clarification=s.FLAG,
@@ -66,13 +67,13 @@ async def run(ctx: ToolContext, arguments: Settings) -> Subtasks:
         return await this_round.give_up(f"its {past.rounds} rounds are used up")
     advice = this_round.prompt("recover") if past.error else None
     if settings.get("websearch"):
-        return await this_round.complete(advice, websearch=True)
+        return await this_round.complete(advice, {"websearch": True})
     if advice is not None:
-        return await this_round.complete(advice, allowedTools=tools)
+        return await this_round.offer_tools(advice)
     is_many = settings["use_tool_chooser"] and len(tools) > settings["tool_chooser_min_tools"]
     if past.follows_user and is_many:
         return await this_round.shortlist()
-    return await this_round.complete(None, allowedTools=tools)
+    return await this_round.offer_tools(None)
 
 
 def _require_valid(inherited: Settings) -> None:
@@ -116,7 +117,7 @@ class _Round:
         settings = _DEFAULTS | ({"use_tool_chooser": False} if role else {}) | role | given
         settings["prompts"] = role.get("prompts", {}) | given.get("prompts", {})
         tools = await toolset.allowed(ctx, settings)
-        if (chosen := given.get("shortlist")) is not None:
+        if isinstance(chosen := given.get("shortlist"), list):
             tools = {name: tools[name] for name in tools if name in (*chosen, agent.CLARIFY)}
         return cls(ctx, past, settings, tools)
 
@@ -133,13 +134,25 @@ class _Round:
             for name, tool in self.tools.items()
         )
         forced = {"allowedTools": [agent.ENTRY_NODE], "toolChoice": agent.ENTRY_NODE}
-        return await self._ask(
-            self.prompt("shortlist", tools="\n".join(lines)), forced, shortlist=True
-        )
+        marks = {"must_choose": True} if len(self.tools) >= parameters.FUNCTIONS else {}
+        advice = self.prompt("shortlist", tools="\n".join(lines))
+        return await self._ask(advice, forced, shortlist=True, **marks)
 
-    async def complete(self, advice: str | None, **arguments: Any) -> Subtasks:
+    async def offer_tools(self, advice: str | None) -> Subtasks:
+        settings = self.settings
+        adds_task_tools = settings.get("task_tools") and "allowedTools" not in settings
+        if not (adds_task_tools and settings.get("shortlist") == "all"):
+            return await self.complete(advice, {"allowedTools": list(self.tools)})
+        # The model has made no shortlist. The tools for tasks take thousands of tokens, so in their
+        # place it gets one tool by which to pick them.
+        held_back = task_tools.TOOLS.keys() - settings.get("picked", ())
+        self.tools = {name: tool for name, tool in self.tools.items() if name not in held_back}
+        offered = {"allowedTools": [*self.tools, agent.ENTRY_NODE]}
+        return await self.complete(advice, offered, picks=True)
+
+    async def complete(self, advice: str | None, arguments: Settings, **marks: bool) -> Subtasks:
         schema = {"schema": self.settings["schema"]} if "schema" in self.settings else {}
-        return await self._ask(advice, arguments | schema)
+        return await self._ask(advice, arguments | schema, **marks)
 
     async def _ask(self, advice: str | None, arguments: Settings, **marks: bool) -> Subtasks:
         ctx, tree_files = self._ctx, files_of(self._ctx)
@@ -152,7 +165,7 @@ class _Round:
             # The time goes last, so that a new turn does not change the prefix that the provider
             # has cached.
             after.append(prompts.NOW.format(times.to_datetime(1000 * self.past.asked_at_ms)))
-        passed_on = completion.OPTIONS.keys() - {"schema", "websearch"}
+        passed_on = parameters.OPTIONS.keys() - {"schema", "websearch"}
         fields = {name: value for name, value in self.settings.items() if name in passed_on}
         fields["prependSystemPrompts"] = [await tree_files.prompt(one) for one in before]
         if after:

@@ -5,8 +5,8 @@ from typing import Any
 
 from tasktrail.adapters.agent import prompts
 from tasktrail.adapters.agent import schemas as s
+from tasktrail.adapters.agent.context.blocks import cut
 from tasktrail.adapters.agent.review import run_of
-from tasktrail.adapters.agent.transcript import cut
 from tasktrail.adapters.client.exceptions import NonRetryable
 from tasktrail.adapters.client.trees import drafts
 from tasktrail.adapters.worker.context.attempts import Step

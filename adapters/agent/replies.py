@@ -1,23 +1,24 @@
 """From a model's reply to the nodes that it appends."""
 
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import orjson
 
-from tasktrail.adapters.agent.gateway import ModelReply
-from tasktrail.adapters.client.exceptions import NonRetryable
+from tasktrail.adapters.agent.errors import ModelError
+from tasktrail.adapters.agent.models.questions import ModelReply
+from tasktrail.adapters.client.exceptions import Unrecoverable
 from tasktrail.adapters.client.trees import drafts
-from tasktrail.domain.trees import agent
+from tasktrail.domain.trees import agent, tools
 from tasktrail.domain.trees.arguments import USE
 from tasktrail.domain.trees.drafts import NO_ENTRY, Draft
 from tasktrail.domain.wire import schemas
 from tasktrail.domain.wire.errors import TasktrailError, shorten
 from tasktrail.domain.wire.values import checked, parse_json
 
-
-class ModelError(NonRetryable):
-    """The reply cannot be used. The message is written for the model, which may try again."""
+_FENCED = re.compile(r"```[a-zA-Z]*\s*(.*)```", re.DOTALL)
 
 
 def as_object(schema: Any) -> dict[str, Any]:
@@ -36,46 +37,90 @@ def _json(text: str, what: str) -> Any:
         raise ModelError(f"{what}: {error}; it was {shorten(text)!r}") from None
 
 
+def _answer_json(text: str) -> Any:
+    """A model that was only told the schema often puts its JSON in a Markdown block."""
+    try:
+        return _json(text, "the reply")
+    except ModelError:
+        if not (fenced := _FENCED.search(text)):
+            raise
+    return _json(fenced[1], "the reply")
+
+
+def _with_state(chain: list[Draft], reply: ModelReply) -> list[Draft]:
+    if "model_state" in reply:
+        chain[0]["content"]["model_state"] = reply["model_state"]
+    return chain
+
+
 def answer(reply: ModelReply, schema: Any, label: list[str]) -> list[Draft]:
     text = reply["text"]
     fields: drafts.NodeFields = {"label": label} if label else {}
     if not text.strip():
         raise ModelError("the reply was empty")
     if schema is None:
-        return [drafts.message(text, ann=reply["sources"] or None, **fields), drafts.chain_end()]
-    value, wrapped = _json(text, "the reply"), as_object(schema)
-    if violation := schemas.violation(orjson.dumps(wrapped), orjson.dumps(value), "the reply"):
-        raise ModelError(violation.message)
-    return [drafts.structured(value if wrapped is schema else value["value"]), drafts.chain_end()]
+        node = drafts.message(text, ann=reply["sources"] or None, **fields)
+    else:
+        value, wrapped = _answer_json(text), as_object(schema)
+        if violation := schemas.violation(orjson.dumps(wrapped), orjson.dumps(value), "the reply"):
+            raise ModelError(violation.message)
+        node = drafts.structured(value if wrapped is schema else value["value"])
+    return _with_state([node, drafts.chain_end()], reply)
 
 
-def calls(reply: ModelReply, offered: Mapping[str, str], aliases: Mapping[str, str]) -> list[Draft]:
+def cut_short(reply: ModelReply, label: list[str], *, is_answer: bool) -> list[Draft]:
+    """Keep the text of a reply that has reached its limit. Asking again would only cut it again.
+
+    Unfinished calls or JSON cannot be used, so the turn then ends in an error.
+    """
+    problem = "the reply was cut short at its limit of tokens; raise max_tokens"
+    if not reply["text"].strip():
+        raise Unrecoverable(problem)
+    kept, end = answer(reply, None, [*label, agent.CUT])
+    error = {"tool": agent.COMPLETION, "code": tools.UNRECOVERABLE, "message": problem}
+    return [kept, end if is_answer else drafts.error(error)]
+
+
+def calls(
+    reply: ModelReply, offered: Mapping[str, str], aliases: Mapping[str, str], setting: str
+) -> list[Draft]:
     """Turn the reply's tool calls into drafts. If one is invalid, none is made.
 
-    `offered` maps each name that the model was given to the tool's real name.
+    `offered` maps each name that the model was given to the tool's real name. If the model calls
+    the entry node to choose tools, that call gets only its choice, as `setting`.
     """
     chain = [drafts.message(reply["text"])] if reply["text"].strip() else []
     for call in reply["calls"]:
         if (tool := offered.get(call["name"])) is None:
             known = ", ".join(offered) or "none"
             raise ModelError(f"there is no tool {shorten(call['name'])!r}; the tools are: {known}")
-        what = f"the arguments of {call['name']}"
-        arguments = _json(call["arguments"].strip() or "{}", what)
-        if not isinstance(arguments, dict):
-            raise ModelError(f"{what} must be a JSON object")
         if tool == agent.ENTRY_NODE:
-            return [_shortlist(arguments)]
+            if (chosen := chosen_tools([call])) is None:
+                raise ModelError("allowedTools must be a list of names")
+            return [drafts.tool_call(agent.ENTRY_NODE, {setting: chosen})]
+        arguments = _arguments(call)
         use = _references(arguments.pop(USE, None) or {}, aliases)
         chain.append(drafts.tool_call(tool, arguments, use=use, label=[NO_ENTRY]))
-    return chain
+    return _with_state(chain, reply)
 
 
-def _shortlist(arguments: dict[str, Any]) -> Draft:
-    """Keep only the model's choice of tools, so it cannot change any other setting."""
-    chosen = arguments.get("allowedTools")
-    if not (isinstance(chosen, list) and all(isinstance(one, str) for one in chosen)):
-        raise ModelError("allowedTools must be a list of names")
-    return drafts.tool_call(agent.ENTRY_NODE, {"shortlist": chosen})
+def _arguments(call: dict[str, str]) -> dict[str, Any]:
+    what = f"the arguments of {call['name']}"
+    arguments = _json(call["arguments"].strip() or "{}", what)
+    if not isinstance(arguments, dict):
+        raise ModelError(f"{what} must be a JSON object")
+    return arguments
+
+
+def chosen_tools(calls: list[dict[str, str]]) -> list[str] | None:
+    """The tools that the model has asked the entry node for, if it has done so properly."""
+    for call in calls:
+        with suppress(ModelError):
+            chosen = _arguments(call).get("allowedTools")
+            is_list = isinstance(chosen, list) and all(isinstance(one, str) for one in chosen)
+            if call["name"] == agent.ENTRY_NODE and is_list:
+                return chosen
+    return None
 
 
 def _references(given: Any, aliases: Mapping[str, str]) -> dict[str, str]:

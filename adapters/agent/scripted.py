@@ -35,6 +35,8 @@ class Reply:
     """Whether the error comes inside a stream whose status is 200."""
     cut: bool = False
     """Whether the connection drops before the end."""
+    finish_reason: str | None = None
+    """For example `length`, for a reply that has reached its limit of tokens."""
 
 
 Line = str | Reply | Callable[[Request], str | Reply]
@@ -109,7 +111,7 @@ def _chunks(request: Request, reply: Reply) -> Iterator[Request]:
     yield from (head | {"choices": [{"index": 0, "delta": delta}]} for delta in deltas)
     if reply.cut:
         return
-    finish = "tool_calls" if reply.calls else "stop"
+    finish = reply.finish_reason or ("tool_calls" if reply.calls else "stop")
     yield head | {"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]}
     if request.get("stream_options", {}).get("include_usage"):
         used = {"prompt_tokens": 10 * len(request["messages"]), "completion_tokens": len(deltas)}

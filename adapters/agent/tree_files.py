@@ -1,4 +1,4 @@
-"""The files in which model calls keep their prompts and tool lists."""
+"""The files in which model calls keep their prompts and settings."""
 
 import hashlib
 from collections import OrderedDict
@@ -57,13 +57,11 @@ class TreeFiles:
         is_long = isinstance(prompt, str) and len(prompt) > _INLINE_CHARS
         return {"file_id": await self.put(prompt)} if is_long else prompt
 
-    async def system(self, prompts: list[Prompt]) -> list[dict[str, str]]:
-        """Join the prompts into one system message, or into none if they are empty."""
-        texts = [
+    async def texts(self, prompts: list[Prompt]) -> list[str]:
+        return [
             one if isinstance(one, str) else (await self.get(one["file_id"])).decode("utf-8-sig")
             for one in prompts
         ]
-        return [{"role": "system", "content": "\n\n".join(texts)}] if any(texts) else []
 
 
 def files_of(ctx: ToolContext) -> TreeFiles:

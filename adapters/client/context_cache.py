@@ -43,5 +43,5 @@ class CachedContext:
 
 
 def _is_immutable(node: Node) -> bool:
-    lists = (node.label, node.acl, node.content.ann)
-    return isinstance(node.content.data, str) and lists == (None, None, None)
+    lists = (node.label, node.acl, node.content.ann, node.content.model_state)
+    return isinstance(node.content.data, str) and all(one is None for one in lists)

@@ -20,7 +20,9 @@ from tasktrail.adapters.client.tasks.reading import Figures, Subject, Times
 from tasktrail.adapters.client.trees.client import NestedChains
 from tasktrail.adapters.client.trees.options import AppendOptions, SettleOptions, TreeOptions
 from tasktrail.adapters.client.trees.reading import Selection
+from tasktrail.adapters.client.trees.replays import ReplayReport
 from tasktrail.adapters.client.trees.settlement import QuitCondition, Settlement
+from tasktrail.adapters.client.usage import UsageFilters
 from tasktrail.adapters.sdk.mirrors import ClientMirror, Mirror
 from tasktrail.adapters.worker.app import App
 from tasktrail.adapters.worker.worker import DEFAULT_CONCURRENCY
@@ -58,7 +60,9 @@ from tasktrail.domain.trees.views import (
     TreeStatus,
     Turn,
 )
-from tasktrail.domain.usage.usage import Usage
+from tasktrail.domain.usage.budgets import BudgetInfo, OnExhausted, Period
+from tasktrail.domain.usage.prices import PriceInfo
+from tasktrail.domain.usage.usage import Usage, UsageGroup
 from tasktrail.domain.wire.messages import Page
 
 class BlockingJobs(Mirror):
@@ -169,6 +173,10 @@ class BlockingTrees(Mirror):
         """Wait for text that calls have streamed. Pass the result's `cursor` to the next call."""
     def cancel(self, tree_id: str, node_id: str | None = None) -> int:
         """Close the open calls: all, or one and those under it. Returns how many."""
+    def configure(
+        self, tree_id: str, tool_settings: Mapping[str, Mapping[str, Any] | None]
+    ) -> dict[str, dict[str, Any]]:
+        """Merge these into the tree's settings, and return them all. None clears."""
     def pause(self, tree_id: str) -> None: ...
     def resume(self, tree_id: str) -> None: ...
     def view(self, tree_id: str) -> NestedChains:
@@ -180,6 +188,22 @@ class BlockingTrees(Mirror):
         self, archive: Any, *, key: str | None = None, **options: Unpack[TreeOptions]
     ) -> appending.Imported:
         """Make a tree from an export, or from a flat list of drafts. Nothing is executed."""
+    def replay(
+        self,
+        tree_id: str,
+        *,
+        settings: Mapping[str, Any] | None = None,
+        live_tools: Sequence[str] | None = None,
+        destination: str | None = None,
+        command_id: str | None = None,
+        timeout: float | None = None,
+    ) -> ReplayReport:
+        """Say the tree's turns again in a new tree, where calls get their recorded results.
+
+        Only `live_tools` can run. After `timeout` seconds the report is `running`, and the replay
+        goes on."""
+    def replay_report(self, tree_id: str, *, timeout: float | None = None) -> ReplayReport:
+        """The report on the replay in this tree, once it has ended or `timeout` has passed."""
     def register_key(self, public_key: str) -> None:
         """Let nodes that are signed with this Ed25519 key name the caller as their author."""
     def revoke_key(self, public_key: str) -> None: ...
@@ -236,6 +260,50 @@ class BlockingTools(Mirror):
         """Inside this block, the app's tools run here, for the caller's own trees."""
     def list(self) -> builtins.list[ToolInfo]:
         """The tools that the caller may call, by name."""
+
+class BlockingBudgets(Mirror):
+    """`Budgets` without `await`."""
+    def set(
+        self,
+        *,
+        tags: Mapping[str, str] | None = None,
+        owner: str | None = None,
+        tree_id: str | None = None,
+        tokens: int | None = None,
+        cost: float | None = None,
+        per: Period = "total",
+        on_exhausted: OnExhausted = "fail",
+    ) -> BudgetInfo:
+        """Limit the `tokens`, or the `cost` in US dollars, of some work and all that it starts.
+
+        A new budget counts from now. Setting it again changes its limit, and keeps its count."""
+    def remove(self, budget_id: str) -> None:
+        """Remove a budget. The calls that wait for it go on."""
+    def list(
+        self,
+        *,
+        tags: Mapping[str, str] | None = None,
+        owner: str | None = None,
+        tree_id: str | None = None,
+        cursor: str | None = None,
+        limit: int | None = None,
+    ) -> Page[BudgetInfo]:
+        """The budgets that the caller may see, with what is spent and reserved."""
+
+class BlockingPrices(Mirror):
+    """`Prices` without `await`."""
+    def set(
+        self,
+        model: str,
+        *,
+        input: float,
+        output: float,
+        cached: float | None = None,
+        cache_write: float | None = None,
+    ) -> PriceInfo:
+        """Set US dollars for a million tokens, as an admin. The last two default to `input`."""
+    def remove(self, model: str) -> None: ...
+    def list(self, *, cursor: str | None = None, limit: int | None = None) -> Page[PriceInfo]: ...
 
 class BlockingAudit(Mirror):
     """`Audit` without `await`."""
@@ -511,6 +579,8 @@ class BlockingClient(ClientMirror):
     trees: BlockingTrees
     tools: BlockingTools
     tasks: BlockingTasks
+    budgets: BlockingBudgets
+    prices: BlockingPrices
     audit: BlockingAudit
     projections: BlockingProjections
     def command(self, name: str, /, **fields: Any) -> dict[str, Any]:
@@ -518,6 +588,22 @@ class BlockingClient(ClientMirror):
     def query(self, name: str, /, **fields: Any) -> dict[str, Any]:
         """Any query by its wire name. Large values stay as references."""
     def usage(
-        self, *, tree_id: str | None = None, run_key: str | None = None, task_id: str | None = None
+        self,
+        *,
+        tree_id: str | None = None,
+        run_key: str | None = None,
+        task_id: str | None = None,
+        **filters: Unpack[UsageFilters],
     ) -> Usage:
-        """The tokens of the model calls of a tree, run or task, or of all that are visible."""
+        """The tokens and cost of the visible model calls that pass the filters.
+
+        A `tree_id` includes the tree's sub-agents."""
+    def usage_by(
+        self,
+        *group_by: str,
+        tree_id: str | None = None,
+        run_key: str | None = None,
+        task_id: str | None = None,
+        **filters: Unpack[UsageFilters],
+    ) -> list[UsageGroup]:
+        """As `usage`, for each group. Group by `model`, `day`, `tags.NAME` or any other field."""

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 
 from tasktrail.adapters.client.connection import Fields
 from tasktrail.adapters.worker.app import App, JobHandler, McpServer
-from tasktrail.adapters.worker.model import Model, from_environment
+from tasktrail.adapters.worker.model import Models, from_environment
 from tasktrail.adapters.worker.offers import Offer, job_offer, sandbox_offer, tool_offer
 from tasktrail.adapters.worker.tools.tools import Tool, from_function
 from tasktrail.domain.trees.drafts import render_options
@@ -22,7 +22,8 @@ async def offers_of(app: App) -> AsyncIterator[list[Offer]]:
     async with AsyncExitStack() as stack:
         tools = await _app_tools(stack, app)
         handlers = app._handlers
-        if model := app.model or from_environment():
+        model = from_environment() if app.model is None else app.model
+        if model is not None:
             agent_tools, agent_handlers = await _agent(stack, model)
             # An app's own tool or handler replaces the agent's of the same name.
             taken = {tool.options["name"] for tool in tools}
@@ -64,8 +65,8 @@ async def _mcp_tools(stack: AsyncExitStack, server: McpServer) -> list[Tool]:
     return [Tool(tool.options | server.options, tool.run) for tool in tools]
 
 
-async def _agent(stack: AsyncExitStack, model: Model) -> tuple[list[Tool], dict[str, JobHandler]]:
-    if not find_spec("openai"):
+async def _agent(stack: AsyncExitStack, model: Models) -> tuple[list[Tool], dict[str, JobHandler]]:
+    if not find_spec("pydantic_ai"):
         raise TasktrailError("invalid", "a worker with a model needs the extra: tasktrail[agent]")
     from tasktrail.adapters.agent import catalog
 

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, Self, TypeVar
 
 import orjson
@@ -37,11 +38,22 @@ from tasktrail.domain.projections.own import OwnProjection
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Leased, parse
 from tasktrail.projections.catalog import PROJECTIONS, RESERVED_NAMES
+from tasktrail.projections.engine.lookups import Lookup
 from tasktrail.projections.engine.projection import Projection
 from tasktrail.projections.own import kinds_of
 from tasktrail.projections.search.index import Embedder
 
 T = TypeVar("T")
+
+
+async def _result_of(send: Callable[[Callable[[bytes], None]], None]) -> Any:
+    replied: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
+    send(replied.set_result)
+    reply = orjson.loads(await asyncio.shield(replied))
+    if "error" in reply:
+        raise TasktrailError.from_wire(reply["error"])
+    return reply["result"]
+
 
 _DRAIN_S = 10
 _READERS = 4
@@ -203,12 +215,15 @@ class Runtime:
 
     async def decide(self, decision: Decision, message: BaseModel) -> Any:
         """Send the writer a request of the server's own."""
-        replied: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
-        self._inbox.push(Request(decision, ENGINE, message), replied.set_result)
-        reply = orjson.loads(await asyncio.shield(replied))
-        if "error" in reply:
-            raise TasktrailError.from_wire(reply["error"])
-        return reply["result"]
+        return await _result_of(partial(self._inbox.push, Request(decision, ENGINE, message)))
+
+    async def look_up(self, lookup: Lookup, query: BaseModel, caller: Caller) -> Any:
+        """Answer a query on the projections, for a service."""
+        return (await self._queries.answer(lookup, query, lambda: caller))[0]
+
+    async def submit(self, request: Request) -> Any:
+        """Have the writer decide a principal's request, for a service that has prepared it."""
+        return await _result_of(lambda respond: self._inbox.admit(request, 0, respond, None))
 
     def _take_back(self, loss: Loss) -> None:
         self._inbox.push(Request(_DECISION_FOR_LOSS[type(loss)], ENGINE, loss), lambda _: None)

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeVar, overload
 
 from tasktrail.adapters.client.connection import Fields, validated
-from tasktrail.adapters.worker.model import Model
+from tasktrail.adapters.worker.model import Models
 from tasktrail.adapters.worker.signatures import Signature
 from tasktrail.adapters.worker.tools.tools import FunctionTool
 from tasktrail.commands.jobs.workers import HandlerSettings, Register
@@ -78,10 +78,11 @@ class App:
     """Job handlers and tools. Run it with `tasktrail worker MODULE:app`, or with `embedded`.
 
     With `tasktrail[sandbox]` installed, its workers also run stored tools, unless `sandbox` is off.
-    With a `model`, here or in `TASKTRAIL_MODEL`, they also offer the agent's tools and jobs.
+    With a `model`, here or in `TASKTRAIL_MODEL`, they also offer the agent's tools and jobs. It
+    is a `Model`, a Pydantic AI model, or a list in which each is the fallback for those before it.
     """
 
-    def __init__(self, *, sandbox: bool = True, model: Model | None = None) -> None:
+    def __init__(self, *, sandbox: bool = True, model: Models | None = None) -> None:
         self._handlers: dict[str, JobHandler] = {}
         self._tools: dict[str, tuple[FunctionTool, Fields]] = {}
         self._mcp_servers: list[McpServer] = []

@@ -32,6 +32,7 @@ from tasktrail.domain.trees import arguments, inputs, node, tools
 from tasktrail.domain.trees import events as e
 from tasktrail.domain.trees.settings import require_known
 from tasktrail.domain.trees.tree import Tree
+from tasktrail.domain.wire.canonical import fingerprint
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Name, Result, ToolName
 from tasktrail.domain.wire.values import plain, spell_path
@@ -47,7 +48,7 @@ class CallBegun(Result):
     """If `arguments` is large it is null, and `lease.arguments` gives its JSON in `parts` parts.
 
     `code` is set for a stored tool. If `once` is set, run the tool under that key of the outbound
-    ledger.
+    ledger. If an `acl` restricts the call, `audience` is equal for calls with the same readers.
     """
 
     name: str
@@ -59,6 +60,7 @@ class CallBegun(Result):
     node_id: str | None
     entry_node: str | None
     position: int
+    audience: str | None = None
 
 
 class CallTool(KeyedCall):
@@ -128,6 +130,7 @@ def begin_call(unit: Unit, command: BeginCall, job: Job) -> Reply:
         "node_id": node_id,
         "entry_node": tree.entry_node if tree else None,
         "position": job.position,
+        "audience": fingerprint(list(map(list, job.restriction))) if job.restriction else None,
     }
 
 

@@ -8,6 +8,7 @@ from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.trees.guards import changeable_tree
+from tasktrail.domain import limits
 from tasktrail.domain.access.who import ANY_READER, Who
 from tasktrail.domain.log.restrictions import Restriction
 from tasktrail.domain.usage import budgets
@@ -120,8 +121,8 @@ def _find_work(unit: Unit, work: _Work) -> tuple[Coverage, str | None, Restricti
 
 
 def _require_room(unit: Unit, owner: str) -> None:
-    if unit.index.budgets.by_owner.size(owner) >= budgets.OF_ONE_OWNER:
-        message = f"{owner} has {budgets.OF_ONE_OWNER:,} budgets; remove some before setting more"
+    if unit.index.budgets.by_owner.size(owner) >= limits.BUDGETS_OF_ONE_OWNER:
+        message = f"{owner} has {limits.BUDGETS_OF_ONE_OWNER:,} budgets; remove some first"
         raise TasktrailError("too_large", message)
 
 

@@ -20,9 +20,10 @@ REVIEW = "agent.review"
 
 GAVE_UP = "gave-up"
 """The label of an answer that only explains why the work could not be done."""
-
 CUT = "cut"
-"""The label of an answer that ends early, because the model reached its limit of tokens."""
+"""The label of an answer that ends early, because the model has reached its limit of tokens."""
+SUMMARY = "summary"
+"""The label of the message that stands in for the older part of a conversation."""
 NOTE = "note"
 """The label of a system message in which the engine tells the model about overtaken calls."""
 RESUMES = "resumes:"

@@ -91,6 +91,7 @@ class _Definition(Message):
 class _Content(Message):
     type: ContentType
     data: Any = None
+    model_state: dict[str, Any] | None = None
 
 
 class _Text(_Content):

@@ -21,11 +21,15 @@ CallState = Literal[
 
 
 class Content(Result):
-    """What a node holds. `ann` lists a message's sources."""
+    """What a node holds. `ann` lists a message's sources.
+
+    `model_state` is what a provider wants back with its own reply, such as its reasoning.
+    """
 
     type: ContentType
     data: Any = None
     ann: list[dict[str, Any]] | None = None
+    model_state: dict[str, Any] | None = None
 
 
 class Node(Result):

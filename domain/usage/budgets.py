@@ -23,11 +23,6 @@ EXHAUSTED = "budget_exhausted"
 NO_PRICE = "no_price"
 """These two are the `reason` of a refused reservation."""
 
-OF_ONE_OWNER = 100_000
-"""How many budgets an owner may set for itself."""
-KEPT_FOR_S = 60
-"""How long the room that a waiting job was given is kept, if no worker claims the job."""
-
 
 def stream(budget_id: str) -> str:
     return f"budget/{budget_id}"

@@ -28,6 +28,8 @@ async def echo(ctx: Context, input: Any) -> Any:
 @app.job
 async def budgeted(ctx: Context) -> None:
     async def send(step: Step) -> None:
+        for text in ("first", "second"):
+            await ctx.record_request(b'[{"text":"%s"},"%s"]' % (b"shared " * 9, text.encode()))
         await ctx.record_usage("call", "priced-model", input_tokens=60, output_tokens=5)
 
     await ctx.step("call", send, reserve=Reservation("priced-model", 60, 40))

@@ -18,7 +18,10 @@ from infra.release.surface import UNSTATED, Member, Shape, Surface, union
 from tasktrail.adapters.sdk import mirrors
 
 _PROTOCOLS = ("__enter__", "__exit__", "__aenter__", "__aexit__", "__iter__", "__aiter__")
-_IMPORTED_FOR_TYPING = {"Ed25519PrivateKey": Ed25519PrivateKey}
+_IMPORTED_FOR_TYPING = {
+    "Ed25519PrivateKey": Ed25519PrivateKey,
+    "PydanticModel": typing.NewType("PydanticModel", object),
+}
 
 
 def describe(modules: Sequence[ModuleType], constructed: Collection[str]) -> Surface:
@@ -64,6 +67,8 @@ class _Reader:
         origin, arguments = get_origin(hint), get_args(hint)
         if hint is None or hint is NoneType:
             return "None"
+        if isinstance(hint, typing.ForwardRef):
+            return hint.__forward_arg__  # A type of an extra, which is imported only for mypy.
         if hint is Ellipsis:
             return "Any"
         if isinstance(hint, list):

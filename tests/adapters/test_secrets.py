@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from tasktrail import Model
-from tasktrail.adapters.agent.gateway import scrubbed
 from tasktrail.adapters.nats.address import Address
 from tasktrail.adapters.store.exports.heads import load_signing_key
 from tasktrail.adapters.store.postgres.sessions import connection_options
+from tasktrail.adapters.worker.masking import masked, secrets_in_url
 from tests.support.expecting import refused
 
 HEAD, TAIL = "4711", "hunter"
@@ -74,9 +74,9 @@ def test_a_models_key_or_url_that_could_not_be_sent():
     ],
 )
 def test_a_key_is_masked_and_a_short_one_mangles_nothing_else(key, said, kept):
-    assert scrubbed(Model("m", api_key=key), said) == kept
+    assert masked(said, [key]) == kept
 
 
 def test_a_password_in_a_models_url_is_masked_in_each_spelling():
-    model = Model("m", "http://ann:open%20sesame@127.0.0.1/v1")
-    assert scrubbed(model, "open%20sesame, open sesame, YW5uOm9wZW4gc2VzYW1l") == "…, …, …"
+    secrets = secrets_in_url("http://ann:open%20sesame@127.0.0.1/v1")
+    assert masked("open%20sesame, open sesame, YW5uOm9wZW4gc2VzYW1l", secrets) == "…, …, …"

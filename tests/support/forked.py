@@ -16,6 +16,7 @@ _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     [
         __name__,
+        "pydantic_ai.models.openai",
         "sqlalchemy.dialects.postgresql",
         "sqlalchemy.dialects.sqlite",
         "tasktrail.adapters.hosting.host",

@@ -182,6 +182,8 @@ async def _run_jobs(wire, things):
     await as_worker(things.call_job, "begin_call")
     asking = {"key": "call-approval", "approvers": ["alice"], "stay": True}
     await as_worker(things.call_job, "await_approval", **asking)
+    digest = hashlib.sha256(SECRET.encode()).hexdigest()
+    await as_worker(things.call_job, "record_request", pieces=[SECRET], digest=digest)
     await as_worker(things.call_job, "record_usage", key="u", model=SECRET, input_tokens=7)
     await as_worker(
         things.call_job, "stream", tree_id=things.tree, node_id=things.call, text=SECRET

@@ -222,6 +222,10 @@ def request(
         str | None,
         typer.Option(metavar="TREE_ID", help="With it, NODE_ID may be just the beginning."),
     ] = None,
+    number: Annotated[
+        int | None,
+        typer.Option(min=1, help="Which request, if the call sent several. By default the last."),
+    ] = None,
     raw: Annotated[bool, typer.Option("--raw", help="The very bytes that were sent.")] = False,
     as_json: o.AsJson = False,
 ) -> None:
@@ -230,7 +234,7 @@ def request(
 
     async def rebuild(client: Client) -> bytes:
         tree_id = tree or (await client.query("tree.locate", node_id=node))["tree_id"]
-        return await sent_for(client, tree_id, await whole_node_id(client, tree_id, node))
+        return await sent_for(client, tree_id, await whole_node_id(client, tree_id, node), number)
 
     body = target.run(rebuild)
     if raw:

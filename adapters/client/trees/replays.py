@@ -176,6 +176,6 @@ async def _tree(
         answer=answers[-1] if answers else None,
         input_tokens=usage["input_tokens"],
         output_tokens=usage["output_tokens"],
-        cost=usage.get("cost"),
+        cost=usage["cost"],
         seconds=round(sum(turn.seconds for turn in turns), 6),
     )

@@ -15,6 +15,7 @@ from tasktrail.adapters.client.connection import Fields, validated
 from tasktrail.adapters.client.exceptions import DependencyFailed, SignalTimeout
 from tasktrail.adapters.client.jobs import SpawnOptions
 from tasktrail.adapters.client.trees.files import Files
+from tasktrail.adapters.worker.context import model_requests
 from tasktrail.adapters.worker.context.attempts import Attempts, Step, read
 from tasktrail.adapters.worker.context.causes import cause_of
 from tasktrail.adapters.worker.context.job_tasks import JobTasks
@@ -219,6 +220,15 @@ class Context(JournaledCalls):
         await self._lease.command(
             "record_usage", validated(RecordUsage, fields | self._lease.credentials)
         )
+
+    @must_be_awaited
+    async def record_request(self, body: bytes, *, like: Sequence[str] = ()) -> None:
+        """Record the UTF-8 body of a request to a model, for `audit.request`. Then send it.
+
+        Only what is new is stored: new against this job's last request, and the last requests of
+        the jobs whose ids are in `like`.
+        """
+        await model_requests.record(self._lease, body, like)
 
     @must_be_awaited
     async def call_tool(

@@ -7,9 +7,11 @@ from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
 
+import orjson
 from mcp import Client, MCPError, types
 
 from tasktrail.adapters.client.exceptions import NonRetryable
+from tasktrail.adapters.worker.mcp import parameters
 from tasktrail.adapters.worker.mcp.sessions import Sessions
 from tasktrail.adapters.worker.mcp.transports import Address
 from tasktrail.adapters.worker.tools.tool_context import ToolContext
@@ -94,7 +96,8 @@ def _named(address: Address, tools: list[types.Tool], prefix: str) -> dict[str, 
 
 def _options(name: str, tool: types.Tool) -> dict[str, Any]:
     description = shorten(tool.description or tool.title or "", limits.TEXT_CHARS)
-    return {"name": name, "description": description, "parameters": tool.input_schema}
+    schema = parameters.usable(name, tool.input_schema)
+    return {"name": name, "description": description, "parameters": schema}
 
 
 async def _call(
@@ -115,10 +118,12 @@ def _value(address: Address, result: types.CallToolResult) -> Any:
         raise McpToolError(
             address.masked("\n".join(texts)) or "the tool failed, and gave no reason"
         )
-    if result.structured_content is not None:
+    has_image = any(isinstance(block, types.ImageContent) for block in result.content)
+    if result.structured_content is not None and not has_image:
         return result.structured_content
     if len(texts) == len(result.content):
         return "\n".join(texts) if texts else None
-    return [
-        block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in result.content
-    ]
+    blocks = list(result.content)
+    if result.structured_content is not None and not texts:
+        blocks.append(types.TextContent(text=orjson.dumps(result.structured_content).decode()))
+    return [block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in blocks]

@@ -46,6 +46,8 @@ class ToolContext(Context):
         self.entry_node: str | None = call.entry_node
         self.position: int = call.position
         """The position of the log when the call became ready."""
+        self.audience: str | None = call.audience
+        """None, unless an `acl` restricts the call. Calls with the same readers share a value."""
         self._attempt = 1
 
     async def get_execution_task_chain(self, **selection: Unpack[Selection]) -> list[Node]:

@@ -14,6 +14,7 @@ from tasktrail.commands.engine.index.keyed_heap import KeyedHeap
 from tasktrail.commands.engine.index.ready import ReadyJobs
 from tasktrail.commands.engine.index.triggers import Triggers
 from tasktrail.commands.engine.state import State
+from tasktrail.domain import limits
 from tasktrail.domain.access import quotas
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.handlers import Handler, JobKind, kind_of, pin
@@ -188,7 +189,9 @@ class Index:
         name = f"{job.stream}#{UNCLAIMED}"
         if job.reservations and job.lease is None and ("timer", job.stream) not in self._parked:
             oldest = next(iter(job.reservations.values()))
-            self._set_timer(name, oldest.at + times.span(budgets.KEPT_FOR_S), oldest.position)
+            self._set_timer(
+                name, oldest.at + times.span(limits.BUDGET_ROOM_KEPT_S), oldest.position
+            )
         else:
             self.timers.discard(name)
 

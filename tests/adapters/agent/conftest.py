@@ -2,6 +2,7 @@ import pytest
 
 from tasktrail import testing
 from tests.support.agent import require_openais_types
+from tests.support.providers.server import stand_in
 
 
 @pytest.fixture
@@ -41,3 +42,12 @@ async def engine(start):
 @pytest.fixture
 def client(engine):
     return engine.client
+
+
+@pytest.fixture
+def provider(app):
+    """A stand-in with no rules yet. The app has it as an unknown model at a compatible URL."""
+    with stand_in() as server:
+        app.model = server.model()
+        yield server
+    assert not server.script, "some replies were never asked for"

@@ -29,7 +29,7 @@ async def test_a_second_turn_sees_the_first_turns_calls_and_answer(client, model
         "user: Thanks",
     ]
     assert offered(model.requests[0]) == ["askClarifyingQuestions", "echo", "weather"]
-    texts = [json.dumps(request)[:-2] for request in model.requests]
+    texts = [json.dumps([request["tools"], request["messages"]])[:-2] for request in model.requests]
     assert texts[1].startswith(texts[0]) and texts[2].startswith(texts[1])
     usage = await client.usage(tree_id=first.tree_id)
     assert (usage.calls, usage.input_tokens) == (3, 10 * (2 + 5 + 7))
@@ -116,7 +116,7 @@ async def test_web_search_brings_sources_and_settings_reach_the_request(client, 
     turn = await say(client, websearch=True, model="other", reasoning_effort="low")
     [request] = model.requests
     assert (request["web_search_options"], request["model"], request["reasoning_effort"]) == (
-        {},
+        {"search_context_size": "medium"},
         "other",
         "low",
     )
@@ -157,7 +157,7 @@ async def test_the_shortlist_can_only_narrow_and_later_calls_inherit_the_turns_s
         *[("own", ["weather"])] * 2,
         ("trees", ["askClarifyingQuestions", "echo", "weather"]),
     ]
-    assert model.requests[0]["tool_choice"]["function"] == {"name": "entryNode"}
+    assert model.requests[0]["tool_choice"] == "required"
     assert "- weather: The weather of a city." in system_prompt(model.requests[0])
     assert "structured" not in {node.content.type for node in await client.trees.get(tree_id)}
 
@@ -234,7 +234,10 @@ async def test_the_completion_is_a_tool_like_any_other(client, model):
     assert (
         await shape(client, tree_id) == 'Oslo? chatCompletion{weather{{"city":"Oslo","degrees":4}}}'
     )
-    assert model.requests[0]["messages"][-1] == {"role": "system", "content": "Last."}
+    assert model.requests[0]["messages"][-1] == {
+        "role": "user",
+        "content": "<system>Last.</system>",
+    }
     flat = {"schema": {"type": "object"}, "context_strategy": "flattened"}
     answer = await client.trees.run_tasks(
         call("chatCompletion", flat), "structured", tree_id=tree_id, timeout=90

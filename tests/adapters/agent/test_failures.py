@@ -3,7 +3,6 @@ import socket
 import pytest
 
 from tasktrail import Model
-from tasktrail.adapters.worker.model import from_environment
 from tasktrail.testing import Reply
 from tests.support.agent import calling, dialogue, offered, say, system_prompt
 from tests.support.expecting import everything, refused
@@ -41,9 +40,7 @@ async def test_a_server_that_stays_away_ends_the_turn(app, start):
 
 async def test_a_bad_reply_becomes_an_error_node_and_then_a_recovery(client, model):
     for bad, saying in [
-        (Reply("Half a sent", cut=True), "broke off"),
         (Reply(""), "was empty"),
-        (Reply("too long", status=400), "400: too long"),
         (Reply(calls=[("echo", {}), ("weather", '{"city": "Os')]), "malformed JSON"),
         (Reply(calls=[("weather", "[1]")]), "must be a JSON object"),
         (Reply(calls=[("echo", '{"value": NaN}')]), "nan"),
@@ -63,13 +60,16 @@ async def test_a_bad_reply_becomes_an_error_node_and_then_a_recovery(client, mod
         assert "The last step failed" in system_prompt(model.requests[-1])
 
 
-async def test_an_ignored_forced_choice_is_recovered_from(client, model):
-    model.script += ["I would rather talk.", calling("weather", city="Oslo"), "Cold."]
-    assert (await say(client, tool_chooser_min_tools=1)).answer.content.data == "Cold."
-    assert (
-        "had to be called" in dialogue(model.requests[1])[-1]
-        and len(offered(model.requests[1])) == 3
-    )
+async def test_a_reply_that_breaks_off_is_asked_for_again_and_replaces_its_text(client, model):
+    model.script += [Reply("Half a sent", cut=True), "A whole one."]
+    turn = await say(client)
+    assert turn.answer.content.data == "A whole one." and model.requests[0] == model.requests[1]
+    texts = {}
+    for piece in (await client.trees.stream(turn.tree_id, timeout=0)).items:
+        texts[piece.attempt] = texts.get(piece.attempt, "") + piece.text
+    broken, whole = texts.values()
+    assert "Half a sent".startswith(broken) and whole == "A whole one."
+    assert (await client.usage(tree_id=turn.tree_id)).calls == 2
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ async def test_a_model_that_never_makes_sense_ends_in_an_error(client, model):
 
 async def test_a_bad_key_is_unrecoverable_and_no_key_reaches_the_log(app, engine, model):
     good = model.model.api_key
-    model.script += [Reply(f"you sent {good}", status=400), "Fine."]
+    model.script += [Reply(f"you sent {good}", status=400)]
     await say(engine.client)
     app.model = Model("m", model.model.base_url, "sk-wrong")
     await engine.restart()
@@ -112,13 +112,6 @@ async def test_a_bad_key_is_unrecoverable_and_no_key_reaches_the_log(app, engine
     assert error["code"] == "unrecoverable" and "TASKTRAIL_MODEL_KEY" in error["message"]
     log = repr(await everything(engine.client.audit.log))
     assert "you sent" in log and good not in log and "sk-wrong" not in log + repr(app.model)
-
-
-def test_openais_key_goes_to_nobody_else(monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", "sk-usual")
-    assert from_environment("m").api_key == "sk-usual"
-    monkeypatch.setenv("TASKTRAIL_MODEL_URL", "http://127.0.0.1:11434/v1")
-    assert from_environment("m").api_key is None
 
 
 async def test_without_a_model_the_setting_is_named(app, start):

@@ -10,17 +10,19 @@ USED_AS_BY_USERS = {
     *tasktrail.__all__,
     "drafts",
     # These are the types of public members and arguments, and serve as annotations.
-    *("Files", "Selection", "TreeReader"),
+    *("Files", "Models", "Selection", "TreeReader"),
 }
 NOT_PUBLIC = {
     "masked": "keeps the model's key out of the log",
     "secrets_in_url": "keeps the model's key out of the log",
+    "sounds_secret": "keeps the model's key out of the log",
     "from_environment": "finds the server of `--embeddings gateway:NAME`",
+    **dict.fromkeys(("COMPATIBLE", "Location", "locate", "split_name"), "find a `Model`'s server"),
 }
 
 
 def _imported_from_other_adapters():
-    for file in Path(agent.__file__).parent.glob("*.py"):
+    for file in Path(agent.__file__).parent.rglob("*.py"):
         for node in ast.walk(ast.parse(file.read_text())):
             source = node.module if isinstance(node, ast.ImportFrom) else ""
             if source.startswith("tasktrail.adapters.") and not source.startswith(agent.__name__):

@@ -109,7 +109,7 @@ async def test_an_update_that_gave_up_has_failed(client, model):
 
 
 async def test_settings_hold_through_a_recovery(client, model):
-    model.script += [Reply(status=400), "Found."]
+    model.script += [Reply(""), "Found."]
     await say(client, role="ask", websearch=True, prompts={"recover": "Again."})
     assert "web_search_options" in model.requests[1] and "Again." in system_prompt(
         model.requests[1]

@@ -50,5 +50,9 @@ async def test_many_rounds_store_bytes_in_proportion_and_no_key(client, model, s
         for first in (0, rounds - 25)
     )
     assert len(marks) == rounds + 1 and late < 1.05 * early
+    # The prompt is in the tree's settings, and in each request that is stored whole.
     stored = b"".join(bytes(row[-1]) for row in rows)
-    assert stored.count(prompt.encode()) <= 1 and model.model.api_key.encode() not in stored
+    assert (
+        stored.count(prompt.encode()) <= (3 if full else 2)
+        and model.model.api_key.encode() not in stored
+    )

@@ -4,12 +4,21 @@ import urllib.error
 import urllib.request
 
 import pytest
+from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.providers.openai import OpenAIProvider
 
 from tasktrail import drafts, testing
+from tasktrail.adapters.agent.context.history import History
+from tasktrail.adapters.agent.context.transcript import Display, Transcript
+from tasktrail.adapters.agent.models.messages import messages
+from tasktrail.adapters.agent.models.model_state import Source
+from tasktrail.adapters.agent.models.questions import Question
 from tasktrail.adapters.agent.request_checks import problems_in
-from tasktrail.adapters.agent.transcript import Transcript
 from tests.support.agent import dialogue, require_openais_types, say
 from tests.support.trees import call
+
+WRITER = OpenAIChatModel("m", provider=OpenAIProvider(api_key="unused"))
 
 
 def random_chain(dice, depth=0):
@@ -35,6 +44,13 @@ def random_chain(dice, depth=0):
         )
 
     return [one() for _ in range(dice.randint(1, 4))]
+
+
+async def request_for(nodes):
+    blocks = Transcript(History(None, nodes, {}), Display()).blocks()
+    written = messages(Question("Be brief.", blocks), Source("openai", "m"), ())
+    mapped = await WRITER._map_messages(written, ModelRequestParameters())
+    return {"model": "m", "stream": True, "messages": mapped}
 
 
 async def test_any_tree_cancelled_or_cut_anywhere_renders_to_a_valid_request(app, start, seed):
@@ -66,11 +82,7 @@ async def test_any_tree_cancelled_or_cut_anywhere_renders_to_a_valid_request(app
                     tree_id, node.id, **selection, limit=dice.choice([None, 2, 5])
                 )
                 for cut in range(len(context) + 1):
-                    request = {
-                        "model": "m",
-                        "stream": True,
-                        "messages": Transcript(context[cut:], {}, False).messages(),
-                    }
+                    request = await request_for(context[cut:])
                     assert list(problems_in(request)) == []
                     require_openais_types(request)
                     count = sum(one.content.type == "functioncall" for one in context[cut:])

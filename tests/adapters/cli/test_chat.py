@@ -41,13 +41,13 @@ def test_a_chat_asks_streams_goes_on_later_and_can_be_audited(cli, model, monkey
         and "Rome" in dialogue(model.requests[-1])[2]
     )
 
-    steps = cli.json("audit", "log", "--type", "job.step_completed", *on)["items"]
+    recorded = cli.json("audit", "log", "--type", "request.recorded", *on)["items"]
     tree_id = first.stderr.split()[1]
     nodes = [one["node"] for one in cli.json("tree", "show", tree_id, *on)["nodes"]]
     node_id = next(one["id"] for one in nodes if "chatCompletion" in str(one["content"]))
     raw = cli.run("audit", "request", "--raw", *on, "--", node_id).stdout
     assert json.loads(raw) == model.requests[0]
-    assert hashlib.sha256(raw.encode()).hexdigest() == steps[0]["body"]["output"]["digest"]
+    assert hashlib.sha256(raw.encode()).hexdigest() == recorded[0]["body"]["digest"]
 
 
 def test_a_chat_checks_and_keeps_its_settings(cli, model, monkeypatch, sqlite_db):

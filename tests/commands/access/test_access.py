@@ -166,6 +166,8 @@ SAMPLES = {
     "applies": True,
     "notes": [],
     "journal_end": 0,
+    "pieces": [],
+    "digest": "0" * 64,
 }
 
 

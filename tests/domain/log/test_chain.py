@@ -95,7 +95,7 @@ def test_seals_chain():
 def test_stored_names_are_stable():
     kinds = """
         access activation author budget call contacts file function handler inbound job node
-        outbound parking price quota receipt run task tree usage
+        outbound parking price quota receipt replay request run task tree usage
     """
     assert sorted(catalog.AGGREGATES) == kinds.split()
     names = """
@@ -115,7 +115,9 @@ def test_stored_names_are_stable():
         job.step_failed job.step_input_recorded job.succeeded job.suspended job.time_recorded
         job.timeout_fired job.wait_resolved job.wait_started log.sealed node.appended
         outbound.recorded outbound.reserved price.removed price.set
-        quota.set run.ended run.interjected run.paused
+        quota.set replay.call_made replay.ended replay.started
+        replay.turn_begun replay.turn_compared replay.turn_planned
+        request.recorded run.ended run.interjected run.paused
         run.resumed run.started task.activated task.armed task.cancelled task.created task.deleted
         task.entrypoint_attached task.evidence_submitted task.instance_ended task.mode_changed
         task.paused task.rearmed task.resumed task.review_ended task.review_opened task.skipped

@@ -63,6 +63,21 @@ TOOLS = {"math.add": add} | {
     tool.__name__: tool for tool in (repeat, picture, fail, refuse, state, wait, die)
 }
 NUMBERS = {"properties": {"a": {"type": "number"}, "b": {"type": "number"}}}
+ODD = {
+    "lookahead": {
+        "type": "object",
+        "properties": {
+            "name": {"type": "string", "pattern": "^(?!root)", "description": "A user."},
+            "limit": {"type": "integer", "default": None},
+            "page": {"type": "integer", "default": 1},
+        },
+    },
+    "elsewhere": {
+        "type": "object",
+        "properties": {"a": {"$ref": "other.json"}, "b": {"type": "integer"}},
+    },
+    "huge": {"type": "object", "properties": {"a": {"description": "x" * 100_000}}},
+}
 
 
 async def list_tools(ctx, params):
@@ -77,11 +92,15 @@ async def list_tools(ctx, params):
     ]
     if ctx.request and "x-clash" in ctx.request.headers:
         tools.append(types.Tool(name="math/add", input_schema={"type": "object"}))
+    if ctx.request and "x-odd" in ctx.request.headers:
+        tools = [types.Tool(name=name, input_schema=schema) for name, schema in ODD.items()]
     following = str(start + PAGE) if start + PAGE < len(tools) else None
     return types.ListToolsResult(tools=tools[start : start + PAGE], next_cursor=following)
 
 
 async def call_tool(ctx, params):
+    if params.name in ODD:
+        return text(structured_content=params.arguments)
     return await TOOLS[params.name](**(params.arguments or {}))
 
 

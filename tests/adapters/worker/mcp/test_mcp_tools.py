@@ -9,6 +9,7 @@ import pytest
 
 from tasktrail import testing
 from tasktrail.adapters.worker.mcp.transports import Address
+from tests.support.agent import calling, say
 from tests.support.expecting import eventually, refused
 from tests.support.trees import call, outcome_of
 
@@ -131,3 +132,30 @@ async def test_a_servers_tools_can_need_an_approval(app, url):
         [job] = (await bob.jobs.list(waiting_for="approval")).items
         await bob.jobs.answer(job.job_id, job.waiting_for, True)
         assert await outcome_of(engine.client, [], tree_id=tree.tree_id) == {"sum": 3}
+
+
+async def test_a_schema_that_cannot_be_checked_leaves_its_tool_usable(app, url):
+    app.mcp(url, headers=KEY | {"X-Odd": "1"})
+    async with testing.engine(app) as engine:
+        client = engine.client
+        listed = {tool.name: tool.parameters for tool in await client.tools.list()}
+        described = listed["lookahead"]["properties"]["name"]["description"]
+        assert described == "A user. It must match ^(?!root)"
+        named = await outcome_of(client, call("lookahead", {"name": "ann"}))
+        assert named == {"name": "ann", "page": 1}
+        for name in ("elsewhere", "huge"):
+            assert await outcome_of(client, call(name, {"a": [1]})) == {"a": [1]}
+        for draft in (call("lookahead", {"name": 1}), call("elsewhere", {"b": "x"})):
+            assert (await outcome_of(client, draft))["code"] == "bad_arguments"
+
+
+async def test_an_image_goes_to_the_model_as_an_image(app, url):
+    app.mcp(url, headers=KEY, only=["picture"])
+    with testing.scripted_model(calling("picture"), "A dot.") as model:
+        app.model = model.model
+        async with testing.engine(app) as engine:
+            await say(engine.client)
+    *_, result, shown = model.requests[1]["messages"]
+    assert "a dot" in result["content"] and "AAAA" not in result["content"]
+    urls = [part["image_url"]["url"] for part in shown["content"] if "image_url" in part]
+    assert urls == ["data:image/png;base64,AAAA"]

@@ -1,9 +1,4 @@
-"""Turning nodes into the messages of a request. The same nodes always give the same bytes.
-
-A call and its result are written together, so no truncated context, cancellation or odd tree can
-leave one without the other. Past requests are rebuilt with this code. To change what it writes, add
-a new `FORMAT` beside this one.
-"""
+"""Turning nodes into the messages of a request, as format 1 did."""
 
 import base64
 import hashlib
@@ -17,7 +12,6 @@ from tasktrail.domain.trees.views import Node
 
 Message = dict[str, Any]
 
-FORMAT = 1
 RESULT_CHARS = 20_000
 FILE_CHARS = 100_000
 _NAME_CHARS = 64

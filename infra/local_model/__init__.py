@@ -1,0 +1,1 @@
+"""A real, very small language model on loopback, for the full check."""

@@ -1,0 +1,55 @@
+"""llama.cpp and Ollama, each serving the small model. `infra/check --full` installs them."""
+
+import os
+import signal
+import subprocess
+import urllib.request
+from pathlib import Path
+
+from infra.local_model.weights import model_file
+from infra.servers import Server, program
+
+WINDOW = 4096
+_INSTALLED = Path(__file__).parents[2] / ".local-model" / "programs" / "bin"
+
+
+def _program(name: str) -> str:
+    return str(_INSTALLED / name) if (_INSTALLED / name).exists() else program(name)
+
+
+class _ModelServer(Server):
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}/v1"
+
+    def _probe(self) -> None:
+        urllib.request.urlopen(f"{self.url}/models").close()
+
+
+class LlamaCpp(_ModelServer):
+    def start(self) -> None:
+        options = ["--jinja", "--ctx-size", str(WINDOW), "--parallel", "1", "--seed", "1"]
+        address = ["--host", "127.0.0.1", "--port", str(self.port)]
+        command = [_program("llama-server"), "--model", str(model_file()), *options, *address]
+        self._launch(command, self._probe)
+
+
+class Ollama(_ModelServer):
+    """Its one model is named `small`."""
+
+    # It must end the process that runs the model.
+    _stop_signal = signal.SIGTERM
+
+    def start(self) -> None:
+        variables = os.environ | {
+            "HOME": str(self.folder),
+            "OLLAMA_HOST": f"127.0.0.1:{self.port}",
+            "OLLAMA_CONTEXT_LENGTH": str(WINDOW),
+            "OLLAMA_NO_CLOUD": "1",
+        }
+        self._launch([_program("ollama"), "serve"], self._probe, env=variables)
+        recipe = self.folder / "Modelfile"
+        template = Path(__file__).with_name("chat.gotmpl").read_text()
+        recipe.write_text(f'FROM {model_file()}\nTEMPLATE """{template}"""\n')
+        create = [_program("ollama"), "create", "small", "--file", str(recipe)]
+        subprocess.run(create, env=variables, check=True, capture_output=True)
