@@ -88,7 +88,9 @@ class Asker:
                 failed[trial] = reply
                 left = [one for one in left if one is not trial or reply["remedy"] == "retry"]
             if not left:
-                raise _ERRORS.get(reply["remedy"], Unrecoverable)(self._problems(failed))
+                # If any model has refused the request's content, later requests leave that out.
+                errors = (_ERRORS.get(one["remedy"]) for one in failed.values())
+                raise next(filter(None, errors), Unrecoverable)(self._problems(failed))
             if attempt < limits.MODEL_ATTEMPTS:
                 wait_s = min(_wait_s(failed[trial], attempt) for trial in left)
                 if wait_s:
@@ -116,7 +118,10 @@ class Asker:
         try:
             reply: ModelReply = await self.ctx.step(key, send, reserve=_reservation(trial, plan))
         except BudgetExhausted as error:
-            raise Unrecoverable(str(error)) from None
+            if trial is self.trials[0]:
+                raise Unrecoverable(str(error)) from None
+            # A fallback that the budget refuses must not end the retries of the models before it.
+            return {"problem": str(error), "remedy": "none"}
         return reply
 
     async def _send(

@@ -71,6 +71,8 @@ class Endpoints:
         if wanted is None:
             return self._given
         provider, name = split_name(wanted)
+        if not name.strip():
+            raise Unrecoverable(f"the setting model is {wanted!r}, which names no model")
         allowed = [one for one in self._given if provider in (None, one.provider)]
         if not allowed:
             known = ", ".join(dict.fromkeys(one.provider for one in self._given))

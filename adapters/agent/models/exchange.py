@@ -54,7 +54,8 @@ class Exchange:
         sent = messages(question, source, self.quirks)
         parameters = options.parameters(model, question, self.quirks)
         settings = options.settings(model, question, self.quirks, self.max_tokens)
-        if not wiretap.attach(model):
+        is_tapped = wiretap.attach(model)
+        if not is_tapped:
             await self.record(_as_handed_over(sent, parameters))
         stream = None
         with wiretap.listening(model, self.record) as tap:
@@ -70,7 +71,10 @@ class Exchange:
             except Exception as error:
                 if tap.failure:
                     raise tap.failure from None
-                outcome = self._failed(failures.behind(error, tap.tail), tap)
+                if is_tapped and not tap.has_sent:
+                    outcome = self._failed(failures.unsent(error, question), tap)
+                else:
+                    outcome = self._failed(failures.behind(error, tap.tail), tap)
         outcome.usage = stream.usage if stream and (self.chars or "text" in outcome.reply) else None
         return outcome
 
@@ -92,7 +96,7 @@ class Exchange:
         if isinstance(error, _TooMuchText):
             problem = f"the reply is longer than {limits.REPLY_CHARS:,} characters"
             return Outcome({"problem": f"{problem}; set max_tokens", "remedy": "none"})
-        location, reply = self.endpoint.location, failures.describe(error)
+        location, reply = self.endpoint.location, failures.describe(error, self.question)
         own = [location.key, *secrets_in_url(location.url)] if location else []
         reply["problem"] = shorten(masked(reply["problem"], [*own, *tap.secrets]), 1000)
         if overflow := failures.overflow_in(error):

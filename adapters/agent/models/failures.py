@@ -31,6 +31,13 @@ _BAD_REPLY = re.compile(
     r"tool_use_failed|json_validate_failed|(failed to parse|error parsing) tool call", re.IGNORECASE
 )
 """A server that parses the model's reply reports the model's mistake as an error of its own."""
+_BAD_REQUEST = "invalid_request_error"
+_SPELLINGS = {
+    "max_tokens": r"max_?(completion_|output_?)?tokens",
+    "reasoning_effort": r"(reasoning|output_config).?effort|thinking.?(level|budget)",
+    "stop_sequences": r"stop_?sequences|'stop'",
+}
+"""What providers call the settings that they do not call by our name."""
 _ALWAYS = re.compile(r"support|unavailable|unknown|unrecognized|not permitted", re.IGNORECASE)
 _EVENT_START = re.compile(rb"^data:", re.MULTILINE)
 _RETRY_DELAY = re.compile(r"'retryDelay': '(\d+(?:\.\d+)?)s'")
@@ -62,9 +69,35 @@ def behind(error: Exception, tail: bytes) -> Exception:
                 code = str(inner.get("code")) if isinstance(inner, dict) else ""
                 if code.isdecimal() and 400 <= int(code) < 600:
                     return e.ModelHTTPError(int(code), "", inner)
+                if isinstance(inner, dict) and inner.get("type") == _BAD_REQUEST:
+                    return e.ModelHTTPError(400, "", inner)
                 is_read = isinstance(error, e.ModelAPIError) and error.in_stream
                 return error if is_read else e.ModelAPIError("", "", body=inner, in_stream=True)
     return error
+
+
+def unsent(error: Exception, question: Question) -> Exception:
+    """For an error from before anything was sent. If the request cannot be written, none can."""
+    if not isinstance(error, LookupError | TypeError | ValueError):
+        return error
+    said = f"unknown value {error}" if isinstance(error, KeyError) else str(error)
+    names = " and ".join(_settings_of(question))
+    return e.UserError(f"{said}; check {names}" if names else said)
+
+
+def _settings_of(question: Question) -> list[str]:
+    """The names of the settings that the question has."""
+    names = [name for name in question.settings if name != "extra_body"]
+    names += question.settings.get("extra_body", ())
+    return [*names, "max_tokens"] if question.max_tokens else names
+
+
+def _blamed_setting(error: Exception, question: Question) -> str | None:
+    for name in dict.fromkeys([*_settings_of(question), "max_tokens"]):  # A budget sets that too.
+        spelled = _SPELLINGS.get(name, re.escape(name))
+        if re.search(rf"(?<!\w)({spelled})(?!\w)", _all_text(error), re.IGNORECASE):
+            return name
+    return None
 
 
 def _said(error: Exception) -> str:
@@ -116,7 +149,7 @@ def quirks_in(error: Exception, question: Question) -> list[tuple[Quirk, bool]]:
     return [(quirk, holds) for quirk, applies, holds in found if applies]
 
 
-def describe(error: Exception) -> ModelReply:
+def describe(error: Exception, question: Question) -> ModelReply:
     """The problem and its remedy. The text may still hold secrets."""
     status = _status(error)
     if _BAD_REPLY.search(_all_text(error)):
@@ -131,6 +164,9 @@ def describe(error: Exception) -> ModelReply:
         return {"problem": f"{problem}; {_ADVICE[status]}", "remedy": "none"}
     if status in _TEMPORARY_STATUSES or status >= 500:
         return {"problem": problem, "remedy": "retry", "retry_after_s": _retry_after_s(error)}
+    if setting := _blamed_setting(error, question):
+        # The conversation is not at fault, so later requests must leave nothing out.
+        return {"problem": f"{problem}; change the setting {setting}", "remedy": "none"}
     return {"problem": problem, "remedy": "refused"}
 
 

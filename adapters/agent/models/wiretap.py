@@ -26,6 +26,8 @@ class Tap:
     in_body: list[str]
     """The secrets that the model's own settings add to each request."""
     secrets: list[str] = field(default_factory=list)
+    has_sent: bool = False
+    """Whether the SDK has got as far as sending anything."""
     failure: Exception | None = None
     """Why recording failed. An SDK would report that as a broken connection."""
     tail: bytes = b""
@@ -70,6 +72,7 @@ def listening(model: Model, record: Callable[[bytes], Awaitable[None]]) -> Itera
 async def _on_request(request: httpx2.Request) -> None:
     if (tap := _current.get()) is None:
         return
+    tap.has_sent = True
     tap.secrets += secrets_in_url(str(request.url))
     for name, value in request.headers.items():
         if sounds_secret(name):
