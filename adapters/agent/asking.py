@@ -9,7 +9,12 @@ from typing import Any, NamedTuple
 from pydantic_ai.usage import RequestUsage
 
 from tasktrail.adapters.agent.context.window import Gauge, reply_tokens
-from tasktrail.adapters.agent.errors import ModelError, RequestRefused, RequestTooLong
+from tasktrail.adapters.agent.errors import (
+    ModelError,
+    RequestRefused,
+    RequestTooLong,
+    SettingRefused,
+)
 from tasktrail.adapters.agent.models import prices
 from tasktrail.adapters.agent.models.endpoints import Endpoint
 from tasktrail.adapters.agent.models.exchange import Exchange, Outcome
@@ -23,7 +28,7 @@ from tasktrail.domain import limits
 _LONGEST_BACKOFF_S = 60
 _CHANGES = 8
 """How often one model is asked again at once, each time in a way that it may accept."""
-_ERRORS = {"refused": RequestRefused, "too_long": RequestTooLong}
+_ERRORS = {"refused": RequestRefused, "too_long": RequestTooLong, "bad_setting": SettingRefused}
 
 
 @dataclass(eq=False)
@@ -89,8 +94,9 @@ class Asker:
                 left = [one for one in left if one is not trial or reply["remedy"] == "retry"]
             if not left:
                 # If any model has refused the request's content, later requests leave that out.
-                errors = (_ERRORS.get(one["remedy"]) for one in failed.values())
-                raise next(filter(None, errors), Unrecoverable)(self._problems(failed))
+                remedies = {one["remedy"] for one in failed.values()}
+                errors = (error for remedy, error in _ERRORS.items() if remedy in remedies)
+                raise next(errors, Unrecoverable)(self._problems(failed))
             if attempt < limits.MODEL_ATTEMPTS:
                 wait_s = min(_wait_s(failed[trial], attempt) for trial in left)
                 if wait_s:

@@ -16,7 +16,7 @@ from tasktrail.adapters.agent.context import compaction
 from tasktrail.adapters.agent.context.blocks import function_name
 from tasktrail.adapters.agent.context.history import HistoryReader, Summary
 from tasktrail.adapters.agent.context.window import Gauge
-from tasktrail.adapters.agent.errors import ModelError, RequestRefused
+from tasktrail.adapters.agent.errors import ModelError, RequestRefused, SettingRefused
 from tasktrail.adapters.agent.models.endpoints import Endpoints
 from tasktrail.adapters.agent.models.questions import ModelReply
 from tasktrail.adapters.agent.planning import Planner
@@ -137,7 +137,7 @@ class _Call:
         for prefix in _SUMMARY_TRIES:
             try:
                 reply = await self.asker.ask(prefix, self.planner.summary)
-            except (ModelError, RequestRefused) as error:
+            except (ModelError, RequestRefused, SettingRefused) as error:
                 return f"its summary has failed: {error}"
             if "notes" not in reply:
                 return "there was nothing to summarize"

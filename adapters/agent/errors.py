@@ -17,6 +17,10 @@ class RequestRefused(Unrecoverable):
     """The provider will not take this request, however often it is sent."""
 
 
+class SettingRefused(Unrecoverable):
+    """The provider will not take one of the request's settings."""
+
+
 class RequestTooLong(Unrecoverable):
     """The newest part of the conversation alone does not fit the model's window."""
 

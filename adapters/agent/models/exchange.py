@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Awaitable, Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import orjson
@@ -96,7 +96,8 @@ class Exchange:
         if isinstance(error, _TooMuchText):
             problem = f"the reply is longer than {limits.REPLY_CHARS:,} characters"
             return Outcome({"problem": f"{problem}; set max_tokens", "remedy": "none"})
-        location, reply = self.endpoint.location, failures.describe(error, self.question)
+        as_sent = replace(self.question, max_tokens=self.max_tokens)
+        location, reply = self.endpoint.location, failures.describe(error, as_sent)
         own = [location.key, *secrets_in_url(location.url)] if location else []
         reply["problem"] = shorten(masked(reply["problem"], [*own, *tap.secrets]), 1000)
         if overflow := failures.overflow_in(error):

@@ -93,7 +93,7 @@ def _settings_of(question: Question) -> list[str]:
 
 
 def _blamed_setting(error: Exception, question: Question) -> str | None:
-    for name in dict.fromkeys([*_settings_of(question), "max_tokens"]):  # A budget sets that too.
+    for name in _settings_of(question):
         spelled = _SPELLINGS.get(name, re.escape(name))
         if re.search(rf"(?<!\w)({spelled})(?!\w)", _all_text(error), re.IGNORECASE):
             return name
@@ -166,7 +166,7 @@ def describe(error: Exception, question: Question) -> ModelReply:
         return {"problem": problem, "remedy": "retry", "retry_after_s": _retry_after_s(error)}
     if setting := _blamed_setting(error, question):
         # The conversation is not at fault, so later requests must leave nothing out.
-        return {"problem": f"{problem}; change the setting {setting}", "remedy": "none"}
+        return {"problem": f"{problem}; change the setting {setting}", "remedy": "bad_setting"}
     return {"problem": problem, "remedy": "refused"}
 
 

@@ -26,13 +26,15 @@ Quirk = Literal[
 - `reasoned_calls`, `signed_calls`: each call needs reasoning or a signature, even one that it did
   not make.
 """
-Remedy = Literal["again", "retry", "recover", "refused", "too_long", "none", "compact", "skip"]
+Remedy = Literal[
+    "again", "retry", "recover", "refused", "too_long", "bad_setting", "none", "compact", "skip"
+]
 """What to do about a problem.
 
 - `again`: ask at once, since what was learned changes the request.
 - `retry`: ask again after a wait.
 - `recover`: let the model see the error.
-- `refused`, `too_long`, `none`: this model cannot answer.
+- `refused`, `too_long`, `bad_setting`, `none`: this model cannot answer.
 - `compact`, `skip`: nothing was sent. Summarize first, or do without this request.
 """
 

@@ -154,7 +154,11 @@ async def test_a_message_that_comes_during_compaction_is_answered(start, provide
     assert facts_in(provider.requests[-1])[-3:] == ["fact-11", "fact-first", "fact-late"]
 
 
-@pytest.mark.parametrize("bad", [[" \n"] * 2, [refusal("No.")]], ids=["empty", "refused"])
+@pytest.mark.parametrize(
+    "bad",
+    [[" \n"] * 2, [refusal("No.")], [refusal("max_tokens is too large.")]],
+    ids=["empty", "refused", "refused setting"],
+)
 async def test_a_failed_summary_cuts_nothing(start, provider, bad):
     client = (await start()).client
     fitting, overflowing = [await conversation(client, n, context_window=WINDOW) for n in (9, 40)]
