@@ -9,7 +9,7 @@ from tasktrail.commands.jobs import reactions as jobs
 from tasktrail.commands.tasks import run_end
 from tasktrail.commands.trees import reactions as trees
 from tasktrail.commands.trees.replays.turns import continue_replay
-from tasktrail.commands.usage import waiting
+from tasktrail.commands.usage import lost_calls, waiting
 from tasktrail.domain.jobs import events as job
 from tasktrail.domain.jobs.handlers import HandlerRegistered
 from tasktrail.domain.trees import events as tree
@@ -17,7 +17,8 @@ from tasktrail.domain.usage import budgets, prices
 
 _MAY_FREE_ROOM = [waiting.serve_budget_lines]
 """For every event that can end or shrink a reservation, or end a wait for one."""
-_JOB_ENDED = [jobs.wake_waiters, jobs.admit_from_batch, run_end.end_run_of_job, *_MAY_FREE_ROOM]
+_LEASE_ENDED = [lost_calls.charge_lost_calls, *_MAY_FREE_ROOM]
+_JOB_ENDED = [jobs.wake_waiters, jobs.admit_from_batch, run_end.end_run_of_job, *_LEASE_ENDED]
 
 REACTIONS: Reactions = {
     job.Succeeded: _JOB_ENDED,
@@ -31,9 +32,9 @@ REACTIONS: Reactions = {
     job.CallAbandoned: _MAY_FREE_ROOM,
     job.CallRefused: _MAY_FREE_ROOM,
     job.WaitResolved: _MAY_FREE_ROOM,
-    job.Suspended: _MAY_FREE_ROOM,
-    job.Released: _MAY_FREE_ROOM,
-    job.LeaseExpired: _MAY_FREE_ROOM,
+    job.Suspended: _LEASE_ENDED,
+    job.Released: _LEASE_ENDED,
+    job.LeaseExpired: _LEASE_ENDED,
     job.Paused: _MAY_FREE_ROOM,
     budgets.BudgetSet: [waiting.reconsider_for_budget],
     budgets.BudgetRemoved: [waiting.reconsider_for_budget],

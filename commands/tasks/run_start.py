@@ -55,7 +55,7 @@ def start(unit: Unit, task: Task, firing: Firing) -> str:
     is_slot = firing.source == "schedule"
     is_usual = not instances.has_own_program(unit, task, overrides)
     recurs = bool(definition.keys() & {"repeat", "trigger"})
-    is_started_by_job = firing.source == "explicit" and unit.acting
+    parent = unit.acting if firing.source == "explicit" else None
     started = run.Started(
         task_id=task.id,
         instance_id=armed.id,
@@ -67,6 +67,7 @@ def start(unit: Unit, task: Task, firing: Firing) -> str:
         scheduled_for=armed.due if is_slot else None,
         visibility_policy=firing.visibility,
         response_policy=definition.get("response_policy"),
+        parent_job_id=parent.id if parent else None,
     )
     if received:
         _attach(unit, task, started, received)
@@ -74,7 +75,7 @@ def start(unit: Unit, task: Task, firing: Firing) -> str:
         started.job_id = derived_id("run job", key)
     else:
         started.tree_id = derived_id("run tree", key)
-        started.reviewable = (recurs and is_usual and not is_started_by_job) or None
+        started.reviewable = (recurs and is_usual and not parent) or None
     if started.execution_mode == "offline" and unit.settings.subprocesses:
         started.supervisor_id = derived_id("run supervisor", key)
 

@@ -56,6 +56,7 @@ def tell_outcomes(unit: Unit, tree: Tree, calls: list[str], after: str | None) -
             # a system message.
             data = unit.inputs.data(tree.id, answer_id)
             copy = draft_of("error" if answer.type == "error" else "toolresult", data)
+            copy["label"] = [agent.LATE + node_id]
             drafts = [_note(f"{ended} Its outcome follows."), copy]
         after = _append(unit, tree, drafts, restriction, after)
     record(unit, tree, e.OutcomesTold(calls=calls))

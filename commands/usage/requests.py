@@ -8,7 +8,7 @@ from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs.guards import LEASE_HOLDER, LeaseCommand
 from tasktrail.domain import limits
 from tasktrail.domain.jobs.job import Job
-from tasktrail.domain.log.events import StatelessAggregate
+from tasktrail.domain.log.events import Event, StatelessAggregate
 from tasktrail.domain.usage import requests
 from tasktrail.domain.usage.requests import RequestInfo, RequestRecorded
 from tasktrail.domain.wire.errors import TasktrailError
@@ -27,7 +27,7 @@ class RecordRequest(LeaseCommand):
     The request is its `pieces`, joined. A piece is text, or `[source, start, length]`, which copies
     bytes from the request at that index of `sources`. `digest` is the SHA-256 of the whole. A
     `fragment` was not sent, and serves only as a source. Repeating a job's last request changes
-    nothing.
+    nothing, unless a budget has reserved a new call since.
     """
 
     sources: list[Source] = Field(default=[], max_length=limits.REQUEST_SOURCES)
@@ -46,9 +46,9 @@ def prefetch_requests(log_id: str, principal: str, command: RecordRequest) -> li
 def record(unit: Unit, command: RecordRequest, job: Job) -> Reply:
     name = requests.stream(job.id)
     count = _count(unit, name)
-    last = unit.event(name, count).body_as(RequestRecorded) if count else None
-    if last and last.digest == command.digest:
-        return {"number": count, "digest": last.digest, "depth": last.depth}
+    if count and _is_repeat(job, last := unit.event(name, count), command):
+        depth = last.body_as(RequestRecorded).depth
+        return {"number": count, "digest": command.digest, "depth": depth}
     sources = [_source(unit, job, source) for source in command.sources]
     size = _checked_size(command, sources)
     depth = 1 + max((source.depth for source in sources), default=0)
@@ -67,6 +67,12 @@ def record(unit: Unit, command: RecordRequest, job: Job) -> Reply:
     )
     event = unit.record_in_stream(job, name, recorded)
     return {"number": event.version, "digest": command.digest, "depth": depth}
+
+
+def _is_repeat(job: Job, last: Event, command: RecordRequest) -> bool:
+    """Under a new reservation it is a new call, which is charged if it gets lost."""
+    is_new_call = any(held.position > last.position for held in (job.reservations or {}).values())
+    return last.body_as(RequestRecorded).digest == command.digest and not is_new_call
 
 
 def _count(unit: Unit, stream: str) -> int:

@@ -188,6 +188,9 @@ class Job:
     """For each signal name, everyone whom a wait has ever named as a sender."""
     reservations: dict[str, HeldRoom] | None = None
     """What its steps hold in budgets, by `call_key`, oldest first."""
+    unsettled: list[HeldRoom] | None = None
+    """The reservations that were open when a lease ended, with the event `unsettled_version`."""
+    unsettled_version: int = 0
 
     @property
     def live(self) -> bool:
@@ -376,6 +379,8 @@ class Job:
 
     def _end_reservations(self, reservations: dict[str, HeldRoom], body: Body) -> None:
         """A reservation ends with its step or its lease, and when a job without one is paused."""
+        if type(body) in _ENDS_OF_A_LEASE:
+            self.unsettled, self.unsettled_version = list(reservations.values()), self.version
         if type(body) in _ENDS_OF_A_LEASE or (self.paused and self.lease is None):
             self.reservations = None
         elif (step := reserving_step(body)) and not isinstance(body, e.BudgetReserved):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from tasktrail.domain.jobs.retry import Failure
-from tasktrail.domain.log.events import Body, Event
+from tasktrail.domain.log.events import Body, Event, unchanged
 from tasktrail.domain.tasks.events import Ending, Mode, Source
 
 State = Literal["running", Ending]
@@ -36,6 +36,8 @@ def key_in(name: str | None) -> str | None:
 
 
 class Started(Body, event="run.started"):
+    upcasters = (unchanged,)  # Version 2 adds `parent_job_id`.
+
     task_id: str
     instance_id: int
     name: str
@@ -59,6 +61,8 @@ class Started(Body, event="run.started"):
     """The job that supervises the run's subprocess, if there is one."""
     reviewable: bool | None = None
     """True if a review can open when the run succeeds."""
+    parent_job_id: str | None = None
+    """The job that has executed the task. Its budgets cover the run."""
 
 
 class Paused(Body, event="run.paused"):
@@ -93,6 +97,7 @@ class Run:
     tree_id: str | None = None
     job_id: str | None = None
     supervisor_id: str | None = None
+    parent_job_id: str | None = None
     reviewable_revision: str | None = None
     """The task's revision to review if the run succeeds. None if no review can follow."""
     state: State = "running"
@@ -118,7 +123,7 @@ class Run:
                 self.mode = body.execution_mode
                 self.tree_id, self.job_id = body.tree_id, body.job_id
                 self.priority = body.priority
-                self.supervisor_id = body.supervisor_id
+                self.supervisor_id, self.parent_job_id = body.supervisor_id, body.parent_job_id
                 self.reviewable_revision = body.activation_revision if body.reviewable else None
             case Paused() | Resumed():
                 self.paused = isinstance(body, Paused)

@@ -26,6 +26,8 @@ SUMMARY = "summary"
 """The label of the message that stands in for the older part of a conversation."""
 NOTE = "note"
 """The label of a system message in which the engine tells the model about overtaken calls."""
+LATE = "late:"
+"""Followed by a call's id, the label of the copy of its outcome that has come after other turns."""
 RESUMES = "resumes:"
 """Followed by a node's id, the label of an entry call that runs in place of that overtaken one."""
 

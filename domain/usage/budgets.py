@@ -69,7 +69,7 @@ class BudgetSet(Body, event="budget.set"):
 
 
 class BudgetCharged(Body, event="budget.charged"):
-    """Its cause is the `usage.recorded` event of the call."""
+    """Its cause is the call's `usage.recorded`, or the end of the lease that has lost it."""
 
     amount: int
 

@@ -28,7 +28,10 @@ class _ModelServer(Server):
 
 class LlamaCpp(_ModelServer):
     def start(self) -> None:
-        options = ["--jinja", "--ctx-size", str(WINDOW), "--parallel", "1", "--seed", "1"]
+        # Two slots of one window each, since a turn's two requests begin differently. One thread,
+        # since several wait for each other, and so crawl on a busy machine.
+        options = ["--jinja", "--ctx-size", str(2 * WINDOW), "--parallel", "2", "--no-kv-unified"]
+        options += ["--threads", "1", "--seed", "1"]
         address = ["--host", "127.0.0.1", "--port", str(self.port)]
         command = [_program("llama-server"), "--model", str(model_file()), *options, *address]
         self._launch(command, self._probe)
@@ -50,6 +53,6 @@ class Ollama(_ModelServer):
         self._launch([_program("ollama"), "serve"], self._probe, env=variables)
         recipe = self.folder / "Modelfile"
         template = Path(__file__).with_name("chat.gotmpl").read_text()
-        recipe.write_text(f'FROM {model_file()}\nTEMPLATE """{template}"""\n')
+        recipe.write_text(f'FROM {model_file()}\nTEMPLATE """{template}"""\nPARAMETER num_thread 1\n')
         create = [_program("ollama"), "create", "small", "--file", str(recipe)]
         subprocess.run(create, env=variables, check=True, capture_output=True)

@@ -16,9 +16,9 @@ def calling(tool, /, **arguments):
     return Reply(calls=[(tool, arguments)])
 
 
-async def say(client, text="hi", tree_id=None, files=None, **settings):
+async def say(client, text="hi", tree_id=None, files=None, timeout=90, **settings):
     new = {} if tree_id else {"entry_node": "entryNode", "tool_settings": {"entryNode": settings}}
-    return await client.trees.say(text, tree_id=tree_id, files=files, timeout=90, **new)
+    return await client.trees.say(text, tree_id=tree_id, files=files, timeout=timeout, **new)
 
 
 def offered(request):

@@ -13,7 +13,7 @@ from tasktrail.adapters.agent.context.window import Gauge
 _KEPT_SHARE = 1 / 3
 """How much of the room in a request the recent turns may keep."""
 _SUMMARY_SHARE = 1 / 8
-_SUMMARY_TOKENS = 8_192
+_SUMMARY_TOKENS = 4_096
 _SUMMARY_WORDS = 1_500
 _CHARS_PER_TOKEN = 4
 

@@ -20,6 +20,7 @@ from tasktrail.adapters.agent.context.blocks import (
 from tasktrail.adapters.agent.context.history import Attachment, History
 from tasktrail.adapters.agent.errors import RequestRefused, RequestTooLong, is_error_of
 from tasktrail.domain import limits
+from tasktrail.domain.trees import agent
 from tasktrail.domain.trees.arguments import USE
 from tasktrail.domain.trees.placeholders import as_text
 from tasktrail.domain.trees.views import Node
@@ -67,6 +68,10 @@ class Transcript:
                 self._results[call].append(node)
             else:
                 self._nodes.append((place, node))
+            if late := _late_call(node):
+                # The call is shown as it was while it waited, which also keeps the prompt's cache.
+                others = (one for one in self._results[late] if not _says_the_same(one, node))
+                self._results[late] = list(others)
 
     def blocks(self) -> list[Block]:
         blocks: list[Block] = []
@@ -157,6 +162,17 @@ class Transcript:
             except UnicodeDecodeError:
                 text = "[It is not UTF-8 text, and cannot be shown.]"
         return f"File {file.name} ({file.type}):\n{text}"
+
+
+def _late_call(node: Node) -> str | None:
+    """If the node is the copy of an overtaken call's outcome, the id of that call."""
+    labels = node.label if node.content.type in ("toolresult", "error") else None
+    found = (one.removeprefix(agent.LATE) for one in labels or () if one.startswith(agent.LATE))
+    return next(found, None)
+
+
+def _says_the_same(one: Node, other: Node) -> bool:
+    return bool(one.content.data == other.content.data)
 
 
 def _state_of(node: Node) -> ModelState | None:

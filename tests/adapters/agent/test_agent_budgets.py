@@ -2,10 +2,12 @@
 
 import asyncio
 import json
+import threading
 from datetime import timedelta
 
 from tests.support.agent import message_of, say
 from tests.support.database import on_both_databases
+from tests.support.expecting import eventually
 from tests.support.providers.server import Raw, Say, refusal
 
 MAX_TOKENS = 200
@@ -100,3 +102,32 @@ async def test_tokens_that_a_server_does_not_count_are_estimated(start, provider
         await say(client, "word " * 600, allowedTools=[])
     usage = await client.usage()
     assert (usage.calls, usage.output_tokens) == (1, 100) and 1_000 < usage.input_tokens < 1_200
+
+
+async def test_a_task_that_a_conversation_executes_keeps_to_its_budget(start, provider):
+    engine = await start()
+    client = engine.client
+    task = await client.tasks.create(name="Report", description="Write the report.")
+    provider.script += ["Hello.", Say(calls=[("executeTask", {"task_id": task.task_id})])]
+    provider.otherwise = "Done."
+    tree_id = (await say(client, allowedTools=["executeTask"])).tree_id
+    await client.budgets.set(tree_id=tree_id, tokens=100_000)
+    await say(client, "Run it.", tree_id)
+    await engine.settle()
+    [budget] = (await client.budgets.list()).items
+    assert b"Write the report." in b"".join(provider.bodies)
+    assert budget.spent == 120 * (len(provider.bodies) - 1)
+
+
+async def test_a_call_that_a_restart_cuts_off_is_charged_and_made_again(start, provider):
+    engine, restarted = await start(), threading.Event()
+    await engine.client.budgets.set(owner="local", tokens=100_000)
+    provider.script += [lambda _: restarted.wait(30) and "Lost.", "Hello."]
+    turn = await engine.client.trees.say("hi", entry_node="entryNode", timeout=0)
+    await eventually(lambda: len(provider.script) == 1)
+    [before] = (await engine.client.budgets.list()).items
+    await engine.restart()
+    restarted.set()
+    assert (await engine.client.trees.turn(turn.tree_id, 1)).answer.content.data == "Hello."
+    [budget] = (await engine.client.budgets.list()).items
+    assert (budget.spent, budget.reserved) == (before.reserved + 120, 0) and before.reserved

@@ -25,6 +25,7 @@ async def summaries_in(client, tree_id):
     return [node for node in await client.trees.get(tree_id) if "summary" in (node.label or ())]
 
 
+@pytest.mark.timeout(3600)
 async def test_a_hundred_turns_on_llama_cpp_through_compactions_and_a_kill(
     processes, nats, sqlite_db
 ):
@@ -107,7 +108,7 @@ async def test_ollama_is_asked_for_its_window_and_never_cuts_a_request(app, star
         past = [user(question(number)) for number in range(70)]
         settings = {"entryNode": SETTINGS | {"task_tools": True}}
         tree_id = await finished(client, past, entry_node="entryNode", tool_settings=settings)
-        assert (await say(client, question(70), tree_id)).status == "answered"
+        assert (await say(client, question(70), tree_id, timeout=600)).status == "answered"
         assert await summaries_in(client, tree_id)
         [largest] = await client.tasks.aggregate("usage", "max", "input_tokens")
         assert 1_000 < largest.value < WINDOW - SETTINGS["max_tokens"]

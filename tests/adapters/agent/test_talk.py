@@ -90,6 +90,8 @@ async def test_the_agent_talks_meanwhile_and_the_result_joins_the_conversation(e
     assert (await answer_of(client, first), done) == ("Done.", [1, "mail"])
     late = after(model.requests[-1], "Still Bob.")
     assert late.index("refunded 1") < late.index("mailed") and "are pending" not in late
+    before, now = (request["messages"] for request in model.requests[-2:])
+    assert str(now).count("refunded 1") == 1 and now[: len(before)] == before
 
     assert (await talk(client, first, "Thanks")).turn == 4
     said = [line.partition(": ")[2] for line in dialogue(model.requests[-1])]

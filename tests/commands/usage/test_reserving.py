@@ -66,6 +66,30 @@ def test_a_reservation_ends_with_its_step_or_lease_and_the_next_goes_on(writer, 
     assert calls.figures(budget) == (0, 70, 0) and calls.status(second) == ["queued"]
 
 
+@pytest.mark.parametrize("ending", ["lost lease", "cancel"])
+def test_a_call_that_was_sent_and_lost_is_charged_its_reservation(writer, calls, ending):
+    budget, first, second = budget_of(writer), calls.lease(), calls.lease()
+    calls.reserve(first, 60)
+    writer.send("lease.record_request", **first, pieces=["{}"], digest="0" * 64)
+    assert calls.reserve(second, 70)["suspended"]
+    writer.restart()
+    if ending == "lost lease":
+        writer.batch(expiry(first))
+    writer.send("job.cancel", job_id=first["job_id"])
+    assert calls.figures(budget) == (60, 0, 0)
+
+
+def test_each_loss_of_the_same_request_is_charged(writer, calls):
+    budget, lease = budget_of(writer), calls.lease()
+    for _ in range(2):
+        calls.reserve(lease, 30)
+        for _ in range(2):
+            sent = writer.send("lease.record_request", **lease, pieces=["{}"], digest="0" * 64)
+        writer.batch(expiry(lease))
+        [lease] = writer.claim()
+    assert calls.figures(budget) == (60, 0, 0) and sent["number"] == 2
+
+
 def test_a_large_call_is_not_overtaken_and_only_those_that_fit_are_woken(writer, calls):
     budget = budget_of(writer)
     running, large, small, later = (calls.lease() for _ in range(4))
