@@ -1,6 +1,5 @@
-"""`audit.log`, `why`, `show` and `head`. The index finds events; the log itself supplies them."""
+"""`audit.log`, `show` and `head`. The index finds events; the log itself supplies them."""
 
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 from difflib import get_close_matches
 from functools import partial
@@ -8,7 +7,7 @@ from itertools import islice, takewhile
 from typing import Annotated, Any
 
 import orjson
-from pydantic import Field, model_validator
+from pydantic import Field
 from sqlalchemy import Select, select
 
 from tasktrail.domain import catalog, limits
@@ -19,13 +18,12 @@ from tasktrail.domain.jobs.job import Job, stream
 from tasktrail.domain.log import chain
 from tasktrail.domain.log.events import Event, event_types
 from tasktrail.domain.tasks import run, task
-from tasktrail.domain.trees import node, tree
+from tasktrail.domain.trees import tree
 from tasktrail.domain.trees import views as tree_views
 from tasktrail.domain.trees.inputs import tool_settings
 from tasktrail.domain.wire import times
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import (
-    Base64Digest,
     Count,
     ListQuery,
     Name,
@@ -36,7 +34,6 @@ from tasktrail.domain.wire.messages import (
     Time,
 )
 from tasktrail.domain.wire.paging import chunks, numeric_cursor, page
-from tasktrail.domain.wire.values import BadValue
 from tasktrail.projections.audit.index import BOOKKEEPING, AuditIndex
 from tasktrail.projections.engine import declare
 from tasktrail.projections.engine.query_context import QueryContext, with_tags
@@ -76,24 +73,6 @@ class ReadLog(ListQuery):
     nested: bool = True
     newest_first: bool = False
     bookkeeping: bool = False
-
-
-class Why(ListQuery):
-    """An event and the chain of its causes, newest first.
-
-    Give the event's `position`, or the `id` of a job, tree, task or run to start from its latest
-    event. With a tree's `id`, `node_id` asks why that node was appended.
-    """
-
-    id: Name | None = None
-    node_id: Base64Digest | None = None
-    position: Count | None = None
-
-    @model_validator(mode="after")
-    def _one_of_them(self) -> "Why":
-        if (self.id is None) == (self.position is None) or (self.node_id and not self.id):
-            raise BadValue("needs either id or position, and not both")
-        return self
 
 
 class Show(Query):
@@ -166,7 +145,7 @@ def _search(context: QueryContext, query: ReadLog) -> Select[Any]:
     for field, stream_of in _SUBJECTS.items():
         if (subject := getattr(query, field)) is None:
             continue
-        name = _latest(context, subject, [stream_of], field).stream
+        name = latest(context, subject, [stream_of], field).stream
         if not query.nested:
             wanted = wanted.where(events.c.stream == name)
             continue
@@ -202,7 +181,7 @@ def _indexed_type(name: str) -> str:
     return name
 
 
-def _latest(
+def latest(
     context: QueryContext,
     subject: str,
     kinds: Sequence[Callable[[str], str]] = tuple(_SUBJECTS.values()),
@@ -234,36 +213,9 @@ def _latest_visible(context: QueryContext, newest: Event) -> Event:
     return first
 
 
-@declare.query("audit.why", who=READER, returns=Page[EventInfo])
-def why(context: QueryContext, query: Why) -> dict[str, Any]:
-    resumed = numeric_cursor(query.cursor)
-    position = query.position if resumed is None else resumed
-    if position is None and query.node_id:
-        node_stream = partial(node.stream, query.id or "")
-        position = _latest(context, query.node_id, [node_stream], "node_id").position
-    elif position is None:
-        position = _latest(context, query.id or "").position
-    causes = _causes(context, position)
-    first = next(causes, None)
-    if first is None:
-        raise TasktrailError("not_found", f"there is no event at position {position}", "position")
-    events = itertools.chain([first], causes)
-    return page(((event.cause or 0, describe(event)) for event in events), query.limit)
-
-
-def _causes(context: QueryContext, position: int | None) -> Iterator[Event]:
-    """Yield the event and its causes, and stop at one that the caller may not read."""
-    while position:
-        found = context.log.at([position])
-        if not found or not context.caller.may_see(found[0]):
-            return
-        yield found[0]
-        position = found[0].cause
-
-
 @declare.query("audit.show", who=READER, returns=Shown)
 def show(context: QueryContext, query: Show) -> dict[str, Any]:
-    name = _latest(context, query.id, [stream, tree.stream, task.stream]).stream
+    name = latest(context, query.id, [stream, tree.stream, task.stream]).stream
     if name == task.stream(query.id):
         return {"task": _task_as_it_was(context, query)}
 
