@@ -52,13 +52,18 @@ class Audit:
         subject: str | int,
         node_id: str | None = None,
         *,
+        every_cause: bool = False,
         cursor: str | None = None,
         limit: int | None = None,
     ) -> Page[EventInfo]:
-        """The chain of causes, newest first, of a position, an id's latest event, or a node."""
+        """The chain of causes, newest first, of a position, an id's latest event, or a node.
+
+        With `every_cause`, it also follows the `other_causes` of each event.
+        """
         start = {"position" if isinstance(subject, int) else "id": subject, "node_id": node_id}
+        options = {"every_cause": every_cause or None, "cursor": cursor, "limit": limit}
         return await fetching.page(
-            self._connection, Page[EventInfo], "audit.why", **start, cursor=cursor, limit=limit
+            self._connection, Page[EventInfo], "audit.why", **start, **options
         )
 
     async def show(self, id: str, *, at: int | datetime | str | None = None) -> Shown:

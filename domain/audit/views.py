@@ -21,6 +21,8 @@ class EventInfo(Result):
     command: str
     command_id: str | None = None
     cause: int | None = None
+    other_causes: list[int] | None = None
+    """Only in `audit.why` with `every_cause`: the positions of the event's further causes."""
     owner: str | None = None
     tags: dict[str, str]
     readers: list[list[str]] | None = None

@@ -32,6 +32,8 @@ class SignedHead(Message):
     hash: Digest
     signed_at: Annotated[str, Field(pattern="^[0-9-]{10}T[0-9:.]{15}Z$")]
     signature: Annotated[str, Field(pattern="^[0-9a-f]{128}$")]
+    stamp: Annotated[str, Field(pattern="^[A-Za-z0-9+/]+={0,2}$")] | None = None
+    """An RFC 3161 authority's response for `stamped_text`, in base64."""
 
     @classmethod
     def sign(cls, seal: Event, namespace: str, key: Ed25519PrivateKey, now: int) -> Self:
@@ -47,10 +49,16 @@ class SignedHead(Message):
             signature=signature.hex(),
         )
 
+    def stamped_text(self) -> bytes:
+        """What an authority stamps. It has the signature, which is thereby dated too."""
+        return self._signed_text() + b"\n" + self.signature.encode()
+
+    def _signed_text(self) -> bytes:
+        return _statement(self.log_id, self.namespace, self.position, self.hash, self.signed_at)
+
     def check_signature(self, keys: Iterable[Ed25519PublicKey]) -> None:
         """Raises `ValueError` unless one of the keys signed it."""
-        text = _statement(self.log_id, self.namespace, self.position, self.hash, self.signed_at)
         for key in keys:
             with suppress(InvalidSignature):
-                return key.verify(bytes.fromhex(self.signature), text)
+                return key.verify(bytes.fromhex(self.signature), self._signed_text())
         raise ValueError("the signature is wrong: the head was changed, or another key signed it")

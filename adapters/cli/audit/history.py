@@ -2,14 +2,17 @@
 
 import asyncio
 import re
+import sys
 import textwrap
 from collections.abc import AsyncIterator
+from pathlib import Path
 from typing import Annotated, Any
 
 import orjson
 import typer
 
 from tasktrail.adapters.cli import output
+from tasktrail.adapters.cli.audit.branches import branches
 from tasktrail.adapters.cli.input import options as o
 from tasktrail.adapters.cli.input import parsing
 from tasktrail.adapters.cli.jobs import display
@@ -28,6 +31,10 @@ Since = Annotated[
     str | None, typer.Option(metavar="TIME", help="From 2026-03-01 or 2026-03-01T09:00Z on; UTC.")
 ]
 Until = Annotated[str | None, typer.Option(metavar="TIME", help="Before this time.")]
+
+PublicKeys = Annotated[
+    list[Path] | None, typer.Option(metavar="FILE", help="The server's. May be repeated.")
+]
 
 _FOLLOW_POLL_S = 0.5
 _ONE_LINE_WIDTH = 140
@@ -57,6 +64,9 @@ def _details(event: dict[str, Any]) -> str:
         return f"({event['body_bytes']:,} bytes)"
     if isinstance(body.get("error"), dict):
         body = body | {"error": body["error"]["message"]}
+    if event["type"] == "node.appended" and (content := body.get("content")):
+        role = body["node"].get("role")
+        return f"{role} {content['type']}={output.brief(content.get('data'), 120)}"
     body = body | {name: rfc3339(body[name]) for name in _TIMES if name in body}
     shown = ((name, value) for name, value in body.items() if name not in _LEFT_OUT)
     return " ".join(
@@ -179,14 +189,31 @@ def why(
     node: o.NodeId = None,
     as_json: o.AsJson = False,
 ) -> None:
-    """Show the chain of causes. It leads from an event back to the command that began it."""
+    """Show the causes of an event, back to the commands that began it.
+
+    With --json, `items` is the chain of direct causes, and `branches` has the other chains.
+    """
     start: dict[str, Any] = {"position": int(subject)} if _is_position(subject) else {"id": subject}
 
-    async def explain(client: Client) -> None:
+    async def explain(client: Client) -> list[dict[str, Any]]:
         start["node_id"] = node and await whole_node_id(client, subject, node)
-        await _print_events(Listing(client, "audit.why", None, **start), as_json)
+        return [one async for one in Listing(client, "audit.why", None, every_cause=True, **start)]
 
-    target.run(explain)
+    direct, *others = branches(target.run(explain))
+    if as_json:
+        rest = [{"cause_of": one.effect["position"], "items": one.events} for one in others]
+        output.print_json({"items": direct.events, "next": None, "branches": rest})
+        return
+    for branch in (direct, *others):
+        if branch is not direct:
+            output.print_line("")
+            output.print_line(
+                f"{branch.effect['position']} ({branch.effect['type']}) also follows from:"
+            )
+        for event in branch.events:
+            _print_event(event)
+        if branch.joins:
+            output.print_line(f"{'':9}and from {branch.joins}, above")
 
 
 @app.command()
@@ -217,30 +244,65 @@ def show(
 @with_target
 def request(
     target: Target,
-    node: Annotated[str, typer.Argument(metavar="NODE_ID", help="A model call, or its reply.")],
+    node: Annotated[
+        str, typer.Argument(metavar="ID", help="The node of a model call or its reply, or a job.")
+    ],
     tree: Annotated[
         str | None,
-        typer.Option(metavar="TREE_ID", help="With it, NODE_ID may be just the beginning."),
+        typer.Option(metavar="TREE_ID", help="With it, a node's id may be just the beginning."),
     ] = None,
     number: Annotated[
         int | None,
         typer.Option(min=1, help="Which request, if the call sent several. By default the last."),
     ] = None,
     raw: Annotated[bool, typer.Option("--raw", help="The very bytes that were sent.")] = False,
+    extract: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Read this extract, and no log.")
+    ] = None,
+    public_key: PublicKeys = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Rebuild what a model was sent, and check it against the digest that the call recorded."""
-    from tasktrail.adapters.sdk.model_requests import sent_for
+    from tasktrail.adapters.sdk.model_requests import is_job_id, sent_by, sent_for
 
     async def rebuild(client: Client) -> bytes:
+        if is_job_id(node) and not tree:
+            return await sent_by(client, node, number)
         tree_id = tree or (await client.query("tree.locate", node_id=node))["tree_id"]
         return await sent_for(client, tree_id, await whole_node_id(client, tree_id, node), number)
 
-    body = target.run(rebuild)
+    if extract is not None:
+        body = _request_in_extract(extract, public_key, node, tree, number)
+    elif public_key:
+        raise TasktrailError("invalid", "--public-key checks an extract; add --extract FILE")
+    else:
+        body = target.run(rebuild)
     if raw:
         print(body.decode(), end="", flush=True)
-    else:
+        return
+    try:
         output.print_json(orjson.loads(body))
+    except orjson.JSONDecodeError:  # A job may record any text as its request.
+        output.print_json(body.decode())
+
+
+def _request_in_extract(
+    file: str, keys: list[Path] | None, subject: str, tree_id: str | None, number: int | None
+) -> bytes:
+    from tasktrail.adapters.store.exports.extract_checks import check_extract
+    from tasktrail.adapters.store.exports.extract_lookup import RequestFinder
+    from tasktrail.adapters.store.exports.heads import load_public_key
+
+    trusted = [load_public_key(key) for key in keys] if keys else None
+    finder = RequestFinder(subject, tree_id)
+    with open(sys.stdin.fileno() if file == "-" else file, "rb") as source:
+        check_extract(source, trusted, requests=finder.requests, on_event=finder.add)
+    body = finder.find(number)
+    if trusted is None:
+        output.print_notice(
+            "The extract's signatures were not checked; give --public-key for that."
+        )
+    return body
 
 
 @app.command()

@@ -1,5 +1,6 @@
-"""`tasktrail audit verify | export | import | keygen`: proving what the log holds."""
+"""`tasktrail audit verify | export | import | keygen | stamp`: proving what the log holds."""
 
+import asyncio
 import io
 import os
 import sys
@@ -12,7 +13,8 @@ from typing import IO, TYPE_CHECKING, Annotated
 import typer
 
 from tasktrail.adapters.cli import output
-from tasktrail.adapters.cli.audit.history import Since, Until
+from tasktrail.adapters.cli.audit import stamps as stamp_options
+from tasktrail.adapters.cli.audit.history import PublicKeys, Since, Until
 from tasktrail.adapters.cli.input import options as o
 from tasktrail.adapters.cli.input import parsing
 from tasktrail.adapters.cli.target import Target, open_store, required_database_url
@@ -21,10 +23,14 @@ from tasktrail.domain.wire.errors import TasktrailError, shorten
 from tasktrail.domain.wire.messages import parse
 
 if TYPE_CHECKING:
+    from tasktrail.adapters.store.database import Store
     from tasktrail.adapters.store.exports.extract_checks import ExtractReport
+    from tasktrail.adapters.store.exports.extract_supplies import RecipeReader
+    from tasktrail.adapters.store.exports.stamp_checks import StampCheck, StampReport
     from tasktrail.domain.log.heads import SignedHead
 
 app = typer.Typer()
+app.command()(stamp_options.stamp)
 
 KeptHead = Annotated[
     str | None,
@@ -68,10 +74,10 @@ def verify(
     ] = None,
     head: KeptHead = None,
     heads: Heads = None,
-    public_key: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="FILE", help="The server's. May be repeated."),
-    ] = None,
+    public_key: PublicKeys = None,
+    stamp_ca: stamp_options.Certificates = None,
+    stamp_within_s: stamp_options.Within = None,
+    stamps_since: stamp_options.Since = None,
     db: o.Db = None,
     nats: o.Nats = None,
     namespace: o.Namespace = "default",
@@ -83,23 +89,31 @@ def verify(
         raise TasktrailError("invalid", "--public-key needs an extract to check, or --heads FILE")
     if not public_key and (file is not None or heads):
         raise TasktrailError("invalid", "name the key that checks the heads with --public-key FILE")
+    if stamp_ca and file is None and heads is None:
+        raise TasktrailError("invalid", "--stamp-ca needs an extract to check, or --heads FILE")
+    stamps = stamp_options.check_for(stamp_ca, stamp_within_s, stamps_since)
     if file is not None:
         if any(option is not None for option in (head, heads, db, nats)):
             message = "an extract is checked by itself; leave out --db, --nats, --head and --heads"
             raise TasktrailError("invalid", message)
-        _verify_extract(file, public_key or (), as_json)
+        _verify_extract(file, public_key or (), stamps, as_json)
         return
     if heads and nats:
         message = "--heads needs --db, since over NATS the server would be checking itself"
         raise TasktrailError("invalid", message)
     target = Target(required_database_url(db) if heads else db, nats, namespace, principal)
-    report, signed = _verify_log(target, head, heads, public_key or ())
-    _print_verdict(report, signed, as_json)
-    raise typer.Exit(not report.ok)
+    report, signed = _verify_log(target, head, heads, public_key or (), stamps)
+    stamped = stamps.report() if stamps and report.ok else None
+    _print_verdict(report, signed, stamped, as_json)
+    raise typer.Exit(not (report.ok and (stamped is None or stamped.ok)))
 
 
 def _verify_log(
-    target: Target, head: str | None, heads: Path | None, keys: Sequence[Path]
+    target: Target,
+    head: str | None,
+    heads: Path | None,
+    keys: Sequence[Path],
+    stamps: "StampCheck | None",
 ) -> tuple[LogReport, Sequence["SignedHead"]]:
     with output.progress_bar("Verifying") as progress:
         if not target.db:
@@ -111,10 +125,15 @@ def _verify_log(
         with target.store() as store:
             log, trusted = store.log, [load_public_key(key) for key in keys]
             signed = read_heads(heads, log.log_id, store.namespace, trusted) if heads else []
-            return verification.verify(log, log.log_id, log.size(), kept, progress, signed), signed
+            report = verification.verify(log, log.log_id, log.size(), kept, progress, signed)
+            if stamps and report.ok:
+                stamps.add_log(log.rows(), signed)
+            return report, signed
 
 
-def _print_verdict(report: LogReport, signed: Sequence["SignedHead"], as_json: bool) -> None:
+def _print_verdict(
+    report: LogReport, signed: Sequence["SignedHead"], stamped: "StampReport | None", as_json: bool
+) -> None:
     newest = signed[-1] if signed and report.ok else None
     if as_json:
         coverage = newest and {
@@ -122,7 +141,7 @@ def _print_verdict(report: LogReport, signed: Sequence["SignedHead"], as_json: b
             "signed_position": newest.position,
             "signed_at": newest.signed_at,
         }
-        output.print_json(report.model_dump() | (coverage or {}))
+        output.print_json(report.model_dump() | (coverage or {}) | stamp_options.fields(stamped))
     elif report.fault:
         output.print_line(f"The log fails at {report.fault.message}")
     else:
@@ -135,18 +154,29 @@ def _print_verdict(report: LogReport, signed: Sequence["SignedHead"], as_json: b
             )
             if unsigned := report.events - newest.position:
                 output.print_line(f"No signature covers its last {unsigned:,} events.")
+            stamp_options.print_report(stamped, sum(head.stamp is not None for head in signed))
 
 
-def _verify_extract(file: str, keys: Sequence[Path], as_json: bool) -> None:
+def _verify_extract(
+    file: str, keys: Sequence[Path], stamps: "StampCheck | None", as_json: bool
+) -> None:
     from tasktrail.adapters.store.exports.extract_checks import check_extract
     from tasktrail.adapters.store.exports.heads import load_public_key
 
     trusted = [load_public_key(key) for key in keys]
     with open(sys.stdin.fileno() if file == "-" else file, "rb") as source:
-        report = check_extract(source, trusted)
+        report = check_extract(source, trusted, stamps=stamps)
+    stamped = stamps.report() if stamps else None
     if as_json:
-        output.print_json({"ok": True} | report.model_dump())
-        return
+        output.print_json({"ok": True} | report.model_dump() | stamp_options.fields(stamped))
+    else:
+        _print_extract(report)
+        stamp_options.print_report(stamped, report.stamped_heads)
+    if stamped and not stamped.ok:
+        raise typer.Exit(1)
+
+
+def _print_extract(report: "ExtractReport") -> None:
     output.print_line(f"The extract is genuine and unaltered: {_extract_summary(report)}.")
     output.print_fields(
         [
@@ -159,7 +189,37 @@ def _verify_extract(file: str, keys: Sequence[Path], as_json: bool) -> None:
             ("last signed", output.timestamp(report.signed_at)),
         ]
     )
+    if report.requests:
+        output.print_line(f"{report.requests:,} requests to models can be rebuilt from it.")
+    if report.incomplete_requests:
+        output.print_line(_incomplete(report))
     output.print_line("Only the whole log can prove that no event was left out.")
+
+
+def _incomplete(report: "ExtractReport") -> str:
+    return f"{report.incomplete_requests:,} requests to models cannot be rebuilt from the extract."
+
+
+@contextmanager
+def _recipe_reader(store: "Store") -> Iterator["RecipeReader"]:
+    """Rebuilds requests of format 1 as `audit request --db` does."""
+    from tasktrail.adapters.client.connection import Connection
+    from tasktrail.adapters.sdk.client import Client
+    from tasktrail.adapters.server.direct import DirectTransport
+
+    async def read(job_id: str) -> bytes | None:
+        from tasktrail.adapters.sdk.model_requests import sent_by
+
+        try:
+            return await sent_by(client, job_id)
+        except TasktrailError as error:
+            if error.code not in ("not_found", "conflict", "invalid"):
+                raise
+            return None
+
+    client = Client(Connection(DirectTransport(store, "local"), 0))
+    with asyncio.Runner() as runner:
+        yield lambda job_id: runner.run(read(job_id))
 
 
 @contextmanager
@@ -223,11 +283,16 @@ def export(
     ):
         if heads:
             signed = read_heads(heads, store.log.log_id, store.namespace)
-            report = write_extract(store.log, selection, signed, out, progress, withheld.append)
+            with _recipe_reader(store) as read_recipe:
+                report = write_extract(
+                    store.log, selection, signed, out, progress, withheld.append, read_recipe
+                )
             summary = f"an extract of {_extract_summary(report)}"
         else:
             report = export_log(store, out, progress)
             summary = _summary(report)
+    if not isinstance(report, LogReport) and report.incomplete_requests:
+        output.print_notice(_incomplete(report))
     if withheld:
         output.print_notice(
             f"Left out {len(withheld):,} events that name work with another value for the tag, "

@@ -80,6 +80,9 @@ def serve(
     heads_every_s: Annotated[
         float, typer.Option(min=0.1, max=86400, metavar="SECONDS", help="Between two of them.")
     ] = 60,
+    stamp_url: Annotated[
+        str | None, _option("STAMP_URL", "URL", "An RFC 3161 authority, to stamp signed heads.")
+    ] = None,
     http: Annotated[
         str | None, _option("HTTP", "[HOST:]PORT", "Serve the console and the HTTP API.")
     ] = None,
@@ -119,7 +122,9 @@ def serve(
         own=loading.load_projections(projection),
         projects=projecting,
     )
-    background = _background_tasks(feed_replicas if feed else 0, signing_key, heads, heads_every_s)
+    background = _background_tasks(
+        feed_replicas if feed else 0, signing_key, heads, heads_every_s, stamp_url
+    )
     port = parsing.read_address(metrics, "metrics") if metrics else None
     logs.begin(log_format)
     with ExitStack() as stack:
@@ -140,8 +145,13 @@ def serve(
 
 
 def _background_tasks(
-    replicas: int, signing_key: Path | None, heads: Path | None, every_s: float
+    replicas: int,
+    signing_key: Path | None,
+    heads: Path | None,
+    every_s: float,
+    stamp_url: str | None,
 ) -> list["BackgroundTask"]:
+    from tasktrail.adapters.hosting.authority import Authority
     from tasktrail.adapters.hosting.signing import sign_heads
     from tasktrail.adapters.nats.feed import feed
     from tasktrail.adapters.store.exports.heads import load_signing_key
@@ -149,11 +159,14 @@ def _background_tasks(
     background: list[BackgroundTask] = [partial(feed, replicas)] if replicas else []
     if heads and not signing_key:
         raise TasktrailError("invalid", "--heads needs --signing-key", "heads")
+    if stamp_url is not None and not signing_key:
+        raise TasktrailError("invalid", "--stamp-url needs --signing-key", "stamp_url")
     if signing_key:
+        authority = None if stamp_url is None else Authority(stamp_url)
         key = load_signing_key(signing_key)
         if heads:
             heads.open("ab").close()
-        background.append(partial(sign_heads, key, heads, every_s))
+        background.append(partial(sign_heads, key, heads, every_s, authority))
     return background
 
 

@@ -17,8 +17,8 @@ from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Count, Digest, Message, parse
 from tasktrail.domain.wire.values import parse_json
 
-VERSION = 1
-"""An extract is verified without reading any body, so a store's format does not affect it."""
+VERSION = 2
+"""An extract with no `request` record and no stamp has version 1, which every release verifies."""
 
 Hashes = Annotated[list[Digest], Field(min_length=1)]
 
@@ -41,6 +41,16 @@ class Hidden(Message):
 
     record: Literal["hidden"] = "hidden"
     digests: Hashes
+
+
+class Request(Message):
+    """The bytes of the request that the event before it stands for, if the events lack some.
+
+    A piece is text, or `[position, start, length]`: bytes of the request at an earlier position.
+    """
+
+    record: Literal["request"] = "request"
+    pieces: list[str | Annotated[list[Count], Field(min_length=3, max_length=3)]]
 
 
 class Commit(Message):
@@ -70,6 +80,7 @@ class Signed(Message):
 class End(Message):
     record: Literal["end"] = "end"
     events: int = Field(ge=1)
+    requests: int | None = Field(default=None, ge=1)
 
 
 _RECORDS: dict[str, type[Message]] = {
@@ -77,6 +88,7 @@ _RECORDS: dict[str, type[Message]] = {
     "start": Start,
     "blob": BlobRecord,
     "event": EventRecord,
+    "request": Request,
     "hidden": Hidden,
     "commit": Commit,
     "skipped": Skipped,
@@ -86,7 +98,7 @@ _RECORDS: dict[str, type[Message]] = {
 
 
 def record_line(record: Message) -> bytes:
-    return line_of(**record.model_dump())
+    return line_of(**record.model_dump(exclude_none=True))
 
 
 def read_record(line: bytes) -> Message:

@@ -1,12 +1,16 @@
 """Writing an extract: chosen events, with the hashes that link each to the next signed head."""
 
 import hashlib
+import shutil
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import groupby, takewhile
+from tempfile import SpooledTemporaryFile
 from typing import IO
 
 from tasktrail.adapters.store.exports import extract_format
 from tasktrail.adapters.store.exports.extract_checks import Contents, ExtractReport
+from tasktrail.adapters.store.exports.extract_supplies import RecipeReader, Supplier
 from tasktrail.adapters.store.exports.other_work import OtherWork
 from tasktrail.adapters.store.exports.records import blob_line, does_not_verify, event_line
 from tasktrail.adapters.store.log import EventLog
@@ -22,6 +26,7 @@ from tasktrail.projections.engine.generations import Progress
 
 _SKIPPED_IN_A_LINE = 1000
 _PROGRESS_COMMITS = 500
+_BYTES_IN_MEMORY = 16 * 1024 * 1024
 
 
 class Selection(Message):
@@ -47,25 +52,46 @@ def write_extract(
     out: IO[bytes],
     progress: Progress | None = None,
     withheld: Callable[[int], None] = lambda position: None,
+    read_recipe: RecipeReader = lambda job_id: None,
 ) -> ExtractReport:
     """Write the events that match. It fails if one of them is newer than the last of `heads`.
 
     `heads` must be in log order. An event that matches but names someone else's work is left out,
-    and `withheld` is called with its position.
+    and `withheld` is called with its position. `read_recipe` rebuilds the requests of format 1.
     """
-    first_signed = {head.position: head for head in reversed(heads)}
-    writer, others = _Writer(log, out), OtherWork(selection.tags or {}, log.blob)
+    # The first line has the version, which is known only at the end.
+    with SpooledTemporaryFile(_BYTES_IN_MEMORY) as records:
+        others, contents = OtherWork(selection.tags or {}, log.blob), Contents()
+        supplier = Supplier(log, contents.requests, read_recipe)
+        writer = _Writer(log, records, contents, supplier, others, withheld)
+        _write_commits(_verified_commits(log, heads, progress), selection, heads, writer)
+        report = writer.finish()
+        header = extract_format.Header(format_version=contents.format_version, log_id=log.log_id)
+        out.write(extract_format.record_line(header))
+        records.seek(0)
+        shutil.copyfileobj(records, out)
+    return report
+
+
+def _closing_heads(heads: Sequence[SignedHead]) -> dict[int, SignedHead]:
+    """The heads that end a stretch, by position. One without a stamp yields to a later stamp."""
+    stamped = [head for head in heads if head.stamp]
+    rest = [head for head in heads if not stamped or head.position > stamped[-1].position]
+    return {head.position: head for head in reversed([*stamped, *rest])}
+
+
+def _write_commits(
+    commits: Iterator[tuple[list[Row], Event]],
+    selection: Selection,
+    heads: Sequence[SignedHead],
+    writer: "_Writer",
+) -> None:
+    closing = _closing_heads(heads)
     unsigned, first_unsigned_at = 0, 0
-    for rows, seal in _verified_commits(log, heads, progress):
-        others.read_commit(rows)
-        chosen = set()
-        for row in filter(selection.matches, rows):
-            if others.is_named_in(row):
-                withheld(row[0])
-            else:
-                chosen.add(row[0])
+    for rows, seal in commits:
+        chosen = writer.choose(rows, selection)
         if seal.position <= heads[-1].position:
-            writer.add(rows, chosen, seal, first_signed.get(seal.position))
+            writer.add(rows, chosen, seal, closing.get(seal.position))
         elif chosen:
             if not unsigned:
                 first_unsigned_at = min(chain.stored_envelope(row[4])["at"] for row in rows)
@@ -77,7 +103,6 @@ def write_extract(
             f"--until {times.rfc3339(first_unsigned_at)}"
         )
         raise TasktrailError("conflict", message, "heads", "unsigned_events")
-    return writer.finish()
 
 
 def _verified_commits(
@@ -104,14 +129,58 @@ def _verified_commits(
 
 
 class _Writer:
-    def __init__(self, log: EventLog, out: IO[bytes]) -> None:
+    def __init__(
+        self,
+        log: EventLog,
+        out: IO[bytes],
+        contents: Contents,
+        supplier: Supplier,
+        others: OtherWork,
+        withheld: Callable[[int], None],
+    ) -> None:
         self._log = log
         self._out = out
-        self._contents = Contents()
+        self._contents = contents
+        self._supplier = supplier
+        self._others = others
+        self._withheld = withheld
+        self._supplies: dict[int, extract_format.Request] = {}
+        self._blobs_taken: set[str] = set()
         self._previous_hash = chain.GENESIS
         self._in_stretch = False
         self._skipped: list[str] = []
         self._last_head: SignedHead | None = None
+
+    def choose(self, rows: list[Row], selection: Selection) -> set[int]:
+        """The positions to show. Call this for each commit in order, before `add`."""
+        self._others.read_commit(rows)
+        self._supplies = {}
+        chosen = set()
+        for row in filter(selection.matches, rows):
+            if self._others.is_named_in(row) or not self._take_request(row):
+                self._withheld(row[0])
+            else:
+                chosen.add(row[0])
+        return chosen
+
+    def _take_request(self, row: Row) -> bool:
+        """Note the request that the event stands for, if any. False if it names others' work."""
+        position, requests = row[0], self._contents.requests
+        new_blobs = {
+            digest: partial(self._blob, position, digest)
+            for digest in chain.named_blobs(row[4])
+            if digest not in self._blobs_taken
+        }
+        body = self._supplier.missing_body(row, new_blobs)
+        if body is not None and self._others.is_named_in_text(body):
+            return False
+        self._blobs_taken.update(new_blobs)
+        requests.add(row, new_blobs)
+        if body is not None:
+            pieces = self._supplier.pieces_of(row, body)
+            requests.supply(position, pieces)
+            self._supplies[position] = extract_format.Request(pieces=pieces)
+        return True
 
     def add(self, rows: list[Row], chosen: set[int], seal: Event, head: SignedHead | None) -> None:
         body = seal.body_as(chain.Sealed)
@@ -134,6 +203,7 @@ class _Writer:
         if head and self._in_stretch:
             self._write_skipped()
             self._write(extract_format.Signed(head=head))
+            self._contents.stamped_heads += head.stamp is not None
             self._in_stretch, self._last_head = False, head
         self._previous_hash = body.hash
 
@@ -141,17 +211,12 @@ class _Writer:
         if self._last_head is None:
             message = "no event matches, and an extract cannot prove that there is none"
             raise TasktrailError("not_found", message)
-        self._write(extract_format.End(events=self._contents.events))
+        supplied = self._contents.requests.supplied or None
+        self._write(extract_format.End(events=self._contents.events, requests=supplied))
         return self._contents.report(self._last_head)
 
     def _begin_commit(self) -> None:
         """Write whatever must come before a commit that has chosen events."""
-        if not self._contents.events:
-            self._write(
-                extract_format.Header(
-                    format_version=extract_format.VERSION, log_id=self._log.log_id
-                )
-            )
         if not self._in_stretch:
             self._write(extract_format.Start(hash=self._previous_hash))
             self._in_stretch = True
@@ -171,13 +236,18 @@ class _Writer:
         position, _, _, _, state = row
         for digest in chain.named_blobs(state):
             if digest not in self._contents.blobs:
-                data = self._log.blob(digest) or b""
-                if hashlib.sha256(data).hexdigest() != digest:
-                    problem = f"position {position}: its blob {digest} is missing or was changed"
-                    raise does_not_verify(problem)
-                self._out.write(blob_line(digest, data))
+                self._out.write(blob_line(digest, self._blob(position, digest)))
         self._out.write(event_line(row))
         self._contents.add(state)
+        if position in self._supplies:
+            self._write(self._supplies[position])
+
+    def _blob(self, position: int, digest: str) -> bytes:
+        data = self._log.blob(digest) or b""
+        if hashlib.sha256(data).hexdigest() != digest:
+            problem = f"position {position}: its blob {digest} is missing or was changed"
+            raise does_not_verify(problem)
+        return data
 
     def _write_skipped(self) -> None:
         if self._skipped:

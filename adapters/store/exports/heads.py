@@ -1,10 +1,11 @@
 """The files of signed heads, and of the keys that sign and check them."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import orjson
+from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization as pem
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
@@ -77,9 +78,31 @@ def load_public_key(path: Path) -> Ed25519PublicKey:
     raise TasktrailError("invalid", f"{path} {problem} an Ed25519 public key in PEM; {advice}")
 
 
+def load_certificates(path: Path) -> list[x509.Certificate]:
+    try:
+        return list(dict.fromkeys(x509.load_pem_x509_certificates(_text_of(path).encode())))
+    except ValueError:
+        message = f"{path} has no certificate in PEM; name the authority's root certificate"
+        raise TasktrailError("invalid", message) from None
+
+
 def signed_head(key: Ed25519PrivateKey, namespace: str, seal: Event, now: int) -> bytes:
+    return head_line(SignedHead.sign(seal, namespace, key, now))
+
+
+def head_line(head: SignedHead) -> bytes:
     """One line of JSON, without its line feed."""
-    return orjson.dumps(SignedHead.sign(seal, namespace, key, now).model_dump())
+    return orjson.dumps(head.model_dump(exclude_none=True))
+
+
+def append_head(file: Path, head: SignedHead) -> None:
+    with file.open("a+b") as heads:
+        # An editor or a full disk may have left the last line without its line feed.
+        heads.seek(max(0, heads.tell() - 1))
+        lead = b"" if heads.read(1) in (b"", b"\n") else b"\n"
+        heads.write(lead + head_line(head) + b"\n")
+        heads.flush()
+        os.fsync(heads.fileno())
 
 
 def read_heads(
@@ -90,22 +113,43 @@ def read_heads(
     A head of the same namespace but of another log is included. It shows that the log was
     replaced, and verification must then fail.
     """
-    heads = []
+    heads = _distinct(
+        _heads_in(path, keys, lambda head: head.log_id == log_id or head.namespace == namespace)
+    )
+    if not heads:
+        message = f"{path} has no signed head of namespace {namespace}"
+        raise TasktrailError("not_found", message, "heads")
+    return heads
+
+
+def read_all_heads(path: Path) -> list[SignedHead]:
+    """The heads of every log, in the order of their positions. No signature is checked."""
+    return _distinct(_heads_in(path, (), lambda head: True))
+
+
+def _heads_in(
+    path: Path, keys: Sequence[Ed25519PublicKey], is_wanted: Callable[[SignedHead], bool]
+) -> Iterator[SignedHead]:
     for number, line in enumerate(_text_of(path).split("\n"), 1):
         if not line.strip():
             continue
         try:
-            head = _parse_head(line)
-            if head.log_id == log_id or head.namespace == namespace:
+            if is_wanted(head := _parse_head(line)):
                 if keys:
                     head.check_signature(keys)
-                heads.append(head)
+                yield head
         except ValueError as error:
             raise TasktrailError("invalid", f"{path}, line {number}: {error}", "heads") from None
-    if not heads:
-        message = f"{path} has no signed head of namespace {namespace}"
-        raise TasktrailError("not_found", message, "heads")
-    return sorted(heads, key=lambda head: (head.position, head.signed_at))
+
+
+def _distinct(heads: Iterable[SignedHead]) -> list[SignedHead]:
+    """A stamp comes in a later copy of its head. The first copy that has one counts."""
+    found: dict[bytes, SignedHead] = {}
+    for head in heads:
+        known = found.get(text := head.stamped_text())
+        if known is None or known.stamp is None:
+            found[text] = head
+    return sorted(found.values(), key=lambda head: (head.position, head.signed_at))
 
 
 def _parse_head(line: str) -> SignedHead:

@@ -8,8 +8,11 @@ names the jobs that it waits for, and a message of format 1 names the tasks that
 import re
 from collections.abc import Callable, Iterable, Mapping
 
+import orjson
+
 from tasktrail.domain.log import chain
 from tasktrail.domain.log.reader import Row
+from tasktrail.domain.usage.requests import RequestRecorded
 
 _ID = re.compile(rb"(?<![0-9a-f])[0-9a-f]{32}(?![0-9a-f])")
 
@@ -46,8 +49,13 @@ class OtherWork:
     def is_named_in(self, row: Row) -> bool:
         if not self._others:
             return False
-        state = row[4]
-        texts = [chain.stored_body(state), *map(self._blob, chain.named_blobs(state))]
-        return any(
-            found[0] in self._others for text in texts for found in _ID.finditer(text or b"")
-        )
+        _, _, _, name, state = row
+        body = chain.stored_body(state)
+        if name == RequestRecorded.event_name:
+            # A request can be proved only by its event, so the bare ids of its sources may show.
+            body = orjson.dumps(orjson.loads(body).get("pieces"))
+        texts = [body, *map(self._blob, chain.named_blobs(state))]
+        return any(self.is_named_in_text(text or b"") for text in texts)
+
+    def is_named_in_text(self, text: bytes) -> bool:
+        return bool(self._others) and any(found[0] in self._others for found in _ID.finditer(text))

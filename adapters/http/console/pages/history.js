@@ -23,6 +23,7 @@ function time(text) {
 }
 
 function gist({ body }) {
+  if (body?.content?.type === "message") return brief(body.content.data, 80);
   const told = TELLING.map((name) => body?.[name]).filter((one) => typeof one === "string");
   return brief(body?.error?.message ?? [...new Set(told)].slice(0, 2).join(" · "), 80);
 }
@@ -39,19 +40,45 @@ function eventLink(event, params) {
   return h("a.event", { ...props, class: toneOf(event.type.split(/[._]/).at(-1)) }, event.type);
 }
 
+/** Splits events into chains. Each chain after the first is a further cause of its `effect`. */
+function branches(events) {
+  const left = new Map(events.map((one) => [one.position, one]));
+  const found = [];
+  const starts = [{ at: events[0].position }];
+  for (let { at, effect } of starts) {
+    const chain = [];
+    for (let one; (one = left.get(at)); at = one.cause) {
+      left.delete(at);
+      chain.push(one);
+      starts.push(...(one.other_causes ?? []).map((other) => ({ at: other, effect: one })));
+    }
+    if (chain.length) found.push({ effect, chain });
+  }
+  return found;
+}
+
 async function explain(at, params) {
-  const causes = await query("audit.why", { position: at, limit: 100 });
+  const causes = await query("audit.why", { position: at, every_cause: true, limit: 200 });
   const [event] = causes.items;
   const then = !event.stream.startsWith("run/") && hrefOfStream(event.stream, { at });
   const step = (one) => h("li",
     h("div", eventLink(one, params), " ", h("span.quiet", gist(one))),
     h("div.quiet", subject(one), " · ", one.by, " · ", moment(one.at)));
-  const root = causes.items.at(-1);
-  const origin = causes.next
-    ? h("a", { href: changed({ event: causes.next }) }, "Follow it further back")
-    : root.cause ? "Its cause is not yours to read." : `It began with ${root.command}, from ${root.by}.`;
+  const origin = ({ cause, command, by }) => {
+    if (!cause) return `It began with ${command}, from ${by}.`;
+    const shared = causes.items.find((one) => one.position === cause);
+    if (shared) return `That follows from ${shared.type} at ${number(cause)}, above.`;
+    if (!causes.next || cause > causes.items.at(-1).position) return "Its cause is not yours to read.";
+    return h("a", { href: changed({ event: cause }) }, "Follow it further back");
+  };
+  const branch = ({ effect, chain }) => [
+    effect && h("p.padded.origin.also", `${effect.type} at ${number(effect.position)} also follows from:`),
+    h("ol.causes", chain.map(step)),
+    h("p.padded.origin", origin(chain.at(-1))),
+  ];
+  const cut = causes.next && h("p.padded.quiet", "These are the newest causes. Select an event to go on from there.");
   return [
-    card("Why", [h("ol.causes", causes.items.map(step)), h("p.padded.origin", origin)],
+    card("Why", [...branches(causes.items).flatMap(branch), cut],
       h("a", { href: changed({ event: null }) }, "Close")),
     card("Event", [
       facts({

@@ -378,7 +378,7 @@ def test_an_editors_byte_order_mark_and_crlf_change_nothing():
         (VECTOR.decode().encode("utf-16"), "not UTF-8"),
         (VECTOR.replace(b"\n", b"\r\n", 2), "some are CRLF"),
         (VECTOR.replace("é".encode(), rb"\u00e9"), "line 4: its spacing"),
-        (VECTOR.replace(b'"format_version":1', b'"format_version":2'), "newer Tasktrail"),
+        (VECTOR.replace(b'"format_version":1', b'"format_version":3'), "newer Tasktrail"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
