@@ -81,7 +81,7 @@ class Supplier:
         return None
 
     def pieces_of(self, row: Row, body: bytes) -> list[Piece]:
-        """The body as its difference from requests in the extract, so that the size stays linear."""
+        """The body as its difference from requests in the extract, which keeps its size linear."""
         requests, claim = self._requests, self._requests.claims[row[0]]
         tree_id = self._tree_of(claim)
         refs = sources_of(claim.recorded) if claim.recorded else []

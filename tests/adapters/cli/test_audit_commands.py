@@ -44,6 +44,16 @@ def test_why_leads_from_a_job_or_a_position_back_to_the_command(cli, history):
     assert cli.json("audit", "why", causes[1]["position"], *history.on)["items"] == causes[1:]
 
 
+def test_why_also_shows_the_work_that_waited(cli, history):
+    found = cli.json("audit", "why", history.family, *history.on)
+    shown = cli.run("audit", "why", history.family, *history.on).stdout
+
+    [resolved] = [one for one in found["items"] if one["type"] == "job.wait_resolved"]
+    assert {branch["cause_of"] for branch in found["branches"]} == {resolved["position"]}
+    assert "job.wait_started" in [branch["items"][0]["type"] for branch in found["branches"]]
+    assert f"{resolved['position']} (job.wait_resolved) also follows from:" in shown
+
+
 def test_show_gives_a_job_as_it_was_at_a_position_or_a_time(cli, history):
     spawn, claim, *_, end = cli.json("audit", "log", "--job", history.echo, *history.on)["items"]
 

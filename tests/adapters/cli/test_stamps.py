@@ -9,9 +9,13 @@ from pathlib import Path
 
 import nats as nats_py
 import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from tasktrail import connect
+from tasktrail.adapters.hosting.authority import Authority
+from tasktrail.adapters.hosting.stamping import Stamper
 from tasktrail.adapters.store.exports import heads
+from tasktrail.domain.log import chain
 from tasktrail.domain.log.heads import SignedHead
 from tasktrail.domain.wire import times
 from tests.support.authority import LocalAuthority
@@ -39,8 +43,7 @@ class Shop:
         cli.run("audit", "keygen")
 
     def order(self, age_s=0):
-        # The writer's own clock never goes back, and a forger's does.
-        self.writer.now = self.writer.writer._world.now = times.span(time.time() - age_s)
+        self.writer.now = times.span(time.time() - age_s)
         self.writer.spawn(tags={"customer": "acme"})
         key, seal = heads.load_signing_key(Path("signing.key")), self.writer.store.log.head()
         heads.append_head(HEADS, SignedHead.sign(seal, "default", key, self.writer.now))
@@ -156,6 +159,28 @@ def test_bad_options_are_refused(cli, command, cause):
     assert cause in cli.run(*shlex.split(command), code=1).stderr
 
 
+async def test_after_an_outage_only_the_newest_head_is_stamped(authority, caplog):
+    async def publish(head):
+        published.append(head)
+        return True
+
+    published, key, seal = [], Ed25519PrivateKey.generate(), None
+    stamper = Stamper(Authority(authority.url), publish, 0.01)
+    authority.answer = b"down"
+    for _ in range(3):
+        seal = chain.seal(seal, [], "0" * 32, 1, 0)
+        stamper.offer(SignedHead.sign(seal, "default", key, 0))
+    await eventually(lambda: "gave no stamp" in caplog.text)
+
+    authority.answer = None
+    await eventually(lambda: published)
+    await stamper.close()
+
+    assert [head.position for head in published if head.stamp] == [3]
+    assert caplog.text.count("gave no stamp") == 1
+
+
+@pytest.mark.full
 async def test_a_server_signs_while_its_authority_hangs_or_fails_and_then_catches_up(
     processes, sqlite_db, nats, authority
 ):

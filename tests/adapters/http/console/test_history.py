@@ -54,6 +54,21 @@ def test_history_is_filtered_and_gives_the_causes_of_an_event(user):
     expect(user.card("Events")).to_contain_text("No events match")
 
 
+def test_why_shows_an_answer_and_also_the_work_that_asked_for_it(user):
+    job_id = work.start_report(user.client)
+    user.open(f"jobs/{job_id}")
+    user.click("No")
+    expect(user.status).to_have_text("succeeded")
+
+    user.open(f"history?event={user.client.audit.why(job_id).items[0].position}")
+
+    why = user.card("Why")
+    expect(why).to_contain_text("It began with job.signal")
+    expect(why).to_contain_text("also follows from:")
+    expect(why).to_contain_text("It began with job.spawn")
+    why.page.screenshot(path="/tmp/proof_why.png")
+
+
 def test_the_slider_shows_a_job_as_it_was(user):
     job_id = work.start_report(user.client)
     user.open(f"jobs/{job_id}")
