@@ -65,8 +65,8 @@ def _details(event: dict[str, Any]) -> str:
     if isinstance(body.get("error"), dict):
         body = body | {"error": body["error"]["message"]}
     if event["type"] == "node.appended" and (content := body.get("content")):
-        role = body["node"].get("role")
-        return f"{role} {content['type']}={output.brief(content.get('data'), 120)}"
+        said = f"{content['type']}={output.brief(content.get('data'), 120)}"
+        return f"{body['node'].get('role')} {said}" if content["type"] == "message" else said
     body = body | {name: rfc3339(body[name]) for name in _TIMES if name in body}
     shown = ((name, value) for name, value in body.items() if name not in _LEFT_OUT)
     return " ".join(

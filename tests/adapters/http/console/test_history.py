@@ -66,7 +66,6 @@ def test_why_shows_an_answer_and_also_the_work_that_asked_for_it(user):
     expect(why).to_contain_text("It began with job.signal")
     expect(why).to_contain_text("also follows from:")
     expect(why).to_contain_text("It began with job.spawn")
-    why.page.screenshot(path="/tmp/proof_why.png")
 
 
 def test_the_slider_shows_a_job_as_it_was(user):
