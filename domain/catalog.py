@@ -2,11 +2,13 @@
 
 from tasktrail.domain.access.access import Access
 from tasktrail.domain.access.quotas import Quota
+from tasktrail.domain.forgetting.selectors import Rule
 from tasktrail.domain.jobs.handlers import Handler
 from tasktrail.domain.jobs.job import Job
 from tasktrail.domain.jobs.outbound import Operation
 from tasktrail.domain.log import receipts  # noqa: F401
 from tasktrail.domain.log.events import Aggregate, StatelessAggregate
+from tasktrail.domain.log.forgetting import Forgetting
 from tasktrail.domain.log.parking import Parking
 from tasktrail.domain.tasks import functions  # noqa: F401
 from tasktrail.domain.tasks.contacts import Directory
@@ -30,8 +32,10 @@ AGGREGATES: dict[str, type[Aggregate]] = {
     "call": StatelessAggregate,
     "contacts": Directory,
     "file": StatelessAggregate,
+    "forgetting": Forgetting,
     "function": StatelessAggregate,
     "handler": Handler,
+    "hold": Rule,
     "inbound": Inbound,
     "job": Job,
     "node": Node,
@@ -42,6 +46,7 @@ AGGREGATES: dict[str, type[Aggregate]] = {
     "receipt": StatelessAggregate,
     "replay": Replay,
     "request": StatelessAggregate,
+    "retention": Rule,
     "run": Run,
     "task": Task,
     "tree": Tree,

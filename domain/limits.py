@@ -107,6 +107,17 @@ CACHED_REQUEST_BYTES = 64 * MIB
 EMBEDDED_CHARS = 2_000
 SEARCH_WAIT_S = 2
 
+# Forgetting.
+FORGOTTEN_AT_ONCE = 1_000
+"""How many positions one listing has, and so how many rows one transaction deletes."""
+RETIRED_AT_ONCE = 10_000
+"""A round of retention takes no further family once it has this many events."""
+RETENTION_EVERY_S = 3600
+RETENTION_DAYS = 36_500
+RULES = 10_000
+"""How many legal holds there can be, and how many retention policies."""
+LISTED_COPIES = 1_000
+
 # The wire. A NATS message holds 1 MiB by default.
 INLINE_VALUE_BYTES = 256 * KIB
 BLOB_PART_BYTES = 512 * KIB

@@ -9,13 +9,14 @@ from sqlalchemy import Column, Connection, Text, bindparam, func, select
 from tasktrail.domain.audit.views import EventInfo
 from tasktrail.domain.log import restrictions
 from tasktrail.domain.log.events import Event
-from tasktrail.domain.projections.own import OwnProjection, Place, Rows
+from tasktrail.domain.log.reader import Log
+from tasktrail.domain.projections.own import Fold, OwnProjection, Place, Rows
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import ListQuery, Name
 from tasktrail.domain.wire.paging import page
 from tasktrail.projections.audit.queries import describe
 from tasktrail.projections.engine import bulk
-from tasktrail.projections.engine.projection import Key, Projection
+from tasktrail.projections.engine.projection import Int64, Key, Projection, StartAgain
 from tasktrail.projections.engine.query_context import QueryContext
 
 
@@ -31,12 +32,14 @@ def kinds_of(
             raise TasktrailError("invalid", message, "name")
         names.add(projection.name)
         attributes = {"name": projection.name, "version": projection.version, "own": projection}
+        attributes["keeps"] = frozenset() if projection.forget else projection.events
         kinds.append(type("OwnProjectionTable", (OwnProjectionTable,), attributes))
     return kinds
 
 
 class OwnProjectionTable(Projection):
     own: ClassVar[OwnProjection]
+    sees_kept = True
 
     def define(self) -> None:
         # The user controls the version. To force a rebuild after changing these columns, rename the
@@ -48,9 +51,37 @@ class OwnProjectionTable(Projection):
             Column("key", Key),
             Column("value", Text),
             indexes=[["owner", "place"]],
+            made_at=None,
         )
+        # A rebuild never sees a forgotten event, so each generation notes which ones it has seen.
+        self.folded = self.table(f"folded_{self.name}", Column("position", Int64, primary_key=True))
 
     def project(self, connection: Connection, events: Sequence[Event]) -> None:
+        if wanted := list(filter(self._wants, events)):
+            self._fold(connection, self.own.fold, wanted)
+            bulk.insert(connection, self.folded, [(event.position,) for event in wanted])
+
+    def _wants(self, event: Event) -> bool:
+        """All of a team can read its rows, so what an acl hides from any member is left out."""
+        owner = event.owner or ""
+        if event.name not in self.own.events or event.body.restriction(owner):
+            return False
+        return not restrictions.hides_from(event.restriction, owner)
+
+    def forget(self, connection: Connection, positions: list[int], log: Log) -> None:
+        position = self.folded.c.position
+        seen = connection.scalars(
+            select(position).where(bulk.is_among(connection, position, positions))
+        ).all()
+        if not seen:
+            return
+        events = log.hidden_at(seen)
+        if self.own.forget is None or len(events) < len(seen):
+            raise StartAgain
+        self._fold(connection, self.own.forget, events[::-1])
+        super().forget(connection, list(seen), log)
+
+    def _fold(self, connection: Connection, fold: Fold, events: Sequence[Event]) -> None:
         table, changed = self.rows, dict[Place, str | None]()
         value = select(table.c.value).filter_by(place=bindparam("at"))
 
@@ -59,14 +90,8 @@ class OwnProjectionTable(Projection):
             return text
 
         for event in events:
-            owner = event.owner or ""
-            if event.name not in self.own.events or event.body.restriction(owner):
-                continue
-            # All of a team can read its rows, so an event that an acl hides from any member is left
-            # out.
-            if not restrictions.hides_from(event.restriction, owner):
-                info = EventInfo.model_validate(public_fields(event))
-                self.own.fold(info, Rows(owner, read, changed))
+            info = EventInfo.model_validate(public_fields(event))
+            fold(info, Rows(event.owner or "", read, changed))
         if changed:
             old = table.delete().filter_by(place=bindparam("at"))
             connection.execute(old, [{"at": " ".join(place)} for place in changed])

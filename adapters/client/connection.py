@@ -8,7 +8,8 @@ import random
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, Protocol
+from functools import partial
+from typing import Any, Protocol, TypeVar
 
 import orjson
 from cachetools import LRUCache
@@ -24,6 +25,7 @@ from tasktrail.domain.wire.values import checked
 logger = logging.getLogger(__name__)
 
 Fields = dict[str, Any]
+T = TypeVar("T")
 
 _BLOB_FIELDS = [
     (name, f"{name}_blob") for name in ("input", "output", "value", "content", "overrides")
@@ -71,6 +73,16 @@ async def with_values(item: Fields, download: Callable[[Fields], Awaitable[bytes
         if ref := item.get(blob):
             item[name], item[blob] = orjson.loads(await download(ref)), None
     return item
+
+
+async def once_more_if_lost(upload_and_send: Callable[[], Awaitable[T]]) -> T:
+    """An erasure deletes every upload, also one whose command is still on its way."""
+    try:
+        return await upload_and_send()
+    except TasktrailError as error:
+        if error.reason != "upload_missing":
+            raise
+    return await upload_and_send()
 
 
 class Connection:
@@ -137,8 +149,14 @@ class Connection:
 
     async def _exchange(self, route: str, fields: Fields, wait_s: float) -> Fields:
         body = orjson.dumps(fields)
-        if len(body) > self._transport.max_body:
-            body = await self._upload_large_fields(route, fields, len(body))
+        if (size := len(body)) > self._transport.max_body:
+            return await once_more_if_lost(partial(self._with_uploads, route, fields, size, wait_s))
+        return await self._send(route, body, wait_s)
+
+    async def _with_uploads(self, route: str, fields: Fields, size: int, wait_s: float) -> Fields:
+        return await self._send(route, await self._upload_large_fields(route, fields, size), wait_s)
+
+    async def _send(self, route: str, body: bytes, wait_s: float) -> Fields:
         failing_since = None
         delay = 0.02
         while True:

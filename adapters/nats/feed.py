@@ -3,19 +3,26 @@
 Each message names the sequence number that must come before it, and JetStream refuses it otherwise.
 So the stream itself says where to resume, and neither a retry nor a second server can repeat, skip
 or reorder an event.
+
+A forgotten event is deleted from the stream before its listing is published. One that was forgotten
+before it was published gets a placeholder, which is deleted in the same way.
 """
 
 import asyncio
 import logging
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import nats.errors
 import orjson
 from nats.aio.client import Client
-from nats.js.errors import NotFoundError
+from nats.js.errors import APIError, NotFoundError
 
 from tasktrail.adapters.nats import subjects
 from tasktrail.adapters.server.server import Server
 from tasktrail.domain.log.events import Event
+from tasktrail.domain.log.forgetting import FORGOTTEN, Listing
+from tasktrail.domain.log.positions import Positions
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.paging import chunks
 from tasktrail.projections.audit.queries import describe
@@ -26,10 +33,16 @@ _POLL_S = 0.1
 _RETRY_S = 1
 _IDLE_CHECK_S = 10
 _IN_FLIGHT = 256
+_NOT_THERE = (10037, 10043, 10057)
+"""JetStream's codes for deleting a message that is gone already."""
+
+_Message = tuple[int, Event | None]
+"""A position, and its event unless that is forgotten."""
 
 
 async def feed(replicas: int, server: Server, client: Client) -> None:
     last_error = None
+    server.has_feed = True
     while True:
         try:
             await _feed_until_idle(server, client, replicas)
@@ -55,9 +68,39 @@ async def _feed_until_idle(server: Server, client: Client, replicas: int) -> Non
         events = await asyncio.to_thread(
             server.store.log.commits, server.counters.fed, server.position
         )
-        for some in chunks(events, _IN_FLIGHT):
+        for some in _batches(events, server.counters.fed):
+            if isinstance(first := some[0][1], Event) and isinstance(first.body, Listing):
+                await _delete(client, server.store.namespace, first.body)
             await _publish(client, server.store.namespace, some)
-            server.counters.fed, quiet_s = some[-1].position, 0
+            server.counters.fed, quiet_s = some[-1][0], 0
+
+
+def _batches(events: Sequence[Event], after: int) -> Iterator[list[_Message]]:
+    """A listing begins a batch, since what it lists must be in the stream to be deleted."""
+    batch: list[_Message] = []
+    for event in events:
+        for position in range(after + 1, event.position + 1):
+            found = event if position == event.position else None
+            if batch and (len(batch) >= _IN_FLIGHT or (found and isinstance(found.body, Listing))):
+                yield batch
+                batch = []
+            batch.append((position, found))
+        after = event.position
+    yield batch
+
+
+async def _delete(client: Client, namespace: str, listing: Listing) -> None:
+    """JetStream overwrites each message that it deletes."""
+
+    async def delete(position: int) -> None:
+        try:
+            await client.jetstream().delete_msg(subjects.feed_stream(namespace), position)
+        except APIError as error:
+            if error.err_code not in _NOT_THERE:
+                raise
+
+    for some in chunks(Positions(listing.positions), _IN_FLIGHT):
+        await asyncio.gather(*map(delete, some))
 
 
 async def _last_fed(server: Server, client: Client, replicas: int) -> int:
@@ -72,8 +115,11 @@ async def _last_fed(server: Server, client: Client, replicas: int) -> int:
         state = created.state
     if state.last_seq:
         ours = await asyncio.to_thread(server.store.log.at, [state.last_seq])
-        last = await streams.get_msg(name, state.last_seq) if state.messages else None
-        if not ours or (last and orjson.loads(last.data or b"{}").get("at") != _at(ours[0])):
+        last = None
+        with suppress(NotFoundError):
+            last = await streams.get_msg(name, state.last_seq) if ours else None
+        differs = last and orjson.loads(last.data or b"{}").get("at") != _at(ours[0])
+        if differs or state.last_seq > server.position:
             message = f"stream {name} holds another history, as after a restore; delete it"
             raise TasktrailError("conflict", message)
     return int(state.last_seq)
@@ -83,13 +129,13 @@ def _at(event: Event) -> str:
     return str(describe(event)["at"])
 
 
-async def _publish(client: Client, namespace: str, events: list[Event]) -> None:
+async def _publish(client: Client, namespace: str, messages: list[_Message]) -> None:
     """Wait only for the last acknowledgement: that event is stored only if all before it were."""
-    for event in events:
-        subject = f"{subjects.feed(namespace)}.{event.name}"
-        data = orjson.dumps(describe(event))
-        headers = {"Nats-Expected-Last-Sequence": str(event.position - 1)}
-        if event is events[-1]:
+    for position, event in messages:
+        fields = describe(event) if event else {"position": position, "type": FORGOTTEN}
+        subject, data = f"{subjects.feed(namespace)}.{fields['type']}", orjson.dumps(fields)
+        headers = {"Nats-Expected-Last-Sequence": str(position - 1)}
+        if position == messages[-1][0]:
             await client.jetstream().publish(subject, data, headers=headers)
         else:
             await client.publish(subject, data, headers=headers)

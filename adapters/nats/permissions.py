@@ -34,7 +34,7 @@ def _feed_writer_subjects(namespace: str) -> Iterator[str]:
     stream = subjects.feed_stream(namespace)
     yield from (f"{subjects.feed(namespace)}.>", subjects.heads(namespace))
     # The server never updates or deletes the stream, but an operator may, with the same login.
-    for verb in ("INFO", "CREATE", "MSG.GET", "UPDATE", "DELETE"):
+    for verb in ("INFO", "CREATE", "MSG.GET", "MSG.DELETE", "UPDATE", "DELETE"):
         yield f"$JS.API.STREAM.{verb}.{stream}"
 
 

@@ -7,6 +7,7 @@ from tasktrail.adapters.client import fetching
 from tasktrail.adapters.client.audit import Audit
 from tasktrail.adapters.client.budgets import Budgets, Prices
 from tasktrail.adapters.client.connection import Connection, Fields
+from tasktrail.adapters.client.data import Data
 from tasktrail.adapters.client.jobs import Jobs
 from tasktrail.adapters.client.projections import Projections
 from tasktrail.adapters.client.tasks.client import Tasks
@@ -30,6 +31,7 @@ class Client:
     budgets: Budgets
     prices: Prices
     audit: Audit
+    data: Data
     projections: Projections
 
     def __init__(self, connection: Connection, connect_heartbeats: Connect | None = None) -> None:
@@ -42,6 +44,7 @@ class Client:
         self.budgets = Budgets(connection)
         self.prices = Prices(connection)
         self.audit = Audit(connection)
+        self.data = Data(connection)
         self.projections = Projections(connection)
 
     async def command(self, name: str, /, **fields: Any) -> dict[str, Any]:

@@ -89,6 +89,8 @@ class Engine:
             self._move(due)
         self._move(target)
         await self._probe()
+        await self._server.retention.sweep_if_due()
+        await self._server.forgotten()
 
     async def restart(self, app: App | None = None) -> None:
         """Interrupt what runs, and start again on the same log. With `app`, it is a deploy."""

@@ -48,17 +48,22 @@ class DirectTransport:
             return codec.encode_result(*answer)
         if isinstance(endpoint, Lookup) and not isinstance(message, LeaseQuery):
             return await asyncio.to_thread(self._look_up, endpoint, message)
-        if isinstance(endpoint, Decision) and route.startswith("command."):
+        runs_alone = isinstance(endpoint, Service) and not endpoint.needs_transport
+        if runs_alone or (isinstance(endpoint, Decision) and route.startswith("command.")):
             return await self._decide(route, body)
         raise _needs_server(endpoint)
 
     async def _decide(self, route: str, body: bytes) -> bytes:
-        """Be the log's writer for one command. Scheduled tasks are left for a real server."""
+        """Be the log's writer for one command. Tasks and retention are left for a real server."""
         settings = Settings(scheduler="external")
         reply: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
-        async with Server(self._store, admin=self._caller.name, settings=settings) as server:
+        server = Server(self._store, admin=self._caller.name, settings=settings, retires=False)
+        async with server:
             server.handle(self._caller.name, route, body, reply.set_result)
-            return await asyncio.shield(reply)
+            await asyncio.shield(reply)
+            if route.startswith("command.data."):
+                await server.forgotten()
+            return reply.result()
 
     def _look_up(self, endpoint: Lookup, query: Any) -> bytes:
         store = self._store

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -11,6 +12,9 @@ import orjson
 from pydantic import BaseModel
 
 from tasktrail.adapters.server.counters import Counters
+from tasktrail.adapters.server.forgetting.planner import Planner
+from tasktrail.adapters.server.forgetting.purger import Purger
+from tasktrail.adapters.server.forgetting.retention import Retention
 from tasktrail.adapters.server.live_text import LiveText
 from tasktrail.adapters.server.operations import Operations
 from tasktrail.adapters.server.reading.checkpoint_watcher import CheckpointWatcher
@@ -28,11 +32,14 @@ from tasktrail.commands.access.roles import APPOINT_FIRST_ADMIN, AppointFirstAdm
 from tasktrail.commands.engine.requests import Commit, Decision, Request
 from tasktrail.commands.engine.retrying_log import Deposed
 from tasktrail.commands.engine.settings import DEFAULTS, Settings
+from tasktrail.commands.engine.world import World
+from tasktrail.commands.forgetting.erasing import UNFINISHED, Step
 from tasktrail.commands.jobs.expiry import EXPIRE_LEASE, TIME_OUT, LostLease, TimeOut
 from tasktrail.commands.trees.tools import LOSE_CLIENT, LostClient
 from tasktrail.domain import limits
 from tasktrail.domain.access.access import Access
 from tasktrail.domain.access.callers import Caller
+from tasktrail.domain.log import forgetting
 from tasktrail.domain.log.events import ENGINE, Event
 from tasktrail.domain.projections.own import OwnProjection
 from tasktrail.domain.wire.errors import TasktrailError
@@ -72,11 +79,14 @@ class Runtime:
         embedder: Embedder | None = None,
         own: Sequence[OwnProjection] = (),
         projects: bool = True,
+        retires: bool = True,
     ) -> None:
         """If `projects` is false, another process must feed every projection except search."""
         self.store = store
         self.clock = clock
         self.access = Access()
+        self.world: World
+        """The writer's memory. Other threads may look something up in it, and change nothing."""
         self.seal: Event
         """The newest seal. Everything that has been acknowledged comes before it."""
         self.counters = Counters()
@@ -102,6 +112,13 @@ class Runtime:
         self._news = asyncio.Event()
         self._is_drained = False
         self.accepting = False
+        self.arriving_files: Counter[str] = Counter()
+        """The digests of files that are being stored, and whose command is not queued yet."""
+        self.has_feed = False
+        self.planner = Planner(self)
+        self._purger = Purger(self, self.planner)
+        self.retention = Retention(self, self.planner)
+        self._retires = retires
 
     def _add_projections(
         self, kinds: Sequence[type[Projection]], projects: bool
@@ -120,7 +137,7 @@ class Runtime:
 
     async def __aenter__(self) -> Self:
         try:
-            self._world = world = (await asyncio.to_thread(self._writer.load)).world
+            self.world = world = (await asyncio.to_thread(self._writer.load)).world
             self.access, self.seal = world.access.copy(), world.head
             self.leases.inherit(world.state.live.values())
             self.watchdog = Watchdog(self.leases, self._writer, world.downtime, self.clock)
@@ -131,7 +148,8 @@ class Runtime:
         except BaseException:
             await asyncio.to_thread(self._stop_threads)
             raise
-        self._lease_watch = asyncio.create_task(self.watchdog.run())
+        work = [self.watchdog, self._purger, *([self.retention] if self._retires else [])]
+        self._background = [asyncio.create_task(one.run()) for one in work]
         self.accepting = True
         return self
 
@@ -143,7 +161,8 @@ class Runtime:
         if self._is_drained:
             return
         self.accepting, self._is_drained = False, True
-        self._lease_watch.cancel()
+        for task in self._background:
+            task.cancel()
         self._news.set()
         self._inbox.answer_now()
         self._queries.answer_now()
@@ -155,6 +174,7 @@ class Runtime:
         ):
             await asyncio.sleep(0.005)
         self._tasks.cancel()
+        await asyncio.wait(self._background)
         await asyncio.to_thread(self._stop_threads)
         self._inbox.abandon(STOPPED)
 
@@ -165,6 +185,7 @@ class Runtime:
         if self.searcher:
             self.searcher.threads.shutdown(wait=False, cancel_futures=True)
         self.operations.close()
+        self.planner.close()
         self._checker.close()
         self._readers.shutdown(cancel_futures=True)
 
@@ -174,14 +195,14 @@ class Runtime:
 
     @property
     def ready_jobs(self) -> int:
-        return len(self._world.index.ready)
+        return len(self.world.index.ready)
 
     @property
     def stranded_jobs(self) -> int:
         """The number of live jobs that are tied to a handler version which no worker offers."""
         offered = self.leases.offered_pins()
         return sum(
-            size for pin, size in self._world.index.pinned.sizes().items() if pin not in offered
+            size for pin, size in self.world.index.pinned.sizes().items() if pin not in offered
         )
 
     @property
@@ -209,6 +230,17 @@ class Runtime:
         while self.accepting and self.position <= position:
             self._news.clear()
             await self._news.wait()
+
+    async def projected(self, position: int, kinds: Sequence[type[Projection]]) -> None:
+        """Wait until these projections have reached the position."""
+        for thread in self._projector_threads:
+            await thread.reach([kind for kind in thread.kinds if kind in kinds], position)
+
+    async def forgotten(self) -> None:
+        """Wait until every erasure has finished."""
+        while self.accepting and forgetting.STREAM in self.world.state.live:
+            await asyncio.sleep(0.005)
+        await self.decide(UNFINISHED, Step())  # The writer's state is ahead of its commit.
 
     async def off_loop(self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._readers, work)
@@ -238,6 +270,8 @@ class Runtime:
                 projector_thread.hint(self.position)
             self._queries.observe(commit.events)
             self._news.set()
+            if self.store.log.unpurged():
+                self._purger.wake()
         self._inbox.deliver(commit.outcomes)
 
     def fail(self, error: BaseException) -> None:

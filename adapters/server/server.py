@@ -3,6 +3,7 @@
 A transport hands each request to `handle`, on the event loop, and gets the reply by callback.
 """
 
+from collections import Counter
 from functools import partial
 from typing import Any
 
@@ -15,6 +16,7 @@ from tasktrail.commands.access.tokens import AddToken, AddTokenAsBearer
 from tasktrail.commands.engine.requests import Decision, Request
 from tasktrail.commands.jobs.workers import Claim, Leave
 from tasktrail.commands.trees.files import RegisterFile, RegisterFileFromJob
+from tasktrail.domain.log.events import Blob
 
 _FILES = (RegisterFile, RegisterFileFromJob)
 
@@ -97,4 +99,13 @@ class Server(Runtime):
         if isinstance(message, RegisterFileFromJob):
             caller = self.leases.acting(self.access, caller, message.job_id, message.token)
         caller.owner_for(message.destination)
-        await self.off_loop(partial(uploads.store_file, self.store.blobs, principal, message))
+        digest, data = await self.off_loop(
+            partial(uploads.file_of, self.store.blobs, principal, message)
+        )
+        message._stored = Blob(digest=digest, size=len(data))
+        self.arriving_files[digest] += 1
+        try:
+            if data:
+                await self.off_loop(partial(self.store.blobs.store, {digest: data}))
+        finally:
+            self.arriving_files -= Counter([digest])

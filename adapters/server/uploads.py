@@ -8,7 +8,6 @@ from pydantic import Field
 from tasktrail.adapters.store.blobs import Blobs
 from tasktrail.commands.trees.files import RegisterFile
 from tasktrail.domain import limits
-from tasktrail.domain.log.events import Blob
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Command, Digest
 
@@ -39,13 +38,9 @@ def put(blobs: Blobs, principal: str, command: PutBlob, now: int) -> None:
     blobs.upload(principal, command.digest, command.part, data, now)
 
 
-def store_file(blobs: Blobs, principal: str, command: RegisterFile) -> None:
-    """Store a file's bytes. This runs outside the writer, so that a large file cannot stall it."""
+def file_of(blobs: Blobs, principal: str, command: RegisterFile) -> tuple[str, bytes]:
+    """The file's digest and its bytes."""
     if command.digest:
-        data = blobs.uploaded(principal, command.digest, limits.FILE_BYTES)
-    else:
-        data = _decoded(command.data or "")
-    digest = command.digest or hashlib.sha256(data).hexdigest()
-    if data:
-        blobs.store({digest: data})
-    command._stored = Blob(digest=digest, size=len(data))
+        return command.digest, blobs.uploaded(principal, command.digest, limits.FILE_BYTES)
+    data = _decoded(command.data or "")
+    return hashlib.sha256(data).hexdigest(), data

@@ -1,15 +1,15 @@
 """Large values and files, stored in parts under their SHA-256.
 
 A client first sends one as an upload, which only that client can use and which expires. It is
-copied to the blobs, and kept for good, when the writer commits an event that names it.
+copied to the blobs when the writer commits an event that names it, and stays while one does.
 """
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from sqlalchemy import Connection, func, select
 
-from tasktrail.adapters.store.tables import BLOBS, UPLOADS
+from tasktrail.adapters.store.tables import BLOBS, LOOSE_BLOBS, UPLOADS
 from tasktrail.adapters.store.transactions import EngineTransactions
 from tasktrail.domain import limits
 from tasktrail.domain.wire import times
@@ -34,8 +34,33 @@ class Blobs:
 
     def store(self, blobs: Mapping[str, bytes]) -> None:
         with self._transactions.altering() as connection:
+            # An event is about to name them, so an erasure that is under way must leave them.
+            connection.execute(LOOSE_BLOBS.delete().where(LOOSE_BLOBS.c.digest.in_(blobs)))
             for digest, data in blobs.items():
                 insert_blob(connection, digest, data)
+
+    def loose(self) -> list[str]:
+        with self._transactions.reading() as connection:
+            return list(connection.scalars(select(LOOSE_BLOBS.c.digest)))
+
+    def settle_loose(self, digests: Collection[str], named: Collection[str]) -> None:
+        """Delete the blobs that no event names, unless they have been stored again meanwhile."""
+        for digest in digests:
+            with self._transactions.altering() as connection:
+                is_loose = connection.execute(
+                    LOOSE_BLOBS.delete().filter_by(digest=digest)
+                ).rowcount
+                if is_loose and digest not in named:
+                    connection.execute(BLOBS.delete().filter_by(digest=digest))
+
+    def delete_uploads(self, upto: int) -> None:
+        """Delete those made up to this time. Nothing says whose data an upload holds."""
+        old = select(*UPLOADS.primary_key).where(UPLOADS.c.at <= upto)
+        with self._transactions.reading() as connection:
+            parts = connection.execute(old).mappings().all()
+        for part in parts:
+            with self._transactions.altering() as connection:
+                connection.execute(UPLOADS.delete().filter_by(**part).where(UPLOADS.c.at <= upto))
 
     def whole(self, digest: str) -> bytes | None:
         parts = select(BLOBS.c.data).filter_by(digest=digest).order_by(BLOBS.c.part)

@@ -3,7 +3,7 @@
 import secrets
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,7 +16,7 @@ from sqlalchemy.schema import CreateSchema
 from tasktrail.adapters.store import format_1, sqlite
 from tasktrail.adapters.store.blobs import Blobs
 from tasktrail.adapters.store.failures import cause_of
-from tasktrail.adapters.store.log import EventLog
+from tasktrail.adapters.store.log import DamagedLog, EventLog
 from tasktrail.adapters.store.postgres import recorder as postgres
 from tasktrail.adapters.store.postgres.sessions import Sessions
 from tasktrail.adapters.store.recorder import LogRecorder
@@ -26,6 +26,7 @@ from tasktrail.adapters.store.transactions import EngineTransactions
 from tasktrail.domain.log.chain import FORMAT_VERSION
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Identity, parse
+from tasktrail.domain.wire.paging import chunks
 from tasktrail.projections.catalog import PROJECTIONS
 from tasktrail.projections.engine.generations import Generations
 
@@ -46,6 +47,8 @@ class Store:
         """Without `create`, a store that does not exist is an error rather than an empty one."""
         self.namespace = parse(Identity, {"namespace": namespace}).namespace
         self._create = create
+        self.files: list[Path] = []
+        """On SQLite, the log's file and that of the projections."""
         self.has_standbys = False
         """Whether a second server may wait for the first to fail."""
         with ExitStack() as resources:
@@ -66,6 +69,7 @@ class Store:
             raise _invalid("the log must be a file, as in sqlite:///trail.db")
         path = Path(file).expanduser().resolve()
         self.place = str(path)
+        self.files = [path, sqlite.projections_file(path)]
         if not path.parent.is_dir():
             raise _invalid(f"the folder {path.parent} does not exist")
         if not self._create and not path.exists():
@@ -106,7 +110,10 @@ class Store:
         recorder = open_recorder()
         self._resources.callback(recorder.close)
         self.blobs = Blobs(transactions)
-        self.log = EventLog(recorder, self.blobs, log_id)
+        self.log = EventLog(recorder, self.blobs, transactions, log_id)
+        # A damaged store must still open, so that it can be verified. A writer asks again.
+        with suppress(DamagedLog):
+            self.log.find_listings()
         self._load_format_1_restrictions()
         self.snapshots = StoredSnapshots(transactions)
         self._resources.callback(self.snapshots.close)
@@ -181,12 +188,24 @@ class Store:
         """
         if self.format_version() < FORMAT_VERSION:
             with self.transactions.writing() as connection:
+                METADATA.create_all(connection)
                 update = META.update().filter_by(name="format_version")
                 connection.execute(update.values(value=str(FORMAT_VERSION)))
         # No more events of format 1 can be added now, so their restrictions are final.
         if not self._load_format_1_restrictions():
             with self.transactions.writing() as connection:
                 format_1.save(connection, self.log.mapper.format_1_restrictions)
+
+    def drop_readers_of_forgotten(self) -> None:
+        """Remove the readers that were worked out for events of format 1 that are now gone."""
+        known = self.log.mapper.format_1_restrictions
+        stored = (
+            row for some in chunks(known, 1000) for row in self.log.recorder.rows_by_position(some)
+        )
+        if len(left := {row[0]: known[row[0]] for row in stored}) < len(known):
+            with self.transactions.writing() as connection:
+                format_1.save(connection, left)
+            self.log.mapper.format_1_restrictions = left
 
     def projections_of_older_release(self) -> set[str]:
         """Name the projections that an older release built, and may still be serving from.

@@ -37,6 +37,8 @@ class LogRecorder(ApplicationRecorder):
     SELECT_LAST_ROWS: ClassVar[str]
     SELECT_BY_VERSION: ClassVar[str]
     SELECT_BY_POSITION: ClassVar[str]
+    SELECT_TOMBSTONES: ClassVar[str]
+    """This gives the hash and the listing in the places of a row's position and version."""
 
     @abstractmethod
     def fetch(self, statement: str, *parameters: Any) -> list[Row]: ...
@@ -110,6 +112,10 @@ class LogRecorder(ApplicationRecorder):
             statement += f" AND topic IN ({', '.join('?' * len(names))})"
         statement += " ORDER BY notification_id LIMIT ?"
         return self.fetch(statement, *_bounds(after, upto), *names, limit)
+
+    def tombstones(self, hashes: Collection[int]) -> list[tuple[int, int]]:
+        """Each of these hashes that is there, with the version of its listing."""
+        return [(row[0], row[2]) for row in self.fetch(self.SELECT_TOMBSTONES, _json_list(hashes))]
 
     def first_rows(self, streams: Collection[str], length: int) -> list[Row]:
         """The first `length` rows of each stream, in log order."""

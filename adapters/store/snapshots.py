@@ -39,6 +39,12 @@ class StoredSnapshots:
         except ValidationError:
             return None
 
+    def position(self) -> int:
+        """The position that the stored snapshots are up to date with."""
+        with self._transactions.reading() as connection:
+            stored = connection.scalar(select(CHECKPOINT.c.checkpoint))
+        return _CHECKPOINT.validate_json(stored).position if stored else 0
+
     def live(self) -> Iterator[Snapshot]:
         with self._transactions.reading() as connection:
             streamed = connection.execution_options(yield_per=1000)

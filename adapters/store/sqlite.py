@@ -19,6 +19,7 @@ from eventsourcing.sqlite import (
 from sqlalchemy import URL, Connection, Engine, ExceptionContext, create_engine, event
 
 from tasktrail.adapters.store.failures import database_failures
+from tasktrail.adapters.store.forgetting.sqlite_scrubbing import SCRUBBABLE
 from tasktrail.adapters.store.recorder import LogRecorder
 from tasktrail.adapters.store.transactions import EngineTransactions
 from tasktrail.commands.engine.storage import Collision
@@ -31,6 +32,8 @@ _JOIN = f"SELECT {_COLUMNS} FROM json_each(?) AS wanted CROSS JOIN events ON"
 # On macOS a plain fsync leaves the data in the drive's cache. Every connection needs this, since
 # the last to close, even a reader, moves the write-ahead log into the database and deletes it.
 _FULL_FSYNC = "PRAGMA fullfsync = ON"
+# What is deleted is overwritten, so that an erasure leaves nothing in free pages.
+_SECURE_DELETE = "PRAGMA secure_delete = ON"
 
 
 def _create_file(file: Path, log_path: Path) -> None:
@@ -50,7 +53,7 @@ class _DurablePool(SQLiteConnectionPool):
 
     def _create_connection(self) -> SQLiteConnection:
         connection = super()._create_connection()
-        for pragma in ("PRAGMA synchronous = FULL", _FULL_FSYNC):
+        for pragma in ("PRAGMA synchronous = FULL", _FULL_FSYNC, _SECURE_DELETE):
             connection.cursor().execute(pragma)
         return connection
 
@@ -67,6 +70,9 @@ class SQLiteLogRecorder(LogRecorder, SQLiteApplicationRecorder):
         "AND originator_version = json_extract(wanted.value, '$[1]')"
     )
     SELECT_BY_POSITION = f"{_JOIN} notification_id = wanted.value"
+    SELECT_TOMBSTONES = (
+        "SELECT hash, '', listing, '', x'' FROM json_each(?) CROSS JOIN tombstones ON hash = value"
+    )
 
     def __init__(self, path: Path) -> None:
         datastore = SQLiteDatastore(path.as_uri(), originator_id_type="text")
@@ -109,9 +115,13 @@ class SQLiteLogRecorder(LogRecorder, SQLiteApplicationRecorder):
             self._lock.close()
 
 
+def projections_file(log_path: Path) -> Path:
+    return log_path.with_name(f"{log_path.name}-projections")
+
+
 def transactions(log_path: Path, *, durable: bool) -> EngineTransactions:
     """Durable transactions are on the log's file. The others are on the projections' file."""
-    path = log_path if durable else log_path.with_name(f"{log_path.name}-projections")
+    path = log_path if durable else projections_file(log_path)
     engine = create_engine(
         URL.create("sqlite", database=str(path)),
         connect_args={"timeout": _BUSY_TIMEOUT_S},
@@ -127,14 +137,14 @@ def transactions(log_path: Path, *, durable: bool) -> EngineTransactions:
         # The driver begins no transaction for a SELECT or a CREATE, so leave that to `begin` below.
         connection.isolation_level = None
         connection.execute(_FULL_FSYNC)
+        connection.execute(_SECURE_DELETE)
         connection.execute("PRAGMA journal_mode = WAL")
+        if connection.execute("PRAGMA page_count").fetchone()[0] <= 1:
+            connection.execute(f"PRAGMA user_version = {SCRUBBABLE}")
         connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
         if not durable:
             # Checkpoint seldom: every batch changes many index pages, which a checkpoint rewrites.
             connection.execute("PRAGMA wal_autocheckpoint = 10000")
-            # Some builds overwrite a dropped table with zeros. That is slow, and hides nothing,
-            # because the same data stays in the log.
-            connection.execute("PRAGMA secure_delete = FAST")
 
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:

@@ -1,4 +1,4 @@
-"""The tables of the log's database. `events`, `blobs` and `meta` are the stored format."""
+"""The tables of the log's database. The first five are the stored format."""
 
 from sqlalchemy import Boolean, Column, Index, LargeBinary, MetaData, Table, Text
 
@@ -33,7 +33,24 @@ BLOBS = Table(
     Column("data", LargeBinary, nullable=False),
 )
 
+FORGOTTEN = Table(
+    "forgotten",
+    METADATA,
+    Column("bucket", Int64, primary_key=True, autoincrement=False),
+    Column("data", LargeBinary, nullable=False),
+)
+
+TOMBSTONES = Table(
+    "tombstones",
+    METADATA,
+    Column("hash", Int64, primary_key=True, autoincrement=False),
+    Column("listing", Int64, nullable=False),
+)
+
 # The tables below are not part of the stored format. Emptying them loses no history.
+
+# Blobs that forgotten events named. Each is deleted, unless another event turns out to name it.
+LOOSE_BLOBS = Table("loose_blobs", METADATA, Column("digest", Key, primary_key=True))
 
 UPLOADS = Table(
     "uploads",

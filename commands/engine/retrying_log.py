@@ -7,7 +7,7 @@ from typing import TypeVar
 from tasktrail.commands.engine.storage import Collision, WritableLog
 from tasktrail.domain.log.chain import SEALS
 from tasktrail.domain.log.events import Event
-from tasktrail.domain.log.reader import Ref, Row
+from tasktrail.domain.log.reader import Ref, Remnant, Row
 from tasktrail.domain.wire.errors import TasktrailError
 
 logger = logging.getLogger(__name__)
@@ -66,6 +66,22 @@ class RetryingLog:
                     f"another writer has added to the log after position {known}"
                 ) from None
         self._log.remember(events)
+
+    @property
+    def has_forgotten(self) -> bool:
+        return self._log.has_forgotten
+
+    def unpurged(self) -> Sequence[Event]:
+        return self._log.unpurged()
+
+    def forgotten(self, streams: Collection[str]) -> dict[str, Event]:
+        return self.retry(lambda: self._log.forgotten(streams))
+
+    def hidden_at(self, positions: Collection[int]) -> Sequence[Event]:
+        return self.retry(lambda: self._log.hidden_at(positions))
+
+    def stored(self, after: int = 0) -> Iterator[Row | Remnant]:
+        return self._log.stored(after)
 
     def head(self) -> Event | None:
         return self.retry(self._log.head)

@@ -58,12 +58,17 @@ def run(world: World, reactions: Reactions, unit: Unit, work: Work[T]) -> T:
     while True:
         try:
             result = work(unit)
-            _react(world, reactions, unit, start, crashes)
+            done = _react(world, reactions, unit, start, 0, crashes)
+            while follow_up := unit.follow_up:
+                unit.follow_up, unit.cause = None, cause
+                follow_up(unit)
+                done = _react(world, reactions, unit, start, done, crashes)
         except Exception as error:
             if len(world.state.staged) > start:
                 world.state.discard(start)
                 world.index = Index(world.state, schedules=world.index.schedules)
             world.staged_bytes, unit.cause, unit.blobs = staged_bytes, cause, {}
+            unit.follow_up = None
             if not isinstance(error, _ReactionCrashed):
                 raise
             logger.error("reaction %s crashed", error.name, exc_info=error.__cause__)
@@ -77,10 +82,15 @@ def run(world: World, reactions: Reactions, unit: Unit, work: Work[T]) -> T:
 
 
 def _react(
-    world: World, reactions: Reactions, unit: Unit, start: int, crashes: _Crashes | None
-) -> None:
+    world: World,
+    reactions: Reactions,
+    unit: Unit,
+    start: int,
+    offset: int,
+    crashes: _Crashes | None,
+) -> int:
+    """React to the unit's events from `offset` on, and return how many it has in the end."""
     staged = world.state.staged
-    offset = 0
     while start + offset < len(staged):
         event = staged[start + offset]
         for reaction in reactions.get(type(event.body), ()):
@@ -101,6 +111,7 @@ def _react(
             except Exception as error:
                 raise _ReactionCrashed(name, offset) from error
         offset += 1
+    return offset
 
 
 def run_or_park(

@@ -15,11 +15,14 @@ from tasktrail.commands.engine.storage import Checkpoint, Snapshot, Snapshots
 from tasktrail.domain import catalog, limits
 from tasktrail.domain.log.chain import SEALS, Sealed
 from tasktrail.domain.log.events import Aggregate, Event
+from tasktrail.domain.log.forgetting import MAY_HAVE_GAPS, Restating
 from tasktrail.domain.log.reader import Log, Ref, has_seal
 from tasktrail.domain.wire.canonical import fingerprint
+from tasktrail.domain.wire.paging import chunks
 
 LONG_STREAM = 32
 """A stream with at least this many events keeps its snapshot after it ends, to reload quickly."""
+_STREAMS_AT_ONCE = 1_000
 
 
 @cache
@@ -43,10 +46,12 @@ class State:
         self.live: dict[str, Aggregate] = {}
         self._ended: OrderedDict[str, Aggregate] = OrderedDict()
         self._absent: set[str] = set()
+        self.forgotten: dict[str, Event] = {}
+        """The listing of each stream that this batch has looked for, and that is forgotten."""
         self.staged: list[Event] = []
         self._in_batch: dict[Ref, Event] = {}
-        # The streams that have changed since the last checkpoint.
-        self._changed: dict[str, Aggregate] = {}
+        # The streams that have changed since the last checkpoint. None is for a forgotten one.
+        self._changed: dict[str, Aggregate | None] = {}
         # The live streams that have a snapshot.
         self._saved: set[str] = set()
         self.checkpointed = 0
@@ -55,16 +60,26 @@ class State:
         """Start from the checkpoint if it is sound, and complete it from the log's tail."""
         if checkpoint and self._restore(checkpoint):
             self.checkpointed = checkpoint.position
+            if any(one.position > checkpoint.position for one in self._log.unpurged()):
+                self._read_again()
         else:
             self._snapshots.clear()
         position = self.checkpointed
         while position < head:
             events = self._log.commits(position, head)
             for event in events:
-                if event.stream != SEALS:
+                if event.stream != SEALS and not event.kept:
                     self._replay(event)
             position = events[-1].position
             self.committed()
+
+    def _read_again(self) -> None:
+        """Replace the snapshots by the log's own state, since they are older than an erasure."""
+        streams, self.live, self._saved = list(self.live), {}, set()
+        self._snapshots.clear()
+        for some in chunks(streams, _STREAMS_AT_ONCE):
+            for stream, aggregate in self._read(some).items():
+                self._place(stream, aggregate)
 
     def _replay(self, event: Event) -> None:
         # `find` may load the whole stream from the log, in which case this event is already
@@ -107,10 +122,35 @@ class State:
         if unknown:
             found = self._read(unknown)
             self._ended.update(found)
-            self._absent |= unknown - found.keys()
+            absent = unknown - found.keys()
+            self._absent |= absent
+            if absent and self._log.has_forgotten:
+                self.forgotten |= self._log.forgotten(absent)
 
     def _read(self, streams: Collection[str]) -> dict[str, Aggregate]:
         """The committed state of each stream that exists."""
+        found: dict[str, Aggregate] = {}
+        if self._log.has_forgotten:
+            found = self._read_shared([one for one in streams if one.startswith(MAY_HAVE_GAPS)])
+            streams = [one for one in streams if not one.startswith(MAY_HAVE_GAPS)]
+        return found | self._read_whole(streams) if streams else found
+
+    def _read_shared(self, streams: Collection[str]) -> dict[str, Aggregate]:
+        """Read streams that may have gaps. A snapshot from before a gap may hold what is gone."""
+        found: dict[str, Aggregate] = {}
+        existing = list(self._log.newest(streams)) if streams else []
+        saved = {one.stream: _from_snapshot(one) for one in self._snapshots.get(existing)}
+        for stream in existing:
+            aggregate = saved.get(stream)
+            later = list(self._log.stream(stream, aggregate.version)) if aggregate else []
+            if aggregate is None or any(isinstance(event.body, Restating) for event in later):
+                aggregate = catalog.aggregate_type(stream)()
+            for event in self._log.stream(stream) if not aggregate.version else later:
+                aggregate.apply(event)
+            found[stream] = aggregate
+        return found
+
+    def _read_whole(self, streams: Collection[str]) -> dict[str, Aggregate]:
         found: dict[str, Aggregate] = {}
         for event in self._log.openings(streams, LONG_STREAM):
             if event.version == 1:
@@ -129,6 +169,11 @@ class State:
         if (stream, version) not in self._in_batch:
             self.load_events([(stream, version)])
         return self._in_batch[stream, version]
+
+    def events(self, refs: Collection[Ref]) -> list[Event]:
+        """Those of these events that exist."""
+        self.load_events(refs)
+        return [self._in_batch[ref] for ref in refs if ref in self._in_batch]
 
     def load_events(self, refs: Iterable[Ref]) -> None:
         if missing := [ref for ref in refs if ref not in self._in_batch]:
@@ -190,18 +235,27 @@ class State:
         self.staged = []
         self._in_batch = {}
         self._absent.clear()
+        self.forgotten.clear()
         while len(self._ended) > limits.CACHED_AGGREGATES:
             self._ended.popitem(last=False)
+
+    def evict(self, streams: Iterable[str]) -> None:
+        """Drop what is known of streams that have lost events. A live one has been restated."""
+        for stream in streams:
+            if stream not in self.live:
+                self._ended.pop(stream, None)
+                if stream in self._changed:
+                    self._changed[stream] = None
 
     def checkpoint(self, seal: Event) -> tuple[Checkpoint, dict[str, Snapshot | None]]:
         """The changes that bring the snapshots up to `seal`. None means: remove that snapshot."""
         changes: dict[str, Snapshot | None] = {}
         for stream, aggregate in self._changed.items():
             changes[stream] = None
-            if aggregate.live or aggregate.version >= LONG_STREAM:
+            if aggregate and (aggregate.live or aggregate.version >= LONG_STREAM):
                 state = _codec(type(aggregate)).dump_json(aggregate, exclude_defaults=True)
                 changes[stream] = Snapshot(stream, aggregate.live, state)
-            if aggregate.live:
+            if aggregate and aggregate.live:
                 self._saved.add(stream)
             else:
                 self._saved.discard(stream)

@@ -22,6 +22,9 @@ class WritableLog(Log, Protocol):
         If this raises `unavailable`, the events may or may not have been stored.
         """
 
+    def find_listings(self) -> None:
+        """Read again what has been forgotten, since another writer may have added to it."""
+
     def remember(self, commit: Sequence[Event]) -> None:
         """Cache events that have been committed, so that reading them needs no database."""
 

@@ -1,7 +1,7 @@
 """A unit of work: one command or timer, with its reactions. All of it is kept, or none."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, MutableMapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -17,7 +17,7 @@ from tasktrail.domain.access.access import Access
 from tasktrail.domain.access.callers import Caller
 from tasktrail.domain.jobs import handlers
 from tasktrail.domain.jobs.job import Job, stream
-from tasktrail.domain.log import chain
+from tasktrail.domain.log import chain, forgetting
 from tasktrail.domain.log.events import Aggregate, Blob, Body, Event
 from tasktrail.domain.log.reader import Ref
 from tasktrail.domain.log.restrictions import Restriction
@@ -50,6 +50,8 @@ class Unit:
     traceparent: str | None = None
     """The trace context to give every job that this unit spawns, including in its reactions."""
     blobs: dict[str, bytes] = field(default_factory=dict)
+    follow_up: Callable[["Unit"], None] | None = None
+    """A handler can set this. It is called once all reactions have run, and may set it again."""
 
     @property
     def now(self) -> int:
@@ -123,6 +125,39 @@ class Unit:
     def exists(self, stream: str) -> bool:
         return self._world.state.find(stream) is not None
 
+    def is_live(self, stream: str) -> bool:
+        return stream in self._world.state.live
+
+    def listing_of(self, stream: str) -> Event | None:
+        """The `data.forgotten` that took this stream, if it is forgotten."""
+        state = self._world.state
+        return None if not self.has_forgotten or state.find(stream) else state.forgotten.get(stream)
+
+    @property
+    def has_forgotten(self) -> bool:
+        return self._world.log.has_forgotten
+
+    def absent(self, stream: str) -> Exception:
+        """The error for a stream that another one refers to, and that has no events."""
+        if listing := self.listing_of(stream):
+            return forgetting.was_forgotten(stream.replace("/", " ", 1), listing)
+        return AssertionError(f"{stream} is referred to, but is not in the log")
+
+    def events_after(self, position: int) -> Iterator[Event]:
+        """Every later event, whether committed or staged."""
+        head = self._world.head.position
+        while position < head:
+            events = self._world.log.commits(position, head)
+            yield from events
+            position = events[-1].position
+        yield from self._world.state.staged[position - head :]
+
+    def events_of(self, stream: str) -> list[Event]:
+        """All events of a short stream, which may have gaps."""
+        found = self._world.state.find(stream)
+        refs = [(stream, version + 1) for version in range(found.version if found else 0)]
+        return self._world.state.events(refs)
+
     def event(self, stream: str, version: int) -> Event:
         return self._world.state.event(stream, version)
 
@@ -143,7 +178,8 @@ class Unit:
     def known_job(self, job_id: str) -> Job:
         """A job that the index or another job refers to."""
         job = self.job(job_id)
-        assert job, f"job {job_id} is referred to, but is not in the log"
+        if job is None:
+            raise self.absent(stream(job_id))
         return job
 
     def load_jobs(self, job_ids: Iterable[str]) -> None:
@@ -235,6 +271,8 @@ class Unit:
     ) -> Event:
         world = self._world
         state = world.state
+        if state.forgotten and (listing := state.forgotten.get(stream)):
+            raise forgetting.cannot_begin_again(stream, listing)
         event = Event(
             world.position + 1,
             stream,
@@ -254,6 +292,13 @@ class Unit:
         world.staged_bytes += len(event.state)
         world.index.follow(aggregate, event)
         return event
+
+    def end_batch_and_evict(self, streams: Collection[str]) -> None:
+        """For an erasure, as its last step: these streams lose events once the batch commits."""
+        self._world.forgetting = streams
+
+    def request_checkpoint(self) -> None:
+        self._world.wants_checkpoint = True
 
     def record(self, job: Job, body: Body, cause: Event | None = None) -> Event:
         """Emit an event in the job's stream, with the job's owner, tags and readers."""

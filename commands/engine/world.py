@@ -1,6 +1,6 @@
 """The writer's memory, which every unit of a batch works on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 from cachetools import LRUCache
@@ -29,6 +29,9 @@ class World:
     now: int = 0
     staged_bytes: int = 0
     blobs: dict[str, bytes] = field(default_factory=dict)
+    forgetting: Collection[str] = ()
+    """The streams that lose events in this batch. Nothing more is decided in it."""
+    wants_checkpoint: bool = False
     lineages: LRUCache[str, Lineage] = field(
         default_factory=lambda: LRUCache(limits.CACHED_AGGREGATES)
     )

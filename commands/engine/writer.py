@@ -32,6 +32,7 @@ from tasktrail.domain import limits
 from tasktrail.domain.jobs.downtime import Downtime
 from tasktrail.domain.log import chain, receipts
 from tasktrail.domain.log.events import ENGINE, Event
+from tasktrail.domain.log.forgetting import Missing, cannot_begin_again
 from tasktrail.domain.wire.errors import TasktrailError
 
 logger = logging.getLogger(__name__)
@@ -57,6 +58,7 @@ class Writer:
         self._snapshots = snapshots
         self._rules, self._reactions = rules, rules.reactions
         head = self._begin_epoch(log.log_id, now)
+        self._log.retry(log.find_listings)
         self._epoch = head.body_as(chain.Sealed).epoch
         state = State(self._log, snapshots)
         checkpoint = self._log.retry(lambda: snapshots.take_over(self._epoch))
@@ -105,10 +107,11 @@ class Writer:
             self._decide(request)
         # Timers fire after the requests, so that a signal which arrived in time but was queued
         # behind a slow commit still beats its wait's timeout.
-        if (due := self.next_timer()) is not None and due <= now:
-            self._fire_timers()
-        for poll, reply in self._polls.dispatch(self._is_full):
-            self._answer_poll(poll, reply)
+        if not world.forgetting:
+            if (due := self.next_timer()) is not None and due <= now:
+                self._fire_timers()
+            for poll, reply in self._polls.dispatch(self._is_full):
+                self._answer_poll(poll, reply)
         self._wake_held()
         self.has_backlog = self._is_full()
         return Commit(self._commit(), self._outcomes)
@@ -116,7 +119,7 @@ class Writer:
     def _is_full(self) -> bool:
         world = self.world
         too_many = len(world.state.staged) >= limits.BATCH_EVENTS
-        return too_many or world.staged_bytes >= limits.BATCH_BYTES
+        return too_many or world.staged_bytes >= limits.BATCH_BYTES or bool(world.forgetting)
 
     def _streams_to_prefetch(self, batch: list[Request]) -> list[str]:
         streams: list[str] = []
@@ -162,6 +165,8 @@ class Writer:
                 return
             handler = request.decision.handler
             answer = staging.run(self.world, self._reactions, unit, lambda u: handler(u, message))
+        except Missing as missing:
+            self._answer(request, missing.explained(self._log.forgotten(missing.streams)))
         except (TasktrailError, NeedsChecks) as refusal:
             self._answer(request, refusal)
         except Exception:
@@ -213,16 +218,19 @@ class Writer:
                     self._decide(request)
 
     def _receipt(self, request: Request) -> Event | None:
+        """The request's receipt, or else the listing that has forgotten it."""
         if request.command_id is None:
             return None
         name = receipts.stream(request.principal, request.command_id)
-        return self.world.state.event(name, 1) if self.world.state.find(name) else None
+        state = self.world.state
+        return state.event(name, 1) if state.find(name) else state.forgotten.get(name)
 
     def _answer_from_receipt(self, request: Request) -> bool:
         event = self._receipt(request)
         if event is None:
             return False
-        receipt = event.body_as(receipts.CommandAccepted)
+        if not isinstance(receipt := event.body, receipts.CommandAccepted):
+            raise cannot_begin_again("receipt/", event)
         same_content = receipt.fingerprint == request.message.content_fingerprint()
         if event.command != request.decision.name or not same_content:
             message = (
@@ -253,10 +261,15 @@ class Writer:
             self._log.commit(events, world.blobs)
             world.head, world.blobs = seal, {}
         world.state.committed()
+        if world.forgetting:
+            world.state.evict(world.forgetting)
+            world.lineages.clear()
+            world.forgetting = ()
         return events
 
     def checkpoint(self, *, force: bool = False) -> None:
         """Save snapshots, if enough has happened since the last time. Call it between batches."""
         behind = self.world.head.position - self.world.state.checkpointed
-        if behind >= (1 if force else CHECKPOINT_EVENTS):
+        if self.world.wants_checkpoint or behind >= (1 if force else CHECKPOINT_EVENTS):
+            self.world.wants_checkpoint = False
             self._snapshots.save(self._epoch, *self.world.state.checkpoint(self.world.head))

@@ -70,7 +70,7 @@ def resolve(
     resolved = unit.record(job, resolution(wait, outcome, decided_by, signal), cause)
     if job.status == "blocked" and outcome == "join_failed":
         assert decided_by
-        message = f"dependency {decided_by} {_ended_as(unit.known_job(decided_by))}"
+        message = f"dependency {decided_by} {_ended_as(unit.job(decided_by))}"
         unit.record(
             job, e.Failed(error=Failure(code="dependency_failed", message=message)), resolved
         )
@@ -78,14 +78,19 @@ def resolve(
         unit.record(job, e.Queued(), resolved)
 
 
-def _ended_as(job: Job) -> str:
+def _ended_as(job: Job | None) -> str:
+    if job is None:
+        return "was forgotten"
     return "was cancelled" if job.status == "cancelled" else "failed"
 
 
 def settle_join(unit: Unit, job: Job, wait: Wait) -> None:
     """Resolve an open join, if the state of its dependencies allows."""
     unit.load_jobs(wait.dependencies)
-    dependencies = [unit.known_job(job_id) for job_id in wait.dependencies]
+    # A dependency that was forgotten has no result to give, like one that was cancelled.
+    dependencies = [
+        unit.job(job_id) or Job(id=job_id, status="cancelled") for job_id in wait.dependencies
+    ]
     if verdict := joins.judge(wait.condition, wait.failure_policy, dependencies):
         outcome: e.Outcome = "joined" if verdict.ok else "join_failed"
         resolve(unit, job, wait, outcome, decided_by=verdict.decided_by)

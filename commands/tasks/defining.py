@@ -20,6 +20,7 @@ from tasktrail.commands.tasks.guards import (
 )
 from tasktrail.domain import limits
 from tasktrail.domain.access.who import ANYONE
+from tasktrail.domain.jobs.job import unforgotten_id
 from tasktrail.domain.tasks import events as e
 from tasktrail.domain.tasks.definition import Definition, Description, Details
 from tasktrail.domain.tasks.task import Task, keyed_id, stream
@@ -137,6 +138,11 @@ def _save(
     return [revisions.summary(unit, known_task(unit, one), how) for one, how in changes.items()]
 
 
+def _id_for_key(unit: Unit, owner: str, key: str) -> str:
+    first_id = keyed_id(unit.log_id, owner, key)
+    return unforgotten_id(first_id, lambda one: unit.listing_of(stream(one)))
+
+
 def _by_task_id(
     unit: Unit, given: Sequence[NewTask], places: list[str], *, overwrite: bool
 ) -> dict[str, _Wanted]:
@@ -144,7 +150,7 @@ def _by_task_id(
     for new, where in zip(given, places, strict=True):
         owner = unit.caller.owner_for(new.destination, f"{where}destination")
         key = new.key or (new.name if overwrite else None)
-        task_id = keyed_id(unit.log_id, owner, key) if key else unit.new_id()
+        task_id = _id_for_key(unit, owner, key) if key else unit.new_id()
         if task_id in wanted:
             message = f"{where}key {key!r} is also that of {wanted[task_id].where.rstrip('.')}"
             raise TasktrailError("conflict", message, f"{where}key")

@@ -29,7 +29,8 @@ def find_task(unit: Unit, task_id: str) -> Task | None:
 
 def known_task(unit: Unit, task_id: str) -> Task:
     found = find_task(unit, task_id)
-    assert found, f"task {task_id} is referred to, but is not in the log"
+    if found is None:
+        raise unit.absent(task.stream(task_id))
     return found
 
 

@@ -1,6 +1,6 @@
 """Registering files, and sharing them with the readers of the nodes that name them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 
 from pydantic import PrivateAttr, model_validator
 
@@ -10,9 +10,10 @@ from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs.guards import LEASE_HOLDER, LeaseCommand
 from tasktrail.domain.access.callers import Caller
 from tasktrail.domain.access.who import ANYONE
+from tasktrail.domain.jobs.events import FileUsed
 from tasktrail.domain.jobs.job import Job
 from tasktrail.domain.log import restrictions
-from tasktrail.domain.log.events import Blob, Event, StatelessAggregate
+from tasktrail.domain.log.events import Blob, Event
 from tasktrail.domain.log.restrictions import Restriction
 from tasktrail.domain.trees import files, views
 from tasktrail.domain.trees.ids import base64url
@@ -54,7 +55,10 @@ def register(unit: Unit, command: RegisterFile) -> Reply:
 
 @declare.command("lease.register_file", who=LEASE_HOLDER, returns=views.FileInfo)
 def register_from_job(unit: Unit, command: RegisterFileFromJob, job: Job) -> Reply:
-    return _register(unit, unit.acting_for(job), command, job.tags)
+    file = _register(unit, unit.acting_for(job), command, job.tags)
+    # Other work may have registered the same bytes, and may be erased while this job needs them.
+    unit.record(job, FileUsed(file_id=file["file_id"]))
+    return file
 
 
 def _register(unit: Unit, caller: Caller, command: RegisterFile, tags: dict[str, str]) -> Reply:
@@ -69,18 +73,11 @@ def _register(unit: Unit, caller: Caller, command: RegisterFile, tags: dict[str,
     return views.file_view(found)
 
 
-def _registrations(unit: Unit, name: str) -> Iterator[Event]:
-    found = unit.find(name, StatelessAggregate)
-    refs = [(name, version + 1) for version in range(found.version if found else 0)]
-    unit.load_events(refs)
-    return (unit.event(*ref) for ref in refs)
-
-
 def _registration_visible_to(
     unit: Unit, owner: str, file_id: str, restriction: Restriction | None
 ) -> Event | None:
     """The owner's registration of the file that everyone within `restriction` may read, if any."""
-    for event in _registrations(unit, files.stream(owner, file_id)):
+    for event in unit.events_of(files.stream(owner, file_id)):
         if all(restrictions.implies(restriction, readers) for readers in event.restriction or ()):
             return event
     return None
@@ -92,7 +89,7 @@ def _sources(caller: Caller, owner: str, file_id: str) -> list[str]:
 
 def _registration(unit: Unit, caller: Caller, owner: str, file_id: str) -> Event | None:
     for name in _sources(caller, owner, file_id):
-        for event in _registrations(unit, name):
+        for event in unit.events_of(name):
             if event.restriction is None or caller.may_see(event):
                 return event
     return None

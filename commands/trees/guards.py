@@ -32,7 +32,8 @@ def find_tree(unit: Unit, tree_id: str) -> Tree | None:
 
 def known_tree(unit: Unit, tree_id: str) -> Tree:
     found = find_tree(unit, tree_id)
-    assert found, f"tree {tree_id} is referred to, but is not in the log"
+    if found is None:
+        raise unit.absent(tree.stream(tree_id))
     return found
 
 

@@ -11,7 +11,7 @@ from tasktrail.commands.jobs.spawning import inherited_tags
 from tasktrail.commands.trees import settings
 from tasktrail.commands.trees.guards import changeable_tree, find_tree, known_tree
 from tasktrail.domain.access.callers import Caller, destination_of
-from tasktrail.domain.jobs.job import Job, derived_id, in_round
+from tasktrail.domain.jobs.job import Job, derived_id, in_round, unforgotten_id
 from tasktrail.domain.log.events import Event
 from tasktrail.domain.trees import events as e
 from tasktrail.domain.trees.linking import Linked
@@ -104,7 +104,8 @@ def find_target(
         elif parent:
             tree_id = derived_id("child tree", in_round(parent.id, parent.round), fields.key)
         else:
-            tree_id = keyed_id(unit.log_id, caller.name, fields.key)
+            first_id = keyed_id(unit.log_id, caller.name, fields.key)
+            tree_id = unforgotten_id(first_id, lambda one: unit.listing_of(stream(one)))
         if parent or fields.key is None or find_tree(unit, tree_id) is None:
             owner = caller.owner_for(fields.destination)
             return TargetTree(tree_id, None, owner, caller, fields, parent)

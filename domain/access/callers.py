@@ -9,7 +9,7 @@ from tasktrail.domain.log.events import Event
 from tasktrail.domain.log.restrictions import Restriction
 from tasktrail.domain.wire.errors import TasktrailError
 
-Role = Literal["worker", "auditor", "admin"]
+Role = Literal["worker", "auditor", "eraser", "admin"]
 
 
 def destination_of(owner: str) -> str:

@@ -18,6 +18,7 @@ class Who:
 
 ADMIN = Who(description="An admin", role="admin")
 AUDITOR = Who(description="An auditor", role="auditor")
+ERASER = Who(description="An eraser", role="eraser")
 WORKER = Who(description="A worker", role="worker")
 
 ANYONE = Who(description="Anyone, for itself or for one of its teams", admits_strangers=True)
@@ -25,6 +26,7 @@ ANY_READER = Who(
     description="Anyone. The answer holds only what the caller may read", admits_strangers=True
 )
 READER = Who(description="Whoever may read what it names")
+ERASER_OR_AUDITOR = Who(description="An eraser or an auditor")
 OWNER = Who(description="The owner of what it names, or an admin")
 WORKER_OR_CLIENT = Who(description="A worker, or a client for the tools that it offers")
 LEASE_READER = Who(description="The holder of the job's lease")

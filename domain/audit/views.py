@@ -56,7 +56,7 @@ class Head(Result):
 
 
 class Fault(Result):
-    """Where the chain first fails."""
+    """Where the chain first fails. `commit` is 0 if the fault is a gap that no erasure lists."""
 
     commit: int
     position: int
@@ -70,5 +70,7 @@ class LogReport(Result):
     events: int
     commits: int
     blobs: int
+    forgotten: int = 0
+    """How many of the positions are left only as digests."""
     head: str | None
     fault: Fault | None = None

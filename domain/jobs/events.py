@@ -260,6 +260,12 @@ class CommandSent(Body, event="job.command_sent"):
     result: dict[str, Any]
 
 
+class FileUsed(Body, event="job.file_used"):
+    """The job's code registered this file. It is now kept for as long as the job is."""
+
+    file_id: str
+
+
 class SendReserved(Body, event="job.send_reserved"):
     """The job reserved a send in the outbound ledger.
 
@@ -486,6 +492,7 @@ TRANSITIONS: dict[type[Body], tuple[frozenset[Status], Status | None]] = {
     TimeRecorded: (_RUNNING, None),
     CancelRequested: (_RUNNING, None),
     CommandSent: (_RUNNING, None),
+    FileUsed: (_RUNNING, None),
     SendReserved: (_RUNNING, None),
     SendEnded: (_RUNNING, None),
     StepInputRecorded: (_RUNNING, None),

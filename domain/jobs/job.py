@@ -7,7 +7,7 @@ version when they are needed.
 """
 
 import hashlib
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -35,6 +35,16 @@ def derived_id(*identity: str) -> str:
 def keyed_id(log_id: str, principal: str, key: str) -> str:
     """The id of the job that `principal` spawns under `key`, outside any job."""
     return derived_id("job", log_id, principal, key)
+
+
+def unforgotten_id(first_id: str, is_forgotten: Callable[[str], object]) -> str:
+    """The id that a tree's or a task's key stands for. Once that is forgotten, it gets a new one.
+
+    So no cache can take the new tree for the old.
+    """
+    while is_forgotten(first_id):
+        first_id = derived_id("again", first_id)
+    return first_id
 
 
 def successor_id(job_id: str) -> str:

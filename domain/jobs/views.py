@@ -17,8 +17,8 @@ from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.job import SPAWN_JOIN, Job
 from tasktrail.domain.jobs.retry import Retry
 from tasktrail.domain.log.events import Event
+from tasktrail.domain.log.forgetting import Missing
 from tasktrail.domain.wire.blobs import BlobRef
-from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Result
 from tasktrail.domain.wire.times import rfc3339
 
@@ -142,9 +142,9 @@ WAITING_FOR_SLOT: View = {"kind": "batch_slot"}
 _WAITS_BYTES = limits.INLINE_VALUE_BYTES
 
 
-def no_such_job(job_id: str, field: str = "job_id") -> TasktrailError:
+def no_such_job(job_id: str, field: str = "job_id") -> Missing:
     """The same answer for a job that does not exist and one that the caller may not see."""
-    return TasktrailError("not_found", f"there is no job {job_id!r}", field)
+    return Missing(f"there is no job {job_id!r}", field, f"job/{job_id}")
 
 
 def blob_ref(event: Event) -> View | None:

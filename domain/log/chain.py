@@ -8,7 +8,7 @@ events and the hash of the seal before it. So a change to any stored event break
 import struct
 from collections.abc import Sequence
 from hashlib import sha256
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 from pydantic import BaseModel
@@ -19,6 +19,8 @@ from tasktrail.domain.log.events import ENGINE, Body, Event, load_body
 FORMAT_VERSION = 2
 """The version of the format of a store, and of its exports."""
 SEALS = "seal"
+KEPT = "kept/"
+"""A kept event is stored under this prefix, so that no look-up of its stream finds it."""
 SALT_BYTES = 16
 MARK_BYTES = 4
 GENESIS = "00" * 32
@@ -77,7 +79,7 @@ def decode(position: int, stream: str, version: int, name: str, state: bytes) ->
     readers = envelope.get("readers")
     return Event(
         position,
-        stream,
+        stream.removeprefix(KEPT),
         version,
         body,
         envelope["at"],
@@ -89,6 +91,7 @@ def decode(position: int, stream: str, version: int, name: str, state: bytes) ->
         envelope.get("tags", {}),
         restrictions.from_json(readers) if readers else body.restriction(owner),
         state,
+        stream.startswith(KEPT),
     )
 
 
@@ -115,6 +118,10 @@ def digest(position: int, stream: str, version: int, name: str, state: bytes) ->
     return sha256(b"".join((b"E", numbers, stream_bytes, name_bytes, envelope, body_hash))).digest()
 
 
+def digest_of_row(position: int, stream: str, version: int, name: str, state: bytes) -> bytes:
+    return digest(position, stream.removeprefix(KEPT), version, name, state)
+
+
 def marks(digests: Sequence[bytes]) -> str:
     return b"".join([one[:MARK_BYTES] for one in digests]).hex()
 
@@ -131,14 +138,26 @@ def link(previous_hash: str, commit: bytes) -> str:
     return sha256(b"S" + bytes.fromhex(previous_hash) + commit).hexdigest()
 
 
+class Tip(NamedTuple):
+    """The end of a chain of commits: the last seal's position, number and hash."""
+
+    position: int = 0
+    number: int = 0
+    hash: str = GENESIS
+
+    @classmethod
+    def at(cls, seal: Event | None) -> "Tip":
+        return cls(seal.position, seal.version, seal.body_as(Sealed).hash) if seal else cls()
+
+
 def seal(
-    previous: Event | None, digests: Sequence[bytes], log_id: str, epoch: int, at: int
+    previous: Event | Tip | None, digests: Sequence[bytes], log_id: str, epoch: int, at: int
 ) -> Event:
     """Make the seal of a commit whose events have these digests. `previous` is the last seal."""
-    position = (previous.position if previous else 0) + len(digests) + 1
-    number = (previous.version if previous else 0) + 1
-    before = previous.body_as(Sealed).hash if previous else GENESIS
-    chained = link(before, commit_hash(log_id, epoch, number, position, at, digests))
+    previous = previous if isinstance(previous, Tip) else Tip.at(previous)
+    position = previous.position + len(digests) + 1
+    number = previous.number + 1
+    chained = link(previous.hash, commit_hash(log_id, epoch, number, position, at, digests))
     body = Sealed(log_id=log_id, epoch=epoch, hash=chained, marks=marks(digests))
     event = Event(position, SEALS, number, body, at, ENGINE, "commit", None, None, None, {})
     event.state = encode(event, b"")

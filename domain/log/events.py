@@ -97,6 +97,8 @@ class Event:
     restriction: Restriction | None = None
     state: bytes = b""
     """The stored bytes, which the chain covers."""
+    kept: bool = False
+    """True if retention has forgotten the event's stream, and has kept the event for totals."""
 
     @property
     def name(self) -> str:

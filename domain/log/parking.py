@@ -39,4 +39,4 @@ class Parking:
             case Parked() as parked:
                 self.entries[event.position] = parked
             case Unparked(parked_id=parked_id):
-                del self.entries[parked_id]
+                self.entries.pop(parked_id, None)  # The `engine.parked` may be forgotten.

@@ -63,15 +63,19 @@ class OwnProjection:
     version: int
     events: frozenset[str]
     fold: Fold
+    forget: Fold | None = None
 
 
 def projection(
-    *events: str, name: str | None = None, version: int = 1
+    *events: str, name: str | None = None, version: int = 1, forget: Fold | None = None
 ) -> Callable[[Fold], OwnProjection]:
     """Turn a function into a projection of events of these types.
 
     The function gets each event and the rows of the event's owner, and must depend on nothing else.
     Raise `version` when you change it, and the rows are rebuilt.
+
+    `forget` gets each of those events when it is erased or retired, and undoes what it did. Without
+    it, an erasure rebuilds the rows, and retention leaves events of these types in the log.
     """
     if not events:
         raise TasktrailError("invalid", "name some event types", "events")
@@ -80,12 +84,12 @@ def projection(
             raise TasktrailError("invalid", f"there is no event type {event!r}", "events")
 
     def make(fold: Fold) -> OwnProjection:
-        if inspect.iscoroutinefunction(fold):
+        if inspect.iscoroutinefunction(fold) or inspect.iscoroutinefunction(forget):
             raise TasktrailError("invalid", "a projection must be a plain function, and not async")
         if not _NAME.fullmatch(title := name or fold.__name__):
             message = f"a projection's name is up to 30 of a-z, 0-9 and _, and not {title!r}"
             raise TasktrailError("invalid", message, "name")
-        return OwnProjection(title, version, frozenset(events), fold)
+        return OwnProjection(title, version, frozenset(events), fold, forget)
 
     return make
 

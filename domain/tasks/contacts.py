@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from tasktrail.domain.log.events import Body, Event
+from tasktrail.domain.log.forgetting import Restating
 from tasktrail.domain.wire.errors import TasktrailError
 
 
@@ -31,6 +32,10 @@ class Removed(Body, event="contact.removed"):
     contact_id: str
 
 
+class Erased(Restating, event="contact.erased"):
+    """The events of a contact were forgotten."""
+
+
 @dataclass(slots=True)
 class Directory:
     version: int = 0
@@ -45,7 +50,8 @@ class Directory:
 
     def apply(self, event: Event) -> None:
         self.version, body = event.version, event.body
-        assert isinstance(body, Saved | Removed)
+        if not isinstance(body, Saved | Removed):
+            return
         for address in self.addresses.pop(body.contact_id, ()):
             del self.by_address[address]
         self.versions[body.contact_id] = None

@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from tasktrail.domain.log.events import Blob, Body, unchanged
+from tasktrail.domain.log.forgetting import Restating
 
 Waiting = Literal["scheduled", "triggerable"]
 Ending = Literal["completed", "failed", "cancelled"]
@@ -96,6 +97,20 @@ class InstanceEnded(Body, event="task.instance_ended"):
     status: Ending
     info: str | None = None
     task_status: Status
+
+
+class Restated(Restating, event="task.restated"):
+    """Some of the task's instances were forgotten with their runs. This is what they had led to."""
+
+    status: Status
+    revision: str
+    instances: int
+    started: int
+    last_slot: int
+    late_runs: int
+    is_armed: bool
+    lost_skip: bool | None = None
+    """True if a `task.skipped` was forgotten too."""
 
 
 class Paused(Body, event="task.paused"):

@@ -143,6 +143,10 @@ class Task:
                 self.status = body.task_status
             case e.Skipped():
                 self.late_runs = 0
+            case e.Restated():
+                self.status, self.revision = body.status, body.revision
+                self.instances, self.started = body.instances, body.started
+                self.last_slot, self.late_runs = body.last_slot, body.late_runs
             case e.Paused() | e.Resumed():
                 self.paused = isinstance(body, e.Paused)
             case e.Cancelled():

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from tasktrail.domain.access.callers import destination_of
 from tasktrail.domain.jobs.views import ErrorInfo, View
 from tasktrail.domain.log.events import Event
+from tasktrail.domain.log.forgetting import Missing
 from tasktrail.domain.tasks import events as e
 from tasktrail.domain.tasks import run
 from tasktrail.domain.tasks.definition import Missed, Overlap, Priority
@@ -172,11 +173,11 @@ NOT_ENDED: View = {"state": "running"} | dict.fromkeys(
 
 
 def no_such_task(task_id: str) -> TasktrailError:
-    return TasktrailError("not_found", f"there is no task with the id {task_id!r}", "task_id")
+    return Missing(f"there is no task with the id {task_id!r}", "task_id", f"task/{task_id}")
 
 
 def no_such_run(run_key: str) -> TasktrailError:
-    return TasktrailError("not_found", f"there is no run {run_key!r}", "run_key")
+    return Missing(f"there is no run {run_key!r}", "run_key", f"run/{run_key}")
 
 
 def start_fields(event: Event) -> View:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from tasktrail.domain.jobs.views import View, WaitInfo, blob_ref
 from tasktrail.domain.log.events import Event
+from tasktrail.domain.log.forgetting import Missing
 from tasktrail.domain.trees import events as e
 from tasktrail.domain.trees.drafts import ContentType, Role
 from tasktrail.domain.trees.files import FileRegistered
@@ -161,7 +162,7 @@ class FileInfo(Result):
 
 
 def no_such_tree(tree_id: str) -> TasktrailError:
-    return TasktrailError("not_found", f"there is no tree {tree_id!r}", "tree_id")
+    return Missing(f"there is no tree {tree_id!r}", "tree_id", f"tree/{tree_id}")
 
 
 def no_such_node(node_id: str, field: str = "node_id") -> TasktrailError:

@@ -157,7 +157,7 @@ class Runner:
     ) -> dict[OpenCall, Wait | None]:
         deadline = time.monotonic() + TIMEOUT_S
         while True:
-            job = self.engine._server._world.state.live.get(stream(job_id))
+            job = self.engine._server.world.state.live.get(stream(job_id))
             if not isinstance(job, Job):
                 ended = await self.engine.client.jobs.get(job_id)
                 raise Difference(f"the job has ended early, with {ended.error or ended.output}")

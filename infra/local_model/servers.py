@@ -53,6 +53,8 @@ class Ollama(_ModelServer):
         self._launch([_program("ollama"), "serve"], self._probe, env=variables)
         recipe = self.folder / "Modelfile"
         template = Path(__file__).with_name("chat.gotmpl").read_text()
-        recipe.write_text(f'FROM {model_file()}\nTEMPLATE """{template}"""\nPARAMETER num_thread 1\n')
+        recipe.write_text(
+            f'FROM {model_file()}\nTEMPLATE """{template}"""\nPARAMETER num_thread 1\n'
+        )
         create = [_program("ollama"), "create", "small", "--file", str(recipe)]
         subprocess.run(create, env=variables, check=True, capture_output=True)

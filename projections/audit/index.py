@@ -1,17 +1,19 @@
-"""The audit index: where to find events by subject, principal, type, time, cause and tag."""
+"""The audit index: where to find events by subject, principal, type, time, cause and tag.
 
-from sqlalchemy import Column, Text
+It also has the links between subjects, which an erasure follows.
+"""
 
-from tasktrail.domain.jobs.events import Spawned
-from tasktrail.domain.jobs.job import stream
-from tasktrail.domain.jobs.outbound import Reserved
+from collections.abc import Iterable, Sequence
+
+from sqlalchemy import Column, Connection, Text
+
+from tasktrail.domain.forgetting import links
 from tasktrail.domain.log.chain import Sealed
 from tasktrail.domain.log.events import Event
+from tasktrail.domain.log.forgetting import Purged
+from tasktrail.domain.log.positions import Positions
 from tasktrail.domain.log.receipts import CommandAccepted
-from tasktrail.domain.tasks import run, task
-from tasktrail.domain.trees import node, tree
-from tasktrail.domain.trees.events import Created, Grew
-from tasktrail.domain.usage.usage import UsageRecorded
+from tasktrail.domain.trees.events import Grew
 from tasktrail.projections.engine.projection import (
     Int64,
     Key,
@@ -26,7 +28,8 @@ BOOKKEEPING = (Sealed, CommandAccepted, Grew)
 
 class AuditIndex(Projection):
     name = "audit"
-    version = 3
+    version = 4
+    sees_kept = True
 
     def define(self) -> None:
         self.events = self.table(
@@ -39,6 +42,7 @@ class AuditIndex(Projection):
             Column("restriction", Text),
             Column("at", Int64, nullable=False),
             Column("cause", Int64),
+            Column("size", Int64, nullable=False),
             indexes=[
                 ["stream", "position"],
                 ["type", "position"],
@@ -50,57 +54,65 @@ class AuditIndex(Projection):
         self.tags = self.tag_table("audit_tags")
         self.lineage = self.table(
             "audit_lineage",
-            Column("parent", Key, primary_key=True),
-            Column("child", Key, primary_key=True),
+            Column("position", Int64, primary_key=True),
+            Column("parent", Key, nullable=False),
+            Column("child", Key, nullable=False),
+            indexes=[["parent", "child"]],
         )
+        self.links = self.table(
+            "audit_links",
+            Column("target", Key, primary_key=True),
+            Column("kind", Key, primary_key=True),
+            Column("position", Int64, primary_key=True),
+            indexes=[["position"]],
+        )
+
+    def forgotten_by(self, event: Event) -> list[int]:
+        """This index has the most rows, so they go batch by batch, as the log's own do.
+
+        No reader sees them meanwhile, since the events themselves come from the log.
+        """
+        return list(Positions(event.body.positions)) if type(event.body) is Purged else []
+
+    def project(self, connection: Connection, events: Sequence[Event]) -> None:
+        rows = RowChanges()
+        with_events: set[tuple[str, str | None]] = set()
+        for event in events:
+            kind = type(event.body)
+            if kind is CommandAccepted:
+                if (event.principal, event.command_id) not in with_events:
+                    self._link(rows, event, links.links_of_receipt(event))
+            elif kind is Sealed:
+                with_events.clear()
+            elif kind is not Grew:
+                with_events.add((event.principal, event.command_id))
+                self.apply(rows, event)
+        rows.write(connection)
 
     def apply(self, rows: RowChanges, event: Event) -> None:
         body, position = event.body, event.position
-        if type(body) in BOOKKEEPING:
-            return
+        blob = body.blob()
         row = {
             "position": position,
-            "stream": subject_stream(event.stream),
+            "stream": links.subject_of(event.stream),
             "type": body.event_name,
             "principal": event.principal,
             "owner": event.owner,
             "restriction": event.restriction and restriction_text(event.restriction),
             "at": event.at,
             "cause": event.cause,
+            "size": len(event.state) + (blob.size if blob else 0),
         }
         rows.insert(self.events, position, row)
         if event.tags:
             rows.insert_tags(self.tags, event)
-        if event.version == 1 and (parent := _started_by(event)):
-            rows.insert(self.lineage, event.stream, {"parent": parent, "child": event.stream})
+        if event.version == 1 and (parent := links.started_by(event)):
+            row = {"position": position, "parent": parent, "child": event.stream}
+            rows.insert(self.lineage, position, row)
+        if found := links.links(event):
+            self._link(rows, event, found)
 
-
-def subject_stream(name: str) -> str:
-    """Return the stream under which the index lists this stream's events.
-
-    That is the tree for a node, the task for a firing, and the job for a call's preparation.
-    """
-    if name.startswith("job/"):
-        return name
-    if name.startswith("activation/"):
-        return task.stream(name.split("/")[1])
-    if name.startswith("node/"):
-        return tree.stream(node.identity(name)[0])
-    if name.startswith("call/"):
-        return stream(name.removeprefix("call/"))
-    return name
-
-
-def _started_by(event: Event) -> str | None:
-    match body := event.body:
-        case Spawned(parent_id=str(job_id)) | Created(parent_job_id=str(job_id)):
-            return stream(job_id)
-        case Created(scope=str(scope)):
-            return scope
-        case run.Started():
-            return task.stream(body.task_id)
-        case Reserved() | UsageRecorded():
-            return stream(body.job_id)
-        case Spawned(origin=str(origin)):
-            return subject_stream(origin)
-    return None
+    def _link(self, rows: RowChanges, event: Event, found: Iterable[links.Link]) -> None:
+        for kind, target in found:
+            row = {"target": target, "kind": kind, "position": event.position}
+            rows.insert(self.links, (target, kind, event.position), row)

@@ -17,6 +17,7 @@ from tasktrail.domain.jobs import views
 from tasktrail.domain.jobs.job import Job, stream
 from tasktrail.domain.log import chain
 from tasktrail.domain.log.events import Event, event_types
+from tasktrail.domain.log.forgetting import Missing
 from tasktrail.domain.tasks import run, task
 from tasktrail.domain.trees import tree
 from tasktrail.domain.trees import views as tree_views
@@ -194,7 +195,7 @@ def latest(
         if context.caller.may_see(event):
             return event
     what = " or ".join(name.partition("/")[0] for name in streams)
-    raise TasktrailError("not_found", f"there is no {what} {subject!r}", field)
+    raise Missing(f"there is no {what} {subject!r}", field, *streams)
 
 
 def _latest_visible(context: QueryContext, newest: Event) -> Event:

@@ -1,4 +1,6 @@
-"""Recomputing the hash chain from stored bytes. It trusts no projection and decodes only seals."""
+"""Recomputing the hash chain from stored bytes. It trusts no projection and decodes only seals
+and listings.
+"""
 
 import hashlib
 import re
@@ -9,10 +11,11 @@ from dataclasses import dataclass
 from typing import ClassVar, NoReturn
 
 from tasktrail.domain.audit.views import Fault, LogReport
-from tasktrail.domain.log import chain
+from tasktrail.domain.log import chain, forgetting
 from tasktrail.domain.log.events import Event
 from tasktrail.domain.log.heads import SignedHead
-from tasktrail.domain.log.reader import Log, Row
+from tasktrail.domain.log.positions import Positions, Range
+from tasktrail.domain.log.reader import Log, Remnant, Row
 from tasktrail.domain.wire.errors import TasktrailError, shorten
 from tasktrail.projections.engine.generations import Progress
 
@@ -50,7 +53,7 @@ class ChainCheck:
     def __init__(
         self,
         log_id: str,
-        blob_is_intact: Callable[[str], bool],
+        blob_is_intact: Callable[[int, str], bool],
         kept: KeptHead | None = None,
         signed: Sequence[SignedHead] = (),
     ) -> None:
@@ -62,8 +65,12 @@ class ChainCheck:
         self._digests: list[bytes] = []
         self._blobs: list[tuple[int, str]] = []
         self._blob_count = 0
-        self.seal: Event | None = None
+        self.tip = chain.Tip()
         self.position = 0
+        self._absent = Positions()
+        self._set_apart = Positions()
+        self._listed: list[Range] = []
+        self._listed_as_kept: list[Range] = []
 
     def begin(self) -> None:
         for head in self._heads:
@@ -71,8 +78,28 @@ class ChainCheck:
                 message = f"the {head.kind} is of log {head.log_id}, and this is log {self._log_id}"
                 raise Broken(Fault(commit=1, position=1, message=message))
 
-    def add(self, row: Row) -> None:
-        position, stream, _, _, state = row
+    def add(self, stored: Row | Remnant) -> None:
+        if isinstance(stored, Remnant):
+            self._add_remnant(stored)
+        else:
+            self._add_row(stored)
+
+    def _add_remnant(self, remnant: Remnant) -> None:
+        first, last, digest = remnant
+        if first > self.position + 1:
+            self._fail(self.position + 1, "the event is missing: it was deleted or moved")
+        if first <= self.position or (first < last and self._digests):
+            self._fail(first, "an event or a digest was inserted, or is out of order")
+        self.position = last
+        self._absent.append(first, last)
+        if first == last:
+            self._digests.append(digest)
+        else:
+            self.tip = chain.Tip(last, self.tip.number + 1, chain.link(self.tip.hash, digest))
+            self._check_heads(last, self.tip.hash)
+
+    def _add_row(self, row: Row) -> None:
+        position, stream, _, name, state = row
         if position > self.position + 1:
             self._fail(self.position + 1, "the event is missing: it was deleted or moved")
         if position <= self.position:
@@ -82,7 +109,11 @@ class ChainCheck:
             if stream == chain.SEALS:
                 self._close_commit(row)
             else:
-                self._digests.append(chain.digest(*row))
+                if stream.startswith(chain.KEPT):
+                    self._set_apart.append(position, position)
+                elif stream == forgetting.STREAM and name == forgetting.Listing.event_name:
+                    self._add_listing(chain.decode(*row))
+                self._digests.append(chain.digest_of_row(*row))
                 self._blobs += [(position, digest) for digest in chain.named_blobs(state)]
         except (
             ValueError,
@@ -95,18 +126,25 @@ class ChainCheck:
         ):
             self._fail(position, "the event was edited, and can no longer be read")
 
+    def _add_listing(self, event: Event) -> None:
+        body = event.body_as(forgetting.Listing)
+        if any(last >= event.position for _, last in (*body.positions, *(body.kept or ()))):
+            raise ValueError("a listing can forget only what came before it")
+        self._listed += body.positions
+        self._listed_as_kept += body.kept or ()
+
     def _close_commit(self, row: Row) -> None:
         stored = chain.decode(*row)
         body = stored.body_as(chain.Sealed)
-        seal = chain.seal(self.seal, self._digests, self._log_id, body.epoch, stored.at)
+        seal = chain.seal(self.tip, self._digests, self._log_id, body.epoch, stored.at)
         if row != (seal.position, seal.stream, seal.version, seal.name, seal.state):
             self._locate(body.marks, seal.body_as(chain.Sealed).marks)
         for position, digest in self._blobs:
-            if not self._blob_is_intact(digest):
+            if not self._blob_is_intact(position, digest):
                 self._fail(position, f"its blob {digest} is missing or was changed")
         self._check_heads(seal.position, body.hash)
         self._blob_count += len(self._blobs)
-        self.seal, self._digests, self._blobs = seal, [], []
+        self.tip, self._digests, self._blobs = chain.Tip.at(seal), [], []
 
     def _check_heads(self, position: int, seal_hash: str) -> None:
         while self._heads and self._heads[0].position <= position:
@@ -140,6 +178,14 @@ class ChainCheck:
         if self._digests:
             problem = "no seal covers the event: it was inserted, or its seal was deleted"
             self._fail(self._sealed_position + 1, problem)
+        if position := self._absent.first_outside(Positions(self._listed)):
+            self._fail_earlier(
+                position, "the event was replaced by its digest, and no erasure lists it"
+            )
+        if position := self._set_apart.first_outside(Positions(self._listed_as_kept)):
+            self._fail_earlier(
+                position, "the event was taken out of its stream, and no erasure lists it"
+            )
         if self._heads and (last := self._heads[-1]).position > self.position:
             problem = (
                 f"the log ends here, and the {last.kind} is at {last.position}: it was cut off"
@@ -148,21 +194,26 @@ class ChainCheck:
 
     @property
     def _sealed_position(self) -> int:
-        return self.seal.position if self.seal else 0
+        return self.tip.position
 
     def _fail(self, position: int, problem: str) -> NoReturn:
-        commit = (self.seal.version if self.seal else 0) + 1
+        commit = self.tip.number + 1
         message = f"commit {commit}, position {position}: {problem}"
         raise Broken(Fault(commit=commit, position=position, message=message))
 
+    def _fail_earlier(self, position: int, problem: str) -> NoReturn:
+        """A listing comes after what it lists, so this fault shows only at the end of the log."""
+        raise Broken(Fault(commit=0, position=position, message=f"position {position}: {problem}"))
+
     def report(self, fault: Fault | None = None) -> LogReport:
-        seal = self.seal
+        tip = self.tip
         return LogReport(
             ok=fault is None,
             events=self._sealed_position,
-            commits=seal.version if seal else 0,
+            commits=tip.number,
             blobs=self._blob_count,
-            head=chain.spell_head(seal) if seal else None,
+            forgotten=sum(last - first + 1 for first, last in self._absent.ranges),
+            head=f"{self._log_id}:{tip.position}:{tip.hash}" if tip.position else None,
             fault=fault,
         )
 
@@ -175,24 +226,27 @@ def verify(
     progress: Progress | None = None,
     signed: Sequence[SignedHead] = (),
 ) -> LogReport:
-    def blob_is_intact(digest: str) -> bool:
-        data = log.blob(digest)
-        return data is not None and hashlib.sha256(data).hexdigest() == digest
+    def blob_is_intact(position: int, digest: str) -> bool:
+        if (data := log.blob(digest)) is None:
+            return not log.hidden_at([position])  # It may have been purged since it was read.
+        return hashlib.sha256(data).hexdigest() == digest
 
     check = ChainCheck(log_id, blob_is_intact, kept, signed)
     try:
-        _feed(check, log.rows(), total, progress)
+        _feed(check, log.stored(), total, progress)
     except Broken as broken:
         return check.report(broken.fault)
     return check.report()
 
 
-def _feed(check: ChainCheck, rows: Iterable[Row], total: int, progress: Progress | None) -> None:
+def _feed(
+    check: ChainCheck, rows: Iterable[Row | Remnant], total: int, progress: Progress | None
+) -> None:
     check.begin()
-    for row in rows:
+    for count, row in enumerate(rows, 1):
         check.add(row)
-        if progress and row[0] % _PROGRESS_EVERY == 0:
-            progress(row[0], max(row[0], total))
+        if progress and count % _PROGRESS_EVERY == 0:
+            progress(check.position, max(check.position, total))
     check.finish()
     if progress:
         progress(check.position, check.position)

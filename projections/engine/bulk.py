@@ -3,12 +3,28 @@
 That is several times faster than executing the same statements through SQLAlchemy.
 """
 
+from collections.abc import Collection
 from functools import lru_cache
 from typing import Any
 
 import orjson
 from psycopg import ClientCursor
-from sqlalchemy import JSON, ColumnElement, Connection, Table, TableValuedAlias, cast, func, text
+from sqlalchemy import (
+    ARRAY,
+    JSON,
+    BigInteger,
+    ColumnElement,
+    Connection,
+    Table,
+    TableValuedAlias,
+    Text,
+    any_,
+    cast,
+    func,
+    literal,
+    select,
+    text,
+)
 from sqlalchemy.engine.default import DefaultDialect
 
 from tasktrail.domain.wire.canonical import fingerprint
@@ -108,3 +124,14 @@ def among(connection: Connection, column: str, parameter: str) -> str:
     if connection.dialect.name == "sqlite":
         return f"{column} IN (SELECT value FROM json_each(:{parameter}))"
     return f"{column} = ANY(CAST(translate(:{parameter}, '[]', '{{}}') AS BIGINT[]))"
+
+
+def is_among(
+    connection: Connection, column: ColumnElement[Any], values: Collection[int] | Collection[str]
+) -> ColumnElement[bool]:
+    """As `column.in_(values)`, with one parameter however many values there are."""
+    if connection.dialect.name == "sqlite":
+        listed = func.json_each(orjson.dumps(list(values)).decode()).table_valued("value")
+        return column.in_(select(listed.c.value))
+    item = BigInteger if column.type.python_type is int else Text
+    return column == any_(literal(list(values), ARRAY(item)))

@@ -7,7 +7,7 @@ compare-and-set, in the same transaction as the rows, so no event is ever applie
 """
 
 import secrets
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -23,9 +23,11 @@ from sqlalchemy import (
     UniqueConstraint,
     bindparam,
     inspect,
+    select,
 )
 from sqlalchemy import Row as StoredRow
 
+from tasktrail.domain.log import forgetting
 from tasktrail.domain.log.chain import GENESIS, Sealed
 from tasktrail.domain.log.events import Event
 from tasktrail.domain.log.reader import Log, has_seal
@@ -47,6 +49,12 @@ GENERATIONS = Table(
     Column("seal_hash", Text, nullable=False),
     Column("error", Text),
     UniqueConstraint("name", "state"),
+)
+KEPT_TYPES = Table(
+    "projection_kept_types",
+    MetaData(),
+    Column("name", Text, primary_key=True),
+    Column("type", Text, primary_key=True),
 )
 _MOVE = (
     GENERATIONS.update()
@@ -103,14 +111,16 @@ def _followed_events(
     stream_kinds = [event.stream.partition("/")[0] for event in events]
     present = set(stream_kinds)
 
-    def select(followed: frozenset[str] | None) -> Sequence[Event]:
+    def of_kinds(followed: frozenset[str] | None) -> Sequence[Event]:
         if followed is None:
             return events
+        if forgetting.STREAM in present:
+            followed |= {forgetting.STREAM}
         if followed.isdisjoint(present):
             return ()
         return list(compress(events, map(followed.__contains__, stream_kinds)))
 
-    return [select(kind.follows) for kind in kinds]
+    return [of_kinds(kind.follows) for kind in kinds]
 
 
 class Generations:
@@ -154,8 +164,40 @@ class Generations:
             fresh = {"generation": generation.id, "name": kind.name, "version": kind.version}
             start = {"state": state, "position": 0, "seal_hash": GENESIS}
             connection.execute(GENERATIONS.insert().values(fresh | start))
+            self._note_kept(connection, kind)
         self._drop_orphans()
         return generation
+
+    def _note_kept(self, connection: Connection, kind: type[Projection]) -> None:
+        KEPT_TYPES.create(connection, checkfirst=True)
+        connection.execute(KEPT_TYPES.delete().filter_by(name=kind.name))
+        for event_type in kind.keeps:
+            connection.execute(KEPT_TYPES.insert().values(name=kind.name, type=event_type))
+
+    def kept_types(self, kinds: Sequence[type[Projection]]) -> frozenset[str]:
+        """What retention must keep for these projections, and for any that are not loaded now."""
+        others = KEPT_TYPES.c.name.not_in([kind.name for kind in kinds])
+        with self.transactions.reading() as connection:
+            stored = connection.scalars(select(KEPT_TYPES.c.type).where(others)).all()
+        return frozenset(stored).union(*(kind.keeps for kind in kinds))
+
+    def discard(self, generation_ids: Collection[str]) -> None:
+        """Drop these generations. Whoever needs one makes it anew."""
+        with self._altering() as connection:
+            connection.execute(
+                GENERATIONS.delete().where(GENERATIONS.c.generation.in_(generation_ids))
+            )
+        self._drop_orphans()
+
+    def drop_orphans_now(self) -> None:
+        """Drop the tables of replaced generations, or raise if a reader delays that."""
+        with self._altering() as connection:
+            if connection.dialect.name == "postgresql":
+                connection.exec_driver_sql("SET LOCAL lock_timeout = '2s'")
+            known = {row.generation for row in self.rows(connection)}
+            for name in inspect(connection).get_table_names():
+                if name.startswith(TABLE_PREFIX) and name.rpartition("_")[2] not in known:
+                    Table(name, MetaData()).drop(connection)
 
     def _is_usable(self, kind: type[Projection], row: StoredRow[Any], existing: list[str]) -> bool:
         """Whether the generation has this version and all its tables, and is of this log."""
@@ -178,9 +220,10 @@ class Generations:
         }
         followed_events = _followed_events(events, [generation.kind for generation in generations])
         writes = [
-            generation.projection.prepare(selected)
+            write
             for generation, selected in zip(generations, followed_events, strict=True)
             if selected
+            for write in generation.projection.changes(selected, self.log)
         ]
         with self.transactions.writing() as connection:
             if connection.execute(_MOVE, move).rowcount != len(generations):
@@ -216,11 +259,6 @@ class Generations:
             yield connection
 
     def _drop_orphans(self) -> None:
-        """Drop the tables of replaced generations. If a reader delays that, leave it for later."""
-        with suppress(TasktrailError), self._altering() as connection:
-            if connection.dialect.name == "postgresql":
-                connection.exec_driver_sql("SET LOCAL lock_timeout = '2s'")
-            known = {row.generation for row in self.rows(connection)}
-            for name in inspect(connection).get_table_names():
-                if name.startswith(TABLE_PREFIX) and name.rpartition("_")[2] not in known:
-                    Table(name, MetaData()).drop(connection)
+        """If a reader delays that, leave it for later."""
+        with suppress(TasktrailError):
+            self.drop_orphans_now()

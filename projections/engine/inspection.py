@@ -2,15 +2,17 @@
 
 import secrets
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from sqlalchemy import Connection, Select, Table, except_, inspect, select, union
 
+from tasktrail.domain.log import forgetting
 from tasktrail.domain.projections.views import Difference, ProjectionsReport, ProjectionStatus
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.projections.engine.generations import Generations, Progress, newer_version, tables_of
-from tasktrail.projections.engine.projection import Projection
+from tasktrail.projections.engine.projection import Projection, StartAgain
 from tasktrail.projections.engine.projector import Projector
 
 LISTED_DIFFERENCES = 1000
@@ -47,6 +49,20 @@ def verify(
     generations: Generations, kinds: Sequence[type[Projection]], progress: Progress | None = None
 ) -> ProjectionsReport:
     """Rebuild into temporary tables, up to the live tables' seal, and compare in one snapshot."""
+    log = generations.log
+    before = log.newest([forgetting.STREAM])
+    if not log.unpurged():
+        with suppress(StartAgain):
+            report = _compare(generations, kinds, progress)
+            if report.ok or before == log.newest([forgetting.STREAM]):
+                return report
+    message = "an erasure has changed the log during the comparison; try again once it has finished"
+    raise TasktrailError("conflict", message, reason="erasure_under_way")
+
+
+def _compare(
+    generations: Generations, kinds: Sequence[type[Projection]], progress: Progress | None
+) -> ProjectionsReport:
     Projector(generations, kinds).catch_up()
     listed: list[Difference] = []
     count = 0
@@ -65,7 +81,8 @@ def verify(
             position = 0
             while position < row.position:
                 events = generations.log.commits(position, row.position)
-                scratch.prepare(events)(connection)
+                for write in scratch.changes(events, generations.log):
+                    write(connection)
                 position = events[-1].position
                 if progress:
                     progress(number * row.position + position, len(kinds) * row.position)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from tasktrail.domain.access.endpoints import Endpoint
 from tasktrail.domain.log.events import Body
+from tasktrail.domain.log.forgetting import Missing
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.projections.engine import bulk
 from tasktrail.projections.engine.generations import (
@@ -68,6 +69,15 @@ def run_lookup(
 
     Unless the query is `stale`, it is refused if a projection is behind `context.position`.
     """
+    try:
+        return _run(generations, lookup, message, context)
+    except Missing as missing:
+        raise missing.explained(context.log.forgotten(missing.streams)) from None
+
+
+def _run(
+    generations: Generations, lookup: Lookup, message: Any, context: QueryContext
+) -> tuple[dict[str, Any], int]:
     if lookup.who.role:
         context.caller.require(lookup.who.role, lookup.name)
     if not (kinds := lookup.projections(message)):

@@ -3,13 +3,16 @@
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, ClassVar
 
 import orjson
 from sqlalchemy import BigInteger, Column, Connection, Index, Integer, MetaData, Table, Text
 
+from tasktrail.domain.log import forgetting
 from tasktrail.domain.log.events import Event
+from tasktrail.domain.log.positions import Positions
+from tasktrail.domain.log.reader import Log
 from tasktrail.domain.log.restrictions import Restriction
 from tasktrail.domain.wire.canonical import fingerprint
 from tasktrail.domain.wire.paging import chunks
@@ -101,6 +104,10 @@ class RowChanges:
                 connection.execute(table.delete().where(key_column.in_(chunk)))
 
 
+class StartAgain(Exception):
+    """A projection cannot take a forgotten event out of its rows, and so has to be built anew."""
+
+
 class Projection(ABC):
     """One generation of a projection's tables. It keeps no state: `apply` sees only the event."""
 
@@ -112,12 +119,17 @@ class Projection(ABC):
 
     `verify` gives it every event, and so finds a kind that is missing here.
     """
+    keeps: ClassVar[frozenset[str]] = frozenset()
+    """The types of event that retention must leave in the log, for this projection's totals."""
+    sees_kept: ClassVar[bool] = False
+    """Whether it is given the events that retention has kept of forgotten streams."""
 
     def __init__(self, generation: str, *, temporary: bool = False) -> None:
         self.metadata = MetaData()
         self._generation = generation
         self._temporary = temporary
         self.tables: dict[str, Table] = {}
+        self._made_at: list[Column[Any]] = []
         self.define()
 
     def table(
@@ -126,15 +138,21 @@ class Projection(ABC):
         *columns: Column[Any],
         indexes: Sequence[Sequence[str]] = (),
         ranges: Sequence[str] = (),
+        made_at: str | None = "position",
     ) -> Table:
         """Define one of the projection's tables.
 
         `ranges` names columns whose values rise with the log. PostgreSQL has a cheaper index for
         those.
+
+        `made_at` is the column with the position of the event that has inserted the row. When that
+        event is forgotten, the row is deleted. It needs an index.
         """
         full_name = f"{TABLE_PREFIX}{name}_{self._generation}"
         prefixes = ["TEMPORARY"] if self._temporary else []
         table = self.tables[name] = Table(full_name, self.metadata, *columns, prefixes=prefixes)
+        if made_at:
+            self._made_at.append(table.c[made_at])
         if self._temporary:
             return table
         for number, names in enumerate(indexes):
@@ -154,6 +172,7 @@ class Projection(ABC):
             name,
             Column("tag", Key, primary_key=True),
             Column("position", Int64, primary_key=True),
+            indexes=[["position"]],
         )
 
     @abstractmethod
@@ -163,6 +182,32 @@ class Projection(ABC):
     def apply(self, rows: RowChanges, event: Event) -> None:
         """Say how one event changes the rows. To read rows as well, override `project` instead."""
         raise NotImplementedError
+
+    def changes(self, events: Sequence[Event], log: Log) -> list[Callable[[Connection], None]]:
+        """The functions that write a batch, in order. What a listing forgets goes at its place."""
+        writes: list[Callable[[Connection], None]] = []
+        run: list[Event] = []
+        for event in events:
+            if event.stream == forgetting.STREAM and (positions := self.forgotten_by(event)):
+                writes += [self.prepare(run)] if run else []
+                writes.append(partial(self.forget, positions=positions, log=log))
+                run = []
+            if self.sees_kept or not event.kept:
+                run.append(event)
+        return [*writes, self.prepare(run)] if run else writes
+
+    def forgotten_by(self, event: Event) -> list[int]:
+        """The positions whose rows go at this event of the stream `forgetting`."""
+        if not isinstance(body := event.body, forgetting.Listing):
+            return []
+        return list(Positions([*body.positions, *(() if self.sees_kept else body.kept or ())]))
+
+    def forget(self, connection: Connection, positions: list[int], log: Log) -> None:
+        for column in self._made_at:
+            assert column.table is not None
+            connection.execute(
+                column.table.delete().where(bulk.is_among(connection, column, positions))
+            )
 
     def prepare(self, events: Sequence[Event]) -> Callable[[Connection], None]:
         """Return a function that writes the batch. Override it to do slow work beforehand."""

@@ -7,7 +7,7 @@ from contextlib import nullcontext, suppress
 
 from tasktrail.domain.wire.errors import TasktrailError, shorten
 from tasktrail.projections.engine.generations import Generation, Generations, Progress, State
-from tasktrail.projections.engine.projection import Projection
+from tasktrail.projections.engine.projection import Projection, StartAgain
 from tasktrail.projections.engine.read_ahead import ReadCommits, reading_ahead
 
 logger = logging.getLogger(__name__)
@@ -86,6 +86,12 @@ class Projector:
                 return group[0].position < head
             if len(group) == 1:
                 del self.open[kind]
+                return True
+        except StartAgain:
+            if len(group) == 1:
+                del self.open[kind]
+                with suppress(TasktrailError):
+                    self._generations.discard([group[0].id])
                 return True
         except Exception as error:
             if len(group) == 1:

@@ -21,6 +21,7 @@ from sqlalchemy import (
 from sqlalchemy import Row as StoredRow
 
 from tasktrail.domain.access.callers import Caller
+from tasktrail.domain.jobs.job import unforgotten_id
 from tasktrail.domain.log.events import Event
 from tasktrail.domain.log.reader import Log
 from tasktrail.domain.wire.paging import chunk_sizes
@@ -61,6 +62,10 @@ class QueryContext:
     def find_event(self, stream: str, version: int = 1) -> Event | None:
         """As `event`, for one that may not exist."""
         return self.log.recall([(stream, version)]).get((stream, version))
+
+    def id_for_key(self, first_id: str, stream_of: Callable[[str], str]) -> str:
+        """The id that the key of a tree or a task stands for now."""
+        return unforgotten_id(first_id, lambda one: self.log.forgotten([stream_of(one)]))
 
     def may_read(self, owner: str, restriction: str | None) -> bool:
         return self.caller.may_read(owner, restriction_in(restriction))

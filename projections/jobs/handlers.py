@@ -45,6 +45,7 @@ class Handlers(Projection):
             # The registration that is current after this event, if there is one.
             Column("judging", Text),
             indexes=[["name", "position"], ["version_id", "position"]],
+            made_at=None,  # A registration is never forgotten.
         )
 
     def project(self, connection: Connection, events: Sequence[Event]) -> None:

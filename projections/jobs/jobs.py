@@ -14,9 +14,9 @@ from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import views
 from tasktrail.domain.jobs.events import LIVE, TRANSITIONS
 from tasktrail.domain.jobs.handlers import JobKind
-from tasktrail.domain.jobs.job import first_status, keyed_id
+from tasktrail.domain.jobs.job import first_status, keyed_id, stream
 from tasktrail.domain.log.events import Body, Event
-from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.log.forgetting import Missing
 from tasktrail.domain.wire.messages import ListQuery, Name, Page, Query, Tags
 from tasktrail.domain.wire.paging import chunks, numeric_cursor, page
 from tasktrail.domain.wire.times import rfc3339
@@ -47,7 +47,7 @@ _AMENDED: dict[type[Body], str] = {
 class Jobs(Projection):
     name = "jobs"
     # A released event is never removed, so each new amendment raises this by itself.
-    version = 4 + len(_AMENDED)
+    version = 5 + len(_AMENDED)
     follows = frozenset({"job"})
 
     def define(self) -> None:
@@ -86,12 +86,13 @@ class Jobs(Projection):
             Column("kind", Text, nullable=False),
             Column("signal", Text),
             Column("view", Text, nullable=False),
-            indexes=[["job_id", "position"]],
+            indexes=[["job_id", "position"], ["position"]],
         )
         self.senders = self.table(
             "job_senders",
             Column("wait_position", Int64, primary_key=True),
             Column("sender", Key, primary_key=True),
+            made_at="wait_position",
         )
 
     def apply(self, rows: RowChanges, event: Event) -> None:
@@ -270,7 +271,7 @@ def get_job(context: QueryContext, query: GetJob) -> views.View:
         return next(_views(context, [row]))
     if query.key:
         message = f"{context.caller.name} has spawned no job with key {query.key!r}"
-        raise TasktrailError("not_found", message, "key")
+        raise Missing(message, "key", stream(job_id))
     raise views.no_such_job(job_id)
 
 

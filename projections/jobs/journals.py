@@ -8,6 +8,7 @@ from tasktrail.domain.access.who import LEASE_READER, READER
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import journal, views
 from tasktrail.domain.jobs.job import stream
+from tasktrail.domain.log.forgetting import FORGOTTEN
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Count, LeaseQuery, ListQuery, Name, Page
 from tasktrail.domain.wire.paging import chunks, numeric_cursor, page
@@ -92,15 +93,25 @@ def _results_of_join(context: QueryContext, query: ReadResults | GetResults) -> 
     wanted = list(asked.join.dependencies.items())
     if resolved.decided_by:
         wanted = [next(pair for pair in wanted if pair[1] == resolved.decided_by)]
-    return page(_results(context, wanted, numeric_cursor(query.cursor) or 0), query.limit)
+    # A handler that has been told that they succeeded must not go on without an output.
+    needs_outputs = resolved.outcome == "joined" and asked.join.failure_policy == "require_success"
+    results = _results(context, wanted, numeric_cursor(query.cursor) or 0, needs_outputs)
+    return page(results, query.limit)
 
 
 def _results(
-    context: QueryContext, wanted: list[tuple[str, str]], done: int
+    context: QueryContext, wanted: list[tuple[str, str]], done: int, needs_outputs: bool
 ) -> Iterator[tuple[int, views.View]]:
     for chunk in chunks(enumerate(wanted[done:], done + 1), _RESULTS_AT_ONCE):
         ends = context.log.newest({stream(job_id) for _, (_, job_id) in chunk})
         for number, (alias, job_id) in chunk:
-            end = ends[stream(job_id)]
-            result = {"alias": alias, "job_id": job_id, "status": e.ENDS[type(end.body)]}
-            yield number, result | views.outcome(end)
+            result = {"alias": alias, "job_id": job_id}
+            if end := ends.get(stream(job_id)):
+                yield number, result | {"status": e.ENDS[type(end.body)]} | views.outcome(end)
+                continue
+            missing = views.no_such_job(job_id).explained(context.log.forgotten([stream(job_id)]))
+            if needs_outputs:
+                raise missing
+            error = {"code": FORGOTTEN, "message": missing.message, "retryable": False}
+            nothing = {"output": None, "output_blob": None}
+            yield number, result | nothing | {"status": "cancelled", "error": error}

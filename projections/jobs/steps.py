@@ -26,7 +26,7 @@ _STATUS_CHANGES = {e.Spawned, *(kind for kind, (_, status) in TRANSITIONS.items(
 
 class Steps(Projection):
     name = "steps"
-    version = 2
+    version = 3
     follows = frozenset({"job"})
 
     def define(self) -> None:
@@ -41,14 +41,15 @@ class Steps(Projection):
             Column("attempt", Int64, nullable=False),
             Column("at", Int64, nullable=False),
             Column("outcome", Text, nullable=False),
-            indexes=[["job_id", "position"]],
+            indexes=[["job_id", "position"], ["position"]],
         )
         self.inputs = self.table(
             "step_inputs",
             Column("step_id", Key, primary_key=True),
             Column("job_id", Key, nullable=False),
             Column("input", Text, nullable=False),
-            indexes=[["job_id"]],
+            Column("position", Int64, nullable=False),
+            indexes=[["job_id"], ["position"]],
         )
 
     def project(self, connection: Connection, events: Sequence[Event]) -> None:
@@ -85,7 +86,7 @@ class Steps(Projection):
                 step_id = derived_id("step", event.subject, body.key, body.version)
                 input = as_json({"input": body.input, "input_blob": views.blob_ref(event)})
                 row = {"step_id": step_id, "job_id": event.subject, "input": input}
-                rows.insert(self.inputs, step_id, row)
+                rows.insert(self.inputs, step_id, row | {"position": event.position})
 
     def _put(
         self,

@@ -24,6 +24,7 @@ from tasktrail.domain.wire.canonical import fingerprint
 from tasktrail.domain.wire.messages import Leased, Name
 from tasktrail.domain.wire.messages import Text as FreeText
 from tasktrail.projections.engine.projection import (
+    Int64,
     Key,
     Projection,
     RowChanges,
@@ -45,7 +46,7 @@ class Embedder(Protocol):
 
 class Search(Projection):
     name = "search"
-    version = 2
+    version = 3
     embedder: ClassVar[Embedder]
 
     def define(self) -> None:
@@ -58,7 +59,8 @@ class Search(Projection):
             Column("restriction", Text),
             Column("text", Text),
             Column("vector", Text),
-            indexes=[["owner"], ["tree_id"]],
+            Column("position", Int64),
+            indexes=[["owner"], ["tree_id"], ["position"]],
         )
 
     def prepare(self, events: Sequence[Event]) -> Callable[[Connection], None]:
@@ -67,13 +69,19 @@ class Search(Projection):
             body, name = event.body, event.stream
             if isinstance(body, tasks.Updated):
                 if event.version == 1:
-                    rows.insert_partial(self.entries, name, owner=event.owner)
+                    rows.insert_partial(
+                        self.entries, name, owner=event.owner, position=event.position
+                    )
                 texts[name] = f"{body.definition['name']}: {body.definition['description']}"
             elif isinstance(body, tasks.Deleted):
                 texts.pop(name, None)
                 rows.update(self.entries, name, {"text": None, "vector": None})
             elif isinstance(body, NodeAppended) and (text := _text_of(body)):
-                place = {"tree_id": identity(name)[0], "owner": event.owner}
+                place = {
+                    "tree_id": identity(name)[0],
+                    "owner": event.owner,
+                    "position": event.position,
+                }
                 restriction = restriction_text(event.restriction)
                 rows.insert_partial(self.entries, name, **place, restriction=restriction)
                 texts[name] = text

@@ -59,7 +59,7 @@ class Activations(Projection):
 def _changes(event: Event) -> Row:
     """Return how the event changes the row. `kind` is null if no clock or trigger will fire."""
     body, changes = event.body, dict[str, Any]()
-    if isinstance(body, e.Updated | e.Rearmed | e.ModeChanged) and body.revision:
+    if isinstance(body, e.Updated | e.Rearmed | e.ModeChanged | e.Restated) and body.revision:
         changes["activation_revision"] = body.revision
     match body:
         case e.Updated():
@@ -76,6 +76,8 @@ def _changes(event: Event) -> Row:
             changes["execution_mode"] = mode_of(body.revision)
         case e.Activated() | e.InstanceEnded(task_status="active" | "cancelled"):
             changes["kind"] = None
+        case e.Restated(is_armed=False):
+            changes |= dict.fromkeys(["kind", "instance_id", "next_due_at", "execution_mode"])
         case e.Paused() | e.Resumed():
             changes["paused"] = isinstance(body, e.Paused)
     return changes

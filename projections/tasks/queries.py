@@ -18,6 +18,7 @@ from tasktrail.domain.tasks import moments, series, views
 from tasktrail.domain.tasks.definition import Priority, require_open_ends
 from tasktrail.domain.tasks.patterns import Repeat
 from tasktrail.domain.tasks.task import keyed_id
+from tasktrail.domain.tasks.task import stream as task_stream
 from tasktrail.domain.wire import times
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import AnyCase, Destination, Leased, ListQuery, Name, Page
@@ -103,7 +104,8 @@ def get_task(context: QueryContext, query: GetTask) -> View:
     if query.key is None:
         return rows.view(_known_row(context, query.task_id or "")._mapping, context.now)
     owner = context.caller.owner_for(query.destination)
-    if row := _row(context, keyed_id(context.log_id, owner, query.key)):
+    first_id = keyed_id(context.log_id, owner, query.key)
+    if row := _row(context, context.id_for_key(first_id, task_stream)):
         return rows.view(row._mapping, context.now)
     raise TasktrailError("not_found", f"{owner} has no task with key {query.key!r}", "key")
 

@@ -55,6 +55,10 @@ def changes(event: Event) -> Row:
         case e.Skipped():
             times = {"first": rfc3339(body.first), "through": rfc3339(body.through)}
             return {"last_skip": as_json(body.model_dump() | times)}
+        case e.Restated():
+            restated = {"status": body.status, "started": body.started, **_revised(body.revision)}
+            disarmed = {} if body.is_armed else {**_DISARMED, "slot": None}
+            return restated | disarmed | ({"last_skip": None} if body.lost_skip else {})
         case e.Paused() | e.Resumed():
             return {"paused": isinstance(body, e.Paused)}
         case e.Deleted():

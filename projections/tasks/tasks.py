@@ -14,7 +14,7 @@ from tasktrail.projections.tasks.rows import changes, searchable
 
 class Tasks(Projection):
     name = "tasks"
-    version = 3
+    version = 4
     follows = frozenset({"task", "contacts"})
 
     def define(self) -> None:
@@ -42,7 +42,8 @@ class Tasks(Projection):
             Column("start_at", Int64),
             *(Column(name, Text) for name in ("status", "overrides", "activated_by", "run_key")),
             Column("info", Text),
-            indexes=[["task_id", "instance_id"]],
+            Column("position", Int64),
+            indexes=[["task_id", "instance_id"], ["position"]],
         )
         self.contacts = self.table(
             "contacts",
@@ -51,7 +52,7 @@ class Tasks(Projection):
             Column("position", Int64),
             Column("words", Text),
             Column("contact", Text),
-            indexes=[["owner", "position"]],
+            indexes=[["owner", "position"], ["position"]],
         )
 
     def apply(self, rows: RowChanges, event: Event) -> None:
@@ -62,8 +63,8 @@ class Tasks(Projection):
                 rows.update(self.tasks, event.subject, changed)
             if isinstance(event.body, e.Armed | e.Activated | e.InstanceEnded):
                 self._instance(rows, event, event.body)
-        elif event.stream.startswith("contacts/"):
-            self._contact(rows, event)
+        elif isinstance(event.body, contacts.Saved | contacts.Removed):
+            self._contact(rows, event, event.body)
 
     def _instance(
         self, rows: RowChanges, event: Event, body: e.Armed | e.Activated | e.InstanceEnded
@@ -78,7 +79,8 @@ class Tasks(Projection):
                 )
             case e.Armed():
                 place = {"task_id": event.subject, "instance_id": body.instance_id}
-                rows.insert_partial(table, key, **place, status=body.status, start_at=body.due)
+                first = {"status": body.status, "start_at": body.due, "position": event.position}
+                rows.insert_partial(table, key, **place, **first)
             case e.Activated():
                 run = {"activated_by": body.activated_by, "run_key": body.run_key}
                 when = {} if body.activated_by == "schedule" else {"start_at": None}
@@ -86,9 +88,9 @@ class Tasks(Projection):
             case e.InstanceEnded():
                 rows.update(table, key, {"status": body.status, "info": as_json(body.info)})
 
-    def _contact(self, rows: RowChanges, event: Event) -> None:
-        body = event.body
-        assert isinstance(body, contacts.Saved | contacts.Removed)
+    def _contact(
+        self, rows: RowChanges, event: Event, body: contacts.Saved | contacts.Removed
+    ) -> None:
         key = f"{event.owner}/{body.contact_id}"
         if isinstance(body, contacts.Removed):
             rows.update(self.contacts, key, {"words": None, "contact": None})

@@ -48,7 +48,7 @@ def is_node(tree_id: str, node_id: str) -> str:
 
 class ContextIndex(Projection):
     name = "context"
-    version = 3
+    version = 4
     follows = frozenset({"node"})
 
     def define(self) -> None:
@@ -78,12 +78,14 @@ class ContextIndex(Projection):
             Column("parent", Int64, primary_key=True),
             Column("head", Int64, primary_key=True),
             Column("minus_branch", Int64, primary_key=True),
+            made_at="parent",  # A tree is forgotten whole, so any of its nodes will do.
         )
         self.readers = self.table(
             "node_readers",
             Column("tree_id", Key, primary_key=True),
             Column("reader", Key, primary_key=True),
             Column("position", Int64, primary_key=True),
+            indexes=[["position"]],
         )
 
     def project(self, connection: Connection, events: Sequence[Event]) -> None:

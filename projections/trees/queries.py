@@ -98,7 +98,8 @@ def _readable_tree(context: QueryContext, tree_id: str) -> StoredRow[Any] | None
 
 @declare.query("tree.info", who=READER, returns=views.TreeInfo, reads=[Trees])
 def get_tree(context: QueryContext, query: GetTree) -> View:
-    tree_id = query.tree_id or keyed_id(context.log_id, context.caller.name, query.key or "")
+    first_id = keyed_id(context.log_id, context.caller.name, query.key or "")
+    tree_id = query.tree_id or context.id_for_key(first_id, tree_stream)
     if row := _readable_tree(context, tree_id):
         return _view(row)
     if query.key:

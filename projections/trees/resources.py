@@ -128,10 +128,10 @@ def _tool(handler: str, registration: dict[str, Any]) -> dict[str, Any]:
 def get_file(context: QueryContext, query: GetFile) -> dict[str, Any]:
     caller = context.caller
     owners = [*filter(None, [query.owner]), caller.name, *sorted(caller.parties)]
-    refs = [(files.stream(owner, query.file_id), 1) for owner in owners]
-    found = context.log.recall(refs)
-    for first in filter(None, map(found.get, dict.fromkeys(refs))):
-        for event in context.log.stream(first.stream) if first.restriction else [first]:
+    streams = list(dict.fromkeys(files.stream(owner, query.file_id) for owner in owners))
+    newest = context.log.newest(streams)
+    for last in filter(None, map(newest.get, streams)):
+        for event in context.log.stream(last.stream) if last.version > 1 else [last]:
             if caller.may_see(event):
                 return views.file_view(event)
     raise files.no_such_file(query.file_id)

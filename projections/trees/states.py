@@ -23,7 +23,7 @@ def turn_key(tree_id: str, turn: int) -> str:
 
 class Trees(Projection):
     name = "trees"
-    version = 3
+    version = 4
     follows = frozenset({"tree"})
 
     def define(self) -> None:
@@ -49,6 +49,9 @@ class Trees(Projection):
             Column("state", Text, nullable=False),
             Column("outcome", Text),
             Column("started", Boolean, nullable=False),
+            Column("opened_at", Int64, nullable=False),
+            indexes=[["opened_at"]],
+            made_at="opened_at",
         )
         # One row for each event of a turn; the newest says where it stands.
         self.turns = self.table(
@@ -57,6 +60,7 @@ class Trees(Projection):
             Column("turn", Int64, primary_key=True),
             Column("position", Int64, primary_key=True),
             Column("change", Text, nullable=False),
+            indexes=[["position"]],
         )
         self.asks = self.table(
             "turn_waits",
@@ -64,6 +68,8 @@ class Trees(Projection):
             Column("wait_position", Int64, primary_key=True),
             Column("node_id", Text, nullable=False),
             Column("job_id", Key, nullable=False),
+            Column("position", Int64, nullable=False),
+            indexes=[["position"]],
         )
 
     def apply(self, rows: RowChanges, event: Event) -> None:
@@ -85,7 +91,7 @@ class Trees(Projection):
             case e.CallOpened():
                 job_id = job_id_of(tree_id, body.node_id)
                 row = {"job_id": job_id, "state": "pending", "outcome": None, "started": False}
-                rows.insert(self.calls, job_id, row)
+                rows.insert(self.calls, job_id, row | {"opened_at": event.position})
                 rows.update(self.trees, tree_id, {"busy": True})
             case e.CallStalled() | e.CallStarted() | e.CallEnded() | e.CallFinished():
                 rows.update(self.calls, job_id_of(tree_id, body.node_id), _call_changes(body))
@@ -96,7 +102,7 @@ class Trees(Projection):
             case e.CallAsked():
                 key = {"turn": turn_key(tree_id, body.turn), "wait_position": body.wait_position}
                 asked = key | {"node_id": body.node_id, "job_id": body.job_id}
-                rows.insert(self.asks, event.position, asked)
+                rows.insert(self.asks, event.position, asked | {"position": event.position})
 
     def _insert(self, rows: RowChanges, event: Event) -> None:
         row = {

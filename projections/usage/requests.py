@@ -12,7 +12,9 @@ import orjson
 
 from tasktrail.domain import limits
 from tasktrail.domain.access.who import READER
+from tasktrail.domain.jobs.job import stream as job_stream
 from tasktrail.domain.log.events import Event
+from tasktrail.domain.log.forgetting import Missing
 from tasktrail.domain.usage import requests
 from tasktrail.domain.usage.requests import Piece, RequestPart, RequestRecorded
 from tasktrail.domain.wire.errors import TasktrailError
@@ -79,7 +81,9 @@ def _read(context: QueryContext, last: Event, start: int, length: int) -> bytear
             job_id, number = body.sources[piece[0]]
             ref = (requests.stream(job_id), number)
             if ref not in wanted:
-                source = context.event(*ref)
+                if (source := context.find_event(*ref)) is None:
+                    message = f"the request copies from job {job_id}, which is missing"
+                    raise Missing(message, None, job_stream(job_id))
                 heapq.heappush(queue, (-source.position, source))
             wanted.setdefault(ref, []).append((piece[1] + at, size, offset))
         del wanted[event.stream, event.version]

@@ -34,6 +34,8 @@ class Usage(Projection):
     name = "usage"
     version = 4
     follows = frozenset({"usage", "inbound"})
+    keeps = frozenset({UsageRecorded.event_name, TokenUsed.event_name})
+    sees_kept = True
 
     def define(self) -> None:
         self.calls = self.table(

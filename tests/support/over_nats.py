@@ -29,7 +29,8 @@ class EngineOverNats(testing.Engine):
         options = self._options
         settings = Settings(judge=options["judge"], subprocesses=False)
         embedder = options["embeddings"] and embedder_for(options["embeddings"])
-        server = Server(store, clock=lambda: self._now, settings=settings, embedder=embedder)
+        parts = {"settings": settings, "embedder": embedder, "own": options["projections"]}
+        server = Server(store, clock=lambda: self._now, **parts)
         await enter(serving(server, self.url))
         self._clients = {
             name: await enter(connect(self.url, principal=name)) for name in PRINCIPALS
@@ -41,8 +42,15 @@ class EngineOverNats(testing.Engine):
 
 
 @asynccontextmanager
-async def engine_over_nats(app, db, url, concurrency=100, now=None, judge=None, embeddings=None):
-    options = {"concurrency": concurrency, "judge": judge, "embeddings": embeddings}
+async def engine_over_nats(
+    app, db, url, concurrency=100, now=None, judge=None, embeddings=None, projections=()
+):
+    options = {
+        "concurrency": concurrency,
+        "judge": judge,
+        "embeddings": embeddings,
+        "projections": projections,
+    }
     engine = EngineOverNats(app, db, url, now, options)
     try:
         await engine.restart()

@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Awaitable, Callable
 
-from tasktrail.adapters.client.connection import Fields, Source, validated
+from tasktrail.adapters.client.connection import Fields, Source, once_more_if_lost, validated
 from tasktrail.commands.trees.files import RegisterFile
 from tasktrail.domain import limits
 from tasktrail.domain.trees.views import FileInfo
@@ -28,10 +28,15 @@ class Files:
         about = {"name": name, "type": type, "destination": destination}
         fields = validated(RegisterFile, about | {"data": ""})
         if len(data) <= limits.INLINE_VALUE_BYTES:
-            fields["data"] = base64.b64encode(data).decode()
-        else:
-            fields |= {"data": None, "digest": await self._source.upload(bytes(data))}
-        return FileInfo(**await self._register(fields))
+            return FileInfo(
+                **await self._register(fields | {"data": base64.b64encode(data).decode()})
+            )
+
+        async def upload_and_register() -> Fields:
+            digest = await self._source.upload(bytes(data))
+            return await self._register(fields | {"data": None, "digest": digest})
+
+        return FileInfo(**await once_more_if_lost(upload_and_register))
 
     async def get(self, file_id: str, *, owner: str | None = None) -> FileInfo:
         """A file's name, type and size. An auditor can name another `owner`."""

@@ -27,12 +27,19 @@ class Service(endpoints.Endpoint):
     handler: Serve
     from_store: FromStore | None = None
     """Gives the answer and its position when there is no server, as with `--db`."""
+    needs_transport: bool = True
+    """If false, `--db` can start a server for this one command."""
 
 
 def command(
-    name: str, *, who: Who, returns: type[BaseModel], from_store: FromStore | None = None
+    name: str,
+    *,
+    who: Who,
+    returns: type[BaseModel],
+    from_store: FromStore | None = None,
+    needs_transport: bool = True,
 ) -> Callable[[Handler], Handler]:
-    return _declare("command", name, who, returns, from_store)
+    return _declare("command", name, who, returns, from_store, needs_transport)
 
 
 def query(
@@ -47,10 +54,13 @@ def _declare(
     who: Who,
     returns: type[BaseModel],
     from_store: FromStore | None,
+    needs_transport: bool = True,
 ) -> Callable[[Handler], Handler]:
     def add(handler: Handler) -> Handler:
         message = endpoints.message_of(handler)
-        endpoints.add(kind, Service(name, message, returns, handler, from_store, who=who))
+        endpoints.add(
+            kind, Service(name, message, returns, handler, from_store, needs_transport, who=who)
+        )
         return handler
 
     return add

@@ -1,16 +1,16 @@
 """Exporting and importing a whole log as JSON Lines.
 
 The file has a header, then every event, then an end record. A blob comes just before the first
-event that names it.
+event that names it. A forgotten event or commit is there as its hash, and the tombstones come last.
 """
 
 import hashlib
 import re
 from collections.abc import Iterable
-from typing import IO, Literal
+from typing import IO, Annotated, Literal
 
-from pydantic import BaseModel, Field
-from sqlalchemy import Connection, select
+from pydantic import BaseModel, Field, Strict
+from sqlalchemy import Connection, func, select
 from sqlalchemy.exc import DataError, IntegrityError
 
 from tasktrail.adapters.store.blobs import insert_blob
@@ -25,17 +25,19 @@ from tasktrail.adapters.store.exports.records import (
     line_problem,
 )
 from tasktrail.adapters.store.failures import cause_of
-from tasktrail.adapters.store.tables import BLOBS, CHECKPOINT, EVENTS, META, SNAPSHOTS
+from tasktrail.adapters.store.forgetting import remnants, tombstones
+from tasktrail.adapters.store.tables import BLOBS, CHECKPOINT, EVENTS, META, SNAPSHOTS, TOMBSTONES
 from tasktrail.domain.audit.views import LogReport
-from tasktrail.domain.log import chain
-from tasktrail.domain.log.reader import Row
+from tasktrail.domain.log import chain, forgetting
+from tasktrail.domain.log.reader import Remnant, Row
 from tasktrail.domain.wire.errors import TasktrailError
-from tasktrail.domain.wire.messages import Message, parse
+from tasktrail.domain.wire.messages import Count, Digest, Message, parse
 from tasktrail.domain.wire.values import parse_json
 from tasktrail.projections.audit.verification import Broken, ChainCheck, KeptHead
 from tasktrail.projections.engine.generations import Progress
 
 _ROWS_AT_ONCE = 500
+_Hash = Annotated[str, Field(pattern="^[0-9a-f]{16}$")]
 
 
 class _Header(Message):
@@ -49,10 +51,25 @@ class _End(Message):
     head: str | None = None
 
 
+class _Forgotten(Message):
+    record: Literal["forgotten"]
+    first: Count
+    last: Count
+    digest: Digest
+
+
+class _Tombstones(Message):
+    record: Literal["tombstones"]
+    key: Digest
+    entries: list[Annotated[tuple[_Hash, Count], Strict(False)]]
+
+
 _RECORDS: dict[str, type[BaseModel]] = {
     "header": _Header,
     "blob": BlobRecord,
     "event": EventRecord,
+    "forgotten": _Forgotten,
+    "tombstones": _Tombstones,
     "end": _End,
 }
 
@@ -64,14 +81,21 @@ def export_log(store: Store, out: IO[bytes], progress: Progress | None = None) -
     # Read the format after the size, so that no exported event is newer than the header says.
     version = store.format_version()
     intact: dict[str, bool] = {}
-    check = ChainCheck(log.log_id, intact.__getitem__)
+    check = ChainCheck(log.log_id, lambda _, digest: intact[digest])
+    written = 0
     out.write(line_of(record="header", format_version=version, log_id=log.log_id))
     try:
-        for row in log.rows():
-            position, _, _, _, state = row
-            if position > total:
+        for row in log.stored():
+            if row[0] > total:
                 break
             check.add(row)
+            if isinstance(row, Remnant):
+                out.write(
+                    line_of(record="forgotten", **row._asdict() | {"digest": row.digest.hex()})
+                )
+                continue
+            position, _, _, _, state = row
+            written += 1
             for digest in chain.named_blobs(state):
                 if digest not in intact:
                     data = log.blob(digest) or b""
@@ -83,9 +107,26 @@ def export_log(store: Store, out: IO[bytes], progress: Progress | None = None) -
         check.finish()
     except Broken as broken:
         raise does_not_verify(broken) from None
+    if log.newest([forgetting.STREAM]):
+        _write_tombstones(store, out, total, written)
     report = check.report()
     out.write(line_of(record="end", head=report.head))
     return report
+
+
+def _write_tombstones(store: Store, out: IO[bytes], head: int, rows_written: int) -> None:
+    with store.transactions.reading() as connection:
+        left = select(func.count()).where(EVENTS.c.notification_id <= head)
+        if connection.scalar(left) != rows_written:
+            message = "events were erased during the export, and it may hold them; export again"
+            raise TasktrailError("conflict", message, reason="erasure_under_way")
+        if key := tombstones.stored_key(connection):
+            rows = connection.execution_options(yield_per=_ROWS_AT_ONCE).execute(
+                TOMBSTONES.select()
+            )
+            for some in rows.partitions():
+                entries = [(one.to_bytes(8, signed=True).hex(), listing) for one, listing in some]
+                out.write(line_of(record="tombstones", key=key.hex(), entries=entries))
 
 
 def check_export(lines: Iterable[str], kept: KeptHead | None = None) -> LogReport:
@@ -100,7 +141,9 @@ def import_log(store: Store, lines: Iterable[str], kept: KeptHead | None = None)
         if connection.execute(select(EVENTS.c.notification_id).limit(1)).first():
             message = f"{store.place} already holds events; import needs an empty store"
             raise TasktrailError("conflict", message, "db")
-        return _Reader(kept, _Loader(connection)).read(lines)
+        report = _Reader(kept, _Loader(connection)).read(lines)
+    store.log.find_listings()
+    return report
 
 
 def _parse(line: str) -> BaseModel:
@@ -130,6 +173,7 @@ class _Loader:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._rows: list[Row] = []
+        self._remnants: list[Remnant] = []
 
     def begin(self, log_id: str) -> None:
         for table in (BLOBS, SNAPSHOTS, CHECKPOINT):
@@ -146,7 +190,33 @@ class _Loader:
         if len(self._rows) >= _ROWS_AT_ONCE and row[1] == chain.SEALS:
             self.flush()
 
+    def add_remnant(self, remnant: Remnant) -> None:
+        self._remnants.append(remnant)
+        if len(self._remnants) >= _ROWS_AT_ONCE:
+            self._flush_remnants()
+
+    def add_tombstones(self, record: _Tombstones) -> None:
+        key = bytes.fromhex(record.key)
+        if key != (
+            tombstones.stored_key(self._connection) or tombstones.store_key(self._connection, key)
+        ):
+            raise ValueError("the tombstones have two different keys")
+        rows = [
+            {"hash": int.from_bytes(bytes.fromhex(one), signed=True), "listing": listing}
+            for one, listing in record.entries
+        ]
+        if rows:
+            self._connection.execute(TOMBSTONES.insert(), rows)
+
+    def _flush_remnants(self) -> None:
+        if self._remnants:
+            edit = remnants.Edit(self._connection)
+            edit.add(self._remnants)
+            edit.save()
+            self._remnants = []
+
     def flush(self) -> None:
+        self._flush_remnants()
         if self._rows:
             names = EVENTS.columns.keys()
             rows = [dict(zip(names, row, strict=True)) for row in self._rows]
@@ -198,6 +268,11 @@ class _Reader:
             self._add_event(self._check, record.row(), line_number)
         elif isinstance(record, BlobRecord):
             self._add_blob(record)
+        elif isinstance(record, _Forgotten):
+            self._add_remnant(self._check, record)
+        elif isinstance(record, _Tombstones):
+            if self._loader:
+                self._loader.add_tombstones(record)
         elif isinstance(record, _End):
             self._report = self._end(self._check, record)
         else:
@@ -212,7 +287,7 @@ class _Reader:
             raise ValueError(f"the kept head is of log {self._kept.log_id}, not {record.log_id}")
         if self._loader:
             self._loader.begin(record.log_id)
-        return ChainCheck(record.log_id, self._blobs.__contains__, self._kept)
+        return ChainCheck(record.log_id, lambda _, digest: digest in self._blobs, self._kept)
 
     def _add_event(self, check: ChainCheck, row: Row, line_number: int) -> None:
         position, stream, _, _, state = row
@@ -224,6 +299,14 @@ class _Reader:
             self._unnamed_blobs -= set(map(str, chain.named_blobs(state)))
         if self._loader:
             self._loader.add_event(row)
+
+    def _add_remnant(self, check: ChainCheck, record: _Forgotten) -> None:
+        if not 0 <= record.last - record.first < 2**32:
+            raise ValueError("first and last are not those of one event or one commit")
+        remnant = Remnant(record.first, record.last, bytes.fromhex(record.digest))
+        check.add(remnant)
+        if self._loader:
+            self._loader.add_remnant(remnant)
 
     def _add_blob(self, record: BlobRecord) -> None:
         data = record.content()

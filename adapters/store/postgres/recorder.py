@@ -90,6 +90,10 @@ class PostgresLogRecorder(LogRecorder, PostgresApplicationRecorder):
     SELECT_BY_POSITION = _for_each(
         "json_array_elements_text", "notification_id = wanted.value::bigint", "1"
     )
+    SELECT_TOMBSTONES = (
+        "SELECT hash, ''::text, listing, ''::text, ''::bytea FROM tombstones "
+        "WHERE hash = ANY(translate(?::text, '[]', '{}')::bigint[])"
+    )
 
     def __init__(self, sessions: Sessions) -> None:
         super().__init__(_Datastore(sessions), events_table_name="events")

@@ -16,6 +16,7 @@ from tasktrail.commands.engine.index.triggers import Triggers
 from tasktrail.commands.engine.state import State
 from tasktrail.domain import limits
 from tasktrail.domain.access import quotas
+from tasktrail.domain.forgetting.selectors import Rule
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.handlers import Handler, JobKind, kind_of, pin
 from tasktrail.domain.jobs.job import Job, reserving_step, stream
@@ -37,6 +38,7 @@ _NO_EFFECT_ON_INDEX = frozenset(
         e.ChildSpawned,
         e.Signalled,
         e.TimeRecorded,
+        e.FileUsed,
         e.Kept,
         e.BudgetReserved,
         e.ReservationEnded,
@@ -70,6 +72,8 @@ class Index:
         self.tools: set[str] = set()
         """The handler names of all tools. A client's tool stays here after its client has left."""
         self.budgets = Budgets()
+        self.holds: dict[str, Rule] = {}
+        self.policies: dict[str, Rule] = {}
         self.quotas: dict[str, dict[quotas.Kind, int]] = {}
         # What each owner uses of its quotas. A waiting call counts, since it will become a job.
         self._counted_jobs: set[str] = set()
@@ -98,6 +102,8 @@ class Index:
                 self.budgets.track_budget(other)
             elif isinstance(other, Price):
                 self.budgets.track_price(other)
+            elif isinstance(other, Rule):
+                self.track_rule(other)
         if isinstance(parked := state.live.get(parking.STREAM), parking.Parking):
             self.track_parked(parked)
 
@@ -134,6 +140,8 @@ class Index:
             self.budgets.track_budget(aggregate)
         elif isinstance(aggregate, Price):
             self.budgets.track_price(aggregate)
+        elif isinstance(aggregate, Rule):
+            self.track_rule(aggregate)
 
     def track(self, job: Job) -> None:
         self.ready.track(job, ("claim", job.stream) in self._parked)
@@ -228,6 +236,13 @@ class Index:
         else:
             self.quotas.pop(quota.owner, None)
         self.ready.limit_owner(quota.owner, quota.limits.get("running_jobs"))
+
+    def track_rule(self, rule: Rule) -> None:
+        rules = self.holds if rule.days is None else self.policies
+        if rule.live:
+            rules[rule.id] = rule
+        else:
+            del rules[rule.id]
 
     def _set_timer(self, name: str, due: int | None, position: int) -> None:
         if due is None or ("timer", name) in self._parked:

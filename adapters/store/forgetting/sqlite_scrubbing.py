@@ -1,0 +1,121 @@
+"""Overwriting what deleted rows have left in a SQLite file. This is run as a script.
+
+`secure_delete` overwrites a row when it is deleted. But when SQLite moves rows between pages, it
+leaves their old bytes in the unused middle of the first page, and it has no command to clear those
+short of a VACUUM, which stops all writing for as long as it takes to copy the file.
+
+So this script zeroes the unused middle of each page itself, a few pages at a time. It holds the
+write lock while it does, and only once the write-ahead log is fully in the file, so nobody else can
+write a page meanwhile. SQLite never reads those bytes, so a crash in between does no harm. See
+https://www.sqlite.org/fileformat.html#b_tree_pages.
+
+It is a process of its own because closing a file drops all of a process's locks on it.
+"""
+
+import os
+import sqlite3
+import struct
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+SCRUBBABLE = 1
+"""The `user_version` of a file whose free pages have always been overwritten."""
+
+_HEADER_BYTES = {2: 12, 5: 12, 10: 8, 13: 8}
+"""By the first byte of a page of a table or an index."""
+_MOST_PAGES = 2 << 24
+"""Any other page begins with a page's number, whose first byte is below 2 up to here."""
+_PAGES_AT_ONCE = 1_000
+_PAUSE_S = 0.05
+
+
+def scrub(path: str) -> None:
+    def connect() -> closing[sqlite3.Connection]:
+        connection = sqlite3.connect(path, timeout=3600, isolation_level=None)
+        for pragma in ("secure_delete = ON", "fullfsync = ON"):
+            connection.execute(f"PRAGMA {pragma}")
+        return closing(connection)
+
+    with open(path, "r+b", buffering=0) as file, connect() as locker, connect() as other:
+        is_known = _pragma(locker, "user_version") == SCRUBBABLE
+        if is_known and not _pragma(locker, "auto_vacuum") and _has_few_pages(locker):
+            _zero_unused(file.fileno(), locker, other)
+        else:
+            locker.execute("VACUUM")
+            locker.execute(f"PRAGMA user_version = {SCRUBBABLE}")
+        # This checkpoint holds up writers while it waits for readers, so each try is short.
+        other.execute("PRAGMA busy_timeout = 20")
+        while (
+            not _is_all_in_file(other)
+            or other.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+        ):
+            _pause()
+
+
+def _pragma(connection: sqlite3.Connection, name: str) -> int:
+    return int(connection.execute(f"PRAGMA {name}").fetchone()[0])
+
+
+def _has_few_pages(connection: sqlite3.Connection) -> bool:
+    # Half, so that the file cannot grow past the limit while it is scrubbed.
+    return _pragma(connection, "page_count") < _MOST_PAGES // 2
+
+
+def _pause() -> None:
+    if os.getppid() != _PARENT:
+        sys.exit("the server has ended")
+    time.sleep(_PAUSE_S)
+
+
+def _is_all_in_file(connection: sqlite3.Connection) -> bool:
+    is_busy, frames, copied = connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
+    return not is_busy and bool(frames == copied)
+
+
+@contextmanager
+def _file_to_ourselves(locker: sqlite3.Connection, other: sqlite3.Connection) -> Iterator[None]:
+    while True:
+        _is_all_in_file(other)  # Most of the copying, before anyone has to wait for it.
+        locker.execute("BEGIN IMMEDIATE")
+        if any(_is_all_in_file(other) or time.sleep(0.005) for _ in range(4)):
+            break
+        locker.execute("ROLLBACK")
+        _pause()
+    yield
+    # A commit makes every other connection drop its cached pages, which still have the old bytes.
+    locker.execute(f"PRAGMA user_version = {SCRUBBABLE}")
+    locker.execute("COMMIT")
+
+
+def _zero_unused(file: int, locker: sqlite3.Connection, other: sqlite3.Connection) -> None:
+    size = _pragma(locker, "page_size")
+    with _file_to_ourselves(locker, other):
+        end = os.fstat(file).st_size
+    # The first page holds only the schema. A page that is clean now cannot gain what was deleted.
+    dirty = [start for start in range(size, end, size) if _leftovers(file, start, size)]
+    for first in range(0, len(dirty), _PAGES_AT_ONCE):
+        with _file_to_ourselves(locker, other):
+            for start in dirty[first : first + _PAGES_AT_ONCE]:
+                if unused := _leftovers(file, start, size):
+                    os.pwrite(file, bytes(len(unused)), start + unused.start)
+        os.fsync(file)
+        _pause()
+
+
+def _leftovers(file: int, start: int, size: int) -> range | None:
+    """The unused middle of the page that begins at this offset, unless it is all zeros."""
+    page = os.pread(file, size, start)
+    if len(page) < size or page[0] not in _HEADER_BYTES:
+        return None
+    cells, content = struct.unpack_from(">HH", page, 3)
+    unused = range(_HEADER_BYTES[page[0]] + 2 * cells, min(content or 65536, size))
+    return unused if page.count(0, unused.start, unused.stop) < len(unused) else None
+
+
+_PARENT = os.getppid()
+
+if __name__ == "__main__":
+    for argument in sys.argv[1:]:
+        scrub(argument)

@@ -1,0 +1,1 @@
+"""Erasing, retiring, and the rules for both."""

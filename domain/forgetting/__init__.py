@@ -1,0 +1,1 @@
+"""Erasure, retention and legal holds: what is selected, and what has to go with it."""

@@ -1,0 +1,1 @@
+"""Finding what an erasure or retention takes, and the queries about both."""
