@@ -329,10 +329,13 @@ class BlockingAudit(Mirror):
         subject: str | int,
         node_id: str | None = None,
         *,
+        every_cause: bool = False,
         cursor: str | None = None,
         limit: int | None = None,
     ) -> Page[EventInfo]:
-        """The chain of causes, newest first, of a position, an id's latest event, or a node."""
+        """The chain of causes, newest first, of a position, an id's latest event, or a node.
+
+        With `every_cause`, it also follows the `other_causes` of each event."""
     def show(self, id: str, *, at: int | datetime | str | None = None) -> Shown:
         """The job, tree or task as it was at a position or a time."""
     def head(self) -> Head: ...
@@ -582,6 +585,7 @@ class BlockingClient(ClientMirror):
     budgets: BlockingBudgets
     prices: BlockingPrices
     audit: BlockingAudit
+    data: Data
     projections: BlockingProjections
     def command(self, name: str, /, **fields: Any) -> dict[str, Any]:
         """Any command by its wire name. It is retried under one id, so it happens once."""

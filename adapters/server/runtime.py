@@ -148,8 +148,12 @@ class Runtime:
         except BaseException:
             await asyncio.to_thread(self._stop_threads)
             raise
-        work = [self.watchdog, self._purger, *([self.retention] if self._retires else [])]
-        self._background = [asyncio.create_task(one.run()) for one in work]
+        work = [
+            self.watchdog.run,
+            self._purger.run,
+            *([self.retention.run] if self._retires else []),
+        ]
+        self._background = [asyncio.create_task(run()) for run in work]
         self.accepting = True
         return self
 

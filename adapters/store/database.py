@@ -3,7 +3,7 @@
 import secrets
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,7 +16,7 @@ from sqlalchemy.schema import CreateSchema
 from tasktrail.adapters.store import format_1, sqlite
 from tasktrail.adapters.store.blobs import Blobs
 from tasktrail.adapters.store.failures import cause_of
-from tasktrail.adapters.store.log import DamagedLog, EventLog
+from tasktrail.adapters.store.log import EventLog
 from tasktrail.adapters.store.postgres import recorder as postgres
 from tasktrail.adapters.store.postgres.sessions import Sessions
 from tasktrail.adapters.store.recorder import LogRecorder
@@ -111,9 +111,12 @@ class Store:
         self._resources.callback(recorder.close)
         self.blobs = Blobs(transactions)
         self.log = EventLog(recorder, self.blobs, transactions, log_id)
-        # A damaged store must still open, so that it can be verified. A writer asks again.
-        with suppress(DamagedLog):
+        try:
             self.log.find_listings()
+        except TasktrailError as error:
+            # A damaged store must still open, so that it can be verified. A writer asks again.
+            if error.reason != "damaged_log":
+                raise
         self._load_format_1_restrictions()
         self.snapshots = StoredSnapshots(transactions)
         self._resources.callback(self.snapshots.close)

@@ -1,7 +1,7 @@
 """The log of one namespace, as an application of the eventsourcing library."""
 
 import heapq
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from operator import itemgetter
 from typing import Any, TypeVar, cast
@@ -69,13 +69,9 @@ class EventMapper(Mapper[str]):
         return event
 
 
-class DamagedLog(TasktrailError):
-    pass
-
-
-def _damaged(problem: str) -> DamagedLog:
+def _damaged(problem: str) -> TasktrailError:
     message = f"the log is damaged: {problem}; `tasktrail audit verify` finds the place"
-    return DamagedLog("internal", message, reason="damaged_log")
+    return TasktrailError("internal", message, reason="damaged_log")
 
 
 class EventLog(Application[str]):
@@ -247,7 +243,8 @@ class EventLog(Application[str]):
             yield from rows
             return
         covered = after
-        for one in heapq.merge(self._remnants(after, last), rows, key=itemgetter(0)):
+        both: list[Iterable[Row | Remnant]] = [self._remnants(after, last), rows]
+        for one in heapq.merge(*both, key=itemgetter(0)):
             if isinstance(one, Remnant):
                 covered = one.last
             elif after < one[0] <= covered and not self.recorder.rows_by_position([one[0]]):

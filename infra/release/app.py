@@ -138,3 +138,8 @@ async def doomed_fan_out(ctx: Context) -> None:
     await asyncio.gather(*(ctx.spawn("echo", key=key) for key in "ab"))
     await ctx.step("first", lambda step: "done")
     raise ValueError("no luck")
+
+
+@app.job
+async def files(ctx: Context, text: str) -> str:
+    return (await ctx.files.register(text.encode(), name="text")).file_id

@@ -38,6 +38,7 @@ async def run(db: str) -> dict[str, Any]:
         await _across_versions(running.client)
         await _restricted_access(running)
         await _budgets(running)
+        await _forgetting(running)
         await _lose_a_lease(running)
         ids |= await _parked_reactions(running)
         client = running.client
@@ -92,6 +93,26 @@ async def _budgets(running: Engine) -> None:
     await running.settle()
     await client.budgets.remove(budget.budget_id)
     await client.prices.remove("priced-model")
+
+
+async def _forgetting(running: Engine) -> None:
+    """Leaves digests, hashes of whole commits, tombstones, a kept event and streams with gaps."""
+    client, data, tags = running.client, running.client.data, {"customer": "erased"}
+    trigger = {"medium": "phone_call", "judge": "none"}
+    await client.tasks.create("Calls", "Note it.", trigger=trigger, entrypoint="echo")
+    contact_id = await client.tasks.save_contact("Erased")
+    await client.tasks.receive("phone_call", "c1", contact_id=contact_id)
+    await client.jobs.spawn("files", key="erased", input=LARGE.upper(), tags=tags)
+    await client.jobs.spawn("files", input="kept")
+    await client.jobs.spawn("budgeted", tags={"story": "retired"})
+    await running.settle()
+    await data.release(await data.hold(tags={"case": "closed"}, reason="A case."))
+    await data.hold(tags={"case": "open"}, reason="Another case.")
+    await data.erase(tags=tags, reason="Request 1.")
+    await data.erase(owner="local", contact_id=contact_id, reason="Request 2.")
+    policy_id = await data.set_retention(1e-6, tags={"story": "retired"})
+    await running.advance(1)
+    await data.remove_retention(policy_id)
 
 
 async def _jobs(running: Engine) -> Ids:

@@ -82,7 +82,7 @@ def _view(begun: Event, done: int, finished: Event | None) -> View:
         "retention": bool(body.retention),
         "requested_by": begun.principal,
         "begun_at": rfc3339(begun.at),
-        "finished_at": rfc3339(finished and finished.at),
+        "finished_at": rfc3339(finished.at) if finished else None,
         "done": done,
         "total": body.listings,
     }

@@ -1,8 +1,9 @@
 """The plan of an erasure: from a selector, or from the roots of an earlier erasure."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import Select, select
 
 from tasktrail.domain.forgetting import links
 from tasktrail.domain.forgetting.plan import SELECTED_WHOLE, Plan, root_mark
@@ -66,12 +67,13 @@ def _selected(families: Families, plan: Plan, selector: Selector) -> Iterator[Ev
     if selector.contact_id:
         return
 
-    wanted = select(table.c.stream, table.c.position)
+    wanted: Select[Any] = select(table.c.stream, table.c.position)
     if selector.owner:
         wanted = wanted.where(table.c.owner == selector.owner)
     wanted = with_tags(wanted, families.index.tags, selector.tags)
     firsts: dict[str | int, int] = {}
-    for stream, position in context.scan(wanted, wanted.selected_columns.position, None):
+    for row in context.scan(wanted, wanted.selected_columns.position, None):
+        stream, position = row.stream, row.position
         firsts.setdefault(stream if stream.startswith(SELECTED_WHOLE) else position, position)
     yield from families.events(firsts.values())
 

@@ -59,6 +59,8 @@ class Things:
     client_tool: str = "tool:none@alice"
     operation: str = _NO_ID
     parked: int = 10**9
+    hold: str = _NO_ID
+    erasure: int = 10**9
 
     @property
     def owner(self):
@@ -210,6 +212,13 @@ async def _make_the_admins(wire, things):
 
     reply = await wire.server.decide(Decision("park", Done, Done, park), Done())
     things.parked = reply["position"]
+    things.hold = (await wire.do("local", "hold.set", tags={"a": "held"}, reason="r"))["hold_id"]
+    await wire.do("local", "retention.set", handler="unused", days=30)
+    if not wire.server.store.log.has_forgotten:
+        job_id = (await wire.do("local", "job.spawn", handler="erased"))["job_id"]
+        await wire.do("local", "data.erase", job_id=job_id, reason="r")
+        await wire.server.forgotten()
+    things.erasure = 1
     started = await wire.do("local", "projections.verify", names=["handlers"], command_id="v")
     things.operation = started["operation_id"]
     await wire.send(

@@ -13,7 +13,8 @@ from functools import partial
 
 from tasktrail.adapters.server.forgetting.planner import Planner
 from tasktrail.adapters.server.forgetting.surroundings import Surroundings
-from tasktrail.adapters.store.forgetting import purging, sqlite_scrubbing
+from tasktrail.adapters.store import purging
+from tasktrail.adapters.store.forgetting import sqlite_scrubbing
 from tasktrail.commands.forgetting.erasing import CHECKPOINT, FINISHED, PURGED, UNFINISHED, Step
 from tasktrail.domain.log import forgetting
 from tasktrail.domain.log.events import Event

@@ -1,1 +1,1 @@
-"""Taking forgotten events out of the store, and keeping what the chain needs of them."""
+"""What the store keeps of forgotten events, and how it hides and overwrites the rest."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from tasktrail.domain.log import chain
 from tasktrail.domain.log.events import Event
 from tasktrail.domain.log.forgetting import Listing, Purged
-from tasktrail.domain.log.positions import Positions
+from tasktrail.domain.log.positions import Positions, Range
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,9 @@ class Hidden:
 
     def after(self, events: Iterable[Event]) -> "Hidden":
         """What is hidden once these further events of the stream `forgetting` have happened."""
-        listings, gone, kept = [*self.listings], [], []
+        listings = [*self.listings]
+        gone: list[Range] = []
+        kept: list[Range] = []
         for event in events:
             if isinstance(body := event.body, Listing):
                 listings.append(event)

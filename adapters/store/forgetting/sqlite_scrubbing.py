@@ -69,7 +69,8 @@ def _pause() -> None:
     time.sleep(_PAUSE_S)
 
 
-def _is_all_in_file(connection: sqlite3.Connection) -> bool:
+def _is_all_in_file(connection: sqlite3.Connection, after_s: float = 0) -> bool:
+    time.sleep(after_s)  # For readers that began before the last commit.
     is_busy, frames, copied = connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
     return not is_busy and bool(frames == copied)
 
@@ -79,7 +80,7 @@ def _file_to_ourselves(locker: sqlite3.Connection, other: sqlite3.Connection) ->
     while True:
         _is_all_in_file(other)  # Most of the copying, before anyone has to wait for it.
         locker.execute("BEGIN IMMEDIATE")
-        if any(_is_all_in_file(other) or time.sleep(0.005) for _ in range(4)):
+        if _is_all_in_file(other) or _is_all_in_file(other, after_s=0.01):
             break
         locker.execute("ROLLBACK")
         _pause()

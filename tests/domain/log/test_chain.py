@@ -94,21 +94,25 @@ def test_seals_chain():
 
 def test_stored_names_are_stable():
     kinds = """
-        access activation author budget call contacts file function handler inbound job node
-        outbound parking price quota receipt replay request run task tree usage
+        access activation author budget call contacts file forgetting function handler hold
+        inbound job node
+        outbound parking price quota receipt replay request retention run task tree usage
     """
     assert sorted(catalog.AGGREGATES) == kinds.split()
     names = """
         access.member_added access.member_removed access.role_granted access.role_revoked
         access.token_added access.token_revoked activation.fired author.key_registered
         author.key_revoked budget.charged budget.removed budget.set
-        call.prepared command.accepted contact.removed contact.saved
-        engine.parked engine.unparked file.registered function.stored handler.registered
-        handler.rolled_back handler.withdrawn inbound.offered inbound.received inbound.token_used
+        call.prepared command.accepted contact.erased contact.removed contact.saved
+        data.forgotten data.purged engine.parked engine.unparked erasure.begun erasure.finished
+        file.registered function.stored handler.registered
+        handler.rolled_back handler.withdrawn hold.released hold.set
+        inbound.offered inbound.received inbound.token_used
         job.admitted job.attempt_failed job.batch_spawned job.budget_reserved
         job.call_abandoned job.call_begun
         job.call_placed job.call_refused job.cancel_requested job.cancelled job.child_spawned
-        job.claimed job.command_sent job.continued job.failed job.lease_expired job.moved
+        job.claimed job.command_sent job.continued job.failed job.file_used
+        job.lease_expired job.moved
         job.outcome_kept job.patch_decided job.paused job.queued job.released
         job.reservation_ended job.resumed
         job.send_ended job.send_reserved job.signalled job.spawned job.step_completed
@@ -117,10 +121,11 @@ def test_stored_names_are_stable():
         outbound.recorded outbound.reserved price.removed price.set
         quota.set replay.call_made replay.ended replay.started
         replay.turn_begun replay.turn_compared replay.turn_planned
-        request.recorded run.ended run.interjected run.paused
+        request.recorded retention.removed retention.set run.ended run.interjected run.paused
         run.resumed run.started task.activated task.armed task.cancelled task.created task.deleted
         task.entrypoint_attached task.evidence_submitted task.instance_ended task.mode_changed
-        task.paused task.rearmed task.resumed task.review_ended task.review_opened task.skipped
+        task.paused task.rearmed task.restated task.resumed
+        task.review_ended task.review_opened task.skipped
         task.updated tree.call_asked tree.call_ended tree.call_finished tree.call_opened
         tree.call_stalled tree.call_started tree.configured tree.created tree.finished tree.grew
         tree.outcomes_told tree.overtaken tree.paused
