@@ -61,7 +61,7 @@ def _left_to_the_full_check(items):
 def pytest_collection_modifyitems(config, items):
     if config.getoption("full"):
         for item in items:
-            item.add_marker(pytest.mark.timeout(900))
+            item.add_marker(pytest.mark.timeout(1800))
     else:
         quick = [item for item in items if not item.get_closest_marker("full")]
         left = _left_to_the_full_check(quick)

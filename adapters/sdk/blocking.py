@@ -9,6 +9,7 @@ from typing import Self
 
 from tasktrail.adapters.client.audit import Audit
 from tasktrail.adapters.client.budgets import Budgets, Prices
+from tasktrail.adapters.client.data import Data
 from tasktrail.adapters.client.jobs import Jobs
 from tasktrail.adapters.client.projections import Projections
 from tasktrail.adapters.client.tasks.client import Tasks
@@ -50,6 +51,11 @@ class BlockingBudgets(Mirror):
 @mirror_of(Prices)
 class BlockingPrices(Mirror):
     """`Prices` without `await`."""
+
+
+@mirror_of(Data)
+class BlockingData(Mirror):
+    """`Data` without `await`."""
 
 
 @mirror_of(Audit)

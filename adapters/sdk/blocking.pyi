@@ -1,11 +1,12 @@
 # Written by `python -m infra.blocking_stub` from the async client. Do not edit it.
 
 import builtins
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, Literal, Unpack, overload
 
+from tasktrail.adapters.client.data import Selector
 from tasktrail.adapters.client.jobs import SpawnOptions, T
 from tasktrail.adapters.client.operations import Progress
 from tasktrail.adapters.client.tasks.options import (
@@ -36,6 +37,7 @@ from tasktrail.commands.tasks.reviews import Verdict
 from tasktrail.commands.trees import appending, messages
 from tasktrail.domain import limits
 from tasktrail.domain.audit.views import EventInfo, Head, LogReport, Shown
+from tasktrail.domain.forgetting.views import Erasure, ErasureInfo, HoldInfo, PolicyInfo, Space
 from tasktrail.domain.jobs import outbound as _outbound
 from tasktrail.domain.jobs.events import Status
 from tasktrail.domain.jobs.views import HandlerInfo, JobInfo, StepInfo, WaitInfo
@@ -304,6 +306,39 @@ class BlockingPrices(Mirror):
         """Set US dollars for a million tokens, as an admin. The last two default to `input`."""
     def remove(self, model: str) -> None: ...
     def list(self, *, cursor: str | None = None, limit: int | None = None) -> Page[PriceInfo]: ...
+
+class BlockingData(Mirror):
+    """`Data` without `await`."""
+    def erase(self, *, reason: str, dry_run: bool = False, **selector: Unpack[Selector]) -> Erasure:
+        """Cancel the selected work and forget it. This cannot be undone.
+
+        Nobody can read it once this returns. `wait` tells when its bytes are gone too. `reason`
+        stays in the log, so it must not say who is erased."""
+    def wait(
+        self, erasure_id: int, *, progress: Callable[[int, int], None] | None = None
+    ) -> ErasureInfo:
+        """Wait until an erasure has finished. `progress` gets the batches done and their total."""
+    def erasure(self, erasure_id: int) -> ErasureInfo: ...
+    def erasures(self, *, cursor: str | None = None, limit: int | None = None) -> Page[ErasureInfo]:
+        """Erasures and rounds of retention, newest first."""
+    def hold(self, *, reason: str, **selector: Unpack[Selector]) -> str:
+        """Keep the selected work from erasure and retention, and return the hold's id."""
+    def release(self, hold_id: str) -> None:
+        """End a legal hold, as an admin."""
+    def holds(self) -> list[HoldInfo]: ...
+    def set_retention(
+        self,
+        days: float,
+        *,
+        tags: Mapping[str, str] | None = None,
+        owner: str | None = None,
+        handler: str | None = None,
+    ) -> str:
+        """Forget work once it has been finished or idle for `days`, and return the policy's id."""
+    def remove_retention(self, policy_id: str) -> None: ...
+    def retention(self) -> list[PolicyInfo]: ...
+    def space(self, *, cursor: str | None = None, limit: int | None = None) -> Page[Space]:
+        """What takes the space, by owner, kind and handler, largest first."""
 
 class BlockingAudit(Mirror):
     """`Audit` without `await`."""
@@ -585,7 +620,7 @@ class BlockingClient(ClientMirror):
     budgets: BlockingBudgets
     prices: BlockingPrices
     audit: BlockingAudit
-    data: Data
+    data: BlockingData
     projections: BlockingProjections
     def command(self, name: str, /, **fields: Any) -> dict[str, Any]:
         """Any command by its wire name. It is retried under one id, so it happens once."""

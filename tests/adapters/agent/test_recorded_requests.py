@@ -8,6 +8,7 @@ import orjson
 import pytest
 
 from tasktrail.adapters.client.model_requests import read
+from tasktrail.adapters.sdk.model_requests import sent_for
 from tasktrail.adapters.store.database import Store
 from tasktrail.adapters.worker.context import model_requests
 from tasktrail.domain import limits
@@ -41,18 +42,19 @@ async def test_turns_store_bytes_in_proportion(client, model, sqlite_db, full, f
     def reply(request):
         if request.get("tool_choice") not in ("auto", None):
             return calling("entryNode", allowedTools=["echo"])
-        return f"Answer {len(model.requests)}. " * 20
+        return f"Answer {len(model.requests)}. " * 5
 
     model.otherwise = reply
     for number in range(turns):
         if forgets:
             model_requests._recent.clear()
-        text = f"Question {number}. " * 20
-        tree_id = (await say(client, text, tree_id, tool_chooser_min_tools=1)).tree_id
+        text = f"Question {number}. " * 5
+        turn = await say(client, text, tree_id, tool_chooser_min_tools=1)
+        tree_id = turn.tree_id
         last, model.requests[2:] = model.requests[-1], [{}] * len(model.requests[2:])
     model.requests.clear()
     assert len(last["messages"]) == 2 * turns
-    assert orjson.loads((await recorded_requests(client, tree_id))[-1]) == last
+    assert orjson.loads(await sent_for(client, tree_id, turn.answer.id)) == last
 
     rows = _stored_bytes(sqlite_db)
     ends = [place for place, (kind, _) in enumerate(rows) if kind == "tree.turn_ended"]
@@ -62,6 +64,7 @@ async def test_turns_store_bytes_in_proportion(client, model, sqlite_db, full, f
         sizes = [sum(size for kind, size in part if kind in kinds) for part in (early, late)]
         # At full size, one request of the late part is stored whole.
         whole = len(orjson.dumps(last)) * 1.2 if turns > limits.REQUEST_DEPTH // 2 else 0
+        print(f"bytes for a turn, early and late: {[size // span for size in sizes]}")
         assert sizes[1] < 1.1 * sizes[0] + whole
 
 
