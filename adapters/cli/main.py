@@ -13,6 +13,7 @@ import typer
 from tasktrail.adapters.cli import output, projections, wire
 from tasktrail.adapters.cli.access import nats_config, quotas, roles, tokens
 from tasktrail.adapters.cli.audit import history, proof
+from tasktrail.adapters.cli.data import certificates, erasing, ledger, rules
 from tasktrail.adapters.cli.jobs import check, jobs
 from tasktrail.adapters.cli.processes import serve, workers
 from tasktrail.adapters.cli.tasks import tasks
@@ -50,6 +51,11 @@ app.add_typer(budgets.app, name="budget")
 app.add_typer(prices.app, name="price")
 app.add_typer(tokens.app, name="token")
 app.add_typer(projections.app, name="projections")
+for command in (certificates.certificate, ledger.ledger, ledger.reapply):
+    erasing.app.command()(command)
+erasing.app.add_typer(rules.retention, name="retention")
+erasing.app.add_typer(rules.hold, name="hold")
+app.add_typer(erasing.app, name="data")
 history.app.add_typer(proof.app)
 app.add_typer(history.app, name="audit")
 

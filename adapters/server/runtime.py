@@ -9,9 +9,11 @@ from functools import partial
 from typing import Any, Self, TypeVar
 
 import orjson
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from pydantic import BaseModel
 
 from tasktrail.adapters.server.counters import Counters
+from tasktrail.adapters.server.forgetting.certifier import Certifier
 from tasktrail.adapters.server.forgetting.planner import Planner
 from tasktrail.adapters.server.forgetting.purger import Purger
 from tasktrail.adapters.server.forgetting.retention import Retention
@@ -80,6 +82,8 @@ class Runtime:
         own: Sequence[OwnProjection] = (),
         projects: bool = True,
         retires: bool = True,
+        has_feed: bool = False,
+        signing_key: Ed25519PrivateKey | None = None,
     ) -> None:
         """If `projects` is false, another process must feed every projection except search."""
         self.store = store
@@ -114,7 +118,8 @@ class Runtime:
         self.accepting = False
         self.arriving_files: Counter[str] = Counter()
         """The digests of files that are being stored, and whose command is not queued yet."""
-        self.has_feed = False
+        self.has_feed = has_feed
+        self.certifier = Certifier(store, signing_key) if signing_key else None
         self.planner = Planner(self)
         self._purger = Purger(self, self.planner)
         self.retention = Retention(self, self.planner)
@@ -186,6 +191,8 @@ class Runtime:
             self.searcher.threads.shutdown(wait=False, cancel_futures=True)
         self.operations.close()
         self.planner.close()
+        if self.certifier:
+            self.certifier.close()
         self._checker.close()
         self._readers.shutdown(cancel_futures=True)
 

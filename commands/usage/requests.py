@@ -81,12 +81,17 @@ def _count(unit: Unit, stream: str) -> int:
 
 
 def _source(unit: Unit, job: Job, source: Source) -> RequestRecorded:
-    """Whoever reads the new request reads what it copies, so the job must be able to read that."""
+    """Whoever reads the new request reads what it copies, so the job must be able to read that.
+
+    Nor may the source have a tag that the job lacks. One customer's extract would otherwise name
+    another's job, and erasing that job would break this request.
+    """
     name = requests.stream(source.job_id)
     if 1 <= source.number <= _count(unit, name):
         event = unit.event(name, source.number)
         body = event.body_as(RequestRecorded)
-        if unit.acting_for(job).may_see(event) and body.digest == source.digest:
+        is_shared = event.tags.items() <= job.tags.items()
+        if is_shared and unit.acting_for(job).may_see(event) and body.digest == source.digest:
             return body
     message = f"job {source.job_id} has no request {source.number} with that digest"
     raise TasktrailError("not_found", message, "sources")

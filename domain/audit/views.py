@@ -9,6 +9,14 @@ from tasktrail.domain.trees.views import TreeInfo
 from tasktrail.domain.wire.messages import Result
 
 
+class ForgottenCause(Result):
+    """A cause that an erasure or retention has taken. Only a direct cause has a `position`."""
+
+    position: int | None
+    erasure_id: int
+    at: datetime
+
+
 class EventInfo(Result):
     """One event. If the body is too large for a message, `body_bytes` has its size instead."""
 
@@ -23,6 +31,8 @@ class EventInfo(Result):
     cause: int | None = None
     other_causes: list[int] | None = None
     """Only in `audit.why` with `every_cause`: the positions of the event's further causes."""
+    forgotten_causes: list[ForgottenCause] | None = None
+    """Only in `audit.why`: one entry for each erasure that has taken a cause of the event."""
     owner: str | None = None
     tags: dict[str, str]
     readers: list[list[str]] | None = None

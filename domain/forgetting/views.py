@@ -25,7 +25,8 @@ class ErasureInfo(Result):
     """An erasure, or a round of retention. `done` of its `total` batches have been deleted.
 
     Once it has finished, `erasure.get` gives a `certificate`: the records of an extract that holds
-    its `erasure.finished`. That needs a server with a signing key.
+    its `erasure.finished`. If it gives none, `no_certificate` says why. With `checking`, ask again.
+    With `no_key`, `tasktrail data certificate --heads` makes one from a file of signed heads.
     """
 
     erasure_id: int
@@ -40,6 +41,7 @@ class ErasureInfo(Result):
     done: int
     total: int
     certificate: list[dict[str, Any]] | None = None
+    no_certificate: Literal["no_key", "checking"] | None = None
 
 
 class Covered(Result):

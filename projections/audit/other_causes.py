@@ -12,7 +12,7 @@ from tasktrail.domain.jobs import job
 from tasktrail.domain.log.events import Event
 from tasktrail.domain.log.reader import Log, Ref
 from tasktrail.domain.trees import events as trees
-from tasktrail.domain.trees import node
+from tasktrail.domain.trees import node, tree
 from tasktrail.domain.wire.paging import chunks
 
 _SEARCHED_EVENTS = 1000
@@ -28,6 +28,25 @@ def other_causes(log: Log, event: Event) -> list[Event]:
         if one.position < event.position and one.position != event.cause
     }
     return [found[position] for position in sorted(found, reverse=True)]
+
+
+def awaited_work(log: Log, event: Event) -> list[str]:
+    """If the event ends a wait, the streams of the jobs or the tree whose results it has taken."""
+    if not isinstance(resolved := event.body, jobs.WaitResolved):
+        return []
+    for asked in _stored(log, (event.stream, resolved.asked_version)):
+        if isinstance(wait := asked.body, jobs.WaitStarted | jobs.Spawned) and wait.join:
+            return _joined(wait.join, resolved)
+        if isinstance(wait, jobs.WaitStarted) and wait.subject and resolved.decided_by:
+            return [tree.stream(wait.subject.partition("/")[0])]
+    return []
+
+
+def _joined(join: jobs.Join, resolved: jobs.WaitResolved) -> list[str]:
+    job_ids = [resolved.decided_by] if resolved.decided_by else join.dependencies.values()
+    if resolved.outcome not in ("joined", "join_failed") or len(job_ids) > _JOINED_JOBS:
+        return []
+    return [job.stream(job_id) for job_id in job_ids]
 
 
 def _candidates(log: Log, event: Event) -> Iterator[Event]:
@@ -60,10 +79,8 @@ def _awaited(log: Log, asked: Event, resolved: jobs.WaitResolved) -> Iterator[Ev
     wait = asked.body
     if not isinstance(wait, jobs.WaitStarted | jobs.Spawned):
         return
-    if wait.join and resolved.outcome in ("joined", "join_failed"):
-        job_ids = [resolved.decided_by] if resolved.decided_by else wait.join.dependencies.values()
-        if len(job_ids) <= _JOINED_JOBS:
-            yield from log.newest([job.stream(job_id) for job_id in job_ids]).values()
+    if wait.join:
+        yield from log.newest(_joined(wait.join, resolved)).values()
     elif isinstance(wait, jobs.WaitStarted) and wait.subject and resolved.decided_by:
         yield from _stored(log, (node.stream(wait.subject, resolved.decided_by), 1))
 

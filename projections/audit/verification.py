@@ -56,7 +56,9 @@ class ChainCheck:
         blob_is_intact: Callable[[int, str], bool],
         kept: KeptHead | None = None,
         signed: Sequence[SignedHead] = (),
+        start: chain.Tip | None = None,
     ) -> None:
+        """With `start`, the rows are those after that seal."""
         self._log_id = log_id
         self._blob_is_intact = blob_is_intact
         heads: list[KeptHead | SignedHead] = [kept, *signed] if kept else [*signed]
@@ -65,8 +67,8 @@ class ChainCheck:
         self._digests: list[bytes] = []
         self._blobs: list[tuple[int, str]] = []
         self._blob_count = 0
-        self.tip = chain.Tip()
-        self.position = 0
+        self.tip = start or chain.Tip()
+        self.position = self.tip.position
         self._absent = Positions()
         self._set_apart = Positions()
         self._listed: list[Range] = []

@@ -9,11 +9,13 @@ from pydantic import Field, model_validator
 from tasktrail.domain.access.who import READER
 from tasktrail.domain.audit.views import EventInfo
 from tasktrail.domain.log.events import Event
+from tasktrail.domain.log.forgetting import was_forgotten
 from tasktrail.domain.trees import node
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Base64Digest, Count, ListQuery, Name, Page
 from tasktrail.domain.wire.paging import numeric_cursor, page
 from tasktrail.domain.wire.values import BadValue
+from tasktrail.projections.audit.forgotten_causes import forgotten_causes, listing_at
 from tasktrail.projections.audit.other_causes import other_causes
 from tasktrail.projections.audit.queries import describe, latest
 from tasktrail.projections.engine import declare
@@ -31,6 +33,8 @@ class Why(ListQuery):
 
     With `every_cause`, each event also names its `other_causes`, such as the start of the wait that
     a signal ended. Those are followed too, and each event is listed once.
+
+    A chain that ends at a forgotten event says so in `forgotten_causes`.
     """
 
     id: Name | None = None
@@ -55,6 +59,8 @@ def why(context: QueryContext, query: Why) -> dict[str, Any]:
     start = max(pending)
     found = page(_causes(context, pending, query.every_cause), query.limit)
     if not found["items"]:
+        if listing := listing_at(context.log, start):
+            raise was_forgotten(f"the event at position {start}", listing, "position")
         raise TasktrailError("not_found", f"there is no event at position {start}", "position")
     return found
 
@@ -80,6 +86,8 @@ def _causes(
         pending.remove(position := max(pending))
         for event in filter(context.caller.may_see, context.log.at([position])):
             described = describe(event)
+            if forgotten := forgotten_causes(context.log, event, every_cause):
+                described["forgotten_causes"] = forgotten
             if event.cause:
                 pending.add(event.cause)
             if every_cause and (others := _readable_other_causes(context, event)):

@@ -27,12 +27,15 @@ def nats_config(
     auditor: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="One who may also read the feed.")
     ] = None,
+    eraser: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="One who erases, and reads no feed.")
+    ] = None,
     namespace: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Repeatable. [default: default]")
     ] = None,
 ) -> None:
     """Write a NATS configuration in which each user can be only itself."""
-    names, namespaces = [*principal, *(auditor or ())], namespace or ["default"]
+    names, namespaces = [*principal, *(auditor or ()), *(eraser or ())], namespace or ["default"]
     for name in names:
         for one in namespaces:
             parsing.check_identity(one, name)
@@ -56,6 +59,8 @@ def nats_config(
     output.print_line(
         f"Wrote {output_file}. Each line of {credentials} goes in a URL: nats://LOGIN@HOST"
     )
+    for name in eraser or ():
+        output.print_line(f"An admin gives the role with `tasktrail access grant {name} eraser`.")
 
 
 def _logins(file: Path) -> dict[str, str]:

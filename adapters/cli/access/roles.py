@@ -11,7 +11,7 @@ from tasktrail.adapters.cli.target import Target, with_target
 app = typer.Typer(help="Manage roles and teams.", no_args_is_help=True)
 
 Who = Annotated[str, typer.Argument(metavar="PRINCIPAL", help="Whom it concerns.")]
-Role = Annotated[str, typer.Argument(metavar="ROLE", help="worker, auditor or admin.")]
+Role = Annotated[str, typer.Argument(metavar="ROLE", help="worker, auditor, eraser or admin.")]
 Team = Annotated[str, typer.Argument(metavar="TEAM", help="Its id.")]
 
 

@@ -86,6 +86,15 @@ def _print_event(event: dict[str, Any]) -> None:
         output.print_line(f"{'':9}{line}")
 
 
+def _print_forgotten_causes(event: dict[str, Any]) -> None:
+    for cause in event.get("forgotten_causes", ()):
+        what = (
+            f"its cause, {cause['position']}," if cause["position"] else "work that it waited for"
+        )
+        when = f"at {output.timestamp(cause['at'])}, by erasure {cause['erasure_id']}"
+        output.print_line(f"{'':9}{what} was forgotten {when}")
+
+
 async def _print_events(listing: Listing, as_json: bool) -> None:
     """Print the events as they arrive, since a log may be larger than memory."""
     if not as_json:
@@ -212,6 +221,7 @@ def why(
             )
         for event in branch.events:
             _print_event(event)
+            _print_forgotten_causes(event)
         if branch.joins:
             output.print_line(f"{'':9}and from {branch.joins}, above")
 

@@ -7,16 +7,17 @@ import sys
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from tempfile import NamedTemporaryFile
-from typing import IO, TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tasktrail.adapters.cli import output
 from tasktrail.adapters.cli.audit import stamps as stamp_options
 from tasktrail.adapters.cli.audit.history import PublicKeys, Since, Until
+from tasktrail.adapters.cli.data.display import amount
 from tasktrail.adapters.cli.input import options as o
 from tasktrail.adapters.cli.input import parsing
+from tasktrail.adapters.cli.private_files import new_private_file
 from tasktrail.adapters.cli.target import Target, open_store, required_database_url
 from tasktrail.domain.audit.views import LogReport
 from tasktrail.domain.wire.errors import TasktrailError, shorten
@@ -24,7 +25,7 @@ from tasktrail.domain.wire.messages import parse
 
 if TYPE_CHECKING:
     from tasktrail.adapters.store.database import Store
-    from tasktrail.adapters.store.exports.extract_checks import ExtractReport
+    from tasktrail.adapters.store.exports.extract_checks import CertifiedErasure, ExtractReport
     from tasktrail.adapters.store.exports.extract_supplies import RecipeReader
     from tasktrail.adapters.store.exports.stamp_checks import StampCheck, StampReport
     from tasktrail.domain.log.heads import SignedHead
@@ -41,6 +42,7 @@ Heads = Annotated[
 ]
 
 _PROGRESS_LINES = 200
+_ERASURES_SHOWN = 20
 
 
 def _summary(report: LogReport) -> str:
@@ -127,7 +129,7 @@ def _verify_log(
             signed = read_heads(heads, log.log_id, store.namespace, trusted) if heads else []
             report = verification.verify(log, log.log_id, log.size(), kept, progress, signed)
             if stamps and report.ok:
-                stamps.add_log(log.rows(), signed)
+                stamps.add_log(log.stored(), signed)
             return report, signed
 
 
@@ -146,6 +148,8 @@ def _print_verdict(
         output.print_line(f"The log fails at {report.fault.message}")
     else:
         output.print_line(f"The log is intact: {_summary(report)}.")
+        if report.forgotten:
+            output.print_line(f"{report.forgotten:,} of them are forgotten, as its erasures list.")
         output.print_line(f"Head: {report.head}")
         if newest:
             when = output.timestamp(newest.signed_at)
@@ -193,7 +197,27 @@ def _print_extract(report: "ExtractReport") -> None:
         output.print_line(f"{report.requests:,} requests to models can be rebuilt from it.")
     if report.incomplete_requests:
         output.print_line(_incomplete(report))
-    output.print_line("Only the whole log can prove that no event was left out.")
+    for erasure in report.erasures[:_ERASURES_SHOWN]:
+        _print_erasure(erasure)
+    if (more := len(report.erasures) - _ERASURES_SHOWN) > 0:
+        output.print_line(f"It certifies {more:,} more erasures, which --json lists.")
+    if len(report.erasures) == report.events:
+        output.print_line("It does not say whose data that was, or cover backups and other copies.")
+    else:
+        output.print_line("Only the whole log can prove that no event was left out.")
+
+
+def _print_erasure(erasure: "CertifiedErasure") -> None:
+    erased = amount(erasure.events, erasure.counts)
+    output.print_line(f"It certifies that erasure {erasure.erasure_id} has erased {erased}.")
+    output.print_fields(
+        [
+            ("asked by", erasure.requested_by),
+            ("reason", erasure.reason),
+            ("begun", output.timestamp(erasure.begun_at)),
+            ("finished", output.timestamp(erasure.finished_at)),
+        ]
+    )
 
 
 def _incomplete(report: "ExtractReport") -> str:
@@ -220,31 +244,6 @@ def _recipe_reader(store: "Store") -> Iterator["RecipeReader"]:
     client = Client(Connection(DirectTransport(store, "local"), 0))
     with asyncio.Runner() as runner:
         yield lambda job_id: runner.run(read(job_id))
-
-
-@contextmanager
-def _atomic_output(file: str) -> Iterator[IO[bytes]]:
-    """Open the output. A file appears under its name only once it is complete."""
-    if file == "-":
-        # An export holds users' text as it is stored, control characters and all.
-        if sys.stdout.isatty():
-            raise TasktrailError("invalid", "name a file for the export, or send it into a pipe")
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
-        return
-    path = Path(file)
-    if path.exists():
-        raise TasktrailError("conflict", f"{file} exists; remove it, or name another file")
-    if not path.parent.is_dir():
-        raise TasktrailError("invalid", f"the folder {path.parent} does not exist")
-    with NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.", delete=False) as partial:
-        try:
-            yield partial
-            partial.flush()
-            os.fsync(partial.fileno())
-            os.replace(partial.name, path)
-        finally:
-            Path(partial.name).unlink(missing_ok=True)
 
 
 @app.command()
@@ -278,7 +277,7 @@ def export(
     withheld: list[int] = []
     with (
         open_store(db, namespace) as store,
-        _atomic_output(file) as out,
+        new_private_file(file) as out,
         output.progress_bar("Exporting") as progress,
     ):
         if heads:

@@ -29,6 +29,8 @@ from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import parse
 
 if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
     from tasktrail.adapters.hosting.host import BackgroundTask, Host
     from tasktrail.adapters.server.server import Server
 
@@ -101,6 +103,7 @@ def serve(
     from tasktrail.adapters.agent.embeddings import embedder_for
     from tasktrail.adapters.hosting.host import Host
     from tasktrail.adapters.server.server import Server
+    from tasktrail.adapters.store.exports.heads import load_signing_key
 
     # Check all the options first, so that a mistake does not leave a new, empty store behind.
     names, database = list(dict.fromkeys(namespace or ["default"])), database_url(db) or DEFAULT_DB
@@ -113,6 +116,7 @@ def serve(
         Address.parse(given)
         if not allow_open_nats:
             logins.refuse_early(given)
+    key = load_signing_key(signing_key) if signing_key else None
     new_server = partial(
         Server,
         admin=admin,
@@ -121,9 +125,11 @@ def serve(
         embedder=embedder_for(embeddings) if embeddings else None,
         own=loading.load_projections(projection),
         projects=projecting,
+        has_feed=feed,
+        signing_key=key,
     )
     background = _background_tasks(
-        feed_replicas if feed else 0, signing_key, heads, heads_every_s, stamp_url
+        feed_replicas if feed else 0, key, heads, heads_every_s, stamp_url
     )
     port = parsing.read_address(metrics, "metrics") if metrics else None
     logs.begin(log_format)
@@ -146,7 +152,7 @@ def serve(
 
 def _background_tasks(
     replicas: int,
-    signing_key: Path | None,
+    signing_key: "Ed25519PrivateKey | None",
     heads: Path | None,
     every_s: float,
     stamp_url: str | None,
@@ -154,7 +160,6 @@ def _background_tasks(
     from tasktrail.adapters.hosting.authority import Authority
     from tasktrail.adapters.hosting.signing import sign_heads
     from tasktrail.adapters.nats.feed import feed
-    from tasktrail.adapters.store.exports.heads import load_signing_key
 
     background: list[BackgroundTask] = [partial(feed, replicas)] if replicas else []
     if heads and not signing_key:
@@ -163,10 +168,9 @@ def _background_tasks(
         raise TasktrailError("invalid", "--stamp-url needs --signing-key", "stamp_url")
     if signing_key:
         authority = None if stamp_url is None else Authority(stamp_url)
-        key = load_signing_key(signing_key)
         if heads:
             heads.open("ab").close()
-        background.append(partial(sign_heads, key, heads, every_s, authority))
+        background.append(partial(sign_heads, signing_key, heads, every_s, authority))
     return background
 
 

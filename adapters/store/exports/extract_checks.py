@@ -13,7 +13,8 @@ from tasktrail.adapters.store.exports import extract_format
 from tasktrail.adapters.store.exports.extract_requests import Requests
 from tasktrail.adapters.store.exports.records import BlobRecord, EventRecord
 from tasktrail.adapters.store.exports.stamp_checks import StampCheck
-from tasktrail.domain.log import chain
+from tasktrail.domain.log import chain, forgetting
+from tasktrail.domain.log.events import Event
 from tasktrail.domain.log.heads import SignedHead
 from tasktrail.domain.log.reader import Row
 from tasktrail.domain.wire import times
@@ -37,6 +38,24 @@ _MAY_FOLLOW: dict[type | None, tuple[type, ...]] = {
 }
 
 
+class CertifiedErasure(Result):
+    """What an `erasure.finished` in an extract says."""
+
+    erasure_id: int
+    reason: str
+    requested_by: str
+    begun_at: str | None
+    finished_at: str | None
+    events: int
+    counts: dict[str, int]
+
+
+def _certified(event: Event) -> CertifiedErasure:
+    fields = event.body_as(forgetting.Finished).model_dump()
+    span = {"begun_at": times.rfc3339(fields["begun_at"]), "finished_at": times.rfc3339(event.at)}
+    return CertifiedErasure(**fields | span)
+
+
 class ExtractReport(Result):
     """A summary of an extract's events. `tags` has the tags that all of them share."""
 
@@ -53,6 +72,7 @@ class ExtractReport(Result):
     signed_position: int
     signed_at: str
     stamped_heads: int
+    erasures: list[CertifiedErasure]
 
 
 class Contents:
@@ -64,10 +84,14 @@ class Contents:
         self.events = 0
         self.blobs: set[str] = set()
         self._tags: dict[str, str] = {}
+        self._erasures: list[CertifiedErasure] = []
         self._first_at = 0
         self._last_at = 0
 
-    def add(self, state: bytes) -> None:
+    def add(self, row: Row) -> None:
+        _, stream, _, name, state = row
+        if (stream, name) == (forgetting.STREAM, forgetting.Finished.event_name):
+            self._erasures.append(_certified(chain.decode(*row)))
         envelope = chain.stored_envelope(state)
         tags, at = envelope.get("tags", {}), envelope["at"]
         if self.events == 0:
@@ -92,6 +116,7 @@ class Contents:
             requests=self.requests.complete,
             incomplete_requests=self.requests.incomplete,
             stamped_heads=self.stamped_heads,
+            erasures=self._erasures,
             tags=self._tags,
             first_at=times.rfc3339(self._first_at),
             last_at=times.rfc3339(self._last_at),
@@ -196,7 +221,7 @@ class _Check:
         self._position = position
         try:
             named = [one for one in chain.named_blobs(state) if one not in self._contents.blobs]
-            self._contents.add(state)
+            self._contents.add(row)
             self._contents.requests.add(row, {one.digest: one.content for one in self._new_blobs})
             self._on_event(row)
             if self._stamps:

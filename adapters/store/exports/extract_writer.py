@@ -4,20 +4,21 @@ import hashlib
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import groupby, takewhile
+from itertools import groupby
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
 from tasktrail.adapters.store.exports import extract_format
+from tasktrail.adapters.store.exports.commits import Commit, digest_of, verified_commits
 from tasktrail.adapters.store.exports.extract_checks import Contents, ExtractReport
 from tasktrail.adapters.store.exports.extract_supplies import RecipeReader, Supplier
 from tasktrail.adapters.store.exports.other_work import OtherWork
 from tasktrail.adapters.store.exports.records import blob_line, does_not_verify, event_line
 from tasktrail.adapters.store.log import EventLog
-from tasktrail.domain.log import chain
-from tasktrail.domain.log.events import Event
+from tasktrail.domain.log import chain, forgetting
 from tasktrail.domain.log.heads import SignedHead
-from tasktrail.domain.log.reader import Row
+from tasktrail.domain.log.positions import Positions
+from tasktrail.domain.log.reader import Remnant, Row
 from tasktrail.domain.wire import times
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Message, Tags, Time
@@ -43,6 +44,13 @@ class Selection(Message):
             and (self.since is None or envelope["at"] >= times.from_datetime(self.since))
             and (self.until is None or envelope["at"] < times.from_datetime(self.until))
         )
+
+
+class OneEvent(Selection):
+    position: int
+
+    def matches(self, row: Row) -> bool:
+        return row[0] == self.position
 
 
 def write_extract(
@@ -81,17 +89,15 @@ def _closing_heads(heads: Sequence[SignedHead]) -> dict[int, SignedHead]:
 
 
 def _write_commits(
-    commits: Iterator[tuple[list[Row], Event]],
-    selection: Selection,
-    heads: Sequence[SignedHead],
-    writer: "_Writer",
+    commits: Iterator[Commit], selection: Selection, heads: Sequence[SignedHead], writer: "_Writer"
 ) -> None:
     closing = _closing_heads(heads)
     unsigned, first_unsigned_at = 0, 0
-    for rows, seal in commits:
+    for commit in commits:
+        rows = commit.rows
         chosen = writer.choose(rows, selection)
-        if seal.position <= heads[-1].position:
-            writer.add(rows, chosen, seal, closing.get(seal.position))
+        if commit.position <= heads[-1].position:
+            writer.add(commit, chosen, closing.get(commit.position))
         elif chosen:
             if not unsigned:
                 first_unsigned_at = min(chain.stored_envelope(row[4])["at"] for row in rows)
@@ -105,24 +111,32 @@ def _write_commits(
         raise TasktrailError("conflict", message, "heads", "unsigned_events")
 
 
+def _forgotten(log: EventLog) -> Positions:
+    """Every position that a listing names. Another process may not have deleted its row yet."""
+    bodies = (event.body for event in log.stream(forgetting.STREAM))
+    listings = (body for body in bodies if isinstance(body, forgetting.Listing))
+    return Positions(one for listing in listings for one in listing.positions)
+
+
+def _erased_meanwhile() -> TasktrailError:
+    message = "some of the events were erased during the export; export again"
+    return TasktrailError("conflict", message, reason="erasure_under_way")
+
+
 def _verified_commits(
     log: EventLog, heads: Sequence[SignedHead], progress: Progress | None
-) -> Iterator[tuple[list[Row], Event]]:
+) -> Iterator[Commit]:
     total = log.size()
     # Only the blobs that go into the extract are read, and they are checked on the way.
-    check = ChainCheck(log.log_id, lambda digest: True, signed=heads)
-    rows: list[Row] = []
+    check = ChainCheck(log.log_id, lambda position, digest: True, signed=heads)
     try:
         check.begin()
-        for row in takewhile(lambda row: row[0] <= total, log.rows()):
-            check.add(row)
-            if check.seal and check.seal.position == row[0]:
-                yield rows, check.seal
-                rows = []
-                if progress and check.seal.version % _PROGRESS_COMMITS == 0:
-                    progress(row[0], total)
-            else:
-                rows.append(row)
+        # The check goes on past `total`, where the listing of a gap may have come meanwhile.
+        for commit in verified_commits(log.stored(), check, _forgotten(log)):
+            if commit.position <= total:
+                yield commit
+                if progress and check.tip.number % _PROGRESS_COMMITS == 0:
+                    progress(commit.position, total)
         check.finish()
     except Broken as broken:
         raise does_not_verify(broken) from None
@@ -146,7 +160,7 @@ class _Writer:
         self._withheld = withheld
         self._supplies: dict[int, extract_format.Request] = {}
         self._blobs_taken: set[str] = set()
-        self._previous_hash = chain.GENESIS
+        self._shown = Positions()
         self._in_stretch = False
         self._skipped: list[str] = []
         self._last_head: SignedHead | None = None
@@ -182,22 +196,13 @@ class _Writer:
             self._supplies[position] = extract_format.Request(pieces=pieces)
         return True
 
-    def add(self, rows: list[Row], chosen: set[int], seal: Event, head: SignedHead | None) -> None:
-        body = seal.body_as(chain.Sealed)
+    def add(self, commit: Commit, chosen: set[int], head: SignedHead | None) -> None:
         if chosen:
-            self._begin_commit()
-            self._write_events(rows, chosen)
-            self._write(
-                extract_format.Commit(
-                    epoch=body.epoch, number=seal.version, position=seal.position, at=seal.at
-                )
-            )
+            self._begin_commit(commit)
+            self._write_events(commit, chosen)
+            self._write(commit.closing_record())
         elif self._in_stretch:
-            digests = [chain.digest(*row) for row in rows]
-            commit = chain.commit_hash(
-                body.log_id, body.epoch, seal.version, seal.position, seal.at, digests
-            )
-            self._skipped.append(commit.hex())
+            self._skipped.append(commit.hash.hex())
             if len(self._skipped) == _SKIPPED_IN_A_LINE:
                 self._write_skipped()
         if head and self._in_stretch:
@@ -205,32 +210,33 @@ class _Writer:
             self._write(extract_format.Signed(head=head))
             self._contents.stamped_heads += head.stamp is not None
             self._in_stretch, self._last_head = False, head
-        self._previous_hash = body.hash
 
     def finish(self) -> ExtractReport:
         if self._last_head is None:
             message = "no event matches, and an extract cannot prove that there is none"
             raise TasktrailError("not_found", message)
+        forgotten = _forgotten(self._log)
+        if any(position in forgotten for position in self._shown):
+            raise _erased_meanwhile()
         supplied = self._contents.requests.supplied or None
         self._write(extract_format.End(events=self._contents.events, requests=supplied))
         return self._contents.report(self._last_head)
 
-    def _begin_commit(self) -> None:
+    def _begin_commit(self, commit: Commit) -> None:
         """Write whatever must come before a commit that has chosen events."""
         if not self._in_stretch:
-            self._write(extract_format.Start(hash=self._previous_hash))
+            self._write(extract_format.Start(hash=commit.previous_hash))
             self._in_stretch = True
         self._write_skipped()
 
-    def _write_events(self, rows: list[Row], chosen: set[int]) -> None:
-        for shown, run in groupby(rows, lambda row: row[0] in chosen):
+    def _write_events(self, commit: Commit, chosen: set[int]) -> None:
+        for shown, run in groupby(commit.events, lambda event: event[0] in chosen):
             if shown:
-                for row in run:
-                    self._write_event(row)
+                for event in run:
+                    assert not isinstance(event, Remnant)
+                    self._write_event(event)
             else:
-                self._write(
-                    extract_format.Hidden(digests=[chain.digest(*row).hex() for row in run])
-                )
+                self._write(extract_format.Hidden(digests=[digest_of(one).hex() for one in run]))
 
     def _write_event(self, row: Row) -> None:
         position, _, _, _, state = row
@@ -238,13 +244,16 @@ class _Writer:
             if digest not in self._contents.blobs:
                 self._out.write(blob_line(digest, self._blob(position, digest)))
         self._out.write(event_line(row))
-        self._contents.add(state)
+        self._contents.add(row)
+        self._shown.append(position, position)
         if position in self._supplies:
             self._write(self._supplies[position])
 
     def _blob(self, position: int, digest: str) -> bytes:
         data = self._log.blob(digest) or b""
         if hashlib.sha256(data).hexdigest() != digest:
+            if position in _forgotten(self._log):
+                raise _erased_meanwhile()
             problem = f"position {position}: its blob {digest} is missing or was changed"
             raise does_not_verify(problem)
         return data

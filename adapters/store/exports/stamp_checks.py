@@ -13,7 +13,7 @@ from rfc3161_client import VerificationError, VerifierBuilder, decode_timestamp_
 
 from tasktrail.domain.log import chain
 from tasktrail.domain.log.heads import SignedHead
-from tasktrail.domain.log.reader import Row
+from tasktrail.domain.log.reader import Remnant, Row
 from tasktrail.domain.wire import times
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Result
@@ -66,11 +66,14 @@ class StampCheck:
         self._unstamped = 0
         self._late: list[Late] = []
 
-    def add_log(self, rows: Iterable[Row], heads: Sequence[SignedHead]) -> None:
+    def add_log(self, stored: Iterable[Row | Remnant], heads: Sequence[SignedHead]) -> None:
+        """A forgotten event claims no time, but a head at a forgotten seal still has its stamp."""
         ahead = deque(heads)
-        for row in rows:
-            self.add_event(row)
-            while ahead and ahead[0].position == row[0]:
+        for one in stored:
+            if not isinstance(one, Remnant):
+                self.add_event(one)
+            position = one.last if isinstance(one, Remnant) else one[0]
+            while ahead and ahead[0].position == position:
                 self.add_head(ahead.popleft())
         self.end_chain()
 

@@ -61,11 +61,16 @@ async function explain(at, params) {
   const causes = await query("audit.why", { position: at, every_cause: true, limit: 200 });
   const [event] = causes.items;
   const then = !event.stream.startsWith("run/") && hrefOfStream(event.stream, { at });
+  const forgotten = (what, { at: when, erasure_id }) => [`${what} was forgotten by erasure ${erasure_id}, `, moment(when), "."];
   const step = (one) => h("li",
     h("div", eventLink(one, params), " ", h("span.quiet", gist(one))),
-    h("div.quiet", subject(one), " · ", one.by, " · ", moment(one.at)));
-  const origin = ({ cause, command, by }) => {
+    h("div.quiet", subject(one), " · ", one.by, " · ", moment(one.at)),
+    (one.forgotten_causes ?? []).filter((gone) => !gone.position)
+      .map((gone) => h("div.quiet", forgotten("Work that it waited for", gone))));
+  const origin = ({ cause, command, by, forgotten_causes }) => {
     if (!cause) return `It began with ${command}, from ${by}.`;
+    const gone = forgotten_causes?.find((one) => one.position === cause);
+    if (gone) return forgotten("Its cause", gone);
     const shared = causes.items.find((one) => one.position === cause);
     if (shared) return `That follows from ${shared.type} at ${number(cause)}, above.`;
     if (!causes.next || cause > causes.items.at(-1).position) return "Its cause is not yours to read.";

@@ -1,0 +1,1 @@
+"""`tasktrail data …`: erasing, retention and legal holds."""
