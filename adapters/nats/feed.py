@@ -33,8 +33,6 @@ _POLL_S = 0.1
 _RETRY_S = 1
 _IDLE_CHECK_S = 10
 _IN_FLIGHT = 256
-_NOT_THERE = (10037, 10043, 10057)
-"""JetStream's codes for deleting a message that is gone already."""
 
 _Message = tuple[int, Event | None]
 """A position, and its event unless that is forgotten."""
@@ -92,12 +90,17 @@ def _batches(events: Sequence[Event], after: int) -> Iterator[list[_Message]]:
 async def _delete(client: Client, namespace: str, listing: Listing) -> None:
     """JetStream overwrites each message that it deletes."""
 
+    streams, name = client.jetstream(), subjects.feed_stream(namespace)
+
     async def delete(position: int) -> None:
         try:
-            await client.jetstream().delete_msg(subjects.feed_stream(namespace), position)
+            await streams.delete_msg(name, position)
         except APIError as error:
-            if error.err_code not in _NOT_THERE:
-                raise
+            # One code stands both for a message that is gone and for a refusal, so look.
+            with suppress(NotFoundError):
+                await streams.get_msg(name, position)
+                message = f"stream {name} does not delete a forgotten event: {error.description}"
+                raise TasktrailError("conflict", message) from None
 
     for some in chunks(Positions(listing.positions), _IN_FLIGHT):
         await asyncio.gather(*map(delete, some))
