@@ -53,7 +53,7 @@ class CertifiedErasure(Result):
 def _certified(event: Event) -> CertifiedErasure:
     fields = event.body_as(forgetting.Finished).model_dump()
     span = {"begun_at": times.rfc3339(fields["begun_at"]), "finished_at": times.rfc3339(event.at)}
-    return CertifiedErasure(**fields | span)
+    return CertifiedErasure.model_validate(fields | span)
 
 
 class ExtractReport(Result):

@@ -42,7 +42,8 @@ def send(db, *requests):
     async def run():
         async with embedded(app, db) as client:
             for customer, _ in requests:
-                job_ids.append((await ended(client, "sender", tags={"customer": customer})).job_id)
+                tags = {"customer": customer} if customer else {}
+                job_ids.append((await ended(client, "sender", tags=tags)).job_id)
 
     job_ids = []
     asyncio.run(run())
@@ -66,10 +67,10 @@ def offline(cli, subject, *options, **expected):
     )
 
 
-def test_only_the_copied_bytes_of_another_customers_request_are_shown(cli, sqlite_db, tmp_path):
+def test_only_the_copied_bytes_of_a_shared_request_are_shown(cli, sqlite_db, tmp_path):
     bodies = [body(SECRET), body({"n": 1}), body({"n": 1}, {"large": "é" * 200_000})]
-    customers = ("rival", "acme", "acme")
-    rival, *own = send(sqlite_db, *((who, lambda ids: bodies[len(ids)]) for who in customers))
+    customers = (None, "acme", "acme")
+    shared, *own = send(sqlite_db, *((who, lambda ids: bodies[len(ids)]) for who in customers))
     assert cli.run("audit", "request", own[0], "--raw", "--db", sqlite_db).stdout == bodies[1]
 
     extract = export(cli, sqlite_db, "--tag", "customer=acme")
@@ -81,7 +82,7 @@ def test_only_the_copied_bytes_of_another_customers_request_are_shown(cli, sqlit
     report = cli.json("audit", "verify", "x", *KEY)
     assert (report["requests"], report["incomplete_requests"]) == (2, 0)
     assert "not checked" in offline(cli, own[0]).stderr
-    assert "has no request of" in offline(cli, rival, code=1).stderr
+    assert "has no request of" in offline(cli, shared, code=1).stderr
     assert "has no request 2" in offline(cli, own[0], "--number", 2, code=1).stderr
 
     [record] = [line for line in extract.splitlines(True) if '"record":"request"' in line]
@@ -95,6 +96,23 @@ def test_only_the_copied_bytes_of_another_customers_request_are_shown(cli, sqlit
         Path("x").write_text(extract.replace(old, new, 1))
         assert cause in cli.run("audit", "verify", "x", *KEY, code=1).stderr
         assert cause in offline(cli, own[0], code=1).stderr
+
+
+def test_a_request_never_copies_from_another_customers(cli, sqlite_db):
+    rival, own = send(sqlite_db, ("rival", lambda ids: body(SECRET)), ("acme", lambda ids: body()))
+    assert rival not in export(cli, sqlite_db, "--tag", "customer=acme")
+
+    cli.run("data", "erase", "--job", rival, "--reason", "request 7", "--yes", "--db", sqlite_db)
+
+    assert cli.run("audit", "request", own, "--raw", "--db", sqlite_db).stdout == body()
+
+
+def test_a_request_whose_source_was_erased_is_reported_as_incomplete(cli, sqlite_db):
+    shared, _ = send(sqlite_db, (None, lambda ids: body(SECRET)), ("acme", lambda ids: body()))
+    cli.run("data", "erase", "--job", shared, "--reason", "request 7", "--yes", "--db", sqlite_db)
+
+    assert "Grüße" not in export(cli, sqlite_db, "--tag", "customer=acme")
+    assert cli.json("audit", "verify", "x", *KEY)["incomplete_requests"] == 1
 
 
 def test_a_request_that_copies_the_id_of_anothers_work_is_left_out(cli, sqlite_db):

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from infra.showcase import work
@@ -66,6 +67,28 @@ def test_why_shows_an_answer_and_also_the_work_that_asked_for_it(user):
     expect(why).to_contain_text("It began with job.signal")
     expect(why).to_contain_text("also follows from:")
     expect(why).to_contain_text("It began with job.spawn")
+
+
+@pytest.mark.full
+def test_why_says_when_a_cause_was_forgotten(user, visitor):
+    job_id = work.start_report(user.client)
+    user.open(f"jobs/{job_id}")
+    user.click("No")
+    expect(user.status).to_have_text("succeeded")
+    events = user.client.audit.log(job_id=job_id).items
+    by_position = {one.position: one for one in events}
+    effect = next(
+        one
+        for one in events
+        if one.type == "job.wait_resolved"
+        and by_position.get(one.cause, one).type == "job.succeeded"
+    )
+    child_id = by_position[effect.cause].stream.removeprefix("job/")
+    erasure = visitor("eraser").client.command("data.erase", job_id=child_id, reason="request 7")
+
+    user.open(f"history?event={effect.position}")
+
+    expect(user.card("Why")).to_contain_text(f"was forgotten by erasure {erasure['erasure_id']}")
 
 
 def test_the_slider_shows_a_job_as_it_was(user):
