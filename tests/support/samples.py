@@ -336,5 +336,6 @@ def _of_admins(t):
         "query.hold.list": {},
         "query.retention.list": {},
         "query.data.space": {},
+        "query.data.ledger": {},
         "query.audit.log": {"bookkeeping": True},
     }
