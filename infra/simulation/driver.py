@@ -21,6 +21,7 @@ from tasktrail.commands.engine.retrying_log import Deposed
 from tasktrail.commands.engine.writer import Writer
 from tasktrail.commands.jobs.expiry import EXPIRE_LEASE, TIME_OUT
 from tasktrail.commands.rules import RULES
+from tasktrail.domain.log import forgetting, receipts
 from tasktrail.domain.log.events import ENGINE
 
 _SENT_BY_THE_SERVER = {
@@ -107,12 +108,18 @@ class WriterDriver:
         due = writer.next_timer()
         return due is not None and due <= now
 
+    def _is_retired(self, sent: Request, answer: object) -> bool:
+        receipt = receipts.stream(sent.principal, sent.command_id or "")
+        is_refused = getattr(answer, "reason", None) == forgetting.RETIRED
+        return is_refused and receipt in self._history.forgotten_streams
+
     def _check_commit(self, commit: Commit) -> None:
         is_stored(self._history, commit)
         for sent, answer, _ in commit.outcomes:
             self.unanswered.remove(sent)
             if sent.command_id in self.acknowledged:
-                if answer != (first := self.acknowledged[sent.command_id][1]):
+                first = self.acknowledged[sent.command_id][1]
+                if answer != first and not self._is_retired(sent, answer):
                     finding = f"{sent.decision.name} gave {first}, and its repeat {answer!r}"
                     raise Violation(NOTHING_LOST, finding)
             elif sent.command_id and isinstance(answer, dict) and answer != _NO_JOBS:

@@ -32,6 +32,7 @@ CHANCES = {
     "rival writer": 0.01,
     "crashing command": 0.03,
     "crashing reaction": 0.03,
+    "crash between steps of a purge": 0.05,
     "clock leaps ahead": 0.05,
     "clock steps back": 0.03,
 }
@@ -93,7 +94,7 @@ class FaultyLog(EventLog):
     """The real log as one process sees it, over a connection that fails."""
 
     def __init__(self, store: Store, faults: Faults) -> None:
-        super().__init__(store.log.recorder, store.blobs, LOG_ID)
+        super().__init__(store.log.recorder, store.blobs, store.transactions, LOG_ID)
         self._faults = faults
 
     def append(self, events: Sequence[Event], blobs: Mapping[str, bytes]) -> None:

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from infra.simulation.mixes.forgetting import forgets
+from infra.simulation.mixes.themes import THEMES
 from infra.simulation.simulation import TURNS, Simulation
 from tasktrail.adapters.store.database import Store
 
@@ -25,12 +27,14 @@ def simulations(
     """Yields a simulation for each seed. Run it before taking the next, which empties the store.
 
     A seed that is a multiple of `project_every` has its own store, and also checks projections.
+    A seed that forgets has its own store too, since its plans come from the audit index.
     """
     with _folder() as folder, _store(folder) as shared:
         for seed in seeds:
-            if seed % project_every == 0:
+            project = seed % project_every == 0
+            if project or forgets(THEMES[seed % len(THEMES)]):
                 with _folder() as own_folder, _store(own_folder) as own:
-                    yield seed, Simulation(seed, own, project=True, turns=turns)
+                    yield seed, Simulation(seed, own, project=project, turns=turns)
             else:
                 with shared.transactions.writing() as connection:
                     connection.exec_driver_sql("DELETE FROM events")

@@ -1,27 +1,30 @@
 """One seed: send random commands while faults occur, finish the work without faults, and check."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from random import Random
 from unittest.mock import patch
 
-from infra.simulation.checks import jobs, tasks, trees, waits, writer
+from infra.simulation.checks import forgetting, jobs, tasks, trees, waits, writer
 from infra.simulation.checks.limits import limits_hold
 from infra.simulation.checks.projections import ProjectionChecks
 from infra.simulation.checks.violations import NO_CRASH, Violation
 from infra.simulation.driver import WriterDriver, request, resent
 from infra.simulation.faults import Faults, InjectedError, crashing
+from infra.simulation.forgetter import Forgetter
 from infra.simulation.history import History
 from infra.simulation.mixes.always import ALWAYS
 from infra.simulation.mixes.fields import HANDLERS, MEMBER, SUPERVISORS, WORKERS, claim_in_lane
+from infra.simulation.mixes.forgetting import forgets
 from infra.simulation.mixes.themes import THEMES
 from infra.simulation.picker import NothingFits, Picker, lease_of
 from tasktrail.adapters.store.database import Store
 from tasktrail.commands.engine.requests import Request
 from tasktrail.domain import limits
 from tasktrail.domain.access.quotas import Quota
+from tasktrail.domain.forgetting.selectors import Rule
 from tasktrail.domain.jobs.handlers import JobKind
 from tasktrail.domain.jobs.job import Job
 from tasktrail.domain.tasks.run import Run
@@ -31,6 +34,12 @@ from tasktrail.domain.wire import times
 
 TURNS = 24
 _DRAINING_TURNS = 1000
+_FORGETTING_CHECKS = [
+    forgetting.nothing_forgotten_runs_again,
+    forgetting.erasures_take_the_right_events,
+    forgetting.the_rest_is_unchanged,
+    forgetting.earlier_heads_verify,
+]
 _FINAL_CHECKS = [
     writer.commands_take_effect_once,
     jobs.jobs_end_once,
@@ -84,6 +93,9 @@ class Simulation:
         self._driver = WriterDriver(store, self.history, self.faults, rng)
         self._projections = ProjectionChecks(store, self.history) if project else None
         self._mix = ALWAYS | THEMES[seed % len(THEMES)]
+        self._forgetter = (
+            Forgetter(store, self._pick, self.faults, self._driver) if forgets(self._mix) else None
+        )
         self._command_ids = map(str, count())
 
     def run(self) -> None:
@@ -94,10 +106,12 @@ class Simulation:
             "CACHED_AGGREGATES": self._rng.choice([0, 20, 5000]),
             "INLINE_VALUE_BYTES": 4000,
         }
+        if self._forgetter:
+            small["FORGOTTEN_AT_ONCE"] = self._rng.choice([8, 40, 1000])
         with patch.multiple(limits, **small), _no_crash():
             self._set_up()
             self.faults.enabled = True
-            for turn in range(self._turns):
+            for turn in range(self._turns * (2 if self._forgetter else 1)):
                 self._turn()
                 if self._projections and turn % 8 == 7:
                     self._projections.compare_with_aggregates()
@@ -105,11 +119,29 @@ class Simulation:
             self._drain()
             writer.nothing_is_stuck(self.history, self._driver.unanswered)
             self._repeat_after_a_restart()
-            for check in _FINAL_CHECKS:
-                check(self.history)
-            if self._projections:
-                self._projections.compare_with_aggregates()
-                self._projections.compare_with_a_rebuild()
+            if self._forgetter:
+                self._forgetter.finish(self._send)
+                self._check(_FORGETTING_CHECKS)
+                self._retire_all(self._forgetter)
+                self._check([*_FORGETTING_CHECKS, forgetting.all_work_is_retired, *_FINAL_CHECKS])
+            else:
+                self._check(_FINAL_CHECKS)
+
+    def _check(self, checks: list[Callable[[History], None]]) -> None:
+        for check in checks:
+            check(self.history)
+        if self._projections:
+            self._projections.compare_with_aggregates()
+            self._projections.compare_with_a_rebuild()
+
+    def _retire_all(self, forgetter: Forgetter) -> None:
+        holds = [one.id for one in self.history.live(Rule) if not one.days]
+        self._send(
+            [request("command.hold.release", {"hold_id": one}) for one in holds]
+            + [request("command.retention.set", {"days": 1})]
+        )
+        self._pick.now += times.span(400 * 86_400)
+        forgetter.retire_all(self._send)
 
     def _send(self, requests: list[Request]) -> None:
         self._driver.send(requests, self._pick.now)
@@ -135,7 +167,12 @@ class Simulation:
         elif self.faults.occurs("clock steps back"):
             seconds = -rng.choice([1, 200])
         self._pick.now += times.span(seconds)
-        self._send([self._random_request() for _ in range(rng.randint(1, 6))])
+        requests = [self._random_request() for _ in range(rng.randint(1, 6))]
+        for own in self._forgetter.turn() if self._forgetter else ():
+            if self.faults.occurs("crashing command"):
+                own.decision = crashing(own.decision)
+            requests.insert(rng.randint(0, len(requests)), own)
+        self._send(requests)
         if rng.random() < 0.05:
             self._driver.checkpoint()
 

@@ -33,6 +33,9 @@ class ProjectionChecks:
         state = self._history.state
         rows = self._listed("job.list", "job_id")
         for job in self._history.all(Job):
+            if job.stream in self._history.forgotten_streams:
+                _require_equal(job.stream, rows.get(job.id), None)
+                continue
             described = views.describe(job, partial(state.event, job.stream))
             _require_equal(job.stream, rows.get(job.id), _as_json(described))
         rows = self._listed("task.list", "task_id")
@@ -41,7 +44,8 @@ class ProjectionChecks:
             row = rows.get(task.id)
             shown = row and (row["status"], row["instance_id"], row["activation_revision"])
             held = (task.status, task.armed and task.armed.id, task.revision)
-            _require_equal(task.stream, shown, None if task.deleted else held)
+            is_gone = task.deleted or task.stream in self._history.forgotten_streams
+            _require_equal(task.stream, shown, None if is_gone else held)
             _require_equal(task.stream, task.id in activations, bool(task.due or task.listens_for))
 
     def compare_with_a_rebuild(self) -> None:

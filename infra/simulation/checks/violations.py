@@ -25,6 +25,11 @@ FULL_BACKOFF = "a job's backoff is not cut short"
 READ_ONCE = "a signal is read at most once"
 RIGHT_WAIT = "a signal answers a wait that it is for"
 ABANDONED = "an abandoned call never runs or answers"
+ALL_GOES = "nothing that is selected survives"
+NOTHING_ELSE = "nothing else is forgotten"
+HELD = "a hold keeps what it covers"
+UNCHANGED = "what is not listed stays, to the byte"
+NOT_AGAIN = "what is forgotten never runs again"
 
 
 class Violation(Exception):

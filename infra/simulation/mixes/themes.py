@@ -4,6 +4,7 @@ A seed has few commands. With a narrow theme they build on each other, and reach
 """
 
 from infra.simulation.mixes.deploys import DEPLOYS
+from infra.simulation.mixes.forgetting import with_forgetting
 from infra.simulation.mixes.jobs import JOBS
 from infra.simulation.mixes.limits import LIMITS
 from infra.simulation.mixes.retries import RETRIES
@@ -28,4 +29,8 @@ THEMES = [
     JOBS | WAITS | RETRIES,
     JOBS | TREES | WAITS,
     JOBS | DEPLOYS,
+    with_forgetting(JOBS | RETRIES),
+    with_forgetting(JOBS | TREES),
+    with_forgetting(TASKS),
+    with_forgetting(EVERYTHING),
 ]
