@@ -64,7 +64,8 @@ async def _inject_faults(cluster: Cluster, load: Load, options: argparse.Namespa
 
 def _report(load: Load, faults: list[Fault], seconds: float) -> None:
     work = f"{len(load.jobs):,} jobs, {len(load.trees):,} trees and {len(load.tasks):,} tasks"
-    print(f"{len(faults)} faults in {seconds:.0f} s, under {work}\n")
+    print(f"{len(faults)} faults in {seconds:.0f} s, under {work}")
+    print(f"{len(load.erased):,} customers were erased, and {len(load.short_lived):,} jobs retired\n")
     print("| fault | times | recovery: median, s | longest, s |\n|---|---:|---:|---:|")
     recoveries = defaultdict(list)
     for part, action, began, ended in faults:
@@ -79,7 +80,7 @@ async def _run(cluster: Cluster, options: argparse.Namespace) -> int:
         load, began = Load(client), time.monotonic()
         faults = await _inject_faults(cluster, load, options)
         _report(load, faults, time.monotonic() - began)
-        found = [problem async for problem in checks.problems(load, cluster.url)]
+        found = [problem async for problem in checks.problems(load, cluster.url, cluster.db)]
     cluster.wait_until_ready()
     print("", *(found or ["Every check has passed."]), sep="\n")
     return int(bool(found))

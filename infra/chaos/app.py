@@ -24,6 +24,18 @@ async def double(ctx: Context, n: int) -> int:
     return 2 * n
 
 
+@app.job
+async def order(ctx: Context, customer: str) -> None:
+    """It never ends by itself, so an erasure finds it live."""
+    await ctx.spawn("note", key="child", input=customer)
+    await ctx.wait_for_signal("paid", "paid")
+
+
+@app.job
+async def note(ctx: Context, text: str) -> str:
+    return text
+
+
 @app.tool
 async def fan_out(ctx: ToolContext) -> Any:
     return ctx.create_subtasks_result([[ctx.tool_call("square", {"n": n})] for n in range(3)])

@@ -1,8 +1,9 @@
 """What must be true after the last fault."""
 
 import asyncio
+import subprocess
 from collections import Counter
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -10,6 +11,7 @@ import nats
 import orjson
 
 from infra.chaos.load import SLOTS, Load
+from infra.servers import program
 from tasktrail import Client
 
 _TIMEOUT_S = 90
@@ -60,13 +62,14 @@ def problems_in_log(events: list[Event], load: Load) -> Iterator[str]:
         yield "a slot has no run, or several"
 
 
-async def _read_feed(url: str, wanted: int) -> list[Event]:
+async def _read_feed(url: str, last: int) -> list[Event]:
+    """The feed's messages up to this position."""
     events: list[Event] = []
     async with await nats.connect(url.split(",")) as connection:
         with suppress(TimeoutError):
             async with asyncio.timeout(_TIMEOUT_S):
                 feed = None
-                while len(events) < wanted:
+                while not events or events[-1]["position"] < last:
                     # The stream may still be choosing its leader.
                     with suppress(nats.errors.Error):
                         feed = feed or await connection.jetstream().pull_subscribe(
@@ -75,21 +78,60 @@ async def _read_feed(url: str, wanted: int) -> list[Event]:
                             config=nats.js.api.ConsumerConfig(max_ack_pending=-1, ack_wait=600),
                         )
                         events += [orjson.loads(one.data) for one in await feed.fetch(500, 1)]
-    return events[:wanted]
+    return [event for event in events if event["position"] <= last]
 
 
-async def problems(load: Load, url: str) -> AsyncIterator[str]:
+def _without_seals(events: list[Event]) -> list[Event]:
+    """The log and the feed drop the seals of forgotten events by different rules."""
+    return [event for event in events if event["type"] != "log.sealed"]
+
+
+async def _still_to_forget(load: Load) -> list[str]:
+    notes = await load.client.jobs.list(handler="note")
+    erasures = await load.client.data.erasures(limit=1000)
+    unfinished = (one for one in erasures.items if one.status != "finished")
+    return [
+        *(f"job {job.job_id}" for job in notes.items),
+        *(f"erasure {one.erasure_id}" for one in unfinished),
+    ]
+
+
+def traces(customers: Iterable[str], data: bytes) -> list[str]:
+    """The customers whose name is in these bytes. A dump has the log's events in hex."""
+    return [one for one in customers if one.encode() in data or one.encode().hex().encode() in data]
+
+
+async def _problems_of_forgetting(
+    load: Load, db: str, events: list[Event], feed: list[Event]
+) -> AsyncIterator[str]:
+    ends = (event["body"] for event in events if event["type"] == "erasure.finished")
+    finished = [body["erasure_id"] for body in ends if body["reason"] != "retention"]
+    if not finished or sorted(finished) != sorted(load.erased.values()):
+        yield "the erasures that have finished are not those that were acknowledged"
+    dumping = [program("pg_dump"), db]
+    dump = await asyncio.to_thread(subprocess.check_output, dumping)
+    if not traces(load.jobs[:1], dump):
+        yield "the dump lacks a job that was not erased"
+    for place, data in (("a dump", dump), ("the feed", orjson.dumps(feed))):
+        if left := traces([*load.erased, *load.short_lived], data):
+            yield f"{place} still has {len(left)} forgotten customers or jobs, such as {left[0]}"
+
+
+async def problems(load: Load, url: str, db: str) -> AsyncIterator[str]:
     client, deadline = load.client, asyncio.get_running_loop().time() + _TIMEOUT_S
-    while stuck := await _unfinished(client):
+    while stuck := await _unfinished(client) or await _still_to_forget(load):
         if asyncio.get_running_loop().time() > deadline:
-            yield f"{len(stuck)} jobs or tasks are stuck, such as {stuck[0]}"
+            yield f"{len(stuck)} jobs, tasks or erasures are stuck, such as {stuck[0]}"
             break
         await asyncio.sleep(0.2)
     events = await whole_log(client)
     for problem in problems_in_log(events, load):
         yield problem
-    if await _read_feed(url, len(events)) != events:
+    feed = await _read_feed(url, events[-1]["position"])
+    if _without_seals(feed) != _without_seals(events):
         yield "the feed is not the log"
+    async for problem in _problems_of_forgetting(load, db, events, feed):
+        yield problem
     if not (await client.projections.verify()).ok:
         yield "the projections differ from a rebuild"
     if not (await client.audit.verify()).ok:

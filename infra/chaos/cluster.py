@@ -37,6 +37,7 @@ class Cluster:
         with ExitStack() as self._stack:
             self._postgres = self._stack.enter_context(Postgres())
             self._nats = [self._stack.enter_context(node) for node in _nats_cluster()]
+            self.db = self._postgres.url()
             self.url = ",".join(node.url for node in self._nats)
             self._ports = [free_port(), free_port()]
             self._servers = [self._serve(number) for number in range(2)]
@@ -50,7 +51,7 @@ class Cluster:
         self._stack.close()
 
     def _serve(self, number: int) -> TasktrailProcess:
-        options = ["--db", self._postgres.url(), "--nats", self.url, "--feed", "--feed-replicas=3"]
+        options = ["--db", self.db, "--nats", self.url, "--feed", "--feed-replicas=3"]
         options += [f"--lease-s={_WORKER_LEASE_S}", f"--metrics=127.0.0.1:{self._ports[number]}"]
         return self._stack.enter_context(TasktrailProcess("serve", *options))
 

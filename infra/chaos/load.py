@@ -1,6 +1,7 @@
 """Submits a steady flow of jobs, trees and tasks, and records which were acknowledged."""
 
 import asyncio
+import secrets
 import time
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -11,6 +12,9 @@ from infra.exiting import Failure
 from tasktrail import Client, drafts
 
 SLOTS = 2
+_SHORT_LIVED = {"keep": "briefly"}
+_RETENTION_S = 2
+_BLOB_BYTES = 300_000
 
 
 @dataclass
@@ -21,11 +25,30 @@ class Load:
     tasks: list[str] = field(default_factory=list)
     times: list[tuple[float, float]] = field(default_factory=list)
     """When each job was submitted, and when its result was read."""
+    erased: dict[str, int] = field(default_factory=dict)
+    """The id of each erasure that was acknowledged, by its customer."""
+    short_lived: list[str] = field(default_factory=list)
+    """The jobs that retention is to take."""
     is_stopping: bool = False
 
     async def run(self, lanes: int, pause_s: float) -> None:
         """A lane submits more only when its last work has ended, so stuck work stops the lane."""
-        await asyncio.gather(*(self._lane(pause_s) for _ in range(lanes)))
+        await self.client.data.set_retention(_RETENTION_S / 86_400, tags=_SHORT_LIVED)
+        await asyncio.gather(self._customers(), *(self._lane(pause_s) for _ in range(lanes)))
+
+    async def _customers(self) -> None:
+        """Each customer is erased while the next one is served. Nobody waits for the purge."""
+        while not self.is_stopping:
+            customer = f"customer-{secrets.token_hex(8)}"
+            tags, jobs = {"customer": customer}, self.client.jobs
+            await jobs.spawn("order", key=customer, input=customer, tags=tags)
+            await jobs.spawn("note", input=customer.ljust(_BLOB_BYTES), tags=tags)
+            await self.client.trees.append(drafts.message(customer), tags=tags)
+            self.short_lived.append((await jobs.spawn("note", input="", tags=_SHORT_LIVED)).job_id)
+            await asyncio.sleep(1)
+            erasure = await self.client.data.erase(tags=tags, reason="a request")
+            assert erasure.erasure_id
+            self.erased[customer] = erasure.erasure_id
 
     async def _lane(self, pause_s: float) -> None:
         for number in count():

@@ -1,0 +1,51 @@
+"""An erasure that a killed server leaves half done is finished by the next one."""
+
+import sqlite3
+from contextlib import closing
+
+from tasktrail import connect, drafts
+from tasktrail.domain import limits
+from tests.support.customers import tags_of
+from tests.support.expecting import refused
+from tests.support.stores import assert_sound, holding, rows_of
+
+
+def execute(db, statement):
+    with closing(sqlite3.connect(db.removeprefix("sqlite:///"), timeout=90)) as connection:
+        connection.execute(statement)
+
+
+async def test_a_server_that_is_killed_in_mid_purge(processes, sqlite_db, nats):
+    db, server = sqlite_db, processes.serve(sqlite_db, nats)
+    async with connect(nats.url, retry_for=90) as client:
+        trees = {}
+        for name, length in (("zelda", limits.FORGOTTEN_AT_ONCE + 100), ("yusuf", 3)):
+            chain = [drafts.message(f"{name} says {number}") for number in range(length)]
+            trees[name] = (await client.trees.append(chain, tags=tags_of(name))).tree_id
+        head, before = (await client.audit.head()).head, rows_of(db)
+        theirs = {position for position, row in before.items() if b"zelda" in row[4]}
+        # This stops the purge inside its last batch, so the kill always finds it half done.
+        execute(
+            db,
+            f"CREATE TRIGGER stall BEFORE DELETE ON events WHEN old.notification_id = {min(theirs)}"
+            " BEGIN SELECT RAISE(ABORT, 'stalled'); END",
+        )
+        erasure = await client.data.erase(tags=tags_of("zelda"), reason="request 7")
+        server.wait_for_output("forgetting waits").kill_9()
+        assert set() < theirs & rows_of(db).keys() < theirs
+
+        server = processes.serve(db, nats)
+        with refused("not_found", reason="forgotten"):
+            await client.trees.info(trees["zelda"])
+        assert (await client.audit.verify(head=head)).ok
+        assert (await client.data.erasure(erasure.erasure_id)).status == "deleting"
+        server.kill_9()
+
+        execute(db, "DROP TRIGGER stall")
+        processes.serve(db, nats)
+        await client.data.wait(erasure.erasure_id)
+        assert holding(db, "zelda") == []
+        after = rows_of(db)
+        assert all(after[at] == row for at, row in before.items() if b"yusuf" in row[4])
+        assert (await client.audit.verify(head=head)).forgotten >= erasure.events
+        await assert_sound(client)
