@@ -113,6 +113,7 @@ class Forgetter:
         if plan is None:
             self._sweep.begin()
             return None
+        self._history.sweeps[plan.position] = self._pick.now
         # The writer may refuse the round. If it does not, the next sweep finds nothing there.
         self._sweep.put_off_round()
         command = erasing.Forget(reason=RETENTION)

@@ -39,6 +39,8 @@ class History:
         self.forgotten_streams: set[str] = set()
         self.selectors: dict[str, dict[str, Any]] = {}
         """What each erasure was asked for, by its reason. The log does not say."""
+        self.sweeps: dict[int, int] = {}
+        """The time of each plan of retention, by the log's length then. The clock may step back."""
         self._by_name: dict[str, list[Event]] = defaultdict(list)
         self._by_kind: dict[type, list[Aggregate]] = defaultdict(list)
 

@@ -56,7 +56,8 @@ def erasures_take_the_right_events(history: History) -> None:
             held = before.positions(before.selected(covers), covers)
             require_none(HELD, f"{what} has ignored {hold.stream} on {covers}", held & listed)
         if selector is None:
-            members = _retired(begun, before, listed)
+            planned = max(position for position in history.sweeps if position < begun.position)
+            members = _retired(history.sweeps[planned], before, listed)
         else:
             members = before.selected(selector)
             for kind in ("job", "tree"):
@@ -78,7 +79,7 @@ def _named(history: History, position: int) -> str:
     return f"{event.name} of {event.stream} at {position}"
 
 
-def _retired(begun: Event, before: Families, listed: set[int]) -> set[str]:
+def _retired(now: int, before: Families, listed: set[int]) -> set[str]:
     """The families that a round has taken. Each must have been ended, old and of no more use."""
     firsts = [one for one in before.events if one.version == 1 and one.stream.startswith(WORK)]
     taken = [one for one in firsts if one.position in listed]
@@ -88,7 +89,7 @@ def _retired(begun: Event, before: Families, listed: set[int]) -> set[str]:
     covered: set[str] = set()
     for first in taken:
         family = before.with_parts([first.stream])
-        idle_s = (begun.at - max(newest[one].at for one in family if one in newest)) / times.SECOND
+        idle_s = (now - max(newest[one].at for one in family if one in newest)) / times.SECOND
         fitting = [(covers, one.body.days) for covers, one in policies if matches(covers, first)]
         days = [days for covers, days in fitting if covers] or [days for _, days in fitting]
         if days and idle_s >= max(days) * 86_400 - 0.001:
