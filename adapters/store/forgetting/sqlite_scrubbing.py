@@ -19,6 +19,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from itertools import count
 
 SCRUBBABLE = 1
 """The `user_version` of a file whose free pages have always been overwritten."""
@@ -27,6 +28,7 @@ _HEADER_BYTES = {2: 12, 5: 12, 10: 8, 13: 8}
 """By the first byte of a page of a table or an index."""
 _MOST_PAGES = 2 << 24
 """Any other page begins with a page's number, whose first byte is below 2 up to here."""
+_LOG_HEADER_BYTES, _FRAME_HEADER_BYTES = 32, 24
 _PAGES_AT_ONCE = 1_000
 _PAUSE_S = 0.05
 
@@ -41,7 +43,8 @@ def scrub(path: str) -> None:
     with open(path, "r+b", buffering=0) as file, connect() as locker, connect() as other:
         is_known = _pragma(locker, "user_version") == SCRUBBABLE
         if is_known and not _pragma(locker, "auto_vacuum") and _has_few_pages(locker):
-            _zero_unused(file.fileno(), locker, other)
+            with connect() as reader:
+                _zero_unused(file.fileno(), locker, other, _WrittenPages(path, reader))
         else:
             locker.execute("VACUUM")
             locker.execute(f"PRAGMA user_version = {SCRUBBABLE}")
@@ -74,12 +77,52 @@ def _is_all_in_file(connection: sqlite3.Connection) -> bool:
     return not is_busy and bool(frames == copied)
 
 
+class _WrittenPages:
+    """Finds the pages that others write, in the write-ahead log.
+
+    An open read keeps SQLite from starting that log afresh before it has been looked at.
+    """
+
+    def __init__(self, path: str, reader: sqlite3.Connection) -> None:
+        self._path = f"{os.path.realpath(path)}-wal"
+        self._reader = reader
+        self._size = _pragma(reader, "page_size")
+        self.starts: set[int] = set()
+        """Their offsets in the database's file."""
+
+    @contextmanager
+    def noted(self) -> Iterator[None]:
+        """Needs the write lock. The read is closed during the block, so a checkpoint can end."""
+        with open(self._path, "rb", buffering=0) as log:
+            salt = os.pread(log.fileno(), 8, 16)
+            for frame in count(_LOG_HEADER_BYTES, _FRAME_HEADER_BYTES + self._size):
+                header = os.pread(log.fileno(), _FRAME_HEADER_BYTES, frame)
+                if len(header) < _FRAME_HEADER_BYTES or header[8:16] != salt:
+                    break
+                if (number := int.from_bytes(header[:4])) > 1:
+                    self.starts.add((number - 1) * self._size)
+        self._reader.rollback()
+        yield
+        self._reader.execute("BEGIN")
+        self._reader.execute("SELECT count(*) FROM sqlite_master").fetchall()
+
+
 @contextmanager
-def _file_to_ourselves(locker: sqlite3.Connection, other: sqlite3.Connection) -> Iterator[None]:
+def _file_to_ourselves(
+    locker: sqlite3.Connection, other: sqlite3.Connection, written: _WrittenPages
+) -> Iterator[None]:
     while True:
-        _is_all_in_file(other)  # Most of the copying, before anyone has to wait for it.
+        # Move the open read on, and do most of the copying before anyone has to wait for it.
         locker.execute("BEGIN IMMEDIATE")
-        if any(_is_all_in_file(other) or time.sleep(0.005) for _ in range(4)):
+        with written.noted():
+            pass
+        locker.execute("ROLLBACK")
+        _is_all_in_file(other)
+
+        locker.execute("BEGIN IMMEDIATE")
+        with written.noted():
+            is_ours = any(_is_all_in_file(other) or time.sleep(0.005) for _ in range(4))
+        if is_ours:
             break
         locker.execute("ROLLBACK")
         _pause()
@@ -89,17 +132,22 @@ def _file_to_ourselves(locker: sqlite3.Connection, other: sqlite3.Connection) ->
     locker.execute("COMMIT")
 
 
-def _zero_unused(file: int, locker: sqlite3.Connection, other: sqlite3.Connection) -> None:
+def _zero_unused(
+    file: int, locker: sqlite3.Connection, other: sqlite3.Connection, written: _WrittenPages
+) -> None:
     size = _pragma(locker, "page_size")
-    with _file_to_ourselves(locker, other):
+    with _file_to_ourselves(locker, other, written):
         end = os.fstat(file).st_size
-    # The first page holds only the schema. A page that is clean now cannot gain what was deleted.
+        written.starts.clear()
+    # The first page holds only the schema.
     dirty = [start for start in range(size, end, size) if _leftovers(file, start, size)]
     for first in range(0, len(dirty), _PAGES_AT_ONCE):
-        with _file_to_ourselves(locker, other):
-            for start in dirty[first : first + _PAGES_AT_ONCE]:
+        with _file_to_ourselves(locker, other, written):
+            # When SQLite balances pages it may swap their numbers, and the leftovers move along.
+            for start in written.starts.union(dirty[first : first + _PAGES_AT_ONCE]):
                 if unused := _leftovers(file, start, size):
                     os.pwrite(file, bytes(len(unused)), start + unused.start)
+            written.starts.clear()
         os.fsync(file)
         _pause()
 
