@@ -34,7 +34,7 @@ part: the event's subject is forgotten with the target.
 alone: this one event is forgotten with the target, and its stream stays.
 reads: the subject reads from the target, and may hold a copy.
 names: the event needs this file or blob.
-about: a selector may find the event by this tag, owner, contact or file.
+about: a selector may find the event by this tag, owner, contact or file, and a hold by this task.
 """
 
 _FILE_ID = re.compile(rb'"([A-Za-z0-9_-]{43})"')
@@ -130,6 +130,10 @@ def contact_target(owner: str | None, contact_id: str) -> str:
     return f"contact/{owner}/{contact_id}"
 
 
+def redefinition_target(task_stream: str) -> str:
+    return f"redefinition/{task_stream}"
+
+
 def _instance_target(task_id: str, instance_id: int) -> str:
     return f"instance/{task_id}/{instance_id}"
 
@@ -206,6 +210,11 @@ def _file(event: Event, body: FileRegistered) -> list[Link]:
     return [Link("about", file_target(event.stream.rpartition("/")[2]))]
 
 
+def _definition(event: Event, body: tasks.Updated) -> list[Link]:
+    later = [Link("about", redefinition_target(event.stream))] if event.version > 1 else []
+    return later + _value(event, body)
+
+
 def _instance(
     event: Event, body: tasks.Armed | tasks.Activated | tasks.InstanceEnded
 ) -> list[Link]:
@@ -276,8 +285,8 @@ _FINDERS: dict[type[Body], Callable[[Event, Any], list[Link]]] = {
     trees.NodeAppended: _node,
     trees.TurnQueued: _value,
     FileRegistered: _file,
-    tasks.Created: _value,
-    tasks.Updated: _value,
+    tasks.Created: _definition,
+    tasks.Updated: _definition,
     tasks.Armed: _instance,
     tasks.Rearmed: _instance,
     tasks.Activated: _instance,

@@ -168,6 +168,8 @@ class Plan:
         elif is_selected and subject.startswith(("file/", "contacts/")):
             raise outdated("it has a new file or contact")
 
+        if subject in self.above and isinstance(event.body, tasks.Updated):
+            self.traits.add(links.traits_of(event))
         targets = {link.target for link in ties if link.kind == "alone"}
         is_tied = not self.subjects.isdisjoint(targets)
         if subject in self.subjects or is_tied or event.stream in self.receipts:

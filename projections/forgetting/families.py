@@ -114,6 +114,7 @@ class Families:
                 plan.readers.add(whole)
         while wholes:
             higher: dict[str, list[Plan]] = {}
+            self._add_later_traits(wholes)
             for some in chunks(wholes, AT_ONCE):
                 for event in self.log.openings(some, 1):
                     for plan in wholes[event.stream]:
@@ -123,6 +124,14 @@ class Families:
                             for whole in links.wholes_of(event):
                                 higher.setdefault(whole, []).append(plan)
             wholes = higher
+
+    def _add_later_traits(self, wholes: Mapping[str, list[Plan]]) -> None:
+        """A task can get other tags, and a hold on those covers its earlier runs too."""
+        targets = [links.redefinition_target(one) for one in wholes if one.startswith("task/")]
+        for event in self.events(link.position for link in self.linked("about", targets)):
+            traits = links.traits_of(event)
+            for plan in wholes[event.stream]:
+                plan.traits.add(traits)
 
     def add_receipts_and_seals(self, plan: Plan) -> None:
         """The last step, once the plan has all other events."""
