@@ -65,7 +65,9 @@ async def _inject_faults(cluster: Cluster, load: Load, options: argparse.Namespa
 def _report(load: Load, faults: list[Fault], seconds: float) -> None:
     work = f"{len(load.jobs):,} jobs, {len(load.trees):,} trees and {len(load.tasks):,} tasks"
     print(f"{len(faults)} faults in {seconds:.0f} s, under {work}")
-    print(f"{len(load.erased):,} customers were erased, and {len(load.short_lived):,} jobs retired\n")
+    print(
+        f"{len(load.erased):,} customers were erased, and {len(load.short_lived):,} jobs retired\n"
+    )
     print("| fault | times | recovery: median, s | longest, s |\n|---|---:|---:|---:|")
     recoveries = defaultdict(list)
     for part, action, began, ended in faults:

@@ -35,7 +35,9 @@ def _arguments(argv: list[str]) -> argparse.Namespace:
 
 def main(argv: list[str]) -> int:
     args = _arguments(argv)
-    wanted = (n for n in count(args.first) if not args.forgetting or forgets(THEMES[n % len(THEMES)]))
+    wanted = (
+        n for n in count(args.first) if not args.forgetting or forgets(THEMES[n % len(THEMES)])
+    )
     seeds = list(islice(wanted, args.seeds))
     faults: Counter[str] = Counter()
     digest, events, forgotten, failed = hashlib.sha256(), 0, 0, []

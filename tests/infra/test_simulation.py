@@ -16,6 +16,7 @@ from infra.simulation.checks import violations
 from infra.simulation.checks.violations import Violation
 from infra.simulation.faults import CHANCES
 from infra.simulation.mixes.deploys import DEPLOYS
+from infra.simulation.mixes.forgetting import forgets
 from infra.simulation.mixes.jobs import JOBS
 from infra.simulation.mixes.limits import LIMITS
 from infra.simulation.mixes.retries import RETRIES
@@ -27,6 +28,7 @@ from infra.simulation.seeds import simulations
 from infra.simulation.simulation import Simulation
 from tasktrail import TasktrailError
 from tasktrail.adapters.store.database import Store
+from tasktrail.adapters.store.forgetting import purging, tombstones
 from tasktrail.commands.access import quotas
 from tasktrail.commands.engine import staging, writer
 from tasktrail.commands.engine.index import index
@@ -39,6 +41,8 @@ from tasktrail.commands.jobs import control, kept_outcomes, lifecycle, notes, si
 from tasktrail.commands.jobs import reactions as job_reactions
 from tasktrail.commands.reactions import REACTIONS
 from tasktrail.commands.tasks import firing, run_start
+from tasktrail.domain.forgetting.plan import Plan
+from tasktrail.domain.forgetting.selectors import Selector
 from tasktrail.domain.jobs import events as jobs
 from tasktrail.domain.jobs.events import LIVE, TRANSITIONS
 from tasktrail.domain.jobs.job import CallRecord, Job, Wait
@@ -51,7 +55,9 @@ from tasktrail.projections.engine.projection import RowChanges
 
 def test_the_seeds_pass_and_reach_every_fault_and_most_events_of_jobs_trees_and_tasks():
     faults, events = Counter(), set()
-    for _, simulation in simulations(range(1, 1 + 2 * len(THEMES))):
+    # A seed that forgets takes ten times as long, so each of those themes has only one.
+    again = [len(THEMES) + number for number, theme in enumerate(THEMES) if not forgets(theme)]
+    for _, simulation in simulations([*range(1, len(THEMES)), *again]):
         simulation.run()
         faults += simulation.faults.counts
         events |= {event.name for event in simulation.history.events}
@@ -309,6 +315,37 @@ def a_seal_over_other_bytes(patch):
     patch.setattr(writer, "chain", SimpleNamespace(**careless))
 
 
+def a_plan_that_misses_new_work(patch):
+    patch.setattr(Plan, "selects", lambda *_: False)
+
+
+def a_selector_that_ignores_the_values_of_tags(patch):
+    def selects(real, selector, traits):
+        return real(selector, traits) or bool(selector.tags and traits.tags)
+
+    around(patch, Selector, "selects", selects)
+
+
+def a_hold_that_is_ignored(patch):
+    patch.setattr(Plan, "is_held_by", lambda *_: False)
+
+
+def a_purge_that_deletes_a_blob_in_use(patch):
+    def purge(real, store, listing):
+        real(store, listing)
+        with store.transactions.writing() as connection:
+            connection.exec_driver_sql("DELETE FROM blobs")
+
+    around(patch, purging, "purge", purge)
+
+
+def a_key_that_leaves_no_tombstone(patch):
+    def add(real, connection, streams, listing):
+        real(connection, [one for one in streams if not one.startswith("job/")], listing)
+
+    around(patch, tombstones, "add", add)
+
+
 PLANTED = {
     a_release_that_crashes: (violations.NO_CRASH, JOBS),
     a_failed_commit_taken_for_stored: (violations.NOTHING_LOST, JOBS),
@@ -353,5 +390,29 @@ def test_a_planted_fault_is_caught_by_its_check(monkeypatch, plant):
     seeds = range(THEMES.index(theme), 1000, len(THEMES))[1:]
     with pytest.raises(Violation) as caught:
         for _, simulation in simulations(seeds, 1 if check == violations.PROJECTED else 1000):
+            simulation.run()
+    assert caught.value.check == check
+
+
+@pytest.mark.parametrize(
+    ("plant", "check"),
+    [
+        (a_hold_that_is_ignored, violations.HELD),
+        *(
+            pytest.param(*case, marks=pytest.mark.full)
+            for case in [
+                (a_plan_that_misses_new_work, violations.ALL_GOES),
+                (a_selector_that_ignores_the_values_of_tags, violations.NOTHING_ELSE),
+                (a_purge_that_deletes_a_blob_in_use, violations.UNCHANGED),
+                (a_key_that_leaves_no_tombstone, violations.NOT_AGAIN),
+            ]
+        ),
+    ],
+)
+def test_a_planted_fault_of_forgetting_is_caught_by_its_check(monkeypatch, plant, check):
+    plant(monkeypatch)
+    seeds = range(list(map(forgets, THEMES)).index(True), 1000, len(THEMES))
+    with pytest.raises(Violation) as caught:
+        for _, simulation in simulations(seeds, 1000):
             simulation.run()
     assert caught.value.check == check

@@ -68,7 +68,9 @@ def erasures_take_the_right_events(history: History) -> None:
         own = [event for event in before.events if event.position in theirs]
         others = [one for one in before.events if one.position in listed - theirs]
         # The receipt of a command goes with any event that it caused, also in a shared stream.
-        own += [one for one in others if _goes_with(one, own, {}) and one.name != "command.accepted"]
+        own += [
+            one for one in others if _goes_with(one, own, {}) and one.name != "command.accepted"
+        ]
         unrelated = (one for one in others if not _goes_with(one, own, selector or {}))
         found = (_named(history, one.position) for one in unrelated)
         require_none(NOTHING_ELSE, f"{what} of {selector} has taken", found)
