@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from infra.benchmark import comparing, growth, history, machine, processor, publishing
+from infra.benchmark import comparing, forgetting, growth, history, machine, processor, publishing
 from infra.benchmark.arguments import positive, some_of
 from infra.benchmark.figures import Measure
 from infra.benchmark.measuring import SIZES
@@ -23,6 +23,7 @@ MEASURES: dict[str, Measure] = {
     "tasks": growth.armed_tasks,
     "suspended": growth.suspended_jobs,
     "lateness": growth.lateness,
+    "forgetting": forgetting.measure,
     "processor": processor.measure,
 }
 PARTS = ["workloads", *MEASURES]
@@ -50,6 +51,7 @@ def parse_arguments() -> argparse.Namespace:
         ("--events", 1_000_000, "in the long history"),
         ("--many", 100_000, "nodes, armed tasks and suspended jobs"),
         ("--idle-s", 30, "for which an idle server is watched"),
+        ("--soak-s", 300, "for which jobs run with retention on"),
     ):
         described = f"{what} (default: {default})"
         parser.add_argument(option, metavar="N", type=positive, default=default, help=described)

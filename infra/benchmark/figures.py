@@ -12,6 +12,8 @@ class Figure(NamedTuple):
     text: str
     target: str = ""
     misses: bool = False
+    series: Sequence[tuple[int, int]] = ()
+    """The points of a plot."""
 
 
 Measure = Callable[[Bench, str, argparse.Namespace], list[Figure]]
@@ -35,7 +37,7 @@ def markdown(parts: Sequence[Mapping[str, Any]]) -> str:
     cells: dict[tuple[str, str], dict[str, str]] = {}
     for part in parts:
         for system, figures in part["systems"].items():
-            for what, text, target, misses in (Figure(**one) for one in figures):
+            for what, text, target, misses, _ in (Figure(**one) for one in figures):
                 cells.setdefault((what, target), {})[system] = text + " **misses**" * misses
     rows = [["", *(SYSTEMS[name].title for name in systems), "target"]]
     rows.append(["---", *["---:"] * len(systems), "---"])

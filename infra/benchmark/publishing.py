@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from infra.benchmark import figures, plot, results
+from infra.benchmark import figures, plot, results, soak_plot
 
 RESULTS = "infra/benchmark/results.json"
 PAGE = "docs/performance.md"
 PLOT = "docs/performance.svg"
+SOAK_PLOT = "docs/retention.svg"
 
 
 def tables(report: Mapping[str, Any]) -> dict[str, str]:
@@ -19,6 +20,8 @@ def tables(report: Mapping[str, Any]) -> dict[str, str]:
         found["workloads"] = results.markdown(workloads)
     if processor := growth.pop("processor", None):
         found["processor"] = figures.markdown([processor])
+    if forgetting := growth.pop("forgetting", None):
+        found["forgetting"] = figures.markdown([forgetting])
     if growth:
         found["growth"] = figures.markdown(list(growth.values()))
     return found
@@ -35,8 +38,12 @@ def write(root: Path, part: str, measured: Mapping[str, Any]) -> None:
 
     page = (root / PAGE).read_text("utf-8")
     for name, table in tables(report).items():
+        if name == "forgetting":
+            table = f"![The store's size during the soak]({Path(SOAK_PLOT).name})\n\n{table}"
         before, rest = page.split(start := f"<!-- {name} -->\n")
         page = f"{before}{start}{table}\n{rest[rest.index('<!-- end -->') :]}"
     (root / PAGE).write_text(page, "utf-8")
     if "workloads" in report:
         (root / PLOT).write_text(plot.svg(report["workloads"]), "utf-8")
+    if "forgetting" in report:
+        (root / SOAK_PLOT).write_text(soak_plot.svg(report["forgetting"]), "utf-8")

@@ -11,7 +11,7 @@ import pytest
 from infra.benchmark import measuring, publishing
 from infra.benchmark.__main__ import PARTS
 from infra.benchmark.comparing import in_turn
-from infra.benchmark.figures import at_least, at_most
+from infra.benchmark.figures import Figure, at_least, at_most
 from infra.benchmark.results import markdown, summarise
 
 
@@ -24,6 +24,7 @@ def bench(*arguments: str) -> subprocess.CompletedProcess[str]:
 def test_growth_is_measured():
     parts = ",".join(PARTS[1:])
     sizes = ["--size=5", "--many=120", "--events=300", "--idle-s=1", "--growth-rounds=1"]
+    sizes += ["--soak-s=2"]
     ran = bench(f"--parts={parts}", "--systems=tasktrail-sqlite", *sizes)
 
     assert ran.returncode == 0, ran.stderr
@@ -31,6 +32,8 @@ def test_growth_is_measured():
     assert re.search(r"a tree of 120, against one of 100 \| [\d.]+x", ran.stdout)
     assert re.search(r"a job of 50 sleeps, against one of 5 \| [\d.]+x", ran.stdout)
     assert re.search(r"with 120 suspended jobs \| \d+ MB", ran.stdout)
+    assert re.search(r"each of 200 retired jobs \| [\d,]+ B", ran.stdout)
+    assert re.search(r"spawns during it: p99 \(longest\) \| [\d,]+ ms", ran.stdout)
     assert re.search(r"A step of W3: worker \| [\d.]+ ms", ran.stdout)
 
 
@@ -131,6 +134,24 @@ def test_writing_one_part_keeps_the_others_and_the_prose(tmp_path) -> None:
     } <= set(lines)
     _, ours, _, _, dbos = ElementTree.parse(tmp_path / publishing.PLOT).iterfind(".//{*}rect")
     assert float(ours.get("width")) / float(dbos.get("width")) == pytest.approx(4, rel=0.01)
+
+
+def test_the_soak_is_plotted_with_a_line_for_each_database(tmp_path) -> None:
+    page = tmp_path / publishing.PAGE
+    for file in (page, tmp_path / publishing.RESULTS):
+        file.parent.mkdir(parents=True)
+    page.write_text("<!-- forgetting -->\n<!-- end -->\n")
+
+    for system, size in (("tasktrail-sqlite", 1000), ("tasktrail-postgres", 2000)):
+        figure = Figure("Size", f"{size} B", series=[(0, 0), (10, size)])
+        measured = {"systems": {system: [figure._asdict()]}, "hardware": "a PC"}
+        publishing.write(tmp_path, "forgetting", measured)
+
+    assert "| Size | 2000 B | 1000 B |" in page.read_text() and "retention.svg" in page.read_text()
+    lines = ElementTree.parse(tmp_path / publishing.SOAK_PLOT).iterfind(".//{*}polyline")
+    heights = [[float(y) for y in re.findall(r",(\S+)", one.get("points"))] for one in lines]
+    postgres, sqlite = (first - last for first, last in heights)
+    assert postgres == 2 * sqlite > 0
 
 
 def test_each_round_begins_with_another_system_that_can_run_the_workload() -> None:
