@@ -7,10 +7,7 @@ import sys
 import time
 import traceback
 from collections import Counter
-from itertools import count, islice
 
-from infra.simulation.mixes.forgetting import forgets
-from infra.simulation.mixes.themes import THEMES
 from infra.simulation.seeds import PROJECT_EVERY, simulations
 from infra.simulation.simulation import TURNS
 
@@ -29,35 +26,33 @@ def _arguments(argv: list[str]) -> argparse.Namespace:
         metavar="N",
         help="check the SQL projections too on each seed that is a multiple of N",
     )
-    parser.add_argument("--forgetting", action="store_true", help="only the seeds that forget")
+    parser.add_argument("--forgetting", action="store_true", help="erase and retire work too")
     return parser.parse_args(argv)
 
 
 def main(argv: list[str]) -> int:
     args = _arguments(argv)
-    wanted = (
-        n for n in count(args.first) if not args.forgetting or forgets(THEMES[n % len(THEMES)])
-    )
-    seeds = list(islice(wanted, args.seeds))
+    seeds = range(args.first, args.first + args.seeds)
     faults: Counter[str] = Counter()
-    digest, events, forgotten, failed = hashlib.sha256(), 0, 0, []
-    for seed, simulation in simulations(seeds, args.project_every, args.turns):
+    digest, events, failed = hashlib.sha256(), 0, []
+    for seed, simulation in simulations(
+        seeds, args.project_every, args.turns, forgets=args.forgetting
+    ):
         try:
             simulation.run()
         except Exception:
             failed.append(seed)
             print(f"seed {seed} failed:\n{traceback.format_exc()}", file=sys.stderr)
         faults += simulation.faults.counts
-        forgotten += len(simulation.history.forgotten)
         events += len(simulation.history.events)
         digest.update(b"".join(event.state for event in simulation.history.events))
-    for kind, times in sorted(faults.items()):
-        print(f"{times:>12,}  {kind}")
+    for kind, count in sorted(faults.items()):
+        print(f"{count:>12,}  {kind}")
     projected = sum(seed % args.project_every == 0 for seed in seeds)
     print(
         f"{len(seeds):,} seeds, {projected:,} with projections, {time.process_time():.0f} s of CPU"
     )
-    print(f"{events:,} events, {forgotten:,} forgotten, digest {digest.hexdigest()[:16]}")
+    print(f"{events:,} events, digest {digest.hexdigest()[:16]}")
     print(f"failed: {', '.join(map(str, failed)) or 'none'}")
     return 1 if failed else 0
 

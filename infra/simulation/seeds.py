@@ -4,8 +4,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from infra.simulation.mixes.forgetting import forgets
-from infra.simulation.mixes.themes import THEMES
 from infra.simulation.simulation import TURNS, Simulation
 from tasktrail.adapters.store.database import Store
 
@@ -22,7 +20,11 @@ def _store(folder: str) -> Store:
 
 
 def simulations(
-    seeds: Iterable[int], project_every: int = PROJECT_EVERY, turns: int = TURNS
+    seeds: Iterable[int],
+    project_every: int = PROJECT_EVERY,
+    turns: int = TURNS,
+    *,
+    forgets: bool = False,
 ) -> Iterator[tuple[int, Simulation]]:
     """Yields a simulation for each seed. Run it before taking the next, which empties the store.
 
@@ -32,9 +34,9 @@ def simulations(
     with _folder() as folder, _store(folder) as shared:
         for seed in seeds:
             project = seed % project_every == 0
-            if project or forgets(THEMES[seed % len(THEMES)]):
+            if project or forgets:
                 with _folder() as own_folder, _store(own_folder) as own:
-                    yield seed, Simulation(seed, own, project=project, turns=turns)
+                    yield seed, Simulation(seed, own, project=project, turns=turns, forgets=forgets)
             else:
                 with shared.transactions.writing() as connection:
                     connection.exec_driver_sql("DELETE FROM events")

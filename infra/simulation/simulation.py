@@ -17,8 +17,7 @@ from infra.simulation.forgetter import Forgetter
 from infra.simulation.history import History
 from infra.simulation.mixes.always import ALWAYS
 from infra.simulation.mixes.fields import HANDLERS, MEMBER, SUPERVISORS, WORKERS, claim_in_lane
-from infra.simulation.mixes.forgetting import forgets
-from infra.simulation.mixes.themes import THEMES
+from infra.simulation.mixes.themes import FORGETTING_THEMES, THEMES
 from infra.simulation.picker import NothingFits, Picker, lease_of
 from tasktrail.adapters.store.database import Store
 from tasktrail.commands.engine.requests import Request
@@ -83,7 +82,9 @@ def _no_crash() -> Iterator[None]:
 
 
 class Simulation:
-    def __init__(self, seed: int, store: Store, *, project: bool, turns: int = TURNS) -> None:
+    def __init__(
+        self, seed: int, store: Store, *, project: bool, turns: int = TURNS, forgets: bool = False
+    ) -> None:
         """The log of `store` must be empty. With `project`, its projections must be empty too."""
         self._rng = rng = Random(seed)
         self._turns = turns
@@ -92,9 +93,10 @@ class Simulation:
         self._pick = Picker(rng, self.history)
         self._driver = WriterDriver(store, self.history, self.faults, rng)
         self._projections = ProjectionChecks(store, self.history) if project else None
-        self._mix = ALWAYS | THEMES[seed % len(THEMES)]
+        themes = FORGETTING_THEMES if forgets else THEMES
+        self._mix = ALWAYS | themes[seed % len(themes)]
         self._forgetter = (
-            Forgetter(store, self._pick, self.faults, self._driver) if forgets(self._mix) else None
+            Forgetter(store, self._pick, self.faults, self._driver) if forgets else None
         )
         self._command_ids = map(str, count())
 

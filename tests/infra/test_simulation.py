@@ -16,12 +16,11 @@ from infra.simulation.checks import violations
 from infra.simulation.checks.violations import Violation
 from infra.simulation.faults import CHANCES
 from infra.simulation.mixes.deploys import DEPLOYS
-from infra.simulation.mixes.forgetting import forgets
 from infra.simulation.mixes.jobs import JOBS
 from infra.simulation.mixes.limits import LIMITS
 from infra.simulation.mixes.retries import RETRIES
 from infra.simulation.mixes.tasks import TASKS
-from infra.simulation.mixes.themes import EVERYTHING, THEMES
+from infra.simulation.mixes.themes import EVERYTHING, FORGETTING_THEMES, THEMES
 from infra.simulation.mixes.trees import TREES
 from infra.simulation.mixes.waits import WAITS
 from infra.simulation.seeds import simulations
@@ -55,17 +54,24 @@ from tasktrail.projections.engine.projection import RowChanges
 
 def test_the_seeds_pass_and_reach_every_fault_and_most_events_of_jobs_trees_and_tasks():
     faults, events = Counter(), set()
-    # A seed that forgets takes ten times as long, so each of those themes has only one.
-    again = [len(THEMES) + number for number, theme in enumerate(THEMES) if not forgets(theme)]
-    for _, simulation in simulations([*range(1, len(THEMES)), *again]):
+    for _, simulation in simulations(range(1, 1 + 2 * len(THEMES))):
         simulation.run()
         faults += simulation.faults.counts
         events |= {event.name for event in simulation.history.events}
-    assert faults.keys() == CHANCES.keys()
+    assert faults.keys() == CHANCES.keys() - {"crash between steps of a purge"}
     kinds = ("job.", "tree.", "node.", "task.", "run.", "activation.", "inbound.")
     possible = {name for name in event_types() if name.startswith(kinds)}
     # A change to the writer changes the random draws, so these few seeds may miss any rare event.
     assert len(possible - events) < len(possible) / 6, possible - events
+
+
+def test_the_seeds_that_forget_pass(full):
+    faults, is_retention = Counter(), set()
+    for _, simulation in simulations(range(1, 41) if full else [2, 3], 3, forgets=True):
+        simulation.run()
+        faults += simulation.faults.counts
+        is_retention |= {one.body.retention for one in simulation.history.named("erasure.begun")}
+    assert is_retention == {True, None} and faults["crash between steps of a purge"]
 
 
 def test_a_seed_passes_on_each_database(db):
@@ -411,8 +417,8 @@ def test_a_planted_fault_is_caught_by_its_check(monkeypatch, plant):
 )
 def test_a_planted_fault_of_forgetting_is_caught_by_its_check(monkeypatch, plant, check):
     plant(monkeypatch)
-    seeds = range(list(map(forgets, THEMES)).index(True), 1000, len(THEMES))
+    seeds = range(len(FORGETTING_THEMES), 200, len(FORGETTING_THEMES))
     with pytest.raises(Violation) as caught:
-        for _, simulation in simulations(seeds, 1000):
+        for _, simulation in simulations(seeds, 1000, forgets=True):
             simulation.run()
     assert caught.value.check == check

@@ -79,7 +79,3 @@ def with_forgetting(mix: Mix) -> Mix:
         if route.removeprefix("command.") in routes
     }
     return mix | tagged | FORGETTING
-
-
-def forgets(mix: Mix) -> bool:
-    return FORGETTING.keys() <= mix.keys()

@@ -29,6 +29,8 @@ THEMES = [
     JOBS | WAITS | RETRIES,
     JOBS | TREES | WAITS,
     JOBS | DEPLOYS,
+]
+FORGETTING_THEMES = [
     with_forgetting(JOBS | RETRIES),
     with_forgetting(JOBS | TREES),
     with_forgetting(TASKS),
