@@ -26,6 +26,7 @@ def _arguments(argv: list[str]) -> argparse.Namespace:
         metavar="N",
         help="check the SQL projections too on each seed that is a multiple of N",
     )
+    parser.add_argument("--forgetting", action="store_true", help="erase and retire work too")
     return parser.parse_args(argv)
 
 
@@ -34,7 +35,9 @@ def main(argv: list[str]) -> int:
     seeds = range(args.first, args.first + args.seeds)
     faults: Counter[str] = Counter()
     digest, events, failed = hashlib.sha256(), 0, []
-    for seed, simulation in simulations(seeds, args.project_every, args.turns):
+    for seed, simulation in simulations(
+        seeds, args.project_every, args.turns, forgets=args.forgetting
+    ):
         try:
             simulation.run()
         except Exception:

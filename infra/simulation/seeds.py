@@ -20,17 +20,23 @@ def _store(folder: str) -> Store:
 
 
 def simulations(
-    seeds: Iterable[int], project_every: int = PROJECT_EVERY, turns: int = TURNS
+    seeds: Iterable[int],
+    project_every: int = PROJECT_EVERY,
+    turns: int = TURNS,
+    *,
+    forgets: bool = False,
 ) -> Iterator[tuple[int, Simulation]]:
     """Yields a simulation for each seed. Run it before taking the next, which empties the store.
 
     A seed that is a multiple of `project_every` has its own store, and also checks projections.
+    A seed that forgets has its own store too, since its plans come from the audit index.
     """
     with _folder() as folder, _store(folder) as shared:
         for seed in seeds:
-            if seed % project_every == 0:
+            project = seed % project_every == 0
+            if project or forgets:
                 with _folder() as own_folder, _store(own_folder) as own:
-                    yield seed, Simulation(seed, own, project=True, turns=turns)
+                    yield seed, Simulation(seed, own, project=project, turns=turns, forgets=forgets)
             else:
                 with shared.transactions.writing() as connection:
                     connection.exec_driver_sql("DELETE FROM events")

@@ -7,9 +7,10 @@ import re
 from hashlib import sha256
 from pathlib import Path
 
+from tasktrail.adapters.store import purging
 from tasktrail.adapters.store.database import Store
 from tasktrail.adapters.store.exports.archive import export_log, import_log
-from tasktrail.adapters.store.forgetting import purging, tombstones
+from tasktrail.adapters.store.forgetting import tombstones
 from tests.support.database import on_both_databases, on_log
 
 FORMAT = (Path(__file__).parents[2] / "docs" / "log-format.md").read_text()

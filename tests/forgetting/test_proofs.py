@@ -11,11 +11,11 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from tasktrail import connect
 from tasktrail.adapters.server.forgetting import certifier
+from tasktrail.adapters.store import purging
 from tasktrail.adapters.store.database import Store
 from tasktrail.adapters.store.exports import extract_writer
 from tasktrail.adapters.store.exports.extract_checks import check_extract
 from tasktrail.adapters.store.exports.extract_writer import Selection, write_extract
-from tasktrail.adapters.store.forgetting import purging
 from tasktrail.domain.log import chain
 from tasktrail.domain.log.heads import SignedHead
 from tasktrail.projections.audit.verification import verify
