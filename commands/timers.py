@@ -13,7 +13,9 @@ from tasktrail.domain.trees import node
 
 
 def prepare(unit: Unit, timers: Iterable[str]) -> None:
-    """Load the definitions of the due tasks in one round trip, since many are due at once."""
+    """Load what is due, and the tasks' definitions, in few round trips."""
+    timers = list(timers)
+    unit.load(timer.partition("#")[0] for timer in timers if not node.called_at(timer))
     tasks = (unit.find_live(timer, Task) for timer in timers)
     unit.load_events((task.stream, task.definition_version) for task in tasks if task)
 

@@ -144,7 +144,7 @@ class Runtime:
         try:
             self.world = world = (await asyncio.to_thread(self._writer.load)).world
             self.access, self.seal = world.access.copy(), world.head
-            self.leases.inherit(world.state.live.values())
+            self.leases.inherit(world.state.awake.values())
             self.watchdog = Watchdog(self.leases, self._writer, world.downtime, self.clock)
             self._writer.start()
             for projector_thread in self._projector_threads:

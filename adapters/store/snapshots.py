@@ -15,6 +15,7 @@ from tasktrail.adapters.store.transactions import EngineTransactions
 from tasktrail.commands.engine.storage import Checkpoint, Snapshot
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.paging import chunks
+from tasktrail.projections.engine import bulk
 
 logger = logging.getLogger(__name__)
 _STREAMS_AT_ONCE = 500
@@ -28,6 +29,7 @@ class StoredSnapshots:
         self._transactions = transactions
         self._saver = ThreadPoolExecutor(1, "tasktrail-snapshots")
         self._unsaved: dict[str, Snapshot | None] = {}
+        self._failed: tuple[int, Checkpoint] | None = None
 
     def take_over(self, epoch: int) -> Checkpoint | None:
         with self._transactions.writing() as connection:
@@ -74,6 +76,13 @@ class StoredSnapshots:
     ) -> None:
         self._saver.submit(self._save, epoch, checkpoint, changed)
 
+    def flush(self) -> None:
+        self._saver.submit(lambda: None).result()
+        if self._failed:
+            self._save(*self._failed, {})
+        if self._failed:
+            raise TasktrailError("unavailable", "the writer's snapshots cannot be saved")
+
     def _save(
         self, epoch: int, checkpoint: Checkpoint, changed: Mapping[str, Snapshot | None]
     ) -> None:
@@ -86,15 +95,17 @@ class StoredSnapshots:
                 if connection.execute(move).rowcount:
                     self._write(connection)
         except Exception as error:
-            logger.warning("the writer's checkpoint waits for the next try: %s", error)
+            if self._failed is None:
+                logger.warning("the writer's checkpoint waits for the next try: %s", error)
+            self._failed = epoch, checkpoint
         else:
-            self._unsaved = {}
+            self._unsaved, self._failed = {}, None
 
     def _write(self, connection: Connection) -> None:
-        for chunk in chunks(self._unsaved, _STREAMS_AT_ONCE):
-            connection.execute(SNAPSHOTS.delete().where(SNAPSHOTS.c.stream.in_(chunk)))
-        if rows := [snapshot._asdict() for snapshot in self._unsaved.values() if snapshot]:
-            connection.execute(SNAPSHOTS.insert(), rows)
+        replaced = bulk.is_among(connection, SNAPSHOTS.c.stream, self._unsaved)
+        connection.execute(SNAPSHOTS.delete().where(replaced))
+        if rows := [tuple(snapshot) for snapshot in self._unsaved.values() if snapshot]:
+            bulk.insert(connection, SNAPSHOTS, rows)
 
     def close(self) -> None:
         self._saver.shutdown()

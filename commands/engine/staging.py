@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
-from tasktrail.commands.engine.index.index import Index
 from tasktrail.commands.engine.unit import Unit, Work
 from tasktrail.commands.engine.world import World
 from tasktrail.domain.log import parking
@@ -65,8 +64,8 @@ def run(world: World, reactions: Reactions, unit: Unit, work: Work[T]) -> T:
                 done = _react(world, reactions, unit, start, done, crashes)
         except Exception as error:
             if len(world.state.staged) > start:
-                world.state.discard(start)
-                world.index = Index(world.state, schedules=world.index.schedules)
+                dropped = world.state.staged[start:]
+                world.index.undo(world.state.discard(start), dropped)
             world.staged_bytes, unit.cause, unit.blobs = staged_bytes, cause, {}
             unit.follow_up = None
             if not isinstance(error, _ReactionCrashed):

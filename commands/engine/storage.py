@@ -58,6 +58,9 @@ class Snapshots(Protocol):
 
     def clear(self) -> None: ...
 
+    def flush(self) -> None:
+        """Wait until all that was given to `save` is stored, or raise `unavailable`."""
+
     def save(
         self, epoch: int, checkpoint: Checkpoint, changed: Mapping[str, Snapshot | None]
     ) -> None:

@@ -114,13 +114,9 @@ class Unit:
         return found if isinstance(found, kind) else None
 
     def find_live(self, stream: str | None, kind: type[A]) -> A | None:
-        """The aggregate of a stream, if it has work under way. This never reads the log."""
-        found = self._world.state.live.get(stream) if stream else None
+        """The aggregate of a stream, if it has work under way."""
+        found = self._world.state.find_live(stream) if stream else None
         return found if isinstance(found, kind) else None
-
-    def all_live(self, kind: type[A]) -> list[A]:
-        """This looks at every live aggregate, so use the index for anything that is frequent."""
-        return [one for one in self._world.state.live.values() if isinstance(one, kind)]
 
     def exists(self, stream: str) -> bool:
         return self._world.state.find(stream) is not None
@@ -187,6 +183,13 @@ class Unit:
 
     def handler(self, name: str) -> handlers.Handler | None:
         return self.find_live(handlers.stream(name), handlers.Handler)
+
+    def registration(self, handler: handlers.Handler, version: str) -> handlers.HandlerRegistered:
+        """Only the current one is in memory. It stands in for one that a client has outgrown."""
+        if version == handler.current.version or version not in handler.versions:
+            return handler.current
+        event = self.event(handlers.stream(handler.name), handler.versions[version])
+        return event.body_as(handlers.HandlerRegistered)
 
     def job_event(self, job: Job, version: int) -> Event:
         return self._world.state.event(job.stream, version)

@@ -43,5 +43,5 @@ class World:
 
     @property
     def access(self) -> access.Access:
-        found = self.state.live.get(access.STREAM)
+        found = self.state.awake.get(access.STREAM)
         return found if isinstance(found, access.Access) else access.Access()

@@ -60,10 +60,7 @@ class Writer:
         head = self._begin_epoch(log.log_id, now)
         self._log.retry(log.find_listings)
         self._epoch = head.body_as(chain.Sealed).epoch
-        state = State(self._log, snapshots)
-        checkpoint = self._log.retry(lambda: snapshots.take_over(self._epoch))
-        self._log.retry(lambda: state.recover(checkpoint, head.position))
-        index = Index(state, schedules=settings.scheduler == "internal")
+        state, index = self._log.retry(lambda: self._load(head, settings))
         self.world = World(
             self._log, log.log_id, entropy, state, index, head, Downtime(now), settings
         )
@@ -72,6 +69,11 @@ class Writer:
         self._outcomes: list[Outcome] = []
         self.has_backlog = False
         """Whether the last batch closed at its budget, so another should follow at once."""
+
+    def _load(self, head: Event, settings: Settings) -> tuple[State, Index]:
+        state = State(self._log, self._snapshots, self._epoch)
+        state.recover(self._snapshots.take_over(self._epoch), head.position)
+        return state, Index(state, schedules=settings.scheduler == "internal")
 
     def _begin_epoch(self, log_id: str, now: int) -> Event:
         for tries_left in reversed(range(3)):
@@ -268,8 +270,13 @@ class Writer:
         return events
 
     def checkpoint(self, *, force: bool = False) -> None:
-        """Save snapshots, if enough has happened since the last time. Call it between batches."""
-        behind = self.world.head.position - self.world.state.checkpointed
-        if self.world.wants_checkpoint or behind >= (1 if force else CHECKPOINT_EVENTS):
-            self.world.wants_checkpoint = False
-            self._snapshots.save(self._epoch, *self.world.state.checkpoint(self.world.head))
+        """Save some snapshots, if enough has happened, or all of them. Call it between batches."""
+        world, checkpoints = self.world, self.world.state.checkpoints
+        behind = world.head.position - checkpoints.last.position
+        is_due = not checkpoints.is_under_way and behind >= CHECKPOINT_EVENTS
+        if world.wants_checkpoint or is_due or (force and behind):
+            world.wants_checkpoint = False
+            checkpoints.begin(world.head)
+        if checkpoints.is_under_way:
+            world.state.save_checkpoint(whole=force)
+            self.has_backlog |= checkpoints.is_under_way

@@ -13,9 +13,10 @@ from tasktrail.domain import limits
 from tasktrail.domain.jobs import views
 from tasktrail.domain.jobs.events import LeaseExpired
 from tasktrail.domain.jobs.handlers import client_of
-from tasktrail.domain.jobs.job import Job
+from tasktrail.domain.jobs.job import Job, stream
 
 _CLAIM_OVERHEAD_BYTES = 512
+_WOKEN_AT_ONCE = 100
 
 
 class Dispatcher:
@@ -80,6 +81,8 @@ class Dispatcher:
         if not queues:
             return False
         job_id = ready.first(queues)
+        if world.state.dormant and stream(job_id) in world.state.dormant:
+            unit.load_jobs([job_id, *ready.coming(queues, _WOKEN_AT_ONCE)])
         job = unit.known_job(job_id)
         if not (unit.caller.has("worker") or client_of(job.handler) == poll.principal):
             return False

@@ -65,7 +65,8 @@ def succeed(unit: Unit, command: Succeed, job: Job) -> Reply:
         schema = unit.job_event(job, 1).body_as(e.Spawned).output_schema
         checks += value_check(schema, command.output, "output")
     handler = unit.handler(job.handler)
-    if handler and job.lease and (registered := handler.versions.get(job.lease.handler_version)):
+    if handler and job.lease:
+        registered = unit.registration(handler, job.lease.handler_version)
         checks += value_check(registered.output_schema, command.output, "output")
     violation = next(filter(None, unit.violations(checks)), None) if checks else None
     if violation:

@@ -60,15 +60,15 @@ def _registered(unit: Unit, name: str, version: str, field: str) -> handlers.Han
     if handler is None or version not in handler.versions:
         message = f"no worker has registered version {version!r} of handler {name!r}"
         raise TasktrailError("not_found", message, field)
-    return handler.versions[version]
+    return unit.registration(handler, version)
 
 
 @declare.command("handler.rollback", who=ADMIN, returns=Done)
 def roll_back(unit: Unit, command: RollBack) -> Reply:
-    _registered(unit, command.name, command.version, "version")
+    registration = _registered(unit, command.name, command.version, "version")
     handler = unit.handler(command.name)
-    if handler and handler.current_version != command.version:
-        rolled_back = handlers.HandlerRolledBack(version=command.version)
+    if handler and handler.current.version != command.version:
+        rolled_back = handlers.HandlerRolledBack(registration=registration)
         unit.emit(handlers.stream(command.name), rolled_back, handlers.client_of(command.name))
     return {}
 
@@ -98,12 +98,12 @@ def _chosen(unit: Unit, command: MoveJobs) -> list[Job]:
     if command.handler and command.version:
         _registered(unit, command.handler, command.version, "version")
         _registered(unit, command.handler, command.to_version, "to_version")
-        pinned = map(
-            unit.known_job, unit.index.pinned.of(handlers.pin(command.handler, command.version))
-        )
+        job_ids = unit.index.pinned.of(handlers.pin(command.handler, command.version))
+        unit.load_jobs(job_ids)
+        pinned = map(unit.known_job, job_ids)
         return sorted(
             (job for job in pinned if unit.caller.may_change(job.owner, job.restriction)),
             key=lambda job: job.position,
         )
-    job_ids = dict.fromkeys(command.job_ids or ())
-    return [still_live(changeable_job(unit, unit.caller, one, "job_ids")) for one in job_ids]
+    named = dict.fromkeys(command.job_ids or ())
+    return [still_live(changeable_job(unit, unit.caller, one, "job_ids")) for one in named]

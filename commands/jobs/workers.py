@@ -95,13 +95,15 @@ def register(unit: Unit, command: Register) -> Reply:
 
 def record_registration(unit: Unit, name: str, registered: handlers.HandlerRegistered) -> None:
     known = unit.find(handlers.stream(name), handlers.Handler)
-    if not (known and _changes_nothing(known, registered)):
+    if not (known and _changes_nothing(unit, known, registered)):
         unit.emit(handlers.stream(name), registered, handlers.client_of(name))
 
 
-def _changes_nothing(known: handlers.Handler, registered: handlers.HandlerRegistered) -> bool:
+def _changes_nothing(
+    unit: Unit, known: handlers.Handler, registered: handlers.HandlerRegistered
+) -> bool:
     takes_over = handlers.takes_over(known.name, registered.version in known.versions)
-    before = known.current if takes_over else known.versions[registered.version]
+    before = known.current if takes_over else unit.registration(known, registered.version)
     is_same = canonical(before.model_dump()) == canonical(registered.model_dump())
     return is_same and registered.worker_id in (None, *known.connections)
 
@@ -126,7 +128,7 @@ def claim_job(unit: Unit, job_id: str, poll: Claim) -> Job | None:
     unit.cause = job.status_position
     handler = unit.handler(job.handler)
     assert handler
-    registered = handler.versions[poll.handlers[job.handler]]
+    registered = unit.registration(handler, poll.handlers[job.handler])
     # If the handler was not yet registered at the spawn, its `callers` are checked now.
     if job.unchecked_caller:
         new_jobs.fail_unless_among(unit, job, job.unchecked_caller, registered.callers)

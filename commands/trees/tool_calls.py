@@ -168,7 +168,7 @@ def _parameters_and_code(
         return definition["parameters"], definition["code"]
     handler = unit.handler(job.handler)
     assert handler and job.lease
-    return handler.versions[job.lease.handler_version].input_schema, None
+    return unit.registration(handler, job.lease.handler_version).input_schema, None
 
 
 def _prepare(

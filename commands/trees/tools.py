@@ -14,7 +14,6 @@ from tasktrail.domain import limits
 from tasktrail.domain.access.who import ANYONE, Who
 from tasktrail.domain.jobs import events as jobs
 from tasktrail.domain.jobs import handlers
-from tasktrail.domain.jobs.job import Job
 from tasktrail.domain.jobs.retry import Failure
 from tasktrail.domain.trees import tools
 from tasktrail.domain.trees.drafts import RenderOptions
@@ -79,8 +78,26 @@ def register(unit: Unit, command: RegisterTool) -> Reply:
         render_options=options or None,
     )
     name = tools.handler_of(command.name, client)
+    if client:
+        _require_room(unit, client, name, registered)
     record_registration(unit, name, registered)
     return {"handler": name}
+
+
+def _tools_of(unit: Unit, client: str) -> list[handlers.Handler]:
+    return list(filter(None, map(unit.handler, unit.index.client_tools.of(client))))
+
+
+def _require_room(unit: Unit, client: str, name: str, new: handlers.HandlerRegistered) -> None:
+    """Anyone may offer tools, and they stay in the server's memory."""
+    others = [one.size for one in _tools_of(unit, client) if one.name != name]
+    size = sum(others) + len(new.model_dump_json())
+    if len(others) >= limits.CLIENT_TOOLS or size > limits.CLIENT_TOOL_BYTES:
+        message = (
+            f"a client may offer {limits.CLIENT_TOOLS:,} tools, of "
+            f"{limits.CLIENT_TOOL_BYTES // limits.MIB} MiB in all; offer more from a worker"
+        )
+        raise TasktrailError("too_large", message, "name")
 
 
 @declare.command("tool.withdraw", who=ANYONE, returns=Done)
@@ -89,9 +106,8 @@ def withdraw(unit: Unit, command: WithdrawTools) -> Reply:
 
 
 def lose_client(unit: Unit, lost: LostClient) -> Reply:
-    for handler in unit.all_live(handlers.Handler):
-        is_theirs = handlers.client_of(handler.name) == lost.principal
-        if is_theirs and lost.worker_id in handler.connections:
+    for handler in _tools_of(unit, lost.principal):
+        if lost.worker_id in handler.connections:
             last = len(handler.connections) == 1
             withdrawn = handlers.HandlerWithdrawn(worker_id=lost.worker_id, last=last)
             unit.emit(handlers.stream(handler.name), withdrawn, lost.principal)
@@ -101,12 +117,9 @@ def lose_client(unit: Unit, lost: LostClient) -> Reply:
 
 
 def _fail_orphans(unit: Unit, principal: str) -> None:
-    waiting = [
-        job
-        for job in unit.all_live(Job)
-        if job.owner == principal and handlers.client_of(job.handler)
-    ]
-    for job in waiting:
+    job_ids = unit.index.client_jobs.of(principal)
+    unit.load_jobs(job_ids)
+    for job in map(unit.known_job, job_ids):
         if unit.handler(job.handler) is None:
             message = f"the client that offered tool {tools.tool_of(job.handler)!r} has gone"
             unit.record(job, jobs.Failed(error=Failure(code="client_gone", message=message)))

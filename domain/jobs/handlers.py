@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
+from tasktrail.domain import limits
 from tasktrail.domain.jobs.retry import Retry
 from tasktrail.domain.log.events import Body, Event
 from tasktrail.domain.wire.messages import Name
@@ -95,7 +96,7 @@ class HandlerWithdrawn(Body, event="handler.withdrawn"):
 class HandlerRolledBack(Body, event="handler.rolled_back"):
     """An earlier version is the current one again, so new spawns are checked against it."""
 
-    version: str
+    registration: HandlerRegistered
 
 
 def takes_over(name: str, is_known: bool) -> bool:
@@ -112,29 +113,31 @@ def takes_over(name: str, is_known: bool) -> bool:
 class Handler:
     version: int = 0
     name: str = ""
-    versions: dict[str, HandlerRegistered] = field(default_factory=dict)
-    current_version: str = ""
+    versions: dict[str, int] = field(default_factory=dict)
+    """For each version of the handler, the version of the event that has registered it."""
+    current: HandlerRegistered = field(default_factory=lambda: HandlerRegistered(version=""))
+    """The newest version, or the one rolled back to. Spawns are checked against it."""
+    size: int = 0
+    """The bytes of the last registration."""
     connections: list[str] = field(default_factory=list)
 
     @property
     def live(self) -> bool:
-        return bool(self.connections) or not client_of(self.name)
-
-    @property
-    def current(self) -> HandlerRegistered:
-        """The newest version, or the one rolled back to. Spawns are checked against it."""
-        return self.versions[self.current_version]
+        return bool(self.connections if client_of(self.name) else self.versions)
 
     def apply(self, event: Event) -> None:
         self.version, self.name = event.version, event.subject
         match body := event.body:
             case HandlerRegistered():
-                if takes_over(self.name, body.version in self.versions):
-                    self.current_version = body.version
-                self.versions[body.version] = body
+                is_current = body.version == self.current.version
+                if is_current or takes_over(self.name, body.version in self.versions):
+                    self.current = body
+                self.versions[body.version], self.size = event.version, len(event.state)
+                if body.worker_id and len(self.versions) > limits.CLIENT_TOOL_VERSIONS:
+                    del self.versions[min(self.versions, key=self.versions.__getitem__)]
                 if body.worker_id and body.worker_id not in self.connections:
                     self.connections.append(body.worker_id)
             case HandlerRolledBack():
-                self.current_version = body.version
+                self.current = body.registration
             case HandlerWithdrawn():
                 self.connections.remove(body.worker_id)

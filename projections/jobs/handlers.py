@@ -71,7 +71,7 @@ class Handlers(Projection):
                 if takes_over(name, bool(known)) or orjson.loads(judging)["version"] == version:
                     judging = registration
             case HandlerRolledBack():
-                version_id = derived_id(name, body.version)
+                version_id = derived_id(name, body.registration.version)
                 judging = latest(table.c.registration, table.c.version_id == version_id)
             case HandlerWithdrawn(last=True):
                 pass

@@ -1,9 +1,14 @@
 """The writer's index over live jobs, trees and tasks.
 
 The index is derived from the aggregates. Each `track` method brings it up to date with one of them,
-and building a new index from the same state gives an equal one. So it is never stored, and after a
-discarded unit it is simply built again. A new index forgets only which owner's turn is next.
+and building a new index from the same state gives an equal one. So it is never stored. A new index
+forgets only which owner's turn is next. It holds no job, tree or task, so those can be dormant.
 """
+
+from collections.abc import Sequence
+from dataclasses import replace
+from operator import attrgetter
+from typing import Any, cast
 
 from tasktrail.commands.engine.index.budgets import Budgets
 from tasktrail.commands.engine.index.counts import Counts
@@ -13,15 +18,15 @@ from tasktrail.commands.engine.index.joins import Joins, WaitId
 from tasktrail.commands.engine.index.keyed_heap import KeyedHeap
 from tasktrail.commands.engine.index.ready import ReadyJobs
 from tasktrail.commands.engine.index.triggers import Triggers
-from tasktrail.commands.engine.state import State
+from tasktrail.commands.engine.state import State, Undone
 from tasktrail.domain import limits
 from tasktrail.domain.access import quotas
 from tasktrail.domain.forgetting.selectors import Rule
 from tasktrail.domain.jobs import events as e
-from tasktrail.domain.jobs.handlers import Handler, JobKind, kind_of, pin
+from tasktrail.domain.jobs.handlers import Handler, JobKind, client_of, kind_of, pin
 from tasktrail.domain.jobs.job import Job, reserving_step, stream
 from tasktrail.domain.log import parking
-from tasktrail.domain.log.events import Aggregate, Event
+from tasktrail.domain.log.events import Aggregate, Event, StatelessAggregate
 from tasktrail.domain.tasks.task import Task
 from tasktrail.domain.trees import node, tree
 from tasktrail.domain.usage import budgets
@@ -44,6 +49,20 @@ _NO_EFFECT_ON_INDEX = frozenset(
         e.ReservationEnded,
     }
 )
+_BEGINS_OR_ENDS = frozenset({e.Spawned, *e.ENDS})
+_AS_IF_ENDED: dict[type, dict[str, Any]] = {
+    Job: {"status": "cancelled", "lease": None, "held": False, "reservations": None},
+    tree.Tree: {"busy": False},
+    Task: {"armed": None, "active": {}},
+    Handler: {"connections": [], "versions": {}},
+    quotas.Quota: {"limits": {}},
+    parking.Parking: {"entries": {}},
+    budgets.Budget: {"is_set": False},
+    Price: {"rates": None},
+    Rule: {"is_set": False},
+}
+"""With these fields, tracking an aggregate takes it out of the index."""
+_position = attrgetter("position")
 
 
 class Index:
@@ -70,42 +89,71 @@ class Index:
         self.stalled_calls: Groups[tuple[str, str]] = Groups()
         """The tree id and node id of each call whose tool is not offered yet, grouped by tool."""
         self.tools: set[str] = set()
-        """The handler names of all tools. A client's tool stays here after its client has left."""
+        """The handler names of all tools that are on offer."""
+        self.client_tools: Groups[str] = Groups()
+        self.client_jobs: Groups[str] = Groups()
+        """The names of each client's own tools, and the ids of their live jobs."""
         self.budgets = Budgets()
         self.holds: dict[str, Rule] = {}
         self.policies: dict[str, Rule] = {}
         self.quotas: dict[str, dict[quotas.Kind, int]] = {}
         # What each owner uses of its quotas. A waiting call counts, since it will become a job.
-        self._counted_jobs: set[str] = set()
         self._live_jobs = Counts()
         self._live_tasks: Groups[str] = Groups()
         self._waiting_calls: Groups[tuple[str, str]] = Groups()
         self._parked: set[tuple[str, str]] = set()
         self._state = state
-        jobs = [job for job in state.live.values() if isinstance(job, Job)]
-        state.load(stream(job.parent_id) for job in jobs if job.parent_id)
-        for job in sorted(jobs, key=lambda job: job.position):
-            self.track(job)
-            if job.reservations:
-                self._track_reservations(job)
-        for one in [one for one in state.live.values() if isinstance(one, tree.Tree)]:
-            for node_id in one.calls:
+        oldest: dict[str, int] = {}
+        for aggregates in state.everything_live():
+            jobs = sorted((one for one in aggregates if isinstance(one, Job)), key=_position)
+            parents = {stream(job.parent_id) for job in jobs if job.parent_id}
+            state.load(parent for parent in parents if parent not in state.live)
+            for one in (*jobs, *(one for one in aggregates if not isinstance(one, Job))):
+                self._add(one)
+            for job in jobs:
+                if job.status == "queued":
+                    oldest[job.owner] = min(job.position, oldest.get(job.owner, job.position))
+        self.ready.order_turns(sorted(oldest, key=oldest.__getitem__))
+
+    def _add(self, one: Aggregate) -> None:
+        """Track all of a live aggregate that the index does not have."""
+        if isinstance(one, Job):
+            self._track_life(one)
+            self.joins.track_revival(one.id)
+            if one.reservations:
+                self._track_reservations(one)
+        elif isinstance(one, tree.Tree):
+            for node_id in one.calls or [""]:
                 self.track_tree(one, node_id)
-        for other in state.live.values():
-            if isinstance(other, Task):
-                self.track_task(other)
-            elif isinstance(other, Handler):
-                self.track_handler(other)
-            elif isinstance(other, quotas.Quota):
-                self.track_quota(other)
-            elif isinstance(other, budgets.Budget):
-                self.budgets.track_budget(other)
-            elif isinstance(other, Price):
-                self.budgets.track_price(other)
-            elif isinstance(other, Rule):
-                self.track_rule(other)
-        if isinstance(parked := state.live.get(parking.STREAM), parking.Parking):
-            self.track_parked(parked)
+        else:
+            self._track_other(one)
+
+    def undo(self, undone: Undone, dropped: Sequence[Event]) -> None:
+        """Follow the state back, after it has discarded these events."""
+        for changed, _ in undone:
+            if changed.live and (fields := _AS_IF_ENDED.get(type(changed))):
+                self._remove(replace(cast(Any, changed), **fields))
+        for event in dropped:
+            if event.stream.startswith("tree/") and (node_id := event.body.__dict__.get("node_id")):
+                self._remove_call(event.subject, node_id)
+        for _, restored in undone:
+            if restored and restored.live:
+                self._add(restored)
+        self.budgets.unserved.clear()
+
+    def _remove(self, ended: Aggregate) -> None:
+        if isinstance(ended, Job):
+            self._track_life(ended)
+            self._track_reservations(ended)
+        elif isinstance(ended, tree.Tree):
+            self.track_tree(ended, None)
+        else:
+            self._track_other(ended)
+
+    def _remove_call(self, tree_id: str, node_id: str) -> None:
+        self._waiting_calls.place((tree_id, node_id), None)
+        self.stalled_calls.place((tree_id, node_id), None)
+        self.timers.discard(node.stream(tree_id, node_id))
 
     def used(self, owner: str, kind: quotas.Kind) -> int:
         if kind == "running_jobs":
@@ -122,13 +170,19 @@ class Index:
                 self.track_wait(aggregate, event.version)
             elif type(body) is e.WaitResolved:
                 self.track_wait(aggregate, body.asked_version)
+            elif type(body) in _BEGINS_OR_ENDS:
+                self._track_life(aggregate)
             elif type(body) not in _NO_EFFECT_ON_INDEX:
                 self.track(aggregate)
             if aggregate.reservations or aggregate.id in self.budgets.holders:
                 self._follow_reservations(aggregate, event)
         elif isinstance(aggregate, tree.Tree):
             self.track_tree(aggregate, body.__dict__.get("node_id"))
-        elif isinstance(aggregate, Task):
+        elif not isinstance(aggregate, StatelessAggregate):
+            self._track_other(aggregate)
+
+    def _track_other(self, aggregate: Aggregate) -> None:
+        if isinstance(aggregate, Task):
             self.track_task(aggregate)
         elif isinstance(aggregate, Handler):
             self.track_handler(aggregate)
@@ -143,26 +197,29 @@ class Index:
         elif isinstance(aggregate, Rule):
             self.track_rule(aggregate)
 
-    def track(self, job: Job) -> None:
-        self.ready.track(job, ("claim", job.stream) in self._parked)
-        if (live := job.live) != (job.id in self._counted_jobs):
-            if live:
-                self._counted_jobs.add(job.id)
-            else:
-                self._counted_jobs.remove(job.id)
-            self._live_jobs.change(job.owner, 1 if live else -1)
-            if job.waits:
-                self._track_waits(job)
-            if not live:
-                self.joins.track_end(job.id)
-        if job.version > 1:
-            version = job.handler_version if live else None
-            self.pinned.place(job.id, version and pin(job.handler, version))
-        self.leases.track(job)
+    def _track_life(self, job: Job) -> None:
+        """The job has just become live, or has just ended."""
+        live = job.live
+        self._live_jobs.change(job.owner, 1 if live else -1)
+        if job.waits:
+            self._track_waits(job)
+        if not live:
+            self.joins.track_end(job.id)
         if job.scope:
-            self.scoped_jobs.place(job.id, job.scope if job.live else None)
+            self.scoped_jobs.place(job.id, job.scope if live else None)
         if job.parent_id:
             self.families.track(job)
+        if "@" in job.handler and client_of(job.handler):
+            self.client_jobs.place(job.id, job.owner if live else None)
+        self.track(job)
+
+    def track(self, job: Job) -> None:
+        self.ready.track(job, ("claim", job.stream) in self._parked)
+        if job.version > 1:
+            version = job.handler_version if job.live else None
+            self.pinned.place(job.id, version and pin(job.handler, version))
+        self.leases.track(job)
+        if job.parent_id:
             self.batches.track(job)
 
     def _track_waits(self, job: Job) -> None:
@@ -179,7 +236,7 @@ class Index:
         self.waiters.place(wait_id, wait.subject if wait else None)
         self.joins.track(wait_id, wait.dependencies if wait else ())
         turn = wait.turn if wait else None
-        if self.budgets.turns.get(wait_id) is not turn:
+        if self.budgets.turns.get(wait_id) != turn:
             self.budgets.track_wait(wait_id, turn)
 
     def _follow_reservations(self, job: Job, event: Event) -> None:
@@ -224,8 +281,11 @@ class Index:
         self._set_timer(task.stream, task.due if self.schedules else None, 0)
 
     def track_handler(self, handler: Handler) -> None:
-        if kind_of(handler.name) is JobKind.TOOL:
+        if not handler.live:
+            self.tools.discard(handler.name)
+        elif kind_of(handler.name) is JobKind.TOOL:
             self.tools.add(handler.name)
+        self.client_tools.place(handler.name, client_of(handler.name) if handler.live else None)
         self.ready.limit_handler(
             handler.name, handler.current.concurrency if handler.live else None
         )
@@ -242,7 +302,7 @@ class Index:
         if rule.live:
             rules[rule.id] = rule
         else:
-            del rules[rule.id]
+            rules.pop(rule.id, None)
 
     def _set_timer(self, name: str, due: int | None, position: int) -> None:
         if due is None or ("timer", name) in self._parked:
@@ -254,13 +314,13 @@ class Index:
         before = self._parked
         self._parked = {(entry.kind, entry.stream) for entry in parked.entries.values()}
         for _, changed in before ^ self._parked:
-            if isinstance(found := self._state.live.get(changed), Job):
+            if isinstance(found := self._state.find_live(changed), Job):
                 self.track(found)
                 self._track_waits(found)
                 self._time_reservations(found)
             elif isinstance(found, Task):
                 self.track_task(found)
             elif place := node.called_at(changed):
-                one = self._state.live.get(tree.stream(place[0]))
+                one = self._state.find_live(tree.stream(place[0]))
                 if isinstance(one, tree.Tree):
                     self.track_tree(one, place[1])

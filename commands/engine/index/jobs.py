@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from tasktrail.commands.engine.index.counts import Counts
+from tasktrail.commands.engine.index.groups import Groups
 from tasktrail.commands.engine.index.keyed_heap import KeyedHeap
 from tasktrail.commands.engine.state import State
 from tasktrail.domain.jobs.job import Job, stream
@@ -37,44 +38,39 @@ class Families:
 
     def __init__(self, state: State) -> None:
         self._state = state
-        self._children: dict[str, dict[str, None]] = defaultdict(dict)
-        self._parent: dict[str, str] = {}
+        self._children: Groups[str] = Groups()
         self.live_under = Counts()
         """The number of live descendants of each root job."""
 
     def track(self, job: Job) -> None:
-        if job.live and job.id not in self._parent:
-            self.live_under.change(job.root_id, 1)
+        """Call this once when the job becomes live, and once when it ends."""
+        self.live_under.change(job.root_id, 1 if job.live else -1)
+        if job.live:
             self._link(job)
-        elif not job.live:
-            self.live_under.change(job.root_id, -1)
+        else:
             self._unlink(job.id)
 
     def _link(self, job: Job) -> None:
-        while job.parent_id and job.id not in self._parent:
-            self._parent[job.id] = job.parent_id
-            self._children[job.parent_id][job.id] = None
+        while job.parent_id and self._children.group_of(job.id) is None:
+            self._children.place(job.id, job.parent_id)
+            if stream(job.parent_id) in self._state.live:
+                return
             parent = self._state.find(stream(job.parent_id))
             assert isinstance(parent, Job)
-            if parent.live:
-                return
             job = parent
 
     def _unlink(self, job_id: str) -> None:
-        while job_id in self._parent and job_id not in self._children:
+        while (parent_id := self._children.group_of(job_id)) and not self._children.size(job_id):
             if stream(job_id) in self._state.live:
                 return
-            parent_id = self._parent.pop(job_id)
-            del self._children[parent_id][job_id]
-            if not self._children[parent_id]:
-                del self._children[parent_id]
+            self._children.place(job_id, None)
             job_id = parent_id
 
     def subtree(self, job_id: str) -> list[str]:
         """The job, followed by each descendant that is live or has a live descendant."""
         found = [job_id]
         for one in found:
-            found.extend(self._children.get(one, ()))
+            found.extend(self._children.of(one))
         return found
 
 

@@ -39,6 +39,11 @@ class Joins:
         for join in self.waiters(job_id):
             self.unfinished[join].discard(job_id)
 
+    def track_revival(self, job_id: str) -> None:
+        """The job's end has been discarded."""
+        for join in self.waiters(job_id):
+            self.unfinished[join].add(job_id)
+
     def waiters(self, job_id: str) -> Iterable[WaitId]:
         return self._waiters.get(job_id, ())
 
@@ -56,7 +61,7 @@ class Joins:
         return (join.job_id for join in self.waiters(job_id))
 
     def _awaited_by(self, job_id: str) -> Iterator[str]:
-        job = self._state.live.get(stream(job_id))
+        job = self._state.find_live(stream(job_id))
         for asked in job.waits if isinstance(job, Job) else ():
             yield from self.unfinished.get(WaitId(job_id, asked), ())
 

@@ -34,6 +34,7 @@ QueueName = tuple[str, str | None, bool]
 
 @dataclass(slots=True, eq=False)
 class Queue:
+    name: QueueName
     handler: str
     size: int = 0
     owners: OrderedDict[str, int] = field(default_factory=OrderedDict)
@@ -111,6 +112,15 @@ class ReadyJobs:
                 queue.owners[owner] = next(self._moments)
                 queue.owners.move_to_end(owner)
 
+    def order_turns(self, owners: Iterable[str]) -> None:
+        for owner in owners:
+            self.end_turn(owner, list(self._heaps.get(owner, ())))
+
+    def coming(self, queues: list[Queue], most: int) -> list[str]:
+        """The ids of roughly the next `most` jobs of the first owner in each of these queues."""
+        heaps = (self._heaps[next(iter(queue.owners))][queue] for queue in queues)
+        return [job_id for heap in heaps for job_id in heap.up_to(2**63, most // len(queues) + 1)]
+
     def limit_on(self, job: Job) -> Limit | None:
         if self._is_owner_full(job.owner):
             return "running_jobs"
@@ -157,8 +167,8 @@ class ReadyJobs:
 
     def _enter(self, job: Job) -> None:
         name = (in_lane(job.handler, job.lane), job.handler_version, job.is_suspect)
-        self._queue_of[job.id] = name
-        queue = self._queues.get(name) or self._queues.setdefault(name, Queue(job.handler))
+        queue = self._queues.get(name) or self._queues.setdefault(name, Queue(name, job.handler))
+        self._queue_of[job.id] = queue.name
         queue.size += 1
         rank = (-job.priority, job.position)
         if job.concurrency_key:

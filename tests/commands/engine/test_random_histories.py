@@ -80,7 +80,7 @@ def summary(index):
         [index.used("local", kind) for kind in ("live_jobs", "running_jobs")],
         index.timers._ranks,
         index.leases._holder,
-        index.families._parent,
+        index.families._children._group,
         index.families.live_under,
         index.joins.unfinished,
         {batch: heap._ranks for batch, heap in index.batches._held.items()},
