@@ -103,7 +103,7 @@ class Postgres(Server):
     # It ends its child processes too, and recovers as from a crash at its next start.
     _stop_signal = signal.SIGQUIT
 
-    def __init__(self, *settings: str) -> None:
+    def __init__(self, *settings: str, replica_of: "Postgres | None" = None) -> None:
         """Each setting is NAME=VALUE. Without any, it has the default durability."""
         super().__init__()
         self._settings = [f"--{setting}" for setting in settings]
@@ -113,15 +113,55 @@ class Postgres(Server):
             os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
             self._user = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
         self._bin = Path(program("initdb")).resolve().parent
-        options = [
-            "--auth=trust",
-            "--username=postgres",
-            "--encoding=UTF8",
-            "--no-locale",
-            "--no-sync",
-        ]
-        initdb = [str(self._bin / "initdb"), *options, str(self.folder / "data")]
-        subprocess.run(initdb, check=True, capture_output=True, cwd="/", **self._user)
+        if replica_of:
+            self.copy_from(replica_of)
+        else:
+            options = ["--auth=trust", "--username=postgres", "--encoding=UTF8", "--no-locale"]
+            self._make_data("initdb", *options)
+
+    def _make_data(self, name: str, *options: str) -> None:
+        command = [str(self._bin / name), *options, "--no-sync", "-D", str(self.folder / "data")]
+        subprocess.run(command, check=True, capture_output=True, cwd="/", **self._user)
+
+    def copy_from(self, primary: "Postgres") -> None:
+        """Replaces the data of this stopped server, which then starts as a streaming replica."""
+        shutil.rmtree(self.folder / "data", ignore_errors=True)
+        options = ["--write-recovery-conf", "--checkpoint=fast", "--no-manifest"]
+        self._make_data("pg_basebackup", "--dbname", primary.url(), *options)
+
+    def execute(self, statement: str) -> Any:
+        """Returns the first value of the result, if there is one."""
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            cursor = connection.execute(statement.encode())
+            row = cursor.fetchone() if cursor.description else None
+        return row[0] if row else None
+
+    def set(self, name: str, value: str) -> None:
+        """Changes a setting for all sessions, also the open ones."""
+        self.execute(f"ALTER SYSTEM SET {name} = '{value}'")
+        self.execute("SELECT pg_reload_conf()")
+        self._wait_until(f"SELECT current_setting('{name}') = '{value}'")
+
+    def replicate_synchronously(self) -> None:
+        """From when this returns, the replica has every commit that has been acknowledged."""
+        self.set("synchronous_standby_names", "*")
+        self._wait_until("SELECT sync_state = 'sync' FROM pg_stat_replication")
+        self.wait_for_replica()
+
+    def wait_for_replica(self) -> None:
+        written = self.execute("SELECT pg_current_wal_flush_lsn()")
+        self._wait_until(f"SELECT flush_lsn >= '{written}' FROM pg_stat_replication")
+
+    def promote(self) -> None:
+        self.set("synchronous_standby_names", "")
+        self.execute("SELECT pg_promote()")
+
+    def _wait_until(self, query: str) -> None:
+        deadline = time.monotonic() + 60
+        while not self.execute(query):
+            if time.monotonic() > deadline:
+                raise RuntimeError(f"this never became true: {query}")
+            time.sleep(0.02)
 
     def url(self, database: str = "postgres") -> str:
         return f"postgresql://postgres@127.0.0.1:{self.port}/{database}"

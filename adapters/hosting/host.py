@@ -6,6 +6,7 @@ over, it goes back to being a standby.
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from nats.aio.client import Client
 from tasktrail.adapters.nats.service import serving
 from tasktrail.adapters.server.server import Server
 from tasktrail.adapters.store.database import Store
+from tasktrail.commands.engine.retrying_log import Deposed
 from tasktrail.domain.wire.errors import TasktrailError
 
 logger = logging.getLogger(__name__)
@@ -23,7 +25,9 @@ logger = logging.getLogger(__name__)
 BackgroundTask = Callable[[Server, Client], Coroutine[Any, Any, None]]
 """Background work, such as the feed, that runs only while this process is the writer."""
 T = TypeVar("T")
-_POLL_S = 0.25
+_POLL_S = 0.1
+_RETRY_S = 0.25
+_OUT_OF_TOUCH_S = 3
 
 
 @dataclass
@@ -37,6 +41,15 @@ class Host:
     announce: Callable[["Host"], None]
     """Called when the host begins to stand by, and when it begins to serve."""
     server: Server | None = None
+    _last_poll: float = field(default_factory=time.monotonic, init=False)
+
+    @property
+    def has_database(self) -> bool:
+        """Whether the database takes this writer's writes, or this standby's bids for the lock."""
+        holds_lease = self.store.log.recorder.lease_state == "held"
+        if self.server:
+            return holds_lease and not self.server.is_stalled
+        return holds_lease or time.monotonic() < self._last_poll + _OUT_OF_TOUCH_S
 
     @property
     def is_serving(self) -> bool:
@@ -52,10 +65,8 @@ class Host:
         try:
             while True:
                 await self._stand_by()
-                failure = await self._serve()
-                if failure.reason != "deposed" or not self.store.has_standbys:
-                    raise failure
-                logger.warning("namespace %s: %s", self.store.namespace, failure.message)
+                why = await self._serve_until_deposed()
+                logger.warning("namespace %s: %s", self.store.namespace, why)
                 await asyncio.to_thread(self.store.close)
                 self.store = await _once_available(self.reopen)
         finally:
@@ -65,15 +76,35 @@ class Host:
         if not self.store.has_standbys:
             await asyncio.to_thread(self.store.become_writer)
             return
-        try_lock = self.store.log.recorder.try_writer_lock
-        if not await _once_available(try_lock):
+        if not await _once_available(self._try_lock):
             self.announce(self)
-            while not await _once_available(try_lock):
+            while not await _once_available(self._try_lock):
                 await asyncio.sleep(_POLL_S)
 
-    async def _serve(self) -> TasktrailError:
-        """Serve until the server fails, and return the reason."""
+    def _try_lock(self) -> bool:
+        has_lock = self.store.log.recorder.try_writer_lock()
+        self._last_poll = time.monotonic()
+        return has_lock
+
+    async def _serve_until_deposed(self) -> str:
+        """Return why this server must stand by again, or raise if that would not help."""
         server = self.new_server(self.store)
+        try:
+            failure = await self._serve(server)
+        except (Deposed, TasktrailError) as error:
+            # The database can also fail, or go to another writer, while the state loads.
+            is_passing = isinstance(error, Deposed) or error.retryable
+            if not (is_passing and self.store.has_standbys):
+                raise
+            if not server.failure.done():
+                return str(error)
+            failure = server.failure.result()
+        if failure.reason != "deposed" or not self.store.has_standbys:
+            raise failure
+        return failure.message
+
+    async def _serve(self, server: Server) -> TasktrailError:
+        """Serve until the server fails, and return the reason."""
         async with AsyncExitStack() as stack:
             stack.callback(setattr, self, "server", None)
             subscribed = serving(server, self.url, self.allow_open, appoints_worker=True)
@@ -111,4 +142,4 @@ async def _once_available(action: Callable[[], T]) -> T:
             if not has_warned:
                 logger.warning("%s; trying until it works", error.message)
             has_warned = True
-            await asyncio.sleep(_POLL_S)
+            await asyncio.sleep(_RETRY_S)

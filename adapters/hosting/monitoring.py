@@ -67,6 +67,8 @@ async def _answer(
         case "/metrics":
             return 200, generate_latest(registry)
         case "/healthz":
+            if cut_off := [host.store.namespace for host in hosts if not host.has_database]:
+                return 503, f"cannot write to the database of {', '.join(cut_off)}\n".encode()
             return 200, b"alive\n"
         case "/readyz":
             idle = [host.store.namespace for host in hosts if not host.is_serving]

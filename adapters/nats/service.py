@@ -17,7 +17,7 @@ from tasktrail.adapters.nats.discovery import answer_discovery
 from tasktrail.adapters.nats.outbox import Outbox
 from tasktrail.adapters.server.codec import encode_error
 from tasktrail.adapters.server.server import Server
-from tasktrail.adapters.store.postgres.election import TAKEN_OVER
+from tasktrail.adapters.store.postgres.election import DEPOSED
 from tasktrail.commands.access.roles import APPOINT_WORKER, AppointWorker
 from tasktrail.commands.engine.retrying_log import Deposed
 from tasktrail.domain.wire.errors import TasktrailError, shorten
@@ -29,6 +29,8 @@ _PRINCIPAL = re.compile(SLUG)
 _LINE_ID_BYTES = 64
 _LEASE_CHECK_S = 0.05
 _OTHER_SERVER_CHECKS = 4
+_OTHER_SERVER_REPLY_S = 0.5
+"""A frozen writer is still subscribed, so its successor waits this long in vain."""
 
 
 class _Listener:
@@ -98,7 +100,8 @@ async def _refuse_second_server(client: Client, namespace: str) -> None:
     # A writer that has just been replaced can take a moment to notice.
     for _ in range(_OTHER_SERVER_CHECKS):
         try:
-            if not (await client.request(subject, b"{}", timeout=1)).data.startswith(b'{"result"'):
+            reply = await client.request(subject, b"{}", timeout=_OTHER_SERVER_REPLY_S)
+            if not reply.data.startswith(b'{"result"'):
                 return
         except nats.errors.Error:
             return
@@ -128,7 +131,7 @@ async def _listen_while_writer(
             )
             await unsubscribe()
         await asyncio.sleep(_LEASE_CHECK_S)
-    server.fail(Deposed(TAKEN_OVER))
+    server.fail(Deposed(DEPOSED))
 
 
 @asynccontextmanager

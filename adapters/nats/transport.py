@@ -16,6 +16,8 @@ from tasktrail.adapters.nats.outbox import Outbox
 from tasktrail.domain.wire.errors import Code, TasktrailError
 
 _SWEEP_S = 0.5
+_SUBSCRIBING_S = 0.25
+"""How long a new server's subscription may take to reach every NATS node."""
 _REPLY_S = 20
 """How long a reply may take, beyond what the request itself asks to wait."""
 
@@ -81,7 +83,7 @@ class NatsTransport:
         A server that is killed loses its open requests, and a long poll would wait out its whole
         timeout. So while a request is open, this keeps asking whether the server has restarted.
         """
-        probe: asyncio.Task[None] | None = None
+        probes: set[asyncio.Task[None]] = set()
         try:
             while True:
                 await asyncio.sleep(_SWEEP_S)
@@ -89,10 +91,12 @@ class NatsTransport:
                 late = [line_id for line_id, sent in self._sent.items() if sent.deadline < now]
                 self.fail("the server did not answer in time", late)
                 oldest = next(iter(self._sent.values()), None)
-                if oldest and oldest.at < now - _SWEEP_S and (probe is None or probe.done()):
-                    probe = asyncio.create_task(self._probe())
+                if oldest and oldest.at < now - _SWEEP_S:
+                    # A frozen server swallows a probe, so the next does not wait for its answer.
+                    probes = {probe for probe in probes if not probe.done()}
+                    probes.add(asyncio.create_task(self._probe()))
         finally:
-            if probe:
+            for probe in probes:
                 probe.cancel()
 
     async def _probe(self) -> None:
@@ -103,10 +107,12 @@ class NatsTransport:
                 status = orjson.loads(await self.send("query.server.status", b"{}")).get("result")
             if status:
                 listening_since = asked - status["listening_s"]
-                lost = [
-                    line_id for line_id, sent in self._sent.items() if sent.at < listening_since
-                ]
-                self.fail("the server has restarted", lost)
+                if self._sent_before(listening_since):
+                    lost = self._sent_before(listening_since + _SUBSCRIBING_S)
+                    self.fail("the server has restarted", lost)
+
+    def _sent_before(self, moment: float) -> list[bytes]:
+        return [line_id for line_id, sent in self._sent.items() if sent.at < moment]
 
 
 @asynccontextmanager

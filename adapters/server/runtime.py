@@ -63,6 +63,7 @@ async def _result_of(send: Callable[[Callable[[bytes], None]], None]) -> Any:
 
 
 _DRAIN_S = 10
+_STALLED_S = 30
 _READERS = 4
 _DECISION_FOR_LOSS = {LostLease: EXPIRE_LEASE, TimeOut: TIME_OUT, LostClient: LOSE_CLIENT}
 
@@ -212,6 +213,12 @@ class Runtime:
     @property
     def busy_s(self) -> float:
         return self._writer.busy_s
+
+    @property
+    def is_stalled(self) -> bool:
+        """Whether the database refuses the writer's batch, or has kept it waiting for long."""
+        began = self._writer.batch_began
+        return self._writer.is_stuck or bool(began and time.monotonic() > began[0] + _STALLED_S)
 
     def lags(self) -> dict[str, int]:
         lags = {kind.name: 0 for kind in self.projections}

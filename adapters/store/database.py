@@ -82,7 +82,7 @@ class Store:
         )
 
     def _open_postgres(self, url: str) -> None:
-        sessions, self.has_standbys = Sessions(url, self.namespace), True
+        sessions, self.has_standbys = Sessions(url, self.namespace, writes=self._create), True
         database = sessions.options.get("dbname", "(default)")
         self.place = f"schema {sessions.schema} of database {database}"
         self._open(
@@ -102,8 +102,9 @@ class Store:
         self.transactions = transactions
         self._resources.callback(transactions.close)
         self._resources.callback(projections.close)
+        opening = transactions.opening if self._create else transactions.reading
         try:
-            with transactions.altering() if self._create else transactions.reading() as connection:
+            with opening() as connection:
                 log_id = self._read_or_create(connection, schema)
         except DatabaseError as error:
             raise _invalid(f"cannot open {self.place}: {cause_of(error)}") from error

@@ -39,7 +39,9 @@ class database_failures:
             return
         # A rebuild may drop a projection's table while a query runs, and a retry then finds the
         # new table. SQLite reports this as an OperationalError, but PostgreSQL does not.
-        is_dropped = isinstance(getattr(error, "orig", error), psycopg.errors.UndefinedTable)
-        if is_dropped or isinstance(error, _TEMPORARY_ERRORS):
+        cause = getattr(error, "orig", error)
+        is_dropped = isinstance(cause, psycopg.errors.UndefinedTable)
+        was_too_slow = isinstance(cause, psycopg.errors.IdleInTransactionSessionTimeout)
+        if is_dropped or was_too_slow or isinstance(error, _TEMPORARY_ERRORS):
             message = f"the database is unavailable: {cause_of(error)}"
             raise TasktrailError("unavailable", message) from error

@@ -41,5 +41,17 @@ class EngineTransactions:
                 connection.execute(self.alteration_lock)
             yield connection
 
+    @contextmanager
+    def opening(self) -> Iterator[Connection]:
+        """As `altering`, for a server that starts. If it is cut off, the lock soon comes free.
+
+        Nobody else would end its session, since it is not the writer.
+        """
+        with self.writing() as connection:
+            if self.alteration_lock is not None:
+                connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '5s'")
+                connection.execute(self.alteration_lock)
+            yield connection
+
     def close(self) -> None:
         self.engine.dispose()

@@ -11,15 +11,14 @@ from weakref import WeakKeyDictionary
 import psycopg
 from psycopg.adapt import Transformer
 from psycopg.pq import DiagnosticField, ExecStatus, Format
-from psycopg.pq.abc import PGconn, PGresult
+from psycopg.pq.abc import PGresult
 
-from tasktrail.adapters.store.postgres.sessions import Session
+from tasktrail.adapters.store.postgres.silence import TICK_S, Session, Silence
 
 Parameter = int | str | bytes
 
 _FORMATS: dict[type, Format] = {bytes: Format.BINARY, str: Format.TEXT, int: Format.TEXT}
-_WAKE_EVERY_MS = 100
-"""So that a wait ends soon after another thread closes the session."""
+_TICK_MS = 1000 * TICK_S
 
 _prepared: WeakKeyDictionary[Session, dict[str, bytes]] = WeakKeyDictionary()
 """For each session, the names of the statements that it has prepared."""
@@ -35,12 +34,12 @@ def run(session: Session, statement: str, parameters: Sequence[Parameter]) -> PG
     if statement not in names:
         name = b"tasktrail_%d" % len(names)
         connection.send_prepare(name, _with_numbered_parameters(statement).encode())
-        _wait_for_result(connection)
+        _wait_for_result(session)
         names[statement] = name
     values = [one if type(one) is bytes else str(one).encode() for one in parameters]
     formats = [_FORMATS[type(one)] for one in parameters]
     connection.send_query_prepared(names[statement], values, formats, Format.BINARY)
-    return _wait_for_result(connection)
+    return _wait_for_result(session)
 
 
 def rows(session: Session, statement: str, parameters: Sequence[Parameter]) -> list[Any]:
@@ -58,22 +57,22 @@ def _with_numbered_parameters(statement: str) -> str:
     return first + "".join(f"${number}{text}" for number, text in enumerate(rest, 1))
 
 
-def _wait_for_result(connection: PGconn) -> PGresult:
+def _wait_for_result(session: Session) -> PGresult:
     """Finish sending a statement and read its result, as libpq's asynchronous interface asks.
 
     libpq's blocking calls would be shorter to write, but Ctrl-C cannot interrupt them.
     """
-    poller = select.poll()
+    connection, poller, silence = session.pgconn, select.poll(), Silence(session)
     while connection.flush():
         poller.register(connection.socket, select.POLLIN | select.POLLOUT)
-        poller.poll(_WAKE_EVERY_MS)
+        silence.note(bool(poller.poll(_TICK_MS)))
         connection.consume_input()
 
     poller.register(connection.socket, select.POLLIN)
     results = []
     while True:
         while connection.is_busy():
-            poller.poll(_WAKE_EVERY_MS)
+            silence.note(bool(poller.poll(_TICK_MS)))
             connection.consume_input()
         result = connection.get_result()
         if result is None:
@@ -81,7 +80,10 @@ def _wait_for_result(connection: PGconn) -> PGresult:
         results.append(result)
 
     if results[0].status == ExecStatus.FATAL_ERROR:
-        raise _error_of(results[0])
+        error = _error_of(results[0])
+        if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
+            session.give_up(str(error))
+        raise error
     return results[0]
 
 

@@ -11,8 +11,11 @@ from sqlalchemy import create_engine, func, select
 from tasktrail.adapters.store.failures import database_failures
 from tasktrail.adapters.store.postgres import prepared
 from tasktrail.adapters.store.postgres.election import Election
-from tasktrail.adapters.store.postgres.sessions import Session, Sessions
+from tasktrail.adapters.store.postgres.sessions import Sessions
+from tasktrail.adapters.store.postgres.silence import Session
+from tasktrail.adapters.store.postgres.tail import Tail, is_stored
 from tasktrail.adapters.store.recorder import LeaseState, LogRecorder
+from tasktrail.adapters.store.tables import META
 from tasktrail.adapters.store.transactions import EngineTransactions
 from tasktrail.commands.engine.storage import Collision
 from tasktrail.domain.log.reader import Row
@@ -21,6 +24,7 @@ from tasktrail.domain.wire.errors import TasktrailError
 _COPY_FROM_ROWS = 9
 """A commit of this many rows or more is faster with COPY than with INSERT."""
 _COLUMNS = "notification_id, originator_id, originator_version, topic, state"
+_EMPTY_CHANGE = f"UPDATE {META.name} SET value = value WHERE name = 'log_id'"
 
 
 class _Datastore(PostgresDatastore):
@@ -31,11 +35,17 @@ class _Datastore(PostgresDatastore):
         super().__init__(
             "", "", "", "", "", schema=sessions.schema, originator_id_type="text", max_overflow=7
         )
-        self.pool.kwargs = {**sessions.options, "row_factory": dict_row}
+        self.pool.connection_class = Session
+        self.pool.kwargs = lambda: {**sessions.options, "row_factory": dict_row}
+        sessions.on_distrust.append(self._close_idle)
         # By default the pool doubles its pause between tries for five minutes, and so would be
         # slow to notice that the database is back.
         self.pool.reconnect_timeout = 1
         self.pool.open()
+
+    def _close_idle(self) -> None:
+        if not self.pool.closed:
+            self.pool.drain()
 
     def register_type_adapters(self) -> None:
         """Skip the look-up of a composite type that only the library's own inserts use.
@@ -62,6 +72,16 @@ def _for_each(items: str, condition: str, order: str) -> str:
 @cache
 def _insert_statement(rows: int) -> str:
     return "INSERT INTO events VALUES " + ", ".join(["(?, ?, ?, ?, ?)"] * rows)
+
+
+def _insert(session: Session, rows: list[Row]) -> None:
+    if len(rows) < _COPY_FROM_ROWS:
+        prepared.run(session, _insert_statement(len(rows)), sum(rows, ()))
+        return
+    with session.cursor().copy("COPY events FROM STDIN (FORMAT BINARY)") as copy:
+        copy.set_types(["int8", "text", "int8", "text", "bytea"])
+        for row in rows:
+            copy.write_row(row)
 
 
 class PostgresLogRecorder(LogRecorder, PostgresApplicationRecorder):
@@ -98,7 +118,8 @@ class PostgresLogRecorder(LogRecorder, PostgresApplicationRecorder):
     def __init__(self, sessions: Sessions) -> None:
         super().__init__(_Datastore(sessions), events_table_name="events")
         self._sessions = sessions
-        self._election = Election(sessions)
+        self._tail = Tail()
+        self._election = Election(sessions, self._tail)
         self._connection: Session | None = None
         self._has_lock = False
 
@@ -136,15 +157,15 @@ class PostgresLogRecorder(LogRecorder, PostgresApplicationRecorder):
             if self._election.has_won and not (self._has_lock or self.try_writer_lock()):
                 raise TasktrailError("unavailable", "the writer's lock is still held elsewhere")
             try:
-                if len(rows) < _COPY_FROM_ROWS:
-                    prepared.run(connection, _insert_statement(len(rows)), sum(rows, ()))
-                    return
-                with connection.cursor().copy("COPY events FROM STDIN (FORMAT BINARY)") as copy:
-                    copy.set_types(["int8", "text", "int8", "text", "bytea"])
-                    for row in rows:
-                        copy.write_row(row)
+                _insert(connection, rows)
             except psycopg.errors.UniqueViolation as error:
+                if is_stored(connection, rows[-1]):
+                    # An earlier try has landed, but maybe not on a synchronous replica. Any new
+                    # commit waits until the replica has all that came before it.
+                    connection.execute(_EMPTY_CHANGE)
+                    self._tail.move_to(rows[-1])
                 raise Collision from error
+            self._tail.move_to(rows[-1])
 
     def try_writer_lock(self) -> bool:
         with database_failures():
@@ -171,6 +192,7 @@ def transactions(sessions: Sessions, *, durable: bool) -> EngineTransactions:
         return connection
 
     engine = create_engine("postgresql+psycopg://", creator=connect, pool_size=8)
+    sessions.on_distrust.append(engine.dispose)
     reader = engine.execution_options(isolation_level="REPEATABLE READ")
     lock = select(func.pg_advisory_xact_lock(sessions.lock_id("log" if durable else "projections")))
     return EngineTransactions(engine, reader, engine, lock)

@@ -6,12 +6,13 @@ import psycopg
 import pytest
 
 from tasktrail.adapters.store.postgres import prepared
+from tasktrail.adapters.store.postgres.sessions import Sessions
 from tests.support.expecting import eventually
 
 
 @pytest.fixture
 def session(postgres_db):
-    with psycopg.connect(postgres_db, autocommit=True) as connection:
+    with Sessions(postgres_db, "default").open() as connection:
         yield connection
 
 
