@@ -61,12 +61,6 @@ class Proxy:
             self._forgotten |= self._links
             self._links = set()
 
-    def end_forgotten(self) -> None:
-        """Free the sockets and threads of the forgotten connections."""
-        with self._lock:
-            while self._forgotten:
-                self._forgotten.pop().end()
-
     @contextmanager
     def silent(self) -> Iterator[None]:
         """Nothing passes during the block. Then all goes on, except what has been forgotten."""
@@ -105,4 +99,5 @@ class Proxy:
         with self._listener, suppress(OSError):
             self._listener.shutdown(socket.SHUT_RDWR)
         self.forget()
-        self.end_forgotten()
+        for link in self._forgotten:
+            link.end()

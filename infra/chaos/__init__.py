@@ -1,1 +1,1 @@
-"""Kill and freeze each part of a real cluster under load, and then check the log."""
+"""Kill, freeze and cut off each part of a real cluster under load, and then check the log."""

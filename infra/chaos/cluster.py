@@ -1,48 +1,48 @@
-"""One PostgreSQL, three NATS nodes, two servers and two workers, to kill or to freeze."""
+"""PostgreSQL with a replica, three NATS nodes, two servers and two workers.
 
-import os
-import signal
+A server reaches PostgreSQL and NATS through proxies of its own, and so do NATS nodes each other.
+"""
+
 import time
 import urllib.request
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from itertools import count
+from contextlib import ExitStack
 from typing import Self
 
 from infra.cli_process import TasktrailProcess
 from infra.exiting import Failure
+from infra.proxy import Proxy
 from infra.servers import Nats, Postgres, free_port
 
-PARTS = ("server", "worker", "nats", "postgres")
-ACTIONS = ("kill", "freeze")
 _TIMEOUT_S = 90
 _WORKER_LEASE_S = 3
+_REPLICATION = ("wal_keep_size=256MB", "wal_retrieve_retry_interval=100ms")
 
 
-def _nats_cluster() -> list[Nats]:
-    ports = [free_port() for _ in range(3)]
-    routes = ", ".join(f"nats://127.0.0.1:{port}" for port in ports)
-    return [
-        Nats(
-            f"server_name: n{port}\n"
-            f"cluster {{name: c, listen: 127.0.0.1:{port}, routes: [{routes}]}}",
-            jetstream=True,
-        )
-        for port in ports
-    ]
+def _answers(port: int, path: str) -> bool:
+    try:
+        with urllib.request.urlopen(f"http://127.0.0.1:{port}{path}", timeout=_TIMEOUT_S):
+            return True
+    except OSError:
+        return False
 
 
 class Cluster:
+    def __init__(self, *, has_replica: bool) -> None:
+        self._has_replica = has_replica
+
     def __enter__(self) -> Self:
         with ExitStack() as self._stack:
-            self._postgres = self._stack.enter_context(Postgres())
-            self._nats = [self._stack.enter_context(node) for node in _nats_cluster()]
-            self.db = self._postgres.url()
-            self.url = ",".join(node.url for node in self._nats)
+            self.databases = self._start_databases()
+            """The primary comes first."""
+            self.nats = self._start_nats()
+            self.url = ",".join(node.url for node in self.nats)
             self._ports = [free_port(), free_port()]
-            self._servers = [self._serve(number) for number in range(2)]
-            self._workers = [self._work() for _ in range(2)]
-            self._turns = {part: count() for part in PARTS}
+            self.ways_to_postgres = [
+                self._proxies([one.port for one in self.databases]) for _ in range(2)
+            ]
+            self.ways_to_nats = [self._proxies([one.port for one in self.nats]) for _ in range(2)]
+            self.servers = [self.serve(number) for number in range(2)]
+            self.workers = [self.work() for _ in range(2)]
             self.wait_until_ready()
             self._stack = self._stack.pop_all()
         return self
@@ -50,70 +50,64 @@ class Cluster:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def _serve(self, number: int) -> TasktrailProcess:
-        options = ["--db", self.db, "--nats", self.url, "--feed", "--feed-replicas=3"]
-        options += [f"--lease-s={_WORKER_LEASE_S}", f"--metrics=127.0.0.1:{self._ports[number]}"]
+    @property
+    def db(self) -> str:
+        return self.databases[0].url()
+
+    def _proxies(self, ports: list[int]) -> list[Proxy]:
+        return [self._stack.enter_context(Proxy(port)) for port in ports]
+
+    def _start_databases(self) -> list[Postgres]:
+        primary = self._stack.enter_context(Postgres(*_REPLICATION))
+        if not self._has_replica:
+            return [primary]
+        replica = self._stack.enter_context(Postgres(*_REPLICATION, replica_of=primary))
+        primary.replicate_synchronously()
+        return [primary, replica]
+
+    def _start_nats(self) -> list[Nats]:
+        ports = [free_port() for _ in range(3)]
+        self.ways_between_nats = ways = self._proxies(ports)
+        nodes = []
+        for port, own in zip(ports, ways, strict=True):
+            routes = ", ".join(f"nats://127.0.0.1:{way.port}" for way in ways if way is not own)
+            # Nodes tell each other and their clients where they are. Nobody may learn a way round.
+            configuration = (
+                f"server_name: n{port}\n"
+                f"cluster {{name: c, listen: 127.0.0.1:{port}, routes: [{routes}], "
+                f'advertise: "127.0.0.1:{own.port}", no_advertise: true}}'
+            )
+            nodes.append(self._stack.enter_context(Nats(configuration, jetstream=True)))
+        return nodes
+
+    def serve(self, number: int) -> TasktrailProcess:
+        hosts = ",".join(f"127.0.0.1:{way.port}" for way in self.ways_to_postgres[number])
+        nats = ",".join(f"nats://127.0.0.1:{way.port}" for way in self.ways_to_nats[number])
+        options = ["--db", f"postgresql://postgres@{hosts}/postgres", "--nats", nats]
+        options += ["--feed", "--feed-replicas=3", f"--lease-s={_WORKER_LEASE_S}"]
+        options += [f"--metrics=127.0.0.1:{self._ports[number]}"]
         return self._stack.enter_context(TasktrailProcess("serve", *options))
 
-    def _work(self) -> TasktrailProcess:
+    def work(self) -> TasktrailProcess:
         return self._stack.enter_context(
             TasktrailProcess("worker", "infra.chaos.app", "--nats", self.url)
         )
 
-    def wait_until_ready(self) -> None:
-        """Waits for the servers and the workers. Raises if one has exited by itself."""
-        for process in (*self._servers, *self._workers):
-            process.wait_until_ready()
+    def require_running(self) -> None:
+        for process in (*self.servers, *self.workers):
             if not process.is_running():
                 raise process.failure()
 
-    def _writer(self) -> int:
+    def wait_until_ready(self) -> int:
+        """Waits until both servers are healthy, and returns the number of the writer."""
+        for process in (*self.servers, *self.workers):
+            process.wait_until_ready()
         deadline = time.monotonic() + _TIMEOUT_S
         while time.monotonic() < deadline:
-            for number, port in enumerate(self._ports):
-                with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/readyz"):
-                    return number
+            self.require_running()
+            if all(_answers(port, "/healthz") for port in self._ports):
+                for number, port in enumerate(self._ports):
+                    if _answers(port, "/readyz"):
+                        return number
             time.sleep(0.1)
-        raise Failure("no server has become the writer")
-
-    @contextmanager
-    def fault(self, part: str, action: str) -> Iterator[None]:
-        """Keeps one part killed or frozen during the block.
-
-        The server that it picks is always the writer. Workers and NATS nodes take turns.
-        """
-        turn = next(self._turns[part])
-        if part in ("server", "worker"):
-            processes = self._servers if part == "server" else self._workers
-            number = self._writer() if part == "server" else turn % len(processes)
-            pids, kill = [processes[number].pid], processes[number].kill
-
-            def start() -> None:
-                processes[number] = self._serve(number) if part == "server" else self._work()
-
-        else:
-            service = self._postgres if part == "postgres" else self._nats[turn % len(self._nats)]
-            pids, kill, start = service.pids(), service.stop, service.start
-        with _frozen(pids) if action == "freeze" else _killed(kill, start):
-            yield
-
-
-@contextmanager
-def _killed(kill: Callable[[], None], start: Callable[[], None]) -> Iterator[None]:
-    kill()
-    yield
-    start()
-
-
-@contextmanager
-def _frozen(pids: list[int]) -> Iterator[None]:
-    def send(number: int) -> None:
-        for pid in pids:
-            with suppress(ProcessLookupError):
-                os.kill(pid, number)
-
-    send(signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        send(signal.SIGCONT)
+        raise Failure("a server is unhealthy, or none has become the writer")

@@ -15,6 +15,7 @@ SLOTS = 2
 _SHORT_LIVED = {"keep": "briefly"}
 _RETENTION_S = 2
 _BLOB_BYTES = 300_000
+_KNOCK_S = 0.2
 
 
 @dataclass
@@ -25,6 +26,8 @@ class Load:
     tasks: list[str] = field(default_factory=list)
     times: list[tuple[float, float]] = field(default_factory=list)
     """When each job was submitted, and when its result was read."""
+    commands: list[tuple[float, float]] = field(default_factory=list)
+    """When each command of `_knock` was sent, and when it was acknowledged."""
     erased: dict[str, int] = field(default_factory=dict)
     """The id of each erasure that was acknowledged, by its customer."""
     short_lived: list[str] = field(default_factory=list)
@@ -34,7 +37,8 @@ class Load:
     async def run(self, lanes: int, pause_s: float) -> None:
         """A lane submits more only when its last work has ended, so stuck work stops the lane."""
         await self.client.data.set_retention(_RETENTION_S / 86_400, tags=_SHORT_LIVED)
-        await asyncio.gather(self._customers(), *(self._lane(pause_s) for _ in range(lanes)))
+        working = [self._lane(pause_s) for _ in range(lanes)]
+        await asyncio.gather(self._customers(), self._knock(), *working)
 
     async def _customers(self) -> None:
         """Each customer is erased while the next one is served. Nobody waits for the purge."""
@@ -84,11 +88,22 @@ class Load:
         task = {"name": "n", "description": "d", "entrypoint": "double", "input": 1, **series}
         self.tasks += [saved.task_id for saved in await self.client.tasks.create_many([task])]
 
-    def recovery_s(self, fault_began: float, fault_ended: float, has_spare: bool) -> float:
-        """The time until the jobs that the fault caught, and one submitted since, had all ended.
+    async def _knock(self) -> None:
+        """Sends one command after another, and waits for no worker."""
+        while True:
+            is_last, began = self.is_stopping, time.monotonic()
+            await self.client.jobs.spawn("double", input=0)
+            self.commands.append((began, time.monotonic()))
+            if is_last:
+                return
+            await asyncio.sleep(_KNOCK_S)
 
-        It counts from the start of the fault. For a part with no spare, it counts from the end.
-        """
-        first = min(ended for began, ended in self.times if began >= fault_began)
-        caught = [ended for began, ended in self.times if began < fault_began < ended]
-        return max(0, max([first, *caught]) - (fault_began if has_spare else fault_ended))
+    def takeover_s(self, since: float) -> float:
+        """The time until a command that was sent after this moment had been acknowledged."""
+        return min(ended for began, ended in self.commands if began >= since) - since
+
+    def recovery_s(self, since: float) -> float:
+        """The time until the jobs that were under way, and one submitted since, had all ended."""
+        first = min(ended for began, ended in self.times if began >= since)
+        caught = [ended for began, ended in self.times if began < since < ended]
+        return max([first, *caught]) - since

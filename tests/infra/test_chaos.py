@@ -5,14 +5,22 @@ from types import SimpleNamespace
 import pytest
 
 from infra.chaos.checks import problems_in_log
+from infra.chaos.faults import KINDS
+
+# The other faults of PostgreSQL have quicker tests, in tests/adapters/hosting.
+QUICK = [
+    *("kill-writer", "freeze-writer", "kill-worker", "freeze-worker", "kill-postgres"),
+    *("kill-nats", "cut-writer-from-nats", "split-nats"),
+]
 
 
-@pytest.mark.timeout(400)
-def test_a_cluster_survives_each_fault_once():
-    command = [sys.executable, "-m", "infra.chaos", "--lanes=3", "--pause-s=0.2"]
+@pytest.mark.timeout(600)
+def test_a_cluster_survives_each_fault_once(full):
+    kinds = list(KINDS) if full else QUICK
+    command = [sys.executable, "-m", "infra.chaos", "--lanes=3", "--pause-s=0.2", "--only", *kinds]
     ran = subprocess.run(command, capture_output=True, text=True, check=False)
     assert ran.returncode == 0, ran.stdout + ran.stderr
-    assert "8 faults" in ran.stdout and "Every check has passed." in ran.stdout
+    assert f"{len(kinds)} faults" in ran.stdout and "Every check has passed." in ran.stdout
 
 
 VALID_LOG = [
