@@ -96,7 +96,7 @@ class Load:
             self.commands.append((began, time.monotonic()))
             if is_last:
                 return
-            await asyncio.sleep(_KNOCK_S)
+            await asyncio.sleep(began + _KNOCK_S - time.monotonic())
 
     def takeover_s(self, since: float) -> float:
         """The time until a command that was sent after this moment had been acknowledged."""

@@ -36,6 +36,10 @@ class Session(psycopg.Connection[Any]):
             return super().wait(self._watched(gen), TICK_S, *more, **options)
         except psycopg.errors.ReadOnlySqlTransaction as error:
             self.give_up(str(error))
+        except psycopg.OperationalError:
+            if self.closed:
+                self._warn_owner()
+            raise
 
     def _watched(self, steps: PQGen[T]) -> PQGen[T]:
         silence = Silence(self)
@@ -52,9 +56,13 @@ class Session(psycopg.Connection[Any]):
     def give_up(self, problem: str) -> NoReturn:
         """Fail as a broken connection does, so that the caller tries again on a new one."""
         self.pgconn.finish()
-        if self.owner:
-            self.owner.distrust()
+        self._warn_owner()
         raise psycopg.OperationalError(problem)
+
+    def _warn_owner(self) -> None:
+        owner, self.owner = self.owner, None
+        if owner:
+            owner.distrust()
 
 
 class Silence:
