@@ -1,7 +1,7 @@
 """The store on PostgreSQL. Each namespace has one schema, with its log and its projections."""
 
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import psycopg
 from eventsourcing.postgres import PostgresApplicationRecorder, PostgresDatastore
@@ -134,7 +134,7 @@ class PostgresLogRecorder(LogRecorder, PostgresApplicationRecorder):
             # The pool's `connection()` would also commit, which a read does not need.
             session = self.datastore.pool.getconn()
             try:
-                return prepared.rows(session, statement, parameters)
+                return prepared.rows(cast(Session, session), statement, parameters)
             finally:
                 self.datastore.pool.putconn(session)
 
