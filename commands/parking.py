@@ -3,6 +3,7 @@
 from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
+from tasktrail.commands.jobs import expiry
 from tasktrail.commands.reactions import REACTIONS
 from tasktrail.domain.access.who import ADMIN
 from tasktrail.domain.log import parking
@@ -12,7 +13,7 @@ from tasktrail.domain.wire.paging import numeric_cursor, page
 
 
 class ListParked(ListQuery):
-    """The timers, claims and reactions that were set aside after crashing."""
+    """What was set aside after crashing: timers, claims, reactions, lease expiries and timeouts."""
 
 
 class ParkedInfo(Result):
@@ -52,7 +53,9 @@ def retry_parked(unit: Unit, command: RetryParked) -> Reply:
         raise TasktrailError("not_found", f"nothing is parked as {command.parked_id}", "parked_id")
     # This event is enough for a timer or a claim, because the index then schedules it again.
     unit.emit(parking.STREAM, parking.Unparked(parked_id=command.parked_id))
-    if entry.trigger_version is not None:
+    if entry.kind in ("lease_expiry", "timeout"):
+        expiry.retry_parked(unit, entry)
+    elif entry.trigger_version is not None:
         trigger = unit.event(entry.stream, entry.trigger_version)
         unit.cause = trigger.position
         for reaction in REACTIONS.get(type(trigger.body), ()):

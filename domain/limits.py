@@ -43,6 +43,12 @@ SHORT_TIMEOUT_S = 2
 """A job is not suspended while one of its asyncio timeouts has at most this long left."""
 REPLAY_PATIENCE_S = 60
 
+# A worker that is stuck.
+STUCK_S = 60.0
+"""How long one task may block the event loop, or abandoned threads may fill the pool."""
+SPARE_THREADS = 4 * PARALLEL_STEPS
+"""Extra threads for parallel steps, and for the steps of cancelled jobs, which run to their end."""
+
 # Trees.
 APPENDED_NODES = 15_000
 NODES_AT_ONCE = 100_000

@@ -19,6 +19,7 @@ from typing import Any, Self
 
 import psycopg
 
+_ROOT = Path(__file__).resolve().parent.parent
 # The headless shell is Chromium without its windows, and takes half the time.
 BROWSERS = ("chromium-headless-shell", "chromium")
 # A Debian package need not be installed if any of its programs here is found.
@@ -37,6 +38,17 @@ def program(name: str, *others: str) -> str:
     if found is None:
         raise RuntimeError(f"{name} is not installed; infra/check installs it or names its package")
     return found
+
+
+def newer_nats_server() -> str:
+    """A nats-server with features that Debian's lacks. `infra/check --full` installs it."""
+    return program(str(_ROOT / ".venv-nats/bin/nats-server"))
+
+
+def compose_command() -> list[str]:
+    """Docker Compose: the one that infra/check has installed, or else Docker's own."""
+    installed = find_program(str(_ROOT / ".compose/bin/docker-compose"))
+    return [installed] if installed else [program("docker"), "compose"]
 
 
 def free_port() -> int:
@@ -155,16 +167,21 @@ class Postgres(Server):
 
 class Nats(Server):
     def __init__(
-        self, configuration: str = "", jetstream: bool = False, host: str = "127.0.0.1"
+        self,
+        configuration: str = "",
+        jetstream: bool = False,
+        host: str = "127.0.0.1",
+        executable: str = "nats-server",
     ) -> None:
         super().__init__()
+        self._executable = executable
         if jetstream:
             configuration += f'\njetstream {{store_dir: "{self.folder}"}}'
         self.url = f"nats://127.0.0.1:{self.port}"
         (self.folder / "nats.conf").write_text(f"listen: {host}:{self.port}\n{configuration}")
 
     def start(self) -> None:
-        command = [program("nats-server"), "-c", str(self.folder / "nats.conf")]
+        command = [program(self._executable), "-c", str(self.folder / "nats.conf")]
         self._launch(command, lambda: socket.create_connection(("127.0.0.1", self.port)).close())
 
 

@@ -53,6 +53,8 @@ async def stream(
 ) -> AsyncIterator[bytes]:
     """Send the events of `reply`, and then all later ones. It reads only as fast as its client."""
     server, after = bearer.server, query["after"]
+    # An id with no data is not an event. It gives a client a place to resume from before the first.
+    yield b"id: %d\n\n" % after
     try:
         while True:
             items = reply["result"]["items"]

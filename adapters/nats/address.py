@@ -51,6 +51,8 @@ class Address:
 
     parts: list[SplitResult] = field(repr=False)
     files: dict[str, str]
+    handshake_first: bool | None = None
+    """Whether TLS begins before the server's greeting, or None if the URL does not say."""
 
     @classmethod
     def parse(cls, url: str) -> "Address":
@@ -60,20 +62,26 @@ class Address:
             raise _invalid(_FORM)
         parts = [_split(one.strip()) for one in urls]
         files = dict(pair for one in parts for pair in parse_qsl(one.query, True))
+        handshake_first = files.pop("handshake_first", None)
+        if handshake_first not in (None, "true", "false"):
+            raise _invalid("the NATS URL's handshake_first is true or false")
         for name, path in files.items():
             if name not in (*_TLS_FILES, *_KEY_FILES):
-                raise _invalid("the options of a NATS URL are ca, cert, key, creds and seed")
+                raise _invalid(
+                    "the options of a NATS URL are ca, cert, key, creds, seed and handshake_first"
+                )
             if not os.path.isfile(path):
                 # The value is not quoted, in case it is the secret itself and not a file's name.
                 raise _invalid(f"the NATS URL's {name} is not a file")
         if files.keys() & _KEY_FILES.keys() and not find_spec("nkeys"):
             raise _invalid("creds and seed need tasktrail[nkeys]")
-        return cls(parts, files)
+        return cls(parts, files, None if handshake_first is None else handshake_first == "true")
 
     @property
     def uses_tls(self) -> bool:
         has_tls_files = any(name in self.files for name in _TLS_FILES)
-        return has_tls_files or any(one.scheme == "tls" for one in self.parts)
+        has_tls_scheme = any(one.scheme == "tls" for one in self.parts)
+        return has_tls_files or has_tls_scheme or bool(self.handshake_first)
 
     @property
     def servers(self) -> list[str]:
@@ -109,7 +117,10 @@ class Address:
                 options |= {"user": unquote(one.username), "password": unquote(one.password)}
             elif one.username:
                 options["token"] = unquote(one.username)
-        return options | ({"tls": self._tls_context()} if self.uses_tls else {})
+        if self.uses_tls:
+            options["tls"] = self._tls_context()
+            options["tls_handshake_first"] = bool(self.handshake_first)
+        return options
 
     def _tls_context(self) -> ssl.SSLContext:
         try:

@@ -13,6 +13,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from nats.aio.client import DEFAULT_PENDING_SIZE, Client
+from nats.aio.transport import TcpTransport
 from nats.protocol.command import pub_cmd
 
 logger = logging.getLogger(__name__)
@@ -32,6 +33,16 @@ class Outgoing(NamedTuple):
     subject: str
     reply: str
     data: bytes
+
+
+class _QuietTransport(TcpTransport):
+    async def connect_tls(self, *arguments: Any, **options: Any) -> None:
+        await super().connect_tls(*arguments, **options)
+        # nats-py does not tell its new stream that it is over TLS. At the end the stream would ask
+        # to stay half open, which TLS cannot do, and asyncio would print a warning.
+        if self._io_writer and not self._io_writer.is_closing():
+            transport = self._io_writer.transport
+            transport.get_protocol().connection_made(transport)
 
 
 class LowLatencyClient(Client):
@@ -62,6 +73,13 @@ class LowLatencyClient(Client):
             await subscription.unsubscribe()
 
         return unsubscribe
+
+    async def _process_connect_init(self) -> None:
+        """nats-py calls this on each new connection, and begins TLS in it."""
+        # nats-py makes the transport itself, and has no option for its class.
+        if type(self._transport) is TcpTransport:
+            self._transport.__class__ = _QuietTransport
+        await super()._process_connect_init()
 
     async def _process_msg(
         self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: bytes

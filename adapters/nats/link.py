@@ -41,6 +41,8 @@ async def connect(
         is_refusal = "authorization violation" in text.lower() or isinstance(
             error, ssl.SSLCertVerificationError
         )
+        if address.uses_tls and address.handshake_first is None:
+            _adapt_handshake(client, error)
         if is_refusal and not refused.done():
             refused.set_result(None)
         if "permissions violation" in text.lower():
@@ -87,6 +89,16 @@ async def connect(
     finally:
         connecting.cancel()
     return client
+
+
+def _adapt_handshake(client: LowLatencyClient, error: Exception) -> None:
+    """Choose the order of the next try. Both orders verify the server and encrypt the login."""
+    if isinstance(error, TimeoutError) and not client.is_connected:
+        # A server that wants the handshake first accepts the connection, and then says nothing.
+        client.options["tls_handshake_first"] = not client.options["tls_handshake_first"]
+    elif isinstance(error, ssl.SSLError) and error.reason == "WRONG_VERSION_NUMBER":
+        # This is how a greeting in plain text looks to a handshake.
+        client.options["tls_handshake_first"] = False
 
 
 async def close(client: LowLatencyClient) -> None:

@@ -43,4 +43,6 @@ def _feed_reader_subjects(namespace: str) -> Iterator[str]:
     yield from (f"$JS.API.STREAM.INFO.{stream}", f"$JS.API.CONSUMER.CREATE.{stream}")
     for verb in ("CREATE", "DURABLE.CREATE", "INFO", "MSG.NEXT", "DELETE"):
         yield f"$JS.API.CONSUMER.{verb}.{stream}.>"
-    yield from (f"$JS.ACK.{stream}.>", f"$JS.FC.{stream}.>")
+    for prefix in ("$JS.ACK", "$JS.FC"):
+        # Newer servers put a domain and an account's hash before the stream's name.
+        yield from (f"{prefix}.{stream}.>", f"{prefix}.*.*.{stream}.>")

@@ -12,6 +12,7 @@ from tasktrail.adapters.server.writing.writer_thread import Clock, wall_clock
 from tasktrail.adapters.store.database import Store
 from tasktrail.adapters.worker.app import App
 from tasktrail.adapters.worker.model import Model
+from tasktrail.adapters.worker.stalls import StallWatch
 from tasktrail.adapters.worker.worker import DEFAULT_CONCURRENCY, EMBEDDED_DRAIN_S, Worker
 from tasktrail.commands.engine.settings import Settings
 from tasktrail.domain import limits
@@ -88,6 +89,8 @@ async def running(
                 offers_of(app), connection, concurrency=concurrency, drain_s=drain_s, hold_s=hold_s
             ) as worker:
                 on_worker(worker)
-                yield server
+                # The loop and the process are the user's, so a stall is only logged.
+                with StallWatch([worker], limits.STUCK_S):
+                    yield server
     finally:
         await asyncio.to_thread(store.close)

@@ -23,6 +23,8 @@ class Heartbeats:
     def __init__(self, worker_id: str, on_reply: Callable[[Fields, dict[str, int]], None]) -> None:
         """`on_reply` gets each reply and the leases that it is about, on this event loop."""
         self.leases: dict[str, int] = {}
+        self.blocker: str | None = None
+        """The job that is blocking the event loop, and so holds up all the others."""
         self._worker_id = worker_id
         self._on_reply = on_reply
         self._loop = asyncio.get_running_loop()
@@ -39,6 +41,8 @@ class Heartbeats:
             valid = {job_id: token for job_id, token in leases.items() if job_id not in lost}
             beat: Fields = {"worker_id": self._worker_id, "leases": valid, "paused": paused}
             beat["answered"] = {job_id: answered[job_id] for job_id in answered.keys() & valid}
+            if blocker := self.blocker:
+                beat["held_up"] = [job_id for job_id in valid if job_id != blocker]
             try:
                 reply = await connection.call(
                     "command.worker.heartbeat", beat | {"timeout_s": limits.WAIT_S}

@@ -36,8 +36,7 @@ _POLL_S = 4
 STOP_S = 5
 """The longest time that stopping takes, after the drain."""
 _LEAVE_S = 3
-_SPARE_THREADS = 4 * limits.PARALLEL_STEPS
-"""Extra threads for parallel steps, and for the steps of cancelled jobs, which run to their end."""
+_GIVE_UP_S = 10
 
 
 class Worker:
@@ -69,8 +68,8 @@ class Worker:
         self._connect_heartbeats = connect_heartbeats
         poll = {"worker_id": self.worker_id, "handlers": {}, "concurrency": concurrency}
         self._poll = validated(Claim, poll | {"timeout_s": _POLL_S, "lane": lane})
-        self._threads = Threads(concurrency + _SPARE_THREADS)
-        self._heartbeats = Heartbeats(self.worker_id, self._on_heartbeat_reply)
+        self.threads = Threads(concurrency + limits.SPARE_THREADS)
+        self.heartbeats = Heartbeats(self.worker_id, self._on_heartbeat_reply)
         self._suspended = SuspendedJobs(hold_s)
         self._invocations: set[Invocation] = set()
         self._running: dict[str, Invocation] = {}
@@ -78,7 +77,7 @@ class Worker:
         self._is_idle = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
         self._draining = self._is_stopped = False
-        self._lease_s = 0.0
+        self.lease_s = 0.0
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
@@ -88,7 +87,7 @@ class Worker:
             await self._register(offers, send="lane" not in self._poll)
             self._resources = stack.pop_all()
         self._connection = self._connection.retrying_forever()
-        heartbeats, connect = self._heartbeats, self._connect_heartbeats
+        heartbeats, connect = self.heartbeats, self._connect_heartbeats
         beating = (
             heartbeats.beat_on_own_thread(connect) if connect else heartbeats.beat(self._connection)
         )
@@ -121,7 +120,7 @@ class Worker:
         for invocation in list(self._invocations):
             invocation.lease.end()
         await self._leave(stopping)
-        self._threads.shutdown()
+        self.threads.shutdown()
         with suppress(TimeoutError):
             async with asyncio.timeout(STOP_S - _LEAVE_S - 0.5):
                 await self._resources.aclose()
@@ -202,8 +201,8 @@ class Worker:
         that the leases may have expired, or if the connection is too busy to send at once.
         """
         tokens = {claim["job_id"]: claim["token"] for claim in claims}
-        self._heartbeats.leases |= tokens
-        are_fresh = time.monotonic() - asked < self._lease_s / 2
+        self.heartbeats.leases |= tokens
+        are_fresh = time.monotonic() - asked < self.lease_s / 2
         start_now = are_fresh and self._connection.unanswered_bytes < _IDLE_CONNECTION_BYTES
         for claim in claims if start_now else ():
             # The confirmation leaves in the next loop iteration, and the handler starts after it.
@@ -211,7 +210,7 @@ class Worker:
         beat = {"worker_id": self.worker_id, "leases": tokens}
         try:
             reply = await self._connection.call("command.worker.heartbeat", beat)
-            self._lease_s = reply["lease_s"]
+            self.lease_s = reply["lease_s"]
         except TasktrailError as error:
             logger.error("could not confirm %d claims: %s", len(claims), error)
             reply = {"lost": tokens, "paused": [], "answered": {}}
@@ -222,7 +221,7 @@ class Worker:
 
     def _run(self, claim: Fields) -> None:
         job_id, token = claim["job_id"], claim["token"]
-        if self._is_stopped or self._heartbeats.leases.get(job_id) != token:
+        if self._is_stopped or self.heartbeats.leases.get(job_id) != token:
             return
         earlier = self._running.get(job_id)
         if earlier and earlier.lease.is_suspending:
@@ -238,7 +237,7 @@ class Worker:
         else:
             lease = Lease(self._connection, claim, self._suspended.journal_for(claim))
             offer = self.offers[claim["handler"]]
-            invocation = Invocation(lease, offer, self._threads, self._hooks, self._hold)
+            invocation = Invocation(lease, offer, self.threads, self._hooks, self._hold)
             self._invocations.add(invocation)
             invocation.task.add_done_callback(partial(self._ended, invocation))
         invocation.lease.draining = self._draining
@@ -258,8 +257,8 @@ class Worker:
 
     def _forget(self, invocation: Invocation) -> None:
         lease = invocation.lease
-        if self._heartbeats.leases.get(lease.job_id) == lease.token:
-            del self._heartbeats.leases[lease.job_id]
+        if self.heartbeats.leases.get(lease.job_id) == lease.token:
+            del self.heartbeats.leases[lease.job_id]
         if self._running.get(lease.job_id) is invocation:
             del self._running[lease.job_id]
             if self._draining and not self._running:
@@ -283,14 +282,39 @@ class Worker:
     def _lose(self, job_id: str, token: int) -> None:
         invocation = self._running.get(job_id)
         if invocation is None or invocation.lease.token != token:
-            if self._heartbeats.leases.get(job_id) == token:
-                del self._heartbeats.leases[job_id]
+            if self.heartbeats.leases.get(job_id) == token:
+                del self.heartbeats.leases[job_id]
         elif invocation.lease.is_suspending:
             # A suspension also ends the lease, and the heartbeat may say so before the reply does.
             invocation.lease.after_suspending.append(partial(self._lose, job_id, token))
         else:
             self._forget(invocation)
             invocation.lease.end()
+
+    def lease_run_by(self, task: asyncio.Task[Any]) -> Lease | None:
+        """The lease of the job whose own task this is. Any thread may ask."""
+        return next((one.lease for one in self._invocations.copy() if one.task is task), None)
+
+    async def give_up(self, culprits: list[str], error: Fields, blocked_s: float) -> None:
+        """Fail the culprits. If the worker's loop is blocked, also hand back all the other jobs.
+
+        This runs on another thread's loop, so it opens a connection of its own.
+        """
+        assert self._connect_heartbeats
+        try:
+            async with asyncio.timeout(_GIVE_UP_S), self._connect_heartbeats() as connection:
+                for job_id in culprits:
+                    if token := self.heartbeats.leases.get(job_id):
+                        with suppress(TasktrailError):  # The job has ended meanwhile.
+                            failure = {"job_id": job_id, "token": token, "error": error}
+                            await connection.call("command.lease.fail", failure)
+                if blocked_s:
+                    no_more = self._poll | {"concurrency": 0, "timeout_s": 0}
+                    await connection.call("command.worker.claim", no_more)
+                    leaving = {"worker_id": self.worker_id, "held_up_s": blocked_s}
+                    await connection.call("command.worker.leave", leaving)
+        except (TasktrailError, TimeoutError) as problem:
+            logger.error("could not tell the server, so the leases will expire: %r", problem)
 
     def advance_step_deadlines(self, seconds: float) -> None:
         """For a test's clock: bring the timeouts of the running steps this much closer."""

@@ -121,6 +121,7 @@ def run_or_park(
     work: Work[T],
     kind: parking.Kind,
     stream: str,
+    trigger_version: int | None = None,
 ) -> T | None:
     """Run a timer or a claim. No caller could be told of a crash, so repeated crashes park it."""
     crash = ""
@@ -130,6 +131,13 @@ def run_or_park(
         except Exception as error:
             logger.exception("the %s of %s crashed", kind, stream)
             crash = shorten(repr(error), 2000)
-    parked = parking.Parked(kind=kind, stream=stream, error=crash)
+    parked = parking.Parked(kind=kind, stream=stream, trigger_version=trigger_version, error=crash)
     Unit(world, ENGINE, kind).emit(parking.STREAM, parked)
     return None
+
+
+def park_if_crashing(
+    unit: Unit, work: Work[object], kind: parking.Kind, stream: str, trigger_version: int
+) -> None:
+    """`run_or_park` from inside a handler. The reactions follow when that handler returns."""
+    run_or_park(unit._world, {}, unit, work, kind, stream, trigger_version)

@@ -17,8 +17,8 @@ def suspend(unit: Unit, job: Job) -> None:
     unit.record(job, e.Suspended(ran_us=lease_age(unit, job)))
 
 
-def release(unit: Unit, job: Job) -> None:
-    unit.record(job, e.Released(ran_us=lease_age(unit, job)))
+def release(unit: Unit, job: Job, held_up_us: int = 0) -> None:
+    unit.record(job, e.Released(ran_us=max(0, lease_age(unit, job) - held_up_us)))
 
 
 def fail_attempt(

@@ -23,6 +23,7 @@ from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import (
     Command,
     Concurrency,
+    Delay,
     Done,
     Name,
     Parties,
@@ -77,9 +78,13 @@ class Claims(Result):
 
 
 class Leave(Command):
-    """Hand back every job that the worker still holds."""
+    """Hand back every job that the worker still holds.
+
+    The last `held_up_s` seconds, in which the jobs could not run, do not count towards timeouts.
+    """
 
     worker_id: Name
+    held_up_s: Delay = 0
 
 
 @declare.command("handler.register", who=WORKER, returns=Done)
@@ -147,12 +152,12 @@ def claim_job(unit: Unit, job_id: str, poll: Claim) -> Job | None:
 
 @declare.command("worker.leave", who=WORKER, returns=Done)
 def leave(unit: Unit, command: Leave) -> Reply:
-    hand_back(unit, (unit.principal, command.worker_id))
+    hand_back(unit, (unit.principal, command.worker_id), times.span(command.held_up_s))
     return {}
 
 
-def hand_back(unit: Unit, worker: WorkerKey) -> None:
+def hand_back(unit: Unit, worker: WorkerKey, held_up_us: int = 0) -> None:
     for job_id in list(unit.index.leases.held_by(worker)):
         job = unit.known_job(job_id)
         unit.cause = job.last_token
-        lifecycle.release(unit, job)
+        lifecycle.release(unit, job, held_up_us)

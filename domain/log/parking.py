@@ -3,19 +3,21 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from tasktrail.domain.log.events import Body, Event
+from tasktrail.domain.log.events import Body, Event, unchanged
 
 STREAM = "parking"
-Kind = Literal["timer", "claim", "reaction"]
+Kind = Literal["timer", "claim", "reaction", "lease_expiry", "timeout"]
 
 
 class Parked(Body, event="engine.parked"):
+    upcasters = (unchanged,)  # Version 2 adds the kinds `lease_expiry` and `timeout`.
+
     kind: Kind
     stream: str
     """The stream that the timer, claim or reaction was working on."""
     reaction: str | None = None
     trigger_version: int | None = None
-    """For a reaction, the version in `stream` of the event that it was reacting to."""
+    """The version in `stream` of the event that a reaction was to, or of a lease's claim."""
     error: str
 
 

@@ -14,6 +14,7 @@ from tasktrail.adapters.cli.input import options as o
 from tasktrail.adapters.cli.jobs import display
 from tasktrail.adapters.cli.processes import logs
 from tasktrail.adapters.cli.processes.stopping import exit_after, run_until_signalled
+from tasktrail.adapters.cli.processes.stuck import exiting_if_stuck
 from tasktrail.adapters.cli.target import database_url, nats_url
 from tasktrail.adapters.client.exceptions import JobFailed
 from tasktrail.adapters.nats import link
@@ -50,6 +51,15 @@ def worker(
         float,
         typer.Option(min=0, metavar="SECONDS", help="On SIGTERM, the time for steps to finish."),
     ] = DEFAULT_DRAIN_S,
+    stuck_s: Annotated[
+        float,
+        typer.Option(
+            min=0,
+            max=limits.DELAY_S,
+            metavar="SECONDS",
+            help="Fail a job that blocks the worker for this long, and exit. 0 is never.",
+        ),
+    ] = limits.STUCK_S,
     offline: Annotated[
         bool, typer.Option("--offline", help="Take offline runs too, each in a subprocess.")
     ] = False,
@@ -62,10 +72,10 @@ def worker(
     logs.begin(log_format)
     loaded, url = loading.load_app(app), nats_url(nats) or link.DEFAULT_URL
 
-    is_refused = False
+    has_failed = False
 
     async def work_until_stopped() -> None:
-        nonlocal is_refused
+        nonlocal has_failed
         working = partial(remote.working, url=url, namespace=namespace, principal=principal)
         async with AsyncExitStack() as stack:
             enter = stack.enter_async_context
@@ -75,16 +85,17 @@ def worker(
                 settings = variables.WorkerSettings(app, url, namespace, principal)
                 offers = supervisor.offers(settings, running.offers)
                 workers.append(await enter(working(offers, concurrency=subprocesses, drain_s=0)))
+            stuck = stack.enter_context(exiting_if_stuck(workers, stuck_s))
             names = [name.replace(handler_of(SANDBOX), "stored tools") for name in running.offers]
             text = f"Worker {running.worker_id} offers {', '.join(names)}"
             logs.announce(text, namespace=namespace, worker_id=running.worker_id)
-            refused, _ = await asyncio.wait(
-                [one.claiming for one in workers], return_when=asyncio.FIRST_COMPLETED
+            failed, _ = await asyncio.wait(
+                [stuck, *(one.claiming for one in workers)], return_when=asyncio.FIRST_COMPLETED
             )
-            is_refused = True
-            await refused.pop()
+            has_failed = True
+            await failed.pop()
 
-    stop_in_time = partial(exit_after, drain_s + STOP_S, lambda: int(is_refused))
+    stop_in_time = partial(exit_after, drain_s + STOP_S, lambda: int(has_failed))
     run_until_signalled(work_until_stopped(), stop_in_time)
 
 

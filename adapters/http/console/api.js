@@ -79,7 +79,7 @@ export async function watch(filters, after, signal, { onOpen, onNews }) {
   let before = "\n";
   for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
     const text = before + chunk.value;
-    if (text.includes("\nid:")) onNews();
-    before = text.slice(-3);
+    if (text.includes("\ndata:")) onNews();
+    before = text.slice(-5);
   }
 }

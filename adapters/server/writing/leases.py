@@ -50,12 +50,16 @@ class Heartbeat(Command):
     `answered` is given, it also comes when that is out of date. Otherwise it comes after
     `timeout_s`, which is capped at a quarter of the lease period. A heartbeat is not recorded in
     the log.
+
+    `held_up` lists the jobs that cannot run because another job blocks the worker. While a job is
+    listed, it does not fail for its timeout.
     """
 
     worker_id: Name
     leases: dict[Name, Count] = Field(default={}, max_length=2 * limits.WORKER_CONCURRENCY)
     paused: list[Name] = Field(default=[])
     answered: dict[Name, Count] | None = None
+    held_up: list[Name] = Field(default=[], max_length=2 * limits.WORKER_CONCURRENCY)
     timeout_s: WaitTimeout = 0
 
 
@@ -175,8 +179,8 @@ class Leases:
                 lease.time_left_us, lease.overdue = None, True
                 self._notify(lease.worker)
 
-    def _heard(self, job_id: str, lease: _Lease) -> None:
-        if lease.overdue:
+    def _heard(self, job_id: str, lease: _Lease, *, is_held_up: bool = False) -> None:
+        if lease.overdue and not is_held_up:
             lease.overdue = False
             self._take_back(TimeOut(job_id=job_id, token=lease.token))
         lease.heard, lease.reached_worker = self._now, True
@@ -299,8 +303,9 @@ class Leases:
 
     def _renew(self, key: WorkerKey, beat: Heartbeat) -> dict[str, Any]:
         news = self._news(key, beat)
+        held_up = set(beat.held_up)
         for job_id in beat.leases.keys() - news["lost"].keys():
-            self._heard(job_id, self._leases[job_id])
+            self._heard(job_id, self._leases[job_id], is_held_up=job_id in held_up)
         return news
 
     def _news(self, key: WorkerKey, beat: Heartbeat) -> dict[str, Any]:

@@ -6,12 +6,14 @@ from typing import Any, Protocol
 
 from tasktrail.adapters.worker.replay.branches import Branch
 from tasktrail.adapters.worker.replay.journal import CallId
+from tasktrail.adapters.worker.replay.lease import Lease
 from tasktrail.domain.wire.errors import shorten
 
 
 class Owner(Protocol):
     """What a region reports to. This is the sequencer, which imports this module."""
 
+    lease: Lease
     was_active: bool
 
     def task_created(self, region: "Region", task: asyncio.Task[Any]) -> None: ...

@@ -48,7 +48,7 @@ class Sequencer:
         hold: Callable[[], bool],
         fail: Callable[[TasktrailError], NoReturn],
     ) -> None:
-        self._lease, self._hooks, self._hold, self._fail = lease, hooks, hold, fail
+        self.lease, self._hooks, self._hold, self._fail = lease, hooks, hold, fail
         self.branches = Branches(root, hooks.loop)
         self.notes = Notes(lease)
         self.calls = OpenCalls(lease, self.notes)
@@ -71,7 +71,7 @@ class Sequencer:
 
     @property
     def suspension(self) -> Suspension:
-        return Suspension(self._lease, self.notes, self.calls, self._hold)
+        return Suspension(self.lease, self.notes, self.calls, self._hold)
 
     @property
     def has_started(self) -> bool:
@@ -81,7 +81,7 @@ class Sequencer:
 
     def is_alone(self, call: Call) -> bool:
         """Whether nothing else is going on in the handler, so the call needs no ordering."""
-        lease = self._lease
+        lease = self.lease
         return (
             self.calls.count == 1
             and len(self.branches.live) == 1
@@ -114,7 +114,7 @@ class Sequencer:
             self._is_fanning_out
             and call.state == "new"
             and call.rank is None
-            and not (call.runs_callback or call.signal or self.notes.unsent or self._lease.is_dry)
+            and not (call.runs_callback or call.signal or self.notes.unsent or self.lease.is_dry)
             and not any(self.notes.missing(after=self.calls.replayed))
             and self.calls.first() is None
         )
@@ -143,7 +143,7 @@ class Sequencer:
     # What the event loop reports
 
     def task_created(self, region: Region, task: asyncio.Task[Any]) -> None:
-        if self._lease.has_ended or task.done():
+        if self.lease.has_ended or task.done():
             return
         self.branches.add(task)
         task.add_done_callback(self._task_ended, context=self._hooks.outside)
@@ -159,7 +159,7 @@ class Sequencer:
     def timer_set(
         self, region: Region, when: float, callback: Callable[..., Any], args: Any
     ) -> Timer | None:
-        lease, branches, branch = self._lease, self.branches, self.branches.current()
+        lease, branches, branch = self.lease, self.branches, self.branches.current()
         if branch is None or lease.has_ended or (region.call_id and is_sleep(callback)):
             return None
         timer = Timer(region, branch, when, callback, args)
@@ -196,7 +196,7 @@ class Sequencer:
         self._has_changed, self._poll_s = True, _FIRST_POLL_S
         if self._change:
             self._change.wake()
-        elif self._task is None and not self._lease.has_ended:
+        elif self._task is None and not self.lease.has_ended:
             loop = asyncio.get_running_loop()
             self._task = loop.create_task(self._run(), context=contextvars.Context())
 
@@ -214,7 +214,7 @@ class Sequencer:
         except TasktrailError as error:
             self._fail(error)
         except Exception as error:
-            logger.exception("the replay of job %s crashed", self._lease.job_id)
+            logger.exception("the replay of job %s crashed", self.lease.job_id)
             self._fail(TasktrailError("internal", f"the worker's replay crashed: {error!r}"))
 
     def _take_activity(self) -> bool:
@@ -235,7 +235,7 @@ class Sequencer:
 
     async def _act(self) -> None:
         """Do the first possible thing of the list at the top of this module."""
-        lease, calls = self._lease, self.calls
+        lease, calls = self.lease, self.calls
         if lease.is_suspended:
             has_new_work = self._finishing or self.suspension.has_new_work()
             return await (self.suspension.reclaim() if has_new_work else self._wait_for_change())
@@ -317,7 +317,7 @@ class Sequencer:
         return call.fire() if call.fire else None
 
     async def _when_nothing_is_ready(self) -> None:
-        lease, calls = self._lease, self.calls
+        lease, calls = self.lease, self.calls
         if not calls.count or not all(call.waits_for_inner_calls for call in calls.performing):
             return await self._wait_for_change()
         if calls.has_new and (lease.paused or lease.draining):
@@ -359,7 +359,7 @@ class Sequencer:
 
     async def finish(self, is_awaited: Callable[[Call], bool]) -> None:
         """The handler has ended. Wait for those of its calls that the job must not cut short."""
-        if self.calls.count or len(self.branches.live) > 1 or self._lease.is_suspended:
+        if self.calls.count or len(self.branches.live) > 1 or self.lease.is_suspended:
             self._finishing = (is_awaited, Wakeup())
             self.notify()
             await self._finishing[1]

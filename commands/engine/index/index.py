@@ -81,6 +81,7 @@ class Index:
         self._live_tasks: Groups[str] = Groups()
         self._waiting_calls: Groups[tuple[str, str]] = Groups()
         self._parked: set[tuple[str, str]] = set()
+        self.parked_triggers: set[tuple[str, str, int | None]] = set()
         self._state = state
         jobs = [job for job in state.live.values() if isinstance(job, Job)]
         state.load(stream(job.parent_id) for job in jobs if job.parent_id)
@@ -251,6 +252,9 @@ class Index:
             self.timers.set(name, (due, position))
 
     def track_parked(self, parked: parking.Parking) -> None:
+        self.parked_triggers = {
+            (entry.kind, entry.stream, entry.trigger_version) for entry in parked.entries.values()
+        }
         before = self._parked
         self._parked = {(entry.kind, entry.stream) for entry in parked.entries.values()}
         for _, changed in before ^ self._parked:

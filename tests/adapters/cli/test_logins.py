@@ -3,19 +3,12 @@
 import asyncio
 import base64
 import binascii
-import datetime
-import ipaddress
 import os
-import re
 import stat
-from pathlib import Path
 
 import nats as nats_py
 import nkeys
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from infra.servers import Nats
 from tasktrail import connect
@@ -23,6 +16,7 @@ from tasktrail.adapters.nats.feed import feed
 from tasktrail.adapters.nats.service import serving
 from tasktrail.adapters.server.server import Server
 from tasktrail.adapters.store.database import Store
+from tests.support.certificates import self_signed
 from tests.support.expecting import eventually, refused, spawned
 from tests.support.nats_wire import wire_to
 
@@ -79,18 +73,6 @@ def test_logins_that_a_shell_would_misread_are_refused(cli, tmp_path):
     assert not logins.exists()
     logins.write_text("# Logins\nLOGIN_A_B=a-b:$HOME\n")
     assert "line 2" in cli.run(*write, code=1).stderr and not config.exists()
-
-
-def self_signed(folder):
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
-    name = x509.Name.from_rfc4514_string("CN=test")
-    day, host = datetime.timedelta(days=1), x509.IPAddress(ipaddress.ip_address("127.0.0.1"))
-    certificate = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    certificate = certificate.add_extension(x509.SubjectAlternativeName([host]), False)
-    pem, plain = serialization.Encoding.PEM, serialization.NoEncryption()
-    (folder / "cert").write_bytes(certificate.sign(key, hashes.SHA256()).public_bytes(pem))
-    (folder / "key").write_bytes(key.private_bytes(pem, serialization.PrivateFormat.PKCS8, plain))
-    return folder / "cert", folder / "key"
 
 
 async def test_tls_with_a_client_certificate_and_an_nkey(tmp_path, sqlite_db):
@@ -177,10 +159,6 @@ def test_with_logins_a_worker_is_told_what_it_lacks(cli, processes, sqlite_db, t
         assert "`tasktrail access grant worker worker`" in too_soon.stderr
         cli.run("access", "grant", "worker", "worker", *on["LOGIN_LOCAL"])
         processes.start("worker", "shop:app", *on["LOGIN_WORKER"]).wait_for_output("offers")
-
-    # Each login that the deployment file asks for is one that `nats-config` writes.
-    compose = Path(__file__).parents[3] / "infra" / "compose.yaml"
-    assert set(re.findall(r"\$\{(\w+):\?", compose.read_text())) == set(on)
 
 
 def test_without_logins_an_older_log_gets_its_worker_and_a_revocation_stands(

@@ -41,6 +41,17 @@ async def test_it_sends_the_callers_new_events_and_resumes_after_the_last_id(api
         assert (await next_event())["body"]["title"] == "while away"
 
 
+async def test_it_opens_with_an_id_so_a_drop_before_the_first_event_misses_nothing(api):
+    alice = await api.headers_of("alice")
+    await spawn(api, "alice", "before")
+    async with api.http.stream("GET", "/v1/default/events", headers=alice) as response:
+        field, _, last_id = (await anext(response.aiter_lines())).partition(": ")
+    assert field == "id"
+    await spawn(api, "alice", "while away")
+    async with listening(api, alice | {"Last-Event-ID": last_id}) as next_event:
+        assert (await next_event())["body"]["title"] == "while away"
+
+
 async def test_it_filters_and_pages_through_history_without_a_gap(api, monkeypatch):
     alice = await api.headers_of("alice")
     for number in range(7):

@@ -13,7 +13,8 @@ PRIVATE_MEMBERS = {
     "_sid": "is the last subscription's id, and `subscribe` raises it before it first awaits",
     "_pending": "is the list of commands that are not sent yet, and is sent after a reconnect",
     "_pending_data_size": "is the number of bytes in `_pending`",
-    "_transport": "has a `write` that sends bytes",
+    "_transport": "has a `write` that sends bytes, and its stream in `_io_writer`",
+    "_process_connect_init": "begins TLS, and never calls the new protocol's `connection_made`",
     "_server_info": "is the INFO of the server that the client is connected to",
 }
 
