@@ -12,7 +12,7 @@ from tasktrail.adapters.server.writing.writer_thread import Clock, wall_clock
 from tasktrail.adapters.store.database import Store
 from tasktrail.adapters.worker.app import App
 from tasktrail.adapters.worker.model import Model
-from tasktrail.adapters.worker.stalls import StallWatch
+from tasktrail.adapters.worker.stalls import Stall, StallWatch
 from tasktrail.adapters.worker.worker import DEFAULT_CONCURRENCY, EMBEDDED_DRAIN_S, Worker
 from tasktrail.commands.engine.settings import Settings
 from tasktrail.domain import limits
@@ -90,7 +90,7 @@ async def running(
             ) as worker:
                 on_worker(worker)
                 # The loop and the process are the user's, so a stall is only logged.
-                with StallWatch([worker], limits.STUCK_S):
+                with StallWatch([worker], limits.STUCK_S, Stall.log_if_of_jobs):
                     yield server
     finally:
         await asyncio.to_thread(store.close)

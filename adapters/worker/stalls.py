@@ -47,6 +47,14 @@ class Stall:
     blocked_s: float = 0
     """How long the event loop has been blocked, or 0 if it still runs."""
 
+    def log(self) -> None:
+        logger.error("%s. It is here:\n%s", self.message, self.stack.rstrip())
+
+    def log_if_of_jobs(self) -> None:
+        """For a loop that is the user's own, which code outside any job is free to block."""
+        if self.culprits or not self.blocked_s:
+            self.log()
+
 
 class StallWatch:
     """Watches the workers of the running event loop, from a thread."""
@@ -55,10 +63,10 @@ class StallWatch:
         self,
         workers: Sequence[Worker],
         stuck_s: float,
-        on_stall: Callable[[Stall], None] = lambda stall: None,
+        on_stall: Callable[[Stall], None],
         on_tick: Callable[[], None] = lambda: None,
     ) -> None:
-        """Each stall is logged once, and passed to `on_stall` on the watch's thread."""
+        """Each stall is passed to `on_stall` once, on the watch's thread."""
         self._workers, self._stuck_s = workers, stuck_s
         self._on_stall, self._on_tick = on_stall, on_tick
         self._tick_s = min(1, stuck_s / 10)
@@ -84,7 +92,6 @@ class StallWatch:
             self._time_the_loop()
             stall = self._blocked_loop() or self._hung_threads()
             if stall and not is_reported:
-                logger.error("%s. It is here:\n%s", stall.message, stall.stack.rstrip())
                 self._on_stall(stall)
             is_reported = stall is not None
 
@@ -128,11 +135,7 @@ class StallWatch:
         if self._blocked_s < self._stuck_s:
             return None
         lease, step = self._blocker()
-        who = (
-            _name(lease.job_id, lease.claim["handler"])
-            if lease
-            else "code that belongs to no known job"
-        )
+        who = _name(lease.job_id, lease.claim["handler"]) if lease else "unknown code"
         where = f", in step {shorten(step)!r}" if step else ""
         message = (
             f"{who} has blocked the worker's event loop for {self._stuck_s:g} s{where}; "

@@ -30,6 +30,7 @@ def exiting_if_stuck(workers: Sequence[Worker], stuck_s: float) -> Iterator[asyn
 
     def give_up(stall: Stall) -> None:
         try:
+            stall.log()
             asyncio.run(_report(workers, stall))
             sys.stdout.flush()
         finally:
