@@ -102,6 +102,7 @@ class Index:
         self._live_tasks: Groups[str] = Groups()
         self._waiting_calls: Groups[tuple[str, str]] = Groups()
         self._parked: set[tuple[str, str]] = set()
+        self.parked_triggers: set[tuple[str, str, int | None]] = set()
         self._state = state
         oldest: dict[str, int] = {}
         for aggregates in state.everything_live():
@@ -311,6 +312,9 @@ class Index:
             self.timers.set(name, (due, position))
 
     def track_parked(self, parked: parking.Parking) -> None:
+        self.parked_triggers = {
+            (entry.kind, entry.stream, entry.trigger_version) for entry in parked.entries.values()
+        }
         before = self._parked
         self._parked = {(entry.kind, entry.stream) for entry in parked.entries.values()}
         for _, changed in before ^ self._parked:
