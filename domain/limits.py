@@ -129,6 +129,14 @@ WAIT_S = 60
 DEFAULT_WAIT_S = 20
 PROJECTION_WAIT_S = 5
 
+# Shares.
+UPLOADED_BYTES = 2048 * MIB
+UPLOAD_SAFE_S = 600
+"""For this long, an upload that has not been used yet does not make room for another."""
+SCHEMA_CHECK_BYTES = 192 * MIB
+"""The memory for one check against a schema, beside what the value itself takes."""
+LIVE_TEXT_CHARS = 32_000_000
+
 # The server.
 QUEUED_REQUESTS = 20_000
 QUEUED_BYTES = 256 * MIB

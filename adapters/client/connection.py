@@ -197,20 +197,24 @@ class Connection:
                 "too_large", "large values need a NATS max_payload of 1 MiB or more"
             )
         fields = dict(fields)
+        job_id = fields.get("job_id") if route.startswith("command.lease.") else None
         texts = {name: orjson.dumps(value) for name, value in fields.items()}
         for name in sorted(texts, key=lambda name: -len(texts[name])):
             del fields[name]
-            fields[f"{name}_blob"] = await self.upload(texts[name])
+            fields[f"{name}_blob"] = await self.upload(texts[name], job_id)
             if len(body := orjson.dumps(fields)) <= self._transport.max_body:
                 break
         return body
 
-    async def upload(self, whole: bytes) -> str:
-        """Store bytes as a blob, and return their digest."""
+    async def upload(self, whole: bytes, job_id: str | None = None) -> str:
+        """Store bytes as a blob, and return their digest. A worker names the job they are for."""
+        job = {"job_id": job_id} if job_id else {}
         digest = hashlib.sha256(whole).hexdigest()
         for part, start in enumerate(range(0, len(whole), limits.BLOB_PART_BYTES)):
             data = base64.b64encode(whole[start : start + limits.BLOB_PART_BYTES]).decode()
-            await self.call("command.blob.put", {"digest": digest, "part": part, "data": data})
+            await self.call(
+                "command.blob.put", {**job, "digest": digest, "part": part, "data": data}
+            )
         return digest
 
     async def fill_in(self, item: Fields, lease: Fields | None = None) -> Fields:

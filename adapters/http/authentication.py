@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from starlette.requests import Request
 
 from tasktrail.adapters.server.server import Server
+from tasktrail.adapters.server.shares import Account
 from tasktrail.domain.access.tokens import BAD_TOKEN, token_digest
 from tasktrail.domain.wire.errors import TasktrailError
 
@@ -52,9 +53,13 @@ class Bearer:
             raise _bad_token(_UNKNOWN)
         return token.principal
 
+    def account(self) -> Account:
+        return self.server.admission.account(self.server.access, self.principal(), "", None)
+
     async def ask(self, route: str, body: bytes) -> bytes:
         reply: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
         self.server.handle(self.principal(), route, body, reply.set_result, self.digest)
+        del body  # A wait must not keep its padding.
         answer = await asyncio.shield(reply)
         self.server.counters.count_reply(answer)
         if route.startswith("query."):

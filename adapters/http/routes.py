@@ -1,6 +1,7 @@
 """What each path answers. A command or a query goes to the server as it would from NATS."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from functools import cache
 from pathlib import Path
@@ -17,6 +18,7 @@ from starlette.types import Receive, Scope, Send
 from tasktrail.adapters.http import events, openapi
 from tasktrail.adapters.http.authentication import Bearer, FindServer
 from tasktrail.adapters.server.codec import encode_error, request_too_large
+from tasktrail.adapters.server.shares import Account, Pool, Shares, give_back
 from tasktrail.domain import limits
 from tasktrail.domain.access.tokens import BAD_TOKEN
 from tasktrail.domain.wire.errors import TasktrailError
@@ -64,40 +66,40 @@ def _refuse(request: Request, error: Exception) -> Response:
 class _Api:
     def __init__(self, find_server: FindServer) -> None:
         self._find_server = find_server
-        self._arriving_bytes = 0
-        self._streams = 0
+        self._arriving = Pool("the memory for arriving requests", limits.QUEUED_BYTES)
+        self._streams = Pool("the open event streams", limits.EVENT_STREAMS)
 
     def endpoint(self, kind: str) -> Callable[[Request], Awaitable[Response]]:
         async def answer(request: Request) -> Response:
             bearer = Bearer.of(request, self._find_server)
             route = f"{kind}.{request.path_params['name']}"
-            return _reply(await bearer.ask(route, await self._body(request)))
+            return _reply(await bearer.ask(route, await self._body(request, bearer.account())))
 
         return answer
 
-    async def _body(self, request: Request) -> bytes:
+    async def _body(self, request: Request, account: Account) -> bytes:
         if int(request.headers.get("content-length", 0)) > limits.REQUEST_BYTES:
             raise request_too_large()
         body = bytearray()
+        # The bytes may lie partly in the reserve, so each part is given back where it came from.
+        held: Counter[tuple[Shares, str]] = Counter()
         try:
             async for chunk in request.stream():
-                body += chunk
-                self._arriving_bytes += len(chunk)
-                if len(body) > limits.REQUEST_BYTES:
+                if len(body) + len(chunk) > limits.REQUEST_BYTES:
                     raise request_too_large()
-                if self._arriving_bytes > limits.QUEUED_BYTES:
-                    raise TasktrailError("overloaded", "too many large requests are arriving")
+                shares, name, amount = self._arriving.take(account, len(chunk))
+                held[shares, name] += amount
+                body += chunk
             return bytes(body)
         finally:
-            self._arriving_bytes -= len(body)
+            for (shares, name), amount in held.items():
+                shares.give_back(name, amount)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Serve the event stream. As a raw ASGI app, it can count a stream until it closes."""
         request = Request(scope)
         bearer = Bearer.of(request, self._find_server)
-        if self._streams >= limits.EVENT_STREAMS:
-            raise TasktrailError("overloaded", f"{limits.EVENT_STREAMS} event streams are open")
-        self._streams += 1
+        place = self._streams.take(bearer.account())
         try:
             query = events.query_of(request, bearer.server.position)
             body = events.stream(bearer, query, await events.read(bearer, query))
@@ -106,7 +108,7 @@ class _Api:
             )
             await response(scope, receive, send)
         finally:
-            self._streams -= 1
+            give_back(place)
 
 
 @cache

@@ -8,13 +8,13 @@ from collections import OrderedDict, deque
 from itertools import count
 from typing import Any, NamedTuple
 
+from tasktrail.adapters.server.shares import Shares
 from tasktrail.adapters.server.waiting import Watchers, wait_at_most
 from tasktrail.commands.jobs.guards import LeaseCommand
 from tasktrail.domain import limits
 from tasktrail.domain.access.callers import Caller
 from tasktrail.domain.wire.messages import Base64Digest, Count, Name, Query, Text, WaitTimeout
 
-_KEPT_CHARS = 32_000_000
 _KEPT_S = 60
 _PIECE_CHARS = 300
 """The overhead that each piece is charged for, on top of the length of its text."""
@@ -44,6 +44,7 @@ class _Piece(NamedTuple):
     number: int
     at: float
     sender: Caller
+    tree_id: str
     node_id: str
     attempt: str
     text: str
@@ -53,8 +54,11 @@ class LiveText:
     def __init__(self) -> None:
         # Numbers start from the clock, so that a cursor from before a restart still works.
         self._numbers = count(time.time_ns() // 1000)
-        self._trees: OrderedDict[str, deque[_Piece]] = OrderedDict()
-        self._chars = 0
+        self._pieces: OrderedDict[int, _Piece] = OrderedDict()
+        """By number, so the oldest is first, here and in the next two."""
+        self._trees: dict[str, deque[_Piece]] = {}
+        self._owners: dict[str, deque[_Piece]] = {}
+        self._room = Shares(limits.LIVE_TEXT_CHARS)
         self._watchers = Watchers()
         self._is_stopping = False
 
@@ -62,25 +66,29 @@ class LiveText:
         # A new lease runs the tool from its top, so that is a new attempt too.
         attempt = f"{sent.token}.{sent.attempt}"
         number, now = next(self._numbers), time.monotonic()
-        piece = _Piece(number, now, sender, sent.node_id, attempt, sent.text)
-        self._trees.setdefault(sent.tree_id, deque()).append(piece)
-        self._trees.move_to_end(sent.tree_id)
-        self._chars += len(piece.text) + _PIECE_CHARS
-        self._forget(sent.tree_id, piece.at)
-        while self._forget(next(iter(self._trees)), piece.at):
-            pass
+        piece = _Piece(number, now, sender, sent.tree_id, sent.node_id, attempt, sent.text)
+        while self._pieces and self._oldest().at < now - _KEPT_S:
+            self._forget(self._oldest())
+        # An owner whose share is full loses its own oldest text.
+        chars = len(piece.text) + _PIECE_CHARS
+        while not self._room.take(sender.name, chars, by_force=not self._pieces):
+            own = self._owners.get(sender.name)
+            self._forget(own[0] if own else self._oldest())
+        self._pieces[number] = piece
+        self._trees.setdefault(piece.tree_id, deque()).append(piece)
+        self._owners.setdefault(sender.name, deque()).append(piece)
         self._watchers.notify(sent.tree_id, piece)
 
-    def _forget(self, tree_id: str, now: float) -> bool:
-        """Drop the tree's pieces that are too old or over the budget. True if none is left."""
-        pieces = self._trees[tree_id]
-        while pieces and (pieces[0].at < now - _KEPT_S or self._chars > _KEPT_CHARS):
-            if pieces[0].at == now:
-                break
-            self._chars -= len(pieces.popleft().text) + _PIECE_CHARS
-        if not pieces:
-            del self._trees[tree_id]
-        return not pieces
+    def _oldest(self) -> _Piece:
+        return next(iter(self._pieces.values()))
+
+    def _forget(self, piece: _Piece) -> None:
+        del self._pieces[piece.number]
+        self._room.give_back(piece.sender.name, len(piece.text) + _PIECE_CHARS)
+        for lines, key in ((self._trees, piece.tree_id), (self._owners, piece.sender.name)):
+            lines[key].remove(piece)
+            if not lines[key]:
+                del lines[key]
 
     def answer_now(self) -> None:
         """End every wait, and begin no more, because the server is stopping."""

@@ -5,7 +5,6 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 from tasktrail.adapters.server.codec import encode_failure
-from tasktrail.domain import limits
 from tasktrail.domain.wire.errors import TasktrailError
 
 Respond = Callable[[bytes], None]
@@ -16,28 +15,21 @@ STOPPED = TasktrailError("unavailable", "the server is stopping; try again")
 class RequestTasks:
     def __init__(self) -> None:
         self._tasks: set[asyncio.Task[None]] = set()
-        self._bytes = 0
 
     def __len__(self) -> int:
         return len(self._tasks)
 
-    def require_room(self) -> None:
-        if len(self._tasks) >= limits.QUEUED_REQUESTS or self._bytes > limits.QUEUED_BYTES:
-            raise TasktrailError("overloaded", "the server is too busy; try again shortly")
-
-    def start(self, work: Coroutine[Any, Any, Any], respond: Respond, size: int = 0) -> None:
+    def start(self, work: Coroutine[Any, Any, Any], respond: Respond) -> None:
         """`work` sends its own reply. `respond` is called only if it fails or is cancelled."""
 
         def finished(task: asyncio.Task[None]) -> None:
             self._tasks.discard(task)
-            self._bytes -= size
             if error := STOPPED if task.cancelled() else task.exception():
                 respond(encode_failure(error))
 
         task = asyncio.create_task(work)
         task.add_done_callback(finished)
         self._tasks.add(task)
-        self._bytes += size
 
     def cancel(self) -> None:
         for task in self._tasks:

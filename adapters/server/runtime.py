@@ -4,13 +4,13 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, Self, TypeVar
 
 import orjson
 from pydantic import BaseModel
 
+from tasktrail.adapters.server.admission import Admission, Ticket
 from tasktrail.adapters.server.counters import Counters
 from tasktrail.adapters.server.forgetting.planner import Planner
 from tasktrail.adapters.server.forgetting.purger import Purger
@@ -22,6 +22,8 @@ from tasktrail.adapters.server.reading.projection_queries import ProjectionQueri
 from tasktrail.adapters.server.reading.projector_thread import ProjectorThread
 from tasktrail.adapters.server.reading.searcher import Searcher
 from tasktrail.adapters.server.request_tasks import STOPPED, RequestTasks
+from tasktrail.adapters.server.shares import Turns, current_account
+from tasktrail.adapters.server.upload_space import UploadSpace
 from tasktrail.adapters.server.writing.inbox import Inbox
 from tasktrail.adapters.server.writing.leases import Leases, Loss
 from tasktrail.adapters.server.writing.schema_checks import SchemaChecker
@@ -63,7 +65,6 @@ async def _result_of(send: Callable[[Callable[[bytes], None]], None]) -> Any:
 
 
 _DRAIN_S = 10
-_READERS = 4
 _DECISION_FOR_LOSS = {LostLease: EXPIRE_LEASE, TimeOut: TIME_OUT, LostClient: LOSE_CLIENT}
 
 
@@ -108,15 +109,20 @@ class Runtime:
         self._checker = SchemaChecker()
         self._tasks = RequestTasks()
         self._inbox = Inbox(self._writer, self._checker, self._tasks)
-        self._readers = ThreadPoolExecutor(_READERS, "tasktrail-reader")
+        self.admission = Admission(self.leases)
+        self.uploads = UploadSpace(store.blobs, clock)
+        self._readers = Turns("tasktrail-reader", 6, each=4)
+        self.decoders = Turns("tasktrail-decoder", 3, each=1)
+        self._large_commands: dict[object, list[Ticket]] = {}
+        """The large commands that are under way, each with the repeats that wait for its reply."""
         self._news = asyncio.Event()
         self._is_drained = False
         self.accepting = False
         self.arriving_files: Counter[str] = Counter()
-        """The digests of files that are being stored, and whose command is not queued yet."""
+        """The digests of files that are being stored, and whose command is not answered yet."""
         self.has_feed = False
         self.planner = Planner(self)
-        self._purger = Purger(self, self.planner)
+        self.purger = Purger(self, self.planner)
         self.retention = Retention(self, self.planner)
         self._retires = retires
 
@@ -141,6 +147,7 @@ class Runtime:
             self.access, self.seal = world.access.copy(), world.head
             self.leases.inherit(world.state.live.values())
             self.watchdog = Watchdog(self.leases, self._writer, world.downtime, self.clock)
+            await asyncio.to_thread(self.uploads.load)
             self._writer.start()
             for projector_thread in self._projector_threads:
                 projector_thread.start(self.position)
@@ -150,7 +157,8 @@ class Runtime:
             raise
         work = [
             self.watchdog.run,
-            self._purger.run,
+            self.purger.run,
+            self.uploads.run,
             *([self.retention.run] if self._retires else []),
         ]
         self._background = [asyncio.create_task(run()) for run in work]
@@ -187,11 +195,13 @@ class Runtime:
         for projector_thread in self._projector_threads:
             projector_thread.stop(_DRAIN_S)
         if self.searcher:
-            self.searcher.threads.shutdown(wait=False, cancel_futures=True)
+            self.searcher.threads.close(wait=False)
         self.operations.close()
         self.planner.close()
         self._checker.close()
-        self._readers.shutdown(cancel_futures=True)
+        self.uploads.close()
+        self.decoders.close()
+        self._readers.close()
 
     @property
     def position(self) -> int:
@@ -247,7 +257,7 @@ class Runtime:
         await self.decide(UNFINISHED, Step())  # The writer's state is ahead of its commit.
 
     async def off_loop(self, work: Callable[[], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._readers, work)
+        return await self._readers.run(work)
 
     async def decide(self, decision: Decision, message: BaseModel) -> Any:
         """Send the writer a request of the server's own."""
@@ -259,7 +269,8 @@ class Runtime:
 
     async def submit(self, request: Request) -> Any:
         """Have the writer decide a principal's request, for a service that has prepared it."""
-        return await _result_of(lambda respond: self._inbox.admit(request, 0, respond, None))
+        account = current_account.get()
+        return await _result_of(lambda respond: self._inbox.admit(request, account, respond, None))
 
     def _take_back(self, loss: Loss) -> None:
         self._inbox.push(Request(_DECISION_FOR_LOSS[type(loss)], ENGINE, loss), lambda _: None)
@@ -275,7 +286,7 @@ class Runtime:
             self._queries.observe(commit.events)
             self._news.set()
             if self.store.log.unpurged():
-                self._purger.wake()
+                self.purger.wake()
         self._inbox.deliver(commit.outcomes)
 
     def fail(self, error: BaseException) -> None:

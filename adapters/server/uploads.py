@@ -9,15 +9,18 @@ from tasktrail.adapters.store.blobs import Blobs
 from tasktrail.commands.trees.files import RegisterFile
 from tasktrail.domain import limits
 from tasktrail.domain.wire.errors import TasktrailError
-from tasktrail.domain.wire.messages import Command, Digest
+from tasktrail.domain.wire.messages import Command, Digest, Name
 
 
 class PutBlob(Command):
     """Upload one part, in base64, of the JSON text or the file whose SHA-256 is `digest`.
 
-    For a day, the uploader can then send any field `x` of a command as `"x_blob": digest`.
+    For a day, the uploader can then send any field `x` of a command as `"x_blob": digest`. If its
+    share of the disk is full, uploads that have been used or are old go sooner. A worker gives
+    `job_id` first, so that the upload counts in the share of that job's owner.
     """
 
+    job_id: Name | None = None
     digest: Digest
     part: int = Field(ge=0, lt=limits.FILE_BYTES // limits.BLOB_PART_BYTES)
     data: str
@@ -30,12 +33,14 @@ def _decoded(data: str) -> bytes:
         raise TasktrailError("invalid", "data is not base64", "data") from None
 
 
-def put(blobs: Blobs, principal: str, command: PutBlob, now: int) -> None:
+def put(blobs: Blobs, principal: str, command: PutBlob, now: int) -> bytes:
+    """Store a part, and return its bytes."""
     data = _decoded(command.data)
     if len(data) > limits.BLOB_PART_BYTES:
         message = f"a part holds {limits.BLOB_PART_BYTES} bytes at most"
         raise TasktrailError("too_large", message, "data")
     blobs.upload(principal, command.digest, command.part, data, now)
+    return data
 
 
 def file_of(blobs: Blobs, principal: str, command: RegisterFile) -> tuple[str, bytes]:

@@ -12,32 +12,44 @@ from sqlalchemy import Connection, func, select
 from tasktrail.adapters.store.tables import BLOBS, LOOSE_BLOBS, UPLOADS
 from tasktrail.adapters.store.transactions import EngineTransactions
 from tasktrail.domain import limits
-from tasktrail.domain.wire import times
 from tasktrail.domain.wire.errors import TasktrailError
 
 
-def insert_blob(connection: Connection, digest: str, data: bytes) -> None:
-    """Store a blob, unless it is there already."""
+def insert_blob(connection: Connection, digest: str, data: bytes) -> bool:
+    """Store a blob, and return True, unless it is there already."""
     if connection.execute(select(BLOBS.c.part).filter_by(digest=digest).limit(1)).first():
-        return
+        return False
     size = limits.BLOB_PART_BYTES
     rows = [
         {"digest": digest, "part": part, "data": data[start : start + size]}
         for part, start in enumerate(range(0, len(data), size))
     ]
     connection.execute(BLOBS.insert(), rows)
+    return True
 
 
 class Blobs:
     def __init__(self, transactions: EngineTransactions) -> None:
         self._transactions = transactions
 
-    def store(self, blobs: Mapping[str, bytes]) -> None:
+    def store(self, blobs: Mapping[str, bytes]) -> set[str]:
+        """Returns the digests of those that perhaps no event names yet."""
+        loose = LOOSE_BLOBS.c.digest
         with self._transactions.altering() as connection:
             # An event is about to name them, so an erasure that is under way must leave them.
-            connection.execute(LOOSE_BLOBS.delete().where(LOOSE_BLOBS.c.digest.in_(blobs)))
+            unnamed = set(connection.scalars(select(loose).where(loose.in_(blobs))))
+            connection.execute(LOOSE_BLOBS.delete().where(loose.in_(unnamed)))
             for digest, data in blobs.items():
-                insert_blob(connection, digest, data)
+                if insert_blob(connection, digest, data):
+                    unnamed.add(digest)
+        return unnamed
+
+    def loosen(self, digests: Collection[str]) -> None:
+        """List these blobs for deletion, in case no event names them."""
+        for digest in digests:
+            with self._transactions.altering() as connection:
+                connection.execute(LOOSE_BLOBS.delete().filter_by(digest=digest))
+                connection.execute(LOOSE_BLOBS.insert().values(digest=digest))
 
     def loose(self) -> list[str]:
         with self._transactions.reading() as connection:
@@ -62,6 +74,17 @@ class Blobs:
             with self._transactions.altering() as connection:
                 connection.execute(UPLOADS.delete().filter_by(**part).where(UPLOADS.c.at <= upto))
 
+    def delete_upload(self, principal: str, digest: str, upto: int) -> None:
+        its_parts = UPLOADS.delete().filter_by(principal=principal, digest=digest)
+        with self._transactions.altering() as connection:
+            connection.execute(its_parts.where(UPLOADS.c.at <= upto))
+
+    def upload_parts(self) -> list[tuple[str, str, int, int, int]]:
+        """The principal, digest, number, time and size of every part, oldest first."""
+        parts = select(*UPLOADS.primary_key, UPLOADS.c.at, func.length(UPLOADS.c.data))
+        with self._transactions.reading() as connection:
+            return [tuple(row) for row in connection.execute(parts.order_by(UPLOADS.c.at))]
+
     def whole(self, digest: str) -> bytes | None:
         parts = select(BLOBS.c.data).filter_by(digest=digest).order_by(BLOBS.c.part)
         with self._transactions.reading() as connection:
@@ -76,9 +99,7 @@ class Blobs:
 
     def upload(self, principal: str, digest: str, part: int, data: bytes, now: int) -> None:
         key = {"principal": principal, "digest": digest, "part": part}
-        expired = UPLOADS.c.at < now - times.span(limits.UPLOAD_KEPT_S)
         with self._transactions.altering() as connection:
-            connection.execute(UPLOADS.delete().where(expired))
             connection.execute(UPLOADS.delete().filter_by(**key))
             connection.execute(UPLOADS.insert().values(**key, at=now, data=data))
 

@@ -61,5 +61,8 @@ def violation(schema: bytes, value: bytes | None, where: str) -> TasktrailError 
 
 
 def too_costly(where: str) -> TasktrailError:
-    message = f"checking {where} takes more than {limits.SCHEMA_CHECK_S} s; simplify the schema"
+    message = (
+        f"checking {where} takes more than {limits.SCHEMA_CHECK_S} s, or too much memory; "
+        "simplify the schema"
+    )
     return TasktrailError("too_large", message, where, "schema_too_costly")

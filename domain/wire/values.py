@@ -10,7 +10,7 @@ share it, so that an oversized value is refused early.
 import dataclasses
 import math
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from datetime import date, time, timedelta
 from decimal import Decimal
@@ -32,6 +32,7 @@ from tasktrail.domain.wire.typed.converter import Converter
 
 _SPELLED_AS_TEXT = (date, time, timedelta, UUID, Decimal, PurePath, AnyUrl)
 _converted: ContextVar[dict[int, tuple[Any, Any]] | None] = ContextVar("outcomes", default=None)
+_may_keep: ContextVar[bool] = ContextVar("may_keep", default=False)
 
 
 class BadValue(ValueError):
@@ -83,7 +84,39 @@ def compact_json(value: Any) -> bytes:
 
 def plain(value: Any) -> Any:
     """A copy of `value` in JSON's own types, as it will come back. Raises `BadValue`."""
+    if _may_keep.get() and _is_plain([value], 0):
+        return _within_limit(value)
     return _within_limit(_plain(value, 0, [limits.VALUE_BYTES]))
+
+
+@contextmanager
+def without_copies() -> Iterator[None]:
+    """In this block `plain` may return its argument. Use it for what `parse_json` has just made."""
+    token = _may_keep.set(True)
+    try:
+        yield
+    finally:
+        _may_keep.reset(token)
+
+
+def _is_plain(items: Iterable[Any], depth: int) -> bool:
+    """Whether `_plain` would accept these parsed values. If not, it finds the cause."""
+    for item in items:
+        kind = type(item)
+        if kind is list or kind is dict:
+            if depth >= limits.NESTING:
+                return False
+            if item and not _is_plain(item if kind is list else item.values(), depth + 1):
+                return False
+        elif kind is int:
+            if not -(2**63) <= item < 2**64:
+                return False
+        elif kind is float:
+            if not math.isfinite(item):
+                return False
+        elif not (kind is str or kind is bool or item is None):
+            return False
+    return True
 
 
 def plain_within(value: Any, most_bytes: int) -> Any:
@@ -108,7 +141,7 @@ def converter_for(annotation: Any, names: Mapping[str, Any]) -> Converter:
 
 def _within_limit(copy: Any) -> Any:
     if isinstance(copy, str | list | dict) and len(orjson.dumps(copy)) > limits.VALUE_BYTES:
-        raise _too_large()
+        raise too_large()
     return copy
 
 
@@ -120,7 +153,7 @@ def checked(value: Any, where: str) -> Any:
         raise bad.refusal(where) from None
 
 
-def _too_large() -> BadValue:
+def too_large() -> BadValue:
     return BadValue(f"is larger than {limits.VALUE_BYTES // limits.MIB} MiB as JSON", "too_large")
 
 
@@ -161,7 +194,7 @@ def _container(value: dict[Any, Any] | list[Any], depth: int, room: list[int]) -
     # Each item takes two bytes or more, so an oversized value is refused before it is walked.
     room[0] -= 2 * len(value)
     if room[0] < 0:
-        raise _too_large()
+        raise too_large()
     place: Any = None
     try:
         if isinstance(value, list):

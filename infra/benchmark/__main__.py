@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from infra.benchmark import comparing, growth, history, machine, processor, publishing
+from infra.benchmark import comparing, greedy, growth, history, machine, processor, publishing
 from infra.benchmark.arguments import positive, some_of
 from infra.benchmark.figures import Measure
 from infra.benchmark.measuring import SIZES
@@ -24,6 +24,7 @@ MEASURES: dict[str, Measure] = {
     "suspended": growth.suspended_jobs,
     "lateness": growth.lateness,
     "processor": processor.measure,
+    "greedy": greedy.measure,
 }
 PARTS = ["workloads", *MEASURES]
 

@@ -38,16 +38,26 @@ class Purger:
         self._listed = asyncio.Event()
         self._purged = asyncio.Event()
         self._projected = 0
+        self._discarded: set[str] = set()
+        self._has_discarded = asyncio.Event()
+        self._deleting_blobs = asyncio.Lock()
 
     def wake(self) -> None:
         self._listed.set()
+
+    def discard_blobs(self, digests: set[str]) -> None:
+        """Delete the files of a refused command, unless some event names them."""
+        self._discarded |= digests
+        self._has_discarded.set()
 
     async def run(self) -> None:
         """Finishing can wait long, for a feed or a reader, and deleting must not wait for that."""
         if self._store.log.has_forgotten:
             self.wake()
         await asyncio.gather(
-            _repeat(self._listed, self._delete), _repeat(self._purged, self._finish)
+            _repeat(self._listed, self._delete),
+            _repeat(self._purged, self._finish),
+            _repeat(self._has_discarded, self._delete_blobs),
         )
 
     async def _delete(self) -> None:
@@ -88,6 +98,14 @@ class Purger:
             await self._server.decide(FINISHED, Step(version=erasure_id))
 
     async def _delete_blobs(self) -> None:
+        # One round at a time: a blob that is listed anew must not meet an earlier round's verdict.
+        async with self._deleting_blobs:
+            discarded = set(self._discarded)
+            await _to_the_end(partial(self._store.blobs.loosen, discarded))
+            self._discarded -= discarded
+            await self._delete_loose_blobs()
+
+    async def _delete_loose_blobs(self) -> None:
         blobs = self._store.blobs
         if not (loose := await asyncio.to_thread(blobs.loose)):
             return

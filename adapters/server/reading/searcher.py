@@ -1,8 +1,7 @@
 """Search has threads of its own, so that a slow model holds up no other query or projection."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 from tasktrail.adapters.server.reading.projector_thread import ProjectorThread
+from tasktrail.adapters.server.shares import Turns
 from tasktrail.projections.engine.generations import Generations
 from tasktrail.projections.search import index
 
@@ -11,4 +10,4 @@ class Searcher:
     def __init__(self, generations: Generations, embedder: index.Embedder) -> None:
         self.kind = index.search_with(embedder)
         self.projector_thread = ProjectorThread(generations, [self.kind])
-        self.threads = ThreadPoolExecutor(2, "tasktrail-search")
+        self.threads = Turns("tasktrail-search", 3, each=2)

@@ -6,6 +6,7 @@ from functools import partial
 from tasktrail.adapters.server import uploads
 from tasktrail.adapters.server.runtime import Runtime
 from tasktrail.adapters.server.services import declare
+from tasktrail.adapters.server.shares import current_account
 from tasktrail.adapters.server.writing.writer_thread import wall_clock
 from tasktrail.adapters.store.database import Store
 from tasktrail.commands.engine.requests import Reply
@@ -36,8 +37,7 @@ def _get_from_store(store: Store, caller: Caller, query: GetBlob) -> tuple[Reply
 
 @declare.command("blob.put", who=ANYONE, returns=Done, from_store=_put_in_store)
 async def put_blob(server: Runtime, caller: Caller, command: uploads.PutBlob) -> Reply:
-    blobs = server.store.blobs
-    await server.off_loop(partial(uploads.put, blobs, caller.name, command, server.clock()))
+    await server.uploads.put(current_account.get(), caller.name, command)
     return {}
 
 

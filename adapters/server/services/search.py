@@ -33,5 +33,5 @@ async def find(server: Runtime, caller: Caller, query: index.FindSimilar) -> Rep
     context = QueryContext(reader, log, log.log_id, position, server.clock())
     as_it_is = query.model_copy(update={"stale": True})
     run = partial(run_lookup, server.store.generations, lookup, as_it_is, context)
-    found, reached = await asyncio.get_running_loop().run_in_executor(searcher.threads, run)
+    found, reached = await searcher.threads.run(run)
     return found | {"lag": max(0, position - reached)}

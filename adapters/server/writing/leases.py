@@ -263,6 +263,11 @@ class Leases:
         offers = ((worker.handlers or {}).get(handler) for worker in self._workers.copy().values())
         return dict(Counter(filter(None, offers)))
 
+    def owner_of(self, job_id: str, principal: str) -> str | None:
+        """The job's owner, if this principal holds its lease."""
+        lease = self._leases.get(job_id)
+        return lease.owner if lease and lease.worker[0] == principal else None
+
     def acting(self, access: Access, caller: Caller, job_id: str, token: int) -> Caller:
         """The rights of the job whose lease the caller holds.
 

@@ -1,31 +1,42 @@
-"""Running costly schema checks in a child process, which is killed if a check takes too long.
+"""Running costly schema checks in child processes, which end if a check takes too much.
 
 A thread would not do, because the validator cannot be interrupted, and a few `$ref`s can make it
-run for years. The child process runs this module as `__main__`.
+run for years. A child process runs this module as `__main__`.
+
+There are two children, each started when it is first needed, and an account uses one at a time.
 """
 
-import asyncio
 import os
+import resource
 import signal
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from contextlib import suppress
+from functools import partial
 
 import orjson
 
+from tasktrail.adapters.server.shares import Turns, current_account
 from tasktrail.commands.engine.checks import Check, Verdicts
 from tasktrail.domain import limits
 from tasktrail.domain.wire import schemas
 from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.domain.wire.weights import weigh
+
+_CHILDREN = 2
+_COPIES_OF_A_VALUE = 3
 
 
 class SchemaChecker:
     def __init__(self) -> None:
-        self._thread = ThreadPoolExecutor(1, "tasktrail-schemas")
-        self._process: subprocess.Popen[bytes] | None = None
+        self._turns = Turns("tasktrail-schemas", _CHILDREN, each=1)
+        self.children = [_Child() for _ in range(_CHILDREN)]
+        self._idle = list(self.children)
+        self._choosing = threading.Lock()
 
     async def check(self, checks: list[Check]) -> Verdicts:
-        loop = asyncio.get_running_loop()
+        account = current_account.get().name
         verdicts: Verdicts = {}
         passed: set[tuple[bytes, bytes | None]] = set()
         # A schema that is invalid or has run out of time is not tried on further values.
@@ -38,7 +49,7 @@ class SchemaChecker:
             elif (check.schema, check.value) in passed:
                 verdicts[check] = None
             else:
-                verdict = await loop.run_in_executor(self._thread, self._ask, check)
+                verdict = await self._turns.run(partial(self._ask, account, check))
                 verdicts[check] = verdict
                 if verdict is None:
                     passed.add((check.schema, check.value))
@@ -46,45 +57,83 @@ class SchemaChecker:
                     bad_schemas[check.schema] = verdict
         return verdicts
 
-    def _ask(self, check: Check) -> TasktrailError | None:
-        if self._process is None or self._process.poll() is not None:
-            self._end_process()
-            # A new session keeps Ctrl-C from killing the child while the server is still draining.
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
-                start_new_session=True,
-            )
-            assert self._process.stdout
-            if not self._process.stdout.readline():
-                raise TasktrailError("unavailable", "the schema checker did not start")
-        assert self._process.stdin and self._process.stdout
-        lines = (check.schema, check.value or b"", orjson.dumps(check.where), b"")
-        self._process.stdin.write(b"\n".join(lines))
-        self._process.stdin.flush()
-        answer = self._process.stdout.readline()
-        if not answer:
-            self._end_process()
-            return schemas.too_costly(check.where)
-        refusal = orjson.loads(answer)
-        return TasktrailError(*refusal) if refusal else None
-
-    def _end_process(self) -> None:
-        if self._process:
-            self._process.kill()
-            self._process.communicate()
-            self._process = None
+    def _ask(self, account: str, check: Check) -> TasktrailError | None:
+        with self._choosing:
+            child = max(self._idle, key=lambda one: one.suitability(account))
+            self._idle.remove(child)
+        try:
+            child.last_account = account
+            return child.ask(check)
+        finally:
+            with self._choosing:
+                self._idle.append(child)
 
     def close(self) -> None:
-        self._thread.shutdown(cancel_futures=True)
-        self._end_process()
+        self._turns.close()
+        for child in self.children:
+            child.end()
+
+
+class _Child:
+    def __init__(self) -> None:
+        self.process: subprocess.Popen[bytes] | None = None
+        self.last_account: str | None = None
+
+    def suitability(self, account: str) -> tuple[bool, bool]:
+        """An account keeps to its child. If its checks end that one, the others' is left alone."""
+        return self.last_account == account, self.process is not None
+
+    def ask(self, check: Check) -> TasktrailError | None:
+        is_new = self.process is None or self.process.poll() is not None
+        if is_new:
+            self._start()
+        process = self.process
+        assert process and process.stdin and process.stdout
+        lines = (check.schema, check.value or b"", orjson.dumps(check.where), b"")
+        with suppress(BrokenPipeError):
+            process.stdin.write(b"\n".join(lines))
+            process.stdin.flush()
+        if answer := process.stdout.readline():
+            refusal = orjson.loads(answer)
+            return TasktrailError(*refusal) if refusal else None
+        self.end()
+        if is_new or process.returncode == -signal.SIGPROF:
+            return schemas.too_costly(check.where)
+        # The memory may have gone to the schemas of earlier checks, which a child keeps.
+        return self.ask(check)
+
+    def _start(self) -> None:
+        self.end()
+        # A new session keeps Ctrl-C from killing the child while the server is still draining.
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+            start_new_session=True,
+        )
+        assert self.process.stdout
+        if not self.process.stdout.readline():
+            raise TasktrailError("unavailable", "the schema checker did not start")
+
+    def end(self) -> None:
+        if self.process:
+            self.process.kill()
+            self.process.communicate()
+            self.process = None
+
+
+def _limit(kind: int, most: int | None) -> None:
+    """None lifts the limit. Some systems refuse to limit memory, and then only time is limited."""
+    _, hard = resource.getrlimit(kind)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(kind, (hard if most is None else most, hard))
 
 
 def _serve() -> None:
     read, out = sys.stdin.buffer.readline, sys.stdout.buffer
     signal.signal(signal.SIGPROF, signal.SIG_DFL)
+    _limit(resource.RLIMIT_CORE, 0)
     answer = b"ready"
     while True:
         out.write(answer + b"\n")
@@ -92,10 +141,16 @@ def _serve() -> None:
         schema, value, where = read().strip(), read().strip(), read()
         if not where:
             return
+        memory = limits.SCHEMA_CHECK_BYTES + _COPIES_OF_A_VALUE * weigh(value).memory
+        _limit(resource.RLIMIT_DATA, memory)
         # The timer counts processor time, so a busy machine does not make a schema look costly.
         signal.setitimer(signal.ITIMER_PROF, limits.SCHEMA_CHECK_S)
-        refusal = schemas.violation(schema, value or None, orjson.loads(where))
+        try:
+            refusal = schemas.violation(schema, value or None, orjson.loads(where))
+        except MemoryError:
+            return
         signal.setitimer(signal.ITIMER_PROF, 0)
+        _limit(resource.RLIMIT_DATA, None)
         answer = orjson.dumps(refusal.args if refusal else None)
 
 

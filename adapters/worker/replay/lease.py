@@ -52,6 +52,7 @@ class Lease:
         self.claim = claim
         self.token: int = claim["token"]
         self.credentials: Fields = {"job_id": self.job_id, "token": self.token}
+        """A command begins with these, so the server knows whose it is without parsing it all."""
         self.paused, self.answered = False, claim["journal_end"]
         if self._renewed:
             self._renewed.set()
@@ -113,7 +114,7 @@ class Lease:
         watcher = WATCHER.set(None)
         try:
             reply = await self._connection.exchange(
-                f"command.lease.{name}", fields | self.credentials
+                f"command.lease.{name}", self.credentials | fields
             )
             return reply["result"]
         except TasktrailError as error:
@@ -123,7 +124,7 @@ class Lease:
 
     def send(self, name: str, fields: Fields) -> Awaitable[Any]:
         """Like `command`, but it is sent even if the lease has ended or the job is suspended."""
-        return self._connection.call(f"command.lease.{name}", fields | self.credentials)
+        return self._connection.call(f"command.lease.{name}", self.credentials | fields)
 
     async def record(
         self, name: str, fields: Fields, made: Callable[[Any], Fields | None] | None = None
@@ -193,7 +194,7 @@ class Lease:
         return await self._ask(self._connection.download(ref, self.credentials))
 
     async def upload(self, data: bytes) -> str:
-        return await self._ask(self._connection.upload(data))
+        return await self._ask(self._connection.upload(data, self.job_id))
 
     def filled_in(self, item: Fields) -> Awaitable[Fields]:
         return with_values(item, self.download)

@@ -74,17 +74,23 @@ async def test_a_bad_filter_is_refused_before_it_opens(api, params, status, sayi
     assert response.status_code == status and saying in response.json()["error"]["message"]
 
 
-async def test_the_open_streams_are_limited_and_a_closed_one_makes_room(api, monkeypatch):
-    monkeypatch.setattr(limits, "EVENT_STREAMS", 1)
-    alice = await api.headers_of("alice")
+@pytest.fixture
+def four_streams(monkeypatch):
+    monkeypatch.setattr(limits, "EVENT_STREAMS", 4)
 
-    async def status():
-        async with api.http.stream("GET", "/v1/default/events", headers=alice) as response:
+
+async def test_a_principal_has_a_share_of_the_streams_and_a_closed_one_makes_room(
+    four_streams, api
+):
+    alice, bob = await api.headers_of("alice"), await api.headers_of("bob")
+
+    async def status(headers=alice):
+        async with api.http.stream("GET", "/v1/default/events", headers=headers) as response:
             return response.status_code
 
     async def has_room():
         return await status() == 200
 
-    async with listening(api, alice):
-        assert await status() == 429
+    async with listening(api, alice), listening(api, alice), listening(api, alice):
+        assert (await status(), await status(bob)) == (429, 200)
     await eventually(has_room)

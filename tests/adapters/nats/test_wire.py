@@ -13,6 +13,7 @@ import pytest
 
 from infra.servers import Nats
 from tasktrail import connect
+from tasktrail.adapters.server.shares import Pool
 from tasktrail.domain import limits
 from tests.support.expecting import eventually, refused
 from tests.support.nats_wire import wire_to
@@ -158,7 +159,7 @@ async def test_a_schema_that_would_take_years_is_refused_and_stalls_nobody(sqlit
     schema = {"$defs": doubling | {"d60": {"type": "null"}}, "$ref": "#/$defs/d0"}
     async with wire_to(sqlite_db, nats.url) as wire:
         costly = asyncio.create_task(wire.raw(*spawn(f'"input_schema":{json.dumps(schema)}')))
-        await eventually(lambda: wire.server._checker._process)
+        await eventually(lambda: wire.server._checker.children[0].process)
         await wire.ask("command.job.spawn", handler="beside it")
         assert not costly.done()
         assert (await costly)["error"]["reason"] == "schema_too_costly"
@@ -214,7 +215,7 @@ def stalled_commits(wire, monkeypatch):
 
 
 async def test_nothing_is_answered_before_its_commit_and_a_full_queue_says_so(wire, monkeypatch):
-    monkeypatch.setattr(limits, "QUEUED_REQUESTS", 4)
+    monkeypatch.setattr(wire.server.admission, "_queue", Pool("the queue", 3))
     with stalled_commits(wire, monkeypatch) as stalling:
         taken = [asyncio.create_task(wire.raw(*spawn('"key":"k"')))]
         await asyncio.to_thread(stalling.wait)
