@@ -15,6 +15,7 @@ from tasktrail.adapters.nats.address import Address
 from tasktrail.adapters.nats.client import Incoming, LowLatencyClient
 from tasktrail.adapters.nats.discovery import answer_discovery
 from tasktrail.adapters.nats.outbox import Outbox
+from tasktrail.adapters.server.bursts import Bursts
 from tasktrail.adapters.server.codec import encode_error
 from tasktrail.adapters.server.server import Server
 from tasktrail.adapters.store.postgres.election import TAKEN_OVER
@@ -39,6 +40,7 @@ class _Listener:
         self._client = client
         self._allows_shared_inbox = allows_shared_inbox
         self._outbox = Outbox(client)
+        self._bursts = Bursts(lambda: server.store.log.recorder.lease_state == "held")
 
     def receive(self, message: Incoming) -> None:
         # A server that was frozen finds old requests in its socket when it wakes. If it has been
@@ -60,13 +62,16 @@ class _Listener:
             problem = f"principal {shorten(principal)!r} must be 1 to 64 of a-z, 0-9, _ and -"
             self._reply(inbox, encode_error(TasktrailError("invalid", problem)))
         elif route == "batch":
-            for line in message.data.split(b"\n"):
-                if line.strip():
-                    self._receive_line(principal, inbox, line)
+            receive = partial(self._receive_line, principal, inbox)
+            self._bursts.receive(principal, receive, message.data.split(b"\n"))
         else:
-            self._server.handle(principal, route, message.data, partial(self._reply, inbox))
+            respond = partial(self._reply, inbox)
+            receive = partial(self._server.handle, principal, route, respond=respond)
+            self._bursts.receive(principal, receive, [message.data])
 
     def _receive_line(self, principal: str, inbox: str, line: bytes) -> None:
+        if not line.strip():
+            return
         line_id, _, rest = line.partition(b" ")
         route, _, body = rest.partition(b" ")
         respond = partial(self._reply_line, inbox, line_id[:_LINE_ID_BYTES])

@@ -1,13 +1,12 @@
 """Running costly schema checks in child processes, which end if a check takes too much.
 
 A thread would not do, because the validator cannot be interrupted, and a few `$ref`s can make it
-run for years. A child process runs this module as `__main__`.
+run for years.
 
 There are two children, each started when it is first needed, and an account uses one at a time.
 """
 
 import os
-import resource
 import signal
 import subprocess
 import sys
@@ -19,13 +18,19 @@ import orjson
 
 from tasktrail.adapters.server.shares import Turns, current_account
 from tasktrail.commands.engine.checks import Check, Verdicts
-from tasktrail.domain import limits
 from tasktrail.domain.wire import schemas
 from tasktrail.domain.wire.errors import TasktrailError
-from tasktrail.domain.wire.weights import weigh
 
 _CHILDREN = 2
-_COPIES_OF_A_VALUE = 3
+# The package's `__init__` imports the whole SDK, which would make a check wait for a second. So the
+# child gets an empty package with the same folders.
+_PROGRAM = """
+import sys, types
+sys.modules["tasktrail"] = package = types.ModuleType("tasktrail")
+package.__path__ = sys.argv[1:]
+from tasktrail.adapters.server.writing.schema_child import serve
+serve()
+"""
 
 
 class SchemaChecker:
@@ -106,7 +111,7 @@ class _Child:
         self.end()
         # A new session keeps Ctrl-C from killing the child while the server is still draining.
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
+            [sys.executable, "-P", "-c", _PROGRAM, *sys.modules["tasktrail"].__path__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
@@ -121,38 +126,3 @@ class _Child:
             self.process.kill()
             self.process.communicate()
             self.process = None
-
-
-def _limit(kind: int, most: int | None) -> None:
-    """None lifts the limit. Some systems refuse to limit memory, and then only time is limited."""
-    _, hard = resource.getrlimit(kind)
-    with suppress(ValueError, OSError):
-        resource.setrlimit(kind, (hard if most is None else most, hard))
-
-
-def _serve() -> None:
-    read, out = sys.stdin.buffer.readline, sys.stdout.buffer
-    signal.signal(signal.SIGPROF, signal.SIG_DFL)
-    _limit(resource.RLIMIT_CORE, 0)
-    answer = b"ready"
-    while True:
-        out.write(answer + b"\n")
-        out.flush()
-        schema, value, where = read().strip(), read().strip(), read()
-        if not where:
-            return
-        memory = limits.SCHEMA_CHECK_BYTES + _COPIES_OF_A_VALUE * weigh(value).memory
-        _limit(resource.RLIMIT_DATA, memory)
-        # The timer counts processor time, so a busy machine does not make a schema look costly.
-        signal.setitimer(signal.ITIMER_PROF, limits.SCHEMA_CHECK_S)
-        try:
-            refusal = schemas.violation(schema, value or None, orjson.loads(where))
-        except MemoryError:
-            return
-        signal.setitimer(signal.ITIMER_PROF, 0)
-        _limit(resource.RLIMIT_DATA, None)
-        answer = orjson.dumps(refusal.args if refusal else None)
-
-
-if __name__ == "__main__":
-    _serve()
