@@ -22,7 +22,7 @@ from tasktrail.adapters.nats.transport import NatsTransport, connected
 from tasktrail.domain import limits
 
 PRINCIPAL = "greedy"
-_HELD_S = 8
+_HELD_S = 15
 _PATIENCE_S = 600
 
 app = App()
@@ -60,13 +60,8 @@ class Sender:
             return lost.code
         return (error.get("reason") or error["code"]) if error else "ok"
 
-    async def send_all(self, route: str, bodies: Iterable[bytes], pause_s: float = 0) -> list[str]:
-        sent = []
-        for body in bodies:
-            sent.append(asyncio.create_task(self.send(route, body)))
-            if pause_s:
-                await asyncio.sleep(pause_s)
-        return await asyncio.gather(*sent)
+    async def send_all(self, route: str, bodies: Iterable[bytes]) -> list[str]:
+        return await asyncio.gather(*(self.send(route, body) for body in bodies))
 
     async def put(self, digest: str, part: int, data: bytes) -> str:
         fields = {"digest": digest, "part": part, "data": base64.b64encode(data).decode()}
@@ -95,8 +90,13 @@ async def padded_waits(sender: Sender) -> list[str]:
     job = await sender.client.jobs.spawn("nobody")
     body = orjson.dumps({"job_id": job.job_id, "timeout_s": _HELD_S}).ljust(1_000_000)
     sender.begin()
-    # Without the pause, NATS would drop the server as a slow consumer.
-    return await sender.send_all("query.job.wait", [body] * 311, 0.01)
+    waits = []
+    for _ in range(311):
+        waits.append(asyncio.create_task(sender.send("query.job.wait", body)))
+        # If the server fell 64 MB behind, NATS would drop it as a slow consumer.
+        await asyncio.sleep(0)
+        await sender.send("query.server.status", b"{}")
+    return await asyncio.gather(*waits)
 
 
 async def streams(sender: Sender) -> list[str]:
