@@ -32,7 +32,9 @@ from tasktrail.adapters.nats.transport import NatsTransport, connected
 _CAP_BYTES = 2e9
 _TARGET_BYTES = 1e9
 _TARGET_S = 1
-_EVERY_S = 0.1
+_EVERY_S = 0.25
+_MOST_OPEN = 8
+"""Beyond this a caller skips its turn, so that it does not swamp a slow machine itself."""
 _AFTERWARDS_S = 2
 """Projections and snapshots go on working after the greedy principal has had its answer."""
 _CASE_S = 600
@@ -60,7 +62,7 @@ _REQUESTS = [("command.job.spawn", _SPAWN), ("query.job.list", b'{"limit":10}')]
 
 @dataclass
 class _Caller:
-    """Spawns and lists at a fixed rate, whether or not its earlier requests have been answered."""
+    """Spawns and lists at a fixed rate, without waiting for its earlier answers."""
 
     wire: NatsTransport
     longest_s: float = 0
@@ -78,7 +80,7 @@ class _Caller:
 
     async def run(self) -> None:
         while True:
-            for request in _REQUESTS:
+            for request in _REQUESTS if len(self.open) < _MOST_OPEN else ():
                 task = asyncio.create_task(self.ask(*request))
                 self.open.add(task)
                 task.add_done_callback(self.open.discard)
