@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from infra.benchmark import comparing, forgetting, growth, history, machine, processor, publishing
+from infra.benchmark import comparing, dormant, forgetting, greedy, growth, history, machine, processor, publishing
 from infra.benchmark.arguments import positive, some_of
 from infra.benchmark.figures import Measure
 from infra.benchmark.measuring import SIZES
@@ -25,6 +25,7 @@ MEASURES: dict[str, Measure] = {
     "lateness": growth.lateness,
     "forgetting": forgetting.measure,
     "processor": processor.measure,
+    "greedy": greedy.measure,
 }
 PARTS = ["workloads", *MEASURES]
 
