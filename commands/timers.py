@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from tasktrail.commands.engine.index.index import UNCLAIMED
 from tasktrail.commands.engine.unit import Unit
+from tasktrail.commands.jobs import dooming
 from tasktrail.commands.jobs.lifecycle import resolve
 from tasktrail.commands.tasks import firing
 from tasktrail.commands.trees import call_jobs
@@ -27,6 +28,8 @@ def fire(unit: Unit, timer: str) -> None:
         return
     job_id, _, asked = timer.partition("/")[2].partition("#")
     job = unit.known_job(job_id)
+    if dooming.cancel_if_doomed(unit, job):
+        return
     if asked == UNCLAIMED:
         waiting.take_back_unclaimed(unit, job)
         return

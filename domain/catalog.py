@@ -7,6 +7,7 @@ from tasktrail.domain.jobs.handlers import Handler
 from tasktrail.domain.jobs.job import Job
 from tasktrail.domain.jobs.outbound import Operation
 from tasktrail.domain.log import receipts  # noqa: F401
+from tasktrail.domain.log.chores import Chore
 from tasktrail.domain.log.events import Aggregate, StatelessAggregate
 from tasktrail.domain.log.forgetting import Forgetting
 from tasktrail.domain.log.parking import Parking
@@ -30,6 +31,7 @@ AGGREGATES: dict[str, type[Aggregate]] = {
     "author": Author,
     "budget": Budget,
     "call": StatelessAggregate,
+    "chore": Chore,
     "contacts": Directory,
     "file": StatelessAggregate,
     "forgetting": Forgetting,
@@ -41,6 +43,7 @@ AGGREGATES: dict[str, type[Aggregate]] = {
     "node": Node,
     "outbound": Operation,
     "parking": Parking,
+    "part": StatelessAggregate,
     "price": Price,
     "quota": Quota,
     "receipt": StatelessAggregate,

@@ -118,6 +118,14 @@ RULES = 10_000
 """How many legal holds there can be, and how many retention policies."""
 LISTED_COPIES = 1_000
 
+# The writer's time.
+TURN_EVENTS = 1_000
+"""A batch takes no further request after this many events. Timers get half as many again."""
+SLICE_ITEMS = 500
+"""A command on more children, jobs or nodes than this is done in slices of this size."""
+PROJECTOR_LAG_EVENTS = 2_000
+"""After a large batch, the writer pauses briefly while the projections are further behind."""
+
 # The wire. A NATS message holds 1 MiB by default.
 INLINE_VALUE_BYTES = 256 * KIB
 BLOB_PART_BYTES = 512 * KIB

@@ -33,7 +33,7 @@ from tasktrail.commands.tasks.defining import TaskSaved
 from tasktrail.commands.tasks.firing import Delivered
 from tasktrail.commands.tasks.receiving import Candidate
 from tasktrail.commands.tasks.reviews import Verdict
-from tasktrail.commands.trees import appending, messages
+from tasktrail.commands.trees import appending, importing, messages
 from tasktrail.domain import limits
 from tasktrail.domain.audit.views import EventInfo, Head, LogReport, Shown
 from tasktrail.domain.jobs import outbound as _outbound
@@ -186,7 +186,7 @@ class BlockingTrees(Mirror):
     def export_markdown(self, tree_id: str) -> str: ...
     def import_archive(
         self, archive: Any, *, key: str | None = None, **options: Unpack[TreeOptions]
-    ) -> appending.Imported:
+    ) -> importing.Imported:
         """Make a tree from an export, or from a flat list of drafts. Nothing is executed."""
     def replay(
         self,

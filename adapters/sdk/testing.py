@@ -34,6 +34,7 @@ def _probe(unit: Unit, message: _Probe) -> Reply:
     ready = bool(index.ready.queues_for(message.offered, lambda: True)) or (
         due is not None and due <= unit.now
     )
+    ready = ready or bool(index.runnable_chores())
     return {"ready": ready, "running": index.leases.running(), "next_timer": due}
 
 

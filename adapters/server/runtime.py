@@ -102,6 +102,8 @@ class Runtime:
         self.live_text = LiveText()
         self._projector_threads = [self.searcher.projector_thread] if self.searcher else []
         self._queries = self._add_projections(PROJECTIONS, projects)
+        if projects:
+            self._writer.yield_to_projector = self._projector_threads[-1].let_catch_up
         users = kinds_of(own, RESERVED_NAMES)
         self.own_queries = self._add_projections(users, projects) if users else self._queries
         self.projections = [*PROJECTIONS, *users, *([self.searcher.kind] if self.searcher else [])]
@@ -221,7 +223,7 @@ class Runtime:
 
     @property
     def queued(self) -> int:
-        return len(self._writer.queue)
+        return self._writer.queued
 
     def set_reachable(self, reachable: bool) -> None:
         """Called by the transport when it loses or regains its connection."""

@@ -1,10 +1,11 @@
 """What goes into the writer, and what comes out."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tasktrail.commands.engine.checks import NeedsChecks, Verdicts
+from tasktrail.commands.engine.slices import Preparation
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.domain.access.endpoints import Endpoint
 from tasktrail.domain.log.events import Event
@@ -56,6 +57,7 @@ class Request:
     """When a held request times out, the server sets this and submits the request again."""
     answered: bool = False
     held_on: str | None = None
+    preparation: Preparation | None = None
 
 
 class Outcome(NamedTuple):
@@ -69,3 +71,5 @@ class Commit(NamedTuple):
 
     events: list[Event]
     outcomes: list[Outcome]
+    accepted: Sequence[Request] = ()
+    """Their replies wait for a chore. The writer has no more use for their messages."""

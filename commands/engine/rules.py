@@ -8,6 +8,7 @@ from tasktrail.commands.engine.requests import Reply, Request
 from tasktrail.commands.engine.staging import Reactions
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.engine.world import World
+from tasktrail.domain.log.chores import Chore
 
 
 class Polls(Protocol):
@@ -27,3 +28,4 @@ class Rules:
     """Called with the timers that are about to fire, to load what they need in one round trip."""
     fire_timer: Callable[[Unit, str], None]
     polls: Callable[[World, Reactions], Polls]
+    advance_chore: Callable[[Unit, Chore], None]

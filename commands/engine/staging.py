@@ -68,7 +68,7 @@ def run(world: World, reactions: Reactions, unit: Unit, work: Work[T]) -> T:
                 world.state.discard(start)
                 world.index = Index(world.state, schedules=world.index.schedules)
             world.staged_bytes, unit.cause, unit.blobs = staged_bytes, cause, {}
-            unit.follow_up = None
+            unit.follow_up, unit.awaited = None, ()
             if not isinstance(error, _ReactionCrashed):
                 raise
             logger.error("reaction %s crashed", error.name, exc_info=error.__cause__)

@@ -11,6 +11,7 @@ import orjson
 from tasktrail.commands.engine.checks import Check, NeedsChecks, Verdicts
 from tasktrail.commands.engine.index.index import Index
 from tasktrail.commands.engine.settings import Settings
+from tasktrail.commands.engine.slices import Again, Preparation, Steps
 from tasktrail.commands.engine.world import World
 from tasktrail.domain import limits
 from tasktrail.domain.access.access import Access
@@ -29,6 +30,7 @@ from tasktrail.domain.wire.values import compact_json
 
 _INLINE_CHECK_BUDGET = 5_000_000
 A = TypeVar("A", bound=Aggregate)
+T = TypeVar("T")
 
 
 @dataclass(slots=True)
@@ -52,6 +54,13 @@ class Unit:
     blobs: dict[str, bytes] = field(default_factory=dict)
     follow_up: Callable[["Unit"], None] | None = None
     """A handler can set this. It is called once all reactions have run, and may set it again."""
+    preparation: Preparation | None = None
+    awaited: tuple[str, ...] = ()
+    """The chores that must end before the reply is sent."""
+    amend_reply: Callable[["Unit"], dict[str, Any]] | None = None
+    """Gives the fields of the reply that are known only once those chores have ended."""
+    is_indivisible: bool = False
+    """If set, the unit leaves nothing to a chore, however much it has to do."""
 
     @property
     def now(self) -> int:
@@ -238,7 +247,32 @@ class Unit:
             if violation:
                 raise violation
 
+    def prepared(self, steps: Callable[[], Steps[T]]) -> T:
+        """The result of `steps`. Until there is one, this takes a step and raises `Again`.
+
+        Call it before emitting any event, and at most once in a handler.
+        """
+        if self.preparation is None or self.preparation.world is not self._world:
+            self.preparation = Preparation(self._world, steps())
+        preparation = self.preparation
+        if not (preparation.result or preparation.checks):
+            try:
+                preparation.checks = next(preparation.steps)
+            except StopIteration as end:
+                preparation.result.append(end.value)
+        if preparation.result:
+            result: T = preparation.result[0]
+            return result
+        self.require(preparation.checks)
+        preparation.checks = ()
+        self.verdicts.clear()
+        raise Again
+
     # Writing
+
+    def on_behalf_of(self, principal: str, command: str, cause: int | None) -> "Unit":
+        """A way to record, within this unit, events that an earlier command has decided on."""
+        return Unit(self._world, principal, command, cause=cause)
 
     @contextmanager
     def because(self, cause: Event) -> Iterator[None]:
@@ -309,5 +343,4 @@ class Unit:
         return self.emit(stream, body, job.owner, job.tags, restriction=job.restriction)
 
 
-T = TypeVar("T")
 Work = Callable[[Unit], T]

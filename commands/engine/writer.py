@@ -9,6 +9,9 @@ With one writer there are no locks and no conflicts. With one commit for many co
 gets cheaper as load rises. The seal ensures that there is only one writer: each seal takes the next
 version of a single stream, so if two writers start from the same history, only one can commit.
 
+Batches are kept short, and principals take turns in them. A command that is too large for one batch
+is checked in slices, and then carried out as a chore.
+
 The writer has no thread, clock or randomness of its own. Its caller supplies all three.
 """
 
@@ -17,28 +20,32 @@ from collections import deque
 from collections.abc import Callable
 from functools import partial
 
-from tasktrail.commands.engine import staging
+from tasktrail.commands.engine import chores, staging
+from tasktrail.commands.engine.awaiting import Awaiting, Waiting
 from tasktrail.commands.engine.checks import NeedsChecks
 from tasktrail.commands.engine.index.index import Index
 from tasktrail.commands.engine.requests import Commit, Hold, Outcome, Poll, Reply, Request
 from tasktrail.commands.engine.retrying_log import Deposed, RetryingLog
 from tasktrail.commands.engine.rules import Rules
 from tasktrail.commands.engine.settings import DEFAULTS, Settings
+from tasktrail.commands.engine.slices import Again, Busy
 from tasktrail.commands.engine.state import State
 from tasktrail.commands.engine.storage import Snapshots, WritableLog
+from tasktrail.commands.engine.turns import Turns
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.engine.world import World
 from tasktrail.domain import limits
+from tasktrail.domain.jobs import job as jobs
 from tasktrail.domain.jobs.downtime import Downtime
 from tasktrail.domain.log import chain, receipts
 from tasktrail.domain.log.events import ENGINE, Event
 from tasktrail.domain.log.forgetting import Missing, cannot_begin_again
+from tasktrail.domain.wire.bulk import BulkCommand
 from tasktrail.domain.wire.errors import TasktrailError
 
 logger = logging.getLogger(__name__)
 
 CHECKPOINT_EVENTS = 20_000
-_PREPARED_TIMERS = 1_000
 
 
 class Writer:
@@ -70,8 +77,14 @@ class Writer:
         self._polls = rules.polls(self.world, rules.reactions)
         self._held: dict[str, dict[Request, None]] = {}
         self._outcomes: list[Outcome] = []
-        self.has_backlog = False
-        """Whether the last batch closed at its budget, so another should follow at once."""
+        self._turns = Turns()
+        self._awaiting = Awaiting(self.world)
+        self._accepted: list[Request] = []
+        self._checked = 0
+        """How many items of large requests this batch has checked. Each counts as an event."""
+        self._last_chore_owner = ""
+        self.has_backlog = bool(index.runnable_chores())
+        """Whether work is left over, so that another batch should follow at once."""
 
     def _begin_epoch(self, log_id: str, now: int) -> Event:
         for tries_left in reversed(range(3)):
@@ -92,33 +105,61 @@ class Writer:
         first = self.world.index.timers.first()
         return first[0][0] if first else None
 
+    @property
+    def queued(self) -> int:
+        """How many requests it has taken in and not decided. Any thread may ask."""
+        return len(self._turns)
+
     def run_batch(self, queue: deque[Request], now: int) -> Commit:
-        """Decide and commit one batch from the front of `queue`, which others may append to."""
+        """Take in all of `queue`, which others may append to, and decide and commit one batch."""
         world = self.world
         world.now, world.staged_bytes = now, 0
-        self._outcomes = []
-        batch = [queue.popleft() for _ in range(min(len(queue), limits.BATCH_REQUESTS))]
-        if streams := self._streams_to_prefetch(batch):
+        self._outcomes, self._accepted, self._checked = [], [], 0
+        for _ in range(len(queue)):
+            self._enqueue(queue.popleft())
+        batch = self._turns.upcoming(min(limits.BATCH_REQUESTS, limits.TURN_EVENTS))
+        if streams := self._streams_to_prefetch([request for _, request in batch]):
             world.state.load(streams)
-        for taken, request in enumerate(batch):
+        for taken, (party, request) in enumerate(batch):
             if taken and self._is_full():
-                queue.extendleft(reversed(batch[taken:]))
                 break
+            self._turns.served(party)
             self._decide(request)
         # Timers fire after the requests, so that a signal which arrived in time but was queued
         # behind a slow commit still beats its wait's timeout.
         if not world.forgetting:
             if (due := self.next_timer()) is not None and due <= now:
                 self._fire_timers()
-            for poll, reply in self._polls.dispatch(self._is_full):
+            if world.index.chores.live:
+                self._advance_a_chore()
+            budget = max(self._turn_events, len(world.state.staged) + self._turn_events // 2)
+            for poll, reply in self._polls.dispatch(partial(self._is_spent, budget)):
                 self._answer_poll(poll, reply)
         self._wake_held()
-        self.has_backlog = self._is_full()
-        return Commit(self._commit(), self._outcomes)
+        self._release_awaiting()
+        self.has_backlog = bool(self._is_full() or self._turns or world.index.runnable_chores())
+        return Commit(self._commit(), self._outcomes, self._accepted)
+
+    def _enqueue(self, request: Request) -> None:
+        """A worker serves many owners, so a command under a lease waits in its owner's line."""
+        party = request.principal
+        fields = getattr(request.message, "__dict__", {})
+        if "token" in fields and (job_id := fields.get("job_id")):
+            job = self.world.state.live.get(jobs.stream(job_id))
+            if isinstance(job, jobs.Job) and job.lease and party in (job.lease.principal, ENGINE):
+                party = job.owner
+        self._turns.add(party, request)
+
+    @property
+    def _turn_events(self) -> int:
+        return min(limits.TURN_EVENTS, limits.BATCH_EVENTS)
 
     def _is_full(self) -> bool:
+        return self._is_spent(self._turn_events - self._checked)
+
+    def _is_spent(self, events: int) -> bool:
         world = self.world
-        too_many = len(world.state.staged) >= limits.BATCH_EVENTS
+        too_many = len(world.state.staged) >= events
         return too_many or world.staged_bytes >= limits.BATCH_BYTES or bool(world.forgetting)
 
     def _streams_to_prefetch(self, batch: list[Request]) -> list[str]:
@@ -134,19 +175,38 @@ class Writer:
     def _fire_timers(self) -> None:
         world = self.world
         # Timers have their own budget, so that timers and commands cannot starve each other.
-        budget = len(world.state.staged) + limits.BATCH_EVENTS // 2 + 1
-        due = world.index.timers.up_to(world.now, _PREPARED_TIMERS)
+        most = self._turn_events // 2 + 1
+        budget = len(world.state.staged) + most
+        due = world.index.timers.up_to(world.now, most // 2 + 1)
         self._rules.prepare_timers(Unit(world, ENGINE, "timer"), due)
-        while len(world.state.staged) < budget:
-            first = world.index.timers.first()
-            if first is None or first[0][0] > world.now:
-                return
-            timer = first[1]
+        timers = world.index.timers
+        for timer in timers.in_turn(world.now, most):
             unit = Unit(world, ENGINE, "timer")
             # If a timer keeps crashing, all timers of its job are set aside for an admin.
             stream = timer.partition("#")[0]
             work = partial(self._fire, timer)
             staging.run_or_park(world, self._reactions, unit, work, "timer", stream)
+            # A crash may have replaced the index.
+            if len(world.state.staged) >= budget or world.index.timers is not timers:
+                return
+
+    def _advance_a_chore(self) -> None:
+        """Do a slice of the oldest chore of the next owner."""
+        world = self.world
+        oldest: dict[str, str] = {}
+        for stream in world.index.runnable_chores():
+            oldest.setdefault(world.index.chores.live[stream].owner, stream)
+        if not oldest:
+            return
+        owner = min(oldest, key=lambda owner: (owner <= self._last_chore_owner, owner))
+        self._last_chore_owner, stream = owner, oldest[owner]
+        chore = chores.known(Unit(world, ENGINE, "chore"), stream)
+        unit = Unit(world, chore.principal, chore.command, cause=chore.cause)
+        work = partial(self._advance, stream)
+        staging.run_or_park(world, self._reactions, unit, work, "timer", stream)
+
+    def _advance(self, stream: str, unit: Unit) -> None:
+        self._rules.advance_chore(unit, chores.known(unit, stream))
 
     def _fire(self, timer: str, unit: Unit) -> None:
         self._rules.fire_timer(unit, timer)
@@ -160,23 +220,35 @@ class Writer:
         unit = Unit(self.world, request.principal, name, request.command_id, request.verdicts)
         unit.time_is_up = request.time_is_up
         unit.traceparent = getattr(message, "traceparent", None)
+        unit.preparation, request.preparation = request.preparation, None
         try:
+            if BulkCommand in type(message).__mro__ and message.spell_slice():
+                raise Again
             if request.command_id and self._answer_from_receipt(request):
                 return
             handler = request.decision.handler
             answer = staging.run(self.world, self._reactions, unit, lambda u: handler(u, message))
         except Missing as missing:
             self._answer(request, missing.explained(self._log.forgotten(missing.streams)))
-        except (TasktrailError, NeedsChecks) as refusal:
+        except Again:
+            request.preparation = unit.preparation
+            self._checked += limits.SLICE_ITEMS
+            self._enqueue(request)
+        except Busy as busy:
+            self._awaiting.add(Waiting(request, (busy.chore,), None))
+        except NeedsChecks as needed:
+            request.preparation = unit.preparation
+            self._answer(request, needed)
+        except TasktrailError as refusal:
             self._answer(request, refusal)
         except Exception:
             logger.exception("%s crashed", name)
             explanation = f"{name} crashed and changed nothing; the server's log has the cause"
             self._answer(request, TasktrailError("internal", explanation))
         else:
-            self._route(request, answer)
+            self._route(request, answer, unit)
 
-    def _route(self, request: Request, answer: Reply | Hold | Poll) -> None:
+    def _route(self, request: Request, answer: Reply | Hold | Poll, unit: Unit) -> None:
         if isinstance(answer, Poll):
             if replaced := self._polls.add(request):
                 self._answer(replaced, {"jobs": []})
@@ -185,7 +257,23 @@ class Writer:
             self._held.setdefault(answer.stream, {})[request] = None
         else:
             self._write_receipt(request, answer)
-            self._answer(request, answer)
+            if unit.awaited:
+                # A repeat gets what the receipt holds, and the first reply must be the same.
+                amend = None if request.command_id else unit.amend_reply
+                self._answer_after(Waiting(request, unit.awaited, answer, amend))
+            else:
+                self._answer(request, answer)
+
+    def _answer_after(self, waiting: Waiting) -> None:
+        self._awaiting.add(waiting)
+        self._accepted.append(waiting.request)
+
+    def _release_awaiting(self) -> None:
+        for request, answer in self._awaiting.released():
+            if answer is None:
+                self._enqueue(request)
+            else:
+                self._answer(request, answer)
 
     def _answer(
         self,
@@ -238,7 +326,15 @@ class Writer:
                 f"{event.command} command; give this one an id of its own"
             )
             raise TasktrailError("conflict", message, "command_id")
-        self._answer(request, receipt.result, event.position)
+        unfinished = tuple(
+            chore.stream
+            for chore in chores.under_way(Unit(self.world, ENGINE, "chore"))
+            if (chore.principal, chore.command_id) == (request.principal, request.command_id)
+        )
+        if unfinished:
+            self._answer_after(Waiting(request, unfinished, receipt.result))
+        else:
+            self._answer(request, receipt.result, event.position)
         return True
 
     def _write_receipt(self, request: Request, reply: Reply) -> None:

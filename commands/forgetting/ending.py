@@ -1,5 +1,6 @@
 """Getting the writer's state ready for an erasure: ending live work, and mending shared streams."""
 
+from tasktrail.commands.engine.chores import under_way
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs.control import cancel_family
 from tasktrail.commands.tasks import instances, run_end
@@ -8,10 +9,10 @@ from tasktrail.commands.trees import control as tree_control
 from tasktrail.commands.trees.guards import known_tree
 from tasktrail.commands.trees.replays import turns as replay_turns
 from tasktrail.domain.forgetting import links
-from tasktrail.domain.forgetting.plan import Plan
+from tasktrail.domain.forgetting.plan import Plan, outdated
 from tasktrail.domain.forgetting.selectors import PolicyRemoved, Rule
 from tasktrail.domain.jobs.job import Job
-from tasktrail.domain.log import parking
+from tasktrail.domain.log import chores, parking
 from tasktrail.domain.tasks import contacts
 from tasktrail.domain.tasks import events as tasks
 from tasktrail.domain.tasks.run import Run
@@ -19,11 +20,18 @@ from tasktrail.domain.tasks.task import Task
 from tasktrail.domain.trees.tree import Tree
 from tasktrail.domain.usage.budgets import Budget, BudgetRemoved
 
-_OUTSIDE_IN = ("task", "replay", "run", "tree", "job", "budget", "retention")
+_OUTSIDE_IN = ("chore", "task", "replay", "run", "tree", "job", "budget", "retention")
 """In this order, nothing that has been ended can start what comes after it again."""
 
 
 def live_streams(unit: Unit, plan: Plan) -> list[str]:
+    for chore in under_way(unit, "batch"):
+        # The other children must still be spawned, and the parts that hold them are to go.
+        if (
+            chores.part_stream(chore.stream, 0) in plan.streams
+            and chore.subject not in plan.subjects
+        ):
+            raise outdated("it is in a batch that is still being spawned")
     live = (one for one in plan.streams if unit.is_live(one))
     theirs = [one for one in live if links.subject_of(one) in plan.subjects]
     order = {kind: number for number, kind in enumerate(_OUTSIDE_IN)}
@@ -32,7 +40,10 @@ def live_streams(unit: Unit, plan: Plan) -> list[str]:
 
 def end(unit: Unit, stream: str) -> None:
     """End what this stream has under way, unless that has ended with something else."""
-    if task := unit.find_live(stream, Task):
+    unit.is_indivisible = True
+    if unit.find_live(stream, chores.Chore):
+        unit.emit(stream, chores.Ended())
+    elif task := unit.find_live(stream, Task):
         record(unit, task, tasks.Cancelled())
         instances.disarm(unit, task, "erased")
     elif run := unit.find_live(stream, Run):

@@ -12,13 +12,15 @@ has a chain of tries: the first id, its `successor_id`, and so on. When the retr
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count, filterfalse
-from typing import Any
 
+from tasktrail.commands.engine import chores
+from tasktrail.commands.engine.slices import Busy, Steps, slices
 from tasktrail.commands.engine.unit import Unit
-from tasktrail.commands.jobs import kept_outcomes, new_jobs
+from tasktrail.commands.jobs import dooming, kept_outcomes, new_jobs
 from tasktrail.commands.jobs.new_jobs import NewJob
+from tasktrail.domain import limits
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.job import (
     CallRecord,
@@ -26,9 +28,11 @@ from tasktrail.domain.jobs.job import (
     call_key,
     derived_id,
     first_status,
+    stream,
     successor_id,
 )
-from tasktrail.domain.wire.canonical import canonical
+from tasktrail.domain.log import forgetting
+from tasktrail.domain.wire.canonical import fingerprint
 
 
 def _first_id(parent: Job, key: str) -> str:
@@ -42,6 +46,13 @@ def prefetch(unit: Unit, parent: Job, keys: Iterable[str]) -> None:
         unit.load_events((job.stream, 1) for job in map(unit.job, first_ids) if job)
 
 
+def wait_for_batches(unit: Unit, parent: Job) -> None:
+    """Which keys are taken is not known while any try of this job is spawning a large batch."""
+    for chore in chores.under_way(unit, "batch"):
+        if unit.known_job(chore.subject.removeprefix("job/")).identity == parent.identity:
+            raise Busy(chore.stream)
+
+
 def plan(unit: Unit, parent: Job, spawned: e.Spawned, owner: str, tags: dict[str, str]) -> NewJob:
     assert spawned.key
     child = NewJob(_first_id(parent, spawned.key), spawned, owner, tags)
@@ -50,27 +61,49 @@ def plan(unit: Unit, parent: Job, spawned: e.Spawned, owner: str, tags: dict[str
         return child
 
     child.job_id = successor_id(tries[-1].id)
-    work = _work(unit, spawned)
-    same = [
-        one
-        for one in tries
-        if one.owner == owner and _work(unit, _spawned_event(unit, one)) == work
-    ]
-    if not same:
+    earlier = _earlier(unit, parent, tries, owner, work_of(unit, spawned))
+    if earlier is None:
         return child
-
-    kept_failures = [one for one in same if call_key("failure", one.id) in parent.call_records]
-    earlier = (kept_failures or same)[-1]
-    if kept_failures or earlier.live or earlier.status == "succeeded":
+    if _is_reused(unit, parent, earlier):
         child.job_id, child.exists = earlier.id, True
         return child
 
+    dooming.cancel_if_doomed(unit, earlier)
     spawned.retry_of, spawned.first_id = earlier.id, earlier.identity
     child.kept = kept_outcomes.outcomes_to_keep(unit, earlier)
     if child.kept:
         # The kept outcomes may depend on the results of the earlier try's dependencies.
         spawned.join = _spawned_event(unit, earlier).join
     return child
+
+
+def reused(unit: Unit, parent: Job, key: str, owner: str, work: str) -> str | None:
+    """The id of the child that `plan` would reuse. Refuses a key whose next job is forgotten."""
+    tries = _tries(unit, parent, key)
+    earlier = _earlier(unit, parent, tries, owner, work)
+    if earlier and _is_reused(unit, parent, earlier):
+        return earlier.id
+    name = stream(successor_id(tries[-1].id) if tries else _first_id(parent, key))
+    if listing := unit.listing_of(name):
+        raise forgetting.cannot_begin_again(name, listing)
+    return None
+
+
+def _earlier(unit: Unit, parent: Job, tries: list[Job], owner: str, work: str) -> Job | None:
+    """The try that the same work goes on from."""
+    same = [
+        one
+        for one in tries
+        if one.owner == owner and work_of(unit, _spawned_event(unit, one)) == work
+    ]
+    kept_failures = [one for one in same if call_key("failure", one.id) in parent.call_records]
+    return (kept_failures or same)[-1] if same else None
+
+
+def _is_reused(unit: Unit, parent: Job, earlier: Job) -> bool:
+    if earlier.status == "succeeded" or call_key("failure", earlier.id) in parent.call_records:
+        return True
+    return earlier.live and not dooming.doom_of(unit, earlier.id)
 
 
 def _tries(unit: Unit, parent: Job, key: str) -> list[Job]:
@@ -93,47 +126,53 @@ def numbered_key(batch_id: str, number: int) -> str:
     return f"{batch_id}/{number}"
 
 
-def renumber(unit: Unit, parent: Job, batch_id: str, size: int, keyless: list[e.Spawned]) -> None:
+def renumber(
+    unit: Unit, parent_id: str, batch_id: str, size: int, works: Sequence[str]
+) -> Steps[list[str]]:
     """In a retry, give each keyless child of a batch the key that the same work had before.
 
     Such a child's key is its number in the batch. Without this, a batch that comes in another order
     would run all its children again. New work gets the numbers that are left.
     """
-    keys_of: dict[Any, dict[str, None]] = defaultdict(dict)
+    keys_of: dict[str, dict[str, None]] = defaultdict(dict)
     for number in count():
+        if number % limits.SLICE_ITEMS == 0:
+            yield ()
+            parent, ahead = unit.known_job(parent_id), range(number, size)[: limits.SLICE_ITEMS]
+            prefetch(unit, parent, (numbered_key(batch_id, one) for one in ahead))
         tries = _tries(unit, parent, key := numbered_key(batch_id, number))
         if not tries and number >= size:
             break
         for one in tries:
-            keys_of[_work(unit, _spawned_event(unit, one))][key] = None
+            keys_of[work_of(unit, _spawned_event(unit, one))][key] = None
+
     taken: set[str] = set()
-    # These iterators are lazy, so they also skip the keys that are taken later.
-    unused_keys = {work: filterfalse(taken.__contains__, keys) for work, keys in keys_of.items()}
-    new = []
-    for spawned in keyless:
-        if known := next(unused_keys.get(_work(unit, spawned), iter(())), None):
-            spawned.key = known
-            taken.add(known)
-        else:
-            new.append(spawned)
+    unused_keys: dict[str, Iterator[str]] = {}
+    known: list[str | None] = []
+    for some in slices(works):
+        for work in some:
+            if work not in unused_keys:
+                # These iterators are lazy, so they also skip the keys that are taken later.
+                unused_keys[work] = filterfalse(taken.__contains__, keys_of.get(work, ()))
+            known.append(found := next(unused_keys[work], None))
+            if found:
+                taken.add(found)
+        yield ()
     free = filterfalse(taken.__contains__, (numbered_key(batch_id, number) for number in count()))
-    for spawned, key in zip(new, free, strict=False):
-        spawned.key = key
+    return [found or next(free) for found in known]
 
 
-def _work(unit: Unit, spawned: e.Spawned) -> Any:
-    """A value that is equal for jobs that do the same work, however they are scheduled."""
+def work_of(unit: Unit, spawned: e.Spawned) -> str:
+    """A hash that is equal for jobs that do the same work, however they are scheduled."""
     dependencies = spawned.join.dependencies if spawned.join else {}
     needs = {alias: unit.known_job(job_id).identity for alias, job_id in dependencies.items()}
     input = unit.inputs.value(spawned.input, spawned.input_blob)
-    return spawned.handler, spawned.objective, frozenset(needs.items()), canonical(input)
+    return fingerprint([spawned.handler, spawned.objective, needs, input])
 
 
-def record(unit: Unit, parent: Job, child: NewJob, fingerprint: str) -> Job:
+def record(unit: Unit, parent: Job, child: NewJob, identity: str) -> Job:
     key, batch_id = child.spawned.key or "", child.spawned.batch_id
-    note = e.ChildSpawned(
-        key=key, child_id=child.job_id, fingerprint=fingerprint, batch_id=batch_id
-    )
+    note = e.ChildSpawned(key=key, child_id=child.job_id, fingerprint=identity, batch_id=batch_id)
     status = unit.known_job(child.job_id).status if child.exists else first_status(child.spawned)
     if status != "queued":
         note.status = status

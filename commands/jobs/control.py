@@ -1,11 +1,14 @@
 """Steering a job from outside: cancel, pause, resume, and wait for its end."""
 
+from contextlib import nullcontext
 from functools import partial
+from typing import NamedTuple
 
 from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.index.ready import Limit
 from tasktrail.commands.engine.requests import Hold, Reply
 from tasktrail.commands.engine.unit import Unit
+from tasktrail.commands.jobs import dooming
 from tasktrail.commands.jobs.call_records import recorded_entry
 from tasktrail.commands.jobs.guards import (
     JOB_OWNER,
@@ -22,7 +25,8 @@ from tasktrail.domain import limits
 from tasktrail.domain.access.who import READER
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import views
-from tasktrail.domain.jobs.job import Job, call_key
+from tasktrail.domain.jobs.job import Job, call_key, stream
+from tasktrail.domain.log.chores import Chore
 from tasktrail.domain.log.events import Event
 from tasktrail.domain.wire.messages import Done, Name, Query, Result, WaitTimeout
 
@@ -72,13 +76,14 @@ class JobLimit(Result):
 
 @declare.command("job.cancel", who=JOB_OWNER, returns=Cancellation)
 def cancel(unit: Unit, command: Cancel, job: Job) -> Reply:
-    return _cancellation(job, cancel_family(unit, job))
+    family = _family(unit, job)
+    result = _cancellation(job, family)
+    _cancel_all(unit, job, family, None)
+    return result
 
 
-def cancel_family(unit: Unit, job: Job) -> list[Job]:
-    to_cancel = _live_subtree(unit, job)
-    _cancel_all(unit, to_cancel, None)
-    return to_cancel
+def cancel_family(unit: Unit, job: Job) -> None:
+    _cancel_all(unit, job, _family(unit, job), None)
 
 
 @journaled_command("lease.cancel", returns=Cancellation)
@@ -86,37 +91,61 @@ def cancel_from_job(unit: Unit, command: CancelFromJob, job: Job) -> Reply:
     if call_record := job.call_records.get(call_key("cancel", command.target_id)):
         return dict(recorded_entry(unit, job, call_record)["value"])
     target = changeable_job(unit, unit.acting_for(job), command.target_id, "target_id")
-    to_cancel = _live_subtree(unit, target)
-    result = _cancellation(target, to_cancel)
+    family = _family(unit, target)
+    result = _cancellation(target, family)
     # The request is recorded first, because the job may be among those that it cancels.
-    _cancel_all(unit, to_cancel, unit.record(job, e.CancelRequested(job_id=target.id, **result)))
+    requested = unit.record(job, e.CancelRequested(job_id=target.id, **result))
+    _cancel_all(unit, target, family, requested)
     return result
 
 
-def _live_subtree(unit: Unit, job: Job) -> list[Job]:
-    """The job and its descendants, if live. A retry owns the children of its earlier tries too."""
-    members: dict[str, Job] = {}
+class _Family(NamedTuple):
+    live: list[str]
+    batches: list[Chore]
+    """Its batches that are still being spawned."""
+
+
+def _family(unit: Unit, job: Job) -> _Family:
+    """The job and its descendants. A retry owns the children of its earlier tries too."""
+    families = unit.index.families
+    members: dict[str, None] = {}
     tops = [job.id]
     for top in tops:
         if top not in members:
-            family = [one for one in unit.index.families.subtree(top) if one not in members]
-            unit.load_jobs(family)
-            members |= {one: unit.known_job(one) for one in family}
-            tops += filter(None, (members[one].retry_of for one in family))
-    return [member for member in members.values() if member.live]
+            family = [one for one in families.subtree(top) if one not in members]
+            members |= dict.fromkeys(family)
+            tops += filter(
+                None, [unit.known_job(top).retry_of, *map(families.retry_of.get, family)]
+            )
+
+    def is_reached(parent: Job) -> bool:
+        # A parent that has ended is not a member while none of its children is live.
+        while parent.id not in members and parent.parent_id:
+            parent = unit.known_job(parent.parent_id)
+        return parent.id in members
+
+    live = [one for one in members if unit.is_live(stream(one))]
+    return _Family(dooming.not_yet_doomed(unit, live), dooming.unfinished_batches(unit, is_reached))
 
 
-def _cancel_all(unit: Unit, jobs: list[Job], cause: Event | None) -> None:
-    for job in jobs:
-        cancelled = unit.record(job, e.Cancelled(), cause)
+def _cancel_all(unit: Unit, job: Job, family: _Family, cause: Event | None) -> None:
+    top = [job.id] if family.live[:1] == [job.id] else []
+    now, later = dooming.split(unit, family.live[len(top) :])
+    unit.load_jobs(now)
+    for job_id in top + now:
+        cancelled = unit.record(unit.known_job(job_id), e.Cancelled(), cause)
         cause = cause or cancelled
+    with unit.because(cause) if cause else nullcontext():
+        dooming.doom(unit, job.stream, job.owner, later)
+        dooming.overrule(unit, family.batches)
 
 
-def _cancellation(job: Job, to_cancel: list[Job]) -> Reply:
+def _cancellation(job: Job, family: _Family) -> Reply:
+    coming = sum(sum(one.coming.values()) for one in family.batches if not one.overruled_by)
     return {
         "status": "cancelled" if job.live else job.status,
-        "cancelled_count": len(to_cancel),
-        "cancelled_job_ids": [one.id for one in to_cancel[: limits.LISTED_CANCELLATIONS]],
+        "cancelled_count": len(family.live) + coming,
+        "cancelled_job_ids": family.live[: limits.LISTED_CANCELLATIONS],
     }
 
 

@@ -4,7 +4,7 @@ Its reply can say how far the journal has grown, so that the worker notices any 
 """
 
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, create_model
@@ -33,11 +33,18 @@ def journaled_command(name: str, *, returns: type[BaseModel]) -> Callable[[Handl
         def decide(unit: Unit, command: LeaseCommand, job: Job) -> Reply:
             before = job.journal_end
             reply = handler(unit, command, job)
+            if unit.awaited and command.with_journal:
+                unit.amend_reply = partial(_journal_now, job.id, before)
             return reply | {"journal": [before, job.journal_end]} if command.with_journal else reply
 
         return handler
 
     return add
+
+
+def _journal_now(job_id: str, before: int, unit: Unit) -> Reply:
+    job = unit.job(job_id)
+    return {"journal": [before, job.journal_end]} if job else {}
 
 
 @cache

@@ -1,5 +1,7 @@
 """The moves between statuses that several commands, timers and reactions share."""
 
+from collections.abc import Sequence
+
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import joins
@@ -84,13 +86,15 @@ def _ended_as(job: Job | None) -> str:
     return "was cancelled" if job.status == "cancelled" else "failed"
 
 
-def settle_join(unit: Unit, job: Job, wait: Wait) -> None:
-    """Resolve an open join, if the state of its dependencies allows."""
-    unit.load_jobs(wait.dependencies)
+def settle_join(unit: Unit, job: Job, wait: Wait, witnesses: Sequence[str] | None = None) -> None:
+    """Resolve an open join, if the state of its dependencies allows.
+
+    `witnesses` are some of the dependencies, which are known to give the same verdict as all.
+    """
+    job_ids = witnesses or wait.dependencies
+    unit.load_jobs(job_ids)
     # A dependency that was forgotten has no result to give, like one that was cancelled.
-    dependencies = [
-        unit.job(job_id) or Job(id=job_id, status="cancelled") for job_id in wait.dependencies
-    ]
+    dependencies = [unit.job(job_id) or Job(id=job_id, status="cancelled") for job_id in job_ids]
     if verdict := joins.judge(wait.condition, wait.failure_policy, dependencies):
         outcome: e.Outcome = "joined" if verdict.ok else "join_failed"
         resolve(unit, job, wait, outcome, decided_by=verdict.decided_by)

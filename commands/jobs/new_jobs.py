@@ -30,6 +30,8 @@ class NewJob:
     """For a retry, the outcomes that it takes over."""
     exists: bool = False
     """True if a retry reuses this child from an earlier try, so that nothing is spawned."""
+    is_cancelled: bool = False
+    """True if the caller cancels it at once, so that it must not fail for a dependency first."""
 
 
 def describe(
@@ -73,7 +75,7 @@ def spawn(unit: Unit, new: NewJob, cause: Event | None = None) -> Job:
         unit.record(job, e.Paused(), event)
     for kept in new.kept:
         unit.record(job, kept, event)
-    if spawned.join:
+    if spawned.join and not new.is_cancelled:
         with unit.because(event):
             settle_join(unit, job, job.waits[1])
     # The engine starts a job that has an origin. There is no sender to refuse, so if the caller is

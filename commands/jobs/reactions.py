@@ -1,7 +1,9 @@
 """The reactions to a job's end. Each checks the current state, so it can run late or twice."""
 
 from tasktrail.commands.engine.unit import Unit
+from tasktrail.commands.jobs import dooming, joining
 from tasktrail.commands.jobs.lifecycle import settle_join
+from tasktrail.domain import limits
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.joins import is_decisive
 from tasktrail.domain.log.events import Event
@@ -11,11 +13,15 @@ def wake_waiters(unit: Unit, ended: Event) -> None:
     joins = unit.index.joins
     status = e.ENDS[type(ended.body)]
     for join in list(joins.waiters(ended.subject)):
+        if dooming.doom_of(unit, join.job_id):
+            continue
         waiter = unit.known_job(join.job_id)
         wait = waiter.waits[join.asked]
         # Settling looks at every dependency, so do it only when it is sure to resolve the join.
         if not joins.unfinished[join] or is_decisive(wait.condition, wait.failure_policy, status):
-            settle_join(unit, waiter, wait)
+            is_large = len(wait.dependencies) > limits.SLICE_ITEMS
+            witnesses = joining.witnesses_of_end(unit, join, ended) if is_large else None
+            settle_join(unit, waiter, wait, witnesses)
 
 
 def admit_from_batch(unit: Unit, ended: Event) -> None:
@@ -23,6 +29,8 @@ def admit_from_batch(unit: Unit, ended: Event) -> None:
     if job.batch_id is None or job.max_concurrency is None:
         return
     while sibling_id := unit.index.batches.next_to_admit(job.batch_id, job.max_concurrency):
+        if dooming.doom_of(unit, sibling_id):
+            return
         sibling = unit.known_job(sibling_id)
         admitted = unit.record(sibling, e.Admitted())
         if not sibling.waits:

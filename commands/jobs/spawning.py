@@ -1,4 +1,4 @@
-"""Spawning jobs: from outside, from inside a job, and in batches."""
+"""Spawning jobs: from outside, and from inside a job."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ from tasktrail.domain.access.callers import Caller
 from tasktrail.domain.access.who import ANYONE
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.handlers import Handler, SpawnableName
-from tasktrail.domain.jobs.job import Job, call_key, derived_id, keyed_id, stream
+from tasktrail.domain.jobs.job import Job, keyed_id, stream
 from tasktrail.domain.jobs.retry import RetryField
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import (
@@ -31,7 +31,6 @@ from tasktrail.domain.wire.messages import (
     Line,
     Message,
     Name,
-    Nested,
     Result,
     Schema,
     Tags,
@@ -81,14 +80,6 @@ class SpawnChild(JobSpec, LeaseCommand):
     key: Name
 
 
-class SpawnChildren(LeaseCommand):
-    """Spawn a batch of children, all or none. The journal then lists them, in order."""
-
-    key: Name
-    children: list[Annotated[JobSpec, Nested]] = Field(max_length=limits.JOIN_SIZE)
-    max_concurrency: Concurrency | None = None
-
-
 class SpawnResult(Result):
     """A spawned job. `status` is as of the reply, or with `ctx.spawn`, as of the first spawn."""
 
@@ -96,12 +87,6 @@ class SpawnResult(Result):
     key: str | None = None
     status: e.Status | None = None
     handler_known: bool | None = None
-
-
-class BatchStarted(Result):
-    batch_id: str
-    after: int
-    """The journal entries of the batch's children come right after this one."""
 
 
 def prefetch_for_spawn(log_id: str, principal: str, command: Spawn) -> Iterable[str]:
@@ -116,15 +101,15 @@ def spawn(unit: Unit, command: Spawn) -> Reply:
     if command.key is not None:
         job_id = keyed_id(unit.log_id, unit.principal, command.key)
         fingerprint = command.content_fingerprint(without=NOT_IDENTITY)
-    plan = _plan(caller, None, command)
+    plan = plan_of(caller, None, command)
     if fingerprint and (job := unit.job(job_id)):
         if job.fingerprint != fingerprint:
             message = f"key {command.key!r} names a job that was spawned with other fields"
             raise TasktrailError("conflict", message, "key")
         return result_of(unit, job, command.key)
-    unit.require(_validate(unit, plan))
+    unit.require(validate(unit, plan))
     quotas.require_jobs(unit, plan.owner)
-    spawned = _spawned(unit, plan, command.key, fingerprint)
+    spawned = spawned_of(unit, plan, command.key, fingerprint)
     job = new_jobs.spawn(unit, NewJob(job_id, spawned, plan.owner, plan.tags))
     return result_of(unit, job, command.key)
 
@@ -134,54 +119,13 @@ def spawn_child(unit: Unit, command: SpawnChild, parent: Job) -> Reply:
     fingerprint = command.content_fingerprint(without=NOT_IDENTITY)
     if call_record := earlier_call(parent, "child", command.key, fingerprint):
         return result_of(unit, children.recorded_child(unit, parent, call_record), command.key)
+    children.wait_for_batches(unit, parent)
     require_room(unit, parent, 1)
-    plan = _plan(unit.acting_for(parent), parent, command)
-    unit.require(_validate(unit, plan))
-    child = children.plan(unit, parent, _spawned(unit, plan, command.key), plan.owner, plan.tags)
+    plan = plan_of(unit.acting_for(parent), parent, command)
+    unit.require(validate(unit, plan))
+    child = children.plan(unit, parent, spawned_of(unit, plan, command.key), plan.owner, plan.tags)
     quotas.require_jobs(unit, plan.owner, 0 if child.exists else 1)
     return result_of(unit, children.record(unit, parent, child, fingerprint), command.key)
-
-
-@journaled_command("lease.spawn_children", returns=BatchStarted)
-def spawn_children(unit: Unit, command: SpawnChildren, parent: Job) -> Reply:
-    batch_id = derived_id("batch", parent.key_space, command.key)
-    size = len(command.children)
-    fingerprint = command.content_fingerprint(without=NOT_IDENTITY)
-    if call_record := earlier_call(parent, "batch", command.key, fingerprint):
-        return {"batch_id": batch_id, "after": call_record.version - size - 1}
-    require_room(unit, parent, size)
-
-    actor = unit.acting_for(parent)
-    plans: dict[str, _Plan] = {}
-    checks: list[Check] = []
-    for number, spec in enumerate(command.children):
-        key, where = spec.key or children.numbered_key(batch_id, number), f"children[{number}]."
-        if key in plans or call_key("child", key) in parent.call_records:
-            raise TasktrailError("conflict", f"{where}key {key!r} is taken", f"{where}key")
-        plans[key] = _plan(actor, parent, spec, where)
-        checks += _validate(unit, plans[key])
-    unit.require(checks)
-
-    children.prefetch(unit, parent, plans)
-    spawns = [(_spawned(unit, plan, key), plan) for key, plan in plans.items()]
-    if parent.retry_of:
-        keyless = [
-            one for (one, _), spec in zip(spawns, command.children, strict=True) if not spec.key
-        ]
-        children.renumber(unit, parent, batch_id, size, keyless)
-    planned = [children.plan(unit, parent, one, plan.owner, plan.tags) for one, plan in spawns]
-    quotas.require_each(unit, "live_jobs", (child.owner for child in planned if not child.exists))
-
-    after, limit = parent.version, command.max_concurrency
-    for child, spec in zip(planned, command.children, strict=True):
-        child.spawned.batch_id = batch_id
-        if limit:
-            child.spawned.max_concurrency = limit
-            child.spawned.held = unit.index.batches.is_full(batch_id, limit) or None
-        children.record(unit, parent, child, spec.content_fingerprint(without=NOT_IDENTITY))
-    batch = e.BatchSpawned(key=command.key, batch_id=batch_id, fingerprint=fingerprint, size=size)
-    unit.record(parent, batch)
-    return {"batch_id": batch_id, "after": after}
 
 
 def checked_join(unit: Unit, reader: Caller, fields: JoinFields, where: str = "") -> e.Join:
@@ -192,13 +136,19 @@ def checked_join(unit: Unit, reader: Caller, fields: JoinFields, where: str = ""
     unit.load_jobs(dependencies.values())
     for alias, job_id in dependencies.items():
         readable_job(unit, reader, job_id, f"{where}dependencies.{alias}")
+    return join_of(fields)
+
+
+def join_of(fields: JoinFields) -> e.Join:
     return e.Join(
-        dependencies=dependencies, condition=fields.condition, failure_policy=fields.failure_policy
+        dependencies=fields.dependencies or {},
+        condition=fields.condition,
+        failure_policy=fields.failure_policy,
     )
 
 
 @dataclass(slots=True)
-class _Plan:
+class Plan:
     """A job that has been asked for. `where` is its place in the request, for error messages."""
 
     spec: JobSpec
@@ -210,9 +160,9 @@ class _Plan:
     join: e.Join | None = None
 
 
-def _plan(actor: Caller, parent: Job | None, spec: JobSpec, where: str = "") -> _Plan:
+def plan_of(actor: Caller, parent: Job | None, spec: JobSpec, where: str = "") -> Plan:
     owner = actor.owner_for(spec.destination, f"{where}destination")
-    return _Plan(spec, actor, parent, owner, inherited_tags(parent, spec.tags, where), where)
+    return Plan(spec, actor, parent, owner, inherited_tags(parent, spec.tags, where), where)
 
 
 def inherited_tags(parent: Job | None, own: dict[str, str], where: str = "") -> dict[str, str]:
@@ -224,7 +174,7 @@ def inherited_tags(parent: Job | None, own: dict[str, str], where: str = "") -> 
         raise bad.refusal(f"{where}tags") from None
 
 
-def _validate(unit: Unit, plan: _Plan) -> list[Check]:
+def validate(unit: Unit, plan: Plan) -> list[Check]:
     """Refuse an invalid plan, fill in its join, and return the schema checks still to be run."""
     spec, where = plan.spec, plan.where
     checks = schema_check(spec.input_schema, f"{where}input_schema")
@@ -249,6 +199,7 @@ def require_caller(unit: Unit, actor: Caller, name: str, where: str = "") -> Han
 
 
 def require_room(unit: Unit, parent: Job, count: int) -> None:
+    count += unit.index.chores.coming_under[parent.root_id]
     if unit.index.families.live_under[parent.root_id] + count > limits.LIVE_JOBS_UNDER_ROOT:
         message = (
             f"a root may have {limits.LIVE_JOBS_UNDER_ROOT:,} live jobs under it; "
@@ -257,7 +208,9 @@ def require_room(unit: Unit, parent: Job, count: int) -> None:
         raise TasktrailError("too_large", message)
 
 
-def _spawned(unit: Unit, plan: _Plan, key: str | None, fingerprint: str | None = None) -> e.Spawned:
+def spawned_of(
+    unit: Unit, plan: Plan, key: str | None, fingerprint: str | None = None
+) -> e.Spawned:
     spec = plan.spec
     return new_jobs.describe(
         unit,

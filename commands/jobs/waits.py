@@ -10,16 +10,16 @@ from tasktrail.commands.engine.checks import schema_check
 from tasktrail.commands.engine.declare import Guard
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
-from tasktrail.commands.jobs import signals
+from tasktrail.commands.jobs import joining, signals
 from tasktrail.commands.jobs.call_records import earlier_call, recorded_entry
 from tasktrail.commands.jobs.guards import LeaseCommand, workable_job
 from tasktrail.commands.jobs.journaling import journaled_command
 from tasktrail.commands.jobs.lifecycle import begin_wait, resolve, settle_join, suspend
-from tasktrail.commands.jobs.spawning import NOT_IDENTITY, JoinFields, checked_join
+from tasktrail.commands.jobs.spawning import NOT_IDENTITY, JoinFields, checked_join, join_of
 from tasktrail.domain import limits
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import journal
-from tasktrail.domain.jobs.job import CallRecord, Job, call_key, note_key
+from tasktrail.domain.jobs.job import CallRecord, Job, call_key, note_key, stream
 from tasktrail.domain.jobs.joins import judge
 from tasktrail.domain.tasks.run import Run
 from tasktrail.domain.wire import times
@@ -176,22 +176,27 @@ def _deadline(unit: Unit, job: Job, command: WaitForSignal) -> int | None:
 
 @journaled_command("lease.wait_for_dependencies", returns=WaitAnswer)
 def wait_for_dependencies(unit: Unit, command: WaitForDependencies, job: Job) -> Reply:
+    witnesses = None
+    is_large = len(command.dependencies or ()) > limits.SLICE_ITEMS
+    if is_large and call_key("wait", command.key) not in job.call_records:
+        witnesses = unit.prepared(lambda: joining.survey(unit, job.id, command)).witnesses(unit)
     fingerprint = command.identity()
     if is_new(job, command, fingerprint):
-        join = checked_join(unit, unit.acting_for(job), command)
+        join = join_of(command) if is_large else checked_join(unit, unit.acting_for(job), command)
         job_ids = set(join.dependencies.values())
         if unit.index.joins.would_cycle(job.id, job_ids):
             message = f"wait {command.key!r} would make a cycle: job {job.id} would wait for itself"
             raise TasktrailError("invalid", message, "dependencies", "cycle")
         if not command.suspend:
-            jobs = [unit.known_job(job_id) for job_id in job_ids]
+            jobs = [unit.known_job(job_id) for job_id in witnesses or job_ids]
             if judge(join.condition, join.failure_policy, jobs) is None:
-                message = f"{sum(one.live for one in jobs)} of the {len(jobs)} jobs have not ended"
+                live = sum(unit.is_live(stream(job_id)) for job_id in job_ids)
+                message = f"{live} of the {len(job_ids)} jobs have not ended"
                 raise TasktrailError("conflict", message, "dependencies", "unfinished")
         started = e.WaitStarted(
             kind="dependencies", key=command.key, fingerprint=fingerprint, join=join
         )
-        settle_join(unit, job, begin_wait(unit, job, started))
+        settle_join(unit, job, begin_wait(unit, job, started), witnesses)
     return answer(unit, job, command)
 
 

@@ -9,7 +9,7 @@ from tasktrail.commands.engine.checks import schema_check
 from tasktrail.commands.engine.index.jobs import WorkerKey
 from tasktrail.commands.engine.requests import Poll, Reply
 from tasktrail.commands.engine.unit import Unit
-from tasktrail.commands.jobs import lifecycle, new_jobs
+from tasktrail.commands.jobs import dooming, lifecycle, new_jobs
 from tasktrail.commands.jobs.guards import require_worker
 from tasktrail.domain import limits
 from tasktrail.domain.access.who import WORKER, WORKER_OR_CLIENT
@@ -123,6 +123,8 @@ def claim(unit: Unit, command: Claim) -> Poll:
 
 def claim_job(unit: Unit, job_id: str, poll: Claim) -> Job | None:
     job = unit.known_job(job_id)
+    if dooming.cancel_if_doomed(unit, job):
+        return None
     unit.cause = job.status_position
     handler = unit.handler(job.handler)
     assert handler

@@ -6,6 +6,7 @@ The reactions check the current state, so they can run late or twice.
 from typing import Any
 
 from tasktrail.commands.engine.unit import Unit
+from tasktrail.commands.jobs import dooming
 from tasktrail.commands.tasks import agent_jobs, instances
 from tasktrail.commands.tasks.guards import known_task, record
 from tasktrail.commands.trees import control as tree_control
@@ -133,6 +134,11 @@ def _close_work(unit: Unit, run: Run) -> None:
     """
     for tree_id in unit.index.scoped_trees.of(run.stream):
         tree_control.cancel_all(unit, known_tree(unit, tree_id), unit.principal)
-    for job in map(unit.known_job, unit.index.scoped_jobs.of(run.stream)):
+    job_ids = dooming.not_yet_doomed(unit, unit.index.scoped_jobs.of(run.stream))
+    now, later = dooming.split(unit, job_ids)
+    dooming.doom(unit, run.stream, run.owner, later)
+    dooming.overrule(unit, dooming.unfinished_batches(unit, lambda job: job.scope == run.stream))
+    unit.load_jobs(now)
+    for job in map(unit.known_job, now):
         supervisor_is_done = job.id == run.supervisor_id and job.lease and run.state != "cancelled"
         unit.record(job, jobs.Succeeded() if supervisor_is_done else jobs.Cancelled())

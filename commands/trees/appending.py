@@ -1,8 +1,6 @@
-"""`tree.append` and `tree.import`: adding exactly what is given, all of it or none."""
+"""`tree.append`: adding exactly what is given, all of it or none."""
 
-from typing import Annotated, Any, Literal
-
-from pydantic import AfterValidator
+from typing import Literal
 
 from tasktrail.commands.access import quotas
 from tasktrail.commands.engine import declare
@@ -19,19 +17,15 @@ from tasktrail.commands.trees.guards import (
 from tasktrail.commands.trees.new_nodes import NodeRecorder
 from tasktrail.commands.trees.target_tree import NewTree, TargetTree, find_target
 from tasktrail.commands.trees.validation import validate_nodes, validate_references
-from tasktrail.domain import limits
-from tasktrail.domain.access.who import ANYONE
 from tasktrail.domain.trees import events as e
 from tasktrail.domain.trees.drafts import (
     AppendedChains,
     Draft,
     Path,
-    checked_draft,
     located,
     refusal,
-    require_at_most,
 )
-from tasktrail.domain.trees.linking import Linked, Linker, link_imported
+from tasktrail.domain.trees.linking import Linked, Linker
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Base64Digest, Command, Name, Result
 from tasktrail.domain.wire.values import spell_path
@@ -60,25 +54,6 @@ class Appended(Result):
     position: int
 
 
-def _drafts(tasks: list[Any]) -> list[Draft]:
-    require_at_most(len(tasks), limits.NODES_AT_ONCE, "tasks")
-    return [checked_draft(task, ("tasks", number)) for number, task in enumerate(tasks)]
-
-
-class Import(NewTree, Command):
-    """Make a tree of `tasks`, which keep their ids and links, and execute nothing.
-
-    A draft that has neither an id nor a link follows the one before it.
-    """
-
-    tasks: Annotated[list[Any], AfterValidator(_drafts)]
-
-
-class Imported(Result):
-    tree_id: str
-    size: int
-
-
 @declare.command("tree.append", who=TREE_WRITER, returns=Appended, prefetch=prefetch_tree)
 def append(unit: Unit, command: Append) -> Reply:
     return append_to(unit, find_target(unit, unit.caller, command, command.tree_id), command)
@@ -89,7 +64,7 @@ def append_to(unit: Unit, target: TargetTree, command: Append) -> Reply:
     fingerprint = command.content_fingerprint(without=NOT_IDENTITY) if keyed else None
     if keyed and target.tree:
         # A repeat. Ids follow from the drafts and the time, so the first result can be recomputed.
-        linker = Linker(_require_repeat(unit, target, fingerprint) // 1000)
+        linker = Linker(require_repeat(unit, target, fingerprint) // 1000)
         chains = [linker.chain(chain, None, None) for chain in located(command.chains)]
         return _appended(unit, target, chains)
 
@@ -108,7 +83,7 @@ def append_to(unit: Unit, target: TargetTree, command: Append) -> Reply:
     return _appended(unit, target, chains)
 
 
-def _require_repeat(unit: Unit, target: TargetTree, fingerprint: str | None) -> int:
+def require_repeat(unit: Unit, target: TargetTree, fingerprint: str | None) -> int:
     """Require that the same request created the tree, and return the time at which it did."""
     created = target.creation(unit)
     if created.body_as(e.Created).fingerprint != fingerprint:
@@ -150,19 +125,3 @@ def _appended(unit: Unit, target: TargetTree, chains: list[list[Linked]]) -> Rep
     last = next((chain[-1] for chain in reversed(node_ids) if chain), None)
     position = known_node(unit, target.tree_id, last).position if last else unit.position
     return {"tree_id": target.tree_id, "node_ids": node_ids, "position": position}
-
-
-@declare.command("tree.import", who=ANYONE, returns=Imported)
-def import_tree(unit: Unit, command: Import) -> Reply:
-    target = find_target(unit, unit.caller, command, None)
-    fingerprint = command.content_fingerprint(without=NOT_IDENTITY) if command.key else None
-    if target.tree:
-        _require_repeat(unit, target, fingerprint)
-    else:
-        drafts = ((("tasks", number), draft) for number, draft in enumerate(command.tasks))
-        nodes = link_imported(drafts, unit.now // 1000)
-        validate_nodes(unit, target.caller, target.owner, nodes)
-        tree = target.create_if_new(unit, fingerprint, imports=True)
-        if nodes:
-            NodeRecorder(unit, tree, target.caller).add_history(nodes)
-    return {"tree_id": target.tree_id, "size": len(command.tasks)}

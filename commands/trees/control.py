@@ -94,9 +94,11 @@ def _close(unit: Unit, tree: Tree, node_ids: list[str], by: str) -> int:
 
 def _jobs(unit: Unit, tree: Tree, node_ids: list[str]) -> Iterator[Job]:
     """The jobs of these calls that are live or have a live descendant."""
+    index = unit.index
     for node_id in node_ids:
         job_id = job_id_of(tree.id, node_id)
-        if tree.calls[node_id].state == "started" or job_id in unit.index.families.live_under:
+        has_family = job_id in index.families.live_under or job_id in index.chores.coming_under
+        if tree.calls[node_id].state == "started" or has_family:
             yield unit.known_job(job_id)
 
 

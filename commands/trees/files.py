@@ -121,6 +121,7 @@ def share(
     for holder, file_id in wanted:
         if _registration_visible_to(unit, holder, file_id, restriction) is None:
             source = _registration(unit, caller, tree.owner, file_id)
-            assert source, "require_registered has found it"
-            name = files.stream(holder, file_id)
-            unit.emit(name, source.body, holder, tree.tags, restriction=restriction)
+            # `require_registered` has found it, but it may be erased during a large import.
+            if source:
+                name = files.stream(holder, file_id)
+                unit.emit(name, source.body, holder, tree.tags, restriction=restriction)

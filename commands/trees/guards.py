@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
+from tasktrail.commands.engine import chores
 from tasktrail.commands.engine.declare import Guard
+from tasktrail.commands.engine.slices import Busy
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.domain.access.callers import Caller
 from tasktrail.domain.access.who import Who
@@ -49,6 +51,9 @@ def changeable_tree(unit: Unit, caller: Caller, tree_id: str) -> Tree:
     if not caller.may_change(found.owner):
         message = f"only {found.owner} or an admin may change tree {tree_id}"
         raise TasktrailError("forbidden", message)
+    for chore in chores.under_way(unit, "import"):
+        if chore.subject == found.stream:
+            raise Busy(chore.stream)
     return found
 
 

@@ -105,27 +105,27 @@ class NodeRecorder:
             )
         self._record_growth(end.depth, [end.id] if moves else [])
 
-    def add_history(self, nodes: Sequence[Linked]) -> None:
-        """Add the imported nodes of a new tree. Their calls are not run."""
-        newest: dict[str | None, str] = {}
-        heads: dict[str | None, int] = {}
-        beneath: dict[str | None, Restriction | None] = {}
-        author = self._caller.name
-        for _, node in nodes:
-            parent_id = node.get("parentID")
+    def add_history(self, nodes: Sequence[Draft], tip_path: list[str]) -> None:
+        """Add the next imported nodes of a new tree. Their calls are not run."""
+        links = {node.get(name) for node in nodes for name in ("parentID", "priorID")}
+        earlier = filter(None, links - {node["id"] for node in nodes})
+        self._unit.load(stream(self._tree.id, node_id) for node_id in earlier)
+        beneath: dict[str | None, Restriction | None] = {None: None}
+        for node in nodes:
             # An archive does not say which nodes under a call are its outcome, so all of them
             # inherit the call's readers.
-            restriction = self._readers.of_node(node, author, beneath.get(parent_id))
-            event = self._add(node, restriction, imported=True)
-            if node["content"]["type"] == "functioncall":
-                effects = self._readers.of_effects(event, node, author, {})
-                beneath[node["id"]] = restrictions.within(effects, self._tree.owner)
-            newest[parent_id] = node["id"]
-            heads[parent_id] = heads.get(parent_id, 0) + ("priorID" not in node)
-        path = [newest[None]]
-        while heads.get(path[-1]) == 1:
-            path.append(newest[path[-1]])
-        self._record_growth(0, path)
+            if (parent_id := node.get("parentID")) not in beneath:
+                beneath[parent_id] = self._readers_beneath(node["parentID"])
+            restriction = self._readers.of_node(node, self._caller.name, beneath[parent_id])
+            self._add(node, restriction, imported=True)
+        self._record_growth(0, tip_path)
+
+    def _readers_beneath(self, call_id: str) -> Restriction | None:
+        event = self._unit.event(stream(self._tree.id, call_id), 1)
+        body = event.body_as(e.NodeAppended)
+        call = body.node | {"content": self._unit.inputs.value(body.content, body.content_blob)}
+        effects = self._readers.of_effects(event, call, self._caller.name, {})
+        return restrictions.within(effects, self._tree.owner)
 
     def _known(self, node_id: str) -> Node:
         return known_node(self._unit, self._tree.id, node_id)

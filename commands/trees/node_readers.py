@@ -59,7 +59,7 @@ class NodeReaders:
                 other = self.of_node(added[node_id], author)
             else:
                 node = find_node(self._unit, self._tree.id, node_id)
-                other = node.restriction if node else None
+                other = node.restriction if node and node.position < appended.position else None
             if other is None or not self._may_read(author, other):
                 continue
             if found:

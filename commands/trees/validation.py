@@ -15,6 +15,11 @@ from tasktrail.domain.wire.values import spell_path
 
 
 def validate_nodes(unit: Unit, caller: Caller, owner: str, nodes: Iterable[Linked]) -> None:
+    unit.require(checks_of_nodes(unit, caller, owner, nodes))
+
+
+def checks_of_nodes(unit: Unit, caller: Caller, owner: str, nodes: Iterable[Linked]) -> list[Check]:
+    """Refuse invalid nodes, and return the schema checks still to be run."""
     checks: list[Check] = []
     files: dict[str, str] = {}
     for where, node in nodes:
@@ -28,7 +33,7 @@ def validate_nodes(unit: Unit, caller: Caller, owner: str, nodes: Iterable[Linke
             field = spell_path((*inside, "parameters"))
             checks += schema_check(content["data"]["parameters"], field)
     require_registered(unit, caller, owner, files)
-    unit.require(checks)
+    return checks
 
 
 def _require_author(unit: Unit, caller: Caller, where: Path, node: Draft) -> None:

@@ -13,7 +13,7 @@ import orjson
 from tasktrail.domain.forgetting.selectors import HoldSet, PolicySet, Traits
 from tasktrail.domain.jobs import events as jobs
 from tasktrail.domain.jobs import job, outbound
-from tasktrail.domain.log import chain
+from tasktrail.domain.log import chain, chores
 from tasktrail.domain.log.events import Body, Event
 from tasktrail.domain.log.parking import Parked
 from tasktrail.domain.log.receipts import CommandAccepted
@@ -66,6 +66,8 @@ def subject_of(stream: str) -> str:
             return tree.stream(rest.partition("/")[0])
         case "call" | "request":
             return job.stream(rest)
+        case "chore" | "part":
+            return chores.subject_of(stream)
     return stream
 
 
@@ -138,10 +140,16 @@ def _effect_target(position: int | None) -> str:
     return f"effect/{position}"
 
 
+def _batch_target(batch_id: str) -> str:
+    return f"batch/{batch_id}"
+
+
 def other_names(event: Event) -> list[str]:
     """Further targets that stand for this event's subject, where a link cannot know its id."""
     if type(body := event.body) is run.Started:
         return [_instance_target(body.task_id, body.instance_id)]
+    if type(body) is jobs.Spawned and body.batch_id:
+        return [_batch_target(body.batch_id)]
     return [_effect_target(event.position)] if type(body) is inbound.Received else []
 
 
@@ -255,6 +263,11 @@ def _rule(event: Event, body: BudgetSet | HoldSet | PolicySet) -> list[Link]:
     return found
 
 
+def _part(event: Event, body: chores.PartStored) -> list[Link]:
+    """The parts of a batch have a copy of each child's input, so they go with any of them."""
+    return [Link("alone", _batch_target(body.batch_id))] if body.batch_id else []
+
+
 def _parked(event: Event, body: Parked) -> list[Link]:
     return [Link("alone", subject_of(body.stream))]
 
@@ -294,4 +307,5 @@ _FINDERS: dict[type[Body], Callable[[Event, Any], list[Link]]] = {
     HoldSet: _rule,
     PolicySet: _rule,
     Parked: _parked,
+    chores.PartStored: _part,
 }

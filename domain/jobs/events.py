@@ -231,12 +231,16 @@ class ChildSpawned(Body, event="job.child_spawned"):
 
 
 class BatchSpawned(Body, event="job.batch_spawned"):
-    """Comes directly after the `job.child_spawned` events of the batch's children."""
+    """Comes after the `job.child_spawned` events of the batch's children."""
+
+    upcasters = (unchanged,)  # Version 2 adds `after`.
 
     key: str
     batch_id: str
     fingerprint: str
     size: int
+    after: int | None = None
+    """For a large batch, the job's version when it began. Other events may lie in between."""
 
 
 class TimeRecorded(Body, event="job.time_recorded"):
@@ -487,8 +491,9 @@ TRANSITIONS: dict[type[Body], tuple[frozenset[Status], Status | None]] = {
     LeaseExpired: (_RUNNING, "queued"),
     StepCompleted: (_RUNNING, None),
     StepAttemptFailed: (_RUNNING, None),
-    ChildSpawned: (_RUNNING, None),
-    BatchSpawned: (_RUNNING, None),
+    # A large batch goes on if its parent loses the lease.
+    ChildSpawned: (LIVE, None),
+    BatchSpawned: (LIVE, None),
     TimeRecorded: (_RUNNING, None),
     CancelRequested: (_RUNNING, None),
     CommandSent: (_RUNNING, None),

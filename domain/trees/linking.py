@@ -1,8 +1,8 @@
 """From drafts to nodes: links, times and ids. Nothing here looks at a stored tree."""
 
 import heapq
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from tasktrail.domain.trees.drafts import Draft, Path, refusal
@@ -72,32 +72,50 @@ def _with_links(where: Path, draft: Draft, parent_id: str | None, prior_id: str 
     return draft | {name: link for name, link in links.items() if link}
 
 
-def link_imported(drafts: Iterable[tuple[Path, Draft]], now_ms: int) -> list[Linked]:
-    """Link the drafts of an import, and sort them so that each follows the nodes it links to.
+class ImportLinker:
+    """Links the drafts of an import. Each stage can be done a part at a time, in this order."""
 
-    Otherwise they keep their order. A draft with neither an id nor a link follows the one before
-    it.
-    """
-    linker = Linker(now_ms)
-    nodes: list[Linked] = []
-    for where, draft in drafts:
-        if nodes and draft.keys().isdisjoint(("id", "sig", "parentID", "priorID")):
-            before = nodes[-1].node
-            draft = _with_links(where, draft, before.get("parentID"), before["id"])
-        nodes.append(Linked(where, linker.node(where, draft)))
+    def __init__(self, now_ms: int) -> None:
+        self.nodes: list[Linked] = []
+        self._linker = Linker(now_ms)
+        self._by_id: dict[str, Draft] = {}
+        self._followers: dict[str | None, list[int]] = defaultdict(list)
+        self._newest: dict[str | None, str] = {}
+        self._heads: Counter[str | None] = Counter()
 
-    by_id = {node["id"]: node for _, node in nodes}
-    followers: dict[str | None, list[int]] = defaultdict(list)
-    for number, (where, node) in enumerate(nodes):
-        _require_sound_links(where, node, by_id)
-        followers[node.get("priorID") or node.get("parentID")].append(number)
-    # An id covers its links, so they cannot form a cycle, and every node is reached.
-    ordered, ready = [], followers[None]
-    while ready:
-        ordered.append(nodes[heapq.heappop(ready)])
-        for number in followers.get(ordered[-1].node["id"], ()):
-            heapq.heappush(ready, number)
-    return ordered
+    def link(self, drafts: Iterable[Draft]) -> None:
+        """A draft with neither an id nor a link follows the one before it."""
+        for number, draft in enumerate(drafts, len(self.nodes)):
+            where = ("tasks", number)
+            if self.nodes and draft.keys().isdisjoint(("id", "sig", "parentID", "priorID")):
+                before = self.nodes[-1].node
+                draft = _with_links(where, draft, before.get("parentID"), before["id"])
+            node = self._linker.node(where, draft)
+            self.nodes.append(Linked(where, node))
+            self._by_id[node["id"]] = node
+            self._followers[node.get("priorID") or node.get("parentID")].append(number)
+
+    def check_links(self, nodes: Iterable[Linked]) -> None:
+        for where, node in nodes:
+            _require_sound_links(where, node, self._by_id)
+
+    def in_order(self) -> Iterator[Linked]:
+        """Each node follows those that it links to. Otherwise they keep their order."""
+        # An id covers its links, so they cannot form a cycle, and every node is reached.
+        ready = self._followers[None]
+        while ready:
+            _, node = linked = self.nodes[heapq.heappop(ready)]
+            for number in self._followers.get(node["id"], ()):
+                heapq.heappush(ready, number)
+            self._newest[node.get("parentID")] = node["id"]
+            self._heads[node.get("parentID")] += "priorID" not in node
+            yield linked
+
+    def tip_path(self) -> list[str]:
+        path = [self._newest[None]]
+        while self._heads[path[-1]] == 1:
+            path.append(self._newest[path[-1]])
+        return path
 
 
 def _require_sound_links(where: Path, node: Draft, by_id: dict[str, Draft]) -> None:

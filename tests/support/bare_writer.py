@@ -64,7 +64,7 @@ class BareWriter:
         while True:
             self.commit = self.writer.run_batch(queue, self.now)
             answers |= {outcome.request: outcome.answer for outcome in self.commit.outcomes}
-            if not queue:
+            if not self.writer.queued and all(one in answers for one in requests):
                 return [answers[one] for one in requests]
 
     def send(self, name, principal="local", /, **fields):

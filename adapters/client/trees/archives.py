@@ -8,7 +8,7 @@ from tasktrail.adapters.client.connection import Connection, Fields, with_comman
 from tasktrail.adapters.client.fetching import all_items
 from tasktrail.adapters.client.trees.files import Files
 from tasktrail.adapters.client.trees.reading import with_contents
-from tasktrail.commands.trees.appending import Import, Imported
+from tasktrail.commands.trees.importing import Import, Imported
 from tasktrail.domain.trees import archive
 from tasktrail.domain.trees.drafts import refusal
 from tasktrail.domain.trees.ids import base64url

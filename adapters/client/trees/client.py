@@ -12,7 +12,7 @@ from tasktrail.adapters.client.trees.nesting import NodeView, nest
 from tasktrail.adapters.client.trees.options import AppendOptions, SettleOptions, TreeOptions
 from tasktrail.adapters.client.trees.replays import ReplayReport
 from tasktrail.adapters.client.trees.settlement import QuitCondition, Settlement, TreeFailed
-from tasktrail.commands.trees import appending, authors, configuring, control, messages
+from tasktrail.commands.trees import appending, authors, configuring, control, importing, messages
 from tasktrail.domain import limits
 from tasktrail.domain.trees.drafts import Chains, located
 from tasktrail.domain.trees.views import (
@@ -134,7 +134,7 @@ class Trees(reading.TreeReader):
 
     async def import_archive(
         self, archive: Any, *, key: str | None = None, **options: Unpack[TreeOptions]
-    ) -> appending.Imported:
+    ) -> importing.Imported:
         """Make a tree from an export, or from a flat list of drafts. Nothing is executed."""
         return await archives.read(self._connection, self._files, archive, {"key": key, **options})
 

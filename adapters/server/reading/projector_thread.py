@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Container, Sequence
 
+from tasktrail.domain import limits
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.projections.engine.generations import Generations
 from tasktrail.projections.engine.projection import Projection
@@ -34,6 +35,10 @@ class ProjectorThread:
         self._moved = asyncio.Event()
         self._hinted = threading.Event()
         self._awaited = threading.Event()
+        self._stepped = threading.Event()
+        self._reached = 0
+        self._keeps_up = False
+        """False from a start, a rebuild or a failure until the projections have caught up."""
         self._wanted: set[type[Projection]] = set()
         self._must_reopen = self._stopping = False
         self._thread = threading.Thread(target=self._run, name="tasktrail-projector", daemon=True)
@@ -69,6 +74,15 @@ class ProjectorThread:
             self._wanted.update(kinds)
             self._wake()
             await self._moved.wait()
+
+    def let_catch_up(self, position: int, most_s: float) -> None:
+        """For the writer's thread: block while the projections are far behind, but not for long."""
+        deadline = time.monotonic() + most_s
+        while self._keeps_up and position - self._reached > limits.PROJECTOR_LAG_EVENTS:
+            self._stepped.clear()
+            self._wake()
+            if not self._stepped.wait(deadline - time.monotonic()) or time.monotonic() > deadline:
+                return
 
     def stop(self, timeout_s: float) -> None:
         self._stopping = True
@@ -119,8 +133,14 @@ class ProjectorThread:
     ) -> bool:
         if more := self._projector.step(head, retry_failed=retry_failed, only=only):
             self._wake()
+        positions = self._projector.positions()
+        reached = min(positions.get(kind.name, 0) for kind in self.kinds)
+        is_sound = not self._projector.errors and reached >= self._reached
+        self._keeps_up = is_sound and (self._keeps_up or reached >= head)
+        self._reached = reached
+        self._stepped.set()
         if not self._stopping:
-            self._loop.call_soon_threadsafe(self._publish, self._projector.positions())
+            self._loop.call_soon_threadsafe(self._publish, positions)
         return more
 
     def _poll(self) -> int:

@@ -47,7 +47,7 @@ class Inbox:
         # principals, and for workers' commands, which finish work.
         is_greedy = self._shares[request.principal] >= limits.QUEUED_REQUESTS * 3 / 4
         if (
-            len(self._writer.queue) >= limits.QUEUED_REQUESTS
+            self._writer.queued >= limits.QUEUED_REQUESTS
             or (is_greedy and not request.decision.name.startswith(("lease.", "worker.")))
             or self._bytes + size > limits.QUEUED_BYTES
             or (wait_s and len(self._waiting) >= limits.HELD_REQUESTS)

@@ -17,6 +17,7 @@ from tasktrail.commands.engine.retrying_log import RetryingLog, WriterStopped
 from tasktrail.commands.engine.settings import Settings
 from tasktrail.commands.engine.writer import Writer
 from tasktrail.commands.rules import RULES
+from tasktrail.domain import limits
 from tasktrail.domain.access import access
 from tasktrail.domain.wire import times
 
@@ -26,6 +27,7 @@ Clock = Callable[[], int]
 
 _ENTROPY_BYTES = 65_536
 _RETRY_PAUSE_S = 0.2
+_LONGEST_YIELD_S = 0.25
 _LONGEST_SLEEP_S = 1.0
 """The wall clock can jump, so the writer checks its timers at least this often."""
 
@@ -66,12 +68,14 @@ class WriterThread:
         self._on_commit = on_commit
         self._on_failure = on_failure
         self._loop = asyncio.get_running_loop()
-        self.queue: deque[Request] = deque()
+        self._arrivals: deque[Request] = deque()
         self._wakeups: SimpleQueue[None] = SimpleQueue()
         self._is_woken = False
         self.batch_began: tuple[float, int] | None = None
         """While a batch is under way: when it began, by the real clock and the engine's."""
         self.busy_s = 0.0
+        self.yield_to_projector: Callable[[int, float], None] = lambda position, most_s: None
+        """Blocks for at most that long, while the projections are far behind the position."""
         self.is_stuck = False
         """Whether the database has refused the batch that is under way."""
         self._stopping = threading.Event()
@@ -96,8 +100,12 @@ class WriterThread:
     def start(self) -> None:
         self._thread.start()
 
+    @property
+    def queued(self) -> int:
+        return len(self._arrivals) + self._writer.queued
+
     def submit(self, request: Request) -> None:
-        self.queue.append(request)
+        self._arrivals.append(request)
         if not self._is_woken:
             self._is_woken = True
             self._wakeups.put(None)
@@ -120,7 +128,7 @@ class WriterThread:
         try:
             while self._wait_for_work():
                 self.batch_began = (time.monotonic(), self._clock())
-                commit = writer.run_batch(self.queue, self.batch_began[1])
+                commit = writer.run_batch(self._arrivals, self.batch_began[1])
                 self.busy_s += time.monotonic() - self.batch_began[0]
                 self.batch_began, self.is_stuck = None, False
                 changed = None
@@ -129,7 +137,12 @@ class WriterThread:
                     access_version = changed.version
                 if commit.events or commit.outcomes:
                     self._loop.call_soon_threadsafe(self._on_commit, commit, changed)
+                for request in commit.accepted:
+                    request.message = None
                 writer.checkpoint()
+                # Queries wait for the projections, so a long run ahead of them would stall readers.
+                if len(commit.events) >= limits.TURN_EVENTS // 4:
+                    self.yield_to_projector(commit.events[-1].position, _LONGEST_YIELD_S)
             writer.checkpoint(force=True)
         except BaseException as error:
             if not isinstance(error, WriterStopped):
@@ -140,7 +153,7 @@ class WriterThread:
     def _wait_for_work(self) -> bool:
         while not self._stopping.is_set():
             self._is_woken = False
-            if self.queue or self._writer.has_backlog:
+            if self._arrivals or self._writer.has_backlog:
                 return True
             due = self._writer.next_timer()
             sleep_s = _LONGEST_SLEEP_S if due is None else (due - self._clock()) / times.SECOND

@@ -33,6 +33,7 @@ from tasktrail.adapters.worker.replay.awaiting import must_be_awaited
 from tasktrail.adapters.worker.replay.calls import Call
 from tasktrail.adapters.worker.replay.replay import Replay
 from tasktrail.commands.jobs import control, spawning, waits
+from tasktrail.commands.jobs.batches import SpawnChildren
 from tasktrail.commands.jobs.notes import DecidePatch
 from tasktrail.commands.trees import tool_calls
 from tasktrail.commands.usage.usage import RecordUsage
@@ -369,7 +370,7 @@ class Context(JournaledCalls):
         """Spawn all of these or none. Each has `worker_kind`, its handler, and any spawn option."""
         specs = [_child_spec(number, child) for number, child in enumerate(children)]
         fields: Fields = {"key": key, "children": specs, "max_concurrency": max_concurrency}
-        command = parse(spawning.SpawnChildren, fields | self._lease.credentials)
+        command = parse(SpawnChildren, fields | self._lease.credentials)
         fields = fields_of(command)
         identity = fingerprint_of(fields, spawning.NOT_IDENTITY)
         batch = await self._send("spawn_children", fields, "batch", key, identity)

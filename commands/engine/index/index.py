@@ -6,12 +6,13 @@ discarded unit it is simply built again. A new index forgets only which owner's 
 """
 
 from tasktrail.commands.engine.index.budgets import Budgets
+from tasktrail.commands.engine.index.chores import Chores
 from tasktrail.commands.engine.index.counts import Counts
 from tasktrail.commands.engine.index.groups import Groups
 from tasktrail.commands.engine.index.jobs import Batches, Families, LeasesByWorker
 from tasktrail.commands.engine.index.joins import Joins, WaitId
-from tasktrail.commands.engine.index.keyed_heap import KeyedHeap
 from tasktrail.commands.engine.index.ready import ReadyJobs
+from tasktrail.commands.engine.index.timers import Timers
 from tasktrail.commands.engine.index.triggers import Triggers
 from tasktrail.commands.engine.state import State
 from tasktrail.domain import limits
@@ -21,6 +22,7 @@ from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.handlers import Handler, JobKind, kind_of, pin
 from tasktrail.domain.jobs.job import Job, reserving_step, stream
 from tasktrail.domain.log import parking
+from tasktrail.domain.log.chores import Chore
 from tasktrail.domain.log.events import Aggregate, Event
 from tasktrail.domain.tasks.task import Task
 from tasktrail.domain.trees import node, tree
@@ -55,7 +57,8 @@ class Index:
         self.scoped_trees: Groups[str] = Groups()
         """The live jobs and the busy trees of each run, grouped by the run's stream."""
         self.ready = ReadyJobs()
-        self.timers = KeyedHeap()
+        self.chores = Chores()
+        self.timers = Timers()
         """A timer's name is the stream of its call or task, or `<job's stream>#<wait version>`."""
         self.leases = LeasesByWorker()
         self.families = Families(state)
@@ -104,6 +107,8 @@ class Index:
                 self.budgets.track_price(other)
             elif isinstance(other, Rule):
                 self.track_rule(other)
+            elif isinstance(other, Chore):
+                self.track_chore(other)
         if isinstance(parked := state.live.get(parking.STREAM), parking.Parking):
             self.track_parked(parked)
 
@@ -111,7 +116,8 @@ class Index:
         if kind == "running_jobs":
             return self.ready.running_of_owner[owner]
         if kind == "live_jobs":
-            return self._live_jobs[owner] + self._waiting_calls.size(owner)
+            coming = self._waiting_calls.size(owner) + self.chores.coming_of_owner[owner]
+            return self._live_jobs[owner] + coming
         return self._live_tasks.size(owner)
 
     def follow(self, aggregate: Aggregate, event: Event) -> None:
@@ -142,6 +148,8 @@ class Index:
             self.budgets.track_price(aggregate)
         elif isinstance(aggregate, Rule):
             self.track_rule(aggregate)
+        elif isinstance(aggregate, Chore):
+            self.track_chore(aggregate)
 
     def track(self, job: Job) -> None:
         self.ready.track(job, ("claim", job.stream) in self._parked)
@@ -175,7 +183,7 @@ class Index:
         wait = job.waits.get(asked) if job.live else None
         is_timed = wait and ("timer", job.stream) not in self._parked
         due = wait.until if wait and is_timed else None
-        self._set_timer(f"{job.stream}#{asked}", due, wait.position if wait else 0)
+        self._set_timer(job.owner, f"{job.stream}#{asked}", due, wait.position if wait else 0)
         self.waiters.place(wait_id, wait.subject if wait else None)
         self.joins.track(wait_id, wait.dependencies if wait else ())
         turn = wait.turn if wait else None
@@ -198,10 +206,10 @@ class Index:
         if job.reservations and job.lease is None and ("timer", job.stream) not in self._parked:
             oldest = next(iter(job.reservations.values()))
             self._set_timer(
-                name, oldest.at + times.span(limits.BUDGET_ROOM_KEPT_S), oldest.position
+                job.owner, name, oldest.at + times.span(limits.BUDGET_ROOM_KEPT_S), oldest.position
             )
         else:
-            self.timers.discard(name)
+            self.timers.discard(job.owner, name)
 
     def track_tree(self, one: tree.Tree, node_id: str | None) -> None:
         """Track a tree, and the call at `node_id` if one has changed."""
@@ -216,12 +224,12 @@ class Index:
             stalled = call.state == "stalled"
             self.stalled_calls.place((one.id, node_id), call.tool if stalled else None)
             due = call.stalled_until if stalled else None
-            self._set_timer(node.stream(one.id, node_id), due, call.since)
+            self._set_timer(one.owner, node.stream(one.id, node_id), due, call.since)
 
     def track_task(self, task: Task) -> None:
         self.triggers.track(task)
         self._live_tasks.place(task.id, task.owner if task.live else None)
-        self._set_timer(task.stream, task.due if self.schedules else None, 0)
+        self._set_timer(task.owner, task.stream, task.due if self.schedules else None, 0)
 
     def track_handler(self, handler: Handler) -> None:
         if kind_of(handler.name) is JobKind.TOOL:
@@ -244,11 +252,20 @@ class Index:
         else:
             del rules[rule.id]
 
-    def _set_timer(self, name: str, due: int | None, position: int) -> None:
+    def track_chore(self, chore: Chore) -> None:
+        self.chores.track(chore)
+
+    def is_parked(self, chore: str) -> bool:
+        return ("timer", chore) in self._parked
+
+    def runnable_chores(self) -> list[str]:
+        return [one for one in self.chores.oldest_first() if not self.is_parked(one)]
+
+    def _set_timer(self, owner: str, name: str, due: int | None, position: int) -> None:
         if due is None or ("timer", name) in self._parked:
-            self.timers.discard(name)
+            self.timers.discard(owner, name)
         else:
-            self.timers.set(name, (due, position))
+            self.timers.set(owner, name, (due, position))
 
     def track_parked(self, parked: parking.Parking) -> None:
         before = self._parked

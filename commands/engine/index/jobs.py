@@ -39,6 +39,8 @@ class Families:
         self._state = state
         self._children: dict[str, dict[str, None]] = defaultdict(dict)
         self._parent: dict[str, str] = {}
+        self.retry_of: dict[str, str] = {}
+        """The earlier try of each of these jobs that is a child and a retry."""
         self.live_under = Counts()
         """The number of live descendants of each root job."""
 
@@ -54,6 +56,8 @@ class Families:
         while job.parent_id and job.id not in self._parent:
             self._parent[job.id] = job.parent_id
             self._children[job.parent_id][job.id] = None
+            if job.retry_of:
+                self.retry_of[job.id] = job.retry_of
             parent = self._state.find(stream(job.parent_id))
             assert isinstance(parent, Job)
             if parent.live:
@@ -65,6 +69,7 @@ class Families:
             if stream(job_id) in self._state.live:
                 return
             parent_id = self._parent.pop(job_id)
+            self.retry_of.pop(job_id, None)
             del self._children[parent_id][job_id]
             if not self._children[parent_id]:
                 del self._children[parent_id]

@@ -78,7 +78,7 @@ def summary(index):
         index.ready._queue_of,
         index.ready._of_handler,
         [index.used("local", kind) for kind in ("live_jobs", "running_jobs")],
-        index.timers._ranks,
+        {owner: heap._ranks for owner, heap in index.timers._of_owner.items()},
         index.leases._holder,
         index.families._parent,
         index.families.live_under,

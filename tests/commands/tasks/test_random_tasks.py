@@ -78,7 +78,11 @@ def random_request(dice, now, tasks, runs, leases):
 
 def summary(index):
     groups = [set(index.scoped_jobs.everyone()), index.triggers.passing("local", "m", None)]
-    return index.timers._ranks, len(index.ready), *groups
+    return (
+        {owner: heap._ranks for owner, heap in index.timers._of_owner.items()},
+        len(index.ready),
+        *groups,
+    )
 
 
 def listed(writer, name):

@@ -50,7 +50,11 @@ def claim(writer):
 
 
 def summary(index):
-    return index.timers._ranks, index.stalled_calls._group, index.started_trees._group
+    return (
+        {owner: heap._ranks for owner, heap in index.timers._of_owner.items()},
+        index.stalled_calls._group,
+        index.started_trees._group,
+    )
 
 
 def test_every_call_ends_once_and_starts_only_after_its_prior_has_finished(writer, seed):
