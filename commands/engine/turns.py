@@ -1,5 +1,6 @@
 """The requests that wait for the writer. Each party has a line, and the lines take turns."""
 
+import math
 from collections import OrderedDict, deque
 from itertools import count, islice
 
@@ -24,8 +25,14 @@ class Turns:
 
     def upcoming(self, most: int) -> list[tuple[str, Request]]:
         """The next requests, one from each line in turn. They stay until `served` is called."""
+        # The server relies on it that a request of its own sees all that were queued before it.
+        own = self._lines.get(ENGINE, deque())
+        firsts = [line[0][0] for line in self._lines.values() if line is not own] if own else []
+        oldest = min(firsts, default=math.inf)
+        due = [waiting for waiting in own if waiting[0] < oldest]
+
         lines = deque(
-            (party, iter(line if party != ENGINE else self._overtaking_nobody(line)))
+            (party, iter(due if line is own else line))
             for party, line in islice(self._lines.items(), most + 1)
         )
         found: list[tuple[str, Request]] = []
@@ -34,13 +41,8 @@ class Turns:
             if waiting := next(line, None):
                 found.append((party, waiting[1]))
                 lines.append(turn)
-        return found
-
-    def _overtaking_nobody(self, own: deque[tuple[int, Request]]) -> list[tuple[int, Request]]:
-        """The server relies on it that its own request sees all that were queued before it."""
-        firsts = [line[0][0] for line in self._lines.values() if line is not own]
-        oldest = min(firsts, default=None)
-        return [waiting for waiting in own if oldest is None or waiting[0] < oldest]
+        rest = islice(own, len(due), len(due) + most - len(found))
+        return found + [(ENGINE, request) for _, request in rest]
 
     def served(self, party: str) -> None:
         """Remove the party's first request, and send its line to the back."""

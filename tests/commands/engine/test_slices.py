@@ -21,10 +21,8 @@ def tiny_slices(monkeypatch):
 
 
 @pytest.fixture
-def writer(sqlite_db):
-    writer = BareWriter(sqlite_db)
-    yield writer
-    writer.close()
+def db(sqlite_db):
+    return sqlite_db
 
 
 @pytest.fixture
@@ -159,7 +157,7 @@ def test_children_that_are_still_to_come_count_against_quotas(writer, parent):
     with refused("overloaded", "uses 8"):
         writer.spawn()
     finish(writer)
-    assert writer.send("quota.list", owner="local")["items"][0]["live_jobs"]["used"] == 8
+    assert writer.send("quota.set", owner="local")["live_jobs"]["used"] == 8
 
 
 def test_a_parent_that_loses_its_lease_finds_its_whole_batch(writer, parent):
@@ -192,7 +190,9 @@ def test_a_retry_in_mid_batch_goes_on_from_every_child(writer, parent, is_cancel
     [retry] = writer.claim()
     writer.batch(batch_of(retry, children[::-1]))
     first = {one.body.input: one.subject for one in children_of(writer, parent)}
-    noted = [one.body for one in writer.events("job.child_spawned") if one.subject == retry["job_id"]]
+    noted = [
+        one.body for one in writer.events("job.child_spawned") if one.subject == retry["job_id"]
+    ]
     earlier = [one.body.retry_of for one in children_of(writer, retry)]
     found = earlier if is_cancelled else [one.child_id for one in noted]
     assert found == [first[n] for n in reversed(range(20))]
@@ -243,14 +243,18 @@ def test_a_large_join_is_judged_like_a_small_one(
             writer.spawn()
         waiter, *leases = writer.claim()
         ends = [
-            request("job.cancel", job_id=one["job_id"]) if n % 2 else request("lease.succeed", **one)
+            request("job.cancel", job_id=one["job_id"])
+            if n % 2
+            else request("lease.succeed", **one)
             for n, one in enumerate(leases)
         ]
         writer.batch(*ends[:ended_before])
         ids = [one["job_id"] for one in leases]
         join = {"condition": condition, "failure_policy": policy, "stay": True}
         dependencies = {one: one for one in reversed(ids)}
-        writer.send("lease.wait_for_dependencies", **waiter, key="j", dependencies=dependencies, **join)
+        writer.send(
+            "lease.wait_for_dependencies", **waiter, key="j", dependencies=dependencies, **join
+        )
         writer.batch(*ends[ended_before:])
         resolved = writer.events("job.wait_resolved")[-1]
         assert resolved.subject == waiter["job_id"]
@@ -271,7 +275,7 @@ def test_an_import_in_slices_gives_the_same_tree_and_holds_other_changes(writer,
     assert len(nodes) == 20 and nodes[:10] == nodes[10:]
 
 
-def test_a_crashing_slice_is_parked_until_an_admin_retries_it(sqlite_db):
+def test_a_crashing_slice_is_parked_until_an_admin_retries_it(db):
     crashes = [1, 2]
 
     def advance(unit, chore):
@@ -279,14 +283,14 @@ def test_a_crashing_slice_is_parked_until_an_admin_retries_it(sqlite_db):
         if chore.done == 2 and crashes:
             raise RuntimeError(crashes.pop())
 
-    writer = BareWriter(sqlite_db, replace(RULES, advance_chore=advance))
+    writer = BareWriter(db, replace(RULES, advance_chore=advance))
     writer.spawn()
     [parent] = writer.claim()
     [answer] = writer.batch(batch_of(parent))
     assert isinstance(answer, TasktrailError) and answer.reason == "parked"
     assert len(children_of(writer, parent)) == 2
-    [parked] = writer.send("parked.list")["items"]
-    writer.send("parked.retry", parked_id=parked["parked_id"])
+    [parked] = writer.events("engine.parked")
+    writer.send("parked.retry", parked_id=parked.position)
     finish(writer)
     assert statuses(writer, parent) == {"queued": 7}
     writer.close()
