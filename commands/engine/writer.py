@@ -17,7 +17,7 @@ The writer has no thread, clock or randomness of its own. Its caller supplies al
 
 import logging
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from tasktrail.commands.engine import chores, staging
@@ -46,6 +46,7 @@ from tasktrail.domain.wire.errors import TasktrailError
 logger = logging.getLogger(__name__)
 
 CHECKPOINT_EVENTS = 20_000
+_SPARE_REQUESTS = 50
 
 
 class Writer:
@@ -82,6 +83,8 @@ class Writer:
         self._accepted: list[Request] = []
         self._checked = 0
         """How many items of large requests this batch has checked. Each counts as an event."""
+        self._may_fit = limits.BATCH_REQUESTS
+        """How many requests to prefetch for. It is wasted on those that do not fit."""
         self._last_chore_owner = ""
         self.has_backlog = bool(index.runnable_chores())
         """Whether work is left over, so that another batch should follow at once."""
@@ -117,11 +120,13 @@ class Writer:
         self._outcomes, self._accepted, self._checked = [], [], 0
         for _ in range(len(queue)):
             self._enqueue(queue.popleft())
-        batch = self._turns.upcoming(min(limits.BATCH_REQUESTS, limits.TURN_EVENTS))
+        batch = self._turns.upcoming(self._may_fit)
+        self._may_fit = min(2 * self._may_fit, limits.BATCH_REQUESTS)
         if streams := self._streams_to_prefetch([request for _, request in batch]):
             world.state.load(streams)
         for taken, (party, request) in enumerate(batch):
             if taken and self._is_full():
+                self._may_fit = min(taken + _SPARE_REQUESTS, limits.BATCH_REQUESTS)
                 break
             self._turns.served(party)
             self._decide(request)
@@ -179,16 +184,23 @@ class Writer:
         budget = len(world.state.staged) + most
         due = world.index.timers.up_to(world.now, most // 2 + 1)
         self._rules.prepare_timers(Unit(world, ENGINE, "timer"), due)
-        timers = world.index.timers
-        for timer in timers.in_turn(world.now, most):
+        for timer in self._due_timers(most):
             unit = Unit(world, ENGINE, "timer")
             # If a timer keeps crashing, all timers of its job are set aside for an admin.
             stream = timer.partition("#")[0]
             work = partial(self._fire, timer)
             staging.run_or_park(world, self._reactions, unit, work, "timer", stream)
-            # A crash may have replaced the index.
-            if len(world.state.staged) >= budget or world.index.timers is not timers:
+            if len(world.state.staged) >= budget:
                 return
+
+    def _due_timers(self, most_owners: int) -> Iterator[str]:
+        """A due timer of each owner in turn. Firing a timer ends it, moves it or parks it."""
+        world = self.world
+        while turns := deque(world.index.timers.due_owners(world.now, most_owners)):
+            while turns:
+                if timer := world.index.timers.first_due(owner := turns.popleft(), world.now):
+                    yield timer
+                    turns.append(owner)
 
     def _advance_a_chore(self) -> None:
         """Do a slice of the oldest chore of the next owner."""

@@ -1,8 +1,5 @@
 """The timers, kept by owner, so that owners can take turns when many are due."""
 
-from collections import deque
-from collections.abc import Iterator
-
 from tasktrail.commands.engine.index.keyed_heap import KeyedHeap
 
 Rank = tuple[int, int]
@@ -40,21 +37,17 @@ class Timers:
         first = self._owners.first()
         return self._of_owner[first[1]].first() if first else None
 
-    def _first_due(self, owner: str, now: int) -> tuple[Rank, str] | None:
+    def first_due(self, owner: str, now: int) -> str | None:
         first = self._of_owner[owner].first() if owner in self._of_owner else None
-        return first if first and first[0][0] <= now else None
+        return first[1] if first and first[0][0] <= now else None
+
+    def due_owners(self, now: int, most: int) -> list[str]:
+        """Roughly `most` of the owners that have a due timer, the longest overdue first."""
+        owners = self._owners.up_to(now, most)
+        return sorted(dict.fromkeys(owners), key=lambda owner: self._of_owner[owner].first() or ())
 
     def up_to(self, now: int, most: int) -> list[str]:
-        """Roughly the `most` timers that `in_turn` will give first."""
+        """Roughly the `most` timers that fire first when owners take turns."""
         owners = self._owners.up_to(now, most)
         each = most // max(1, len(owners)) + 1
         return [name for owner in owners for name in self._of_owner[owner].up_to(now, each)]
-
-    def in_turn(self, now: int, most_owners: int) -> Iterator[str]:
-        """Yield a due timer of each owner in turn. The caller must end or move each one."""
-        while owners := self._owners.up_to(now, most_owners):
-            turns = deque(sorted(owners, key=lambda owner: self._first_due(owner, now) or ()))
-            while turns:
-                if first := self._first_due(owner := turns.popleft(), now):
-                    yield first[1]
-                    turns.append(owner)

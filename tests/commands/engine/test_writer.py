@@ -147,8 +147,8 @@ def test_a_reaction_that_keeps_crashing_is_parked_and_harms_nothing_else(writer,
     dependants = [writer.spawn(dependencies={"it": job_id}) for job_id in (sick, well)]
     settle = reactions.settle_join
 
-    def settle_or_crash(unit, job, wait):
-        settle(unit, job, wait)
+    def settle_or_crash(unit, job, *wait):
+        settle(unit, job, *wait)
         assert job.id != dependants[0], "a bug"
 
     monkeypatch.setattr(reactions, "settle_join", settle_or_crash)
