@@ -34,7 +34,7 @@ from tasktrail.commands.tasks.defining import TaskSaved
 from tasktrail.commands.tasks.firing import Delivered
 from tasktrail.commands.tasks.receiving import Candidate
 from tasktrail.commands.tasks.reviews import Verdict
-from tasktrail.commands.trees import appending, messages
+from tasktrail.commands.trees import appending, importing, messages
 from tasktrail.domain import limits
 from tasktrail.domain.audit.views import EventInfo, Head, LogReport, Shown
 from tasktrail.domain.forgetting.views import Erasure, ErasureInfo, HoldInfo, PolicyInfo, Space
@@ -188,7 +188,7 @@ class BlockingTrees(Mirror):
     def export_markdown(self, tree_id: str) -> str: ...
     def import_archive(
         self, archive: Any, *, key: str | None = None, **options: Unpack[TreeOptions]
-    ) -> appending.Imported:
+    ) -> importing.Imported:
         """Make a tree from an export, or from a flat list of drafts. Nothing is executed."""
     def replay(
         self,

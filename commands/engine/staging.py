@@ -67,7 +67,7 @@ def run(world: World, reactions: Reactions, unit: Unit, work: Work[T]) -> T:
                 dropped = world.state.staged[start:]
                 world.index.undo(world.state.discard(start), dropped)
             world.staged_bytes, unit.cause, unit.blobs = staged_bytes, cause, {}
-            unit.follow_up = None
+            unit.follow_up, unit.awaited = None, ()
             if not isinstance(error, _ReactionCrashed):
                 raise
             logger.error("reaction %s crashed", error.name, exc_info=error.__cause__)

@@ -39,6 +39,8 @@ class Families:
     def __init__(self, state: State) -> None:
         self._state = state
         self._children: Groups[str] = Groups()
+        self.retry_of: dict[str, str] = {}
+        """The earlier try of each of these jobs that is a child and a retry."""
         self.live_under = Counts()
         """The number of live descendants of each root job."""
 
@@ -53,6 +55,8 @@ class Families:
     def _link(self, job: Job) -> None:
         while job.parent_id and self._children.group_of(job.id) is None:
             self._children.place(job.id, job.parent_id)
+            if job.retry_of:
+                self.retry_of[job.id] = job.retry_of
             if stream(job.parent_id) in self._state.live:
                 return
             parent = self._state.find(stream(job.parent_id))
@@ -64,6 +68,7 @@ class Families:
             if stream(job_id) in self._state.live:
                 return
             self._children.place(job_id, None)
+            self.retry_of.pop(job_id, None)
             job_id = parent_id
 
     def subtree(self, job_id: str) -> list[str]:
