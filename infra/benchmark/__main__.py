@@ -6,7 +6,17 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from infra.benchmark import comparing, dormant, forgetting, greedy, growth, history, machine, processor, publishing
+from infra.benchmark import (
+    comparing,
+    dormant,
+    forgetting,
+    greedy,
+    growth,
+    history,
+    machine,
+    processor,
+    publishing,
+)
 from infra.benchmark.arguments import positive, some_of
 from infra.benchmark.figures import Measure
 from infra.benchmark.measuring import SIZES
@@ -26,6 +36,8 @@ MEASURES: dict[str, Measure] = {
     "forgetting": forgetting.measure,
     "processor": processor.measure,
     "greedy": greedy.measure,
+    "dormant-jobs": dormant.suspended_jobs,
+    "dormant-tasks": dormant.armed_tasks,
 }
 PARTS = ["workloads", *MEASURES]
 
@@ -51,6 +63,7 @@ def parse_arguments() -> argparse.Namespace:
         ("--growth-rounds", 3, "of a comparison between two sizes"),
         ("--events", 1_000_000, "in the long history"),
         ("--many", 100_000, "nodes, armed tasks and suspended jobs"),
+        ("--dormant", 1_000_000, "suspended jobs or armed tasks in the parts dormant-*"),
         ("--idle-s", 30, "for which an idle server is watched"),
         ("--soak-s", 300, "for which jobs run with retention on"),
     ):

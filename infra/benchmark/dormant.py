@@ -79,7 +79,9 @@ class _Maker:
 
         logging.disable(logging.ERROR)
         began = time.perf_counter()
-        self._writer.run_batch(deque([Request(Decision("", Done, Done, crash), "local", Done())]), 0)
+        self._writer.run_batch(
+            deque([Request(Decision("", Done, Done, crash), "local", Done())]), 0
+        )
         seconds = time.perf_counter() - began
         logging.disable(logging.NOTSET)
         return seconds
@@ -112,7 +114,9 @@ def _measure(what: str, make: Callable[[_Maker], None]) -> Measure:
                     make(maker)
                 figures = [
                     _hold_up(f"With {many}, a discarded unit", maker.discard_s()),
-                    _hold_up(f"With {many}, a checkpoint's longest slice", maker.longest_checkpoint_s),
+                    _hold_up(
+                        f"With {many}, a checkpoint's longest slice", maker.longest_checkpoint_s
+                    ),
                 ]
                 maker.stop()
             del maker
@@ -121,7 +125,12 @@ def _measure(what: str, make: Callable[[_Maker], None]) -> Measure:
                 measuring.expect(count, rounds * _AT_ONCE + 1)
                 peak = machine.resident_bytes(deployment.server.pid, "VmHWM")
         return [
-            Figure(f"A server's peak memory with {many}", f"{peak / 1e6:.0f} MB", "under 1 GB", peak >= _MEMORY_TARGET),
+            Figure(
+                f"A server's peak memory with {many}",
+                f"{peak / 1e6:.0f} MB",
+                "under 1 GB",
+                peak >= _MEMORY_TARGET,
+            ),
             Figure(f"A start with {many}", f"{deployment.server_start_s:.0f} s"),
             *figures,
         ]

@@ -11,6 +11,13 @@ RESULTS = "infra/benchmark/results.json"
 PAGE = "docs/performance.md"
 PLOT = "docs/performance.svg"
 SOAK_PLOT = "docs/retention.svg"
+_OWN_TABLES = {
+    "processor": ["processor"],
+    "forgetting": ["forgetting"],
+    "greedy": ["greedy"],
+    "dormant": ["dormant-jobs", "dormant-tasks"],
+}
+"""The parts in each table. All other parts are in the table of growth."""
 
 
 def tables(report: Mapping[str, Any]) -> dict[str, str]:
@@ -18,10 +25,9 @@ def tables(report: Mapping[str, Any]) -> dict[str, str]:
     found = {}
     if workloads := growth.pop("workloads", None):
         found["workloads"] = results.markdown(workloads)
-    if processor := growth.pop("processor", None):
-        found["processor"] = figures.markdown([processor])
-    if forgetting := growth.pop("forgetting", None):
-        found["forgetting"] = figures.markdown([forgetting])
+    for name, parts in _OWN_TABLES.items():
+        if measured := [growth.pop(part) for part in parts if part in growth]:
+            found[name] = figures.markdown(measured)
     if growth:
         found["growth"] = figures.markdown(list(growth.values()))
     return found

@@ -62,9 +62,11 @@ class WriterDriver:
     def stop(self) -> None:
         self._writer = None
 
-    def checkpoint(self) -> None:
+    def checkpoint(self, *, whole: bool) -> None:
+        """Unless it is `whole`, later batches and crashes come between its slices."""
         if self._writer:
-            self._writer.checkpoint(force=True)
+            self._writer.world.wants_checkpoint = True
+            self._writer.checkpoint(force=whole)
 
     def send(self, requests: list[Request], now: int) -> None:
         """Runs batches until each request is answered or held, and no timer is due."""
@@ -80,6 +82,7 @@ class WriterDriver:
                     self._depose(self._writer, queue, now)
                     continue
                 self._check_commit(self._writer.run_batch(queue, now))
+                self._writer.checkpoint()
             except (Crash, Deposed):
                 self.stop()
                 continue

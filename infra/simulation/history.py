@@ -31,6 +31,7 @@ class History:
     def __init__(self, store: Store) -> None:
         self.log = EventLog(store.log.recorder, store.blobs, store.transactions, LOG_ID)
         self.events: list[Event] = []
+        self.snapshots = store.snapshots
         self.state = State(self.log, store.snapshots)
         """Events are staged here and never committed, so no aggregate is evicted."""
         self.forgotten: set[int] = set()
@@ -84,4 +85,4 @@ class History:
         return [one for one in self._by_kind[kind] if isinstance(one, kind)]
 
     def live(self, kind: type[T]) -> list[T]:
-        return [one for one in self.state.live.values() if isinstance(one, kind)]
+        return [one for one in self.state.awake.values() if isinstance(one, kind)]

@@ -102,11 +102,14 @@ class Simulation:
 
     def run(self) -> None:
         """Raises `Violation` at the first finding."""
-        # With small limits, even a short history has full batches, evictions and blobs.
+        # With small limits, even a short history has full batches, evictions, dormancy and slices.
         small = {
             "BATCH_EVENTS": self._rng.choice([12, 5000, 5000]),
             "CACHED_AGGREGATES": self._rng.choice([0, 20, 5000]),
             "INLINE_VALUE_BYTES": 4000,
+            "AWAKE_AGGREGATES": self._rng.choice([0, 8, 5000]),
+            "SNAPSHOTS_AT_ONCE": self._rng.choice([2, 500]),
+            "SLICE_ITEMS": self._rng.choice([2, 500]),
         }
         if self._forgetter:
             small["FORGOTTEN_AT_ONCE"] = self._rng.choice([8, 40, 1000])
@@ -175,8 +178,8 @@ class Simulation:
                 own.decision = crashing(own.decision)
             requests.insert(rng.randint(0, len(requests)), own)
         self._send(requests)
-        if rng.random() < 0.05:
-            self._driver.checkpoint()
+        if rng.random() < 0.2:
+            self._driver.checkpoint(whole=rng.random() < 0.5)
 
     def _random_request(self) -> Request:
         rng, acknowledged = self._rng, self._driver.acknowledged

@@ -13,6 +13,7 @@ from infra.simulation.checks.violations import (
     require_unique,
 )
 from infra.simulation.history import History
+from tasktrail.commands.engine import folding
 from tasktrail.commands.engine.index.index import Index
 from tasktrail.commands.engine.requests import Commit, Request
 from tasktrail.commands.engine.world import World
@@ -43,7 +44,9 @@ def is_stored(history: History, commit: Commit) -> None:
 
 
 def memory_follows_the_log(history: History, world: World) -> None:
-    live, rebuilt = world.state.live, history.state.live
+    # Asking the state for a dormant aggregate would wake it.
+    dormant = folding.read(history.log, history.snapshots, world.state.dormant)
+    live, rebuilt = world.state.awake | dormant, history.state.awake
     differing = (name for name in live | rebuilt if live.get(name) != rebuilt.get(name))
     require_none(REBUILT, "these aggregates differ", differing)
     one, other = contents(world.index), contents(Index(history.state))
