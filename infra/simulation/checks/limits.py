@@ -56,8 +56,8 @@ class _Usage:
                 versions[body.version] = body.concurrency
                 self._limits["handler", event.subject] = versions[self._current[event.subject]]
             case HandlerRolledBack():
-                self._current[event.subject] = body.registration.version
-                self._limits["handler", event.subject] = self._versions[event.subject][body.version]
+                version = self._current[event.subject] = body.registration.version
+                self._limits["handler", event.subject] = self._versions[event.subject][version]
             case quotas.QuotaSet():
                 for kind in ("live_jobs", "running_jobs", "live_tasks"):
                     self._limits[kind, event.subject] = body.limits.get(kind)
