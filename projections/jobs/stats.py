@@ -72,7 +72,12 @@ def get_stats(context: QueryContext, query: GetJobStats) -> View:
 def _first_position_from(context: QueryContext, start: int) -> int:
     """Find the first event at or after `start`. Times rise with the log, so bisection works."""
 
+    events = context.projection(AuditIndex).events
+
     def time_at(position: int) -> int:
-        return context.log.at([position])[0].at
+        """A forgotten position has the time of the next event that is left."""
+        following = select(events.c.at).where(events.c.position >= position)
+        at: int | None = context.connection.scalar(following.order_by(events.c.position).limit(1))
+        return start if at is None else at
 
     return 1 + bisect_left(range(1, context.position + 1), start, key=time_at)

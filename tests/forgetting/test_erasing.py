@@ -305,3 +305,11 @@ async def test_the_space_is_listed_by_owner_and_handler(shop):
     assert (largest.owner, largest.kind, largest.handler) == ("local", "job", "order")
     assert largest.bytes > 2 * 300_000 > sum(one.bytes for one in rest)
     assert {"tree", "task", "file"} <= {one.kind for one in rest}
+
+
+async def test_the_counts_of_ended_jobs_pass_over_what_was_erased(client):
+    for tags in (ZELDA, {}, ZELDA, ZELDA, ZELDA, {}, ZELDA):
+        await ended(client, "echo", tags=tags)
+    await erased(client, tags=ZELDA)
+    periods = (await client.query("job.stats"))["periods"]
+    assert sum(period["succeeded"] for period in periods) == 2
