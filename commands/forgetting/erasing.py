@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Annotated, Self
 
-from pydantic import BaseModel, Field, PrivateAttr, Strict, model_validator
+from pydantic import BaseModel, Field, PrivateAttr, Strict, WithJsonSchema, model_validator
 
 from tasktrail.commands.engine.requests import Decision, Reply
 from tasktrail.commands.engine.unit import Unit
@@ -31,6 +31,11 @@ from tasktrail.domain.wire.values import BadValue
 
 _ROUNDS_OF_ENDING = 20
 _SHORTEST_NAME = 3
+
+_PAIR = WithJsonSchema(
+    {"type": "array", "items": {"type": ["integer", "string"]}, "minItems": 2, "maxItems": 2}
+)
+"""A tuple's own schema has `prefixItems`, which some readers of OpenAPI cannot take."""
 
 
 class Forget(Command):
@@ -69,7 +74,7 @@ class Erase(Selecting, Forget):
 class Reapply(Forget):
     """Erase from a restored backup what a later erasure took. `roots` are those of its listings."""
 
-    roots: list[Annotated[tuple[Count, Name], Strict(False)]] = Field(min_length=1)
+    roots: list[Annotated[tuple[Count, Name], Strict(False), _PAIR]] = Field(min_length=1)
 
 
 def forget(unit: Unit, command: Forget) -> Reply:

@@ -1,5 +1,7 @@
 """The work in a stored log. It writes every event type, and leaves some work unfinished."""
 
+import asyncio
+import time
 from datetime import UTC, datetime, timedelta
 from functools import wraps
 from typing import Any
@@ -7,7 +9,7 @@ from unittest.mock import patch
 
 from infra.release.app import app, weather
 from tasktrail import App, Client, drafts
-from tasktrail.commands.engine import staging
+from tasktrail.commands.engine import chores, staging
 from tasktrail.commands.jobs.reactions import wake_waiters
 from tasktrail.commands.reactions import REACTIONS
 from tasktrail.domain import limits
@@ -39,6 +41,7 @@ async def run(db: str) -> dict[str, Any]:
         await _restricted_access(running)
         await _budgets(running)
         await _forgetting(running)
+        await _large_operations(running.client)
         await _lose_a_lease(running)
         ids |= await _parked_reactions(running)
         client = running.client
@@ -243,6 +246,27 @@ async def _restricted_access(running: Engine) -> None:
     await alice.tasks.create("Texts", "Answer it.", trigger={"medium": "sms"}, entrypoint="echo")
     await alice.command("inbound.receive", medium="sms", source_ref="t1", tags={"customer": "x"})
     await running.settle()
+
+
+async def _large_operations(client: Client) -> None:
+    """A batch in slices, and a cancel in slices that reaches it halfway."""
+    await client.command("handler.register", name="sliced")
+    job_id = (await client.jobs.spawn("sliced")).job_id
+    poll = {"worker_id": "w", "handlers": {"sliced": "1"}, "timeout_s": 0}
+    [claim] = (await client.command("worker.claim", **poll))["jobs"]
+    loop, next_part = asyncio.get_running_loop(), chores.next_part
+
+    def cancel_halfway(unit: Any, chore: Any) -> Any:
+        if chore.done == 2:
+            asyncio.run_coroutine_threadsafe(client.jobs.cancel(job_id), loop)
+            time.sleep(0.3)
+        return next_part(unit, chore)
+
+    with patch.object(limits, "SLICE_ITEMS", 1), patch.object(chores, "next_part", cancel_halfway):
+        lease = {"job_id": job_id, "token": claim["token"]}
+        children = [{"handler": "sliced"}] * 6
+        await client.command("lease.spawn_children", **lease, key="all", children=children)
+        await client.jobs.cancel(job_id)
 
 
 async def _lose_a_lease(running: Engine) -> None:

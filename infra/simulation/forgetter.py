@@ -128,7 +128,7 @@ class Forgetter:
         if listings := self._history.log.unpurged():
             listing = listings[0]
             if self._store.snapshots.position() < listing.position:
-                self._driver.checkpoint()
+                self._driver.checkpoint(whole=True)
             elif self._deleted != listing.version:
                 purging.purge(self._store, listing)
                 self._deleted = listing.version

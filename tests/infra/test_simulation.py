@@ -146,12 +146,13 @@ def a_repeat_that_is_executed(patch):
 
 def an_ended_job_that_is_cancelled(patch):
     patch.setitem(TRANSITIONS, jobs.Cancelled, (LIVE | set(jobs.ENDS.values()), "cancelled"))
-    around(
-        patch,
-        control,
-        "_live_subtree",
-        lambda real, unit, job: real(unit, job) or ([] if job.parent_id or job.origin else [job]),
-    )
+
+    def family(real, unit, job):
+        found = real(unit, job)
+        is_top = not (job.parent_id or job.origin)
+        return found._replace(live=[job.id]) if is_top and not found.live else found
+
+    around(patch, control, "_family", family)
 
 
 def a_step_that_is_forgotten(patch):
@@ -296,7 +297,11 @@ def a_held_query_that_is_not_woken(patch):
 
 
 def a_discarded_unit_that_leaves_a_trace(patch):
-    patch.setattr(State, "discard", lambda self, keep: self.staged.__delitem__(slice(keep, None)))
+    def discard(state, keep):
+        del state.staged[keep:]
+        return []
+
+    patch.setattr(State, "discard", discard)
 
 
 def an_index_that_keeps_ended_leases(patch):

@@ -16,8 +16,6 @@ def before_call(context, case, kwargs):
     case.path_parameters = {"namespace": "default"}
     fields = FIELDS[case.operation.definition.raw["operationId"]]
     if isinstance(case.body, dict):
-        # A changed body is validated again, and schemathesis cannot do that for `prefixItems`.
-        if changes := fields["always"] | (fields["ids"] if next(_USES_REAL_IDS) else {}):
-            case.body |= changes
+        case.body |= fields["always"] | (fields["ids"] if next(_USES_REAL_IDS) else {})
     elif fields["always"]:
         case.body, case.media_type = fields["always"], "application/json"

@@ -94,16 +94,17 @@ def test_seals_chain():
 
 def test_stored_names_are_stable():
     kinds = """
-        access activation author budget call contacts file forgetting function handler hold
+        access activation author budget call chore contacts file forgetting function handler hold
         inbound job node
-        outbound parking price quota receipt replay request retention run task tree usage
+        outbound parking part price quota receipt replay request retention run task tree usage
     """
     assert sorted(catalog.AGGREGATES) == kinds.split()
     names = """
         access.member_added access.member_removed access.role_granted access.role_revoked
         access.token_added access.token_revoked activation.fired author.key_registered
         author.key_revoked budget.charged budget.removed budget.set
-        call.prepared command.accepted contact.erased contact.removed contact.saved
+        call.prepared chore.advanced chore.begun chore.doomed chore.ended chore.overruled
+        chore.part_stored command.accepted contact.erased contact.removed contact.saved
         data.forgotten data.purged engine.parked engine.unparked erasure.begun erasure.finished
         file.registered function.stored handler.registered
         handler.rolled_back handler.withdrawn hold.released hold.set
