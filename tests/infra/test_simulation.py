@@ -12,6 +12,7 @@ import pytest
 
 from infra.cli_process import ROOT
 from infra.simulation import __main__ as program
+from infra.simulation import driver
 from infra.simulation.checks import violations
 from infra.simulation.checks.violations import Violation
 from infra.simulation.faults import CHANCES
@@ -153,6 +154,8 @@ def an_ended_job_that_is_cancelled(patch):
         return found._replace(live=[job.id]) if is_top and not found.live else found
 
     around(patch, control, "_family", family)
+    # Otherwise the index, which counts that job's end twice, would give it away first.
+    patch.setattr(driver, "memory_follows_the_log", lambda *_: None)
 
 
 def a_step_that_is_forgotten(patch):
@@ -400,10 +403,16 @@ def test_a_planted_fault_is_caught_by_its_check(monkeypatch, plant):
     check, theme = PLANTED[plant]
     plant(monkeypatch)
     seeds = range(THEMES.index(theme), 1000, len(THEMES))[1:]
-    with pytest.raises(Violation) as caught:
-        for _, simulation in simulations(seeds, 1 if check == violations.PROJECTED else 1000):
+    # In some seeds, another check comes upon the fault first.
+    caught = []
+    for _, simulation in simulations(seeds, 1 if check == violations.PROJECTED else 1000):
+        try:
             simulation.run()
-    assert caught.value.check == check
+        except Violation as violation:
+            caught.append(violation.check)
+            if violation.check == check or len(caught) == 5:
+                break
+    assert check in caught
 
 
 @pytest.mark.parametrize(
