@@ -16,6 +16,7 @@ from tasktrail.domain.tasks.contacts import Directory
 from tasktrail.domain.tasks.inbound import Inbound
 from tasktrail.domain.tasks.run import Run
 from tasktrail.domain.tasks.task import Task
+from tasktrail.domain.threads.thread import Thread
 from tasktrail.domain.trees import files  # noqa: F401
 from tasktrail.domain.trees.authors import Author
 from tasktrail.domain.trees.node import Node
@@ -52,6 +53,7 @@ AGGREGATES: dict[str, type[Aggregate]] = {
     "retention": Rule,
     "run": Run,
     "task": Task,
+    "thread": Thread,
     "tree": Tree,
     "usage": StatelessAggregate,
 }

@@ -12,6 +12,7 @@ from tasktrail.projections.jobs.steps import Steps
 from tasktrail.projections.tasks.activations import Activations
 from tasktrail.projections.tasks.runs import Runs
 from tasktrail.projections.tasks.tasks import Tasks
+from tasktrail.projections.threads.threads import Threads
 from tasktrail.projections.trees.index import ContextIndex
 from tasktrail.projections.trees.states import Trees
 from tasktrail.projections.usage.usage import Usage
@@ -26,6 +27,7 @@ PROJECTIONS: list[type[Projection]] = [
     Activations,
     Runs,
     OutboundOperations,
+    Threads,
     Usage,
     AuditIndex,
 ]

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
+from uuid import uuid4
 
 from tasktrail.adapters.agent.request_checks import problems_in
 from tasktrail.adapters.worker.model import Model
@@ -89,7 +90,7 @@ def _deltas(reply: Reply) -> Iterator[Request]:
             "function": {"name": name, "arguments": ""},
         }
         yield {"tool_calls": [{"index": index, **opening}]}
-        for piece in pieces(arguments if isinstance(arguments, str) else json.dumps(arguments)):
+        for piece in pieces(_as_text(arguments)):
             yield {"tool_calls": [{"index": index, "function": {"arguments": piece}}]}
     for url in reply.sources:
         cited = {"url": url, "title": url, "start_index": 0, "end_index": len(reply.text)}
@@ -97,7 +98,6 @@ def _deltas(reply: Reply) -> Iterator[Request]:
 
 
 def _chunks(request: Request, reply: Reply) -> Iterator[Request]:
-    """The chunks of a streamed reply. For usage, a message counts ten tokens and a delta one."""
     head = {
         "id": "chat",
         "object": "chat.completion.chunk",
@@ -107,15 +107,51 @@ def _chunks(request: Request, reply: Reply) -> Iterator[Request]:
     if reply.in_stream:
         yield {"error": {"code": reply.status, "message": reply.text}}
         return
-    deltas = list(_deltas(reply))
-    yield from (head | {"choices": [{"index": 0, "delta": delta}]} for delta in deltas)
+    yield from (head | {"choices": [{"index": 0, "delta": delta}]} for delta in _deltas(reply))
     if reply.cut:
         return
-    finish = reply.finish_reason or ("tool_calls" if reply.calls else "stop")
+    finish = _finish_reason(reply)
     yield head | {"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]}
     if request.get("stream_options", {}).get("include_usage"):
-        used = {"prompt_tokens": 10 * len(request["messages"]), "completion_tokens": len(deltas)}
-        yield head | {"choices": [], "usage": used | {"total_tokens": sum(used.values())}}
+        yield head | {"choices": [], "usage": _usage(request, reply)}
+
+
+def _usage(request: Request, reply: Reply) -> Request:
+    """A message counts ten tokens, and a delta one."""
+    used = {
+        "prompt_tokens": 10 * len(request["messages"]),
+        "completion_tokens": len(list(_deltas(reply))),
+    }
+    return used | {"total_tokens": sum(used.values())}
+
+
+def _finish_reason(reply: Reply) -> str:
+    return reply.finish_reason or ("tool_calls" if reply.calls else "stop")
+
+
+def _completion(request: Request, reply: Reply) -> Request:
+    """A reply that is not streamed. Its calls have ids that no other reply of the run has."""
+    calls = [
+        {
+            "id": f"call_{len(request['messages'])}_{index}",
+            "type": "function",
+            "function": {"name": name, "arguments": _as_text(arguments)},
+        }
+        for index, (name, arguments) in enumerate(reply.calls)
+    ]
+    message = {"role": "assistant", "content": reply.text or None, "tool_calls": calls or None}
+    return {
+        "id": f"chat-{uuid4()}",
+        "object": "chat.completion",
+        "created": 1,
+        "model": request["model"],
+        "choices": [{"index": 0, "message": message, "finish_reason": _finish_reason(reply)}],
+        "usage": _usage(request, reply),
+    }
+
+
+def _as_text(arguments: Mapping[str, Any] | str) -> str:
+    return arguments if isinstance(arguments, str) else json.dumps(arguments)
 
 
 def _embedding(text: str) -> list[float]:
@@ -139,14 +175,16 @@ class _Handler(BaseHTTPRequestHandler):
         elif self.path == "/v1/embeddings":
             data = [{"embedding": _embedding(text)} for text in request["input"]]
             return self._send(200, json.dumps({"data": data}))
-        elif self.path != "/v1/chat/completions" or not request.get("stream"):
-            reply = Reply("only streamed chat completions and embeddings are served", status=404)
+        elif self.path != "/v1/chat/completions":
+            reply = Reply("only chat completions and embeddings are served", status=404)
         elif self.headers.get("Content-Type") != "application/json":
             reply = Reply("the body must be JSON", status=415)
         else:
             reply = self.scripted._answer(request)
         if reply.status != 200 and not reply.in_stream:
             return self._send(reply.status, json.dumps({"error": {"message": reply.text}}), reply)
+        if not request.get("stream"):
+            return self._send(200, json.dumps(_completion(request, reply)), reply)
         events = [*map(json.dumps, _chunks(request, reply)), *([] if reply.cut else ["[DONE]"])]
         return self._send(
             200, "".join(f"data: {one}\n\n" for one in events), reply, "text/event-stream"

@@ -13,13 +13,14 @@ _PROGRESS_S = 0.25
 
 
 class Selector(TypedDict, total=False):
-    """One job, tree or task; or `tags`, an `owner` or both; or a `contact_id` with its `owner`."""
+    """One id; or `tags`, an `owner` or both; or a `contact_id` with its `owner`."""
 
     tags: Mapping[str, str]
     owner: str
     job_id: str
     tree_id: str
     task_id: str
+    thread_id: str
     contact_id: str
 
 

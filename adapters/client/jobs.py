@@ -9,9 +9,10 @@ from tasktrail.adapters.client.deadlines import deadline_in, next_wait_s
 from tasktrail.adapters.client.exceptions import JobFailed
 from tasktrail.commands.jobs.control import Cancellation
 from tasktrail.commands.jobs.spawning import Spawn, SpawnResult
+from tasktrail.domain import limits
 from tasktrail.domain.jobs.events import LIVE, Condition, FailurePolicy, Status
 from tasktrail.domain.jobs.retry import Retry
-from tasktrail.domain.jobs.views import HandlerInfo, JobInfo, StepInfo, WaitInfo
+from tasktrail.domain.jobs.views import HandlerInfo, JobInfo, JobPieces, StepInfo, WaitInfo
 from tasktrail.domain.wire.annotations import codec_of
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Page
@@ -104,6 +105,16 @@ class Jobs:
         if job.status != "succeeded":
             raise JobFailed(job)
         return codec.read(job.output, "output")
+
+    async def stream(
+        self, job_id: str, cursor: int = 0, *, timeout: float = limits.DEFAULT_WAIT_S
+    ) -> JobPieces:
+        """Wait for text that the job streams. Pass the result's `cursor` to the next call.
+
+        It also returns when the job suspends or ends, which its `status` tells.
+        """
+        fields = {"job_id": job_id, "cursor": cursor, "timeout_s": timeout}
+        return JobPieces(**await self._connection.query("job.stream", fields, timeout))
 
     async def cancel(self, job_id: str) -> Cancellation:
         """Cancel the job and all that it spawned. The result's `status` is how it has ended."""

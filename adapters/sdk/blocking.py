@@ -15,6 +15,7 @@ from tasktrail.adapters.client.projections import Projections
 from tasktrail.adapters.client.tasks.client import Tasks
 from tasktrail.adapters.client.tasks.conversation import Conversation
 from tasktrail.adapters.client.tasks.handle import RunHandle
+from tasktrail.adapters.client.threads import Threads
 from tasktrail.adapters.client.trees.client import Trees
 from tasktrail.adapters.client.trees.files import Files
 from tasktrail.adapters.sdk.client import Client
@@ -41,6 +42,11 @@ class BlockingFiles(Mirror):
 @mirror_of(Tools)
 class BlockingTools(Mirror):
     """`Tools` without `await`."""
+
+
+@mirror_of(Threads)
+class BlockingThreads(Mirror):
+    """`Threads` without `await`."""
 
 
 @mirror_of(Budgets)

@@ -11,6 +11,7 @@ from tasktrail.adapters.client.data import Data
 from tasktrail.adapters.client.jobs import Jobs
 from tasktrail.adapters.client.projections import Projections
 from tasktrail.adapters.client.tasks.client import Tasks
+from tasktrail.adapters.client.threads import Threads
 from tasktrail.adapters.client.trees.client import Trees
 from tasktrail.adapters.client.trees.files import Files
 from tasktrail.adapters.client.usage import UsageFilters
@@ -28,6 +29,7 @@ class Client:
     trees: Trees
     tools: Tools
     tasks: Tasks
+    threads: Threads
     budgets: Budgets
     prices: Prices
     audit: Audit
@@ -41,6 +43,7 @@ class Client:
         self.trees = Trees(connection, self.files)
         self.tools = Tools(connection, connect_heartbeats)
         self.tasks = Tasks(connection, self.jobs, self.trees)
+        self.threads = Threads(connection, partial(connection.call, "command.thread.append"))
         self.budgets = Budgets(connection)
         self.prices = Prices(connection)
         self.audit = Audit(connection)

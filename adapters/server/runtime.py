@@ -300,6 +300,7 @@ class Runtime:
             for projector_thread in self._projector_threads:
                 projector_thread.hint(self.position)
             self._queries.observe(commit.events)
+            self.live_text.observe(commit.events)
             self._news.set()
             if self.store.log.unpurged():
                 self.purger.wake()

@@ -35,13 +35,14 @@ class Selecting(ByTraits):
     job_id: Name | None = None
     tree_id: Name | None = None
     task_id: Name | None = None
+    thread_id: Name | None = None
     contact_id: ContactId | None = None
 
     @model_validator(mode="after")
     def _selects_one_thing(self) -> Self:
         given = set(self.selector.model_dump(exclude_none=True))
         if not given:
-            raise BadValue("needs one of tags, owner, job_id, tree_id and task_id")
+            raise BadValue("needs one of tags, owner, job_id, tree_id, task_id and thread_id")
         if "contact_id" in given and given != {"contact_id", "owner"}:
             raise BadValue("needs the contact's owner, and nothing else").at("contact_id")
         if self.selector.stream and len(given) > 1:

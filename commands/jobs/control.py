@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.index.ready import Limit
-from tasktrail.commands.engine.requests import Hold, Reply
+from tasktrail.commands.engine.requests import Decision, Hold, Reply
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.jobs import dooming
 from tasktrail.commands.jobs.call_records import recorded_entry
@@ -17,6 +17,7 @@ from tasktrail.commands.jobs.guards import (
     LeaseCommand,
     changeable_job,
     prefetch_job,
+    readable_job,
     still_live,
 )
 from tasktrail.commands.jobs.journaling import journaled_command
@@ -184,3 +185,15 @@ def wait_for_job(unit: Unit, query: WaitForJob) -> Reply | Hold:
         waits = [views.wait_view(unit.job_event(job, wait.asked_version)) for wait in asking]
         return views.for_sender(job.id, job.status, waits, caller)
     raise views.no_such_job(query.job_id)
+
+
+class GetStatus(Query):
+    job_id: Name
+
+
+def _status(unit: Unit, query: GetStatus) -> Reply:
+    return {"status": readable_job(unit, unit.caller, query.job_id).status}
+
+
+JOB_STATUS = Decision("job.stream", GetStatus, Done, _status)
+"""For the server, which passes on a job's text."""

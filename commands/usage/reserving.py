@@ -27,7 +27,21 @@ class ModelCall(Message):
     """US dollars, by the worker's own price list. A price that an admin has set wins over it."""
 
 
-class Reserve(ModelCall, LeaseCommand):
+class PlannedCall(ModelCall):
+    unrecorded: bool = False
+    """If true, the call is charged in full should its lease end before its usage is recorded."""
+
+    def demand(self) -> e.Demand:
+        return e.Demand(
+            model=self.model,
+            input_tokens=self.input_tokens,
+            output_tokens=self.output_tokens,
+            cost_nanos=None if self.cost is None else money.nanos(self.cost),
+            unrecorded=self.unrecorded or None,
+        )
+
+
+class Reserve(PlannedCall, LeaseCommand):
     """Reserve the most that the step `key` may use, in every budget that covers the leased job.
 
     If the step has to wait, the job is suspended. With `stay`, the job keeps its lease. When the
@@ -71,12 +85,7 @@ def _require_unfinished(job: Job, command: Reserve) -> None:
 
 def _admit(unit: Unit, job: Job, command: Reserve, step: str) -> bool:
     """Reserve and return True, or open a wait and return False."""
-    demand = e.Demand(
-        model=command.model,
-        input_tokens=command.input_tokens,
-        output_tokens=command.output_tokens,
-        cost_nanos=None if command.cost is None else money.nanos(command.cost),
-    )
+    demand = command.demand()
     # The step has a reservation if this command is a repeat, or if it was given room while it
     # waited. It is decided again even so, since a budget may have changed.
     earlier = job.reservation(step)

@@ -19,6 +19,7 @@ from tasktrail.domain.log.parking import Parked
 from tasktrail.domain.log.receipts import CommandAccepted
 from tasktrail.domain.tasks import contacts, inbound, run, task
 from tasktrail.domain.tasks import events as tasks
+from tasktrail.domain.threads import thread
 from tasktrail.domain.trees import events as trees
 from tasktrail.domain.trees import tree
 from tasktrail.domain.trees.files import FileRegistered
@@ -42,6 +43,7 @@ _NAMED_IN_REPLIES = {
     b"job_id": "job",
     b"tree_id": "tree",
     b"task_id": "task",
+    b"thread_id": "thread",
     b"run_key": "run",
     b"send_id": "outbound",
     b"file_id": "file",
@@ -214,6 +216,11 @@ def _node(event: Event, body: trees.NodeAppended) -> list[Link]:
     return _files_in(orjson.dumps(body.content))
 
 
+def _entries(event: Event, body: thread.Appended) -> list[Link]:
+    writer = [Link("reads", job.stream(body.job_id))] if body.job_id else []
+    return writer + _files_in(event.state)
+
+
 def _file(event: Event, body: FileRegistered) -> list[Link]:
     return [Link("about", file_target(event.stream.rpartition("/")[2]))]
 
@@ -297,6 +304,7 @@ _FINDERS: dict[type[Body], Callable[[Event, Any], list[Link]]] = {
     trees.Configured: _value,
     trees.NodeAppended: _node,
     trees.TurnQueued: _value,
+    thread.Appended: _entries,
     FileRegistered: _file,
     tasks.Created: _definition,
     tasks.Updated: _definition,

@@ -19,7 +19,7 @@ from tasktrail.domain.wire.errors import TasktrailError
 
 SELECTED_WHOLE = (
     *("job/", "tree/", "task/", "run/", "inbound/", "outbound/", "usage/"),
-    *("function/", "budget/", "hold/", "retention/"),
+    *("thread/", "function/", "budget/", "hold/", "retention/"),
 )
 """The subjects that a selector takes whole. Files, contacts and receipts are looked at singly."""
 
@@ -28,6 +28,7 @@ _COUNTED = {
     "tree": "trees",
     "node": "nodes",
     "task": "tasks",
+    "thread": "threads",
     "run": "runs",
     "inbound": "messages",
     "outbound": "sends",

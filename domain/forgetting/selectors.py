@@ -8,16 +8,18 @@ from pydantic import BaseModel
 from tasktrail.domain.jobs import job
 from tasktrail.domain.log.events import Body, Event
 from tasktrail.domain.tasks import task
+from tasktrail.domain.threads import thread
 from tasktrail.domain.trees import tree
 from tasktrail.domain.wire.canonical import fingerprint
 
 
 class Selector(BaseModel):
-    """One job, tree or task, or else whatever has all the other fields that are given."""
+    """One job, tree, task or thread, or else whatever has all the other fields that are given."""
 
     job_id: str | None = None
     tree_id: str | None = None
     task_id: str | None = None
+    thread_id: str | None = None
     owner: str | None = None
     tags: dict[str, str] | None = None
     contact_id: str | None = None
@@ -29,6 +31,8 @@ class Selector(BaseModel):
             return job.stream(self.job_id)
         if self.tree_id:
             return tree.stream(self.tree_id)
+        if self.thread_id:
+            return thread.stream(self.thread_id)
         return task.stream(self.task_id) if self.task_id else None
 
     @property

@@ -48,6 +48,7 @@ class Covered(Result):
     job_id: str | None = None
     tree_id: str | None = None
     task_id: str | None = None
+    thread_id: str | None = None
     owner: str | None = None
     tags: dict[str, str] | None = None
     contact_id: str | None = None

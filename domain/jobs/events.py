@@ -186,6 +186,8 @@ class Demand(BaseModel):
     output_tokens: int
     cost_nanos: int | None = None
     """Billionths of a US dollar, by the worker's price list."""
+    unrecorded: bool | None = None
+    """True if its request will not be recorded, so that it counts as sent once it has room."""
 
 
 class BudgetTurn(BaseModel):

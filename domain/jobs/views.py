@@ -147,6 +147,25 @@ def no_such_job(job_id: str, field: str = "job_id") -> Missing:
     return Missing(f"there is no job {job_id!r}", field, f"job/{job_id}")
 
 
+class JobPiece(Result):
+    """Text that a job has streamed. It replaces that `part`'s text from any other `attempt`."""
+
+    part: str
+    attempt: str
+    text: str
+
+
+class JobPieces(Result):
+    """Streamed text. Send `cursor` with the next request to get what follows.
+
+    While more text is waiting to be read, `status` is `running`.
+    """
+
+    items: list[JobPiece]
+    cursor: int
+    status: e.Status
+
+
 def blob_ref(event: Event) -> View | None:
     blob = event.body.blob()
     return {"digest": blob.digest, "size": blob.size, "position": event.position} if blob else None

@@ -16,6 +16,7 @@ from tasktrail.domain.jobs.events import Spawned
 from tasktrail.domain.log.events import Event
 from tasktrail.domain.tasks import events as tasks
 from tasktrail.domain.tasks import inbound, run
+from tasktrail.domain.threads import thread
 from tasktrail.domain.trees import events as trees
 from tasktrail.domain.wire import times
 from tasktrail.domain.wire.paging import chunks
@@ -23,7 +24,14 @@ from tasktrail.projections.engine.query_context import QueryContext
 from tasktrail.projections.forgetting.families import AT_ONCE, Families
 from tasktrail.projections.forgetting.files import add_files
 
-_FIRST_EVENTS = (Spawned, trees.Created, run.Started, inbound.Received, tasks.Created)
+_FIRST_EVENTS = (
+    Spawned,
+    trees.Created,
+    run.Started,
+    inbound.Received,
+    tasks.Created,
+    thread.Created,
+)
 _DAY = times.span(86_400)
 
 

@@ -53,6 +53,7 @@ def erase(
     job: s.Job = None,
     tree: s.Tree = None,
     task: s.Task = None,
+    thread: s.Thread = None,
     contact: s.Contact = None,
     dry_run: confirming.DryRun = False,
     yes: confirming.Yes = False,
@@ -60,7 +61,13 @@ def erase(
 ) -> None:
     """Cancel the selected work, and erase it for good. It first shows what would go."""
     fields: dict[str, Any] = {"reason": reason, "tags": read_tags(tag), "owner": owner}
-    fields |= {"job_id": job, "tree_id": tree, "task_id": task, "contact_id": contact}
+    fields |= {
+        "job_id": job,
+        "tree_id": tree,
+        "task_id": task,
+        "thread_id": thread,
+        "contact_id": contact,
+    }
     if not (yes or dry_run):
         confirming.require_someone_to_ask()
     planned = target.run(lambda client: client.command("data.erase", dry_run=True, **fields))

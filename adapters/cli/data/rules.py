@@ -97,12 +97,13 @@ def set_hold(
     job: s.Job = None,
     tree: s.Tree = None,
     task: s.Task = None,
+    thread: s.Thread = None,
     contact: s.Contact = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Put a legal hold on the selected work, and on any that comes later."""
     covers: dict[str, Any] = {"tags": read_tags(tag), "owner": owner, "contact_id": contact}
-    covers |= {"job_id": job, "tree_id": tree, "task_id": task}
+    covers |= {"job_id": job, "tree_id": tree, "task_id": task, "thread_id": thread}
     hold_id = target.run(lambda client: client.data.hold(reason=reason, **covers))
     text = f"Hold {hold_id} keeps {s.in_words(covers)}."
     output.print_result({"hold_id": hold_id}, as_json, text)

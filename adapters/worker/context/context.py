@@ -5,44 +5,45 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from datetime import datetime
-from decimal import Decimal
 from functools import cached_property, lru_cache, partial
 from itertools import count
 from operator import itemgetter
 from typing import Any, NoReturn, Unpack
 
-from tasktrail.adapters.client.connection import Fields, validated
+from tasktrail.adapters.client.connection import Fields
 from tasktrail.adapters.client.exceptions import DependencyFailed, SignalTimeout
 from tasktrail.adapters.client.jobs import SpawnOptions
+from tasktrail.adapters.client.threads import Threads
 from tasktrail.adapters.client.trees.files import Files
-from tasktrail.adapters.worker.context import model_requests
 from tasktrail.adapters.worker.context.attempts import Attempts, Step, read
 from tasktrail.adapters.worker.context.causes import cause_of
 from tasktrail.adapters.worker.context.job_tasks import JobTasks
 from tasktrail.adapters.worker.context.job_trees import JobTrees
-from tasktrail.adapters.worker.context.journaled_calls import JournaledCalls, fields_of
+from tasktrail.adapters.worker.context.journaled_calls import fields_of
+from tasktrail.adapters.worker.context.model_calls import ModelCalls
 from tasktrail.adapters.worker.context.sends import Sends
 from tasktrail.adapters.worker.context.steps import (
     Reservation,
     StepCall,
     Steps,
-    cost_field,
     reservation_fields,
 )
 from tasktrail.adapters.worker.replay.awaiting import must_be_awaited
 from tasktrail.adapters.worker.replay.calls import Call
+from tasktrail.adapters.worker.replay.regions import current_region
 from tasktrail.adapters.worker.replay.replay import Replay
 from tasktrail.commands.jobs import control, spawning, waits
 from tasktrail.commands.jobs.batches import SpawnChildren
 from tasktrail.commands.jobs.notes import DecidePatch
 from tasktrail.commands.trees import tool_calls
-from tasktrail.commands.usage.usage import RecordUsage
+from tasktrail.domain import limits
 from tasktrail.domain.access.callers import destination_of
 from tasktrail.domain.jobs.events import Condition, FailurePolicy
 from tasktrail.domain.jobs.retry import Retry
 from tasktrail.domain.jobs.views import JobResult
 from tasktrail.domain.tasks.views import RunContext
 from tasktrail.domain.wire.annotations import Codec, codec_of
+from tasktrail.domain.wire.canonical import fingerprint
 from tasktrail.domain.wire.errors import TasktrailError, shorten
 from tasktrail.domain.wire.messages import fingerprint_of, parse
 from tasktrail.domain.wire.values import checked
@@ -71,7 +72,7 @@ class ContinueAsNew(BaseException):
     """Raised by `ctx.continue_as_new` to leave the handler. `except Exception` lets it pass."""
 
 
-class Context(JournaledCalls):
+class Context(ModelCalls):
     """One invocation of one job. Its calls may be open together, under any asyncio construct."""
 
     def __init__(
@@ -93,7 +94,29 @@ class Context(JournaledCalls):
         self._lease, self._replay, self._threads = lease, replay, threads
         self._attempts = Attempts(replay, threads)
         self._steps = Steps(replay, self._attempts)
+        self._streamed: dict[str, tuple[int, int]] = {}
+        """The latest attempt of each part that has streamed text."""
         replay.branches.context = self
+
+    @staticmethod
+    def current() -> "Context | None":
+        """The context of the job whose code is running, or None outside any job."""
+        region = current_region()
+        context = region.owner.branches.context if region else None
+        return context if isinstance(context, Context) else None
+
+    @property
+    def in_step(self) -> bool:
+        """Whether the running code is inside the callback of a step or a send."""
+        return self._replay.region.call_id is not None
+
+    def new_key(self, name: str) -> str:
+        """A key that no other call has, and that this place in the handler gets on each entry.
+
+        It is for libraries, which cannot ask their users for keys. It depends on the calls that the
+        same task has made before.
+        """
+        return f"{shorten(name, 200)} {fingerprint(repr(self._replay.name_next(name)))[:12]}"
 
     @cached_property
     def _sends(self) -> Sends:
@@ -110,6 +133,32 @@ class Context(JournaledCalls):
     @cached_property
     def files(self) -> Files:
         return Files(self._lease, partial(self._lease.command, "register_file"))
+
+    @cached_property
+    def threads(self) -> Threads:
+        """The threads of the job's owner. Nothing here is replayed, so use it inside a step."""
+        append = partial(self._lease.command, "append_to_thread")
+        return Threads(self._lease, append, self.destination)
+
+    async def stream(self, text: str, *, attempt: int = 1, part: str | None = None) -> None:
+        """Show text to whoever watches the job now. It is not stored.
+
+        `part` sets it apart from other text, and is by default the key of the running step. Raise
+        `attempt` to have watchers drop what that part has streamed. The text may then be empty.
+        """
+        region = self._replay.region
+        if part is None:
+            part = region.step[1] if region.step else ""
+        is_replaced = self._streamed.get(part, (1, 1)) != (attempt, region.attempt)
+        self._streamed[part] = (attempt, region.attempt)
+        tries = {"attempt": attempt, "step_attempt": region.attempt}
+        for start in range(0, max(len(text), is_replaced), limits.TEXT_CHARS):
+            piece = text[start : start + limits.TEXT_CHARS].encode(errors="replace").decode()
+            fields = {"text": piece, "part": part or None, **tries, **self._place_in_tree()}
+            await self._lease.command("stream", fields)
+
+    def _place_in_tree(self) -> Fields:
+        return {}
 
     @must_be_awaited
     async def step(
@@ -185,51 +234,6 @@ class Context(JournaledCalls):
                 f"send {key!r} needs a function to call, not a {type(callback).__name__}"
             )
         return await self._sends.run(key, callback, input, _codec(returns))
-
-    @must_be_awaited
-    async def record_usage(
-        self,
-        key: str,
-        model: str,
-        *,
-        input_tokens: int = 0,
-        output_tokens: int = 0,
-        cached_tokens: int = 0,
-        cache_write_tokens: int = 0,
-        reasoning_tokens: int = 0,
-        cost: float | Decimal | None = None,
-    ) -> None:
-        """Record what one model call has used, and charge it to the job's budgets.
-
-        Inside a step it counts each time that the callback runs, and ends the step's reservation.
-        After a step it counts once for this key, unless a retry of the job runs that step again.
-        `cost` is in US dollars. A price that an admin has set wins over it.
-        """
-        fields: Fields = {
-            "key": key,
-            "model": model,
-            "input_tokens": input_tokens,
-            "output_tokens": output_tokens,
-            "cached_tokens": cached_tokens,
-            "cache_write_tokens": cache_write_tokens,
-            "reasoning_tokens": reasoning_tokens,
-            "cost": cost_field(cost),
-        }
-        region = self._replay.region
-        if step := region.step or self._replay.latest_step:
-            fields |= {"step_key": step[1], "step_version": step[2], "step_run": region.step_run}
-        await self._lease.command(
-            "record_usage", validated(RecordUsage, fields | self._lease.credentials)
-        )
-
-    @must_be_awaited
-    async def record_request(self, body: bytes, *, like: Sequence[str] = ()) -> None:
-        """Record the UTF-8 body of a request to a model, for `audit.request`. Then send it.
-
-        Only what is new is stored: new against this job's last request, and the last requests of
-        the jobs whose ids are in `like`.
-        """
-        await model_requests.record(self._lease, body, like)
 
     @must_be_awaited
     async def call_tool(

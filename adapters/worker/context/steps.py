@@ -16,7 +16,7 @@ from tasktrail.adapters.worker.context.attempts import Attempts, Callback, Step,
 from tasktrail.adapters.worker.context.causes import cause_of
 from tasktrail.adapters.worker.replay.calls import Call
 from tasktrail.adapters.worker.replay.replay import Replay
-from tasktrail.commands.usage.reserving import ModelCall
+from tasktrail.commands.usage.reserving import PlannedCall
 from tasktrail.domain.jobs.job import derived_id
 from tasktrail.domain.jobs.retry import RetryField
 from tasktrail.domain.jobs.views import ErrorInfo
@@ -37,6 +37,8 @@ class Reservation:
     output_tokens: int = 0
     cost: float | Decimal | None = None
     """US dollars by the worker's price list, or None if it knows no price."""
+    unrecorded: bool = False
+    """Set this if you do not call `ctx.record_request`, so that a lost call is charged too."""
 
 
 def cost_field(cost: float | Decimal | None) -> float | None:
@@ -59,7 +61,7 @@ class StepCall(Message):
     retry: RetryField | None = None
     timeout_s: Timeout | None = None
     record_input: bool = False
-    reserve: Annotated[ModelCall, Nested] | None = None
+    reserve: Annotated[PlannedCall, Nested] | None = None
 
 
 class Steps:

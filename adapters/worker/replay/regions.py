@@ -4,9 +4,10 @@ import asyncio
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from tasktrail.adapters.worker.replay.branches import Branch
+from tasktrail.adapters.worker.replay.branches import Branch, Branches
 from tasktrail.adapters.worker.replay.journal import CallId
 from tasktrail.adapters.worker.replay.lease import Lease
+from tasktrail.adapters.worker.replay.loop_hooks import WATCHER
 from tasktrail.domain.wire.errors import shorten
 
 
@@ -14,6 +15,7 @@ class Owner(Protocol):
     """What a region reports to. This is the sequencer, which imports this module."""
 
     lease: Lease
+    branches: Branches
     was_active: bool
 
     def task_created(self, region: "Region", task: asyncio.Task[Any]) -> None: ...
@@ -94,6 +96,11 @@ class Region:
 
     def timer_set(self, when: float, callback: Callable[..., Any], args: Any) -> Any | None:
         return None if self.ended else self.owner.timer_set(self, when, callback, args)
+
+
+def current_region() -> Region | None:
+    region = WATCHER.get()
+    return region if isinstance(region, Region) else None
 
 
 def _callback(call_id: CallId) -> str:

@@ -111,6 +111,15 @@ class Replay:
             advice = ", and a step that has changed a new version" if what == "step" else ""
             self.fail(TasktrailError("conflict", message + advice, "key"))
 
+    def name_next(self, what: str) -> tuple[Any, ...]:
+        """A name that is the same in each invocation.
+
+        It is taken from the nearest task that the handler itself has started. How a library spreads
+        its work over tasks may change with its version.
+        """
+        lineage = (self.branches.current() or self.branches.root).lineage()
+        return next(one for one in lineage if one.is_own).name_next(f"key {what}")
+
     def wait_key(self, key: str, *, may_repeat: bool) -> str:
         """The key for a new wait. It gets a suffix such as `#2` if the plain key is taken."""
         within, notes = self.region.within, self.lease.journal.notes

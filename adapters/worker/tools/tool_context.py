@@ -5,6 +5,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any, Unpack
 
+from tasktrail.adapters.client.connection import Fields
 from tasktrail.adapters.client.fetching import all_items
 from tasktrail.adapters.client.trees import drafts
 from tasktrail.adapters.client.trees.reading import Selection
@@ -12,7 +13,6 @@ from tasktrail.adapters.worker.context.context import Context
 from tasktrail.adapters.worker.replay.replay import Replay
 from tasktrail.commands.trees.appending import OnError
 from tasktrail.commands.trees.tool_calls import CallBegun
-from tasktrail.domain import limits
 from tasktrail.domain.trees.drafts import Chains, Draft
 from tasktrail.domain.trees.views import Node, ToolInfo
 from tasktrail.domain.wire.errors import TasktrailError
@@ -48,7 +48,6 @@ class ToolContext(Context):
         """The position of the log when the call became ready."""
         self.audience: str | None = call.audience
         """None, unless an `acl` restricts the call. Calls with the same readers share a value."""
-        self._attempt = 1
 
     async def get_execution_task_chain(self, **selection: Unpack[Selection]) -> list[Node]:
         """The context of this call, as the tree was when the call became ready."""
@@ -63,18 +62,9 @@ class ToolContext(Context):
         fields = {"tree_id": self.tree_id, "node_id": self.node_id}
         return [ToolInfo(**tool) for tool in await all_items(self._lease, "tool.list", fields)]
 
-    async def stream(self, text: str, *, attempt: int = 1) -> None:
-        """Show text to whoever watches the tree now. It is not stored.
-
-        Raise `attempt` to have watchers drop the text that this call has streamed so far. The
-        text may then be empty.
-        """
-        length = max(len(text), attempt != self._attempt) if self.tree_id else 0
-        self._attempt = attempt
-        for start in range(0, length, limits.TEXT_CHARS):
-            piece = text[start : start + limits.TEXT_CHARS].encode(errors="replace").decode()
-            place = {"tree_id": self.tree_id, "node_id": self.node_id}
-            await self._lease.command("stream", place | {"text": piece, "attempt": attempt})
+    def _place_in_tree(self) -> Fields:
+        """What a call streams is shown to those who watch its tree too."""
+        return {"tree_id": self.tree_id, "node_id": self.node_id} if self.tree_id else {}
 
     def create_subtasks_result(
         self, chains: Chains, *, on_error: OnError = "continue", take_interjections: bool = False

@@ -1,0 +1,1 @@
+"""Pydantic AI: model calls and tool calls as steps, and approvals as signals."""

@@ -1,0 +1,1 @@
+"""Threads: where an agent framework keeps its conversation."""
