@@ -192,10 +192,6 @@ def encode_error(error: TasktrailError) -> bytes:
     return orjson.dumps({"error": error.to_wire()})
 
 
-def is_error(reply: bytes) -> bool:
-    return reply.startswith(b'{"error"')
-
-
 def encode_failure(error: BaseException) -> bytes:
     if isinstance(error, TasktrailError):
         # Shared errors such as `STOPPED` are raised many times, and their tracebacks would keep

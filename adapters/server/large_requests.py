@@ -85,7 +85,7 @@ class LargeRequest:
 
         def answered(reply: bytes) -> None:
             server.arriving_files -= Counter([digest])
-            if new and codec.is_error(reply):
+            if new:
                 server.purger.discard_blobs(new)
 
         server.arriving_files[digest] += 1

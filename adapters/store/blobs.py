@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping
 
 from sqlalchemy import Connection, func, select
 
-from tasktrail.adapters.store.tables import BLOBS, LOOSE_BLOBS, UPLOADS
+from tasktrail.adapters.store.tables import BLOBS, EVENTS, LOOSE_BLOBS, UPLOADS
 from tasktrail.adapters.store.transactions import EngineTransactions
 from tasktrail.domain import limits
 from tasktrail.domain.wire.errors import TasktrailError
@@ -32,17 +32,30 @@ class Blobs:
     def __init__(self, transactions: EngineTransactions) -> None:
         self._transactions = transactions
 
-    def store(self, blobs: Mapping[str, bytes]) -> set[str]:
-        """Returns the digests of those that perhaps no event names yet."""
-        loose = LOOSE_BLOBS.c.digest
+    def store(self, blobs: Mapping[str, bytes], position: int | None = None) -> set[str]:
+        """Store blobs for an event to come. Returns the digests of those that no event may name.
+
+        A new blob is loose until `keep` is called, so that a crash leaves none that nothing can
+        find. Nothing is stored if the log has reached `position`: a writer that has been deposed
+        could bring back what its successor has erased.
+        """
+        loose, newest = LOOSE_BLOBS.c.digest, select(func.max(EVENTS.c.notification_id))
         with self._transactions.altering() as connection:
+            if position is not None and (connection.scalar(newest) or 0) >= position:
+                return set()
             # An event is about to name them, so an erasure that is under way must leave them.
             unnamed = set(connection.scalars(select(loose).where(loose.in_(blobs))))
             connection.execute(LOOSE_BLOBS.delete().where(loose.in_(unnamed)))
             for digest, data in blobs.items():
-                if insert_blob(connection, digest, data):
+                if insert_blob(connection, digest, data) and digest not in unnamed:
+                    connection.execute(LOOSE_BLOBS.insert().values(digest=digest))
                     unnamed.add(digest)
         return unnamed
+
+    def keep(self, digests: Collection[str]) -> None:
+        """An event names these blobs now."""
+        with self._transactions.altering() as connection:
+            connection.execute(LOOSE_BLOBS.delete().where(LOOSE_BLOBS.c.digest.in_(digests)))
 
     def loosen(self, digests: Collection[str]) -> None:
         """List these blobs for deletion, in case no event names them."""

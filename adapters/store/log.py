@@ -109,9 +109,10 @@ class EventLog(Application[str]):
         return self.recorder
 
     def append(self, events: Sequence[Event], blobs: Mapping[str, bytes]) -> None:
-        if blobs:
-            self._blobs.store(blobs)
+        new = self._blobs.store(blobs, events[0].position) if blobs else None
         self.events.put(events)
+        if new:
+            self._blobs.keep(new)
 
     def remember(self, commit: Sequence[Event]) -> None:
         if own := [event for event in commit if event.stream == forgetting.STREAM]:

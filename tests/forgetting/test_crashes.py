@@ -1,12 +1,18 @@
 """An erasure that a killed server leaves half done is finished by the next one."""
 
 import sqlite3
+from collections import deque
 from contextlib import closing
 
+import pytest
+
 from tasktrail import connect, drafts
+from tasktrail.adapters.store.database import Store
+from tasktrail.commands.engine.retrying_log import Deposed
 from tasktrail.domain import limits
+from tests.support.bare_writer import request
 from tests.support.customers import tags_of
-from tests.support.expecting import refused
+from tests.support.expecting import eventually, refused
 from tests.support.stores import assert_sound, holding, rows_of
 
 
@@ -49,3 +55,25 @@ async def test_a_server_that_is_killed_in_mid_purge(processes, sqlite_db, nats):
         assert all(after[at] == row for at, row in before.items() if b"yusuf" in row[4])
         assert (await client.audit.verify(head=head)).forgotten >= erasure.events
         await assert_sound(client)
+
+
+LARGE = "zelda".ljust(limits.INLINE_VALUE_BYTES + 1)
+
+
+def test_a_deposed_writer_stores_no_large_value(writer, db):
+    deposed = writer.writer
+    writer.restart()
+    with pytest.raises(Deposed):
+        deposed.run_batch(deque([request("job.spawn", handler="h", input=LARGE)]), writer.now)
+    assert holding(db, "zelda") == []
+
+
+async def test_a_large_value_whose_commit_never_came_is_deleted_by_the_next_server(start, db):
+    """Nothing names such a value, so no erasure could find it."""
+    engine = await start()
+    job = await engine.client.jobs.spawn("nobody", input=LARGE.upper())
+    with Store(db) as store:
+        store.blobs.store({"0" * 64: LARGE.encode()})
+        await engine.restart()
+        await eventually(lambda: store.blobs.whole("0" * 64) is None)
+    assert (await engine.client.jobs.get(job.job_id)).input == LARGE.upper()

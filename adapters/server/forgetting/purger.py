@@ -46,7 +46,7 @@ class Purger:
         self._listed.set()
 
     def discard_blobs(self, digests: set[str]) -> None:
-        """Delete the files of a refused command, unless some event names them."""
+        """Delete these files unless some event names them, as none does after a refusal."""
         self._discarded |= digests
         self._has_discarded.set()
 
@@ -54,6 +54,7 @@ class Purger:
         """Finishing can wait long, for a feed or a reader, and deleting must not wait for that."""
         if self._store.log.has_forgotten:
             self.wake()
+        self._has_discarded.set()
         await asyncio.gather(
             _repeat(self._listed, self._delete),
             _repeat(self._purged, self._finish),
