@@ -129,14 +129,18 @@ def spawn_child(unit: Unit, command: SpawnChild, parent: Job) -> Reply:
 
 
 def checked_join(unit: Unit, reader: Caller, fields: JoinFields, where: str = "") -> e.Join:
+    _require_possible_join(fields, where)
     dependencies = fields.dependencies or {}
-    if fields.condition == "any" and not dependencies:
-        message = f"{where}condition 'any' needs at least one dependency"
-        raise TasktrailError("invalid", message, f"{where}dependencies")
     unit.load_jobs(dependencies.values())
     for alias, job_id in dependencies.items():
         readable_job(unit, reader, job_id, f"{where}dependencies.{alias}")
     return join_of(fields)
+
+
+def _require_possible_join(fields: JoinFields, where: str) -> None:
+    if fields.condition == "any" and not fields.dependencies:
+        message = f"{where}condition 'any' needs at least one dependency"
+        raise TasktrailError("invalid", message, f"{where}dependencies")
 
 
 def join_of(fields: JoinFields) -> e.Join:
@@ -174,20 +178,27 @@ def inherited_tags(parent: Job | None, own: dict[str, str], where: str = "") -> 
         raise bad.refusal(f"{where}tags") from None
 
 
-def validate(unit: Unit, plan: Plan) -> list[Check]:
-    """Refuse an invalid plan, fill in its join, and return the schema checks still to be run."""
-    spec, where = plan.spec, plan.where
+def own_checks(spec: JobSpec, where: str = "") -> list[Check]:
+    """Refuse a spec that is invalid whatever the log holds, and return its schemas' checks."""
+    _require_possible_join(spec, where)
     checks = schema_check(spec.input_schema, f"{where}input_schema")
     checks += schema_check(spec.output_schema, f"{where}output_schema")
     if spec.concurrency_limit and not spec.concurrency_key:
         message = f"{where}concurrency_limit needs a concurrency_key, to say which jobs share it"
         raise TasktrailError("invalid", message, f"{where}concurrency_limit")
+    return checks + value_check(spec.input_schema, spec.input, f"{where}input")
+
+
+def validate(unit: Unit, plan: Plan) -> list[Check]:
+    """Refuse an invalid plan, fill in its join, and return the schema checks still to be run."""
+    spec, where = plan.spec, plan.where
+    checks = own_checks(spec, where)
     if handler := require_caller(unit, plan.actor, spec.handler, where):
         checks += value_check(handler.current.input_schema, spec.input, f"{where}input")
-    if spec.dependencies or spec.condition == "any":
+    if spec.dependencies:
         reader = unit.rights_of(plan.owner, plan.actor.restriction)
         plan.join = checked_join(unit, reader, spec, where)
-    return checks + value_check(spec.input_schema, spec.input, f"{where}input")
+    return checks
 
 
 def require_caller(unit: Unit, actor: Caller, name: str, where: str = "") -> Handler | None:

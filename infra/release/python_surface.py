@@ -13,12 +13,15 @@ from typing import Annotated, Any, Literal, get_args, get_origin, is_typeddict
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from pydantic import BaseModel
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
 
 from infra.release.surface import UNSTATED, Member, Shape, Surface, union
 from tasktrail.adapters.sdk import mirrors
 
 _PROTOCOLS = ("__enter__", "__exit__", "__aenter__", "__aexit__", "__iter__", "__aiter__")
 _IMPORTED_FOR_TYPING = {
+    "AsyncConnection": AsyncConnection,
+    "AsyncSession": AsyncSession,
     "Ed25519PrivateKey": Ed25519PrivateKey,
     "PydanticModel": typing.NewType("PydanticModel", object),
 }
