@@ -9,7 +9,6 @@ from typing import Any
 
 import orjson
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
 from rich.table import Column, Table
 from rich.text import Text
 
@@ -153,6 +152,8 @@ def print_notice(text: str) -> None:
 @contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
     """Show a bar on standard error, if that is a terminal."""
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
+
     columns = (label, BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
     hidden = not sys.stderr.isatty()
     with Progress(

@@ -82,7 +82,7 @@ class Target:
 
     def run(self, work: Callable[[Client], Awaitable[T]]) -> T:
         async def connected() -> T:
-            async with self._client() as client:
+            async with self.client() as client:
                 return await work(client)
 
         return asyncio.run(connected())
@@ -134,7 +134,7 @@ class Target:
         return catalog.named(names, [*catalog.PROJECTIONS, *extra])
 
     @asynccontextmanager
-    async def _client(self) -> AsyncIterator[Client]:
+    async def client(self) -> AsyncIterator[Client]:
         if self.db:
             from tasktrail.adapters.server.direct import DirectTransport
 

@@ -11,6 +11,10 @@ import threading
 import time
 
 from tasktrail.adapters.cli.main import main
+from tasktrail.adapters.cli.parts import PARTS
+
+# The command imports a part when it is used, which each fork would otherwise do again.
+_COMMANDS = [part.command for part in PARTS.values()]
 
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(

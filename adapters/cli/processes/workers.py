@@ -20,7 +20,7 @@ from tasktrail.adapters.client.exceptions import JobFailed
 from tasktrail.adapters.nats import link
 from tasktrail.adapters.sdk import remote
 from tasktrail.adapters.sdk.client import Client
-from tasktrail.adapters.sdk.embedding import DEFAULT_DB, embedded
+from tasktrail.adapters.sdk.embedding import DEFAULT_DB
 from tasktrail.adapters.worker.offline import parent_watch, supervisor, variables
 from tasktrail.adapters.worker.worker import (
     DEFAULT_CONCURRENCY,
@@ -158,10 +158,18 @@ def run(
     logs.begin(logs.Format.text)
 
     async def run_to_result() -> None:
+        from tasktrail.adapters.sdk import in_process
+
         nonlocal code
-        async with embedded(
-            loaded, url, namespace=namespace, principal=principal, concurrency=concurrency
-        ) as client:
+        async with in_process.running(
+            loaded,
+            url,
+            namespace=namespace,
+            principal=principal,
+            concurrency=concurrency,
+            embeddings=None,
+        ) as server:
+            client = Client(in_process.connection_to(server, principal))
             spawned = await client.jobs.spawn(handler, key=key, input=value, tags=tags)
             output.print_notice(f"job {spawned.job_id}")
             job = await _wait_and_report(client, spawned.job_id)

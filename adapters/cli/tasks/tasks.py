@@ -6,11 +6,12 @@ from typing import Annotated, Any
 import typer
 
 from tasktrail.adapters.cli import output
-from tasktrail.adapters.cli.input import documents, parsing
 from tasktrail.adapters.cli.input import options as o
+from tasktrail.adapters.cli.input import parsing
 from tasktrail.adapters.cli.listing import Listing
 from tasktrail.adapters.cli.target import Target, with_target
 from tasktrail.adapters.cli.tasks import display
+from tasktrail.adapters.cli.tasks import options as t
 from tasktrail.adapters.sdk.client import Client
 from tasktrail.domain.trees import agent
 from tasktrail.domain.wire.errors import TasktrailError
@@ -18,35 +19,6 @@ from tasktrail.domain.wire.errors import TasktrailError
 app = typer.Typer(help="Schedule, run and follow tasks.", no_args_is_help=True)
 
 _RUNS_SHOWN = 10
-
-
-def _option(metavar: str, help: str) -> Any:
-    return typer.Option(metavar=metavar, help=help)
-
-
-TaskId = Annotated[str, typer.Argument(metavar="TASK_ID", help="As `task list` shows it.")]
-MaybeTaskId = Annotated[
-    str | None, typer.Argument(metavar="[TASK_ID]", help="As `task list` shows it.")
-]
-StartAt = Annotated[str | None, _option("TIME", "The first time, as 2026-03-31T09:00.")]
-Timezone = Annotated[str | None, _option("ZONE", "Such as Europe/Berlin. The default is UTC.")]
-Frequency = Annotated[
-    str | None, _option("NAME", "minutely, hourly, daily, weekly, monthly or yearly.")
-]
-Interval = Annotated[int | None, _option("N", "Every Nth period.")]
-Weekdays = Annotated[str | None, _option("DAYS", "For weekly, as MO,WE,FR.")]
-TimeOfDay = Annotated[str | None, _option("HH:MM", "For daily and longer.")]
-Cron = Annotated[str | None, _option("TEXT", "Five fields, in place of --frequency.")]
-Count = Annotated[int | None, _option("N", "End after so many scheduled runs.")]
-Until = Annotated[str | None, _option("TIME", "End after this time or day.")]
-
-
-def _given(**fields: Any) -> dict[str, Any] | None:
-    return {name: value for name, value in fields.items() if value is not None} or None
-
-
-def _pattern(weekdays: str | None, **fields: Any) -> dict[str, Any] | None:
-    return _given(weekdays=weekdays and weekdays.replace(",", " ").split(), **fields)
 
 
 def _warn_of_unknown_handlers(
@@ -68,28 +40,28 @@ def create(
     description: Annotated[
         str, typer.Argument(metavar="DESCRIPTION", help="Without --entrypoint, the instruction.")
     ],
-    entrypoint: Annotated[str | None, _option("NAME", "A handler or a stored function.")] = None,
+    entrypoint: t.Entrypoint = None,
     input: o.Input = None,
-    entry_node: Annotated[str | None, _option("TOOL", "For an agentic task.")] = None,
-    start_at: StartAt = None,
-    timezone: Timezone = None,
-    frequency: Frequency = None,
-    interval: Interval = None,
-    weekdays: Weekdays = None,
-    time_of_day: TimeOfDay = None,
-    cron: Cron = None,
-    count: Count = None,
-    until: Until = None,
-    medium: Annotated[str | None, _option("NAME", "Fire on messages, such as email.")] = None,
-    from_contact: Annotated[list[str] | None, _option("ID", "Only theirs. Repeatable.")] = None,
-    omit_contact: Annotated[list[str] | None, _option("ID", "Not theirs. Repeatable.")] = None,
-    judge: Annotated[str | None, _option("HANDLER", "Or none, to run at once.")] = None,
-    priority: Annotated[str | None, _option("NAME", "low, normal, high or urgent.")] = None,
-    deadline: Annotated[str | None, _option("TIME", "It is overdue after this.")] = None,
-    missed: Annotated[str | None, _option("NAME", "once, skip or all.")] = None,
-    overlap: Annotated[str | None, _option("NAME", "allow or skip.")] = None,
-    response_policy: Annotated[str | None, _option("TEXT", "How to treat contacts.")] = None,
-    key: Annotated[str | None, _option("TEXT", "The same request gives the same task.")] = None,
+    entry_node: t.EntryNode = None,
+    start_at: t.StartAt = None,
+    timezone: t.Timezone = None,
+    frequency: t.Frequency = None,
+    interval: t.Interval = None,
+    weekdays: t.Weekdays = None,
+    time_of_day: t.TimeOfDay = None,
+    cron: t.Cron = None,
+    count: t.Count = None,
+    until: t.Until = None,
+    medium: t.Medium = None,
+    from_contact: t.FromContacts = None,
+    omit_contact: t.OmitContacts = None,
+    judge: t.Judge = None,
+    priority: t.Priority = None,
+    deadline: t.Deadline = None,
+    missed: t.Missed = None,
+    overlap: t.Overlap = None,
+    response_policy: t.ResponsePolicy = None,
+    key: Annotated[str | None, t.option("TEXT", "The same request gives the same task.")] = None,
     tag: o.TagList = None,
     destination: o.Destination = None,
     as_json: o.AsJson = False,
@@ -103,10 +75,10 @@ def create(
     }
     fields |= {"priority": priority, "deadline": deadline, "missed": missed, "overlap": overlap}
     fields |= {"response_policy": response_policy, "tags": parsing.read_tags(tag)}
-    fields |= {"schedule": _given(start_at=start_at), "timezone": timezone}
+    fields |= {"schedule": t.given(start_at=start_at), "timezone": timezone}
     recurrence = {"frequency": frequency, "interval": interval, "time_of_day": time_of_day}
-    fields["repeat"] = _pattern(weekdays, **recurrence, cron=cron, count=count, until=until)
-    fields["trigger"] = _given(
+    fields["repeat"] = t.pattern(weekdays, **recurrence, cron=cron, count=count, until=until)
+    fields["trigger"] = t.given(
         medium=medium, from_contact_ids=from_contact, omit_contact_ids=omit_contact, judge=judge
     )
     saved = target.run(
@@ -124,6 +96,9 @@ def apply(
     as_json: o.AsJson = False,
 ) -> None:
     """Create or update the tasks in a file, all or none. Tasks that it leaves out stay."""
+    # The YAML parser is slow to import, and no other command on tasks needs it.
+    from tasktrail.adapters.cli.input import documents
+
     tasks = documents.read(file)
     if isinstance(tasks, dict):
         if "tasks" in tasks and (others := tasks.keys() - {"tasks"}):
@@ -144,8 +119,8 @@ def apply(
 @with_target
 def list_tasks(
     target: Target,
-    status: Annotated[str | None, _option("NAME", "Such as scheduled or triggerable.")] = None,
-    text: Annotated[str | None, _option("TEXT", "Part of the name or description.")] = None,
+    status: Annotated[str | None, t.option("NAME", "Such as scheduled or triggerable.")] = None,
+    text: Annotated[str | None, t.option("TEXT", "Part of the name or description.")] = None,
     overdue: Annotated[bool, typer.Option("--overdue", help="Past their deadline.")] = False,
     tag: o.TagList = None,
     limit: o.Limit = 50,
@@ -161,7 +136,7 @@ def list_tasks(
 
 @app.command()
 @with_target
-def show(target: Target, task_id: TaskId, as_json: o.AsJson = False) -> None:
+def show(target: Target, task_id: t.TaskId, as_json: o.AsJson = False) -> None:
     """Show a task, and its latest runs."""
 
     async def look(client: Client) -> None:
@@ -182,24 +157,24 @@ def show(target: Target, task_id: TaskId, as_json: o.AsJson = False) -> None:
 @with_target
 def preview(
     target: Target,
-    task_id: MaybeTaskId = None,
-    start_at: StartAt = None,
-    timezone: Timezone = None,
-    frequency: Frequency = None,
-    interval: Interval = None,
-    weekdays: Weekdays = None,
-    time_of_day: TimeOfDay = None,
-    cron: Cron = None,
-    count: Count = None,
-    until: Until = None,
-    after: Annotated[str | None, _option("TIME", "The default is now.")] = None,
+    task_id: t.MaybeTaskId = None,
+    start_at: t.StartAt = None,
+    timezone: t.Timezone = None,
+    frequency: t.Frequency = None,
+    interval: t.Interval = None,
+    weekdays: t.Weekdays = None,
+    time_of_day: t.TimeOfDay = None,
+    cron: t.Cron = None,
+    count: t.Count = None,
+    until: t.Until = None,
+    after: Annotated[str | None, t.option("TIME", "The default is now.")] = None,
     limit: o.Limit = 10,
     as_json: o.AsJson = False,
 ) -> None:
     """Print the next times of a task, or of a pattern."""
     recurrence = {"frequency": frequency, "interval": interval, "time_of_day": time_of_day}
     fields: dict[str, Any] = {"task_id": task_id, "start_at": start_at, "timezone": timezone}
-    fields["repeat"] = _pattern(weekdays, **recurrence, cron=cron, count=count, until=until)
+    fields["repeat"] = t.pattern(weekdays, **recurrence, cron=cron, count=count, until=until)
     page = target.run(
         lambda client: client.query("task.preview", **fields, after=after, limit=limit)
     )
@@ -210,7 +185,7 @@ def preview(
 @with_target
 def execute(
     target: Target,
-    task_id: TaskId,
+    task_id: t.TaskId,
     wait: Annotated[bool, typer.Option("--wait", help="Wait, and print its result.")] = False,
     as_json: o.AsJson = False,
 ) -> None:
@@ -239,9 +214,9 @@ def execute(
 @with_target
 def runs(
     target: Target,
-    task_id: MaybeTaskId = None,
+    task_id: t.MaybeTaskId = None,
     state: Annotated[
-        str | None, _option("NAME", "running, completed, failed or cancelled.")
+        str | None, t.option("NAME", "running, completed, failed or cancelled.")
     ] = None,
     tag: o.TagList = None,
     limit: o.Limit = 50,
@@ -257,7 +232,7 @@ def runs(
 
 @app.command()
 @with_target
-def pause(target: Target, task_id: TaskId, as_json: o.AsJson = False) -> None:
+def pause(target: Target, task_id: t.TaskId, as_json: o.AsJson = False) -> None:
     """Stop new firings. Active runs go on."""
     target.run(lambda client: client.tasks.pause(task_id))
     output.print_result({}, as_json, "Paused.")
@@ -265,7 +240,7 @@ def pause(target: Target, task_id: TaskId, as_json: o.AsJson = False) -> None:
 
 @app.command()
 @with_target
-def resume(target: Target, task_id: TaskId, as_json: o.AsJson = False) -> None:
+def resume(target: Target, task_id: t.TaskId, as_json: o.AsJson = False) -> None:
     """Let a paused task fire again."""
     target.run(lambda client: client.tasks.resume(task_id))
     output.print_result({}, as_json, "Resumed.")
@@ -275,7 +250,7 @@ def resume(target: Target, task_id: TaskId, as_json: o.AsJson = False) -> None:
 @with_target
 def cancel(
     target: Target,
-    task_id: TaskId,
+    task_id: t.TaskId,
     stop_active: Annotated[bool, typer.Option("--stop-active", help="Stop its runs too.")] = False,
     as_json: o.AsJson = False,
 ) -> None:

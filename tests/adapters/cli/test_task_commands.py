@@ -89,3 +89,26 @@ def test_the_example_beside_an_outside_scheduler(cli, processes, nats, sqlite_db
         cli.run("task", "execute", slot.task_id, "--wait", *on).stdout
         == '"Urgent emails so far: 1"\n'
     )
+
+
+def test_a_task_is_edited_and_deleted(cli, history):
+    on = history.on
+    made = ["n", "d", "--entrypoint", "echo", "--input", "1", "--deadline", "2040-01-01"]
+    task_id = cli.run("task", "create", *made, "--priority", "high", *on).stdout.strip()
+
+    changes = ["--name", HOSTILE, "--cron", "0 9 * * *", "--input", "0", "--clear", "deadline"]
+    assert cli.run("task", "edit", task_id, *changes, *on).stdout == "The task is updated.\n"
+    task = cli.json("task", "show", task_id, *on)
+    assert (task["name"], task["input"], task["deadline"]) == (HOSTILE, 0, None)
+    assert (task["description"], task["priority"], task["status"]) == ("d", "high", "scheduled")
+
+    for bad, saying in [
+        (["--clear", "name"], "must be one of"),
+        (["--clear", "repeat", "--cron", "* * * * *"], "both set and cleared"),
+        (["--name", "other", "--priority", "soon"], "priority"),
+    ]:
+        assert saying in cli.run("task", "edit", task_id, *bad, *on, code=1).stderr
+    assert cli.json("task", "show", task_id, *on) == task
+
+    assert cli.run("task", "delete", task_id, *on).stdout == "Deleted.\n"
+    assert cli.json("task", "list", *on)["items"] == []
