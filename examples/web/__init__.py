@@ -1,0 +1,1 @@
+"""A web app in which each customer talks with an agent. See docs/fastapi.md."""
