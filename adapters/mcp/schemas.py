@@ -56,6 +56,9 @@ def _short(schema: Any, definitions: Schema, within: tuple[str, ...]) -> Schema:
     """References are spelt out and null is left out, since some models' providers take neither."""
     if not isinstance(schema, dict):
         return {}
+    if isinstance(kinds := schema.get("type"), list):
+        rest = {word: value for word, value in schema.items() if word != "type"}
+        schema = rest | {"anyOf": [{"type": kind} for kind in kinds]}
     short = {word: schema[word] for word in _KEPT if schema.get(word) not in (None, [], {})}
     for bound in ("minimum", "maximum"):
         if abs(schema.get(bound, _MEANINGFUL_BOUND)) < _MEANINGFUL_BOUND:

@@ -64,6 +64,8 @@ class _Reader:
             return self._record(schema)
         if alternatives := schema.get("anyOf") or schema.get("oneOf"):
             return union(map(self.type, alternatives))
+        if isinstance(kinds := schema.get("type"), list):
+            return union(self.type(schema | {"type": kind}) for kind in kinds)
         if "enum" in schema or "const" in schema:
             return union(map(repr, schema.get("enum") or [schema["const"]]))
         bounds = {key: value for key, value in schema.items() if _BOUND.fullmatch(key)}
