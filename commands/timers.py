@@ -1,14 +1,15 @@
-"""Firing the timer of a scheduled task, a waiting job, or a call that waits for its tool."""
+"""Firing the timer of a task, a job's wait, a call without its tool, or a rate limit's place."""
 
 from collections.abc import Iterable
 
 from tasktrail.commands.engine.index.index import UNCLAIMED
 from tasktrail.commands.engine.unit import Unit
-from tasktrail.commands.jobs import dooming
+from tasktrail.commands.jobs import dooming, rates
 from tasktrail.commands.jobs.lifecycle import resolve
 from tasktrail.commands.tasks import firing
 from tasktrail.commands.trees import call_jobs
 from tasktrail.commands.usage import waiting
+from tasktrail.domain.jobs.rates import Place
 from tasktrail.domain.tasks.task import Task
 from tasktrail.domain.trees import node
 
@@ -24,6 +25,10 @@ def prepare(unit: Unit, timers: Iterable[str]) -> None:
 def fire(unit: Unit, timer: str) -> None:
     if task := unit.find_live(timer, Task):
         firing.on_timer(unit, task)
+        return
+    if taken := unit.find_live(timer, Place):
+        unit.cause = taken.position
+        rates.free(unit, taken)
         return
     if place := node.called_at(timer):
         call_jobs.try_again(unit, *place)

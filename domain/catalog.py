@@ -6,6 +6,7 @@ from tasktrail.domain.forgetting.selectors import Rule
 from tasktrail.domain.jobs.handlers import Handler
 from tasktrail.domain.jobs.job import Job
 from tasktrail.domain.jobs.outbound import Operation
+from tasktrail.domain.jobs.rates import Place
 from tasktrail.domain.log import receipts  # noqa: F401
 from tasktrail.domain.log.chores import Chore
 from tasktrail.domain.log.events import Aggregate, StatelessAggregate
@@ -46,6 +47,7 @@ AGGREGATES: dict[str, type[Aggregate]] = {
     "part": StatelessAggregate,
     "price": Price,
     "quota": Quota,
+    "rate": Place,
     "receipt": StatelessAggregate,
     "replay": Replay,
     "request": StatelessAggregate,

@@ -31,6 +31,7 @@ from tasktrail.adapters.worker.context.steps import Reservation
 from tasktrail.adapters.worker.model import Model
 from tasktrail.adapters.worker.tools.tool_context import Subtasks, ToolContext
 from tasktrail.domain.audit.views import EventInfo
+from tasktrail.domain.jobs.rates import RateLimit
 from tasktrail.domain.jobs.retry import Retry
 from tasktrail.domain.jobs.views import JobInfo, JobResult
 from tasktrail.domain.projections.own import Rows, projection
@@ -54,6 +55,7 @@ __all__ = [
     "Model",
     "Node",
     "NonRetryable",
+    "RateLimit",
     "Reservation",
     "Retry",
     "Rows",

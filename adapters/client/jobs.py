@@ -1,15 +1,18 @@
 """`client.jobs`: starting, awaiting, steering and listing jobs."""
 
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
-from tasktrail.adapters.client import fetching
+from tasktrail.adapters.client import bulk, fetching
+from tasktrail.adapters.client.bulk import BulkOptions, BulkResult
 from tasktrail.adapters.client.connection import Connection, new_command_id, validated
 from tasktrail.adapters.client.deadlines import deadline_in, next_wait_s
 from tasktrail.adapters.client.exceptions import JobFailed
 from tasktrail.commands.jobs.control import Cancellation
 from tasktrail.commands.jobs.spawning import Spawn, SpawnResult
 from tasktrail.domain.jobs.events import LIVE, Condition, FailurePolicy, Status
+from tasktrail.domain.jobs.rates import RateLimit
 from tasktrail.domain.jobs.retry import Retry
 from tasktrail.domain.jobs.views import HandlerInfo, JobInfo, StepInfo, WaitInfo
 from tasktrail.domain.wire.annotations import codec_of
@@ -31,6 +34,10 @@ class SpawnOptions(TypedDict, total=False):
     priority: int
     concurrency_key: str | None
     concurrency_limit: int | None
+    rate_key: str | None
+    rate_limit: RateLimit | None
+    delay_s: float | None
+    start_at: datetime | str | None
     retry: Retry | None
     timeout_s: float | None
     tags: dict[str, str] | None
@@ -47,15 +54,20 @@ class Jobs:
         *,
         key: str | None = None,
         command_id: str | None = None,
+        debounce_key: str | None = None,
+        max_delay_s: float | None = None,
         **options: Unpack[SpawnOptions],
     ) -> SpawnResult:
-        """Start a job. With a `key`, the same request always gives the same job."""
+        """Start a job. With a `key`, the same request always gives the same job.
+
+        With a `debounce_key`, it merges into a like job that still waits out its `delay_s`.
+        """
         # A key already makes a repeat harmless, so a command id is needed only without one.
         if key is None and command_id is None:
             command_id = new_command_id()
-        fields = validated(
-            Spawn, {"handler": handler, "key": key, "command_id": command_id, **options}
-        )
+        named = {"handler": handler, "key": key, "command_id": command_id}
+        debouncing = {"debounce_key": debounce_key, "max_delay_s": max_delay_s}
+        fields = validated(Spawn, {**named, **debouncing, **options})
         return SpawnResult(**await self._connection.call("command.job.spawn", fields))
 
     async def get(
@@ -162,6 +174,24 @@ class Jobs:
 
     async def resume(self, job_id: str) -> None:
         await self._connection.command("job.resume", job_id=job_id)
+
+    async def cancel_many(self, **options: Unpack[BulkOptions]) -> BulkResult:
+        """Cancel the live jobs that the filters of `list` select, with all that they spawned."""
+        return await bulk.run(self._connection, "cancel", options)
+
+    async def retry_many(
+        self, *, from_step: str | None = None, **options: Unpack[BulkOptions]
+    ) -> BulkResult:
+        """Retry the selected jobs that have no retry yet. The default `status` is `failed`."""
+        return await bulk.run(self._connection, "retry", options, from_step)
+
+    async def pause_many(self, **options: Unpack[BulkOptions]) -> BulkResult:
+        """Pause the live jobs that the filters of `list` select."""
+        return await bulk.run(self._connection, "pause", options)
+
+    async def resume_many(self, **options: Unpack[BulkOptions]) -> BulkResult:
+        """Resume the paused jobs that the filters of `list` select."""
+        return await bulk.run(self._connection, "resume", options)
 
     async def list(
         self,

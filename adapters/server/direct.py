@@ -4,6 +4,7 @@ Queries work while a server is running. Commands work only while none is.
 """
 
 import asyncio
+from contextlib import AsyncExitStack
 from typing import Any
 
 from tasktrail.adapters.server import codec, registry
@@ -35,6 +36,10 @@ class DirectTransport:
     def __init__(self, store: Store, principal: str) -> None:
         self._store = store
         self._caller = Caller(principal, frozenset([principal]), frozenset(["auditor"]))
+        self._server: Server | None = None
+        self._serving = AsyncExitStack()
+        self._starting_or_stopping = asyncio.Lock()
+        self._open_commands = 0
 
     async def send(self, route: str, body: bytes, wait_s: float = 0) -> bytes:
         endpoint = registry.find(route)
@@ -54,16 +59,32 @@ class DirectTransport:
         raise _needs_server(endpoint)
 
     async def _decide(self, route: str, body: bytes) -> bytes:
-        """Be the log's writer for one command. Tasks and retention are left for a real server."""
-        settings = Settings(scheduler="external")
+        """Be the log's writer while there are commands. Those that overlap share one server."""
         reply: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
-        server = Server(self._store, admin=self._caller.name, settings=settings, retires=False)
-        async with server:
+        self._open_commands += 1
+        try:
+            server = await self._started()
             server.handle(self._caller.name, route, body, reply.set_result)
             await asyncio.shield(reply)
             if route.startswith("command.data."):
                 await server.forgotten()
             return reply.result()
+        finally:
+            self._open_commands -= 1
+            async with self._starting_or_stopping:
+                if not self._open_commands:
+                    self._server = None
+                    await self._serving.aclose()
+
+    async def _started(self) -> Server:
+        """Tasks and retention are left for a real server."""
+        async with self._starting_or_stopping:
+            if self._server is None:
+                settings, admin = Settings(scheduler="external"), self._caller.name
+                server = Server(self._store, admin=admin, settings=settings, retires=False)
+                await self._serving.enter_async_context(server)
+                self._server = server
+            return self._server
 
     def _look_up(self, endpoint: Lookup, query: Any) -> bytes:
         store = self._store

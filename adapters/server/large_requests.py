@@ -62,7 +62,7 @@ class LargeRequest:
 
     async def _require_room_to_spawn(self, fields: dict[str, Any]) -> None:
         if self._server.world.index.quotas:
-            given = {name: fields.get(name) for name in ("command_id", "key", "destination")}
+            given = {name: fields.get(name) for name in RoomToSpawn.model_fields}
             question = parse(RoomToSpawn, given)
             await self._server.submit(Request(CHECK_ROOM, self._principal, question))
 

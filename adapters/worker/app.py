@@ -13,6 +13,7 @@ from tasktrail.adapters.worker.tools.tools import FunctionTool
 from tasktrail.commands.jobs.workers import HandlerSettings, Register
 from tasktrail.commands.trees.tools import RegisterTool
 from tasktrail.domain import limits
+from tasktrail.domain.jobs.rates import RateLimit
 from tasktrail.domain.jobs.retry import Retry
 from tasktrail.domain.trees.drafts import Audience, render_options
 from tasktrail.domain.trees.tools import SANDBOX
@@ -103,6 +104,7 @@ class App:
         timeout_s: float | None = None,
         callers: Sequence[str] | None = None,
         concurrency: int | None = None,
+        rate_limit: RateLimit | None = None,
     ) -> Callable[[F], F]: ...
 
     def job(
@@ -116,13 +118,14 @@ class App:
         timeout_s: float | None = None,
         callers: Sequence[str] | None = None,
         concurrency: int | None = None,
+        rate_limit: RateLimit | None = None,
     ) -> F | Callable[[F], F]:
         """Register `handler(ctx, input)` or `handler(ctx)`. Its annotations become its schemas."""
 
         def register(handler: F) -> F:
             signature = _signature("job", handler)
             options = _naming_options(signature, name) | {"version": version}
-            options |= _limit_options(retry, timeout_s, callers, concurrency)
+            options |= _limit_options(retry, timeout_s, callers, concurrency, rate_limit)
             key = validated(Register, options)["name"]
             if key in self._handlers:
                 raise ValueError(f"this app already has a handler named {key!r}")
@@ -145,6 +148,7 @@ class App:
         timeout_s: float = limits.DEFAULT_TOOL_TIMEOUT_S,
         callers: Sequence[str] | None = None,
         concurrency: int | None = None,
+        rate_limit: RateLimit | None = None,
         hide_from: Collection[Audience] = (),
         approval: Sequence[str] | None = None,
     ) -> Callable[[F], F]: ...
@@ -160,6 +164,7 @@ class App:
         timeout_s: float = limits.DEFAULT_TOOL_TIMEOUT_S,
         callers: Sequence[str] | None = None,
         concurrency: int | None = None,
+        rate_limit: RateLimit | None = None,
         hide_from: Collection[Audience] = (),
         approval: Sequence[str] | None = None,
     ) -> F | Callable[[F], F]:
@@ -171,7 +176,7 @@ class App:
         def register(tool: F) -> F:
             signature = _signature("tool", tool)
             options = _naming_options(signature, name) | _limit_options(
-                retry, timeout_s, callers, concurrency
+                retry, timeout_s, callers, concurrency, rate_limit
             )
             options |= {"version": version, "render_options": render_options(hide_from)}
             key = validated(RegisterTool, options)["name"]
@@ -193,6 +198,7 @@ class App:
         timeout_s: float = limits.DEFAULT_TOOL_TIMEOUT_S,
         callers: Sequence[str] | None = None,
         concurrency: int | None = None,
+        rate_limit: RateLimit | None = None,
         approval: Sequence[str] | None = None,
     ) -> None:
         """Offer the tools of an MCP server: a URL, or a command as a list of words."""
@@ -204,7 +210,7 @@ class App:
             )
         if isinstance(only, str):
             raise TypeError(f"only takes a list of names, as in only=[{only!r}]")
-        options = _limit_options(None, timeout_s, callers, concurrency)
+        options = _limit_options(None, timeout_s, callers, concurrency, rate_limit)
         validated(HandlerSettings, options)
         connecting = {"env": env, "headers": headers, "prefix": prefix, "only": only}
         self._mcp_servers.append(
@@ -230,9 +236,16 @@ def _limit_options(
     timeout_s: float | None,
     callers: Sequence[str] | None,
     concurrency: int | None,
+    rate_limit: RateLimit | None,
 ) -> Fields:
     listed = list(callers) if isinstance(callers, tuple) else callers
-    return {"retry": retry, "timeout_s": timeout_s, "callers": listed, "concurrency": concurrency}
+    return {
+        "retry": retry,
+        "timeout_s": timeout_s,
+        "callers": listed,
+        "concurrency": concurrency,
+        "rate_limit": rate_limit,
+    }
 
 
 class _Approval(Message):

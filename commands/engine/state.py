@@ -22,7 +22,7 @@ from tasktrail.domain.log.positions import Positions
 from tasktrail.domain.log.reader import Log, Ref, has_seal
 from tasktrail.domain.wire.paging import chunks
 
-_MAY_BE_DORMANT = ("job/", "tree/", "task/", "run/")
+_MAY_BE_DORMANT = ("job/", "tree/", "task/", "run/", "rate/")
 _STREAMS_AT_ONCE = 1_000
 
 Undone = list[tuple[Aggregate, Aggregate | None]]

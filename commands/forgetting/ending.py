@@ -2,6 +2,7 @@
 
 from tasktrail.commands.engine.chores import under_way
 from tasktrail.commands.engine.unit import Unit
+from tasktrail.commands.jobs import rates
 from tasktrail.commands.jobs.control import cancel_family
 from tasktrail.commands.tasks import instances, run_end
 from tasktrail.commands.tasks.guards import record
@@ -12,6 +13,7 @@ from tasktrail.domain.forgetting import links
 from tasktrail.domain.forgetting.plan import Plan, outdated
 from tasktrail.domain.forgetting.selectors import PolicyRemoved, Rule
 from tasktrail.domain.jobs.job import Job
+from tasktrail.domain.jobs.rates import Place
 from tasktrail.domain.log import chores, parking
 from tasktrail.domain.tasks import contacts
 from tasktrail.domain.tasks import events as tasks
@@ -52,6 +54,8 @@ def end(unit: Unit, stream: str) -> None:
         tree_control.cancel_all(unit, tree, unit.principal)
     elif job := unit.find_live(stream, Job):
         cancel_family(unit, job)
+    elif place := unit.find_live(stream, Place):
+        rates.free(unit, place)
     elif unit.find_live(stream, Budget):
         unit.emit(stream, BudgetRemoved())
     elif unit.find_live(stream, Rule):

@@ -28,11 +28,17 @@ from tasktrail.domain.jobs import views
 from tasktrail.domain.jobs.job import Job, call_key, stream
 from tasktrail.domain.log.chores import Chore
 from tasktrail.domain.log.events import Event
+from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Done, Name, Query, Result, WaitTimeout
 
 
 class Cancel(JobCommand):
-    """Cancel a job and everything that it spawned. `status` is how the job itself has ended."""
+    """Cancel a job and everything that it spawned. `status` is how the job itself has ended.
+
+    With `if_status`, a job that has another status is left alone, and the cancel is a `conflict`.
+    """
+
+    if_status: e.Status | None = None
 
 
 class CancelFromJob(LeaseCommand):
@@ -65,7 +71,7 @@ class WaitForJob(Query):
 
 
 class GetLimit(Query):
-    """Which concurrency limit or quota, if any, keeps a queued job from being claimed."""
+    """Which limit or quota, if any, keeps a queued job from being claimed."""
 
     job_id: Name
 
@@ -76,6 +82,9 @@ class JobLimit(Result):
 
 @declare.command("job.cancel", who=JOB_OWNER, returns=Cancellation)
 def cancel(unit: Unit, command: Cancel, job: Job) -> Reply:
+    if command.if_status not in (None, job.status):
+        message = f"job {job.id} is {job.status} and not {command.if_status}, so it is left alone"
+        raise TasktrailError("conflict", message, "if_status", job.status)
     family = _family(unit, job)
     result = _cancellation(job, family)
     _cancel_all(unit, job, family, None)

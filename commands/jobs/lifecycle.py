@@ -76,8 +76,15 @@ def resolve(
         unit.record(
             job, e.Failed(error=Failure(code="dependency_failed", message=message)), resolved
         )
-    elif job.status in ("blocked", "suspended") and not (job.held or job.backing_off):
+    elif _may_go_on(job):
         unit.record(job, e.Queued(), resolved)
+
+
+def _may_go_on(job: Job) -> bool:
+    """A job starts once all its waits have ended. After that, any one of them wakes it."""
+    if job.status == "blocked":
+        return not (job.held or job.waits)
+    return job.status == "suspended" and not job.backing_off
 
 
 def _ended_as(job: Job | None) -> str:

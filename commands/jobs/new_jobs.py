@@ -73,6 +73,8 @@ def spawn(unit: Unit, new: NewJob, cause: Event | None = None) -> Job:
     job = unit.known_job(new.job_id)
     if run and run.paused:
         unit.record(job, e.Paused(), event)
+    if spawned.start_at:
+        unit.record(job, e.WaitStarted(kind="delay", until=spawned.start_at), event)
     for kept in new.kept:
         unit.record(job, kept, event)
     if spawned.join and not new.is_cancelled:

@@ -15,7 +15,12 @@ from tasktrail.domain.jobs.job import Job, stream, successor_id
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Name
 
-_NOT_INHERITED = dict.fromkeys(("fingerprint", "lane", "batch_id", "max_concurrency", "held"))
+_NOT_INHERITED = dict.fromkeys(
+    (
+        *("fingerprint", "lane", "batch_id", "max_concurrency", "held"),
+        *("start_at", "debounce_key", "debounce_group", "latest_start"),
+    )
+)
 
 
 class RetryJob(JobCommand):
@@ -61,6 +66,12 @@ def _start(unit: Unit, failed: Job, from_step: str | None) -> Job:
     spawned = unit.job_event(failed, 1).body_as(e.Spawned).model_copy(update=_NOT_INHERITED)
     spawned.retry_of, spawned.first_id, spawned.from_step = failed.id, failed.identity, from_step
     spawned.handler_known = unit.handler(failed.handler) is not None
+    if not failed.round:
+        given = unit.job_event(failed, failed.current_input_version).body
+        assert isinstance(given, e.Spawned | e.Debounced)
+        spawned.input, spawned.input_blob = given.input, given.input_blob
+    if (delay := failed.delay) and delay.until and delay.until > unit.now:
+        spawned.start_at = delay.until
     # When an admin retries someone else's job, the job must not gain the admin's rights.
     if failed.owner in unit.caller.parties:
         spawned.spawned_by = unit.caller.name

@@ -12,12 +12,14 @@ from tasktrail.domain.wire.messages import Destination, Done, Message, Name
 class RoomToSpawn(Message):
     command_id: Name | None = None
     key: Name | None = None
+    debounce_key: Name | None = None
     destination: Destination | None = None
 
 
 def _check_room(unit: Unit, spawn: RoomToSpawn) -> Reply:
     owner = unit.caller.owner_for(spawn.destination)
-    if not (quotas.has_room(unit, owner) or _is_repeat(unit, spawn)):
+    # A spawn that merges needs no room, and only the whole request says whether it does.
+    if not (quotas.has_room(unit, owner) or spawn.debounce_key or _is_repeat(unit, spawn)):
         quotas.require_jobs(unit, owner)
     return {}
 

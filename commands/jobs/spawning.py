@@ -11,7 +11,7 @@ from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.checks import Check, schema_check, value_check
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
-from tasktrail.commands.jobs import children, new_jobs
+from tasktrail.commands.jobs import children, debouncing, new_jobs
 from tasktrail.commands.jobs.call_records import earlier_call
 from tasktrail.commands.jobs.guards import LeaseCommand, readable_job
 from tasktrail.commands.jobs.journaling import journaled_command
@@ -22,12 +22,16 @@ from tasktrail.domain.access.who import ANYONE
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.handlers import Handler, SpawnableName
 from tasktrail.domain.jobs.job import Job, keyed_id, stream
+from tasktrail.domain.jobs.rates import RateLimitField
 from tasktrail.domain.jobs.retry import RetryField
+from tasktrail.domain.wire import times
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import (
     Command,
     Concurrency,
+    Delay,
     Destination,
+    Instant,
     Line,
     Message,
     Name,
@@ -64,6 +68,10 @@ class JobSpec(JoinFields):
     priority: int = Field(default=0, ge=-(2**63), lt=2**63)
     concurrency_key: Name | None = None
     concurrency_limit: Concurrency | None = None
+    rate_key: Name | None = None
+    rate_limit: RateLimitField | None = None
+    delay_s: Delay | None = None
+    start_at: Instant | None = None
     retry: RetryField | None = None
     timeout_s: Timeout | None = None
     tags: Tags = Field(default_factory=dict, json_schema_extra={"default": {}})
@@ -71,7 +79,14 @@ class JobSpec(JoinFields):
 
 
 class Spawn(JobSpec, Command):
-    """Start a job. With a `key`, the same request always gives the same job."""
+    """Start a job. With a `key`, the same request always gives the same job.
+
+    With a `debounce_key`, it merges into a like job that still waits out its `delay_s`. That job
+    takes this input, and waits anew, but at most until `max_delay_s` after its first spawn.
+    """
+
+    debounce_key: Name | None = None
+    max_delay_s: Timeout | None = None
 
 
 class SpawnChild(JobSpec, LeaseCommand):
@@ -107,11 +122,37 @@ def spawn(unit: Unit, command: Spawn) -> Reply:
             message = f"key {command.key!r} names a job that was spawned with other fields"
             raise TasktrailError("conflict", message, "key")
         return result_of(unit, job, command.key)
+    _check_debouncing(command)
     unit.require(validate(unit, plan))
+    group = command.debounce_key and debouncing.group_of(plan.owner, command)
+    if group and (job := debouncing.waiting_job(unit, group)):
+        debouncing.merge(unit, job, command.input, _start_of(unit, command))
+        return result_of(unit, job, None)
     quotas.require_jobs(unit, plan.owner)
     spawned = spawned_of(unit, plan, command.key, fingerprint)
+    if group:
+        spawned.debounce_key, spawned.debounce_group = command.debounce_key, group
+        if command.max_delay_s:
+            spawned.latest_start = unit.now + times.span(command.max_delay_s)
     job = new_jobs.spawn(unit, NewJob(job_id, spawned, plan.owner, plan.tags))
     return result_of(unit, job, command.key)
+
+
+def _check_debouncing(command: Spawn) -> None:
+    if not command.debounce_key:
+        if command.max_delay_s:
+            raise _invalid("max_delay_s", "needs a debounce_key, since only merges prolong a delay")
+    elif command.key:
+        problem = "stands for one job with one input, so it cannot go with a debounce_key"
+        raise _invalid("key", f"{problem}; give a command_id to make the spawn safe to repeat")
+    elif not command.delay_s:
+        raise _invalid("debounce_key", "needs a delay_s above 0, in which later spawns can merge")
+    elif command.max_delay_s and command.max_delay_s < command.delay_s:
+        raise _invalid("max_delay_s", f"must be at least delay_s, which is {command.delay_s:g}")
+
+
+def _invalid(field: str, problem: str) -> TasktrailError:
+    return TasktrailError("invalid", f"{field} {problem}", field)
 
 
 @journaled_command("lease.spawn", returns=SpawnResult)
@@ -179,15 +220,41 @@ def validate(unit: Unit, plan: Plan) -> list[Check]:
     spec, where = plan.spec, plan.where
     checks = schema_check(spec.input_schema, f"{where}input_schema")
     checks += schema_check(spec.output_schema, f"{where}output_schema")
-    if spec.concurrency_limit and not spec.concurrency_key:
-        message = f"{where}concurrency_limit needs a concurrency_key, to say which jobs share it"
-        raise TasktrailError("invalid", message, f"{where}concurrency_limit")
+    _check_limits(spec, where)
+    _check_start(unit, spec, where)
     if handler := require_caller(unit, plan.actor, spec.handler, where):
         checks += value_check(handler.current.input_schema, spec.input, f"{where}input")
     if spec.dependencies or spec.condition == "any":
         reader = unit.rights_of(plan.owner, plan.actor.restriction)
         plan.join = checked_join(unit, reader, spec, where)
     return checks + value_check(spec.input_schema, spec.input, f"{where}input")
+
+
+def _check_limits(spec: JobSpec, where: str) -> None:
+    if spec.concurrency_limit and not spec.concurrency_key:
+        problem = "needs a concurrency_key, to say which jobs share it"
+        raise _invalid(f"{where}concurrency_limit", problem)
+    if spec.rate_limit and not spec.rate_key:
+        raise _invalid(f"{where}rate_limit", "needs a rate_key, to say which jobs share it")
+    if spec.rate_key and not spec.rate_limit:
+        raise _invalid(f"{where}rate_key", "needs a rate_limit, with its starts and period_s")
+    # Otherwise one key could span any number of the index's lines, and each claim would visit all.
+    if spec.rate_key and spec.concurrency_key not in (None, spec.rate_key):
+        problem = "must equal the concurrency_key; put the wider of the two limits on the handler"
+        raise _invalid(f"{where}rate_key", problem)
+
+
+def _check_start(unit: Unit, spec: JobSpec, where: str) -> None:
+    if spec.start_at and spec.delay_s is not None:
+        raise _invalid(f"{where}start_at", "cannot go with delay_s; give one of them")
+    if spec.start_at and _start_of(unit, spec) > unit.now + times.span(limits.DELAY_S):
+        raise _invalid(f"{where}start_at", "must be at most 100 years ahead")
+
+
+def _start_of(unit: Unit, spec: JobSpec) -> int:
+    if spec.start_at:
+        return times.from_datetime(spec.start_at)
+    return unit.now + times.span(spec.delay_s or 0)
 
 
 def require_caller(unit: Unit, actor: Caller, name: str, where: str = "") -> Handler | None:
@@ -211,7 +278,7 @@ def require_room(unit: Unit, parent: Job, count: int) -> None:
 def spawned_of(
     unit: Unit, plan: Plan, key: str | None, fingerprint: str | None = None
 ) -> e.Spawned:
-    spec = plan.spec
+    spec, start_at = plan.spec, _start_of(unit, plan.spec)
     return new_jobs.describe(
         unit,
         spec.handler,
@@ -230,6 +297,9 @@ def spawned_of(
         timeout_s=spec.timeout_s,
         concurrency_key=spec.concurrency_key,
         concurrency_limit=(spec.concurrency_limit or 1) if spec.concurrency_key else None,
+        rate_key=spec.rate_key,
+        rate_limit=spec.rate_limit,
+        start_at=start_at if start_at > unit.now else None,
     )
 
 

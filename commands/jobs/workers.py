@@ -9,13 +9,14 @@ from tasktrail.commands.engine.checks import schema_check
 from tasktrail.commands.engine.index.jobs import WorkerKey
 from tasktrail.commands.engine.requests import Poll, Reply
 from tasktrail.commands.engine.unit import Unit
-from tasktrail.commands.jobs import dooming, lifecycle, new_jobs
+from tasktrail.commands.jobs import dooming, lifecycle, new_jobs, rates
 from tasktrail.commands.jobs.guards import require_worker
 from tasktrail.domain import limits
 from tasktrail.domain.access.who import WORKER, WORKER_OR_CLIENT
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import handlers, views
 from tasktrail.domain.jobs.job import Job
+from tasktrail.domain.jobs.rates import RateLimitField
 from tasktrail.domain.jobs.retry import RetryField
 from tasktrail.domain.wire import times
 from tasktrail.domain.wire.canonical import canonical
@@ -44,6 +45,7 @@ class HandlerSettings(Command):
     timeout_s: Timeout | None = None
     callers: Parties | None = None
     concurrency: Concurrency | None = None
+    rate_limit: RateLimitField | None = None
 
 
 class Register(HandlerSettings):
@@ -150,7 +152,9 @@ def claim_job(unit: Unit, job_id: str, poll: Claim) -> Job | None:
         timeout_s=timeout_s,
         time_left_us=max(0, times.span(timeout_s) - job.ran_us) if timeout_s else None,
     )
-    unit.record(job, claimed)
+    event = unit.record(job, claimed)
+    if claimed.number == 1:
+        rates.count_start(unit, job, handler, event)
     return job
 
 

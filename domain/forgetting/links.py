@@ -66,6 +66,8 @@ def subject_of(stream: str) -> str:
             return tree.stream(rest.partition("/")[0])
         case "call" | "request":
             return job.stream(rest)
+        case "rate":
+            return job.stream(rest.partition("/")[0])
         case "chore" | "part":
             return chores.subject_of(stream)
     return stream
@@ -286,6 +288,7 @@ _FINDERS: dict[type[Body], Callable[[Event, Any], list[Link]]] = {
     jobs.WaitStarted: _wait,
     jobs.StepCompleted: _value,
     jobs.Kept: _value,
+    jobs.Debounced: _value,
     jobs.Continued: _value,
     jobs.Signalled: _value,
     jobs.Succeeded: _value,

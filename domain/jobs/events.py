@@ -7,14 +7,15 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from tasktrail.domain.jobs.rates import RateLimit
 from tasktrail.domain.jobs.retry import Failure, Retry
 from tasktrail.domain.log.events import Blob, Body, unchanged
 
 Status = Literal["blocked", "queued", "running", "suspended", "succeeded", "failed", "cancelled"]
 Condition = Literal["all", "any"]
 FailurePolicy = Literal["require_success", "all_settled"]
-WaitKind = Literal["dependencies", "sleep", "signal", "retry", "tree", "budget"]
-BEFORE_AN_ATTEMPT: tuple[WaitKind, ...] = ("retry", "budget")
+WaitKind = Literal["dependencies", "sleep", "signal", "retry", "tree", "budget", "delay"]
+BEFORE_AN_ATTEMPT: tuple[WaitKind, ...] = ("retry", "budget", "delay")
 """These waits are no calls of their own. They put off an attempt of a step, or of the job."""
 Outcome = Literal[
     "joined",
@@ -39,6 +40,8 @@ class Join(BaseModel):
 
 
 class Spawned(Body, event="job.spawned"):
+    upcasters = (unchanged,)  # Version 2 adds delays, rate limits and debouncing.
+
     handler: str
     spawned_by: str
     """The principal that the spawn acted for: the caller, or the owner of the parent job."""
@@ -69,6 +72,15 @@ class Spawned(Body, event="job.spawned"):
     """True if the job must wait, because its batch is already at `max_concurrency`."""
     concurrency_key: str | None = None
     concurrency_limit: int | None = None
+    rate_key: str | None = None
+    rate_limit: RateLimit | None = None
+    start_at: int | None = None
+    """If set, a wait of the kind `delay` follows this event, and blocks the job until then."""
+    debounce_key: str | None = None
+    debounce_group: str | None = None
+    """A hash that the spawns share which may merge into this job."""
+    latest_start: int | None = None
+    """Merges put the start off to this time at most."""
     retry_of: str | None = None
     first_id: str | None = None
     """For a retry, the id of the original job, however many retries lie between."""
@@ -360,6 +372,16 @@ class Amendment(Body):
     """
 
 
+class Debounced(Amendment, event="job.debounced"):
+    """A later spawn has merged into the job, and has replaced its input."""
+
+    input: Any = None
+    input_blob: Blob | None = None
+
+    def blob(self) -> Blob | None:
+        return self.input_blob
+
+
 class Continued(Amendment, event="job.continued"):
     """The handler starts afresh with this input, and with an empty journal."""
 
@@ -379,7 +401,7 @@ class Moved(Body, event="job.moved"):
 
 
 class WaitStarted(Body, event="job.wait_started"):
-    upcasters = (unchanged,)  # Version 2 adds `details` and `turn`.
+    upcasters = (unchanged,)  # Version 2 adds `details`, `turn` and delays.
 
     kind: WaitKind
     key: str | None = None
@@ -404,7 +426,7 @@ class Suspended(Body, event="job.suspended"):
 class WaitResolved(Body, event="job.wait_resolved"):
     """A wait has ended. It only refers to its results, as ended jobs and signals never change."""
 
-    upcasters = (unchanged,)  # Version 2 adds the waits for a budget.
+    upcasters = (unchanged,)  # Version 2 adds the waits for a budget, and delays.
 
     kind: WaitKind
     outcome: Outcome
@@ -509,10 +531,11 @@ TRANSITIONS: dict[type[Body], tuple[frozenset[Status], Status | None]] = {
     CallRefused: (_RUNNING_OR_RETRIED, None),
     CallAbandoned: (_RUNNING_OR_RETRIED, None),
     TimeoutFired: (_RUNNING_OR_RETRIED, None),
+    Debounced: (frozenset({"blocked"}), None),
     Continued: (_RUNNING_OR_RETRIED, None),
     Moved: (LIVE, None),
     AttemptFailed: (_RUNNING, None),
-    WaitStarted: (_STARTED, None),
+    WaitStarted: (LIVE, None),
     Suspended: (_RUNNING, "suspended"),
     WaitResolved: (LIVE, None),
     Signalled: (LIVE, None),

@@ -7,8 +7,9 @@ from typing import Annotated, Any
 from pydantic import AfterValidator
 
 from tasktrail.domain import limits
+from tasktrail.domain.jobs.rates import RateLimit
 from tasktrail.domain.jobs.retry import Retry
-from tasktrail.domain.log.events import Body, Event
+from tasktrail.domain.log.events import Body, Event, unchanged
 from tasktrail.domain.wire.messages import Name
 from tasktrail.domain.wire.values import BadValue
 
@@ -73,6 +74,8 @@ SpawnableName = Annotated[HandlerName, AfterValidator(_spawnable)]
 
 
 class HandlerRegistered(Body, event="handler.registered"):
+    upcasters = (unchanged,)  # Version 2 adds `rate_limit`.
+
     version: str
     description: str | None = None
     input_schema: Any = None
@@ -81,6 +84,7 @@ class HandlerRegistered(Body, event="handler.registered"):
     timeout_s: float | None = None
     callers: list[str] | None = None
     concurrency: int | None = None
+    rate_limit: RateLimit | None = None
     render_options: dict[str, bool] | None = None
     worker_id: str | None = None
     """If the handler is a client's own tool, the connection that offers it."""

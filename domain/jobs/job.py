@@ -15,6 +15,7 @@ from tasktrail.domain import limits
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.events import LIVE, TRANSITIONS
 from tasktrail.domain.jobs.handlers import JobKind, kind_of
+from tasktrail.domain.jobs.rates import RateLimit
 from tasktrail.domain.jobs.retry import Retry
 from tasktrail.domain.log.events import Body, Event
 from tasktrail.domain.log.restrictions import Restriction
@@ -164,6 +165,10 @@ class Job:
     max_concurrency: int | None = None
     concurrency_key: str | None = None
     concurrency_limit: int = 1
+    rate_key: str | None = None
+    rate_limit: RateLimit | None = None
+    debounce_group: str | None = None
+    latest_start: int | None = None
     retry_of: str | None = None
     first_id: str | None = None
     traceparent: str | None = None
@@ -225,6 +230,18 @@ class Job:
         return self.waits.values() if self.live else ()
 
     @property
+    def delay(self) -> Wait | None:
+        """The wait that puts off the job's start, unless that time has come."""
+        return next((wait for wait in self.waits.values() if wait.kind == "delay"), None)
+
+    @property
+    def current_input_version(self) -> int:
+        """The version of the event that has the input of this round."""
+        if self.round or not self.amendments:
+            return self.input_version
+        return self.amendments.get(e.Debounced.event_name, 1)
+
+    @property
     def is_suspect(self) -> bool:
         """Whether the job has lost so many workers that it may be what crashes them."""
         return self.recoveries >= limits.RECOVERIES // 2
@@ -277,6 +294,8 @@ class Job:
         self.max_concurrency = body.max_concurrency
         self.concurrency_key = body.concurrency_key
         self.concurrency_limit = body.concurrency_limit or 1
+        self.rate_key, self.rate_limit = body.rate_key, body.rate_limit
+        self.debounce_group, self.latest_start = body.debounce_group, body.latest_start
         self.retry_of = body.retry_of
         self.first_id = body.first_id
         self.traceparent = body.traceparent
@@ -361,6 +380,8 @@ class Job:
                     self.signals = dict(sorted(self.signals.items()))
             case e.Continued():
                 self._continued(event, body)
+            case e.Debounced():
+                self.input_bytes = len(event.state)
             case e.Moved():
                 self.handler_version = body.handler_version
             case e.AttemptFailed():
@@ -465,4 +486,4 @@ def _wait_key(body: e.WaitStarted | e.WaitResolved) -> str | None:
 
 
 def first_status(spawned: e.Spawned) -> e.Status:
-    return "blocked" if spawned.join or spawned.held else "queued"
+    return "blocked" if spawned.join or spawned.held or spawned.start_at else "queued"

@@ -5,6 +5,7 @@ the same answer.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from datetime import datetime
 from itertools import islice
 from typing import Any, Literal
@@ -15,6 +16,7 @@ from tasktrail.domain import limits
 from tasktrail.domain.access.callers import Caller
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.job import SPAWN_JOIN, Job
+from tasktrail.domain.jobs.rates import RateLimit
 from tasktrail.domain.jobs.retry import Retry
 from tasktrail.domain.log.events import Event
 from tasktrail.domain.log.forgetting import Missing
@@ -99,6 +101,9 @@ class JobInfo(JobResult):
     priority: int = 0
     concurrency_key: str | None = None
     concurrency_limit: int | None = None
+    rate_key: str | None = None
+    rate_limit: RateLimit | None = None
+    debounce_key: str | None = None
     tags: dict[str, str] = {}  # noqa: RUF012 - pydantic copies defaults
     input: Any = None
     input_blob: BlobRef | None = None
@@ -170,6 +175,9 @@ def spawn_fields(event: Event) -> View:
         "priority": body.priority or 0,
         "concurrency_key": body.concurrency_key,
         "concurrency_limit": body.concurrency_limit,
+        "rate_key": body.rate_key,
+        "rate_limit": body.rate_limit and asdict(body.rate_limit),
+        "debounce_key": body.debounce_key,
         "tags": event.tags,
         "input": body.input,
         "input_blob": blob_ref(event),
@@ -270,8 +278,8 @@ def claim_view(job: Job, recall: Callable[[int], Event]) -> View:
     """Return what a worker needs in order to run the job's handler."""
     spawn = recall(1)
     spawned = spawn.body_as(e.Spawned)
-    given = recall(job.input_version) if job.round else spawn
-    assert isinstance(given.body, e.Spawned | e.Continued)
+    given = recall(job.current_input_version) if job.amendments else spawn
+    assert isinstance(given.body, e.Spawned | e.Debounced | e.Continued)
     joined = job.call_records.get(SPAWN_JOIN)
     return {
         "job_id": job.id,
@@ -333,6 +341,7 @@ class HandlerInfo(Result):
     timeout_s: float | None = None
     callers: list[str] | None = None
     concurrency: int | None = None
+    rate_limit: RateLimit | None = None
     live_jobs: int = 0
     workers: int | None = None
     stranded_jobs: int | None = None

@@ -1,6 +1,6 @@
 """The bases and field types of everything that is sent to the server or comes back."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, Any, ClassVar, Generic, TypeVar
 
 import orjson
@@ -10,6 +10,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PlainSerializer,
     StringConstraints,
     ValidationError,
 )
@@ -68,6 +69,15 @@ def _time(value: Any) -> Any:
         raise BadValue(problem) from None
 
 
+def _in_utc(moment: datetime) -> datetime:
+    if moment.utcoffset() is None:
+        raise BadValue("needs a time zone, as in 2026-03-31T09:00:00Z or datetime.now(UTC)")
+    try:
+        return moment.astimezone(UTC)
+    except OverflowError:
+        raise BadValue("must lie between the years 1 and 9999") from None
+
+
 def without_nulls(value: Any) -> Any:
     """On the wire, null means absent."""
     if isinstance(value, dict) and None in value.values():
@@ -92,6 +102,8 @@ Tags = Annotated[dict[Name, Line], AfterValidator(small_tags)]
 Value = Annotated[Any, AfterValidator(plain)]
 Schema = Annotated[Any, AfterValidator(_schema)]
 Time = Annotated[datetime, BeforeValidator(_time)]
+Instant = Annotated[Time, AfterValidator(_in_utc), PlainSerializer(datetime.isoformat, str)]
+"""A time with a zone. Each instant is dumped in one spelling, so that fingerprints agree."""
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 Concurrency = Annotated[int, Field(ge=1, lt=2**63)]
 Delay = Annotated[float, Field(ge=0, le=limits.DELAY_S)]

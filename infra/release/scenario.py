@@ -8,7 +8,7 @@ from typing import Any
 from unittest.mock import patch
 
 from infra.release.app import app, weather
-from tasktrail import App, Client, drafts
+from tasktrail import App, Client, RateLimit, drafts
 from tasktrail.commands.engine import chores, staging
 from tasktrail.commands.jobs.reactions import wake_waiters
 from tasktrail.commands.reactions import REACTIONS
@@ -41,6 +41,7 @@ async def run(db: str) -> dict[str, Any]:
         await _restricted_access(running)
         await _budgets(running)
         await _forgetting(running)
+        await _flow_control(running)
         await _large_operations(running.client)
         await _lose_a_lease(running)
         ids |= await _parked_reactions(running)
@@ -246,6 +247,21 @@ async def _restricted_access(running: Engine) -> None:
     await alice.tasks.create("Texts", "Answer it.", trigger={"medium": "sms"}, entrypoint="echo")
     await alice.command("inbound.receive", medium="sms", source_ref="t1", tags={"customer": "x"})
     await running.settle()
+
+
+async def _flow_control(running: Engine) -> None:
+    """A debounced job that starts under a rate limit, whose place is then freed."""
+    for text in ("first", "last"):
+        await running.client.jobs.spawn(
+            "echo",
+            input=text,
+            debounce_key="edits",
+            delay_s=0.1,
+            max_delay_s=1,
+            rate_key="edits",
+            rate_limit=RateLimit(1, 0.1),
+        )
+    await running.advance(0.2)
 
 
 async def _large_operations(client: Client) -> None:

@@ -7,7 +7,7 @@ from itertools import count
 from random import Random
 from unittest.mock import patch
 
-from infra.simulation.checks import forgetting, jobs, tasks, trees, waits, writer
+from infra.simulation.checks import flow, forgetting, jobs, tasks, trees, waits, writer
 from infra.simulation.checks.limits import limits_hold
 from infra.simulation.checks.projections import ProjectionChecks
 from infra.simulation.checks.violations import NO_CRASH, Violation
@@ -26,6 +26,7 @@ from tasktrail.domain.access.quotas import Quota
 from tasktrail.domain.forgetting.selectors import Rule
 from tasktrail.domain.jobs.handlers import JobKind
 from tasktrail.domain.jobs.job import Job
+from tasktrail.domain.jobs.rates import Place
 from tasktrail.domain.tasks.run import Run
 from tasktrail.domain.tasks.task import Task
 from tasktrail.domain.trees.tree import Tree
@@ -46,6 +47,9 @@ _FINAL_CHECKS = [
     jobs.retries_keep_their_steps,
     jobs.jobs_stay_with_their_version,
     limits_hold,
+    flow.no_job_starts_early,
+    flow.rate_limits_hold,
+    flow.like_spawns_merge,
     trees.calls_have_one_result,
     trees.calls_run_in_order,
     tasks.slots_run_once,
@@ -151,6 +155,7 @@ class Simulation:
     def _send(self, requests: list[Request]) -> None:
         self._driver.send(requests, self._pick.now)
         writer.no_timer_is_overdue(self.history, self._pick.now)
+        flow.places_are_freed_on_time(self.history, self._pick.now)
         waits.waiting_jobs_can_wake(self.history)
 
     def _set_up(self) -> None:
@@ -220,7 +225,7 @@ class Simulation:
             has_stalled = any(
                 one.state == "stalled" for t in live(Tree) for one in t.calls.values()
             )
-            if len(self.history.events) == before and not (has_timer or has_stalled):
+            if len(self.history.events) == before and not (has_timer or has_stalled or live(Place)):
                 return
 
     def _paused_trees(self) -> list[Tree]:

@@ -17,6 +17,7 @@ from infra.simulation.checks import violations
 from infra.simulation.checks.violations import Violation
 from infra.simulation.faults import CHANCES
 from infra.simulation.mixes.deploys import DEPLOYS
+from infra.simulation.mixes.flow import FLOW
 from infra.simulation.mixes.jobs import JOBS
 from infra.simulation.mixes.limits import LIMITS
 from infra.simulation.mixes.retries import RETRIES
@@ -38,7 +39,15 @@ from tasktrail.commands.engine.index.ready import ReadyJobs
 from tasktrail.commands.engine.retrying_log import RetryingLog
 from tasktrail.commands.engine.state import State
 from tasktrail.commands.engine.unit import Unit
-from tasktrail.commands.jobs import control, kept_outcomes, lifecycle, notes, signals, steps
+from tasktrail.commands.jobs import (
+    control,
+    debouncing,
+    kept_outcomes,
+    lifecycle,
+    notes,
+    signals,
+    steps,
+)
 from tasktrail.commands.jobs import reactions as job_reactions
 from tasktrail.commands.reactions import REACTIONS
 from tasktrail.commands.tasks import firing, run_start
@@ -266,6 +275,31 @@ def a_concurrency_key_that_is_ignored(patch):
     around(patch, Job, "_spawned", spawned)
 
 
+def a_handler_that_starts_one_too_many(patch):
+    around(patch, ReadyJobs, "limit_starts", lambda real, r, name, n: real(r, name, one_more(n)))
+
+
+def a_rate_key_that_is_ignored(patch):
+    def spawned(real, job, *given):
+        real(job, *given)
+        job.rate_key = None
+
+    around(patch, Job, "_spawned", spawned)
+
+
+def a_delay_that_is_cut_short(patch):
+    def wait_started(real, job, event, body):
+        real(job, event, body)
+        if body.kind == "delay":
+            job.delay.until = event.at
+
+    around(patch, Job, "_wait_started", wait_started)
+
+
+def a_spawn_that_does_not_merge(patch):
+    patch.setattr(debouncing, "waiting_job", lambda *_: None)
+
+
 def a_batch_that_is_never_full(patch):
     patch.setattr(Batches, "is_full", lambda *_: False)
 
@@ -383,6 +417,10 @@ PLANTED = {
     a_handler_that_runs_one_too_many: (violations.WITHIN_LIMITS, JOBS | LIMITS),
     an_owner_who_runs_one_too_many: (violations.WITHIN_LIMITS, JOBS | LIMITS),
     a_concurrency_key_that_is_ignored: (violations.WITHIN_LIMITS, JOBS),
+    a_handler_that_starts_one_too_many: (violations.WITHIN_RATE, JOBS | RETRIES | FLOW),
+    a_rate_key_that_is_ignored: (violations.WITHIN_RATE, JOBS | RETRIES | FLOW),
+    a_delay_that_is_cut_short: (violations.NOT_EARLY, JOBS | RETRIES | FLOW),
+    a_spawn_that_does_not_merge: (violations.MERGED, JOBS | RETRIES | FLOW),
     a_batch_that_is_never_full: (violations.WITHIN_LIMITS, JOBS),
     a_quota_of_jobs_that_is_ignored: (violations.WITHIN_LIMITS, JOBS | LIMITS),
     a_quota_of_tasks_that_is_ignored: (violations.WITHIN_LIMITS, TASKS | LIMITS),

@@ -11,6 +11,8 @@ from tasktrail.domain.jobs.handlers import JobKind, kind_of
 _LIMITS = {
     "handler": "its handler is at its concurrency limit",
     "concurrency_key": "its concurrency key is at its limit",
+    "handler_rate": "its handler is at its rate limit",
+    "rate_key": "its rate key is at its limit",
     "running_jobs": "its owner is at its quota of running jobs",
 }
 

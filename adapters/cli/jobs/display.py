@@ -92,6 +92,9 @@ def _rows(job: Item) -> Iterator[tuple[str, Any]]:
     yield "retry of", job.get("retry_of")
     if key := job.get("concurrency_key"):
         yield "concurrency", f"{job['concurrency_limit']} at once for {key}"
+    if rate := job.get("rate_limit"):
+        yield "rate", f"{rate['starts']:,} in {rate['period_s']:g} s for {job['rate_key']}"
+    yield "debounce key", job.get("debounce_key")
     if place := called_at(job.get("origin")):
         yield from zip(("tree", "call"), place, strict=True)
     yield "tags", output.tags(job.get("tags", {}))

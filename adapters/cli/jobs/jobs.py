@@ -10,6 +10,7 @@ from tasktrail.adapters.cli import output
 from tasktrail.adapters.cli.input import options as o
 from tasktrail.adapters.cli.input import parsing
 from tasktrail.adapters.cli.jobs import display
+from tasktrail.adapters.cli.jobs.bulk import or_by_filters
 from tasktrail.adapters.cli.jobs.delays import explain
 from tasktrail.adapters.cli.target import Target, with_target
 from tasktrail.adapters.sdk.client import Client
@@ -30,13 +31,33 @@ def spawn(
     key: o.Key = None,
     tag: o.TagList = None,
     priority: Annotated[int, typer.Option(metavar="N", help="Higher goes first.")] = 0,
+    delay: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="Start no sooner than this from now.")
+    ] = None,
+    start_at: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Or from then on: 2027-03-31T09:00:00Z.")
+    ] = None,
+    debounce_key: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Merge into a like job that is delayed.")
+    ] = None,
+    max_delay: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="How long merges may put it off.")
+    ] = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Start a job and print its id. `tasktrail send job.spawn` takes every field."""
     value, tags = parsing.read_json(input), parsing.read_tags(tag)
     job = target.run(
         lambda client: client.jobs.spawn(
-            handler, key=key, input=value, tags=tags, priority=priority
+            handler,
+            key=key,
+            input=value,
+            tags=tags,
+            priority=priority,
+            delay_s=delay,
+            start_at=start_at,
+            debounce_key=debounce_key,
+            max_delay_s=max_delay,
         )
     )
     if as_json:
@@ -149,6 +170,7 @@ def wait(
 
 @app.command()
 @with_target
+@or_by_filters("cancel")
 def cancel(target: Target, job_id: o.JobId, as_json: o.AsJson = False) -> None:
     """Cancel a job and all that it spawned. Exits with 1 if it had already ended otherwise."""
     result = target.run(lambda client: client.jobs.cancel(job_id))
@@ -162,6 +184,7 @@ def cancel(target: Target, job_id: o.JobId, as_json: o.AsJson = False) -> None:
 
 @app.command()
 @with_target
+@or_by_filters("retry")
 def retry(
     target: Target,
     job_id: o.JobId,
@@ -209,6 +232,7 @@ def signal(
 
 @app.command()
 @with_target
+@or_by_filters("pause")
 def pause(target: Target, job_id: o.JobId, as_json: o.AsJson = False) -> None:
     """Hold a job at its next step."""
     _send_and_print(target, as_json, "job.pause", "Paused.", {"job_id": job_id})
@@ -216,6 +240,7 @@ def pause(target: Target, job_id: o.JobId, as_json: o.AsJson = False) -> None:
 
 @app.command()
 @with_target
+@or_by_filters("resume")
 def resume(target: Target, job_id: o.JobId, as_json: o.AsJson = False) -> None:
     """Let a paused job go on."""
     _send_and_print(target, as_json, "job.resume", "Resumed.", {"job_id": job_id})

@@ -26,6 +26,7 @@ from tasktrail.domain.forgetting.selectors import Rule
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs.handlers import Handler, JobKind, client_of, kind_of, pin
 from tasktrail.domain.jobs.job import Job, reserving_step, stream
+from tasktrail.domain.jobs.rates import Place
 from tasktrail.domain.log import parking
 from tasktrail.domain.log.chores import Chore
 from tasktrail.domain.log.events import Aggregate, Event, StatelessAggregate
@@ -44,6 +45,7 @@ _NO_EFFECT_ON_INDEX = frozenset(
         e.StepAttemptFailed,
         e.ChildSpawned,
         e.Signalled,
+        e.Debounced,
         e.TimeRecorded,
         e.FileUsed,
         e.Kept,
@@ -62,6 +64,7 @@ _AS_IF_ENDED: dict[type, dict[str, Any]] = {
     budgets.Budget: {"is_set": False},
     Price: {"rates": None},
     Rule: {"is_set": False},
+    Place: {"until": None},
     Chore: {"has_ended": True},
 }
 """With these fields, tracking an aggregate takes it out of the index."""
@@ -79,7 +82,7 @@ class Index:
         self.ready = ReadyJobs()
         self.chores = Chores()
         self.timers = Timers()
-        """A timer's name is the stream of its call or task, or `<job's stream>#<wait version>`."""
+        """A timer's name is `<job's stream>#<wait version>`, or else the stream that it is for."""
         self.leases = LeasesByWorker()
         self.families = Families(state)
         self.joins = Joins(state)
@@ -88,6 +91,8 @@ class Index:
         """The waits for a tree or a turn, grouped by the id of that tree or turn."""
         self.pinned: Groups[str] = Groups()
         """The live jobs that are tied to one version of their handler, grouped by `pin()`."""
+        self.debouncing: Groups[str] = Groups()
+        """The jobs that a spawn can still merge into, grouped by `Job.debounce_group`."""
         self.started_trees: Groups[str] = Groups()
         """The busy trees that jobs have created, grouped by job id."""
         self.stalled_calls: Groups[tuple[str, str]] = Groups()
@@ -204,6 +209,8 @@ class Index:
             self.track_rule(aggregate)
         elif isinstance(aggregate, Chore):
             self.track_chore(aggregate)
+        elif isinstance(aggregate, Place):
+            self.track_place(aggregate)
 
     def _track_life(self, job: Job) -> None:
         """The job has just become live, or has just ended."""
@@ -243,6 +250,9 @@ class Index:
         self._set_timer(job.owner, f"{job.stream}#{asked}", due, wait.position if wait else 0)
         self.waiters.place(wait_id, wait.subject if wait else None)
         self.joins.track(wait_id, wait.dependencies if wait else ())
+        if job.debounce_group:
+            is_open = job.status == "blocked" and job.delay
+            self.debouncing.place(job.id, job.debounce_group if is_open else None)
         turn = wait.turn if wait else None
         if self.budgets.turns.get(wait_id) != turn:
             self.budgets.track_wait(wait_id, turn)
@@ -297,6 +307,12 @@ class Index:
         self.ready.limit_handler(
             handler.name, handler.current.concurrency if handler.live else None
         )
+        rate = handler.current.rate_limit if handler.live else None
+        self.ready.limit_starts(handler.name, rate.starts if rate else None)
+
+    def track_place(self, place: Place) -> None:
+        self.ready.track_place(place)
+        self._set_timer(place.owner, place.stream, place.until, place.position)
 
     def track_quota(self, quota: quotas.Quota) -> None:
         if quota.live:
@@ -340,6 +356,8 @@ class Index:
                 self._time_reservations(found)
             elif isinstance(found, Task):
                 self.track_task(found)
+            elif isinstance(found, Place):
+                self.track_place(found)
             elif place := node.called_at(changed):
                 one = self._state.find_live(tree.stream(place[0]))
                 if isinstance(one, tree.Tree):

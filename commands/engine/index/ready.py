@@ -6,10 +6,11 @@ rest.
 
 Each kind of limit hides many jobs in one step:
 
-- When a handler is at its concurrency limit, its queues are passed over.
+- When a handler is at its concurrency limit, its queues are passed over. Jobs that have
+  never started have queues of their own, which are also passed over at its rate limit.
 - When an owner is at its quota of running jobs, it is taken out of every queue's `owners`.
-- Jobs that share a concurrency key wait in a `_Line`. Only the first job of a line is in the
-  owner's heap, and only while the key is below its limit.
+- Jobs that share a concurrency key or a rate key wait in a `_Line`. Only the first job of a line is
+  in the owner's heap, and only while each `_Gate` of the line is open.
 
 Which jobs can be claimed is derived from the aggregates. The order of the owners is not, so a new
 index starts with the owner of the oldest job.
@@ -19,17 +20,20 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from tasktrail.commands.engine.index.counts import Counts
 from tasktrail.commands.engine.index.keyed_heap import KeyedHeap
 from tasktrail.domain.jobs.handlers import JobKind, in_lane
 from tasktrail.domain.jobs.job import Job
+from tasktrail.domain.jobs.rates import Place
 
-Limit = Literal["handler", "concurrency_key", "running_jobs"]
+Limit = Literal["handler", "concurrency_key", "running_jobs", "handler_rate", "rate_key"]
 
-QueueName = tuple[str, str | None, bool]
-"""A handler, the version that the jobs are pinned to (or None), and their `Job.is_suspect`."""
+QueueName = tuple[str, str | None, bool, bool]
+"""A handler, the version that the jobs are pinned to (or None), their `Job.is_suspect`, and whether
+their next claim is their start.
+"""
 
 
 @dataclass(slots=True, eq=False)
@@ -43,15 +47,37 @@ class Queue:
 
 @dataclass(slots=True)
 class _Line:
-    """The jobs of one queue that have the same owner, concurrency key and limit."""
+    """The jobs of one queue that have the same gates."""
 
     jobs: KeyedHeap = field(default_factory=KeyedHeap)
     in_heap: str | None = None
     """The id of the one job of this line that is in the owner's heap."""
 
 
-def _key(job: Job) -> str:
-    return f"{job.owner}\0{job.concurrency_key}"
+class _Gate(NamedTuple):
+    """It is open while the count of `counter` is below `limit`."""
+
+    kind: Limit
+    counter: str
+    limit: int
+
+
+_Gates = tuple[_Gate, ...]
+
+
+def _counter(kind: Limit, owner: str, key: str) -> str:
+    return f"{kind}\0{owner}\0{key}"
+
+
+def _gates(job: Job, is_start: bool) -> _Gates:
+    gates: _Gates = ()
+    if job.concurrency_key:
+        running = _counter("concurrency_key", job.owner, job.concurrency_key)
+        gates += (_Gate("concurrency_key", running, job.concurrency_limit),)
+    if is_start and job.rate_key and job.rate_limit:
+        started = _counter("rate_key", job.owner, job.rate_key)
+        gates += (_Gate("rate_key", started, job.rate_limit.starts),)
+    return gates
 
 
 class ReadyJobs:
@@ -59,14 +85,20 @@ class ReadyJobs:
         self._queues: dict[QueueName, Queue] = {}
         self._queue_of: dict[str, QueueName] = {}
         self._heaps: dict[str, dict[Queue, KeyedHeap]] = {}
-        self._lines: dict[tuple[str, int], dict[Queue, _Line]] = defaultdict(dict)
+        self._lines: dict[_Gates, dict[Queue, _Line]] = defaultdict(dict)
+        self._behind: dict[_Gate, dict[_Gates, None]] = defaultdict(dict)
+        """The keys of `_lines` that each gate is a part of."""
         self._moments = count()
         """A logical clock, which orders owners across queues."""
         self._running: set[str] = set()
         self._of_handler = Counts()
+        self._places: set[str] = set()
+        self._starts_of_handler = Counts()
         self._of_key = Counts()
+        """The running jobs of each concurrency key, and the taken places of each rate key."""
         self.running_of_owner = Counts()
         self._handler_limits: dict[str, int] = {}
+        self._handler_rates: dict[str, int] = {}
         self._owner_limits: dict[str, int] = {}
 
     def __len__(self) -> int:
@@ -78,17 +110,19 @@ class ReadyJobs:
         """The queues with a claimable job for a worker. `offered` maps its handlers to versions."""
         # Go through the queues or through the worker's handlers, whichever is shorter.
         names: Iterable[QueueName] = self._queues
-        if len(self._queues) > 4 * len(offered):
+        if len(self._queues) > 8 * len(offered):
             pins = [(name, pin) for name, version in offered.items() for pin in (None, version)]
-            names = [(*pin, suspect) for pin in pins for suspect in (False, True)]
+            both = (False, True)
+            names = [(*pin, suspect, start) for pin in pins for suspect in both for start in both]
         return [
             queue
-            for name, pin, suspect in names
+            for name, pin, suspect, is_start in names
             if name in offered
             and pin in (None, offered[name])
-            and (queue := self._queues.get((name, pin, suspect)))
+            and (queue := self._queues.get((name, pin, suspect, is_start)))
             and queue.owners
             and not self._is_handler_full(queue.handler)
+            and not (is_start and self._is_at_rate(queue.handler))
             and (not suspect or takes_suspect())
         ]
 
@@ -126,9 +160,17 @@ class ReadyJobs:
             return "running_jobs"
         if self._is_handler_full(job.handler):
             return "handler"
-        if job.concurrency_key and self._of_key[_key(job)] >= job.concurrency_limit:
-            return "concurrency_key"
-        return None
+        if not job.claims and self._is_at_rate(job.handler):
+            return "handler_rate"
+        closed = (gate for gate in _gates(job, not job.claims) if not self._is_open(gate))
+        return next((gate.kind for gate in closed), None)
+
+    def _is_open(self, gate: _Gate) -> bool:
+        return self._of_key[gate.counter] < gate.limit
+
+    def _is_at_rate(self, handler: str) -> bool:
+        limit = self._handler_rates.get(handler)
+        return limit is not None and self._starts_of_handler[handler] >= limit
 
     def _is_handler_full(self, handler: str) -> bool:
         limit = self._handler_limits.get(handler)
@@ -145,6 +187,12 @@ class ReadyJobs:
             self._handler_limits.pop(handler, None)
         else:
             self._handler_limits[handler] = limit
+
+    def limit_starts(self, handler: str, limit: int | None) -> None:
+        if limit is None:
+            self._handler_rates.pop(handler, None)
+        else:
+            self._handler_rates[handler] = limit
 
     def limit_owner(self, owner: str, limit: int | None) -> None:
         if limit is None:
@@ -165,25 +213,37 @@ class ReadyJobs:
         if (job.lease is not None) != (job.id in self._running):
             self._count(job, job.lease is not None)
 
+    def track_place(self, place: Place) -> None:
+        if place.live == (place.stream in self._places):
+            return
+        self._places ^= {place.stream}
+        change = 1 if place.live else -1
+        if place.kind == "handler_rate":
+            self._starts_of_handler.change(place.name, change)
+        else:
+            self._count_key("rate_key", place.owner, place.name, change)
+
     def _enter(self, job: Job) -> None:
-        name = (in_lane(job.handler, job.lane), job.handler_version, job.is_suspect)
+        is_start = not job.claims
+        name = (in_lane(job.handler, job.lane), job.handler_version, job.is_suspect, is_start)
         queue = self._queues.get(name) or self._queues.setdefault(name, Queue(name, job.handler))
         self._queue_of[job.id] = queue.name
         queue.size += 1
         rank = (-job.priority, job.position)
-        if job.concurrency_key:
-            lines = self._lines[_key(job), job.concurrency_limit]
-            lines.setdefault(queue, _Line()).jobs.set(job.id, rank)
-            self._refresh_line(job.owner, _key(job), job.concurrency_limit, queue)
+        if gates := _gates(job, is_start):
+            for gate in gates:
+                self._behind[gate][gates] = None
+            self._lines[gates].setdefault(queue, _Line()).jobs.set(job.id, rank)
+            self._refresh_line(job.owner, gates, queue)
         else:
             self._add_to_heap(job.owner, queue, job.id, rank)
 
     def _leave(self, job: Job) -> None:
         name = self._queue_of.pop(job.id)
         queue = self._queues[name]
-        if job.concurrency_key:
-            self._lines[_key(job), job.concurrency_limit][queue].jobs.discard(job.id)
-            self._refresh_line(job.owner, _key(job), job.concurrency_limit, queue)
+        if gates := _gates(job, is_start=name[3]):
+            self._lines[gates][queue].jobs.discard(job.id)
+            self._refresh_line(job.owner, gates, queue)
         else:
             self._remove_from_heap(job.owner, queue, job.id)
         queue.size -= 1
@@ -204,18 +264,23 @@ class ReadyJobs:
             if job.owner in self._owner_limits:
                 self._apply_owner_limit(job.owner)
         if job.concurrency_key:
-            key = _key(job)
-            self._of_key.change(key, change)
-            # A count that moves between n - 1 and n affects only the lines whose limit is n.
-            crossed = self._of_key[key] if runs else self._of_key[key] + 1
-            for queue in list(self._lines.get((key, crossed), ())):
-                self._refresh_line(job.owner, key, crossed, queue)
+            self._count_key("concurrency_key", job.owner, job.concurrency_key, change)
 
-    def _refresh_line(self, owner: str, key: str, limit: int, queue: Queue) -> None:
-        """Leave only the line's first job in the owner's heap, or none if the key is full."""
-        lines = self._lines[key, limit]
+    def _count_key(self, kind: Limit, owner: str, key: str, change: int) -> None:
+        counter = _counter(kind, owner, key)
+        before = self._of_key[counter]
+        self._of_key.change(counter, change)
+        # A count that moves between n - 1 and n affects only the gate whose limit is n.
+        crossed = _Gate(kind, counter, max(before, before + change))
+        for gates in self._behind.get(crossed, ()):
+            for queue in self._lines[gates]:
+                self._refresh_line(owner, gates, queue)
+
+    def _refresh_line(self, owner: str, gates: _Gates, queue: Queue) -> None:
+        """Leave only the line's first job in the owner's heap, or none if a gate is closed."""
+        lines = self._lines[gates]
         line = lines[queue]
-        first = line.jobs.first() if self._of_key[key] < limit else None
+        first = line.jobs.first() if all(map(self._is_open, gates)) else None
         former, line.in_heap = line.in_heap, first[1] if first else None
         if first:
             self._add_to_heap(owner, queue, first[1], first[0])
@@ -224,7 +289,14 @@ class ReadyJobs:
         if not line.jobs:
             del lines[queue]
             if not lines:
-                del self._lines[key, limit]
+                self._drop_gates(gates)
+
+    def _drop_gates(self, gates: _Gates) -> None:
+        del self._lines[gates]
+        for gate in gates:
+            del self._behind[gate][gates]
+            if not self._behind[gate]:
+                del self._behind[gate]
 
     def _add_to_heap(self, owner: str, queue: Queue, job_id: str, rank: tuple[int, int]) -> None:
         heaps = self._heaps.setdefault(owner, {})

@@ -8,7 +8,14 @@ from tasktrail.domain.log.events import Event
 
 WORK = ("job/", "tree/", "task/", "run/", "inbound/", "outbound/", "usage/")
 _RULES = ("hold/", "retention/")
-_SERVES = {"node": "tree", "replay": "tree", "activation": "task", "call": "job", "request": "job"}
+_SERVES = {
+    "node": "tree",
+    "replay": "tree",
+    "activation": "task",
+    "call": "job",
+    "request": "job",
+    "rate": "job",
+}
 _PART_OF = {
     "job.spawned": {"parent_id": "job/", "retry_of": "job/", "origin": ""},
     "tree.created": {"parent_job_id": "job/", "scope": ""},

@@ -4,6 +4,7 @@ A seed has few commands. With a narrow theme they build on each other, and reach
 """
 
 from infra.simulation.mixes.deploys import DEPLOYS
+from infra.simulation.mixes.flow import FLOW
 from infra.simulation.mixes.forgetting import with_forgetting
 from infra.simulation.mixes.jobs import JOBS
 from infra.simulation.mixes.limits import LIMITS
@@ -12,7 +13,7 @@ from infra.simulation.mixes.tasks import TASKS
 from infra.simulation.mixes.trees import TREES
 from infra.simulation.mixes.waits import WAITS
 
-EVERYTHING = JOBS | TREES | TASKS | RETRIES | LIMITS | WAITS | DEPLOYS
+EVERYTHING = JOBS | TREES | TASKS | RETRIES | LIMITS | WAITS | DEPLOYS | FLOW
 THEMES = [
     JOBS,
     TREES,
@@ -29,10 +30,12 @@ THEMES = [
     JOBS | WAITS | RETRIES,
     JOBS | TREES | WAITS,
     JOBS | DEPLOYS,
+    JOBS | RETRIES | FLOW,
 ]
 FORGETTING_THEMES = [
     with_forgetting(JOBS | RETRIES),
     with_forgetting(JOBS | TREES),
     with_forgetting(TASKS),
     with_forgetting(EVERYTHING),
+    with_forgetting(JOBS | FLOW),
 ]

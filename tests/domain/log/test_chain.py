@@ -112,7 +112,7 @@ def test_stored_names_are_stable():
         job.admitted job.attempt_failed job.batch_spawned job.budget_reserved
         job.call_abandoned job.call_begun
         job.call_placed job.call_refused job.cancel_requested job.cancelled job.child_spawned
-        job.claimed job.command_sent job.continued job.failed job.file_used
+        job.claimed job.command_sent job.continued job.debounced job.failed job.file_used
         job.lease_expired job.moved
         job.outcome_kept job.patch_decided job.paused job.queued job.released
         job.reservation_ended job.resumed
@@ -120,7 +120,7 @@ def test_stored_names_are_stable():
         job.step_failed job.step_input_recorded job.succeeded job.suspended job.time_recorded
         job.timeout_fired job.wait_resolved job.wait_started log.sealed node.appended
         outbound.recorded outbound.reserved price.removed price.set
-        quota.set replay.call_made replay.ended replay.started
+        quota.set rate.place_freed rate.place_taken replay.call_made replay.ended replay.started
         replay.turn_begun replay.turn_compared replay.turn_planned
         request.recorded retention.removed retention.set run.ended run.interjected run.paused
         run.resumed run.started task.activated task.armed task.cancelled task.created task.deleted

@@ -13,13 +13,14 @@ const LEASE_ENDS = { suspended: "active", released: "released", lease_expired: "
 const TYPES = [
   ...ENDS, ...Object.keys(LEASE_ENDS), "spawned", "admitted", "queued", "claimed", "step_completed", "step_failed",
   "step_input_recorded", "outcome_kept", "batch_spawned", "wait_started", "wait_resolved", "call_abandoned",
-  "continued", "moved", "paused", "resumed",
+  "continued", "debounced", "moved", "paused", "resumed",
 ].map((name) => `job.${name}`);
 
 function waitLabel({ kind, name, key, join }) {
   if (join) return `Wait for ${counted(Object.keys(join.dependencies).length, "job")}`;
   if (kind === "signal") return name ? `Signal: ${name}` : "Signal";
   if (kind === "sleep") return `Sleep: ${key}`;
+  if (kind === "delay") return "Wait for its start";
   if (kind === "budget") return "Wait for a budget";
   if (kind === "retry") return key ? `Back off: ${key}` : "Back off";
   return `Wait for ${kind === "tree" ? "a tree" : "other jobs"}`;
@@ -69,7 +70,7 @@ function spansOf(events) {
     } else if (name === "spawned") {
       if (body.join) begin(version, waitSpan(body));
       if (body.held) begin("slot", { label: "Wait for room in its batch", status: "waiting" });
-      if (!body.join && !body.held) enqueue();
+      if (!body.join && !body.held && !body.start_at) enqueue();
     } else if (name === "claimed") {
       if (open.get("queue")?.from === time) spans.splice(spans.indexOf(open.get("queue")), 1);
       end("queue");
@@ -78,7 +79,8 @@ function spansOf(events) {
     } else if (name === "wait_resolved") {
       const series = body.asked_version;
       if (!open.has(series)) begin(series, { ...waitSpan(body), from: start, note: "began earlier" });
-      if (body.outcome === "abandoned") end(series, { status: "abandoned" });
+      if (body.kind === "delay") end(series);
+      else if (body.outcome === "abandoned") end(series, { status: "abandoned" });
       else end(series, USUAL_OUTCOMES.includes(body.outcome) ? {} : { note: body.outcome });
     } else if (name === "call_abandoned") {
       // An open wait already has a bar, which the next event ends. For other calls the start is unknown.
@@ -96,6 +98,7 @@ function spansOf(events) {
     else if (name === "outcome_kept") step("kept", "kept", value({ ...body, position }, "value"));
     else if (name === "batch_spawned") step("completed", `spawned ${counted(body.size, "job")}`);
     else if (name === "wait_started") begin(version, waitSpan(body));
+    else if (name === "debounced") milestone("A later spawn replaced the input", value({ ...body, position }, "input"));
     else if (name === "moved") milestone(`Moved to version ${body.handler_version}`);
     else if (name === "paused") begin("pause", { label: "Paused", status: "paused" });
     else if (name === "resumed") end("pause");
