@@ -30,7 +30,9 @@ def steps_have_one_result(history: History) -> None:
     for name in ("job.wait_started", "job.wait_resolved"):
         waits = ((round, one.body) for round, one in history.in_rounds(name))
         require_unique(
-            ONE_STEP_RESULT, name, ((at, one.key) for at, one in waits if one.kind != "retry")
+            ONE_STEP_RESULT,
+            name,
+            ((at, one.key) for at, one in waits if one.kind not in ("retry", "delay")),
         )
 
 
