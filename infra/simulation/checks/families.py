@@ -28,6 +28,8 @@ _PART_OF = {
 def member(stream: str) -> str:
     """The job, tree or task that a stream serves, or else the stream itself."""
     kind, _, rest = stream.partition("/")
+    if kind in ("chore", "part"):
+        return rest.rpartition("/")[0]
     return f"{_SERVES[kind]}/{rest.partition('/')[0]}" if kind in _SERVES else stream
 
 

@@ -118,6 +118,10 @@ def _goes_with(event: Event, own: Sequence[Event], selector: dict[str, Any]) -> 
             or (one.name == "contact.saved" and one.body.contact_id.encode() in event.state)
             for one in own
         )
+    if event.name == "chore.part_stored":
+        # A part of a batch has a copy of its children's inputs.
+        spawns = (one.body for one in own if one.name == "job.spawned")
+        return bool(body.batch_id) and any(one.batch_id == body.batch_id for one in spawns)
     if event.name == "contact.erased":
         return any(one.stream == event.stream for one in own)
     if event.name == "task.skipped":
