@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from tasktrail.adapters.worker.model import Model
     from tasktrail.adapters.worker.tools.tool_context import Subtasks, ToolContext
     from tasktrail.domain.audit.views import EventInfo
+    from tasktrail.domain.jobs.rates import RateLimit
     from tasktrail.domain.jobs.retry import Retry
     from tasktrail.domain.jobs.views import JobInfo, JobResult
     from tasktrail.domain.projections.own import Rows, projection
@@ -58,6 +59,7 @@ __all__ = [
     "Model",
     "Node",
     "NonRetryable",
+    "RateLimit",
     "Reservation",
     "Retry",
     "Rows",
@@ -103,6 +105,7 @@ _MODULES = {
     "Model": "adapters.worker.model",
     "Node": "domain.trees.views",
     "NonRetryable": "adapters.client.exceptions",
+    "RateLimit": "domain.jobs.rates",
     "Reservation": "adapters.worker.context.steps",
     "Retry": "domain.jobs.retry",
     "Rows": "domain.projections.own",

@@ -24,12 +24,17 @@ if TYPE_CHECKING:
 _INSERT = f"INSERT INTO {NAME} (handler, key, request) VALUES (%(handler)s, %(key)s, %(request)s)"
 
 
+class OutboxOptions(SpawnOptions, total=False):
+    debounce_key: str | None
+    max_delay_s: float | None
+
+
 def spawn(
     connection: Connection | Session | scoped_session[Any] | psycopg.Connection[Any],
     handler: str,
     *,
     key: str | None = None,
-    **options: Unpack[SpawnOptions],
+    **options: Unpack[OutboxOptions],
 ) -> None:
     """Have a job spawned if the connection's transaction commits."""
     row = _row(handler, key, options)
@@ -49,7 +54,7 @@ async def spawn_async(
     handler: str,
     *,
     key: str | None = None,
-    **options: Unpack[SpawnOptions],
+    **options: Unpack[OutboxOptions],
 ) -> None:
     """As `spawn`, on an async connection."""
     row = _row(handler, key, options)
@@ -65,7 +70,7 @@ async def spawn_async(
         )
 
 
-def _row(handler: str, key: str | None, options: SpawnOptions) -> Fields:
+def _row(handler: str, key: str | None, options: OutboxOptions) -> Fields:
     """Refuse all that can be refused without the server, while the app can still roll back."""
     command = parse(Spawn, {"handler": handler, "key": key, **options})
     for check in own_checks(command):

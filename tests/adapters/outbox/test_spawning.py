@@ -2,6 +2,7 @@
 
 import json
 from contextlib import nullcontext
+from datetime import timedelta
 
 import psycopg
 import pytest
@@ -9,7 +10,7 @@ from sqlalchemy import MetaData, create_engine, event, text
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import Session, scoped_session, sessionmaker
 
-from tasktrail import Retry, outbox
+from tasktrail import RateLimit, Retry, outbox
 from tests.support.expecting import refused
 
 on_postgres = pytest.mark.parametrize("db", ["postgres"], indirect=True)
@@ -108,6 +109,9 @@ def test_a_bad_option_is_refused_at_once_and_leaves_the_transaction_usable(shop)
         ({"key": ""}, "key"),
         ({"timeout_s": -1}, "timeout_s"),
         ({"concurrency_limit": 2}, "concurrency_limit"),
+        ({"rate_key": "r"}, "rate_key"),
+        ({"debounce_key": "d"}, "debounce_key"),
+        ({"delay_s": 1, "start_at": "2040-01-01T00:00:00Z"}, "start_at"),
         ({"condition": "any"}, "dependencies"),
         ({"output_schema": {"type": "nothing"}}, "output_schema"),
         ({"input": "seven", "input_schema": {"type": "integer"}}, "input"),
@@ -146,3 +150,19 @@ def test_the_table_can_come_from_the_apps_migrations(shop, how, processes):
     outbox.create_table(shop.url)
     [request] = shop.run("SELECT request FROM tasktrail_outbox")
     assert json.loads(request)["input"] == 7
+
+
+async def test_rows_can_be_delayed_and_debounced_and_a_repeat_changes_nothing(shop, engine):
+    limit = {"rate_key": "r", "rate_limit": RateLimit(starts=1, period_s=1)}
+    shop.spawn("later", start_at=engine.now + timedelta(hours=1), **limit)
+    shop.spawn("draft", "final", debounce_key="doc", delay_s=10)
+    shop.prevent_deletes()
+    with refused("invalid", "not now"):
+        await outbox.relay_once(engine.client, shop.url)
+    shop.allow_deletes()
+    await engine.advance(11)
+    assert await outbox.relay_once(engine.client, shop.url) == 3
+
+    jobs = (await engine.client.jobs.list()).items
+    assert {job.input: job.status for job in jobs} == {"later": "blocked", "final": "succeeded"}
+    assert len(jobs) == 2
