@@ -53,8 +53,8 @@ async def run_graph(
     from one of `approvers`, or else from the job's owner. Without a `thread_id` in `config`, the
     run gets a thread of its own. With `stream`, models' text goes to `client.jobs.stream`.
     """
-    ctx = steps.current_job("run_graph")
-    senders = steps.approver_list(approvers) or [ctx.owner]
+    asked, ctx = steps.approver_list(approvers), steps.current_job("run_graph")
+    senders = asked or [ctx.owner]
     if graph.interrupt_before_nodes or graph.interrupt_after_nodes:
         message = "a job cannot stop at interrupt_before or interrupt_after; call interrupt()"
         raise TasktrailError("invalid", message)

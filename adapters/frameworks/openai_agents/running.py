@@ -43,8 +43,7 @@ async def run(
     A call that needs approval waits for the signal `approval` from one of `approvers`, or else from
     the job's owner. With `stream`, the models' text goes to `client.jobs.stream` as it arrives.
     """
-    ctx = steps.current_job("tasktrail.openai_agents.run")
-    asked = steps.approver_list(approvers)
+    asked, ctx = steps.approver_list(approvers), steps.current_job("tasktrail.openai_agents.run")
     if not isinstance(options.get("session"), TasktrailSession | None):
         message = "another session would get its items again on each re-entry; use TasktrailSession"
         raise TasktrailError("invalid", message, "session")

@@ -8,7 +8,14 @@ from tasktrail.domain.log.events import Event
 
 WORK = ("job/", "tree/", "task/", "run/", "inbound/", "outbound/", "usage/")
 _RULES = ("hold/", "retention/")
-_SERVES = {"node": "tree", "replay": "tree", "activation": "task", "call": "job", "request": "job"}
+_SERVES = {
+    "node": "tree",
+    "replay": "tree",
+    "activation": "task",
+    "call": "job",
+    "request": "job",
+    "rate": "job",
+}
 _PART_OF = {
     "job.spawned": {"parent_id": "job/", "retry_of": "job/", "origin": ""},
     "tree.created": {"parent_job_id": "job/", "scope": ""},
@@ -21,6 +28,8 @@ _PART_OF = {
 def member(stream: str) -> str:
     """The job, tree or task that a stream serves, or else the stream itself."""
     kind, _, rest = stream.partition("/")
+    if kind in ("chore", "part"):
+        return rest.rpartition("/")[0]
     return f"{_SERVES[kind]}/{rest.partition('/')[0]}" if kind in _SERVES else stream
 
 
