@@ -1,7 +1,7 @@
 """Durable jobs for AI agents, on an event log that can prove its history.
 
-The names here and in `tasktrail.drafts`, `tasktrail.eventlog`, `tasktrail.outbox` and
-`tasktrail.testing` are the public ones. Everything else may change.
+The public names are those here, and in the modules `drafts`, `eventlog`, `outbox`, `testing`,
+`pydantic_ai`, `langgraph` and `openai_agents`. Everything else may change.
 """
 
 from importlib import import_module

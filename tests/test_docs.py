@@ -22,10 +22,11 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M)
 
 
-def test_the_readmes_program_is_the_example_and_runs(tmp_path):
-    example = ROOT / "examples" / "quickstart.py"
-    assert blocks("README.md", "python") == [example.read_text()]
-    printed = subprocess.check_output([sys.executable, example], cwd=tmp_path, text=True)
+def test_the_readmes_programs_are_the_examples_and_run(tmp_path):
+    """`test_packaging.py` runs the first."""
+    agent, quickstart = (ROOT / "examples" / name for name in ("agent.py", "quickstart.py"))
+    assert blocks("README.md", "python") == [agent.read_text(), quickstart.read_text()]
+    printed = subprocess.check_output([sys.executable, quickstart], cwd=tmp_path, text=True)
     assert printed == "['all about otters', 'more on otters']\n"
 
 
@@ -34,7 +35,7 @@ async def test_the_readmes_steps_over_nats(processes, nats):
         [shlex.split(line) for line in block.splitlines()] for block in blocks("README.md", "sh")
     )
     env = {"TASKTRAIL_NATS": nats.url}
-    (processes.folder / "quickstart.py").write_text(*blocks("README.md", "python"))
+    (processes.folder / "quickstart.py").write_text(blocks("README.md", "python")[1])
     for process, ready in zip(
         [processes.start(*start[1:], env=env) for start in starts],
         ("Serving", "offers"),

@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
+AGENT = ROOT / "examples" / "agent.py"
+SUNNY = '{"weather":"sunny"}\n'
 
 JOBS = """
 from pydantic import BaseModel
@@ -114,6 +116,8 @@ def test_it_installs_as_one_package_and_runs_a_job_anywhere(make_source, checkou
     shipped = json.loads(call(*run, '{"address": {"city": "Oslo"}}', cwd=project).stdout)
     refusal = call(*run, '{"address": {"city": 7}}', cwd=project, code=1).stderr
 
+    assert call(environment / "bin/python", AGENT, cwd=project).stdout == SUNNY
+
     package = site_packages / "tasktrail"
     files = [str(package / "testing.py"), str(package / "domain/log/chain.py")]
     assert shipped == {"city": "OSLO", "files": files}
@@ -123,3 +127,12 @@ def test_it_installs_as_one_package_and_runs_a_job_anywhere(make_source, checkou
     assert files_under(package / console) == files_under(ROOT / console) > {Path("index.html")}
     installed = {path.name for path in site_packages.iterdir() if path.suffix != ".dist-info"}
     assert installed == {"tasktrail", "borrowed.pth"}
+
+
+@pytest.mark.full
+def test_the_readmes_agent_runs_with_only_what_its_extra_installs(checkout, tmp_path):
+    call(sys.executable, "-m", "venv", "--without-pip", "empty", cwd=tmp_path)
+    python, wheel = tmp_path / "empty/bin/python", wheel_from_an_sdist(checkout, tmp_path)
+    install = (sys.executable, "-m", "uv", "pip", "install", "--python", python)
+    call(*install, f"{wheel}[pydantic-ai]", cwd=tmp_path)
+    assert call(python, shutil.copy(AGENT, tmp_path), cwd=tmp_path).stdout == SUNNY

@@ -12,6 +12,7 @@ from tasktrail.adapters.worker.context.attempts import Step
 from tasktrail.adapters.worker.context.context import Context
 from tasktrail.adapters.worker.context.model_calls import Room
 from tasktrail.adapters.worker.context.steps import Reservation
+from tasktrail.domain.jobs.retry import Retry
 
 REPLY_TOKENS = 4096
 """What is reserved for a reply that has no limit of its own."""
@@ -49,7 +50,9 @@ Send = Callable[[int | None], Awaitable[tuple[Any, Used]]]
 """Makes the call, and returns its JSON result. If given a number, the reply must keep to that."""
 
 
-async def call_model(ctx: Context, key: str, call: ModelCall, send: Send) -> Any:
+async def call_model(
+    ctx: Context, key: str, call: ModelCall, send: Send, retry: Retry | None
+) -> Any:
     """Make the call as a step, or within the step that is running."""
     reservation = call.reservation()
 
@@ -62,7 +65,7 @@ async def call_model(ctx: Context, key: str, call: ModelCall, send: Send) -> Any
         return await send_and_record(step.is_budgeted, None)
 
     if not ctx.in_step:
-        return await run_step(ctx, key, callback, reservation)
+        return await run_step(ctx, key, callback, reservation, retry)
     room = await ctx.take_room(reservation)
     try:
         return await send_and_record(room.is_budgeted, room)

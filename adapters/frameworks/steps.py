@@ -8,6 +8,7 @@ from tasktrail.adapters.client.exceptions import StepFailed
 from tasktrail.adapters.worker.context.attempts import Step
 from tasktrail.adapters.worker.context.context import Context
 from tasktrail.adapters.worker.context.steps import Reservation
+from tasktrail.domain.jobs.retry import Retry
 from tasktrail.domain.trees import approvals
 from tasktrail.domain.wire.errors import TasktrailError, shorten
 from tasktrail.domain.wire.values import compact_json
@@ -43,10 +44,11 @@ async def run_step(
     key: str,
     callback: Callable[[Step], Awaitable[Any]],
     reserve: Reservation | None = None,
+    retry: Retry | None = None,
 ) -> Any:
     """As `ctx.step`, but it raises the callback's own class of error, which a framework expects."""
     try:
-        return await ctx.step(key, callback, reserve=reserve)
+        return await ctx.step(key, callback, retry=retry, reserve=reserve)
     except StepFailed as failed:
         cause, failed.__cause__ = failed.__cause__, None
         if cause is None or failed.error.code == "invalid_output":

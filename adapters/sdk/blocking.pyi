@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, Literal, Unpack, overload
 
+from tasktrail.adapters.client.bulk import BulkOptions, BulkResult
 from tasktrail.adapters.client.data import Selector
 from tasktrail.adapters.client.jobs import SpawnOptions, T
 from tasktrail.adapters.client.operations import Progress
@@ -18,6 +19,7 @@ from tasktrail.adapters.client.tasks.options import (
     When,
 )
 from tasktrail.adapters.client.tasks.reading import Figures, Subject, Times
+from tasktrail.adapters.client.threads import ThreadEntries
 from tasktrail.adapters.client.trees.client import NestedChains
 from tasktrail.adapters.client.trees.options import AppendOptions, SettleOptions, TreeOptions
 from tasktrail.adapters.client.trees.reading import Selection
@@ -40,7 +42,7 @@ from tasktrail.domain.audit.views import EventInfo, Head, LogReport, Shown
 from tasktrail.domain.forgetting.views import Erasure, ErasureInfo, HoldInfo, PolicyInfo, Space
 from tasktrail.domain.jobs import outbound as _outbound
 from tasktrail.domain.jobs.events import Status
-from tasktrail.domain.jobs.views import HandlerInfo, JobInfo, StepInfo, WaitInfo
+from tasktrail.domain.jobs.views import HandlerInfo, JobInfo, JobPieces, StepInfo, WaitInfo
 from tasktrail.domain.projections.own import ProjectedRow
 from tasktrail.domain.projections.views import ProjectionsReport, ProjectionStatus
 from tasktrail.domain.search.views import Hits
@@ -50,6 +52,7 @@ from tasktrail.domain.tasks import views
 from tasktrail.domain.tasks.definition import Priority
 from tasktrail.domain.tasks.run import State
 from tasktrail.domain.tasks.views import RunInfo
+from tasktrail.domain.threads.thread import ThreadInfo
 from tasktrail.domain.trees.drafts import Chains
 from tasktrail.domain.trees.views import (
     FileInfo,
@@ -75,9 +78,13 @@ class BlockingJobs(Mirror):
         *,
         key: str | None = None,
         command_id: str | None = None,
+        debounce_key: str | None = None,
+        max_delay_s: float | None = None,
         **options: Unpack[SpawnOptions],
     ) -> SpawnResult:
-        """Start a job. With a `key`, the same request always gives the same job."""
+        """Start a job. With a `key`, the same request always gives the same job.
+
+        With a `debounce_key`, it merges into a like job that still waits out its `delay_s`."""
     def get(
         self, job_id: str | None = None, *, key: str | None = None, stale: bool = False
     ) -> JobInfo: ...
@@ -93,6 +100,12 @@ class BlockingJobs(Mirror):
         """The job's output: plain JSON, or a value of the type that `returns` names.
 
         Raises `JobFailed`, or `TimeoutError` while the job goes on."""
+    def stream(
+        self, job_id: str, cursor: int = 0, *, timeout: float = limits.DEFAULT_WAIT_S
+    ) -> JobPieces:
+        """Wait for text that the job streams. Pass the result's `cursor` to the next call.
+
+        It also returns when the job suspends or ends, which its `status` tells."""
     def cancel(self, job_id: str) -> Cancellation:
         """Cancel the job and all that it spawned. The result's `status` is how it has ended."""
     def retry(self, job_id: str, *, from_step: str | None = None) -> SpawnResult:
@@ -124,6 +137,16 @@ class BlockingJobs(Mirror):
         """Make an earlier version of a handler the one that validates new spawns. For admins."""
     def pause(self, job_id: str) -> None: ...
     def resume(self, job_id: str) -> None: ...
+    def cancel_many(self, **options: Unpack[BulkOptions]) -> BulkResult:
+        """Cancel the live jobs that the filters of `list` select, with all that they spawned."""
+    def retry_many(
+        self, *, from_step: str | None = None, **options: Unpack[BulkOptions]
+    ) -> BulkResult:
+        """Retry the selected jobs that have no retry yet. The default `status` is `failed`."""
+    def pause_many(self, **options: Unpack[BulkOptions]) -> BulkResult:
+        """Pause the live jobs that the filters of `list` select."""
+    def resume_many(self, **options: Unpack[BulkOptions]) -> BulkResult:
+        """Resume the paused jobs that the filters of `list` select."""
     def list(
         self,
         *,
@@ -262,6 +285,29 @@ class BlockingTools(Mirror):
         """Inside this block, the app's tools run here, for the caller's own trees."""
     def list(self) -> builtins.list[ToolInfo]:
         """The tools that the caller may call, by name."""
+
+class BlockingThreads(Mirror):
+    """`Threads` without `await`."""
+    def read(
+        self, name: str, cursor: str | None = None, *, destination: str | None = None
+    ) -> ThreadEntries:
+        """All the entries that come after `cursor`."""
+    def append(
+        self,
+        name: str,
+        entries: Sequence[Any],
+        *,
+        after: str | None,
+        destination: str | None = None,
+        tags: Mapping[str, str] | None = None,
+    ) -> str:
+        """Add entries at the end, which must be `after`, and return the new end.
+
+        It is a `conflict` if someone else has appended since. A job gives no `destination` or
+        `tags`, since it appends with its own."""
+    def list(
+        self, *, destination: str | None = None, cursor: str | None = None, limit: int | None = None
+    ) -> Page[ThreadInfo]: ...
 
 class BlockingBudgets(Mirror):
     """`Budgets` without `await`."""
@@ -617,6 +663,7 @@ class BlockingClient(ClientMirror):
     trees: BlockingTrees
     tools: BlockingTools
     tasks: BlockingTasks
+    threads: BlockingThreads
     budgets: BlockingBudgets
     prices: BlockingPrices
     audit: BlockingAudit

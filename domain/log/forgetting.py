@@ -19,7 +19,7 @@ FORGOTTEN = "forgotten"
 RETIRED = "retired"
 """These two are the `reason` of an error."""
 
-NEVER_REUSED = ("job/", "tree/", "task/", "run/", "outbound/", "inbound/", "receipt/")
+NEVER_REUSED = ("job/", "tree/", "task/", "thread/", "run/", "outbound/", "inbound/", "receipt/")
 """A forgotten stream of these kinds leaves a keyed hash of its name, and never begins again."""
 MAY_HAVE_GAPS = ("task/", "contacts/", "file/", "parking")
 """Streams that several people share. They can lose some events and keep the others."""

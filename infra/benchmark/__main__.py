@@ -10,6 +10,7 @@ from infra.benchmark import (
     comparing,
     dormant,
     forgetting,
+    frameworks,
     greedy,
     growth,
     history,
@@ -35,6 +36,7 @@ MEASURES: dict[str, Measure] = {
     "lateness": growth.lateness,
     "forgetting": forgetting.measure,
     "processor": processor.measure,
+    "frameworks": frameworks.measure,
     "greedy": greedy.measure,
     "dormant-jobs": dormant.suspended_jobs,
     "dormant-tasks": dormant.armed_tasks,
@@ -83,7 +85,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     args = parser.parse_args()
     needs_peers = "workloads" in args.parts and any(SYSTEMS[one].is_peer for one in args.systems)
-    if needs_peers and not (args.peers / "bin/python").exists():
+    if (needs_peers or "frameworks" in args.parts) and not (args.peers / "bin/python").exists():
         parser.error(f"{args.peers} is not a virtual environment; infra/bench makes the peers' one")
     return args
 

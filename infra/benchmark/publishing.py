@@ -14,6 +14,7 @@ SOAK_PLOT = "docs/retention.svg"
 _OWN_TABLES = {
     "processor": ["processor"],
     "forgetting": ["forgetting"],
+    "frameworks": ["frameworks"],
     "greedy": ["greedy"],
     "dormant": ["dormant-jobs", "dormant-tasks"],
 }

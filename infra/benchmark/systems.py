@@ -68,12 +68,12 @@ class Bench:
         options = [workload, "--size", str(size), *system.options[workload].split()]
         with self.empty_database(name) as db:
             if name == "absurd":
-                _execute([str(self.peers / "bin/absurdctl"), "init", "-d", db])
+                execute([str(self.peers / "bin/absurdctl"), "init", "-d", db])
             if system.is_peer:
-                output = _execute([str(self.peers / "bin/python"), *script, db, *options])
+                output = execute([str(self.peers / "bin/python"), *script, db, *options])
             else:
                 with running(db) as ours:
-                    output = _execute([sys.executable, *script, ours.nats.url, *options])
+                    output = execute([sys.executable, *script, ours.nats.url, *options])
             return dict(json.loads(output.splitlines()[-1]), bytes=stored_bytes(db))
 
     @contextmanager
@@ -119,7 +119,7 @@ def stored_bytes(db: str) -> int:
     return int(size)
 
 
-def _execute(command: list[str]) -> str:
+def execute(command: list[str]) -> str:
     # With these set, LangGraph would send a trace of every run to a hosted service.
     variables = {
         name: value

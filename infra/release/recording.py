@@ -9,7 +9,7 @@ from infra.release import cli_surface, names, python_surface, wire_surface
 from infra.release.breaks import Break, breaks
 from infra.release.changelog import Changelog, sample_entry
 from infra.release.surface import Surface, from_text, to_text
-from tasktrail import drafts, eventlog, outbox, testing
+from tasktrail import drafts, eventlog, langgraph, openai_agents, outbox, pydantic_ai, testing
 from tasktrail.adapters.cli.main import app
 from tasktrail.adapters.server.registry import ENDPOINTS
 from tasktrail.domain.log import events
@@ -64,7 +64,8 @@ def record(parts: Sequence[Part], folder: Path) -> None:
 
 
 def _python() -> Surface:
-    return python_surface.describe([tasktrail, drafts, eventlog, outbox, testing], CONSTRUCTED)
+    modules = [tasktrail, drafts, eventlog, outbox, testing, langgraph, openai_agents, pydantic_ai]
+    return python_surface.describe(modules, CONSTRUCTED)
 
 
 def _wire() -> Surface:

@@ -40,6 +40,7 @@ async def run(db: str) -> dict[str, Any]:
         await _across_versions(running.client)
         await _restricted_access(running)
         await _budgets(running)
+        await running.client.threads.append("chat", [AWKWARD], after=None, tags=PINNED)
         await _forgetting(running)
         await _flow_control(running)
         await _large_operations(running.client)
@@ -68,6 +69,7 @@ def _queries(ids: Ids) -> list[tuple[str, dict[str, Any]]]:
         ("run.list", {}),
         ("outbound.list", {}),
         ("contact.list", {}),
+        ("thread.read", {"name": "chat"}),
         ("usage.get", {}),
         ("audit.why", {"id": ids["ended_order"]}),
     ]

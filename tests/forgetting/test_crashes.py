@@ -1,7 +1,6 @@
 """An erasure that a killed server leaves half done is finished by the next one."""
 
 import sqlite3
-from collections import deque
 from contextlib import closing
 
 import pytest
@@ -10,7 +9,7 @@ from tasktrail import connect, drafts
 from tasktrail.adapters.store.database import Store
 from tasktrail.commands.engine.retrying_log import Deposed
 from tasktrail.domain import limits
-from tests.support.bare_writer import request
+from tests.support.bare_writer import BareWriter
 from tests.support.customers import tags_of
 from tests.support.expecting import eventually, refused
 from tests.support.stores import assert_sound, holding, rows_of
@@ -61,10 +60,8 @@ LARGE = "zelda".ljust(limits.INLINE_VALUE_BYTES + 1)
 
 
 def test_a_deposed_writer_stores_no_large_value(writer, db):
-    deposed = writer.writer
-    writer.restart()
-    with pytest.raises(Deposed):
-        deposed.run_batch(deque([request("job.spawn", handler="h", input=LARGE)]), writer.now)
+    with closing(BareWriter(db)), pytest.raises(Deposed):
+        writer.spawn(input=LARGE)
     assert holding(db, "zelda") == []
 
 

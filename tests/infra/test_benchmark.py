@@ -169,3 +169,11 @@ def test_percentiles_are_by_nearest_rank() -> None:
 def test_a_wrong_result_stops_a_run() -> None:
     with pytest.raises(RuntimeError, match="wrong result: 2, and not 3"):
         measuring.expect(2, 3)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("way", ["pydantic_ai_on_tasktrail", "langgraph_on_tasktrail"])
+def test_the_frameworks_take_their_turns(postgres, way):
+    with frameworks.instant_model():
+        figures = frameworks.run_ours(Bench(postgres, ROOT), "tasktrail-sqlite", way, 20)
+    assert figures["turns_per_s"] > 0 and figures["alone_s"] > 0

@@ -4,6 +4,8 @@ import asyncio
 import os
 from pathlib import Path
 
+import httpx2
+
 from tasktrail import App
 
 FRAMEWORKS = ["pydantic_ai", "langgraph", "openai_agents"]
@@ -39,27 +41,42 @@ def effects_in(folder):
     return sorted(path.read_text().splitlines()) if path.exists() else []
 
 
-def pydantic_model(url, key, name="scripted"):
+def _http():
+    """OpenAI's default client loads certificates, and closes itself on some later test's loop."""
+    return httpx2.AsyncClient(verify=False)
+
+
+def _openai(url, key):
     from openai import AsyncOpenAI
+
+    return AsyncOpenAI(base_url=url, api_key=key, max_retries=0, http_client=_http())
+
+
+def pydantic_model(url, key, name="scripted"):
     from pydantic_ai.models.openai import OpenAIChatModel
     from pydantic_ai.providers.openai import OpenAIProvider
 
-    client = AsyncOpenAI(base_url=url, api_key=key, max_retries=0)
-    return OpenAIChatModel(name, provider=OpenAIProvider(openai_client=client))
+    return OpenAIChatModel(name, provider=OpenAIProvider(openai_client=_openai(url, key)))
 
 
 def langchain_model(url, key, name="scripted"):
     from langchain_openai import ChatOpenAI
 
-    return ChatOpenAI(model=name, base_url=url, api_key=key, max_retries=0, stream_usage=True)
+    return ChatOpenAI(
+        model=name,
+        base_url=url,
+        api_key=key,
+        max_retries=0,
+        stream_usage=True,
+        http_async_client=_http(),
+    )
 
 
 def agents_model(url, key, name="scripted"):
     from agents import OpenAIChatCompletionsModel, set_tracing_disabled
-    from openai import AsyncOpenAI
 
     set_tracing_disabled(True)  # Otherwise the SDK sends traces to OpenAI.
-    return OpenAIChatCompletionsModel(name, AsyncOpenAI(base_url=url, api_key=key, max_retries=0))
+    return OpenAIChatCompletionsModel(name, _openai(url, key))
 
 
 def pydantic_ai(where, folder, **options):
@@ -124,8 +141,8 @@ def openai_agents(where, folder, **options):
     return answer
 
 
-def add_handler(app, answer, **options):
-    @app.job(**options)
+def add_handler(app, answer):
+    @app.job
     async def chat(ctx, text: str) -> str:
         return await answer(text)
 

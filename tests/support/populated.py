@@ -104,6 +104,8 @@ async def _make_jobs(wire, things, maker):
     things.failed_job = (await wire.do(maker, "job.spawn", **keyed))["job_id"]
     for _ in range(2):
         things.limited_job = (await wire.do(maker, "job.spawn", **keyed))["job_id"]
+    thread = {"name": things.key, "append_id": "a", "entries": [SECRET]}
+    await wire.do(maker, "thread.append", **thread, **owned)
     large = secret + "." * limits.INLINE_VALUE_BYTES
     things.blob_position = wire.server.position + 1
     things.asking_job = (await wire.do(maker, "job.spawn", **spawn, input=large))["job_id"]

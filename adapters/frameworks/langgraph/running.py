@@ -27,6 +27,7 @@ from tasktrail.adapters.frameworks.metering import ModelCall
 from tasktrail.adapters.worker.context.attempts import Step
 from tasktrail.adapters.worker.context.context import Context
 from tasktrail.domain import limits
+from tasktrail.domain.jobs.retry import Retry
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.values import compact_json
 
@@ -46,12 +47,14 @@ async def run_graph(
     context: Any = None,
     approvers: Sequence[str] | None = None,
     stream: bool = False,
+    retry: Retry | None = None,
 ) -> Any:
     """Run the graph to its end inside the current job, and return its output.
 
     After a crash it goes on from its last checkpoint. An `interrupt` waits for the signal `resume`
     from one of `approvers`, or else from the job's owner. Without a `thread_id` in `config`, the
     run gets a thread of its own. With `stream`, models' text goes to `client.jobs.stream`.
+    With `retry`, a node that raises is tried again.
     """
     asked, ctx = steps.approver_list(approvers), steps.current_job("run_graph")
     senders = asked or [ctx.owner]
@@ -62,7 +65,9 @@ async def run_graph(
     run = _Run(ctx, _durable(graph), config or {}, input, context, stream)
     answers: dict[str, Any] | None = None
     while True:
-        outcome = await steps.run_step(ctx, keys.next("graph"), partial(run.go_on, answers))
+        outcome = await steps.run_step(
+            ctx, keys.next("graph"), partial(run.go_on, answers), retry=retry
+        )
         run.mark = outcome["mark"]
         if "refused" in outcome:
             # This raises `BudgetExhausted`, or waits until the budget has room.

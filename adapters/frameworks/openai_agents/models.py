@@ -21,6 +21,7 @@ from tasktrail.adapters.client.exceptions import NonRetryable
 from tasktrail.adapters.frameworks.metering import ModelCall, Used, call_model
 from tasktrail.adapters.frameworks.openai_agents.keys import next_key
 from tasktrail.adapters.frameworks.steps import current_job
+from tasktrail.domain.jobs.retry import Retry
 
 _USAGE = TypeAdapter(Usage)
 _ARGUMENTS = (
@@ -37,29 +38,36 @@ _ARGUMENTS = (
 class TasktrailProvider(ModelProvider):
     """Gives the models of `provider`, by default the SDK's own, with each call made a step.
 
-    With `stream`, their text goes to `client.jobs.stream` as it arrives.
+    With `stream`, their text goes to `client.jobs.stream` as it arrives. `retry` applies to each
+    call.
     """
 
-    def __init__(self, provider: ModelProvider | None = None, *, stream: bool = False) -> None:
+    def __init__(
+        self,
+        provider: ModelProvider | None = None,
+        *,
+        stream: bool = False,
+        retry: Retry | None = None,
+    ) -> None:
         self._provider = provider or MultiProvider()
-        self._streams = stream
+        self._streams, self._retry = stream, retry
 
     def get_model(self, model_name: str | None) -> Model:
         return self.durable(self._provider.get_model(model_name), model_name)
 
     def durable(self, model: Model, name: str | None = None) -> Model:
         """Use this for an agent whose `model` is an object, which the runner takes as it is."""
-        return (
-            model if isinstance(model, _DurableModel) else _DurableModel(model, name, self._streams)
-        )
+        if isinstance(model, _DurableModel):
+            return model
+        return _DurableModel(model, name, self._streams, self._retry)
 
     async def aclose(self) -> None:
         await self._provider.aclose()
 
 
 class _DurableModel(Model):
-    def __init__(self, inner: Model, name: str | None, streams: bool) -> None:
-        self._inner, self._streams = inner, streams
+    def __init__(self, inner: Model, name: str | None, streams: bool, retry: Retry | None) -> None:
+        self._inner, self._streams, self._retry = inner, streams, retry
         self.model = str(getattr(inner, "model", None) or name or type(inner).__name__)
 
     def get_default_model_settings(self) -> ModelSettings | None:
@@ -124,7 +132,7 @@ class _DurableModel(Model):
             return recorded, _used(_USAGE.validate_python(recorded["usage"]))
 
         call = ModelCall(self.model, _size(request), settings.max_tokens)
-        return await call_model(ctx, next_key(ctx, "model"), call, send)
+        return await call_model(ctx, next_key(ctx, "model"), call, send, self._retry)
 
     async def _streamed(self, request: dict[str, Any], settings: ModelSettings) -> Any:
         ctx = current_job("a model of TasktrailProvider")

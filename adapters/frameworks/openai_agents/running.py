@@ -26,6 +26,7 @@ from tasktrail.adapters.frameworks.openai_agents.models import TasktrailProvider
 from tasktrail.adapters.frameworks.openai_agents.session import TasktrailSession
 from tasktrail.adapters.frameworks.openai_agents.tools import durable_or_hosted
 from tasktrail.adapters.worker.context.context import Context
+from tasktrail.domain.jobs.retry import Retry
 from tasktrail.domain.wire.errors import TasktrailError
 
 
@@ -35,6 +36,7 @@ async def run(
     *,
     approvers: Sequence[str] | None = None,
     stream: bool = False,
+    retry: Retry | None = None,
     run_config: RunConfig | None = None,
     **options: Any,
 ) -> RunResult:
@@ -42,13 +44,14 @@ async def run(
 
     A call that needs approval waits for the signal `approval` from one of `approvers`, or else from
     the job's owner. With `stream`, the models' text goes to `client.jobs.stream` as it arrives.
+    `retry` applies to each model call.
     """
     asked, ctx = steps.approver_list(approvers), steps.current_job("tasktrail.openai_agents.run")
     if not isinstance(options.get("session"), TasktrailSession | None):
         message = "another session would get its items again on each re-entry; use TasktrailSession"
         raise TasktrailError("invalid", message, "session")
     config = run_config or RunConfig()
-    provider = TasktrailProvider(config.model_provider, stream=stream)
+    provider = TasktrailProvider(config.model_provider, stream=stream, retry=retry)
     model = provider.durable(config.model) if isinstance(config.model, Model) else config.model
     options["run_config"] = replace(config, model_provider=provider, model=model)
     first = _DurableAgents(provider).of(agent)

@@ -42,6 +42,7 @@ from tasktrail.adapters.client.exceptions import NonRetryable, SignalTimeout
 from tasktrail.adapters.frameworks import steps
 from tasktrail.adapters.frameworks.pydantic_ai.operations import KEYS, Steps
 from tasktrail.adapters.worker.context.context import Context
+from tasktrail.domain.jobs.retry import Retry
 from tasktrail.domain.wire.canonical import fingerprint
 
 _NAME = "TasktrailDurability"
@@ -61,6 +62,7 @@ class TasktrailDurability(BaseDurabilityCapability[AgentDepsT]):
 
     A call that needs approval waits for the signal `approval` from one of `approvers`, or else from
     the job's owner. With `stream`, the model's text goes to `client.jobs.stream` as it arrives.
+    `retry` applies to each model call.
     """
 
     engine_spec: ClassVar[DurabilityEngineSpec] = DurabilityEngineSpec(
@@ -76,6 +78,7 @@ class TasktrailDurability(BaseDurabilityCapability[AgentDepsT]):
         *,
         approvers: Sequence[str] | None = None,
         stream: bool = False,
+        retry: Retry | None = None,
         models: Mapping[str, Model] | None = None,
         event_stream_handler: EventStreamHandler[AgentDepsT] | None = None,
         name: str | None = None,
@@ -83,6 +86,7 @@ class TasktrailDurability(BaseDurabilityCapability[AgentDepsT]):
         handler = partial(_stream, event_stream_handler) if stream else event_stream_handler
         super().__init__(models=models, event_stream_handler=handler, name=name)
         self._approvers = steps.approver_list(approvers)
+        self._retry = retry
         self._records_events = event_stream_handler is not None
 
     def for_agent(self, agent: Any) -> Any:
@@ -100,7 +104,7 @@ class TasktrailDurability(BaseDurabilityCapability[AgentDepsT]):
         return Context.current() is not None
 
     def get_durable_operation_backend(self) -> DurableOperationBackend[Any]:
-        return Steps(self.name, self.default_model_id, self._records_events)
+        return Steps(self.name, self.default_model_id, self._records_events, self._retry)
 
     def get_default_run_id(self) -> str | None:
         if (ctx := Context.current()) is None:

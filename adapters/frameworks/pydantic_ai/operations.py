@@ -25,6 +25,7 @@ from pydantic_core import to_json
 
 from tasktrail.adapters.frameworks.metering import ModelCall, Used, call_model
 from tasktrail.adapters.frameworks.steps import Keys, current_job, run_once
+from tasktrail.domain.jobs.retry import Retry
 
 P = TypeVar("P")
 W = TypeVar("W")
@@ -53,11 +54,18 @@ class _Parameters(CacheIdentity[Any]):
 
 
 class Steps(JournalCallableOperationBackend[Any]):
-    def __init__(self, agent_name: str, default_model_id: str | None, records_events: bool) -> None:
+    def __init__(
+        self,
+        agent_name: str,
+        default_model_id: str | None,
+        records_events: bool,
+        retry: Retry | None,
+    ) -> None:
         config = RoleBasedOperationConfig[Any](model={}, event={}, capability={}, tool={})
         super().__init__(agent_name=agent_name, default_model_id=default_model_id, config=config)
         self._prefix = f"{agent_name}__"
         self._records_events = records_events
+        self._retry = retry
 
     def bind(self, operation: DurableOperation[P, W, R]) -> BoundDurableOperation[P, W, R]:
         handler = operation.handler
@@ -92,7 +100,7 @@ class Steps(JournalCallableOperationBackend[Any]):
             finally:
                 _request.reset(token)
 
-        return await call_model(ctx, key, _call(operation_id.model_name, params), send)
+        return await call_model(ctx, key, _call(operation_id.model_name, params), send, self._retry)
 
     def _label(self, operation_id: DurableOperationId, name: str, params: Any) -> str:
         """What runs for a tool call has that call's id, so its order among others is no matter."""

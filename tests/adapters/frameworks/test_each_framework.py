@@ -139,20 +139,18 @@ async def test_a_budget_stops_the_calls_and_raising_it_lets_them_go_on(
     assert [wait.kind for wait in await waits_of(client, job_id)] == ["budget"]
     await client.budgets.set(tags={"plan": "wait"}, tokens=100_000, on_exhausted="wait")
     assert await client.jobs.result(job_id, timeout=90) == "Still cold."
-    usage = await client.usage(tags={"plan": "wait"})
-    budgets = [(one.spent, one.reserved) for one in (await client.budgets.list()).items]
-    assert budgets == [(usage.input_tokens + usage.output_tokens, 0)] * 2
+    for budget in (await client.budgets.list()).items:
+        usage = await client.usage(tags=budget.tags)
+        assert (budget.spent, budget.reserved) == (usage.input_tokens + usage.output_tokens, 0)
 
 
-async def test_a_job_that_is_tried_again_goes_on_from_the_call_that_failed(
-    app, start, agent, model, tmp_path
-):
-    add_handler(app, agent(), retry=Retry(2, initial_backoff_ms=0))
+async def test_a_retry_goes_on_from_the_call_that_failed(app, start, agent, model, tmp_path):
+    add_handler(app, agent(retry=Retry(2, initial_backoff_ms=0)))
     down = Reply("The provider is down.", status=503)
     model.script += [OSLO, down, down, "Cold."]
     client = (await start()).client
     failed = await ended(client, "chat", input="Oslo?")
-    assert "The provider is down." in failed.error.message
+    assert "The provider is down." in failed.error.message and len(model.requests) == 3
     assert (await retried(client, failed.job_id)).output == "Cold."
     assert effects_in(tmp_path) == ["Oslo"] and len(model.requests) == 4
 

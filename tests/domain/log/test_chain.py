@@ -96,7 +96,7 @@ def test_stored_names_are_stable():
     kinds = """
         access activation author budget call chore contacts file forgetting function handler hold
         inbound job node
-        outbound parking part price quota rate receipt replay request retention run task tree usage
+        outbound parking part price quota rate receipt replay request retention run task thread tree usage
     """
     assert sorted(catalog.AGGREGATES) == kinds.split()
     names = """
@@ -127,7 +127,8 @@ def test_stored_names_are_stable():
         task.entrypoint_attached task.evidence_submitted task.instance_ended task.mode_changed
         task.paused task.rearmed task.restated task.resumed
         task.review_ended task.review_opened task.skipped
-        task.updated tree.call_asked tree.call_ended tree.call_finished tree.call_opened
+        task.updated thread.appended thread.created
+        tree.call_asked tree.call_ended tree.call_finished tree.call_opened
         tree.call_stalled tree.call_started tree.configured tree.created tree.finished tree.grew
         tree.outcomes_told tree.overtaken tree.paused
         tree.resumed tree.turn_ended tree.turn_queued tree.turn_started usage.recorded

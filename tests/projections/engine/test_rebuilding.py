@@ -70,7 +70,7 @@ async def answers(engine):
 
 def drop_everything(db):
     tables = projection_tables(db)
-    assert len(tables) == 27
+    assert len(tables) == 28
     on_projections(db, *(f"DROP TABLE {name}" for name in [*tables, "projection_generations"]))
 
 

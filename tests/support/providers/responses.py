@@ -59,3 +59,12 @@ def events(request, reply, ids):
         "type": f"response.{status}",
         "response": head | why | {"status": status, "usage": usage},
     }
+
+
+def whole(request, reply, ids):
+    """The response to a request that is not streamed."""
+    *before, last = events(request, reply, ids)
+    items = [one["item"] for one in before if one["type"] == "response.output_item.done"]
+    text = {"content": [{"type": "output_text", "text": reply.text, "annotations": []}]}
+    output = [item | text if item["type"] == "message" else item for item in items]
+    return last["response"] | {"output": output}

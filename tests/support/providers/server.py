@@ -89,6 +89,8 @@ class StandIn:
         ids = [f"call_{len(self.bodies)}_{number}" for number in range(len(reply.calls))]
         if reply.thought and ids:
             self.thoughts[ids[0]] = reply.thought
+        if api is responses and not request.get("stream"):
+            return Raw(200, responses.whole(request, reply, ids))
         return Raw(200, tuple(api.events(request, reply, ids)))
 
 

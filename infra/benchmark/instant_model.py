@@ -1,0 +1,53 @@
+"""A model that answers at once: it asks for the tool `add`, and then repeats the tool's result.
+
+`python -m infra.benchmark.instant_model` prints its URL, and serves until it is killed.
+"""
+
+import asyncio
+from itertools import count
+from typing import Any
+
+import orjson
+
+_NUMBERS = count()
+
+
+def _completion(request: dict[str, Any]) -> dict[str, Any]:
+    last, number = request["messages"][-1], next(_NUMBERS)
+    add = {"name": "add", "arguments": '{"a": 1, "b": 10}'}
+    message: dict[str, Any] = {"role": "assistant", "content": last["content"]}
+    if last["role"] != "tool":
+        calls = [{"id": f"call_{number}", "type": "function", "function": add}]
+        message |= {"content": None, "tool_calls": calls}
+    reason = "tool_calls" if "tool_calls" in message else "stop"
+    return {
+        "id": f"chat-{number}",
+        "object": "chat.completion",
+        "created": 1,
+        "model": request["model"],
+        "choices": [{"index": 0, "message": message, "finish_reason": reason}],
+        "usage": {"prompt_tokens": 40, "completion_tokens": 8, "total_tokens": 48},
+    }
+
+
+async def _serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    length = 0
+    while line := await reader.readline():
+        name, _, value = line.partition(b":")
+        if name.lower() == b"content-length":
+            length = int(value)
+        elif line == b"\r\n":
+            body = orjson.dumps(_completion(orjson.loads(await reader.readexactly(length))))
+            head = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d"
+            writer.write(head % len(body) + b"\r\n\r\n" + body)
+    writer.close()
+
+
+async def main() -> None:
+    async with await asyncio.start_server(_serve, "127.0.0.1", 0) as server:
+        print(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1", flush=True)
+        await server.serve_forever()
+
+
+if __name__ == "__main__":
+    asyncio.run(main())
