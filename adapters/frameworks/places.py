@@ -106,12 +106,12 @@ class ClientLoop:
 
     async def call(self, work: Work[P, T], *given: P.args, **named: P.kwargs) -> T:
         if isinstance(self._client, BlockingClient):
-            return await asyncio.to_thread(self.block, work, *given, **named)
+            return await asyncio.to_thread(lambda: self.block(work, *given, **named))
         return await work(self._place(self._client), *given, **named)
 
     def block(self, work: Work[P, T], *given: P.args, **named: P.kwargs) -> T:
         if isinstance(self._client, BlockingClient):
-            thread = self._client._thread()  # type: ignore[attr-defined]
+            thread = self._client._thread()
             result: T = thread.run(work(self._place(thread.client), *given, **named))
             return result
         if self._loop in (None, _running_loop()):

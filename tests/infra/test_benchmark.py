@@ -8,11 +8,13 @@ from xml.etree import ElementTree
 
 import pytest
 
-from infra.benchmark import measuring, publishing
+from infra.benchmark import frameworks, measuring, publishing
 from infra.benchmark.__main__ import PARTS
 from infra.benchmark.comparing import in_turn
 from infra.benchmark.figures import Figure, at_least, at_most
 from infra.benchmark.results import markdown, summarise
+from infra.benchmark.systems import Bench
+from infra.cli_process import ROOT
 
 
 def bench(*arguments: str) -> subprocess.CompletedProcess[str]:

@@ -123,23 +123,24 @@ class _DurableModel(Model):
         settings: ModelSettings = request["model_settings"]
 
         async def send(max_tokens: int | None) -> tuple[Any, Used]:
-            limited = replace(settings, max_tokens=max_tokens or settings.max_tokens)
+            # Most servers but OpenAI's tell a stream's usage only when asked to.
+            include_usage = settings.include_usage is not False if streams else None
+            limit = max_tokens or settings.max_tokens
+            limited = replace(settings, max_tokens=limit, include_usage=include_usage)
+            sent: dict[str, Any] = request | {"model_settings": limited}
             if streams:
-                recorded = await self._streamed(request, limited)
+                recorded = await self._streamed(sent)
             else:
-                response = await self._inner.get_response(**request | {"model_settings": limited})
-                recorded = _recorded(response)
+                recorded = _recorded(await self._inner.get_response(**sent))
             return recorded, _used(_USAGE.validate_python(recorded["usage"]))
 
         call = ModelCall(self.model, _size(request), settings.max_tokens)
         return await call_model(ctx, next_key(ctx, "model"), call, send, self._retry)
 
-    async def _streamed(self, request: dict[str, Any], settings: ModelSettings) -> Any:
+    async def _streamed(self, request: dict[str, Any]) -> Any:
         ctx = current_job("a model of TasktrailProvider")
-        # Most servers but OpenAI's tell a stream's usage only when asked to.
-        counted = replace(settings, include_usage=settings.include_usage is not False)
         done, finished = [], None
-        async for event in self._inner.stream_response(**request | {"model_settings": counted}):
+        async for event in self._inner.stream_response(**request):
             if event.type == "response.output_text.delta":
                 await ctx.stream(event.delta)
             elif event.type == "response.output_item.done":

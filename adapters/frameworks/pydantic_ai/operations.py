@@ -134,8 +134,9 @@ def _call(model: str, params: ModelRequestParams | ModelCompactMessagesParams) -
     ]
     size = len(ModelMessagesTypeAdapter.dump_json(request.messages, fallback=str, warnings=False))
     size += len(to_json([schemas, offered.output_object], fallback=str))
-    settings = (params.run_context.model.settings or {}) | (request.model_settings or {})
-    return ModelCall(model, size, settings.get("max_tokens"))
+    own = getattr(params.run_context.model, "settings", None) or {}
+    max_tokens = (request.model_settings or {}).get("max_tokens") or own.get("max_tokens")
+    return ModelCall(model, size, max_tokens)
 
 
 def _used(usage: RequestUsage) -> Used:

@@ -5,12 +5,13 @@ import shlex
 import pytest
 
 from tasktrail.testing import Reply
+from tests.support.providers import responses
 from tests.support.providers.server import KEY, Say, stand_in
 from tests.test_guides import blocks, commands
 
 
 @pytest.mark.parametrize("page", ["pydantic-ai.md", "langgraph.md", "openai-agents.md"])
-def test_the_agent_of_a_guide_runs_and_its_calls_are_priced(page, processes, model, where):
+def test_the_agent_of_a_guide_runs_and_its_calls_are_priced(page, processes, model, where, monkeypatch):
     [diff] = blocks(page, "diff")
     lines = diff.splitlines()
     assert sum(line.startswith("+") for line in lines) <= 5
@@ -18,6 +19,8 @@ def test_the_agent_of_a_guide_runs_and_its_calls_are_priced(page, processes, mod
     (processes.folder / "agent.py").write_text(code)
     calls = [("weather", {"city": "Oslo"})]
 
+    # The stand-in's rules are those of an account that stores nothing, which is not the default.
+    monkeypatch.setattr(responses, "check", lambda request, thoughts: ())
     # LangChain asks for chat completions, and the other two use the Responses API.
     with stand_in() as provider:
         provider.script += [Say(calls=calls, thought="I should look."), "Yes."]
@@ -28,6 +31,7 @@ def test_the_agent_of_a_guide_runs_and_its_calls_are_priced(page, processes, mod
         assert processes.run(*arguments, env=env).stdout.strip() == '"Yes."'
 
     [_, second] = provider.requests or model.requests
-    assert "It is sunny in Oslo." in str(second) and provider.refused == []
+    assert "It is sunny in Oslo." in str(second)
+    assert page == "langgraph.md" or "reasoning" in [one.get("type") for one in second["input"]]
     usage = processes.json("query", "usage.get", "--db", "sqlite:///trail.db")["result"]
     assert (usage["calls"], usage["unpriced_calls"]) == (2, 0)
