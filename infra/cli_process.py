@@ -3,6 +3,7 @@
 import atexit
 import os
 import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -74,6 +75,12 @@ class TasktrailProcess:
                 raise self.failure()
             time.sleep(0.02)
         return found[0]
+
+    def abort(self) -> str:
+        """End it, and return the end of its log. With `PYTHONFAULTHANDLER`, that has its stacks."""
+        self._process.send_signal(signal.SIGABRT)
+        self._process.wait()
+        return self._errors.read_text("utf-8", "replace")[-20_000:]
 
     def failure(self) -> Failure:
         code = self._process.poll()

@@ -110,4 +110,9 @@ class Cluster:
                     if _answers(port, "/readyz"):
                         return number
             time.sleep(0.1)
-        raise Failure("a server is unhealthy, or none has become the writer")
+        states = (
+            f"healthy: {_answers(port, '/healthz')}, ready: {_answers(port, '/readyz')}\n"
+            + server.abort()
+            for server, port in zip(self.servers, self._ports, strict=True)
+        )
+        raise Failure("\n".join(["a server is unhealthy, or none has become the writer", *states]))

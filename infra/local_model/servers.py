@@ -32,6 +32,8 @@ class LlamaCpp(_ModelServer):
         # since several wait for each other, and so crawl on a busy machine.
         options = ["--jinja", "--ctx-size", str(2 * WINDOW), "--parallel", "2", "--no-kv-unified"]
         options += ["--threads", "1", "--seed", "1"]
+        # A build for any processor has no instructions for half-precision numbers.
+        options += ["--flash-attn", "off", "--cache-type-k", "f32", "--cache-type-v", "f32"]
         address = ["--host", "127.0.0.1", "--port", str(self.port)]
         command = [_program("llama-server"), "--model", str(model_file()), *options, *address]
         self._launch(command, self._probe)
