@@ -86,7 +86,9 @@ class Cluster:
         options = ["--db", f"postgresql://postgres@{hosts}/postgres", "--nats", nats]
         options += ["--feed", "--feed-replicas=3", f"--lease-s={_WORKER_LEASE_S}"]
         options += [f"--metrics=127.0.0.1:{self._ports[number]}"]
-        return self._stack.enter_context(TasktrailProcess("serve", *options))
+        return self._stack.enter_context(
+            TasktrailProcess("serve", *options, variables={"PYTHONFAULTHANDLER": "1"})
+        )
 
     def work(self) -> TasktrailProcess:
         return self._stack.enter_context(

@@ -11,7 +11,9 @@ from tests.test_guides import blocks, commands
 
 
 @pytest.mark.parametrize("page", ["pydantic-ai.md", "langgraph.md", "openai-agents.md"])
-def test_the_agent_of_a_guide_runs_and_its_calls_are_priced(page, processes, model, where, monkeypatch):
+def test_the_agent_of_a_guide_runs_and_its_calls_are_priced(
+    page, processes, model, where, monkeypatch
+):
     [diff] = blocks(page, "diff")
     lines = diff.splitlines()
     assert sum(line.startswith("+") for line in lines) <= 5

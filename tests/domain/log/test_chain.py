@@ -96,7 +96,8 @@ def test_stored_names_are_stable():
     kinds = """
         access activation author budget call chore contacts file forgetting function handler hold
         inbound job node
-        outbound parking part price quota rate receipt replay request retention run task thread tree usage
+        outbound parking part price quota rate receipt replay request retention run task thread
+        tree usage
     """
     assert sorted(catalog.AGGREGATES) == kinds.split()
     names = """
