@@ -139,6 +139,14 @@ async def import_tree(sender: Sender) -> list[str]:
     return ["ok"]
 
 
+async def append(sender: Sender) -> list[str]:
+    count = min(sender.many, limits.APPENDED_NODES)
+    nodes = [drafts.message(f"message {number}") for number in range(count)]
+    sender.begin()
+    await sender.client.trees.append(nodes)
+    return ["ok"]
+
+
 async def schemas(sender: Sender) -> list[str]:
     def doubling(number: int) -> dict[str, Any]:
         levels = {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(34)}
@@ -188,6 +196,7 @@ CASES = {
     "batches": Case("Four batches of {many:,} children", batches(4)),
     "cancel": Case("Cancelling {many:,} children", cancel),
     "import": Case("Importing {many:,} nodes", import_tree),
+    "append": Case("Appending 15,000 nodes", append),
     "schemas": Case("Ten schemas that double 34 times", schemas),
     "cron": Case("1,000 cron tasks due at once", cron_tasks),
     "uploads": Case("Uploads without end", endless_uploads),
