@@ -9,7 +9,15 @@ from tasktrail import Client, connect, drafts
 
 TASK_PROJECTIONS = {"tasks", "activations", "runs", "outbound", "usage"}
 # `wait_for_projections` waits for these. `warm_up` fails if there are others, which it would miss.
-AWAITED_PROJECTIONS = {"jobs", "steps", "audit", "handlers", "trees", "context"} | TASK_PROJECTIONS
+AWAITED_PROJECTIONS = {
+    "jobs",
+    "steps",
+    "audit",
+    "handlers",
+    "trees",
+    "context",
+    "threads",
+} | TASK_PROJECTIONS
 
 
 async def run_job(client: Client, handler: str, size: int) -> str:
@@ -33,7 +41,7 @@ async def wait_for_projections(client: Client, job_id: str, tree_id: str) -> Non
         client.usage(),
         *(
             client.query(f"{kind}.list", limit=1)
-            for kind in ("task", "activation", "run", "outbound")
+            for kind in ("task", "activation", "run", "outbound", "thread")
         ),
         client.query("tree.view", tree_id=tree_id),
     )

@@ -152,7 +152,7 @@ class _Reader:
         if issubclass(kind, BaseModel):
             attributes = {name: field.annotation for name, field in kind.model_fields.items()}
         else:
-            attributes = _hints(kind) | dict(_set_in_constructor(kind))
+            attributes = self._annotated(kind) | dict(_set_in_constructor(kind))
         for name, hint in attributes.items():
             if not name.startswith("_"):
                 yield name, self._type(hint)
@@ -161,6 +161,14 @@ class _Reader:
                 continue
             if not name.startswith("_") or name in _PROTOCOLS:
                 yield name, self._defined(value)
+
+    def _annotated(self, kind: Any) -> dict[str, Any]:
+        """Leaves out what it inherits from another library, whose annotations may not resolve."""
+        hints: dict[str, Any] = {}
+        for base in filter(self._is_ours, reversed(kind.__mro__)):
+            own = {"__annotations__": inspect.get_annotations(base), "__module__": base.__module__}
+            hints |= _hints(type(base.__name__, (), own))
+        return hints
 
     def _defined(self, value: Any) -> str:
         if isinstance(value, property):

@@ -277,7 +277,7 @@ def _of_the_worker(t):
         "command.lease.wake": lease,
         "command.lease.reserve_send": lease | {"key": "send", "fingerprint": "f", "use": "1"},
         "command.lease.record_send": lease | {"send_id": t.send, "error": ERROR},
-        "command.lease.append_to_thread": lease | {"name": t.job, "append_id": "a", "entries": [1]},
+        "command.lease.append_to_thread": lease | {"name": "n", "append_id": "a", "entries": [1]},
         "command.lease.take_room": lease | {"key": "room", "model": "m", "cost": 0.01},
         "command.lease.give_room_back": lease | {"key": "room"},
         "command.lease.reserve": lease | {"key": "ask", "model": "m", "cost": 0.01},

@@ -49,7 +49,8 @@ def test_reading_a_store_of_format_1_leaves_it_fit_for_its_own_release(cli, db, 
     assert cli.json("task", "show", daily, "--db", db)["key"] == "daily"
     verified = cli.run("projections", "verify", "--db", db)
     assert "Every row follows" in verified.stdout and "tasks" in verified.stderr
-    assert versions() == before and before[0] == 1
+    # A projection that is new gets tables, which the older release takes for someone's own.
+    assert versions() == (1, before[1] | {"threads": 1}) and before[0] == 1
 
     cli.run("task", "pause", daily, "--db", db)
     assert cli.json("task", "show", daily, "--db", db)["paused"]

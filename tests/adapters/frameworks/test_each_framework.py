@@ -75,7 +75,8 @@ async def test_no_finished_call_runs_again_after_a_kill(
         assert effects_in(tmp_path) == ["Oslo", "Rome", "refund A7", "slow", "slow"]
         assert len(model.requests) == len(script) == (await client.usage()).calls
         usage = (await client.audit.log(type="usage.recorded")).items[-1]
-        causes = [one.type for one in (await client.audit.why(usage.position)).items]
+        why = await client.audit.why(usage.position, every_cause=True)
+        causes = [one.type for one in why.items]
         assert {"job.signalled", "job.spawned"} <= set(causes)
 
 

@@ -17,7 +17,7 @@ from tests.support.samples import Sample, samples
 SHOW_THE_SECRET = {
     *("audit.log", "audit.show", "audit.why", "file.get", "outbound.list", "search.find"),
     *("job.beginning", "job.get", "job.graph", "job.journal", "job.list", "job.results"),
-    *("job.steps", "job.wait", "tool.list", "usage.aggregate", "usage.groups"),
+    *("job.steps", "job.stream", "job.wait", "tool.list", "usage.aggregate", "usage.groups"),
     *("tree.context", "tree.get", "tree.info", "tree.list", "tree.stream", "tree.turn"),
     *("tree.view", "tree.watch"),
 }

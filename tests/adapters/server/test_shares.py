@@ -15,7 +15,7 @@ import pytest
 from sqlalchemy import select
 
 from tasktrail.adapters.server import bursts, codec
-from tasktrail.adapters.server.live_text import LiveText, SendText, WatchText
+from tasktrail.adapters.server.live_text import LiveText, SendText
 from tasktrail.adapters.server.shares import Account, Pool, Turns, current_account, give_back
 from tasktrail.adapters.server.upload_space import UploadSpace
 from tasktrail.adapters.server.writing.schema_checks import SchemaChecker
@@ -119,7 +119,7 @@ async def test_a_wait_keeps_neither_its_padding_nor_the_room_for_it(wire):
     for count in range(1, 21):
         waits.append(begin(wire, "mallory", "query.tree.stream", body.ljust(1_000_000)))
         watchers = wire.server.live_text._watchers._by_key
-        await eventually(lambda: len(watchers.get("t", ())) == count)  # noqa: B023
+        await eventually(lambda: len(watchers.get("tree/t", ())) == count)  # noqa: B023
     gc.collect()
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
@@ -256,11 +256,11 @@ def test_an_owner_that_streams_too_much_loses_only_its_own_text(monkeypatch):
         for piece in pieces:
             sent = SendText(job_id="j", token=1, tree_id=owner, node_id="n" * 43, text=piece)
             text.add(caller, sent)
-        return [item["text"] for item in text.read(caller, WatchText(tree_id=owner))["items"]]
+        return [item["text"] for item in text.read(caller, f"tree/{owner}", 0)[0]["items"]]
 
     stream("bob", "early")
     kept = stream("mallory", *map(str, range(100)))
-    assert kept == list(map(str, range(76, 100)))
+    assert kept == list(map(str, range(80, 100)))
     assert stream("bob", "late") == ["early", "late"]
 
 

@@ -167,6 +167,8 @@ SAMPLES = {
     "notes": [],
     "journal_end": 0,
     "pieces": [],
+    "append_id": "a",
+    "entries": [],
     "digest": "0" * 64,
 }
 
