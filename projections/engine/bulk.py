@@ -12,7 +12,6 @@ from psycopg import ClientCursor
 from sqlalchemy import (
     ARRAY,
     JSON,
-    BigInteger,
     ColumnElement,
     Connection,
     Table,
@@ -26,6 +25,7 @@ from sqlalchemy import (
     text,
 )
 from sqlalchemy.engine.default import DefaultDialect
+from sqlalchemy.types import UserDefinedType
 
 from tasktrail.domain.wire.canonical import fingerprint
 
@@ -34,6 +34,15 @@ _PREPARE_DIALECT = DefaultDialect(paramstyle="numeric_dollar")
 
 _INDEX_PLAN_SETTINGS = {"enable_seqscan": "off", "plan_cache_mode": "force_generic_plan"}
 """With these, PostgreSQL plans a statement once, and uses indexes even while a table is small."""
+
+
+class _SpelledIntegers(UserDefinedType[str]):
+    """An array that goes to PostgreSQL as its text, since the driver is slow at a long list."""
+
+    cache_ok = True
+
+    def get_col_spec(self) -> str:
+        return "BIGINT[]"
 
 
 def _driver(connection: Connection) -> Any:
@@ -133,5 +142,7 @@ def is_among(
     if connection.dialect.name == "sqlite":
         listed = func.json_each(orjson.dumps(list(values)).decode()).table_valued("value")
         return column.in_(select(listed.c.value))
-    item = BigInteger if column.type.python_type is int else Text
-    return column == any_(literal(list(values), ARRAY(item)))
+    if column.type.python_type is not int:
+        return column == any_(literal(list(values), ARRAY(Text)))
+    spelled = "{" + orjson.dumps(list(values)).decode()[1:-1] + "}"
+    return column == any_(cast(spelled, _SpelledIntegers()))

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
+from itertools import groupby
 from typing import Any, ClassVar
 
 import orjson
@@ -25,6 +26,7 @@ Int64 = BigInteger().with_variant(Integer(), "sqlite")
 # Compared as bytes, which is faster than by locale and does not change with the C library.
 Key = Text().with_variant(Text(collation="C"), "postgresql")
 TABLE_PREFIX = "projected_"
+_FORGOTTEN_AT_ONCE = 20_000
 
 
 def as_json(value: Any) -> str:
@@ -186,15 +188,17 @@ class Projection(ABC):
     def changes(self, events: Sequence[Event], log: Log) -> list[Callable[[Connection], None]]:
         """The functions that write a batch, in order. What a listing forgets goes at its place."""
         writes: list[Callable[[Connection], None]] = []
-        run: list[Event] = []
-        for event in events:
-            if event.stream == forgetting.STREAM and (positions := self.forgotten_by(event)):
-                writes += [self.prepare(run)] if run else []
-                writes.append(partial(self.forget, positions=positions, log=log))
-                run = []
-            if self.sees_kept or not event.kept:
-                run.append(event)
-        return [*writes, self.prepare(run)] if run else writes
+        for is_forgetting, group in groupby(events, lambda one: one.stream == forgetting.STREAM):
+            run = [event for event in group if self.sees_kept or not event.kept]
+            if is_forgetting:
+                # Readers wait for this batch, so an erasure's listings share their statements.
+                gone = sorted({position for event in run for position in self.forgotten_by(event)})
+                for start in range(0, len(gone), _FORGOTTEN_AT_ONCE):
+                    some = gone[start : start + _FORGOTTEN_AT_ONCE]
+                    writes.append(partial(self.forget, positions=some, log=log))
+            if run:
+                writes.append(self.prepare(run))
+        return writes
 
     def forgotten_by(self, event: Event) -> list[int]:
         """The positions whose rows go at this event of the stream `forgetting`."""
