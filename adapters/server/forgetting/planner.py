@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, TypeVar
 
+from tasktrail.adapters.server.forgetting.background import giving_way
 from tasktrail.adapters.server.forgetting.surroundings import Surroundings
 from tasktrail.commands.engine.requests import Decision, Reply, Request
 from tasktrail.commands.forgetting.erasing import Forget
@@ -57,7 +58,8 @@ class Planner:
         return found
 
     async def _in_thread(self, work: Callable[[], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+        with giving_way():
+            return await asyncio.get_running_loop().run_in_executor(self._thread, work)
 
     async def erase(
         self,

@@ -7,10 +7,12 @@ goes on by itself.
 import asyncio
 import logging
 import sys
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
+from tasktrail.adapters.server.forgetting.background import giving_way
 from tasktrail.adapters.server.forgetting.planner import Planner
 from tasktrail.adapters.server.forgetting.surroundings import Surroundings
 from tasktrail.adapters.store import purging
@@ -26,6 +28,8 @@ logger = logging.getLogger(__name__)
 
 _POLL_S = 0.02
 _RETRY_S = 1
+_QUERIES_WAIT_S = 0.5
+_LONGEST_REST_S = 0.1
 _PROJECTIONS_WAIT_S = 30
 """A projection that is further behind than this is built anew, so that it holds up no erasure."""
 
@@ -38,6 +42,7 @@ class Purger:
         self._listed = asyncio.Event()
         self._purged = asyncio.Event()
         self._projected = 0
+        self._rested_at = 0.0
         self._discarded: set[str] = set()
         self._has_discarded = asyncio.Event()
         self._deleting_blobs = asyncio.Lock()
@@ -68,11 +73,25 @@ class Purger:
             while await asyncio.to_thread(self._store.snapshots.position) < listing.position:
                 await asyncio.sleep(_POLL_S)
                 await self._server.decide(CHECKPOINT, Step())
-            await _to_the_end(partial(purging.purge, self._store, listing))
+            await self._purge(listing)
             await self._server.decide(PURGED, Step(version=listing.version))
             if len(listings) == 1 or listings[1].cause != listing.cause:
                 self._purged.set()
         self._purged.set()
+
+    async def _purge(self, listing: Event) -> None:
+        """Queries come first. They wait for the projections, and share the processor with this."""
+        server = self._server
+        built_in = [kind for kind in server.projections if not issubclass(kind, OwnProjectionTable)]
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_QUERIES_WAIT_S):
+                await server.projected(server.position, built_in)
+        await asyncio.sleep(self._rested_at - time.monotonic())
+        began = time.monotonic()
+        with giving_way():
+            await _to_the_end(partial(purging.purge, self._store, listing))
+        ended = time.monotonic()
+        self._rested_at = ended + min(ended - began, _LONGEST_REST_S)
 
     async def _wait_for_hooks(self, position: int) -> None:
         """A projection's `forget` hook is given the events, so they must still be there."""
