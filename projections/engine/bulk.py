@@ -41,7 +41,7 @@ class _SpelledIntegers(UserDefinedType[str]):
 
     cache_ok = True
 
-    def get_col_spec(self) -> str:
+    def get_col_spec(self, **kw: Any) -> str:
         return "BIGINT[]"
 
 
