@@ -118,7 +118,7 @@ EMBEDDED_CHARS = 2_000
 SEARCH_WAIT_S = 2
 
 # Forgetting.
-FORGOTTEN_AT_ONCE = 1_000
+FORGOTTEN_AT_ONCE = 250
 """How many positions one listing has, and so how many rows one transaction deletes."""
 RETIRED_AT_ONCE = 10_000
 """A round of retention takes no further family once it has this many events."""

@@ -46,6 +46,10 @@ class DirectTransport:
         # Commands are validated here too. Starting a writer adds a seal to the log, and an invalid
         # command should leave the log as it is.
         message = codec.decode(endpoint.message, body)
+        async with self._starting_or_stopping:
+            if self._server is None:
+                # Another process may have erased something since the last request.
+                await asyncio.to_thread(self._store.log.find_listings)
         if isinstance(endpoint, Service) and endpoint.from_store:
             answer = await asyncio.to_thread(
                 endpoint.from_store, self._store, self._caller, message

@@ -13,7 +13,7 @@ from tasktrail.domain.log.events import Event
 from tasktrail.domain.log.forgetting import NEVER_REUSED, Listing
 from tasktrail.domain.log.positions import Positions
 from tasktrail.domain.log.reader import Remnant
-from tasktrail.domain.wire.paging import chunks
+from tasktrail.domain.wire.paging import batched
 from tasktrail.projections.engine import bulk
 from tasktrail.projections.engine.projection import as_json
 
@@ -59,7 +59,7 @@ def purge(store: Store, listing: Event) -> None:
 
 def _read(store: Store, listing: Listing) -> _Batch:
     batch, kept = _Batch(), Positions(listing.kept or ())
-    for some in chunks([*Positions(listing.positions), *kept], _ROWS_AT_ONCE):
+    for some in batched([*Positions(listing.positions), *kept], _ROWS_AT_ONCE):
         for row in store.log.recorder.rows_by_position(some):
             position, stream, version, _, state = row
             if stream == chain.SEALS:

@@ -53,5 +53,11 @@ class EngineTransactions:
                 connection.execute(self.alteration_lock)
             yield connection
 
+    def write_back(self) -> None:
+        """Move SQLite's write-ahead log into its file, so that no commit has to do much of that."""
+        if not self.has_own_process:
+            with database_failures(), self.engine.connect() as connection:
+                connection.connection.cursor().execute("PRAGMA wal_checkpoint(PASSIVE)")
+
     def close(self) -> None:
         self.engine.dispose()

@@ -18,7 +18,6 @@ from tasktrail.domain import catalog, limits
 from tasktrail.domain.log.chain import SEALS
 from tasktrail.domain.log.events import Aggregate, Event
 from tasktrail.domain.log.forgetting import Listing
-from tasktrail.domain.log.positions import Positions
 from tasktrail.domain.log.reader import Log, Ref, has_seal
 from tasktrail.domain.wire.paging import chunks
 
@@ -119,8 +118,7 @@ class State:
         """Read anew what has lost events since the checkpoint. Nothing of that is purged yet."""
         for listing in self._log.unpurged():
             if listing.position > self.checkpointed:
-                body = listing.body_as(Listing)
-                listed = list(Positions([*body.positions, *(body.kept or ())]))
+                listed = listing.body_as(Listing).listed(with_kept=True)
                 streams = {event.stream for event in self._log.hidden_at(listed)}
                 self._read_anew([stream for stream in streams if stream in self.live])
 

@@ -26,7 +26,7 @@ from tasktrail.domain.log.positions import Positions
 from tasktrail.domain.wire.canonical import fingerprint
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Command, Count, Done, Name
-from tasktrail.domain.wire.paging import chunks
+from tasktrail.domain.wire.paging import batched
 from tasktrail.domain.wire.values import BadValue
 
 _ROUNDS_OF_ENDING = 20
@@ -132,7 +132,7 @@ def _end_and_list(plan: Plan, reason: str, reply: Reply, rounds_left: int, unit:
 
     ending.mend_shared(unit, plan)
     unit.find(STREAM, Forgetting)
-    parts = list(chunks(sorted(plan.positions | plan.kept | plan.seals), limits.FORGOTTEN_AT_ONCE))
+    parts = list(batched(sorted(plan.positions | plan.kept | plan.seals), limits.FORGOTTEN_AT_ONCE))
     begun = forgetting.Begun(
         reason=reason, retention=plan.keeps is not None or None, listings=len(parts), **_sizes(plan)
     )

@@ -51,6 +51,13 @@ class Listing(Body, event="data.forgotten"):
     roots: list[Root] | None = None
     """These let the same erasure be applied to a backup. Retention has none."""
 
+    def listed(self, *, with_kept: bool) -> list[int]:
+        """The positions, in rising order."""
+        ranges = (
+            sorted([*self.positions, *self.kept]) if with_kept and self.kept else self.positions
+        )
+        return [position for first, last in ranges for position in range(first, last + 1)]
+
 
 class Purged(Body, event="data.purged"):
     """The rows of one listing have been deleted."""

@@ -39,17 +39,22 @@ def numeric_cursor(cursor: str | None) -> int | None:
     return int(cursor)
 
 
-def chunk_sizes(largest: int) -> Iterator[int]:
+def chunk_sizes(largest: int, first: int = 4) -> Iterator[int]:
     """Yield how many rows to fetch each time. Sizes start small, as a few big rows fill a page."""
-    size = 4
+    size = first
     while True:
         yield min(size, largest)
         size = min(4 * size, largest)
 
 
-def chunks(items: Iterable[T], largest: int) -> Iterator[list[T]]:
+def chunks(items: Iterable[T], largest: int, first: int = 4) -> Iterator[list[T]]:
     remaining = iter(items)
-    for size in chunk_sizes(largest):
+    for size in chunk_sizes(largest, first):
         if not (chunk := list(islice(remaining, size))):
             return
         yield chunk
+
+
+def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    """As `chunks`, for items that will all be needed."""
+    return chunks(items, size, size)

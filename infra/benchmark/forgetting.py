@@ -159,8 +159,11 @@ async def _erasure(url: str, args: argparse.Namespace) -> list[Figure]:
     return figures
 
 
-def measure(bench: Bench, system: str, args: argparse.Namespace) -> list[Figure]:
+def retention(bench: Bench, system: str, args: argparse.Namespace) -> list[Figure]:
     with bench.empty_database(system) as db:
-        figures = _retention(db, args.soak_s)
+        return _retention(db, args.soak_s)
+
+
+def erasure(bench: Bench, system: str, args: argparse.Namespace) -> list[Figure]:
     with bench.empty_database(system) as db, running(db) as parts:
-        return figures + asyncio.run(_erasure(parts.nats.url, args))
+        return asyncio.run(_erasure(parts.nats.url, args))

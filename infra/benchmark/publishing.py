@@ -13,7 +13,7 @@ PLOT = "docs/performance.svg"
 SOAK_PLOT = "docs/retention.svg"
 _OWN_TABLES = {
     "processor": ["processor"],
-    "forgetting": ["forgetting"],
+    "forgetting": ["retention", "erasure"],
     "frameworks": ["frameworks"],
     "greedy": ["greedy"],
     "dormant": ["dormant-jobs", "dormant-tasks"],
@@ -52,5 +52,5 @@ def write(root: Path, part: str, measured: Mapping[str, Any]) -> None:
     (root / PAGE).write_text(page, "utf-8")
     if "workloads" in report:
         (root / PLOT).write_text(plot.svg(report["workloads"]), "utf-8")
-    if "forgetting" in report:
-        (root / SOAK_PLOT).write_text(soak_plot.svg(report["forgetting"]), "utf-8")
+    if "retention" in report:
+        (root / SOAK_PLOT).write_text(soak_plot.svg(report["retention"]), "utf-8")

@@ -10,8 +10,6 @@ from sqlalchemy import Column, Connection, Text
 from tasktrail.domain.forgetting import links
 from tasktrail.domain.log.chain import Sealed
 from tasktrail.domain.log.events import Event
-from tasktrail.domain.log.forgetting import Purged
-from tasktrail.domain.log.positions import Positions
 from tasktrail.domain.log.receipts import CommandAccepted
 from tasktrail.domain.trees.events import Grew
 from tasktrail.projections.engine.projection import (
@@ -30,6 +28,7 @@ class AuditIndex(Projection):
     name = "audit"
     version = 4
     sees_kept = True
+    hides = True
 
     def define(self) -> None:
         self.events = self.table(
@@ -66,13 +65,6 @@ class AuditIndex(Projection):
             Column("position", Int64, primary_key=True),
             indexes=[["position"]],
         )
-
-    def forgotten_by(self, event: Event) -> list[int]:
-        """This index has the most rows, so they go batch by batch, as the log's own do.
-
-        No reader sees them meanwhile, since the events themselves come from the log.
-        """
-        return list(Positions(event.body.positions)) if type(event.body) is Purged else []
 
     def project(self, connection: Connection, events: Sequence[Event]) -> None:
         rows = RowChanges()

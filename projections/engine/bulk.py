@@ -114,9 +114,9 @@ def _prepare_and_execute(statement: str) -> tuple[bytes, bytes]:
     return f"PREPARE {name} AS {compiled}".encode(), "; ".join(execute).encode()
 
 
-def each(connection: Connection, column: ColumnElement[str]) -> TableValuedAlias:
+def each(dialect: str, column: ColumnElement[str]) -> TableValuedAlias:
     """A table with one `value` for each string in a column that holds a JSON list."""
-    if connection.dialect.name == "sqlite":
+    if dialect == "sqlite":
         return func.json_each(column).table_valued("value")
     return func.json_array_elements_text(cast(column, JSON)).table_valued("value")
 

@@ -26,6 +26,7 @@ from sqlalchemy import (
     select,
 )
 from sqlalchemy import Row as StoredRow
+from sqlalchemy.schema import DropTable, DropView
 
 from tasktrail.domain.log import forgetting
 from tasktrail.domain.log.chain import GENESIS, Sealed
@@ -78,10 +79,13 @@ class Transactions(Protocol):
     def altering(self) -> AbstractContextManager[Connection]:
         """As `writing`, but for one process at a time. Use it to create and drop tables."""
 
+    def write_back(self) -> None:
+        """Do the disk work that earlier commits have put off. It holds up no other transaction."""
+
 
 @lru_cache(maxsize=64)
-def tables_of(kind: type[Projection], generation: str) -> Projection:
-    return kind(generation)
+def tables_of(kind: type[Projection], generation: str, *, views: bool = False) -> Projection:
+    return kind(generation, views=views)
 
 
 @dataclass
@@ -195,9 +199,14 @@ class Generations:
             if connection.dialect.name == "postgresql":
                 connection.exec_driver_sql("SET LOCAL lock_timeout = '2s'")
             known = {row.generation for row in self.rows(connection)}
-            for name in inspect(connection).get_table_names():
-                if name.startswith(TABLE_PREFIX) and name.rpartition("_")[2] not in known:
-                    Table(name, MetaData()).drop(connection)
+            found = inspect(connection)
+            for drop, names in (
+                (DropView, found.get_view_names()),
+                (DropTable, found.get_table_names()),
+            ):
+                for name in names:
+                    if name.startswith(TABLE_PREFIX) and name.rpartition("_")[2] not in known:
+                        connection.execute(drop(Table(name, MetaData())))
 
     def _is_usable(self, kind: type[Projection], row: StoredRow[Any], existing: list[str]) -> bool:
         """Whether the generation has this version and all its tables, and is of this log."""

@@ -57,6 +57,8 @@ class Lookup(Endpoint):
     """Gives further projections, which only some messages need."""
     long_poll: LongPoll | None = None
     """If set, the message has a `timeout_s`."""
+    sees_hidden: bool = False
+    """Whether it also reads the rows of forgotten events that are still stored."""
 
     def projections(self, query: Any) -> tuple[type[Projection], ...]:
         return (*self.reads, *(self.also_reads(query) if self.also_reads else ()))
@@ -92,7 +94,11 @@ def _run(
                 raise lagging({kind.name: context.position})
             if row.position < context.position and not message.stale:
                 raise lagging({kind.name: context.position - row.position})
-            context.opened[kind] = tables_of(kind, row.generation)
+            tables = tables_of(kind, row.generation)
+            may_hide = context.log.has_forgotten and not lookup.sees_hidden
+            if may_hide and tables.hidden and tables.hidden.has_any(connection):
+                tables = tables_of(kind, row.generation, views=True)
+            context.opened[kind] = tables
         context.position = min(live[kind.name].position for kind in kinds)
         context.transaction = connection
         return lookup.handler(context, message), context.position

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import groupby
 from typing import Any, ClassVar
 
@@ -12,12 +12,12 @@ from sqlalchemy import BigInteger, Column, Connection, Index, Integer, MetaData,
 
 from tasktrail.domain.log import forgetting
 from tasktrail.domain.log.events import Event
-from tasktrail.domain.log.positions import Positions
 from tasktrail.domain.log.reader import Log
 from tasktrail.domain.log.restrictions import Restriction
 from tasktrail.domain.wire.canonical import fingerprint
-from tasktrail.domain.wire.paging import chunks
+from tasktrail.domain.wire.paging import batched
 from tasktrail.projections.engine import bulk
+from tasktrail.projections.engine.hiding import HiddenPositions
 
 Row = dict[str, Any]
 
@@ -102,7 +102,7 @@ class RowChanges:
                 bulk.update(connection, table, group)
         for table, keys in self._deletes.items():
             [key_column] = table.primary_key
-            for chunk in chunks(keys, _DELETED_AT_ONCE):
+            for chunk in batched(keys, _DELETED_AT_ONCE):
                 connection.execute(table.delete().where(key_column.in_(chunk)))
 
 
@@ -125,14 +125,28 @@ class Projection(ABC):
     """The types of event that retention must leave in the log, for this projection's totals."""
     sees_kept: ClassVar[bool] = False
     """Whether it is given the events that retention has kept of forgotten streams."""
+    hides: ClassVar[bool] = False
+    """Whether it hides forgotten rows at first, and deletes them when the log deletes its own.
 
-    def __init__(self, generation: str, *, temporary: bool = False) -> None:
+    Set it if it has many rows. No later event may then use the key of a forgotten row.
+    """
+
+    def __init__(self, generation: str, *, temporary: bool = False, views: bool = False) -> None:
+        """With `views`, its tables stand for the views that leave out hidden rows."""
         self.metadata = MetaData()
         self._generation = generation
-        self._temporary = temporary
+        self._prefixes = ["TEMPORARY"] if temporary else []
+        self._is_views = views
         self.tables: dict[str, Table] = {}
         self._made_at: list[Column[Any]] = []
+        self.hidden = None
+        if self.hides:
+            name = self._full_name(f"hidden_{self.name}")
+            self.hidden = HiddenPositions(name, self.metadata, self._prefixes)
         self.define()
+
+    def _full_name(self, name: str) -> str:
+        return f"{TABLE_PREFIX}{name}_{self._generation}"
 
     def table(
         self,
@@ -150,13 +164,17 @@ class Projection(ABC):
         `made_at` is the column with the position of the event that has inserted the row. When that
         event is forgotten, the row is deleted. It needs an index.
         """
-        full_name = f"{TABLE_PREFIX}{name}_{self._generation}"
-        prefixes = ["TEMPORARY"] if self._temporary else []
-        table = self.tables[name] = Table(full_name, self.metadata, *columns, prefixes=prefixes)
+        view_name = self._full_name(f"visible_{name}")
+        full_name = view_name if self._is_views else self._full_name(name)
+        table = self.tables[name] = Table(
+            full_name, self.metadata, *columns, prefixes=self._prefixes
+        )
         if made_at:
             self._made_at.append(table.c[made_at])
-        if self._temporary:
+        if self._prefixes or self._is_views:
             return table
+        if self.hidden and made_at:
+            self.hidden.add_view(view_name, table.c[made_at])
         for number, names in enumerate(indexes):
             Index(f"{full_name}_{number}", *(table.c[column] for column in names))
         for column in ranges:
@@ -191,20 +209,31 @@ class Projection(ABC):
         for is_forgetting, group in groupby(events, lambda one: one.stream == forgetting.STREAM):
             run = [event for event in group if self.sees_kept or not event.kept]
             if is_forgetting:
-                # Readers wait for this batch, so an erasure's listings share their statements.
-                gone = sorted({position for event in run for position in self.forgotten_by(event)})
-                for start in range(0, len(gone), _FORGOTTEN_AT_ONCE):
-                    some = gone[start : start + _FORGOTTEN_AT_ONCE]
-                    writes.append(partial(self.forget, positions=some, log=log))
+                writes += self._forgetting(run, log)
             if run:
                 writes.append(self.prepare(run))
         return writes
 
-    def forgotten_by(self, event: Event) -> list[int]:
-        """The positions whose rows go at this event of the stream `forgetting`."""
-        if not isinstance(body := event.body, forgetting.Listing):
-            return []
-        return list(Positions([*body.positions, *(() if self.sees_kept else body.kept or ())]))
+    def _forgetting(self, events: Sequence[Event], log: Log) -> list[Callable[[Connection], None]]:
+        """Readers wait for these, so the listings of an erasure share their statements."""
+        listings = {
+            event.version: body.listed(with_kept=not self.sees_kept)
+            for event in events
+            if isinstance(body := event.body, forgetting.Listing)
+        }
+        purged = [one.body.listing for one in events if isinstance(one.body, forgetting.Purged)]
+
+        def write(connection: Connection) -> None:
+            if self.hidden is None:
+                gone = [position for positions in listings.values() for position in positions]
+            else:
+                if listings:
+                    self.hidden.add(connection, listings)
+                gone = self.hidden.take(connection, purged) if purged else []
+            for some in batched(sorted(gone), _FORGOTTEN_AT_ONCE):
+                self.forget(connection, some, log)
+
+        return [write]
 
     def forget(self, connection: Connection, positions: list[int], log: Log) -> None:
         for column in self._made_at:

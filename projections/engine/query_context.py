@@ -4,20 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from sqlalchemy import (
-    ColumnElement,
-    Connection,
-    FromClause,
-    Select,
-    Table,
-    Text,
-    and_,
-    case,
-    exists,
-    or_,
-    true,
-    type_coerce,
-)
+from sqlalchemy import ColumnElement, Connection, FromClause, Select, Table, exists
 from sqlalchemy import Row as StoredRow
 
 from tasktrail.domain.access.callers import Caller
@@ -25,11 +12,13 @@ from tasktrail.domain.jobs.job import unforgotten_id
 from tasktrail.domain.log.events import Event
 from tasktrail.domain.log.reader import Log
 from tasktrail.domain.wire.paging import chunk_sizes
-from tasktrail.projections.engine import bulk
+from tasktrail.projections.engine import conditions
 from tasktrail.projections.engine.projection import Projection, restriction_in, tag_ids
 
 P = TypeVar("P", bound=Projection)
 _CHUNK_ROWS = 256
+FIRST_ROWS = 32
+"""A short page takes one statement. Rows can be large, so a longer one is read as it fills."""
 
 
 @dataclass
@@ -44,6 +33,8 @@ class QueryContext:
     transaction: Connection | None = None
     """`run_lookup` sets this and `opened`, if the query reads any projection."""
     opened: dict[type[Projection], Projection] = field(default_factory=dict)
+    rest: Callable[[], None] = lambda: None
+    """Long work calls this between its pieces, so that it can be made to give way."""
 
     @property
     def connection(self) -> Connection:
@@ -72,39 +63,18 @@ class QueryContext:
 
     def visible(self, table: FromClause) -> ColumnElement[bool]:
         """The condition for lists: the caller or its team owns the row, and may read it."""
-        if self.caller.has("auditor"):
-            return true()
-        is_owned = table.c.owner.in_(sorted(self.caller.parties))
-        if (restriction := table.c.get("restriction")) is None:
-            return is_owned
-        return and_(is_owned, or_(restriction.is_(None), self._passes(restriction)))
+        return conditions.visible(table, self.caller, self.connection.dialect.name)
 
     def readable(self, table: FromClause) -> ColumnElement[bool]:
         """The condition for a row asked for by id. It also admits outsiders on an `acl`."""
-        if self.caller.has("auditor"):
-            return true()
-        is_owned = table.c.owner.in_(sorted(self.caller.parties))
-        restriction = table.c.restriction
-        return case((restriction.is_(None), is_owned), else_=self._passes(restriction))
-
-    def _passes(self, restriction: ColumnElement[str]) -> ColumnElement[bool]:
-        """`Caller.may_read`, in SQL."""
-        lists = bulk.each(self.connection, restriction)
-
-        def has(name: str) -> ColumnElement[bool]:
-            return type_coerce(lists.c.value, Text).contains(f" {name} ", autoescape=True)
-
-        is_listed = map(has, sorted(self.caller.reader_names))
-        is_implied = (and_(*map(has, readers)) for readers in self.caller.restriction or ())
-        shuts_out = exists().select_from(lists).where(~or_(*is_listed, *is_implied))
-        return ~shuts_out.correlate_except(lists)
+        return conditions.readable(table, self.caller, self.connection.dialect.name)
 
     def scan(
         self, query: Select[Any], order: ColumnElement[Any], after: Any, *, backwards: bool = False
     ) -> Iterator[StoredRow[Any]]:
         """Yield the rows past `after`, in chunks. `order` must be a unique, selected column."""
         query = query.order_by(order.desc() if backwards else order)
-        for size in chunk_sizes(_CHUNK_ROWS):
+        for size in chunk_sizes(_CHUNK_ROWS, FIRST_ROWS):
             chunk = query.limit(size)
             if after is not None:
                 chunk = chunk.where(order < after if backwards else order > after)

@@ -14,7 +14,7 @@ from tasktrail.domain.log.events import Event
 from tasktrail.domain.log.positions import Positions
 from tasktrail.domain.tasks.inbound import Received
 from tasktrail.domain.trees.events import Grew
-from tasktrail.domain.wire.paging import chunks
+from tasktrail.domain.wire.paging import batched
 from tasktrail.projections.audit.index import AuditIndex
 from tasktrail.projections.engine import bulk
 from tasktrail.projections.engine.query_context import QueryContext
@@ -37,13 +37,15 @@ class Families:
         self, wanted: Select[Any], column: ColumnElement[str], values: Iterable[str]
     ) -> Iterator[Any]:
         connection = self.context.connection
-        for some in chunks(values, AT_ONCE):
+        for some in batched(values, AT_ONCE):
+            self.context.rest()
             yield from connection.execute(
                 wanted.where(bulk.is_among(connection, column, some))
             ).all()
 
     def events(self, positions: Iterable[int]) -> Iterator[Event]:
-        for some in chunks(sorted(positions), AT_ONCE):
+        for some in batched(sorted(positions), AT_ONCE):
+            self.context.rest()
             yield from self.log.at(some)
 
     def linked(self, kind: links.Kind, targets: Iterable[str]) -> Iterator[Any]:
@@ -115,7 +117,7 @@ class Families:
         while wholes:
             higher: dict[str, list[Plan]] = {}
             self._add_later_traits(wholes)
-            for some in chunks(wholes, AT_ONCE):
+            for some in batched(wholes, AT_ONCE):
                 for event in self.log.openings(some, 1):
                     for plan in wholes[event.stream]:
                         if event.stream not in plan.subjects and event.stream not in plan.above:
@@ -135,7 +137,8 @@ class Families:
 
     def add_receipts_and_seals(self, plan: Plan) -> None:
         """The last step, once the plan has all other events."""
-        for streams in chunks(plan.receipts, AT_ONCE):
+        for streams in batched(plan.receipts, AT_ONCE):
+            self.context.rest()
             for receipt in self.log.openings(streams, 1):
                 if receipt.position <= plan.position:
                     plan.add(receipt)

@@ -31,7 +31,7 @@ from tasktrail.projections.engine.projection import (
     as_json,
     restriction_text,
 )
-from tasktrail.projections.engine.query_context import QueryContext, with_tags
+from tasktrail.projections.engine.query_context import FIRST_ROWS, QueryContext, with_tags
 
 _JOBS_AT_ONCE = 100
 _CHANGING = TRANSITIONS.keys() - {e.StepCompleted, e.ChildSpawned}
@@ -49,6 +49,7 @@ class Jobs(Projection):
     # A released event is never removed, so each new amendment raises this by itself.
     version = 5 + len(_AMENDED)
     follows = frozenset({"job"})
+    hides = True
 
     def define(self) -> None:
         self.jobs = self.table(
@@ -302,7 +303,7 @@ def list_jobs(context: QueryContext, query: ListJobs) -> views.View:
     )
     items = (
         (row.position, view)
-        for chunk in chunks(rows, min(query.limit + 1, _JOBS_AT_ONCE))
+        for chunk in chunks(rows, min(query.limit + 1, _JOBS_AT_ONCE), FIRST_ROWS)
         for row, view in zip(chunk, _views(context, chunk), strict=True)
     )
     return page(items, query.limit)

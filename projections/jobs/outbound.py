@@ -34,6 +34,7 @@ class OutboundOperations(Projection):
     name = "outbound"
     version = 3
     follows = frozenset({"outbound"})
+    hides = True
 
     def define(self) -> None:
         self.operations = self.table(

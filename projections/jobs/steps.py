@@ -28,6 +28,7 @@ class Steps(Projection):
     name = "steps"
     version = 3
     follows = frozenset({"job"})
+    hides = True
 
     def define(self) -> None:
         self.steps = self.table(

@@ -26,8 +26,9 @@ _FROM_START = (
 
 class Runs(Projection):
     name = "runs"
-    version = 1
+    version = 2
     follows = frozenset({"run"})
+    hides = True
 
     def define(self) -> None:
         self.runs = self.table(

@@ -50,6 +50,7 @@ class ContextIndex(Projection):
     name = "context"
     version = 4
     follows = frozenset({"node"})
+    hides = True
 
     def define(self) -> None:
         self.nodes = self.table(

@@ -25,6 +25,7 @@ class Trees(Projection):
     name = "trees"
     version = 4
     follows = frozenset({"tree"})
+    hides = True
 
     def define(self) -> None:
         self.trees = self.table(

@@ -36,6 +36,7 @@ class Usage(Projection):
     follows = frozenset({"usage", "inbound"})
     keeps = frozenset({UsageRecorded.event_name, TokenUsed.event_name})
     sees_kept = True
+    hides = True
 
     def define(self) -> None:
         self.calls = self.table(

@@ -147,7 +147,7 @@ def test_the_soak_is_plotted_with_a_line_for_each_database(tmp_path) -> None:
     for system, size in (("tasktrail-sqlite", 1000), ("tasktrail-postgres", 2000)):
         figure = Figure("Size", f"{size} B", series=[(0, 0), (10, size)])
         measured = {"systems": {system: [figure._asdict()]}, "hardware": "a PC"}
-        publishing.write(tmp_path, "forgetting", measured)
+        publishing.write(tmp_path, "retention", measured)
 
     assert "| Size | 2000 B | 1000 B |" in page.read_text() and "retention.svg" in page.read_text()
     lines = ElementTree.parse(tmp_path / publishing.SOAK_PLOT).iterfind(".//{*}polyline")

@@ -31,3 +31,8 @@ def projection_tables(db, starting=""):
     with Store(db) as store, store.generations.transactions.reading() as connection:
         names = inspect(connection).get_table_names()
     return sorted(name for name in names if name.startswith(f"projected_{starting}"))
+
+
+def drop_tables(db, names):
+    with_views = "" if db.startswith("sqlite") else "CASCADE"
+    on_projections(db, *(f"DROP TABLE {name} {with_views}" for name in names))

@@ -2,10 +2,12 @@
 
 import sys
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 _SWITCH_S = 0.0002
+_LONGEST_REST_S = 0.1
 _lock = threading.Lock()
 _usual_intervals: list[float] = []
 
@@ -25,3 +27,19 @@ def giving_way() -> Iterator[None]:
     finally:
         with _lock:
             sys.setswitchinterval(_usual_intervals.pop())
+
+
+class Pace:
+    """Leaves half of the time to others, for as long as their requests keep coming."""
+
+    def __init__(self, requests: Callable[[], int]) -> None:
+        """`requests` counts those that the server has received."""
+        self._requests = requests
+        self._seen = requests()
+        self._began = time.monotonic()
+
+    def rest(self) -> None:
+        """Sleep for as long as the work since the last rest took, if a request came meanwhile."""
+        if (seen := self._requests()) != self._seen:
+            time.sleep(min(time.monotonic() - self._began, _LONGEST_REST_S))
+            self._seen, self._began = seen, time.monotonic()

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, TypeVar
 
-from tasktrail.adapters.server.forgetting.background import giving_way
+from tasktrail.adapters.server.forgetting.background import Pace, giving_way
 from tasktrail.adapters.server.forgetting.surroundings import Surroundings
 from tasktrail.commands.engine.requests import Decision, Reply, Request
 from tasktrail.commands.forgetting.erasing import Forget
@@ -49,8 +49,9 @@ class Planner:
         def handler(context: QueryContext, query: Query) -> dict[str, Any]:
             return {"found": work(context)}
 
-        lookup = Lookup("plan", Query, Done, handler, [AuditIndex])
+        lookup = Lookup("plan", Query, Done, handler, [AuditIndex], sees_hidden=True)
         context = QueryContext(_ENGINE, log, log.log_id, position, server.clock())
+        context.rest = Pace(server.counters.requests.total).rest
         answer, _ = await self._in_thread(
             partial(run_lookup, server.store.generations, lookup, Query(), context)
         )

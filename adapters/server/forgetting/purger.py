@@ -7,12 +7,11 @@ goes on by itself.
 import asyncio
 import logging
 import sys
-import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from tasktrail.adapters.server.forgetting.background import giving_way
+from tasktrail.adapters.server.forgetting.background import Pace, giving_way
 from tasktrail.adapters.server.forgetting.planner import Planner
 from tasktrail.adapters.server.forgetting.surroundings import Surroundings
 from tasktrail.adapters.store import purging
@@ -21,6 +20,7 @@ from tasktrail.commands.forgetting.erasing import CHECKPOINT, FINISHED, PURGED, 
 from tasktrail.domain.log import forgetting
 from tasktrail.domain.log.events import Event
 from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.projections.engine.projection import Projection
 from tasktrail.projections.forgetting.families import Families
 from tasktrail.projections.own import OwnProjectionTable
 
@@ -29,7 +29,6 @@ logger = logging.getLogger(__name__)
 _POLL_S = 0.02
 _RETRY_S = 1
 _QUERIES_WAIT_S = 0.5
-_LONGEST_REST_S = 0.1
 _PROJECTIONS_WAIT_S = 30
 """A projection that is further behind than this is built anew, so that it holds up no erasure."""
 
@@ -42,7 +41,6 @@ class Purger:
         self._listed = asyncio.Event()
         self._purged = asyncio.Event()
         self._projected = 0
-        self._rested_at = 0.0
         self._discarded: set[str] = set()
         self._has_discarded = asyncio.Event()
         self._deleting_blobs = asyncio.Lock()
@@ -83,26 +81,27 @@ class Purger:
         """Queries come first. They wait for the projections, and share the processor with this."""
         server = self._server
         built_in = [kind for kind in server.projections if not issubclass(kind, OwnProjectionTable)]
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_QUERIES_WAIT_S):
-                await server.projected(server.position, built_in)
-        await asyncio.sleep(self._rested_at - time.monotonic())
-        began = time.monotonic()
+        await self._wait_for(built_in, server.position, _QUERIES_WAIT_S)
+        pace = Pace(server.counters.requests.total)
+        await _to_the_end(self._store.generations.transactions.write_back)
         with giving_way():
             await _to_the_end(partial(purging.purge, self._store, listing))
-        ended = time.monotonic()
-        self._rested_at = ended + min(ended - began, _LONGEST_REST_S)
+        await asyncio.to_thread(pace.rest)
 
     async def _wait_for_hooks(self, position: int) -> None:
         """A projection's `forget` hook is given the events, so they must still be there."""
         own = [kind for kind in self._server.projections if issubclass(kind, OwnProjectionTable)]
         if position > self._projected:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_PROJECTIONS_WAIT_S):
-                    await self._server.projected(
-                        position, [kind for kind in own if kind.own.forget]
-                    )
+            hooked = [kind for kind in own if kind.own.forget]
+            await self._wait_for(hooked, position, _PROJECTIONS_WAIT_S)
             self._projected = position
+
+    async def _wait_for(
+        self, kinds: Sequence[type[Projection]], position: int, most_s: float
+    ) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(most_s):
+                await self._server.projected(position, kinds)
 
     async def _finish(self) -> None:
         erasure_ids = (await self._server.decide(UNFINISHED, Step()))["purged"]
@@ -140,9 +139,7 @@ class Purger:
     async def _scrub(self, begun: Event) -> None:
         server, store = self._server, self._store
         position = server.position
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_PROJECTIONS_WAIT_S):
-                await server.projected(position, server.projections)
+        await self._wait_for(server.projections, position, _PROJECTIONS_WAIT_S)
         await _to_the_end(partial(self._drop_copies, begun, position))
         while server.has_feed and server.counters.fed < position:
             await asyncio.sleep(_POLL_S)

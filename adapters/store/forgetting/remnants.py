@@ -11,7 +11,8 @@ from sqlalchemy import Connection
 
 from tasktrail.adapters.store.tables import FORGOTTEN
 from tasktrail.domain.log.reader import Remnant
-from tasktrail.domain.wire.paging import chunks
+from tasktrail.domain.wire.paging import batched
+from tasktrail.projections.engine import bulk
 
 BUCKET = 32
 _ENTRY = struct.Struct(">BI32s")
@@ -45,7 +46,7 @@ class Edit:
         """Call this for each position that is about to be read or changed in `by_last`."""
         buckets = {position // BUCKET for position in positions} - self._loaded
         self._loaded |= buckets
-        for some in chunks(buckets, _BUCKETS_AT_ONCE):
+        for some in batched(buckets, _BUCKETS_AT_ONCE):
             for row in self._connection.execute(
                 FORGOTTEN.select().where(FORGOTTEN.c.bucket.in_(some))
             ):
@@ -59,8 +60,7 @@ class Edit:
         data: dict[int, bytes] = defaultdict(bytes)
         for first, last, digest in sorted(self.by_last.values()):
             data[last // BUCKET] += _ENTRY.pack(last % BUCKET, last - first, digest)
-        for some in chunks(self._loaded, _BUCKETS_AT_ONCE):
+        for some in batched(self._loaded, _BUCKETS_AT_ONCE):
             self._connection.execute(FORGOTTEN.delete().where(FORGOTTEN.c.bucket.in_(some)))
         if data:
-            rows = [{"bucket": bucket, "data": entries} for bucket, entries in data.items()]
-            self._connection.execute(FORGOTTEN.insert(), rows)
+            bulk.insert(self._connection, FORGOTTEN, list(data.items()))

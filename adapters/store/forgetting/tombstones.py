@@ -11,6 +11,7 @@ from collections.abc import Collection
 from sqlalchemy import Connection, select
 
 from tasktrail.adapters.store.tables import META, TOMBSTONES
+from tasktrail.projections.engine import bulk
 
 KEY_NAME = "tombstone_key"
 
@@ -35,6 +36,4 @@ def add(connection: Connection, streams: Collection[str], listing: int) -> None:
         key = stored_key(connection) or store_key(connection, secrets.token_bytes(32))
         hashes = {hash_of(key, stream) for stream in streams}
         connection.execute(TOMBSTONES.delete().where(TOMBSTONES.c.hash.in_(hashes)))
-        connection.execute(
-            TOMBSTONES.insert(), [{"hash": one, "listing": listing} for one in hashes]
-        )
+        bulk.insert(connection, TOMBSTONES, [(one, listing) for one in hashes])

@@ -14,7 +14,7 @@ from tasktrail.projections.engine import inspection, projector
 from tasktrail.projections.engine.generations import GENERATIONS
 from tasktrail.projections.jobs.steps import Steps
 from tests.support.bare_writer import BareWriter
-from tests.support.database import on_log, on_projections, projection_tables
+from tests.support.database import drop_tables, on_log, on_projections, projection_tables
 from tests.support.expecting import eventually, everything, output_of, refused, spawned
 
 
@@ -70,8 +70,8 @@ async def answers(engine):
 
 def drop_everything(db):
     tables = projection_tables(db)
-    assert len(tables) == 28
-    on_projections(db, *(f"DROP TABLE {name}" for name in [*tables, "projection_generations"]))
+    assert len(tables) == 36
+    drop_tables(db, [*tables, "projection_generations"])
 
 
 async def test_dropping_every_table_and_rebuilding_gives_identical_answers(engine, db):
@@ -89,7 +89,7 @@ async def test_dropping_every_table_and_rebuilding_gives_identical_answers(engin
 
 async def test_a_running_server_notices_dropped_tables_and_rebuilds_them(engine, db):
     before = await answers(engine)
-    on_projections(db, *(f"DROP TABLE {name}" for name in projection_tables(db, "job")))
+    drop_tables(db, projection_tables(db, "job"))
     assert await answers(engine) == before
     drop_everything(db)
     assert await answers(engine) == before
