@@ -91,4 +91,4 @@ class LargeRequest:
         server.arriving_files[digest] += 1
         self._ticket.followers += (answered,)
         if data:
-            new |= await server.decoders.run(partial(blobs.store, {digest: data}))
+            new.update(await server.decoders.run(partial(blobs.store, {digest: data})))

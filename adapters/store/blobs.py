@@ -2,17 +2,34 @@
 
 A client first sends one as an upload, which only that client can use and which expires. It is
 copied to the blobs when the writer commits an event that names it, and stays while one does.
+
+A blob that perhaps no event names is listed as *loose*, and is deleted if that proves true. It gets
+a new mark each time, and only whoever has seen that mark can take it off the list. So a verdict
+that comes late, as from a server that was frozen, cannot undo what has happened since.
 """
 
 import hashlib
+import secrets
 from collections.abc import Collection, Mapping
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, func, select, tuple_
 
 from tasktrail.adapters.store.tables import BLOBS, EVENTS, LOOSE_BLOBS, UPLOADS
 from tasktrail.adapters.store.transactions import EngineTransactions
 from tasktrail.domain import limits
 from tasktrail.domain.wire.errors import TasktrailError
+
+Marks = dict[str, int]
+"""The marks of some loose blobs, by digest."""
+
+
+def mark_loose(connection: Connection, digests: Collection[str]) -> Marks:
+    marks = dict.fromkeys(digests, secrets.randbits(63))
+    if marks:
+        connection.execute(LOOSE_BLOBS.delete().where(LOOSE_BLOBS.c.digest.in_(marks)))
+        rows = [{"digest": digest, "mark": mark} for digest, mark in marks.items()]
+        connection.execute(LOOSE_BLOBS.insert(), rows)
+    return marks
 
 
 def insert_blob(connection: Connection, digest: str, data: bytes) -> bool:
@@ -32,8 +49,8 @@ class Blobs:
     def __init__(self, transactions: EngineTransactions) -> None:
         self._transactions = transactions
 
-    def store(self, blobs: Mapping[str, bytes], position: int | None = None) -> set[str]:
-        """Store blobs for an event to come. Returns the digests of those that no event may name.
+    def store(self, blobs: Mapping[str, bytes], position: int | None = None) -> Marks:
+        """Store blobs for an event to come. Returns the marks of those that no event may name.
 
         A new blob is loose until `keep` is called, so that a crash leaves none that nothing can
         find. Nothing is stored if the log has reached `position`: a writer that has been deposed
@@ -42,40 +59,34 @@ class Blobs:
         loose, newest = LOOSE_BLOBS.c.digest, select(func.max(EVENTS.c.notification_id))
         with self._transactions.altering() as connection:
             if position is not None and (connection.scalar(newest) or 0) >= position:
-                return set()
-            # An event is about to name them, so an erasure that is under way must leave them.
-            unnamed = set(connection.scalars(select(loose).where(loose.in_(blobs))))
-            connection.execute(LOOSE_BLOBS.delete().where(loose.in_(unnamed)))
-            for digest, data in blobs.items():
-                if insert_blob(connection, digest, data) and digest not in unnamed:
-                    connection.execute(LOOSE_BLOBS.insert().values(digest=digest))
-                    unnamed.add(digest)
-        return unnamed
+                return {}
+            new = {one for one, data in blobs.items() if insert_blob(connection, one, data)}
+            # With a new mark, an erasure that is under way leaves them for the event to come.
+            listed = connection.scalars(select(loose).where(loose.in_(blobs)))
+            return mark_loose(connection, new.union(listed))
 
-    def keep(self, digests: Collection[str]) -> None:
+    def keep(self, marks: Marks) -> None:
         """An event names these blobs now."""
         with self._transactions.altering() as connection:
-            connection.execute(LOOSE_BLOBS.delete().where(LOOSE_BLOBS.c.digest.in_(digests)))
+            entries = tuple_(LOOSE_BLOBS.c.digest, LOOSE_BLOBS.c.mark).in_(list(marks.items()))
+            connection.execute(LOOSE_BLOBS.delete().where(entries))
 
     def loosen(self, digests: Collection[str]) -> None:
         """List these blobs for deletion, in case no event names them."""
         for digest in digests:
             with self._transactions.altering() as connection:
-                connection.execute(LOOSE_BLOBS.delete().filter_by(digest=digest))
-                connection.execute(LOOSE_BLOBS.insert().values(digest=digest))
+                mark_loose(connection, [digest])
 
-    def loose(self) -> list[str]:
+    def loose(self) -> Marks:
         with self._transactions.reading() as connection:
-            return list(connection.scalars(select(LOOSE_BLOBS.c.digest)))
+            return {row.digest: row.mark for row in connection.execute(LOOSE_BLOBS.select())}
 
-    def settle_loose(self, digests: Collection[str], named: Collection[str]) -> None:
-        """Delete the blobs that no event names, unless they have been stored again meanwhile."""
-        for digest in digests:
+    def settle_loose(self, marks: Marks, named: Collection[str]) -> None:
+        """Take blobs off the list, and delete those that no event names."""
+        for digest, mark in marks.items():
             with self._transactions.altering() as connection:
-                is_loose = connection.execute(
-                    LOOSE_BLOBS.delete().filter_by(digest=digest)
-                ).rowcount
-                if is_loose and digest not in named:
+                entry = LOOSE_BLOBS.delete().filter_by(digest=digest, mark=mark)
+                if connection.execute(entry).rowcount and digest not in named:
                     connection.execute(BLOBS.delete().filter_by(digest=digest))
 
     def delete_uploads(self, upto: int) -> None:

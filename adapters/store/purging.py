@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 
 from sqlalchemy import Connection, func, select, text
 
+from tasktrail.adapters.store.blobs import mark_loose
 from tasktrail.adapters.store.database import Store
 from tasktrail.adapters.store.forgetting import remnants, tombstones
-from tasktrail.adapters.store.tables import EVENTS, LOOSE_BLOBS, SNAPSHOTS
+from tasktrail.adapters.store.tables import EVENTS, SNAPSHOTS
 from tasktrail.domain.log import chain
 from tasktrail.domain.log.events import Event
 from tasktrail.domain.log.forgetting import NEVER_REUSED, Listing
@@ -52,9 +53,7 @@ def purge(store: Store, listing: Event) -> None:
         # The snapshot of a live stream stays. It has been restated, and the checkpoint counts it.
         is_theirs = bulk.is_among(connection, SNAPSHOTS.c.stream, batch.streams)
         connection.execute(SNAPSHOTS.delete().where(is_theirs, ~SNAPSHOTS.c.live))
-        if batch.blobs:
-            connection.execute(LOOSE_BLOBS.delete().where(LOOSE_BLOBS.c.digest.in_(batch.blobs)))
-            connection.execute(LOOSE_BLOBS.insert(), [{"digest": one} for one in batch.blobs])
+        mark_loose(connection, batch.blobs)
 
 
 def _read(store: Store, listing: Listing) -> _Batch:

@@ -50,7 +50,12 @@ TOMBSTONES = Table(
 # The tables below are not part of the stored format. Emptying them loses no history.
 
 # Blobs that forgotten events named. Each is deleted, unless another event turns out to name it.
-LOOSE_BLOBS = Table("loose_blobs", METADATA, Column("digest", Key, primary_key=True))
+LOOSE_BLOBS = Table(
+    "loose_blobs",
+    METADATA,
+    Column("digest", Key, primary_key=True),
+    Column("mark", Int64, nullable=False),
+)
 
 UPLOADS = Table(
     "uploads",

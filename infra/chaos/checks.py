@@ -112,7 +112,11 @@ async def _problems_of_forgetting(
     dump = await asyncio.to_thread(subprocess.check_output, dumping)
     if not traces(load.jobs[:1], dump):
         yield "the dump lacks a job that was not erased"
-    for place, data in (("a dump", dump), ("the feed", orjson.dumps(feed))):
+    tables = {
+        f"the table {part.partition(b' ')[0].decode(errors='replace')}": part
+        for part in dump.split(b"\nCOPY ")
+    }
+    for place, data in (*tables.items(), ("the feed", orjson.dumps(feed))):
         if left := traces([*load.erased, *load.short_lived], data):
             yield f"{place} still has {len(left)} forgotten customers or jobs, such as {left[0]}"
 

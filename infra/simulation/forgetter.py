@@ -81,7 +81,7 @@ class Forgetter:
         def handler(context: QueryContext, query: Query) -> dict[str, Any]:
             return {"found": work(context)}
 
-        lookup = Lookup("plan", Query, Done, handler, [AuditIndex])
+        lookup = Lookup("plan", Query, Done, handler, [AuditIndex], sees_hidden=True)
         context = QueryContext(_AUDITOR, log, LOG_ID, position, self._pick.now)
         found: T = run_lookup(self._generations, lookup, Query(), context)[0]["found"]
         return found
@@ -143,6 +143,6 @@ class Forgetter:
                 return [Request(erasing.FINISHED, ENGINE, step)]
         return []
 
-    def _delete_blobs(self, loose: list[str]) -> None:
+    def _delete_blobs(self, loose: dict[str, int]) -> None:
         named = self._read(lambda context: Families(context).named_blobs(loose))
         self._store.blobs.settle_loose(loose, named)

@@ -148,11 +148,12 @@ class Families:
         )
 
     def named_blobs(self, digests: Collection[str]) -> set[str]:
-        """Those of these blobs that some event names."""
-        table, connection = self.index.links, self.context.connection
-        wanted = select(table.c.position).filter_by(kind="names").limit(1)
-        return {
-            one
-            for one in digests
-            if connection.scalar(wanted.filter_by(target=links.blob_target(one)))
-        }
+        """Those of these blobs that some stored event names, even a hidden one."""
+        return {one for one in digests if self._is_named(one)}
+
+    def _is_named(self, digest: str) -> bool:
+        """The index learns of a purge later than the log does, so each link is checked there."""
+        table = self.index.links
+        wanted = select(table.c.position).filter_by(kind="names", target=links.blob_target(digest))
+        rows = self.context.scan(wanted, table.c.position, None)
+        return any(self.log.hidden_at([row.position]) for row in rows)

@@ -5,7 +5,8 @@ from contextlib import closing
 
 import pytest
 
-from tasktrail import connect, drafts
+from tasktrail import TasktrailError, connect, drafts
+from tasktrail.adapters.store import purging
 from tasktrail.adapters.store.database import Store
 from tasktrail.commands.engine.retrying_log import Deposed
 from tasktrail.domain import limits
@@ -74,3 +75,43 @@ async def test_a_large_value_whose_commit_never_came_is_deleted_by_the_next_serv
         await engine.restart()
         await eventually(lambda: store.blobs.whole("0" * 64) is None)
     assert (await engine.client.jobs.get(job.job_id)).input == LARGE.upper()
+
+
+async def test_a_server_that_dies_between_a_purge_and_its_report_leaves_no_large_value(
+    start, db, monkeypatch
+):
+    """The next server first looks at the loose blobs, while the audit index has the erased rows."""
+    engine, purge = await start(), purging.purge
+    await engine.client.jobs.spawn("nobody", input=LARGE, tags=tags_of("zelda"))
+
+    def purge_and_fail(store, listing):
+        purge(store, listing)
+        raise TasktrailError("unavailable", "the server has died")
+
+    with Store(db) as store:
+        with monkeypatch.context() as patched:
+            patched.setattr(purging, "purge", purge_and_fail)
+            erasure = await engine.client.data.erase(tags=tags_of("zelda"), reason="request 7")
+            await eventually(store.blobs.loose)
+            await engine.restart()
+            await eventually(lambda: not store.blobs.loose())
+        await engine.client.data.wait(erasure.erasure_id)
+    assert holding(db, "zelda") == []
+
+
+def test_a_late_verdict_does_not_undo_what_has_happened_to_a_blob_since(db):
+    digest = "0" * 64
+    with Store(db, create=True) as store:
+        blobs = store.blobs
+        stored = blobs.store({digest: b"zelda"})
+        blobs.loosen([digest])
+        blobs.keep(stored)
+        blobs.settle_loose(stored, named=[digest])
+        seen = blobs.loose()
+        assert digest in seen
+
+        blobs.store({digest: b"zelda"})
+        blobs.settle_loose(seen, named=[])
+        assert blobs.whole(digest) == b"zelda"
+        blobs.settle_loose(blobs.loose(), named=[])
+        assert blobs.whole(digest) is None and not blobs.loose()

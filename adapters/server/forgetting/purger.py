@@ -28,6 +28,7 @@ logger = logging.getLogger(__name__)
 
 _POLL_S = 0.02
 _RETRY_S = 1
+_SWEEP_S = 60
 _QUERIES_WAIT_S = 0.5
 _PROJECTIONS_WAIT_S = 30
 """A projection that is further behind than this is built anew, so that it holds up no erasure."""
@@ -57,8 +58,8 @@ class Purger:
         """Finishing can wait long, for a feed or a reader, and deleting must not wait for that."""
         if self._store.log.has_forgotten:
             self.wake()
-        self._has_discarded.set()
         await asyncio.gather(
+            self._sweep(),
             _repeat(self._listed, self._delete),
             _repeat(self._purged, self._finish),
             _repeat(self._has_discarded, self._delete_blobs),
@@ -117,19 +118,25 @@ class Purger:
             await self._server.decide(FINISHED, Step(version=erasure_id))
 
     async def _delete_blobs(self) -> None:
-        # One round at a time: a blob that is listed anew must not meet an earlier round's verdict.
+        # One round at a time, so that none gives a new mark to a blob that another is deleting.
         async with self._deleting_blobs:
             discarded = set(self._discarded)
             await _to_the_end(partial(self._store.blobs.loosen, discarded))
             self._discarded -= discarded
             await self._delete_loose_blobs()
 
+    async def _sweep(self) -> None:
+        """A server that has been deposed can leave a loose file at any time."""
+        while True:
+            self._has_discarded.set()
+            await asyncio.sleep(_SWEEP_S)
+
     async def _delete_loose_blobs(self) -> None:
         blobs = self._store.blobs
         if not (loose := await asyncio.to_thread(blobs.loose)):
             return
-        # Storing a blob again takes it off the list. Whoever stored one before it came onto the
-        # list has its event in the index once it has been queued, and the queue has moved past it.
+        # Storing a blob again gives it a new mark. Whoever stored one before it got this
+        # mark has its event in the index once it has been queued, and the queue has moved past it.
         while not self._server.arriving_files.keys().isdisjoint(loose):
             await asyncio.sleep(_POLL_S)
         await self._server.decide(UNFINISHED, Step())
