@@ -167,6 +167,7 @@ class Asker:
             cache_write_tokens=usage.cache_write_tokens,
             reasoning_tokens=usage.output_reasoning_tokens,
             cost=prices.cost(trial.endpoint.model(), usage),
+            with_step=True,
         )
 
 

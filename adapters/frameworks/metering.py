@@ -41,9 +41,13 @@ class ModelCall:
         highest = max((one for one in costs if one is not None), default=None)
         return Reservation(self.model, *tokens, cost=highest, unrecorded=unrecorded)
 
-    async def record(self, ctx: Context, used: Used, room: Room | None) -> None:
+    async def record(
+        self, ctx: Context, used: Used, room: Room | None, *, with_step: bool = False
+    ) -> None:
         cost = _cost(self.model, used)
-        await ctx.record_usage("call", self.model, **used._asdict(), cost=cost, room=room)
+        await ctx.record_usage(
+            "call", self.model, **used._asdict(), cost=cost, room=room, with_step=with_step
+        )
 
 
 Send = Callable[[int | None], Awaitable[tuple[Any, Used]]]
@@ -58,7 +62,7 @@ async def call_model(
 
     async def send_and_record(is_budgeted: bool, room: Room | None) -> Any:
         result, used = await send(reservation.output_tokens if is_budgeted else None)
-        await call.record(ctx, used, room)
+        await call.record(ctx, used, room, with_step=room is None)
         return result
 
     async def callback(step: Step) -> Any:

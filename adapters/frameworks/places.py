@@ -23,6 +23,8 @@ class Place:
     """One owner's threads."""
 
     threads: Threads
+    through: object
+    """The client, or the job's context."""
     owner: str | None
     """None for a client's own."""
     client: Client | None = None
@@ -100,9 +102,10 @@ class ClientLoop:
 
     def _place(self, client: Client | None) -> Place:
         if client:
-            return Place(client.threads, self._destination, client, self._destination, self._tags)
+            where = self._destination
+            return Place(client.threads, client, where, client, where, self._tags)
         ctx = current_job(f"{self._what} without a client")
-        return Place(ctx.threads, ctx.owner)
+        return Place(ctx.threads, ctx, ctx.owner)
 
     async def call(self, work: Work[P, T], *given: P.args, **named: P.kwargs) -> T:
         if isinstance(self._client, BlockingClient):

@@ -8,7 +8,7 @@ from tasktrail.commands.engine.index.jobs import WorkerKey
 from tasktrail.commands.engine.requests import Reply, Request
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.commands.engine.world import World
-from tasktrail.commands.jobs import workers
+from tasktrail.commands.jobs import lifecycle, workers
 from tasktrail.domain import limits
 from tasktrail.domain.jobs import views
 from tasktrail.domain.jobs.events import LeaseExpired
@@ -53,9 +53,12 @@ class Dispatcher:
         for worker, poll in list(self._polls.items()):
             if poll in claimed or poll.time_is_up or worker[1] in lost:
                 del self._polls[worker]
-                jobs = claimed.get(poll, [])
-                claims = [views.claim_view(job, partial(state.event, job.stream)) for job in jobs]
-                yield poll, {"jobs": claims}
+                yield poll, {"jobs": list(map(self._view, claimed.get(poll, ())))}
+
+    def _view(self, job: Job) -> Reply:
+        world = self._world
+        claim = views.claim_view(job, partial(world.state.event, job.stream))
+        return claim | lifecycle.budget_notice(world.index, job)
 
     def _give_one_job(
         self, poll: Request, claimed: dict[Request, list[Job]], room: dict[Request, int]

@@ -5,7 +5,7 @@ Its reply can say how far the journal has grown, so that the worker notices any 
 
 from collections.abc import Callable
 from functools import cache, partial, wraps
-from typing import Any, TypeVar
+from typing import Any, TypeVar, Unpack
 
 from pydantic import BaseModel, create_model
 
@@ -24,11 +24,13 @@ class Journaled(Result):
     """If `with_journal` was set: the end of the journal before the command, and after it."""
 
 
-def journaled_command(name: str, *, returns: type[BaseModel]) -> Callable[[Handler], Handler]:
+def journaled_command(
+    name: str, *, returns: type[BaseModel], **options: Unpack[declare.Options]
+) -> Callable[[Handler], Handler]:
     """Like `declare.command`, for a command that only the holder of a job's lease may send."""
 
     def add(handler: Handler) -> Handler:
-        @declare.command(name, who=LEASE_HOLDER, returns=_with_journal(returns))
+        @declare.command(name, who=LEASE_HOLDER, returns=_with_journal(returns), **options)
         @wraps(handler)
         def decide(unit: Unit, command: LeaseCommand, job: Job) -> Reply:
             before = job.journal_end

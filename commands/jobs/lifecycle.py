@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tasktrail.commands.engine.index.index import Index
 from tasktrail.commands.engine.unit import Unit
 from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import joins
@@ -105,3 +106,8 @@ def settle_join(unit: Unit, job: Job, wait: Wait, witnesses: Sequence[str] | Non
     if verdict := joins.judge(wait.condition, wait.failure_policy, dependencies):
         outcome: e.Outcome = "joined" if verdict.ok else "join_failed"
         resolve(unit, job, wait, outcome, decided_by=verdict.decided_by)
+
+
+def budget_notice(index: Index, job: Job) -> dict[str, bool]:
+    """The field `has_budgets` of a reply to the job's worker."""
+    return {"has_budgets": True} if index.budgets.by_id or job.reservations else {}

@@ -56,6 +56,8 @@ class StepRecorded(Result):
     paused: bool
     """If true, send `lease.release` before starting another step."""
     journal_end: int
+    has_budgets: bool = False
+    """As in a claim."""
 
 
 def step_conflict(key: str, version: str) -> TasktrailError:
@@ -67,7 +69,7 @@ def step_conflict(key: str, version: str) -> TasktrailError:
     return TasktrailError("conflict", message, "key")
 
 
-def _step_record(job: Job, report: StepReport) -> CallRecord:
+def step_record(job: Job, report: StepReport) -> CallRecord:
     if note_key(e.CallAbandoned, "step", report.key, report.version) in job.call_records:
         message = f"step {report.key!r} was abandoned, and never runs again; give it another key"
         raise TasktrailError("conflict", message, "key")
@@ -77,13 +79,14 @@ def _step_record(job: Job, report: StepReport) -> CallRecord:
     return call_record or CallRecord(report.fingerprint, 0, 0, settled=False)
 
 
-def _recorded(job: Job) -> Reply:
-    return {"suspended": job.lease is None, "paused": job.paused, "journal_end": job.journal_end}
+def _recorded(unit: Unit, job: Job) -> Reply:
+    state = {"suspended": job.lease is None, "paused": job.paused, "journal_end": job.journal_end}
+    return state | lifecycle.budget_notice(unit.index, job)
 
 
 @journaled_command("lease.complete_step", returns=StepRecorded)
 def complete_step(unit: Unit, command: CompleteStep, job: Job) -> Reply:
-    call_record = _step_record(job, command)
+    call_record = step_record(job, command)
     if not call_record.settled:
         inline, blob = unit.inline_or_blob(command.output)
         completed = e.StepCompleted(
@@ -98,14 +101,14 @@ def complete_step(unit: Unit, command: CompleteStep, job: Job) -> Reply:
         unit.record(job, completed)
     elif "error" in recorded_entry(unit, job, call_record):
         raise TasktrailError("conflict", f"step {command.key!r} has already failed for good", "key")
-    return _recorded(job)
+    return _recorded(unit, job)
 
 
 @journaled_command("lease.fail_step", returns=StepRecorded)
 def fail_step(unit: Unit, command: FailStep, job: Job) -> Reply:
-    call_record = _step_record(job, command)
+    call_record = step_record(job, command)
     if command.attempt <= call_record.failures:
-        return _recorded(job)
+        return _recorded(unit, job)
     if call_record.settled or command.attempt > call_record.failures + 1:
         message = f"step {command.key!r} is not in its attempt {command.attempt}"
         raise TasktrailError("conflict", message, "attempt")
@@ -127,7 +130,7 @@ def fail_step(unit: Unit, command: FailStep, job: Job) -> Reply:
         unit.record(job, pause, failed)
         if not command.stay:
             lifecycle.suspend(unit, job)
-    return _recorded(job)
+    return _recorded(unit, job)
 
 
 @declare.command("lease.record_input", who=LEASE_HOLDER, returns=Done)

@@ -1,11 +1,14 @@
-"""`lease.record_usage`: recording a model call once, and finding what to charge it to."""
+"""Recording a model call's usage once, and finding what to charge it to."""
 
 from collections.abc import Iterable
+from typing import Annotated
 
 from tasktrail.commands.engine import declare
 from tasktrail.commands.engine.requests import Reply
 from tasktrail.commands.engine.unit import Unit
+from tasktrail.commands.jobs import steps
 from tasktrail.commands.jobs.guards import LEASE_HOLDER, LeaseCommand
+from tasktrail.commands.jobs.journaling import journaled_command
 from tasktrail.commands.tasks.candidates import attempts_of
 from tasktrail.commands.trees.guards import known_tree
 from tasktrail.commands.usage import admission
@@ -18,19 +21,10 @@ from tasktrail.domain.trees import node
 from tasktrail.domain.usage import budgets, usage
 from tasktrail.domain.wire import money
 from tasktrail.domain.wire.errors import TasktrailError
-from tasktrail.domain.wire.messages import Done, Name
+from tasktrail.domain.wire.messages import Done, Name, Nested
 
 
-class RecordUsage(ModelCall, LeaseCommand):
-    """Record what one model call of the leased job has used, and charge it to the job's budgets.
-
-    A repeat of a `key` changes nothing. `step_key` and `step_version` name the step that made the
-    call. If a retry of the job runs that step again, the key is recorded again.
-
-    From inside the step, also give `step_run`: any name that differs each time that the step's code
-    runs. The key is then recorded once for each run, and the step's reservation ends.
-    """
-
+class UsageReport(ModelCall):
     key: Name
     cached_tokens: Tokens = 0
     cache_write_tokens: Tokens = 0
@@ -46,20 +40,56 @@ class RecordUsage(ModelCall, LeaseCommand):
         return usage.stream(key_space, self.key)
 
 
+class RecordUsage(UsageReport, LeaseCommand):
+    """Record what one model call of the leased job has used, and charge it to the job's budgets.
+
+    A repeat of a `key` changes nothing. `step_key` and `step_version` name the step that made the
+    call. If a retry of the job runs that step again, the key is recorded again.
+
+    From inside the step, also give `step_run`: any name that differs each time that the step's code
+    runs. The key is then recorded once for each run, and the step's reservation ends.
+    """
+
+
+class CompleteModelStep(steps.CompleteStep):
+    """`lease.record_usage` and then `lease.complete_step`, in one commit.
+
+    `usage` has the fields of the first, without `job_id` and `token`.
+    """
+
+    usage: Annotated[UsageReport, Nested]
+
+
 def prefetch_for_usage(log_id: str, principal: str, command: RecordUsage) -> Iterable[str]:
     return [command.stream_in(command.job_id)]
 
 
 @declare.command("lease.record_usage", who=LEASE_HOLDER, returns=Done, prefetch=prefetch_for_usage)
 def record(unit: Unit, command: RecordUsage, job: Job) -> Reply:
+    _record(unit, command, job)
+    return {}
+
+
+@journaled_command(
+    "lease.complete_model_step",
+    returns=steps.StepRecorded,
+    prefetch=lambda log_id, principal, command: [command.usage.stream_in(command.job_id)],
+)
+def complete_model_step(unit: Unit, command: CompleteModelStep, job: Job) -> Reply:
+    steps.step_record(job, command)  # It may refuse, which is cheaper before the first event.
+    _record(unit, command.usage, job)
+    return steps.complete_step(unit, command, job)
+
+
+def _record(unit: Unit, command: UsageReport, job: Job) -> None:
     if command.step_run and not command.step_key:
         raise TasktrailError("invalid", "step_run needs a step_key", "step_run")
     name = command.stream_in(in_round(_job_that_ran_step(unit, job, command), job.round))
     if unit.exists(name):
-        return {}
+        return
     tree_id, _ = node.called_at(unit.known_job(job.root_id).origin) or (None, None)
     figures = command.model_dump(include=set(usage.UsageRecorded.model_fields))
-    recorded = usage.UsageRecorded(**figures, tree_id=tree_id)
+    recorded = usage.UsageRecorded(**figures | {"job_id": job.id}, tree_id=tree_id)
     if job.scope:
         recorded.run_key = run.key_in(job.scope)
     else:
@@ -71,7 +101,6 @@ def record(unit: Unit, command: RecordUsage, job: Job) -> Reply:
         _charge(unit, job, recorded)
         if held:
             unit.record(job, ReservationEnded(key=held.key, version=held.version))
-    return {}
 
 
 def _set_cost(
@@ -100,7 +129,7 @@ def _charge(unit: Unit, job: Job, recorded: usage.UsageRecorded) -> None:
             unit.emit(budgets.stream(budget.id), budgets.BudgetCharged(amount=amount))
 
 
-def _job_that_ran_step(unit: Unit, job: Job, command: RecordUsage) -> str:
+def _job_that_ran_step(unit: Unit, job: Job, command: UsageReport) -> str:
     """The id of this job, or of the earlier try whose outcome of the step it has kept."""
     if command.step_key is None:
         return job.identity

@@ -72,7 +72,7 @@ def parse_arguments() -> argparse.Namespace:
     ):
         described = f"{what} (default: {default})"
         parser.add_argument(option, metavar="N", type=positive, default=default, help=described)
-    parser.add_argument("--size", type=positive, help="default: 200 for w2, otherwise 1000")
+    parser.add_argument("--size", type=positive, help="default: 200 for w2 and w6, otherwise 1000")
     parser.add_argument("--json", action="store_true", help="print JSON, with every round")
     parser.add_argument(
         "--write", action="store_true", help="put the tables and the plot into the docs"

@@ -1,4 +1,4 @@
-"""Runs the workloads W1 to W5 on each system in turn, for several rounds."""
+"""Runs the workloads W1 to W6 on each system in turn, for several rounds."""
 
 import argparse
 import sys

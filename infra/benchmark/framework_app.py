@@ -1,6 +1,7 @@
 """The worker's side of a Pydantic AI agent's turn on Tasktrail."""
 
-from infra.benchmark.framework_turns import QUESTION, add, pydantic_agent
+from infra.benchmark.framework_turns import add, pydantic_agent
+from infra.benchmark.measuring import QUESTION
 from tasktrail import App, Context
 from tasktrail.pydantic_ai import TasktrailDurability
 

@@ -13,10 +13,7 @@ from typing import Any
 from uuid import uuid4
 
 from infra.benchmark import measuring
-
-AT_ONCE = 20
-MODEL_VARIABLE = "BENCH_MODEL_URL"
-QUESTION = "What is 1 + 10?"
+from infra.benchmark.measuring import ANSWER, AT_ONCE, MODEL_VARIABLE, QUESTION
 
 Turn = Callable[[], Awaitable[Any]]
 
@@ -36,11 +33,12 @@ def pydantic_agent(tool: Any, durability: Any) -> Any:
     return Agent(model, name="adder", tools=[tool], capabilities=[durability])
 
 
-def _graph_turn(saver: Any) -> Turn:
+def _graph_turn(saver: Any, *, streams: bool = False) -> Turn:
     from langchain.agents import create_agent
     from langchain_openai import ChatOpenAI
 
-    model = ChatOpenAI(model="instant", base_url=os.environ[MODEL_VARIABLE], api_key="none")
+    url = os.environ[MODEL_VARIABLE]
+    model = ChatOpenAI(model="instant", base_url=url, api_key="none", streaming=streams)
     graph = create_agent(model, [add], checkpointer=saver)
 
     async def turn() -> Any:
@@ -64,12 +62,17 @@ async def pydantic_ai_on_tasktrail(url: str) -> AsyncIterator[Turn]:
 
 
 @asynccontextmanager
-async def pydantic_ai_on_dbos(db: str) -> AsyncIterator[Turn]:
+async def pydantic_ai_on_dbos(db: str, *, streams: bool = False) -> AsyncIterator[Turn]:
     from dbos import DBOS
     from pydantic_ai.durable_exec.dbos import DBOSDurability
 
+    async def read_all(run: Any, events: AsyncIterator[Any]) -> None:
+        async for _ in events:
+            pass
+
     DBOS(config={"name": "bench", "system_database_url": db, "log_level": "ERROR"})
-    agent = pydantic_agent(DBOS.step()(add), DBOSDurability())
+    durability = DBOSDurability(event_stream_handler=read_all if streams else None)
+    agent = pydantic_agent(DBOS.step()(add), durability)
 
     async def turn() -> Any:
         return (await agent.run(QUESTION)).output
@@ -92,12 +95,12 @@ async def langgraph_on_tasktrail(url: str) -> AsyncIterator[Turn]:
 
 
 @asynccontextmanager
-async def langgraph_on_postgres(db: str) -> AsyncIterator[Turn]:
+async def langgraph_on_postgres(db: str, *, streams: bool = False) -> AsyncIterator[Turn]:
     from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 
     async with AsyncPostgresSaver.from_conn_string(db) as saver:
         await saver.setup()
-        yield _graph_turn(saver)
+        yield _graph_turn(saver, streams=streams)
 
 
 WAYS = {
@@ -113,20 +116,14 @@ WAYS = {
 
 async def _measure(args: argparse.Namespace) -> dict[str, float]:
     async with WAYS[args.way](args.target) as turn:
-
-        async def timed(turns: int) -> list[float]:
-            seconds = []
-            for _ in range(turns):
-                began = time.perf_counter()
-                measuring.expect(await turn(), "11")
-                seconds.append(time.perf_counter() - began)
-            return seconds
-
-        await asyncio.gather(*(timed(1) for _ in range(AT_ONCE)))
-        alone = measuring.percentiles(await timed(-(-args.size // 5)))["seconds"]
-        each, began = -(-args.size // AT_ONCE), time.perf_counter()
-        await asyncio.gather(*(timed(each) for _ in range(AT_ONCE)))
-        return {"turns_per_s": each * AT_ONCE / (time.perf_counter() - began), "alone_s": alone}
+        await measuring.take_turns(turn, AT_ONCE)
+        seconds = []
+        for _ in range(-(-args.size // 5)):
+            began = time.perf_counter()
+            measuring.expect(await turn(), ANSWER)
+            seconds.append(time.perf_counter() - began)
+        turns_per_s = args.size / await measuring.take_turns(turn, args.size)
+        return {"turns_per_s": turns_per_s, "alone_s": measuring.percentiles(seconds)["seconds"]}
 
 
 def main() -> None:

@@ -2,18 +2,13 @@
 
 import argparse
 import json
-import os
-import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from statistics import median
 from typing import Any
 
 from infra.benchmark.figures import Figure
-from infra.benchmark.framework_turns import AT_ONCE, MODEL_VARIABLE
-from infra.benchmark.systems import Bench, execute
-from infra.cli_process import ROOT
+from infra.benchmark.measuring import AT_ONCE
+from infra.benchmark.systems import Bench, execute, instant_model
 from infra.deployment import Deployment
 
 _SCRIPT = ["-m", "infra.benchmark.framework_turns"]
@@ -21,19 +16,6 @@ _PAIRS = {
     "Pydantic AI, against DBOS": ("pydantic_ai_on_tasktrail", "pydantic_ai_on_dbos"),
     "LangGraph, against its PostgreSQL saver": ("langgraph_on_tasktrail", "langgraph_on_postgres"),
 }
-
-
-@contextmanager
-def instant_model() -> Iterator[None]:
-    command = [sys.executable, "-m", "infra.benchmark.instant_model"]
-    with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as model:
-        try:
-            assert model.stdout
-            os.environ[MODEL_VARIABLE] = model.stdout.readline().strip()
-            yield
-        finally:
-            model.kill()
-            os.environ.pop(MODEL_VARIABLE, None)
 
 
 def run_ours(bench: Bench, system: str, way: str, size: int) -> Any:

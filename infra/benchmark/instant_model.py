@@ -1,4 +1,4 @@
-"""A model that answers at once: it asks for the tool `add`, and then repeats the tool's result.
+"""A model that answers at once: it asks for the tool `add`, and repeats the result's last word.
 
 `python -m infra.benchmark.instant_model` prints its URL, and serves until it is killed.
 """
@@ -15,7 +15,7 @@ _NUMBERS = count()
 def _completion(request: dict[str, Any]) -> dict[str, Any]:
     last, number = request["messages"][-1], next(_NUMBERS)
     add = {"name": "add", "arguments": '{"a": 1, "b": 10}'}
-    message: dict[str, Any] = {"role": "assistant", "content": last["content"]}
+    message: dict[str, Any] = {"role": "assistant", "content": last["content"].split()[-1]}
     if last["role"] != "tool":
         calls = [{"id": f"call_{number}", "type": "function", "function": add}]
         message |= {"content": None, "tool_calls": calls}
@@ -30,6 +30,29 @@ def _completion(request: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def _events(completion: dict[str, Any]) -> bytes:
+    """The completion as a stream: one chunk with all of the message, and one with the usage."""
+    [choice] = completion["choices"]
+    delta = choice.pop("message")
+    for call in delta.get("tool_calls", ()):
+        call["index"] = 0
+    chunk = completion | {"object": "chat.completion.chunk"}
+    chunks = [
+        chunk | {"choices": [choice | {"delta": delta}], "usage": None},
+        chunk | {"choices": []},
+    ]
+    return b"".join(b"data: %b\n\n" % data for data in (*map(orjson.dumps, chunks), b"[DONE]"))
+
+
+def _response(request: dict[str, Any]) -> bytes:
+    kind, encode = b"application/json", orjson.dumps
+    if request.get("stream"):
+        kind, encode = b"text/event-stream", _events
+    body = encode(_completion(request))
+    head = b"HTTP/1.1 200 OK\r\nContent-Type: %b\r\nContent-Length: %d" % (kind, len(body))
+    return head + b"\r\n\r\n" + body
+
+
 async def _serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     length = 0
     while line := await reader.readline():
@@ -37,9 +60,7 @@ async def _serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> 
         if name.lower() == b"content-length":
             length = int(value)
         elif line == b"\r\n":
-            body = orjson.dumps(_completion(orjson.loads(await reader.readexactly(length))))
-            head = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d"
-            writer.write(head % len(body) + b"\r\n\r\n" + body)
+            writer.write(_response(orjson.loads(await reader.readexactly(length))))
     writer.close()
 
 

@@ -4,22 +4,28 @@ The peers' environment imports this too, so it needs only the standard library.
 """
 
 import argparse
+import asyncio
 import json
 import math
 import secrets
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from importlib.metadata import version
 
 WARMUP = 10
 """How many one-step jobs run before the clock starts."""
-SIZES = {"w1": 1000, "w2": 200, "w3": 1000, "w4": 1000, "w5": 1000}
+SIZES = {"w1": 1000, "w2": 200, "w3": 1000, "w4": 1000, "w5": 1000, "w6": 200}
+AT_ONCE = 20
+"""How many agents take their turns side by side."""
+QUESTION, ANSWER = "What is 1 + 10?", "11"
+MODEL_VARIABLE = "BENCH_MODEL_URL"
 
 
 def parser(doc: str | None, workloads: Sequence[str]) -> argparse.ArgumentParser:
     arguments = argparse.ArgumentParser(description=doc)
     arguments.add_argument("target", help="the URL of a database or a server")
     arguments.add_argument("workload", choices=workloads)
-    arguments.add_argument("--size", type=int, help="default: 200 for w2, otherwise 1000")
+    arguments.add_argument("--size", type=int, help="default: 200 for w2 and w6, otherwise 1000")
     return arguments
 
 
@@ -82,6 +88,19 @@ async def warm_up_and_time_alone_async(
     if args.workload == "w3":
         return elapsed(await timed(args.size))
     return None
+
+
+async def take_turns(turn: Callable[[], Awaitable[object]], turns: int) -> float:
+    """Runs that many turns of an agent, `AT_ONCE` at a time, and returns how long they took."""
+
+    async def one_after_another(count: int) -> None:
+        for _ in range(count):
+            expect(await turn(), ANSWER)
+
+    began = time.perf_counter()
+    shares = (len(range(first, turns, AT_ONCE)) for first in range(AT_ONCE))
+    await asyncio.gather(*map(one_after_another, shares))
+    return time.perf_counter() - began
 
 
 def report(package: str, args: argparse.Namespace, result: dict[str, float]) -> None:

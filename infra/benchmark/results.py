@@ -12,7 +12,7 @@ from infra.benchmark.systems import SYSTEMS
 class Workload:
     description: str
     unit: str
-    target: int
+    target: float
     """How many times as fast, or as small, as the best peer Tasktrail aims to be."""
 
     @property
@@ -33,6 +33,7 @@ WORKLOADS = {
     "w4": Workload("spawn and join {:,} children", "s", 3),
     "w5": Workload("append a message and read all {:,}, p50 of the last 20 turns", "ms", 2),
     "w5 size": Workload("the database with those {:,} messages", "MB", 2),
+    "w6": Workload("{:,} agent turns with one tool call, 20 at once", "turns/s", 1.5),
 }
 
 

@@ -11,13 +11,14 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import psycopg
 
+from infra.benchmark import measuring
 from infra.cli_process import ROOT, TasktrailProcess
 from infra.deployment import Deployment
 from infra.exiting import Failure
@@ -34,8 +35,11 @@ class System:
     """The workloads that it runs, each with the fastest options that were found for its script."""
     is_peer: bool = True
 
+    def script_for(self, workload: str) -> str:
+        return "agent_peer" if self.is_peer and workload == "w6" else self.script
 
-_DEFAULTS = {"w1": "", "w2": "", "w3": "", "w4": "", "w5": ""}
+
+_DEFAULTS = dict.fromkeys(measuring.SIZES, "")
 SYSTEMS = {
     "tasktrail-postgres": System("Tasktrail, PostgreSQL", "tasktrail_client", _DEFAULTS, False),
     "tasktrail-sqlite": System("Tasktrail, SQLite", "tasktrail_client", _DEFAULTS, False),
@@ -47,11 +51,22 @@ SYSTEMS = {
     "dbos": System(
         "DBOS",
         "dbos_peer",
-        {"w1": "--threads 2 --submitters 2", "w2": "", "w3": "", "w4": "--threads 2"},
+        {
+            "w1": "--threads 2 --submitters 2",
+            "w2": "",
+            "w3": "",
+            "w4": "--threads 2",
+            "w6": "--system dbos",
+        },
     ),
     # LangGraph has no durable child jobs, so it does not run w4.
     "langgraph": System(
-        "LangGraph", "langgraph_peer", {"w1": "--aio", "w2": "", "w3": "--aio", "w5": "--delta"}
+        "LangGraph",
+        "langgraph_peer",
+        {"w1": "--aio", "w2": "", "w3": "--aio", "w5": "--delta", "w6": "--system langgraph"},
+    ),
+    "restate": System(
+        "Restate", "restate_peer", {"w1": "--workers 2", "w2": "", "w3": "", "w4": ""}
     ),
 }
 
@@ -64,15 +79,20 @@ class Bench:
 
     def run(self, name: str, workload: str, size: int) -> dict[str, Any]:
         system = SYSTEMS[name]
-        script = ["-m", f"infra.benchmark.{system.script}"]
+        script = ["-m", f"infra.benchmark.{system.script_for(workload)}"]
         options = [workload, "--size", str(size), *system.options[workload].split()]
-        with self.empty_database(name) as db:
+        with (
+            self.empty_database(name) as db,
+            instant_model() if workload == "w6" else nullcontext(),
+        ):
             if name == "absurd":
                 execute([str(self.peers / "bin/absurdctl"), "init", "-d", db])
             if system.is_peer:
-                output = execute([str(self.peers / "bin/python"), *script, db, *options])
+                # Restate keeps its own log, so it gets a folder on the same disk as PostgreSQL's.
+                target = str(self.postgres.folder.parent) if name == "restate" else db
+                output = execute([str(self.peers / "bin/python"), *script, target, *options])
             else:
-                with running(db) as ours:
+                with running(db, workload) as ours:
                     output = execute([sys.executable, *script, ours.nats.url, *options])
             return dict(json.loads(output.splitlines()[-1]), bytes=stored_bytes(db))
 
@@ -97,9 +117,24 @@ class Running(NamedTuple):
 
 
 @contextmanager
-def running(db: str) -> Iterator[Running]:
+def instant_model() -> Iterator[None]:
+    """While it runs, the processes that are started find its URL in their environment."""
+    command = [sys.executable, "-m", "infra.benchmark.instant_model"]
+    with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as model:
+        try:
+            assert model.stdout
+            os.environ[measuring.MODEL_VARIABLE] = model.stdout.readline().strip()
+            yield
+        finally:
+            model.kill()
+            os.environ.pop(measuring.MODEL_VARIABLE, None)
+
+
+@contextmanager
+def running(db: str, workload: str = "w1") -> Iterator[Running]:
+    app = "agent_app" if workload == "w6" else "tasktrail_app"
     with Deployment(db) as deployment:
-        worker = deployment.start("worker", "infra.benchmark.tasktrail_app:app")
+        worker = deployment.start("worker", f"infra.benchmark.{app}:app")
         worker.wait_until_ready()
         yield Running(deployment.nats, deployment.server, worker, deployment.server_start_s)
 
@@ -116,7 +151,7 @@ def stored_bytes(db: str) -> int:
     with psycopg.connect(db) as connection:
         query = "SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables"
         [(size,)] = connection.execute(query).fetchall()
-    return int(size)
+    return int(size or 0)
 
 
 def execute(command: list[str]) -> str:

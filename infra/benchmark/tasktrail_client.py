@@ -1,8 +1,9 @@
-"""Tasktrail, workloads w1-w5. Give it the NATS URL of a server with a `tasktrail_app` worker."""
+"""Tasktrail, workloads w1-w6. Give it the NATS URL of a server that has the workload's worker."""
 
 import argparse
 import asyncio
 import time
+from functools import partial
 
 from infra.benchmark import measuring
 from tasktrail import Client, connect, drafts
@@ -59,6 +60,11 @@ async def converse(client: Client, tree_id: str, size: int) -> list[float]:
     return turns
 
 
+async def agent_turn(client: Client) -> object:
+    turn = await client.trees.say(measuring.QUESTION, entry_node="entryNode")
+    return turn.answer and turn.answer.content.data
+
+
 async def warm_up(client: Client) -> str:
     """Runs a few jobs before the clock starts. Returns the id of an empty tree, for `measure`."""
     measuring.expect({one.name for one in await client.projections.status()}, AWAITED_PROJECTIONS)
@@ -79,7 +85,10 @@ async def measure(client: Client, tree_id: str, workload: str, size: int) -> dic
         return measuring.last_turns(turns)
 
     began = time.perf_counter()
-    if workload == "w1":
+    if workload == "w6":
+        await measuring.take_turns(partial(agent_turn, client), size)
+        job_id = await run_job(client, "chain", 0)
+    elif workload == "w1":
         job_id, *_ = await asyncio.gather(*(run_job(client, "chain", 3) for _ in range(size)))
     else:
         job_id = await run_job(client, "fan_out", size)
@@ -89,7 +98,10 @@ async def measure(client: Client, tree_id: str, workload: str, size: int) -> dic
 
 async def run(args: argparse.Namespace) -> None:
     async with connect(args.target) as client:
-        measured = await measure(client, await warm_up(client), args.workload, args.size)
+        tree_id = await warm_up(client)
+        if args.workload == "w6":
+            await measure(client, tree_id, "w6", measuring.AT_ONCE)
+        measured = await measure(client, tree_id, args.workload, args.size)
         measuring.report("tasktrail", args, measured)
 
 

@@ -13,7 +13,7 @@ from infra.benchmark.__main__ import PARTS
 from infra.benchmark.comparing import in_turn
 from infra.benchmark.figures import Figure, at_least, at_most
 from infra.benchmark.results import markdown, summarise
-from infra.benchmark.systems import Bench
+from infra.benchmark.systems import Bench, instant_model
 from infra.cli_process import ROOT
 
 
@@ -176,6 +176,6 @@ def test_a_wrong_result_stops_a_run() -> None:
 @pytest.mark.full
 @pytest.mark.parametrize("way", ["pydantic_ai_on_tasktrail", "langgraph_on_tasktrail"])
 def test_the_frameworks_take_their_turns(postgres, way):
-    with frameworks.instant_model():
+    with instant_model():
         figures = frameworks.run_ours(Bench(postgres, ROOT), "tasktrail-sqlite", way, 20)
     assert figures["turns_per_s"] > 0 and figures["alone_s"] > 0

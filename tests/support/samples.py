@@ -282,6 +282,8 @@ def _of_the_worker(t):
         "command.lease.give_room_back": lease | {"key": "room"},
         "command.lease.reserve": lease | {"key": "ask", "model": "m", "cost": 0.01},
         "command.lease.record_usage": lease | {"key": "u", "model": "m", "output_tokens": 1},
+        "command.lease.complete_model_step": lease
+        | {"key": "asked", "fingerprint": "f", "usage": {"key": "v", "model": "m"}},
         "command.lease.record_request": lease | {"pieces": ["{}"], "digest": "3" * 64},
         "command.lease.register_file": lease | {"name": "n", "data": encoded(b"2")} | place,
         "command.lease.append": lease | tree | {"key": "append", "chains": _chains(t)},

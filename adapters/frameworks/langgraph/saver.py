@@ -18,7 +18,7 @@ from langgraph.checkpoint.base import (
 )
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
-from tasktrail.adapters.frameworks.copies import Copies
+from tasktrail.adapters.frameworks.langgraph.appending import Appender
 from tasktrail.adapters.frameworks.langgraph.checkpoints import Checkpoints, Entry, config_of
 from tasktrail.adapters.frameworks.langgraph.values import NewCells, freeze, freeze_whole
 from tasktrail.adapters.frameworks.places import ClientLoop, Place
@@ -26,8 +26,7 @@ from tasktrail.adapters.sdk.blocking import BlockingClient
 from tasktrail.adapters.sdk.client import Client
 from tasktrail.domain.wire.errors import TasktrailError
 
-_COPIES = Copies(Checkpoints)
-Entries = list[Entry]
+_IN_JOBS = Appender()
 
 
 def _where(config: RunnableConfig) -> tuple[Any, str]:
@@ -56,7 +55,8 @@ class TasktrailSaver(BaseCheckpointSaver[str]):
     ) -> None:
         super().__init__(serde=serde)
         self._loop = ClientLoop(client, "TasktrailSaver", destination, tags)
-        self._copies = Copies(Checkpoints) if client else _COPIES
+        self._appender = Appender() if client else _IN_JOBS
+        self._copies = self._appender.copies
 
     def get_next_version(self, current: str | None, channel: None) -> str:
         """Two forks of a thread count on from the same version, so each has a random part."""
@@ -122,12 +122,11 @@ class TasktrailSaver(BaseCheckpointSaver[str]):
         about = get_serializable_checkpoint_metadata(config, metadata)
         frozen_about = freeze_whole(serde, about, "the checkpoint's metadata")
 
-        def entries_for(found: Checkpoints) -> Entries:
+        def make(found: Checkpoints, cells: NewCells) -> Entry:
             kept = versions.keys() - changed.keys()
             if any((namespace, one, versions[one]) not in found.channels for one in kept):
                 raise TasktrailError("conflict", f"thread {thread_id!r} was erased during this run")
-            cells = NewCells(found.cells)
-            entry = {
+            return {
                 "namespace": namespace,
                 "checkpoint_id": checkpoint["id"],
                 "parent_id": get_checkpoint_id(config),
@@ -140,9 +139,8 @@ class TasktrailSaver(BaseCheckpointSaver[str]):
                     or (namespace, channel, versions[channel]) not in found.channels
                 ],
             }
-            return [entry | {"cells": cells.stored()}]
 
-        await self._copies.append(place, str(thread_id), entries_for)
+        await self._appender.add_checkpoint(place, str(thread_id), make)
         return config_of(thread_id, namespace, checkpoint["id"])
 
     async def _put_writes(
@@ -163,18 +161,16 @@ class TasktrailSaver(BaseCheckpointSaver[str]):
             for index, (channel, value) in enumerate(writes)
         ]
 
-        def entries_for(found: Checkpoints) -> Entries:
-            cells = NewCells(found.cells)
-            entry = {
+        def make(found: Checkpoints, cells: NewCells) -> Entry:
+            return {
                 "namespace": namespace,
                 "checkpoint_id": get_checkpoint_id(config),
                 "task_id": task_id,
                 "task_path": task_path,
                 "writes": [[index, name, cells.number_of(one)] for index, name, one in frozen],
             }
-            return [entry | {"cells": cells.stored()}]
 
-        await self._copies.append(place, str(thread_id), entries_for)
+        await self._appender.add_writes(place, str(thread_id), make)
 
     async def _delete(self, place: Place, thread_id: str) -> None:
         await place.erase(str(thread_id))

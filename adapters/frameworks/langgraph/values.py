@@ -88,6 +88,7 @@ class NewCells:
     def __init__(self, known: Cells) -> None:
         self._known = known
         self._new: dict[tuple[Any, Any], int] = {}
+        self._taken = 0
 
     def number_of(self, frozen: Frozen) -> int:
         kind, content = frozen
@@ -103,8 +104,10 @@ class NewCells:
             number = self._new.setdefault(cell, len(self._known) + len(self._new))
         return number
 
-    def stored(self) -> list[list[str | int]]:
+    def take(self) -> list[list[str | int]]:
+        """Those that are new since the last call, as they are stored."""
+        cells, self._taken = list(self._new)[self._taken :], len(self._new)
         return [
             [first, b64encode(second).decode() if isinstance(second, bytes) else second]
-            for first, second in self._new
+            for first, second in cells
         ]

@@ -12,7 +12,7 @@ from tasktrail.adapters.worker.context.journaled_calls import JournaledCalls
 from tasktrail.adapters.worker.context.steps import Reservation, cost_field, reservation_fields
 from tasktrail.adapters.worker.replay.awaiting import must_be_awaited
 from tasktrail.commands.usage import inner_calls
-from tasktrail.commands.usage.usage import RecordUsage
+from tasktrail.commands.usage.usage import UsageReport
 from tasktrail.domain.usage import budgets
 from tasktrail.domain.wire.errors import TasktrailError
 
@@ -41,6 +41,7 @@ class ModelCalls(JournaledCalls):
         reasoning_tokens: int = 0,
         cost: float | Decimal | None = None,
         room: Room | None = None,
+        with_step: bool = False,
     ) -> None:
         """Record what one model call has used, and charge it to the job's budgets.
 
@@ -48,6 +49,9 @@ class ModelCalls(JournaledCalls):
         After a step it counts once for this key, unless a retry of the job runs that step again.
         `cost` is in US dollars. A price that an admin has set wins over it. With `room`, it ends
         that reservation in place of the step's.
+
+        As the last act of a step's callback, pass `with_step`. The usage is then recorded together
+        with the step's outcome, which saves a round trip.
         """
         fields: Fields = {
             "key": key,
@@ -65,9 +69,11 @@ class ModelCalls(JournaledCalls):
             fields |= {"step_key": room.key, **inner}
         elif step := region.step or self._replay.latest_step:
             fields |= {"step_key": step[1], "step_version": step[2], "step_run": region.step_run}
-        await self._lease.command(
-            "record_usage", validated(RecordUsage, fields | self._lease.credentials)
-        )
+        usage, waiting = validated(UsageReport, fields), self._replay.step_usage
+        if with_step and region.step and region.step not in waiting:
+            waiting[region.step] = usage
+        else:
+            await self._lease.command("record_usage", usage)
 
     @must_be_awaited
     async def record_request(self, body: bytes, *, like: Sequence[str] = ()) -> None:

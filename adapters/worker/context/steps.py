@@ -1,5 +1,6 @@
 """Running one named step, or answering it from the journal."""
 
+import asyncio
 import time
 from dataclasses import dataclass
 from decimal import Decimal
@@ -117,7 +118,7 @@ class Steps:
         past = lease.journal.outcomes.get(call.id)
         attempt = past.fields["attempt"] + 1 if past else 1
         is_budgeted = False
-        if step.reserve:
+        if step.reserve and lease.needs_reserving:
             demand = named | step.reserve.model_dump(exclude_none=True)
             room = await self._replay.send_wait(call, "reserve", demand, itemgetter("suspended"))
             if room["waiting"]:
@@ -132,21 +133,40 @@ class Steps:
         given = Step(input, attempt, idempotency_key, is_budgeted)
         began = time.monotonic()
         with tracing.step(lease.claim, step.key, attempt):
-            outcome = await self._attempts.run(
-                call, callback, given, codec, step.output_schema, step.timeout_s
-            )
-            report: Fields = named | {"fingerprint": call.fingerprint}
-            if self._replay.sequencer.has_started:
-                # Only parallel steps need this. A step that is alone began at the job's previous
-                # event.
-                report["ran_us"] = times.span(time.monotonic() - began)
-            if "output" in outcome:
-                entry = {"kind": "step", **report, "value": outcome["output"]}
-                recorded = await lease.record("complete_step", report | outcome, lambda _: entry)
-                lease.paused = recorded["paused"]
-                return
+            try:
+                outcome = await self._attempts.run(
+                    call, callback, given, codec, step.output_schema, step.timeout_s
+                )
+                report: Fields = named | {"fingerprint": call.fingerprint}
+                if self._replay.sequencer.has_started:
+                    # Only parallel steps need this. A step that is alone began at the job's
+                    # previous event.
+                    report["ran_us"] = times.span(time.monotonic() - began)
+                if "output" in outcome:
+                    await self._complete(call, report, outcome["output"])
+                    return
+            except (asyncio.CancelledError, TasktrailError):
+                await self._send_usage(call)
+                raise
+            await self._send_usage(call)
             tracing.failed(outcome["error"]["code"])
         failure = report | outcome | {"attempt": attempt, "retry": retry}
         recorded = await self._replay.send_wait(call, "fail_step", failure, itemgetter("suspended"))
         if not recorded["suspended"]:
             lease.paused = recorded["paused"]
+
+    async def _complete(self, call: Call, report: Fields, output: Any) -> None:
+        lease, waiting = self._lease, self._replay.step_usage
+        name, fields = "complete_step", report | {"output": output}
+        if call.id in waiting:
+            name, fields["usage"] = "complete_model_step", waiting[call.id]
+        entry = {"kind": "step", **report, "value": output}
+        recorded = await lease.record(name, fields, lambda _: entry)
+        waiting.pop(call.id, None)
+        lease.paused = recorded["paused"]
+        lease.note_budgets(recorded)
+
+    async def _send_usage(self, call: Call) -> None:
+        """Send the usage that a callback has left for an output that was not recorded."""
+        if usage := self._replay.step_usage.pop(call.id, None):
+            await self._lease.command("record_usage", usage)

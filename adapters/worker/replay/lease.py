@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn, TypeVar
@@ -16,6 +17,7 @@ from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.values import compact_json
 
 T = TypeVar("T")
+_NOTICE_S = 0.1
 
 
 def _nothing() -> None:
@@ -54,9 +56,21 @@ class Lease:
         self.credentials: Fields = {"job_id": self.job_id, "token": self.token}
         """A command begins with these, so the server knows whose it is without parsing it all."""
         self.paused, self.answered = False, claim["journal_end"]
+        self.note_budgets(claim)
         if self._renewed:
             self._renewed.set()
             self._renewed = None
+
+    def note_budgets(self, reply: Fields) -> None:
+        self._unbudgeted_until = 0 if reply.get("has_budgets") else time.monotonic() + _NOTICE_S
+
+    @property
+    def needs_reserving(self) -> bool:
+        """False if the server has just said that there is no budget.
+
+        That is as good as a reservation that was granted then: the call follows a moment later.
+        """
+        return time.monotonic() >= self._unbudgeted_until
 
     @contextmanager
     def suspending(self) -> Iterator[None]:

@@ -56,6 +56,8 @@ class Replay:
         self.latest_step: CallId | None = None
         self.reserving_steps: set[CallId] = set()
         """The open steps that reserve in budgets."""
+        self.step_usage: dict[CallId, Fields] = {}
+        """The usage that each of some open steps is to send with its outcome."""
         self.conflicts: list[TasktrailError] = []
         self.continuation: Fields | None = None
         self._never_awaited: str | None = None

@@ -101,6 +101,12 @@ def _record_usage(pick: Picker) -> Fields:
     return pick.keyed() | {"model": "m", "input_tokens": 1}
 
 
+def _complete_model_step(pick: Picker) -> Fields:
+    step = _complete_step(pick)
+    usage = {"key": "call", "model": "m", "step_key": step["key"], "step_run": str(step["token"])}
+    return step | {"usage": usage}
+
+
 JOBS: Mix = {
     "command.job.spawn": (5, _spawn_root),
     "command.job.pause": (1, on_job),
@@ -110,7 +116,8 @@ JOBS: Mix = {
     "command.lease.spawn": (3, _spawn_child),
     "command.lease.spawn_children": (1.5, _spawn_children),
     "command.lease.cancel": (0.5, _cancel_from_a_job),
-    "command.lease.complete_step": (5, _complete_step),
+    "command.lease.complete_step": (4, _complete_step),
+    "command.lease.complete_model_step": (1, _complete_model_step),
     "command.lease.fail_step": (3, fail_step),
     "command.lease.wait_for_dependencies": (7, wait_for_jobs),
     "command.lease.wait_for_signal": (2, wait_for_signal),

@@ -12,7 +12,8 @@ from langgraph.func import entrypoint, task
 from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
 
-from tasktrail import NonRetryable, connect_blocking
+from tasktrail import NonRetryable, TasktrailError, connect_blocking
+from tasktrail.adapters.client.threads import Threads
 from tasktrail.adapters.frameworks.langgraph import running
 from tasktrail.langgraph import TasktrailSaver, run_graph
 from tasktrail.testing import Reply
@@ -213,3 +214,29 @@ async def test_a_static_breakpoint_is_refused(app, start):
         await run_graph(graph_of(count, interrupt_before=["node"]), {"said": []})
 
     assert "call interrupt()" in (await ended((await start()).client, "chat")).error.message
+
+
+async def test_a_steps_writes_share_the_append_of_its_checkpoint(start):
+    client = (await start()).client
+    await graph_of(count, checkpointer=TasktrailSaver(client)).ainvoke(
+        {"said": []}, on("t"), durability="sync"
+    )
+    appends = (await client.audit.log(type="thread.appended")).items
+    kinds = [["writes" in entry for entry in one.body["entries"]] for one in appends]
+    assert kinds[-1] == [True, False] and sum(map(len, kinds)) == 5
+
+
+async def test_writes_and_a_checkpoint_that_are_too_large_together_go_apart(start, monkeypatch):
+    client, append = (await start()).client, Threads.append
+
+    async def one_at_a_time(self, name, entries, **options):
+        if len(entries) > 1:
+            raise TasktrailError("too_large", "entries is too large")
+        return await append(self, name, entries, **options)
+
+    monkeypatch.setattr(Threads, "append", one_at_a_time)
+    graph = graph_of(count, checkpointer=TasktrailSaver(client))
+    await graph.ainvoke({"said": []}, on("t"), durability="sync")
+    cold = graph_of(count, checkpointer=TasktrailSaver(client))
+    assert (await cold.aget_state(on("t"))).values == {"said": [0]}
+    assert len((await client.threads.read("t")).entries) == 5

@@ -1,6 +1,7 @@
 """`ctx.step(reserve=…)`, with a real worker."""
 
 import asyncio
+import time
 from decimal import Decimal
 
 import pytest
@@ -244,3 +245,52 @@ async def test_a_tree_includes_its_sub_agents_and_their_children(app, start):
         ("2", 2),
     ]
     assert (await engine.client_for("bob").usage(tree_id=ours)).calls == 0
+
+
+async def test_usage_with_a_step_is_recorded_however_the_step_ends(app, start):
+    @app.job
+    async def asks(ctx, ending):
+        async def send(step):
+            await ctx.record_usage("call", "m", input_tokens=10, with_step=True)
+            if ending == "raises":
+                raise ValueError
+            if ending == "is cancelled":
+                handler.cancel()
+                await asyncio.sleep(60)
+            return object() if ending == "cannot be stored" else None
+
+        handler = asyncio.create_task(ctx.step("ask", send, reserve=Reservation("m", 100)))
+        await asyncio.wait([handler])
+
+    client = (engine := await start()).client
+    await client.budgets.set(owner="local", tokens=1000)
+    for number, ending in enumerate(["returns", "raises", "cannot be stored", "is cancelled"], 1):
+        await client.jobs.spawn("asks", input=ending)
+        await engine.settle()
+        assert await figures(client) == (10 * number, 0, 0), ending
+    recorded = (await client.audit.log(type="usage.recorded")).items
+    alone = ["lease.record_usage"] * 3
+    assert [one.command for one in recorded] == ["lease.complete_model_step", *alone]
+
+
+async def test_a_first_budget_holds_for_the_next_step_of_a_running_job(app, start):
+    @app.job
+    async def twice(ctx):
+        first = await ask(
+            ctx, "first", meanwhile=lambda: client.budgets.set(owner="local", tokens=1000)
+        )
+        return [first, await ask(ctx, "second")]
+
+    client = (await start()).client
+    assert await client.jobs.result((await client.jobs.spawn("twice")).job_id) == [False, True]
+
+
+async def test_a_first_budget_holds_for_a_job_that_has_idled_since_its_claim(app, start):
+    @app.job
+    async def idles(ctx):
+        await client.budgets.set(owner="local", tokens=1000)
+        await asyncio.to_thread(time.sleep, 0.2)
+        return await ask(ctx)
+
+    client = (await start()).client
+    assert await client.jobs.result((await client.jobs.spawn("idles")).job_id) is True
