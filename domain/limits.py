@@ -175,5 +175,8 @@ CACHED_EVENTS = 25_000
 CACHED_EVENT_BYTES = 32 * MIB
 CACHED_CONTEXT_BYTES = 64 * MIB
 CACHED_JOURNAL_BYTES = 128 * MIB
+RECENT_TREES_BYTES = 48 * MIB
+RECENT_TREE_BYTES = 3 * MIB
+"""About a thousand nodes. A walk through more would hold up the event loop."""
 CACHED_PATH_STEPS = 200_000
 """How many nodes each of the caches behind `tree.context` holds."""

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.projections.audit.index import AuditIndex
+from tasktrail.projections.engine.memory import Memory
 from tasktrail.projections.engine.projection import Projection
-from tasktrail.projections.jobs.handlers import Handlers
+from tasktrail.projections.jobs.handlers import CurrentRegistrations, Handlers
 from tasktrail.projections.jobs.jobs import Jobs
 from tasktrail.projections.jobs.outbound import OutboundOperations
 from tasktrail.projections.jobs.steps import Steps
@@ -14,6 +15,7 @@ from tasktrail.projections.tasks.runs import Runs
 from tasktrail.projections.tasks.tasks import Tasks
 from tasktrail.projections.threads.threads import Threads
 from tasktrail.projections.trees.index import ContextIndex
+from tasktrail.projections.trees.recent import RecentTrees
 from tasktrail.projections.trees.states import Trees
 from tasktrail.projections.usage.usage import Usage
 
@@ -31,6 +33,7 @@ PROJECTIONS: list[type[Projection]] = [
     Usage,
     AuditIndex,
 ]
+MEMORIES: list[type[Memory]] = [RecentTrees, CurrentRegistrations]
 RESERVED_NAMES = [*(kind.name for kind in PROJECTIONS), "search"]
 
 

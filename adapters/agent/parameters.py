@@ -2,7 +2,7 @@
 
 import orjson
 
-from tasktrail.adapters.agent import prompts, replies, task_tools
+from tasktrail.adapters.agent import prompts, replies, task_tools, toolset
 from tasktrail.adapters.agent import schemas as s
 from tasktrail.adapters.agent.built_in import Arguments
 from tasktrail.adapters.agent.context.blocks import function_name
@@ -106,7 +106,7 @@ def _settings(arguments: Arguments) -> Arguments:
 
 async def _functions(ctx: ToolContext, arguments: Arguments) -> list[Function]:
     allowed, choice = arguments.get("allowedTools", []), arguments.get("toolChoice", "auto")
-    known = {tool.name: tool for tool in await ctx.available_tools()} if allowed else {}
+    known = await toolset.offered(ctx) if allowed else {}
     if unknown := [name for name in allowed if name not in known]:
         raise Unrecoverable(f"allowedTools has {unknown[0]!r}, which is no tool that this tree has")
     if choice not in (*_CHOICES, *allowed) or (choice == "required" and not allowed):

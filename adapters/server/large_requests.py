@@ -8,18 +8,21 @@ from collections import Counter
 from functools import partial
 from typing import Any
 
+import orjson
+
 from tasktrail.adapters.server import codec, uploads
 from tasktrail.adapters.server.admission import Ticket
 from tasktrail.adapters.server.runtime import Runtime
-from tasktrail.commands.engine.requests import Request
+from tasktrail.commands.engine.requests import Decision, Request
 from tasktrail.commands.jobs.spawn_room import CHECK_ROOM, RoomToSpawn
 from tasktrail.commands.jobs.spawning import Spawn
-from tasktrail.commands.trees.files import RegisterFile, RegisterFileFromJob
+from tasktrail.commands.trees.files import NOT_STORED, RegisterFile, RegisterFileFromJob
 from tasktrail.domain.access.endpoints import Endpoint
 from tasktrail.domain.log.events import Blob
 from tasktrail.domain.wire.messages import parse
 
 _COPIES_OF_A_FILE = 2
+_HASHED_AT_ONCE_BYTES = 64 * 1024
 
 
 class LargeRequest:
@@ -31,12 +34,13 @@ class LargeRequest:
         self._principal = principal
         self._body = body
         self._ticket = ticket
+        self._memory = 0
 
     async def decode(self) -> Any:
         server, model, principal = self._server, self._model, self._principal
         # Nothing else refers to the body, so it is freed here, with any padding.
         body, self._body = self._body, b""
-        if codec.is_light(body):
+        if is_light := codec.is_light(body):
             fields, size, memory = codec.read_fields(model, body)
         else:
             fields, size, memory = await server.decoders.run(
@@ -52,13 +56,10 @@ class LargeRequest:
             if model is Spawn:
                 await self._require_room_to_spawn(fields)
             self._ticket.hold(memory)
+            self._memory = memory
             read = partial(server.store.blobs.uploaded, principal)
-            message = await server.decoders.run(
-                partial(codec.decode_with_uploads, model, fields, size, named, read)
-            )
-        if isinstance(message, RegisterFile):
-            await self._store_file(message, memory)
-        return message
+            decode = partial(codec.decode_with_uploads, model, fields, size, named, read)
+            return decode() if is_light and not named else await server.decoders.run(decode)
 
     async def _require_room_to_spawn(self, fields: dict[str, Any]) -> None:
         if self._server.world.index.quotas:
@@ -66,8 +67,8 @@ class LargeRequest:
             question = parse(RoomToSpawn, given)
             await self._server.submit(Request(CHECK_ROOM, self._principal, question))
 
-    async def _store_file(self, message: RegisterFile, memory: int) -> None:
-        """Store the file's bytes before the command goes to the writer, if the sender may."""
+    async def register_file(self, decision: Decision, message: RegisterFile) -> None:
+        """Have the writer decide. Only if the file is new to it are the bytes stored first."""
         server, principal, blobs = self._server, self._principal, self._server.store.blobs
         caller = server.access.caller(principal)
         if isinstance(message, RegisterFileFromJob):
@@ -76,11 +77,24 @@ class LargeRequest:
         with server.uploads.using(principal, [message.digest] if message.digest else []):
             if message.digest:
                 size, _ = server.uploads.cost(principal, message.digest)
-                self._ticket.hold(memory + _COPIES_OF_A_FILE * size)
-            digest, data = await server.decoders.run(
-                partial(uploads.file_of, blobs, principal, message)
-            )
-        message._stored = Blob(digest=digest, size=len(data))
+                self._ticket.hold(self._memory + _COPIES_OF_A_FILE * size)
+            read = partial(uploads.file_of, blobs, principal, message)
+            is_small = message.data is not None and len(message.data) <= _HASHED_AT_ONCE_BYTES
+            digest, data = read() if is_small else await server.decoders.run(read)
+        message._blob = Blob(digest=digest, size=len(data))
+
+        def request() -> Request:
+            return Request(decision, principal, message, message.command_id)
+
+        reply = await server.reply_to(request())
+        if orjson.loads(reply).get("error", {}).get("reason") == NOT_STORED:
+            await self._store(digest, data)
+            message._is_stored = True
+            reply = await server.reply_to(request())
+        self._ticket(reply)
+
+    async def _store(self, digest: str, data: bytes) -> None:
+        server, blobs = self._server, self._server.store.blobs
         new: set[str] = set()
 
         def answered(reply: bytes) -> None:

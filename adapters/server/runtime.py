@@ -57,13 +57,17 @@ from tasktrail.projections.search.index import Embedder
 T = TypeVar("T")
 
 
-async def _result_of(send: Callable[[Callable[[bytes], None]], None]) -> Any:
+async def _reply_of(send: Callable[[Callable[[bytes], None]], None]) -> bytes:
     replied: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
     send(replied.set_result)
-    reply = orjson.loads(await asyncio.shield(replied))
-    if "error" in reply:
-        raise TasktrailError.from_wire(reply["error"])
-    return reply["result"]
+    return await asyncio.shield(replied)
+
+
+def _result_in(reply: bytes) -> Any:
+    fields = orjson.loads(reply)
+    if "error" in fields:
+        raise TasktrailError.from_wire(fields["error"])
+    return fields["result"]
 
 
 _DRAIN_S = 10
@@ -277,7 +281,8 @@ class Runtime:
 
     async def decide(self, decision: Decision, message: BaseModel) -> Any:
         """Send the writer a request of the server's own."""
-        return await _result_of(partial(self._inbox.push, Request(decision, ENGINE, message)))
+        push = partial(self._inbox.push, Request(decision, ENGINE, message))
+        return _result_in(await _reply_of(push))
 
     async def look_up(self, lookup: Lookup, query: BaseModel, caller: Caller) -> Any:
         """Answer a query on the projections, for a service."""
@@ -285,8 +290,12 @@ class Runtime:
 
     async def submit(self, request: Request) -> Any:
         """Have the writer decide a principal's request, for a service that has prepared it."""
+        return _result_in(await self.reply_to(request))
+
+    async def reply_to(self, request: Request) -> bytes:
+        """As `submit`, but give the reply as it goes on the wire."""
         account = current_account.get()
-        return await _result_of(lambda respond: self._inbox.admit(request, account, respond, None))
+        return await _reply_of(lambda respond: self._inbox.admit(request, account, respond, None))
 
     def _take_back(self, loss: Loss) -> None:
         self._inbox.push(Request(_DECISION_FOR_LOSS[type(loss)], ENGINE, loss), lambda _: None)

@@ -11,6 +11,7 @@ from typing import Any
 from tasktrail.adapters.server import codec, registry
 from tasktrail.adapters.server.admission import Ticket
 from tasktrail.adapters.server.large_requests import LargeRequest
+from tasktrail.adapters.server.reading.projection_queries import ReplyAndPosition
 from tasktrail.adapters.server.request_tasks import STOPPED, Respond
 from tasktrail.adapters.server.runtime import Runtime
 from tasktrail.adapters.server.services.declare import Service
@@ -50,10 +51,20 @@ class Server(Runtime):
                 ticket.hold(codec.memory_of(model, body))
             if isinstance(endpoint, Decision):
                 self._submit(endpoint, principal, message, ticket, bearer)
+            elif found := self._from_memory(endpoint, principal, message):
+                ticket(codec.encode_result(*found))
             else:
                 self._tasks.start(self._answer(endpoint, principal, message, ticket), ticket)
         except Exception as error:
             respond(codec.encode_failure(error))
+
+    def _from_memory(
+        self, endpoint: Service | Lookup, principal: str, message: Any
+    ) -> ReplyAndPosition | None:
+        """This is done while the request is received, so that it counts in its sender's turn."""
+        if isinstance(endpoint, Lookup) and endpoint.tries_memory and not endpoint.long_poll:
+            return self._queries.from_memory(endpoint, message, self.reader(principal, message))
+        return None
 
     def _is_workers_heartbeat(
         self, endpoint: registry.Endpoint, principal: str, body: bytes
@@ -110,7 +121,9 @@ class Server(Runtime):
     ) -> None:
         current_account.set(ticket.account)
         message = await request.decode()
-        if isinstance(endpoint, Decision):
+        if isinstance(endpoint, Decision) and isinstance(message, RegisterFile):
+            await request.register_file(endpoint, message)
+        elif isinstance(endpoint, Decision):
             self._submit(endpoint, principal, message, ticket, bearer)
         else:
             await self._answer(endpoint, principal, message, ticket)

@@ -67,7 +67,9 @@ class Worker:
         self._drain_s = drain_s
         self._connect_heartbeats = connect_heartbeats
         poll = {"worker_id": self.worker_id, "handlers": {}, "concurrency": concurrency}
-        self._poll = validated(Claim, poll | {"timeout_s": _POLL_S, "lane": lane})
+        self._poll = validated(
+            Claim, poll | {"timeout_s": _POLL_S, "lane": lane, "begins_calls": True}
+        )
         self.threads = Threads(concurrency + limits.SPARE_THREADS)
         self.heartbeats = Heartbeats(self.worker_id, self._on_heartbeat_reply)
         self._suspended = SuspendedJobs(hold_s)

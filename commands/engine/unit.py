@@ -193,6 +193,11 @@ class Unit:
     def handler(self, name: str) -> handlers.Handler | None:
         return self.find_live(handlers.stream(name), handlers.Handler)
 
+    @property
+    def handlers_stamp(self) -> tuple[str, int]:
+        """It changes whenever a handler does, and no other writer has had it."""
+        return self._world.first_seal, self._world.handler_changes
+
     def registration(self, handler: handlers.Handler, version: str) -> handlers.HandlerRegistered:
         """Only the current one is in memory. It stands in for one that a client has outgrown."""
         if version == handler.current.version or version not in handler.versions:
@@ -327,6 +332,7 @@ class Unit:
         event.state = chain.encode(event, world.entropy(chain.SALT_BYTES))
         aggregate = state.stage(event)
         world.staged_bytes += len(event.state)
+        world.handler_changes += type(aggregate) is handlers.Handler
         world.index.follow(aggregate, event)
         return event
 

@@ -32,6 +32,9 @@ class World:
     forgetting: Collection[str] = ()
     """The streams that lose events in this batch. Nothing more is decided in it."""
     wants_checkpoint: bool = False
+    handler_changes: int = 0
+    first_seal: str = ""
+    """The hash with which this writer began."""
     lineages: LRUCache[str, Lineage] = field(
         default_factory=lambda: LRUCache(limits.CACHED_AGGREGATES)
     )

@@ -72,6 +72,7 @@ class Writer:
         self.world = World(
             self._log, log.log_id, entropy, state, index, head, Downtime(now), settings
         )
+        self.world.first_seal = head.body_as(chain.Sealed).hash
         self._polls = rules.polls(self.world, rules.reactions)
         self._held: dict[str, dict[Request, None]] = {}
         self._outcomes: list[Outcome] = []

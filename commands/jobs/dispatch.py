@@ -1,7 +1,10 @@
 """Handing ready jobs to waiting workers, which is the last thing that each batch does."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
+
+import orjson
 
 from tasktrail.commands.engine import staging
 from tasktrail.commands.engine.index.jobs import WorkerKey
@@ -12,20 +15,27 @@ from tasktrail.commands.jobs import lifecycle, workers
 from tasktrail.domain import limits
 from tasktrail.domain.jobs import views
 from tasktrail.domain.jobs.events import LeaseExpired
-from tasktrail.domain.jobs.handlers import client_of
+from tasktrail.domain.jobs.handlers import JobKind, client_of
 from tasktrail.domain.jobs.job import Job, stream
 
 _CLAIM_OVERHEAD_BYTES = 512
 _WOKEN_AT_ONCE = 100
+_CALL_BYTES = 2 * limits.INLINE_VALUE_BYTES
+
+BeginCall = Callable[[Unit, Job], Reply | None]
+"""Does the work of `lease.begin_call` for a job that has just been claimed, if that is quick."""
 
 
 class Dispatcher:
     """The workers that are waiting for jobs, longest-waiting first. Each has one poll."""
 
-    def __init__(self, world: World, reactions: staging.Reactions) -> None:
+    def __init__(self, begin_call: BeginCall, world: World, reactions: staging.Reactions) -> None:
+        self._begin_call = begin_call
         self._world = world
         self._reactions = reactions
         self._polls: dict[WorkerKey, Request] = {}
+        self._calls: dict[str, Reply] = {}
+        """The calls that this batch has begun, by the ids of their jobs."""
 
     def add(self, poll: Request) -> Request | None:
         replaced = self._polls.pop(_worker(poll), None)
@@ -58,6 +68,8 @@ class Dispatcher:
     def _view(self, job: Job) -> Reply:
         world = self._world
         claim = views.claim_view(job, partial(world.state.event, job.stream))
+        if call := self._calls.pop(job.id, None):
+            claim["call"] = call
         return claim | lifecycle.budget_notice(world.index, job)
 
     def _give_one_job(
@@ -97,7 +109,20 @@ class Dispatcher:
         work = partial(workers.claim_job, job_id=job_id, poll=message)
         if taken := staging.run_or_park(world, self._reactions, unit, work, "claim", job.stream):
             claimed.setdefault(poll, []).append(taken)
+            is_call = message.begins_calls and taken.kind is JobKind.TOOL
+            if is_call and room[poll] > _CALL_BYTES and (call := self._begin(poll, taken)):
+                self._calls[job_id] = call
+                room[poll] -= len(orjson.dumps(call))
         return True
+
+    def _begin(self, poll: Request, job: Job) -> Reply | None:
+        """If it fails, the worker sends the command, and so learns the cause."""
+        unit = Unit(self._world, poll.principal, "lease.begin_call", cause=job.last_token)
+        with suppress(Exception):
+            return staging.run(
+                self._world, self._reactions, unit, lambda u: self._begin_call(u, job)
+            )
+        return None
 
 
 def _worker(poll: Request) -> WorkerKey:

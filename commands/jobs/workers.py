@@ -61,6 +61,8 @@ class Claim(Command):
 
     It replaces the worker's earlier claim, which then returns empty. If `lane` is the key of an
     offline run, it gets only the jobs of that run.
+
+    With `begins_calls`, a tool's job may come with the result of `lease.begin_call` as its `call`.
     """
 
     worker_id: Name
@@ -68,6 +70,7 @@ class Claim(Command):
     concurrency: int = Field(default=1, ge=0, le=limits.WORKER_CONCURRENCY)
     timeout_s: WaitTimeout = limits.DEFAULT_WAIT_S
     lane: Name | None = None
+    begins_calls: bool = False
 
     def wanted(self) -> dict[str, str]:
         if self.lane is None:

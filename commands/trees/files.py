@@ -18,8 +18,11 @@ from tasktrail.domain.log.restrictions import Restriction
 from tasktrail.domain.trees import files, views
 from tasktrail.domain.trees.ids import base64url
 from tasktrail.domain.trees.tree import Tree
+from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Command, Destination, Digest, Name
 from tasktrail.domain.wire.values import BadValue
+
+NOT_STORED = "file_not_stored"
 
 
 class RegisterFile(Command):
@@ -34,8 +37,9 @@ class RegisterFile(Command):
     data: str | None = None
     digest: Digest | None = None
     destination: Destination | None = None
-    _stored: Blob = PrivateAttr()
-    """Set by the server, which stores the bytes before it passes the command to the writer."""
+    _blob: Blob = PrivateAttr()
+    _is_stored: bool = PrivateAttr(default=False)
+    """The server sets both. After `NOT_STORED`, it stores the bytes and tries again."""
 
     @model_validator(mode="after")
     def _one_of_them(self) -> "RegisterFile":
@@ -62,12 +66,15 @@ def register_from_job(unit: Unit, command: RegisterFileFromJob, job: Job) -> Rep
 
 
 def _register(unit: Unit, caller: Caller, command: RegisterFile, tags: dict[str, str]) -> Reply:
-    owner, blob = caller.owner_for(command.destination), command._stored
+    owner, blob = caller.owner_for(command.destination), command._blob
     registered = files.FileRegistered(
         name=command.name, type=command.type, data_blob=blob if blob.size else None
     )
     file_id = base64url(bytes.fromhex(blob.digest))
-    found = _registration_visible_to(unit, owner, file_id, caller.restriction) or unit.emit(
+    found = _registration_visible_to(unit, owner, file_id, caller.restriction)
+    if not (found or command._is_stored):
+        raise TasktrailError("unavailable", "the file's bytes are not stored", reason=NOT_STORED)
+    found = found or unit.emit(
         files.stream(owner, file_id), registered, owner, tags, restriction=caller.restriction
     )
     return views.file_view(found)

@@ -1,5 +1,6 @@
 """What a worker sends while it runs a tool: `lease.begin_call` and `lease.call_tool`."""
 
+import hashlib
 import math
 from typing import Annotated, Any
 
@@ -38,6 +39,7 @@ from tasktrail.domain.wire.messages import Name, Result, ToolName
 from tasktrail.domain.wire.values import plain, spell_path
 
 _SANDBOX = tools.handler_of(tools.SANDBOX)
+_QUICK_BYTES = 16 * limits.KIB
 
 
 class BeginCall(LeaseCommand):
@@ -49,6 +51,7 @@ class CallBegun(Result):
 
     `code` is set for a stored tool. If `once` is set, run the tool under that key of the outbound
     ledger. If an `acl` restricts the call, `audience` is equal for calls with the same readers.
+    `tools_mark` is equal for calls for which `tool.list` would now give the same.
     """
 
     name: str
@@ -61,6 +64,7 @@ class CallBegun(Result):
     entry_node: str | None
     position: int
     audience: str | None = None
+    tools_mark: str | None = None
 
 
 class CallTool(KeyedCall):
@@ -91,6 +95,21 @@ def _place(unit: Unit, job: Job) -> tuple[str, str] | None:
 )
 def begin_call(unit: Unit, command: BeginCall, job: Job) -> Reply:
     require_tool(job)
+    return _begin(unit, job, is_new=not unit.exists(node.preparation_stream(job.id)))
+
+
+def begin_if_quick(unit: Unit, job: Job) -> Reply | None:
+    """For a first claim. A call is not quick if it is large, or uses other nodes or stored code."""
+    is_untouched = job.version == 2  # It has been spawned and claimed, and so is not prepared.
+    place = node.called_at(job.origin) if is_untouched else None
+    if place is None or job.handler == _SANDBOX or known_node(unit, *place).size > _QUICK_BYTES:
+        return None
+    if arguments.USE in unit.inputs.call(job.stream)["arguments"]:
+        return None
+    return _begin(unit, job, is_new=True)
+
+
+def _begin(unit: Unit, job: Job, *, is_new: bool) -> Reply:
     place = _place(unit, job)
     tree_id, node_id = place or (None, None)
     tree = known_tree(unit, tree_id) if tree_id else None
@@ -99,7 +118,6 @@ def begin_call(unit: Unit, command: BeginCall, job: Job) -> Reply:
 
     # Once a preparation is recorded, every later attempt gets the same arguments.
     preparation = node.preparation_stream(job.id)
-    is_new = not unit.exists(preparation)
     if is_new:
         prepared = _prepare(unit, job, tree_id or "", call, parameters)
     else:
@@ -131,7 +149,15 @@ def begin_call(unit: Unit, command: BeginCall, job: Job) -> Reply:
         "entry_node": tree.entry_node if tree else None,
         "position": job.position,
         "audience": fingerprint(list(map(list, job.restriction))) if job.restriction else None,
+        "tools_mark": _tools_mark(unit, job, place),
     }
+
+
+def _tools_mark(unit: Unit, job: Job, place: tuple[str, str] | None) -> str:
+    definition = place and known_node(unit, *place).last_definition
+    stored = (place[0], definition) if place and definition else None
+    inputs = (unit.handlers_stamp, unit.access.version, job.owner, job.restriction, stored)
+    return hashlib.sha256(orjson.dumps(inputs)).hexdigest()[:32]
 
 
 def _blame_settings(unit: Unit, tree: Tree, prepared: e.CallPrepared, parameters: Any) -> None:

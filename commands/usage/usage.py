@@ -88,8 +88,8 @@ def _record(unit: Unit, command: UsageReport, job: Job) -> None:
     if unit.exists(name):
         return
     tree_id, _ = node.called_at(unit.known_job(job.root_id).origin) or (None, None)
-    figures = command.model_dump(include=set(usage.UsageRecorded.model_fields))
-    recorded = usage.UsageRecorded(**figures | {"job_id": job.id}, tree_id=tree_id)
+    figures = command.model_dump(include=usage.UsageRecorded.model_fields.keys() - {"job_id"})
+    recorded = usage.UsageRecorded(**figures, job_id=job.id, tree_id=tree_id)
     if job.scope:
         recorded.run_key = run.key_in(job.scope)
     else:

@@ -140,6 +140,7 @@ class ClaimedJob(Result):
     """Entries up to and including this one belong to earlier rounds, and are ignored."""
     journal_end: int
     """The journal's last entry. A worker that does not have it yet must read the journal."""
+    call: dict[str, Any] | None = None
     has_budgets: bool = False
     """If false, a model call that begins at once needs no `lease.reserve`."""
 

@@ -28,12 +28,15 @@ def query(
     reads: Sequence[type[Projection]] = (),
     also_reads: AlsoReads | None = None,
     long_poll: LongPoll | None = None,
+    tries_memory: bool = False,
 ) -> Callable[[Handler], Handler]:
     """The options are explained on `Lookup`."""
 
     def add(handler: Handler) -> Handler:
         message = endpoints.message_of(handler)
-        lookup = Lookup(name, message, returns, handler, reads, also_reads, long_poll, who=who)
+        lookup = Lookup(
+            name, message, returns, handler, reads, also_reads, long_poll, tries_memory, who=who
+        )
         endpoints.add("query", lookup)
         return handler
 

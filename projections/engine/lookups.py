@@ -57,6 +57,8 @@ class Lookup(Endpoint):
     """Gives further projections, which only some messages need."""
     long_poll: LongPoll | None = None
     """If set, the message has a `timeout_s`."""
+    tries_memory: bool = False
+    """Whether a server first runs it on its `memories` alone. `who` must then need no role."""
     sees_hidden: bool = False
     """Whether it also reads the rows of forgotten events that are still stored."""
 

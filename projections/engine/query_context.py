@@ -13,9 +13,11 @@ from tasktrail.domain.log.events import Event
 from tasktrail.domain.log.reader import Log
 from tasktrail.domain.wire.paging import chunk_sizes
 from tasktrail.projections.engine import conditions
+from tasktrail.projections.engine.memory import Memory, NotInMemory
 from tasktrail.projections.engine.projection import Projection, restriction_in, tag_ids
 
 P = TypeVar("P", bound=Projection)
+M = TypeVar("M", bound=Memory)
 _CHUNK_ROWS = 256
 FIRST_ROWS = 32
 """A short page takes one statement. Rows can be large, so a longer one is read as it fills."""
@@ -35,16 +37,28 @@ class QueryContext:
     opened: dict[type[Projection], Projection] = field(default_factory=dict)
     rest: Callable[[], None] = lambda: None
     """Long work calls this between its pieces, so that it can be made to give way."""
+    memories: Mapping[type[Memory], Memory] = field(default_factory=dict)
+    """Only a running server has them."""
+    is_in_memory: bool = False
+    """If set, `log` and `projection` raise `NotInMemory`."""
 
     @property
     def connection(self) -> Connection:
+        if self.is_in_memory:
+            raise NotInMemory
         assert self.transaction, "this query names no projection that it reads"
         return self.transaction
 
     def projection(self, kind: type[P]) -> P:
+        if self.is_in_memory:
+            raise NotInMemory
         found = self.opened[kind]
         assert isinstance(found, kind)
         return found
+
+    def memory(self, kind: type[M]) -> M | None:
+        found = self.memories.get(kind)
+        return found if isinstance(found, kind) else None
 
     def event(self, stream: str, version: int = 1) -> Event:
         """Read an event that is known to exist. This does not check that the caller may see it."""

@@ -1,12 +1,13 @@
 """The handlers projection, and the query `handler.list`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import orjson
 from sqlalchemy import Column, ColumnElement, Connection, Text, exists, func, select
 from sqlalchemy import Row as StoredRow
 
+from tasktrail.domain import limits
 from tasktrail.domain.access.who import ANY_READER
 from tasktrail.domain.jobs.events import LIVE
 from tasktrail.domain.jobs.handlers import (
@@ -26,6 +27,8 @@ from tasktrail.projections.engine import declare
 from tasktrail.projections.engine.projection import Int64, Key, Projection, Row, as_json
 from tasktrail.projections.engine.query_context import QueryContext
 from tasktrail.projections.jobs.jobs import Jobs
+
+Registration = Mapping[str, Any]
 
 
 class Handlers(Projection):
@@ -87,14 +90,40 @@ class Handlers(Projection):
         }
 
 
-def registration_at(context: QueryContext, name: str, position: int) -> dict[str, Any] | None:
-    """Return the registration that was current at a position, or the last before a withdrawal."""
-    table = context.projection(Handlers).registrations
-    wanted = select(table.c.judging).where(
-        table.c.name == name, table.c.position <= position, table.c.judging.is_not(None)
-    )
-    text = context.connection.scalar(wanted.order_by(table.c.position.desc()).limit(1))
-    return orjson.loads(text) if text else None
+class CurrentRegistrations:
+    """The answers of `registration_at` since the last change to any handler."""
+
+    def __init__(self) -> None:
+        self._position = 0
+        self._answers: tuple[int, dict[str, Registration | None]] = (0, {})
+        """With the first position for which they hold."""
+
+    def observe(self, commit: Sequence[Event]) -> None:
+        if not self._position or any(event.stream.startswith("handler/") for event in commit):
+            self._answers = (commit[-1].position, {})
+        self._position = commit[-1].position
+
+    def at(self, position: int) -> dict[str, Registration | None]:
+        """Any thread may read the result, and add to it."""
+        observed = self._position  # Read this first, since `observe` sets it last.
+        since, answers = self._answers
+        has_room = len(answers) < limits.WORKER_HANDLERS
+        return answers if 0 < since <= position <= observed and has_room else {}
+
+
+def registration_at(context: QueryContext, name: str, position: int) -> Registration | None:
+    """The `version` and `render_options` at a position, or the last before a withdrawal."""
+    memory = context.memory(CurrentRegistrations)
+    known = memory.at(position) if memory else {}
+    if name not in known:
+        table = context.projection(Handlers).registrations
+        wanted = select(table.c.judging).where(
+            table.c.name == name, table.c.position <= position, table.c.judging.is_not(None)
+        )
+        text = context.connection.scalar(wanted.order_by(table.c.position.desc()).limit(1))
+        found = orjson.loads(text) if text else None
+        known[name] = found and {field: found[field] for field in ("version", "render_options")}
+    return known[name]
 
 
 def current_registrations(

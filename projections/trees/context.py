@@ -18,24 +18,27 @@ from tasktrail.domain.access.who import READER
 from tasktrail.domain.jobs.views import View
 from tasktrail.domain.trees.drafts import Audience, Strategy, SubtaskResults, hidden_from
 from tasktrail.domain.trees.tools import handler_of
-from tasktrail.domain.trees.views import ContextPage
+from tasktrail.domain.trees.views import ContextPage, node_view
 from tasktrail.domain.wire.canonical import fingerprint
 from tasktrail.domain.wire.errors import TasktrailError
 from tasktrail.domain.wire.messages import Base64Digest, Count, Leased, Name
 from tasktrail.domain.wire.paging import bad_cursor
-from tasktrail.projections.engine import bulk, declare
-from tasktrail.projections.engine.projection import as_json, restriction_in
+from tasktrail.projections.engine import declare
+from tasktrail.projections.engine.memory import NotInMemory
+from tasktrail.projections.engine.projection import restriction_in
 from tasktrail.projections.engine.query_context import QueryContext
 from tasktrail.projections.jobs.handlers import Handlers, registration_at
 from tasktrail.projections.trees import selection
 from tasktrail.projections.trees.index import ContextIndex
-from tasktrail.projections.trees.nodes import nodes_at, readable_node, rights_of_call
-from tasktrail.projections.trees.walking import ContextWalker, Visit
+from tasktrail.projections.trees.nodes import rights_of_call
+from tasktrail.projections.trees.sources import Nodes, nodes_of
+from tasktrail.projections.trees.walking import Visit
 
 _CURSOR = re.compile(r"([0-9]{1,18}):([0-9]{1,18}):(\S+)")
 _MARK = re.compile(r"([0-9]{1,18}):[0-9a-f]{32}")
 _LONG_SELECTIONS = 8
 _RESULT_OF_BYTES = 64
+_NODES_FROM_MEMORY = 200
 
 
 class SelectContext(Leased):
@@ -78,11 +81,15 @@ _unread_lock = Lock()
     returns=ContextPage,
     reads=[ContextIndex],
     also_reads=lambda query: [Handlers] if query.audience else [],
+    tries_memory=True,
 )
 def select_context(context: QueryContext, query: SelectContext) -> dict[str, Any]:
+    nodes = nodes_of(context, query.tree_id)
     upto = context.position if query.position is None else query.position
     done = 0
     if query.cursor:
+        if context.is_in_memory:
+            raise NotInMemory
         if not (cursor := _CURSOR.fullmatch(query.cursor)):
             raise bad_cursor()
         if cursor[3] != _rights(context):
@@ -90,15 +97,15 @@ def select_context(context: QueryContext, query: SelectContext) -> dict[str, Any
             raise TasktrailError("conflict", message, "cursor", "rights_changed")
         upto, done = int(cursor[1]), int(cursor[2])
     upto = min(upto, context.position)
-    asked = query.model_dump(exclude={"cursor", "position", "stale", "known"}).values()
-    key = (ref(context.log), context.caller, upto, *asked)
-    with _unread_lock:
-        unread = _unread.pop(key, None)
-    chosen = unread or _select(context, query, upto)[::-1]
+    unread = None
+    if query.cursor:
+        with _unread_lock:
+            unread = _unread.pop(_selection_key(context, query, upto), None)
+    chosen = unread or _select(context, nodes, query, upto)[::-1]
     is_nested = query.subtask_results == "terminal-nested"
     kept = 0
     known = None if query.cursor else _MARK.fullmatch(query.known or "")
-    if known and query.known == _mark(context, chosen[: int(known[1])], is_nested):
+    if known and query.known == _mark(nodes, chosen[: int(known[1])], is_nested):
         kept = done = int(known[1])
 
     visits, room = [], limits.PAGE_BYTES
@@ -108,22 +115,29 @@ def select_context(context: QueryContext, query: SelectContext) -> dict[str, Any
         visits.append(visit)
     done += len(visits)
     is_last = done >= len(chosen)
+    if context.is_in_memory and (not is_last or len(visits) > _NODES_FROM_MEMORY):
+        raise NotInMemory
     if not is_last:
         with _unread_lock:
-            _unread[key] = chosen
+            _unread[_selection_key(context, query, upto)] = chosen
     return {
-        "items": _nodes(context, visits, is_nested),
+        "items": _views(nodes, visits, is_nested),
         "next": None if is_last else f"{upto}:{done}:{_rights(context)}",
         "kept": kept,
-        "mark": _mark(context, chosen, is_nested) if is_last else None,
+        "mark": _mark(nodes, chosen, is_nested) if is_last else None,
     }
+
+
+def _selection_key(context: QueryContext, query: SelectContext, upto: int) -> Hashable:
+    asked = query.model_dump(exclude={"cursor", "position", "stale", "known"}).values()
+    return (ref(context.log), context.caller, upto, *asked)
 
 
 def _rights(context: QueryContext) -> str:
     return fingerprint([sorted(context.caller.parties), sorted(context.caller.roles)])
 
 
-def _mark(context: QueryContext, visits: list[Visit], is_nested: bool) -> str:
+def _mark(nodes: Nodes, visits: list[Visit], is_nested: bool) -> str:
     """Hash a selection, so that a later query can tell whether it begins with the same nodes.
 
     A restored backup can have other nodes at the same positions, so the hash also covers the newest
@@ -132,16 +146,16 @@ def _mark(context: QueryContext, visits: list[Visit], is_nested: bool) -> str:
     positions = [visit.position for visit in visits]
     calls = [visit.is_terminal and visit.parent for visit in visits] if is_nested else []
     digest = hashlib.sha256(orjson.dumps([positions, calls]))
-    for newest in context.log.at([max(positions)]) if positions else ():
+    for newest in nodes.events([max(positions)]) if positions else ():
         digest.update(newest.state)
     return f"{len(visits)}:{digest.hexdigest()[:32]}"
 
 
-def _select(context: QueryContext, query: SelectContext, upto: int) -> list[Visit]:
-    start, owner = readable_node(context, query.tree_id, query.node_id, "node_id", upto)
+def _select(context: QueryContext, nodes: Nodes, query: SelectContext, upto: int) -> list[Visit]:
+    start, owner = nodes.readable(query.node_id, "node_id", upto)
     until = None
     if query.until:
-        until, _ = readable_node(context, query.tree_id, query.until, "until", upto)
+        until, _ = nodes.readable(query.until, "until", upto)
     reads_tree = context.caller.may_read(owner)
     call = rights_of_call(context, query.tree_id, query.seen_by) if query.seen_by else None
 
@@ -161,24 +175,17 @@ def _select(context: QueryContext, query: SelectContext, upto: int) -> list[Visi
             return False
         return context.may_read(owner, visit.restriction) if visit.restriction else reads_tree
 
-    index = context.projection(ContextIndex)
-    expected = query.limit or limits.PAGE_ITEMS
-    walker = ContextWalker(context.log, context.connection, index, query.tree_id, upto, expected)
+    walker = nodes.walker(upto, query.limit or limits.PAGE_ITEMS)
     if query.strategy == "flattened":
         return selection.flattened(walker, start, shows, query.limit, until)
     return selection.lineage(walker, start, shows, query.limit, until, query.subtask_results)
 
 
-def _nodes(context: QueryContext, visits: list[Visit], is_nested: bool) -> list[View]:
-    nodes = nodes_at(context, [visit.position for visit in visits])
-    if calls := {
-        visit.position: visit.parent for visit in visits if is_nested and visit.is_terminal
-    }:
-        table = context.projection(ContextIndex).nodes.name
-        connection = context.connection
-        among = bulk.among(connection, "position", "p")
-        statement = f"SELECT position, node_id FROM {table} WHERE {among}"
-        ids = dict(bulk.fetch(connection, statement, p=as_json(list(calls.values()))))
-        for position, call in calls.items():
-            nodes[position]["result_of"] = ids[call]
-    return [nodes[visit.position] for visit in visits]
+def _views(nodes: Nodes, visits: list[Visit], is_nested: bool) -> list[View]:
+    events = nodes.events([visit.position for visit in visits])
+    views = {event.position: node_view(event) for event in events}
+    results = [visit for visit in visits if is_nested and visit.is_terminal]
+    ids = nodes.ids([visit.parent or 0 for visit in results]) if results else {}
+    for visit in results:
+        views[visit.position]["result_of"] = ids[visit.parent or 0]
+    return [views[visit.position] for visit in visits]

@@ -9,7 +9,7 @@ stay in the log.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import orjson
 from sqlalchemy import Column, Connection, Text
@@ -38,6 +38,28 @@ class _Placed(NamedTuple):
     head: int
     branch: int
     terminal: int | None
+
+
+class NodeRow(NamedTuple):
+    """A row of the table `nodes`."""
+
+    position: int
+    tree_id: str
+    node_id: str
+    owner: str
+    prior: int | None
+    parent: int | None
+    head: int
+    branch: int
+    terminal: int | None
+    depth: int
+    tool: str | None
+    hidden_from: str | None
+    restriction: str | None
+    size: int
+
+
+Placed = _Placed | NodeRow
 
 
 def is_node(tree_id: str, node_id: str) -> str:
@@ -96,12 +118,12 @@ class ContextIndex(Projection):
         placed, ends = self._linked_to(connection, appended)
         rows = RowChanges()
         for event in appended:
-            self._add(rows, event, placed, ends)
+            self._add(rows, event, place(event, placed, ends))
         rows.write(connection)
 
     def _linked_to(
         self, connection: Connection, appended: list[Event]
-    ) -> tuple[dict[NodeKey, _Placed], dict[int, int]]:
+    ) -> tuple[dict[NodeKey, Placed], dict[int, int]]:
         """Return the stored nodes that the new ones link to, and where their branches end."""
         wanted: set[NodeKey] = set()
         for event in appended:
@@ -114,7 +136,8 @@ class ContextIndex(Projection):
         if not wanted:
             return {}, {}
 
-        placed, ends = {}, {}
+        placed: dict[NodeKey, Placed] = {}
+        ends = {}
         keys = as_json(["/".join(key) for key in wanted])
         for row in bulk.fetch(connection, self._find_linked(connection), keys=keys):
             tree_id, node_id, position, head, branch, terminal, end = row
@@ -134,49 +157,48 @@ class ContextIndex(Projection):
                 ) FROM {bulk.each_in_parameter(connection, "keys")}
             )"""
 
-    def _add(
-        self, rows: RowChanges, event: Event, placed: dict[NodeKey, _Placed], ends: dict[int, int]
-    ) -> None:
-        body = event.body_as(NodeAppended)
-        position = event.position
-        tree_id, node_id = identity(event.stream)
-        prior, parent = (
-            placed[tree_id, body.node[link]] if link in body.node else None
-            for link in ("priorID", "parentID")
-        )
-        head = prior.head if prior else position
-        branch = prior.branch if prior and ends[prior.branch] == prior.position else position
-        ends[branch] = position
-        terminal = _terminal(body, position, prior)
-        placed[tree_id, node_id] = _Placed(position, head, branch, terminal)
-        if parent and branch == position:
-            key = {"parent": parent.position, "head": head, "minus_branch": -branch}
+    def _add(self, rows: RowChanges, event: Event, row: NodeRow) -> None:
+        position = row.position
+        if row.parent and row.branch == position:
+            key = {"parent": row.parent, "head": row.head, "minus_branch": -position}
             rows.insert(self.branches, position, key)
-
-        is_call = body.type == "functioncall"
-        row: dict[str, Any] = {
-            "position": position,
-            "tree_id": tree_id,
-            "node_id": node_id,
-            "owner": event.owner,
-            "prior": prior and prior.position,
-            "parent": parent and parent.position,
-            "head": head,
-            "branch": branch,
-            "terminal": terminal,
-            "depth": body.depth or 0,
-            "tool": body.tool if is_call else None,
-            "hidden_from": " ".join(body.hidden_from or ()) if body.definition else None,
-            "restriction": restriction_text(event.restriction),
-            "size": len(orjson.dumps(views.node_view(event))),
-        }
-        rows.insert(self.nodes, position, row)
+        rows.insert(self.nodes, position, row._asdict())
         for reader in restrictions.parties(event.restriction):
-            grant = {"tree_id": tree_id, "reader": reader, "position": position}
+            grant = {"tree_id": row.tree_id, "reader": reader, "position": position}
             rows.insert(self.readers, (reader, position), grant)
 
 
-def _terminal(body: NodeAppended, position: int, prior: _Placed | None) -> int | None:
+def place(event: Event, placed: dict[NodeKey, Placed], ends: dict[int, int]) -> NodeRow:
+    """Make a node's row, and add it to `placed`. `ends` has the last position of each branch."""
+    body = event.body_as(NodeAppended)
+    position = event.position
+    tree_id, node_id = identity(event.stream)
+    prior, parent = (
+        placed[tree_id, body.node[link]] if link in body.node else None
+        for link in ("priorID", "parentID")
+    )
+    branch = prior.branch if prior and ends[prior.branch] == prior.position else position
+    ends[branch] = position
+    placed[tree_id, node_id] = row = NodeRow(
+        position=position,
+        tree_id=tree_id,
+        node_id=node_id,
+        owner=event.owner or "",
+        prior=prior.position if prior else None,
+        parent=parent.position if parent else None,
+        head=prior.head if prior else position,
+        branch=branch,
+        terminal=_terminal(body, position, prior),
+        depth=body.depth or 0,
+        tool=body.tool if body.type == "functioncall" else None,
+        hidden_from=" ".join(body.hidden_from or ()) if body.definition else None,
+        restriction=restriction_text(event.restriction),
+        size=len(orjson.dumps(views.node_view(event))),
+    )
+    return row
+
+
+def _terminal(body: NodeAppended, position: int, prior: Placed | None) -> int | None:
     """Return the `terminal` column. A `return` or an entry call passes on the value before it."""
     if prior and prior.terminal == prior.position and (body.type == "return" or body.entry):
         return prior.position

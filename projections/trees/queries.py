@@ -14,7 +14,7 @@ from tasktrail.domain.access.who import ANY_READER, READER
 from tasktrail.domain.jobs.events import LIVE
 from tasktrail.domain.jobs.views import View
 from tasktrail.domain.trees import views
-from tasktrail.domain.trees.events import CallAsked, TurnEnded
+from tasktrail.domain.trees.events import CallAsked, TurnEnded, TurnQueued, TurnStarted
 from tasktrail.domain.trees.node import job_id_of
 from tasktrail.domain.trees.tree import keyed_id
 from tasktrail.domain.trees.tree import stream as tree_stream
@@ -24,11 +24,13 @@ from tasktrail.domain.wire.paging import chunks, numeric_cursor, page
 from tasktrail.domain.wire.values import BadValue
 from tasktrail.projections.engine import declare
 from tasktrail.projections.engine.lookups import LongPoll
+from tasktrail.projections.engine.memory import NotInMemory
 from tasktrail.projections.engine.query_context import QueryContext, with_tags
 from tasktrail.projections.jobs.jobs import Jobs
 from tasktrail.projections.trees.index import ContextIndex
 from tasktrail.projections.trees.nodes import readable_rows, with_nodes
-from tasktrail.projections.trees.states import Trees, turn_key
+from tasktrail.projections.trees.recent import recent_tree
+from tasktrail.projections.trees.states import Trees, turn_change, turn_key
 
 _CALLS_AT_ONCE = 256
 
@@ -171,13 +173,16 @@ _UNTIL_THE_TURN_RESTS = LongPoll(
     returns=views.Turn,
     reads=[ContextIndex, Trees, Jobs],
     long_poll=_UNTIL_THE_TURN_RESTS,
+    tries_memory=True,
 )
 def get_turn(context: QueryContext, query: GetTurn) -> View:
+    view: View = {"tree_id": query.tree_id, "turn": query.turn, "node_ids": [], "wait": None}
+    if context.is_in_memory:
+        return view | _recent_turn(context, query)
     if _readable_tree(context, query.tree_id) is None:
         raise views.no_such_tree(query.tree_id)
     turns = context.projection(Trees).turns
     key = turn_key(query.tree_id, query.turn)
-    view: View = {"tree_id": query.tree_id, "turn": query.turn, "node_ids": [], "wait": None}
     changes = select(turns.c.change).filter_by(tree_id=query.tree_id, turn=query.turn)
     for change in context.connection.scalars(changes.order_by(turns.c.position)):
         view |= orjson.loads(change)
@@ -189,6 +194,20 @@ def get_turn(context: QueryContext, query: GetTurn) -> View:
     if view["status"] == "running" and (wait := _open_wait(context, key)):
         view |= {"status": "waiting", "wait": wait}
     return view
+
+
+def _recent_turn(context: QueryContext, query: GetTurn) -> View:
+    tree, view, has_asked = recent_tree(context, query.tree_id), View(), False
+    for event in tree.turns.get(query.turn, ()):
+        if isinstance(event.body, TurnQueued | TurnStarted | TurnEnded):
+            view |= turn_change(event.body)
+        else:
+            has_asked = True
+    if not view or (has_asked and view["status"] == "running"):
+        raise NotInMemory
+    answer = tree.nodes[tree.row_of(view["answer"]).position] if view.get("answer") else None
+    is_shown = answer and context.caller.may_see(answer)
+    return view | {"answer": views.node_view(answer) if answer and is_shown else None}
 
 
 def _open_wait(context: QueryContext, turn: str) -> View | None:

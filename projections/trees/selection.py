@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator
 from itertools import chain, islice, takewhile
 
 from tasktrail.domain.trees.drafts import SubtaskResults
-from tasktrail.projections.trees.walking import ContextWalker, Visit
+from tasktrail.projections.trees.walking import Visit, Walker
 
 Shows = Callable[[Visit], bool]
 
 
 def lineage(
-    walker: ContextWalker,
+    walker: Walker,
     start: int,
     shows: Shows,
     limit: int | None,
@@ -23,7 +23,7 @@ def lineage(
 
 
 def _lineage(
-    walker: ContextWalker, start: int, until: int | None, results: SubtaskResults
+    walker: Walker, start: int, until: int | None, results: SubtaskResults
 ) -> Iterator[Visit]:
     for stretch in walker.path(start, descend=False):
         calls = [
@@ -48,7 +48,7 @@ def _lineage(
 
 
 def flattened(
-    walker: ContextWalker, start: int, shows: Shows, limit: int | None, until: int | None
+    walker: Walker, start: int, shows: Shows, limit: int | None, until: int | None
 ) -> list[Visit]:
     """Select the path to `start`, with the first branch under each call on the way.
 

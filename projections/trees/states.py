@@ -98,7 +98,7 @@ class Trees(Projection):
                 rows.update(self.calls, job_id_of(tree_id, body.node_id), _call_changes(body))
             case e.TurnQueued() | e.TurnStarted() | e.TurnEnded():
                 key = {"tree_id": tree_id, "turn": body.turn, "position": event.position}
-                change = as_json(_turn_change(body))
+                change = as_json(turn_change(body))
                 rows.insert(self.turns, event.position, key | {"change": change})
             case e.CallAsked():
                 key = {"turn": turn_key(tree_id, body.turn), "wait_position": body.wait_position}
@@ -133,7 +133,7 @@ def _call_changes(body: e.CallStalled | e.CallStarted | e.CallEnded | e.CallFini
     return {"state": "finished"}
 
 
-def _turn_change(body: e.TurnQueued | e.TurnStarted | e.TurnEnded) -> Row:
+def turn_change(body: e.TurnQueued | e.TurnStarted | e.TurnEnded) -> Row:
     match body:
         case e.TurnStarted():
             return {"status": "running", "node_ids": body.node_ids}

@@ -3,6 +3,7 @@
 Each walk is one recursive query of key look-ups, so its cost follows its length and not the tree.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from itertools import islice, starmap
@@ -45,11 +46,7 @@ _last_paths_lock = Lock()
 
 
 @dataclass
-class ContextWalker:
-    log: Log
-    connection: Connection
-    index: ContextIndex
-    tree_id: str
+class Walker(ABC):
     upto: int
     """Nodes that were appended after this position are ignored."""
     expected: int
@@ -61,12 +58,43 @@ class ContextWalker:
             yield size
             size = min(2 * size, _LONGEST_STRETCH)
 
+    @abstractmethod
     def path(self, start: int, *, descend: bool) -> Iterator[list[Visit]]:
         """Yield the path back from `start` in stretches, along `priorID` or else `parentID`.
 
         With `descend`, a call that is reached by `priorID` leads on to the end of its first branch.
         The call then comes a second time, after the head of that branch.
         """
+
+    def terminals(self, calls: list[int], *, nested: bool) -> Iterator[Visit]:
+        """Yield the result of each branch directly under these calls, last first.
+
+        With `nested`, a branch that ends in a call yields the results under that call.
+        """
+        for end in self._ends(calls):
+            pending = [iter([end])]
+            while pending:
+                visit = next(pending[-1], None)
+                if visit is None:
+                    pending.pop()
+                elif visit.position > 0:
+                    yield visit._replace(parent=end.parent)
+                elif nested:
+                    pending.append(self._ends([-visit.position]))
+
+    @abstractmethod
+    def _ends(self, calls: list[int]) -> Iterator[Visit]:
+        """Yield the `terminal` of each branch directly under these calls, last first."""
+
+
+@dataclass
+class StoredWalker(Walker):
+    log: Log
+    connection: Connection
+    index: ContextIndex
+    tree_id: str
+
+    def path(self, start: int, *, descend: bool) -> Iterator[list[Visit]]:
         # A short walk would gain nothing from the cached path.
         if descend or self.expected < limits.PAGE_ITEMS:
             yield from self._stretches(start, descend=descend)
@@ -119,22 +147,6 @@ class ContextWalker:
                 return
             following = Visit(*rows[-1])
             at = following.position if following.by_prior else -following.position
-
-    def terminals(self, calls: list[int], *, nested: bool) -> Iterator[Visit]:
-        """Yield the result of each branch directly under these calls, last first.
-
-        With `nested`, a branch that ends in a call yields the results under that call.
-        """
-        for end in self._ends(calls):
-            pending = [iter([end])]
-            while pending:
-                visit = next(pending[-1], None)
-                if visit is None:
-                    pending.pop()
-                elif visit.position > 0:
-                    yield visit._replace(parent=end.parent)
-                elif nested:
-                    pending.append(self._ends([-visit.position]))
 
     def _ends(self, calls: list[int]) -> Iterator[Visit]:
         nodes = self.index.nodes.name

@@ -46,7 +46,8 @@ class Appender:
                 waiting[:] = [one for one in waiting if one is not writes]
                 if not waiting:
                     del self._waiting[key]
-        if not (writes.taken_by and await asyncio.shield(writes.taken_by)):
+        is_stored = await asyncio.shield(writes.taken_by) if writes.taken_by else False
+        if not is_stored:
             await self._append(place, name, [make])
 
     async def add_checkpoint(self, place: Place, name: str, make: MakeEntry) -> None:

@@ -5,9 +5,9 @@ then repeats the read whenever its stream gets an event, until it has its answer
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from tasktrail.adapters.server.reading.projector_thread import ProjectorThread
 from tasktrail.adapters.server.waiting import Watchers, wait_at_most
@@ -16,11 +16,15 @@ from tasktrail.commands.engine.requests import Reply
 from tasktrail.domain import limits
 from tasktrail.domain.access.callers import Caller
 from tasktrail.domain.log.events import Event
+from tasktrail.domain.log.reader import Log
 from tasktrail.domain.wire.errors import TasktrailError
+from tasktrail.projections.catalog import MEMORIES
 from tasktrail.projections.engine.lookups import Lookup, lagging, run_lookup
+from tasktrail.projections.engine.memory import NoLog, NotInMemory
 from tasktrail.projections.engine.query_context import QueryContext
 
 ReplyAndPosition = tuple[Reply, int]
+_NO_LOG = cast(Log, NoLog())
 
 
 class ProjectionQueries:
@@ -40,9 +44,12 @@ class ProjectionQueries:
         self._clock = clock
         self._workers = workers
         self._watchers = Watchers()
+        self._memories = {kind: kind() for kind in MEMORIES}
         self._is_stopping = False
 
-    def observe(self, events: Iterable[Event]) -> None:
+    def observe(self, events: Sequence[Event]) -> None:
+        for memory in self._memories.values():
+            memory.observe(events)
         if self._watchers:
             for event in events:
                 self._watchers.notify(event.stream, event.body)
@@ -51,6 +58,20 @@ class ProjectionQueries:
         """End every long poll, because the server is stopping."""
         self._is_stopping = True
         self._watchers.notify_all()
+
+    def from_memory(self, lookup: Lookup, query: Any, caller: Caller) -> ReplyAndPosition | None:
+        context = self._context(caller, _NO_LOG, self._position())
+        context.is_in_memory = True
+        try:
+            return lookup.handler(context, query), context.position
+        except NotInMemory:
+            return None
+
+    def _context(self, caller: Caller, log: Log, position: int) -> QueryContext:
+        log_id, now = self._store.log.log_id, self._clock()
+        return QueryContext(
+            caller, log, log_id, position, now, self._workers, memories=self._memories
+        )
 
     async def answer(
         self, lookup: Lookup, query: Any, caller: Callable[[], Caller]
@@ -64,7 +85,8 @@ class ProjectionQueries:
         with self._watchers.watching(long_poll.stream(query), long_poll.events) as news:
             while True:
                 news.clear()
-                found = await self._read(lookup, query, caller())
+                found = self.from_memory(lookup, query, caller()) if lookup.tries_memory else None
+                found = found or await self._read(lookup, query, caller())
                 if long_poll.is_met(found[0]) or loop.time() >= deadline or self._is_stopping:
                     return found
                 await wait_at_most(news, deadline - loop.time())
@@ -86,7 +108,7 @@ class ProjectionQueries:
             except TimeoutError:
                 lags = self._projector_thread.lag(kinds, position)
                 raise (read_error if read_error and not lags else lagging(lags)) from None
-            context = QueryContext(caller, log, log.log_id, position, self._clock(), self._workers)
+            context = self._context(caller, log, position)
             try:
                 return await self._off_loop(
                     partial(run_lookup, self._store.generations, lookup, query, context)

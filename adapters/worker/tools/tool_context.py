@@ -48,6 +48,7 @@ class ToolContext(Context):
         """The position of the log when the call became ready."""
         self.audience: str | None = call.audience
         """None, unless an `acl` restricts the call. Calls with the same readers share a value."""
+        self._tools_mark = call.tools_mark
 
     async def get_execution_task_chain(self, **selection: Unpack[Selection]) -> list[Node]:
         """The context of this call, as the tree was when the call became ready."""

@@ -29,7 +29,7 @@ class CodeRunner(Protocol):
 async def run(tool: Tool | CodeRunner, replay: Replay, threads: Executor) -> Any:
     lease = replay.lease
     try:
-        call = CallBegun(**await lease.command("begin_call", {}))
+        call = CallBegun(**lease.claim.get("call") or await lease.command("begin_call", {}))
     except TasktrailError as error:
         if error.reason in (BAD_SETTINGS, ALREADY_MADE):
             # This becomes the job's failure, which allows more codes than the wire does.

@@ -4,6 +4,7 @@ import random
 import shutil
 
 from tasktrail import drafts, testing
+from tasktrail.adapters.server.reading.projection_queries import ProjectionQueries
 from tasktrail.domain import limits
 from tests.support.expecting import refused
 from tests.support.trees import call, finished, user, word, words
@@ -202,8 +203,11 @@ class Naive:
         return chosen
 
 
-async def test_the_index_agrees_with_a_naive_walk_before_and_after_a_rebuild(start, seed, full):
-    client, dice, cases = (await start()).client, random.Random(seed), []
+async def test_the_index_agrees_with_a_naive_walk_before_and_after_a_rebuild(
+    start, seed, full, monkeypatch
+):
+    engine, dice, cases = await start(), random.Random(seed), []
+    client = engine.client
     for _ in range(8 if full else 4):
         tasks = random_tasks(dice, 45)
         tree_id = (await client.trees.import_archive(tasks, entry_node="entry")).tree_id
@@ -229,12 +233,15 @@ async def test_the_index_agrees_with_a_naive_walk_before_and_after_a_rebuild(sta
             ]:
                 cases.append((tree_id, node.id, selection, expected))
     assert max(len(expected) for *_, expected in cases) > 12
-    for _ in ("before", "after"):
+    for source in ("memory", "the live tables", "rebuilt tables"):
         for tree_id, node_id, selection, expected in cases:
             nodes = await client.trees.context(tree_id, node_id, **selection)
             assert [node.id for node in nodes] == expected, selection
         assert (await client.projections.verify()).ok
-        await client.projections.rebuild()
+        if source == "memory":
+            monkeypatch.setattr(ProjectionQueries, "from_memory", lambda *_: None)
+        else:
+            await client.projections.rebuild()
 
 
 async def test_rights_that_change_between_two_pages_never_give_a_mixed_context(start, monkeypatch):
