@@ -116,6 +116,8 @@ KNOWN_TREES = 10_000
 CACHED_REQUEST_BYTES = 64 * MIB
 EMBEDDED_CHARS = 2_000
 SEARCH_WAIT_S = 2
+SEARCH_SHORTLIST = 1_000
+"""How many nodes a search scores exactly."""
 
 # Forgetting.
 FORGOTTEN_AT_ONCE = 250

@@ -36,12 +36,17 @@ class CachedContext:
         """This context with more nodes. `more` and `nodes` are the same, as JSON and as models."""
         items, size = list(self.items), self.size
         for fields, node in zip(more, nodes, strict=True):
-            text = compact_json(fields)
-            items.append(node if _is_immutable(node) else text)
-            size += len(text) + _NODE_BYTES
+            if _is_plain_text(fields):
+                items.append(node)
+                size += len(node.content.data) + _NODE_BYTES
+            else:
+                items.append(text := compact_json(fields))
+                size += len(text) + _NODE_BYTES
         return CachedContext(mark, tuple(items), size)
 
 
-def _is_immutable(node: Node) -> bool:
-    lists = (node.label, node.acl, node.content.ann, node.content.model_state)
-    return isinstance(node.content.data, str) and all(one is None for one in lists)
+def _is_plain_text(fields: dict[str, Any]) -> bool:
+    """Whether the node holds no list or dictionary, which a reader could change."""
+    content = fields["content"]
+    is_text = len(content) == 2 and type(content.get("data")) is str
+    return is_text and "label" not in fields and "acl" not in fields

@@ -17,6 +17,8 @@ from infra.benchmark import (
     machine,
     processor,
     publishing,
+    scaling,
+    search,
 )
 from infra.benchmark.arguments import positive, some_of
 from infra.benchmark.figures import Measure
@@ -38,6 +40,8 @@ MEASURES: dict[str, Measure] = {
     "erasure": forgetting.erasure,
     "processor": processor.measure,
     "frameworks": frameworks.measure,
+    "search": search.measure,
+    "scaling": scaling.measure,
     "greedy": greedy.measure,
     "dormant-jobs": dormant.suspended_jobs,
     "dormant-tasks": dormant.armed_tasks,
@@ -67,6 +71,7 @@ def parse_arguments() -> argparse.Namespace:
         ("--events", 1_000_000, "in the long history"),
         ("--many", 100_000, "nodes, armed tasks and suspended jobs"),
         ("--dormant", 1_000_000, "suspended jobs or armed tasks in the parts dormant-*"),
+        ("--entries", 1_000_000, "nodes in the part search"),
         ("--idle-s", 30, "for which an idle server is watched"),
         ("--soak-s", 300, "for which jobs run with retention on"),
     ):

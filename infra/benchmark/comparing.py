@@ -20,7 +20,12 @@ def measure(bench: Bench, args: argparse.Namespace) -> dict[str, Any]:
             for system in in_turn(args.systems, workload, number):
                 run = bench.run(system, workload, size)
                 versions[run["package"]] = run["version"]
-                measured = {workload: run["seconds"], f"{workload} size": run["bytes"]}
+                measured = {
+                    workload: run["seconds"],
+                    # A peer that remembers nothing is always cold.
+                    f"{workload} cold": run.get("cold_seconds", run["seconds"]),
+                    f"{workload} size": run["bytes"],
+                }
                 for name in filter(WORKLOADS.__contains__, measured):
                     amounts.setdefault((name, size), {}).setdefault(system, []).append(
                         measured[name]

@@ -8,7 +8,7 @@ from infra.benchmark.results import WORKLOADS, number
 from infra.benchmark.systems import SYSTEMS
 
 _COLUMNS = 2
-_WIDTH, _HEIGHT = 430, 150
+_WIDTH, _HEIGHT = 430, 170
 _LABELS, _BARS, _ROW = 145, 215, 20
 _OURS, _PEERS = "#1f6feb", "#a8b1bb"
 

@@ -6,16 +6,16 @@ import os
 
 from infra.benchmark import machine, tasktrail_client
 from infra.benchmark.figures import Figure
-from infra.benchmark.measuring import SIZES
-from infra.benchmark.systems import Bench, running
+from infra.benchmark.measuring import AT_ONCE, SIZES
+from infra.benchmark.systems import Bench, instant_model, running
 from tasktrail import connect
 
 _REPEATS = 5
-_UNITS = {"w1": "A job of W1", "w2": "A job of W2", "w3": "A step of W3"}
+_UNITS = {"w1": "A job of W1", "w2": "A job of W2", "w3": "A step of W3", "w6": "A turn of W6"}
 
 
 def measure(bench: Bench, system: str, args: argparse.Namespace) -> list[Figure]:
-    with bench.empty_database(system) as db, running(db) as parts:
+    with bench.empty_database(system) as db, instant_model(), running(db, "w6") as parts:
 
         def spent() -> dict[str, float]:
             processes = {
@@ -32,6 +32,7 @@ def measure(bench: Bench, system: str, args: argparse.Namespace) -> list[Figure]
             figures = []
             async with connect(parts.nats.url) as client:
                 tree_id = await tasktrail_client.warm_up(client)
+                await tasktrail_client.measure(client, tree_id, "w6", AT_ONCE)
                 for workload, unit in _UNITS.items():
                     size, before = args.size or SIZES[workload], spent()
                     for _ in range(_REPEATS):

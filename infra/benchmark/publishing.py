@@ -16,6 +16,8 @@ _OWN_TABLES = {
     "forgetting": ["retention", "erasure"],
     "frameworks": ["frameworks"],
     "greedy": ["greedy"],
+    "search": ["search"],
+    "scaling": ["scaling"],
     "dormant": ["dormant-jobs", "dormant-tasks"],
 }
 """The parts in each table. All other parts are in the table of growth."""

@@ -14,6 +14,8 @@ class Workload:
     unit: str
     target: float
     """How many times as fast, or as small, as the best peer Tasktrail aims to be."""
+    against_restate: float | None = None
+    """If set, Restate has this target of its own, and does not count as the best peer."""
 
     @property
     def is_rate(self) -> bool:
@@ -27,11 +29,12 @@ class Workload:
 
 
 WORKLOADS = {
-    "w1": Workload("{:,} jobs of 3 steps, submitted together", "jobs/s", 5),
-    "w2": Workload("one 1-step job, submit to result, p50 of {:,}", "ms", 1),
-    "w3": Workload("one job of {:,} steps", "steps/s", 1),
-    "w4": Workload("spawn and join {:,} children", "s", 3),
-    "w5": Workload("append a message and read all {:,}, p50 of the last 20 turns", "ms", 2),
+    "w1": Workload("{:,} jobs of 3 steps, submitted together", "jobs/s", 6, 1.75),
+    "w2": Workload("one 1-step job, submit to result, p50 of {:,}", "ms", 1.2),
+    "w3": Workload("one job of {:,} steps", "steps/s", 1.2),
+    "w4": Workload("spawn and join {:,} children", "s", 8, 1.75),
+    "w5": Workload("append a message and read all {:,}, p50 of the last 20 turns", "ms", 3.4),
+    "w5 cold": Workload("the same after {:,}, by a client that remembers nothing", "ms", 2),
     "w5 size": Workload("the database with those {:,} messages", "MB", 2),
     "w6": Workload("{:,} agent turns with one tool call, 20 at once", "turns/s", 1.5),
 }
@@ -50,7 +53,9 @@ def summarise(name: str, size: int, amounts: Mapping[str, Sequence[float]]) -> d
         median = float(systems[system]["median"])
         return median if workload.is_rate else 1 / median
 
-    best = max((system for system in systems if SYSTEMS[system].is_peer), key=speed, default=None)
+    apart = "restate" if workload.against_restate and "restate" in systems else None
+    peers = (system for system in systems if SYSTEMS[system].is_peer and system != apart)
+    best = max(peers, key=speed, default=None)
     ours = [system for system in systems if not SYSTEMS[system].is_peer]
     return {
         "description": workload.description.format(size),
@@ -60,6 +65,8 @@ def summarise(name: str, size: int, amounts: Mapping[str, Sequence[float]]) -> d
         "best_peer": best,
         "ratios": {system: speed(system) / speed(best) for system in ours} if best else {},
         "target": workload.target,
+        "against_restate": {one: speed(one) / speed(apart) for one in ours} if apart else {},
+        "restate_target": workload.against_restate,
     }
 
 
@@ -78,6 +85,11 @@ def markdown(report: Mapping[str, Any]) -> str:
             ratios = (_ratio(one["ratios"].get(name)) for one in results)
             rows.append([f"**{SYSTEMS[name].title}: times as good**", *ratios])
         rows.append(["Target on PostgreSQL", *(f"{one['target']}x" for one in results)])
+    if any(one.get("against_restate") for one in results):
+        against = (one["against_restate"].get("tasktrail-postgres") for one in results)
+        rows.append(["**PostgreSQL against Restate, which is apart here**", *map(_ratio, against)])
+        targets = (one["restate_target"] for one in results)
+        rows.append(["Its target", *(f"{target}x" if target else "" for target in targets)])
 
     versions = ", ".join(f"{name} {version}" for name, version in report["versions"].items())
     return "\n".join(

@@ -8,6 +8,7 @@ from functools import partial
 from infra.benchmark import measuring
 from tasktrail import Client, connect, drafts
 
+_COLD_TURNS = 7
 TASK_PROJECTIONS = {"tasks", "activations", "runs", "outbound", "usage"}
 # `wait_for_projections` waits for these. `warm_up` fails if there are others, which it would miss.
 AWAITED_PROJECTIONS = {
@@ -48,16 +49,27 @@ async def wait_for_projections(client: Client, job_id: str, tree_id: str) -> Non
     )
 
 
+async def take_turn(client: Client, tree_id: str, earlier: int) -> float:
+    """A turn of w5, after this many earlier ones."""
+    began, text = time.perf_counter(), measuring.message_text()
+    appended = await client.trees.append(drafts.message(text), tree_id=tree_id)
+    context = await client.trees.context(tree_id, appended.node_ids[0][0])
+    seconds = time.perf_counter() - began
+    measuring.expect((len(context), context[-1].content.data), (earlier + 1, text))
+    return seconds
+
+
 async def converse(client: Client, tree_id: str, size: int) -> list[float]:
+    return [await take_turn(client, tree_id, earlier) for earlier in range(size)]
+
+
+async def cold_turns(url: str, tree_id: str, size: int) -> float:
+    """The median of further turns, each by a new client, which remembers no context."""
     turns = []
-    for turn in range(size):
-        began = time.perf_counter()
-        text = measuring.message_text()
-        appended = await client.trees.append(drafts.message(text), tree_id=tree_id)
-        context = await client.trees.context(tree_id, appended.node_ids[0][0])
-        turns.append(time.perf_counter() - began)
-        measuring.expect((len(context), context[-1].content.data), (turn + 1, text))
-    return turns
+    for earlier in range(size, size + _COLD_TURNS):
+        async with connect(url) as client:
+            turns.append(await take_turn(client, tree_id, earlier))
+    return measuring.percentiles(turns)["seconds"]
 
 
 async def agent_turn(client: Client) -> object:
@@ -102,6 +114,8 @@ async def run(args: argparse.Namespace) -> None:
         if args.workload == "w6":
             await measure(client, tree_id, "w6", measuring.AT_ONCE)
         measured = await measure(client, tree_id, args.workload, args.size)
+        if args.workload == "w5":
+            measured["cold_seconds"] = await cold_turns(args.target, tree_id, args.size)
         measuring.report("tasktrail", args, measured)
 
 

@@ -84,15 +84,21 @@ class QueryContext:
         return conditions.readable(table, self.caller, self.connection.dialect.name)
 
     def scan(
-        self, query: Select[Any], order: ColumnElement[Any], after: Any, *, backwards: bool = False
+        self,
+        query: Select[Any],
+        order: ColumnElement[Any],
+        after: Any,
+        *,
+        backwards: bool = False,
+        chunk: int = _CHUNK_ROWS,
     ) -> Iterator[StoredRow[Any]]:
         """Yield the rows past `after`, in chunks. `order` must be a unique, selected column."""
         query = query.order_by(order.desc() if backwards else order)
-        for size in chunk_sizes(_CHUNK_ROWS, FIRST_ROWS):
-            chunk = query.limit(size)
+        for size in chunk_sizes(chunk, FIRST_ROWS):
+            limited = query.limit(size)
             if after is not None:
-                chunk = chunk.where(order < after if backwards else order > after)
-            rows = self.connection.execute(chunk).all()
+                limited = limited.where(order < after if backwards else order > after)
+            rows = self.connection.execute(limited).all()
             yield from rows
             if len(rows) < size:
                 return

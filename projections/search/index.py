@@ -1,17 +1,12 @@
 """The search projection: an embedding of each task, and of each node that has text."""
 
 import base64
-import heapq
-import math
 from array import array
-from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
-from typing import Any, ClassVar, Literal, Protocol
+from collections.abc import Callable, Sequence
+from typing import ClassVar, Literal, Protocol
 
-import orjson
 from pydantic import Field
-from sqlalchemy import Column, Connection, Text, or_
-from sqlalchemy import Row as StoredRow
+from sqlalchemy import Column, Connection, Text
 
 from tasktrail.domain import limits
 from tasktrail.domain.log.events import Event
@@ -31,11 +26,9 @@ from tasktrail.projections.engine.projection import (
     as_json,
     restriction_text,
 )
-from tasktrail.projections.engine.query_context import QueryContext
 
 _SCALE = 127
 _SHOWN_CHARS = 300
-_ROWS_AT_ONCE = 4096
 
 
 class Embedder(Protocol):
@@ -115,40 +108,3 @@ class FindSimilar(Leased):
     kind: Literal["task", "node"]
     tree_id: Name | None = None
     limit: int = Field(default=10, ge=1, le=100)
-
-
-def find(kind: type[Search], context: QueryContext, query: FindSimilar) -> dict[str, Any]:
-    table = context.projection(kind).entries
-    wanted = table.select().where(
-        table.c.vector.is_not(None),
-        table.c.tree_id.is_(None) if query.kind == "task" else table.c.tree_id.is_not(None),
-        or_(context.visible(table), table.c.restriction.is_not(None)),
-    )
-    if query.tree_id:
-        wanted = wanted.filter_by(tree_id=query.tree_id)
-    [target] = kind.embedder.embed([query.text[: limits.EMBEDDED_CHARS]])
-    found = context.connection.execute(wanted.execution_options(yield_per=_ROWS_AT_ONCE))
-    readable = (row for row in found if context.may_read(row.owner, row.restriction))
-    best = heapq.nlargest(query.limit, _scored(readable, target), key=lambda hit: hit[0])
-    return {"items": [_hit(score, row) for score, row in best], "next": None}
-
-
-def _scored(
-    rows: Iterator[StoredRow[Any]], target: Sequence[float]
-) -> Iterator[tuple[float, StoredRow[Any]]]:
-    # NumPy is installed only with the `search` extra.
-    import numpy
-
-    unit = numpy.array(target, numpy.float32) / (math.hypot(*target) or 1)
-    while chunk := list(islice(rows, _ROWS_AT_ONCE)):
-        packed = b"".join(base64.b64decode(row.vector) for row in chunk)
-        matrix = numpy.frombuffer(packed, numpy.int8).reshape(len(chunk), -1).astype(numpy.float32)
-        scores = matrix @ unit / numpy.linalg.norm(matrix, axis=1).clip(1)
-        yield from zip(scores.tolist(), chunk, strict=True)
-
-
-def _hit(score: float, row: StoredRow[Any]) -> dict[str, Any]:
-    last = row.stream.rpartition("/")[2]
-    task_id, node_id = (None, last) if row.tree_id else (last, None)
-    ids = {"task_id": task_id, "tree_id": row.tree_id, "node_id": node_id}
-    return {"score": round(score, 4), "text": orjson.loads(row.text), **ids}

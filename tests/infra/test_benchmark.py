@@ -26,7 +26,7 @@ def bench(*arguments: str) -> subprocess.CompletedProcess[str]:
 def test_growth_is_measured():
     parts = ",".join(PARTS[1:])
     sizes = ["--size=5", "--many=120", "--events=300", "--idle-s=1", "--growth-rounds=1"]
-    sizes += ["--soak-s=2"]
+    sizes += ["--soak-s=2", "--entries=2000", "--dormant=200"]
     ran = bench(f"--parts={parts}", "--systems=tasktrail-sqlite", *sizes)
 
     assert ran.returncode == 0, ran.stderr
@@ -40,13 +40,13 @@ def test_growth_is_measured():
 
 
 def test_tasktrail_runs_its_workloads(full) -> None:
-    system, workloads = "tasktrail-postgres", "w1,w2,w3,w4,w5" if full else "w1,w5"
+    system, workloads = "tasktrail-postgres", "w1,w2,w3,w4,w6,w5" if full else "w1,w6,w5"
     chosen = ["--parts=workloads", "--systems", system, "--workloads", workloads]
     ran = bench(*chosen, "--size=3", "--rounds=1", "--json")
 
     assert ran.returncode == 0, ran.stderr
     report = json.loads(ran.stdout)["workloads"]
-    assert list(report["workloads"]) == [*workloads.split(","), "w5 size"]
+    assert list(report["workloads"]) == [*workloads.split(","), "w5 cold", "w5 size"]
     assert 0.1 < report["workloads"]["w5 size"]["systems"][system]["median"] < 10
     assert {"tasktrail", "Python", "PostgreSQL", "SQLite", "nats-server"} == set(report["versions"])
     assert "cores" in report["hardware"]
@@ -92,6 +92,13 @@ def test_the_ratio_is_of_medians_and_above_one_when_tasktrail_is_faster(
     assert (ours["median"], ours["min"], ours["max"]) == (median, least, most)
     assert result["best_peer"] == "dbos"
     assert result["ratios"] == pytest.approx({"tasktrail-postgres": 4, "tasktrail-sqlite": 0.5})
+
+
+def test_restate_has_a_ratio_of_its_own_where_it_has_a_target_of_its_own() -> None:
+    w1, w2 = (summarise(name, 100, SECONDS | {"restate": [2, 2, 2]}) for name in ("w1", "w2"))
+
+    assert (w1["best_peer"], w1["against_restate"]["tasktrail-postgres"]) == ("dbos", 2)
+    assert (w2["best_peer"], w2["against_restate"]) == ("restate", {})
 
 
 def test_the_table_gives_spreads_ratios_and_what_was_not_run() -> None:

@@ -52,6 +52,7 @@ class Appender:
 
     async def add_checkpoint(self, place: Place, name: str, make: MakeEntry) -> None:
         """If the two cannot be stored together, as when they are too large, each tries alone."""
+        await asyncio.sleep(0)  # A run's first writes come just after its first checkpoint.
         taken = self._waiting.pop(_key(place, name), [])
         is_stored, outcome = False, asyncio.get_running_loop().create_future()
         for writes in taken:

@@ -19,8 +19,8 @@ from tasktrail.projections.engine.projector import Projector
 logger = logging.getLogger(__name__)
 
 _GATHER_S = 0.5
-_GATHER_EVENTS = 3_000
-"""Commits pile up for at most this long, and to at most this many events."""
+_GATHER_EVENTS = limits.PROJECTOR_LAG_EVENTS // 2
+"""Commits pile up for at most this long, and never to a lag at which the writer would pause."""
 _POLL_S = 1.0
 
 

@@ -8,6 +8,9 @@ from tasktrail.projections.search import index
 
 class Searcher:
     def __init__(self, generations: Generations, embedder: index.Embedder) -> None:
+        from tasktrail.projections.search.finding import Finder  # It needs an extra.
+
         self.kind = index.search_with(embedder)
+        self.find = Finder(self.kind).find
         self.projector_thread = ProjectorThread(generations, [self.kind])
         self.threads = Turns("tasktrail-search", 3, each=2)

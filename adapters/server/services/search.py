@@ -28,7 +28,7 @@ async def find(server: Runtime, caller: Caller, query: index.FindSimilar) -> Rep
     with suppress(TimeoutError):
         async with asyncio.timeout(0 if query.stale else limits.SEARCH_WAIT_S):
             await searcher.projector_thread.reach([kind], position)
-    lookup = Lookup("search.find", type(query), Hits, partial(index.find, kind), (kind,))
+    lookup = Lookup("search.find", type(query), Hits, searcher.find, (kind,))
     reader = server.reader(caller.name, query)
     context = QueryContext(reader, log, log.log_id, position, server.clock())
     as_it_is = query.model_copy(update={"stale": True})

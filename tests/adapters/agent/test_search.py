@@ -3,6 +3,7 @@ import threading
 from tasktrail import drafts
 from tasktrail.adapters.agent import scripted
 from tasktrail.domain import limits
+from tasktrail.projections.search import sketches
 from tests.support.agent import calling, dialogue
 from tests.support.database import on_both_databases
 from tests.support.expecting import eventually, output_of, refused
@@ -85,3 +86,24 @@ async def test_search_that_is_off_or_misnamed_says_so(client, start):
         await client.tasks.search("anything")
     with refused("invalid", "gateway:NAME", field="embeddings"):
         await start(embeddings="gateway")
+
+
+async def test_a_shortlist_has_the_nearest_nodes_that_are_readable_and_not_erased(
+    start, model, monkeypatch
+):
+    monkeypatch.setattr(limits, "SEARCH_SHORTLIST", 4)
+    monkeypatch.setattr(sketches, "_ROWS_AT_ONCE", 8)
+    engine = await start(embeddings=model.model)
+    admin, alice, bob = engine.client, engine.client_for("alice"), engine.client_for("bob")
+    others = [user(f"weather report number{n} of region{n}") for n in range(30)]
+    await alice.trees.append([*others, user("the red fox sleeps")])
+    crowd = await bob.trees.append([user("the red fox")] * 12)
+    assert await found(alice.trees.search, "the red fox", limit=1) == ["the red fox sleeps"]
+    assert await found(admin.trees.search, "the red fox") == ["the red fox"] * 4
+
+    await bob.trees.append(user("the red fox runs far away", acl=["alice"]))
+    both = ["the red fox sleeps", "the red fox runs far away"]
+    assert await found(alice.trees.search, "the red fox", limit=2) == both
+    await admin.data.erase(tree_id=crowd.tree_id, reason="request 7")
+    assert await found(admin.trees.search, "the red fox", limit=2) == both
+    assert await found(engine.client_for("carol").trees.search, "the red fox") == []
