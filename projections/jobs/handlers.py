@@ -7,7 +7,6 @@ import orjson
 from sqlalchemy import Column, ColumnElement, Connection, Text, exists, func, select
 from sqlalchemy import Row as StoredRow
 
-from tasktrail.domain import limits
 from tasktrail.domain.access.who import ANY_READER
 from tasktrail.domain.jobs.events import LIVE
 from tasktrail.domain.jobs.handlers import (
@@ -29,6 +28,7 @@ from tasktrail.projections.engine.query_context import QueryContext
 from tasktrail.projections.jobs.jobs import Jobs
 
 Registration = Mapping[str, Any]
+_REMEMBERED_NAMES = 10_000
 
 
 class Handlers(Projection):
@@ -99,16 +99,18 @@ class CurrentRegistrations:
         """With the first position for which they hold."""
 
     def observe(self, commit: Sequence[Event]) -> None:
-        if not self._position or any(event.stream.startswith("handler/") for event in commit):
+        since, answers = self._answers
+        if not since or any(event.stream.startswith("handler/") for event in commit):
             self._answers = (commit[-1].position, {})
+        elif len(answers) > _REMEMBERED_NAMES:
+            self._answers = (since, {})
         self._position = commit[-1].position
 
     def at(self, position: int) -> dict[str, Registration | None]:
         """Any thread may read the result, and add to it."""
         observed = self._position  # Read this first, since `observe` sets it last.
         since, answers = self._answers
-        has_room = len(answers) < limits.WORKER_HANDLERS
-        return answers if 0 < since <= position <= observed and has_room else {}
+        return answers if 0 < since <= position <= observed else {}
 
 
 def registration_at(context: QueryContext, name: str, position: int) -> Registration | None:

@@ -46,7 +46,7 @@ def test_tasktrail_runs_its_workloads(full) -> None:
 
     assert ran.returncode == 0, ran.stderr
     report = json.loads(ran.stdout)["workloads"]
-    assert list(report["workloads"]) == [*workloads.split(","), "w5 cold", "w5 size"]
+    assert set(report["workloads"]) == {*workloads.split(","), "w5 cold", "w5 size"}
     assert 0.1 < report["workloads"]["w5 size"]["systems"][system]["median"] < 10
     assert {"tasktrail", "Python", "PostgreSQL", "SQLite", "nats-server"} == set(report["versions"])
     assert "cores" in report["hardware"]

@@ -168,7 +168,7 @@ def an_ended_job_that_is_cancelled(patch):
 
 
 def a_step_that_is_forgotten(patch):
-    patch.setattr(steps, "_step_record", lambda job, step: CallRecord("f", 0, 0, settled=False))
+    patch.setattr(steps, "step_record", lambda job, step: CallRecord("f", 0, 0, settled=False))
 
 
 def a_call_that_finishes_twice(patch):

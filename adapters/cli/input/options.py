@@ -46,3 +46,8 @@ OwnProjections = Annotated[
 ]
 Limit = Annotated[int | None, typer.Option(min=1, metavar="N", help="The most to list.")]
 Cursor = Annotated[str | None, typer.Option(metavar="TEXT", help="Where the last list stopped.")]
+OfHandler = Annotated[str | None, typer.Option(metavar="NAME", help="This handler's jobs.")]
+OfParent = Annotated[str | None, typer.Option(metavar="JOB_ID", help="This job's children.")]
+WaitingFor = Annotated[
+    str | None, typer.Option(metavar="NAME", help="A kind of wait, or a signal.")
+]

@@ -31,16 +31,10 @@ def _bulk_options(
     status: Annotated[
         str | None, typer.Option(metavar="NAME", help="The jobs with this status.")
     ] = None,
-    handler: Annotated[
-        str | None, typer.Option(metavar="NAME", help="This handler's jobs.")
-    ] = None,
-    parent: Annotated[
-        str | None, typer.Option(metavar="JOB_ID", help="This job's children.")
-    ] = None,
+    handler: o.OfHandler = None,
+    parent: o.OfParent = None,
     tag: o.TagList = None,
-    waiting_for: Annotated[
-        str | None, typer.Option(metavar="NAME", help="A kind of wait, or a signal.")
-    ] = None,
+    waiting_for: o.WaitingFor = None,
     roots: Annotated[
         bool, typer.Option("--roots", help="Leave out children and tool calls.")
     ] = False,

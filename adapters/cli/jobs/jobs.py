@@ -73,16 +73,10 @@ def spawn(
 def list_jobs(
     target: Target,
     status: Annotated[str | None, typer.Option(metavar="NAME", help=_STATUSES)] = None,
-    handler: Annotated[
-        str | None, typer.Option(metavar="NAME", help="This handler's jobs.")
-    ] = None,
-    parent: Annotated[
-        str | None, typer.Option(metavar="JOB_ID", help="This job's children.")
-    ] = None,
+    handler: o.OfHandler = None,
+    parent: o.OfParent = None,
     tag: o.TagList = None,
-    waiting_for: Annotated[
-        str | None, typer.Option(metavar="NAME", help="A kind of wait, or a signal.")
-    ] = None,
+    waiting_for: o.WaitingFor = None,
     limit: o.Limit = 50,
     cursor: o.Cursor = None,
     as_json: o.AsJson = False,

@@ -167,6 +167,7 @@ SAMPLES = {
     "notes": [],
     "journal_end": 0,
     "pieces": [],
+    "usage": {"key": "u", "model": "m"},
     "append_id": "a",
     "entries": [],
     "digest": "0" * 64,
