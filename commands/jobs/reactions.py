@@ -28,10 +28,14 @@ def admit_from_batch(unit: Unit, ended: Event) -> None:
     job = unit.known_job(ended.subject)
     if job.batch_id is None or job.max_concurrency is None:
         return
-    while sibling_id := unit.index.batches.next_to_admit(job.batch_id, job.max_concurrency):
-        if dooming.doom_of(unit, sibling_id):
-            return
+    batches = unit.index.batches
+    while sibling_id := batches.first_held(job.batch_id):
+        # The tries of a parent share its batch, and each may have given its children another limit.
         sibling = unit.known_job(sibling_id)
+        assert sibling.max_concurrency
+        is_full = batches.is_full(job.batch_id, sibling.max_concurrency)
+        if is_full or dooming.doom_of(unit, sibling_id):
+            return
         admitted = unit.record(sibling, e.Admitted())
         if not sibling.waits:
             unit.record(sibling, e.Queued(), admitted)

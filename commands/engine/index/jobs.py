@@ -107,8 +107,6 @@ class Batches:
     def is_full(self, batch_id: str, max_concurrency: int) -> bool:
         return len(self._admitted.get(batch_id, ())) >= max_concurrency
 
-    def next_to_admit(self, batch_id: str, max_concurrency: int) -> str | None:
-        if batch_id not in self._held or self.is_full(batch_id, max_concurrency):
-            return None
-        first = self._held[batch_id].first()
+    def first_held(self, batch_id: str) -> str | None:
+        first = self._held[batch_id].first() if batch_id in self._held else None
         return first[1] if first else None
