@@ -36,7 +36,7 @@ class History:
         """Events are staged here and never committed, so no aggregate is evicted."""
         self.forgotten: set[int] = set()
         self.kept: set[int] = set()
-        """Those of the forgotten positions whose rows retention keeps for totals."""
+        """The forgotten positions whose rows retention keeps for totals, until an erasure."""
         self.forgotten_streams: set[str] = set()
         self.selectors: dict[str, dict[str, Any]] = {}
         """What each erasure was asked for, by its reason. The log does not say."""
@@ -57,6 +57,7 @@ class History:
         self._by_name[event.name].append(event)
         if isinstance(event.body, forgetting.Listing):
             self.forgotten |= (listed := listed_by(event))
+            self.kept -= listed
             self.kept |= _spread(event.body.kept or [])
             events = (self.events[position - 1] for position in listed)
             self.forgotten_streams |= {one.stream for one in events if one.version == 1}

@@ -78,7 +78,7 @@ def test_the_seeds_pass_and_reach_every_fault_and_most_events_of_jobs_trees_and_
 
 def test_the_seeds_that_forget_pass(full):
     faults, is_retention = Counter(), set()
-    for _, simulation in simulations(range(1, 41) if full else [2, 3], 3, forgets=True):
+    for _, simulation in simulations(range(1, 46) if full else [2, 3, 44], 3, forgets=True):
         simulation.run()
         faults += simulation.faults.counts
         is_retention |= {one.body.retention for one in simulation.history.named("erasure.begun")}
