@@ -24,6 +24,7 @@ Endpoint = Decision | Lookup | Service
 
 
 def _load(*packages: ModuleType) -> dict[str, Endpoint]:
+    """Import every module of these packages. So none of them may need an extra."""
     for package in packages:
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             importlib.import_module(module.name)

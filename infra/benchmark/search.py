@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from infra.benchmark import measuring
 from infra.benchmark.figures import Figure
 from infra.benchmark.systems import Bench
+from tasktrail.adapters.server.reading.finding import Finder
 from tasktrail.adapters.store.database import Store
 from tasktrail.domain.access.callers import Caller
 from tasktrail.domain.search.views import Hits
@@ -23,7 +24,6 @@ from tasktrail.projections.engine.generations import GENERATIONS
 from tasktrail.projections.engine.lookups import Lookup, run_lookup
 from tasktrail.projections.engine.query_context import QueryContext
 from tasktrail.projections.search import index
-from tasktrail.projections.search.finding import Finder
 
 _DIMENSIONS = 384
 _TOPICS, _QUERIES, _NEAREST = 2_000, 50, 10

@@ -8,7 +8,7 @@ from tasktrail.projections.search import index
 
 class Searcher:
     def __init__(self, generations: Generations, embedder: index.Embedder) -> None:
-        from tasktrail.projections.search.finding import Finder  # It needs an extra.
+        from tasktrail.adapters.server.reading.finding import Finder  # It needs an extra.
 
         self.kind = index.search_with(embedder)
         self.find = Finder(self.kind).find

@@ -2,8 +2,8 @@ import threading
 
 from tasktrail import drafts
 from tasktrail.adapters.agent import scripted
+from tasktrail.adapters.server.reading import sketches
 from tasktrail.domain import limits
-from tasktrail.projections.search import sketches
 from tests.support.agent import calling, dialogue
 from tests.support.database import on_both_databases
 from tests.support.expecting import eventually, output_of, refused

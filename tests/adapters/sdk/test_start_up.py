@@ -11,7 +11,7 @@ import tasktrail
 from tasktrail.adapters.cli.parts import PARTS
 from tasktrail.domain.log.events import event_types
 
-EXTRAS = {"fastembed", "mcp", "openai", "pydantic_ai", "pydantic_monty"}
+EXTRAS = {"fastembed", "mcp", "numpy", "openai", "pydantic_ai", "pydantic_monty"}
 OF_A_SERVER = {"eventsourcing", "psycopg", "sqlalchemy", "tasktrail.adapters.server", "uvicorn"}
 OF_A_CLIENT = {"asyncio", "nats", "pydantic", "rich", "tasktrail.commands"}
 
@@ -38,6 +38,11 @@ def test_a_client_imports_no_extra_and_no_server():
         f"from tasktrail import *\nfrom tasktrail.adapters.cli.parts import PARTS\n{loading}"
     )
     assert imported >= OF_A_CLIENT and not imported & (EXTRAS | OF_A_SERVER)
+
+
+def test_a_server_imports_no_extra():
+    imported = imported_by("import tasktrail.adapters.server.server")
+    assert "tasktrail.projections.search.index" in imported and not imported & EXTRAS
 
 
 def test_a_follower_of_the_log_knows_every_event():

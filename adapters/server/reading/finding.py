@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from sqlalchemy import Row as StoredRow
 from sqlalchemy import Table, or_
 
+from tasktrail.adapters.server.reading.sketches import Sketches, unit_vectors
 from tasktrail.domain import limits
 from tasktrail.domain.wire.paging import batched
 from tasktrail.projections.engine import bulk
 from tasktrail.projections.engine.query_context import QueryContext
 from tasktrail.projections.search.index import FindSimilar, Search
-from tasktrail.projections.search.sketches import Sketches, unit_vectors
 
 _ROWS_AT_ONCE = 4096
 
