@@ -49,7 +49,8 @@ TOMBSTONES = Table(
 
 # The tables below are not part of the stored format. Emptying them loses no history.
 
-# Blobs that forgotten events named. Each is deleted, unless another event turns out to name it.
+# Blobs that no event may name any more, such as those of forgotten events. Each is deleted, unless
+# an event turns out to name it.
 LOOSE_BLOBS = Table(
     "loose_blobs",
     METADATA,

@@ -163,10 +163,8 @@ def _purged(unit: Unit, step: Step) -> Reply:
     state = unit.find(STREAM, Forgetting)
     if state and step.version in state.listings:
         listing = unit.event(STREAM, step.version)
-        body = listing.body_as(forgetting.Listing)
-        purged = forgetting.Purged(
-            erasure_id=body.erasure_id, listing=step.version, positions=body.positions
-        )
+        erasure_id = listing.body_as(forgetting.Listing).erasure_id
+        purged = forgetting.Purged(erasure_id=erasure_id, listing=step.version)
         unit.emit(STREAM, purged, cause=listing)
     return {}
 

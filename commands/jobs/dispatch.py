@@ -116,7 +116,7 @@ class Dispatcher:
         return True
 
     def _begin(self, poll: Request, job: Job) -> Reply | None:
-        """If it fails, the worker sends the command, and so learns the cause."""
+        """If it fails, the worker sends the command, which then reports or logs the cause."""
         unit = Unit(self._world, poll.principal, "lease.begin_call", cause=job.last_token)
         with suppress(Exception):
             return staging.run(

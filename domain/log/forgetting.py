@@ -65,7 +65,6 @@ class Purged(Body, event="data.purged"):
     erasure_id: int
     listing: int
     """The version of that `data.forgotten`."""
-    positions: list[Range]
 
 
 class Finished(Body, event="erasure.finished"):
