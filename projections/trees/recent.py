@@ -1,9 +1,11 @@
-"""The trees that have been made since the server started, while they are small and in use."""
+"""The trees that have been made since the server started, while they are in use.
 
-from collections import OrderedDict, defaultdict
+Of a long one, only the newest nodes are kept. They are all that most of an agent's reads need.
+"""
+
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 
 from tasktrail.domain import limits
 from tasktrail.domain.log.events import Event
@@ -18,6 +20,8 @@ from tasktrail.projections.trees.walking import Visit, Walker
 _OF_TURNS = (e.TurnQueued, e.TurnStarted, e.TurnEnded, e.CallAsked)
 _BYTES_OF_AN_EVENT = 2_000
 """What a kept event takes beyond its text, which is there twice: as bytes, and decoded."""
+_UNREAD_NODES = 200
+"""A tree that grows by more than this between two reads is not worth the time of shrinking it."""
 
 
 class RecentTree:
@@ -33,28 +37,63 @@ class RecentTree:
         """The rows of each branch."""
         self.beneath: dict[int, list[NodeRow]] = {}
         """The first row of each branch directly under a call."""
-        self._unplaced: list[Event] = []
+        self._last_dropped_turn = 0
+        self._unplaced: deque[Event] = deque()
         self._placed: dict[NodeKey, Placed] = {}
         self._ends: dict[int, int] = {}
 
     def add(self, event: Event) -> None:
-        if isinstance(event.body, _OF_TURNS):
-            self.turns[event.body.turn].append(event)
-        else:
+        if not isinstance(event.body, _OF_TURNS):
             self.nodes[event.position] = event
             self._unplaced.append(event)
+        elif event.body.turn > self._last_dropped_turn:
+            self.turns[event.body.turn].append(event)
+        else:
+            return
+        self.size += _size(event)
 
     def row_of(self, node_id: str) -> NodeRow:
-        """This also makes the rows of new nodes, so a tree that nobody reads costs little."""
-        for event in self._unplaced:
-            row = self.rows[event.position] = place(event, self._placed, self._ends)
-            self.branches.setdefault(row.branch, []).append(row)
-            if row.parent and row.branch == row.position:
-                self.beneath.setdefault(row.parent, []).append(row)
-        self._unplaced = []
-        if placed := self._placed.get((self.created.subject, node_id)):
+        if self._place() and (placed := self._placed.get((self.created.subject, node_id))):
             return self.rows[placed.position]
         raise NotInMemory
+
+    def _place(self) -> bool:
+        """Make the rows of new nodes. It is done late, so a tree that nobody reads costs little.
+
+        Returns False if one of them links to a node that has been dropped.
+        """
+        while self._unplaced:
+            try:
+                row = place(self._unplaced[0], self._placed, self._ends)
+            except KeyError:
+                return False
+            self._unplaced.popleft()
+            self._add_row(row)
+        return True
+
+    def _add_row(self, row: NodeRow) -> None:
+        self.rows[row.position] = row
+        self.branches.setdefault(row.branch, []).append(row)
+        if row.parent and row.branch == row.position:
+            self.beneath.setdefault(row.parent, []).append(row)
+
+    def shrink(self) -> None:
+        """Drop the older half, if the tree is being read. All that is beneath a call is newer."""
+        if not self.rows or len(self._unplaced) > _UNREAD_NODES or not self._place():
+            return
+        kept = list(self.rows.values())[len(self.rows) // 2 :]
+        self.rows, self.branches, self.beneath = {}, {}, {}
+        for row in kept:
+            self._add_row(row)
+        self.nodes = {row.position: self.nodes[row.position] for row in kept}
+        self._placed = {(row.tree_id, row.node_id): row for row in kept}
+        self._ends = {row.branch: row.position for row in kept}
+        for turn, events in list(self.turns.items()):
+            if events[0].position < kept[0].position:
+                self._last_dropped_turn = turn
+                del self.turns[turn]
+        of_turns = (event for events in self.turns.values() for event in events)
+        self.size = sum(map(_size, (self.created, *self.nodes.values(), *of_turns)))
 
 
 def _size(event: Event) -> int:
@@ -90,9 +129,11 @@ class RecentTrees:
     def _add(self, tree_id: str, event: Event) -> None:
         if tree := self.by_id.get(tree_id):
             self.by_id.move_to_end(tree_id)
+            self._size -= tree.size
             tree.add(event)
-            tree.size += (size := _size(event))
-            self._size += size
+            if tree.size > limits.RECENT_TREE_BYTES:
+                tree.shrink()
+            self._size += tree.size
             if tree.size > limits.RECENT_TREE_BYTES:
                 self._drop(tree_id)
 
@@ -116,23 +157,21 @@ class RecentWalker(Walker):
     tree: RecentTree
 
     def path(self, start: int, *, descend: bool) -> Iterator[list[Visit]]:
-        visits = self._visits(start, descend)
-        for size in self._sizes():
-            if not (stretch := list(islice(visits, size))):
-                return
-            yield stretch
-
-    def _visits(self, start: int, descend: bool) -> Iterator[Visit]:
         at: int | None = start
-        by_prior = False
-        while at:
-            row = self.tree.rows[at]
-            yield Visit(
-                at, by_prior, row.parent, row.tool, row.hidden_from, row.restriction, row.size
-            )
-            below = self._last_rows(at) if descend and by_prior and row.tool else ()
-            before = below[0].position if below else row.prior
-            at, by_prior = before or row.parent, bool(before)
+        by_prior, rows = False, self.tree.rows
+        for size in self._sizes():
+            if not at:
+                return
+            if at not in rows:  # Only a reader that wants more than is kept comes this far.
+                raise NotInMemory
+            stretch: list[Visit] = []
+            while at and len(stretch) < size and (row := rows.get(at)):
+                shown = (row.tool, row.hidden_from, row.restriction, row.size)
+                stretch.append(Visit(at, by_prior, row.parent, *shown))
+                below = self._last_rows(at) if descend and by_prior and row.tool else ()
+                before = below[0].position if below else row.prior
+                at, by_prior = before or row.parent, bool(before)
+            yield stretch
 
     def _last_rows(self, call: int) -> list[NodeRow]:
         """The last row of each branch under a call, in the order of the table `node_branches`."""

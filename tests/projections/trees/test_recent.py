@@ -131,3 +131,59 @@ async def test_an_erased_or_a_large_tree_leaves_memory(start, memory, monkeypatc
     await client.data.erase(tree_id=made[2].tree_id, reason="request 7")
     with refused("not_found", reason="forgotten"):
         await is_in_memory(made[2])
+
+
+async def test_the_end_of_a_long_conversation_stays_in_memory(app, start, memory, monkeypatch):
+    monkeypatch.setattr(limits, "RECENT_TREE_BYTES", 60_000)
+
+    @app.tool
+    async def entry(ctx):
+        await ctx.get_execution_task_chain(limit=2)
+        return ctx.create_subtasks_result(drafts.message("done", "assistant"))
+
+    client, turns = (await start()).client, []
+    for number in range(25):
+        turns.append(await client.trees.say(f"m{number}", key="k", entry_node="entry"))
+    tree_id, first, last = turns[0].tree_id, turns[0].answer.id, turns[-1].answer.id
+
+    async def is_from_memory(name, **fields):
+        before = memory.answers
+        assert isinstance(await both_ways(memory, client, name, tree_id=tree_id, **fields), dict)
+        return memory.answers > before
+
+    for strategy in ("lineage", "flattened"):
+        asked = {"node_id": last, "strategy": strategy}
+        assert await is_from_memory("tree.context", **asked, limit=3)
+        assert await is_from_memory("tree.context", **asked, until=turns[-2].answer.id)
+        assert not await is_from_memory("tree.context", **asked)
+    assert [await is_from_memory("tree.turn", turn=turn) for turn in (1, 25)] == [False, True]
+
+    fork = await client.trees.append(user("fork"), tree_id=tree_id, after=first)
+    assert not await is_from_memory("tree.context", node_id=fork.node_ids[0][0], limit=1)
+
+
+async def test_a_tree_that_shrinks_as_it_grows_gives_the_same_contexts(
+    app, start, memory, monkeypatch, seed
+):
+    monkeypatch.setattr(limits, "RECENT_TREE_BYTES", 90_000)
+    app.tool(name="t")(lambda: "result")
+    engine, dice = await start(), random.Random(seed)
+    client = engine.client
+    tree_id = await finished(client, [user("first")])
+    for _ in range(25):
+        ids = [node.id for node in await client.trees.get(tree_id)][-12:]
+        for _ in range(4):
+            await both_ways(
+                memory,
+                client,
+                "tree.context",
+                tree_id=tree_id,
+                node_id=dice.choice(ids),
+                strategy=dice.choice(["lineage", "flattened"]),
+                subtask_results=dice.choice(["none", "terminal-visible", "terminal-nested"]),
+                limit=dice.choice([None, 2, 5, 20]),
+            )
+        chain = [dice.choice([user("m"), call("t")]) for _ in range(3)]
+        await client.trees.append(chain, tree_id=tree_id, after=dice.choice(ids[-4:]))
+        await engine.settle()
+    assert 15 < memory.answers < 100
