@@ -68,11 +68,17 @@ def parameters(
     return found
 
 
+def _would_retry(model: Model) -> bool:
+    """Pydantic AI copies the SDK's client for each request that says how often to retry."""
+    client = model.provider.client if model.provider else None
+    return "max_retries" in (model.settings or {}) or getattr(client, "max_retries", None) != 0
+
+
 def settings(
     model: Model, question: Question, quirks: Collection[Quirk], max_tokens: int | None
 ) -> ModelSettings:
     # An SDK must not retry: its waits would occupy a worker, and be lost in a crash.
-    found: dict[str, Any] = {"max_retries": 0}
+    found: dict[str, Any] = {"max_retries": 0} if _would_retry(model) else {}
     if "cache" not in (model.settings or {}):
         found["cache"] = True
     found |= question.settings
