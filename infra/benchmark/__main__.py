@@ -33,6 +33,7 @@ MEASURES: dict[str, Measure] = {
     "context": growth.context,
     "scale": growth.scale,
     "waits": growth.waits,
+    "turns": growth.conversation_turns,
     "tasks": growth.armed_tasks,
     "suspended": growth.suspended_jobs,
     "lateness": growth.lateness,

@@ -12,13 +12,18 @@ from cachetools import LRUCache
 
 from infra.benchmark import machine, measuring, tasktrail_client
 from infra.benchmark.figures import Figure, Measure, at_most, memory
-from infra.benchmark.systems import Bench, Running, running
+from infra.benchmark.systems import Bench, Running, instant_model, running
 from tasktrail import Client, connect, drafts
 from tasktrail.domain import limits
+from tasktrail.domain.trees import agent
 
 _READS = 200
 _TAIL = 50
 _WAITS = 150
+_TURNS, _EARLY_TURN = 1_000, 10
+_LATE_TURNS = 50
+"""These span a whole cycle from one summary to the next."""
+_WINDOW = 4_000
 _NODES_AT_ONCE = 2_000
 _DUE_AT_ONCE = 1_000
 _SPAWNS_AT_ONCE = 1_000
@@ -107,7 +112,7 @@ async def waits(client: Client, parts: Running, args: argparse.Namespace) -> lis
         seconds[count].append(sum(map(machine.processor_s, pids)) - before)
     small, large = map(statistics.median, seconds.values())
     row = f"The processor time of a job of {10 * size:,} sleeps, against one of {size:,}"
-    return [at_most(row, large / max(small, machine.TICK_S), 13, f"{large:.1f} s")]
+    return [at_most(row, large / max(small, machine.TICK_S), 12, f"{large:.1f} s")]
 
 
 async def arm(client: Client, count: int, start_at: datetime) -> None:
@@ -171,3 +176,33 @@ async def lateness(client: Client, parts: Running, args: argparse.Namespace) -> 
         row = f"{count:,} tasks due at one instant: how late the last {what}"
         figures.append(Figure(row, f"{max(late):.2f} s"))
     return figures
+
+
+def conversation_turns(bench: Bench, system: str, args: argparse.Namespace) -> list[Figure]:
+    """One conversation of W6's turns, with a window so small that it is compacted many times."""
+    last = args.size or _TURNS
+
+    async def converse(client: Client, turns: int) -> tuple[list[float], str]:
+        settings = {"entryNode": {"context_window": _WINDOW}}
+        begun = await client.trees.append([], entry_node="entryNode", tool_settings=settings)
+        seconds = []
+        for _ in range(turns):
+            began = time.perf_counter()
+            turn = await client.trees.say(measuring.QUESTION, tree_id=begun.tree_id)
+            seconds.append(time.perf_counter() - began)
+            measuring.expect(turn.answer and turn.answer.content.data, measuring.ANSWER)
+        return seconds, begun.tree_id
+
+    async def run(url: str) -> list[Figure]:
+        async with connect(url) as client:
+            await converse(client, measuring.WARMUP)
+            seconds, tree_id = await converse(client, last)
+            nodes = await client.trees.get(tree_id)
+        summaries = sum(agent.SUMMARY in (node.label or ()) for node in nodes)
+        early = statistics.median(seconds[: 2 * _EARLY_TURN - 1])
+        late = statistics.median(seconds[-_LATE_TURNS:])
+        row = f"An agent's turn {last:,}, against its turn {_EARLY_TURN}"
+        return [at_most(row, late / early, 2, f"{late * 1000:.0f} ms, after {summaries} summaries")]
+
+    with bench.empty_database(system) as db, instant_model(), running(db, "w6") as parts:
+        return asyncio.run(run(parts.nats.url))

@@ -33,6 +33,7 @@ def test_growth_is_measured():
     assert re.search(r"from 300 events, against W1 \| [\d.]+x \([\d,]+/s\)", ran.stdout)
     assert re.search(r"a tree of 120, against one of 100 \| [\d.]+x", ran.stdout)
     assert re.search(r"a job of 50 sleeps, against one of 5 \| [\d.]+x", ran.stdout)
+    assert re.search(r"An agent's turn 5, against its turn 10 \| [\d.]+x", ran.stdout)
     assert re.search(r"with 120 suspended jobs \| \d+ MB", ran.stdout)
     assert re.search(r"each of 200 retired jobs \| [\d,]+ B", ran.stdout)
     assert re.search(r"spawns during it: p99 \(longest\) \| [\d,]+ ms", ran.stdout)
