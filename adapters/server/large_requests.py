@@ -5,13 +5,15 @@ request: its place, the memory for its body, its owner's quota, the memory for i
 """
 
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 
 from tasktrail.adapters.server import codec, uploads
 from tasktrail.adapters.server.admission import Ticket
+from tasktrail.adapters.server.background import giving_way
 from tasktrail.adapters.server.runtime import Runtime
 from tasktrail.commands.engine.requests import Decision, Request
 from tasktrail.commands.jobs.spawn_room import CHECK_ROOM, RoomToSpawn
@@ -21,6 +23,7 @@ from tasktrail.domain.access.endpoints import Endpoint
 from tasktrail.domain.log.events import Blob
 from tasktrail.domain.wire.messages import parse
 
+T = TypeVar("T")
 _COPIES_OF_A_FILE = 2
 _HASHED_AT_ONCE_BYTES = 64 * 1024
 
@@ -43,9 +46,7 @@ class LargeRequest:
         if is_light := codec.is_light(body):
             fields, size, memory = codec.read_fields(model, body)
         else:
-            fields, size, memory = await server.decoders.run(
-                partial(codec.read_fields, model, body)
-            )
+            fields, size, memory = await self._in_thread(partial(codec.read_fields, model, body))
         del body
         self._ticket.hold(memory)
         named = codec.take_uploads(model, fields)
@@ -59,7 +60,10 @@ class LargeRequest:
             self._memory = memory
             read = partial(server.store.blobs.uploaded, principal)
             decode = partial(codec.decode_with_uploads, model, fields, size, named, read)
-            return decode() if is_light and not named else await server.decoders.run(decode)
+            return decode() if is_light and not named else await self._in_thread(decode)
+
+    async def _in_thread(self, work: Callable[[], T]) -> T:
+        return await self._server.decoders.run(giving_way()(work))
 
     async def _require_room_to_spawn(self, fields: dict[str, Any]) -> None:
         if self._server.world.index.quotas:

@@ -116,7 +116,7 @@ class Writer:
         """How many requests it has taken in and not decided. Any thread may ask."""
         return len(self._turns)
 
-    def run_batch(self, queue: deque[Request], now: int) -> Commit:
+    def run_batch(self, queue: deque[Request], now: int, *, with_chores: bool = True) -> Commit:
         """Take in all of `queue`, which others may append to, and decide and commit one batch."""
         world = self.world
         world.now, world.staged_bytes = now, 0
@@ -138,7 +138,7 @@ class Writer:
         if not world.forgetting:
             if (due := self.next_timer()) is not None and due <= now:
                 self._fire_timers()
-            if world.index.chores.live:
+            if with_chores and world.index.chores.live:
                 self._advance_a_chore()
             budget = max(self._turn_events, len(world.state.staged) + self._turn_events // 2)
             for poll, reply in self._polls.dispatch(partial(self._is_spent, budget)):

@@ -8,8 +8,8 @@ import orjson
 import pytest
 
 from tasktrail import TasktrailError
+from tasktrail.adapters.server.background import Pace, giving_way
 from tasktrail.adapters.server.direct import DirectTransport
-from tasktrail.adapters.server.forgetting.background import Pace, giving_way
 from tasktrail.adapters.store import purging
 from tasktrail.adapters.store.database import Store
 from tests.support.customers import tags_of

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, TypeVar
 
-from tasktrail.adapters.server.forgetting.background import Pace, giving_way
+from tasktrail.adapters.server.background import Pace, giving_way
 from tasktrail.adapters.server.forgetting.surroundings import Surroundings
 from tasktrail.commands.engine.requests import Decision, Reply, Request
 from tasktrail.commands.forgetting.erasing import Forget

@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from tasktrail.adapters.server.forgetting.background import Pace, giving_way
+from tasktrail.adapters.server.background import Pace, giving_way
 from tasktrail.adapters.server.forgetting.planner import Planner
 from tasktrail.adapters.server.forgetting.surroundings import Surroundings
 from tasktrail.adapters.store import purging

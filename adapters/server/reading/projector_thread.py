@@ -75,14 +75,18 @@ class ProjectorThread:
             self._wake()
             await self._moved.wait()
 
-    def let_catch_up(self, position: int, most_s: float) -> None:
-        """For the writer's thread: block while the projections are far behind, but not for long."""
+    def let_catch_up(self, position: int, most_s: float) -> bool:
+        """For the writer's thread: block while the projections are far behind, but not for long.
+
+        Returns whether they are close enough now.
+        """
         deadline = time.monotonic() + most_s
         while self._keeps_up and position - self._reached > limits.PROJECTOR_LAG_EVENTS:
             self._stepped.clear()
             self._wake()
             if not self._stepped.wait(deadline - time.monotonic()) or time.monotonic() > deadline:
-                return
+                return False
+        return True
 
     def stop(self, timeout_s: float) -> None:
         self._stopping = True

@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
+from typing import NamedTuple
 
 from tasktrail.adapters.store.database import Store
 from tasktrail.commands.engine.requests import Commit, Request
@@ -27,13 +28,23 @@ Clock = Callable[[], int]
 
 _ENTROPY_BYTES = 65_536
 _RETRY_PAUSE_S = 0.2
-_LONGEST_YIELD_S = 0.25
+_LONGEST_REST_S = 0.25
+_LOOK_UP_S = 0.02
 _LONGEST_SLEEP_S = 1.0
 """The wall clock can jump, so the writer checks its timers at least this often."""
 
 
 def wall_clock() -> int:
     return time.time_ns() // 1000
+
+
+class _Rest(NamedTuple):
+    """The pause after a large batch, for the projections to reach its `position`."""
+
+    position: int
+    until: float
+    is_for_chore: bool
+    """If so, requests need not wait for it. Otherwise they are the load, and must."""
 
 
 class _Entropy:
@@ -74,8 +85,9 @@ class WriterThread:
         self.batch_began: tuple[float, int] | None = None
         """While a batch is under way: when it began, by the real clock and the engine's."""
         self.busy_s = 0.0
-        self.yield_to_projector: Callable[[int, float], None] = lambda position, most_s: None
-        """Blocks for at most that long, while the projections are far behind the position."""
+        self.yield_to_projector: Callable[[int, float], bool] = lambda position, most_s: True
+        """Blocks for at most that long. False if the projections are still far behind then."""
+        self._rest: _Rest | None = None
         self.is_stuck = False
         """Whether the database has refused the batch that is under way."""
         self._stopping = threading.Event()
@@ -127,8 +139,11 @@ class WriterThread:
         access_version = writer.world.access.version
         try:
             while self._wait_for_work():
+                has_rested = self._take_rest()
                 self.batch_began = (time.monotonic(), self._clock())
-                commit = writer.run_batch(self._arrivals, self.batch_began[1])
+                commit = writer.run_batch(
+                    self._arrivals, self.batch_began[1], with_chores=has_rested
+                )
                 self.busy_s += time.monotonic() - self.batch_began[0]
                 self.batch_began, self.is_stuck = None, False
                 changed = None
@@ -142,13 +157,25 @@ class WriterThread:
                 writer.checkpoint()
                 # Queries wait for the projections, so a long run ahead of them would stall readers.
                 if len(commit.events) >= limits.TURN_EVENTS // 4:
-                    self.yield_to_projector(commit.events[-1].position, _LONGEST_YIELD_S)
+                    is_for_chore = has_rested and bool(writer.world.index.chores.live)
+                    until = time.monotonic() + _LONGEST_REST_S
+                    self._rest = _Rest(commit.events[-1].position, until, is_for_chore)
             writer.checkpoint(force=True)
         except BaseException as error:
             if not isinstance(error, WriterStopped):
                 logger.exception("the writer crashed")
             with suppress(RuntimeError):  # The loop has closed, so nobody is left to tell.
                 self._loop.call_soon_threadsafe(self._on_failure, error)
+
+    def _take_rest(self) -> bool:
+        """Let the projections catch up. False if a request is served first, and chores wait on."""
+        while (rest := self._rest) and (left := rest.until - time.monotonic()) > 0:
+            if rest.is_for_chore and self._arrivals:
+                return False
+            if self.yield_to_projector(rest.position, min(left, _LOOK_UP_S)):
+                break
+        self._rest = None
+        return True
 
     def _wait_for_work(self) -> bool:
         while not self._stopping.is_set():

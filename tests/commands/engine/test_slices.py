@@ -294,3 +294,15 @@ def test_a_crashing_slice_is_parked_until_an_admin_retries_it(db):
     finish(writer)
     assert statuses(writer, parent) == {"queued": 7}
     writer.close()
+
+
+def test_a_batch_can_serve_requests_and_leave_the_chores_for_later(writer, parent):
+    begin(writer, batch_of(parent))
+    spawned, other = len(children_of(writer, parent)), request("job.spawn", "bob", handler="h")
+
+    commit = writer.writer.run_batch(deque([other]), writer.now, with_chores=False)
+
+    assert [outcome.request for outcome in commit.outcomes] == [other]
+    assert len(children_of(writer, parent)) == spawned and writer.writer.has_backlog
+    finish(writer)
+    assert len(children_of(writer, parent)) == len(CHILDREN) > spawned
