@@ -33,7 +33,8 @@ from tasktrail.domain.trees.tree import Tree
 from tasktrail.domain.wire import times
 
 TURNS = 24
-_DRAINING_TURNS = 1000
+_DRAINING_TURNS = 5_000
+"""Under a quota of one running job, each job that is left takes a turn of its own."""
 _FORGETTING_CHECKS = [
     forgetting.nothing_forgotten_runs_again,
     forgetting.erasures_take_the_right_events,
