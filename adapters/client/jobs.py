@@ -212,6 +212,8 @@ class Jobs:
         parent_id: str | None = None,
         tags: Mapping[str, str] | None = None,
         waiting_for: str | None = None,
+        text: str | None = None,
+        retry_of: str | None = None,
         newest_first: bool = False,
         cursor: str | None = None,
         limit: int | None = None,
@@ -224,6 +226,8 @@ class Jobs:
             Page[JobInfo],
             "job.list",
             waiting_for=waiting_for,
+            text=text,
+            retry_of=retry_of,
             **filters,
             **paging,
         )

@@ -33,21 +33,26 @@ class RetryJob(JobCommand):
     from_step: Name | None = None
 
 
+class Retried(spawning.SpawnResult):
+    """The new job. `is_new` is false if an earlier `job.retry` has started it."""
+
+    is_new: bool = True
+
+
 def prefetch_for_retry(log_id: str, principal: str, command: RetryJob) -> Iterable[str]:
     return [stream(command.job_id), stream(successor_id(command.job_id))]
 
 
-@declare.command(
-    "job.retry", who=JOB_OWNER, returns=spawning.SpawnResult, prefetch=prefetch_for_retry
-)
+@declare.command("job.retry", who=JOB_OWNER, returns=Retried, prefetch=prefetch_for_retry)
 def retry(unit: Unit, command: RetryJob, failed: Job) -> Reply:
     _require_retriable(failed)
-    job = unit.job(successor_id(failed.id)) or _start(unit, failed, command.from_step)
+    earlier = unit.job(successor_id(failed.id))
+    job = earlier or _start(unit, failed, command.from_step)
     spawned = unit.job_event(job, 1).body_as(e.Spawned)
     if (spawned.retry_of, spawned.from_step) != (failed.id, command.from_step):
         message = f"job {failed.id} is already followed by job {job.id}; retry that if it fails"
         raise TasktrailError("conflict", message, "job_id", "retried")
-    return spawning.result_of(unit, job, spawned.key)
+    return spawning.result_of(unit, job, spawned.key) | {"is_new": earlier is None}
 
 
 def _require_retriable(job: Job) -> None:

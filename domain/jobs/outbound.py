@@ -96,6 +96,7 @@ class SendInfo(Result):
 
     send_id: str
     key: str
+    owner: str
     status: outbound.Status
     job_id: str
     run_key: str | None

@@ -24,9 +24,10 @@ class Difference(Result):
 
 
 class ProjectionsReport(Result):
-    """What `verify` found. `differences` lists the first 1,000."""
+    """What `verify` found, up to `position`. `differences` lists the first 1,000."""
 
     ok: bool
+    position: int = 0
     difference_count: int
     differences: list[Difference]
 

@@ -86,10 +86,15 @@ class ContextPage(Page[Node]):
 
 
 class NodeInfo(Result):
-    """A node and its depth. A call has a `state`, and its `job_id` once it has started."""
+    """A node and its depth. A call has a `state`, and its `job_id` once it has started.
+
+    `position` and `by` are those of the event that has appended it.
+    """
 
     node: Node
     depth: int
+    position: int
+    by: str
     state: CallState | None = None
     outcome: e.Outcome | None = None
     job_id: str | None = None

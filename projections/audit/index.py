@@ -5,7 +5,7 @@ It also has the links between subjects, which an erasure follows.
 
 from collections.abc import Iterable, Sequence
 
-from sqlalchemy import Column, Connection, Text
+from sqlalchemy import Column, Connection, Select, Text, select
 
 from tasktrail.domain.forgetting import links
 from tasktrail.domain.log.chain import Sealed
@@ -65,6 +65,14 @@ class AuditIndex(Projection):
             Column("position", Int64, primary_key=True),
             indexes=[["position"]],
         )
+
+    def family(self, stream: str) -> Select[str]:
+        """Selects the stream, and all that it has started, at any depth."""
+        own, lineage = self.events.alias(), self.lineage
+        root = select(own.c.stream).where(own.c.stream == stream).limit(1).subquery()
+        family = select(root.c.stream).cte(recursive=True)
+        children = select(lineage.c.child).where(lineage.c.parent == family.c.stream)
+        return select(family.union_all(children).c.stream)
 
     def project(self, connection: Connection, events: Sequence[Event]) -> None:
         rows = RowChanges()

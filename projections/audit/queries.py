@@ -51,7 +51,19 @@ _SUBJECTS = {
 _FILTERS = {*_SUBJECTS, "tags", "by", "type", "since", "until", "cause", "before", "newest_first"}
 
 
-class ReadLog(ListQuery):
+class OfSubjects(ListQuery):
+    job_id: Name | None = None
+    tree_id: Name | None = None
+    task_id: Name | None = None
+    run_key: Name | None = None
+
+    def streams(self, context: QueryContext) -> list[str]:
+        """The streams of the given subjects. One that the caller may not read is missing."""
+        given = ((field, getattr(self, field), kind) for field, kind in _SUBJECTS.items())
+        return [latest(context, one, [kind], field).stream for field, one, kind in given if one]
+
+
+class ReadLog(OfSubjects):
     """Events in log order. `until`, `after` and `before` are exclusive; `type` is one or several.
 
     Asking for a job, tree, task or run includes what it started, unless `nested` is false.
@@ -59,10 +71,6 @@ class ReadLog(ListQuery):
     filters.
     """
 
-    job_id: Name | None = None
-    tree_id: Name | None = None
-    task_id: Name | None = None
-    run_key: Name | None = None
     tags: Tags | None = None
     by: Name | None = None
     type: Annotated[list[Name], Field(min_length=1, max_length=_TYPES), OneOrMany] | None = None
@@ -140,24 +148,13 @@ def _matching(context: QueryContext, query: ReadLog, cursor: int | None) -> Iter
 def _search(context: QueryContext, query: ReadLog) -> Select[Any]:
     index = context.projection(AuditIndex)
     events = index.events
-    tags = index.tags
-    lineage = index.lineage
     wanted = select(events.c.position).where(context.visible(events))
-    for field, stream_of in _SUBJECTS.items():
-        if (subject := getattr(query, field)) is None:
-            continue
-        name = latest(context, subject, [stream_of], field).stream
-        if not query.nested:
-            wanted = wanted.where(events.c.stream == name)
-            continue
-        own = events.alias()
-        root = select(own.c.stream).where(own.c.stream == name).limit(1).subquery()
-        family = select(root.c.stream).cte(recursive=True)
-        family = family.union_all(
-            select(lineage.c.child).where(lineage.c.parent == family.c.stream)
+    for name in query.streams(context):
+        is_its = (
+            events.c.stream.in_(index.family(name)) if query.nested else events.c.stream == name
         )
-        wanted = wanted.where(events.c.stream.in_(select(family.c.stream)))
-    wanted = with_tags(wanted, tags, query.tags)
+        wanted = wanted.where(is_its)
+    wanted = with_tags(wanted, index.tags, query.tags)
     if query.by:
         wanted = wanted.where(events.c.principal == query.by)
     if query.type:

@@ -65,7 +65,7 @@ def _compare(
 ) -> ProjectionsReport:
     Projector(generations, kinds).catch_up()
     listed: list[Difference] = []
-    count = 0
+    count, reached = 0, []
     for number, kind in enumerate(kinds):
         with generations.transactions.reading() as connection:
             rows = {(row.name, row.state): row for row in generations.rows(connection)}
@@ -86,12 +86,15 @@ def _compare(
                 position = events[-1].position
                 if progress:
                     progress(number * row.position + position, len(kinds) * row.position)
+            reached.append(position)
             for name, table in live.tables.items():
                 for key in _differing_keys(connection, table, scratch.tables[name]):
                     count += 1
                     if count <= LISTED_DIFFERENCES:
                         listed.append(_explain(connection, live, scratch, name, key))
-    return ProjectionsReport(ok=not count, difference_count=count, differences=listed)
+    return ProjectionsReport(
+        ok=not count, position=min(reached, default=0), difference_count=count, differences=listed
+    )
 
 
 def _differing_keys(

@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 import orjson
 from pydantic import model_validator
-from sqlalchemy import Boolean, Column, ColumnElement, Text, and_, exists, or_, select
+from sqlalchemy import Boolean, Column, ColumnElement, Text, and_, exists, func, or_, select
 from sqlalchemy import Row as StoredRow
 
 from tasktrail.domain.access.who import ANY_READER, READER
@@ -14,7 +14,7 @@ from tasktrail.domain.jobs import events as e
 from tasktrail.domain.jobs import views
 from tasktrail.domain.jobs.events import LIVE, TRANSITIONS
 from tasktrail.domain.jobs.handlers import JobKind
-from tasktrail.domain.jobs.job import first_status, keyed_id, stream
+from tasktrail.domain.jobs.job import first_status, keyed_id, stream, successor_id
 from tasktrail.domain.log.events import Body, Event
 from tasktrail.domain.log.forgetting import Missing
 from tasktrail.domain.wire.messages import ListQuery, Name, Page, Query, Tags
@@ -32,7 +32,10 @@ from tasktrail.projections.engine.projection import (
     restriction_text,
 )
 from tasktrail.projections.engine.query_context import FIRST_ROWS, QueryContext, with_tags
+from tasktrail.projections.engine.words import is_found_by, words
 
+NAMED = ""
+"""The addressee of a wait that names its senders."""
 _JOBS_AT_ONCE = 100
 _CHANGING = TRANSITIONS.keys() - {e.StepCompleted, e.ChildSpawned}
 """The events that may change a job's row. The two commonest never do, and are skipped early."""
@@ -47,7 +50,7 @@ _AMENDED: dict[type[Body], str] = {
 class Jobs(Projection):
     name = "jobs"
     # A released event is never removed, so each new amendment raises this by itself.
-    version = 5 + len(_AMENDED)
+    version = 6 + len(_AMENDED)
     follows = frozenset({"job"})
     hides = True
 
@@ -61,6 +64,7 @@ class Jobs(Projection):
             Column("restriction", Text),
             Column("parent_id", Key),
             Column("spawn", Text, nullable=False),
+            Column("words", Text),
             Column("status", Key, nullable=False),
             Column("paused", Boolean, nullable=False),
             Column("held", Boolean, nullable=False),
@@ -86,8 +90,10 @@ class Jobs(Projection):
             Column("position", Int64, nullable=False),
             Column("kind", Text, nullable=False),
             Column("signal", Text),
+            # For a signal: the job's owner, or else `NAMED`.
+            Column("addressee", Key),
             Column("view", Text, nullable=False),
-            indexes=[["job_id", "position"], ["position"]],
+            indexes=[["job_id", "position"], ["position"], ["addressee", "position"]],
         )
         self.senders = self.table(
             "job_senders",
@@ -101,9 +107,10 @@ class Jobs(Projection):
         if type(body) is e.Spawned:
             self._insert(rows, event, body)
             if body.join:
-                self._open_wait(rows, event, "dependencies", None)
+                self._open_wait(rows, event, "dependencies")
         elif type(body) is e.WaitStarted:
-            self._open_wait(rows, event, body.kind, body.name)
+            addressee = (NAMED if body.senders else event.owner) if body.kind == "signal" else None
+            self._open_wait(rows, event, body.kind, body.name, addressee)
             for sender in body.senders or ():
                 row = {"wait_position": event.position, "sender": sender}
                 rows.insert(self.senders, (event.position, sender), row)
@@ -115,7 +122,14 @@ class Jobs(Projection):
             amended = {column: as_json(views.amendment_fields(event))}
             rows.update(self.jobs, event.subject, amended)
 
-    def _open_wait(self, rows: RowChanges, event: Event, kind: str, signal: str | None) -> None:
+    def _open_wait(
+        self,
+        rows: RowChanges,
+        event: Event,
+        kind: str,
+        signal: str | None = None,
+        addressee: str | None = None,
+    ) -> None:
         wait_id = f"{event.subject}/{event.version}"
         row = {
             "wait_id": wait_id,
@@ -123,6 +137,7 @@ class Jobs(Projection):
             "position": event.position,
             "kind": kind,
             "signal": signal,
+            "addressee": addressee,
             "view": as_json(views.wait_view(event)),
         }
         rows.insert(self.waits, wait_id, row)
@@ -137,6 +152,7 @@ class Jobs(Projection):
             restriction=restriction_text(event.restriction),
             parent_id=body.parent_id,
             spawn=as_json(views.spawn_fields(event)),
+            words=words(body.title, body.key),
             status=first_status(body),
             paused=False,
             held=bool(body.held),
@@ -190,7 +206,8 @@ class GetJob(Query):
 class ListJobs(ListQuery):
     """Jobs in the order of their spawn. `waiting_for` is a kind of wait, or a signal's name.
 
-    `roots` leaves out the children of other jobs, and the jobs of tool calls.
+    `roots` leaves out the children of other jobs, and the jobs of tool calls. `text` is the start
+    of the id, or part of the title, the key or the handler's name. `retry_of` finds a job's retry.
     """
 
     status: e.Status | None = None
@@ -198,6 +215,8 @@ class ListJobs(ListQuery):
     parent_id: Name | None = None
     tags: Tags | None = None
     waiting_for: Name | None = None
+    text: Name | None = None
+    retry_of: Name | None = None
     roots: bool = False
     newest_first: bool = False
 
@@ -248,18 +267,23 @@ def _waiting(
     tables = context.projection(Jobs)
     jobs = tables.jobs
     waits = tables.waits
-    senders = tables.senders
     found = exists().where(waits.c.job_id == jobs.c.job_id)
     if what:
         found = found.where(
             (waits.c.kind if what in get_args(e.WaitKind) else waits.c.signal) == what
         )
     if asking_caller:
-        parties = sorted(context.caller.parties)
-        found = found.where(
-            senders.c.wait_position == waits.c.position, senders.c.sender.in_(parties)
-        )
+        found = found.where(names_caller(context))
     return and_(jobs.c.status.in_(sorted(LIVE)), found)
+
+
+def names_caller(context: QueryContext) -> ColumnElement[bool]:
+    """The condition that a wait has the caller, or one of its teams, among its senders."""
+    tables = context.projection(Jobs)
+    senders, parties = tables.senders, sorted(context.caller.parties)
+    return exists().where(
+        senders.c.wait_position == tables.waits.c.position, senders.c.sender.in_(parties)
+    )
 
 
 @declare.query("job.get", who=READER, returns=views.JobInfo, reads=[Jobs])
@@ -282,6 +306,13 @@ def list_jobs(context: QueryContext, query: ListJobs) -> views.View:
     jobs = tables.jobs
     equal = query.model_dump(include=set(jobs.columns.keys()), exclude_none=True)
     wanted = jobs.select().filter_by(**equal)
+    if query.text:
+        names = (jobs.c.words, func.lower(jobs.c.handler))
+        wanted = wanted.where(is_found_by(query.text, jobs.c.job_id, *names))
+    if query.retry_of:
+        # Another kind of successor can have that id.
+        is_retry = jobs.c.spawn.contains(f'"retry_of":{as_json(query.retry_of)}', autoescape=True)
+        wanted = wanted.where(jobs.c.job_id == successor_id(query.retry_of), is_retry)
     if query.roots:
         wanted = wanted.where(
             jobs.c.parent_id.is_(None), ~jobs.c.handler.startswith(JobKind.TOOL.prefix)

@@ -98,7 +98,7 @@ class MeasureSends(filtering.Measure, SendFilters):
 
 def _view(row: StoredRow[Any]) -> View:
     return {
-        **{name: row._mapping[name] for name in ("send_id", *_SHOWN)},
+        **{name: row._mapping[name] for name in ("send_id", "owner", *_SHOWN)},
         **{name: rfc3339(row._mapping[name]) for name in ("reserved_at", "recorded_at")},
         **(orjson.loads(row.outcome) if row.outcome else _UNKNOWN),
     }

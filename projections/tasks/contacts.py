@@ -10,7 +10,7 @@ from tasktrail.domain.wire.messages import Destination, Leased, ListQuery, Name,
 from tasktrail.domain.wire.paging import numeric_cursor, page
 from tasktrail.projections.engine import declare
 from tasktrail.projections.engine.query_context import QueryContext
-from tasktrail.projections.tasks import rows
+from tasktrail.projections.engine.words import words
 from tasktrail.projections.tasks.tasks import Tasks
 
 
@@ -43,7 +43,7 @@ def list_contacts(context: QueryContext, query: ListContacts) -> View:
     table = context.projection(Tasks).contacts
     caller = context.caller
     owners = [caller.owner_for(query.destination)] if query.destination else sorted(caller.parties)
-    has_words = table.c.words.contains(rows.searchable(query.text or ""), autoescape=True)
+    has_words = table.c.words.contains(words(query.text), autoescape=True)
     wanted = table.select().where(table.c.owner.in_(owners), has_words)
     found = context.scan(wanted, table.c.position, numeric_cursor(query.cursor))
     return page(((row.position, orjson.loads(row.contact)) for row in found), query.limit)

@@ -26,6 +26,7 @@ from tasktrail.domain.wire.paging import numeric_cursor, page
 from tasktrail.domain.wire.values import BadValue
 from tasktrail.projections.engine import declare, filtering
 from tasktrail.projections.engine.query_context import QueryContext
+from tasktrail.projections.engine.words import is_found_by
 from tasktrail.projections.tasks import rows
 from tasktrail.projections.tasks.tasks import Tasks
 
@@ -53,7 +54,10 @@ class TaskFilters(filtering.Filters):
 
 
 class ListTasks(filtering.Ordered, TaskFilters):
-    """Tasks in the order of their creation. `text` is part of the name or the description."""
+    """Tasks in the order of their creation.
+
+    `text` is the start of the id, or part of the name or the description.
+    """
 
 
 class MeasureTasks(filtering.Measure, TaskFilters):
@@ -114,7 +118,7 @@ def _tasks(context: QueryContext, query: TaskFilters) -> Select[Any]:
     table = context.projection(Tasks).tasks
     wanted = filtering.select_matching(context, table, query).filter_by(deleted=False)
     if query.text:
-        wanted = wanted.where(table.c.words.contains(rows.searchable(query.text), autoescape=True))
+        wanted = wanted.where(is_found_by(query.text, table.c.task_id, table.c.words))
     if query.overdue is not None:
         deadline = table.c.deadline
         overdue = and_(deadline.is_not(None), deadline < context.now, table.c.status.in_(rows.OPEN))

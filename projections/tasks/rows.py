@@ -16,13 +16,10 @@ from tasktrail.domain.tasks.task import mode_of
 from tasktrail.domain.wire.times import rfc3339
 from tasktrail.projections.engine.filtering import tags_text
 from tasktrail.projections.engine.projection import Row, as_json
+from tasktrail.projections.engine.words import words
 
 OPEN = ("scheduled", "triggerable", "active")
 _DISARMED = {"instance_id": None, "next_due_at": None}
-
-
-def searchable(text: str) -> str:
-    return text.casefold().replace("\0", " ")
 
 
 def changes(event: Event) -> Row:
@@ -94,7 +91,7 @@ def _defined(event: Event, body: e.Updated) -> Row:
         "anchor_day": body.anchor_day,
         "anchor_month": body.anchor_month,
         "tags": tags_text(event.tags),
-        "words": searchable(f"{definition['name']}\n{definition['description']}"),
+        "words": words(definition["name"], definition["description"]),
         "definition": as_json(definition | {"input_blob": blob_ref(event)}),
     }
 

@@ -9,7 +9,8 @@ from tasktrail.domain.tasks import contacts
 from tasktrail.domain.tasks import events as e
 from tasktrail.projections.engine.filtering import field
 from tasktrail.projections.engine.projection import Int64, Key, Projection, RowChanges, as_json
-from tasktrail.projections.tasks.rows import changes, searchable
+from tasktrail.projections.engine.words import words
+from tasktrail.projections.tasks.rows import changes
 
 
 class Tasks(Projection):
@@ -98,6 +99,6 @@ class Tasks(Projection):
         if body.first:
             rows.insert_partial(self.contacts, key, owner=event.owner, position=event.position)
         whose = {"destination": destination_of(event.owner or "")}
-        words = searchable("\n".join([body.contact_id, body.name, *body.addresses]))
+        names = words(body.contact_id, body.name, *body.addresses)
         contact = as_json(body.model_dump(exclude={"first"}) | whose)
-        rows.update(self.contacts, key, {"words": words, "contact": contact})
+        rows.update(self.contacts, key, {"words": names, "contact": contact})

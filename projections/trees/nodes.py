@@ -14,6 +14,7 @@ from tasktrail.domain.access.callers import Caller
 from tasktrail.domain.access.who import READER
 from tasktrail.domain.jobs import job
 from tasktrail.domain.jobs.views import View
+from tasktrail.domain.log.events import Event
 from tasktrail.domain.trees import tree, views
 from tasktrail.domain.trees.events import Grew
 from tasktrail.domain.trees.node import job_id_of
@@ -129,19 +130,20 @@ def readable_rows(
 def with_nodes(
     context: QueryContext, rows: Iterable[StoredRow[Any]]
 ) -> Iterator[tuple[StoredRow[Any], View]]:
-    """Yield each row with its node. The nodes are read from the log about a page at a time."""
+    return ((row, views.node_view(event)) for row, event in with_events(context, rows))
+
+
+def with_events(
+    context: QueryContext, rows: Iterable[StoredRow[Any]]
+) -> Iterator[tuple[StoredRow[Any], Event]]:
+    """Yield each row with its node's event. They are read from the log about a page at a time."""
     for unread in chunks(rows, limits.PAGE_ITEMS):
         while unread:
             sizes = accumulate(row.size for row in unread)
             count = max(1, sum(size <= limits.PAGE_BYTES for size in sizes))
             taken, unread = unread[:count], unread[count:]
-            nodes = nodes_at(context, [row.position for row in taken])
-            yield from ((row, nodes[row.position]) for row in taken)
-
-
-def nodes_at(context: QueryContext, positions: list[int]) -> dict[int, View]:
-    events = context.log.at(positions) if positions else ()
-    return {event.position: views.node_view(event) for event in events}
+            events = {one.position: one for one in context.log.at([row.position for row in taken])}
+            yield from ((row, events[row.position]) for row in taken)
 
 
 def _page(context: QueryContext, rows: Iterable[StoredRow[Any]], limit: int) -> dict[str, Any]:

@@ -26,9 +26,10 @@ from tasktrail.projections.engine import declare
 from tasktrail.projections.engine.lookups import LongPoll
 from tasktrail.projections.engine.memory import NotInMemory
 from tasktrail.projections.engine.query_context import QueryContext, with_tags
+from tasktrail.projections.engine.words import is_found_by
 from tasktrail.projections.jobs.jobs import Jobs
 from tasktrail.projections.trees.index import ContextIndex
-from tasktrail.projections.trees.nodes import readable_rows, with_nodes
+from tasktrail.projections.trees.nodes import readable_rows, with_events, with_nodes
 from tasktrail.projections.trees.recent import recent_tree
 from tasktrail.projections.trees.states import Trees, turn_change, turn_key
 
@@ -49,8 +50,9 @@ class GetTree(Leased):
 
 
 class ListTrees(ListQuery):
-    """Trees in the order of their creation."""
+    """Trees in the order of their creation. `text` is the start of the id, or part of the key."""
 
+    text: Name | None = None
     status: views.TreeStatus | None = None
     tags: Tags | None = None
     newest_first: bool = False
@@ -117,6 +119,8 @@ def list_trees(context: QueryContext, query: ListTrees) -> View:
     wanted = _select_trees(tables).where(context.visible(trees))
     if query.status:
         wanted = wanted.where(trees.c.busy == (query.status == "busy"))
+    if query.text:
+        wanted = wanted.where(is_found_by(query.text, trees.c.tree_id, trees.c.words))
     wanted = with_tags(wanted, tables.tags, query.tags)
     after = numeric_cursor(query.cursor)
     rows = context.scan(
@@ -148,8 +152,9 @@ def _with_states(
         job_ids = {row.position: job_id_of(tree_id, row.node_id) for row in chunk if row.tool}
         wanted = select(calls, status.label("status")).where(calls.c.job_id.in_(job_ids.values()))
         found = {call.job_id: call for call in context.connection.execute(wanted)}
-        for row, node in with_nodes(context, chunk):
-            view = {"node": node, "depth": row.depth}
+        for row, event in with_events(context, chunk):
+            view = {"node": views.node_view(event), "depth": row.depth}
+            view |= {"position": event.position, "by": event.principal}
             if call := found.get(job_ids.get(row.position)):
                 has_live_job = call.state == "queued" and call.status in LIVE
                 view["state"] = call.status if has_live_job else call.state

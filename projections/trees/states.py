@@ -15,6 +15,7 @@ from tasktrail.projections.engine.projection import (
     as_json,
     restriction_text,
 )
+from tasktrail.projections.engine.words import words
 
 
 def turn_key(tree_id: str, turn: int) -> str:
@@ -23,7 +24,7 @@ def turn_key(tree_id: str, turn: int) -> str:
 
 class Trees(Projection):
     name = "trees"
-    version = 4
+    version = 5
     follows = frozenset({"tree"})
     hides = True
 
@@ -35,6 +36,7 @@ class Trees(Projection):
             Column("owner", Key, nullable=False),
             Column("restriction", Text),
             Column("creation", Text, nullable=False),
+            Column("words", Text),
             Column("busy", Boolean, nullable=False),
             Column("paused", Boolean, nullable=False),
             Column("size", Int64, nullable=False),
@@ -112,6 +114,7 @@ class Trees(Projection):
             "owner": event.owner,
             "restriction": restriction_text(event.restriction),
             "creation": as_json(views.creation_fields(event)),
+            "words": words(event.body_as(e.Created).key),
             "busy": False,
             "paused": False,
             "size": 0,

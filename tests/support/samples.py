@@ -71,6 +71,8 @@ def _on_jobs(t):
         "query.job.get": [job, asking],
         "query.job.wait": [job | AT_ONCE, asking | AT_ONCE],
         "query.job.list": [{}, {"parent_id": t.job}, {"status": "suspended", "handler": "h"}],
+        "query.question.list": [{}, {"to_me": True}, asking],
+        "query.audit.positions": {"id": t.job},
         "query.job.steps": job,
         "query.job.beginning": [job, {"job_id": t.call_job}, {"job_id": t.run_job}],
         "query.job.journal": job,

@@ -224,10 +224,12 @@ class Trees(reading.TreeReader):
         *,
         status: TreeStatus | None = None,
         tags: Mapping[str, str] | None = None,
+        text: str | None = None,
         newest_first: bool = False,
         cursor: str | None = None,
         limit: int | None = None,
     ) -> Page[TreeInfo]:
-        filters = {"status": status, "tags": tags and dict(tags), "newest_first": newest_first}
-        page = await self._source.query("tree.list", filters | {"cursor": cursor, "limit": limit})
+        filters = {"status": status, "tags": tags and dict(tags), "text": text}
+        paging = {"newest_first": newest_first, "cursor": cursor, "limit": limit}
+        page = await self._source.query("tree.list", filters | paging)
         return Page[TreeInfo].model_validate(page)

@@ -19,7 +19,7 @@ SHOW_THE_SECRET = {
     *("job.beginning", "job.get", "job.graph", "job.journal", "job.list", "job.results"),
     *("job.steps", "job.stream", "job.wait", "tool.list", "usage.aggregate", "usage.groups"),
     *("tree.context", "tree.get", "tree.info", "tree.list", "tree.stream", "tree.turn"),
-    *("tree.view", "tree.watch"),
+    *("tree.view", "tree.watch", "question.list"),
 }
 
 

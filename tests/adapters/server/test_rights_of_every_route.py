@@ -98,6 +98,9 @@ def gist(route, reply):
     if route == "query.handler.list":
         # An intruder who is a worker may offer a handler, and is then counted.
         return [one | {"workers": None} for one in reply["result"]["items"]]
+    if route == "query.question.list":
+        # Anyone's job may put a question to the owner.
+        return [one for one in reply["result"]["items"] if one["owner"] not in ("mallory", "carol")]
     return {name: value for name, value in reply["result"].items() if name != "position"}
 
 
