@@ -73,7 +73,7 @@ def parse_arguments() -> argparse.Namespace:
         ("--many", 100_000, "nodes, armed tasks and suspended jobs"),
         ("--dormant", 1_000_000, "suspended jobs or armed tasks in the parts dormant-*"),
         ("--entries", 1_000_000, "nodes in the part search"),
-        ("--idle-s", 30, "for which an idle server is watched"),
+        ("--idle-s", 15, "for which an idle server is watched"),
         ("--soak-s", 300, "for which jobs run with retention on"),
     ):
         described = f"{what} (default: {default})"
