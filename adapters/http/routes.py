@@ -25,12 +25,11 @@ from tasktrail.domain.wire.errors import TasktrailError
 
 _CONSOLE = Path(__file__).parent / "console"
 _JSON = "application/json"
-# Requiring Trusted Types while allowing no policy makes the browser refuse to parse any string as
-# HTML.
+# With Trusted Types, the browser refuses to parse a string as HTML, except inside the sanitiser.
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
-    "require-trusted-types-for 'script'; trusted-types 'none'"
+    "require-trusted-types-for 'script'; trusted-types dompurify"
 )
 HEADERS = [
     ("Content-Security-Policy", _POLICY),

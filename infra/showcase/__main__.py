@@ -12,7 +12,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m infra.showcase", description=__doc__)
     parser.add_argument("--http", default="0", metavar="[HOST:]PORT", help="default: a free port")
     http = parser.parse_args().http
-    with site.running(http) as shop:
+    with site.running(http=http) as shop:
         with connect_blocking(shop.nats_url) as client:
             work.fill(client)
         print(f"Open {shop.link}\nFor the command line, add --nats {shop.nats_url}", flush=True)

@@ -22,11 +22,12 @@ class Site:
 
 
 @contextmanager
-def running(http: str = "0", db: str | None = None) -> Iterator[Site]:
+def running(*options: str, http: str = "0", db: str | None = None) -> Iterator[Site]:
+    """`options` are those of `tasktrail serve`."""
     with (
         TemporaryDirectory() as folder,
         scripted_model() as model,
-        Deployment(db or f"sqlite:///{folder}/trail.db", "--http", http) as deployment,
+        Deployment(db or f"sqlite:///{folder}/trail.db", "--http", http, *options) as deployment,
     ):
         model.otherwise = reply_to
         worker = deployment.start("worker", "infra.showcase.app:app", variables=model.environment)

@@ -2,11 +2,25 @@
 
 import { here } from "./place.js";
 
+const COMMAND_MS = 30_000;
+
+/** A `retryable` one may have come after its command took effect. */
 export class Refusal extends Error {
-  constructor({ code, message, reason }) {
+  constructor({ code, message, reason = null, field = null, retryable = false }) {
     super(message);
-    Object.assign(this, { code, reason });
+    this.code = code;
+    this.reason = reason;
+    this.field = field;
+    this.retryable = retryable;
   }
+}
+
+export const invalid = (field, message) => new Refusal({ code: "invalid", field, message });
+const unavailable = (message) => new Refusal({ code: "unavailable", message, retryable: true });
+
+/** @returns {never} */
+function noReply() {
+  throw unavailable("The server cannot be reached.");
 }
 
 const tokenKey = (namespace = here().namespace) => `tasktrail.token.${namespace}`;
@@ -21,7 +35,7 @@ export const seen = { position: Infinity };
 
 /** Parses JSON, and keeps integers beyond 2^53 exact if the browser can. */
 export function parse(text) {
-  return JSON.parse(text, (_, value, context) => {
+  return JSON.parse(text, (_, value, context = undefined) => {
     const isLong = Number.isInteger(value) && !Number.isSafeInteger(value) && /^-?\d+$/.test(context?.source);
     return isLong ? JSON.rawJSON(context.source) : value;
   });
@@ -31,23 +45,33 @@ const inNamespace = (path) => `v1/${encodeURIComponent(here().namespace)}/${path
 
 async function request(url, options) {
   const headers = { Authorization: `Bearer ${encodeURIComponent(token.get())}` };
-  const response = await fetch(url, { headers, ...options }).catch(() => {
-    throw new Refusal({ code: "unavailable", message: "The server cannot be reached." });
-  });
+  const response = await fetch(url, { headers, ...options }).catch(noReply);
   if (response.ok) return response;
-  const fromProxy = { error: { code: "unavailable", message: `HTTP ${response.status}` } };
-  throw new Refusal((await response.json().catch(() => fromProxy)).error);
+  const refusal = (await response.json().catch(() => null))?.error;
+  throw refusal?.code ? new Refusal(refusal) : unavailable(`A proxy has answered with HTTP ${response.status}.`);
 }
 
 async function ask(path, fields, signal) {
   const response = await request(inNamespace(path), { method: "POST", body: JSON.stringify(fields), signal });
-  const { result, position } = parse(await response.text());
+  const { result, position } = parse(await response.text().catch(noReply));
   seen.position = Math.min(seen.position, position);
   return result;
 }
 
-export const query = (name, fields = {}, signal) => ask(`query/${name}`, fields, signal);
-export const command = (name, fields = {}) => ask(`command/${name}`, fields);
+export const query = (name, fields = {}, signal = undefined) => ask(`query/${name}`, fields, signal);
+export const command = (name, fields = {}) => ask(`command/${name}`, fields, AbortSignal.timeout(COMMAND_MS));
+
+/** The first `most` items of a list, and in `next` whether there are more. */
+export async function firstItems(name, fields, most = 1000) {
+  const items = [];
+  let next;
+  do {
+    const page = await query(name, { ...fields, cursor: next, limit: Math.min(1000, most - items.length) });
+    items.push(...page.items);
+    next = page.next;
+  } while (next && items.length < most);
+  return { items, next };
+}
 
 export const description = async () => (await request("openapi.json")).json();
 

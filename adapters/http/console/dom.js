@@ -1,6 +1,7 @@
 // Building and updating elements. A string becomes a text node, and never markup.
 
 const HANDLERS = ["onclick", "onsubmit", "oninput", "onchange", "onkeydown"];
+const SET_ELSEWHERE = ["open", "aria-busy"];
 
 function build(element, classes, props, children) {
   const names = [...classes, props.class].filter(Boolean).join(" ");
@@ -31,42 +32,56 @@ function maker(create) {
 export const h = maker((tag) => document.createElement(tag));
 export const svg = maker((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
 
-const keyOf = (node) => node.dataset?.key;
+/** @returns {HTMLElement | null} */
+export const one = (selector) => document.querySelector(selector);
 
-/** If all children have keys, each keeps its element when others are added or removed. */
-function lineUp(old, nexts) {
-  const wanted = new Set(nexts.map(keyOf));
-  for (const child of [...old.childNodes]) if (!wanted.has(keyOf(child))) child.remove();
-  const kept = new Set([...old.childNodes].map(keyOf));
-  nexts.forEach((child, index) => {
-    if (!kept.has(keyOf(child))) old.insertBefore(document.createComment(""), old.childNodes[index] ?? null);
-  });
-}
+const keyOf = (node, index) => node.dataset?.key ?? index;
 
-/** Make `old` look like `next`, and keep its focus, scrolling, typed text and open details. */
-export function morph(old, next) {
-  if (old.nodeName !== next.nodeName || keyOf(old) !== keyOf(next)) {
-    return old.replaceWith(next);
-  }
-  if (!(old instanceof Element)) {
+/**
+ * Makes `old` look like `next`, and keeps its focus, scrolling, typed text and open details.
+ * Children are paired by `data-key`, or else by place. An element with `data-own` is left as it is.
+ * A child that `next` lacks stays if `isHeld` says so, and gets the class `gone`.
+ */
+export function morph(old, next, isHeld) {
+  if (old.nodeType !== Node.ELEMENT_NODE) {
     if (old.data !== next.data) old.data = next.data;
     return;
   }
+  if (old.hasAttribute("data-own")) return;
   const hasNewValue = old.dataset.value !== next.dataset.value;
   for (const name of new Set([...old.getAttributeNames(), ...next.getAttributeNames()])) {
     const value = next.getAttribute(name);
-    if (name === "open" || value === old.getAttribute(name)) continue;
+    if (SET_ELSEWHERE.includes(name) || value === old.getAttribute(name)) continue;
     if (value === null) old.removeAttribute(name);
     else if (name === "style") old.style.cssText = value;
     else old.setAttribute(name, value);
   }
   for (const name of HANDLERS) old[name] = next[name];
-  const nexts = [...next.childNodes];
-  if (nexts.every(keyOf)) lineUp(old, nexts);
-  const olds = [...old.childNodes];
-  nexts.forEach((child, index) => (olds[index] ? morph(olds[index], child) : old.append(child)));
-  for (const spare of olds.slice(nexts.length)) spare.remove();
+  morphChildren(old, [...next.childNodes], isHeld);
   if (hasNewValue && !old.matches("[type=range]:active")) old.value = next.dataset.value ?? "";
+}
+
+function morphChildren(parent, nexts, isHeld) {
+  const olds = [...parent.childNodes];
+  const unpaired = new Map(olds.map((child, index) => [keyOf(child, index), child]));
+  const wanted = new Set(nexts.map((next, index) => {
+    const child = unpaired.get(keyOf(next, index));
+    if (child?.nodeName !== next.nodeName) return next;
+    unpaired.delete(keyOf(next, index));
+    morph(child, next, isHeld);
+    return child;
+  }));
+  for (const child of olds.filter((old) => !wanted.has(old))) {
+    if (isHeld(child)) child.classList.add("gone");
+    else child.remove();
+  }
+  // Moving an element takes the focus from it, so the others move around the one that has it.
+  let place = parent.firstChild;
+  for (const child of wanted) {
+    while (place && !wanted.has(place)) place = place.nextSibling;
+    if (child === place || child.contains(document.activeElement)) place = child.nextSibling;
+    else parent.insertBefore(child, place);
+  }
 }
 
 /** A submit handler that is given the form's fields, and the form. */

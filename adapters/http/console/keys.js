@@ -1,24 +1,29 @@
 // Keyboard shortcuts.
 
-import { orNull, query } from "./api.js";
-import { h, submitting } from "./dom.js";
-import { attempt, dialog } from "./parts/actions.js";
+import { h, one } from "./dom.js";
+import { find } from "./pages/search.js";
+import { form } from "./parts/actions.js";
 import { field } from "./parts/basics.js";
-import { go, href, hrefOfStream } from "./place.js";
+import { dialog } from "./parts/overlays.js";
+import { go, href } from "./place.js";
 
 export const SECTIONS = [
   { section: "", title: "Overview", key: "o" },
+  { section: "inbox", title: "Inbox", key: "i" },
   { section: "jobs", title: "Jobs", key: "j" },
   { section: "trees", title: "Trees", key: "r" },
   { section: "tasks", title: "Tasks", key: "t" },
+  { section: "sends", title: "Sends", key: "n" },
+  { section: "spend", title: "Spend", key: "p" },
   { section: "history", title: "History", key: "h" },
+  { section: "data", title: "Data", key: "d", roles: ["eraser", "auditor"] },
   { section: "system", title: "System", key: "s" },
 ];
 let previousKey = "";
 
 export function showKeys() {
   const rows = [
-    ["/", "Go to an id or a position"],
+    ["/", "Find a name, an id or a position"],
     ["j k", "Next or previous row"],
     ["[ ]", "Earlier or later event, on a slider"],
     ...SECTIONS.map(({ key, title }) => [`g ${key}`, title]),
@@ -27,29 +32,22 @@ export function showKeys() {
   dialog("Keyboard", (close) => [h("dl.facts", rows), h("button", { onclick: close }, "Close")]);
 }
 
-async function find(id) {
-  if (/^\d{1,15}$/.test(id)) return href("history", null, { event: id });
-  if (/^[\w-]{43}$/.test(id)) {
-    const found = await query("tree.locate", { node_id: id }).catch(orNull);
-    if (found) return hrefOfStream(`node/${found.tree_id}/${id}`);
-  }
-  return hrefOfStream((await query("audit.why", { id, limit: 1 })).items[0].stream);
-}
-
 export function askWhereTo() {
-  dialog("Go to", (close) => {
-    const open = ({ id }) => attempt(async () => {
+  dialog("Find", (close) => {
+    const open = async ({ text }) => {
+      const found = await find(text);
+      if (!found.length) throw new Error(`Nothing that you may read is called “${text}”.`);
       close();
-      go(await find(id.trim()));
-    });
-    const input = h("input", { name: "id", required: true, autocomplete: "off" });
-    return h("form.stack", { onsubmit: submitting(open) },
-      field("The id of a job, tree, node, task or run, or an event's position", input),
-      h("button.primary", "Go"));
+      go(found.length === 1 ? found[0].target : href("search", null, { text }));
+    };
+    return form({ class: "stack" }, open,
+      field("A name, the start of an id, or an event's position", h("input", { name: "text", required: true, autocomplete: "off" })),
+      h("div.actions", h("button", { type: "button", onclick: close }, "Go back"), h("button.primary", "Find")));
   });
 }
 
 function moveBy(step) {
+  /** @type {any[]} */
   const rows = [...document.querySelectorAll("main [data-row]")];
   const at = rows.indexOf(document.activeElement);
   rows[at < 0 ? 0 : at + step]?.focus();
@@ -60,13 +58,13 @@ const ACTIONS = new Map([
   ["?", showKeys],
   ["j", () => moveBy(1)],
   ["k", () => moveBy(-1)],
-  ["[", () => document.querySelector("[data-step=earlier]")?.click()],
-  ["]", () => document.querySelector("[data-step=later]")?.click()],
+  ["[", () => one("[data-step=earlier]")?.click()],
+  ["]", () => one("[data-step=later]")?.click()],
 ]);
 
 export function onKey(event) {
-  const isTyping = event.target.closest?.("input:not([type=range]), textarea, dialog");
-  if (isTyping || event.ctrlKey || event.metaKey || !document.querySelector(".shell")) return;
+  const isTyping = event.target.closest?.("input:not([type=range], [type=checkbox]), textarea, select, dialog");
+  if (isTyping || event.ctrlKey || event.metaKey || !one(".shell")) return;
   const wanted = previousKey === "g" && SECTIONS.find(({ key }) => key === event.key);
   const action = wanted ? () => go(href(wanted.section)) : ACTIONS.get(event.key);
   previousKey = event.key;

@@ -1,31 +1,45 @@
 // Drawing the page that the URL names, and redrawing it when something changes.
 
 import { query, Refusal, seen, token } from "./api.js";
-import { morph } from "./dom.js";
+import { one } from "./dom.js";
 import { onKey } from "./keys.js";
 import { follow } from "./live.js";
+import { dataPage } from "./pages/data.js";
 import { historyPage } from "./pages/history.js";
+import { inboxPage } from "./pages/inbox.js";
 import { jobPage } from "./pages/job.js";
 import { jobsPage, treesPage } from "./pages/lists.js";
 import { overviewPage } from "./pages/overview.js";
+import { replayPage } from "./pages/replay.js";
 import { runPage } from "./pages/run.js";
+import { searchPage } from "./pages/search.js";
+import { sendsPage } from "./pages/sends.js";
+import { spendPage } from "./pages/spend.js";
 import { systemPage } from "./pages/system.js";
 import { taskPage } from "./pages/task.js";
 import { tasksPage } from "./pages/tasks.js";
 import { treePage } from "./pages/tree.js";
+import { clearToasts, closeDialogs } from "./parts/overlays.js";
 import { changed, here, refresh } from "./place.js";
 import { problemPage, shell, signIn } from "./shell.js";
+import { forgetPointer, redraw } from "./steady.js";
 
-// For each section: its list page, and the page of one item.
-const PAGES = new Map([
-  ["", [overviewPage]],
-  ["jobs", [jobsPage, jobPage]],
-  ["trees", [treesPage, treePage]],
-  ["tasks", [tasksPage, taskPage]],
-  ["runs", [null, runPage]],
-  ["history", [historyPage]],
-  ["system", [systemPage]],
-]);
+/** @type {Map<string, Function[]>} For each section: its list page, and the page of one item. */
+const PAGES = new Map(Object.entries({
+  "": [overviewPage],
+  inbox: [inboxPage],
+  jobs: [jobsPage, jobPage],
+  trees: [treesPage, treePage],
+  replays: [null, replayPage],
+  tasks: [tasksPage, taskPage],
+  runs: [null, runPage],
+  sends: [sendsPage],
+  spend: [spendPage],
+  history: [historyPage],
+  data: [dataPage],
+  system: [systemPage],
+  search: [searchPage],
+}));
 const LEAST_REST_MS = 250;
 const RETRY_MS = 2000;
 
@@ -35,8 +49,7 @@ const state = { drawn: null, drawNumber: 0, isBusy: false, isStale: false, timer
 function caller({ principal, roles, teams }) {
   const parties = [principal, ...teams.map((team) => `team:${team}`)];
   const has = (role) => roles.includes(role) || roles.includes("admin");
-  const isAmong = (others) => others.some((one) => parties.includes(one));
-  return { principal, has, isAmong, mayChange: ({ owner }) => isAmong([owner]) || has("admin") };
+  return { principal, has, mayChange: ({ owner }) => parties.includes(owner) || has("admin") };
 }
 
 async function load(place) {
@@ -46,12 +59,13 @@ async function load(place) {
     if (!page) throw new Refusal({ code: "not_found", message: "There is no such page." });
     return { me, page: await page({ ...place, me }) };
   } catch (error) {
-    if (error.reason === "bad_token" || error.code === "unavailable") throw error;
+    if (error.reason === "bad_token" || error.retryable) throw error;
     if (!(error instanceof Refusal)) reportError(error);
     return { me, page: problemPage(error) };
   }
 }
 
+/** @returns {Promise<{element?: Element, page: any, path: string | null | undefined}>} */
 async function view(place) {
   if (!token.get()) return { element: signIn(), page: { title: "Sign in" }, path: null };
   try {
@@ -68,18 +82,22 @@ async function view(place) {
   }
 }
 
-function put({ element, page, path }) {
+function put({ element = null, page, path }) {
   follow(page, path);
   if (!element) {
     document.documentElement.dataset.live = "lost";
     return;
   }
   const isFirst = state.drawn === null;
-  morph(document.getElementById("app"), element);
+  if (path === null) {
+    closeDialogs();
+    clearToasts();
+  }
+  redraw(element);
   document.title = `${page.title} · Tasktrail`;
   if (state.drawn !== path) {
     scrollTo(0, 0);
-    if (!isFirst) document.querySelector("main").focus({ preventScroll: true });
+    if (!isFirst) one("main").focus({ preventScroll: true });
     page.onOpen?.();
   }
   state.drawn = path;
@@ -112,12 +130,19 @@ function navigate() {
     token.set(secret);
     history.replaceState(null, "", changed({ token: null }));
   }
+  if (here().path !== state.drawn) closeDialogs();
+  forgetPointer();
   document.body.ariaBusy = "true";
   draw();
 }
 
 addEventListener("hashchange", navigate);
-addEventListener("refresh", () => (state.isBusy ? (state.isStale = true) : draw()));
+addEventListener("reopen", navigate);
+addEventListener("storage", navigate); // Another tab may have signed out.
+addEventListener("refresh", () => {
+  if (state.isBusy) state.isStale = true;
+  else draw();
+});
 addEventListener("keydown", onKey);
 document.addEventListener("visibilitychange", refresh);
 navigate();

@@ -3,7 +3,8 @@
 export function here() {
   const [path, ...search] = location.hash.replace(/^#\/?/, "").split("?");
   const [namespace, section = "", id] = path.split("/").map(decode);
-  const params = Object.fromEntries(new URLSearchParams(search.join("?")));
+  const given = [...new URLSearchParams(search.join("?"))].map(([name, value]) => [name, value.trim()]);
+  const params = Object.fromEntries(given.filter(([, value]) => value));
   return { namespace: namespace || "default", section, id, params, path };
 }
 
@@ -11,7 +12,7 @@ function decode(part) {
   return new URLSearchParams(`part=${part.replace(/[&+]/g, encodeURIComponent)}`).get("part");
 }
 
-export function href(section, id, params = {}, namespace = here().namespace) {
+export function href(section, id = null, params = {}, namespace = here().namespace) {
   const parts = [namespace, section, ...(id ? [id] : [])].map(encodeURIComponent);
   const given = Object.entries(params).filter(([, value]) => value != null && value !== "");
   return `#/${parts.join("/")}${given.length ? `?${new URLSearchParams(given)}` : ""}`;
@@ -37,8 +38,14 @@ export function go(target, { replace = false } = {}) {
   else location.hash = target;
 }
 
+/** Redraws the page, as soon as it has rested from the last time. */
 export function refresh() {
   dispatchEvent(new Event("refresh"));
+}
+
+/** Redraws the page at once, and drops any drawing that is under way. */
+export function reopen() {
+  dispatchEvent(new Event("reopen"));
 }
 
 /** A parameter that holds a position, as a number. */

@@ -5,9 +5,11 @@ import { h, submitting } from "./dom.js";
 import { askWhereTo, SECTIONS, showKeys } from "./keys.js";
 import { empty, field } from "./parts/basics.js";
 import { icon } from "./parts/icons.js";
-import { go, here, href, refresh } from "./place.js";
+import { LOCAL_ZONE } from "./parts/times.js";
+import { go, here, href, refresh, reopen } from "./place.js";
 
 const THEME = "tasktrail.theme";
+const WITHIN = new Map([["runs", "tasks"], ["replays", "trees"]]);
 const root = document.documentElement;
 root.dataset.theme = localStorage.getItem(THEME) ?? "";
 
@@ -16,11 +18,14 @@ function switchTheme() {
   const isDark = root.dataset.theme ? root.dataset.theme === "dark" : prefersDark;
   root.dataset.theme = isDark ? "light" : "dark";
   localStorage.setItem(THEME, root.dataset.theme);
+  refresh();
 }
 
 function signOut() {
   token.forget();
-  refresh();
+  sessionStorage.clear();
+  history.replaceState(null, "", href("")); // A filter in the URL can name someone.
+  reopen();
 }
 
 const brand = () => h("div.brand", h("img", { src: "console/icon.svg", alt: "" }), "Tasktrail");
@@ -30,17 +35,19 @@ function tool(name, label, onclick) {
 }
 
 function sidebar(place, me) {
-  const current = place.section === "runs" ? "tasks" : place.section;
-  const links = SECTIONS.map(({ section, title }) => {
+  const current = WITHIN.get(place.section) ?? place.section;
+  const isOpen = ({ roles = null }) => !roles || roles.some((role) => me?.has(role));
+  const links = SECTIONS.filter(isOpen).map(({ section, title }) => {
     const props = { href: href(section), "aria-current": section === current && "page" };
     return h("a", props, icon(section || "overview"), h("span", title));
   });
   return h("header.sidebar",
     brand(),
-    h("button.find", { onclick: askWhereTo }, icon("find"), h("span", "Go to id"), h("kbd", "/")),
+    h("button.find", { onclick: askWhereTo }, icon("find"), h("span", "Find"), h("kbd", "/")),
     h("nav", { "aria-label": "Sections" }, links),
     h("div.live", { role: "status" },
       h("span.on", "Live"), h("span.lost", "Reconnecting…"), h("span.off", "Not live")),
+    h("p.zone.quiet", `Times are in ${LOCAL_ZONE}`),
     h("div.who",
       h("div.name", h("strong", me?.principal), h("span.quiet", place.namespace)),
       tool("keys", "Keyboard shortcuts", showKeys),
@@ -49,27 +56,29 @@ function sidebar(place, me) {
 }
 
 export function shell(place, me, page) {
-  const main = h("main", { tabindex: -1, "data-key": place.path }, page.body);
+  const main = h("main", { tabindex: -1, "data-key": `${me?.principal} ${place.path}` }, page.body);
   return h("div.shell", { id: "app" }, sidebar(place, me), main);
 }
 
 export function problemPage(error) {
   const titles = { not_found: "Not found", forbidden: "Not allowed", unavailable: "Not available" };
   const title = titles[error.code] ?? "This page cannot be shown";
-  const back = h("a", { href: href(here().id ? here().section : "") }, "Go back to the start");
-  return { title, body: h("section.card", { role: "alert" }, empty(title, error.message, back)) };
+  const { id, section } = here();
+  const back = h("a", { href: href(id ? (WITHIN.get(section) ?? section) : "") }, "Go back to the start");
+  const notice = h("div.card", { role: "alert", "data-key": "problem" }, empty(title, error.message, back));
+  return { title, body: [h("h1.unseen", title), notice] };
 }
 
-export function signIn(problem) {
+export function signIn(problem = null) {
   const enter = ({ secret, namespace }) => {
     token.set(secret.trim(), namespace);
-    if (namespace === here().namespace) refresh();
+    if (namespace === here().namespace) reopen();
     else go(href("", null, {}, namespace));
   };
   const secret = { name: "secret", type: "password", autocomplete: "off", required: true, autofocus: true };
   const namespace = { name: "namespace", value: here().namespace, pattern: "[a-z0-9_\\-]{1,64}" };
-  return h("div.entrance", { id: "app", "data-key": "entrance" },
-    h("main.card", { tabindex: -1 },
+  return h("div.entrance", { id: "app" },
+    h("main.card", { tabindex: -1, "data-key": "entrance" },
       brand(),
       h("h1", "Sign in"),
       h("p.quiet", "Open the link that ", h("code", "tasktrail serve --http"),

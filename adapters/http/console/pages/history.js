@@ -1,10 +1,11 @@
-import { description, query, Refusal } from "../api.js";
+import { description, invalid, query } from "../api.js";
 import { h } from "../dom.js";
-import { card, columns, empty, facts, filterChip, filters, heading, pager, table, tags, toneOf } from "../parts/basics.js";
-import { brief, moment, number, readTags, shortId } from "../parts/format.js";
+import { card, columns, empty, facts, heading, tags, toneOf } from "../parts/basics.js";
+import { brief, number, readTags, shortId } from "../parts/format.js";
+import { filterChip, filtered, filters, pager, TAG_FILTER, table } from "../parts/lists.js";
+import { moment } from "../parts/times.js";
 import { value } from "../parts/values.js";
 import { changed, hrefOfStream, position } from "../place.js";
-import { TAG_FILTER } from "./lists.js";
 
 const SUBJECTS = { job_id: "job", tree_id: "tree", task_id: "task", run_key: "run" };
 const TELLING = ["handler", "key", "name", "tool", "outcome", "state", "status", "kind", "type", "model", "principal", "role"];
@@ -16,9 +17,9 @@ async function readEventTypes() {
   eventTypes = parameters.find(({ name }) => name === "type").schema.items.enum;
 }
 
-function time(text) {
+function time(name, text) {
   if (!text) return undefined;
-  if (Number.isNaN(Date.parse(text))) throw new Refusal({ code: "invalid", message: `${text} is not a time.` });
+  if (Number.isNaN(Date.parse(text))) throw invalid(name, `${text} is not a time.`);
   return new Date(text).toISOString();
 }
 
@@ -44,13 +45,14 @@ function eventLink(event, params) {
 function branches(events) {
   const left = new Map(events.map((one) => [one.position, one]));
   const found = [];
-  const starts = [{ at: events[0].position }];
+  const starts = [{ at: events[0].position, effect: null }];
   for (let { at, effect } of starts) {
     const chain = [];
-    for (let one; (one = left.get(at)); at = one.cause) {
+    for (let one = left.get(at); one; one = left.get(at)) {
       left.delete(at);
       chain.push(one);
       starts.push(...(one.other_causes ?? []).map((other) => ({ at: other, effect: one })));
+      at = one.cause;
     }
     if (chain.length) found.push({ effect, chain });
   }
@@ -62,7 +64,7 @@ async function explain(at, params) {
   const [event] = causes.items;
   const then = !event.stream.startsWith("run/") && hrefOfStream(event.stream, { at });
   const forgotten = (what, { at: when, erasure_id }) => [`${what} was forgotten by erasure ${erasure_id}, `, moment(when), "."];
-  const step = (one) => h("li",
+  const step = (one) => h("li", { "data-key": one.position },
     h("div", eventLink(one, params), " ", h("span.quiet", gist(one))),
     h("div.quiet", subject(one), " · ", one.by, " · ", moment(one.at)),
     (one.forgotten_causes ?? []).filter((gone) => !gone.position)
@@ -101,15 +103,13 @@ async function explain(at, params) {
 export async function historyPage({ params }) {
   const { type, by, cursor } = params;
   const subjects = Object.fromEntries(Object.entries(params).filter(([name]) => Object.hasOwn(SUBJECTS, name)));
-  const narrowed = { type, by, tags: readTags(params.tag), since: time(params.since), until: time(params.until) };
+  const read = () => query("audit.log", {
+    ...subjects, type: type?.toLowerCase(), by, tags: readTags(params.tag), since: time("since", params.since), until: time("until", params.until),
+    cursor, newest_first: true, limit: 50,
+  });
   const selected = position(params.event);
-  // If the server refuses a filter, still show the form, so that it can be corrected.
-  const refused = (error) => {
-    if (error.code !== "invalid") throw error;
-    return { items: [], problem: error.message };
-  };
   const [page, explanation] = await Promise.all([
-    query("audit.log", { ...subjects, ...narrowed, cursor, newest_first: true, limit: 50 }).catch(refused),
+    filtered(read),
     selected && explain(selected, params),
     eventTypes ?? readEventTypes(),
   ]);
@@ -121,16 +121,16 @@ export async function historyPage({ params }) {
       tag: TAG_FILTER,
       since: ["Since", { type: "datetime-local" }],
       until: ["Until", { type: "datetime-local" }],
-    }),
+    }, page),
     h("datalist", { id: "types" }, eventTypes.map((name) => h("option", name))));
-  const events = table(page.items, {
+  const events = table(page.items, "position", {
     "Position#": (event) => h("span.quiet", number(event.position)),
     Event: (event) => eventLink(event, params),
     Of: subject,
     ...(explanation ? {} : { Detail: (event) => h("span.clipped.quiet", gist(event)) }),
     By: (event) => event.by,
     When: (event) => moment(event.at),
-  }, empty("No events match", page.problem ?? "Try fewer filters."));
+  }, !page.problem && empty("No events match", "Try fewer filters."));
   const list = h("section.card.dense", { "aria-label": "Events" }, toolbar, events, pager(page));
   return {
     title: "History",

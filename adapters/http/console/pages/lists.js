@@ -2,60 +2,59 @@
 
 import { query } from "../api.js";
 import { h } from "../dom.js";
-import { empty, filterChip, filters, heading, pager, rowLink, statusOf, table, tabs, tags } from "../parts/basics.js";
-import { moment, number, readTags, shortId, took } from "../parts/format.js";
+import { heading, rowLink, statusOf, tags } from "../parts/basics.js";
+import { bulkButton, tickBox } from "../parts/bulk.js";
+import { number, treeName } from "../parts/format.js";
+import { filterChip, filtered, filters, listing, madeWith, nothing, pager, statusTabs, TAG_FILTER, table } from "../parts/lists.js";
+import { moment, took } from "../parts/times.js";
 import { jobLink, problemOf, waitSummary } from "../parts/work.js";
 import { href } from "../place.js";
 
 const STATUSES = ["queued", "running", "suspended", "blocked", "succeeded", "failed", "cancelled"];
-export const TAG_FILTER = ["Tags", { placeholder: "name=value" }];
 
-export function statusTabs(first, statuses) {
-  const titles = statuses.map((status) => [status, status[0].toUpperCase() + status.slice(1)]);
-  return tabs("status", { "": first, ...Object.fromEntries(titles) }, { cursor: null });
+/** The console shows a tool's name without its prefix, and so takes it that way. */
+async function handlerNamed(name) {
+  const hasJobs = async (handler) => (await query("job.list", { handler, limit: 1 })).items.length > 0;
+  return name && !(await hasJobs(name)) && (await hasJobs(`tool:${name}`)) ? `tool:${name}` : name;
 }
 
-export function listing(params) {
-  const { status, cursor } = params;
-  return { status, cursor, tags: readTags(params.tag), newest_first: true, limit: 50 };
-}
-
-export function nothing(params, noun, advice) {
-  if (Object.keys(params).length) return empty(`No ${noun} match`, "Try fewer filters.");
-  return empty(`No ${noun} yet`, ["Make one with ", h("code", advice), "."]);
-}
-
-export async function jobsPage({ params }) {
-  const { status, handler, parent, tag } = params;
-  const roots = !(status || handler || parent || tag);
-  const page = await query("job.list", { ...listing(params), handler, parent_id: parent, roots });
-  const jobs = table(page.items, {
-    Job: jobLink,
+export async function jobsPage({ params, me }) {
+  const { status, handler, parent, tag, text } = params;
+  const isNarrowed = Boolean(handler || parent || tag || text);
+  const roots = !(status || isNarrowed);
+  const page = await filtered(async () => {
+    const fields = { ...listing(params), handler: await handlerNamed(handler), parent_id: parent, text, roots };
+    return { ...(await query("job.list", fields)), fields };
+  });
+  const mayChange = page.items.some(me.mayChange);
+  const jobs = table(page.items, "job_id", {
+    Job: (job) => h("div.ticked", me.mayChange(job) && tickBox(job), jobLink(job)),
     Status: statusOf,
     Detail: (job) => problemOf(job) || waitSummary(job),
     Owner: (job) => job.owner,
     Created: (job) => moment(job.created_at),
     "Took#": (job) => took(job.started_at, job.ended_at),
-  }, nothing(params, "jobs", "tasktrail job spawn HANDLER"));
+  }, nothing(page, "jobs", madeWith("tasktrail job spawn HANDLER")));
   const toolbar = h("div.toolbar",
-    statusTabs(roots || !(handler || parent || tag) ? "Top level" : "All", STATUSES),
+    statusTabs(isNarrowed ? "All" : "Top level", STATUSES),
     filterChip("parent", "children of"),
-    filters({ handler: ["Handler"], tag: TAG_FILTER }));
+    filters({ text: ["Name or id"], handler: ["Handler"], tag: TAG_FILTER }, page));
   const about = "Each is one durable execution of a handler";
-  return { title: "Jobs", watch: {}, body: [heading({ title: "Jobs", about }), h("section.card", toolbar, jobs, pager(page))] };
+  const actions = mayChange && bulkButton(roots ? null : page.fields, me);
+  return { title: "Jobs", watch: {}, body: [heading({ title: "Jobs", about, actions }), h("div.card", toolbar, jobs, pager(page))] };
 }
 
 export async function treesPage({ params }) {
-  const page = await query("tree.list", listing(params));
-  const trees = table(page.items, {
-    Tree: (tree) => rowLink(href("trees", tree.tree_id), tree.key ?? `Tree ${shortId(tree.tree_id)}`, tree.entry_node),
+  const page = await filtered(() => query("tree.list", { ...listing(params), text: params.text }));
+  const trees = table(page.items, "tree_id", {
+    Tree: (tree) => rowLink(href("trees", tree.tree_id), treeName(tree), tree.replay_of ? "a replay" : tree.entry_node),
     Status: statusOf,
     Tags: (tree) => tags(tree.tags, "trees"),
     Owner: (tree) => tree.owner,
     Created: (tree) => moment(tree.created_at),
     "Nodes#": (tree) => number(tree.size),
-  }, nothing(params, "trees", "tasktrail chat"));
-  const toolbar = h("div.toolbar", statusTabs("All", ["busy", "idle"]), filters({ tag: TAG_FILTER }));
+  }, nothing(page, "trees", madeWith("tasktrail chat")));
+  const toolbar = h("div.toolbar", statusTabs("All", ["busy", "idle"]), filters({ text: ["Name or id"], tag: TAG_FILTER }, page));
   const about = "Conversations and tool workflows";
-  return { title: "Trees", watch: {}, body: [heading({ title: "Trees", about }), h("section.card", toolbar, trees, pager(page))] };
+  return { title: "Trees", watch: {}, body: [heading({ title: "Trees", about }), h("div.card", toolbar, trees, pager(page))] };
 }

@@ -1,27 +1,28 @@
 import { query } from "../api.js";
 import { h } from "../dom.js";
-import { badge, card, columns, filters, heading, pager, rowLink, statusOf, table } from "../parts/basics.js";
-import { brief, upcoming } from "../parts/format.js";
-import { firesWhen, nextFiringsCard, runsTable } from "../parts/work.js";
+import { badge, card, columns, heading, rowLink, statusOf } from "../parts/basics.js";
+import { brief } from "../parts/format.js";
+import { filtered, filters, listing, madeWith, nothing, pager, statusTabs, TAG_FILTER, table } from "../parts/lists.js";
+import { firesWhen, nextFiring, nextFiringsCard } from "../parts/schedules.js";
+import { runsTable } from "../parts/work.js";
 import { href } from "../place.js";
-import { listing, nothing, statusTabs, TAG_FILTER } from "./lists.js";
 
 const STATUSES = ["scheduled", "triggerable", "active", "completed", "failed", "cancelled"];
 
 export async function tasksPage({ params }) {
   const [page, runs, firings] = await Promise.all([
-    query("task.list", { ...listing(params), limit: 25, text: params.text }),
+    filtered(() => query("task.list", { ...listing(params), limit: 25, text: params.text })),
     query("run.list", { newest_first: true, limit: 8 }),
     nextFiringsCard(),
   ]);
-  const tasks = table(page.items, {
+  const tasks = table(page.items, "task_id", {
     Task: (task) => rowLink(href("tasks", task.task_id), task.name, brief(task.description, 80)),
     Status: (task) => [statusOf(task), task.execution_mode === "offline" && badge("offline")],
-    Fires: (task) => h("span.clipped", firesWhen(task)),
-    Next: (task) => upcoming(task.next_due_at),
+    Fires: (task) => h("span.wrapped", firesWhen(task)),
+    Next: (task) => nextFiring(task),
     Owner: (task) => task.owner,
-  }, nothing(params, "tasks", "tasktrail task create"));
-  const toolbar = h("div.toolbar", statusTabs("All", STATUSES), filters({ text: ["Text"], tag: TAG_FILTER }));
+  }, nothing(page, "tasks", madeWith("tasktrail task create")));
+  const toolbar = h("div.toolbar", statusTabs("All", STATUSES), filters({ text: ["Name or id"], tag: TAG_FILTER }, page));
   return {
     title: "Tasks",
     watch: {},

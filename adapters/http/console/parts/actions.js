@@ -1,60 +1,121 @@
-// Buttons that send commands, with their confirmation dialogs and result messages.
+// Buttons and forms that send commands. A press that is repeated after a lost reply acts only once.
+//
+// Their `work` is given `send`, which sends a command. It returns the text that says what the reply said.
 
-import { command } from "../api.js";
-import { h } from "../dom.js";
+import { command, token } from "../api.js";
+import { h, submitting } from "../dom.js";
 import { refresh } from "../place.js";
+import { dialog, toast } from "./overlays.js";
 
-const TOAST_MS = 6000;
+const UNSURE = "It may have happened all the same. Try again: it will not happen twice.";
 
-function toast(text, tone) {
-  const element = h("p.toast", { class: tone }, text);
-  document.getElementById("toasts").append(element);
-  setTimeout(() => element.remove(), TOAST_MS);
-}
+/** For each control, the ids of the commands that it has sent since its work last succeeded. */
+const commandIds = new WeakMap();
 
-export function dialog(title, content) {
-  const element = h("dialog.card", { "aria-label": title }, h("h2", title), content(() => element.close()));
-  element.addEventListener("close", () => element.remove());
-  document.body.append(element);
-  element.showModal();
-}
+const newId = () => [...crypto.getRandomValues(new Uint32Array(4))].map((part) => part.toString(36)).join("-");
 
-/** Runs `work`, and shows the text that it returns or the reason that it failed. */
-export async function attempt(work) {
+/** The commands belong to `source`, which for a dialog is the button that has opened it. */
+async function perform(control, source, work, report) {
+  const ids = commandIds.get(source) ?? new Map();
+  // A repeat is how someone learns what came of the first try, even if its row has gone since.
+  if (control.ariaBusy === "true" || (control.closest(".gone") && !ids.size)) return;
+  commandIds.set(source, ids);
+  const send = (name, fields) => {
+    const key = JSON.stringify([name, fields]);
+    if (!ids.has(key)) ids.set(key, newId());
+    return command(name, { ...fields, command_id: ids.get(key) });
+  };
+  control.ariaBusy = "true";
   try {
-    const done = await work();
-    if (done) toast(done, "good");
+    const done = await work(send);
+    ids.clear();
+    if (done && token.get()) toast(done, "good");
   } catch (error) {
-    toast(error.message, "bad");
+    const isUnsure = error.code === "unavailable" && ids.size;
+    if (token.get()) report(isUnsure ? `${error.message.replace(/\.?$/, ".")} ${UNSURE}` : error.message, error.field);
   }
+  control.ariaBusy = null;
   refresh();
 }
 
-const underWay = new Set();
+/** Shows a line at the end of a form. It stays through redraws. */
+export function tell(element, text, tone = "") {
+  const role = tone === "bad" ? "alert" : "status";
+  element.querySelector(".outcome").replaceChildren(text ? h("p.notice", { class: tone, role }, text) : "");
+}
 
-/** With a `warning`, it asks first. A second click is ignored until the first is answered. */
-export function action(label, work, { warning, primary } = {}) {
-  const run = () => {
-    if (underWay.has(label)) return;
-    underWay.add(label);
-    attempt(work).finally(() => underWay.delete(label));
+function markRefused(element, field) {
+  const name = field?.split(/[.[]/)[0];
+  for (const input of element.querySelectorAll("[name]")) {
+    input.ariaInvalid = input.name === name ? "true" : null;
+    input.toggleAttribute("data-own", input.name === name);
+  }
+}
+
+/**
+ * A refusal is shown in the form, which keeps what was typed. An input is marked if it has the name of
+ * the refused field. `work` is given the values, `send` and the form. A single line is trimmed, and is
+ * undefined if it is empty.
+ */
+export function form({ source = null, ...props }, work, ...children) {
+  const submit = (values, element) => {
+    for (const input of element.querySelectorAll("input[name], select")) values[input.name] = input.value.trim() || undefined;
+    const run = (send) => {
+      tell(element, "");
+      markRefused(element, null);
+      return work(values, send, element);
+    };
+    return perform(element, source ?? element, run, (message, field) => {
+      if (!element.isConnected || element.closest(".gone")) return toast(message, "bad");
+      tell(element, message, "bad");
+      markRefused(element, field);
+    });
   };
-  const ask = () => dialog(`${label}?`, (close) => [
-    h("p", warning),
-    h("div.actions",
-      h("button", { onclick: close }, "Go back"),
-      h("button.danger", { onclick: () => (close(), run()) }, label)),
-  ]);
-  const onclick = (event) => event.detail < 2 && (warning ? ask() : run());
-  return h("button", { class: primary && "primary", onclick }, label);
+  // Whoever empties a box and types the same again means a new command.
+  const oninput = ({ target }) => {
+    if (!target.value) commandIds.delete(target.form);
+  };
+  const onclick = (event) => {
+    if (event.detail > 1 && event.target.closest("button")) event.preventDefault();
+  };
+  return h("form", { ...props, onsubmit: submitting(submit), oninput, onclick }, children, h("div.outcome", { "data-own": true }));
 }
 
-export function sending(label, name, fields, done, options) {
-  return action(label, () => command(name, fields).then(() => done), options);
+/** A dialog with a form, which closes once `work` has succeeded. `buttons` submit it. */
+export function ask(source, title, content, buttons, work) {
+  if (!source.isConnected) return; // Its page was left while the dialog's content was being read.
+  dialog(title, (close) => {
+    const thenClose = async (values, send, element) => {
+      const done = await work(values, send, element);
+      close();
+      return done;
+    };
+    const back = h("button", { type: "button", onclick: close }, "Go back");
+    return form({ class: "stack", source }, thenClose, content, h("div.actions", back, buttons));
+  });
 }
 
+function button(label, { primary = false, key = label }, press) {
+  const onclick = ({ detail, currentTarget }) => {
+    if (detail < 2 && !currentTarget.closest(".gone")) press(currentTarget);
+  };
+  return h("button", { type: "button", class: primary && "primary", "data-key": key, onclick }, label);
+}
+
+/** A button that acts at once. `work` is given `send` and the button. */
+export function action(label, work, options = {}) {
+  return button(label, options, (self) => perform(self, self, (send) => work(send, self), (message) => toast(message, "bad")));
+}
+
+/** A button that asks first. `title` names the object, and `content` makes the dialog's text or inputs. */
+export function asking(label, title, content, work, { isDanger = true, primary = false } = {}) {
+  const confirm = () => h("button", { class: isDanger ? "danger" : "primary" }, label);
+  return button(label, { primary }, (self) => ask(self, title, content(), confirm(), work));
+}
+
+/** These set a state, so a repeat is harmless. With an old id it would do nothing, even if it had to. */
 export function pauseOrResume(kind, isPaused, fields) {
-  return isPaused
-    ? sending("Resume", `${kind}.resume`, fields, "Resumed.")
-    : sending("Pause", `${kind}.pause`, fields, "Paused.");
+  const [label, name, state] = isPaused ? ["Resume", "resume", "no longer paused"] : ["Pause", "pause", "paused"];
+  const work = () => command(`${kind}.${name}`, fields).then(() => `The ${kind} is ${state}.`);
+  return action(label, work, { key: "pause" });
 }

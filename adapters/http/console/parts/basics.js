@@ -1,14 +1,14 @@
 // The pieces that pages are made of.
 
-import { h, submitting } from "../dom.js";
-import { changed, go, here, href } from "../place.js";
+import { h } from "../dom.js";
+import { changed, here, href } from "../place.js";
 import { shortId, words, writeTag } from "./format.js";
 
 const TONES = {
-  good: "succeeded completed finished sent certified answered joined signalled elapsed intact",
-  bad: "failed error rejected join_failed timed_out lost",
-  busy: "running active busy rebuilding",
-  waiting: "suspended blocked waiting pending awaiting_tool retrying paused open overdue",
+  good: "succeeded completed finished sent certified answered joined signalled elapsed intact same",
+  bad: "failed error rejected join_failed timed_out lost diverged",
+  busy: "running active busy rebuilding deleting scrubbing",
+  waiting: "suspended blocked waiting pending awaiting_tool retrying paused open overdue different",
   ready: "queued scheduled triggerable",
 };
 const TONE_OF = new Map(
@@ -18,40 +18,35 @@ export const toneOf = (status) => TONE_OF.get(status) ?? "idle";
 export const badge = (status) => h("span.badge", { class: toneOf(status) }, words(status));
 export const statusOf = (thing) => [badge(thing.status ?? thing.state), thing.paused && badge("paused"), thing.overdue && badge("overdue")];
 export const idLink = (section, id) => id && h("a.id", { href: href(section, id) }, shortId(id));
-export const field = (label, input) => h("label.field", h("span", label), input);
+export const field = (label, control) => h("label.field", h("span", label), control);
+export const input = (label, name, props = {}) => field(label, h("input", { name, autocomplete: "off", ...props }));
+export const TAGS = { placeholder: "name=value" };
+
+/** `options` maps each value to its label. */
+export function choice(label, name, options, value = null) {
+  return field(label, h("select", { name, value }, Object.entries(options).map(([one, text]) => h("option", { value: one }, text))));
+}
 
 /** The main link of a row. The keys j and k move between these. */
-export function rowLink(target, text, detail) {
+export function rowLink(target, text, detail = null) {
   return h("div.lead", h("a", { href: target, "data-row": true }, text), detail && h("span.quiet", detail));
 }
 
-export function heading({ within, title, status, about, actions }) {
+export function heading({ within = null, title, status = null, about = null, actions = null }) {
   const crumb = within && h("a.crumb", { href: href(within.toLowerCase()) }, within);
   return h("header.heading",
     h("div.titles", crumb, h("div.line", h("h1", title), status), about && h("p.quiet", about)),
     h("div.actions", actions));
 }
 
-export function card(title, body, aside) {
-  return h("section.card", { "aria-label": title }, h("header", h("h2", title), aside), body);
+export function card(title, body, aside = null) {
+  return h("section.card", { "aria-label": title, "data-key": title }, h("header", h("h2", title), aside), body);
 }
 
-export const columns = (main, side) => h("div.columns", h("div.stack", main), h("div.stack", side));
+export const columns = (main, side) => h("div.columns", { "data-key": "columns" }, h("div.stack", main), h("div.stack", side));
 
 export function empty(title, ...advice) {
   return h("div.empty", h("strong", title), advice.map((line) => h("p.quiet", line)));
-}
-
-/** `cells` maps each heading to a function of the item. A heading that ends in # is for numbers. */
-export function table(items, cells, whenEmpty) {
-  if (!items.length) return whenEmpty;
-  const kinds = Object.entries(cells).map(([name, cell]) => {
-    return { name: name.replace(/#$/, ""), cell, props: { class: name.endsWith("#") && "figure" } };
-  });
-  const row = (item) => h("tr", kinds.map(({ cell, props }) => h("td", props, cell(item))));
-  return h("div.scroller", h("table",
-    h("thead", h("tr", kinds.map(({ name, props }) => h("th", props, name)))),
-    h("tbody", items.map(row))));
 }
 
 export function facts(pairs) {
@@ -73,27 +68,4 @@ export function tabs(param, options, alsoChanges = {}, usual = Object.keys(optio
     return h("a", { href: target, "aria-current": isCurrent && "true" }, label);
   });
   return h("div.tabs", links);
-}
-
-export function pager(page, param = "cursor", [first, next] = ["Newest", "Older"]) {
-  const isPaged = Boolean(here().params[param]);
-  return (isPaged || page.next) && h("footer.pager",
-    isPaged && h("a.button", { href: changed({ [param]: null }) }, first),
-    page.next && h("a.button", { href: changed({ [param]: page.next }) }, next));
-}
-
-/** `inputs` maps each parameter to its label, and to the properties of its input. */
-export function filters(inputs) {
-  const apply = (values) => go(changed({ ...values, cursor: null }));
-  const fields = Object.entries(inputs).map(([name, [label, props]]) => {
-    return field(label, h("input", { name, value: here().params[name] ?? "", ...props }));
-  });
-  return h("form.filters", { role: "search", onsubmit: submitting(apply) }, fields, h("button", "Filter"));
-}
-
-/** Shows a filter that is set in the URL, as a link that removes it. */
-export function filterChip(param, label) {
-  const id = here().params[param];
-  const target = changed({ [param]: null, cursor: null });
-  return id && h("a.chip.filter", { href: target, title: "Drop this filter" }, `${label} ${shortId(id)} ×`);
 }

@@ -1,12 +1,26 @@
-// Numbers, times and values as short text.
+// Numbers, names, tags and values as short text.
 
-import { h } from "../dom.js";
+import { invalid, parse } from "../api.js";
 
 export const number = (value) => value.toLocaleString("en");
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const words = (name) => name.replaceAll("_", " ");
 export const shortId = (id) => id.slice(0, 8);
 export const jobName = (job) => job.title?.trim() || job.handler?.replace(/^tool:/, "") || "A job";
+export const treeName = (tree) => tree.key ?? `Tree ${shortId(tree.tree_id)}`;
+export const quoted = (name) => `“${cut(name, 80)}”`;
+export const tokensOf = (usage) => usage.input_tokens + usage.output_tokens;
+
+export function dollars(amount) {
+  const digits = amount > 0 && amount < 0.1 ? { maximumSignificantDigits: 3 } : {};
+  return amount.toLocaleString("en", { style: "currency", currency: "USD", ...digits });
+}
+
+/** A cost that leaves out calls with no price says so. */
+export function costOf({ cost, calls, unpriced_calls }) {
+  if (!unpriced_calls) return dollars(cost);
+  return unpriced_calls === calls ? "no price" : `${dollars(cost)}, and ${counted(unpriced_calls, "call")} with no price`;
+}
 
 export function cut(text, length) {
   return text.length > length ? `${text.slice(0, length - 1)}…` : text;
@@ -16,50 +30,39 @@ export function brief(value, length = 120) {
   return cut(typeof value === "string" ? value : (JSON.stringify(value) ?? ""), length);
 }
 
-const UNITS = [["d", 86_400_000], ["h", 3_600_000], ["min", 60_000], ["s", 1000]];
-
-export function duration(ms) {
-  const [unit, size] = UNITS.find(([, size]) => ms >= size) ?? ["ms", 1];
-  return `${Number((ms / size).toFixed(ms / size < 10 && size > 1 ? 1 : 0))} ${unit}`;
-}
-
-export function took(from, to) {
-  return from && to ? duration(Date.parse(to) - Date.parse(from)) : null;
-}
-
-const CLOCK = { hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" };
-const TODAY = new Intl.DateTimeFormat(undefined, CLOCK);
-const OTHER_DAY = new Intl.DateTimeFormat(undefined, { ...CLOCK, month: "short", day: "numeric" });
-const FULL = { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" };
-const OTHER_YEAR = new Intl.DateTimeFormat(undefined, FULL);
-
-/** Formats a time in the browser's time zone. */
-export function clock(time) {
-  const [date, now] = [new Date(time), new Date()];
-  if (date.toDateString() === now.toDateString()) return TODAY.format(date);
-  return (date.getFullYear() === now.getFullYear() ? OTHER_DAY : OTHER_YEAR).format(date);
-}
-
-export function moment(time) {
-  return time && h("time", { datetime: time, title: time }, clock(time));
-}
-
-export function upcoming(time) {
-  if (!time) return null;
-  const ms = Date.parse(time) - Date.now();
-  return [moment(time), h("span.quiet", ms > 0 ? ` in ${duration(ms)}` : " overdue")];
-}
-
 /** Writes a tag in the form that `readTags` reads. */
 export function writeTag(pair) {
   return pair.map((text) => text.replace(/[,=%]|^ | $/g, encodeURIComponent)).join("=");
 }
 
+export const writeTags = (tags) => Object.entries(tags ?? {}).map(writeTag).join(", ");
+
 /** Tags as people type them: `customer=acme, region=eu`. In a tag, a comma is %2C. */
 export function readTags(text) {
   const pairs = (text ?? "").split(",").filter((pair) => pair.trim()).map((pair) => {
     const [name, ...value] = pair.split("=");
+    if (!name.trim() || !value.length) throw invalid("tags", `Write a tag as name=value, and not as ${quoted(pair.trim())}.`);
     return [name, value.join("=")].map((part) => part.trim().replace(/%(2C|3D|25|20)/gi, (code) => decodeURIComponent(code)));
   });
+  if (new Map(pairs).size < pairs.length) throw invalid("tags", "Give each tag only once.");
   return pairs.length ? Object.fromEntries(pairs) : undefined;
+}
+
+/** Reads what was typed into the input `name`. */
+export function readJson(name, text) {
+  try {
+    return parse(text);
+  } catch {
+    throw invalid(name, "That is not JSON. Text needs double quotes.");
+  }
+}
+
+/** What a budget, a hold or a policy covers. */
+export function coverage(rule) {
+  const ids = ["job", "tree", "task", "thread"].map((kind) => rule[`${kind}_id`] && `${kind} ${shortId(rule[`${kind}_id`])}`);
+  const others = [
+    rule.contact_id && `contact ${rule.contact_id}`, rule.handler && `handler ${rule.handler}`,
+    rule.owner && `owner ${rule.owner}`, writeTags(rule.tags),
+  ];
+  return [...ids, ...others].filter(Boolean).join(", ") || "all work";
 }

@@ -3,9 +3,10 @@
 import { query } from "../api.js";
 import { h, svg } from "../dom.js";
 import { changed, href } from "../place.js";
-import { card, pager, tabs, toneOf } from "./basics.js";
+import { card, tabs, toneOf } from "./basics.js";
 import { jobName, number } from "./format.js";
 import { BOX, layOut } from "./layers.js";
+import { pager } from "./lists.js";
 
 const CHILDREN = 10;
 const OPEN_UP_TO = 16;
@@ -57,13 +58,13 @@ function box({ job, x, y }, { top, opened, canOpen }, at) {
   const style = `left:${x}px; top:${y - BOX.height / 2}px; width:${BOX.width}px; height:${BOX.height}px`;
   if (job.fold) {
     const all = href("jobs", null, { parent: job.parent_id });
-    return h("div.box.fold", { style }, h("a", { href: all }, job.fold));
+    return h("div.box.fold", { style, "data-key": job.job_id }, h("a", { href: all }, job.fold));
   }
   const isOpen = opened.includes(job.job_id);
   const open = isOpen ? opened.filter((id) => id !== job.job_id) : [...opened, job.job_id];
   const label = `${isOpen ? "Hide" : "Show"} the children of ${jobName(job)}`;
   const toggle = { href: changed({ open: open.join(",") || "none" }), "aria-label": label, title: label };
-  return h("div.box", { style, class: toneOf(job.status), "aria-current": job.job_id === top.job.job_id && "true" },
+  return h("div.box", { style, "data-key": job.job_id, class: toneOf(job.status), "aria-current": job.job_id === top.job.job_id && "true" },
     h("a", { href: href("jobs", job.job_id, { at }), title: job.key },
       h("strong", jobName(job)),
       h("span", h("em", job.status), job.key && ` · ${job.key}`)),

@@ -40,8 +40,9 @@ function stack(slots) {
 export function layOut(jobs) {
   const columns = [];
   const slot = (column, height, job) => {
-    const made = { column, height, job, before: [], leadsTo: 0, x: MARGIN + column * (BOX.width + GAP.x) };
-    (columns[column] ??= []).push(made);
+    const made = { column, height, job, before: [], leadsTo: 0, y: 0, x: MARGIN + column * (BOX.width + GAP.x) };
+    columns[column] ??= [];
+    columns[column].push(made);
     return made;
   };
   const columnOf = columnsOf(jobs);
@@ -55,7 +56,7 @@ export function layOut(jobs) {
       const slots = [left];
       while (slots.at(-1).column + 1 < right.column) slots.push(slot(slots.at(-1).column + 1, LINE_HEIGHT));
       slots.push(right);
-      if (left.column < right.column) slots.slice(1).forEach((one, n) => one.before.push(slots[n]));
+      for (const [n, one] of left.column < right.column ? slots.slice(1).entries() : []) one.before.push(slots[n]);
       routes.set(key, slots);
     }
     return routes.get(key);

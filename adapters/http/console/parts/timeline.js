@@ -2,11 +2,14 @@
 
 import { query } from "../api.js";
 import { h } from "../dom.js";
-import { card, pager, toneOf } from "./basics.js";
-import { clock, counted, duration, words } from "./format.js";
+import { card, toneOf } from "./basics.js";
+import { counted, words } from "./format.js";
+import { pager } from "./lists.js";
+import { clock, duration, moment } from "./times.js";
 import { failure, value } from "./values.js";
 
 const EVENTS = 100;
+const EARLIER = "began earlier";
 const ENDS = ["succeeded", "failed", "cancelled"];
 const USUAL_OUTCOMES = ["joined", "signalled", "elapsed"];
 const LEASE_ENDS = { suspended: "active", released: "released", lease_expired: "lost", attempt_failed: "failed" };
@@ -44,9 +47,9 @@ function spansOf(events) {
   let previous = start;
   for (const { type, at, position, version, body: given, isContinued } of events) {
     const [name, time, body] = [type.slice("job.".length), Date.parse(at), given ?? {}];
-    const add = (span) => spans[spans.push({ from: time, ...span }) - 1];
+    const add = (span) => spans[spans.push({ id: `${position} ${span.label}`, from: time, ...span }) - 1];
     const begin = (series, span) => open.set(series, add(span));
-    const end = (series, more) => {
+    const end = (series, more = {}) => {
       if (open.has(series)) Object.assign(open.get(series), { to: time, ...more });
       open.delete(series);
     };
@@ -54,12 +57,12 @@ function spansOf(events) {
     const stepId = JSON.stringify([body.key, body.version]);
     // If the worker has not reported how long a step took, assume that it began at the previous event.
     const began = body.ran_us == null ? previous : Math.max(open.get("lease")?.from ?? start, time - Math.floor(body.ran_us / 1000));
-    const step = (status, note, outcome, from = began) => {
+    const step = (status, note, outcome = null, from = began) => {
       const input = inputs.get(stepId);
       const detail = input ? h("div", h("p.quiet", "Input"), input(), outcome && [h("p.quiet", "Outcome"), outcome]) : outcome;
       add({ label: body.key, status, note, detail, isStep: true, from, to: time });
     };
-    const milestone = (label, detail) => add({ label, detail, isMilestone: true, to: time });
+    const milestone = (label, detail = null) => add({ label, detail, isMilestone: true, to: time });
     const tries = body.attempt > 1 || name === "step_failed" ? `attempt ${body.attempt}` : null;
 
     if (ENDS.includes(name)) {
@@ -75,10 +78,10 @@ function spansOf(events) {
       if (open.get("queue")?.from === time) spans.splice(spans.indexOf(open.get("queue")), 1);
       end("queue");
       const label = `On a worker (claim ${body.number})`;
-      begin("lease", { label, status: "running", title: body.worker_id, isWork: true, note: isContinued && "began earlier" });
+      begin("lease", { label, status: "running", title: body.worker_id, isWork: true, note: isContinued && EARLIER });
     } else if (name === "wait_resolved") {
       const series = body.asked_version;
-      if (!open.has(series)) begin(series, { ...waitSpan(body), from: start, note: "began earlier" });
+      if (!open.has(series)) begin(series, { ...waitSpan(body), from: start, note: EARLIER });
       if (body.kind === "delay") end(series);
       else if (body.outcome === "abandoned") end(series, { status: "abandoned" });
       else end(series, USUAL_OUTCOMES.includes(body.outcome) ? {} : { note: body.outcome });
@@ -121,7 +124,8 @@ function scaleOf(spans, edge) {
   for (const { to, ms } of gaps) {
     const drawn = Math.min(ms, workMs || Infinity);
     if (drawn < ms) shortened.push(to);
-    places.set(to, (length += drawn));
+    length += drawn;
+    places.set(to, length);
   }
   return { place: (time) => (100 * places.get(time)) / (length || 1), shortened };
 }
@@ -139,11 +143,12 @@ function row(span, { place, shortened }, edge) {
   const line = [
     h("span.label", { title: span.title ?? `${span.label} ${note}`.trim() }, span.label, h("span.quiet", ` ${note}`)),
     h("span.track", h("span.bar", { style, class: classes })),
+    h("span.began.quiet", span.note !== EARLIER && moment(new Date(span.from).toISOString())),
     h("span.figure.quiet", !isInstant && duration(ms)),
   ];
-  const props = { class: span.isMilestone ? "milestone" : span.isStep && "step" };
+  const props = { "data-key": span.id, class: span.isMilestone ? "milestone" : span.isStep && "step" };
   if (!span.detail) return h("li", props, h("div.span", line));
-  return h("li", props, h("details", { "data-key": span.label + span.to }, h("summary.span", line), span.detail));
+  return h("li", props, h("details", h("summary.span", line), span.detail));
 }
 
 /** Finds the claim that was already running at a page's first event, so that it is drawn too. */

@@ -3,8 +3,10 @@
 import { query } from "../api.js";
 import { h } from "../dom.js";
 import { href } from "../place.js";
-import { badge, card, empty, facts, idLink, pager, rowLink, statusOf, table } from "./basics.js";
-import { brief, counted, jobName, moment, number, shortId, took, upcoming, words } from "./format.js";
+import { badge, card, empty, facts, idLink, rowLink, statusOf } from "./basics.js";
+import { brief, costOf, counted, jobName, number, shortId, words } from "./format.js";
+import { table } from "./lists.js";
+import { moment, took } from "./times.js";
 
 const WAITS_IN_A_ROW = 3;
 
@@ -30,11 +32,12 @@ export function waitSummary(job) {
 }
 
 export const jobLink = (job) => rowLink(href("jobs", job.job_id), jobName(job), job.key ?? shortId(job.job_id));
+export const mayBeRetried = ({ status, handler }) => ["failed", "cancelled"].includes(status) && !/^(tool|offline):/.test(handler);
 export const problemOf = ({ error }) => error && h("span.clipped.problem", brief(error.message));
 
 export function runsTable(runs, { named = true } = {}) {
   const link = (run) => href("runs", run.run_key);
-  return table(runs, {
+  return table(runs, "run_key", {
     Run: (run) => rowLink(link(run), named ? run.name : `Run ${run.instance_id}`, `by ${run.source_type === "explicit" ? "request" : run.source_type}`),
     State: (run) => [statusOf(run), run.execution_mode === "offline" && badge("offline")],
     Result: (run) => problemOf(run) || h("span.clipped.quiet", brief(run.result_summary ?? "")),
@@ -43,18 +46,7 @@ export function runsTable(runs, { named = true } = {}) {
   }, empty("No runs yet", "Each firing of a task is a run."));
 }
 
-export async function ledgerCard(filter, params, { evenIfEmpty = true } = {}) {
-  const page = await query("outbound.list", { ...filter, newest_first: true, limit: 20, cursor: params.sends });
-  if (!page.items.length && !evenIfEmpty) return null;
-  const sends = table(page.items, {
-    Key: (send) => rowLink(href("jobs", send.job_id), send.key),
-    Status: statusOf,
-    Outcome: (send) => problemOf(send) || h("span.clipped.quiet", brief(send.output ?? "")),
-    Reserved: (send) => moment(send.reserved_at),
-  }, empty("Nothing has been sent", ["Each ", h("code", "ctx.send_once"), " is recorded here."]));
-  return card("Outbound ledger", [sends, pager(page, "sends")]);
-}
-
+/** A tree's usage includes that of its sub-agents. */
 export async function usageCard(filter) {
   const usage = await query("usage.get", filter);
   if (!usage.calls) return null;
@@ -63,32 +55,7 @@ export async function usageCard(filter) {
     Input: number(usage.input_tokens),
     Output: number(usage.output_tokens),
     Cached: number(usage.cached_tokens),
+    Cost: costOf(usage),
     Calls: models.items.map(({ group, value }) => h("div", `${number(value)} to ${group.model}`)),
   }));
-}
-
-export async function nextFiringsCard() {
-  const { items } = await query("activation.list", { soonest: true, limit: 6, stale: true });
-  const tasks = await Promise.all(items.map(({ task_id }) => query("task.get", { task_id, stale: true })));
-  const rows = tasks.map((task) => {
-    return h("li", rowLink(href("tasks", task.task_id), task.name), h("span.when", upcoming(task.next_due_at)));
-  });
-  return card("Next firings", rows.length ? h("ol.rows", rows) : empty("Nothing is scheduled"));
-}
-
-function repeats({ cron, frequency, interval, weekdays, time_of_day }) {
-  if (cron) return `cron ${cron}`;
-  const unit = { minutely: "minute", hourly: "hour", daily: "day" }[frequency] ?? frequency.slice(0, -2);
-  const every = interval > 1 ? counted(interval, unit) : unit;
-  const time = time_of_day?.replace(/^(\d\d:\d\d):00$/, "$1");
-  return ["every", every, weekdays && `on ${weekdays.join(" ")}`, time && `at ${time}`].filter(Boolean).join(" ");
-}
-
-export function firesWhen({ trigger, repeat, schedule }) {
-  if (trigger) {
-    const senders = trigger.from_contact_ids?.join(", ");
-    return `on ${trigger.medium}${senders ? ` from ${senders}` : ""}`;
-  }
-  if (repeat?.length) return repeat.map(repeats).join("; ");
-  return schedule ? "once" : "on request";
 }

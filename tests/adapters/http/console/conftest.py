@@ -2,6 +2,7 @@
 
 import secrets
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 from playwright.sync_api import expect
@@ -11,26 +12,34 @@ from infra.showcase import site
 from tasktrail import connect_blocking
 from tasktrail.adapters.cli.access.tokens import new_secret
 from tasktrail.domain.access.tokens import token_digest
+from tests.support.manual_worker import claim_one, offer
 
 PATIENCE_MS = 60_000
+GO_TO = "url => { history.pushState(null, '', url); dispatchEvent(new Event('hashchange')) }"
 expect.set_options(timeout=PATIENCE_MS)
 
 
 class Visitor:
-    def __init__(self, shop, page, client, name):
-        self.shop, self.page, self.client, self.name = shop, page, client, name
+    def __init__(self, shop, new_page, client, name, always_loads):
+        self.shop, self.client, self.name, self._always_loads = shop, client, name, always_loads
+        self.secret = new_secret()
+        client.command("token.add", digest=token_digest(self.secret), name="browser")
+        stored = [{"name": "tasktrail.token.default", "value": self.secret}]
+        origin = {"origin": shop.console.partition("/#")[0], "localStorage": stored}
+        page = self.page = new_page(storage_state={"origins": [origin]})
         self.main = page.locator("main")
         self.status = page.locator(".heading .badge")
-
-    def sign_in(self):
-        self.secret = new_secret()
-        self.client.command("token.add", digest=token_digest(self.secret), name="browser")
-        self.open(f"?token={self.secret}")
+        self.rows = self.main.locator("tbody tr:not(.gone)")
+        self.questions = self.main.locator("form.question:not(.gone)")
+        self.dialog = page.get_by_role("dialog")
 
     def open(self, path):
-        """Load the URL in a new page, which proves that the URL alone is enough."""
-        self.page.goto("about:blank")
-        self.page.goto(self.shop.console + path)
+        """The full check loads each URL in a new page, to prove that the URL alone is enough."""
+        if self._always_loads or self.page.url == "about:blank":
+            self.page.goto("about:blank")
+            self.page.goto(self.shop.console + path)
+        else:
+            self.page.evaluate(GO_TO, self.shop.console + path)
         self.page.wait_for_selector("body[aria-busy=false]")
 
     def card(self, title):
@@ -41,12 +50,56 @@ class Visitor:
 
     def confirm(self, name):
         self.click(name)
-        self.page.get_by_role("dialog").get_by_role("button", name=name).click()
+        self.in_dialog(name)
+
+    def in_dialog(self, button, **inputs):
+        for label, text in inputs.items():
+            self.dialog.get_by_label(label).first.fill(text)
+        self.dialog.get_by_role("button", name=button, exact=True).click()
+
+    def is_told(self, text):
+        expect(self.page.locator(".toast", has_text=text).last).to_be_visible()
+
+    def hold(self, command):
+        """Returns a list that gathers the requests of this command, none of which is passed on."""
+        held = []
+        self.page.route(f"**/command/{command}", lambda route: held.append(route))
+        return held
+
+    def wait_for(self, condition):
+        """Playwright calls a route's handler only while it is itself waiting."""
+        for _ in range(PATIENCE_MS // 20):
+            if condition():
+                return
+            self.page.wait_for_timeout(20)
+        raise AssertionError("it has not happened in time")
+
+    def lose_reply(self, command):
+        """The next such command takes effect, and the browser sees a broken connection."""
+
+        def lose(route):
+            route.fetch()
+            route.abort()
+
+        self.page.route(f"**/command/{command}", lose, times=1)
+
+    def start_job(self, **options):
+        """The lease on a new job, of a handler that only this visitor, a worker, offers."""
+        self.client.command("handler.register", name=self.name)
+        self.client.jobs.spawn(self.name, **{"title": "Launch"} | options)
+        return claim_one(self.client.command, self.name)
+
+    def offer_tool(self, name):
+        """A tool of the visitor's own, so that no other test's model is offered it."""
+        handler = f"tool:{name}@{self.name}"
+        self.client.command("tool.register", name=name, worker_id=offer(handler)["worker_id"])
+        return lambda: claim_one(self.client.command, handler)
 
 
 @pytest.fixture(scope="session")
 def shop():
-    with site.running() as running:
+    """The tests' own workers send no heartbeats, so a lease must outlast any test."""
+    with site.running("--lease-s", "300") as running:
         yield running
 
 
@@ -80,7 +133,7 @@ def new_page(browser):
 
 
 @pytest.fixture
-def visitor(shop, new_page):
+def visitor(shop, new_page, full):
     with ExitStack() as stack:
 
         def arrive(role=None, **options):
@@ -89,9 +142,7 @@ def visitor(shop, new_page):
                 with connect_blocking(shop.nats_url) as admin:
                     admin.command("role.grant", principal=name, role=role)
             client = stack.enter_context(connect_blocking(shop.nats_url, principal=name))
-            one = Visitor(shop, new_page(**options), client, name)
-            one.sign_in()
-            return one
+            return Visitor(shop, partial(new_page, **options), client, name, full)
 
         yield arrive
 
@@ -99,3 +150,8 @@ def visitor(shop, new_page):
 @pytest.fixture
 def user(visitor):
     return visitor()
+
+
+@pytest.fixture
+def worker(visitor):
+    return visitor("worker")

@@ -27,10 +27,54 @@ def test_without_a_token_there_is_only_the_way_to_sign_in(user, new_page):
     expect(page.locator("h1")).to_have_text("Sign in")
     assert page.evaluate("localStorage.length") == 0
 
+    user.open(f"system?token={user.secret}")
     assert user.secret not in user.page.url
-    user.open("system")
     user.confirm("Revoke")
     expect(user.page.locator("h1")).to_have_text("Sign in")
+
+
+def test_signing_out_clears_every_tab_at_once_even_if_the_server_is_silent(user):
+    job_id = user.client.jobs.spawn("nobody_offers_this", title="Hush", tags={"who": "ada"}).job_id
+    other = user.page.context.new_page()
+    other.goto(f"{user.shop.console}jobs/{job_id}")
+    other.get_by_role("button", name="Cancel job").click()
+    expect(other.get_by_role("dialog")).to_contain_text("Hush")
+    user.open("jobs?tag=who=ada")
+    held = []
+    user.page.route("**/query/job.list", lambda route: held.append(route))
+    user.client.jobs.spawn("nobody_offers_this")
+    user.page.evaluate("dispatchEvent(new Event('refresh'))")
+    user.wait_for(lambda: held)
+
+    user.page.get_by_role("button", name="Sign out").click()
+
+    for page in (user.page, other):
+        expect(page.locator("h1")).to_have_text("Sign in")
+        expect(page.locator("html")).not_to_contain_text("Hush")
+    with user.page.expect_response("**/query/job.list"):
+        held[0].continue_()
+    assert "Hush" not in user.page.content() and "ada" not in user.page.url
+
+
+def test_nobody_is_offered_what_the_server_would_refuse(user, visitor):
+    auditor = visitor("auditor")
+    job_id = user.client.jobs.spawn("nobody_offers_this", title=user.name).job_id
+    user.client.budgets.set(owner=user.name, tokens=5)
+    task_id = work.create_digest(user.client)
+    for path in (f"jobs/{job_id}", f"jobs?text={user.name}", f"tasks/{task_id}", "data"):
+        auditor.open(path)
+        expect(
+            auditor.main.locator("button:not([data-step], .filters *), [type=checkbox]")
+        ).to_have_count(0)
+    auditor.open("spend")
+    expect(auditor.rows.filter(has_text=f"owner {user.name}").get_by_role("button")).to_have_count(
+        0
+    )
+    auditor.open("system")
+    expect(auditor.main.get_by_role("button", name="Rebuild")).to_have_count(0)
+    expect(auditor.rows.filter(has_text=user.name).get_by_role("button")).to_have_count(0)
+    user.open("")
+    expect(user.page.get_by_role("navigation").get_by_role("link", name="Data")).to_have_count(0)
 
 
 def test_one_principal_sees_nothing_of_another(user, visitor):
@@ -50,8 +94,9 @@ def test_one_principal_sees_nothing_of_another(user, visitor):
         f"jobs/{job_id}?at={position}",
     ):
         stranger.open(path)
-        expect(stranger.main.locator("strong")).to_have_text("Not found")
-    for path in ("", "jobs", "trees", "tasks", "history", "system"):
+        expect(stranger.main.locator("h1")).to_have_text("Not found")
+    lists = ("inbox?for=anyone", "jobs", "trees", "tasks", "sends", "spend", "history", "system")
+    for path in ("", *lists, f"search?text={job_id[:8]}"):
         stranger.open(path)
         shown = stranger.page.content()
         assert not [one for one in (user.name, job_id, tree_id, task_id, "digest") if one in shown]
@@ -72,6 +117,7 @@ def test_markup_in_any_text_stays_text(user):
     for path in (
         *("", "jobs", "trees", "tasks", "system", f"jobs/{job_id}", node, f"{node}&view=chat"),
         *(f"tasks/{task_id}", f"runs/{run}", f"history?event={spawned}"),
+        "search?text=bold",
     ):
         user.open(path)
         expect(user.main).to_contain_text(MARKUP)
@@ -86,6 +132,7 @@ def test_it_can_be_used_from_the_keyboard(user):
     older, newer = (
         user.client.jobs.spawn("nobody", title=one).job_id for one in ("Older", "Newer")
     )
+    user.open("")
     keys, title = user.page.keyboard, user.main.locator("h1")
     keys.type("gj")
     expect(user.main.locator("tbody tr")).to_have_count(2)
@@ -102,7 +149,9 @@ def test_it_can_be_used_from_the_keyboard(user):
 
 
 def test_it_follows_the_systems_theme_until_another_is_chosen(visitor):
-    page = visitor(color_scheme="dark").page
+    user = visitor(color_scheme="dark")
+    user.open("")
+    page = user.page
     expect(page.locator("body")).to_have_css("background-color", "rgb(14, 18, 19)")
     page.get_by_role("button", name="Switch between light and dark").click()
     page.reload()

@@ -14,6 +14,7 @@ def charged(user, card):
 
 
 def test_the_overview_counts_work_as_it_happens(user, visitor):
+    user.open("")
     expect(user.card("Throughput")).to_contain_text("No job has ended")
     for card in ("valid", "valid", "expired"):
         charged(user, card)
@@ -23,6 +24,7 @@ def test_the_overview_counts_work_as_it_happens(user, visitor):
     expect(user.card("Latest failures")).to_contain_text("the card has expired")
 
     auditor = visitor("auditor")
+    auditor.open("")
     expect(auditor.card("Workers")).to_contain_text("weekly_report")
     expect(auditor.main.locator(".tile", has_text="Projection lag").locator("strong")).to_have_text(
         "0"
@@ -98,7 +100,9 @@ def test_the_slider_shows_a_job_as_it_was(user):
     expect(user.status).to_have_text("succeeded")
     boxes, slider = user.main.locator(".box em"), user.main.get_by_label("Position")
     waiting = user.client.audit.log(job_id=job_id, type="job.child_spawned").items[-1].position
-    slider.fill(str(waiting))
+    own = user.client.query("audit.positions", id=job_id)["positions"]
+    expect(slider).to_have_attribute("max", str(len(own) - 1))
+    slider.fill(str(own.index(waiting)))
     expect(user.status).to_have_text("running")
     user.page.reload()
     expect(user.card("Timeline").locator(".step .label")).to_have_text(["plan"])
@@ -112,11 +116,31 @@ def test_the_slider_shows_a_job_as_it_was(user):
     expect(boxes).to_have_text(["succeeded"] * 6)
 
 
+def test_one_drag_of_the_slider_draws_the_page_once(worker):
+    lease = worker.start_job()
+    for number in range(60):
+        lease.step(f"step {number}")
+    lease("succeed")
+    worker.open(f"jobs/{lease.job_id}")
+    box, asked = worker.main.get_by_label("Position").bounding_box(), []
+    worker.page.on("request", lambda request: asked.append(request.url.rpartition("/")[2]))
+
+    mouse, middle = worker.page.mouse, box["y"] + box["height"] / 2
+    mouse.move(box["x"] + box["width"] - 5, middle)
+    mouse.down()
+    mouse.move(box["x"] + box["width"] / 4, middle, steps=50)
+    mouse.up()
+
+    expect(worker.status).to_have_text("running")
+    assert asked.count("audit.show") == 1 and len(asked) < 15
+
+
 def test_the_slider_shows_a_tree_and_a_task_as_they_were(user):
     tree_id = work.start_complaint(user.client)
     second = user.client.audit.log(tree_id=tree_id, type="tree.call_started").items[0].position
     user.open(f"trees/{tree_id}?view=tree")
-    user.main.get_by_label("Position").fill(str(second))
+    own = user.client.query("audit.positions", id=tree_id)["positions"]
+    user.main.get_by_label("Position").fill(str(own.index(second)))
     expect(user.main.locator(".outline .kind")).to_have_text(["user", "call"])
     expect(user.main.locator(".outline .badge")).to_have_text(["active"])
 
@@ -132,7 +156,10 @@ def test_an_admin_rebuilds_and_verifies(visitor, user):
     admin = visitor("admin")
     admin.open("system")
     admin.click("Verify the log")
-    expect(admin.card("The log").get_by_role("status")).to_contain_text("The chain is intact")
+    verdict = admin.card("The log").get_by_role("status")
+    expect(verdict).to_contain_text(re.compile(r"chain is intact, .* up to position [\d,]+"))
+    user.client.jobs.spawn("nobody_offers_this")
+    expect(verdict).to_contain_text("The log has grown by")
 
     # A small rebuild ends at once, so its first report is altered to show it under way.
     def half_done(route):
@@ -145,9 +172,14 @@ def test_an_admin_rebuilds_and_verifies(visitor, user):
     admin.card("Projections").locator("tr", has_text="handlers").get_by_text("Rebuild").click()
     expect(admin.main.get_by_role("progressbar")).to_have_attribute("value", "5")
     admin.page.unroute_all(behavior="wait")
-    expect(admin.card("Projections").get_by_role("status")).to_contain_text("Rebuilt up to")
-    admin.click("Compare with the log")
-    expect(admin.card("Projections")).to_contain_text("Every row equals a fresh rebuild.")
+    expect(admin.card("Projections").get_by_role("status")).to_contain_text(
+        "Rebuilt the projection handlers up to position"
+    )
+    for name in ("jobs", "usage"):
+        admin.card("Projections").locator("tr", has_text=name).get_by_text("Compare").click()
+        expect(admin.card("Projections").get_by_role("status")).to_contain_text(
+            f"In the projection {name}, every row equals a fresh rebuild, up to position"
+        )
 
     user.open("system")
     expect(user.card("The log")).to_contain_text("This is for auditors")

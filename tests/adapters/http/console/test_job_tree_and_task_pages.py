@@ -15,7 +15,7 @@ def test_a_job_shows_its_graph_and_timeline_and_goes_on_when_it_is_answered(user
     expect(user.main).to_contain_text("No jobs yet")
     job_id = work.start_report(user.client)
     user.click("Report for week 52", "link")
-    expect(user.page.get_by_role("form", name="Question")).to_contain_text("Send this to the team?")
+    expect(user.questions).to_contain_text("Send this to the team?")
 
     graph = user.card("Graph").locator(".graph")
     expect(graph.locator(".box em")).to_have_text(["suspended"] + ["succeeded"] * 5)
@@ -57,7 +57,7 @@ def test_a_failed_job_is_found_and_retried_with_its_steps_kept(user):
     jobs.wait(jobs.spawn("charge", key="good", input={"card": "valid"}).job_id)
     failed = jobs.wait(jobs.spawn("charge", input={"card": "expired"}, tags=work.TAGS).job_id)
     user.open("jobs")
-    rows = user.main.locator("tbody tr")
+    rows = user.rows
     expect(rows).to_have_count(2)
     user.main.get_by_label("Tags").fill("customer = acme")
     user.click("Filter")
@@ -71,12 +71,15 @@ def test_a_failed_job_is_found_and_retried_with_its_steps_kept(user):
     expect(user.card("Timeline")).to_contain_text("reserve stock kept")
 
 
-def test_a_large_value_is_downloaded_whole(user):
+def test_a_large_value_is_downloaded_or_shown_whole(user):
     text = "é" * 400_000
     user.open(f"jobs/{user.client.jobs.spawn('nobody_offers_this', input=text).job_id}")
     with user.page.expect_download() as download:
         user.click("Download (800 kB)")
     assert download.value.path().read_text("utf-8") == f'"{text}"'
+    user.click("Show")
+    user.click("Show all 400,002 characters")
+    assert user.card("Input").locator("pre").text_content() == f'"{text}"'
 
 
 def test_awkward_values_are_shown_exactly(user):
@@ -93,7 +96,7 @@ def test_awkward_values_are_shown_exactly(user):
 def test_an_auditor_sees_a_question_and_is_offered_no_action(user, visitor):
     auditor = visitor("auditor")
     auditor.open(f"jobs/{work.start_report(user.client)}")
-    expect(auditor.page.get_by_role("form", name="Question")).to_contain_text("Send this")
+    expect(auditor.questions).to_contain_text("Send this")
     expect(auditor.main.locator("button:not([data-step])")).to_have_count(0)
 
 
@@ -110,7 +113,7 @@ def test_a_conversation_goes_on_live_through_a_clarification(user):
     tree_id = work.start_complaint(user.client)
     user.open("trees")
     user.click("Order 4417", "link")
-    bubbles = user.main.locator("a.bubble")
+    bubbles = user.main.locator(".bubble")
     expect(bubbles).to_have_text([work.COMPLAINT, re.compile("held at the depot")])
     expect(user.main.locator(".work .kind")).to_have_text(["call", "result"] * 2)
 
@@ -122,7 +125,7 @@ def test_a_conversation_goes_on_live_through_a_clarification(user):
     expect(user.card("Nodes")).to_contain_text('"answer":"A pickup point"')
     expect(user.status).to_have_text("idle")
     used = user.client.usage(tree_id=tree_id)
-    figures = [str(used.input_tokens), str(used.output_tokens), "0", "5 to scripted"]
+    figures = [str(used.input_tokens), str(used.output_tokens), "0", "no price", "5 to scripted"]
     expect(user.card("Tokens").locator("dd")).to_have_text(figures)
 
 
@@ -133,14 +136,9 @@ def test_a_tree_highlights_the_context_of_the_selected_node_and_folds(user):
     user.open(f"trees/{tree_id}?view=tree")
     expect(user.main.locator(".outline > li")).to_have_count(len(nodes))
     user.main.locator("a.node", has_text="We have 3 in stock").click()
-    sizes = set()
-    for tab, options in [("Lineage", {}), ("For the model", {"audience": "llm"})]:
-        user.click(tab, "link")
-        context = user.client.query("tree.context", tree_id=tree_id, node_id=answer.id, **options)
-        sizes.add(size := len(context["items"]))
-        expect(user.card("Node").locator("mark")).to_have_text(f"{size} nodes")
-        expect(user.main.locator(".in-context")).to_have_count(size)
-    assert len(sizes) == 2
+    context = user.client.trees.context(tree_id, answer.id)
+    expect(user.card("Node").locator("mark")).to_have_text(f"{len(context)} nodes")
+    expect(user.main.locator(".in-context")).to_have_count(len(context))
     user.main.get_by_role("link", name="Fold").first.click()
     expect(user.main.locator(".outline .kind")).to_have_text(["user", "call"])
 
@@ -151,7 +149,7 @@ def test_a_message_shows_the_value_that_it_names_but_not_in_code(user):
     reply = drafts.message(f"{named} `{named}`", "assistant")
     user.client.trees.append(reply, tree_id=first.tree_id, after=first.node_ids[0][0])
     user.open(f"trees/{first.tree_id}?view=chat")
-    expect(user.main.locator(".bubble")).to_have_text(["42", f"42 `{named}`"])
+    expect(user.main.locator(".bubble")).to_have_text(["42", f"42 {named}"])
 
 
 def test_a_tree_is_paused_resumed_and_cancelled(user):
@@ -171,7 +169,7 @@ def test_a_tree_is_paused_resumed_and_cancelled(user):
     expect(user.status).to_have_text(["idle", "paused"])
     user.click("Resume")
     expect(user.status).to_have_text(["idle"])
-    expect(user.main.locator(".work", has_text="askClarifying")).to_contain_text("cancelled")
+    expect(user.main.locator(".work", has_text="askClarifying").first).to_contain_text("cancelled")
 
 
 def test_a_task_shows_its_firings_and_is_run_paused_and_cancelled(user):

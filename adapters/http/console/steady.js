@@ -1,0 +1,47 @@
+// Redrawing without moving what someone is about to click or is working in.
+
+import { morph, one } from "./dom.js";
+
+const ROW = "main :is(tr, li, form)[data-key]";
+const { style } = document.documentElement;
+let pointer = null;
+let spacePx = 0;
+
+export function forgetPointer() {
+  pointer = null;
+}
+
+addEventListener("pointermove", ({ clientX, clientY }) => {
+  pointer = { x: clientX, y: clientY };
+});
+// Someone who types is not aiming, and wants a conversation to scroll on.
+addEventListener("keydown", forgetPointer);
+document.documentElement.addEventListener("pointerleave", forgetPointer);
+
+function makeRoom(above, height) {
+  spacePx = above;
+  style.setProperty("--space-above", `${above}px`);
+  style.setProperty("--least-height", `${height}px`);
+}
+
+/** Scrolls the element back to where it was. If the page is too short for that, it gets room. */
+function putBack(element, top) {
+  const drift = () => Math.round(element.getBoundingClientRect().top - top);
+  element.closest(".nodes")?.scrollBy(0, drift());
+  if (!drift()) return;
+  const wanted = scrollY + drift() - spacePx;
+  makeRoom(Math.max(0, -wanted), wanted + innerHeight);
+  scrollTo(0, Math.max(0, wanted));
+}
+
+/** A row stays while it is pointed at, focused or ticked, even if it has left its list. */
+export function redraw(next) {
+  const pointed = pointer && document.elementFromPoint(pointer.x, pointer.y);
+  const anchor = pointed?.closest(`${ROW}, main button, main a`);
+  const [top, focused] = [anchor?.getBoundingClientRect().top, document.activeElement];
+  const isInUse = (row) => row.contains(pointed) || row.contains(focused) || row.matches(":has(td :checked)");
+  morph(one("#app"), next, (node) => node.matches?.(ROW) && isInUse(node));
+  if (anchor?.isConnected) putBack(anchor, top);
+  else makeRoom(0, 0);
+  if (!focused.isConnected) one("main").focus({ preventScroll: true });
+}
