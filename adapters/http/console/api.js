@@ -27,6 +27,7 @@ const tokenKey = (namespace = here().namespace) => `tasktrail.token.${namespace}
 export const token = {
   get: () => localStorage.getItem(tokenKey()),
   set: (secret, namespace) => localStorage.setItem(tokenKey(namespace), secret),
+  isStoredAt: (key) => key === tokenKey(),
   forget: () => localStorage.removeItem(tokenKey()),
 };
 

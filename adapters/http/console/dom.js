@@ -35,6 +35,11 @@ export const svg = maker((tag) => document.createElementNS("http://www.w3.org/20
 /** @returns {HTMLElement | null} */
 export const one = (selector) => document.querySelector(selector);
 
+/** Names an element by the keys around it, so the name outlasts a redraw that replaces the element. */
+export function placeOf(element) {
+  return element ? `${placeOf(element.parentElement)}${element.dataset.key ? `\n${element.dataset.key}` : ""}` : "";
+}
+
 const keyOf = (node, index) => node.dataset?.key ?? index;
 
 /**

@@ -19,10 +19,11 @@ import { systemPage } from "./pages/system.js";
 import { taskPage } from "./pages/task.js";
 import { tasksPage } from "./pages/tasks.js";
 import { treePage } from "./pages/tree.js";
+import { forgetCommands } from "./parts/actions.js";
 import { clearToasts, closeDialogs } from "./parts/overlays.js";
 import { changed, here, refresh } from "./place.js";
-import { problemPage, shell, signIn } from "./shell.js";
-import { forgetPointer, redraw } from "./steady.js";
+import { problemPage, shell, signIn, signOut } from "./shell.js";
+import { forgetDrafts, forgetPointer, redraw } from "./steady.js";
 
 /** @type {Map<string, Function[]>} For each section: its list page, and the page of one item. */
 const PAGES = new Map(Object.entries({
@@ -89,11 +90,13 @@ function put({ element = null, page, path }) {
     return;
   }
   const isFirst = state.drawn === null;
+  redraw(element);
   if (path === null) {
     closeDialogs();
     clearToasts();
+    forgetDrafts();
+    forgetCommands();
   }
-  redraw(element);
   document.title = `${page.title} · Tasktrail`;
   if (state.drawn !== path) {
     scrollTo(0, 0);
@@ -130,7 +133,10 @@ function navigate() {
     token.set(secret);
     history.replaceState(null, "", changed({ token: null }));
   }
-  if (here().path !== state.drawn) closeDialogs();
+  if (here().path !== state.drawn) {
+    closeDialogs();
+    forgetCommands();
+  }
   forgetPointer();
   document.body.ariaBusy = "true";
   draw();
@@ -138,7 +144,9 @@ function navigate() {
 
 addEventListener("hashchange", navigate);
 addEventListener("reopen", navigate);
-addEventListener("storage", navigate); // Another tab may have signed out.
+addEventListener("storage", ({ key, newValue }) => {
+  if (token.isStoredAt(key)) (newValue ? navigate : signOut)(); // Another tab has signed in or out.
+});
 addEventListener("refresh", () => {
   if (state.isBusy) state.isStale = true;
   else draw();

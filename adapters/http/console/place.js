@@ -38,6 +38,12 @@ export function go(target, { replace = false } = {}) {
   else location.hash = target;
 }
 
+/** Call it before a command. It gives a `go` that does nothing if the user has left this page since. */
+export function goingOn() {
+  const { path } = here();
+  return (target) => here().path === path && go(target);
+}
+
 /** Redraws the page, as soon as it has rested from the last time. */
 export function refresh() {
   dispatchEvent(new Event("refresh"));

@@ -21,7 +21,7 @@ function switchTheme() {
   refresh();
 }
 
-function signOut() {
+export function signOut() {
   token.forget();
   sessionStorage.clear();
   history.replaceState(null, "", href("")); // A filter in the URL can name someone.

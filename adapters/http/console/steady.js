@@ -1,11 +1,33 @@
 // Redrawing without moving what someone is about to click or is working in.
 
-import { morph, one } from "./dom.js";
+import { morph, one, placeOf } from "./dom.js";
 
 const ROW = "main :is(tr, li, form)[data-key]";
 const { style } = document.documentElement;
 let pointer = null;
 let spacePx = 0;
+let drawnUrl = null;
+
+/** By place, the boxes with a message or an answer in them. They outlast their page, until sign-out. */
+const drafts = new Map();
+
+export function forgetDrafts() {
+  drafts.clear();
+}
+
+function keepingDrafts(change) {
+  const boxes = () => [...document.querySelectorAll(":is(.say, .question) :is(textarea, input)")].map((box) => {
+    return /** @type {[string, any]} */ ([`${placeOf(box)} ${box.getAttribute("name")}`, box]);
+  });
+  for (const [place, box] of boxes()) {
+    if (box.value) drafts.set(place, box);
+    else drafts.delete(place);
+  }
+  change();
+  for (const [place, box] of boxes()) {
+    if (drafts.has(place) && drafts.get(place) !== box) box.value = drafts.get(place).value;
+  }
+}
 
 export function forgetPointer() {
   pointer = null;
@@ -34,13 +56,15 @@ function putBack(element, top) {
   scrollTo(0, Math.max(0, wanted));
 }
 
-/** A row stays while it is pointed at, focused or ticked, even if it has left its list. */
+/** Until the user asks for another view, a row that is pointed at, focused or ticked stays in its list. */
 export function redraw(next) {
   const pointed = pointer && document.elementFromPoint(pointer.x, pointer.y);
   const anchor = pointed?.closest(`${ROW}, main button, main a`);
   const [top, focused] = [anchor?.getBoundingClientRect().top, document.activeElement];
   const isInUse = (row) => row.contains(pointed) || row.contains(focused) || row.matches(":has(td :checked)");
-  morph(one("#app"), next, (node) => node.matches?.(ROW) && isInUse(node));
+  const isSameView = drawnUrl === location.hash;
+  drawnUrl = location.hash;
+  keepingDrafts(() => morph(one("#app"), next, (node) => isSameView && node.matches?.(ROW) && isInUse(node)));
   if (anchor?.isConnected) putBack(anchor, top);
   else makeRoom(0, 0);
   if (!focused.isConnected) one("main").focus({ preventScroll: true });

@@ -1,4 +1,4 @@
-import { description, invalid, query } from "../api.js";
+import { description, invalid, orNull, query } from "../api.js";
 import { h } from "../dom.js";
 import { card, columns, empty, facts, heading, tags, toneOf } from "../parts/basics.js";
 import { brief, number, readTags, shortId } from "../parts/format.js";
@@ -60,7 +60,9 @@ function branches(events) {
 }
 
 async function explain(at, params) {
-  const causes = await query("audit.why", { position: at, every_cause: true, limit: 200 });
+  const close = h("a", { href: changed({ event: null }) }, "Close");
+  const causes = await query("audit.why", { position: at, every_cause: true, limit: 200 }).catch((error) => orNull(error) ?? { error });
+  if (causes.error) return card("Why", empty("Not found", causes.error.message), close);
   const [event] = causes.items;
   const then = !event.stream.startsWith("run/") && hrefOfStream(event.stream, { at });
   const forgotten = (what, { at: when, erasure_id }) => [`${what} was forgotten by erasure ${erasure_id}, `, moment(when), "."];
@@ -85,8 +87,7 @@ async function explain(at, params) {
   ];
   const cut = causes.next && h("p.padded.quiet", "These are the newest causes. Select an event to go on from there.");
   return [
-    card("Why", [...branches(causes.items).flatMap(branch), cut],
-      h("a", { href: changed({ event: null }) }, "Close")),
+    card("Why", [...branches(causes.items).flatMap(branch), cut], close),
     card("Event", [
       facts({
         Position: number(event.position),

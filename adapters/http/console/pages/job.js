@@ -13,7 +13,7 @@ import { moment, took } from "../parts/times.js";
 import { failure, value } from "../parts/values.js";
 import { moveButton } from "../parts/versions.js";
 import { mayBeRetried, waitList } from "../parts/work.js";
-import { go, href, hrefOfStream, position } from "../place.js";
+import { goingOn, href, hrefOfStream, position } from "../place.js";
 
 const LIMITS = {
   handler: () => "Its handler already runs as many jobs at once as it may.",
@@ -34,6 +34,7 @@ function actions(job, retriedAs) {
     return `The job had already ended as ${status}. Cancelled ${counted(cancelled_count, "job")} that it had spawned.`;
   };
   const retry = async (send) => {
+    const go = goingOn();
     const started = await send("job.retry", { job_id });
     go(href("jobs", started.job_id));
     return started.is_new ? "Started a new job, which keeps the finished steps." : "It had already been retried, as this job.";

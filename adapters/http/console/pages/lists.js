@@ -4,7 +4,7 @@ import { query } from "../api.js";
 import { h } from "../dom.js";
 import { heading, rowLink, statusOf, tags } from "../parts/basics.js";
 import { bulkButton, tickBox } from "../parts/bulk.js";
-import { number, treeName } from "../parts/format.js";
+import { number, searchText, treeName } from "../parts/format.js";
 import { filterChip, filtered, filters, listing, madeWith, nothing, pager, statusTabs, TAG_FILTER, table } from "../parts/lists.js";
 import { moment, took } from "../parts/times.js";
 import { jobLink, problemOf, waitSummary } from "../parts/work.js";
@@ -23,7 +23,7 @@ export async function jobsPage({ params, me }) {
   const isNarrowed = Boolean(handler || parent || tag || text);
   const roots = !(status || isNarrowed);
   const page = await filtered(async () => {
-    const fields = { ...listing(params), handler: await handlerNamed(handler), parent_id: parent, text, roots };
+    const fields = { ...listing(params), handler: await handlerNamed(handler), parent_id: parent, text: searchText(text), roots };
     return { ...(await query("job.list", fields)), fields };
   });
   const mayChange = page.items.some(me.mayChange);
@@ -45,7 +45,7 @@ export async function jobsPage({ params, me }) {
 }
 
 export async function treesPage({ params }) {
-  const page = await filtered(() => query("tree.list", { ...listing(params), text: params.text }));
+  const page = await filtered(() => query("tree.list", { ...listing(params), text: searchText(params.text) }));
   const trees = table(page.items, "tree_id", {
     Tree: (tree) => rowLink(href("trees", tree.tree_id), treeName(tree), tree.replay_of ? "a replay" : tree.entry_node),
     Status: statusOf,

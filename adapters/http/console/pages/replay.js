@@ -9,13 +9,14 @@ import { costOf, counted, number, quoted, readJson, tokensOf, treeName } from ".
 import { pager, table } from "../parts/lists.js";
 import { duration } from "../parts/times.js";
 import { value } from "../parts/values.js";
-import { go, href, hrefOfStream } from "../place.js";
+import { goingOn, href, hrefOfStream } from "../place.js";
 
 export function replayButton(tree) {
   const start = async ({ model, settings: typed, live_tools }, send) => {
     const settings = typed.trim() ? readJson("settings", typed) : {};
     if (settings?.constructor !== Object) throw invalid("settings", 'Write the settings as an object, such as {"temperature": 0}.');
     const tools = live_tools?.split(",").map((name) => name.trim()).filter(Boolean);
+    const go = goingOn();
     const { tree_id, turns } = await send("tree.replay", { tree_id: tree.tree_id, settings: { ...settings, ...(model && { model }) }, live_tools: tools });
     go(href("replays", tree_id));
     return `Started a replay of ${counted(turns, "turn")}.`;

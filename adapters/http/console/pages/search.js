@@ -3,13 +3,11 @@
 import { orNull, query } from "../api.js";
 import { h } from "../dom.js";
 import { empty, heading, rowLink, statusOf } from "../parts/basics.js";
-import { jobName, number, shortId, treeName } from "../parts/format.js";
+import { jobName, number, searchText, shortId, treeName } from "../parts/format.js";
 import { filtered, filters, table } from "../parts/lists.js";
 import { href, hrefOfStream } from "../place.js";
 
 const OF_EACH_KIND = 20;
-// As in `Tree 1a2b3c4d`, or the history's `node 1a2b3c4d`.
-const SHOWN_ID = /^(?:job|call|tree|node|task|activation|run) +([0-9a-f]{8})$/i;
 const LISTS = [
   { kind: "job", section: "jobs", name: jobName },
   { kind: "tree", section: "trees", name: treeName },
@@ -48,7 +46,7 @@ async function byWholeId(id) {
 }
 
 export async function find(typed) {
-  const text = (typed ?? "").replace(SHOWN_ID, "$1").replace(/, run \d+$/, "").replace(/…$/, "");
+  const text = searchText(typed);
   if (!text) return [];
   const exact = await byWholeId(text);
   return exact.length ? exact : (await Promise.all([byPosition(text), byName(text)])).flat();

@@ -6,7 +6,7 @@ import { counted, number, quoted } from "../parts/format.js";
 import { pager, table } from "../parts/lists.js";
 import { moment } from "../parts/times.js";
 import { failure } from "../parts/values.js";
-import { changed, go } from "../place.js";
+import { changed, goingOn } from "../place.js";
 
 const PROGRESS_MS = 200;
 const verdict = (isGood, ...text) => h("p.notice", { class: isGood ? "good" : "bad", role: "status" }, text);
@@ -39,6 +39,7 @@ const OPERATIONS = {
 function starter(label, param, projection = null) {
   const { name, replaces } = OPERATIONS[param];
   return action(label, async (send) => {
+    const go = goingOn();
     const { operation_id } = await send(name, projection ? { names: [projection] } : {});
     go(changed({ [replaces]: null, [param]: [operation_id, projection].filter(Boolean).join(" ") }));
   });

@@ -10,7 +10,7 @@ import { ledgerCard } from "../parts/sends.js";
 import { inZone, moment } from "../parts/times.js";
 import { value } from "../parts/values.js";
 import { runsTable, usageCard } from "../parts/work.js";
-import { go, href, position } from "../place.js";
+import { goingOn, href, position } from "../place.js";
 
 const ARMED = ["scheduled", "triggerable"];
 
@@ -19,6 +19,7 @@ async function runButton(task) {
   if (task.paused || !ARMED.includes(task.status)) return null;
   if (task.overlap === "skip" && (await query("run.list", { task_id, state: "running", limit: 1 })).items.length) return null;
   const run = async (send) => {
+    const go = goingOn();
     const { run_key, instance_id } = await send("task.execute", { task_id });
     go(href("runs", run_key));
     return `Started run ${instance_id}.`;

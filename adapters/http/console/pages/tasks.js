@@ -1,7 +1,7 @@
 import { query } from "../api.js";
 import { h } from "../dom.js";
 import { badge, card, columns, heading, rowLink, statusOf } from "../parts/basics.js";
-import { brief } from "../parts/format.js";
+import { brief, searchText } from "../parts/format.js";
 import { filtered, filters, listing, madeWith, nothing, pager, statusTabs, TAG_FILTER, table } from "../parts/lists.js";
 import { firesWhen, nextFiring, nextFiringsCard } from "../parts/schedules.js";
 import { runsTable } from "../parts/work.js";
@@ -11,7 +11,7 @@ const STATUSES = ["scheduled", "triggerable", "active", "completed", "failed", "
 
 export async function tasksPage({ params }) {
   const [page, runs, firings] = await Promise.all([
-    filtered(() => query("task.list", { ...listing(params), limit: 25, text: params.text })),
+    filtered(() => query("task.list", { ...listing(params), limit: 25, text: searchText(params.text) })),
     query("run.list", { newest_first: true, limit: 8 }),
     nextFiringsCard(),
   ]);

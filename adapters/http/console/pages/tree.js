@@ -106,7 +106,7 @@ export async function treePage({ id: tree_id, params, me }) {
     h("div.nodes", { tabindex: 0, "data-key": "nodes" }, h("div", nodes)),
     queuedMessages(queued),
     questions && questionForms(questions),
-    mayAct && tree.entry_node && !(tree.replay_of && tree.status === "busy") && messageBox(tree_id, questions.items));
+    mayAct && tree.entry_node && !(tree.replay_of && tree.status === "busy") && messageBox(tree_id));
   const actions = [
     tree.replay_of && h("a.button", { href: href("replays", tree_id) }, "Beside its original"),
     isNow && tree.entry_node && tree.turns > 0 && tree.status === "idle" && replayButton(tree),

@@ -3,36 +3,43 @@
 // Their `work` is given `send`, which sends a command. It returns the text that says what the reply said.
 
 import { command, token } from "../api.js";
-import { h, submitting } from "../dom.js";
+import { h, placeOf, submitting } from "../dom.js";
 import { refresh } from "../place.js";
 import { dialog, toast } from "./overlays.js";
 
-const UNSURE = "It may have happened all the same. Try again: it will not happen twice.";
+const UNSURE = "It may have happened all the same.";
 
-/** For each control, the ids of the commands that it has sent since its work last succeeded. */
-const commandIds = new WeakMap();
+/** By the place of each control whose last press has failed: the ids of the commands that it has sent. */
+const unsettled = new Map();
+
+export function forgetCommands() {
+  unsettled.clear();
+}
 
 const newId = () => [...crypto.getRandomValues(new Uint32Array(4))].map((part) => part.toString(36)).join("-");
 
-/** The commands belong to `source`, which for a dialog is the button that has opened it. */
-async function perform(control, source, work, report) {
-  const ids = commandIds.get(source) ?? new Map();
+const sentence = (error) => error.message.replace(/\.?$/, ".");
+
+/** For a dialog, `place` is that of the button that has opened it. */
+async function perform(control, place, work, report) {
+  const [earlier, ids] = [unsettled.get(place), new Map()];
   // A repeat is how someone learns what came of the first try, even if its row has gone since.
-  if (control.ariaBusy === "true" || (control.closest(".gone") && !ids.size)) return;
-  commandIds.set(source, ids);
+  if (control.ariaBusy === "true" || (control.closest(".gone") && !earlier)) return;
   const send = (name, fields) => {
     const key = JSON.stringify([name, fields]);
-    if (!ids.has(key)) ids.set(key, newId());
+    ids.set(key, earlier?.get(key) ?? newId());
+    unsettled.set(place, ids);
     return command(name, { ...fields, command_id: ids.get(key) });
   };
   control.ariaBusy = "true";
   try {
     const done = await work(send);
-    ids.clear();
+    if (ids.size) unsettled.delete(place);
     if (done && token.get()) toast(done, "good");
   } catch (error) {
     const isUnsure = error.code === "unavailable" && ids.size;
-    if (token.get()) report(isUnsure ? `${error.message.replace(/\.?$/, ".")} ${UNSURE}` : error.message, error.field);
+    const message = isUnsure ? `${sentence(error)} ${UNSURE} Try again: it will not happen twice.` : error.message;
+    if (token.get()) report(message, error.field);
   }
   control.ariaBusy = null;
   refresh();
@@ -57,7 +64,7 @@ function markRefused(element, field) {
  * the refused field. `work` is given the values, `send` and the form. A single line is trimmed, and is
  * undefined if it is empty.
  */
-export function form({ source = null, ...props }, work, ...children) {
+export function form({ place = null, ...props }, work, ...children) {
   const submit = (values, element) => {
     for (const input of element.querySelectorAll("input[name], select")) values[input.name] = input.value.trim() || undefined;
     const run = (send) => {
@@ -65,7 +72,7 @@ export function form({ source = null, ...props }, work, ...children) {
       markRefused(element, null);
       return work(values, send, element);
     };
-    return perform(element, source ?? element, run, (message, field) => {
+    return perform(element, place ?? placeOf(element), run, (message, field) => {
       if (!element.isConnected || element.closest(".gone")) return toast(message, "bad");
       tell(element, message, "bad");
       markRefused(element, field);
@@ -73,7 +80,7 @@ export function form({ source = null, ...props }, work, ...children) {
   };
   // Whoever empties a box and types the same again means a new command.
   const oninput = ({ target }) => {
-    if (!target.value) commandIds.delete(target.form);
+    if (!target.value) unsettled.delete(placeOf(target.form));
   };
   const onclick = (event) => {
     if (event.detail > 1 && event.target.closest("button")) event.preventDefault();
@@ -91,7 +98,7 @@ export function ask(source, title, content, buttons, work) {
       return done;
     };
     const back = h("button", { type: "button", onclick: close }, "Go back");
-    return form({ class: "stack", source }, thenClose, content, h("div.actions", back, buttons));
+    return form({ class: "stack", place: placeOf(source) }, thenClose, content, h("div.actions", back, buttons));
   });
 }
 
@@ -104,7 +111,7 @@ function button(label, { primary = false, key = label }, press) {
 
 /** A button that acts at once. `work` is given `send` and the button. */
 export function action(label, work, options = {}) {
-  return button(label, options, (self) => perform(self, self, (send) => work(send, self), (message) => toast(message, "bad")));
+  return button(label, options, (self) => perform(self, placeOf(self), (send) => work(send, self), (message) => toast(message, "bad")));
 }
 
 /** A button that asks first. `title` names the object, and `content` makes the dialog's text or inputs. */
@@ -116,6 +123,9 @@ export function asking(label, title, content, work, { isDanger = true, primary =
 /** These set a state, so a repeat is harmless. With an old id it would do nothing, even if it had to. */
 export function pauseOrResume(kind, isPaused, fields) {
   const [label, name, state] = isPaused ? ["Resume", "resume", "no longer paused"] : ["Pause", "pause", "paused"];
-  const work = () => command(`${kind}.${name}`, fields).then(() => `The ${kind} is ${state}.`);
+  const unsure = (error) => {
+    throw error.code === "unavailable" ? new Error(`${sentence(error)} ${UNSURE} Look at its state before you press again.`) : error;
+  };
+  const work = () => command(`${kind}.${name}`, fields).then(() => `The ${kind} is ${state}.`, unsure);
   return action(label, work, { key: "pause" });
 }

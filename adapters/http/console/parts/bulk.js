@@ -27,25 +27,33 @@ function inOrder(name, newestFirst) {
   return [...newestFirst.filter((job) => !isBelow(job)), ...newestFirst.filter(isBelow).toReversed()];
 }
 
-/** Returns whether the job was changed. One that has moved on was not. */
-async function change(send, name, job, status) {
-  try {
-    const reply = await send(`job.${name}`, { job_id: job.job_id, ...(name === "cancel" && { if_status: status }) });
-    return reply.is_new ?? (name !== "cancel" || reply.status === "cancelled");
-  } catch (error) {
+/** Returns whether this batch has changed the job. `cancelled` gathers the ids that its cancels have taken. */
+async function change(send, name, job, status, cancelled) {
+  const fields = { job_id: job.job_id, ...(name === "cancel" && { if_status: status }) };
+  const reply = await send(`job.${name}`, fields).catch((error) => {
     if (error.code !== "conflict") throw error;
-    return name === "cancel" && error.reason === "cancelled"; // It has gone with its parent.
-  }
+    return { is_new: false, status: error.reason };
+  });
+  if (name !== "cancel") return reply.is_new ?? true;
+  for (const job_id of reply.cancelled_job_ids ?? []) cancelled.add(job_id);
+  // A reply lists only so many of the descendants.
+  return reply.status === "cancelled" && [job.job_id, job.parent_id, job.root_id].some((job_id) => cancelled.has(job_id));
+}
+
+/** A job stays failed after it has been retried. */
+async function withoutThoseRetried(jobs) {
+  const retries = await Promise.all(jobs.map((job) => mayBeRetried(job) && query("job.list", { retry_of: job.job_id })));
+  return jobs.filter((_, index) => !retries[index]?.items?.length);
 }
 
 async function changeAll(send, name, jobs, status, element) {
-  const refusals = [];
+  const [refusals, cancelled] = [[], new Set()];
   let changed = 0;
   for (const [done, job] of inOrder(name, jobs).entries()) {
     if (!element.isConnected) throw new Error(`Stopped after ${number(done)} of ${counted(jobs.length, "job")}.`);
     tell(element, `${number(done)} of ${number(jobs.length)}…`);
     try {
-      changed += Number(await change(send, name, job, status));
+      changed += Number(await change(send, name, job, status, cancelled));
     } catch (error) {
       if (error.code === "unavailable") throw error;
       refusals.push(error.message);
@@ -70,7 +78,8 @@ export function bulkButton(filters, me) {
     // Someone has stopped a cancelled job on purpose, so it is retried only if it was asked for.
     const status = ticked.length ? undefined : filters.status;
     const isMeant = (job) => job.status !== "cancelled" || ticked.length || status === "cancelled";
-    const jobsFor = (name) => items.filter((job) => me.mayChange(job) && isMeant(job) && CHANGES[name].applies(job));
+    const changeable = await withoutThoseRetried(items.filter((job) => me.mayChange(job) && isMeant(job)));
+    const jobsFor = (name) => changeable.filter(CHANGES[name].applies);
     const buttons = Object.entries(CHANGES).filter(([name]) => jobsFor(name).length).map(([name, { label }]) => {
       return h("button", { name: "change", value: name, class: name === "cancel" && "danger" }, `${label} ${number(jobsFor(name).length)}`);
     });

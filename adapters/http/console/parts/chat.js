@@ -1,6 +1,6 @@
 // A page of a tree's nodes as a conversation, and the box in which to add to it.
 
-import { invalid } from "../api.js";
+import { firstItems, invalid } from "../api.js";
 import { h } from "../dom.js";
 import { form } from "./actions.js";
 import { empty } from "./basics.js";
@@ -71,21 +71,21 @@ export function conversation(views, marks, { isHidden, streamed, delays, authors
 }
 
 /** The server passes a message on to the tree's own clarifying question, but not to a sub-agent's. */
-function questionOfSubAgent(tree_id, questions) {
-  const open = questions.filter(({ may_answer, handler, wait }) => {
+async function questionOfSubAgent(tree_id) {
+  const open = (await firstItems("question.list", { tree_id })).items.filter(({ may_answer, handler, wait }) => {
     return may_answer && handler === "tool:askClarifyingQuestions" && clarifying(wait.payload_schema);
   });
   return open.some(({ origin }) => origin?.startsWith(`node/${tree_id}/`)) ? null : open.at(-1);
 }
 
 /** Enter sends, and Shift with Enter begins a new line. */
-export function messageBox(tree_id, questions) {
+export function messageBox(tree_id) {
   const say = async ({ text }, send, element) => {
     if (!text.trim()) throw invalid("text", "The message is empty.");
     const box = element.elements.text;
     const typed = box.value;
     // A repeat after a lost reply must go where the first try went, though its question has closed since.
-    if (element.lastTry?.text !== text) element.lastTry = { text, question: questionOfSubAgent(tree_id, questions) };
+    if (element.lastTry?.text !== text) element.lastTry = { text, question: await questionOfSubAgent(tree_id) };
     const { question } = element.lastTry;
     try {
       if (question) await answer(send, question, clarifying(question.wait.payload_schema).map(() => text));

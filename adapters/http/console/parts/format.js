@@ -8,6 +8,12 @@ export const words = (name) => name.replaceAll("_", " ");
 export const shortId = (id) => id.slice(0, 8);
 export const jobName = (job) => job.title?.trim() || job.handler?.replace(/^tool:/, "") || "A job";
 export const treeName = (tree) => tree.key ?? `Tree ${shortId(tree.tree_id)}`;
+
+/** What to search for, given a name as the console shows it, such as `Tree 1a2b3c4d` or `Digest, run 3`. */
+export function searchText(shown) {
+  return shown?.replace(/^(?:job|call|tree|node|task|activation|run) +([0-9a-f]{8})$/i, "$1").replace(/, run \d+$|…$/, "") || undefined;
+}
+
 export const quoted = (name) => `“${cut(name, 80)}”`;
 export const tokensOf = (usage) => usage.input_tokens + usage.output_tokens;
 

@@ -54,6 +54,7 @@ def test_signing_out_clears_every_tab_at_once_even_if_the_server_is_silent(user)
     with user.page.expect_response("**/query/job.list"):
         held[0].continue_()
     assert "Hush" not in user.page.content() and "ada" not in user.page.url
+    assert job_id not in other.url
 
 
 def test_nobody_is_offered_what_the_server_would_refuse(user, visitor):
@@ -90,11 +91,13 @@ def test_one_principal_sees_nothing_of_another(user, visitor):
         f"trees/{tree_id}",
         f"tasks/{task_id}",
         f"runs/{run}",
-        f"history?event={position}",
         f"jobs/{job_id}?at={position}",
     ):
         stranger.open(path)
         expect(stranger.main.locator("h1")).to_have_text("Not found")
+    stranger.open(f"history?event={position}")
+    expect(stranger.card("Why").locator("strong")).to_have_text("Not found")
+    expect(stranger.card("Events")).to_be_visible()
     lists = ("inbox?for=anyone", "jobs", "trees", "tasks", "sends", "spend", "history", "system")
     for path in ("", *lists, f"search?text={job_id[:8]}"):
         stranger.open(path)

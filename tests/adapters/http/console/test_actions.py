@@ -58,18 +58,60 @@ def test_the_same_button_acts_on_two_rows_at_once_but_not_twice_on_one(visitor):
 
 
 def test_run_now_starts_one_run_though_its_reply_is_lost(user):
-    task_id = work.create_digest(user.client)
+    task_id = user.client.tasks.create("One", "o", entrypoint="nobody", overlap="skip").task_id
     user.open(f"tasks/{task_id}")
+
+    def stop_the_run():
+        expect(user.main.get_by_role("button", name="Run now")).to_have_count(0)
+        [run] = user.client.query("run.list", state="running")["items"]
+        user.client.command("run.stop", run_key=run["run_key"])
+
     user.lose_reply("task.execute")
     user.click("Run now")
     user.is_told("It may have happened all the same")
-    expect(user.card("Runs").locator("tbody tr")).to_have_count(1)
+    stop_the_run()
     user.click("Run now")
     user.is_told("Started run 0.")
     user.page.go_back()
     user.click("Run now")
     user.is_told("Started run 1.")
     assert len(user.client.query("run.list", task_id=task_id)["items"]) == 2
+
+
+def test_a_lost_reply_to_a_pause_and_a_setting_that_comes_back_are_told_truly(user):
+    user.open(f"jobs/{user.client.jobs.spawn('nobody').job_id}")
+    user.lose_reply("job.pause")
+    user.click("Pause")
+    user.is_told("It may have happened all the same. Look at its state")
+
+    user.open("spend")
+    user.click("Set a budget")
+    for limit in ("100", "200"):
+        user.lose_reply("budget.set")
+        user.in_dialog("Set a budget", Limit=limit)
+        expect(user.card("Budgets")).to_contain_text(f"${limit}.00")
+    user.in_dialog("Set a budget", Limit="100")
+    user.is_told("is $100.00")
+    assert user.client.query("budget.list")["items"][0]["cost"] == 100
+
+
+def test_a_slow_reply_leaves_the_user_where_they_have_gone_and_a_draft_outlasts_its_page(user):
+    job_id, tree_id = failed_charge(user), work.start_complaint(user.client)
+    user.open(f"jobs/{job_id}")
+    held = user.hold("job.retry")
+    user.click("Retry")
+    user.wait_for(lambda: held)
+    user.page.keyboard.type(f"/{tree_id}\n")
+    box = user.main.get_by_label("Message")
+    box.fill("A draft")
+    held[0].continue_()
+    user.is_told("Started a new job")
+    assert user.page.url.endswith(tree_id)
+
+    user.click("Earlier event")
+    expect(box).to_have_count(0)
+    user.click("Back to now", "link")
+    expect(box).to_have_value("A draft")
 
 
 def test_a_message_is_sent_once_though_its_reply_is_lost_and_again_if_it_is_typed_again(user):
@@ -149,12 +191,25 @@ def test_many_jobs_are_changed_by_ticking_them_or_by_a_filter(user):
     user.in_dialog("Pause 52")
     user.is_told("Paused 51 jobs. 1 had moved on.")
     user.click("Change many")
+    expect(user.dialog).to_be_visible()
+    jobs.cancel(ids[1])
     user.lose_reply("job.cancel")
     user.in_dialog("Cancel 52")
     expect(user.dialog.get_by_role("alert")).to_be_visible()
     user.in_dialog("Cancel 52")
-    user.is_told("Cancelled 52 jobs.")
+    user.is_told("Cancelled 51 jobs. 1 had moved on.")
     assert [job.job_id for job in jobs.list(status="queued").items] == [other]
+
+
+def test_a_change_of_many_leaves_out_what_is_retried_and_what_was_ticked_elsewhere(user):
+    user.client.jobs.wait(user.client.jobs.retry(failed_charge(user)).job_id)
+    user.client.jobs.spawn("nobody", title="Idle")
+    user.open("jobs?status=queued")
+    user.main.get_by_label("Select Idle").check()
+    user.click("Failed", "link")
+    expect(user.main.locator("tbody .badge")).to_have_text(["failed"] * 2)
+    user.click("Change many")
+    expect(user.dialog.get_by_role("button")).to_have_text(["Go back", "Retry 1"])
 
 
 def test_a_pending_send_is_settled(worker, visitor):

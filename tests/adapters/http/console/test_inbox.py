@@ -41,6 +41,21 @@ def test_the_inbox_pages_through_all_that_waits_for_me(worker, visitor):
     expect(answers).to_contain_text([f'Pay?"yes"{approver.name}', f"Item 20?No{worker.name}"])
 
 
+def test_an_answer_is_shown_under_the_question_that_has_taken_it(worker):
+    lease = worker.start_job()
+    for key in "AB":
+        lease.ask(key, prompt=f"Ship {key}?")
+    for payload in (True, False, "early", "spare"):
+        worker.client.jobs.signal(lease.job_id, "go", payload)
+    lease.ask("C", prompt="Ship C?")
+
+    worker.open(f"jobs/{lease.job_id}")
+
+    expect(worker.card("Answers").locator("li")).to_contain_text(
+        ['no wait has taken"spare"', 'Ship C?"early"', "Ship B?No", "Ship A?Yes"]
+    )
+
+
 def test_a_job_shows_the_questions_of_its_children(worker):
     parent = worker.start_job()
     parent("spawn", handler=worker.name, key="legal")

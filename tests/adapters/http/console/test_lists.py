@@ -41,6 +41,9 @@ def test_filters_are_trimmed_and_a_bad_one_marks_its_field(user):
     user.main.get_by_label("Handler").fill("  check_stock ")
     user.click("Filter")
     expect(user.rows).to_contain_text(["check_stock"])
+    unnamed = f"Tree {work.write_transcript(user.client, 1)[:8]}"
+    user.open(f"trees?text={unnamed}")
+    expect(user.rows).to_contain_text([unnamed])
     for path, label in [
         *((f"{section}?tag=acme", "Tags") for section in ("jobs", "trees", "tasks", "sends")),
         ("jobs?handler=" + "h" * 2000, "Handler"),
