@@ -32,6 +32,9 @@ def _fill(client: BlockingClient, size: int, events: int) -> dict[str, str]:
         client.jobs.list(limit=1)
     return {
         "Overview": "",
+        "Inbox": "inbox",
+        "Spend": "spend",
+        "Finding a name": "search?text=week+52",
         "Jobs": "jobs",
         "Jobs with a rare tag": "jobs?tag=customer=acme",
         f"A job with {size:,} children": f"jobs/{job_id}",
