@@ -119,7 +119,7 @@ class Store:
             if error.reason != "damaged_log":
                 raise
         self._load_format_1_restrictions()
-        self.snapshots = StoredSnapshots(transactions)
+        self.snapshots = StoredSnapshots(transactions, self.log.between_appends)
         self._resources.callback(self.snapshots.close)
         self.generations = Generations(projections, self.log)
 

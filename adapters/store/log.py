@@ -1,6 +1,7 @@
 """The log of one namespace, as an application of the eventsourcing library."""
 
 import heapq
+import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from operator import itemgetter
@@ -96,6 +97,8 @@ class EventLog(Application[str]):
         self._tombstone_key: bytes | None = None
         self.has_forgotten = False
         self.log_id = log_id
+        self.between_appends = threading.Event()
+        self.between_appends.set()
         super().__init__()
 
     def construct_env(self, name: str, env: EnvType | None = None) -> Environment:
@@ -109,10 +112,14 @@ class EventLog(Application[str]):
         return self.recorder
 
     def append(self, events: Sequence[Event], blobs: Mapping[str, bytes]) -> None:
-        new = self._blobs.store(blobs, events[0].position) if blobs else None
-        self.events.put(events)
-        if new:
-            self._blobs.keep(new)
+        self.between_appends.clear()
+        try:
+            new = self._blobs.store(blobs, events[0].position) if blobs else None
+            self.events.put(events)
+            if new:
+                self._blobs.keep(new)
+        finally:
+            self.between_appends.set()
 
     def remember(self, commit: Sequence[Event]) -> None:
         if own := [event for event in commit if event.stream == forgetting.STREAM]:

@@ -6,6 +6,7 @@ The eventsourcing library's snapshot store cannot serve here: `docs/eventsourcin
 import logging
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 
 from pydantic import TypeAdapter, ValidationError
 from sqlalchemy import Connection, select
@@ -18,6 +19,7 @@ from tasktrail.domain.wire.paging import chunks
 from tasktrail.projections.engine import bulk
 
 logger = logging.getLogger(__name__)
+_LONGEST_WAIT_S = 5
 _STREAMS_AT_ONCE = 500
 _CHECKPOINT = TypeAdapter(Checkpoint)
 
@@ -25,8 +27,9 @@ _CHECKPOINT = TypeAdapter(Checkpoint)
 class StoredSnapshots:
     """The writer's `Snapshots`, kept in the log's database and saved by a thread of their own."""
 
-    def __init__(self, transactions: EngineTransactions) -> None:
+    def __init__(self, transactions: EngineTransactions, between_appends: Event) -> None:
         self._transactions = transactions
+        self._between_appends = between_appends
         self._saver = ThreadPoolExecutor(1, "tasktrail-snapshots")
         self._unsaved: dict[str, Snapshot | None] = {}
         self._failed: tuple[int, Checkpoint] | None = None
@@ -86,6 +89,10 @@ class StoredSnapshots:
     def _save(
         self, epoch: int, checkpoint: Checkpoint, changed: Mapping[str, Snapshot | None]
     ) -> None:
+        if not self._transactions.has_own_process:
+            # SQLite has one lock for writing, and no queue for it. A run of saves would starve a
+            # commit, which only tries again now and then.
+            self._between_appends.wait(_LONGEST_WAIT_S)
         self._unsaved |= changed
         encoded = _CHECKPOINT.dump_json(checkpoint)
         move = CHECKPOINT.update().filter_by(epoch=epoch).values(checkpoint=encoded)

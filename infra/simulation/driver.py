@@ -93,7 +93,7 @@ class WriterDriver:
     def _start(self, now: int) -> Writer:
         return Writer(
             FaultyLog(self._store, self._faults),
-            SynchronousSnapshots(self._store.transactions),
+            SynchronousSnapshots(self._store.transactions, self._store.log.between_appends),
             replace(RULES, reactions=self._faults.reactions()),
             now=now,
             entropy=self._entropy,
