@@ -3,7 +3,7 @@
 from typing import Any
 
 import orjson
-from sqlalchemy import ColumnElement, and_, func, or_, select, union_all
+from sqlalchemy import ColumnElement, and_, or_, select
 from sqlalchemy import Row as StoredRow
 
 from tasktrail.domain.access.who import ANY_READER
@@ -45,7 +45,11 @@ class QuestionInfo(Result):
 
 
 @declare.query(
-    "question.list", who=ANY_READER, returns=Page[QuestionInfo], reads=[Jobs, AuditIndex]
+    "question.list",
+    who=ANY_READER,
+    returns=Page[QuestionInfo],
+    reads=[Jobs],
+    also_reads=lambda query: [AuditIndex] if query.has_subject() else [],
 )
 def list_questions(context: QueryContext, query: ListQuestions) -> View:
     tables = context.projection(Jobs)
@@ -75,9 +79,7 @@ def _is_under(context: QueryContext, stream: str) -> ColumnElement[bool]:
         first = context.find_event(top)
         if first and isinstance(first.body, Spawned) and first.body.retry_of:
             tops.append(job.stream(first.body.retry_of))
-    index, prefix = context.projection(AuditIndex), job.stream("")
-    members = union_all(*(select(index.family(top).subquery()) for top in tops)).subquery().c.stream
-    job_ids = select(func.substr(members, len(prefix) + 1)).where(members.startswith(prefix))
+    job_ids = context.projection(AuditIndex).ids_in_families(tops, job.stream)
     return context.projection(Jobs).waits.c.job_id.in_(job_ids)
 
 

@@ -10,6 +10,7 @@ from tasktrail.adapters.client.connection import Connection, new_command_id, val
 from tasktrail.adapters.client.deadlines import deadline_in, next_wait_s
 from tasktrail.adapters.client.exceptions import JobFailed
 from tasktrail.commands.jobs.control import Cancellation
+from tasktrail.commands.jobs.retrying import Retried
 from tasktrail.commands.jobs.spawning import Spawn, SpawnResult
 from tasktrail.domain import limits
 from tasktrail.domain.jobs.events import LIVE, Condition, FailurePolicy, Status
@@ -132,10 +133,10 @@ class Jobs:
         """Cancel the job and all that it spawned. The result's `status` is how it has ended."""
         return Cancellation(**await self._connection.command("job.cancel", job_id=job_id))
 
-    async def retry(self, job_id: str, *, from_step: str | None = None) -> SpawnResult:
+    async def retry(self, job_id: str, *, from_step: str | None = None) -> Retried:
         """Start a new job from a failed one. It keeps the completed steps before `from_step`."""
         fields = {"job_id": job_id, "from_step": from_step}
-        return SpawnResult(**await self._connection.command("job.retry", **fields))
+        return Retried(**await self._connection.command("job.retry", **fields))
 
     async def signal(
         self,
@@ -213,7 +214,7 @@ class Jobs:
         tags: Mapping[str, str] | None = None,
         waiting_for: str | None = None,
         text: str | None = None,
-        retry_of: str | None = None,
+        retry_of: str | Sequence[str] | None = None,
         newest_first: bool = False,
         cursor: str | None = None,
         limit: int | None = None,

@@ -30,6 +30,7 @@ from tasktrail.adapters.sdk.mirrors import ClientMirror, Mirror
 from tasktrail.adapters.worker.app import App
 from tasktrail.adapters.worker.worker import DEFAULT_CONCURRENCY
 from tasktrail.commands.jobs.control import Cancellation
+from tasktrail.commands.jobs.retrying import Retried
 from tasktrail.commands.jobs.spawning import SpawnResult
 from tasktrail.commands.tasks.control import TaskCancellation
 from tasktrail.commands.tasks.defining import TaskSaved
@@ -108,7 +109,7 @@ class BlockingJobs(Mirror):
         It also returns when the job suspends or ends, which its `status` tells."""
     def cancel(self, job_id: str) -> Cancellation:
         """Cancel the job and all that it spawned. The result's `status` is how it has ended."""
-    def retry(self, job_id: str, *, from_step: str | None = None) -> SpawnResult:
+    def retry(self, job_id: str, *, from_step: str | None = None) -> Retried:
         """Start a new job from a failed one. It keeps the completed steps before `from_step`."""
     def signal(
         self,
@@ -156,7 +157,7 @@ class BlockingJobs(Mirror):
         tags: Mapping[str, str] | None = None,
         waiting_for: str | None = None,
         text: str | None = None,
-        retry_of: str | None = None,
+        retry_of: str | Sequence[str] | None = None,
         newest_first: bool = False,
         cursor: str | None = None,
         limit: int | None = None,

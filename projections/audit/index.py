@@ -3,9 +3,9 @@
 It also has the links between subjects, which an erasure follows.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
-from sqlalchemy import Column, Connection, Select, Text, select
+from sqlalchemy import Column, Connection, Select, Text, func, literal, select, union_all
 
 from tasktrail.domain.forgetting import links
 from tasktrail.domain.log.chain import Sealed
@@ -73,6 +73,16 @@ class AuditIndex(Projection):
         family = select(root.c.stream).cte(recursive=True)
         children = select(lineage.c.child).where(lineage.c.parent == family.c.stream)
         return select(family.union_all(children).c.stream)
+
+    def ids_in_families(self, streams: Sequence[str], kind: Callable[[str], str]) -> Select[str]:
+        """Selects the ids of one kind of subject, such as `job.stream`, in these families.
+
+        The given streams count even if they have been forgotten.
+        """
+        families = (select(self.family(one).subquery()) for one in streams)
+        members = union_all(*families, *(select(literal(one)) for one in streams)).subquery()
+        prefix, name = kind(""), members.c.stream
+        return select(func.substr(name, len(prefix) + 1)).where(name.startswith(prefix))
 
     def project(self, connection: Connection, events: Sequence[Event]) -> None:
         rows = RowChanges()

@@ -57,6 +57,9 @@ class OfSubjects(ListQuery):
     task_id: Name | None = None
     run_key: Name | None = None
 
+    def has_subject(self) -> bool:
+        return any(getattr(self, field) for field in _SUBJECTS)
+
     def streams(self, context: QueryContext) -> list[str]:
         """The streams of the given subjects. One that the caller may not read is missing."""
         given = ((field, getattr(self, field), kind) for field, kind in _SUBJECTS.items())

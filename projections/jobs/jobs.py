@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any, get_args
+from typing import Annotated, Any, get_args
 
 import orjson
-from pydantic import model_validator
-from sqlalchemy import Boolean, Column, ColumnElement, Text, and_, exists, func, or_, select
+from pydantic import Field, model_validator
+from sqlalchemy import Boolean, Column, ColumnElement, Table, Text, and_, exists, func, or_, select
 from sqlalchemy import Row as StoredRow
 
 from tasktrail.domain.access.who import ANY_READER, READER
@@ -17,7 +17,7 @@ from tasktrail.domain.jobs.handlers import JobKind
 from tasktrail.domain.jobs.job import first_status, keyed_id, stream, successor_id
 from tasktrail.domain.log.events import Body, Event
 from tasktrail.domain.log.forgetting import Missing
-from tasktrail.domain.wire.messages import ListQuery, Name, Page, Query, Tags
+from tasktrail.domain.wire.messages import ListQuery, Name, OneOrMany, Page, Query, Tags
 from tasktrail.domain.wire.paging import chunks, numeric_cursor, page
 from tasktrail.domain.wire.times import rfc3339
 from tasktrail.domain.wire.values import BadValue
@@ -207,7 +207,8 @@ class ListJobs(ListQuery):
     """Jobs in the order of their spawn. `waiting_for` is a kind of wait, or a signal's name.
 
     `roots` leaves out the children of other jobs, and the jobs of tool calls. `text` is the start
-    of the id, or part of the title, the key or the handler's name. `retry_of` finds a job's retry.
+    of the id, or part of the title, the key or the handler's name. `retry_of` finds the retries of
+    one job or of several.
     """
 
     status: e.Status | None = None
@@ -216,7 +217,7 @@ class ListJobs(ListQuery):
     tags: Tags | None = None
     waiting_for: Name | None = None
     text: Name | None = None
-    retry_of: Name | None = None
+    retry_of: Annotated[list[Name], Field(min_length=1, max_length=100), OneOrMany] | None = None
     roots: bool = False
     newest_first: bool = False
 
@@ -277,6 +278,12 @@ def _waiting(
     return and_(jobs.c.status.in_(sorted(LIVE)), found)
 
 
+def _is_retry_of(jobs: Table, job_id: str) -> ColumnElement[bool]:
+    """Another kind of successor can have the id of a retry."""
+    names_it = jobs.c.spawn.contains(f'"retry_of":{as_json(job_id)}', autoescape=True)
+    return and_(jobs.c.job_id == successor_id(job_id), names_it)
+
+
 def names_caller(context: QueryContext) -> ColumnElement[bool]:
     """The condition that a wait has the caller, or one of its teams, among its senders."""
     tables = context.projection(Jobs)
@@ -310,9 +317,7 @@ def list_jobs(context: QueryContext, query: ListJobs) -> views.View:
         names = (jobs.c.words, func.lower(jobs.c.handler))
         wanted = wanted.where(is_found_by(query.text, jobs.c.job_id, *names))
     if query.retry_of:
-        # Another kind of successor can have that id.
-        is_retry = jobs.c.spawn.contains(f'"retry_of":{as_json(query.retry_of)}', autoescape=True)
-        wanted = wanted.where(jobs.c.job_id == successor_id(query.retry_of), is_retry)
+        wanted = wanted.where(or_(*(_is_retry_of(jobs, one) for one in query.retry_of)))
     if query.roots:
         wanted = wanted.where(
             jobs.c.parent_id.is_(None), ~jobs.c.handler.startswith(JobKind.TOOL.prefix)

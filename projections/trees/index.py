@@ -125,13 +125,7 @@ class ContextIndex(Projection):
         self, connection: Connection, appended: list[Event]
     ) -> tuple[dict[NodeKey, Placed], dict[int, int]]:
         """Return the stored nodes that the new ones link to, and where their branches end."""
-        wanted: set[NodeKey] = set()
-        for event in appended:
-            tree_id = identity(event.stream)[0]
-            fields = event.body_as(NodeAppended).node
-            wanted |= {
-                (tree_id, fields[link]) for link in ("priorID", "parentID") if link in fields
-            }
+        wanted = {key for event in appended for key in links_of(event) if key}
         wanted -= {identity(event.stream) for event in appended}
         if not wanted:
             return {}, {}
@@ -168,15 +162,18 @@ class ContextIndex(Projection):
             rows.insert(self.readers, (reader, position), grant)
 
 
+def links_of(event: Event) -> list[NodeKey | None]:
+    """The node's prior and its parent."""
+    tree_id, node = identity(event.stream)[0], event.body_as(NodeAppended).node
+    return [(tree_id, node[link]) if link in node else None for link in ("priorID", "parentID")]
+
+
 def place(event: Event, placed: dict[NodeKey, Placed], ends: dict[int, int]) -> NodeRow:
     """Make a node's row, and add it to `placed`. `ends` has the last position of each branch."""
     body = event.body_as(NodeAppended)
     position = event.position
     tree_id, node_id = identity(event.stream)
-    prior, parent = (
-        placed[tree_id, body.node[link]] if link in body.node else None
-        for link in ("priorID", "parentID")
-    )
+    prior, parent = (placed[key] if key else None for key in links_of(event))
     branch = prior.branch if prior and ends[prior.branch] == prior.position else position
     ends[branch] = position
     placed[tree_id, node_id] = row = NodeRow(

@@ -14,7 +14,7 @@ from tasktrail.domain.trees import events as e
 from tasktrail.domain.trees.node import identity
 from tasktrail.projections.engine.memory import NotInMemory
 from tasktrail.projections.engine.query_context import QueryContext
-from tasktrail.projections.trees.index import NodeKey, NodeRow, Placed, place
+from tasktrail.projections.trees.index import NodeKey, NodeRow, Placed, links_of, place
 from tasktrail.projections.trees.walking import Visit, Walker
 
 _OF_TURNS = (e.TurnQueued, e.TurnStarted, e.TurnEnded, e.CallAsked)
@@ -63,12 +63,9 @@ class RecentTree:
         Returns False if one of them links to a node that has been dropped.
         """
         while self._unplaced:
-            try:
-                row = place(self._unplaced[0], self._placed, self._ends)
-            except KeyError:
+            if any(key and key not in self._placed for key in links_of(self._unplaced[0])):
                 return False
-            self._unplaced.popleft()
-            self._add_row(row)
+            self._add_row(place(self._unplaced.popleft(), self._placed, self._ends))
         return True
 
     def _add_row(self, row: NodeRow) -> None:

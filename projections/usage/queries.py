@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import orjson
 from pydantic import Field
-from sqlalchemy import ColumnElement, Select, and_, func, literal, select, union_all
+from sqlalchemy import ColumnElement, Select, and_, func
 from sqlalchemy import Row as StoredRow
 
 from tasktrail.domain import limits
@@ -95,23 +95,15 @@ def _calls(context: QueryContext, query: GetUsage) -> Select[Any]:
     table = context.projection(Usage).calls
     wanted = filtering.select_matching(context, table, query.model_copy(update={"tree_id": None}))
     if query.tree_id:
-        wanted = wanted.where(table.c.tree_id.in_(_tree_and_descendants(context, query.tree_id)))
+        # The audit index knows what started what, so a usage event need not name its ancestors.
+        index = context.projection(AuditIndex)
+        trees = index.ids_in_families([tree.stream(query.tree_id)], tree.stream)
+        wanted = wanted.where(table.c.tree_id.in_(trees))
     if query.since:
         wanted = wanted.where(table.c.at >= times.from_datetime(query.since))
     if query.until:
         wanted = wanted.where(table.c.at < times.from_datetime(query.until))
     return wanted
-
-
-def _tree_and_descendants(context: QueryContext, tree_id: str) -> Select[Any]:
-    """The audit index knows what started what, so a usage event need not name its ancestors."""
-    lineage, prefix = context.projection(AuditIndex).lineage, tree.stream("")
-    children = select(lineage.c.child)
-    family = children.where(lineage.c.parent == tree.stream(tree_id)).cte(recursive=True)
-    family = family.union_all(children.where(lineage.c.parent == family.c.child))
-    below = select(func.substr(family.c.child, len(prefix) + 1).label("tree_id"))
-    trees = union_all(below.where(family.c.child.startswith(prefix)), select(literal(tree_id)))
-    return select(trees.subquery().c.tree_id)
 
 
 def _with_tags(

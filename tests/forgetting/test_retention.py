@@ -81,13 +81,15 @@ async def test_usage_budgets_and_a_recurring_task_outlive_it(engine, client, mod
     await client.budgets.set(owner="local", tokens=10**6)
     model.script += ["One.", "Two."]
     for name in ("zelda", "yusuf"):
-        await client.trees.say(f"I am {name}", key=name, tags=tags_of(name), timeout=90, **AGENT)
+        said = {"key": name, "tags": tags_of(name), "timeout": 90}
+        tree_id = (await client.trees.say(f"I am {name}", **said, **AGENT)).tree_id
     repeat = {"frequency": "daily", "time_of_day": "09:00", "count": 40}
     task = await client.tasks.create("n", "d", entrypoint="echo", repeat=repeat)
     usage, budgets = await client.usage_by("tags.customer"), await client.budgets.list()
     await client.data.set_retention(3)
     await engine.advance(35 * DAY)
     assert (await client.trees.list()).items == []
+    assert (await client.usage(tree_id=tree_id)).calls == 1
     assert len(await everything(client.tasks.runs)) == 3
     assert len(await everything(client.tasks.instances, task.task_id)) == 4
     await assert_sound(client)

@@ -53,13 +53,27 @@ async def test_a_job_has_the_questions_of_its_children_and_its_retry_keeps_them(
     assert await keys(client, job_id=parent.job_id) == {"below": True}
 
     await parent("fail", error=error(retryable=False))
-    replies = [await client.command("job.retry", job_id=parent.job_id) for _ in range(2)]
+    replies = [await client.jobs.retry(parent.job_id) for _ in range(2)]
 
-    assert [reply["is_new"] for reply in replies] == [True, False]
-    assert await keys(client, job_id=replies[0]["job_id"]) == {"below": True}
-    [retry] = (await client.jobs.list(retry_of=parent.job_id)).items
-    assert retry.job_id == replies[0]["job_id"]
-    assert (await client.jobs.list(retry_of=retry.job_id)).items == []
+    assert [reply.is_new for reply in replies] == [True, False]
+    assert await keys(client, job_id=replies[0].job_id) == {"below": True}
+
+
+async def test_the_retries_of_one_job_or_of_many_are_found(start):
+    jobs = (await start()).client.jobs
+    ids = [(await jobs.spawn("h")).job_id for _ in range(3)]
+    for job_id in ids:
+        await jobs.cancel(job_id)
+    retries = [(await jobs.retry(job_id)).job_id for job_id in ids[:2]]
+
+    async def found(retry_of):
+        return [job.job_id for job in (await jobs.list(retry_of=retry_of)).items]
+
+    assert await found(ids[1]) == retries[1:]
+    assert await found([*ids, *(f"other-{n}" for n in range(97))]) == retries
+    assert await found([ids[2], *retries]) == []
+    with refused("invalid"):
+        await found([])
 
 
 async def test_text_finds_the_start_of_an_id_or_part_of_a_name(start):

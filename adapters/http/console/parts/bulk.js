@@ -7,6 +7,7 @@ import { counted, jobName, number } from "./format.js";
 import { mayBeRetried } from "./work.js";
 
 const MOST_JOBS = 1000;
+const IDS_AT_ONCE = 100;
 const NAMED = 5;
 const CHANGES = {
   cancel: { label: "Cancel", done: "Cancelled", applies: (job) => !job.ended_at },
@@ -42,8 +43,13 @@ async function change(send, name, job, status, cancelled) {
 
 /** A job stays failed after it has been retried. */
 async function withoutThoseRetried(jobs) {
-  const retries = await Promise.all(jobs.map((job) => mayBeRetried(job) && query("job.list", { retry_of: job.job_id })));
-  return jobs.filter((_, index) => !retries[index]?.items?.length);
+  const ids = jobs.filter(mayBeRetried).map((job) => job.job_id);
+  const retried = new Set();
+  for (let first = 0; first < ids.length; first += IDS_AT_ONCE) {
+    const { items } = await firstItems("job.list", { retry_of: ids.slice(first, first + IDS_AT_ONCE) });
+    for (const retry of items) retried.add(retry.retry_of);
+  }
+  return jobs.filter((job) => !retried.has(job.job_id));
 }
 
 async function changeAll(send, name, jobs, status, element) {
