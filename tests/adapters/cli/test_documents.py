@@ -35,7 +35,7 @@ def test_plain_numbers_and_text_that_only_looks_like_one_are_read_as_typed():
     assert read("".join(f"- {text}\n" for text in texts)) == texts
 
 
-@pytest.mark.parametrize("line", ["b: Close issue #42 today", "b: #42", "b: é 🦦\n  on #42"])
+@pytest.mark.parametrize("line", ["b: Close order #42 today", "b: #42", "b: é 🦦\n  on #42"])
 def test_a_word_that_would_be_taken_for_a_comment_is_refused(line):
     with refused("invalid", f"line {2 + line.count(chr(10))}: #42 would be dropped as a comment"):
         read(f"a: 1\n{line}\nc: 2\n")

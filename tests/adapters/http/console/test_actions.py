@@ -114,6 +114,27 @@ def test_a_slow_reply_leaves_the_user_where_they_have_gone_and_a_draft_outlasts_
     expect(box).to_have_value("A draft")
 
 
+def test_no_slow_reply_takes_the_user_away_from_another_page(visitor):
+    admin = visitor("admin")
+    task_id = admin.client.tasks.create("One", "o", entrypoint="nobody").task_id
+    tree_id = work.start_complaint(admin.client)
+    for path, press, label, command in (
+        (f"tasks/{task_id}", admin.click, "Run now", "task.execute"),
+        (f"trees/{tree_id}", admin.confirm, "Replay", "tree.replay"),
+        ("system", admin.click, "Verify the log", "audit.verify"),
+    ):
+        admin.open(path)
+        held = admin.hold(command)
+        press(label)
+        admin.wait_for(held.__len__)
+        pressed = admin.page.query_selector("body [aria-busy=true]")
+        admin.page.goto(inbox := admin.shop.console + "inbox")
+        expect(admin.main).to_contain_text("Nothing waits for you")
+        held[0].continue_()
+        admin.wait_for(lambda pressed=pressed: not pressed.get_attribute("aria-busy"))
+        assert admin.page.url == inbox
+
+
 def test_a_message_is_sent_once_though_its_reply_is_lost_and_again_if_it_is_typed_again(user):
     tree_id = work.start_complaint(user.client)
     user.open(f"trees/{tree_id}")

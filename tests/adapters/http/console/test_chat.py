@@ -108,6 +108,30 @@ def test_for_the_model_shows_the_recorded_request_and_marks_what_it_holds(user):
     expect(marked).to_have_count(0)
 
 
+def test_for_the_model_marks_a_summary_in_place_of_the_turns_that_it_covers(user):
+    settings = {"entryNode": {"use_tool_chooser": False, "context_window": 4000}}
+    agent, stories = {"entry_node": "entryNode", "tool_settings": settings}, []
+    nodes = []
+    while not any("summary" in (node.label or ()) for node in nodes):
+        stories.append(f"Story {len(stories)}.")
+        turn = user.client.trees.say(stories[-1] + " It goes on." * 100, key="long", **agent)
+        nodes = user.client.trees.get(turn.tree_id)
+    for extra in (None, "Story the last."):
+        if extra:
+            stories.append(extra)
+            turn = user.client.trees.say(extra, tree_id=turn.tree_id)
+        user.open(f"trees/{turn.tree_id}?view=tree&node={turn.answer.id}&context=model")
+        with user.page.expect_download() as download:
+            user.click("Download its exact bytes")
+        request = download.value.path().read_text()
+        marked = user.main.locator(".in-context").all_inner_texts()
+
+        sent = [story for story in stories if story in request]
+        assert sent and stories[0] not in sent
+        assert [story for story in stories if story in "".join(marked)] == sent
+        assert sum("no more to say" in text for text in marked) == request.count("no more to say")
+
+
 def test_a_replay_is_started_and_shown_beside_its_original(user):
     tree_id = work.start_complaint(user.client)
     user.open(f"trees/{tree_id}")

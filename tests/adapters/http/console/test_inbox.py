@@ -1,5 +1,6 @@
 """The inbox, and the questions of children and sub-agents."""
 
+import pytest
 from playwright.sync_api import expect
 
 from infra.showcase import work
@@ -70,15 +71,26 @@ def test_a_job_shows_the_questions_of_its_children(worker):
     assert signal.body["payload"] is True
 
 
-def test_a_reply_in_a_conversation_answers_its_sub_agent_whose_tokens_count(worker):
+@pytest.mark.parametrize("older_questions", [0, 11])
+def test_a_reply_in_a_conversation_answers_its_sub_agent_whose_tokens_count(
+    worker, older_questions
+):
     claim = worker.offer_tool("delegate")
     tree_id = worker.client.trees.append(
         drafts.tool_call("delegate"), entry_node="entryNode"
     ).tree_id
     settings = {"entryNode": {"use_tool_chooser": False}}
-    said = claim()("say", key="sub", text=work.WISH, entry_node="entryNode", tool_settings=settings)
+    lease = claim()
+    for number in range(older_questions):
+        lease.ask(f"k{number}")
+    said = lease("say", key="sub", text=work.WISH, entry_node="entryNode", tool_settings=settings)
     worker.open(f"trees/{tree_id}")
+    if older_questions:
+        worker.click("More questions", "link")
     expect(worker.questions.get_by_label("Where should it go?")).to_be_visible()
+    if older_questions:
+        worker.click("Oldest questions", "link")
+        expect(worker.questions).to_have_count(10)
 
     worker.main.get_by_label("Message").fill("To my office")
     worker.click("Send")
