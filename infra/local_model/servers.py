@@ -10,11 +10,12 @@ from infra.local_model.weights import model_file
 from infra.servers import Server, program
 
 WINDOW = 4096
-_INSTALLED = Path(__file__).parents[2] / ".local-model" / "programs" / "bin"
+_INSTALLED = Path(__file__).parents[2] / ".local-model"
 
 
 def _program(name: str) -> str:
-    return str(_INSTALLED / name) if (_INSTALLED / name).exists() else program(name)
+    installed = _INSTALLED / name / "bin" / name
+    return str(installed) if installed.exists() else program(name)
 
 
 class _ModelServer(Server):
