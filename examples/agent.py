@@ -6,7 +6,8 @@ from tasktrail import App, Context, embedded
 from tasktrail.pydantic_ai import TasktrailDurability
 
 app = App()
-# "test" is a stand-in that calls each tool once. Name a real model, such as "openai:gpt-5.2".
+# "test" is a stand-in that calls each tool once.
+# A real model, such as "openai:gpt-5.2", needs its provider's SDK: pip install '.[agent]'
 agent = Agent("test", capabilities=[TasktrailDurability()])
 
 
@@ -22,6 +23,7 @@ async def ask(ctx: Context, question: str) -> str:
 
 async def main() -> None:
     async with embedded(app, db="sqlite:///trail.db") as client:
+        # The same key gives the same job, and so its stored answer. Change it to ask anew.
         job = await client.jobs.spawn("ask", key="first", input="Is it sunny in Oslo?")
         print(await client.jobs.result(job.job_id))
 

@@ -67,6 +67,10 @@ def print_page(page: dict[str, Any], as_json: bool, display: Callable[[Any], Non
         print_notice(f"There are more: raise --limit, or go on with --cursor {page['next']}")
 
 
+def counted(number: int, plural: str) -> str:
+    return f"{number:,} {plural.removesuffix('s') if number == 1 else plural}"
+
+
 def tags(pairs: dict[str, str]) -> str:
     return ", ".join(f"{name}={text}" for name, text in pairs.items())
 

@@ -17,6 +17,7 @@ from tasktrail.adapters.cli.audit.history import PublicKeys, Since, Until
 from tasktrail.adapters.cli.data.display import amount
 from tasktrail.adapters.cli.input import options as o
 from tasktrail.adapters.cli.input import parsing
+from tasktrail.adapters.cli.output import counted
 from tasktrail.adapters.cli.private_files import new_private_file
 from tasktrail.adapters.cli.target import Target, open_store, required_database_url
 from tasktrail.domain.audit.views import LogReport
@@ -46,11 +47,12 @@ _ERASURES_SHOWN = 20
 
 
 def _summary(report: LogReport) -> str:
-    return f"{report.events:,} events in {report.commits:,} commits, and {report.blobs:,} blobs"
+    events, commits = counted(report.events, "events"), counted(report.commits, "commits")
+    return f"{events} in {commits}, and {counted(report.blobs, 'blobs')}"
 
 
 def _extract_summary(report: "ExtractReport") -> str:
-    return f"{report.events:,} events and {report.blobs:,} blobs"
+    return f"{counted(report.events, 'events')} and {counted(report.blobs, 'blobs')}"
 
 
 @app.command()
@@ -157,7 +159,7 @@ def _print_verdict(
                 f"It agrees with every signed head ({len(signed):,}), the newest from {when}."
             )
             if unsigned := report.events - newest.position:
-                output.print_line(f"No signature covers its last {unsigned:,} events.")
+                output.print_line(f"No signature covers its last {counted(unsigned, 'events')}.")
             stamp_options.print_report(stamped, sum(head.stamp is not None for head in signed))
 
 
@@ -194,13 +196,15 @@ def _print_extract(report: "ExtractReport") -> None:
         ]
     )
     if report.requests:
-        output.print_line(f"{report.requests:,} requests to models can be rebuilt from it.")
+        output.print_line(
+            f"{counted(report.requests, 'requests')} to models can be rebuilt from it."
+        )
     if report.incomplete_requests:
         output.print_line(_incomplete(report))
     for erasure in report.erasures[:_ERASURES_SHOWN]:
         _print_erasure(erasure)
     if (more := len(report.erasures) - _ERASURES_SHOWN) > 0:
-        output.print_line(f"It certifies {more:,} more erasures, which --json lists.")
+        output.print_line(f"It certifies {counted(more, 'more erasures')}, which --json lists.")
     if len(report.erasures) == report.events:
         output.print_line("It does not say whose data that was, or cover backups and other copies.")
     else:
@@ -221,7 +225,8 @@ def _print_erasure(erasure: "CertifiedErasure") -> None:
 
 
 def _incomplete(report: "ExtractReport") -> str:
-    return f"{report.incomplete_requests:,} requests to models cannot be rebuilt from the extract."
+    requests = counted(report.incomplete_requests, "requests")
+    return f"{requests} to models cannot be rebuilt from the extract."
 
 
 @contextmanager
@@ -294,8 +299,8 @@ def export(
         output.print_notice(_incomplete(report))
     if withheld:
         output.print_notice(
-            f"Left out {len(withheld):,} events that name work with another value for the tag, "
-            f"at positions {shorten(', '.join(map(str, withheld)))}."
+            f"Left out {counted(len(withheld), 'events')}, for naming work with another value for "
+            f"the tag. Positions: {shorten(', '.join(map(str, withheld)))}."
         )
     if as_json and file != "-":
         output.print_json(report.model_dump())

@@ -61,7 +61,9 @@ def stamp(
         for done, head in enumerate(wanted, 1):
             append_head(heads, authority.stamp(head))
             progress(done, len(wanted))
-    text = f"Stamped {len(wanted):,} heads." if wanted else "No head needs a stamp."
+    text = (
+        f"Stamped {output.counted(len(wanted), 'heads')}." if wanted else "No head needs a stamp."
+    )
     output.print_result({"stamped": len(wanted)}, as_json, text)
 
 
@@ -98,7 +100,7 @@ def print_report(report: "StampReport | None", stamped_heads: int) -> None:
     when = output.timestamp(report.stamped_at)
     output.print_line(f"Every stamp is genuine ({report.stamps:,}), the newest from {when}.")
     if report.unstamped_events:
-        output.print_line(f"No stamp covers {report.unstamped_events:,} events.")
+        output.print_line(f"No stamp covers {output.counted(report.unstamped_events, 'events')}.")
     if report.late:
         output.print_line(
             "The check of stamps fails, since these events could have been backdated:"
@@ -106,7 +108,7 @@ def print_report(report: "StampReport | None", stamped_heads: int) -> None:
     for late in report.late:
         output.print_line(f"  {_lateness(late)}")
     if more := report.late_count - len(report.late):
-        output.print_line(f"  and the events of {more:,} more heads")
+        output.print_line(f"  and the events of {output.counted(more, 'more heads')}")
 
 
 def _lateness(late: "Late") -> str:

@@ -4,13 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from tasktrail.adapters.cli import output
+from tasktrail.adapters.cli.output import counted
 from tasktrail.domain import limits
 
 _COPIES_SHOWN = 20
-
-
-def counted(number: int, plural: str) -> str:
-    return f"{number:,} {plural.removesuffix('s') if number == 1 else plural}"
 
 
 def amount(events: int, counts: Mapping[str, int]) -> str:

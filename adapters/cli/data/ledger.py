@@ -58,7 +58,7 @@ def ledger(
         out.write(orjson.dumps(fetched, option=orjson.OPT_APPEND_NEWLINE))
     if file != "-":
         number = len(fetched["erasures"])
-        text = f"Wrote {display.counted(number, 'erasures')} to {file}."
+        text = f"Wrote {output.counted(number, 'erasures')} to {file}."
         output.print_result({"log_id": fetched["log_id"], "erasures": number}, as_json, text)
 
 
@@ -152,4 +152,4 @@ def _print_outcomes(outcomes: list[dict[str, Any]]) -> None:
     if not present:
         output.print_line("Nothing that the ledger names is in this log.")
     elif absent := len(outcomes) - len(present):
-        output.print_line(f"Nothing was left for {display.counted(absent, 'other erasures')}.")
+        output.print_line(f"Nothing was left for {output.counted(absent, 'other erasures')}.")

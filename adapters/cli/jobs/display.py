@@ -22,7 +22,7 @@ def describe_wait(wait: Item, *, briefly: bool = False, with_key: bool = False) 
             prompt = f": {wait['prompt']}" if wait.get("prompt") else ""
             return f"signal {wait['name']}{key}{'' if briefly else senders + until}{prompt}"
         case "dependencies":
-            jobs = f"{wait['condition']} of {wait['dependency_count']} jobs"
+            jobs = f"{wait['condition']} of {output.counted(wait['dependency_count'], 'jobs')}"
             return f"{jobs} ({wait['failure_policy']}){key}"
         case "tree":
             return f"tree {wait['subject'].replace('/', ', turn ')}{key}"

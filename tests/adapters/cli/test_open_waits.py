@@ -40,7 +40,7 @@ def test_every_wait_is_shown_with_its_key_and_is_answered_by_it(cli, writer):
     assert nap.startswith("sleep (key nap) until 20")
     assert legal == "signal go (key legal) from bob"
     assert budget.startswith("signal go (key budget): [red]x[/red]") and "\x1b" not in budget
-    assert rest == "all of 1 jobs (require_success) (key rest)"
+    assert rest == "all of 1 job (require_success) (key rest)"
     assert (rows(shown, "dependency"), rows(shown, "round")) == ([f"{other} as 0"], ["1"])
     assert "4 waits: signal go" in cli.run("job", "list", "--waiting-for", "sleep", *on).stdout
 

@@ -75,7 +75,7 @@ def test_one_stamp_dates_all_before_it_in_the_log_and_in_an_extract(cli, shop):
     for check in shop.checks():
         assert "no head has one" in cli.run(*check, *CA, code=1).stdout
 
-    assert "Stamped 1 heads" in shop.stamp().stdout and "No head" in shop.stamp().stdout
+    assert "Stamped 1 head." in shop.stamp().stdout and "No head" in shop.stamp().stdout
     shop.order()
 
     for check in shop.checks():
