@@ -5,11 +5,15 @@ import gzip
 import io
 import json
 import subprocess
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 from infra.release import scenario
 from infra.release.app import app
@@ -69,7 +73,8 @@ def write(folder: Path) -> None:
     """
     with TemporaryDirectory() as scratch:
         db = f"sqlite:///{scratch}/{_SQLITE_FILES[0]}"
-        notes = asyncio.run(scenario.run(db))
+        with _on_no_machine():
+            notes = asyncio.run(scenario.run(db))
         export = io.BytesIO()
         with Store(db) as store:
             export_log(store, export)
@@ -81,6 +86,21 @@ def write(folder: Path) -> None:
     for name, data in files.items():
         (folder / f"{name}.gz").write_bytes(gzip.compress(data, mtime=0))
     (folder / "notes.json").write_text(_one_item_a_line(notes | {"events": event_forms()}))
+
+
+@contextmanager
+def _on_no_machine() -> Iterator[None]:
+    """A log stays in the project for good, so keep its maker's host name and folder out of it."""
+    checkout, format_exception = f"{FOLDER.parents[2]}/", traceback.format_exception
+
+    def with_relative_paths(*arguments: Any) -> list[str]:
+        return [line.replace(checkout, "") for line in format_exception(*arguments)]
+
+    with (
+        patch("socket.gethostname", return_value="host"),
+        patch("traceback.format_exception", with_relative_paths),
+    ):
+        yield
 
 
 def _as_postgres_dump(export: bytes, now: str) -> bytes:

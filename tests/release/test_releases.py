@@ -96,6 +96,7 @@ def test_the_unreleased_log_is_made_anew_until_its_release_pins_it(copy):
         copy.release([], "2030-01-02")
     copy.write_log("9.0.0")
     assert is_current(log) and list(copy.faults()) == []
+    assert f"{Releases().root}/infra" not in "".join(log.export())
 
     with pytest.raises(recording.Broken):
         copy.release(parts(variables=["SMALL"]), "2030-01-02")

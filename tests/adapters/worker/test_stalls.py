@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from tasktrail import connect
+from tasktrail import connect, testing
 from tasktrail.domain import limits
 from tests.support.expecting import eventually, history, output_of, spawned, status_of
 
@@ -159,7 +159,7 @@ async def test_long_steps_and_brief_blocking_calls_are_not_a_stall(client, start
     assert worker.poll() is None
 
 
-async def test_an_embedded_engine_names_the_culprit_and_goes_on(app, start, monkeypatch, caplog):
+async def test_an_embedded_engine_names_the_culprit_and_goes_on(app, monkeypatch, caplog):
     @app.job
     async def blocks(ctx):
         while "has blocked" not in caplog.text:
@@ -167,9 +167,9 @@ async def test_an_embedded_engine_names_the_culprit_and_goes_on(app, start, monk
         return "done"
 
     monkeypatch.setattr(limits, "STUCK_S", 0.5)
-    client = (await start()).client
-    job_id = await spawned(client, "blocks")
-    assert await client.jobs.result(job_id, timeout=90) == "done"
+    async with testing.engine(app) as engine:
+        job_id = await spawned(engine.client, "blocks")
+        assert await engine.client.jobs.result(job_id, timeout=90) == "done"
     assert f"job {job_id} of 'blocks' has blocked" in caplog.text
 
 
