@@ -17,6 +17,10 @@ from tasktrail.domain import limits
 from tasktrail.domain.wire.errors import shorten
 
 
+def _subject(note: Fields) -> CallId:
+    return note["call"], note["key"], note["version"] or ""
+
+
 class Notes:
     """Collects an invocation's notes, and tracks the earlier entries that it has yet to reach."""
 
@@ -30,6 +34,8 @@ class Notes:
         `Region.within` of the code that made it.
         """
         self.unsent: list[Fields] = []
+        self.noted_until: Rank = (0, 0)
+        """The rank of the latest timer that an earlier claim has noted as fired."""
         self._repeated_sleeps: dict[str, CallId] = {}
         """The latest sleep of each series. It is noted only when something may depend on it."""
         self._expected: list[tuple[Rank, int, Entry]] = []
@@ -79,6 +85,12 @@ class Notes:
                 if call_id in journal.open or (answer and answer.fields["entry"] > self.seen):
                     self.add("abandoned", call_id, within)
 
+    def withdraw(self, call: Call) -> None:
+        """Give up a call that was never started, and leave no trace of it."""
+        if call.use not in self.given_up:
+            self.given_up[call.use] = call.region.within
+            self.unsent[:] = [note for note in self.unsent if _subject(note) != call.use]
+
     def add_refusal(self, call: Call) -> None:
         assert call.refusal
         refusal = call.refusal.to_wire()
@@ -87,8 +99,7 @@ class Notes:
         self.add("refused", call.use, call.region.within, refusal=refusal)
 
     def closes_a_wait(self) -> bool:
-        noted = ((note["call"], note["key"], note["version"] or "") for note in self.unsent)
-        return any(call_id in self._lease.journal.open for call_id in noted)
+        return any(_subject(note) in self._lease.journal.open for note in self.unsent)
 
     async def send(self) -> None:
         while notes := self.unsent[: limits.NOTES_AT_ONCE]:
@@ -98,6 +109,9 @@ class Notes:
     # What a re-entry still has to do
 
     def expect(self, entry: Entry) -> None:
+        fields = entry.fields
+        if fields["kind"] == "fired" and fields["entry"] <= self._lease.claim["journal_end"]:
+            self.noted_until = max(self.noted_until, entry.rank)
         if self._is_missing(entry):
             heapq.heappush(self._expected, (entry.rank, entry.fields["entry"], entry))
 

@@ -181,7 +181,7 @@ class Replay:
                     await sequencer.wait_for_order(call)
         except asyncio.CancelledError:
             if not self.lease.has_ended:
-                self.notes.add_abandonment(call)
+                sequencer.cancelled(call)
                 self.note_failure(call, call.use)
             raise
         finally:

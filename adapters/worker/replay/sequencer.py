@@ -2,11 +2,12 @@
 
 Each time that the handler is idle, the sequencer does the first of these that it can:
 
-1. Hand over the next outcome that was recorded before this claim.
-2. Send its notes, since no later call may take effect before they are recorded.
-3. Start the calls that have no outcome yet.
-4. Hand over the next outcome that was recorded since.
-5. If all that is left is waits, suspend the job.
+1. Wait for a busy branch that has yet to repeat its past. That past may cancel any new call.
+2. Hand over the next outcome that was recorded before this claim.
+3. Send its notes, since no later call may take effect before they are recorded.
+4. Start the calls that have no outcome yet.
+5. Hand over the next outcome that was recorded since.
+6. If all that is left is waits, suspend the job.
 """
 
 import asyncio
@@ -18,6 +19,7 @@ from typing import Any, NoReturn
 from tasktrail.adapters.worker.replay.asyncio_sleeps import AsyncioSleeps
 from tasktrail.adapters.worker.replay.branches import Branches, Wakeup
 from tasktrail.adapters.worker.replay.calls import Call
+from tasktrail.adapters.worker.replay.journal import Rank
 from tasktrail.adapters.worker.replay.lease import Lease
 from tasktrail.adapters.worker.replay.loop_hooks import LoopHooks, is_sleep
 from tasktrail.adapters.worker.replay.notes import Notes
@@ -60,6 +62,8 @@ class Sequencer:
         """True from when the handler is given an outcome until it is idle again. What it does in
         that time follows from the outcome, so every invocation does the same and no note is needed.
         """
+        self._is_repeating = False
+        """Whether it is reacting to something that an earlier invocation has reacted to."""
         self._is_fanning_out = False
         self._behind_since: float | None = None
         self._task: asyncio.Task[None] | None = None
@@ -125,6 +129,14 @@ class Sequencer:
         self.calls.enqueue(call)
         self.notify()
         return call.wakeup
+
+    def cancelled(self, call: Call) -> None:
+        """The handler has cancelled the call."""
+        if self._is_repeating and call.state == "new":
+            # Only this invocation was quick enough to make it. The next must not wait for that.
+            self.notes.withdraw(call)
+        else:
+            self.notes.add_abandonment(call)
 
     def close(self, call: Call) -> None:
         self.calls.remove(call)
@@ -209,7 +221,8 @@ class Sequencer:
         try:
             while True:
                 await self._hooks.settle(self._take_activity)
-                self._is_reacting = self._is_fanning_out = self._has_changed = False
+                self._is_reacting = self._is_repeating = False
+                self._is_fanning_out = self._has_changed = False
                 await self._act()
         except TasktrailError as error:
             self._fail(error)
@@ -246,9 +259,10 @@ class Sequencer:
             self._finishing[1].wake()
             return await self._wait_for_change()
 
-        first = calls.first()
-        is_behind = first is not None and self._is_behind(first)
-        due = None if is_behind else first
+        due = calls.first()
+        next_rank = due.rank if due else calls.after_the_journal() if calls.has_new else None
+        if next_rank and self._is_behind(next_rank):
+            return await self._wait_for_change(polls=True)
         if due and due.state == "ready" and (due.rank or FIRST)[0] <= lease.claim["journal_end"]:
             return await self._hand_over(due)
         if self.notes.unsent and self._notes_are_due():
@@ -267,9 +281,7 @@ class Sequencer:
             return None
         if due and due.state == "ready":
             return await self._hand_over(due)
-        return await (
-            self._wait_for_change(polls=True) if is_behind else self._when_nothing_is_ready()
-        )
+        return await self._when_nothing_is_ready()
 
     def _notes_are_due(self) -> bool:
         """Notes are held back while the handler only cleans up after calls that it has given up.
@@ -279,10 +291,9 @@ class Sequencer:
         uses = (call.use for calls in self.calls.by_id.values() for call in calls)
         return any(use not in self.notes.given_up for use in uses) or self.notes.closes_a_wait()
 
-    def _is_behind(self, first: Call) -> bool:
-        """Whether the handler has yet to repeat something that came before this call's outcome."""
-        assert first.rank
-        if self.notes.is_missing_before(first.rank):
+    def _is_behind(self, rank: Rank) -> bool:
+        """Whether the handler has yet to repeat something that came before this rank."""
+        if self.notes.is_missing_before(rank):
             now = asyncio.get_running_loop().time()
             self._behind_since = self._behind_since or now
             is_busy = self._is_busy()
@@ -290,8 +301,8 @@ class Sequencer:
                 return True
 
             # A timer that has only now run out may be just what the handler is waiting for.
-            if has_an_entry(first.rank) or is_busy:
-                self.notes.pass_over(first.rank)
+            if has_an_entry(rank) or is_busy:
+                self.notes.pass_over(rank)
         self._behind_since = None
         return False
 
@@ -314,6 +325,7 @@ class Sequencer:
             return await self.calls.load(call)
         self.calls.hand_over(call)
         self._is_reacting = True
+        self._is_repeating = FIRST < (call.rank or FIRST) <= self.notes.noted_until
         return call.fire() if call.fire else None
 
     async def _when_nothing_is_ready(self) -> None:
