@@ -5,6 +5,7 @@ import logging
 import ssl
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 import nats.errors
 
@@ -33,7 +34,7 @@ async def connect(
     client = LowLatencyClient()
     address = Address.parse(url)
     last_error = ""
-    refused: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+    refused: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
 
     async def report(error: Exception) -> None:
         nonlocal last_error
@@ -44,7 +45,7 @@ async def connect(
         if address.uses_tls and address.handshake_first is None:
             _adapt_handshake(client, error)
         if is_refusal and not refused.done():
-            refused.set_result(None)
+            refused.set_result(text)
         if "permissions violation" in text.lower():
             problem = f"NATS refuses this user's principal: {text}"
             advice = f"use the login of {principal}, or name the login's own with --principal"
@@ -82,9 +83,10 @@ async def connect(
         await asyncio.wait([connecting, refused], timeout=timeout_s, return_when="FIRST_COMPLETED")
         if not connecting.done():
             code: Code = "forbidden" if refused.done() else "unavailable"
-            advice = "" if refused.done() else "; is it, or `tasktrail serve`, running?"
-            message = f"cannot connect to NATS at {address}: {last_error}{advice}"
-            raise TasktrailError(code, message, "nats")
+            # After a refusal NATS hangs up, and that error says less.
+            advice = "is it, or `tasktrail serve`, running?"
+            cause = refused.result() if refused.done() else f"{last_error}; {advice}"
+            raise TasktrailError(code, f"cannot connect to NATS at {address}: {cause}", "nats")
         connecting.result()
     finally:
         connecting.cancel()

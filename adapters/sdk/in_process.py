@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 
 from tasktrail.adapters.agent.embeddings import embedder_for
 from tasktrail.adapters.client.connection import Connection
@@ -12,6 +12,7 @@ from tasktrail.adapters.server.writing.writer_thread import Clock, wall_clock
 from tasktrail.adapters.store.database import Store
 from tasktrail.adapters.worker.app import App
 from tasktrail.adapters.worker.model import Model
+from tasktrail.adapters.worker.offers import Offer
 from tasktrail.adapters.worker.stalls import Stall, StallWatch
 from tasktrail.adapters.worker.worker import DEFAULT_CONCURRENCY, EMBEDDED_DRAIN_S, Worker
 from tasktrail.commands.engine.settings import Settings
@@ -47,6 +48,15 @@ def connection_to(server: Server, principal: str, retry_for_s: float | None = 30
 
 
 @asynccontextmanager
+async def _for_the_worker_to_close(
+    offers: list[Offer], opened: AsyncExitStack
+) -> AsyncIterator[list[Offer]]:
+    """A worker limits the time that closing takes."""
+    async with opened:
+        yield offers
+
+
+@asynccontextmanager
 async def running(
     app: App,
     db: str,
@@ -65,8 +75,12 @@ async def running(
 ) -> AsyncIterator[Server]:
     settings = parse(Settings, {"judge": judge, "scheduler": scheduler, "subprocesses": False})
     embedder = await asyncio.to_thread(embedder_for, embeddings) if embeddings else None
-    store = await asyncio.to_thread(Store, db, namespace, create=True)
-    try:
+    async with AsyncExitStack() as stack:
+        # First, since a writer's start can raise the store's format, and that cannot be undone.
+        opened = await stack.enter_async_context(AsyncExitStack())
+        offers = await opened.enter_async_context(offers_of(app))
+        store = await asyncio.to_thread(Store, db, namespace, create=True)
+        stack.push_async_callback(asyncio.to_thread, store.close)
         async with Server(
             store,
             admin=principal,
@@ -86,11 +100,13 @@ async def running(
             server.leases.lose_all()
             connection = connection_to(server, principal, None)
             async with Worker(
-                offers_of(app), connection, concurrency=concurrency, drain_s=drain_s, hold_s=hold_s
+                _for_the_worker_to_close(offers, opened),
+                connection,
+                concurrency=concurrency,
+                drain_s=drain_s,
+                hold_s=hold_s,
             ) as worker:
                 on_worker(worker)
                 # The loop and the process are the user's, so a stall is only logged.
                 with StallWatch([worker], limits.STUCK_S, Stall.log_if_of_jobs):
                     yield server
-    finally:
-        await asyncio.to_thread(store.close)

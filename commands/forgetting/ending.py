@@ -11,7 +11,7 @@ from tasktrail.commands.trees.guards import known_tree
 from tasktrail.commands.trees.replays import turns as replay_turns
 from tasktrail.domain.forgetting import links
 from tasktrail.domain.forgetting.plan import Plan, outdated
-from tasktrail.domain.forgetting.selectors import PolicyRemoved, Rule
+from tasktrail.domain.forgetting.selectors import PolicyRemoved, Rule, hold_stream
 from tasktrail.domain.jobs.job import Job
 from tasktrail.domain.jobs.rates import Place
 from tasktrail.domain.log import chores, parking
@@ -22,6 +22,7 @@ from tasktrail.domain.tasks.task import Task
 from tasktrail.domain.trees.tree import Tree
 from tasktrail.domain.usage.budgets import Budget, BudgetRemoved
 
+_HOLDS = hold_stream("")
 _OUTSIDE_IN = ("chore", "task", "replay", "run", "tree", "job", "budget", "retention")
 """In this order, nothing that has been ended can start what comes after it again."""
 
@@ -34,7 +35,8 @@ def live_streams(unit: Unit, plan: Plan) -> list[str]:
             and chore.subject not in plan.subjects
         ):
             raise outdated("it is in a batch that is still being spawned")
-    live = (one for one in plan.streams if unit.is_live(one))
+    # A hold is never ended here. It stops the erasure.
+    live = (one for one in plan.streams if unit.is_live(one) and not one.startswith(_HOLDS))
     theirs = [one for one in live if links.subject_of(one) in plan.subjects]
     order = {kind: number for number, kind in enumerate(_OUTSIDE_IN)}
     return sorted(theirs, key=lambda one: (order.get(one.partition("/")[0], 0), one))

@@ -2,9 +2,12 @@
 
 import asyncio
 import json
+import logging
 from collections.abc import AsyncIterator
 
 from tasktrail import Client, TasktrailError, Turn
+
+logger = logging.getLogger(__name__)
 
 _KEEP_ALIVE_S = 15
 
@@ -51,6 +54,9 @@ def _outcome(turn: Turn) -> str:
     if turn.answer and turn.answer.content.type != "error":
         return _event("answer", text=turn.answer.content.data)
     # An error's message is for you, and not for your customer.
+    logger.error(
+        "a turn of tree %s has failed: %r", turn.tree_id, turn.answer and turn.answer.content.data
+    )
     return _event("failed", status=turn.status)
 
 

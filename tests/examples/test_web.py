@@ -19,7 +19,7 @@ from tests.support.expecting import refused
 from tests.support.processes import Process
 from tests.test_guides import PATIENCE_S, ROOT, Terminal, blocks, commands
 
-START, CURL, _, SERVE, WORKER, START_TWO = commands("fastapi.md")
+START, CURL, SERVE, WORKER, _, START_TWO = commands("fastapi.md")
 
 
 def reply_to(request):
@@ -121,6 +121,15 @@ def test_one_process_streams_takes_approvals_and_keeps_users_apart(tmp_path, mod
     assert "Traceback" not in process.output
     offered = {tool["function"]["name"] for one in model.requests for tool in one["tools"]}
     assert offered == {"list_orders", "cancel_order"}
+
+
+@pytest.mark.full
+def test_the_reason_of_a_failed_turn_is_logged_and_not_sent(tmp_path):
+    with uvicorn(START, tmp_path, {}) as (process, url):
+        process.wait_for_output("Uvicorn running")
+        outcome = Browser(url, "ann").outcome("help", text="Hello")
+    assert outcome == {"event": "failed", "status": "failed"}
+    assert "unknown_tool" in process.output
 
 
 @pytest.mark.full

@@ -1,7 +1,7 @@
 """A hold covers all that an erasure with the same selector would take."""
 
 from tests.support.customers import tags_of
-from tests.support.expecting import everything, refused
+from tests.support.expecting import ended, everything, refused
 from tests.support.tasks import DAY
 
 
@@ -22,3 +22,12 @@ async def test_a_hold_covers_the_runs_from_before_a_task_got_its_tags(engine, cl
     await client.data.release(hold_id)
     await engine.advance(DAY)
     assert run not in await everything(client.tasks.runs)
+
+
+async def test_a_dry_run_names_a_hold_and_does_not_count_it_as_live_work(client):
+    await ended(client, "echo", tags=tags_of("zelda"))
+    hold_id = await client.data.hold(tags=tags_of("zelda"), reason="case 1")
+
+    dry = await client.data.erase(tags=tags_of("zelda"), reason="request 7", dry_run=True)
+
+    assert (dry.holds, dry.cancelled) == ([hold_id], 0)

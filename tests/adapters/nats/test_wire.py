@@ -196,7 +196,7 @@ async def test_where_nats_has_credentials_only_the_principals_own_inbox_is_answe
             await wire.client.flush()
             await client.jobs.spawn("proper")
             assert [job.handler for job in (await client.jobs.list()).items] == ["proper"]
-        with refused("forbidden", "cannot connect"):
+        with refused("forbidden", "Authorization Violation"):
             async with connect(url.replace("sesame", "wrong")):
                 pass
 

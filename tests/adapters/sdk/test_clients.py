@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 import pytest
 
 from infra import blocking_stub
-from tasktrail import App, JobFailed, TasktrailError, connect_blocking, embedded, testing
-from tasktrail.adapters.sdk import blocking
+from tasktrail import App, JobFailed, Model, TasktrailError, connect_blocking, embedded, testing
+from tasktrail.adapters.sdk import blocking, offers
 from tasktrail.adapters.sdk.mirrors import MIRRORS
 from tests.support.expecting import ended, everything, output_of, refused, spawned
 
@@ -175,3 +175,11 @@ async def test_a_forgotten_await_fails_the_job_before_it_goes_on(app):
             job = await ended(engine.client, "careless", input=then_pay)
             assert "ctx.wait_for_signal(…) was called without `await`" in job.error.message
     assert paid == []
+
+
+async def test_an_app_that_lacks_an_extra_leaves_the_store_untouched(tmp_path, monkeypatch):
+    monkeypatch.setattr(offers, "find_spec", lambda name: None)
+    with refused("invalid", "tasktrail[agent]"):
+        async with embedded(App(model=Model("m")), f"sqlite:///{tmp_path}/trail.db"):
+            pass
+    assert list(tmp_path.iterdir()) == []
