@@ -24,7 +24,8 @@ def bench(*arguments: str) -> subprocess.CompletedProcess[str]:
 
 @pytest.mark.full
 def test_growth_is_measured():
-    parts = ",".join(PARTS[1:])
+    # These two need the peers' environment, and have tests of their own.
+    parts = ",".join(part for part in PARTS if part not in ("workloads", "frameworks"))
     sizes = ["--size=5", "--many=120", "--events=300", "--idle-s=1", "--growth-rounds=1"]
     sizes += ["--soak-s=2", "--entries=2000", "--dormant=200"]
     ran = bench(f"--parts={parts}", "--systems=tasktrail-sqlite", *sizes)
