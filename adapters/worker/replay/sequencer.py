@@ -2,12 +2,13 @@
 
 Each time that the handler is idle, the sequencer does the first of these that it can:
 
-1. Wait for a busy branch that has yet to repeat its past. That past may cancel any new call.
-2. Hand over the next outcome that was recorded before this claim.
-3. Send its notes, since no later call may take effect before they are recorded.
-4. Start the calls that have no outcome yet.
-5. Hand over the next outcome that was recorded since.
-6. If all that is left is waits, suspend the job.
+1. Hand over the next outcome that was recorded before this claim.
+2. Send its notes, since no later call may take effect before they are recorded.
+3. Start the calls that have no outcome yet.
+4. Hand over the next outcome that was recorded since.
+5. If all that is left is waits, suspend the job.
+
+A call that the past may yet cancel is held back before all this. See `early_calls.py`.
 """
 
 import asyncio
@@ -19,7 +20,7 @@ from typing import Any, NoReturn
 from tasktrail.adapters.worker.replay.asyncio_sleeps import AsyncioSleeps
 from tasktrail.adapters.worker.replay.branches import Branches, Wakeup
 from tasktrail.adapters.worker.replay.calls import Call
-from tasktrail.adapters.worker.replay.journal import Rank
+from tasktrail.adapters.worker.replay.early_calls import EarlyCalls
 from tasktrail.adapters.worker.replay.lease import Lease
 from tasktrail.adapters.worker.replay.loop_hooks import LoopHooks, is_sleep
 from tasktrail.adapters.worker.replay.notes import Notes
@@ -54,6 +55,7 @@ class Sequencer:
         self.branches = Branches(root, hooks.loop)
         self.notes = Notes(lease)
         self.calls = OpenCalls(lease, self.notes)
+        self.early = EarlyCalls(lease, self.notes, self.calls)
         self._timeouts: Timeouts | None = None
         self._sleeps: AsyncioSleeps | None = None
         self._unread: UnreadSignals | None = None
@@ -96,12 +98,25 @@ class Sequencer:
             and (call.state == "ready" or not lease.journal.open)
         )
 
+    def hold_if_early(self, call: Call) -> Wakeup | None:
+        """If the past may yet cancel this call, a future that ends when it can be opened."""
+        if len(self.branches.live) == 1 or not self.early.may_be_one(call):
+            return None
+        call.follows_an_outcome = self._is_reacting
+        if self._is_reacting and self._timeouts and self._timeouts.are_running_for(call):
+            # It was most likely under way when the last invocation ended, and must have its time.
+            return None
+        self.notify()
+        return self.early.hold(Wakeup(loop=self._hooks.loop))
+
     def open(self, call: Call) -> None:
         region = call.region
         self.notes.note_repeated_sleeps()
         if self._timeouts and call.id[0] != "patch":
             self._timeouts.cover(call)
-        if region.call_id or (self._has_others() and not self._is_reacting):
+        if region.call_id or (
+            self._has_others() and not (self._is_reacting or call.follows_an_outcome)
+        ):
             self.notes.add("begun", call.use, region.within)
         self.calls.add(call)
         region.open_calls += 1
@@ -237,7 +252,8 @@ class Sequencer:
     async def _wait_for_change(self, *, polls: bool = False) -> None:
         if self._has_changed:
             return
-        change = self._change = Wakeup()
+        change, polls = Wakeup(), polls or bool(self.early.held)
+        self._change = change
         poll = asyncio.get_running_loop().call_later(self._poll_s, change.wake) if polls else None
         self._poll_s = min(2 * self._poll_s, _LONGEST_POLL_S)
         try:
@@ -259,10 +275,12 @@ class Sequencer:
             self._finishing[1].wake()
             return await self._wait_for_change()
 
-        due = calls.first()
-        next_rank = due.rank if due else calls.after_the_journal() if calls.has_new else None
-        if next_rank and self._is_behind(next_rank):
-            return await self._wait_for_change(polls=True)
+        if self.early.held and self.early.release_if_due(self._is_busy):
+            return None
+
+        first = calls.first()
+        is_behind = first is not None and self._is_behind(first)
+        due = None if is_behind else first
         if due and due.state == "ready" and (due.rank or FIRST)[0] <= lease.claim["journal_end"]:
             return await self._hand_over(due)
         if self.notes.unsent and self._notes_are_due():
@@ -271,8 +289,8 @@ class Sequencer:
         # `job.retry` has kept a place for.
         if due and due.state == "new" and calls.can_start(due):
             return calls.start(due)
-        if due and due.state == "performing" and due.rank == FIRST:
-            return await self._wait_for_change()
+        if due and due.state == "performing" and (due.rank == FIRST or self._is_kept(due)):
+            return await self._wait_for_change(polls=due.runs_callback)
         if self._unread or len(calls.new_signal_waits()) > 1:
             self._unread = self._unread or await UnreadSignals.read(lease, calls.new_signal_waits())
             if self._unread.start_next(calls):
@@ -281,7 +299,13 @@ class Sequencer:
             return None
         if due and due.state == "ready":
             return await self._hand_over(due)
-        return await self._when_nothing_is_ready()
+        return await (
+            self._wait_for_change(polls=True) if is_behind else self._when_nothing_is_ready()
+        )
+
+    def _is_kept(self, call: Call) -> bool:
+        """Whether it answers at once from an earlier try, with what may cancel a new call."""
+        return call.inner is None and ("placed", call.id) in self.lease.journal.notes
 
     def _notes_are_due(self) -> bool:
         """Notes are held back while the handler only cleans up after calls that it has given up.
@@ -291,9 +315,10 @@ class Sequencer:
         uses = (call.use for calls in self.calls.by_id.values() for call in calls)
         return any(use not in self.notes.given_up for use in uses) or self.notes.closes_a_wait()
 
-    def _is_behind(self, rank: Rank) -> bool:
-        """Whether the handler has yet to repeat something that came before this rank."""
-        if self.notes.is_missing_before(rank):
+    def _is_behind(self, first: Call) -> bool:
+        """Whether the handler has yet to repeat something that came before this call's outcome."""
+        assert first.rank
+        if self.notes.is_missing_before(first.rank):
             now = asyncio.get_running_loop().time()
             self._behind_since = self._behind_since or now
             is_busy = self._is_busy()
@@ -301,8 +326,8 @@ class Sequencer:
                 return True
 
             # A timer that has only now run out may be just what the handler is waiting for.
-            if has_an_entry(rank) or is_busy:
-                self.notes.pass_over(rank)
+            if has_an_entry(first.rank) or is_busy:
+                self.notes.pass_over(first.rank)
         self._behind_since = None
         return False
 
@@ -400,6 +425,8 @@ class Sequencer:
         for call in self.calls.all():
             if call.wakeup:
                 call.wakeup.cancel()
+        for wakeup in self.early.held:
+            wakeup.cancel()
         if self._timeouts:
             self._timeouts.return_to_loop()
         if self._sleeps:

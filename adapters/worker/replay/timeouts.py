@@ -77,9 +77,7 @@ class Timeouts:
         This is tried at every call, since new code may have put other calls before the one that a
         timeout was named after.
         """
-        branches = call.branch.lineage() if call.branch else ()
-        around = [one for branch in branches for one in self._pending.get(branch, ())]
-        for number, timeout in enumerate(one for one in around if one.timer.region is call.region):
+        for number, timeout in enumerate(self._around(call)):
             name = (call.use, call.region.within, number)
             if not (timeout.has_covered_a_call or timeout.is_recorded):
                 timeout.name = name
@@ -87,6 +85,16 @@ class Timeouts:
             timeout.affects_control_flow |= timeout.timer.branch is call.branch
             if not timeout.is_recorded:
                 self._look_up(timeout, name)
+
+    def are_running_for(self, call: Call) -> bool:
+        """Whether the call is under a timeout, and none has run out in an earlier invocation."""
+        calls = [one.timer.call for one in self._around(call)]
+        return bool(calls) and not any(one and one.state == "ready" for one in calls)
+
+    def _around(self, call: Call) -> list[Timeout]:
+        branches = call.branch.lineage() if call.branch else ()
+        around = (one for branch in branches for one in self._pending.get(branch, ()))
+        return [one for one in around if one.timer.region is call.region]
 
     def _look_up(self, timeout: Timeout, name: tuple[Any, ...]) -> None:
         """If an earlier invocation has recorded a timeout under this name, continue from that."""

@@ -1,11 +1,15 @@
 """Work outside a step may be slow on one entry and fast on the next. The past must not change."""
 
 import asyncio
+import threading
 import time
+from functools import partial
 
 import pytest
 
-from tests.support.expecting import spawned
+from tasktrail import App, testing
+from tasktrail.domain import limits
+from tests.support.expecting import ended, spawned
 
 
 async def _timeout(ctx, work):
@@ -88,7 +92,7 @@ async def test_the_loser_of_a_race_does_not_go_on_while_the_winner_is_slow(app, 
     assert paid == ["backup"] and len(entries) == 2
 
 
-@pytest.mark.parametrize("limited", [_timeout, _sleep])
+@pytest.mark.parametrize("limited", [_timeout, _sleep, _step])
 async def test_a_call_that_only_a_re_entry_has_reached_leaves_no_note_to_wait_for(
     app, start, limited
 ):
@@ -118,3 +122,92 @@ async def test_a_call_that_only_a_re_entry_has_reached_leaves_no_note_to_wait_fo
     assert (await engine.client.jobs.get(job_id)).status == "succeeded" and len(entries) == 3
     events = (await engine.client.audit.log(job_id=job_id)).items
     assert [one.type for one in events if one.body.get("key") == "primary"] == []
+
+
+@pytest.mark.parametrize("winner", ["send", "spawn"])
+async def test_a_retry_does_not_start_the_loser_of_a_race(app, start, winner):
+    paid = []
+
+    @app.job
+    async def work(ctx):
+        is_first = not paid
+
+        async def primary():
+            if is_first:
+                await asyncio.get_running_loop().create_future()
+            await ctx.step("primary", lambda step: paid.append("primary"))
+
+        send, spawn = (
+            partial(ctx.send_once, "w", lambda step: None),
+            partial(ctx.spawn, "h", key="w"),
+        )
+        with pytest.raises(TimeoutError):
+            await _race(primary(), send() if winner == "send" else spawn())
+        await ctx.step("backup", lambda step: paid.append("backup"))
+        assert not is_first
+
+    jobs = (client := (await start()).client).jobs
+    retry = await jobs.retry((await ended(client, "work")).job_id)
+    await jobs.result(retry.job_id, timeout=90)
+    assert paid == ["backup"]
+
+
+async def test_an_interrupted_step_under_a_timeout_does_not_wait_for_a_slow_branch(app, start):
+    saved, charging = asyncio.Event(), asyncio.Event()
+
+    @app.job
+    async def work(ctx):
+        is_first, has_charged = not charging.is_set(), threading.Event()
+
+        async def report():
+            if not is_first:
+                assert await asyncio.to_thread(has_charged.wait, 30)
+            await ctx.step("save", lambda step: None)
+            saved.set()
+
+        async def charge(step):
+            charging.set()
+            await asyncio.sleep(3600 if is_first else 0)
+            has_charged.set()
+
+        await asyncio.gather(report(), asyncio.wait_for(ctx.step("card", charge), 3600))
+
+    engine = await start()
+    job_id = await spawned(engine.client, "work")
+    await asyncio.gather(saved.wait(), charging.wait())
+    await engine.restart()
+    await engine.client.jobs.result(job_id, timeout=90)
+
+
+@pytest.mark.parametrize(("pause_s", "patience_s"), [(0.02, 3600), (3600, 0.2)])
+async def test_an_added_step_runs_beside_a_background_loop(monkeypatch, pause_s, patience_s):
+    monkeypatch.setattr(limits, "REPLAY_PATIENCE_S", patience_s)
+    shipping = asyncio.Event()
+
+    def version(is_new):
+        app = App(sandbox=False)
+
+        async def ship(step):
+            shipping.set()
+            await asyncio.sleep(0 if is_new else 3600)
+
+        @app.job
+        async def work(ctx):
+            async def loop():
+                while ctx:
+                    await asyncio.sleep(pause_s)
+
+            background = asyncio.create_task(loop())
+            added = is_new and await ctx.step("added", lambda step: "ran")
+            await ctx.step("price", lambda step: None)
+            await ctx.step("ship", ship)
+            background.cancel()
+            return added
+
+        return app
+
+    async with testing.engine(version(False)) as engine:
+        job_id = await spawned(engine.client, "work")
+        await shipping.wait()
+        await engine.restart(version(True))
+        assert await engine.client.jobs.result(job_id, timeout=90) == "ran"
