@@ -37,8 +37,6 @@ class Call:
     runs_callback: bool = False
     signal: str | None = None
     """For a signal wait, the signal's name."""
-    follows_an_outcome: bool = False
-    """True if it was held back after the handler had made it in reaction to an outcome."""
     state: State = "new"
     wakeup: Wakeup | None = None
     rank: Rank | None = None

@@ -1,4 +1,4 @@
-"""Holding back a call of which the journal knows nothing, until the past has been repeated.
+"""Holding back an effect of which the journal knows nothing, until the past has been repeated.
 
 Work outside a step can be slow and lose a race, and then be quick on a re-entry. The call that
 follows it must not start before the race is decided again. So it is not opened yet, as if that work
@@ -37,8 +37,7 @@ class EarlyCalls:
     def _is_known(self, call: Call) -> bool:
         journal = self._lease.journal
         return (
-            call.id[0] == "patch"
-            or call.id in journal.outcomes
+            call.id in journal.outcomes
             or call.id in journal.open
             or ("placed", call.id) in journal.notes
             or any((kind, call.use) in journal.notes for kind in _NOTES_OF_A_CALL)
@@ -49,19 +48,19 @@ class EarlyCalls:
         self.held.append(wakeup)
         return wakeup
 
-    def release_if_due(self, is_busy: Callable[[], bool]) -> bool:
-        """Let the calls go on, unless more of the past is still to come. True if it has done so."""
-        if time.monotonic() < self._deadline and self._has_more_past(is_busy):
-            return False
+    def is_due(self, is_busy: Callable[[], bool]) -> bool:
+        """Whether no more of the past is to come, or it has had its time."""
+        calls = self._calls
+        if time.monotonic() > self._deadline:
+            return True
+        if not self._notes.is_missing_before(calls.after_the_journal()):
+            return True
+        due = calls.first()
+        rank = due.rank if due and due.inner is None else None
+        is_past = rank and has_an_entry(rank) and rank[0] <= self._lease.claim["journal_end"]
+        return not (is_past or is_busy())
+
+    def release(self) -> None:
         for wakeup in self.held:
             wakeup.wake()
         self.held, self._is_over = [], True
-        return True
-
-    def _has_more_past(self, is_busy: Callable[[], bool]) -> bool:
-        if not self._notes.is_missing_before(self._calls.after_the_journal()):
-            return False
-        due = self._calls.first()
-        rank = due and due.rank
-        is_past = rank and has_an_entry(rank) and rank[0] <= self._lease.claim["journal_end"]
-        return bool(is_past) or is_busy()

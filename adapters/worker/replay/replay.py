@@ -154,7 +154,7 @@ class Replay:
             self.require_awaited()
         call = self._begin(call_id, fingerprint, perform)
         lease, sequencer, call.signal = self.lease, self.sequencer, signal
-        if held := sequencer.hold_if_early(call):
+        if call_id[0] in _EFFECTS and (held := sequencer.hold_if_early(call)):
             await held
         try:
             sequencer.open(call)

@@ -8,7 +8,7 @@ Each time that the handler is idle, the sequencer does the first of these that i
 4. Hand over the next outcome that was recorded since.
 5. If all that is left is waits, suspend the job.
 
-A call that the past may yet cancel is held back before all this. See `early_calls.py`.
+An effect that the past may yet cancel is held back before all this. See `early_calls.py`.
 """
 
 import asyncio
@@ -99,12 +99,15 @@ class Sequencer:
         )
 
     def hold_if_early(self, call: Call) -> Wakeup | None:
-        """If the past may yet cancel this call, a future that ends when it can be opened."""
-        if len(self.branches.live) == 1 or not self.early.may_be_one(call):
+        """If the past may yet cancel this effect, a future that ends when it can be opened."""
+        if len(self.branches.live) == 1:
             return None
-        call.follows_an_outcome = self._is_reacting
-        if self._is_reacting and self._timeouts and self._timeouts.are_running_for(call):
-            # It was most likely under way when the last invocation ended, and must have its time.
+        # What follows straight from an outcome, every invocation does. So if the journal lacks it,
+        # it was under way when the last one ended, and must go on at once.
+        is_expected = self._is_reacting and not (
+            self._timeouts and self._timeouts.has_run_out(call)
+        )
+        if is_expected or not self.early.may_be_one(call):
             return None
         self.notify()
         return self.early.hold(Wakeup(loop=self._hooks.loop))
@@ -114,9 +117,7 @@ class Sequencer:
         self.notes.note_repeated_sleeps()
         if self._timeouts and call.id[0] != "patch":
             self._timeouts.cover(call)
-        if region.call_id or (
-            self._has_others() and not (self._is_reacting or call.follows_an_outcome)
-        ):
+        if region.call_id or (self._has_others() and not self._is_reacting):
             self.notes.add("begun", call.use, region.within)
         self.calls.add(call)
         region.open_calls += 1
@@ -271,12 +272,11 @@ class Sequencer:
         if lease.answered > lease.journal.end:
             return await lease.catch_up(lease.answered)
         calls.absorb()
+        if self.early.held and (self._finishing or self.early.is_due(self._is_busy)):
+            return self.early.release()
         if self._finishing and not any(map(self._finishing[0], calls.all())):
             self._finishing[1].wake()
             return await self._wait_for_change()
-
-        if self.early.held and self.early.release_if_due(self._is_busy):
-            return None
 
         first = calls.first()
         is_behind = first is not None and self._is_behind(first)

@@ -86,10 +86,9 @@ class Timeouts:
             if not timeout.is_recorded:
                 self._look_up(timeout, name)
 
-    def are_running_for(self, call: Call) -> bool:
-        """Whether the call is under a timeout, and none has run out in an earlier invocation."""
-        calls = [one.timer.call for one in self._around(call)]
-        return bool(calls) and not any(one and one.state == "ready" for one in calls)
+    def has_run_out(self, call: Call) -> bool:
+        """Whether a timeout around the call only waits for its turn to fire."""
+        return any(one.timer.call and one.timer.call.state == "ready" for one in self._around(call))
 
     def _around(self, call: Call) -> list[Timeout]:
         branches = call.branch.lineage() if call.branch else ()

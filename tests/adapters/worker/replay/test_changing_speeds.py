@@ -31,8 +31,9 @@ async def _race(work, rival):
         raise TimeoutError
 
 
-@pytest.mark.parametrize("limited", [_timeout, _sleep, _step])
-@pytest.mark.parametrize("is_cached", [False, True])
+@pytest.mark.parametrize(
+    ("limited", "is_cached"), [(_timeout, True), (_timeout, False), (_sleep, False), (_step, False)]
+)
 async def test_a_request_that_has_lost_a_race_does_not_go_on_while_another_branch_is_slow(
     app, through_a_restart, limited, is_cached
 ):
@@ -78,6 +79,7 @@ async def test_the_loser_of_a_race_does_not_go_on_while_the_winner_is_slow(app, 
         async def primary():
             if is_first:
                 await asyncio.get_running_loop().create_future()
+            await asyncio.to_thread(time.sleep, 0.01)
             await ctx.step("primary", lambda step: paid.append("primary"))
 
         async def backup():
@@ -92,7 +94,7 @@ async def test_the_loser_of_a_race_does_not_go_on_while_the_winner_is_slow(app, 
     assert paid == ["backup"] and len(entries) == 2
 
 
-@pytest.mark.parametrize("limited", [_timeout, _sleep, _step])
+@pytest.mark.parametrize("limited", [_timeout, _sleep])
 async def test_a_call_that_only_a_re_entry_has_reached_leaves_no_note_to_wait_for(
     app, start, limited
 ):
@@ -152,7 +154,7 @@ async def test_a_retry_does_not_start_the_loser_of_a_race(app, start, winner):
     assert paid == ["backup"]
 
 
-async def test_an_interrupted_step_under_a_timeout_does_not_wait_for_a_slow_branch(app, start):
+async def test_an_interrupted_step_does_not_wait_for_a_slow_branch(app, start):
     saved, charging = asyncio.Event(), asyncio.Event()
 
     @app.job
@@ -170,7 +172,7 @@ async def test_an_interrupted_step_under_a_timeout_does_not_wait_for_a_slow_bran
             await asyncio.sleep(3600 if is_first else 0)
             has_charged.set()
 
-        await asyncio.gather(report(), asyncio.wait_for(ctx.step("card", charge), 3600))
+        await asyncio.gather(report(), ctx.step("card", charge))
 
     engine = await start()
     job_id = await spawned(engine.client, "work")
@@ -198,6 +200,7 @@ async def test_an_added_step_runs_beside_a_background_loop(monkeypatch, pause_s,
                     await asyncio.sleep(pause_s)
 
             background = asyncio.create_task(loop())
+            await asyncio.to_thread(time.sleep, 0.01)
             added = is_new and await ctx.step("added", lambda step: "ran")
             await ctx.step("price", lambda step: None)
             await ctx.step("ship", ship)
@@ -211,3 +214,35 @@ async def test_an_added_step_runs_beside_a_background_loop(monkeypatch, pause_s,
         await shipping.wait()
         await engine.restart(version(True))
         assert await engine.client.jobs.result(job_id, timeout=90) == "ran"
+
+
+async def test_a_held_send_that_nothing_awaits_is_finished_before_the_job():
+    mailed = []
+
+    def version(is_new):
+        app = App(sandbox=False)
+
+        @app.job
+        async def work(ctx):
+            async def mail():
+                await asyncio.to_thread(time.sleep, 0.01)
+                has_read.set()
+                await ctx.send_once("mail", lambda step: mailed.append(1))
+
+            if not is_new:
+                await ctx.sleep("nap", 60)
+                return
+            has_read = threading.Event()
+            mailing = asyncio.create_task(mail())
+            await asyncio.to_thread(has_read.wait, 60)
+            assert not mailing.done()
+
+        return app
+
+    async with testing.engine(version(False)) as engine:
+        job_id = await spawned(engine.client, "work")
+        await engine.settle()
+        await engine.restart(version(True))
+        await engine.advance(60)
+        await engine.client.jobs.result(job_id, timeout=90)
+    assert mailed == [1]
