@@ -122,7 +122,8 @@ def test_one_file_is_enough_for_a_kill_even_if_no_name_is_text(tmp_path: Path) -
 
     assert "1 file, 8 lines, 3 functions, 2 classes" in output
     assert "8 lines  \\xff.py" in output
-    assert "Committed steps that ran again: 0 of 1" in output
+    # The file's two steps run together, and one of them may be committed before the kill.
+    assert re.search(r"Committed steps that ran again: 0 of [12]\n", output)
     assert figure(output, "as they must") == figure(output, "to be cut off") > 0
 
 
