@@ -8,6 +8,7 @@ import tracemalloc
 from collections import Counter
 from contextlib import contextmanager
 from functools import partial
+from itertools import pairwise
 
 import pytest
 
@@ -250,9 +251,11 @@ async def test_a_flood_is_refused_in_flat_memory_and_leaves_room_for_others(
     async with wire_to(sqlite_db, nats.url) as wire:
         with stalled_commits(wire, monkeypatch):
             tracemalloc.start()
-            first, second = flood(), flood()
+            sizes = [flood() for _ in range(4)]
             tracemalloc.stop()
-            assert second - first < 500_000 and codes == {"overloaded": 10_000 - 300}
+            # A leak would show in every flood. Other threads of the process allocate now and then.
+            assert min(later - earlier for earlier, later in pairwise(sizes)) < 500_000
+            assert codes == {"overloaded": 20_000 - 300}
             other = asyncio.create_task(wire.ask("command.job.spawn", handler="h"))
             await eventually(lambda: len(wire.server._inbox) == 301)
         assert await other and await eventually(lambda: codes[None] == 300)
